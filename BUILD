@@ -1,0 +1,63 @@
+exports_files([".clang-tidy"])
+
+# The layers. A package is visible to its own layer's group, which holds the
+# package itself and everything above it, so dependencies point one way.
+
+package_group(
+    name = "from_server",
+    packages = [
+        "//server/...",
+        "//tests/...",
+        "//tools/...",
+    ],
+)
+
+package_group(
+    name = "from_worker",
+    packages = [
+        "//tests/...",
+        "//tools/...",
+        "//worker/...",
+    ],
+)
+
+package_group(
+    name = "from_model",
+    includes = [":from_worker"],
+    packages = ["//model/..."],
+)
+
+package_group(
+    name = "from_dataset",
+    includes = [":from_model"],
+    packages = ["//dataset/..."],
+)
+
+package_group(
+    name = "above_checkpoint_and_communicator",
+    includes = [
+        ":from_dataset",
+        ":from_server",
+    ],
+)
+
+package_group(
+    name = "from_checkpoint",
+    includes = [":above_checkpoint_and_communicator"],
+    packages = ["//checkpoint/..."],
+)
+
+package_group(
+    name = "from_communicator",
+    includes = [":above_checkpoint_and_communicator"],
+    packages = ["//communicator/..."],
+)
+
+package_group(
+    name = "from_table",
+    includes = [
+        ":from_checkpoint",
+        ":from_communicator",
+    ],
+    packages = ["//table/..."],
+)

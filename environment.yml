@@ -1,0 +1,35 @@
+# Everything that builds, tests and lints parashard. `./dev` installs it.
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain. The old sysroot keeps binaries running on glibc 2.28.
+  - bazel=7.7.1
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  # Libraries
+  - cli11=2.7.2
+  - cppzmq=4.11.0
+  - fast_float=8.1.0
+  - flatbuffers=25.12.19
+  - libabseil=20260107.1
+  - libhwy=1.4.0
+  - libsodium=1.0.22
+  - nlohmann_json=3.12.0
+  - onednn ==3.13.4 omp*
+  - tomlplusplus=3.3.0
+  - xxhash=0.8.3
+  - zeromq=4.3.5
+  - zlib=1.3.2
+  # Tests
+  - gmock=1.17.0
+  - gtest=1.17.0
+  - pytest=9.1.1
+  - python=3.12
+  # Linters. clang-tidy finds its own headers only if these three agree.
+  - clang-tools=22.1.0
+  - clangxx=22.1.0
+  - compiler-rt=22.1.0
+  - buildifier=8.5.1
+  - mypy=1.20.0
+  - ruff=0.16.9
+  - shellcheck=0.11.0

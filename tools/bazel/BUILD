@@ -1,0 +1,79 @@
+load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
+load("@env//:prefix.bzl", "PREFIX")
+load("@rules_cc//cc:defs.bzl", "cc_toolchain")
+load(":flags.bzl", "LANGUAGE_FLAGS", "TOOL_PREFIX")
+
+filegroup(name = "no_files")
+
+cc_toolchain_config(
+    name = "gcc_config",
+    abi_libc_version = "2.28",
+    abi_version = "gcc",
+    compile_flags = [
+        "-fPIC",
+        "-pthread",
+        "-fstack-protector",
+        # No fused multiply-add, so a rule gives the same bits on every processor.
+        "-ffp-contract=off",
+        "-fno-math-errno",
+    ],
+    compiler = "gcc",
+    cpu = "k8",
+    cxx_builtin_include_directories = [PREFIX],
+    cxx_flags = LANGUAGE_FLAGS,
+    host_system_name = "local",
+    link_flags = [
+        "-pthread",
+        "-L" + PREFIX + "/lib",
+        "-Wl,-rpath," + PREFIX + "/lib",
+        # Lets the environment's libraries find their own dependencies.
+        "-Wl,--disable-new-dtags",
+        "-Wl,--as-needed",
+        "-Wl,-z,relro,-z,now",
+    ],
+    link_libs = [
+        "-lstdc++",
+        "-lm",
+    ],
+    opt_compile_flags = [
+        "-O2",
+        "-fvect-cost-model=dynamic",
+        "-fno-semantic-interposition",
+    ],
+    target_libc = "glibc",
+    target_system_name = "local",
+    tool_paths = {
+        tool: TOOL_PREFIX + tool
+        for tool in [
+            "ar",
+            "cpp",
+            "dwp",
+            "gcc",
+            "gcov",
+            "ld",
+            "llvm-cov",
+            "nm",
+            "objcopy",
+            "objdump",
+            "strip",
+        ]
+    },
+    toolchain_identifier = "conda_gcc",
+)
+
+cc_toolchain(
+    name = "gcc",
+    all_files = ":no_files",
+    compiler_files = ":no_files",
+    dwp_files = ":no_files",
+    linker_files = ":no_files",
+    objcopy_files = ":no_files",
+    strip_files = ":no_files",
+    toolchain_config = ":gcc_config",
+)
+
+toolchain(
+    name = "toolchain",
+    toolchain = ":gcc",
+    toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
+)

@@ -1,0 +1,39 @@
+"""Runs clang-tidy as a build action for each source, so results are cached."""
+
+load("@env//:prefix.bzl", "PREFIX")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":flags.bzl", "LANGUAGE_FLAGS")
+
+def _check(ctx, source, context):
+    passed = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.basename))
+    args = ctx.actions.args()
+    args.add_all([passed, "--quiet", "--config-file", ctx.file._config, source, "--"])
+    args.add_all(LANGUAGE_FLAGS)
+    args.add("--gcc-toolchain=" + PREFIX)
+    args.add("--target=x86_64-conda-linux-gnu")
+    args.add("--sysroot=" + PREFIX + "/x86_64-conda-linux-gnu/sysroot")
+    args.add_all(context.quote_includes, before_each = "-iquote")
+
+    # Generated headers are not ours to lint.
+    args.add("--system-header-prefix=proto/")
+    ctx.actions.run_shell(
+        inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+        outputs = [passed],
+        arguments = [args],
+        command = 'out=$1; shift; %s/bin/clang-tidy "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }' % PREFIX,
+        mnemonic = "ClangTidy",
+        progress_message = "clang-tidy " + source.short_path,
+    )
+    return passed
+
+def _clang_tidy_impl(target, ctx):
+    if CcInfo not in target:
+        return []
+    context = target[CcInfo].compilation_context
+    sources = [file for file in getattr(ctx.rule.files, "srcs", []) if file.extension == "cc"]
+    return [OutputGroupInfo(clang_tidy = depset([_check(ctx, file, context) for file in sources]))]
+
+clang_tidy = aspect(
+    implementation = _clang_tidy_impl,
+    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
+)

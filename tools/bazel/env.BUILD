@@ -1,0 +1,95 @@
+# The environment's libraries. The toolchain puts its headers on the include path.
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["flatc"])
+
+cc_library(
+    name = "abseil",
+    linkopts = ["-labsl_" + library for library in [
+        "city",
+        "cord",
+        "crc32c",
+        "hash",
+        "hashtablez_sampler",
+        "int128",
+        "log_internal_check_op",
+        "log_internal_message",
+        "log_internal_nullguard",
+        "raw_hash_set",
+        "raw_logging_internal",
+        "status",
+        "statusor",
+        "str_format_internal",
+        "strings",
+        "strings_internal",
+        "throw_delegate",
+        "time",
+    ]],
+)
+
+cc_library(name = "cli11")
+
+cc_library(name = "fast_float")
+
+cc_library(name = "flatbuffers")
+
+cc_library(
+    name = "gtest",
+    testonly = True,
+    linkopts = [
+        "-lgmock",
+        "-lgtest",
+    ],
+)
+
+cc_library(
+    name = "gtest_main",
+    testonly = True,
+    linkopts = ["-lgmock_main"],
+    deps = [":gtest"],
+)
+
+cc_library(
+    name = "highway",
+    linkopts = ["-lhwy"],
+)
+
+cc_library(
+    name = "iconv",
+    linkopts = ["-liconv"],
+)
+
+cc_library(name = "json")
+
+cc_library(
+    name = "onednn",
+    linkopts = [
+        "-ldnnl",
+        "-lgomp",
+    ],
+)
+
+cc_library(
+    name = "sodium",
+    linkopts = ["-lsodium"],
+)
+
+cc_library(name = "toml")
+
+cc_library(
+    name = "xxhash",
+    linkopts = ["-lxxhash"],
+)
+
+cc_library(
+    name = "zeromq",
+    linkopts = ["-lzmq"],
+)
+
+cc_library(
+    name = "zlib",
+    linkopts = ["-lz"],
+)
