@@ -1,0 +1,88 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//visibility:public"])
+
+library(name = "buffer")
+
+library(name = "cancellation")
+
+library(name = "clock")
+
+library(name = "completion")
+
+library(
+    name = "descriptor",
+    deps = [":status"],
+)
+
+library(
+    name = "file_system",
+    deps = [
+        ":descriptor",
+        ":status",
+    ],
+)
+
+library(
+    name = "flat",
+    deps = [
+        ":buffer",
+        ":status",
+        "@env//:flatbuffers",
+    ],
+)
+
+library(
+    name = "hash",
+    deps = ["@env//:xxhash"],
+)
+
+library(name = "logger")
+
+library(
+    name = "random",
+    deps = [":hash"],
+)
+
+library(name = "status")
+
+library(
+    name = "subprocess",
+    deps = [
+        ":descriptor",
+        ":status",
+    ],
+)
+
+library(
+    name = "text",
+    deps = [":clock"],
+)
+
+library(
+    name = "thread_pool",
+    deps = [
+        ":completion",
+        ":work_queue",
+    ],
+)
+
+library(name = "variables")
+
+library(name = "work_queue")
+
+unit_test(
+    name = "common_test",
+    deps = [
+        ":cancellation",
+        ":clock",
+        ":hash",
+        ":random",
+        ":subprocess",
+        ":text",
+        ":thread_pool",
+        "//tests/support:fakes",
+    ],
+)
+
+library(name = "flush_denormals")

@@ -1,0 +1,32 @@
+#include "common/descriptor.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace parashard {
+
+absl::Status SystemError(std::string_view what) { return absl::ErrnoToStatus(errno, what); }
+
+void Descriptor::Close() {
+  if (is_open()) close(std::exchange(fd_, -1));
+}
+
+absl::StatusOr<Pipe> Pipe::Create() {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return SystemError("cannot create a pipe");
+  return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+absl::Status WriteAll(int fd, std::string_view bytes, std::string_view what) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return SystemError(absl::StrCat("cannot write ", what));
+    bytes.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,125 @@
+#include "common/file_system.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <utility>
+
+#include "common/descriptor.h"
+
+namespace parashard {
+namespace {
+
+absl::Status ToStatus(const std::error_code& error, std::string_view what) {
+  return error ? absl::ErrnoToStatus(error.value(), what) : absl::OkStatus();
+}
+
+class PosixWritableFile final : public WritableFile {
+ public:
+  PosixWritableFile(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
+
+  absl::Status Append(std::string_view bytes) override { return WriteAll(fd_.get(), bytes, path_); }
+
+  absl::Status Sync() override {
+    return fsync(fd_.get()) == 0 ? absl::OkStatus() : SystemError("cannot write " + path_);
+  }
+
+ private:
+  Descriptor fd_;
+  std::string path_;
+};
+
+class PosixReadableFile final : public ReadableFile {
+ public:
+  PosixReadableFile(Descriptor fd, std::string path, uint64_t size)
+      : fd_(std::move(fd)), path_(std::move(path)), size_(size) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> bytes) const override {
+    while (!bytes.empty()) {
+      const ssize_t count = pread(fd_.get(), bytes.data(), bytes.size(), offset);
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) return SystemError("cannot read " + path_);
+      if (count == 0) return absl::DataLossError(absl::StrCat(path_, " ends at byte ", offset));
+      bytes = bytes.subspan(count);
+      offset += count;
+    }
+    return absl::OkStatus();
+  }
+
+  uint64_t size() const override { return size_; }
+
+ private:
+  Descriptor fd_;
+  std::string path_;
+  uint64_t size_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> FileSystem::ReadFile(const std::string& path) {
+  PS_ASSIGN_OR_RETURN(const auto file, Open(path));
+  std::string bytes(file->size(), '\0');
+  PS_RETURN_IF_ERROR(file->Read(0, bytes));
+  return bytes;
+}
+
+absl::Status FileSystem::WriteFile(const std::string& path, std::string_view bytes) {
+  PS_ASSIGN_OR_RETURN(const auto file, Create(path));
+  PS_RETURN_IF_ERROR(file->Append(bytes));
+  return file->Sync();
+}
+
+absl::StatusOr<std::unique_ptr<WritableFile>> PosixFileSystem::Create(const std::string& path) {
+  Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!fd.is_open()) return SystemError("cannot create " + path);
+  return std::make_unique<PosixWritableFile>(std::move(fd), path);
+}
+
+absl::StatusOr<std::unique_ptr<ReadableFile>> PosixFileSystem::Open(const std::string& path) {
+  Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat info{};
+  if (!fd.is_open() || fstat(fd.get(), &info) != 0) return SystemError("cannot open " + path);
+  if (S_ISDIR(info.st_mode)) return Invalid(path, " is a folder, not a file");
+  return std::make_unique<PosixReadableFile>(std::move(fd), path, info.st_size);
+}
+
+absl::StatusOr<bool> PosixFileSystem::CreateFolder(const std::string& path) {
+  std::error_code error;
+  const bool created = std::filesystem::create_directories(path, error);
+  PS_RETURN_IF_ERROR(ToStatus(error, "cannot create the folder " + path));
+  return created;
+}
+
+absl::StatusOr<std::vector<std::string>> PosixFileSystem::List(const std::string& folder) {
+  std::error_code error;
+  std::vector<std::string> names;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  PS_RETURN_IF_ERROR(ToStatus(error, "cannot list " + folder));
+  return names;
+}
+
+absl::Status PosixFileSystem::SyncFolder(const std::string& path) {
+  const Descriptor fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some network file systems answer EINVAL: they have nothing to flush for a folder.
+  if (fd.is_open() && (fsync(fd.get()) == 0 || errno == EINVAL)) return absl::OkStatus();
+  return SystemError("cannot sync the folder " + path);
+}
+
+absl::Status PosixFileSystem::Rename(const std::string& from, const std::string& to) {
+  if (rename(from.c_str(), to.c_str()) == 0) return absl::OkStatus();
+  return SystemError(absl::StrCat("cannot rename ", from, " to ", to));
+}
+
+absl::Status PosixFileSystem::Remove(const std::string& path) {
+  std::error_code error;
+  std::filesystem::remove_all(path, error);
+  return ToStatus(error, "cannot remove " + path);
+}
+
+}  // namespace parashard

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/status.h"
+
+namespace parashard {
+
+class WritableFile {
+ public:
+  virtual ~WritableFile() = default;
+  virtual absl::Status Append(std::string_view bytes) = 0;
+  // Makes what was appended survive a power cut.
+  virtual absl::Status Sync() = 0;
+};
+
+// Thread-safe.
+class ReadableFile {
+ public:
+  virtual ~ReadableFile() = default;
+  // Fills all of `bytes`, or fails.
+  virtual absl::Status Read(uint64_t offset, std::span<char> bytes) const = 0;
+  virtual uint64_t size() const = 0;
+};
+
+// All stored state goes through this interface, so that tests can make it fail.
+// Errors name their path; a missing one gives NotFound. Thread-safe.
+class FileSystem {
+ public:
+  virtual ~FileSystem() = default;
+
+  // Creates the file, or empties it.
+  virtual absl::StatusOr<std::unique_ptr<WritableFile>> Create(const std::string& path) = 0;
+  virtual absl::StatusOr<std::unique_ptr<ReadableFile>> Open(const std::string& path) = 0;
+
+  // Also creates the parents. Returns whether this call was the one that made `path`.
+  virtual absl::StatusOr<bool> CreateFolder(const std::string& path) = 0;
+  virtual absl::StatusOr<std::vector<std::string>> List(const std::string& folder) = 0;
+  // Makes the folder's entries survive a power cut.
+  virtual absl::Status SyncFolder(const std::string& path) = 0;
+
+  virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
+  // Removes a file, or a folder with all that it holds.
+  virtual absl::Status Remove(const std::string& path) = 0;
+
+  absl::StatusOr<std::string> ReadFile(const std::string& path);
+  // Creates, writes and syncs a file.
+  absl::Status WriteFile(const std::string& path, std::string_view bytes);
+};
+
+class PosixFileSystem : public FileSystem {
+ public:
+  absl::StatusOr<std::unique_ptr<WritableFile>> Create(const std::string& path) override;
+  absl::StatusOr<std::unique_ptr<ReadableFile>> Open(const std::string& path) override;
+  absl::StatusOr<bool> CreateFolder(const std::string& path) override;
+  absl::StatusOr<std::vector<std::string>> List(const std::string& folder) override;
+  absl::Status SyncFolder(const std::string& path) override;
+  absl::Status Rename(const std::string& from, const std::string& to) override;
+  absl::Status Remove(const std::string& path) override;
+};
+
+}  // namespace parashard

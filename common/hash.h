@@ -1,0 +1,42 @@
+#pragma once
+
+// These hashes are part of the checkpoint format. Changing one orphans stored rows.
+
+#include <cstdint>
+#include <string_view>
+
+namespace parashard {
+
+// The name of a row. Every value is valid.
+using Key = uint64_t;
+
+inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+// One step of SplitMix64 from the state `x`: a bijection that spreads every input bit.
+constexpr uint64_t Mix(uint64_t x) {
+  x += kGoldenRatio;
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+// XXH3, 64 bits.
+uint64_t HashBytes(std::string_view bytes, uint64_t seed = 0);
+
+// Turns the features of one namespace into keys. The namespace's ASCII case is ignored,
+// as the case of column names is.
+class FeatureHasher {
+ public:
+  explicit FeatureHasher(std::string_view name_space);
+
+  Key operator()(std::string_view text) const { return HashBytes(text, seed_); }
+
+  // A numeric id is its own key in the empty namespace.
+  Key operator()(uint64_t id) const { return is_empty_ ? id : Mix(id ^ seed_); }
+
+ private:
+  uint64_t seed_;
+  bool is_empty_;
+};
+
+}  // namespace parashard

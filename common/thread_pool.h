@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "common/work_queue.h"
+
+namespace parashard {
+
+// The cores that this process may use, given its affinity mask and its cgroup's quota.
+int UsableCores();
+
+// Runs the iterations of a loop on several threads, the caller's among them.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  // Calls body(0) to body(count - 1), started in that order, and returns when all have.
+  void ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body);
+
+ private:
+  WorkQueue<std::function<void()>> tasks_;
+  std::vector<std::jthread> helpers_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,24 @@
+load("//tools/bazel:defs.bzl", "flatbuffer_library")
+
+package(default_visibility = ["//visibility:public"])
+
+flatbuffer_library(name = "table")
+
+flatbuffer_library(
+    name = "checkpoint",
+    includes = ["table"],
+)
+
+flatbuffer_library(name = "envelope")
+
+flatbuffer_library(name = "store")
+
+flatbuffer_library(
+    name = "table_service",
+    includes = [
+        "checkpoint",
+        "table",
+    ],
+)
+
+flatbuffer_library(name = "model")

@@ -1,0 +1,153 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//:from_table"])
+
+library(
+    name = "key_set",
+    deps = ["//common:hash"],
+)
+
+library(
+    name = "kernels",
+    textual_hdrs = [
+        "kernels.cc",
+        "optimizer_rules.inc",
+    ],
+    deps = [
+        ":rule_constants",
+        ":spec",
+        ":vector_targets",
+        "//common:flush_denormals",
+    ],
+)
+
+library(name = "missing")
+
+library(
+    name = "parameters",
+    deps = [
+        "//common:hash",
+        "//common:status",
+    ],
+)
+
+library(
+    name = "row_initializer",
+    deps = [
+        ":spec",
+        "//common:hash",
+        "//common:random",
+    ],
+)
+
+library(name = "row_ops")
+
+library(
+    name = "rule_constants",
+    deps = [":spec"],
+)
+
+library(
+    name = "shard_index",
+    deps = [
+        ":shards",
+        ":slab_arena",
+    ],
+)
+
+library(
+    name = "shard_order",
+    deps = [
+        ":key_set",
+        ":row_ops",
+        ":shards",
+        "//common:buffer",
+        "//common:hash",
+    ],
+)
+
+library(
+    name = "shards",
+    deps = ["//common:hash"],
+)
+
+library(name = "slab_arena")
+
+library(
+    name = "spec",
+    deps = [
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "spec_codec",
+    deps = [
+        ":spec",
+        "//common:status",
+        "//proto:table",
+    ],
+)
+
+library(
+    name = "table",
+    deps = [
+        ":kernels",
+        ":missing",
+        ":row_initializer",
+        ":row_ops",
+        ":shard_index",
+        ":shards",
+        ":slab_arena",
+        ":spec",
+        "//common:hash",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "values",
+    deps = [
+        ":kernels",
+        ":spec",
+        "//common:hash",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "vector_targets",
+    deps = ["@env//:highway"],
+)
+
+unit_test(
+    name = "kernels_test",
+    deps = [
+        ":kernels",
+        ":table",
+        ":values",
+        "//common:random",
+    ],
+)
+
+unit_test(
+    name = "table_test",
+    deps = [
+        ":shard_order",
+        ":spec_codec",
+        ":table",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "local_parameters",
+    deps = [
+        ":parameters",
+        ":table",
+        ":values",
+    ],
+)

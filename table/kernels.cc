@@ -1,0 +1,204 @@
+#include "table/kernels.h"
+
+#include <array>
+#include <cmath>
+
+#include "common/flush_denormals.h"
+#include "table/rule_constants.h"
+
+// Highway compiles this file once for each instruction set, by including it again.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "table/kernels.cc"
+// clang-format off
+#include "table/vector_targets.h"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace parashard::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+template <typename V>
+HWY_INLINE V Splat(float value) {
+  return hn::Set(hn::DFromV<V>(), value);
+}
+
+#include "table/optimizer_rules.inc"
+
+// One vector's worth of a row's columns. The last of a row may be partly filled.
+template <bool is_full>
+struct Columns {
+  HWY_INLINE Vector Load(const float* row) const {
+    return is_full ? hn::LoadU(Floats(), row + first) : hn::LoadN(Floats(), row + first, count);
+  }
+  HWY_INLINE void Store(Vector value, float* row) const {
+    if (is_full) {
+      hn::StoreU(value, Floats(), row + first);
+    } else {
+      hn::StoreN(value, Floats(), row + first, count);
+    }
+  }
+
+  size_t first;
+  size_t count;
+};
+
+// Steps rows by one rule. Its methods take the row, then the row's gradient.
+class RowUpdater {
+ public:
+  RowUpdater(const Optimizer& optimizer, size_t dim, float scale)
+      : optimizer_(optimizer),
+        constants_(optimizer),
+        adam_(optimizer, 1),
+        dim_(dim),
+        scale_(scale) {}
+
+  HWY_INLINE void Sgd(float* row, const float* gradient) { Descend(constants_, row, gradient); }
+
+  HWY_INLINE void Adagrad(float* row, const float* gradient) {
+    ForEachVector(row, gradient, [&](auto at, Vector g, Vector& w) HWY_ATTR {
+      Vector squares = at.Load(row + dim_);
+      AdagradRule(constants_, g, w, squares);
+      at.Store(squares, row + dim_);
+    });
+  }
+
+  HWY_INLINE void RowwiseAdagrad(float* row, const float* gradient) {
+    RuleConstants step = constants_;
+    step.lr = RowwiseAdagradRate(constants_, SumOfSquares(row, gradient) / dim_, row[dim_]);
+    Descend(step, row, gradient);
+  }
+
+  HWY_INLINE void Adam(float* row, const float* gradient) {
+    // The count stops at 2^24, long after the corrections have reached 1.
+    const float count = row[3 * dim_] += 1;
+    if (count != adam_.count) adam_ = AdamStep(optimizer_, count);
+    WithTwoStates(row, gradient, [&](Vector g, Vector& w, Vector& mean, Vector& squares) HWY_ATTR {
+      AdamRule(constants_, adam_, g, w, mean, squares);
+    });
+  }
+
+  HWY_INLINE void Ftrl(float* row, const float* gradient) {
+    WithTwoStates(row, gradient, [&](Vector g, Vector& w, Vector& n, Vector& z) HWY_ATTR {
+      FtrlRule(constants_, g, w, n, z);
+    });
+  }
+
+ private:
+  template <typename V>
+  HWY_INLINE V Effective(V w, V gradient) const {
+    return WithWeightDecay(constants_, w, gradient * Splat<V>(scale_));
+  }
+
+  template <typename Body>
+  HWY_INLINE void ForEachVector(float* row, const float* gradient, Body body) const {
+    const auto step = [&](auto at) HWY_ATTR {
+      Vector w = at.Load(row);
+      body(at, Effective(w, at.Load(gradient)), w);
+      at.Store(w, row);
+    };
+    const size_t lanes = hn::Lanes(Floats());
+    size_t i = 0;
+    for (; i + lanes <= dim_; i += lanes) step(Columns<true>{i, lanes});
+    if (i < dim_) step(Columns<false>{i, dim_ - i});
+  }
+
+  template <typename Rule>
+  HWY_INLINE void WithTwoStates(float* row, const float* gradient, Rule rule) const {
+    ForEachVector(row, gradient, [&](auto at, Vector g, Vector& w) HWY_ATTR {
+      Vector first = at.Load(row + dim_);
+      Vector second = at.Load(row + 2 * dim_);
+      rule(g, w, first, second);
+      at.Store(first, row + dim_);
+      at.Store(second, row + 2 * dim_);
+    });
+  }
+
+  HWY_INLINE void Descend(const RuleConstants& constants, float* row, const float* gradient) const {
+    ForEachVector(row, gradient,
+                  [&](auto, Vector g, Vector& w) HWY_ATTR { SgdRule(constants, g, w); });
+  }
+
+  // Four lanes on every processor, so that the sum has one order.
+  HWY_INLINE float SumOfSquares(const float* row, const float* gradient) const {
+    const hn::FixedTag<float, 4> four;
+    auto sums = hn::Zero(four);
+    size_t i = 0;
+    for (; i + 4 <= dim_; i += 4) {
+      const auto g = Effective(hn::LoadU(four, row + i), hn::LoadU(four, gradient + i));
+      sums += g * g;
+    }
+    if (i < dim_) {
+      const auto g =
+          Effective(hn::LoadN(four, row + i, dim_ - i), hn::LoadN(four, gradient + i, dim_ - i));
+      sums += g * g;
+    }
+    float lanes[4];
+    hn::StoreU(sums, four, lanes);
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+  }
+
+  const Optimizer& optimizer_;
+  const RuleConstants constants_;
+  AdamStep adam_;
+  const size_t dim_;
+  const float scale_;
+};
+
+template <void (RowUpdater::*rule)(float*, const float*)>
+void UpdateEach(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
+                const float* gradients, float scale) {
+  RowUpdater updater(optimizer, dim, scale);
+  for (float* row : rows) {
+    (updater.*rule)(row, gradients);
+    gradients += dim;
+  }
+}
+
+void UpdateRowsKernel(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
+                      const float* gradients, float scale) {
+  // In the order of OptimizerKind.
+  constexpr std::array kLoops = {UpdateEach<&RowUpdater::Sgd>, UpdateEach<&RowUpdater::Adagrad>,
+                                 UpdateEach<&RowUpdater::RowwiseAdagrad>,
+                                 UpdateEach<&RowUpdater::Adam>, UpdateEach<&RowUpdater::Ftrl>};
+  kLoops[static_cast<size_t>(optimizer.kind)](optimizer, dim, rows, gradients, scale);
+}
+
+size_t FindOutOfRangeKernel(std::span<const float> values, float limit) {
+  const size_t lanes = hn::Lanes(Floats());
+  size_t i = 0;
+  for (; i + lanes <= values.size(); i += lanes) {
+    const Vector sizes = hn::Abs(hn::LoadU(Floats(), values.data() + i));
+    if (!hn::AllTrue(Floats(), hn::Le(sizes, Splat<Vector>(limit)))) break;
+  }
+  while (i < values.size() && std::abs(values[i]) <= limit) ++i;
+  return i;
+}
+
+}  // namespace
+}  // namespace parashard::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace parashard {
+
+HWY_EXPORT(UpdateRowsKernel);
+HWY_EXPORT(FindOutOfRangeKernel);
+
+void UpdateRows(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
+                const float* gradients, float scale) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(UpdateRowsKernel)(optimizer, dim, rows, gradients, scale);
+}
+
+size_t FindOutOfRange(std::span<const float> values, float limit) {
+  return HWY_DYNAMIC_DISPATCH(FindOutOfRangeKernel)(values, limit);
+}
+
+}  // namespace parashard
+#endif

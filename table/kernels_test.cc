@@ -1,0 +1,143 @@
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "common/random.h"
+#include "hwy/targets.h"
+#include "table/table.h"
+#include "table/values.h"
+#include "tests/support/matchers.h"
+
+namespace parashard {
+namespace {
+
+// One row under the published formulas, in double precision.
+struct ReferenceRow {
+  void Step(std::vector<double> g) {
+    ++steps;
+    double mean_square = 0;
+    for (size_t k = 0; k < w.size(); ++k) {
+      g[k] += o.weight_decay * w[k];
+      mean_square += g[k] * g[k] / w.size();
+    }
+    for (size_t k = 0; k < w.size(); ++k) {
+      if (o.kind == OptimizerKind::kSgd) {
+        w[k] -= o.lr * g[k];
+      } else if (o.kind == OptimizerKind::kAdam) {
+        m[k] = o.beta1 * m[k] + (1 - o.beta1) * g[k];
+        n[k] = o.beta2 * n[k] + (1 - o.beta2) * g[k] * g[k];
+        w[k] -= o.lr * m[k] / (1 - std::pow(o.beta1, steps)) /
+                (std::sqrt(n[k] / (1 - std::pow(o.beta2, steps))) + o.eps);
+      } else if (o.kind == OptimizerKind::kFtrl) {
+        const double sigma = (std::sqrt(n[k] + g[k] * g[k]) - std::sqrt(n[k])) / o.lr;
+        m[k] += g[k] - sigma * w[k];
+        n[k] += g[k] * g[k];
+        w[k] = std::abs(m[k]) <= o.l1 ? 0
+                                      : -(m[k] - std::copysign(o.l1, m[k])) /
+                                            ((o.beta + std::sqrt(n[k])) / o.lr + o.l2);
+      } else {
+        n[k] += o.kind == OptimizerKind::kAdagrad ? g[k] * g[k] : mean_square;
+        w[k] -= o.lr * g[k] / (std::sqrt(n[k]) + o.eps);
+      }
+    }
+  }
+
+  Optimizer o;
+  std::vector<double> w;
+  std::vector<double> n = std::vector<double>(w.size(), o.initial_accumulator_value);
+  std::vector<double> m = std::vector<double>(w.size());
+  int steps = 0;
+};
+
+Optimizer WithEverySetting(OptimizerKind kind) {
+  Optimizer optimizer = Optimizer::Default(kind);
+  optimizer.lr = 0.1;
+  if (kind != OptimizerKind::kFtrl) optimizer.weight_decay = 0.05;
+  if (kind != OptimizerKind::kAdam) optimizer.initial_accumulator_value = 0.5;
+  optimizer.eps = 0.01;
+  optimizer.l1 = 0.8;
+  optimizer.l2 = 0.3;
+  return optimizer;
+}
+
+// Steps some of three rows at a time, checking them against the reference. Gives all their bits.
+std::vector<float> Train(const Optimizer& optimizer, uint32_t dim) {
+  Table table({"t", dim, optimizer, Initializer::Uniform(-1, 1, 0)});
+  const std::vector<Key> all = {0, 1, 2};
+  std::vector<float> weights(dim);
+  std::vector<ReferenceRow> expected;
+  for (const Key key : all) {
+    table.Pull({&key, 1}, Missing::kInitialValue, weights);
+    expected.push_back({optimizer, {weights.begin(), weights.end()}});
+  }
+  Random random(dim);
+  for (size_t step = 0; step < 40; ++step) {
+    const auto keys = std::span(all).last(1 + step % 3);
+    std::vector<float> gradients;
+    for (const Key key : keys) {
+      std::vector<double> row(dim);
+      for (double& g : row) g = gradients.emplace_back(random.Normal()) / 2.0;
+      expected[key].Step(row);
+    }
+    table.Push(keys, gradients, 0.5);
+  }
+  std::vector<float> rows(all.size() * table.spec().row_size());
+  table.Export(all, rows);
+  for (const Key key : all) {
+    for (size_t k = 0; k < dim; ++k) {
+      EXPECT_NEAR(rows[key * table.spec().row_size() + k], expected[key].w[k], 2e-5)
+          << "dim " << dim;
+    }
+  }
+  return rows;
+}
+
+class Rule : public testing::TestWithParam<int> {};
+
+TEST_P(Rule, FollowsItsFormulaWithTheSameBitsOnEveryInstructionSet) {
+  const Optimizer optimizer = WithEverySetting(static_cast<OptimizerKind>(GetParam()));
+  const int64_t supported = hwy::SupportedTargets();
+  for (const uint32_t dim : {1, 3, 4, 9, 16, 17, 70}) {
+    const std::vector<float> best = Train(optimizer, dim);
+    for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
+      if ((supported & target) == 0) continue;
+      hwy::SetSupportedTargetsForTest(target);
+      EXPECT_EQ(Train(optimizer, dim), best) << hwy::TargetName(target);
+      hwy::SetSupportedTargetsForTest(0);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Rule, testing::Range(0, 5),
+                         [](const auto& info) { return std::string(kOptimizerNames[info.param]); });
+
+TEST(Rules, DecayingStateNeverLingersAmongTheDenormals) {
+  Table table({"t", 1, Optimizer::Default(OptimizerKind::kAdam)});
+  const std::vector<Key> keys = {0};
+  for (int step = 0; step < 2000; ++step)
+    table.Push(keys, std::vector<float>{step == 0 ? 1.0F : 0.0F});
+  std::vector<float> row(table.spec().row_size());
+  table.Export(keys, row);
+  EXPECT_NE(std::fpclassify(row[1]), FP_SUBNORMAL);
+}
+
+TEST(CheckValues, NamesTheFirstBadValueWhereverItIs) {
+  const TableSpec spec{"items", 5, Optimizer::Default(OptimizerKind::kAdagrad)};
+  const std::vector<Key> keys = {10, 11, 12, 13, 14, 15, 16};
+  for (size_t at = 0; at < 35; ++at) {
+    for (const auto& [bad, word] : {std::pair{std::nanf(""), "NaN"},
+                                    {-std::numeric_limits<float>::infinity(), "-inf"},
+                                    {1e30F, "overflow"}}) {
+      std::vector<float> values(35, 1);
+      values[at] = bad;
+      EXPECT_TRUE(FailsWith(CheckValues(spec, ValueKind::kGradients, keys, values), "items",
+                            absl::StrCat("key ", 10 + at / 5, ", column ", at % 5), word));
+    }
+  }
+  Must(CheckValues(spec, ValueKind::kWeights, keys, std::vector<float>(35, 1e30F)));
+  EXPECT_TRUE(FailsWith(CheckValues(spec, ValueKind::kGradients, keys, std::vector<float>(34)),
+                        "needs 35 gradients, not 34"));
+}
+
+}  // namespace
+}  // namespace parashard

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "table/parameters.h"
+#include "table/table.h"
+
+namespace parashard {
+
+// Parameters in this process's own tables. Dense tables get the mean gradient, sparse ones
+// the sum.
+class LocalParameters final : public Parameters {
+ public:
+  // The tables must outlive this.
+  LocalParameters(std::vector<Table*> tables, Missing missing)
+      : tables_(std::move(tables)), missing_(missing) {}
+
+  absl::Status Request(std::shared_ptr<const BatchKeys> keys) override;
+  absl::StatusOr<BatchRows> Take() override;
+  absl::Status Update(BatchRows gradients, uint32_t samples) override;
+  absl::Status Finish() override { return absl::OkStatus(); }
+
+ private:
+  const std::vector<Table*> tables_;
+  const Missing missing_;
+  std::deque<std::shared_ptr<const BatchKeys>> requested_;
+  std::shared_ptr<const BatchKeys> taken_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,51 @@
+// The one definition of each optimizer rule, for a weight `w` and its gradient `g`.
+//
+// V is a float or a vector of floats. The includer provides its arithmetic operators, and
+// Splat<V>(float), Sqrt, Abs, Max and CopySign. This file has no include guard because each
+// instruction set compiles it anew, in a namespace of its own.
+
+template <typename V>
+inline V WithWeightDecay(const RuleConstants& c, V w, V g) {
+  return g + Splat<V>(c.weight_decay) * w;
+}
+
+template <typename V>
+inline void SgdRule(const RuleConstants& c, V g, V& w) {
+  w = w - Splat<V>(c.lr) * g;
+}
+
+// State: the sum of squared gradients.
+template <typename V>
+inline void AdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
+  squares = squares + g * g;
+  w = w - Splat<V>(c.lr) * (g / (Sqrt(squares) + Splat<V>(c.eps)));
+}
+
+// State: one sum for the row, of the mean squared gradient. Advances it and gives the rate at
+// which the row takes an SGD step.
+inline float RowwiseAdagradRate(const RuleConstants& c, float mean_square, float& squares) {
+  squares += mean_square;
+  return c.lr / (std::sqrt(squares) + c.eps);
+}
+
+// State: the running mean of gradients, that of their squares, and the row's step count.
+template <typename V>
+inline void AdamRule(const RuleConstants& c, const AdamStep& step, V g, V& w, V& mean, V& squares) {
+  mean = mean + (g - mean) * Splat<V>(c.beta1_complement);
+  squares = squares * Splat<V>(c.beta2) + g * g * Splat<V>(c.beta2_complement);
+  const V scale = Sqrt(squares) / Splat<V>(step.root_correction) + Splat<V>(c.eps);
+  w = w - Splat<V>(step.step_size) * (mean / scale);
+}
+
+// FTRL-Proximal (McMahan et al., 2013). State: the paper's n, then its z.
+template <typename V>
+inline void FtrlRule(const RuleConstants& c, V g, V& w, V& n, V& z) {
+  const V lr = Splat<V>(c.lr);
+  const V old_root = Sqrt(n);
+  n = n + g * g;
+  const V root = Sqrt(n);
+  z = z + g - (root - old_root) / lr * w;
+  const V zero = Splat<V>(0);
+  const V shrunk = CopySign(Max(Abs(z) - Splat<V>(c.l1), zero), z);
+  w = (zero - shrunk) / ((Splat<V>(c.beta) + root) / lr + Splat<V>(c.l2));
+}

@@ -1,0 +1,190 @@
+#include "table/table.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "common/text.h"
+#include "table/kernels.h"
+#include "table/row_ops.h"
+#include "table/shards.h"
+
+namespace parashard {
+namespace {
+
+// How many keys ahead memory is requested.
+constexpr size_t kLookahead = 16;
+
+size_t RowBytes(size_t floats) { return sizeof(Key) + floats * sizeof(float); }
+
+// Rows are packed, so a key is aligned only as a float is.
+Key KeyOf(const char* row) {
+  Key key = 0;
+  std::memcpy(&key, row, sizeof(key));
+  return key;
+}
+
+float* WeightsOf(char* row) { return reinterpret_cast<float*>(row + sizeof(Key)); }
+
+// The next size of an index, on a ladder of sizes whose rungs are offset from shard to shard.
+// Shards fill at the same pace; this way they grow one at a time instead of all in one push.
+uint32_t NextBucketCount(uint32_t shard, uint32_t current) {
+  constexpr double kGrowth = 1.5;
+  constexpr uint32_t kScatter = 633;  // Odd, so that any range of shards meets all offsets evenly.
+  double size =
+      std::pow(kGrowth, static_cast<double>(shard * kScatter % kShardCount) / kShardCount);
+  while (size < current + 1) size *= kGrowth;
+  return static_cast<uint32_t>(size);
+}
+
+}  // namespace
+
+Table::Table(TableSpec spec)
+    : spec_(std::move(spec)),
+      initializer_(spec_),
+      rows_per_reservation_(std::max<size_t>(1, 1024 / RowBytes(spec_.row_size()))),
+      rows_(RowBytes(spec_.row_size())) {
+  shards_.reserve(kShardCount);
+  for (uint32_t i = 0; i < kShardCount; ++i) shards_.push_back({ShardIndex(bucket_pages_, 1)});
+}
+
+// A lookup is two dependent cache misses, the bucket and then the row. Three keys are at
+// different stages in each turn of the loop, so that many misses are in flight at once.
+template <typename Visit>
+void Table::Locate(std::span<const Key> keys, size_t floats, Visit visit) const {
+  constexpr size_t kRing = 4 * kLookahead;
+  std::array<uint64_t, kRing> hashes;
+  std::array<char*, kRing> guesses;
+  const size_t count = keys.size();
+  for (size_t turn = 0; turn < count + 2 * kLookahead; ++turn) {
+    if (turn < count) {
+      const uint64_t hash = hashes[turn % kRing] = Mix(keys[turn]);
+      shards_[ShardOfHash(hash)].index.Prefetch(hash);
+    }
+    // Until the pipeline has filled, these indexes wrap around to beyond `count`.
+    if (const size_t i = turn - kLookahead; i < count) {
+      const uint64_t hash = hashes[i % kRing];
+      const RowId guess = shards_[ShardOfHash(hash)].index.Guess(hash);
+      char* row = guesses[i % kRing] = guess == kNoRow ? nullptr : rows_.Get(guess);
+      if (row != nullptr) PrefetchRow(row, RowBytes(floats));
+    }
+    if (const size_t i = turn - 2 * kLookahead; i < count) {
+      const uint64_t hash = hashes[i % kRing];
+      char* row = guesses[i % kRing];
+      if (row == nullptr || KeyOf(row) != keys[i]) [[unlikely]] {
+        const RowId found = shards_[ShardOfHash(hash)].index.Find(
+            hash, [&](RowId id) { return KeyOf(rows_.Get(id)) == keys[i]; });
+        row = found == kNoRow ? nullptr : rows_.Get(found);
+      }
+      visit(i, hash, row == nullptr ? nullptr : WeightsOf(row));
+    }
+  }
+}
+
+template <typename Visit>
+void Table::Scan(const ShardIndex& index, Visit visit) const {
+  const std::vector<RowId> ids = index.Rows();
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (i + kLookahead < ids.size()) __builtin_prefetch(rows_.Get(ids[i + kLookahead]));
+    visit(KeyOf(rows_.Get(ids[i])), ids[i]);
+  }
+}
+
+void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> weights) const {
+  const size_t dim = spec_.dim;
+  Locate(keys, dim, [&](size_t i, uint64_t, const float* row) {
+    float* out = &weights[i * dim];
+    if (row != nullptr) {
+      CopyRow(row, dim, out);
+    } else if (missing == Missing::kInitialValue) {
+      initializer_.FillWeights(keys[i], out);
+    } else {
+      std::fill_n(out, dim, 0.0F);
+    }
+  });
+}
+
+void Table::Push(std::span<const Key> keys, std::span<const float> gradients, float scale) {
+  // Rows are updated in small groups, while they are still in the nearest cache.
+  std::array<float*, 32> group;
+  Locate(keys, spec_.row_size(), [&](size_t i, uint64_t hash, float* row) {
+    if (row == nullptr) {
+      row = AddRow(keys[i], hash);
+      initializer_.FillWeights(keys[i], row);
+    }
+    const size_t place = i % group.size();
+    group[place] = row;
+    if (place + 1 == group.size() || i + 1 == keys.size()) {
+      UpdateRows(spec_.optimizer, spec_.dim, {group.data(), place + 1},
+                 &gradients[(i - place) * spec_.dim], scale);
+    }
+  });
+}
+
+void Table::InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights) {
+  Locate(keys, 0, [&](size_t i, uint64_t hash, const float* row) {
+    if (row == nullptr) CopyRow(&weights[i * spec_.dim], spec_.dim, AddRow(keys[i], hash));
+  });
+}
+
+void Table::Export(std::span<const Key> keys, std::span<float> rows) const {
+  const size_t size = spec_.row_size();
+  Locate(keys, size,
+         [&](size_t i, uint64_t, const float* row) { CopyRow(row, size, &rows[i * size]); });
+}
+
+void Table::Import(std::span<const Key> keys, std::span<const float> rows) {
+  const size_t size = spec_.row_size();
+  Locate(keys, size, [&](size_t i, uint64_t hash, float* row) {
+    CopyRow(&rows[i * size], size, row != nullptr ? row : AddRow(keys[i], hash));
+  });
+}
+
+std::vector<Key> Table::KeysOf(uint32_t shard) const {
+  std::vector<Key> keys;
+  keys.reserve(shards_[shard].index.size());
+  Scan(shards_[shard].index, [&](Key key, RowId) { keys.push_back(key); });
+  std::ranges::sort(keys);
+  return keys;
+}
+
+absl::Status Table::CheckRoom() const {
+  // The last tenth is left for the pushes that were accepted but are not yet applied.
+  const uint64_t limit = rows_.capacity() / 10 * 9;
+  if (rows_.allocated() < limit) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("table ", Quoted(spec_.name), " has reached ", WithCommas(limit),
+                   " rows, the most that one server can address. Use more servers."));
+}
+
+uint64_t Table::size() const {
+  uint64_t total = 0;
+  for (const Shard& shard : shards_) total += shard.index.size();
+  return total;
+}
+
+float* Table::AddRow(Key key, uint64_t hash) {
+  Shard& shard = shards_[ShardOfHash(hash)];
+  if (shard.index.full()) Grow(ShardOfHash(hash));
+  if (shard.next_row == shard.end_row) {
+    shard.next_row = rows_.Allocate(rows_per_reservation_);
+    shard.end_row = shard.next_row + rows_per_reservation_;
+  }
+  const RowId id = shard.next_row++;
+  shard.index.Insert(hash, id);
+  char* row = rows_.Get(id);
+  std::memcpy(row, &key, sizeof(key));
+  initializer_.FillState(WeightsOf(row) + spec_.dim);
+  return WeightsOf(row);
+}
+
+void Table::Grow(uint32_t shard) {
+  ShardIndex& index = shards_[shard].index;
+  ShardIndex larger(bucket_pages_, NextBucketCount(shard, index.bucket_count()));
+  Scan(index, [&](Key key, RowId id) { larger.Insert(Mix(key), id); });
+  index = std::move(larger);
+}
+
+}  // namespace parashard

@@ -1,0 +1,163 @@
+#include "table/table.h"
+
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "common/random.h"
+#include "table/shard_order.h"
+#include "table/spec_codec.h"
+#include "tests/support/matchers.h"
+
+namespace parashard {
+namespace {
+
+using testing::ElementsAre;
+
+const Optimizer kUnitSgd{.lr = 1};
+
+std::vector<float> Pulled(const Table& table, const std::vector<Key>& keys,
+                          Missing missing = Missing::kInitialValue) {
+  std::vector<float> weights(keys.size() * table.spec().dim);
+  table.Pull(keys, missing, weights);
+  return weights;
+}
+
+// Worked out from docs/checkpoints.md in Python.
+TEST(Format, ShardsAndInitialValuesAreTheStoredOnes) {
+  EXPECT_THAT((std::vector{ShardOf(0), ShardOf(1), ShardOf(42), ShardOf(~Key{0})}),
+              ElementsAre(904, 580, 759, 915));
+  EXPECT_THAT(Pulled(Table({"items", 3, kUnitSgd, Initializer::Uniform(-0.5, 0.5, 7)}), {42}),
+              ElementsAre(0x1.f3c3ccp-2F, -0x1.061e06p-2F, -0x1.9d6d28p-4F));
+  EXPECT_THAT(Pulled(Table({"items", 3, kUnitSgd, Initializer::Normal(1, 2, 7)}), {42}),
+              ElementsAre(0x1.392c02p+0F, 0x1.64792p-2F, 0x1.938e08p-2F));
+}
+
+TEST(Table, APullCreatesNothingAndAPushStartsFromTheInitialValue) {
+  Table table({"t", 1, kUnitSgd, Initializer::Uniform(1, 2, 0)});
+  const std::vector<Key> keys = {0, ~Key{0}};
+  const std::vector<float> initial = Pulled(table, keys);
+  EXPECT_THAT(Pulled(table, keys, Missing::kZeros), ElementsAre(0, 0));
+  EXPECT_EQ(table.size(), 0U);
+  table.Push(keys, std::vector<float>{4, 8}, /*scale=*/0.25);
+  EXPECT_THAT(Pulled(table, keys, Missing::kZeros), ElementsAre(initial[0] - 1, initial[1] - 2));
+}
+
+TEST(Table, InsertLeavesExistingRows) {
+  Table table({"t", 1, kUnitSgd});
+  table.InsertIfAbsent(std::vector<Key>{1}, std::vector<float>{5});
+  table.InsertIfAbsent(std::vector<Key>{1, 2}, std::vector<float>{6, 7});
+  EXPECT_THAT(Pulled(table, {1, 2}), ElementsAre(5, 7));
+}
+
+// Keys of a few shards only, so that their indexes grow through many sizes.
+TEST(Table, AgreesWithAMapThroughGrowthAndRepeats) {
+  std::vector<Key> pool;
+  for (Key key = 0; pool.size() < 40'000; ++key) {
+    if (ShardOf(key) < 4) pool.push_back(key);
+  }
+  Table table({"t", 1, kUnitSgd});
+  std::map<Key, float> expected;
+  Random random(3);
+  for (int step = 0; step < 300; ++step) {
+    std::vector<Key> keys(random.Below(600));
+    for (Key& key : keys) key = pool[random.Below(1 + pool.size() * step / 300)];
+    const std::vector<float> before = Pulled(table, keys);
+    for (size_t i = 0; i < keys.size(); ++i) ASSERT_EQ(before[i], expected[keys[i]]);
+    table.Push(keys, std::vector<float>(keys.size(), -1));
+    for (const Key key : keys) ++expected[key];
+    ASSERT_EQ(table.size(), expected.size());
+  }
+  std::vector<Key> of_shard;
+  for (const auto& [key, value] : expected) {
+    if (ShardOf(key) == 2) of_shard.push_back(key);
+  }
+  EXPECT_EQ(table.KeysOf(2), of_shard);
+}
+
+TEST(Table, ThreadsMayWorkOnDifferentShardsAcrossSlabs) {
+  constexpr uint32_t kDim = 1000;  // So that the rows fill several slabs.
+  Table table({"t", kDim, kUnitSgd});
+  std::vector<Key> keys(40'000);
+  std::iota(keys.begin(), keys.end(), 0);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(4);
+    for (uint32_t lane = 0; lane < 4; ++lane) {
+      threads.emplace_back([&, lane] {
+        for (const Key key : keys) {
+          if (ShardOf(key) % 4 == lane)
+            table.Push({&key, 1}, std::vector<float>(kDim, -1.0F * key));
+        }
+      });
+    }
+  }
+  ASSERT_EQ(table.size(), keys.size());
+  for (const Key key : keys) {
+    const std::vector<float> row = Pulled(table, {key});
+    ASSERT_TRUE(row.front() == key && row.back() == key) << key;
+  }
+}
+
+TEST(ShardMap, GivesEveryShardToOneServerAndSpreadsSmallIds) {
+  for (const uint32_t count : {1U, 3U, 7U, kShardCount}) {
+    uint32_t next = 0;
+    for (uint32_t server = 0; server < count; ++server) {
+      const ShardRange range = ShardMap{count}.ShardsOf(server);
+      EXPECT_EQ(std::exchange(next, range.end), range.begin);
+      EXPECT_GE(range.size(), kShardCount / count);
+    }
+    EXPECT_EQ(next, kShardCount);
+  }
+  int on_first = 0;
+  for (Key key = 0; key < 3000; ++key)
+    on_first += ShardMap{3}.ShardsOf(0).contains(ShardOf(key)) ? 1 : 0;
+  EXPECT_NEAR(on_first, 1000, 100);
+}
+
+TEST(ShardOrder, SortsDistinctKeysAndSumsRepeats) {
+  const std::vector<Key> keys = {0, 1, 42, 1, 0, 1};  // In shards 904, 580 and 759.
+  const ShardOrder order(keys);
+  const std::span<const Key> sorted = order.keys().As<Key>();
+  EXPECT_THAT(sorted, ElementsAre(1, 42, 0));
+  EXPECT_THAT(order.places(), ElementsAre(2, 0, 1, 0, 2, 0));
+  EXPECT_EQ(order.StartOf(760), 2U);
+  EXPECT_EQ(FindShardStart(sorted, 759), 1U);
+  EXPECT_THAT(order.SumRows(std::vector<float>{1, 2, 4, 8, 16, 32}, 1).As<float>(),
+              ElementsAre(42, 4, 17));
+  EXPECT_TRUE(IsInShardOrder(sorted, {580, 905}));
+  EXPECT_FALSE(IsInShardOrder(sorted, {581, 905}));
+  EXPECT_FALSE(IsInShardOrder(sorted, {580, 904}));
+  EXPECT_FALSE(IsInShardOrder(keys, ShardRange()));
+}
+
+TEST(TableSpec, AttachingShowsWhatDiffersButAllowsAnotherRate) {
+  const TableSpec has{"t", 8, Optimizer::Default(OptimizerKind::kAdam),
+                      Initializer::Uniform(-1, 1, 0)};
+  TableSpec wanted = has;
+  wanted.optimizer.lr = 5;
+  Must(has.CheckAttach(wanted));
+  wanted.dim = 16;
+  wanted.optimizer.kind = OptimizerKind::kSgd;
+  wanted.initializer.seed = 1;
+  EXPECT_TRUE(
+      FailsWith(has.CheckAttach(wanted), "dim 8, not dim 16", "adam(", "not sgd(", "seed=1"));
+}
+
+TEST(TableSpec, SurvivesEncodingAndIsCheckedAfterIt) {
+  TableSpec spec{
+      "t", 8, {OptimizerKind::kFtrl, 1, 2, 3, 4, 0.5, 0.6, 7, 8, 9}, Initializer::Normal(1, 2, 3)};
+  EXPECT_EQ(Must(DecodeSpec(EncodeSpec(spec).get())), spec);
+  spec.optimizer.lr = std::nan("");
+  EXPECT_TRUE(FailsWith(DecodeSpec(EncodeSpec(spec).get()), "lr must be"));
+  EXPECT_TRUE(FailsWith(TableSpec{"t", 0}.Validate(), "dim must be"));
+  EXPECT_TRUE(
+      FailsWith(TableSpec{"t", 1, {OptimizerKind::kAdagrad}}.Validate(), "eps must be above 0"));
+  EXPECT_TRUE(
+      FailsWith(TableSpec{"t", 1, {}, Initializer::Uniform(1, 0, 0)}.Validate(), "no valid range"));
+}
+
+}  // namespace
+}  // namespace parashard

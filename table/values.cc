@@ -1,0 +1,42 @@
+#include "table/values.h"
+
+#include <cmath>
+#include <limits>
+#include <string>
+
+#include "common/text.h"
+#include "table/kernels.h"
+
+namespace parashard {
+namespace {
+
+const char* Noun(ValueKind kind) { return kind == ValueKind::kGradients ? "gradient" : "weight"; }
+
+}  // namespace
+
+absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size_t values) {
+  if (values == keys * spec.dim) return absl::OkStatus();
+  return Invalid("table ", Quoted(spec.name), " has dim ", spec.dim, ", so for ",
+                 Counted(keys, "key"), " it needs ", Counted(keys * spec.dim, Noun(kind)), ", not ",
+                 WithCommas(values));
+}
+
+absl::Status CheckValues(const TableSpec& spec, ValueKind kind, std::span<const Key> keys,
+                         std::span<const float> values) {
+  PS_RETURN_IF_ERROR(CheckShape(spec, kind, keys.size(), values.size()));
+  constexpr float kLargestToSquare = 1e15F;
+  const bool squares = kind == ValueKind::kGradients && spec.optimizer.kind != OptimizerKind::kSgd;
+  const size_t bad =
+      FindOutOfRange(values, squares ? kLargestToSquare : std::numeric_limits<float>::max());
+  if (bad == values.size()) return absl::OkStatus();
+
+  const Key key = keys[bad / spec.dim];
+  const std::string place = spec.is_dense()
+                                ? absl::StrCat("element ", key * spec.dim + bad % spec.dim)
+                                : absl::StrCat("key ", key, ", column ", bad % spec.dim, ",");
+  return Invalid("table ", Quoted(spec.name), ": the ", Noun(kind), " of ", place, " is ",
+                 std::isnan(values[bad]) ? "NaN" : absl::StrCat(values[bad]),
+                 std::isfinite(values[bad]) ? ", which would overflow the optimizer's state" : "");
+}
+
+}  // namespace parashard

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "common/hash.h"
+#include "common/status.h"
+#include "table/spec.h"
+
+namespace parashard {
+
+enum class ValueKind { kGradients, kWeights };
+
+// Checks that there are `dim` values for each key.
+absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size_t values);
+
+// Checks that `values` is shaped [keys.size(), dim] and finite, and that the optimizer can
+// square the gradients. The error names the table and the first key at fault.
+absl::Status CheckValues(const TableSpec& spec, ValueKind kind, std::span<const Key> keys,
+                         std::span<const float> values);
+
+}  // namespace parashard

@@ -1,0 +1,44 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//visibility:public"],
+)
+
+library(
+    name = "fakes",
+    deps = [
+        "//common:clock",
+        "//common:variables",
+    ],
+)
+
+library(
+    name = "matchers",
+    deps = [
+        "//common:status",
+        "@env//:gtest",
+    ],
+)
+
+library(
+    name = "fake_cluster",
+    deps = [
+        ":fake_world",
+        ":matchers",
+        "//common:cancellation",
+        "//communicator/client:table_client",
+        "//server",
+    ],
+)
+
+library(
+    name = "fake_world",
+    deps = [
+        ":fakes",
+        "//common:random",
+        "//communicator/transport:runtime",
+    ],
+)
+
+library(name = "in_parallel")

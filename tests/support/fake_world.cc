@@ -1,0 +1,159 @@
+#include "tests/support/fake_world.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace parashard {
+
+struct FakeWorld::Port {
+  template <typename Event>
+  void Fire(Event event) {
+    const std::lock_guard lock(running);
+    if (!process.frozen) event(events);
+  }
+
+  uint64_t id;
+  Process& process;
+  Endpoint endpoint;  // Its own if bound, or else its server's.
+  bool is_bound;
+  std::mutex running;
+  SocketEvents events;
+};
+
+class FakeWorld::FakeSocket final : public Socket {
+ public:
+  FakeSocket(FakeWorld& world, std::shared_ptr<Port> port)
+      : world_(world), port_(std::move(port)) {}
+  ~FakeSocket() override {
+    FakeSocket::Stop();
+    const std::lock_guard lock(world_.mutex_);
+    world_.ports_.erase(port_->id);
+  }
+
+  void Start(SocketEvents events) override {
+    port_->events = std::move(events);
+    const std::lock_guard lock(world_.mutex_);
+    world_.ports_[port_->id] = port_;
+  }
+  void Stop() override {
+    const std::lock_guard lock(port_->running);
+    port_->events = {};
+  }
+  void Send(Frames frames) override { world_.Send(*port_, std::move(frames)); }
+
+ private:
+  FakeWorld& world_;
+  const std::shared_ptr<Port> port_;
+};
+
+FakeWorld::Process::Process(FakeWorld& world, Timeouts timeouts)
+    : runtime{*this, world.clock_, world.files_, timeouts,
+              [&world](std::string_view line) {
+                const std::lock_guard lock(world.mutex_);
+                world.log_.emplace_back(line);
+                world.changed_.notify_all();
+              }},
+      world_(world) {}
+
+absl::StatusOr<BoundSocket> FakeWorld::Process::Bind(const Endpoint& endpoint) {
+  return BoundSocket{std::make_unique<FakeSocket>(world_, world_.AddPort(*this, endpoint, true)),
+                     endpoint};
+}
+
+absl::StatusOr<std::unique_ptr<Socket>> FakeWorld::Process::Connect(const Endpoint& endpoint,
+                                                                    const Shortcut&) {
+  return std::make_unique<FakeSocket>(world_, world_.AddPort(*this, endpoint, false));
+}
+
+FakeWorld::FakeWorld(Faults faults)
+    : faults_(faults),
+      random_(faults.seed),
+      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+FakeWorld::Process& FakeWorld::NewProcess() {
+  const std::lock_guard lock(mutex_);
+  return processes_.emplace_back(*this, timeouts);
+}
+
+void FakeWorld::AwaitLog(std::string_view text) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] {
+    return std::ranges::any_of(
+        log_, [&](const std::string& line) { return line.find(text) != line.npos; });
+  });
+}
+
+void FakeWorld::Pass(Seconds time) {
+  std::unique_lock lock(mutex_);
+  const Seconds end = clock_.Now() + time;
+  changed_.wait(lock, [&] { return clock_.Now() >= end; });
+}
+
+std::shared_ptr<FakeWorld::Port> FakeWorld::AddPort(Process& process, const Endpoint& endpoint,
+                                                    bool is_bound) {
+  const std::lock_guard lock(mutex_);
+  return std::make_shared<Port>(next_port_++, process, endpoint, is_bound);
+}
+
+void FakeWorld::Send(const Port& from, Frames frames) {
+  if (from.process.frozen) return;
+  const std::lock_guard lock(mutex_);
+  uint64_t to = 0;
+  if (from.is_bound) {
+    to = frames[0].As<uint64_t>()[0];
+    frames.erase(frames.begin());
+  } else {
+    for (const auto& [id, port] : ports_) {
+      if (port->is_bound && port->endpoint == from.endpoint) to = id;
+    }
+    frames.insert(frames.begin(), Buffer::CopyOf<uint64_t>({&from.id, 1}));
+  }
+  const auto strikes = [&](double chance) {
+    const bool struck = random_.Uniform() < chance;
+    faults_injected_ += struck ? 1 : 0;
+    return struck;
+  };
+  for (int copies = strikes(faults_.repeat) ? 2 : 1; copies > 0; --copies) {
+    if (strikes(faults_.drop)) continue;
+    const Seconds delay(strikes(faults_.delay) ? random_.Uniform() : 0);
+    in_flight_.emplace(clock_.Now() + delay, Delivery{to, frames});
+  }
+  changed_.notify_all();
+}
+
+void FakeWorld::Run(const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds kRealTick(1);
+  constexpr Seconds kTick(0.1);
+  auto next_tick = std::chrono::steady_clock::now();
+  std::unique_lock lock(mutex_);
+  const auto is_due = [&] {
+    return !in_flight_.empty() && in_flight_.begin()->first <= clock_.Now();
+  };
+  while (!stop.stop_requested()) {
+    if (changed_.wait_until(lock, next_tick, is_due)) {
+      Delivery delivery = std::move(in_flight_.extract(in_flight_.begin()).mapped());
+      const std::shared_ptr<Port> port =
+          ports_.contains(delivery.to) ? ports_[delivery.to] : nullptr;
+      if (port == nullptr) continue;
+      lock.unlock();
+      port->Fire([&](const SocketEvents& events) {
+        if (events.on_message) events.on_message(std::move(delivery.frames));
+      });
+    } else {
+      next_tick = std::chrono::steady_clock::now() + kRealTick;
+      clock_.Advance(kTick);
+      changed_.notify_all();
+      const auto ports = ports_;
+      lock.unlock();
+      for (const auto& [id, port] : ports) {
+        port->Fire([](const SocketEvents& events) {
+          if (events.on_tick) events.on_tick();
+        });
+      }
+    }
+    lock.lock();
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "common/random.h"
+#include "communicator/transport/runtime.h"
+#include "tests/support/fakes.h"
+
+namespace parashard {
+
+// The chance of each fault for each message.
+struct Faults {
+  double drop = 0;
+  double repeat = 0;
+  double delay = 0;
+  uint64_t seed = 0;
+};
+
+// Processes on an in-memory network, with a clock that runs about a hundred times as fast as the
+// real one. One thread delivers all messages and moves the clock, so however busy the machine
+// is, only a frozen process misses its heartbeats.
+class FakeWorld {
+ public:
+  class Process final : public Network {
+   public:
+    Process(FakeWorld& world, Timeouts timeouts);
+
+    absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override;
+    absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
+                                                    const Shortcut&) override;
+
+    // While frozen, it sends nothing, hears nothing and gets no ticks.
+    std::atomic<bool> frozen{false};
+    Runtime runtime;
+
+   private:
+    FakeWorld& world_;
+  };
+
+  explicit FakeWorld(Faults faults = {});
+
+  Process& NewProcess();
+
+  // Waits until some process has logged a line that holds `text`.
+  void AwaitLog(std::string_view text);
+  // Waits until the world's clock has moved on by `time`.
+  void Pass(Seconds time);
+
+  uint64_t faults_injected() const { return faults_injected_; }
+
+  // For processes that are yet to be made.
+  Timeouts timeouts{.peer = Seconds(30), .start = Seconds(1e9), .resend = Seconds(0.5)};
+
+ private:
+  class FakeSocket;
+  struct Port;
+  struct Delivery {
+    uint64_t to;
+    Frames frames;
+  };
+
+  std::shared_ptr<Port> AddPort(Process& process, const Endpoint& endpoint, bool is_bound);
+  void Send(const Port& from, Frames frames);
+  void Run(const std::stop_token& stop);
+
+  const Faults faults_;
+  ManualClock clock_;
+  PosixFileSystem files_;
+  std::atomic<uint64_t> faults_injected_{0};
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Random random_;
+  std::deque<Process> processes_;
+  uint64_t next_port_ = 1;
+  std::map<uint64_t, std::shared_ptr<Port>> ports_;
+  std::multimap<Seconds, Delivery> in_flight_;
+  std::vector<std::string> log_;
+  std::jthread thread_;
+};
+
+}  // namespace parashard
