@@ -1,0 +1,63 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_communicator"])
+
+library(
+    name = "communicator",
+    deps = [
+        ":table_client",
+        "//table:parameters",
+    ],
+)
+
+library(
+    name = "pending_pull",
+    deps = [
+        ":routing",
+        "//common:completion",
+        "//communicator/transport:message",
+        "//table:row_ops",
+    ],
+)
+
+library(name = "protocol")
+
+library(
+    name = "routing",
+    deps = [
+        "//table:shard_order",
+        "//table:shards",
+        "//table:spec",
+    ],
+)
+
+library(
+    name = "session",
+    deps = [
+        ":protocol",
+        "//common:cancellation",
+        "//common:flat",
+        "//communicator/cluster:role",
+        "//communicator/transport:channel",
+        "//proto:table_service",
+        "//table:shards",
+    ],
+)
+
+library(
+    name = "table_client",
+    deps = [
+        ":pending_pull",
+        ":routing",
+        ":session",
+        "//common:cancellation",
+        "//common:completion",
+        "//common:flat",
+        "//common:text",
+        "//communicator/transport:runtime",
+        "//proto:checkpoint",
+        "//table:missing",
+        "//table:spec_codec",
+        "//table:values",
+    ],
+)

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "communicator/client/table_client.h"
+#include "table/parameters.h"
+
+namespace parashard {
+
+struct CommunicatorOptions {
+  Missing missing = Missing::kInitialValue;
+
+  // Who trains in this pass. Needed for sync, and for `max_staleness`.
+  std::optional<StepGroup> group;
+  // Async: the rows of step t hold every active trainer's steps before t - max_staleness.
+  std::optional<uint64_t> max_staleness;
+
+  // Async: updates that wait for a push to be answered are merged into the next one.
+  // Update blocks while this many, or this many bytes of them, wait.
+  size_t queue_steps = 16;
+  size_t queue_bytes = 256 << 20;
+  size_t pushes_in_flight = 2;
+};
+
+// Parameters that live on servers. A thread of its own routes and sends the pulls and pushes,
+// in the order they were asked for. Dense tables get the mean gradient, sparse ones the sum.
+class Communicator final : public Parameters {
+ public:
+  // `client` must outlive the communicator, and hold `tables`.
+  static absl::StatusOr<std::unique_ptr<Communicator>> Start(TableClient& client,
+                                                             std::vector<TableSpec> tables,
+                                                             CommunicatorOptions options);
+  // Updates that Finish did not wait for may be dropped.
+  ~Communicator() override;
+
+  absl::Status Request(std::shared_ptr<const BatchKeys> keys) override;
+  absl::StatusOr<BatchRows> Take() override;
+  absl::Status Update(BatchRows gradients, uint32_t samples) override;
+  absl::Status Finish() override;
+
+ private:
+  struct Lookup {
+    std::shared_ptr<const BatchKeys> keys;
+    std::shared_ptr<PendingPull> pull;
+  };
+
+  struct Step {
+    Lookup lookup;
+    BatchRows gradients;
+    uint32_t samples;
+  };
+
+  // Shared with the callbacks of pushes, which may outlive the communicator.
+  struct State {
+    // Needs the mutex. Does nothing if `status` is OK.
+    void Fail(const absl::Status& status);
+
+    std::mutex mutex;
+    std::condition_variable changed;
+    absl::Status failure;
+    bool stopping = false;
+    std::deque<std::shared_ptr<const BatchKeys>> requested;
+    std::deque<Lookup> pulling;
+    std::vector<std::weak_ptr<PendingPull>> sent;  // Also those that Take is waiting for.
+    std::vector<Step> queued;
+    size_t queued_bytes = 0;
+    size_t pushes_in_flight = 0;
+  };
+
+  Communicator(TableClient& client, std::vector<TableSpec> tables, CommunicatorOptions options);
+  void Run();
+  absl::Status SendPull(std::shared_ptr<const BatchKeys> keys);
+  absl::Status SendPush(const std::vector<Step>& steps);
+
+  TableClient& client_;
+  const std::vector<TableSpec> tables_;
+  const CommunicatorOptions options_;
+  const std::shared_ptr<State> state_ = std::make_shared<State>();
+  size_t untaken_ = 0;           // The caller's thread only.
+  std::optional<Lookup> taken_;  // Likewise.
+  uint64_t pulls_sent_ = 0;      // The communicator's thread only.
+  std::jthread thread_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,84 @@
+#include "communicator/client/session.h"
+
+#include <utility>
+
+#include "common/flat.h"
+#include "communicator/client/protocol.h"
+#include "communicator/cluster/role.h"
+#include "table/shards.h"
+
+namespace parashard {
+
+Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
+                 size_t window_bytes, Cancellation& cancellation)
+    : server_index_(server_index),
+      window_bytes_(window_bytes),
+      cancellation_(cancellation),
+      channel_(runtime, MemberName(true, server_index), endpoint,
+               [&cancellation](const absl::Status& failure) { cancellation.Cancel(failure); }),
+      abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
+
+void Session::Open(uint32_t server_count, std::function<void(const absl::Status&)> on_done) {
+  const proto::OpenSessionT open{.map_version = ShardMap::kVersion,
+                                 .server_index = server_index_,
+                                 .server_count = server_count};
+  Call(TableRequest(open), {},
+       [this, on_done = std::move(on_done)](const absl::StatusOr<Message>& message) {
+         if (!message.ok()) return on_done(message.status());
+         const auto reply = Unpack<proto::TableReplyT>(message->header, "a server's reply");
+         if (reply.ok()) {
+           const std::lock_guard lock(mutex_);
+           id_ = reply->session;
+         }
+         on_done(reply.status());
+       });
+}
+
+void Session::Close(Channel::ReplyCallback on_reply) {
+  Call(TableRequest(proto::CloseSessionT{}), {}, std::move(on_reply), Seconds(0.5));
+}
+
+void Session::Read(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply) {
+  Call(std::move(request), std::move(arrays), std::move(on_reply));
+}
+
+void Session::Change(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply) {
+  size_t bytes = 0;
+  for (const Buffer& array : arrays) bytes += array.size();
+  std::unique_lock lock(mutex_);
+  // A failure answers every change, so this cannot outlast one.
+  window_moved_.wait(lock, [&] {
+    return unanswered_.empty() || (next_sequence_ - unanswered_.begin()->first < kChangeWindow &&
+                                   unanswered_bytes_ + bytes <= window_bytes_);
+  });
+  const uint64_t sequence = request.sequence = next_sequence_++;
+  unanswered_bytes_ += unanswered_[sequence] = bytes;
+  lock.unlock();
+  Call(std::move(request), std::move(arrays),
+       [this, sequence, on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
+         {
+           const std::lock_guard answered(mutex_);
+           unanswered_bytes_ -= unanswered_.extract(sequence).mapped();
+           window_moved_.notify_all();
+         }
+         on_reply(std::move(reply));
+       });
+}
+
+void Session::Call(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply,
+                   std::optional<Seconds> deadline) {
+  {
+    const std::lock_guard lock(mutex_);
+    request.session = id_;
+  }
+  channel_.Call(
+      proto::Service::Tables, {Pack(request), std::move(arrays)},
+      [this, on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
+        // An error that is not the cancellation's is the server's own, and gets its name.
+        const bool from_server = !reply.ok() && reply.status() != cancellation_.status();
+        on_reply(from_server ? At(channel_.peer(), reply.status()) : std::move(reply));
+      },
+      deadline);
+}
+
+}  // namespace parashard

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "common/cancellation.h"
+#include "communicator/transport/channel.h"
+#include "proto/table_service_generated.h"
+
+namespace parashard {
+
+template <typename Operation>
+proto::TableRequestT TableRequest(Operation operation) {
+  proto::TableRequestT request;
+  request.operation.Set(std::move(operation));
+  return request;
+}
+
+// A client's session with one table server, which applies the session's changes exactly once
+// and in order, however often they are sent. Losing the server cancels `cancellation`, and
+// cancelling that fails all calls. Thread-safe.
+class Session {
+ public:
+  Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
+          size_t window_bytes, Cancellation& cancellation);
+
+  // Must succeed before any other call.
+  void Open(uint32_t server_count, std::function<void(const absl::Status&)> on_done);
+  // Lets the server forget the session now. Gives up quickly.
+  void Close(Channel::ReplyCallback on_reply);
+
+  void Read(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply);
+
+  // Blocks while the unanswered changes fill the window. No frame may be over the limit.
+  void Change(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply);
+
+ private:
+  void Call(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply,
+            std::optional<Seconds> deadline = std::nullopt);
+
+  const uint32_t server_index_;
+  const size_t window_bytes_;
+  Cancellation& cancellation_;
+
+  std::mutex mutex_;
+  std::condition_variable window_moved_;
+  uint64_t id_ = 0;
+  uint64_t next_sequence_ = 1;
+  std::map<uint64_t, size_t> unanswered_;  // Their bytes, by sequence number.
+  size_t unanswered_bytes_ = 0;
+
+  Channel channel_;
+  const Cancellation::Subscription abort_on_cancel_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/cancellation.h"
+#include "common/completion.h"
+#include "communicator/client/pending_pull.h"
+#include "communicator/client/routing.h"
+#include "communicator/transport/runtime.h"
+#include "proto/checkpoint_generated.h"
+#include "table/missing.h"
+#include "table/values.h"
+
+namespace parashard {
+
+class Session;
+namespace proto {
+struct TableReplyT;
+struct TableRequestT;
+}  // namespace proto
+
+struct TableClientOptions {
+  // Larger arrays travel in several frames.
+  size_t frame_bytes = 16 << 20;
+  // The most bytes of unanswered changes to one server, unless a single change is larger.
+  size_t window_bytes = 64 << 20;
+};
+
+// Trainers whose steps the servers count.
+struct StepGroup {
+  uint64_t id = 0;  // Not 0, and not reused.
+  uint32_t rank = 0;
+  uint32_t trainer_count = 1;
+  // The servers sum one push from each trainer, in rank order, and apply that as one step.
+  bool sync = false;
+};
+
+struct PullOptions {
+  Missing missing = Missing::kInitialValue;
+  // With a group: waits until each of its active trainers has this many steps applied.
+  uint64_t group = 0;
+  uint64_t min_steps = 0;
+};
+
+struct PushOptions {
+  // What the gradients of averaged tables are divided by. A sync step adds up its trainers'.
+  uint64_t samples = 1;
+  // With a group: the push counts as this many of the trainer's steps.
+  uint64_t group = 0;
+  uint64_t steps = 0;
+};
+
+struct TableGradients {
+  TableKeys keys;
+  std::span<const float> values;  // A row for each key given, repeats included.
+  bool averaged = false;
+};
+
+struct TableInfo {
+  TableSpec spec;
+  uint64_t rows = 0;
+};
+
+// The tables on a list of servers. Connects on first use.
+//
+// A change is checked whole before any of it is sent, and each server applies it exactly once.
+// Losing a server cancels `cancellation`; once that is cancelled, every call fails with its
+// reason. Thread-safe.
+class TableClient {
+ public:
+  TableClient(const Runtime& runtime, const std::vector<Endpoint>& servers,
+              Cancellation& cancellation, TableClientOptions options = {});
+  ~TableClient();
+
+  // Waits for all servers, and watches them from then on.
+  absl::Status Connect();
+
+  // Creates the table, or attaches to it if it exists with the same specification.
+  absl::Status CreateTable(const TableSpec& spec);
+  // The tables by name, with their rows on all servers.
+  absl::StatusOr<std::vector<TableInfo>> Describe();
+
+  // `weights` and `gradients` are shaped [keys.size(), spec.dim]. Keys may repeat; a push sums
+  // their gradients, and returns once they are applied.
+  absl::Status Pull(const TableSpec& spec, std::span<const Key> keys, Missing missing,
+                    std::span<float> weights);
+  absl::Status Push(const TableSpec& spec, std::span<const Key> keys,
+                    std::span<const float> gradients);
+  // Creates the rows that are absent. The keys must be distinct.
+  absl::Status InsertIfAbsent(const TableSpec& spec, std::span<const Key> keys,
+                              std::span<const float> weights);
+
+  // Several tables in one round trip, without waiting for it.
+  absl::StatusOr<std::shared_ptr<PendingPull>> StartPull(std::vector<TableKeys> batches,
+                                                         const PullOptions& options);
+  // Copies the gradients. Blocks while a server's window is full. Unless this returns an
+  // error, `on_done` runs once, on any thread.
+  absl::StatusOr<std::shared_ptr<Completion>> StartPush(std::span<const TableGradients> batches,
+                                                        const PushOptions& options,
+                                                        Completion::Callback on_done = nullptr);
+
+  absl::Status BeginSteps(const StepGroup& group);
+  // The others no longer wait for this trainer. Its pushes must have been answered.
+  absl::Status EndSteps(uint64_t group);
+
+  // Checks that every server finds the file `probe` in `folder`, and may write there.
+  absl::Status CheckFolder(const std::string& folder, const std::string& probe);
+  // Has every server write its rows of `tables` to `folder`. Gives the parts in shard order.
+  absl::StatusOr<std::vector<proto::PartT>> SaveParts(const std::string& folder,
+                                                      const std::vector<std::string>& tables);
+
+ private:
+  enum class Effect { kRead, kChange };
+
+  absl::StatusOr<std::vector<proto::TableReplyT>> AskAll(const proto::TableRequestT& request,
+                                                         Effect effect);
+  std::vector<Slice> SlicesOf(size_t server, std::span<const TableKeys> batches) const;
+
+  // Sends each server its share of `rows`, in the request that `make_request` makes of its slices.
+  // A server with no share gets nothing, unless `to_all`.
+  template <typename MakeRequest>
+  absl::StatusOr<std::shared_ptr<Completion>> SendRows(std::span<const TableGradients> rows,
+                                                       ValueKind kind, bool to_all,
+                                                       MakeRequest make_request,
+                                                       Completion::Callback on_done);
+
+  const TableClientOptions options_;
+  std::mutex connect_mutex_;
+  std::optional<absl::Status> connected_;
+  std::vector<std::unique_ptr<Session>> sessions_;
+};
+
+}  // namespace parashard

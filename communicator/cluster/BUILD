@@ -1,0 +1,67 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//:from_communicator"])
+
+library(
+    name = "meeting",
+    visibility = ["//visibility:private"],
+    deps = [
+        ":role",
+        "//common:text",
+        "//communicator/transport:listener",
+        "//proto:store",
+    ],
+)
+
+library(
+    name = "membership",
+    deps = [
+        ":role",
+        "//common:cancellation",
+        "//common:completion",
+        "//common:flat",
+        "//communicator/transport:channel",
+        "//proto:store",
+    ],
+)
+
+library(
+    name = "role",
+    deps = [
+        "//common:status",
+        "//common:text",
+        "//common:variables",
+        "//communicator/transport:endpoint",
+        "//table:shards",
+    ],
+)
+
+library(
+    name = "store",
+    deps = [
+        ":meeting",
+        ":role",
+        "//common:flat",
+        "//common:text",
+        "//communicator/transport:listener",
+        "//proto:store",
+    ],
+)
+
+unit_test(
+    name = "role_test",
+    deps = [
+        ":role",
+        "//tests/support:fakes",
+    ],
+)
+
+unit_test(
+    name = "store_test",
+    deps = [
+        ":membership",
+        ":store",
+        "//tests/support:fake_world",
+        "//tests/support:in_parallel",
+    ],
+)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "communicator/transport/listener.h"
+#include "proto/store_generated.h"
+
+namespace parashard {
+
+// The sum of arrays of doubles, added in the order given. They must be of one size.
+Buffer SumOfDoubles(const Frames& arrays);
+
+// The place where a job's trainers meet, again and again. Not thread-safe.
+class MeetingPoint {
+ public:
+  explicit MeetingPoint(uint32_t trainer_count) : trainer_count_(trainer_count) {}
+
+  // Answers everyone once the last has come. Fails, without answering, if the trainers
+  // disagree on what the meeting is for.
+  absl::Status Arrive(uint32_t rank, const proto::MeetT& meet, Buffer value,
+                      const Responder& responder);
+
+  // Answers those who wait with `error`.
+  void Disband(const absl::Status& error);
+
+  // What the open meeting is for, if anyone waits.
+  std::optional<std::string> open_label() const;
+
+ private:
+  struct Arrival {
+    Buffer value;
+    Responder responder;
+  };
+
+  std::vector<uint32_t> Absent() const;
+
+  const uint32_t trainer_count_;
+  proto::MeetT open_;  // Its number counts the meetings that have ended.
+  std::map<uint32_t, Arrival> arrivals_;
+  Message last_result_;  // For a trainer whose reply was lost.
+};
+
+}  // namespace parashard

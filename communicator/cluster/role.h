@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+#include "common/variables.h"
+#include "communicator/transport/endpoint.h"
+
+namespace parashard {
+
+// "server 2" or "trainer 0".
+std::string MemberName(bool is_server, uint32_t rank);
+
+// "trainer 1", "trainer 1 and trainer 3", "trainer 1, trainer 2, trainer 3 and 40 more".
+std::string TrainerNames(const std::vector<uint32_t>& ranks);
+
+// A process's place in a job.
+struct Role {
+  static constexpr uint32_t kMaxTrainers = 65536;
+
+  // Reads Paddle's role variables. Gives nothing if TRAINING_ROLE is unset. An error names the
+  // variable that is missing or that contradicts another.
+  static absl::StatusOr<std::optional<Role>> FromVariables(const Variables& variables);
+
+  // The variables from which a child process reads this role.
+  std::map<std::string, std::string> ToVariables() const;
+
+  std::string name() const { return MemberName(is_server, rank); }
+
+  bool is_server = false;
+  uint32_t rank = 0;
+  uint32_t trainer_count = 1;
+  std::vector<Endpoint> servers;
+  std::string job_id;
+};
+
+// The address that POD_IP and PADDLE_PORT give this process.
+absl::StatusOr<Endpoint> OwnEndpoint(const Variables& variables);
+
+}  // namespace parashard

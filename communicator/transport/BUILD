@@ -1,0 +1,144 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//:from_communicator"])
+
+library(
+    name = "channel",
+    deps = [
+        ":message",
+        ":runtime",
+        "//common:random",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "endpoint",
+    deps = [
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "ipc_folder",
+    visibility = ["//visibility:private"],
+    deps = [
+        "//common:descriptor",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "listener",
+    deps = [
+        ":message",
+        ":presence",
+        ":runtime",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "message",
+    deps = [
+        ":network",
+        "//common:flat",
+        "//common:status",
+        "//common:text",
+        "//proto:envelope",
+    ],
+)
+
+library(
+    name = "network",
+    deps = [
+        ":endpoint",
+        "//common:buffer",
+        "//common:status",
+    ],
+)
+
+library(
+    name = "presence",
+    deps = ["//common:clock"],
+)
+
+library(
+    name = "reactor",
+    deps = [
+        "//common:descriptor",
+        "//common:status",
+    ],
+)
+
+library(
+    name = "runtime",
+    deps = [
+        ":network",
+        ":settings",
+        "//common:clock",
+        "//common:file_system",
+        "//common:logger",
+    ],
+)
+
+library(
+    name = "secret",
+    deps = [
+        "//common:descriptor",
+        "//common:status",
+        "//common:variables",
+        "@env//:sodium",
+    ],
+)
+
+library(
+    name = "settings",
+    deps = [
+        ":secret",
+        "//common:clock",
+        "//common:status",
+        "//common:text",
+        "//common:variables",
+    ],
+)
+
+library(
+    name = "zmq_network",
+    deps = [
+        ":ipc_folder",
+        ":network",
+        ":reactor",
+        ":secret",
+        ":settings",
+        ":zmq_socket",
+        "//common:thread_pool",
+        "@env//:zeromq",
+    ],
+)
+
+library(
+    name = "zmq_socket",
+    visibility = ["//visibility:private"],
+    deps = [
+        ":network",
+        ":reactor",
+        "@env//:zeromq",
+    ],
+)
+
+unit_test(
+    name = "transport_test",
+    deps = [
+        ":channel",
+        ":listener",
+        ":secret",
+        ":zmq_network",
+        "//common:flat",
+        "//common:work_queue",
+        "//tests/support:fakes",
+        "//tests/support:in_parallel",
+        "@env//:zeromq",
+    ],
+)

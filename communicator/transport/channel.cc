@@ -1,0 +1,207 @@
+#include "communicator/transport/channel.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "common/random.h"
+#include "common/text.h"
+
+namespace parashard {
+
+Channel::Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
+                 FailureCallback on_failure)
+    : runtime_(runtime),
+      endpoint_(std::move(endpoint)),
+      peer_(absl::StrCat(name, " (", endpoint_.ToString(), ")")),
+      on_failure_(std::move(on_failure)),
+      id_(UniqueId()),
+      time_(runtime.clock, runtime.timeouts.peer / 4),
+      next_notice_(runtime.timeouts.peer / 3) {}
+
+Channel::~Channel() {
+  Abort(Error(absl::StatusCode::kCancelled, "was disconnected"));
+  // After the abort, no event opens a socket.
+  if (heartbeats_ != nullptr) heartbeats_->Stop();
+  if (calls_ != nullptr) calls_->Stop();
+}
+
+void Channel::Call(proto::Service service, const Message& request, ReplyCallback on_reply,
+                   std::optional<Seconds> deadline) {
+  std::unique_lock lock(mutex_);
+  const absl::Status opened = failure_.ok() ? Open() : failure_;
+  const absl::Status ready = opened.ok() ? request.CheckFrames() : opened;
+  if (!ready.ok()) {
+    lock.unlock();
+    if (!opened.ok()) Fail(opened, /*notify=*/true);
+    on_reply(ready);
+    return;
+  }
+  const uint64_t number = next_call_++;
+  Frames frames = Seal(
+      {.kind = proto::Kind::Request, .client = id_, .call = number, .service = service}, request);
+  if (calls_ != nullptr) calls_->Send(frames);
+  const Seconds interval = runtime_.timeouts.resend;
+  pending_[number] = {std::move(frames), std::move(on_reply), time_.now() + interval,
+                      interval,          time_.now(),         deadline};
+}
+
+absl::StatusOr<Message> Channel::CallAndWait(proto::Service service, const Message& request,
+                                             std::optional<Seconds> deadline) {
+  const auto reply = std::make_shared<std::promise<absl::StatusOr<Message>>>();
+  auto future = reply->get_future();
+  Call(
+      service, request,
+      [reply](absl::StatusOr<Message> result) { reply->set_value(std::move(result)); }, deadline);
+  return future.get();
+}
+
+void Channel::Abort(const absl::Status& reason) { Fail(reason, /*notify=*/false); }
+
+absl::Status Channel::Open() {
+  if (heartbeats_ != nullptr) return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(heartbeats_, At(peer_, runtime_.network.Connect(endpoint_, {})));
+  time_.Tick();
+  last_heard_ = time_.now();
+  heartbeats_->Start(
+      {.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
+       .on_tick = [this] { OnTick(); },
+       .on_refusal =
+           [this](const absl::Status& why) {
+             Fail(Error(why.code(), absl::StrCat("refused this process: ", why.message(), ".")),
+                  /*notify=*/true);
+           }});
+  Ping();
+  return absl::OkStatus();
+}
+
+absl::Status Channel::OnPong(const proto::EnvelopeT& pong) {
+  if (instance_ != 0) {
+    if (pong.instance == instance_) return absl::OkStatus();
+    return Error(absl::StatusCode::kDataLoss, "was restarted and has lost what it held");
+  }
+  PS_ASSIGN_OR_RETURN(
+      calls_, At(peer_, runtime_.network.Connect(endpoint_, {pong.host, pong.local_address})));
+  instance_ = pong.instance;
+  calls_->Start({.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
+                 .on_reconnect =
+                     [this] {
+                       const std::lock_guard lock(mutex_);
+                       SendPending();
+                     }});
+  SendPending();
+  return absl::OkStatus();
+}
+
+void Channel::OnMessage(Frames frames) {
+  absl::StatusOr<Opened> opened = Unseal(std::move(frames));
+  if (!opened.ok()) return Fail(At(peer_, opened.status()), /*notify=*/true);
+  const proto::EnvelopeT& envelope = opened->envelope;
+  if (envelope.version != kProtocolVersion) {
+    return Fail(Error(absl::StatusCode::kFailedPrecondition,
+                      absl::StrCat("speaks protocol version ", envelope.version,
+                                   ", and this process version ", kProtocolVersion,
+                                   ". Run one release of parashard everywhere.")),
+                /*notify=*/true);
+  }
+
+  std::unique_lock lock(mutex_);
+  if (!failure_.ok()) return;
+  last_heard_ = time_.now();
+  if (envelope.kind == proto::Kind::Pong) {
+    const absl::Status status = OnPong(envelope);
+    lock.unlock();
+    if (!status.ok()) Fail(status, /*notify=*/true);
+    return;
+  }
+  const auto call = pending_.find(envelope.call);
+  if (call == pending_.end()) return;
+  if (envelope.kind == proto::Kind::Waiting) {
+    lock.unlock();
+    return runtime_.log(envelope.text);
+  }
+  const ReplyCallback on_reply = std::move(call->second.on_reply);
+  pending_.erase(call);
+  lock.unlock();
+  if (envelope.code == 0) return on_reply(std::move(opened->message));
+  on_reply(absl::Status(static_cast<absl::StatusCode>(envelope.code), envelope.text));
+}
+
+void Channel::OnTick() {
+  std::unique_lock lock(mutex_);
+  if (!failure_.ok()) return;
+  time_.Tick();
+  if (const absl::Status silence = CheckSilence(); !silence.ok()) {
+    lock.unlock();
+    return Fail(silence, /*notify=*/true);
+  }
+  const Seconds now = time_.now();
+  if (now >= next_ping_) Ping();
+
+  std::vector<PendingCall> expired;
+  for (auto entry = pending_.begin(); entry != pending_.end();) {
+    PendingCall& call = entry->second;
+    if (call.deadline && now - call.sent_at >= *call.deadline) {
+      expired.push_back(std::move(call));
+      entry = pending_.erase(entry);
+      continue;
+    }
+    if (calls_ != nullptr && now >= call.resend_at) {
+      calls_->Send(call.frames);
+      call.resend_interval = std::min(2 * call.resend_interval, 8 * runtime_.timeouts.resend);
+      call.resend_at = now + call.resend_interval;
+    }
+    ++entry;
+  }
+  lock.unlock();
+  for (const PendingCall& call : expired) {
+    call.on_reply(Error(absl::StatusCode::kDeadlineExceeded,
+                        "did not answer within " + FormatSeconds(*call.deadline)));
+  }
+}
+
+absl::Status Channel::CheckSilence() {
+  const Seconds silence = time_.now() - last_heard_;
+  const Timeouts& timeouts = runtime_.timeouts;
+  if (instance_ != 0) {
+    if (silence < timeouts.peer) return absl::OkStatus();
+    return Error(absl::StatusCode::kUnavailable, SilenceComplaint(timeouts));
+  }
+  if (silence >= timeouts.start) {
+    return Error(absl::StatusCode::kUnavailable, AbsenceComplaint(timeouts));
+  }
+  if (silence >= next_notice_) {
+    next_notice_ *= 2;
+    runtime_.log(absl::StrCat("waiting for ", peer_, " to start"));
+  }
+  return absl::OkStatus();
+}
+
+void Channel::Ping() {
+  heartbeats_->Send(Seal({.kind = proto::Kind::Ping, .client = id_}));
+  next_ping_ = time_.now() + runtime_.timeouts.heartbeat();
+}
+
+void Channel::SendPending() {
+  for (auto& [number, call] : pending_) {
+    calls_->Send(call.frames);
+    call.resend_at = time_.now() + call.resend_interval;
+  }
+}
+
+void Channel::Fail(const absl::Status& reason, bool notify) {
+  std::unique_lock lock(mutex_);
+  if (!failure_.ok()) return;
+  failure_ = reason;
+  const std::map<uint64_t, PendingCall> calls = std::exchange(pending_, {});
+  lock.unlock();
+  if (notify && on_failure_) on_failure_(reason);
+  for (const auto& [number, call] : calls) call.on_reply(reason);
+}
+
+absl::Status Channel::Error(absl::StatusCode code, std::string_view what) const {
+  return {code, absl::StrCat(peer_, " ", what)};
+}
+
+}  // namespace parashard

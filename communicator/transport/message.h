@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/status.h"
+#include "communicator/transport/network.h"
+#include "proto/envelope_generated.h"
+
+namespace parashard {
+
+// Changes whenever a peer of the version before would misunderstand a message.
+inline constexpr uint32_t kProtocolVersion = 1;
+
+// A request or a reply, as a service sees it.
+struct Message {
+  size_t size() const;
+  // Fails if a frame is too large to send.
+  absl::Status CheckFrames() const;
+
+  Buffer header;  // A FlatBuffers table of the service's own.
+  Frames arrays;
+};
+
+// The frames of `message` behind `envelope`, which gets this protocol's version.
+Frames Seal(proto::EnvelopeT envelope, const Message& message = {});
+
+struct Opened {
+  proto::EnvelopeT envelope;
+  Message message;
+};
+absl::StatusOr<Opened> Unseal(Frames frames);
+
+}  // namespace parashard

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/buffer.h"
+#include "common/status.h"
+#include "communicator/transport/endpoint.h"
+
+namespace parashard {
+
+// One message. Received frames are aligned to 8 bytes.
+using Frames = std::vector<Buffer>;
+
+// A peer that sends a larger frame is disconnected.
+inline constexpr size_t kMaxFrameBytes = 64 << 20;
+
+// These run on the network's thread, one at a time, and must not block. Any may be null.
+struct SocketEvents {
+  std::function<void(Frames)> on_message;
+  // Many times a second.
+  std::function<void()> on_tick;
+  // The connection was made anew: messages may have been lost.
+  std::function<void()> on_reconnect;
+  // The server did not admit this process.
+  std::function<void(const absl::Status&)> on_refusal;
+};
+
+// Carries whole messages, which may be lost, repeated or delayed. On a bound socket, a
+// message's first frame is the route to its peer. Thread-safe.
+class Socket {
+ public:
+  virtual ~Socket() = default;
+
+  virtual void Start(SocketEvents events) = 0;
+  // No event is running or will run when this returns. Sending still works. The destructor
+  // also stops. Neither may be called from one of the socket's own events.
+  virtual void Stop() = 0;
+
+  // Never blocks.
+  virtual void Send(Frames frames) = 0;
+};
+
+// A way to reach a server that works only on its host.
+struct Shortcut {
+  std::string host;
+  std::string address;
+};
+
+struct BoundSocket {
+  std::unique_ptr<Socket> socket;
+  Endpoint endpoint;  // With the port that was picked, if 0 was asked for.
+  Shortcut shortcut;  // Empty if there is none.
+};
+
+// Makes sockets, which it must outlive. It admits only peers that hold the job's secret.
+// Thread-safe.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  virtual absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) = 0;
+
+  // Connects in the background, and again whenever the connection breaks. Takes the shortcut
+  // if it works from here.
+  virtual absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
+                                                          const Shortcut& shortcut) = 0;
+};
+
+}  // namespace parashard

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "common/clock.h"
+#include "common/file_system.h"
+#include "common/logger.h"
+#include "communicator/transport/network.h"
+#include "communicator/transport/settings.h"
+
+namespace parashard {
+
+// A process's view of the world. Tests put fakes here and run a cluster in one process.
+// It must outlive whatever it is given to.
+struct Runtime {
+  Network& network;
+  const Clock& clock;
+  FileSystem& files;
+  Timeouts timeouts;
+  Logger log;
+};
+
+}  // namespace parashard

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+
+#include "common/clock.h"
+#include "common/status.h"
+#include "common/variables.h"
+
+namespace parashard {
+
+struct Timeouts {
+  // From PARASHARD_PEER_TIMEOUT and PARASHARD_RECOVERY_TIMEOUT.
+  static absl::StatusOr<Timeouts> FromVariables(const Variables& variables);
+
+  // How often a channel pings its server.
+  Seconds heartbeat() const { return peer / 10 < Seconds(1) ? peer / 10 : Seconds(1); }
+
+  // A peer that is silent for this long is dead.
+  Seconds peer{30};
+  // How long to wait for a peer to start.
+  Seconds start{300};
+  // When an unanswered call is first sent again.
+  Seconds resend{10};
+};
+
+// What an error says, after a peer's name, when the peer's or the start's time has run out.
+std::string SilenceComplaint(const Timeouts& timeouts);
+std::string AbsenceComplaint(const Timeouts& timeouts);
+
+enum class Security { kEncrypted, kTrusted };
+
+struct NetworkSettings {
+  // From PARASHARD_SECURITY, PARASHARD_TRANSPORT and the secret.
+  static absl::StatusOr<NetworkSettings> FromVariables(const Variables& variables);
+
+  std::string secret;
+  Security security = Security::kEncrypted;
+  // Whether processes on one host talk over ipc://.
+  bool use_ipc = true;
+};
+
+}  // namespace parashard

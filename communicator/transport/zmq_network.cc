@@ -1,0 +1,182 @@
+#include "communicator/transport/zmq_network.h"
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "common/thread_pool.h"
+#include "communicator/transport/ipc_folder.h"
+#include "communicator/transport/reactor.h"
+#include "communicator/transport/secret.h"
+#include "communicator/transport/zmq_socket.h"
+#include "zmq.hpp"
+
+namespace parashard {
+namespace {
+
+constexpr char kZapDomain[] = "parashard";
+// Makes a handshake fail, instead of pass, if the ZAP handler is missing. zmq.h keeps this
+// option among its drafts.
+constexpr zmq::sockopt::integral_option<93, int, true> kZapEnforceDomain;
+
+absl::StatusOr<std::string> AddressToBind(const std::string& host) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> addresses, Resolve(host));
+  // Debian resolves a machine's own name to 127.0.1.1, where no other machine would find it.
+  if (addresses[0] == "127.0.1.1" && host != addresses[0]) return "0.0.0.0";
+  return addresses[0];
+}
+
+// With ZMQ_IPV6 set, a name that has both kinds of address resolves to the one that
+// AddressToBind does not pick.
+bool NeedsIpv6(const std::string& host) {
+  const absl::StatusOr<std::vector<std::string>> addresses = Resolve(host);
+  return addresses.ok() ? IsIpv6(addresses->front()) : IsIpv6(host);
+}
+
+class ZmqNetwork final : public Network {
+ public:
+  ZmqNetwork(const NetworkSettings& settings, std::unique_ptr<Reactor> reactor)
+      : encrypted_(settings.security == Security::kEncrypted),
+        use_ipc_(settings.use_ipc),
+        credentials_(Credentials::Derive(settings.secret)),
+        context_(/*io_threads=*/std::clamp(UsableCores() / 4, 1, 4), /*max_sockets=*/16384),
+        reactor_(std::move(reactor)) {
+    // CURVE alone admits any client that knows the server's public key, so this comes first.
+    zmq::socket_t handler(context_, zmq::socket_type::rep);
+    handler.set(zmq::sockopt::linger, 0);
+    handler.bind("inproc://zeromq.zap.01");
+    zap_ = std::make_unique<ZmqSocket>(*reactor_, std::move(handler), zmq::socket_t(), "");
+    zap_->Start({.on_message = [this](const Frames& request) { Authenticate(request); }});
+  }
+
+  absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override {
+    const std::string place = "cannot listen on " + endpoint.ToString();
+    PS_ASSIGN_OR_RETURN(const std::string address, At(place, AddressToBind(endpoint.host)));
+    try {
+      zmq::socket_t socket = NewSocket(zmq::socket_type::router);
+      socket.set(zmq::sockopt::linger, 500);  // Time for the last replies to leave.
+      socket.set(zmq::sockopt::backlog, 4096);
+      socket.set(zmq::sockopt::ipv6, IsIpv6(address));
+      socket.set(zmq::sockopt::zap_domain, kZapDomain);
+      socket.set(kZapEnforceDomain, true);
+      if (encrypted_) {
+        socket.set(zmq::sockopt::curve_server, true);
+        socket.set(zmq::sockopt::curve_secretkey, zmq::buffer(credentials_.server_private));
+      } else {
+        socket.set(zmq::sockopt::plain_server, true);
+      }
+      socket.bind("tcp://" + Endpoint{address, endpoint.port}.ToString());
+      const std::string bound = socket.get(zmq::sockopt::last_endpoint);
+      const auto port = static_cast<uint16_t>(std::stoi(bound.substr(bound.rfind(':') + 1)));
+
+      const std::string path = use_ipc_ ? BindIpc(socket) : "";
+      return BoundSocket{
+          std::make_unique<ZmqSocket>(*reactor_, std::move(socket), zmq::socket_t(), path),
+          {endpoint.host, port},
+          path.empty() ? Shortcut{} : Shortcut{HostIdentity(), path}};
+    } catch (const zmq::error_t& error) {
+      return absl::UnavailableError(absl::StrCat(place, ": ", error.what()));
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
+                                                  const Shortcut& shortcut) override {
+    const bool ipc = use_ipc_ && shortcut.host == HostIdentity() && IsOwnIpcPath(shortcut.address);
+    try {
+      zmq::socket_t socket = NewSocket(zmq::socket_type::dealer);
+      socket.set(zmq::sockopt::linger, 0);
+      socket.set(zmq::sockopt::reconnect_ivl, 25);
+      socket.set(zmq::sockopt::reconnect_ivl_max, 400);
+      // A frozen server accepts connections. That is for the heartbeats to judge.
+      socket.set(zmq::sockopt::handshake_ivl, 0);
+      if (encrypted_ && !ipc) {
+        socket.set(zmq::sockopt::curve_serverkey, zmq::buffer(credentials_.server_public));
+        socket.set(zmq::sockopt::curve_publickey, zmq::buffer(credentials_.client_public));
+        socket.set(zmq::sockopt::curve_secretkey, zmq::buffer(credentials_.client_private));
+      } else {
+        socket.set(zmq::sockopt::plain_username, kZapDomain);
+        socket.set(zmq::sockopt::plain_password, credentials_.token);
+      }
+      zmq::socket_t monitor = Monitor(socket);
+      if (!ipc) socket.set(zmq::sockopt::ipv6, NeedsIpv6(endpoint.host));
+      // By name, so that each reconnection resolves it anew.
+      socket.connect(ipc ? "ipc://" + shortcut.address : "tcp://" + endpoint.ToString());
+      return std::make_unique<ZmqSocket>(*reactor_, std::move(socket), std::move(monitor), "");
+    } catch (const zmq::error_t& error) {
+      return absl::UnavailableError(absl::StrCat("cannot open a connection: ", error.what()));
+    }
+  }
+
+ private:
+  // ZMQ_HEARTBEAT_* stay unset: they can abort the process, and drop peers that are alive.
+  zmq::socket_t NewSocket(zmq::socket_type type) {
+    zmq::socket_t socket(context_, type);
+    // ZeroMQ's limits count messages and drop them silently. Ours are windows in bytes.
+    socket.set(zmq::sockopt::sndhwm, 0);
+    socket.set(zmq::sockopt::rcvhwm, 0);
+    // CURVE adds a few bytes to each frame.
+    socket.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(kMaxFrameBytes + 1024));
+    socket.set(zmq::sockopt::tcp_keepalive, 1);
+    return socket;
+  }
+
+  // Returns the path, or "" if TCP must do. Each bind keeps the options that it was made with,
+  // so the TCP port stays encrypted.
+  static std::string BindIpc(zmq::socket_t& socket) {
+    const std::optional<std::string> path = NewIpcPath();
+    if (!path) return "";
+    socket.set(zmq::sockopt::plain_server, true);
+    // The default for local sockets is too small to hold one batch.
+    socket.set(zmq::sockopt::sndbuf, 4 << 20);
+    return zmq_bind(socket.handle(), ("ipc://" + *path).c_str()) == 0 ? *path : "";
+  }
+
+  zmq::socket_t Monitor(zmq::socket_t& socket) {
+    const std::string address = absl::StrCat("inproc://monitor-", next_monitor_++);
+    zmq::socket_t monitor(context_, zmq::socket_type::pair);
+    monitor.set(zmq::sockopt::linger, 0);
+    monitor.set(zmq::sockopt::rcvhwm, 0);
+    if (zmq_socket_monitor(socket.handle(), address.c_str(),
+                           ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                               ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+                               ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) != 0) {
+      throw zmq::error_t();
+    }
+    monitor.connect(address);
+    return monitor;
+  }
+
+  // A ZAP request (ZeroMQ RFC 27): version, id, domain, address, identity, mechanism, and then
+  // the client's public key, or its user name and password.
+  void Authenticate(const Frames& request) {
+    const std::string_view mechanism = request[5].view();
+    const std::string_view proof = request.back().view();
+    const bool admitted =
+        (mechanism == "CURVE" && SecretsEqual(proof, credentials_.client_public)) ||
+        (mechanism == "PLAIN" && SecretsEqual(proof, credentials_.token));
+    zap_->Send({request[0], request[1], Buffer::CopyOf(admitted ? "200" : "400"), {}, {}, {}});
+  }
+
+  const bool encrypted_;
+  const bool use_ipc_;
+  const Credentials credentials_;
+  std::atomic<uint64_t> next_monitor_{0};
+  zmq::context_t context_;
+  std::unique_ptr<Reactor> reactor_;
+  std::unique_ptr<ZmqSocket> zap_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Network>> StartZmqNetwork(const NetworkSettings& settings) {
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Reactor> reactor, Reactor::Start());
+  try {
+    return std::make_unique<ZmqNetwork>(settings, std::move(reactor));
+  } catch (const zmq::error_t& error) {
+    return absl::UnavailableError(absl::StrCat("cannot start ZeroMQ: ", error.what()));
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,142 @@
+#include "communicator/transport/zmq_socket.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace parashard {
+namespace {
+
+// Below this, a copy costs less than sharing the memory does.
+constexpr size_t kSmallFrame = 2048;
+
+zmq::message_t ToMessage(Buffer frame) {
+  if (frame.size() < kSmallFrame) return {frame.data(), frame.size()};
+  auto* owner = new Buffer(std::move(frame));
+  return {owner->data(), owner->size(),
+          [](void*, void* hint) { delete static_cast<Buffer*>(hint); }, owner};
+}
+
+Buffer ToFrame(zmq::message_t message) {
+  // ZeroMQ leaves frames where they lay in its receive buffer, at any alignment.
+  if (message.size() < kSmallFrame || reinterpret_cast<uintptr_t>(message.data()) % 8 != 0) {
+    return Buffer::CopyOf(message.to_string_view());
+  }
+  auto owner = std::make_shared<zmq::message_t>(std::move(message));
+  return {owner, owner->data(), owner->size()};
+}
+
+// The C calls are used below because cppzmq throws when a signal interrupts one.
+template <typename Call>
+bool Retrying(Call call) {
+  while (call() < 0) {
+    if (errno != EINTR) return false;
+  }
+  return true;
+}
+
+bool HasInput(zmq::socket_t& socket) {
+  int events = 0;
+  size_t size = sizeof(events);
+  Retrying([&] { return zmq_getsockopt(socket.handle(), ZMQ_EVENTS, &events, &size); });
+  return (events & ZMQ_POLLIN) != 0;
+}
+
+// Empty if no message waits.
+Frames Receive(zmq::socket_t& socket) {
+  Frames frames;
+  for (bool more = HasInput(socket); more;) {
+    zmq::message_t message;
+    if (!Retrying([&] { return zmq_msg_recv(message.handle(), socket.handle(), ZMQ_DONTWAIT); })) {
+      return {};
+    }
+    more = message.more();
+    frames.push_back(ToFrame(std::move(message)));
+  }
+  return frames;
+}
+
+}  // namespace
+
+ZmqSocket::ZmqSocket(Reactor& reactor, zmq::socket_t socket, zmq::socket_t monitor,
+                     std::string ipc_path)
+    : reactor_(reactor),
+      ipc_path_(std::move(ipc_path)),
+      socket_(std::move(socket)),
+      monitor_(std::move(monitor)) {}
+
+ZmqSocket::~ZmqSocket() {
+  ZmqSocket::Stop();
+  // ZeroMQ's own thread would block on a monitor that nobody reads.
+  if (monitor_) zmq_socket_monitor(socket_.handle(), nullptr, 0);
+  if (!ipc_path_.empty()) unlink(ipc_path_.c_str());
+}
+
+void ZmqSocket::Start(SocketEvents events) {
+  events_ = std::move(events);
+  // Held until `watcher_` is set, which the first event may need.
+  const std::lock_guard lock(socket_mutex_);
+  std::vector<int> descriptors = {socket_.get(zmq::sockopt::fd)};
+  if (monitor_) descriptors.push_back(monitor_.get(zmq::sockopt::fd));
+  watcher_ = reactor_.Add(descriptors, [this] { OnReady(); }, events_.on_tick);
+}
+
+void ZmqSocket::Stop() { reactor_.Remove(watcher_); }
+
+void ZmqSocket::Send(Frames frames) {
+  const std::lock_guard lock(socket_mutex_);
+  for (size_t i = 0; i < frames.size(); ++i) {
+    zmq::message_t message = ToMessage(std::move(frames[i]));
+    const int flags = ZMQ_DONTWAIT | (i + 1 < frames.size() ? ZMQ_SNDMORE : 0);
+    // With no high-water mark, this fails only if the peer is gone.
+    if (!Retrying([&] { return zmq_msg_send(message.handle(), socket_.handle(), flags); })) break;
+  }
+  // Any use of the socket may swallow the signal by which its descriptor announces input.
+  if (HasInput(socket_)) reactor_.Wake(watcher_);
+}
+
+void ZmqSocket::OnReady() {
+  while (monitor_) {
+    const Frames report = Receive(monitor_);
+    if (report.empty()) break;
+    OnHandshake(report[0].As<uint16_t>()[0]);
+  }
+  // A busy socket gives way now and then, so that the others and the ticks get their turn.
+  constexpr int kBurst = 64;
+  for (int i = 0; i < kBurst; ++i) {
+    std::unique_lock lock(socket_mutex_);
+    Frames frames = Receive(socket_);
+    lock.unlock();
+    if (frames.empty()) return;
+    if (events_.on_message) events_.on_message(std::move(frames));
+  }
+  reactor_.Wake(watcher_);
+}
+
+void ZmqSocket::OnHandshake(uint16_t event) {
+  if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+    unexplained_failures_ = 0;
+    if (std::exchange(has_connected_, true) && events_.on_reconnect) events_.on_reconnect();
+    return;
+  }
+  const char* reason = nullptr;
+  if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
+    reason = "it holds another secret. Give every process the same PARASHARD_SECRET or secret file";
+  } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL) {
+    reason = "it uses another security mode. Give every process the same PARASHARD_SECURITY";
+  } else if (constexpr int kEnough = 4; ++unexplained_failures_ == kEnough) {
+    // CURVE tells a client nothing when it has the wrong key for the server.
+    reason =
+        "it keeps closing the connection, probably because it holds another secret. Give every "
+        "process the same PARASHARD_SECRET or secret file, and the same PARASHARD_SECURITY";
+  }
+  if (reason != nullptr && events_.on_refusal) {
+    events_.on_refusal(absl::UnauthenticatedError(reason));
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,44 @@
+#include "server/lanes.h"
+
+#include <utility>
+
+namespace parashard {
+
+Lanes::Lanes(int threads) : queues_(threads) {
+  for (int lane = 0; lane < threads; ++lane) threads_.emplace_back([this, lane] { Run(lane); });
+}
+
+Lanes::~Lanes() {
+  for (auto& queue : queues_) queue.Close();
+}
+
+void Lanes::Submit(ShardRange shards, size_t bytes, std::function<void(ShardRange)> work,
+                   std::function<void()> on_done) {
+  // Below this, waking the lanes takes longer than the work.
+  constexpr size_t kSmallTask = 64 << 10;
+  if (queues_.empty() || (bytes < kSmallTask && unfinished_ == 0)) {
+    work(shards);
+    on_done();
+    return;
+  }
+  ++unfinished_;
+  const auto task =
+      std::make_shared<Task>(shards, std::move(work), std::move(on_done), queues_.size());
+  for (auto& queue : queues_) queue.Push(task);
+}
+
+void Lanes::Drain() {
+  for (uint32_t count = unfinished_; count > 0; count = unfinished_) unfinished_.wait(count);
+}
+
+void Lanes::Run(size_t lane) {
+  while (const auto next = queues_[lane].Pop()) {
+    Task& task = **next;
+    task.work(task.shards.Piece(lane, queues_.size()));
+    if (--task.lanes_left > 0) continue;
+    task.on_done();
+    if (--unfinished_ == 0) unfinished_.notify_all();
+  }
+}
+
+}  // namespace parashard

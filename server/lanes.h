@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "common/work_queue.h"
+#include "table/shards.h"
+
+namespace parashard {
+
+// The threads that touch rows. Each owns a slice of the server's shards and takes tasks in the
+// order they were submitted. So every shard sees one order of changes, and needs no lock.
+// Only one thread may call the methods.
+class Lanes {
+ public:
+  // With no threads, tasks run in Submit.
+  explicit Lanes(int threads);
+  // Finishes the tasks.
+  ~Lanes();
+
+  // Runs `work` on pieces that together make up `shards`, then `on_done`, on any threads.
+  // `bytes` is roughly the data it moves. Drain before passing other shards than last time.
+  void Submit(ShardRange shards, size_t bytes, std::function<void(ShardRange)> work,
+              std::function<void()> on_done);
+
+  // Waits for all tasks. Until the next Submit, the caller may then touch any row.
+  void Drain();
+
+ private:
+  struct Task {
+    ShardRange shards;
+    std::function<void(ShardRange)> work;
+    std::function<void()> on_done;
+    std::atomic<size_t> lanes_left;
+  };
+
+  void Run(size_t lane);
+
+  std::atomic<uint32_t> unfinished_{0};
+  std::vector<WorkQueue<std::shared_ptr<Task>>> queues_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace parashard

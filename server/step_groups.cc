@@ -1,0 +1,166 @@
+#include "server/step_groups.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "communicator/cluster/role.h"
+
+namespace parashard {
+namespace {
+
+std::string WaitingFor(const std::vector<uint32_t>& ranks, uint64_t step) {
+  return absl::StrCat("waiting for ", TrainerNames(ranks), " to finish step ", step);
+}
+
+}  // namespace
+
+std::vector<uint32_t> StepGroups::Group::Behind(uint64_t steps) const {
+  std::vector<uint32_t> behind;
+  for (uint32_t rank = 0; rank < trainers.size(); ++rank) {
+    const Trainer& trainer = trainers[rank];
+    if (!trainer.has_ended && trainer.steps + (trainer.held ? 1 : 0) < steps)
+      behind.push_back(rank);
+  }
+  return behind;
+}
+
+uint64_t StepGroups::Group::StepsAppliedByAll() const {
+  uint64_t steps = std::numeric_limits<uint64_t>::max();
+  for (const Trainer& trainer : trainers) {
+    if (!trainer.has_ended) steps = std::min(steps, trainer.steps);
+  }
+  return steps;
+}
+
+absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin) {
+  if (begin.group == 0 || begin.rank >= begin.trainer_count ||
+      begin.trainer_count > Role::kMaxTrainers) {
+    return Invalid("rank ", begin.rank, " of ", begin.trainer_count, " in group ", begin.group,
+                   " is no place to train in");
+  }
+  Group& group = groups_[begin.group];
+  if (group.trainers.empty()) {
+    group.sync = begin.sync;
+    group.trainers.resize(begin.trainer_count);
+  }
+  PS_RETURN_IF_ERROR(group.failure);
+  if (group.sync != begin.sync || group.trainers.size() != begin.trainer_count) {
+    Fail(group, Refused("the trainers disagree on their number, or on whether to train in sync"));
+  } else if (group.trainers[begin.rank].client != 0 || group.ranks.contains(client)) {
+    Fail(group, Refused(MemberName(false, begin.rank), " began its steps twice"));
+  } else {
+    group.trainers[begin.rank].client = client;
+    group.ranks[client] = begin.rank;
+  }
+  return group.failure;
+}
+
+absl::StatusOr<StepGroups::Group*> StepGroups::Find(uint64_t client, uint64_t group) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end() || !found->second.ranks.contains(client) ||
+      found->second.trainers[found->second.ranks.at(client)].has_ended) {
+    return Refused("this trainer has not begun the steps of this pass, or has ended them");
+  }
+  PS_RETURN_IF_ERROR(found->second.failure);
+  return &found->second;
+}
+
+absl::Status StepGroups::End(uint64_t client, uint64_t group_id) {
+  PS_ASSIGN_OR_RETURN(Group * group, Find(client, group_id));
+  Trainer& trainer = group->trainers[group->ranks.at(client)];
+  if (trainer.held) return Refused("a trainer cannot end while its step is unanswered");
+  trainer.has_ended = true;
+  Advance(*group);
+  if (std::ranges::all_of(group->trainers, &Trainer::has_ended)) groups_.erase(group_id);
+  return absl::OkStatus();
+}
+
+absl::Status StepGroups::Contribute(uint64_t client, uint64_t group_id, uint64_t steps,
+                                    Contribution contribution) {
+  PS_ASSIGN_OR_RETURN(Group * group, Find(client, group_id));
+  Trainer& trainer = group->trainers[group->ranks.at(client)];
+  if (group->sync) {
+    if (trainer.held || steps != 1) return Refused("a sync trainer sends one step at a time");
+    trainer.held = std::move(contribution);
+  } else {
+    trainer.steps += steps;
+    apply_({std::move(contribution)});
+  }
+  Advance(*group);
+  return absl::OkStatus();
+}
+
+void StepGroups::Advance(Group& group) {
+  const auto is_ready = [](const Trainer& trainer) { return trainer.has_ended || trainer.held; };
+  if (group.sync && std::ranges::all_of(group.trainers, is_ready)) {
+    std::vector<Contribution> step;
+    for (Trainer& trainer : group.trainers) {
+      if (!trainer.held) continue;
+      step.push_back(*std::exchange(trainer.held, std::nullopt));
+      ++trainer.steps;
+    }
+    if (!step.empty()) apply_(std::move(step));
+  }
+  const uint64_t applied = group.StepsAppliedByAll();
+  std::erase_if(group.pulls, [&](const auto& entry) {
+    const HeldPull& pull = entry.second;
+    if (pull.min_steps > applied) return false;
+    pull.release(absl::OkStatus(), pull.responder);
+    return true;
+  });
+}
+
+void StepGroups::AwaitSteps(uint64_t client, uint64_t group_id, uint64_t min_steps,
+                            const Responder& responder, ReleasePull release) {
+  const absl::StatusOr<Group*> found = Find(client, group_id);
+  if (!found.ok() || (*found)->StepsAppliedByAll() >= min_steps) {
+    return release(found.status(), responder);
+  }
+  Group& group = **found;
+  const HeldPull pull{min_steps, responder, std::move(release)};
+  const bool is_new = group.pulls.insert_or_assign({client, responder.call()}, pull).second;
+  // A sync trainer hears of the wait through its push, and one that is behind itself need not.
+  const std::vector<uint32_t> behind =
+      is_new || group.sync ? std::vector<uint32_t>() : group.Behind(min_steps);
+  if (!behind.empty() && std::ranges::count(behind, group.ranks.at(client)) == 0) {
+    responder.SayWaiting(WaitingFor(behind, min_steps));
+  }
+}
+
+std::optional<std::string> StepGroups::DescribeWait(uint64_t client) const {
+  for (const auto& [id, group] : groups_) {
+    if (!group.ranks.contains(client)) continue;
+    const Trainer& trainer = group.trainers[group.ranks.at(client)];
+    if (trainer.held) return WaitingFor(group.Behind(trainer.steps + 1), trainer.steps + 1);
+  }
+  return std::nullopt;
+}
+
+void StepGroups::FailWhereGone(const std::function<bool(uint64_t client)>& is_gone,
+                               const std::string& complaint) {
+  for (auto entry = groups_.begin(); entry != groups_.end();) {
+    Group& group = entry->second;
+    bool has_listener = false;
+    for (const auto& [client, rank] : group.ranks) {
+      const bool gone = is_gone(client);
+      has_listener |= !gone;
+      if (gone && !group.trainers[rank].has_ended) {
+        Fail(group, absl::UnavailableError(absl::StrCat(MemberName(false, rank), " ", complaint)));
+      }
+    }
+    // A failed group stays for as long as anyone may ask about it.
+    entry = group.failure.ok() || has_listener ? std::next(entry) : groups_.erase(entry);
+  }
+}
+
+void StepGroups::Fail(Group& group, const absl::Status& failure) {
+  group.failure.Update(failure);
+  for (Trainer& trainer : group.trainers) {
+    if (trainer.held) std::exchange(trainer.held, std::nullopt)->outcome->Set(group.failure);
+  }
+  for (const auto& [key, pull] : std::exchange(group.pulls, {})) {
+    pull.release(group.failure, pull.responder);
+  }
+}
+
+}  // namespace parashard

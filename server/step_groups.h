@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "communicator/transport/listener.h"
+#include "proto/table_service_generated.h"
+#include "server/outcome.h"
+#include "server/row_work.h"
+
+namespace parashard {
+
+struct Contribution {
+  PushWork work;
+  std::shared_ptr<Outcome> outcome;
+};
+
+// Counts the steps of trainers that train together. It holds a sync push until the step is
+// complete, and a pull until the steps that it names are applied. Not thread-safe.
+class StepGroups {
+ public:
+  // Must order the step before whatever is submitted after it returns.
+  using ApplyStep = std::function<void(std::vector<Contribution>)>;
+  // Called once: with OK when the pull may run, or with why it never will.
+  using ReleasePull = std::function<void(const absl::Status&, const Responder&)>;
+
+  explicit StepGroups(ApplyStep apply) : apply_(std::move(apply)) {}
+
+  absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin);
+  absl::Status End(uint64_t client, uint64_t group);
+
+  // Takes a push that stands for `steps` steps. Sets its outcome unless this fails.
+  absl::Status Contribute(uint64_t client, uint64_t group, uint64_t steps,
+                          Contribution contribution);
+
+  void AwaitSteps(uint64_t client, uint64_t group, uint64_t min_steps, const Responder& responder,
+                  ReleasePull release);
+
+  // Whom the client's held push waits for, or nothing if none is held.
+  std::optional<std::string> DescribeWait(uint64_t client) const;
+
+  // Fails the groups in which a trainer that has not ended is gone. `complaint` says how.
+  void FailWhereGone(const std::function<bool(uint64_t client)>& is_gone,
+                     const std::string& complaint);
+
+ private:
+  struct Trainer {
+    uint64_t client = 0;  // 0 until it begins.
+    uint64_t steps = 0;
+    bool has_ended = false;
+    std::optional<Contribution> held;
+  };
+
+  struct HeldPull {
+    uint64_t min_steps;
+    Responder responder;
+    ReleasePull release;
+  };
+
+  struct Group {
+    // The active trainers that have not sent `steps` steps.
+    std::vector<uint32_t> Behind(uint64_t steps) const;
+    uint64_t StepsAppliedByAll() const;
+
+    bool sync = false;
+    std::vector<Trainer> trainers;
+    std::map<uint64_t, uint32_t> ranks;                       // By client.
+    std::map<std::pair<uint64_t, uint64_t>, HeldPull> pulls;  // By client and call.
+    absl::Status failure;
+  };
+
+  absl::StatusOr<Group*> Find(uint64_t client, uint64_t group);
+  void Advance(Group& group);
+  static void Fail(Group& group, const absl::Status& failure);
+
+  const ApplyStep apply_;
+  std::map<uint64_t, Group> groups_;
+};
+
+}  // namespace parashard
