@@ -1,0 +1,93 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//:from_dataset"])
+
+library(
+    name = "batch",
+    deps = [
+        ":dataset",
+        ":schema",
+        "//table:key_set",
+        "//table:row_ops",
+    ],
+)
+
+library(
+    name = "dataset",
+    deps = [
+        ":file_reader",
+        ":samples",
+        "//common:cancellation",
+        "//common:random",
+        "//common:text",
+        "//common:thread_pool",
+    ],
+)
+
+library(
+    name = "dense_scaler",
+    deps = [":samples"],
+)
+
+library(
+    name = "file_reader",
+    deps = [
+        ":files",
+        "//common:cancellation",
+        "//dataset/format:csv",
+        "//dataset/format:libsvm",
+        "//dataset/format:multislot",
+        "//dataset/format:options",
+        "//dataset/format:parser",
+        "//dataset/input:encoding",
+        "//dataset/input:gzip",
+        "//dataset/input:pipe_command",
+        "//dataset/input:records",
+    ],
+)
+
+library(
+    name = "files",
+    deps = [
+        "//common:descriptor",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "samples",
+    deps = ["//common:hash"],
+)
+
+library(
+    name = "schema",
+    deps = ["//common:text"],
+)
+
+library(
+    name = "schema_codec",
+    deps = [
+        ":schema",
+        "//proto:model",
+    ],
+)
+
+unit_test(
+    name = "dataset_test",
+    deps = [
+        ":batch",
+        ":dataset",
+        ":dense_scaler",
+        "//tests/support:fakes",
+    ],
+)
+
+unit_test(
+    name = "formats_test",
+    deps = [
+        ":dataset",
+        "//dataset/format:fields",
+        "//tests/support:fakes",
+    ],
+)

@@ -1,0 +1,158 @@
+#include "dataset/dataset.h"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "common/random.h"
+#include "common/text.h"
+#include "common/thread_pool.h"
+
+namespace parashard {
+namespace {
+
+// One file on its way into memory. Any number of threads can work on it: they take turns to
+// read a chunk, and parse their chunks side by side.
+class FileLoad {
+ public:
+  struct Context {
+    const LoadOptions& options;
+    // Ends the whole load at its first fault.
+    Cancellation stop;
+    std::atomic<uint64_t> bad_rows{0};
+  };
+
+  explicit FileLoad(FileShare share) : share_(std::move(share)) {}
+
+  void Work(Context& context) {
+    const uint64_t allowed = context.options.max_bad_rows;
+    while (std::optional<Piece> piece = TakePiece(context)) {
+      ParsedChunk parsed = piece->reader->Parse(piece->chunk, allowed);
+      const bool too_many = (context.bad_rows += parsed.bad_row_count) > allowed;
+      if (too_many) context.stop.Cancel(absl::CancelledError("there are too many bad rows"));
+      const std::lock_guard lock(results_mutex_);
+      chunks_.emplace(piece->index, std::move(parsed));
+    }
+  }
+
+  // These are for when all work has stopped.
+  const std::string& path() const { return share_.file.path; }
+  const std::optional<Schema>& schema() const { return schema_; }
+  std::map<size_t, ParsedChunk>& chunks() { return chunks_; }
+
+ private:
+  struct Piece {
+    std::shared_ptr<const FileReader> reader;
+    Chunk chunk;
+    size_t index;
+  };
+
+  std::optional<Piece> TakePiece(Context& context) {
+    const std::lock_guard lock(reading_mutex_);
+    if (ended_ || !context.stop.status().ok()) return std::nullopt;
+    absl::StatusOr<std::optional<Chunk>> chunk = ReadChunk(context);
+    if (chunk.ok() && *chunk) return Piece{reader_, **std::move(chunk), pieces_++};
+    if (!chunk.ok()) context.stop.Cancel(chunk.status());
+    ended_ = true;
+    reader_.reset();
+    return std::nullopt;
+  }
+
+  absl::StatusOr<std::optional<Chunk>> ReadChunk(const Context& context) {
+    if (reader_ == nullptr) {
+      PS_ASSIGN_OR_RETURN(reader_, FileReader::Open(share_, context.options.read, context.stop));
+      if (reader_ == nullptr) return std::nullopt;
+      schema_ = reader_->schema();
+    }
+    return reader_->Next();
+  }
+
+  const FileShare share_;
+  std::mutex reading_mutex_;
+  std::shared_ptr<FileReader> reader_;
+  std::optional<Schema> schema_;
+  size_t pieces_ = 0;
+  bool ended_ = false;
+  std::mutex results_mutex_;
+  std::map<size_t, ParsedChunk> chunks_;
+};
+
+absl::Status Collect(FileLoad& load, uint64_t max_bad_rows, Dataset& dataset) {
+  constexpr size_t kBadRowsShown = 3;
+  for (auto& [index, chunk] : load.chunks()) {
+    dataset.bad_row_count += chunk.bad_row_count;
+    if (dataset.bad_row_count > max_bad_rows)
+      return TooManyBadRows(chunk.bad_rows.back(), max_bad_rows);
+    for (std::string& row : chunk.bad_rows) {
+      if (dataset.first_bad_rows.size() < kBadRowsShown)
+        dataset.first_bad_rows.push_back(std::move(row));
+    }
+    if (chunk.samples.size() > 0) dataset.blocks.push_back(std::move(chunk.samples));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Dataset> Dataset::Load(const std::vector<FileShare>& shares,
+                                      const LoadOptions& options,
+                                      const Cancellation& cancellation) {
+  FileLoad::Context context{options};
+  const Cancellation::Subscription forward(
+      cancellation, [&](const absl::Status& reason) { context.stop.Cancel(reason); });
+  std::deque<FileLoad> loads(shares.begin(), shares.end());
+
+  // Each file gets a thread of its own first. Threads left over then help with the last files.
+  const size_t helpers = options.threads - 1;
+  const size_t tail = std::min<size_t>(loads.size(), options.threads);
+  ThreadPool(options.threads).ParallelFor(loads.size() + helpers * tail, [&](size_t task) {
+    const size_t file =
+        task < loads.size() ? task : loads.size() - 1 - (task - loads.size()) % tail;
+    loads[file].Work(context);
+  });
+
+  Dataset dataset;
+  const FileLoad* first = nullptr;
+  for (FileLoad& load : loads) {
+    if (!load.schema()) continue;
+    if (first == nullptr) first = &load;
+    if (const auto difference = load.schema()->DifferenceFrom(*first->schema())) {
+      return Invalid(load.path(), ": unlike ", first->path(), ", it ", *difference,
+                     ". To use only some columns, list them in data.sparse.");
+    }
+    PS_RETURN_IF_ERROR(Collect(load, options.max_bad_rows, dataset));
+  }
+  PS_RETURN_IF_ERROR(context.stop.status());
+  if (first != nullptr) dataset.schema = first->schema();
+  return dataset;
+}
+
+uint64_t Dataset::size() const {
+  uint64_t total = 0;
+  for (const Samples& block : blocks) total += block.size();
+  return total;
+}
+
+std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
+  std::vector<SampleRef> order;
+  order.reserve(size());
+  for (uint32_t block = 0; block < blocks.size(); ++block) {
+    for (uint32_t row = 0; row < blocks[block].size(); ++row) order.push_back({block, row});
+  }
+  if (seed) Random(*seed).Shuffle<SampleRef>(order);
+  return order;
+}
+
+absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows) {
+  if (max_bad_rows == 0) {
+    return Invalid(description, ".\nFix the line, or set data.max_bad_rows to skip such rows.");
+  }
+  return Invalid(description, ".\nThere are more bad rows than the ", WithCommas(max_bad_rows),
+                 " that data.max_bad_rows allows.");
+}
+
+}  // namespace parashard

@@ -1,0 +1,106 @@
+#include "dataset/file_reader.h"
+
+#include <utility>
+
+#include "dataset/format/csv.h"
+#include "dataset/format/libsvm.h"
+#include "dataset/format/multislot.h"
+#include "dataset/input/encoding.h"
+#include "dataset/input/gzip.h"
+#include "dataset/input/pipe_command.h"
+
+namespace parashard {
+namespace {
+
+absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
+                                         const Cancellation& cancellation) {
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, OpenFile(path, cancellation));
+  PS_ASSIGN_OR_RETURN(source, UnpackIfGzip(std::move(source)));
+  if (options.has_pipe()) {
+    PS_ASSIGN_OR_RETURN(source, PipeThrough(options.pipe_command, options.pipe_folder,
+                                            std::move(source), cancellation));
+  }
+  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
+  return RecordReader::Open(std::move(source), options.chunk_bytes);
+}
+
+absl::StatusOr<std::unique_ptr<Parser>> MakeParser(const FormatOptions& options,
+                                                   const RecordReader& records) {
+  switch (options.format) {
+    case Format::kCsv:
+      return MakeCsvParser(options, records);
+    case Format::kCriteo:
+      return MakeCriteoParser(options, records);
+    case Format::kMultislot:
+      return MakeMultislotParser(options, records);
+    case Format::kLibsvm:
+      break;
+  }
+  return MakeLibsvmParser(options);
+}
+
+}  // namespace
+
+ReadOptions ReadOptions::Expecting(const Schema& schema) const {
+  ReadOptions options = *this;
+  options.expected = schema;
+  options.format.sparse.emplace();
+  for (const Slot& slot : schema.slots) options.format.sparse->push_back(slot.name);
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(FileShare share,
+                                                             const ReadOptions& options,
+                                                             const Cancellation& cancellation) {
+  const std::string path = share.file.path;
+  PS_ASSIGN_OR_RETURN(RecordReader records, At(path, OpenRecords(path, options, cancellation)));
+  if (records.IsEmpty()) return nullptr;
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Parser> parser,
+                      At(path, MakeParser(options.format, records)));
+  if (options.expected) {
+    if (const auto difference = parser->layout().schema.DifferenceFrom(*options.expected)) {
+      return Invalid(path, ": unlike the data that the model is trained on, it ", *difference);
+    }
+  }
+  records.SetDelimiter(parser->layout().delimiter);
+  return std::unique_ptr<FileReader>(
+      new FileReader(std::move(share), options.has_pipe(), std::move(records), std::move(parser)));
+}
+
+FileReader::FileReader(FileShare share, bool is_piped, RecordReader records,
+                       std::unique_ptr<Parser> parser)
+    : share_(std::move(share)),
+      is_piped_(is_piped),
+      records_(std::move(records)),
+      parser_(std::move(parser)) {}
+
+absl::StatusOr<std::optional<Chunk>> FileReader::Next() {
+  PS_ASSIGN_OR_RETURN(Chunk chunk, At(share_.file.path, records_.Next()));
+  if (chunk.records.empty()) return std::nullopt;
+  size_t kept = 0;
+  for (const Record& record : chunk.records) {
+    if (record.line <= parser_->layout().header_line) continue;
+    if (records_seen_++ % share_.stride == share_.offset) chunk.records[kept++] = record;
+  }
+  chunk.records.resize(kept);
+  return chunk;
+}
+
+ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
+  constexpr size_t kBadRowsKept = 4;
+  ParsedChunk parsed{Samples(schema().dense.size(), schema().slots.size())};
+  for (const Record& record : chunk.records) {
+    const absl::Status status = parser_->Parse(record.text, parsed.samples);
+    if (status.ok()) continue;
+    parsed.samples.DropUnfinished();
+    if (parsed.bad_rows.size() == kBadRowsKept) parsed.bad_rows.pop_back();
+    parsed.bad_rows.push_back(absl::StrCat(share_.file.path, ":", record.line,
+                                           is_piped_ ? " (of the pipe command's output)" : "", ": ",
+                                           status.message()));
+    if (++parsed.bad_row_count > max_bad_rows) break;
+  }
+  parsed.samples.ShrinkToFit();
+  return parsed;
+}
+
+}  // namespace parashard

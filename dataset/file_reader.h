@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/cancellation.h"
+#include "dataset/files.h"
+#include "dataset/format/options.h"
+#include "dataset/format/parser.h"
+#include "dataset/input/records.h"
+
+namespace parashard {
+
+struct ReadOptions {
+  bool has_pipe() const { return !pipe_command.empty() && pipe_command != "cat"; }
+
+  // The options for more data of a model that reads `schema`: its columns are then the sparse
+  // ones, and a file with other features is an error.
+  ReadOptions Expecting(const Schema& schema) const;
+
+  FormatOptions format;
+  std::string pipe_command;
+  std::string pipe_folder = ".";
+  std::optional<Schema> expected;
+  size_t chunk_bytes = 1 << 20;
+};
+
+struct ParsedChunk {
+  Samples samples;
+  uint64_t bad_row_count = 0;
+  // The first few bad rows and the last, as "FILE:LINE: what is wrong".
+  std::vector<std::string> bad_rows;
+};
+
+// Reads one file's samples a chunk at a time. Errors name the file.
+class FileReader {
+ public:
+  // Gives null if the file holds nothing.
+  static absl::StatusOr<std::unique_ptr<FileReader>> Open(FileShare share,
+                                                          const ReadOptions& options,
+                                                          const Cancellation& cancellation);
+
+  // The next records of the share, or nothing at the end. Not thread-safe.
+  absl::StatusOr<std::optional<Chunk>> Next();
+
+  // Stops at the bad row after `max_bad_rows`. May run on any threads, also during Next.
+  ParsedChunk Parse(const Chunk& chunk, uint64_t max_bad_rows) const;
+
+  const Schema& schema() const { return parser_->layout().schema; }
+
+ private:
+  FileReader(FileShare share, bool is_piped, RecordReader records, std::unique_ptr<Parser> parser);
+
+  const FileShare share_;
+  const bool is_piped_;
+  RecordReader records_;
+  const std::unique_ptr<Parser> parser_;
+  uint64_t records_seen_ = 0;
+};
+
+}  // namespace parashard

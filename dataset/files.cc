@@ -1,0 +1,136 @@
+#include "dataset/files.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_replace.h"
+#include "common/descriptor.h"
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+std::string Escaped(std::string_view path) {
+  return absl::StrReplaceAll(
+      path, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"{", "\\{"}, {"~", "\\~"}});
+}
+
+absl::StatusOr<std::vector<std::string>> Glob(const std::string& pattern) {
+  glob_t found{};
+  // A folder that cannot be read would otherwise be passed over in silence.
+  const auto is_fatal = [](const char*, int error) -> int {
+    return error != ENOENT && error != ENOTDIR;
+  };
+  const int result = glob(pattern.c_str(), GLOB_BRACE | GLOB_TILDE | GLOB_NOSORT, is_fatal, &found);
+  const absl::Status status = result == 0 || result == GLOB_NOMATCH
+                                  ? absl::OkStatus()
+                                  : SystemError("cannot list the files of " + pattern);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  PS_RETURN_IF_ERROR(status);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// The paths that one pattern stands for. `prefix` is put before it, and is no pattern itself.
+absl::StatusOr<std::vector<std::string>> Expand(const std::string& prefix,
+                                                const std::string& pattern) {
+  std::error_code ignored;
+  std::vector<std::string> matches = {prefix + pattern};
+  if (!std::filesystem::exists(matches[0], ignored)) {
+    PS_ASSIGN_OR_RETURN(matches, Glob(Escaped(prefix) + pattern));
+  }
+  std::vector<std::string> paths;
+  for (const std::string& match : matches) {
+    if (!std::filesystem::is_directory(match, ignored)) {
+      paths.push_back(match);
+      continue;
+    }
+    PS_ASSIGN_OR_RETURN(const auto inside,
+                        Glob(Escaped((std::filesystem::path(match) / "").string()) + "[!_]*"));
+    for (const std::string& path : inside) {
+      if (std::filesystem::is_directory(path, ignored)) {
+        return Invalid(match, " holds the folder ", path, ". Name the files in it with a pattern.");
+      }
+      paths.push_back(path);
+    }
+  }
+  return paths;
+}
+
+struct Deal {
+  std::vector<uint32_t> owners;  // For each file; `count` if it is shared.
+  uint64_t heaviest_load = 0;
+};
+
+// Deals out the files of up to `largest` bytes, the larger first, each to whoever has least.
+Deal DealFiles(const std::vector<DataFile>& files, uint32_t count, uint64_t largest) {
+  std::vector<size_t> order(files.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return files[i].size; });
+  Deal deal{std::vector<uint32_t>(files.size(), count)};
+  std::vector<uint64_t> loads(count);
+  for (const size_t i : order) {
+    if (files[i].size > largest) continue;
+    deal.owners[i] = std::ranges::min_element(loads) - loads.begin();
+    loads[deal.owners[i]] += std::max<uint64_t>(files[i].size, 1);
+  }
+  deal.heaviest_load = std::ranges::max(loads);
+  return deal;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& patterns,
+                                                const std::string& folder) {
+  std::vector<DataFile> files;
+  std::set<std::pair<dev_t, ino_t>> seen;
+  for (const std::string& pattern : patterns) {
+    const bool is_rooted = pattern.starts_with('/') || pattern.starts_with("~/");
+    const std::string prefix =
+        is_rooted || folder == "." ? "" : (std::filesystem::path(folder) / "").string();
+    PS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, Expand(prefix, pattern));
+    if (paths.empty()) {
+      std::error_code ignored;
+      const auto base =
+          std::filesystem::weakly_canonical(std::filesystem::absolute(folder, ignored), ignored);
+      return absl::NotFoundError(absl::StrCat("\"", pattern, "\" matches no file",
+                                              is_rooted ? "" : " in " + base.string()));
+    }
+    for (const std::string& path : paths) {
+      struct stat info{};
+      if (stat(path.c_str(), &info) != 0) return SystemError("cannot open " + path);
+      if (!seen.emplace(info.st_dev, info.st_ino).second) continue;
+      const uint64_t size = S_ISREG(info.st_mode) ? info.st_size : 0;
+      files.push_back({path, path.substr(prefix.size()), size});
+    }
+  }
+  return files;
+}
+
+std::vector<FileShare> ShareFiles(const std::vector<DataFile>& files, uint32_t rank, uint32_t count,
+                                  bool may_split) {
+  uint64_t total = 0;
+  for (const DataFile& file : files) total += file.size;
+  const uint64_t fair = total / count;
+  const uint64_t tolerance = fair / 10;
+  Deal deal = DealFiles(files, count, total);
+  // Loads differ by no more than the largest file that is dealt whole.
+  if (may_split && deal.heaviest_load > fair + tolerance) deal = DealFiles(files, count, tolerance);
+
+  std::vector<FileShare> shares;
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (deal.owners[i] == rank) shares.push_back({files[i]});
+    if (deal.owners[i] == count) shares.push_back({files[i], rank, count});
+  }
+  return shares;
+}
+
+}  // namespace parashard

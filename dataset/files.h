@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+
+namespace parashard {
+
+struct DataFile {
+  std::string path;
+  std::string name;  // As the pattern has it: the same on every host.
+  uint64_t size = 0;
+};
+
+// The files that `patterns` match, relative to `folder`: each once, in the order of the patterns
+// and then by name. A folder stands for the files in it, but for those whose names start with
+// "." or "_". A pattern that matches nothing is an error.
+absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& patterns,
+                                                const std::string& folder);
+
+// The records of `file` whose index leaves the remainder `offset` when divided by `stride`.
+struct FileShare {
+  DataFile file;
+  uint32_t offset = 0;
+  uint32_t stride = 1;
+};
+
+// What trainer `rank` of `count` reads. Every record is in exactly one trainer's share. Files go
+// out whole where that is nearly even; otherwise, if `may_split`, the large ones are shared.
+std::vector<FileShare> ShareFiles(const std::vector<DataFile>& files, uint32_t rank, uint32_t count,
+                                  bool may_split);
+
+}  // namespace parashard

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <forward_list>
+#include <string>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "common/status.h"
+
+namespace parashard {
+
+// The cells of one csv record, without their quotes and padding.
+class Cells {
+ public:
+  // `record` must outlive the cells. A space as the delimiter stands for any run of padding.
+  absl::Status Split(std::string_view record, char delimiter);
+
+  size_t size() const { return cells_.size(); }
+  std::string_view operator[](size_t index) const { return cells_[index]; }
+
+  // The number of cells up to the last one that is not empty.
+  size_t filled() const;
+
+ private:
+  // Takes a quoted cell, up to and with its closing quote, off the start of `rest`.
+  absl::Status TakeQuoted(std::string_view& rest);
+
+  absl::InlinedVector<std::string_view, 64> cells_;
+  std::forward_list<std::string> unescaped_;
+};
+
+}  // namespace parashard

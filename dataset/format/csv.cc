@@ -1,0 +1,147 @@
+#include "dataset/format/csv.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "common/hash.h"
+#include "common/text.h"
+#include "dataset/format/cells.h"
+#include "dataset/format/columns.h"
+#include "dataset/format/csv_header.h"
+#include "dataset/format/fields.h"
+
+namespace parashard {
+namespace {
+
+class CsvParser final : public Parser {
+ public:
+  CsvParser(Layout layout, FormatOptions options, std::vector<std::string> names, ColumnRoles roles)
+      : Parser(std::move(layout)),
+        options_(std::move(options)),
+        names_(std::move(names)),
+        roles_(std::move(roles)) {
+    for (const Slot& slot : this->layout().schema.slots) hashers_.emplace_back(slot.name_space);
+    // A delimiter at the end of the header makes a nameless column that rows need not have.
+    while (cells_needed_ > 0 && names_[cells_needed_ - 1].empty()) --cells_needed_;
+  }
+
+  absl::Status Parse(std::string_view record, Samples& samples) const override {
+    Cells cells;
+    PS_RETURN_IF_ERROR(cells.Split(record, *layout().delimiter));
+    const bool scoring = options_.label_kind == LabelKind::kUnused;
+    // A spreadsheet's empty row. When scoring, it cannot be told from a sample with no features.
+    if (cells.filled() == 0 && !scoring) return absl::OkStatus();
+    if (cells.size() < cells_needed_) {
+      return Invalid("the line ends after ", Counted(cells.size(), "cell"), " of ", cells_needed_,
+                     ", before column ", Quoted(names_[cells.size()]));
+    }
+    if (cells.filled() > names_.size()) {
+      return Invalid("the line has ", cells.filled(), " cells, but there are only ",
+                     Counted(names_.size(), "column"), ", ending with ", Quoted(names_.back()));
+    }
+
+    absl::StatusOr<float> label = 0;
+    absl::StatusOr<float> weight = 1;
+    if (!scoring) {
+      label = ParseLabel(cells[*roles_.label], options_);
+      if (!label.ok())
+        return IsHeader(cells) ? absl::OkStatus() : In(*roles_.label, label.status());
+      if (roles_.weight) weight = ParseSampleWeight(cells[*roles_.weight], options_.decimal);
+      if (!weight.ok()) return In(*roles_.weight, weight.status());
+    }
+    for (const size_t column : roles_.dense) {
+      const absl::StatusOr<float> value = ParseDense(cells[column], options_.decimal);
+      if (!value.ok()) return In(column, value.status());
+      samples.dense.push_back(*value);
+    }
+    for (size_t slot = 0; slot < roles_.sparse.size(); ++slot) {
+      const absl::Status added = AddIds(slot, cells[roles_.sparse[slot]], samples);
+      if (!added.ok()) return In(roles_.sparse[slot], added);
+      samples.EndSlot();
+    }
+    samples.EndSample(*label, *weight);
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status In(size_t column, const absl::Status& error) const {
+    return At("column " + Quoted(names_[column]), error);
+  }
+
+  // Files that were joined repeat their header.
+  bool IsHeader(const Cells& cells) const {
+    for (size_t column = 0; column < cells_needed_; ++column) {
+      if (CanonicalName(cells[column]) != names_[column]) return false;
+    }
+    return true;
+  }
+
+  absl::Status AddIds(size_t slot, std::string_view cell, Samples& samples) const {
+    const std::string& separator = layout().schema.slots[slot].separator;
+    if (separator.empty()) return AddId(slot, cell, samples);
+    for (const std::string_view item : absl::StrSplit(cell, separator)) {
+      PS_RETURN_IF_ERROR(AddId(slot, Trim(item), samples));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddId(size_t slot, std::string_view text, Samples& samples) const {
+    const std::string& mark = layout().schema.slots[slot].weight_separator;
+    float weight = 1;
+    if (const size_t at = mark.empty() ? text.npos : text.rfind(mark); at != text.npos) {
+      PS_ASSIGN_OR_RETURN(weight,
+                          ParseNumber(Trim(text.substr(at + mark.size())), options_.decimal));
+      text = Trim(text.substr(0, at));
+    }
+    if (!text.empty()) samples.AddId(hashers_[slot](text), weight);
+    return absl::OkStatus();
+  }
+
+  const FormatOptions options_;
+  const std::vector<std::string> names_;
+  const ColumnRoles roles_;
+  size_t cells_needed_ = names_.size();
+  std::vector<FeatureHasher> hashers_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& options,
+                                                      const RecordReader& reader) {
+  PS_ASSIGN_OR_RETURN(CsvHeader header, FindCsvHeader(reader, options));
+  absl::StatusOr<ColumnRoles> roles = ColumnRoles::Assign(header.names, options, "column");
+  if (!roles.ok()) {
+    const bool found_label = std::ranges::count(header.names, CanonicalName(options.label)) > 0;
+    return Invalid(
+        roles.status().message(),
+        found_label || !options.columns.empty() || options.label_kind == LabelKind::kUnused
+            ? ""
+            : " For a file with no header, set data.columns; if its cells were cut "
+              "wrongly, data.delimiter; if it is not csv, data.format.");
+  }
+  Parser::Layout layout{.delimiter = header.delimiter, .header_line = header.line};
+  for (const size_t column : roles->dense) layout.schema.dense.push_back(header.names[column]);
+  for (const size_t column : roles->sparse) {
+    layout.schema.slots.push_back(MakeSlot(header.names[column], header.names[column], options));
+  }
+  return std::make_unique<CsvParser>(std::move(layout), options, std::move(header.names),
+                                     *std::move(roles));
+}
+
+absl::StatusOr<std::unique_ptr<Parser>> MakeCriteoParser(FormatOptions options,
+                                                         const RecordReader& reader) {
+  options.label = "label";
+  options.columns = {options.label};
+  options.dense.clear();
+  for (int i = 1; i <= 13; ++i) {
+    const std::string& name = options.columns.emplace_back(absl::StrCat("i", i));
+    if (std::ranges::count(options.ignore, name, CanonicalName) == 0) options.dense.push_back(name);
+  }
+  for (int i = 1; i <= 26; ++i) options.columns.push_back(absl::StrCat("c", i));
+  return MakeCsvParser(options, reader);
+}
+
+}  // namespace parashard

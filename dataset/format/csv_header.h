@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dataset/format/options.h"
+#include "dataset/input/records.h"
+
+namespace parashard {
+
+struct CsvHeader {
+  char delimiter;
+  std::vector<std::string> names;  // Canonical.
+  uint64_t line = 0;               // 0 if the file has no header.
+};
+
+// Works out the delimiter and the columns from the start of a file that is not empty. With
+// `options.columns` the file needs no header. Otherwise the header is the early line that has
+// most of the columns that `options` names; lines above it are a title.
+absl::StatusOr<CsvHeader> FindCsvHeader(const RecordReader& reader, const FormatOptions& options);
+
+}  // namespace parashard

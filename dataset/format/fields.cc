@@ -1,0 +1,116 @@
+#include "dataset/format/fields.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "common/text.h"
+#include "dataset/samples.h"
+#include "fast_float/fast_float.h"
+
+namespace parashard {
+namespace {
+
+std::optional<float> ReadPlain(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  float value = 0;
+  const auto [end, error] = fast_float::from_chars(text.begin(), text.end(), value);
+  // Out of range leaves a zero or an infinity.
+  if (error == std::errc::invalid_argument || end != text.end()) return std::nullopt;
+  return value;
+}
+
+// Reads `text` with `decimal` as its decimal mark, and anything else between groups of three.
+std::optional<float> ReadGrouped(std::string_view text, char decimal) {
+  std::string plain =
+      absl::StrReplaceAll(text, {{"\u00a0", " "}, {"\u202f", " "}, {"\u2212", "-"}});
+  const size_t mark = plain.find(decimal);
+  const std::string fraction = mark == std::string::npos ? "" : "." + plain.substr(mark + 1);
+  plain.resize(std::min(mark, plain.size()));
+  const std::string sign =
+      plain.starts_with('-') || plain.starts_with('+') ? plain.substr(0, 1) : "";
+  const std::vector<std::string> groups =
+      absl::StrSplit(plain.substr(sign.size()), absl::ByAnyChar(",.' "));
+  if (groups.size() > 1) {
+    const auto is_three = [](const std::string& group) { return group.size() == 3; };
+    const bool leads = !groups[0].empty() && groups[0].size() <= 3 && groups[0][0] != '0';
+    if (!leads || !std::all_of(groups.begin() + 1, groups.end(), is_three)) return std::nullopt;
+  }
+  return ReadPlain(absl::StrCat(sign, absl::StrJoin(groups, ""), fraction));
+}
+
+bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](auto word) { return absl::EqualsIgnoreCase(text, word); });
+}
+
+absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOptions& options) {
+  if (options.positive) {
+    if (absl::EqualsIgnoreCase(text, *options.positive)) return 1;
+    const std::optional<float> number = ReadPlain(text);
+    return number && number == ReadPlain(*options.positive) ? 1 : 0;
+  }
+  if (text == "1" || text == "0") return text == "1" ? 1 : 0;
+  if (IsOneOf(text, {"true", "yes"})) return 1;
+  if (IsOneOf(text, {"false", "no"})) return 0;
+  const absl::StatusOr<float> number = ParseNumber(text, options.decimal);
+  if (number.ok() && (*number == 1 || *number == 0 || *number == -1)) return *number == 1 ? 1 : 0;
+  return Invalid(Quoted(text),
+                 " is not 0/1, -1/+1, true/false or yes/no. For other labels, set data.positive, "
+                 "or model.loss = \"squared\"");
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> ParseId(std::string_view text) {
+  uint64_t id = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), id);
+  if (error == std::errc() && end == text.end()) return id;
+  return Invalid(Quoted(text), " is not a whole number from 0 to 2^64 - 1");
+}
+
+absl::StatusOr<float> ParseNumber(std::string_view text, std::optional<char> decimal) {
+  std::optional<float> value = decimal == ',' ? std::nullopt : ReadPlain(text);
+  if (!value) [[unlikely]] {
+    const std::optional<float> with_point = decimal == ',' ? std::nullopt : ReadGrouped(text, '.');
+    const std::optional<float> with_comma = decimal == '.' ? std::nullopt : ReadGrouped(text, ',');
+    if (with_point && with_comma && with_point != with_comma) {
+      return Invalid(Quoted(text), " could be ", *with_point, " or ", *with_comma,
+                     ". Set data.decimal to \".\" or \",\"");
+    }
+    value = with_point ? with_point : with_comma;
+  }
+  if (!value) return Invalid(Quoted(text), " is not a number");
+  if (!std::isfinite(*value)) return Invalid(Quoted(text), " is not a finite 32-bit number");
+  return *value;
+}
+
+absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal) {
+  if (text.empty()) return kNoValue;
+  if (!absl::ascii_isdigit(text.back()) &&
+      IsOneOf(text, {"NA", "N/A", "#N/A", "null", "None", "?", "\\N"})) {
+    return kNoValue;
+  }
+  return ParseNumber(text, decimal);
+}
+
+absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<char> decimal) {
+  PS_ASSIGN_OR_RETURN(const float weight, ParseNumber(text, decimal));
+  if (weight < 0) return Invalid("the sample weight ", Quoted(text), " is negative");
+  return weight;
+}
+
+absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options) {
+  if (options.label_kind == LabelKind::kUnused) return 0;
+  if (text.empty()) return Invalid("the label is empty");
+  if (options.label_kind == LabelKind::kNumber) return ParseNumber(text, options.decimal);
+  return ParseBinaryLabel(text, options);
+}
+
+}  // namespace parashard

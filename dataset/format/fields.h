@@ -1,0 +1,47 @@
+#pragma once
+
+// The values that formats are made of. Errors quote the text, and leave its place to the caller.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "common/status.h"
+#include "dataset/format/options.h"
+
+namespace parashard {
+
+inline bool IsPadding(char c) { return c == ' ' || c == '\t'; }
+
+inline std::string_view Trim(std::string_view text) {
+  while (!text.empty() && IsPadding(text.front())) text.remove_prefix(1);
+  while (!text.empty() && IsPadding(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+// Takes the first word off `text`. Empty if none is left.
+inline std::string_view TakeWord(std::string_view& text) {
+  size_t start = 0;
+  while (start < text.size() && IsPadding(text[start])) ++start;
+  size_t end = start;
+  while (end < text.size() && !IsPadding(text[end])) ++end;
+  const std::string_view word = text.substr(start, end - start);
+  text.remove_prefix(end);
+  return word;
+}
+
+absl::StatusOr<uint64_t> ParseId(std::string_view text);
+
+// A finite number. It may have a decimal comma and separators between thousands. Without
+// `decimal`, one such as 1,234 that can be read in two ways is an error.
+absl::StatusOr<float> ParseNumber(std::string_view text,
+                                  std::optional<char> decimal = std::nullopt);
+
+// Also takes an empty cell, or a usual word for one such as NA, as kNoValue.
+absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal);
+
+absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<char> decimal);
+
+absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options);
+
+}  // namespace parashard

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace parashard {
+
+enum class Format { kCsv, kCriteo, kLibsvm, kMultislot };
+inline constexpr std::string_view kFormatNames[] = {"csv", "criteo", "libsvm", "multislot"};
+
+enum class LabelKind {
+  kBinary,
+  kNumber,
+  kUnused,  // For scoring: the label may be absent, and is not read.
+};
+
+struct ColumnOptions {
+  std::optional<std::string> name_space;
+  bool mean = false;
+  std::string separator;
+  std::string weight_separator;
+};
+
+struct SlotDeclaration {
+  std::string name;
+  bool is_float = false;
+  uint32_t width = 1;  // Of a float slot.
+};
+
+// How to read samples from text: the job file's [data] section, which docs/job-file.md explains.
+// Column names match whatever their case and padding.
+struct FormatOptions {
+  Format format = Format::kCsv;
+  LabelKind label_kind = LabelKind::kBinary;
+  std::string label;
+  std::optional<std::string> positive;
+  std::string weight;
+  std::vector<std::string> dense;
+  std::optional<std::vector<std::string>> sparse;  // Unset: all other columns.
+  std::vector<std::string> ignore;
+  std::map<std::string, ColumnOptions> column;
+
+  std::optional<char> delimiter;
+  std::optional<char> decimal;
+  std::vector<std::string> columns;
+  std::vector<SlotDeclaration> slots;
+};
+
+}  // namespace parashard

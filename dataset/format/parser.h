@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "common/status.h"
+#include "dataset/samples.h"
+#include "dataset/schema.h"
+
+namespace parashard {
+
+// Reads the records of one file. Thread-safe.
+class Parser {
+ public:
+  struct Layout {
+    Schema schema;
+    std::optional<char> delimiter;  // If cells may be quoted.
+    uint64_t header_line = 0;       // Records up to this line are not samples.
+  };
+
+  explicit Parser(Layout layout) : layout_(std::move(layout)) {}
+  virtual ~Parser() = default;
+
+  // Adds the record's sample, if it holds one. An error names the column or slot, and may leave
+  // an unfinished sample.
+  virtual absl::Status Parse(std::string_view record, Samples& samples) const = 0;
+
+  const Layout& layout() const { return layout_; }
+
+ private:
+  const Layout layout_;
+};
+
+}  // namespace parashard

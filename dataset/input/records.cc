@@ -1,0 +1,108 @@
+#include "dataset/input/records.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+
+namespace parashard {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+// The index of the line end that closes the record at the start of `text`.
+size_t FindQuotedEnd(std::string_view text, char delimiter, char newline) {
+  bool at_cell_start = true;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == newline) return i;
+    if (c == '"' && at_cell_start) {
+      // A doubled quote closes and opens again, as `at_cell_start` stays set.
+      i = text.find('"', i + 1);
+      if (i == kNone) return kNone;
+    } else if (c == delimiter) {
+      at_cell_start = true;
+    } else if (c != ' ' && c != '\t') {
+      at_cell_start = false;
+    }
+  }
+  return kNone;
+}
+
+bool IsBlank(std::string_view line, std::optional<char> delimiter) {
+  // Ctrl-Z ends some DOS files.
+  return std::ranges::all_of(line, [&](char c) {
+    return (absl::ascii_isspace(c) || c == '\x1a') && (c != '\t' || delimiter != '\t');
+  });
+}
+
+}  // namespace
+
+size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Record>& records) {
+  size_t next_quote = delimiter ? text.find('"') : kNone;
+  size_t start = 0;
+  while (start < text.size()) {
+    const std::string_view rest = text.substr(start);
+    size_t size = rest.find(newline);
+    const bool has_quote = next_quote != kNone && next_quote - start < size;
+    if (has_quote) size = FindQuotedEnd(rest, *delimiter, newline);
+    if (size == kNone && !is_end) break;
+
+    std::string_view record = rest.substr(0, size);
+    start = std::min(text.size(), start + record.size() + 1);
+    const uint64_t first_line = line++;
+    if (has_quote) {
+      line += std::ranges::count(record, newline);
+      next_quote = text.find('"', start);
+    }
+    while (record.ends_with('\r')) record.remove_suffix(1);
+    // Files that were joined may each have brought a byte-order mark.
+    if (record.starts_with("\xef\xbb\xbf")) record.remove_prefix(3);
+    if (!IsBlank(record, delimiter)) records.push_back({record, first_line});
+  }
+  return start;
+}
+
+absl::StatusOr<RecordReader> RecordReader::Open(std::unique_ptr<Source> source,
+                                                size_t chunk_bytes) {
+  RecordReader reader(std::move(source), chunk_bytes);
+  do {
+    PS_RETURN_IF_ERROR(reader.Fill());
+  } while (!reader.ended_ && reader.Peek(std::nullopt, 1).empty() &&
+           reader.pending_.find('\r') >= reader.pending_.size() - 1);
+  // Old Macs, and spreadsheets that still imitate them, end lines with CR alone.
+  if (reader.pending_.find('\n') == kNone && reader.pending_.find('\r') != kNone) {
+    reader.splitter_.newline = '\r';
+  }
+  return reader;
+}
+
+bool RecordReader::IsEmpty() const { return ended_ && IsBlank(pending_, std::nullopt); }
+
+std::vector<Record> RecordReader::Peek(std::optional<char> delimiter, size_t most) const {
+  RecordSplitter splitter{.newline = splitter_.newline, .delimiter = delimiter};
+  std::vector<Record> records;
+  splitter.Split(pending_, ended_, records);
+  records.resize(std::min(records.size(), most));
+  return records;
+}
+
+absl::Status RecordReader::Fill() {
+  if (pending_.size() > kMaxRecordBytes) {
+    return Invalid("line ", splitter_.line, " is longer than ", kMaxRecordBytes >> 20, " MiB",
+                   splitter_.delimiter ? ", or opens a quote that is never closed" : "");
+  }
+  PS_ASSIGN_OR_RETURN(ended_, source_->AppendTo(pending_, std::max(chunk_bytes_, pending_.size())));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Chunk> RecordReader::Next() {
+  while (true) {
+    Chunk chunk{std::make_unique<std::string>(std::move(pending_))};
+    pending_ = chunk.text->substr(splitter_.Split(*chunk.text, ended_, chunk.records));
+    if (!chunk.records.empty() || ended_) return chunk;
+    PS_RETURN_IF_ERROR(Fill());
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dataset/input/source.h"
+
+namespace parashard {
+
+// The text of one sample: a line, or several if a quoted cell spans them.
+struct Record {
+  std::string_view text;  // Without its line end.
+  uint64_t line;          // Where it starts, from 1.
+};
+
+// Cuts text into records, leaving out blank lines.
+struct RecordSplitter {
+  // Appends the complete records at the start of `text`, and says how many bytes they took.
+  // At the end of the stream, the last needs no line end.
+  size_t Split(std::string_view text, bool is_end, std::vector<Record>& records);
+
+  char newline = '\n';
+  // With a delimiter, a double quote that starts a cell hides line ends until it closes.
+  std::optional<char> delimiter;
+  uint64_t line = 1;
+};
+
+struct Chunk {
+  std::unique_ptr<std::string> text;  // What the records point into.
+  std::vector<Record> records;
+};
+
+// Reads a stream as chunks of whole records. Not thread-safe.
+class RecordReader {
+ public:
+  static constexpr size_t kMaxRecordBytes = 64 << 20;
+
+  // Reads the first chunk.
+  static absl::StatusOr<RecordReader> Open(std::unique_ptr<Source> source, size_t chunk_bytes);
+
+  // Whether the stream holds only blank lines. Only before Next.
+  bool IsEmpty() const;
+  // The first records, as they would be with this delimiter. Only before Next.
+  std::vector<Record> Peek(std::optional<char> delimiter, size_t most) const;
+  void SetDelimiter(std::optional<char> delimiter) { splitter_.delimiter = delimiter; }
+
+  // Has no records at the end of the stream. A line that an error cuts short is never given.
+  absl::StatusOr<Chunk> Next();
+
+ private:
+  RecordReader(std::unique_ptr<Source> source, size_t chunk_bytes)
+      : source_(std::move(source)), chunk_bytes_(chunk_bytes) {}
+
+  // Reads at least a chunk, and at least as much as is pending, so a long line is linear work.
+  absl::Status Fill();
+
+  std::unique_ptr<Source> source_;
+  size_t chunk_bytes_;
+  RecordSplitter splitter_;
+  std::string pending_;
+  bool ended_ = false;
+};
+
+}  // namespace parashard

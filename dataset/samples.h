@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "common/hash.h"
+
+namespace parashard {
+
+inline constexpr float kNoValue = std::numeric_limits<float>::quiet_NaN();
+
+// Samples, with one array for each of their fields. A parser builds a sample by appending its
+// dense values, adding each slot's ids in turn, and ending it.
+struct Samples {
+  Samples(size_t dense_count, size_t slot_count)
+      : dense_count(dense_count), slot_count(slot_count) {}
+
+  size_t size() const { return labels.size(); }
+
+  void AddId(Key id, float weight = 1) {
+    if (weight != 1) {
+      id_weights.resize(ids.size(), 1);
+      id_weights.push_back(weight);
+    }
+    ids.push_back(id);
+  }
+  void EndSlot() { offsets.push_back(ids.size()); }
+  void EndSample(float label, float weight) {
+    labels.push_back(label);
+    weights.push_back(weight);
+  }
+  // Forgets a sample that was begun but not ended.
+  void DropUnfinished() {
+    dense.resize(size() * dense_count);
+    offsets.resize(size() * slot_count + 1);
+    ids.resize(offsets.back());
+    if (id_weights.size() > ids.size()) id_weights.resize(ids.size());
+  }
+  void ShrinkToFit() {
+    for (auto* floats : {&labels, &weights, &dense, &id_weights}) floats->shrink_to_fit();
+    offsets.shrink_to_fit();
+    ids.shrink_to_fit();
+  }
+
+  float id_weight(size_t index) const { return index < id_weights.size() ? id_weights[index] : 1; }
+
+  size_t dense_count;
+  size_t slot_count;
+  std::vector<float> labels;
+  std::vector<float> weights;
+  std::vector<float> dense;  // [size, dense_count], with kNoValue for an empty cell.
+  // Slot s of sample i holds the ids from offsets[i * slot_count + s] up to the next offset.
+  std::vector<uint32_t> offsets = {0};
+  std::vector<Key> ids;
+  std::vector<float> id_weights;  // May stop short: the rest are 1.
+};
+
+}  // namespace parashard

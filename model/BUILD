@@ -1,0 +1,83 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//:from_model"])
+
+library(
+    name = "card",
+    deps = [
+        ":spec",
+        "//common:buffer",
+        "//common:flat",
+        "//common:status",
+        "//dataset:dense_scaler",
+        "//dataset:schema",
+        "//dataset:schema_codec",
+    ],
+)
+
+library(
+    name = "gemm",
+    deps = ["@env//:onednn"],
+)
+
+library(
+    name = "layout",
+    deps = [
+        ":spec",
+        "//common:hash",
+        "//common:random",
+        "//dataset:schema",
+        "//table:spec",
+    ],
+)
+
+library(
+    name = "loss",
+    deps = [":spec"],
+)
+
+library(
+    name = "meter",
+    deps = [
+        ":loss",
+        ":spec",
+    ],
+)
+
+library(
+    name = "model",
+    deps = [
+        ":layout",
+        ":loss",
+        ":network",
+        ":spec",
+        "//common:flush_denormals",
+        "//common:thread_pool",
+        "//dataset:batch",
+        "//table:parameters",
+        "//table:row_ops",
+    ],
+)
+
+library(
+    name = "network",
+    deps = [
+        ":gemm",
+        ":layout",
+        "//table:row_ops",
+    ],
+)
+
+library(
+    name = "spec",
+    deps = ["//common:status"],
+)
+
+unit_test(
+    name = "model_test",
+    deps = [
+        ":meter",
+        ":model",
+        "//common:random",
+    ],
+)

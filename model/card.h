@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/buffer.h"
+#include "common/status.h"
+#include "dataset/dense_scaler.h"
+#include "dataset/schema.h"
+#include "model/spec.h"
+
+namespace parashard {
+
+// All that is needed, beside its tables, to use a trained model.
+struct ModelCard {
+  // The card's name among a checkpoint's attachments.
+  static constexpr char kAttachment[] = "model";
+
+  Buffer Encode() const;
+  static absl::StatusOr<ModelCard> Decode(const Buffer& bytes);
+
+  ModelSpec spec;
+  Schema schema;
+  DenseScaler scaler;
+  uint64_t epochs = 0;
+  uint64_t samples = 0;
+};
+
+}  // namespace parashard

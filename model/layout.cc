@@ -1,0 +1,66 @@
+#include "model/layout.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "common/random.h"
+
+namespace parashard {
+namespace {
+
+constexpr float kVectorRange = 0.01F;
+
+}  // namespace
+
+ModelLayout::ModelLayout(const ModelSpec& spec, const Schema& schema)
+    : slots(schema.slots.size()),
+      columns(schema.dense.size()),
+      factors(spec.factors()),
+      has_pairs(spec.has_pairs()),
+      dense_size(column_weights + columns) {
+  const auto take = [&](size_t count) { return std::exchange(dense_size, dense_size + count); };
+  if (has_pairs) column_vectors = take(columns * factors);
+  if (!spec.has_network()) return;
+  size_t inputs = slots * factors + columns;
+  for (const size_t outputs : spec.hidden) {
+    layers.push_back({inputs, outputs, take(outputs * inputs), take(outputs)});
+    inputs = outputs;
+  }
+  output_weights = take(inputs);
+}
+
+std::vector<TableSpec> ModelLayout::Tables(const Optimizer& sparse, const Optimizer& dense,
+                                           uint64_t seed) const {
+  const Initializer initializer =
+      factors == 0 ? Initializer::Zeros() : Initializer::Uniform(-kVectorRange, kVectorRange, seed);
+  return {{kTableNames[kSparse], static_cast<uint32_t>(row_size()), sparse, initializer},
+          TableSpec::Dense(kTableNames[kDense], dense_size, dense)};
+}
+
+std::vector<Key> ModelLayout::DenseKeys() const {
+  std::vector<Key> keys(TableSpec::Dense("", dense_size, {}).dense_rows());
+  std::iota(keys.begin(), keys.end(), 0);
+  return keys;
+}
+
+std::vector<float> ModelLayout::InitialDense(uint64_t seed) const {
+  std::vector<float> values(DenseKeys().size() * TableSpec::kDenseRowSize);
+  Random random(HashBytes(kTableNames[kDense], seed));
+  const auto fill = [&](size_t first, size_t count, double range) {
+    std::generate_n(values.data() + first, count,
+                    [&] { return range * (2 * random.Uniform() - 1); });
+  };
+  if (has_pairs) fill(column_vectors, columns * factors, kVectorRange);
+  // He's range keeps the variance through ReLU layers.
+  for (const Layer& layer : layers) {
+    fill(layer.weights, layer.outputs * layer.inputs, std::sqrt(6.0 / layer.inputs));
+  }
+  if (!layers.empty()) {
+    fill(output_weights, layers.back().outputs, 1 / std::sqrt(layers.back().outputs));
+  }
+  return values;
+}
+
+}  // namespace parashard

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "model/spec.h"
+
+namespace parashard {
+
+// The loss and AUC of a stream of samples, each counted by its weight. All its state is sums,
+// so the meters of several trainers are combined by adding them.
+class Meter {
+ public:
+  // AUC comes from two histograms of outputs between -16 and 16, with this many bins. Samples in
+  // one bin count as tied: for kFine, those whose outputs differ by about 1e-4.
+  static constexpr size_t kCoarse = 1 << 10;
+  static constexpr size_t kFine = 1 << 18;
+
+  Meter(Loss loss, size_t bins);
+  // From the sums() of meters of this loss, added up.
+  Meter(Loss loss, std::vector<double> sums) : loss_(loss), sums_(std::move(sums)) {}
+
+  void Add(std::span<const float> outputs, std::span<const float> labels,
+           std::span<const float> weights);
+
+  const std::vector<double>& sums() const { return sums_; }
+  uint64_t samples() const { return static_cast<uint64_t>(sums_[kSamples]); }
+
+  // Log loss or mean squared error. Nothing if no sample has weight.
+  std::optional<double> MeanLoss() const;
+  // Nothing unless there are both positive and negative samples.
+  std::optional<double> Auc() const;
+
+ private:
+  // After these come the weights of the negatives and the positives, bin by bin.
+  enum Sum { kSamples, kWeight, kLoss, kHistogram };
+
+  Loss loss_;
+  std::vector<double> sums_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "model/layout.h"
+
+namespace parashard {
+
+// The samples [begin, end) of a batch.
+struct SampleRange {
+  size_t size() const { return end - begin; }
+
+  size_t begin;
+  size_t end;
+};
+
+// The ReLU layers of a model, and their activations for one batch. `dense` is the dense table.
+// Calls for different samples, and different gradient tasks, may run at the same time.
+class ReluNetwork {
+ public:
+  // `layout` must outlive the network.
+  explicit ReluNetwork(const ModelLayout& layout);
+
+  void Resize(size_t samples);
+
+  // The caller fills a sample's input before Forward, and reads its gradient after Backward.
+  std::span<float> input(size_t sample);
+  const float* input_gradient(size_t sample) const;
+
+  // Adds the network's part to the batch's `outputs`.
+  void Forward(SampleRange samples, const float* dense, std::span<float> outputs);
+  // `slopes` holds the derivative of the loss by each of the batch's outputs.
+  void Backward(SampleRange samples, const float* dense, std::span<const float> slopes);
+
+  // After Backward on all samples, these tasks write the network's part of `dense_gradient`,
+  // which must start as zeros.
+  size_t gradient_task_count() const { return tasks_.size(); }
+  void RunGradientTask(size_t task, std::span<const float> slopes, float* dense_gradient) const;
+
+ private:
+  // Some of a layer's units.
+  struct Task {
+    size_t layer;
+    size_t first;
+    size_t count;
+  };
+
+  size_t Width(size_t level) const;
+
+  const ModelLayout& layout_;
+  std::vector<Task> tasks_;
+  // Level 0 is the input, and level l + 1 the output of layer l. Each is [samples, width].
+  std::vector<std::vector<float>> activations_;
+  std::vector<std::vector<float>> gradients_;  // Above level 0, by the values before the ReLU.
+};
+
+}  // namespace parashard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "common/status.h"
+
+namespace parashard {
+
+// The numbers of these enumerators are stored in checkpoints.
+enum class ModelType : uint8_t { kLr, kFm, kWideDeep, kDeepFm };
+enum class Loss : uint8_t { kLogistic, kSquared };
+
+inline constexpr std::string_view kModelNames[] = {"lr", "fm", "wide_deep", "deepfm"};
+inline constexpr std::string_view kLossNames[] = {"logistic", "squared"};
+
+struct ModelSpec {
+  static constexpr uint32_t kMaxDim = 4096;
+  static constexpr uint32_t kMaxWidth = 16384;
+
+  absl::Status Validate() const;
+
+  bool has_pairs() const { return type == ModelType::kFm || type == ModelType::kDeepFm; }
+  bool has_network() const { return type == ModelType::kWideDeep || type == ModelType::kDeepFm; }
+  // The length of an id's vector.
+  uint32_t factors() const { return type == ModelType::kLr ? 0 : dim; }
+
+  ModelType type = ModelType::kDeepFm;
+  Loss loss = Loss::kLogistic;
+  uint32_t dim = 8;
+  std::vector<uint32_t> hidden = {64, 32};
+};
+
+}  // namespace parashard
