@@ -1,0 +1,138 @@
+"""What the command prints, and what it does with bad input."""
+
+import os
+import pty
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from click_data import HEADER, pair_rows, write_pair_job
+from harness import PARASHARD, PATIENCE
+
+PROGRESS = r"epoch \d+/\d+ +\d+% +[\d,]+ samples/s  loss [\d.]+  AUC [\d.]+  [\d.]+ .* left"
+
+
+def test_the_demo_trains_saves_and_shows_its_job(work):
+    run = work.start("demo")
+    output = run.succeed()
+    assert "deepfm on 2 servers and 2 trainers" in run.stderr
+    assert float(re.search(r"AUC ([\d.]+)", output)[1]) > 0.8
+    assert (work.folder / "parashard-demo/job.toml").read_text() in output
+    suggested = re.search(r"  parashard (predict .*)", output)[1]
+    assert len(work.start(*suggested.split()).succeed().split()) == 50000
+
+
+def test_progress_is_plain_lines_in_a_log(work):
+    write_pair_job(work)
+    run = work.start_training("train.epochs=3")
+    run.succeed()
+    assert len(re.findall(f"^{PROGRESS}$", run.stderr, re.MULTILINE)) >= 3
+    assert "\x1b" not in run.stderr
+
+
+def test_progress_is_redrawn_on_a_terminal(work):
+    write_pair_job(work, train_rows=50000)
+    screen, terminal = pty.openpty()
+    command = [PARASHARD, "train", "job.toml", "--set=train.batch_size=1", "--set=train.epochs=99"]
+    environment = work.environment | {"TERM": "xterm"}
+    with subprocess.Popen(command, cwd=work.folder, env=environment, stderr=terminal) as process:
+        os.close(terminal)
+        shown = ""
+        try:
+            while shown.count("left") < 3:
+                shown += os.read(screen, 4096).decode()
+        finally:
+            process.terminate()
+            process.wait(PATIENCE)
+    os.close(screen)
+    assert re.search(f"{PROGRESS}\r\x1b\\[K{PROGRESS}", shown)
+
+
+@pytest.mark.parametrize(
+    ("setting", "status", "complaints"),
+    [
+        ("data.train=bad.csv", 1, ['bad.csv:1502: column "price": "free" is not a number']),
+        ("data.test=bad.csv", 1, ["bad.csv:1502"]),
+        ("data.train=logs/*", 1, ['data.train: "logs/*" matches no file']),
+        ("data.train=empty.csv", 1, ["hold no samples"]),
+        ("data.positive=yes", 1, ['no training sample has the label "yes"']),
+        ("data.pipe_command=echo sorry >&2; exit 7", 1, ["train.csv", "status 7", "\nsorry"]),
+        ("data.pipe_command=head -c 1000; kill -9 $$", 1, ["train.csv", "killed by signal 9"]),
+        ("train.batchsize=1", 2, ["Did you mean train.batch_size?"]),
+        ("checkpoint.dir=train.csv/model", 1, ["checkpoint.dir", "train.csv"]),
+    ],
+)
+def test_bad_input_gets_one_clear_error_and_changes_nothing(work, setting, status, complaints):
+    write_pair_job(work)
+    work.write("bad.csv", HEADER + "".join(pair_rows(1500, 0)) + "1,u1,i1,free\n")
+    work.write("empty.csv", HEADER)
+    before = set(work.folder.glob("[!.]*"))
+    run = work.start_training(setting)
+    error = run.fail(status)
+    assert error.count("parashard:") == 1
+    assert [complaint for complaint in complaints if complaint not in error] == []
+    assert "epoch" not in error
+    assert run.stdout == ""
+    assert set(work.folder.glob("[!.]*")) == before
+
+
+def test_bad_rows_are_counted_over_all_trainers(work):
+    write_pair_job(work)
+    work.write("train.csv", HEADER + "".join(pair_rows(100, 0)) + "x,u,i,1\n" * 4)
+    assert "4 bad rows, more than the 3" in work.start_training("data.max_bad_rows=3").fail()
+    run = work.start_training("data.max_bad_rows=4")
+    assert '"samples":100,' in run.succeed()
+    assert "skipped train.csv:102" in run.stderr
+
+
+def test_divergence_is_an_error_and_saves_no_model(work):
+    write_pair_job(work)
+    settings = ["model.loss=squared", "optimizer.sparse={type = 'sgd', lr = 1000}", "train.epochs=9"]
+    assert "training diverged" in work.start_training(*settings).fail()
+    assert not (work.folder / "model").exists()
+
+
+def test_a_model_is_never_overwritten(work):
+    write_pair_job(work)
+    work.train()
+    scores = work.predict("test.csv")
+    assert "already holds a model" in work.start_training().fail()
+    assert work.predict("test.csv") == scores
+
+
+def test_predict_refuses_what_it_cannot_score(work):
+    write_pair_job(work)
+    assert "no finished checkpoint" in work.start("predict", "job.toml", "test.csv").fail()
+    work.train()
+    work.write("short.csv", "user,price\nu1,3\n")
+    assert 'no column "item"' in work.start("predict", "job.toml", "short.csv").fail()
+    work.write("bad.csv", "user,item,price\nu1,i1,x\n")
+    assert "bad.csv:2" in work.start("predict", "job.toml", "bad.csv").fail()
+
+
+def test_a_checkpoint_of_format_1_still_gives_its_scores(work):
+    stored = Path(__file__).parent / "stored/format-1"
+    shutil.copytree(stored, work.folder, dirs_exist_ok=True)
+    expected = [float(line) for line in (stored / "scores.txt").read_text().split()]
+    assert work.predict("rows.csv") == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "complaint"),
+    [
+        ([], {}, "demo"),
+        (["fit"], {}, "fit"),
+        (["train"], {}, "JOB"),
+        (["train", "none.toml"], {}, "none.toml"),
+        (["train", "job.toml", "--server_num", "0"], {}, "--server_num"),
+        (["train", "job.toml"], {"TRAINING_ROLE": "TRAINER"}, "PADDLE_PSERVERS_IP_PORT_LIST"),
+        (["train", "job.toml"], {"PARASHARD_PEER_TIMEOUT": "soon"}, "PARASHARD_PEER_TIMEOUT"),
+        (["serve"], {}, "--listen"),
+    ],
+)
+def test_a_wrong_call_exits_with_2(work, arguments, variables, complaint):
+    write_pair_job(work)
+    assert complaint in work.start(*arguments, **variables).fail(2)

@@ -1,0 +1,84 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+cc_binary(
+    name = "parashard",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":commands",
+        "//communicator/cluster:role",
+        "//table:shards",
+        "@env//:cli11",
+    ],
+)
+
+library(name = "allocator")
+
+library(
+    name = "click_logs",
+    deps = ["//common:random"],
+)
+
+library(
+    name = "commands",
+    srcs = [
+        "demo.cc",
+        "predict.cc",
+        "serve.cc",
+        "train.cc",
+    ],
+    deps = [
+        ":click_logs",
+        ":process",
+        ":result_text",
+        "//common:completion",
+        "//common:text",
+        "//common:thread_pool",
+        "//communicator/cluster:membership",
+        "//communicator/cluster:role",
+        "//server",
+        "//worker:job_data",
+        "//worker:pass",
+        "//worker:predictor",
+        "//worker:saving",
+        "//worker:trainer",
+        "//worker/job",
+    ],
+)
+
+library(
+    name = "console",
+    deps = [
+        "//common:clock",
+        "//common:descriptor",
+        "//common:text",
+        "//common:variables",
+        "//worker:progress",
+    ],
+)
+
+library(
+    name = "process",
+    deps = [
+        ":allocator",
+        ":console",
+        "//common:cancellation",
+        "//common:descriptor",
+        "//communicator/transport:runtime",
+        "//communicator/transport:zmq_network",
+        "//tools/launch:local_cluster",
+    ],
+)
+
+library(
+    name = "result_text",
+    deps = [
+        "//common:text",
+        "//worker:trainer",
+        "//worker/job",
+        "@env//:json",
+    ],
+)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <malloc.h>
+
+namespace parashard {
+
+// Makes glibc keep freed memory of a batch's size for reuse, instead of returning it to the
+// kernel and faulting it in again for each message.
+inline void TuneAllocator() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
+}  // namespace parashard

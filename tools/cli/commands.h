@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/cli/process.h"
+
+namespace parashard {
+
+struct TrainFlags {
+  std::string job;
+  std::optional<uint32_t> server_count;
+  std::optional<uint32_t> trainer_count;
+  std::vector<std::string> overrides;
+  bool json = false;
+};
+Exit Train(Process& process, const TrainFlags& flags);
+
+struct PredictFlags {
+  std::string job;
+  std::string checkpoint;
+  std::vector<std::string> overrides;
+  std::vector<std::string> files;
+};
+Exit Predict(Process& process, const PredictFlags& flags);
+
+struct ServeFlags {
+  std::string listen;
+  std::vector<std::string> allowed_folders;
+};
+Exit Serve(Process& process, const ServeFlags& flags);
+
+Exit Demo(Process& process);
+
+}  // namespace parashard

@@ -1,0 +1,57 @@
+#include "tools/cli/console.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "common/descriptor.h"
+#include "common/text.h"
+#include "common/variables.h"
+
+namespace parashard {
+namespace {
+
+std::string Describe(const Progress& progress) {
+  std::string line = absl::StrFormat("epoch %d/%d  %3d%%  %s samples/s", progress.epoch,
+                                     progress.epochs, static_cast<int>(100 * progress.fraction),
+                                     WithCommas(std::llround(progress.samples_per_second)));
+  if (progress.loss) absl::StrAppendFormat(&line, "  loss %.4f", *progress.loss);
+  if (progress.auc) absl::StrAppendFormat(&line, "  AUC %.4f", *progress.auc);
+  if (progress.time_left) absl::StrAppend(&line, "  ", FormatSeconds(*progress.time_left), " left");
+  return line;
+}
+
+size_t TerminalWidth() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Console::Console()
+    : is_terminal_(isatty(STDERR_FILENO) == 1 && ProcessVariable("TERM") != "dumb") {}
+
+void Console::Log(std::string_view line) { Write(absl::StrCat(line, "\n")); }
+
+void Console::Show(const Progress& progress) {
+  constexpr Seconds kBetweenLines(5);
+  const std::lock_guard lock(mutex_);
+  if (progress.ends_epoch || (!is_terminal_ && clock_.Now() - last_line_ >= kBetweenLines)) {
+    last_line_ = clock_.Now();
+    Log(Describe(progress));
+  } else if (is_terminal_) {
+    // A line that wraps could not be redrawn.
+    Write(Describe(progress).substr(0, TerminalWidth() - 1));
+  }
+}
+
+// One write, as other processes of the job share the stream. Any of them may have left a
+// progress line to erase.
+void Console::Write(std::string_view text) const {
+  WriteAll(STDERR_FILENO, absl::StrCat(is_terminal_ ? "\r\x1b[K" : "", text), "the log")
+      .IgnoreError();
+}
+
+}  // namespace parashard

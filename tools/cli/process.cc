@@ -1,0 +1,99 @@
+#include "tools/cli/process.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <new>
+
+#include "common/descriptor.h"
+#include "communicator/transport/zmq_network.h"
+#include "tools/cli/allocator.h"
+
+namespace parashard {
+namespace {
+
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // nohup asks us to ignore this one.
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+// Each server takes ten descriptors of a trainer's, and the usual soft limit is 1024.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Memory can run out on any thread. The job's other processes then name this one.
+[[noreturn]] void Terminate() {
+  try {
+    if (const std::exception_ptr error = std::current_exception()) std::rethrow_exception(error);
+  } catch (const std::bad_alloc&) {
+    std::fputs("parashard: out of memory\n", stderr);
+    _exit(static_cast<int>(Exit::kFailure));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "parashard: %s\n", error.what());
+  }
+  std::abort();
+}
+
+}  // namespace
+
+Process::Process() : launcher_(LauncherLink::Adopt()) {
+  TuneAllocator();
+  RaiseDescriptorLimit();
+  std::set_terminate(Terminate);
+  std::signal(SIGPIPE, SIG_IGN);  // A log that no one reads any more must not end a job.
+  std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, and its error names the file.
+  std::signal(SIGCHLD, SIG_DFL);  // If inherited as ignored, children's statuses would be lost.
+  signal_thread_ = std::jthread([this, signals = BlockStopSignals()](const std::stop_token& stop) {
+    for (int count = 0, signal = 0; sigwait(&signals, &signal) == 0 && !stop.stop_requested();
+         ++count) {
+      if (count > 0 && signal == SIGINT) _exit(static_cast<int>(Exit::kFailure));
+      cancellation_.Cancel(absl::CancelledError(
+          absl::StrCat("stopped by signal ", signal, " (", strsignal(signal), ")")));
+    }
+  });
+}
+
+Process::~Process() {
+  signal_thread_.request_stop();
+  // NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread): it is blocked, and only ends the sigwait.
+  pthread_kill(signal_thread_.native_handle(), SIGTERM);
+}
+
+Exit Process::Fail(const absl::Status& error, Exit exit) {
+  if (!launcher_.ReportFailure(error.message()))
+    console_.Log(absl::StrCat("parashard: ", error.message()));
+  return exit;
+}
+
+absl::Status Process::Print(std::string_view text) {
+  return WriteAll(STDOUT_FILENO, text, "to standard output");
+}
+
+absl::StatusOr<Runtime> Process::StartRuntime() {
+  PS_ASSIGN_OR_RETURN(const Timeouts timeouts, Timeouts::FromVariables(ProcessVariable));
+  PS_ASSIGN_OR_RETURN(const NetworkSettings settings,
+                      NetworkSettings::FromVariables(ProcessVariable));
+  PS_ASSIGN_OR_RETURN(network_, StartZmqNetwork(settings));
+  return Runtime{*network_, clock_, files_, timeouts,
+                 [this](std::string_view line) { console_.Log(line); }};
+}
+
+}  // namespace parashard

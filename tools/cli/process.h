@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <thread>
+
+#include "common/cancellation.h"
+#include "communicator/transport/runtime.h"
+#include "tools/cli/console.h"
+#include "tools/launch/local_cluster.h"
+
+namespace parashard {
+
+enum class Exit { kSuccess = 0, kFailure = 1, kWrongCall = 2 };
+
+// What a command has of its process. Create one, before any thread.
+class Process {
+ public:
+  Process();
+  ~Process();
+
+  // Tells the user of `error`, and gives `exit`.
+  Exit Fail(const absl::Status& error, Exit exit = Exit::kFailure);
+
+  // To standard output.
+  static absl::Status Print(std::string_view text);
+
+  // Starts the network as the environment says. Only once.
+  absl::StatusOr<Runtime> StartRuntime();
+
+  Console& console() { return console_; }
+  // SIGINT, SIGTERM and SIGHUP cancel this.
+  Cancellation& cancellation() { return cancellation_; }
+  bool has_launcher() const { return launcher_.exists(); }
+
+ private:
+  const LauncherLink launcher_;
+  Console console_;
+  Cancellation cancellation_;
+  SteadyClock clock_;
+  PosixFileSystem files_;
+  std::unique_ptr<Network> network_;
+  std::jthread signal_thread_;
+};
+
+}  // namespace parashard

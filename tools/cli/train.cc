@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "common/text.h"
+#include "common/thread_pool.h"
+#include "communicator/cluster/membership.h"
+#include "server/server.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/result_text.h"
+#include "worker/job_data.h"
+#include "worker/pass.h"
+#include "worker/saving.h"
+#include "worker/trainer.h"
+
+namespace parashard {
+namespace {
+
+// Serves until the job ends.
+absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& role,
+                        const Job& job) {
+  TableServiceOptions options{.lanes = DefaultLanes()};
+  if (!job.checkpoint_dir.empty()) options.allowed_folders = {job.checkpoint_dir};
+  PS_ASSIGN_OR_RETURN(const auto server,
+                      At(role.name(), Server::Start(runtime, role.servers[role.rank], options)));
+  if (!process.has_launcher())
+    runtime.log(absl::StrCat(role.name(), " is listening on ", server->endpoint().ToString()));
+  Membership membership(runtime, role, process.cancellation());
+  const absl::Status joined = membership.Join();
+  return membership.Leave(joined.ok() ? membership.AwaitEnd() : joined);
+}
+
+absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& role, const Job& job,
+                         bool json) {
+  const auto show = [&](const Progress& progress) { process.console().Show(progress); };
+  PS_ASSIGN_OR_RETURN(const TrainResult result,
+                      RunTrainer(runtime, role, job, process.cancellation(), show));
+  if (role.rank != 0) return absl::OkStatus();
+  if (result.test && job.model.loss == Loss::kLogistic && !result.test->Auc()) {
+    runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
+  }
+  return Process::Print(json ? ResultAsJson(job, result) : ResultAsText(job, result));
+}
+
+absl::Status CheckFlagsFit(const TrainFlags& flags, const Role& role) {
+  if (flags.server_count.value_or(role.servers.size()) == role.servers.size() &&
+      flags.trainer_count.value_or(role.trainer_count) == role.trainer_count) {
+    return absl::OkStatus();
+  }
+  return Invalid(
+      "TRAINING_ROLE makes this process one of ", Counted(role.servers.size(), "server"), " and ",
+      Counted(role.trainer_count, "trainer"),
+      ", which --server_num and --trainer_num contradict. Unset it to start a local cluster.");
+}
+
+Exit PlayRole(Process& process, const TrainFlags& flags, const Role& role, const Job& job) {
+  if (const absl::Status fits = CheckFlagsFit(flags, role); !fits.ok())
+    return process.Fail(fits, Exit::kWrongCall);
+  const absl::StatusOr<Runtime> runtime = process.StartRuntime();
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
+  const absl::Status played = role.is_server
+                                  ? PlayServer(process, *runtime, role, job)
+                                  : PlayTrainer(process, *runtime, role, job, flags.json);
+  return played.ok() ? Exit::kSuccess : process.Fail(played);
+}
+
+absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Job& job,
+                             const Timeouts& timeouts) {
+  // The trainers check these too, but these mistakes need no cluster to be found.
+  PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
+  if (PosixFileSystem files; !job.checkpoint_dir.empty())
+    PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint_dir));
+
+  std::error_code error;
+  const std::string self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error)
+    return absl::ErrnoToStatus(error.value(), "cannot find this program in /proc/self/exe");
+  LocalCluster cluster{.program = {self, "train"},
+                       .server_count = flags.server_count.value_or(1),
+                       .trainer_count = flags.trainer_count.value_or(1),
+                       .patience = timeouts.peer};
+  for (const std::string& assignment : flags.overrides)
+    cluster.program.insert(cluster.program.end(), {"--set", assignment});
+  if (!job.threads) {
+    const int share = std::clamp<int>(UsableCores() / cluster.trainer_count, 1, DefaultThreads());
+    cluster.program.insert(cluster.program.end(), {"--set", absl::StrCat("train.threads=", share)});
+  }
+  if (flags.json) cluster.program.emplace_back("--json");
+  cluster.program.push_back(flags.job.starts_with('-') ? "./" + flags.job : flags.job);
+  process.console().Log(absl::StrCat("training ", kModelNames[static_cast<size_t>(job.model.type)],
+                                     " on ", Counted(cluster.server_count, "server"), " and ",
+                                     Counted(cluster.trainer_count, "trainer"),
+                                     job.mode == Mode::kSync ? ", sync" : ", async"));
+  return cluster.Run(process.cancellation());
+}
+
+}  // namespace
+
+Exit Train(Process& process, const TrainFlags& flags) {
+  const absl::StatusOr<Job> job = Job::Load(flags.job, flags.overrides);
+  if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
+  const absl::StatusOr<std::optional<Role>> role = Role::FromVariables(ProcessVariable);
+  if (!role.ok()) return process.Fail(role.status(), Exit::kWrongCall);
+  if (!process.has_launcher()) {
+    for (const std::string& notice : job->notices) process.console().Log(notice);
+  }
+  if (*role) return PlayRole(process, flags, **role, *job);
+
+  const absl::StatusOr<Timeouts> timeouts = Timeouts::FromVariables(ProcessVariable);
+  if (!timeouts.ok()) return process.Fail(timeouts.status(), Exit::kWrongCall);
+  const absl::Status settings = NetworkSettings::FromVariables(ProcessVariable).status();
+  if (!settings.ok()) return process.Fail(settings, Exit::kWrongCall);
+  const absl::Status ran = RunLocalCluster(process, flags, *job, *timeouts);
+  return ran.ok() ? Exit::kSuccess : process.Fail(ran);
+}
+
+}  // namespace parashard

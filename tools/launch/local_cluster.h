@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/cancellation.h"
+#include "common/clock.h"
+#include "common/status.h"
+
+namespace parashard {
+
+struct LocalCluster {
+  // Runs `program` once for each server and trainer, with its role in the environment, and waits
+  // for all. At the first failure, or upon cancellation, it stops the rest and says why.
+  // None of the processes outlives the call, or this process.
+  absl::Status Run(const Cancellation& cancellation) const;
+
+  std::vector<std::string> program;
+  std::map<std::string, std::string> environment;
+  uint32_t server_count = 1;
+  uint32_t trainer_count = 1;
+  // How long a process may stay after the first has finished.
+  Seconds patience{30};
+};
+
+// The processes of a job all learn of its failure. Those of a local cluster hand the message to
+// their launcher, which prints it once.
+class LauncherLink {
+ public:
+  // Takes the link out of this process's environment. Call before starting threads.
+  static LauncherLink Adopt();
+
+  // Returns false if there is no launcher to take the message.
+  bool ReportFailure(std::string_view message) const;
+
+  bool exists() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+}  // namespace parashard

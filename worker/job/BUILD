@@ -1,0 +1,60 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//visibility:private"])
+
+library(
+    name = "data_section",
+    deps = [
+        ":section",
+        "//dataset/format:options",
+    ],
+)
+
+library(
+    name = "job",
+    visibility = ["//:from_worker"],
+    deps = [
+        ":data_section",
+        ":optimizer_section",
+        ":section",
+        "//common:status",
+        "//dataset:file_reader",
+        "//dataset/input:encoding",
+        "//model:spec",
+        "//table:spec",
+    ],
+)
+
+library(
+    name = "optimizer_section",
+    deps = [
+        ":section",
+        "//table:spec",
+    ],
+)
+
+library(
+    name = "section",
+    deps = [
+        ":value",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "value",
+    deps = [
+        "//common:status",
+        "//common:text",
+        "@env//:toml",
+    ],
+)
+
+unit_test(
+    name = "job_test",
+    deps = [
+        ":job",
+        "//tests/support:fakes",
+    ],
+)

@@ -1,0 +1,102 @@
+#include "worker/job/data_section.h"
+
+#include <string>
+#include <vector>
+
+namespace parashard {
+namespace {
+
+using Names = std::vector<std::string>;
+
+void ReadColumnSettings(Section& data, bool has_cells, FormatOptions& options) {
+  constexpr std::string_view kPoolings[] = {"sum", "mean"};
+  Section columns = data.Child("column");
+  for (const std::string& name : columns.Keys()) {
+    Section column = columns.Child(name);
+    ColumnOptions& settings = options.column[name];
+    settings.name_space = column.Text("namespace");
+    settings.mean = column.Choice<bool>("pooling", kPoolings).value_or(false);
+    if (has_cells) {
+      settings.separator = column.Text("separator").value_or("");
+      settings.weight_separator = column.Text("weight_separator").value_or("");
+    } else {
+      for (const char* key : {"separator", "weight_separator"})
+        column.PassOver(key, "on multislot data");
+    }
+    if (!settings.separator.empty() && settings.separator == settings.weight_separator) {
+      column.Reject("weight_separator", "must differ from the separator");
+    }
+  }
+}
+
+std::optional<char> ReadDelimiter(Section& data) {
+  const std::optional<std::string> text = data.Text("delimiter");
+  if (!text) return std::nullopt;
+  if (text == "\\t") return '\t';  // As single quotes, or a shell, leave it.
+  if (text->size() != 1 || text->find_first_of("\"\r\n") == 0) {
+    data.Reject("delimiter", "must be one ASCII character, and no quote or line end");
+  }
+  return (*text)[0];
+}
+
+std::vector<SlotDeclaration> ReadSlots(Section& data) {
+  constexpr std::string_view kTypes[] = {"uint64", "float"};
+  constexpr int64_t kMaxWidth = 65536;
+  std::vector<SlotDeclaration> slots;
+  for (Section& entry : data.Children("slots")) {
+    SlotDeclaration& slot = slots.emplace_back();
+    slot.name = entry.Text("name").value_or("");
+    slot.is_float = entry.Choice<bool>("type", kTypes).value_or(false);
+    slot.width = entry.Integer("width", 1, kMaxWidth).value_or(1);
+    if (slot.name.empty()) entry.Reject("name", "is required");
+  }
+  if (slots.empty()) {
+    data.Reject("slots", "is required for multislot data: it lists the slots of a line, in order");
+  }
+  return slots;
+}
+
+}  // namespace
+
+FormatOptions ReadFormat(Section& data) {
+  FormatOptions options;
+  options.format = data.Choice<Format>("format", kFormatNames).value_or(Format::kCsv);
+  const Format format = options.format;
+  const bool has_cells = format == Format::kCsv || format == Format::kCriteo;
+  const auto applies = [&](bool condition, std::initializer_list<const char*> keys) {
+    for (const char* key : keys) {
+      if (!condition)
+        data.PassOver(key, absl::StrCat("on ", kFormatNames[static_cast<size_t>(format)], " data"));
+    }
+    return condition;
+  };
+
+  options.positive = data.Text("positive");
+  constexpr std::string_view kDecimals[] = {".", ","};
+  if (const auto index = data.Choice<size_t>("decimal", kDecimals))
+    options.decimal = kDecimals[*index][0];
+  if (applies(format == Format::kCsv || format == Format::kMultislot,
+              {"label", "weight", "dense"})) {
+    options.label = data.Text("label").value_or("");
+    options.weight = data.Text("weight").value_or("");
+    options.dense = data.Texts("dense").value_or(Names());
+    if (options.label.empty()) {
+      data.Reject("label", format == Format::kCsv
+                               ? "is required for csv data: it names the column to predict. For "
+                                 "other data, set data.format"
+                               : "is required for multislot data: it names the slot to predict");
+    }
+  }
+  if (applies(format != Format::kLibsvm, {"sparse", "ignore", "column"})) {
+    options.sparse = data.Texts("sparse");
+    options.ignore = data.Texts("ignore").value_or(Names());
+    ReadColumnSettings(data, has_cells, options);
+  }
+  if (applies(has_cells, {"delimiter"})) options.delimiter = ReadDelimiter(data);
+  if (applies(format == Format::kCsv, {"columns"}))
+    options.columns = data.Texts("columns").value_or(Names());
+  if (applies(format == Format::kMultislot, {"slots"})) options.slots = ReadSlots(data);
+  return options;
+}
+
+}  // namespace parashard

@@ -1,0 +1,119 @@
+#include "worker/job/job.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <limits>
+#include <utility>
+
+#include "dataset/input/encoding.h"
+#include "worker/job/data_section.h"
+#include "worker/job/optimizer_section.h"
+#include "worker/job/section.h"
+
+namespace parashard {
+namespace {
+
+constexpr int64_t kAnyCount = std::numeric_limits<int64_t>::max();
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  constexpr size_t kLargest = 4 << 20;
+  const Cancellation never;
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, OpenFile(path, never));
+  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
+  std::string text;
+  PS_ASSIGN_OR_RETURN(const bool ended, source->AppendTo(text, kLargest));
+  if (!ended) return Invalid("this is too large to be a job file");
+  return text;
+}
+
+void ReadData(Section data, Job& job) {
+  job.train = data.Texts("train").value_or(job.train);
+  job.test = data.Texts("test").value_or(job.test);
+  if (job.train.empty()) data.Reject("train", "is required: it lists the files to train on");
+  for (const auto& [key, patterns] : {std::pair{"train", &job.train}, {"test", &job.test}}) {
+    if (std::ranges::count(*patterns, "") > 0) data.Reject(key, "holds an empty path");
+  }
+  job.read.format = ReadFormat(data);
+  job.read.pipe_command = data.Text("pipe_command").value_or("");
+  job.read.pipe_folder = job.folder;
+  job.max_bad_rows = data.Integer("max_bad_rows", 0, kAnyCount).value_or(0);
+  if (job.model.loss == Loss::kSquared) {
+    job.read.format.label_kind = LabelKind::kNumber;
+    data.PassOver("positive", "with the squared loss");
+  }
+}
+
+ModelSpec ReadModel(Section model) {
+  ModelSpec spec;
+  spec.type = model.Choice<ModelType>("type", kModelNames).value_or(spec.type);
+  spec.loss = model.Choice<Loss>("loss", kLossNames).value_or(spec.loss);
+  spec.dim = model.Integer("dim", 1, ModelSpec::kMaxDim).value_or(spec.dim);
+  spec.hidden = model.Integers("hidden", 1, ModelSpec::kMaxWidth).value_or(spec.hidden);
+  if (spec.has_network() && spec.hidden.empty()) {
+    model.Reject("hidden", "must list at least one layer. For none, use the type fm or lr");
+  }
+  return spec;
+}
+
+void ReadTrain(Section train, Job& job) {
+  constexpr std::string_view kModes[] = {"async", "sync"};
+  constexpr std::string_view kShuffles[] = {"none", "local"};
+  job.mode = train.Choice<Mode>("mode", kModes).value_or(job.mode);
+  job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
+  job.batch_size = train.Integer("batch_size", 1, 1'000'000).value_or(job.batch_size);
+  job.shuffle = train.Choice<bool>("shuffle", kShuffles).value_or(job.shuffle);
+  job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
+  job.threads = train.Integer("threads", 1, 1024);
+  if (job.mode == Mode::kAsync) {
+    job.max_staleness = train.Integer("max_staleness", 0, 1'000'000'000);
+  } else {
+    train.PassOver("max_staleness", "in sync mode");
+  }
+  if (train.Boolean("use_ps_gpu").value_or(false)) {
+    train.Reject("use_ps_gpu", "must be false: this parashard cannot train on GPUs");
+  }
+}
+
+std::string ReadCheckpointDir(Section checkpoint, const std::string& folder) {
+  std::string dir = checkpoint.Text("dir").value_or("model");
+  if (dir.empty()) return dir;
+  if (const char* home = std::getenv("HOME"); home != nullptr && dir.starts_with("~/")) {
+    dir.replace(0, 1, home);
+  }
+  std::error_code error;
+  const auto path = std::filesystem::absolute(std::filesystem::path(folder) / dir, error);
+  if (error) checkpoint.Reject("dir", "cannot be located: " + error.message());
+  const auto resolved = std::filesystem::weakly_canonical(path, error);
+  return error ? path : resolved;
+}
+
+}  // namespace
+
+absl::StatusOr<Job> Job::Load(const std::string& path, const std::vector<std::string>& overrides) {
+  PS_ASSIGN_OR_RETURN(const std::string text, At(path, ReadText(path)));
+  PS_ASSIGN_OR_RETURN(Value document, Value::ParseToml(text, path));
+  document.place = path;
+  for (const std::string& assignment : overrides) PS_RETURN_IF_ERROR(document.Override(assignment));
+
+  Job job{.folder = std::filesystem::path(path).parent_path()};
+  if (job.folder.empty()) job.folder = ".";
+  Findings findings(document);
+  Section root = Section::Root(findings);
+  job.model = ReadModel(root.Child("model"));
+  ReadData(root.Child("data"), job);
+  Section optimizers = root.Child("optimizer");
+  job.sparse_optimizer = ReadSparseOptimizer(optimizers.Child("sparse"));
+  job.dense_optimizer = ReadDenseOptimizer(optimizers.Child("dense"));
+  ReadTrain(root.Child("train"), job);
+  root.Child("server");
+  job.checkpoint_dir = ReadCheckpointDir(root.Child("checkpoint"), job.folder);
+  PS_RETURN_IF_ERROR(findings.Verdict());
+
+  job.notices = findings.notices();
+  job.shared_values = findings.values();
+  job.shared_values.erase("train.threads");
+  return job;
+}
+
+}  // namespace parashard

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+#include "dataset/file_reader.h"
+#include "model/spec.h"
+#include "table/spec.h"
+
+namespace parashard {
+
+enum class Mode { kAsync, kSync };
+
+// A job file, checked. docs/job-file.md explains its keys.
+struct Job {
+  // `overrides` are "KEY=VALUE". An error names the place and the key.
+  static absl::StatusOr<Job> Load(const std::string& path,
+                                  const std::vector<std::string>& overrides);
+
+  std::string folder;  // What the file's paths are relative to.
+
+  std::vector<std::string> train;
+  std::vector<std::string> test;
+  ReadOptions read;
+  uint64_t max_bad_rows = 0;
+
+  ModelSpec model;
+  Optimizer sparse_optimizer;
+  Optimizer dense_optimizer;
+
+  Mode mode = Mode::kAsync;
+  uint32_t epochs = 1;
+  uint32_t batch_size = 256;
+  bool shuffle = true;
+  uint64_t seed = 0;
+  std::optional<int> threads;
+  std::optional<uint64_t> max_staleness;
+
+  std::string checkpoint_dir;  // Absolute, or empty for no checkpoint.
+
+  // Remarks on keys that have no effect.
+  std::vector<std::string> notices;
+  // The values that were given, by key, but for those in which trainers may differ.
+  std::map<std::string, std::string> shared_values;
+};
+
+}  // namespace parashard

@@ -1,0 +1,69 @@
+#include "worker/pass.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/thread_pool.h"
+#include "common/work_queue.h"
+
+namespace parashard {
+namespace {
+
+absl::Status Step(Model& model, Parameters& parameters, const Batch& batch, Purpose purpose) {
+  PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters.Take());
+  if (purpose == Purpose::kScore) {
+    model.Forward(batch, rows);
+    return absl::OkStatus();
+  }
+  const absl::Status updated =
+      parameters.Update(model.ForwardAndBackward(batch, rows), batch.size());
+  if (!absl::IsInvalidArgument(updated)) return updated;
+  return Invalid("training diverged: ", updated.message(),
+                 ". Lower the learning rates, or scale down very large labels and weights.");
+}
+
+}  // namespace
+
+absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data, Purpose purpose,
+                     const Cancellation& cancellation, BatchObserver observe) {
+  WorkQueue<Batch> gathered(2);
+  const std::jthread gatherer([&] {
+    for (size_t first = 0; first < data.order.size(); first += data.batch_size) {
+      const auto samples =
+          data.order.subspan(first, std::min(data.batch_size, data.order.size() - first));
+      if (!gathered.Push(Batch::Gather(data.schema, data.blocks, samples))) return;
+    }
+    gathered.Close();
+  });
+  const absl::Cleanup stop_gathering = [&] { gathered.Close(); };
+
+  const std::vector<Key> dense_keys = model.layout().DenseKeys();
+  const auto request_next = [&]() -> absl::StatusOr<std::optional<Batch>> {
+    std::optional<Batch> batch = gathered.Pop();
+    if (!batch) return batch;
+    PS_RETURN_IF_ERROR(
+        parameters.Request(std::make_shared<BatchKeys>(BatchKeys{batch->keys, dense_keys})));
+    return batch;
+  };
+  PS_ASSIGN_OR_RETURN(std::optional<Batch> batch, request_next());
+  while (batch) {
+    PS_RETURN_IF_ERROR(cancellation.status());
+    PS_ASSIGN_OR_RETURN(std::optional<Batch> next, request_next());
+    PS_RETURN_IF_ERROR(Step(model, parameters, *batch, purpose));
+    observe(*batch, model.outputs());
+    batch = std::move(next);
+  }
+  return parameters.Finish();
+}
+
+int DefaultThreads() {
+  // A batch of the usual size has work for no more.
+  constexpr int kMost = 8;
+  return std::min(UsableCores(), kMost);
+}
+
+}  // namespace parashard

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "common/cancellation.h"
+#include "dataset/batch.h"
+#include "model/model.h"
+#include "table/parameters.h"
+
+namespace parashard {
+
+// Samples in the order in which to use them.
+struct PassData {
+  const Schema& schema;
+  std::span<const Samples> blocks;
+  std::span<const SampleRef> order;
+  size_t batch_size;
+};
+
+enum class Purpose { kTrain, kScore };
+
+inline constexpr size_t kScoringBatchSize = 1024;
+
+// Called for each batch in order, with the outputs from before its update.
+using BatchObserver = absl::FunctionRef<void(const Batch& batch, std::span<const float> outputs)>;
+
+// Takes the model once over `data`, and finishes `parameters`. While one batch is computed, the
+// next one's rows are on their way and later ones are being gathered.
+absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data, Purpose purpose,
+                     const Cancellation& cancellation, BatchObserver observe);
+
+// The threads that a job gets if it does not say.
+int DefaultThreads();
+
+}  // namespace parashard

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+
+#include "common/clock.h"
+#include "communicator/cluster/membership.h"
+#include "dataset/batch.h"
+#include "model/meter.h"
+
+namespace parashard {
+
+// How far all trainers together have come. The loss and AUC are this epoch's so far, from
+// scores given before each batch was learnt from.
+struct Progress {
+  uint32_t epoch;  // From 1.
+  uint32_t epochs;
+  double fraction;  // Of the whole job.
+  double samples_per_second;
+  std::optional<double> loss;
+  std::optional<double> auc;
+  std::optional<Seconds> time_left;
+  bool ends_epoch;
+};
+
+using ProgressView = std::function<void(const Progress&)>;
+
+// Meters a trainer's batches, and shares the figures with the other trainers from a thread of
+// its own. The clock starts at construction.
+class ProgressTracker {
+ public:
+  struct Plan {
+    Loss loss;
+    uint32_t epochs;
+    uint64_t samples_per_epoch;  // Of all trainers.
+  };
+
+  // `view` may be null. It is called on any thread, one call at a time.
+  ProgressTracker(Membership& membership, const Clock& clock, Plan plan, ProgressView view);
+
+  void Add(const Batch& batch, std::span<const float> outputs);
+
+  // Waits for all trainers to end the epoch, and gives its meter over all of them.
+  absl::StatusOr<Meter> EndEpoch();
+
+  Seconds elapsed() const { return clock_.Now() - start_; }
+
+ private:
+  void Report(const std::stop_token& stop);
+  void Show(const Meter& all, bool ends_epoch) const;
+
+  Membership& membership_;
+  const Clock& clock_;
+  const Plan plan_;
+  const ProgressView view_;
+  const Seconds start_;
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  uint32_t epochs_done_ = 0;
+  Meter meter_;
+  std::jthread reporter_;
+};
+
+}  // namespace parashard
