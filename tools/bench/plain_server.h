@@ -1,0 +1,19 @@
+#pragma once
+
+// The baseline: what one would write in an afternoon. ZeroMQ in front of absl::flat_hash_map,
+// one key at a time. It gets the product's compiler flags, allocator settings and initializer.
+
+#include <memory>
+
+#include "tools/bench/table_system.h"
+
+namespace parashard {
+
+// This program calls RunPlainServer when given this flag.
+inline constexpr char kPlainServerFlag[] = "--plain-server";
+
+[[noreturn]] void RunPlainServer();
+
+absl::StatusOr<std::unique_ptr<TableSystem>> StartPlainSystem();
+
+}  // namespace parashard
