@@ -26,7 +26,8 @@ std::string Numbered(Key first, Key count) {
 
 std::vector<Key> Ids(const Dataset& dataset, std::optional<uint64_t> seed = std::nullopt) {
   std::vector<Key> ids;
-  for (const auto& [block, row] : dataset.Order(seed)) ids.push_back(dataset.blocks[block].ids[row]);
+  for (const auto& [block, row] : dataset.Order(seed))
+    ids.push_back(dataset.blocks[block].ids[row]);
   return ids;
 }
 
@@ -40,7 +41,8 @@ class DatasetTest : public testing::Test {
  protected:
   absl::StatusOr<Dataset> Load(const std::string& pattern, uint32_t rank = 0, uint32_t count = 1) {
     PS_ASSIGN_OR_RETURN(const auto files, FindFiles({pattern}, folder_.path()));
-    return Dataset::Load(ShareFiles(files, rank, count, !options_.read.has_pipe()), options_, cancellation_);
+    return Dataset::Load(ShareFiles(files, rank, count, !options_.read.has_pipe()), options_,
+                         cancellation_);
   }
 
   void Shell(const std::string& command) {
@@ -50,12 +52,16 @@ class DatasetTest : public testing::Test {
 
   const ScratchFolder folder_;
   Cancellation cancellation_;
-  LoadOptions options_{.read = {.format = {.format = Format::kLibsvm}, .pipe_folder = folder_.path(), .chunk_bytes = 512}, .threads = 4};
+  LoadOptions options_{.read = {.format = {.format = Format::kLibsvm},
+                                .pipe_folder = folder_.path(),
+                                .chunk_bytes = 512},
+                       .threads = 4};
 };
 
 TEST_F(DatasetTest, EverySampleGoesToOneTrainerHoweverUnevenTheFiles) {
   int layout = 0;
-  for (const auto& sizes : std::vector<std::vector<Key>>{{1000}, {1}, {0, 1, 2000}, {300, 300, 300, 300}, {5, 900, 40, 0, 700, 3}}) {
+  for (const auto& sizes : std::vector<std::vector<Key>>{
+           {1000}, {1}, {0, 1, 2000}, {300, 300, 300, 300}, {5, 900, 40, 0, 700, 3}}) {
     const std::string name = absl::StrCat("layout-", layout++);
     Key total = 0;
     for (size_t i = 0; i < sizes.size(); ++i) {
@@ -84,15 +90,18 @@ TEST_F(DatasetTest, AShuffleIsAPermutationThatItsSeedDecides) {
 }
 
 TEST_F(DatasetTest, PatternsMatchEachFileOnceInAFolderWithAnyName) {
-  for (const char* name : {"a[1]/p-1", "a[1]/p-0", "a[1]/q [x]", "a[1]/_SUCCESS"}) folder_.Write(name, "");
+  for (const char* name : {"a[1]/p-1", "a[1]/p-0", "a[1]/q [x]", "a[1]/_SUCCESS"})
+    folder_.Write(name, "");
   const auto names = [&](const std::vector<std::string>& patterns) {
     std::vector<std::string> found;
-    for (const DataFile& file : Must(FindFiles(patterns, folder_ / "a[1]"))) found.push_back(file.name);
+    for (const DataFile& file : Must(FindFiles(patterns, folder_ / "a[1]")))
+      found.push_back(file.name);
     return found;
   };
   EXPECT_THAT(names({"q [x]", "p-*", "p-{0,1}"}), ElementsAre("q [x]", "p-0", "p-1"));
   EXPECT_THAT(names({"."}), ElementsAre("./p-0", "./p-1", "./q [x]"));
-  EXPECT_TRUE(FailsWith(FindFiles({"a*/p-0", "b*"}, folder_.path()), "\"b*\" matches no file in", folder_.path()));
+  EXPECT_TRUE(FailsWith(FindFiles({"a*/p-0", "b*"}, folder_.path()), "\"b*\" matches no file in",
+                        folder_.path()));
 }
 
 TEST_F(DatasetTest, GzipIsUnpackedAndMustBeWhole) {
@@ -125,10 +134,12 @@ TEST_F(DatasetTest, APipeCommandMayFloodItsErrorsOrLeaveItsInput) {
 TEST_F(DatasetTest, AFailingPipeCommandIsReportedWithItsFileStatusAndErrors) {
   folder_.Write("a", Numbered(0, 1000));
   options_.max_bad_rows = 5;
-  for (const auto& [command, complaint] : {std::pair{"cat; echo out of cheese >&2; exit 3", "status 3. Its standard error:\nout of cheese"},
-                                           {"cat; printf '1 7'; kill -9 $$", "killed by signal 9"},
-                                           {"false | cat", "status 1"},
-                                           {"no-such-program", "command not found"}}) {
+  for (const auto& [command, complaint] :
+       {std::pair{"cat; echo out of cheese >&2; exit 3",
+                  "status 3. Its standard error:\nout of cheese"},
+        {"cat; printf '1 7'; kill -9 $$", "killed by signal 9"},
+        {"false | cat", "status 1"},
+        {"no-such-program", "command not found"}}) {
     options_.read.pipe_command = command;
     EXPECT_TRUE(FailsWith(Load("a"), folder_ / "a", complaint));
   }
@@ -174,7 +185,9 @@ TEST(DenseScaler, HasItsStoredFormula) {
   const DenseScaler scaler = DenseScaler::FromMoments(DenseScaler::Moments({&samples, 1}, 2));
   scaler.Apply(samples);
   // The first column's logarithms are 1, -1 and 3, with mean 1 and deviation sqrt(8 / 3).
-  EXPECT_THAT(samples.dense, testing::Pointwise(testing::FloatNear(1e-6), std::vector<float>{0, 0, -1.2247449, 0, 0, 0, 1.2247449, 0}));
+  EXPECT_THAT(samples.dense,
+              testing::Pointwise(testing::FloatNear(1e-6),
+                                 std::vector<float>{0, 0, -1.2247449, 0, 0, 0, 1.2247449, 0}));
   EXPECT_EQ(scaler.deviations[1], 1);
 }
 
@@ -188,7 +201,8 @@ TEST(Batch, NumbersDistinctKeysAndFoldsInMeanPooling) {
     samples.EndSlot();
     samples.EndSample(id, 1);
   }
-  const Batch batch = Batch::Gather({.slots = {{"sum"}, {.name = "mean", .mean = true}}}, {&samples, 1}, std::vector<SampleRef>{{0, 1}, {0, 0}});
+  const Batch batch = Batch::Gather({.slots = {{"sum"}, {.name = "mean", .mean = true}}},
+                                    {&samples, 1}, std::vector<SampleRef>{{0, 1}, {0, 0}});
   EXPECT_THAT(batch.labels, ElementsAre(20, 10));
   EXPECT_THAT(batch.keys, ElementsAre(20, 10, 30));
   EXPECT_THAT(batch.offsets, ElementsAre(0, 1, 3, 4, 6));

@@ -15,19 +15,25 @@ using testing::ElementsAre;
 using Lines = std::vector<std::string>;
 
 // Each sample as "LABEL*WEIGHT DENSE... [ID:WEIGHT ...]...".
-absl::StatusOr<Lines> Read(std::string_view text, const FormatOptions& format, size_t chunk_bytes = 1 << 20) {
+absl::StatusOr<Lines> Read(std::string_view text, const FormatOptions& format,
+                           size_t chunk_bytes = 1 << 20) {
   const ScratchFolder folder;
-  PS_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Load({{{folder.Write("data", text)}}},
-                                                           {{.format = format, .chunk_bytes = chunk_bytes}}, Cancellation()));
+  PS_ASSIGN_OR_RETURN(
+      const Dataset dataset,
+      Dataset::Load({{{folder.Write("data", text)}}},
+                    {{.format = format, .chunk_bytes = chunk_bytes}}, Cancellation()));
   Lines lines;
   for (const auto& [index, row] : dataset.Order(std::nullopt)) {
     const Samples& block = dataset.blocks[index];
-    std::string& line = lines.emplace_back(absl::StrCat(block.labels[row], "*", block.weights[row]));
-    for (size_t k = 0; k < block.dense_count; ++k) absl::StrAppend(&line, " ", block.dense[row * block.dense_count + k]);
+    std::string& line =
+        lines.emplace_back(absl::StrCat(block.labels[row], "*", block.weights[row]));
+    for (size_t k = 0; k < block.dense_count; ++k)
+      absl::StrAppend(&line, " ", block.dense[row * block.dense_count + k]);
     for (size_t cell = row * block.slot_count; cell < (row + 1) * block.slot_count; ++cell) {
       line += " [";
       for (uint32_t i = block.offsets[cell]; i < block.offsets[cell + 1]; ++i) {
-        absl::StrAppend(&line, i > block.offsets[cell] ? " " : "", block.ids[i], ":", block.id_weight(i));
+        absl::StrAppend(&line, i > block.offsets[cell] ? " " : "", block.ids[i], ":",
+                        block.id_weight(i));
       }
       line += "]";
     }
@@ -59,16 +65,30 @@ Lines CleanSamples() {
 }
 
 TEST(Csv, ReadsTheSameHoweverItWasSaved) {
-  const auto with = [](std::string_view from, std::string_view to) { return absl::StrReplaceAll(kClean, {{from, to}}); };
-  for (const std::string& text : Lines{
-           std::string(kClean), with(",", "\t"), with(",", ";"), with(",", "|"), with(",", " , "), with("\n", "\r\n"),
-           with("\n", "\r"), with("\n", "\n\n \n"), with("\n", ",\n"), with("y\n", "y"), with("y\n", "y\n,,,\n"),
-           with("\n0,,", "\nclick,price,site,ad\n0,NA,"), absl::StrCat("\xef\xbb\xbf", kClean),
-           absl::StrCat("Report of each click\nsep=,\n\n", kClean), Utf16(kClean, false), Utf16(kClean, true),
-           "\"click\",\"price\",\"site\",\"ad\"\n\"1\",\"2,5\",\"a b\",\"x\"\n\"0\",\"\",\"\",\"y\"\n",
-           "AD;Site;PRICE;Click\nx;a b;2,5;Yes\ny;;;FALSE\n",
-           ",click,price,site,ad\n0,+1,25e-1,a b,x\n1,-1.0,,,y\n",
-           "click price site ad\n1  2.5 \"a b\" x\n0 ? \"\" y\n"}) {
+  const auto with = [](std::string_view from, std::string_view to) {
+    return absl::StrReplaceAll(kClean, {{from, to}});
+  };
+  for (const std::string& text : Lines{std::string(kClean),
+                                       with(",", "\t"),
+                                       with(",", ";"),
+                                       with(",", "|"),
+                                       with(",", " , "),
+                                       with("\n", "\r\n"),
+                                       with("\n", "\r"),
+                                       with("\n", "\n\n \n"),
+                                       with("\n", ",\n"),
+                                       with("y\n", "y"),
+                                       with("y\n", "y\n,,,\n"),
+                                       with("\n0,,", "\nclick,price,site,ad\n0,NA,"),
+                                       absl::StrCat("\xef\xbb\xbf", kClean),
+                                       absl::StrCat("Report of each click\nsep=,\n\n", kClean),
+                                       Utf16(kClean, false),
+                                       Utf16(kClean, true),
+                                       "\"click\",\"price\",\"site\",\"ad\"\n\"1\",\"2,5\",\"a "
+                                       "b\",\"x\"\n\"0\",\"\",\"\",\"y\"\n",
+                                       "AD;Site;PRICE;Click\nx;a b;2,5;Yes\ny;;;FALSE\n",
+                                       ",click,price,site,ad\n0,+1,25e-1,a b,x\n1,-1.0,,,y\n",
+                                       "click price site ad\n1  2.5 \"a b\" x\n0 ? \"\" y\n"}) {
     EXPECT_EQ(Must(Read(text, kCsv)), CleanSamples()) << text;
   }
 }
@@ -94,34 +114,46 @@ TEST(Csv, QuotedCellsMaySpanLinesAndChunks) {
 }
 
 TEST(Csv, HasSampleWeightsAndCellsOfWeightedIds) {
-  const FormatOptions options{.label = "y", .positive = "buy", .weight = "w", .ignore = {"id"},
-                              .column = {{"seen", {.name_space = "item", .separator = "|", .weight_separator = ":"}}}};
+  const FormatOptions options{
+      .label = "y",
+      .positive = "buy",
+      .weight = "w",
+      .ignore = {"id"},
+      .column = {{"seen", {.name_space = "item", .separator = "|", .weight_separator = ":"}}}};
   EXPECT_THAT(Must(Read("id,y,w,seen\n7,buy,0.5,a| b:2 ||c\n8,look,3,\n", options)),
-              ElementsAre(absl::StrCat("1*0.5 [", Id("item", "a"), " ", Id("item", "b", 2), " ", Id("item", "c"), "]"), "0*3 []"));
+              ElementsAre(absl::StrCat("1*0.5 [", Id("item", "a"), " ", Id("item", "b", 2), " ",
+                                       Id("item", "c"), "]"),
+                          "0*3 []"));
   EXPECT_TRUE(FailsWith(Read("id,y,w,seen\n7,buy,-1,a\n", options), "column \"w\"", "negative"));
 }
 
 TEST(Csv, ErrorsNameTheLineAndColumn) {
-  for (const auto& [line, complaint] : {std::pair{"2,1,a,b", "column \"click\": \"2\" is not 0/1"},
-                                        {",1,a,b", "the label is empty"},
-                                        {"1,cheap,a,b", "column \"price\": \"cheap\" is not a number"},
-                                        {"1,nan,a,b", "not a finite"},
-                                        {"1,1e39,a,b", "not a finite"},
-                                        {"1,1,a", "before column \"ad\""},
-                                        {"1,1,a,b,c", "5 cells"},
-                                        {"1,1,\"a,b", "never closed"},
-                                        {"1,1,\"a\"a,b", "after its closing quote"}}) {
-    EXPECT_TRUE(FailsWith(Read(absl::StrCat(kClean, "\n", line, "\n"), kCsv), "data:5: ", complaint, "max_bad_rows"));
+  for (const auto& [line, complaint] :
+       {std::pair{"2,1,a,b", "column \"click\": \"2\" is not 0/1"},
+        {",1,a,b", "the label is empty"},
+        {"1,cheap,a,b", "column \"price\": \"cheap\" is not a number"},
+        {"1,nan,a,b", "not a finite"},
+        {"1,1e39,a,b", "not a finite"},
+        {"1,1,a", "before column \"ad\""},
+        {"1,1,a,b,c", "5 cells"},
+        {"1,1,\"a,b", "never closed"},
+        {"1,1,\"a\"a,b", "after its closing quote"}}) {
+    EXPECT_TRUE(FailsWith(Read(absl::StrCat(kClean, "\n", line, "\n"), kCsv), "data:5: ", complaint,
+                          "max_bad_rows"));
   }
-  EXPECT_TRUE(FailsWith(Read("clik,price,a\n", kCsv), "no column \"click\" for data.label", "Did you mean \"clik\""));
+  EXPECT_TRUE(FailsWith(Read("clik,price,a\n", kCsv), "no column \"click\" for data.label",
+                        "Did you mean \"clik\""));
   EXPECT_TRUE(FailsWith(Read("click,price,a,A\n", kCsv), "two columns are called \"a\""));
-  EXPECT_TRUE(FailsWith(Read(kClean, {.label = "click", .ignore = {"sight"}}), "\"sight\" for data.ignore"));
-  EXPECT_TRUE(FailsWith(Read(kClean, {.label = "click", .dense = {"click"}}), "data.label and again in data.dense"));
+  EXPECT_TRUE(FailsWith(Read(kClean, {.label = "click", .ignore = {"sight"}}),
+                        "\"sight\" for data.ignore"));
+  EXPECT_TRUE(FailsWith(Read(kClean, {.label = "click", .dense = {"click"}}),
+                        "data.label and again in data.dense"));
   EXPECT_TRUE(FailsWith(Read("PAR1\x15\x04", kCsv), "Parquet", "pipe_command"));
 }
 
 TEST(Numbers, TakeDecimalCommasAndThousandsButNeverGuess) {
-  for (const char* text : {"1234.5", "1234,5", "1,234.5", "1.234,5", "1 234,5", "1'234.5", "+1.2345e3"}) {
+  for (const char* text :
+       {"1234.5", "1234,5", "1,234.5", "1.234,5", "1 234,5", "1'234.5", "+1.2345e3"}) {
     EXPECT_EQ(Must(ParseNumber(text)), 1234.5) << text;
   }
   EXPECT_EQ(Must(ParseNumber("-0,125")), -0.125);
@@ -136,7 +168,8 @@ TEST(Numbers, TakeDecimalCommasAndThousandsButNeverGuess) {
 }
 
 TEST(Criteo, HasThirteenCountsAndTwentySixIds) {
-  const std::string features = absl::StrCat("5\t", std::string(11, '\t'), "-1\t68fd1e64", std::string(25, '\t'), "\n");
+  const std::string features =
+      absl::StrCat("5\t", std::string(11, '\t'), "-1\t68fd1e64", std::string(25, '\t'), "\n");
   std::string expected = "*1 5";
   for (int i = 0; i < 11; ++i) expected += " nan";
   expected += " -1 [" + Id("C1", "68fd1e64") + "]";
@@ -150,10 +183,14 @@ TEST(Criteo, HasThirteenCountsAndTwentySixIds) {
 
 TEST(Libsvm, IndexesAreWeightedIds) {
   const FormatOptions options{.format = Format::kLibsvm};
-  EXPECT_THAT(Must(Read("# made by hand\n+1 qid:3 0:1 7:0.5 9:0 # why\n-1\n0\t18446744073709551615:-2 \n", options)),
-              ElementsAre("1*1 [0:1 7:0.5]", "0*1 []", "0*1 [18446744073709551615:-2]"));
+  EXPECT_THAT(
+      Must(Read("# made by hand\n+1 qid:3 0:1 7:0.5 9:0 # why\n-1\n0\t18446744073709551615:-2 \n",
+                options)),
+      ElementsAre("1*1 [0:1 7:0.5]", "0*1 []", "0*1 [18446744073709551615:-2]"));
   EXPECT_THAT(Must(Read("3:1\n", Unlabelled(options))), ElementsAre("0*1 [3:1]"));
-  EXPECT_THAT(Must(Read("2.5 3:1\n", {.format = Format::kLibsvm, .label_kind = LabelKind::kNumber})), ElementsAre("2.5*1 [3:1]"));
+  EXPECT_THAT(
+      Must(Read("2.5 3:1\n", {.format = Format::kLibsvm, .label_kind = LabelKind::kNumber})),
+      ElementsAre("2.5*1 [3:1]"));
   for (const char* word : {"7", "x:1", "7:", "-7:1", "1:2:3"}) {
     EXPECT_TRUE(FailsWith(Read(absl::StrCat("1 1:1\n1 ", word), options), "data:2: feature", word));
   }
@@ -161,25 +198,33 @@ TEST(Libsvm, IndexesAreWeightedIds) {
 }
 
 const FormatOptions kMultislot{
-    .format = Format::kMultislot, .label = "click", .ignore = {"note"}, .column = {{"user", {.name_space = "u"}}},
+    .format = Format::kMultislot,
+    .label = "click",
+    .ignore = {"note"},
+    .column = {{"user", {.name_space = "u"}}},
     .slots = {{"item"}, {"click"}, {"size", true, 2}, {"note"}, {"user"}}};
 
 TEST(Multislot, SlotsAreCountsAndValues) {
   const std::string first = absl::StrCat("*1 0.5 -1 [0:1 9:1] [", FeatureHasher("u")(9), ":1]");
-  EXPECT_THAT(Must(Read("2 0 9 1 1 2 0.5 -1 1 x 1 9\n0 1 0 0 0 0 \n", kMultislot)), ElementsAre("1" + first, "0*1 nan nan [] []"));
-  EXPECT_THAT(Must(Read("2 0 9 1 1 2 0.5 -1 1 x 1 9\n", Unlabelled(kMultislot))), ElementsAre("0" + first));
-  EXPECT_THAT(Must(Read("2 0 9 2 0.5 -1 1 x 1 9\n", Unlabelled(kMultislot))), ElementsAre("0" + first));
+  EXPECT_THAT(Must(Read("2 0 9 1 1 2 0.5 -1 1 x 1 9\n0 1 0 0 0 0 \n", kMultislot)),
+              ElementsAre("1" + first, "0*1 nan nan [] []"));
+  EXPECT_THAT(Must(Read("2 0 9 1 1 2 0.5 -1 1 x 1 9\n", Unlabelled(kMultislot))),
+              ElementsAre("0" + first));
+  EXPECT_THAT(Must(Read("2 0 9 2 0.5 -1 1 x 1 9\n", Unlabelled(kMultislot))),
+              ElementsAre("0" + first));
 }
 
 TEST(Multislot, ErrorsNameTheLineAndSlot) {
-  for (const auto& [line, complaint] : {std::pair{"3 1 2", "slot \"item\": it declares 3 values, but the line ends after 2"},
-                                        {"99999999999 1", "slot \"item\""},
-                                        {"1 -5", "slot \"item\": \"-5\""},
-                                        {"0 0", "slot \"click\""},
-                                        {"0 1 1 1 0.5", "slot \"size\": it declares 1 value, but its width is 2"},
-                                        {"0 1 1 0 0", "slot \"user\": the line ends"},
-                                        {"0 1 1 0 0 0 7", "after the last slot"}}) {
-    EXPECT_TRUE(FailsWith(Read(absl::StrCat("0 1 1 0 0 0\n", line, "\n"), kMultislot), "data:2: ", complaint));
+  for (const auto& [line, complaint] :
+       {std::pair{"3 1 2", "slot \"item\": it declares 3 values, but the line ends after 2"},
+        {"99999999999 1", "slot \"item\""},
+        {"1 -5", "slot \"item\": \"-5\""},
+        {"0 0", "slot \"click\""},
+        {"0 1 1 1 0.5", "slot \"size\": it declares 1 value, but its width is 2"},
+        {"0 1 1 0 0", "slot \"user\": the line ends"},
+        {"0 1 1 0 0 0 7", "after the last slot"}}) {
+    EXPECT_TRUE(FailsWith(Read(absl::StrCat("0 1 1 0 0 0\n", line, "\n"), kMultislot),
+                          "data:2: ", complaint));
   }
 }
 

@@ -50,6 +50,7 @@ library(
 library(
     name = "shard_index",
     deps = [
+        ":row_ops",
         ":shards",
         ":slab_arena",
     ],
@@ -58,7 +59,6 @@ library(
 library(
     name = "shard_order",
     deps = [
-        ":key_set",
         ":row_ops",
         ":shards",
         "//common:buffer",

@@ -1,5 +1,6 @@
 #include "table/kernels.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -56,9 +57,14 @@ class RowUpdater {
         constants_(optimizer),
         adam_(optimizer, 1),
         dim_(dim),
+        width_(dim),
         scale_(scale) {}
 
-  HWY_INLINE void Sgd(float* row, const float* gradient) { Descend(constants_, row, gradient); }
+  HWY_INLINE void Descend(float rate, float* row, const float* gradient) const {
+    ForEachVector(row, gradient, [&](auto, Vector g, Vector& w) HWY_ATTR { SgdRule(rate, g, w); });
+  }
+
+  HWY_INLINE void Sgd(float* row, const float* gradient) { Descend(constants_.lr, row, gradient); }
 
   HWY_INLINE void Adagrad(float* row, const float* gradient) {
     ForEachVector(row, gradient, [&](auto at, Vector g, Vector& w) HWY_ATTR {
@@ -68,10 +74,9 @@ class RowUpdater {
     });
   }
 
-  HWY_INLINE void RowwiseAdagrad(float* row, const float* gradient) {
-    RuleConstants step = constants_;
-    step.lr = RowwiseAdagradRate(constants_, SumOfSquares(row, gradient) / dim_, row[dim_]);
-    Descend(step, row, gradient);
+  // Advances the state, and gives the rate for Descend.
+  HWY_INLINE float RowwiseAdagrad(float* row, const float* gradient) const {
+    return RowwiseAdagradRate(constants_, SumOfSquares(row, gradient) / width_, row[dim_]);
   }
 
   HWY_INLINE void Adam(float* row, const float* gradient) {
@@ -119,11 +124,6 @@ class RowUpdater {
     });
   }
 
-  HWY_INLINE void Descend(const RuleConstants& constants, float* row, const float* gradient) const {
-    ForEachVector(row, gradient,
-                  [&](auto, Vector g, Vector& w) HWY_ATTR { SgdRule(constants, g, w); });
-  }
-
   // Four lanes on every processor, so that the sum has one order.
   HWY_INLINE float SumOfSquares(const float* row, const float* gradient) const {
     const hn::FixedTag<float, 4> four;
@@ -147,6 +147,7 @@ class RowUpdater {
   const RuleConstants constants_;
   AdamStep adam_;
   const size_t dim_;
+  const float width_;
   const float scale_;
 };
 
@@ -160,12 +161,28 @@ void UpdateEach(const Optimizer& optimizer, size_t dim, std::span<float* const> 
   }
 }
 
+// The rates of several rows come first, so that their slow roots and divisions overlap.
+void UpdateRowwise(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
+                   const float* gradients, float scale) {
+  const RowUpdater updater(optimizer, dim, scale);
+  std::array<float, 16> rates;
+  // Weight decay makes a row's rate depend on its weights, and a row may come twice.
+  const size_t group = optimizer.weight_decay == 0 ? rates.size() : 1;
+  for (size_t first = 0; first < rows.size(); first += group) {
+    const size_t end = std::min(rows.size(), first + group);
+    for (size_t i = first; i < end; ++i)
+      rates[i - first] = updater.RowwiseAdagrad(rows[i], gradients + i * dim);
+    for (size_t i = first; i < end; ++i)
+      updater.Descend(rates[i - first], rows[i], gradients + i * dim);
+  }
+}
+
 void UpdateRowsKernel(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
                       const float* gradients, float scale) {
   // In the order of OptimizerKind.
   constexpr std::array kLoops = {UpdateEach<&RowUpdater::Sgd>, UpdateEach<&RowUpdater::Adagrad>,
-                                 UpdateEach<&RowUpdater::RowwiseAdagrad>,
-                                 UpdateEach<&RowUpdater::Adam>, UpdateEach<&RowUpdater::Ftrl>};
+                                 UpdateRowwise, UpdateEach<&RowUpdater::Adam>,
+                                 UpdateEach<&RowUpdater::Ftrl>};
   kLoops[static_cast<size_t>(optimizer.kind)](optimizer, dim, rows, gradients, scale);
 }
 

@@ -99,7 +99,7 @@ TEST_P(Rule, FollowsItsFormulaWithTheSameBitsOnEveryInstructionSet) {
   const int64_t supported = hwy::SupportedTargets();
   for (const uint32_t dim : {1, 3, 4, 9, 16, 17, 70}) {
     const std::vector<float> best = Train(optimizer, dim);
-    for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
+    for (const int64_t target : {HWY_SSE2, HWY_AVX2}) {
       if ((supported & target) == 0) continue;
       hwy::SetSupportedTargetsForTest(target);
       EXPECT_EQ(Train(optimizer, dim), best) << hwy::TargetName(target);

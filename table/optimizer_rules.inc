@@ -10,8 +10,8 @@ inline V WithWeightDecay(const RuleConstants& c, V w, V g) {
 }
 
 template <typename V>
-inline void SgdRule(const RuleConstants& c, V g, V& w) {
-  w = w - Splat<V>(c.lr) * g;
+inline void SgdRule(float rate, V g, V& w) {
+  w = w - Splat<V>(rate) * g;
 }
 
 // State: the sum of squared gradients.

@@ -31,13 +31,28 @@ inline void AddScaledToRow(const float* __restrict from, float scale, size_t cou
 }
 
 // Starts loading the first bytes of a row. The processor streams in the rest of a long one.
-inline void PrefetchRow(const void* row, size_t bytes) {
+// Always inlined, as GCC drops a call to a function that does nothing but prefetch.
+[[gnu::always_inline]] inline void PrefetchRow(const void* row, size_t bytes) {
   constexpr size_t kCacheLine = 64;
   constexpr size_t kMost = 8 * kCacheLine;
   const char* first = static_cast<const char*>(row);
   const size_t size = bytes < kMost ? bytes : kMost;
   for (size_t offset = 0; offset < size; offset += kCacheLine) __builtin_prefetch(first + offset);
   __builtin_prefetch(first + size - 1);
+}
+
+// Copies row_at(0) to row_at(count - 1), of `dim` floats each, one after another to `out`.
+template <typename RowAt>
+void GatherRows(size_t count, size_t dim, RowAt row_at, float* out) {
+  constexpr size_t kLookahead = 16;
+  for (size_t i = 0; i < count; ++i) {
+    if (i + kLookahead < count) {
+      const float* later = row_at(i + kLookahead);
+      __builtin_prefetch(later);
+      __builtin_prefetch(later + dim - 1);
+    }
+    CopyRow(row_at(i), dim, out + i * dim);
+  }
 }
 
 }  // namespace parashard

@@ -51,7 +51,7 @@ void ShardIndex::Insert(uint64_t hash, RowId row) {
     Bucket& bucket = At(position);
     if (const uint32_t free_slots = bucket.Match(0)) {
       const int slot = std::countr_zero(free_slots);
-      bucket.tags[slot] = Tag(hash);
+      bucket.tags[slot] = Bucket::Tag(hash);
       bucket.rows[slot] = row;
       return;
     }

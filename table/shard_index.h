@@ -10,6 +10,7 @@
 #include <mutex>
 #include <vector>
 
+#include "table/row_ops.h"
 #include "table/shards.h"
 #include "table/slab_arena.h"
 
@@ -22,11 +23,19 @@ inline constexpr RowId kNoRow = std::numeric_limits<RowId>::max();
 struct alignas(64) Bucket {
   static constexpr uint32_t kSlots = 12;
 
+  static uint8_t Tag(uint64_t hash) { return (hash & 0xff) == 0 ? 1 : hash & 0xff; }
+
   // A bit for each slot whose tag is `tag`.
   uint32_t Match(uint8_t tag) const {
     const __m128i all = _mm_load_si128(reinterpret_cast<const __m128i*>(tags));
     return _mm_movemask_epi8(_mm_cmpeq_epi8(all, _mm_set1_epi8(static_cast<char>(tag)))) &
            ((1U << kSlots) - 1);
+  }
+
+  // The row here that `hash` most likely belongs to, or kNoRow.
+  RowId Guess(uint64_t hash) const {
+    const uint32_t matches = Match(Tag(hash));
+    return matches != 0 ? rows[std::countr_zero(matches)] : kNoRow;
   }
 
   uint8_t tags[kSlots];  // 0 marks a free slot.
@@ -60,17 +69,11 @@ class ShardIndex {
   ShardIndex& operator=(ShardIndex&& other) noexcept;
   ~ShardIndex();
 
-  void Prefetch(uint64_t hash) const { __builtin_prefetch(&At(Home(hash))); }
+  // Where the search for `hash` starts. Valid until the index is replaced.
+  const Bucket& HomeBucket(uint64_t hash) const { return At(Home(hash)); }
 
-  // The row that `hash` most likely belongs to, judged from its first bucket alone.
-  RowId Guess(uint64_t hash) const {
-    const uint32_t home = Home(hash);
-    const Bucket& bucket = At(home);
-    if (const uint32_t matches = bucket.Match(Tag(hash))) {
-      return bucket.rows[std::countr_zero(matches)];
-    }
-    if (bucket.overflow > 0) __builtin_prefetch(&At(Next(home)));
-    return kNoRow;
+  [[gnu::always_inline]] void PrefetchPageList() const {
+    PrefetchRow(pages_.data(), pages_.size() * sizeof(Bucket*));
   }
 
   // The row under `hash` for which has_key(row) holds, or kNoRow.
@@ -79,7 +82,8 @@ class ShardIndex {
     uint32_t position = Home(hash);
     for (uint32_t probes = 0; probes < bucket_count_; ++probes, position = Next(position)) {
       const Bucket& bucket = At(position);
-      for (uint32_t matches = bucket.Match(Tag(hash)); matches != 0; matches &= matches - 1) {
+      for (uint32_t matches = bucket.Match(Bucket::Tag(hash)); matches != 0;
+           matches &= matches - 1) {
         const RowId row = bucket.rows[std::countr_zero(matches)];
         if (has_key(row)) return row;
       }
@@ -99,8 +103,6 @@ class ShardIndex {
   uint32_t bucket_count() const { return bucket_count_; }
 
  private:
-  static uint8_t Tag(uint64_t hash) { return (hash & 0xff) == 0 ? 1 : hash & 0xff; }
-
   // The top bits of a hash chose the shard; the next 32 choose the bucket.
   uint32_t Home(uint64_t hash) const { return ((hash << kShardBits) >> 32) * bucket_count_ >> 32; }
   uint32_t Next(uint32_t position) const { return position + 1 < bucket_count_ ? position + 1 : 0; }

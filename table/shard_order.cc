@@ -1,50 +1,64 @@
 #include "table/shard_order.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
-#include <utility>
 
-#include "table/key_set.h"
 #include "table/row_ops.h"
 
 namespace parashard {
 
 ShardOrder::ShardOrder(std::span<const Key> keys)
-    : places_(keys.size()), shard_starts_(kShardCount + 1) {
-  KeySet set(keys.size());
-  std::ranges::transform(keys, places_.begin(), [&](Key key) { return set.Add(key); });
-  const std::vector<Key> distinct = std::move(set).TakeKeys();
-
-  // A counting sort. `sorted_at` first holds each key's shard, then its index.
-  std::vector<uint32_t> sorted_at(distinct.size());
-  for (size_t i = 0; i < distinct.size(); ++i) {
-    sorted_at[i] = ShardOf(distinct[i]);
-    ++shard_starts_[sorted_at[i] + 1];
+    : keys_(Buffer::Allocate<Key>(keys.size())),
+      places_(keys.size()),
+      sources_(keys.size()),
+      shard_starts_(kShardCount + 1) {
+  // A counting sort by shard. Until it is done, `places_` holds bits of each key's hash.
+  constexpr int kSpareBits = 32 - kShardBits;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    places_[i] = Mix(keys[i]) >> 32;
+    ++shard_starts_[(places_[i] >> kSpareBits) + 1];
   }
+  const uint32_t fullest = std::ranges::max(shard_starts_);
   std::partial_sum(shard_starts_.begin(), shard_starts_.end(), shard_starts_.begin());
-  std::vector<uint32_t> next = shard_starts_;
-  keys_ = Buffer::Allocate<Key>(distinct.size());
-  const std::span<Key> sorted = keys_.As<Key>();
-  for (size_t i = 0; i < distinct.size(); ++i) {
-    sorted_at[i] = next[sorted_at[i]]++;
-    sorted[sorted_at[i]] = distinct[i];
+  std::vector<uint32_t> shard_ends = shard_starts_;
+  for (size_t i = 0; i < keys.size(); ++i) sources_[shard_ends[places_[i] >> kSpareBits]++] = i;
+
+  // Repeats lie in one shard, so a set that fits the nearest cache finds them. It holds places
+  // plus one, and what earlier shards left in it counts as free.
+  std::vector<uint32_t> set(std::bit_ceil(
+      std::max<size_t>(2 * size_t{fullest}, std::min<size_t>(keys.size() + 1, 2048))));
+  const size_t mask = set.size() - 1;
+  Key* distinct = keys_.As<Key>().data();
+  uint32_t count = 0;
+  for (uint32_t shard = 0, next = 0; shard < kShardCount; ++shard) {
+    const uint32_t shard_start = shard_starts_[shard] = count;
+    for (; next < shard_ends[shard]; ++next) {
+      const uint32_t source = sources_[next];
+      const Key key = keys[source];
+      size_t slot = places_[source] & mask;
+      while (set[slot] > shard_start && distinct[set[slot] - 1] != key) slot = (slot + 1) & mask;
+      if (set[slot] > shard_start) {
+        repeats_.push_back(source);
+      } else {
+        distinct[count] = key;
+        sources_[count] = source;
+        set[slot] = ++count;
+      }
+      places_[source] = set[slot] - 1;
+    }
   }
-  for (uint32_t& place : places_) place = sorted_at[place];
+  shard_starts_.back() = count;
+  sources_.resize(count);
+  keys_ = keys_.Slice<Key>(0, count);
 }
 
 Buffer ShardOrder::SumRows(std::span<const float> rows, size_t dim) const {
-  constexpr size_t kLookahead = 8;
   Buffer sums = Buffer::Allocate<float>(size() * dim);
   float* out = sums.As<float>().data();
-  std::vector<uint8_t> started(size());
-  for (size_t i = 0; i < places_.size(); ++i) {
-    if (i + kLookahead < places_.size()) __builtin_prefetch(out + places_[i + kLookahead] * dim);
-    if (std::exchange(started[places_[i]], 1) == 0) {
-      CopyRow(&rows[i * dim], dim, out + places_[i] * dim);
-    } else {
-      AddToRow(&rows[i * dim], dim, out + places_[i] * dim);
-    }
-  }
+  GatherRows(size(), dim, [&](size_t place) { return &rows[sources_[place] * dim]; }, out);
+  for (const uint32_t source : repeats_)
+    AddToRow(&rows[source * dim], dim, out + places_[source] * dim);
   return sums;
 }
 

@@ -32,6 +32,8 @@ class ShardOrder {
  private:
   Buffer keys_;
   std::vector<uint32_t> places_;
+  std::vector<uint32_t> sources_;  // For each distinct key, where the batch first has it.
+  std::vector<uint32_t> repeats_;  // Where the batch has a key again.
   std::vector<uint32_t> shard_starts_;
 };
 

@@ -14,8 +14,8 @@
 namespace parashard {
 namespace {
 
-// How many keys ahead memory is requested.
-constexpr size_t kLookahead = 16;
+// How many keys have their memory requested at once.
+constexpr size_t kGroup = 64;
 
 size_t RowBytes(size_t floats) { return sizeof(Key) + floats * sizeof(float); }
 
@@ -27,6 +27,22 @@ Key KeyOf(const char* row) {
 }
 
 float* WeightsOf(char* row) { return reinterpret_cast<float*>(row + sizeof(Key)); }
+
+// Some rows may be null. The processor streams in the middle of a long row by itself.
+[[gnu::always_inline]] inline void PrefetchRows(std::span<char* const> rows, size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  const size_t last = std::min(bytes, 4 * kCacheLine) - 1;
+  for (const char* row : rows) {
+    if (row == nullptr) continue;
+    __builtin_prefetch(row);
+    __builtin_prefetch(row + last);
+  }
+  for (size_t offset = kCacheLine; offset < last; offset += kCacheLine) {
+    for (const char* row : rows) {
+      if (row != nullptr) __builtin_prefetch(row + offset);
+    }
+  }
+}
 
 // The next size of an index, on a ladder of sizes whose rungs are offset from shard to shard.
 // Shards fill at the same pace; this way they grow one at a time instead of all in one push.
@@ -50,35 +66,42 @@ Table::Table(TableSpec spec)
   for (uint32_t i = 0; i < kShardCount; ++i) shards_.push_back({ShardIndex(bucket_pages_, 1)});
 }
 
-// A lookup is two dependent cache misses, the bucket and then the row. Three keys are at
-// different stages in each turn of the loop, so that many misses are in flight at once.
+// A lookup is two dependent cache misses, the bucket and then the row. Keys go through each stage
+// in groups, and each group's prefetches have a loop to themselves: a prefetch waits for its page
+// walk, and the processor overlaps only those walks that lie close together in the code.
 template <typename Visit>
 void Table::Locate(std::span<const Key> keys, size_t floats, Visit visit) const {
-  constexpr size_t kRing = 4 * kLookahead;
-  std::array<uint64_t, kRing> hashes;
-  std::array<char*, kRing> guesses;
-  const size_t count = keys.size();
-  for (size_t turn = 0; turn < count + 2 * kLookahead; ++turn) {
-    if (turn < count) {
-      const uint64_t hash = hashes[turn % kRing] = Mix(keys[turn]);
-      shards_[ShardOfHash(hash)].index.Prefetch(hash);
+  std::array<uint64_t, kGroup> hashes;
+  std::array<const Bucket*, kGroup> buckets;
+  std::array<char*, kGroup> guesses;
+  for (size_t first = 0; first < keys.size(); first += kGroup) {
+    const size_t count = std::min(kGroup, keys.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      hashes[i] = Mix(keys[first + i]);
+      buckets[i] = &shards_[ShardOfHash(hashes[i])].index.HomeBucket(hashes[i]);
     }
-    // Until the pipeline has filled, these indexes wrap around to beyond `count`.
-    if (const size_t i = turn - kLookahead; i < count) {
-      const uint64_t hash = hashes[i % kRing];
-      const RowId guess = shards_[ShardOfHash(hash)].index.Guess(hash);
-      char* row = guesses[i % kRing] = guess == kNoRow ? nullptr : rows_.Get(guess);
-      if (row != nullptr) PrefetchRow(row, RowBytes(floats));
+    // Keys mostly come in shard order, so a few of them tell which shards the next group meets.
+    for (size_t i = first + kGroup; i < std::min(keys.size(), first + 2 * kGroup); i += 8) {
+      shards_[ShardOf(keys[i])].index.PrefetchPageList();
     }
-    if (const size_t i = turn - 2 * kLookahead; i < count) {
-      const uint64_t hash = hashes[i % kRing];
-      char* row = guesses[i % kRing];
-      if (row == nullptr || KeyOf(row) != keys[i]) [[unlikely]] {
-        const RowId found = shards_[ShardOfHash(hash)].index.Find(
-            hash, [&](RowId id) { return KeyOf(rows_.Get(id)) == keys[i]; });
+    for (size_t i = 0; i < count; ++i) __builtin_prefetch(buckets[i]);
+    for (size_t i = 0; i < count; ++i) {
+      RowId guess = buckets[i]->Guess(hashes[i]);
+      if (guess == kNoRow && buckets[i]->overflow > 0) [[unlikely]] {
+        guess = shards_[ShardOfHash(hashes[i])].index.Find(hashes[i], [](RowId) { return true; });
+      }
+      guesses[i] = guess == kNoRow ? nullptr : rows_.Get(guess);
+    }
+    PrefetchRows({guesses.data(), count}, RowBytes(floats));
+    for (size_t i = 0; i < count; ++i) {
+      const Key key = keys[first + i];
+      char* row = guesses[i];
+      if (row == nullptr || KeyOf(row) != key) [[unlikely]] {
+        const RowId found = shards_[ShardOfHash(hashes[i])].index.Find(
+            hashes[i], [&](RowId id) { return KeyOf(rows_.Get(id)) == key; });
         row = found == kNoRow ? nullptr : rows_.Get(found);
       }
-      visit(i, hash, row == nullptr ? nullptr : WeightsOf(row));
+      visit(first + i, hashes[i], row == nullptr ? nullptr : WeightsOf(row));
     }
   }
 }
@@ -86,9 +109,10 @@ void Table::Locate(std::span<const Key> keys, size_t floats, Visit visit) const 
 template <typename Visit>
 void Table::Scan(const ShardIndex& index, Visit visit) const {
   const std::vector<RowId> ids = index.Rows();
-  for (size_t i = 0; i < ids.size(); ++i) {
-    if (i + kLookahead < ids.size()) __builtin_prefetch(rows_.Get(ids[i + kLookahead]));
-    visit(KeyOf(rows_.Get(ids[i])), ids[i]);
+  for (size_t first = 0; first < ids.size(); first += kGroup) {
+    const auto group = std::span(ids).subspan(first, std::min(kGroup, ids.size() - first));
+    for (const RowId id : group) __builtin_prefetch(rows_.Get(id));
+    for (const RowId id : group) visit(KeyOf(rows_.Get(id)), id);
   }
 }
 
@@ -108,7 +132,7 @@ void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> we
 
 void Table::Push(std::span<const Key> keys, std::span<const float> gradients, float scale) {
   // Rows are updated in small groups, while they are still in the nearest cache.
-  std::array<float*, 32> group;
+  std::array<float*, kGroup> group;
   Locate(keys, spec_.row_size(), [&](size_t i, uint64_t hash, float* row) {
     if (row == nullptr) {
       row = AddRow(keys[i], hash);

@@ -49,7 +49,7 @@ struct Stepper {
 
   std::vector<float> Totals() const {
     std::vector<float> totals((*keys)[0].size());
-    Must(client->tables.Pull(kSteps, (*keys)[0], Missing::kZeros, totals));
+    Must(client->tables.Pull(TableKeys(kSteps, (*keys)[0]), Missing::kZeros, totals));
     return totals;
   }
 
@@ -160,7 +160,7 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
   run.get();
 
   std::vector<float> weight(1);
-  Must(client->tables.Pull(spec, keys, Missing::kZeros, weight));
+  Must(client->tables.Pull(TableKeys(spec, keys), Missing::kZeros, weight));
   double unmerged = 0;
   for (int i = 1; i <= kUpdates; ++i) unmerged += 1 / std::sqrt(i);
   EXPECT_LT(weight[0], unmerged - 0.5);

@@ -27,7 +27,7 @@ std::vector<Key> FirstKeys(size_t count) {
 std::vector<float> Pulled(TableClient& client, const TableSpec& spec,
                           const std::vector<Key>& keys) {
   std::vector<float> weights(keys.size() * spec.dim);
-  Must(client.Pull(spec, keys, Missing::kInitialValue, weights));
+  Must(client.Pull(TableKeys(spec, keys), Missing::kInitialValue, weights));
   return weights;
 }
 
@@ -107,21 +107,22 @@ TEST_F(Tables, ABadPushIsRefusedAndChangesNothingOnAnyServer) {
   const std::vector<Key> keys = FirstKeys(100);
   std::vector<float> gradients(200, -1);
   gradients[199] = std::nanf("");
-  EXPECT_TRUE(
-      FailsWith(tables_.Push(kCounts, keys, gradients), "\"counts\"", "key 99, column 1", "NaN"));
-  EXPECT_TRUE(FailsWith(tables_.Push(kCounts, keys, std::vector<float>(300)), "dim 2",
+  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, keys), gradients), "\"counts\"",
+                        "key 99, column 1", "NaN"));
+  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, keys), std::vector<float>(300)), "dim 2",
                         "200 gradients, not 300"));
-  EXPECT_TRUE(FailsWith(tables_.Push(kCounts, std::vector<Key>{1, 1}, std::vector<float>(4, 3e38F)),
-                        "inf"));
+  EXPECT_TRUE(FailsWith(
+      tables_.Push(TableKeys(kCounts, std::vector<Key>{1, 1}), std::vector<float>(4, 3e38F)),
+      "inf"));
   // These pass the client's own check.
-  EXPECT_TRUE(
-      FailsWith(tables_.Push({"counts", 3}, keys, std::vector<float>(300)), "server", "has dim 2"));
-  EXPECT_TRUE(FailsWith(tables_.Push({"count", 2}, keys, std::vector<float>(200)),
+  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys({"counts", 3}, keys), std::vector<float>(300)),
+                        "server", "has dim 2"));
+  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys({"count", 2}, keys), std::vector<float>(200)),
                         "no table \"count\"", "Did you mean \"counts\""));
   EXPECT_EQ(Must(tables_.Describe())[0].rows, 0U);
 
-  Must(tables_.Push(kCounts, keys, std::vector<float>(200, -1)));
-  Must(tables_.Push(kCounts, {}, {}));
+  Must(tables_.Push(TableKeys(kCounts, keys), std::vector<float>(200, -1)));
+  Must(tables_.Push(TableKeys(kCounts, {}), {}));
   EXPECT_THAT(Pulled(tables_, kCounts, keys), Each(1));
 }
 
@@ -170,8 +171,9 @@ TEST_F(Tables, ADenseTableIsShardedAndKeepsItsFirstValue) {
   Must(Must(tables_.StartPush({&batch, 1}, {.samples = 4}))->Wait());
   Must(tables_.InsertIfAbsent(dense, keys, sixes));
   EXPECT_THAT(Pulled(tables_, dense, keys), Each(4.5));
-  EXPECT_TRUE(FailsWith(tables_.Push(dense, std::vector<Key>{20}, std::vector<float>(dense.dim)),
-                        "only 5,000 values"));
+  EXPECT_TRUE(
+      FailsWith(tables_.Push(TableKeys(dense, std::vector<Key>{20}), std::vector<float>(dense.dim)),
+                "only 5,000 values"));
 }
 
 TEST_F(Tables, AClientWithAnotherListOfServersIsRefused) {
@@ -183,7 +185,8 @@ TEST_F(Tables, AForgottenClientIsRefusedNotTakenForANewOne) {
   std::vector<std::unique_ptr<FakeCluster::Client>> others;
   for (int i = 0; i < 3; ++i) Must(others.emplace_back(cluster_.NewClient())->tables.Connect());
   EXPECT_TRUE(
-      FailsWith(tables_.Push(kCounts, std::vector<Key>{1}, std::vector<float>{1, 1}), "forgotten"));
+      FailsWith(tables_.Push(TableKeys(kCounts, std::vector<Key>{1}), std::vector<float>{1, 1}),
+                "forgotten"));
   EXPECT_THAT(Pulled(others[0]->tables, kCounts, {1}), ElementsAre(0, 0));
 }
 
@@ -196,8 +199,8 @@ TEST_F(Tables, AServerThatComesBackEmptyIsNotTrainedOn) {
   cluster_.servers[1].reset();
   cluster_.servers[1] =
       Must(Server::Start(cluster_.processes[1]->runtime, cluster_.endpoints[1], {}));
-  EXPECT_TRUE(FailsWith(tables_.Push(kCounts, FirstKeys(100), std::vector<float>(200)), "server 1",
-                        "restarted"));
+  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, FirstKeys(100)), std::vector<float>(200)),
+                        "server 1", "restarted"));
 }
 
 TEST_F(Tables, ServersSaveOnlyInAllowedFoldersThatTheyShare) {

@@ -38,13 +38,8 @@ void PendingPull::CopyRows(size_t batch, std::span<float> weights) const {
       for (size_t i = 0; i < slice.count; ++i) rows[slice.first + i] = first + i * dim;
     }
   }
-  constexpr size_t kLookahead = 8;
   const std::span<const uint32_t> places = batches_[batch].order->places();
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (i + kLookahead < places.size())
-      PrefetchRow(rows[places[i + kLookahead]], dim * sizeof(float));
-    CopyRow(rows[places[i]], dim, &weights[i * dim]);
-  }
+  GatherRows(places.size(), dim, [&](size_t i) { return rows[places[i]]; }, weights.data());
 }
 
 }  // namespace parashard

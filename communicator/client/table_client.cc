@@ -135,10 +135,10 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
   return pending;
 }
 
-absl::Status TableClient::Pull(const TableSpec& spec, std::span<const Key> keys, Missing missing,
-                               std::span<float> weights) {
-  PS_RETURN_IF_ERROR(CheckShape(spec, ValueKind::kWeights, keys.size(), weights.size()));
-  PS_ASSIGN_OR_RETURN(const auto pending, StartPull({TableKeys(spec, keys)}, {.missing = missing}));
+absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span<float> weights) {
+  PS_RETURN_IF_ERROR(
+      CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
+  PS_ASSIGN_OR_RETURN(const auto pending, StartPull({keys}, {.missing = missing}));
   PS_RETURN_IF_ERROR(pending->Wait());
   pending->CopyRows(0, weights);
   return absl::OkStatus();
@@ -197,9 +197,8 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::StartPush(
                   std::move(on_done));
 }
 
-absl::Status TableClient::Push(const TableSpec& spec, std::span<const Key> keys,
-                               std::span<const float> gradients) {
-  const TableGradients batch{TableKeys(spec, keys), gradients};
+absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gradients) {
+  const TableGradients batch{keys, gradients};
   PS_ASSIGN_OR_RETURN(const auto applied, StartPush({&batch, 1}, {}));
   return applied->Wait();
 }

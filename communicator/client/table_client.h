@@ -86,12 +86,10 @@ class TableClient {
   // The tables by name, with their rows on all servers.
   absl::StatusOr<std::vector<TableInfo>> Describe();
 
-  // `weights` and `gradients` are shaped [keys.size(), spec.dim]. Keys may repeat; a push sums
-  // their gradients, and returns once they are applied.
-  absl::Status Pull(const TableSpec& spec, std::span<const Key> keys, Missing missing,
-                    std::span<float> weights);
-  absl::Status Push(const TableSpec& spec, std::span<const Key> keys,
-                    std::span<const float> gradients);
+  // `weights` and `gradients` have a row for each key given. Keys may repeat; a push sums their
+  // gradients, and returns once they are applied.
+  absl::Status Pull(const TableKeys& keys, Missing missing, std::span<float> weights);
+  absl::Status Push(const TableKeys& keys, std::span<const float> gradients);
   // Creates the rows that are absent. The keys must be distinct.
   absl::Status InsertIfAbsent(const TableSpec& spec, std::span<const Key> keys,
                               std::span<const float> weights);

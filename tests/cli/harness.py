@@ -111,7 +111,9 @@ class Workspace:
             with contextlib.suppress(OSError):
                 entries = path.read_bytes().decode(errors="replace").split("\0")
                 if f"XDG_CONFIG_HOME={self.environment['XDG_CONFIG_HOME']}" in entries:
-                    found[int(path.parent.name)] = dict(e.split("=", 1) for e in entries if "=" in e)
+                    found[int(path.parent.name)] = dict(
+                        e.split("=", 1) for e in entries if "=" in e
+                    )
         return found
 
     def close(self):

@@ -153,7 +153,9 @@ def test_trainers_with_different_jobs_are_told_the_difference(work):
 def test_a_job_trains_on_standing_servers_which_then_refuse_another(work):
     servers = [work.start("serve", "--listen", "127.0.0.1:0") for _ in range(2)]
     lines = [wait_until(lambda server=server: server.stdout) for server in servers]
-    shells = Shells(work, ports=[int(line.removeprefix("listening on 127.0.0.1:")) for line in lines])
+    shells = Shells(
+        work, ports=[int(line.removeprefix("listening on 127.0.0.1:")) for line in lines]
+    )
 
     first = [shells.start(member) for member in MEMBERS[2:]]
     assert [run.wait() for run in first] == [0, 0]
@@ -166,7 +168,9 @@ def test_a_job_trains_on_standing_servers_which_then_refuse_another(work):
 
 def test_a_server_that_may_not_save_stops_the_job_before_it_trains(work):
     port = work.reserve_port()
-    server = work.start("serve", "--allow-dir", "elsewhere", POD_IP="127.0.0.1", PADDLE_PORT=str(port))
+    server = work.start(
+        "serve", "--allow-dir", "elsewhere", POD_IP="127.0.0.1", PADDLE_PORT=str(port)
+    )
     assert wait_until(lambda: server.stdout) == f"listening on 127.0.0.1:{port}\n"
     assert "--allow-dir" in Shells(work, ports=[port]).start("trainer 0").fail()
     assert not (work.folder / "model").exists()

@@ -90,7 +90,11 @@ def test_bad_rows_are_counted_over_all_trainers(work):
 
 def test_divergence_is_an_error_and_saves_no_model(work):
     write_pair_job(work)
-    settings = ["model.loss=squared", "optimizer.sparse={type = 'sgd', lr = 1000}", "train.epochs=9"]
+    settings = [
+        "model.loss=squared",
+        "optimizer.sparse={type = 'sgd', lr = 1000}",
+        "train.epochs=9",
+    ]
     assert "training diverged" in work.start_training(*settings).fail()
     assert not (work.folder / "model").exists()
 

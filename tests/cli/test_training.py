@@ -84,7 +84,9 @@ def test_sync_gives_the_same_scores_on_1_or_3_servers(work):
     assert sync_scores(work, "seed", "train.seed=1", servers=1, trainers=3) != one
 
 
-@pytest.mark.parametrize("setting", ["train.mode=sync", "train.mode=async", "train.max_staleness=1"])
+@pytest.mark.parametrize(
+    "setting", ["train.mode=sync", "train.mode=async", "train.max_staleness=1"]
+)
 def test_trainers_with_0_1_and_100_batches_finish(work, setting):
     write_pair_job(work)
     work.write("parts/long.csv", HEADER + "".join(pair_rows(1000, 2)))

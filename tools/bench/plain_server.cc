@@ -75,13 +75,15 @@ class PlainSystem final : public TableSystem {
     socket_.connect("tcp://" + server_.endpoint.ToString());
   }
 
-  absl::Status Pull(std::span<const Key> keys, std::span<float> weights) override {
-    socket_.send(Borrowed(keys), zmq::send_flags::none);
+  void Select(std::span<const Key> keys) override { keys_ = keys; }
+
+  absl::Status Pull(std::span<float> weights) override {
+    socket_.send(Borrowed(keys_), zmq::send_flags::none);
     return Receive(zmq::buffer(weights.data(), weights.size_bytes()));
   }
 
-  absl::Status Push(std::span<const Key> keys, std::span<const float> gradients) override {
-    socket_.send(Borrowed(keys), zmq::send_flags::sndmore);
+  absl::Status Push(std::span<const float> gradients) override {
+    socket_.send(Borrowed(keys_), zmq::send_flags::sndmore);
     socket_.send(Borrowed(gradients), zmq::send_flags::none);
     return Receive({});
   }
@@ -101,6 +103,7 @@ class PlainSystem final : public TableSystem {
   }
 
   const ServerProcess server_;
+  std::span<const Key> keys_;
   zmq::context_t context_;
   zmq::socket_t socket_{context_, zmq::socket_type::req};
 };

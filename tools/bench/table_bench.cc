@@ -37,7 +37,8 @@ class Workload {
       keys.clear();
       for (size_t i = first; i < std::min(kRows, first + kKeysPerStep); ++i)
         keys.push_back(KeyNumber(i));
-      PS_RETURN_IF_ERROR(system.Push(keys, std::span(gradients_).first(keys.size() * kBenchDim)));
+      system.Select(keys);
+      PS_RETURN_IF_ERROR(system.Push(std::span(gradients_).first(keys.size() * kBenchDim)));
     }
     return absl::OkStatus();
   }
@@ -51,9 +52,9 @@ class Workload {
     const SteadyClock clock;
     const Seconds start = clock.Now();
     for (size_t step = 0; step < kStepsPerRound; ++step) {
-      const auto keys = std::span(keys_).subspan(step * kKeysPerStep, kKeysPerStep);
-      PS_RETURN_IF_ERROR(system.Pull(keys, weights_));
-      PS_RETURN_IF_ERROR(system.Push(keys, gradients_));
+      system.Select(std::span(keys_).subspan(step * kKeysPerStep, kKeysPerStep));
+      PS_RETURN_IF_ERROR(system.Pull(weights_));
+      PS_RETURN_IF_ERROR(system.Push(gradients_));
     }
     return keys_.size() / (clock.Now() - start).count();
   }
@@ -63,8 +64,10 @@ class Workload {
   absl::Status CheckSameRows(TableSystem& ours, TableSystem& theirs) {
     const auto keys = std::span(keys_).first(kKeysPerStep);
     std::vector<float> expected(weights_.size());
-    PS_RETURN_IF_ERROR(ours.Pull(keys, weights_));
-    PS_RETURN_IF_ERROR(theirs.Pull(keys, expected));
+    ours.Select(keys);
+    theirs.Select(keys);
+    PS_RETURN_IF_ERROR(ours.Pull(weights_));
+    PS_RETURN_IF_ERROR(theirs.Pull(expected));
     size_t equal = 0;
     for (size_t i = 0; i < expected.size(); ++i)
       equal += std::abs(weights_[i] - expected[i]) < 1e-6 ? 1 : 0;

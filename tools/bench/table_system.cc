@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <optional>
 #include <utility>
 
 #include "absl/strings/strip.h"
@@ -22,11 +23,12 @@ class ParashardSystem final : public TableSystem {
 
   absl::Status CreateTable() { return client_.CreateTable(table_); }
 
-  absl::Status Pull(std::span<const Key> keys, std::span<float> weights) override {
-    return client_.Pull(table_, keys, Missing::kInitialValue, weights);
+  void Select(std::span<const Key> keys) override { keys_.emplace(table_, keys); }
+  absl::Status Pull(std::span<float> weights) override {
+    return client_.Pull(*keys_, Missing::kInitialValue, weights);
   }
-  absl::Status Push(std::span<const Key> keys, std::span<const float> gradients) override {
-    return client_.Push(table_, keys, gradients);
+  absl::Status Push(std::span<const float> gradients) override {
+    return client_.Push(*keys_, gradients);
   }
   pid_t server_pid() const override { return server_.process->pid(); }
 
@@ -39,6 +41,7 @@ class ParashardSystem final : public TableSystem {
   const Runtime runtime_;
   Cancellation cancellation_;
   TableClient client_;
+  std::optional<TableKeys> keys_;
 };
 
 }  // namespace

@@ -23,8 +23,10 @@ class TableSystem {
  public:
   virtual ~TableSystem() = default;
 
-  virtual absl::Status Pull(std::span<const Key> keys, std::span<float> weights) = 0;
-  virtual absl::Status Push(std::span<const Key> keys, std::span<const float> gradients) = 0;
+  // Sets the keys of the pulls and pushes that follow. They must stay valid until the next call.
+  virtual void Select(std::span<const Key> keys) = 0;
+  virtual absl::Status Pull(std::span<float> weights) = 0;
+  virtual absl::Status Push(std::span<const float> gradients) = 0;
   virtual pid_t server_pid() const = 0;
 };
 

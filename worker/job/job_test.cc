@@ -15,7 +15,9 @@ class JobTest : public testing::Test {
  protected:
   // `more` starts on line 4, in [data].
   absl::StatusOr<Job> Load(std::string_view more, const std::vector<std::string>& overrides = {}) {
-    return Job::Load(folder_.Write("job.toml", absl::StrCat("[data]\ntrain = [\"a\"]\nlabel = \"y\"\n", more)), overrides);
+    return Job::Load(
+        folder_.Write("job.toml", absl::StrCat("[data]\ntrain = [\"a\"]\nlabel = \"y\"\n", more)),
+        overrides);
   }
 
   const ScratchFolder folder_;
@@ -27,8 +29,14 @@ TEST_F(JobTest, HasTheDocumentedDefaults) {
   EXPECT_EQ(job.model.type, ModelType::kDeepFm);
   EXPECT_EQ(job.model.dim, 8U);
   EXPECT_THAT(job.model.hidden, ElementsAre(64, 32));
-  EXPECT_EQ(job.sparse_optimizer, (Optimizer{.kind = OptimizerKind::kAdagrad, .lr = 0.05, .eps = 1e-10, .initial_accumulator_value = 3}));
-  EXPECT_EQ(job.dense_optimizer, (Optimizer{.kind = OptimizerKind::kAdam, .lr = 0.003, .eps = 1e-8, .beta1 = 0.9, .beta2 = 0.999}));
+  EXPECT_EQ(job.sparse_optimizer, (Optimizer{.kind = OptimizerKind::kAdagrad,
+                                             .lr = 0.05,
+                                             .eps = 1e-10,
+                                             .initial_accumulator_value = 3}));
+  EXPECT_EQ(
+      job.dense_optimizer,
+      (Optimizer{
+          .kind = OptimizerKind::kAdam, .lr = 0.003, .eps = 1e-8, .beta1 = 0.9, .beta2 = 0.999}));
   EXPECT_EQ(job.mode, Mode::kAsync);
   EXPECT_EQ(job.batch_size, 256U);
   EXPECT_TRUE(job.shuffle);
@@ -60,8 +68,9 @@ use_ps_gpu = false
 }
 
 TEST_F(JobTest, OverridesTakeTomlOrBareText) {
-  const Job job = Must(Load("", {"train.mode=sync", "model.hidden=[4, 2]", "data.train=logs/*", "optimizer.dense.lr=1",
-                                 "data.pipe_command=awk -v a=1 '#'", "checkpoint.dir=2026-01-02", "data.delimiter=\\t"}));
+  const Job job = Must(Load(
+      "", {"train.mode=sync", "model.hidden=[4, 2]", "data.train=logs/*", "optimizer.dense.lr=1",
+           "data.pipe_command=awk -v a=1 '#'", "checkpoint.dir=2026-01-02", "data.delimiter=\\t"}));
   EXPECT_EQ(job.mode, Mode::kSync);
   EXPECT_THAT(job.model.hidden, ElementsAre(4, 2));
   EXPECT_THAT(job.train, ElementsAre("logs/*"));
@@ -70,44 +79,51 @@ TEST_F(JobTest, OverridesTakeTomlOrBareText) {
   EXPECT_THAT(job.checkpoint_dir, testing::EndsWith("/2026-01-02"));
   EXPECT_EQ(job.read.format.delimiter, '\t');
   EXPECT_TRUE(FailsWith(Load("", {"epochs"}), "KEY=VALUE"));
-  EXPECT_TRUE(FailsWith(Load("", {"train.epoch=2"}), "--set: unknown key train.epoch. Did you mean train.epochs?"));
+  EXPECT_TRUE(FailsWith(Load("", {"train.epoch=2"}),
+                        "--set: unknown key train.epoch. Did you mean train.epochs?"));
 }
 
 TEST_F(JobTest, AnUnknownKeyGetsTheNearestKnownOne) {
-  for (const auto& [text, complaint] : {std::pair{"fromat = \"csv\"", "job.toml:4: unknown key data.fromat. Did you mean data.format?"},
-                                        {"batch_size = 3", "Did you mean train.batch_size?"},
-                                        {"[optimizer]\nlr = 1", "optimizer.dense.lr or optimizer.sparse.lr"},
-                                        {"[modle]\ndim = 1\ntype = \"lr\"", "Did you mean model?"},
-                                        {"column.a = {seperator = \"|\"}", "data.column.a.separator?"},
-                                        {"format = \"multislot\"\nslots = [{nmae = \"y\"}]", "data.slots[0].name?"},
-                                        {"[model]\nactivation = 1", "The keys here are dim, hidden, loss, type."}}) {
+  for (const auto& [text, complaint] :
+       {std::pair{"fromat = \"csv\"",
+                  "job.toml:4: unknown key data.fromat. Did you mean data.format?"},
+        {"batch_size = 3", "Did you mean train.batch_size?"},
+        {"[optimizer]\nlr = 1", "optimizer.dense.lr or optimizer.sparse.lr"},
+        {"[modle]\ndim = 1\ntype = \"lr\"", "Did you mean model?"},
+        {"column.a = {seperator = \"|\"}", "data.column.a.separator?"},
+        {"format = \"multislot\"\nslots = [{nmae = \"y\"}]", "data.slots[0].name?"},
+        {"[model]\nactivation = 1", "The keys here are dim, hidden, loss, type."}}) {
     EXPECT_TRUE(FailsWith(Load(text), complaint));
   }
 }
 
 TEST_F(JobTest, AWrongValueIsNamedWithItsPlace) {
-  for (const auto& [text, complaint] : {std::pair{"[train]\nepochs = 0", "job.toml:5: train.epochs must be a whole number from 1"},
-                                        {"[train]\nepochs = \"3\"", "not \"3\""},
-                                        {"[train]\nbatch_size = 1.5", "train.batch_size"},
-                                        {"[train]\nuse_ps_gpu = true", "cannot train on GPUs"},
-                                        {"[model]\ntype = \"dlrm\"", "one of lr, fm, wide_deep, deepfm"},
-                                        {"[model]\nhidden = []", "model.hidden"},
-                                        {"[optimizer.sparse]\nlr = nan", "job.toml:5: optimizer.sparse.lr must be"},
-                                        {"[optimizer.dense]\nbetas = [1, 1]", "optimizer.dense.betas must be"},
-                                        {"[optimizer.dense]\ntype = \"rowwise_adagrad\"", "no rows"},
-                                        {"format = \"multislot\"", "data.slots is required"},
-                                        {"delimiter = \"::\"", "one ASCII character"},
-                                        {"column = 3", "must be a table"},
-                                        {"test = [\"a\"", "not valid TOML"}}) {
+  for (const auto& [text, complaint] :
+       {std::pair{"[train]\nepochs = 0", "job.toml:5: train.epochs must be a whole number from 1"},
+        {"[train]\nepochs = \"3\"", "not \"3\""},
+        {"[train]\nbatch_size = 1.5", "train.batch_size"},
+        {"[train]\nuse_ps_gpu = true", "cannot train on GPUs"},
+        {"[model]\ntype = \"dlrm\"", "one of lr, fm, wide_deep, deepfm"},
+        {"[model]\nhidden = []", "model.hidden"},
+        {"[optimizer.sparse]\nlr = nan", "job.toml:5: optimizer.sparse.lr must be"},
+        {"[optimizer.dense]\nbetas = [1, 1]", "optimizer.dense.betas must be"},
+        {"[optimizer.dense]\ntype = \"rowwise_adagrad\"", "no rows"},
+        {"format = \"multislot\"", "data.slots is required"},
+        {"delimiter = \"::\"", "one ASCII character"},
+        {"column = 3", "must be a table"},
+        {"test = [\"a\"", "not valid TOML"}}) {
     EXPECT_TRUE(FailsWith(Load(text), complaint));
   }
-  EXPECT_TRUE(FailsWith(Job::Load(folder_.Write("empty.toml", ""), {}), "empty.toml: data.train is required"));
+  EXPECT_TRUE(FailsWith(Job::Load(folder_.Write("empty.toml", ""), {}),
+                        "empty.toml: data.train is required"));
   EXPECT_TRUE(FailsWith(Job::Load(folder_ / "none.toml", {}), "none.toml", "No such file"));
 }
 
 TEST_F(JobTest, AKeyWithNoEffectGetsANotice) {
-  const Job job = Must(Load("format = \"libsvm\"\n[optimizer.sparse]\ntype = \"sgd\"\ninitial_accumulator_value = 3"));
-  EXPECT_THAT(job.notices, ElementsAre(HasSubstr("data.label has no effect on libsvm data"), HasSubstr("has no effect with sgd")));
+  const Job job = Must(Load(
+      "format = \"libsvm\"\n[optimizer.sparse]\ntype = \"sgd\"\ninitial_accumulator_value = 3"));
+  EXPECT_THAT(job.notices, ElementsAre(HasSubstr("data.label has no effect on libsvm data"),
+                                       HasSubstr("has no effect with sgd")));
 }
 
 }  // namespace
