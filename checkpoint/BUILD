@@ -17,6 +17,7 @@ library(
         "//common:text",
         "//proto:checkpoint",
         "//table",
+        "//table:kernels",
         "//table:shard_order",
         "//table:shards",
     ],

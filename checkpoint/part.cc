@@ -1,12 +1,14 @@
 #include "checkpoint/part.h"
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
 #include "common/buffer.h"
 #include "common/text.h"
+#include "table/kernels.h"
 #include "table/shard_order.h"
 
 namespace parashard {
@@ -48,6 +50,12 @@ absl::StatusOr<proto::PartT> WritePart(FileSystem& files, const std::string& fol
       const BlockBuffer block(table.spec(), std::min(rows_per_block, keys.size() - first));
       std::copy_n(&keys[first], block.keys.size(), block.keys.begin());
       table.Export(block.keys, block.rows);
+      if (const size_t bad = FindOutOfRange(block.rows, std::numeric_limits<float>::max());
+          bad < block.rows.size()) {
+        return Refused("table ", Quoted(table.spec().name), " has diverged: the row of key ",
+                       block.keys[bad / table.spec().row_size()],
+                       " is not finite. Lower the learning rate.");
+      }
       PS_RETURN_IF_ERROR(file->Append(block.bytes.view()));
       part.blocks.emplace_back(part.size, shard, block.keys.size(), Crc32c(block.bytes.view()));
       part.size += block.bytes.size();

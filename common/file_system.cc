@@ -1,6 +1,7 @@
 #include "common/file_system.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,6 +17,10 @@ namespace {
 absl::Status ToStatus(const std::error_code& error, std::string_view what) {
   return error ? absl::ErrnoToStatus(error.value(), what) : absl::OkStatus();
 }
+
+struct PosixFileLock final : FileLock {
+  Descriptor fd;
+};
 
 class PosixWritableFile final : public WritableFile {
  public:
@@ -109,6 +114,17 @@ absl::Status PosixFileSystem::SyncFolder(const std::string& path) {
   // Some network file systems answer EINVAL: they have nothing to flush for a folder.
   if (fd.is_open() && (fsync(fd.get()) == 0 || errno == EINVAL)) return absl::OkStatus();
   return SystemError("cannot sync the folder " + path);
+}
+
+absl::StatusOr<std::unique_ptr<FileLock>> PosixFileSystem::Lock(const std::string& path) {
+  auto lock = std::make_unique<PosixFileLock>();
+  lock->fd = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!lock->fd.is_open()) return SystemError("cannot create " + path);
+  // Any other error is that of a file system with no locks, which must still be usable.
+  if (flock(lock->fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return absl::UnavailableError(path + " is locked");
+  }
+  return lock;
 }
 
 absl::Status PosixFileSystem::Rename(const std::string& from, const std::string& to) {

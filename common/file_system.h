@@ -28,6 +28,12 @@ class ReadableFile {
   virtual uint64_t size() const = 0;
 };
 
+// Held until it is destroyed, or its process ends.
+class FileLock {
+ public:
+  virtual ~FileLock() = default;
+};
+
 // All stored state goes through this interface, so that tests can make it fail.
 // Errors name their path; a missing one gives NotFound. Thread-safe.
 class FileSystem {
@@ -43,6 +49,9 @@ class FileSystem {
   virtual absl::StatusOr<std::vector<std::string>> List(const std::string& folder) = 0;
   // Makes the folder's entries survive a power cut.
   virtual absl::Status SyncFolder(const std::string& path) = 0;
+
+  // Creates the file if need be. Gives Unavailable if anyone else holds its lock.
+  virtual absl::StatusOr<std::unique_ptr<FileLock>> Lock(const std::string& path) = 0;
 
   virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
   // Removes a file, or a folder with all that it holds.
@@ -60,6 +69,7 @@ class PosixFileSystem : public FileSystem {
   absl::StatusOr<bool> CreateFolder(const std::string& path) override;
   absl::StatusOr<std::vector<std::string>> List(const std::string& folder) override;
   absl::Status SyncFolder(const std::string& path) override;
+  absl::StatusOr<std::unique_ptr<FileLock>> Lock(const std::string& path) override;
   absl::Status Rename(const std::string& from, const std::string& to) override;
   absl::Status Remove(const std::string& path) override;
 };

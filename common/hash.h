@@ -29,7 +29,12 @@ class FeatureHasher {
  public:
   explicit FeatureHasher(std::string_view name_space);
 
-  Key operator()(std::string_view text) const { return HashBytes(text, seed_); }
+  // "13.0" is "13": pandas writes a column of whole numbers so once it has a gap.
+  Key operator()(std::string_view text) const {
+    const bool is_whole = text.ends_with(".0") && text.size() > 2 &&
+                          text.find_first_not_of("-0123456789") == text.size() - 2;
+    return HashBytes(is_whole ? text.substr(0, text.size() - 2) : text, seed_);
+  }
 
   // A numeric id is its own key in the empty namespace.
   Key operator()(uint64_t id) const { return is_empty_ ? id : Mix(id ^ seed_); }

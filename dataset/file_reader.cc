@@ -1,5 +1,7 @@
 #include "dataset/file_reader.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "dataset/format/csv.h"
@@ -45,6 +47,8 @@ ReadOptions ReadOptions::Expecting(const Schema& schema) const {
   ReadOptions options = *this;
   options.expected = schema;
   options.format.sparse.emplace();
+  options.format.sparse_source =
+      "the model, whose training data has it (data.ignore leaves a column out)";
   for (const Slot& slot : schema.slots) options.format.sparse->push_back(slot.name);
   return options;
 }
@@ -62,7 +66,7 @@ absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(FileShare share,
       return Invalid(path, ": unlike the data that the model is trained on, it ", *difference);
     }
   }
-  records.SetDelimiter(parser->layout().delimiter);
+  records.SetDialect(parser->layout().dialect);
   return std::unique_ptr<FileReader>(
       new FileReader(std::move(share), options.has_pipe(), std::move(records), std::move(parser)));
 }
@@ -86,10 +90,32 @@ absl::StatusOr<std::optional<Chunk>> FileReader::Next() {
   return chunk;
 }
 
+std::vector<Record> FileReader::Untangle(const Record& record) const {
+  RecordSplitter splitter{.newline = record.text.find('\n') == std::string_view::npos ? '\r' : '\n',
+                          .dialect = {parser_->layout().dialect.delimiter},
+                          .line = record.line};
+  std::vector<Record> lines;
+  splitter.Split(record.text, /*is_end=*/true, lines);
+  // The inside of a real cell is not a sample in its own right.
+  const auto is_sample = [&](const Record& line) {
+    Samples scratch(0, 0);
+    return parser_->Parse(line.text, scratch).ok() && scratch.size() > 0;
+  };
+  return std::any_of(lines.begin() + 1, lines.end(), is_sample) ? lines : std::vector{record};
+}
+
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
   constexpr size_t kBadRowsKept = 4;
   ParsedChunk parsed{Samples(schema().dense.size(), schema().slots.size())};
+  std::vector<Record> records;
   for (const Record& record : chunk.records) {
+    if (record.spans_lines) {
+      std::ranges::copy(Untangle(record), std::back_inserter(records));
+    } else {
+      records.push_back(record);
+    }
+  }
+  for (const Record& record : records) {
     const absl::Status status = parser_->Parse(record.text, parsed.samples);
     if (status.ok()) continue;
     parsed.samples.DropUnfinished();

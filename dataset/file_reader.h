@@ -54,6 +54,9 @@ class FileReader {
  private:
   FileReader(FileShare share, bool is_piped, RecordReader records, std::unique_ptr<Parser> parser);
 
+  // The record as it is, or its lines one by one if a stray quote has joined rows into it.
+  std::vector<Record> Untangle(const Record& record) const;
+
   const FileShare share_;
   const bool is_piped_;
   RecordReader records_;

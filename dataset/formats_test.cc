@@ -79,7 +79,7 @@ TEST(Csv, ReadsTheSameHoweverItWasSaved) {
                                        with("\n", ",\n"),
                                        with("y\n", "y"),
                                        with("y\n", "y\n,,,\n"),
-                                       with("\n0,,", "\nclick,price,site,ad\n0,NA,"),
+                                       with("\n0,,", "\nclick,price,site,ad\n0,NaN,"),
                                        absl::StrCat("\xef\xbb\xbf", kClean),
                                        absl::StrCat("Report of each click\nsep=,\n\n", kClean),
                                        Utf16(kClean, false),
@@ -132,7 +132,8 @@ TEST(Csv, ErrorsNameTheLineAndColumn) {
        {std::pair{"2,1,a,b", "column \"click\": \"2\" is not 0/1"},
         {",1,a,b", "the label is empty"},
         {"1,cheap,a,b", "column \"price\": \"cheap\" is not a number"},
-        {"1,nan,a,b", "not a finite"},
+        {"1,inf,a,b", "not a finite"},
+        {"1,1,a,b,", "5 cells"},
         {"1,1e39,a,b", "not a finite"},
         {"1,1,a", "before column \"ad\""},
         {"1,1,a,b,c", "5 cells"},
@@ -149,6 +150,32 @@ TEST(Csv, ErrorsNameTheLineAndColumn) {
   EXPECT_TRUE(FailsWith(Read(kClean, {.label = "click", .dense = {"click"}}),
                         "data.label and again in data.dense"));
   EXPECT_TRUE(FailsWith(Read("PAR1\x15\x04", kCsv), "Parquet", "pipe_command"));
+}
+
+TEST(Csv, AStrayQuoteDoesNotSwallowTheRowsAfterIt) {
+  const std::string text = "y\tquery\n1\t\"cheap tv\n0\tradio\n1\ttv 55\"\n";
+  EXPECT_TRUE(FailsWith(Read(text, {.label = "y"}), "data:2:", "never closed", "data.quotes"));
+  EXPECT_THAT(
+      Must(Read(text, {.label = "y", .quotes = false})),
+      ElementsAre("1*1 [" + Id("query", "\"cheap tv") + "]", "0*1 [" + Id("query", "radio") + "]",
+                  "1*1 [" + Id("query", "tv 55\"") + "]"));
+}
+
+TEST(Csv, AFileHasOneDecimalMark) {
+  const FormatOptions options{.label = "y", .dense = {"x"}};
+  EXPECT_THAT(Must(Read("y;x\n1;2.345\n1;1.234,5\n", options)),
+              ElementsAre("1*1 2345", "1*1 1234.5"));
+  EXPECT_THAT(Must(Read("y;x\n1;2.345\n1;0.5\n", options)), ElementsAre("1*1 2.345", "1*1 0.5"));
+  EXPECT_THAT(Must(Read("y,x\n1,2.345\n", options)), ElementsAre("1*1 2.345"));
+  EXPECT_TRUE(FailsWith(Read("y;x\n1;77.516\n", options), "line 2", "data.decimal"));
+}
+
+TEST(Csv, ARepeatedHeaderIsNoSampleAndAWholeNumberHasOneKey) {
+  const FormatOptions options{.label = "y", .positive = "buy"};
+  for (const FormatOptions& way : {options, Unlabelled(options)}) {
+    const std::string sample = "0*1 [" + Id("x", "13") + "]";
+    EXPECT_THAT(Must(Read("y,x\nlook,13\ny,x\nlook,13.0\n", way)), ElementsAre(sample, sample));
+  }
 }
 
 TEST(Numbers, TakeDecimalCommasAndThousandsButNeverGuess) {

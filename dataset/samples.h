@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "common/hash.h"
@@ -55,6 +57,9 @@ struct Samples {
   std::vector<uint32_t> offsets = {0};
   std::vector<Key> ids;
   std::vector<float> id_weights;  // May stop short: the rest are 1.
+  // With a named positive label: the first few other labels, in lower case.
+  static constexpr size_t kMostOtherLabels = 32;
+  std::set<std::string> other_labels;
 };
 
 }  // namespace parashard

@@ -10,6 +10,7 @@ library(
 library(
     name = "lanes",
     deps = [
+        ":row_work",
         "//common:work_queue",
         "//table:shards",
     ],
@@ -18,6 +19,11 @@ library(
 library(
     name = "outcome",
     deps = ["//communicator/transport:listener"],
+)
+
+library(
+    name = "recent_pulls",
+    deps = [":row_work"],
 )
 
 library(
@@ -70,6 +76,7 @@ library(
     deps = [
         ":allowed_folders",
         ":lanes",
+        ":recent_pulls",
         ":sessions",
         ":step_groups",
         ":table_set",

@@ -12,19 +12,24 @@ Lanes::~Lanes() {
   for (auto& queue : queues_) queue.Close();
 }
 
-void Lanes::Submit(ShardRange shards, size_t bytes, std::function<void(ShardRange)> work,
+void Lanes::Submit(ShardRange owned, const Extent& extent, std::function<void(ShardRange)> work,
                    std::function<void()> on_done) {
+  std::vector<size_t> touched;
+  for (size_t lane = 0; lane < queues_.size(); ++lane) {
+    const ShardRange piece = owned.Piece(lane, queues_.size());
+    if (piece.begin < extent.shards.end && piece.end > extent.shards.begin) touched.push_back(lane);
+  }
   // Below this, waking the lanes takes longer than the work.
   constexpr size_t kSmallTask = 64 << 10;
-  if (queues_.empty() || (bytes < kSmallTask && unfinished_ == 0)) {
-    work(shards);
+  if (touched.empty() || (extent.bytes < kSmallTask && unfinished_ == 0)) {
+    work(owned);
     on_done();
     return;
   }
   ++unfinished_;
   const auto task =
-      std::make_shared<Task>(shards, std::move(work), std::move(on_done), queues_.size());
-  for (auto& queue : queues_) queue.Push(task);
+      std::make_shared<Task>(owned, std::move(work), std::move(on_done), touched.size());
+  for (const size_t lane : touched) queues_[lane].Push(task);
 }
 
 void Lanes::Drain() {

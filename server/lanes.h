@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/work_queue.h"
+#include "server/row_work.h"
 #include "table/shards.h"
 
 namespace parashard {
@@ -22,9 +23,9 @@ class Lanes {
   // Finishes the tasks.
   ~Lanes();
 
-  // Runs `work` on pieces that together make up `shards`, then `on_done`, on any threads.
-  // `bytes` is roughly the data it moves. Drain before passing other shards than last time.
-  void Submit(ShardRange shards, size_t bytes, std::function<void(ShardRange)> work,
+  // Runs `work` on those pieces of `owned` that the extent touches, then `on_done`, on any
+  // threads. Drain before passing other owned shards than last time.
+  void Submit(ShardRange owned, const Extent& extent, std::function<void(ShardRange)> work,
               std::function<void()> on_done);
 
   // Waits for all tasks. Until the next Submit, the caller may then touch any row.

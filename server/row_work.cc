@@ -13,6 +13,7 @@ namespace {
 struct Rows {
   std::span<const Key> keys;
   std::span<float> values;
+  std::span<RowId> found;
 };
 
 Rows RowsIn(const RowPart& part, ShardRange shards) {
@@ -20,7 +21,9 @@ Rows RowsIn(const RowPart& part, ShardRange shards) {
   const size_t first = FindShardStart(keys, shards.begin);
   const size_t count = FindShardStart(keys, shards.end) - first;
   const size_t dim = part.table->spec().dim;
-  return {keys.subspan(first, count), part.values.As<float>().subspan(first * dim, count * dim)};
+  const std::span<RowId> found = part.found.As<RowId>();
+  return {keys.subspan(first, count), part.values.As<float>().subspan(first * dim, count * dim),
+          found.empty() ? found : found.subspan(first, count)};
 }
 
 void PushSum(Table& table, std::span<const Rows> terms, float scale) {
@@ -47,20 +50,22 @@ void PushSum(Table& table, std::span<const Rows> terms, float scale) {
 
 }  // namespace
 
-size_t BytesOf(std::span<const RowPart> parts) {
-  size_t bytes = 0;
+void Extent::Add(std::span<const RowPart> parts) {
   // Whatever its width, a row costs a trip to memory.
   constexpr size_t kRowCost = 64;
   for (const RowPart& part : parts) {
-    bytes += std::max(part.values.size(), part.keys.As<Key>().size() * kRowCost);
+    const std::span<const Key> keys = part.keys.As<Key>();
+    if (keys.empty()) continue;
+    shards = {std::min(shards.begin, ShardOf(keys.front())),
+              std::max(shards.end, ShardOf(keys.back()) + 1)};
+    bytes += std::max(part.values.size(), keys.size() * kRowCost);
   }
-  return bytes;
 }
 
 void PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);
-    part.table->Pull(rows.keys, missing, rows.values);
+    part.table->Pull(rows.keys, missing, rows.values, rows.found);
   }
 }
 
@@ -89,8 +94,9 @@ void ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   }
   for (const Terms& terms : by_table) {
     const float scale = terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F;
-    if (terms.rows.size() == 1) {
-      terms.table->Push(terms.rows[0].keys, terms.rows[0].values, scale);
+    if (pushes.size() == 1) {
+      for (const Rows& rows : terms.rows)
+        terms.table->Push(rows.keys, rows.values, scale, rows.found);
     } else {
       PushSum(*terms.table, terms.rows, scale);
     }

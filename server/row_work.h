@@ -18,6 +18,7 @@ struct RowPart {
   Buffer keys;
   Buffer values;
   bool averaged = false;
+  Buffer found;  // Empty, or a RowId for each key, which a pull writes and a push reads.
 };
 
 struct PushWork {
@@ -25,7 +26,13 @@ struct PushWork {
   uint64_t samples = 0;
 };
 
-size_t BytesOf(std::span<const RowPart> parts);
+// What the lanes need to know of some work.
+struct Extent {
+  void Add(std::span<const RowPart> parts);
+
+  ShardRange shards{kShardCount, 0};  // From the first that is touched to the last.
+  size_t bytes = 0;                   // Roughly the data that is moved.
+};
 
 void PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards);
 void InsertRows(std::span<const RowPart> parts, ShardRange shards);

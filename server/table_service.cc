@@ -92,13 +92,19 @@ absl::Status TableService::OpenSession(const Request& request, const proto::Open
 absl::Status TableService::Pull(const Request& request, const proto::PullT& pull) {
   PS_ASSIGN_OR_RETURN(std::vector<RowPart> parts, tables_.CheckPull(pull, request.message.arrays));
   const Missing missing = pull.zeros_for_missing ? Missing::kZeros : Missing::kInitialValue;
-  const auto release = [this, missing, parts = std::move(parts)](const absl::Status& status,
-                                                                 const Responder& responder) {
+  auto release = [this, missing, parts = std::move(parts)](const absl::Status& status,
+                                                           const Responder& responder) mutable {
     if (!status.ok()) return responder.Reply(status);
     Message reply;
-    for (const RowPart& part : parts) reply.arrays.push_back(part.values);
+    for (RowPart& part : parts) {
+      reply.arrays.push_back(part.values);
+      // Zeros are for scoring, which no push follows.
+      if (missing == Missing::kInitialValue) recent_pulls_.Remember(part);
+    }
+    Extent extent;
+    extent.Add(parts);
     lanes_.Submit(
-        tables_.shards(), BytesOf(parts),
+        tables_.shards(), extent,
         [parts, missing](ShardRange shards) { PullRows(parts, missing, shards); },
         [responder, reply = std::move(reply)] { responder.Reply(reply); });
   };
@@ -155,14 +161,15 @@ absl::Status TableService::Push(uint64_t client, const proto::PushT& push, const
 void TableService::SubmitStep(std::vector<Contribution> step) {
   std::vector<PushWork> pushes;
   std::vector<std::shared_ptr<Outcome>> outcomes;
-  size_t bytes = 0;
+  Extent extent;
   for (Contribution& contribution : step) {
-    bytes += BytesOf(contribution.work.parts);
+    for (RowPart& part : contribution.work.parts) recent_pulls_.Recall(part);
+    extent.Add(contribution.work.parts);
     pushes.push_back(std::move(contribution.work));
     outcomes.push_back(contribution.outcome);
   }
   lanes_.Submit(
-      tables_.shards(), bytes,
+      tables_.shards(), extent,
       [pushes = std::move(pushes)](ShardRange shards) { ApplyStep(pushes, shards); },
       [outcomes = std::move(outcomes)] {
         for (const auto& outcome : outcomes) outcome->Set(Message{});
@@ -171,8 +178,10 @@ void TableService::SubmitStep(std::vector<Contribution> step) {
 
 absl::Status TableService::Insert(const proto::InsertT& insert, const Change& change) {
   PS_ASSIGN_OR_RETURN(const std::vector<RowPart> parts, tables_.CheckInsert(insert, change.arrays));
+  Extent extent;
+  extent.Add(parts);
   lanes_.Submit(
-      tables_.shards(), BytesOf(parts), [parts](ShardRange shards) { InsertRows(parts, shards); },
+      tables_.shards(), extent, [parts](ShardRange shards) { InsertRows(parts, shards); },
       [outcome = change.outcome] { outcome->Set(Message{}); });
   return absl::OkStatus();
 }

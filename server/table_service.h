@@ -9,6 +9,7 @@
 #include "common/work_queue.h"
 #include "communicator/transport/listener.h"
 #include "server/lanes.h"
+#include "server/recent_pulls.h"
 #include "server/sessions.h"
 #include "server/step_groups.h"
 #include "server/table_set.h"
@@ -57,6 +58,7 @@ class TableService final : public Service {
   Seconds next_sweep_{0};  // The network's thread only.
 
   TableSet tables_;
+  RecentPulls recent_pulls_;
   Sessions sessions_;
   StepGroups groups_;
   Lanes lanes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "common/flush_denormals.h"
 #include "table/rule_constants.h"
@@ -57,7 +58,7 @@ class RowUpdater {
         constants_(optimizer),
         adam_(optimizer, 1),
         dim_(dim),
-        width_(dim),
+        per_column_(1.0F / dim),
         scale_(scale) {}
 
   HWY_INLINE void Descend(float rate, float* row, const float* gradient) const {
@@ -74,9 +75,16 @@ class RowUpdater {
     });
   }
 
-  // Advances the state, and gives the rate for Descend.
-  HWY_INLINE float RowwiseAdagrad(float* row, const float* gradient) const {
-    return RowwiseAdagradRate(constants_, SumOfSquares(row, gradient) / width_, row[dim_]);
+  // Takes up to a vector's worth of rows, whose slow roots and divisions it does at once.
+  HWY_INLINE void RowwiseAdagrad(std::span<float* const> rows, const float* gradients) const {
+    std::array<float, hn::MaxLanes(Floats())> rates;
+    rates.fill(1);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      rates[i] = rows[i][dim_] += SumOfSquares(rows[i], gradients + i * dim_) * per_column_;
+    }
+    hn::StoreU(RowwiseAdagradRate(constants_, hn::LoadU(Floats(), rates.data())), Floats(),
+               rates.data());
+    for (size_t i = 0; i < rows.size(); ++i) Descend(rates[i], rows[i], gradients + i * dim_);
   }
 
   HWY_INLINE void Adam(float* row, const float* gradient) {
@@ -101,16 +109,20 @@ class RowUpdater {
   }
 
   template <typename Body>
+  HWY_INLINE void ForEachColumns(Body body) const {
+    const size_t lanes = hn::Lanes(Floats());
+    size_t i = 0;
+    for (; i + lanes <= dim_; i += lanes) body(Columns<true>{i, lanes});
+    if (i < dim_) body(Columns<false>{i, dim_ - i});
+  }
+
+  template <typename Body>
   HWY_INLINE void ForEachVector(float* row, const float* gradient, Body body) const {
-    const auto step = [&](auto at) HWY_ATTR {
+    ForEachColumns([&](auto at) HWY_ATTR {
       Vector w = at.Load(row);
       body(at, Effective(w, at.Load(gradient)), w);
       at.Store(w, row);
-    };
-    const size_t lanes = hn::Lanes(Floats());
-    size_t i = 0;
-    for (; i + lanes <= dim_; i += lanes) step(Columns<true>{i, lanes});
-    if (i < dim_) step(Columns<false>{i, dim_ - i});
+    });
   }
 
   template <typename Rule>
@@ -124,30 +136,30 @@ class RowUpdater {
     });
   }
 
-  // Four lanes on every processor, so that the sum has one order.
+  // Eight running sums on every processor, so that the result has one order.
   HWY_INLINE float SumOfSquares(const float* row, const float* gradient) const {
     const hn::FixedTag<float, 4> four;
-    auto sums = hn::Zero(four);
-    size_t i = 0;
-    for (; i + 4 <= dim_; i += 4) {
-      const auto g = Effective(hn::LoadU(four, row + i), hn::LoadU(four, gradient + i));
+    Vector sums = hn::Zero(Floats());
+    [[maybe_unused]] Vector other_sums = sums;
+    ForEachColumns([&](auto at) HWY_ATTR {
+      const Vector g = Effective(at.Load(row), at.Load(gradient));
       sums += g * g;
-    }
-    if (i < dim_) {
-      const auto g =
-          Effective(hn::LoadN(four, row + i, dim_ - i), hn::LoadN(four, gradient + i, dim_ - i));
-      sums += g * g;
-    }
-    float lanes[4];
-    hn::StoreU(sums, four, lanes);
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+      if constexpr (hn::MaxLanes(Floats()) == 4) std::swap(sums, other_sums);
+    });
+#if HWY_MAX_BYTES == 16
+    auto total = sums + other_sums;
+#else
+    auto total = hn::LowerHalf(four, sums) + hn::UpperHalf(four, sums);
+#endif
+    total += hn::Shuffle1032(total);
+    return hn::GetLane(total + hn::Reverse2(four, total));
   }
 
   const Optimizer& optimizer_;
   const RuleConstants constants_;
   AdamStep adam_;
   const size_t dim_;
-  const float width_;
+  const float per_column_;
   const float scale_;
 };
 
@@ -161,19 +173,14 @@ void UpdateEach(const Optimizer& optimizer, size_t dim, std::span<float* const> 
   }
 }
 
-// The rates of several rows come first, so that their slow roots and divisions overlap.
 void UpdateRowwise(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
                    const float* gradients, float scale) {
   const RowUpdater updater(optimizer, dim, scale);
-  std::array<float, 16> rates;
   // Weight decay makes a row's rate depend on its weights, and a row may come twice.
-  const size_t group = optimizer.weight_decay == 0 ? rates.size() : 1;
+  const size_t group = optimizer.weight_decay == 0 ? hn::Lanes(Floats()) : 1;
   for (size_t first = 0; first < rows.size(); first += group) {
-    const size_t end = std::min(rows.size(), first + group);
-    for (size_t i = first; i < end; ++i)
-      rates[i - first] = updater.RowwiseAdagrad(rows[i], gradients + i * dim);
-    for (size_t i = first; i < end; ++i)
-      updater.Descend(rates[i - first], rows[i], gradients + i * dim);
+    updater.RowwiseAdagrad(rows.subspan(first, std::min(group, rows.size() - first)),
+                           gradients + first * dim);
   }
 }
 

@@ -30,6 +30,8 @@ struct ReferenceRow {
                 (std::sqrt(n[k] / (1 - std::pow(o.beta2, steps))) + o.eps);
       } else if (o.kind == OptimizerKind::kFtrl) {
         const double sigma = (std::sqrt(n[k] + g[k] * g[k]) - std::sqrt(n[k])) / o.lr;
+        if (steps == 1)
+          m[k] = -w[k] * ((o.beta + std::sqrt(n[k])) / o.lr + o.l2) - std::copysign(o.l1, w[k]);
         m[k] += g[k] - sigma * w[k];
         n[k] += g[k] * g[k];
         w[k] = std::abs(m[k]) <= o.l1 ? 0
@@ -110,6 +112,15 @@ TEST_P(Rule, FollowsItsFormulaWithTheSameBitsOnEveryInstructionSet) {
 
 INSTANTIATE_TEST_SUITE_P(All, Rule, testing::Range(0, 5),
                          [](const auto& info) { return std::string(kOptimizerNames[info.param]); });
+
+TEST(Rules, FtrlKeepsAnInitialValueThatNoGradientMoves) {
+  Table table({"t", 1, WithEverySetting(OptimizerKind::kFtrl), Initializer::Uniform(0.5, 0.5, 0)});
+  const std::vector<Key> keys = {0};
+  std::vector<float> values = {0};
+  table.Push(keys, values);
+  table.Pull(keys, Missing::kZeros, values);
+  EXPECT_FLOAT_EQ(values[0], 0.5);
+}
 
 TEST(Rules, DecayingStateNeverLingersAmongTheDenormals) {
   Table table({"t", 1, Optimizer::Default(OptimizerKind::kAdam)});

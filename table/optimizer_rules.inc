@@ -1,8 +1,8 @@
 // The one definition of each optimizer rule, for a weight `w` and its gradient `g`.
 //
 // V is a float or a vector of floats. The includer provides its arithmetic operators, and
-// Splat<V>(float), Sqrt, Abs, Max and CopySign. This file has no include guard because each
-// instruction set compiles it anew, in a namespace of its own.
+// Splat<V>(float), Sqrt, Abs, Max, CopySign and IfThenElse. This file has no include guard because
+// each instruction set compiles it anew, in a namespace of its own.
 
 template <typename V>
 inline V WithWeightDecay(const RuleConstants& c, V w, V g) {
@@ -21,11 +21,11 @@ inline void AdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
   w = w - Splat<V>(c.lr) * (g / (Sqrt(squares) + Splat<V>(c.eps)));
 }
 
-// State: one sum for the row, of the mean squared gradient. Advances it and gives the rate at
-// which the row takes an SGD step.
-inline float RowwiseAdagradRate(const RuleConstants& c, float mean_square, float& squares) {
-  squares += mean_square;
-  return c.lr / (std::sqrt(squares) + c.eps);
+// State: one sum for the row, of its mean squared gradients. Once this step's has been added,
+// the row takes an SGD step at this rate.
+template <typename V>
+inline V RowwiseAdagradRate(const RuleConstants& c, V squares) {
+  return Splat<V>(c.lr) / (Sqrt(squares) + Splat<V>(c.eps));
 }
 
 // State: the running mean of gradients, that of their squares, and the row's step count.
@@ -42,10 +42,14 @@ template <typename V>
 inline void FtrlRule(const RuleConstants& c, V g, V& w, V& n, V& z) {
   const V lr = Splat<V>(c.lr);
   const V old_root = Sqrt(n);
+  const V zero = Splat<V>(0);
+  // The paper starts from w = 0. For any other first value, z starts as that which gives it back.
+  const V z_of_w =
+      w * ((Splat<V>(c.beta) + old_root) / lr + Splat<V>(c.l2)) + CopySign(Splat<V>(c.l1), w);
+  z = IfThenElse(z == zero, IfThenElse(w == zero, zero, zero - z_of_w), z);
   n = n + g * g;
   const V root = Sqrt(n);
   z = z + g - (root - old_root) / lr * w;
-  const V zero = Splat<V>(0);
   const V shrunk = CopySign(Max(Abs(z) - Splat<V>(c.l1), zero), z);
   w = (zero - shrunk) / ((Splat<V>(c.beta) + root) / lr + Splat<V>(c.l2));
 }

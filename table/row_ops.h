@@ -41,18 +41,4 @@ inline void AddScaledToRow(const float* __restrict from, float scale, size_t cou
   __builtin_prefetch(first + size - 1);
 }
 
-// Copies row_at(0) to row_at(count - 1), of `dim` floats each, one after another to `out`.
-template <typename RowAt>
-void GatherRows(size_t count, size_t dim, RowAt row_at, float* out) {
-  constexpr size_t kLookahead = 16;
-  for (size_t i = 0; i < count; ++i) {
-    if (i + kLookahead < count) {
-      const float* later = row_at(i + kLookahead);
-      __builtin_prefetch(later);
-      __builtin_prefetch(later + dim - 1);
-    }
-    CopyRow(row_at(i), dim, out + i * dim);
-  }
-}
-
 }  // namespace parashard

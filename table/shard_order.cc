@@ -7,6 +7,12 @@
 #include "table/row_ops.h"
 
 namespace parashard {
+namespace {
+
+// How many rows ahead a scattered copy asks for its memory.
+constexpr size_t kLookahead = 16;
+
+}  // namespace
 
 ShardOrder::ShardOrder(std::span<const Key> keys)
     : keys_(Buffer::Allocate<Key>(keys.size())),
@@ -56,10 +62,29 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
 Buffer ShardOrder::SumRows(std::span<const float> rows, size_t dim) const {
   Buffer sums = Buffer::Allocate<float>(size() * dim);
   float* out = sums.As<float>().data();
-  GatherRows(size(), dim, [&](size_t place) { return &rows[sources_[place] * dim]; }, out);
+  for (size_t place = 0; place < size(); ++place) {
+    if (place + kLookahead < size())
+      PrefetchRow(&rows[sources_[place + kLookahead] * dim], dim * sizeof(float));
+    CopyRow(&rows[sources_[place] * dim], dim, out + place * dim);
+  }
   for (const uint32_t source : repeats_)
     AddToRow(&rows[source * dim], dim, out + places_[source] * dim);
   return sums;
+}
+
+void ShardOrder::SpreadRows(size_t first, std::span<const float> rows, size_t dim,
+                            std::span<float> out) const {
+  const auto sources = std::span(sources_).subspan(first, rows.size() / dim);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (i + kLookahead < sources.size())
+      PrefetchRow(&out[sources[i + kLookahead] * dim], dim * sizeof(float));
+    CopyRow(&rows[i * dim], dim, &out[sources[i] * dim]);
+  }
+}
+
+void ShardOrder::FillRepeats(size_t dim, std::span<float> out) const {
+  for (const uint32_t source : repeats_)
+    CopyRow(&out[sources_[places_[source]] * dim], dim, &out[source * dim]);
 }
 
 size_t FindShardStart(std::span<const Key> keys, uint32_t shard) {

@@ -29,6 +29,12 @@ class ShardOrder {
   // key are summed in the batch's order.
   Buffer SumRows(std::span<const float> rows, size_t dim) const;
 
+  // The way back. Copies the `rows` of the distinct keys from `first` on to where the batch first
+  // has each in `out`. Once all are there, FillRepeats completes it.
+  void SpreadRows(size_t first, std::span<const float> rows, size_t dim,
+                  std::span<float> out) const;
+  void FillRepeats(size_t dim, std::span<float> out) const;
+
  private:
   Buffer keys_;
   std::vector<uint32_t> places_;

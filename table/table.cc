@@ -70,40 +70,59 @@ Table::Table(TableSpec spec)
 // in groups, and each group's prefetches have a loop to themselves: a prefetch waits for its page
 // walk, and the processor overlaps only those walks that lie close together in the code.
 template <typename Visit>
-void Table::Locate(std::span<const Key> keys, size_t floats, Visit visit) const {
-  std::array<uint64_t, kGroup> hashes;
-  std::array<const Bucket*, kGroup> buckets;
-  std::array<char*, kGroup> guesses;
+void Table::Locate(std::span<const Key> keys, std::span<const RowId> hints, size_t floats,
+                   Visit visit) const {
+  std::array<RowId, kGroup> ids;
+  std::array<char*, kGroup> rows;
   for (size_t first = 0; first < keys.size(); first += kGroup) {
     const size_t count = std::min(kGroup, keys.size() - first);
-    for (size_t i = 0; i < count; ++i) {
-      hashes[i] = Mix(keys[first + i]);
-      buckets[i] = &shards_[ShardOfHash(hashes[i])].index.HomeBucket(hashes[i]);
+    if (!hints.empty()) std::copy_n(&hints[first], count, ids.begin());
+    // New rows need their buckets, so a group with many of them is better off without its hints.
+    if (hints.empty() || std::count(ids.begin(), ids.begin() + count, kNoRow) > 2) {
+      Guess(keys.subspan(first, count), keys.subspan(first + count), ids.data());
     }
-    // Keys mostly come in shard order, so a few of them tell which shards the next group meets.
-    for (size_t i = first + kGroup; i < std::min(keys.size(), first + 2 * kGroup); i += 8) {
-      shards_[ShardOf(keys[i])].index.PrefetchPageList();
-    }
-    for (size_t i = 0; i < count; ++i) __builtin_prefetch(buckets[i]);
+    for (size_t i = 0; i < count; ++i) rows[i] = ids[i] == kNoRow ? nullptr : rows_.Get(ids[i]);
+    PrefetchRows({rows.data(), count}, RowBytes(floats));
     for (size_t i = 0; i < count; ++i) {
-      RowId guess = buckets[i]->Guess(hashes[i]);
-      if (guess == kNoRow && buckets[i]->overflow > 0) [[unlikely]] {
-        guess = shards_[ShardOfHash(hashes[i])].index.Find(hashes[i], [](RowId) { return true; });
+      if (rows[i] == nullptr || KeyOf(rows[i]) != keys[first + i]) [[unlikely]] {
+        ids[i] = Find(keys[first + i]);
+        rows[i] = ids[i] == kNoRow ? nullptr : rows_.Get(ids[i]);
       }
-      guesses[i] = guess == kNoRow ? nullptr : rows_.Get(guess);
-    }
-    PrefetchRows({guesses.data(), count}, RowBytes(floats));
-    for (size_t i = 0; i < count; ++i) {
-      const Key key = keys[first + i];
-      char* row = guesses[i];
-      if (row == nullptr || KeyOf(row) != key) [[unlikely]] {
-        const RowId found = shards_[ShardOfHash(hashes[i])].index.Find(
-            hashes[i], [&](RowId id) { return KeyOf(rows_.Get(id)) == key; });
-        row = found == kNoRow ? nullptr : rows_.Get(found);
-      }
-      visit(first + i, hashes[i], row == nullptr ? nullptr : WeightsOf(row));
+      visit(first + i, ids[i], rows[i] == nullptr ? nullptr : WeightsOf(rows[i]));
     }
   }
+}
+
+void Table::Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const {
+  std::array<uint64_t, kGroup> hashes;
+  std::array<const Bucket*, kGroup> buckets;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    hashes[i] = Mix(keys[i]);
+    buckets[i] = &shards_[ShardOfHash(hashes[i])].index.HomeBucket(hashes[i]);
+  }
+  for (size_t i = 0; i < keys.size(); ++i) __builtin_prefetch(buckets[i]);
+  // Keys mostly come in shard order, so a few of them tell which shards the next group meets.
+  for (size_t i = 0; i < std::min(later.size(), kGroup); i += 8)
+    shards_[ShardOf(later[i])].index.PrefetchPageList();
+
+  std::array<uint8_t, kGroup> displaced;
+  size_t displaced_count = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    guesses[i] = buckets[i]->Guess(hashes[i]);
+    if (guesses[i] == kNoRow && buckets[i]->overflow > 0) [[unlikely]] {
+      __builtin_prefetch(buckets[i] + 1);
+      displaced[displaced_count++] = i;
+    }
+  }
+  for (const size_t i : std::span(displaced).first(displaced_count)) {
+    guesses[i] = shards_[ShardOfHash(hashes[i])].index.Find(hashes[i], [](RowId) { return true; });
+  }
+}
+
+RowId Table::Find(Key key) const {
+  const uint64_t hash = Mix(key);
+  return shards_[ShardOfHash(hash)].index.Find(
+      hash, [&](RowId id) { return KeyOf(rows_.Get(id)) == key; });
 }
 
 template <typename Visit>
@@ -116,9 +135,11 @@ void Table::Scan(const ShardIndex& index, Visit visit) const {
   }
 }
 
-void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> weights) const {
+void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> weights,
+                 std::span<RowId> found) const {
   const size_t dim = spec_.dim;
-  Locate(keys, dim, [&](size_t i, uint64_t, const float* row) {
+  Locate(keys, {}, dim, [&](size_t i, RowId id, const float* row) {
+    if (!found.empty()) found[i] = id;
     float* out = &weights[i * dim];
     if (row != nullptr) {
       CopyRow(row, dim, out);
@@ -130,12 +151,13 @@ void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> we
   });
 }
 
-void Table::Push(std::span<const Key> keys, std::span<const float> gradients, float scale) {
+void Table::Push(std::span<const Key> keys, std::span<const float> gradients, float scale,
+                 std::span<const RowId> found) {
   // Rows are updated in small groups, while they are still in the nearest cache.
   std::array<float*, kGroup> group;
-  Locate(keys, spec_.row_size(), [&](size_t i, uint64_t hash, float* row) {
+  Locate(keys, found, spec_.row_size(), [&](size_t i, RowId, float* row) {
     if (row == nullptr) {
-      row = AddRow(keys[i], hash);
+      row = AddRow(keys[i]);
       initializer_.FillWeights(keys[i], row);
     }
     const size_t place = i % group.size();
@@ -148,21 +170,21 @@ void Table::Push(std::span<const Key> keys, std::span<const float> gradients, fl
 }
 
 void Table::InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights) {
-  Locate(keys, 0, [&](size_t i, uint64_t hash, const float* row) {
-    if (row == nullptr) CopyRow(&weights[i * spec_.dim], spec_.dim, AddRow(keys[i], hash));
+  Locate(keys, {}, 0, [&](size_t i, RowId, const float* row) {
+    if (row == nullptr) CopyRow(&weights[i * spec_.dim], spec_.dim, AddRow(keys[i]));
   });
 }
 
 void Table::Export(std::span<const Key> keys, std::span<float> rows) const {
   const size_t size = spec_.row_size();
-  Locate(keys, size,
-         [&](size_t i, uint64_t, const float* row) { CopyRow(row, size, &rows[i * size]); });
+  Locate(keys, {}, size,
+         [&](size_t i, RowId, const float* row) { CopyRow(row, size, &rows[i * size]); });
 }
 
 void Table::Import(std::span<const Key> keys, std::span<const float> rows) {
   const size_t size = spec_.row_size();
-  Locate(keys, size, [&](size_t i, uint64_t hash, float* row) {
-    CopyRow(&rows[i * size], size, row != nullptr ? row : AddRow(keys[i], hash));
+  Locate(keys, {}, size, [&](size_t i, RowId, float* row) {
+    CopyRow(&rows[i * size], size, row != nullptr ? row : AddRow(keys[i]));
   });
 }
 
@@ -189,7 +211,8 @@ uint64_t Table::size() const {
   return total;
 }
 
-float* Table::AddRow(Key key, uint64_t hash) {
+float* Table::AddRow(Key key) {
+  const uint64_t hash = Mix(key);
   Shard& shard = shards_[ShardOfHash(hash)];
   if (shard.index.full()) Grow(ShardOfHash(hash));
   if (shard.next_row == shard.end_row) {

@@ -25,11 +25,15 @@ class Table {
   explicit Table(TableSpec spec);
 
   // Writes the weights of `keys` to `weights`, shaped [keys.size(), dim]. Creates nothing.
-  void Pull(std::span<const Key> keys, Missing missing, std::span<float> weights) const;
+  // `found`, unless empty, gets where each key's row is.
+  void Pull(std::span<const Key> keys, Missing missing, std::span<float> weights,
+            std::span<RowId> found = {}) const;
 
   // Takes an optimizer step for each key in turn, creating absent rows first. `gradients` is
   // shaped [keys.size(), dim] and is multiplied by `scale`.
-  void Push(std::span<const Key> keys, std::span<const float> gradients, float scale = 1);
+  // `found`, unless empty, comes from an earlier Pull of the same keys, and saves their lookup.
+  void Push(std::span<const Key> keys, std::span<const float> gradients, float scale = 1,
+            std::span<const RowId> found = {});
 
   // Creates the absent rows with `weights`, shaped [keys.size(), dim]. Others stay as they are.
   void InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights);
@@ -58,17 +62,23 @@ class Table {
     RowId end_row = 0;
   };
 
-  // Calls visit(i, hash, row) for each key in order, with its weights or null, having
+  // Calls visit(i, id, row) for each key in order, with its weights or null, having
   // prefetched the row's first `floats`. `visit` may add rows.
   template <typename Visit>
-  void Locate(std::span<const Key> keys, size_t floats, Visit visit) const;
+  void Locate(std::span<const Key> keys, std::span<const RowId> hints, size_t floats,
+              Visit visit) const;
+
+  // Fills `guesses` with the rows that a group of keys most likely has. `later` are the keys to
+  // come.
+  void Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const;
+  RowId Find(Key key) const;
 
   // Calls visit(key, id) for each row of `index`.
   template <typename Visit>
   void Scan(const ShardIndex& index, Visit visit) const;
 
   // Returns the new row's weights, which are unset, and followed by initial state.
-  float* AddRow(Key key, uint64_t hash);
+  float* AddRow(Key key);
   void Grow(uint32_t shard);
 
   const TableSpec spec_;

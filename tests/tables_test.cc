@@ -154,6 +154,20 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
   EXPECT_EQ(Must(tables_.Describe())[0].rows, 2U);
 }
 
+TEST_F(Tables, APushAfterAPullOfTheSameKeysAlsoFindsRowsMadeInBetween) {
+  const std::vector<Key> keys = FirstKeys(5000);
+  const auto add_one = [&](size_t count) {
+    Must(tables_.Push(TableKeys(kCounts, FirstKeys(count)), std::vector<float>(2 * count, -1)));
+  };
+  add_one(4950);
+  Pulled(tables_, kCounts, keys);
+  add_one(4975);
+  add_one(5000);
+  const std::vector<float> counts = Pulled(tables_, kCounts, keys);
+  for (const Key key : keys) ASSERT_EQ(counts[2 * key], 1 + (key < 4950) + (key < 4975)) << key;
+  EXPECT_EQ(Must(tables_.Describe())[0].rows, 5000U);
+}
+
 TEST_F(Tables, CreatingAgainAttachesOrShowsTheDifference) {
   const auto other = cluster_.NewClient();
   Must(other->tables.CreateTable({"counts", 2, {.lr = 5}}));

@@ -14,8 +14,19 @@ library(
 )
 
 library(
+    name = "data_checks",
+    deps = [
+        "//common:logger",
+        "//common:text",
+        "//communicator/cluster:membership",
+        "//dataset",
+    ],
+)
+
+library(
     name = "job_data",
     deps = [
+        ":data_checks",
         "//common:flat",
         "//common:logger",
         "//common:text",

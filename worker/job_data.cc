@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "common/thread_pool.h"
 #include "dataset/schema_codec.h"
+#include "worker/data_checks.h"
 
 namespace parashard {
 namespace {
@@ -123,6 +124,12 @@ absl::StatusOr<JobData> JobData::Load(const Job& job, const JobFiles& files, int
   // Read now, so that a fault in the test data shows before hours of training, not after.
   PS_ASSIGN_OR_RETURN(data.test, loader.LoadShare(files.test, job.read.Expecting(data.schema)));
   PS_ASSIGN_OR_RETURN(data.train_samples, loader.Count(data));
+  if (const auto& positive = job.read.format.positive;
+      positive && job.model.loss == Loss::kLogistic) {
+    PS_RETURN_IF_ERROR(CheckOtherLabels(*positive, data.train, data.test, membership, log));
+  }
+  if (const auto note = NoteSharedIds(data.schema, data.train); note && membership.role().rank == 0)
+    log(*note);
 
   PS_ASSIGN_OR_RETURN(
       const std::vector<double> moments,

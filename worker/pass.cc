@@ -1,6 +1,7 @@
 #include "worker/pass.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -13,17 +14,24 @@
 namespace parashard {
 namespace {
 
+absl::Status Diverged(std::string_view how) {
+  return Invalid("training diverged: ", how,
+                 ". Lower the learning rates, or scale down very large labels and weights.");
+}
+
 absl::Status Step(Model& model, Parameters& parameters, const Batch& batch, Purpose purpose) {
   PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters.Take());
   if (purpose == Purpose::kScore) {
     model.Forward(batch, rows);
-    return absl::OkStatus();
+  } else {
+    const absl::Status updated =
+        parameters.Update(model.ForwardAndBackward(batch, rows), batch.size());
+    PS_RETURN_IF_ERROR(absl::IsInvalidArgument(updated) ? Diverged(updated.message()) : updated);
   }
-  const absl::Status updated =
-      parameters.Update(model.ForwardAndBackward(batch, rows), batch.size());
-  if (!absl::IsInvalidArgument(updated)) return updated;
-  return Invalid("training diverged: ", updated.message(),
-                 ". Lower the learning rates, or scale down very large labels and weights.");
+  const auto is_finite = [](float output) { return std::isfinite(output); };
+  return std::ranges::all_of(model.outputs(), is_finite)
+             ? absl::OkStatus()
+             : Diverged("the model's output is not finite");
 }
 
 }  // namespace

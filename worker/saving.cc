@@ -11,6 +11,8 @@
 namespace parashard {
 namespace {
 
+constexpr char kLockName[] = "/.lock";
+
 absl::Status WriteVersion(TableClient& client, FileSystem& files, const NewVersion& version,
                           const ModelCard& card) {
   proto::ManifestT manifest;
@@ -39,17 +41,32 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
                  "another with --set checkpoint.dir=FOLDER.");
 }
 
-absl::Status CheckSharedFolder(TableClient& client, FileSystem& files, const std::string& folder) {
-  PS_ASSIGN_OR_RETURN(const bool is_new, At("checkpoint.dir", files.CreateFolder(folder)));
+absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(TableClient& client,
+                                                               FileSystem& files,
+                                                               const std::string& folder) {
+  std::unique_ptr<FolderClaim> claim(new FolderClaim(files, folder));
+  PS_ASSIGN_OR_RETURN(claim->is_new_, At("checkpoint.dir", files.CreateFolder(folder)));
+  auto lock = files.Lock(folder + kLockName);
+  if (absl::IsUnavailable(lock.status())) {
+    return Refused("another job is training into ", folder,
+                   ". Name another folder with --set checkpoint.dir=FOLDER.");
+  }
+  PS_ASSIGN_OR_RETURN(claim->lock_, At("checkpoint.dir", std::move(lock)));
+  PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, folder));
+
   const std::string probe = absl::StrCat(".probe-", absl::Hex(UniqueId()));
   absl::Status shared = files.WriteFile(folder + "/" + probe, "probe");
   if (shared.ok()) shared = client.CheckFolder(folder, probe);
   files.Remove(folder + "/" + probe).IgnoreError();
-  // A job that goes on to fail should leave nothing behind.
-  if (const auto left = files.List(folder); is_new && left.ok() && left->empty()) {
-    files.Remove(folder).IgnoreError();
-  }
-  return At("checkpoint.dir", shared);
+  PS_RETURN_IF_ERROR(At("checkpoint.dir", shared));
+  return claim;
+}
+
+FolderClaim::~FolderClaim() {
+  if (lock_ != nullptr) files_.Remove(folder_ + kLockName).IgnoreError();
+  lock_.reset();
+  if (const auto left = files_.List(folder_); is_new_ && left.ok() && left->empty())
+    files_.Remove(folder_).IgnoreError();
 }
 
 absl::Status SaveModel(TableClient& client, FileSystem& files, const std::string& folder,

@@ -70,8 +70,8 @@ class Trainer {
                      "). To train a new one, start them again.");
     }
     if (job_.checkpoint_dir.empty()) return absl::OkStatus();
-    PS_RETURN_IF_ERROR(CheckHoldsNoModel(runtime_.files, job_.checkpoint_dir));
-    return CheckSharedFolder(client_, runtime_.files, job_.checkpoint_dir);
+    PS_ASSIGN_OR_RETURN(claim_, FolderClaim::Take(client_, runtime_.files, job_.checkpoint_dir));
+    return absl::OkStatus();
   }
 
   absl::Status CreateTables(const ModelLayout& layout) {
@@ -133,6 +133,7 @@ class Trainer {
   const Cancellation& cancellation_;
   const int threads_ = job_.threads.value_or(DefaultThreads());
   uint64_t run_id_ = 0;
+  std::unique_ptr<FolderClaim> claim_;
   JobData data_;
   std::vector<TableSpec> tables_;
 };

@@ -14,9 +14,8 @@ library(
     name = "pending_pull",
     deps = [
         ":routing",
-        "//common:completion",
+        "//common:work_queue",
         "//communicator/transport:message",
-        "//table:row_ops",
     ],
 )
 

@@ -48,12 +48,11 @@ absl::StatusOr<BatchRows> Communicator::Take() {
     taken_ = std::move(state_->pulling.front());
     state_->pulling.pop_front();
   }
-  PS_RETURN_IF_ERROR(taken_->pull->Wait());
   BatchRows rows(tables_.size());
   for (size_t table = 0; table < tables_.size(); ++table) {
     rows[table].resize((*taken_->keys)[table].size() * tables_[table].dim);
-    taken_->pull->CopyRows(table, rows[table]);
   }
+  PS_RETURN_IF_ERROR(taken_->pull->Collect({rows.begin(), rows.end()}));
   return rows;
 }
 

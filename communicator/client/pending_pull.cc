@@ -1,45 +1,30 @@
 #include "communicator/client/pending_pull.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "table/row_ops.h"
 
 namespace parashard {
 
-PendingPull::PendingPull(std::vector<TableKeys> batches, std::vector<std::vector<Slice>> slices)
-    : batches_(std::move(batches)),
-      slices_(std::move(slices)),
-      replies_(slices_.size()),
-      received_(slices_.size()) {
-  for (const TableKeys& batch : batches_) dims_.push_back(batch.spec->dim);
-}
-
-void PendingPull::Receive(size_t request, absl::StatusOr<Message> reply) {
-  if (!reply.ok()) return received_.FinishPart(reply.status());
+absl::Status PendingPull::Collect(const std::vector<std::span<float>>& weights) {
   const auto fits = [&](const Slice& slice, const Buffer& rows) {
-    return rows.size() == slice.count * dims_[slice.batch] * sizeof(float);
+    return rows.size() == slice.count * batches_[slice.batch].spec->dim * sizeof(float);
   };
-  if (!std::ranges::equal(slices_[request], reply->arrays, fits)) {
-    return received_.FinishPart(Refused("a server sent rows of another dim than was expected"));
-  }
-  replies_[request] = std::move(reply->arrays);
-  received_.FinishPart(absl::OkStatus());
-}
-
-void PendingPull::CopyRows(size_t batch, std::span<float> weights) const {
-  const size_t dim = dims_[batch];
-  std::vector<const float*> rows(batches_[batch].order->size());
-  for (size_t request = 0; request < slices_.size(); ++request) {
-    for (size_t frame = 0; frame < slices_[request].size(); ++frame) {
+  for (size_t left = slices_.size(); left > 0; --left) {
+    const auto [request, reply] = *arrivals_.Pop();
+    PS_RETURN_IF_ERROR(reply.status());
+    if (!std::ranges::equal(slices_[request], reply->arrays, fits)) {
+      return Refused("a server sent rows of another dim than was expected");
+    }
+    for (size_t frame = 0; frame < reply->arrays.size(); ++frame) {
       const Slice& slice = slices_[request][frame];
-      if (slice.batch != batch) continue;
-      const float* first = replies_[request][frame].As<float>().data();
-      for (size_t i = 0; i < slice.count; ++i) rows[slice.first + i] = first + i * dim;
+      const auto& [spec, order] = batches_[slice.batch];
+      order->SpreadRows(slice.first, reply->arrays[frame].As<float>(), spec->dim,
+                        weights[slice.batch]);
     }
   }
-  const std::span<const uint32_t> places = batches_[batch].order->places();
-  GatherRows(places.size(), dim, [&](size_t i) { return rows[places[i]]; }, weights.data());
+  for (size_t batch = 0; batch < batches_.size(); ++batch) {
+    batches_[batch].order->FillRepeats(batches_[batch].spec->dim, weights[batch]);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace parashard

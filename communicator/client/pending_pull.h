@@ -1,9 +1,10 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
-#include "common/completion.h"
+#include "common/work_queue.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/message.h"
 
@@ -12,20 +13,21 @@ namespace parashard {
 // The rows of a pull, as they come in from the servers.
 class PendingPull {
  public:
-  // `slices` holds, for each server that is asked, what it is asked for.
-  PendingPull(std::vector<TableKeys> batches, std::vector<std::vector<Slice>> slices);
+  // `slices` holds what each request asks for.
+  PendingPull(std::vector<TableKeys> batches, std::vector<std::vector<Slice>> slices)
+      : batches_(std::move(batches)), slices_(std::move(slices)) {}
 
   // Takes the answer to slices()[request]. Each may come on any thread.
-  void Receive(size_t request, absl::StatusOr<Message> reply);
+  void Receive(size_t request, absl::StatusOr<Message> reply) {
+    arrivals_.Push({request, std::move(reply)});
+  }
 
-  // Makes Wait give `error`, unless the rows have all come.
-  void Abandon(const absl::Status& error) { received_.FinishPart(error); }
+  // Makes Collect give `error`, unless the rows have all come.
+  void Abandon(const absl::Status& error) { Receive(0, error); }
 
-  // Waits for all servers.
-  absl::Status Wait() { return received_.Wait(); }
-
-  // After Wait has succeeded: writes a row for each of the batch's keys, in the caller's order.
-  void CopyRows(size_t batch, std::span<float> weights) const;
+  // Waits for the rows, and writes them to `weights` as they come: for each batch, a row for each
+  // of its keys, in the caller's order. Only once.
+  absl::Status Collect(const std::vector<std::span<float>>& weights);
 
   const std::vector<TableKeys>& batches() const { return batches_; }
   const std::vector<std::vector<Slice>>& slices() const { return slices_; }
@@ -33,9 +35,7 @@ class PendingPull {
  private:
   const std::vector<TableKeys> batches_;
   const std::vector<std::vector<Slice>> slices_;
-  std::vector<size_t> dims_;  // A late reply may find the specifications gone.
-  std::vector<Frames> replies_;
-  Completion received_;
+  WorkQueue<std::pair<size_t, absl::StatusOr<Message>>> arrivals_;
 };
 
 }  // namespace parashard

@@ -112,10 +112,14 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
   std::vector<Session*> asked;
   std::vector<std::vector<Slice>> slices;
   for (size_t server = 0; server < sessions_.size(); ++server) {
-    std::vector<Slice> share = SlicesOf(server, batches);
-    if (share.empty()) continue;
-    asked.push_back(sessions_[server].get());
-    slices.push_back(std::move(share));
+    bool is_first = true;
+    for (const Slice& slice : SlicesOf(server, batches)) {
+      if (std::exchange(is_first, false) || options.streamed) {
+        asked.push_back(sessions_[server].get());
+        slices.emplace_back();
+      }
+      slices.back().push_back(slice);
+    }
   }
   auto pending = std::make_shared<PendingPull>(std::move(batches), std::move(slices));
   for (size_t request = 0; request < asked.size(); ++request) {
@@ -138,10 +142,9 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
 absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span<float> weights) {
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
-  PS_ASSIGN_OR_RETURN(const auto pending, StartPull({keys}, {.missing = missing}));
-  PS_RETURN_IF_ERROR(pending->Wait());
-  pending->CopyRows(0, weights);
-  return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(const auto pending,
+                      StartPull({keys}, {.missing = missing, .streamed = true}));
+  return pending->Collect({weights});
 }
 
 template <typename MakeRequest>

@@ -27,7 +27,7 @@ struct TableRequestT;
 
 struct TableClientOptions {
   // Larger arrays travel in several frames.
-  size_t frame_bytes = 16 << 20;
+  size_t frame_bytes = 256 << 10;
   // The most bytes of unanswered changes to one server, unless a single change is larger.
   size_t window_bytes = 64 << 20;
 };
@@ -46,6 +46,9 @@ struct PullOptions {
   // With a group: waits until each of its active trainers has this many steps applied.
   uint64_t group = 0;
   uint64_t min_steps = 0;
+  // Asks for each frame in a request of its own, so that some rows travel while others are looked
+  // up. That costs more work in all, and suits a caller with nothing else to do meanwhile.
+  bool streamed = false;
 };
 
 struct PushOptions {

@@ -49,6 +49,13 @@ absl::Status Store::Admit(uint64_t client, const proto::JoinT& join) {
     return Invalid(MemberName(join.is_server, join.rank), " has no place among ",
                    DescribeSize(join));
   }
+  // A stray process may have come before the host's own request, but the host's job is the one.
+  if (job_ && join.is_server && join.rank == 0 &&
+      std::ranges::none_of(job_->members | std::views::values, &Member::is_host) &&
+      !CheckFits(join).ok()) {
+    End(absl::AbortedError(absl::StrCat("server 0 runs the job ", Quoted(join.job), " of ",
+                                        DescribeSize(join), ", which is not this process's")));
+  }
   // A host that belongs to the job ends with it. Any other goes on to serve the next.
   if (job_ && job_->outcome &&
       std::ranges::none_of(job_->members | std::views::values, &Member::is_host)) {

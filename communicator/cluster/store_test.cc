@@ -142,6 +142,14 @@ TEST_F(StoreTest, WaitingForATrainerThatHasLeftIsAnError) {
   EXPECT_TRUE(FailsWith(Trainer(0).Barrier("save"), "trainer 1", "has left"));
 }
 
+TEST_F(StoreTest, AStrangerWhoComesFirstDoesNotLockOutTheHost) {
+  StartJob(1);
+  Member host(*host_, {.is_server = true, .servers = {kAddress}, .job_id = "own"});
+  Must(host.job.Join());
+  Must(Add(0, 1, "own").Join());
+  EXPECT_TRUE(FailsWith(Trainer(0).AwaitEnd(), "job"));
+}
+
 TEST_F(StoreTest, StrangersAreRefusedWithoutHarmAndTheNextJobIsServed) {
   StartJob(1);
   EXPECT_TRUE(FailsWith(Add(0, 1).Join(), "trainer 0", "already joined"));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -100,7 +102,7 @@ class ZmqNetwork final : public Network {
         socket.set(zmq::sockopt::plain_password, credentials_.token);
       }
       zmq::socket_t monitor = Monitor(socket);
-      if (!ipc) socket.set(zmq::sockopt::ipv6, NeedsIpv6(endpoint.host));
+      if (!ipc) socket.set(zmq::sockopt::ipv6, IsIpv6Host(endpoint.host));
       // By name, so that each reconnection resolves it anew.
       socket.connect(ipc ? "ipc://" + shortcut.address : "tcp://" + endpoint.ToString());
       return std::make_unique<ZmqSocket>(*reactor_, std::move(socket), std::move(monitor), "");
@@ -133,6 +135,16 @@ class ZmqNetwork final : public Network {
     return zmq_bind(socket.handle(), ("ipc://" + *path).c_str()) == 0 ? *path : "";
   }
 
+  // A channel's second connection opens on the reactor's thread, which must not wait for DNS.
+  bool IsIpv6Host(const std::string& host) {
+    std::unique_lock lock(mutex_);
+    if (const auto known = ipv6_hosts_.find(host); known != ipv6_hosts_.end()) return known->second;
+    lock.unlock();
+    const bool is_ipv6 = NeedsIpv6(host);
+    lock.lock();
+    return ipv6_hosts_[host] = is_ipv6;
+  }
+
   zmq::socket_t Monitor(zmq::socket_t& socket) {
     const std::string address = absl::StrCat("inproc://monitor-", next_monitor_++);
     zmq::socket_t monitor(context_, zmq::socket_type::pair);
@@ -163,6 +175,8 @@ class ZmqNetwork final : public Network {
   const bool use_ipc_;
   const Credentials credentials_;
   std::atomic<uint64_t> next_monitor_{0};
+  std::mutex mutex_;
+  std::map<std::string, bool> ipv6_hosts_;
   zmq::context_t context_;
   std::unique_ptr<Reactor> reactor_;
   std::unique_ptr<ZmqSocket> zap_;

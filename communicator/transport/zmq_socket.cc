@@ -132,7 +132,8 @@ void ZmqSocket::OnHandshake(uint16_t event) {
     // CURVE tells a client nothing when it has the wrong key for the server.
     reason =
         "it keeps closing the connection, probably because it holds another secret. Give every "
-        "process the same PARASHARD_SECRET or secret file, and the same PARASHARD_SECURITY";
+        "process the same PARASHARD_SECRET or secret file, and the same PARASHARD_SECURITY. "
+        "Behind a proxy, this also happens if the server has not started yet";
   }
   if (reason != nullptr && events_.on_refusal) {
     events_.on_refusal(absl::UnauthenticatedError(reason));

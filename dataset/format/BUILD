@@ -26,6 +26,7 @@ library(
     deps = [
         ":cells",
         ":columns",
+        ":csv_habits",
         ":csv_header",
         ":fields",
         ":options",
@@ -33,6 +34,17 @@ library(
         "//common:hash",
         "//common:text",
         "//dataset/input:records",
+    ],
+)
+
+library(
+    name = "csv_habits",
+    deps = [
+        ":cells",
+        ":columns",
+        ":csv_header",
+        ":fields",
+        "//common:text",
     ],
 )
 
@@ -91,5 +103,6 @@ library(
         "//common:status",
         "//dataset:samples",
         "//dataset:schema",
+        "//dataset/input:records",
     ],
 )

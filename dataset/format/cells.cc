@@ -5,8 +5,13 @@
 #include "dataset/format/fields.h"
 
 namespace parashard {
+namespace {
 
-absl::Status Cells::Split(std::string_view record, char delimiter) {
+constexpr char kQuoteAdvice[] = ". If quotes in this data are plain text, set data.quotes = false";
+
+}  // namespace
+
+absl::Status Cells::Split(std::string_view record, char delimiter, bool quotes) {
   cells_.clear();
   const bool by_padding = delimiter == ' ';
   const auto is_delimiter = [&](char c) { return by_padding ? IsPadding(c) : c == delimiter; };
@@ -18,11 +23,12 @@ absl::Status Cells::Split(std::string_view record, char delimiter) {
   std::string_view rest = by_padding ? Trim(record) : record;
   while (true) {
     skip_padding(rest);
-    if (rest.starts_with('"')) [[unlikely]] {
+    if (rest.starts_with('"') && quotes) [[unlikely]] {
       PS_RETURN_IF_ERROR(TakeQuoted(rest));
       if (!by_padding) skip_padding(rest);
       if (!rest.empty() && !is_delimiter(rest[0])) {
-        return Invalid("cell ", size(), " goes on after its closing quote, with ", Quoted(rest));
+        return Invalid("cell ", size(), " goes on after its closing quote, with ", Quoted(rest),
+                       kQuoteAdvice);
       }
     } else {
       size_t end = 0;
@@ -43,7 +49,7 @@ absl::Status Cells::TakeQuoted(std::string_view& rest) {
     close = rest.find('"', close + 2);
   }
   if (close == std::string_view::npos) {
-    return Invalid("cell ", size() + 1, " opens a quote that is never closed");
+    return Invalid("cell ", size() + 1, " opens a quote that is never closed", kQuoteAdvice);
   }
   std::string_view cell = rest.substr(1, close - 1);
   if (has_doubled || cell.find('\r') != std::string_view::npos) {

@@ -13,7 +13,7 @@ namespace parashard {
 class Cells {
  public:
   // `record` must outlive the cells. A space as the delimiter stands for any run of padding.
-  absl::Status Split(std::string_view record, char delimiter);
+  absl::Status Split(std::string_view record, char delimiter, bool quotes);
 
   size_t size() const { return cells_.size(); }
   std::string_view operator[](size_t index) const { return cells_[index]; }

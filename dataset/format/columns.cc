@@ -90,7 +90,7 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
     if (claims.IsFree(column) && !names[column].empty()) sparse.push_back(names[column]);
   }
   for (const std::string& name : sparse) {
-    PS_ASSIGN_OR_RETURN(roles.sparse.emplace_back(), claims.Claim(name, "the sparse features"));
+    PS_ASSIGN_OR_RETURN(roles.sparse.emplace_back(), claims.Claim(name, options.sparse_source));
   }
   std::ranges::sort(roles.sparse, {}, [&](size_t column) { return names[column]; });
 

@@ -5,11 +5,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/hash.h"
 #include "common/text.h"
 #include "dataset/format/cells.h"
 #include "dataset/format/columns.h"
+#include "dataset/format/csv_habits.h"
 #include "dataset/format/csv_header.h"
 #include "dataset/format/fields.h"
 
@@ -18,11 +20,13 @@ namespace {
 
 class CsvParser final : public Parser {
  public:
-  CsvParser(Layout layout, FormatOptions options, std::vector<std::string> names, ColumnRoles roles)
+  CsvParser(Layout layout, FormatOptions options, std::vector<std::string> names, ColumnRoles roles,
+            size_t cells_allowed)
       : Parser(std::move(layout)),
         options_(std::move(options)),
         names_(std::move(names)),
-        roles_(std::move(roles)) {
+        roles_(std::move(roles)),
+        cells_allowed_(cells_allowed) {
     for (const Slot& slot : this->layout().schema.slots) hashers_.emplace_back(slot.name_space);
     // A delimiter at the end of the header makes a nameless column that rows need not have.
     while (cells_needed_ > 0 && names_[cells_needed_ - 1].empty()) --cells_needed_;
@@ -30,7 +34,7 @@ class CsvParser final : public Parser {
 
   absl::Status Parse(std::string_view record, Samples& samples) const override {
     Cells cells;
-    PS_RETURN_IF_ERROR(cells.Split(record, *layout().delimiter));
+    PS_RETURN_IF_ERROR(cells.Split(record, *layout().dialect.delimiter, options_.quotes));
     const bool scoring = options_.label_kind == LabelKind::kUnused;
     // A spreadsheet's empty row. When scoring, it cannot be told from a sample with no features.
     if (cells.filled() == 0 && !scoring) return absl::OkStatus();
@@ -38,17 +42,17 @@ class CsvParser final : public Parser {
       return Invalid("the line ends after ", Counted(cells.size(), "cell"), " of ", cells_needed_,
                      ", before column ", Quoted(names_[cells.size()]));
     }
-    if (cells.filled() > names_.size()) {
-      return Invalid("the line has ", cells.filled(), " cells, but there are only ",
+    if (cells.filled() > names_.size() || cells.size() > cells_allowed_) {
+      return Invalid("the line has ", cells.size(), " cells, but there are only ",
                      Counted(names_.size(), "column"), ", ending with ", Quoted(names_.back()));
     }
+    if (IsHeader(cells)) return absl::OkStatus();
 
     absl::StatusOr<float> label = 0;
     absl::StatusOr<float> weight = 1;
     if (!scoring) {
-      label = ParseLabel(cells[*roles_.label], options_);
-      if (!label.ok())
-        return IsHeader(cells) ? absl::OkStatus() : In(*roles_.label, label.status());
+      label = ParseLabel(cells[*roles_.label], options_, samples);
+      if (!label.ok()) return In(*roles_.label, label.status());
       if (roles_.weight) weight = ParseSampleWeight(cells[*roles_.weight], options_.decimal);
       if (!weight.ok()) return In(*roles_.weight, weight.status());
     }
@@ -74,9 +78,9 @@ class CsvParser final : public Parser {
   // Files that were joined repeat their header.
   bool IsHeader(const Cells& cells) const {
     for (size_t column = 0; column < cells_needed_; ++column) {
-      if (CanonicalName(cells[column]) != names_[column]) return false;
+      if (!absl::EqualsIgnoreCase(cells[column], names_[column])) return false;
     }
-    return true;
+    return cells_needed_ > 1;
   }
 
   absl::Status AddIds(size_t slot, std::string_view cell, Samples& samples) const {
@@ -103,6 +107,7 @@ class CsvParser final : public Parser {
   const FormatOptions options_;
   const std::vector<std::string> names_;
   const ColumnRoles roles_;
+  const size_t cells_allowed_;
   size_t cells_needed_ = names_.size();
   std::vector<FeatureHasher> hashers_;
 };
@@ -122,13 +127,16 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
             : " For a file with no header, set data.columns; if its cells were cut "
               "wrongly, data.delimiter; if it is not csv, data.format.");
   }
-  Parser::Layout layout{.delimiter = header.delimiter, .header_line = header.line};
+  Parser::Layout layout{.dialect = {header.delimiter, options.quotes}, .header_line = header.line};
   for (const size_t column : roles->dense) layout.schema.dense.push_back(header.names[column]);
   for (const size_t column : roles->sparse) {
     layout.schema.slots.push_back(MakeSlot(header.names[column], header.names[column], options));
   }
-  return std::make_unique<CsvParser>(std::move(layout), options, std::move(header.names),
-                                     *std::move(roles));
+  PS_ASSIGN_OR_RETURN(const CsvHabits habits, CsvHabits::Observe(reader, options, header, *roles));
+  FormatOptions settled = options;
+  settled.decimal = habits.decimal;
+  return std::make_unique<CsvParser>(std::move(layout), std::move(settled), std::move(header.names),
+                                     *std::move(roles), habits.cells_allowed);
 }
 
 absl::StatusOr<std::unique_ptr<Parser>> MakeCriteoParser(FormatOptions options,

@@ -25,10 +25,11 @@ struct Reading {
 std::vector<Reading> Readings(const RecordReader& reader, const FormatOptions& options) {
   std::vector<Reading> readings;
   for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : "\t,;| ") {
-    const std::vector<Record> records = reader.Peek(delimiter, kLinesExamined);
+    const std::vector<Record> records = reader.Peek({delimiter, options.quotes}, kLinesExamined);
     for (size_t index = 0; index < records.size(); ++index) {
       Cells cells;
-      if (!cells.Split(records[index].text, delimiter).ok() || cells.filled() == 0) continue;
+      if (!cells.Split(records[index].text, delimiter, options.quotes).ok() || cells.filled() == 0)
+        continue;
       Reading& reading = readings.emplace_back(
           Reading{.delimiter = delimiter, .index = index, .line = records[index].line});
       for (size_t i = 0; i < cells.size(); ++i) reading.cells.push_back(CanonicalName(cells[i]));

@@ -12,7 +12,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/text.h"
-#include "dataset/samples.h"
 #include "fast_float/fast_float.h"
 
 namespace parashard {
@@ -50,11 +49,16 @@ bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> word
   return std::ranges::any_of(words, [&](auto word) { return absl::EqualsIgnoreCase(text, word); });
 }
 
-absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOptions& options) {
+absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOptions& options,
+                                       Samples& samples) {
   if (options.positive) {
     if (absl::EqualsIgnoreCase(text, *options.positive)) return 1;
     const std::optional<float> number = ReadPlain(text);
-    return number && number == ReadPlain(*options.positive) ? 1 : 0;
+    if (number && number == ReadPlain(*options.positive)) return 1;
+    if (samples.other_labels.size() < Samples::kMostOtherLabels) {
+      samples.other_labels.insert(number ? absl::StrCat(*number) : absl::AsciiStrToLower(text));
+    }
+    return 0;
   }
   if (text == "1" || text == "0") return text == "1" ? 1 : 0;
   if (IsOneOf(text, {"true", "yes"})) return 1;
@@ -94,7 +98,7 @@ absl::StatusOr<float> ParseNumber(std::string_view text, std::optional<char> dec
 absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal) {
   if (text.empty()) return kNoValue;
   if (!absl::ascii_isdigit(text.back()) &&
-      IsOneOf(text, {"NA", "N/A", "#N/A", "null", "None", "?", "\\N"})) {
+      IsOneOf(text, {"NA", "NaN", "N/A", "#N/A", "null", "None", "?", "\\N"})) {
     return kNoValue;
   }
   return ParseNumber(text, decimal);
@@ -106,11 +110,12 @@ absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<cha
   return weight;
 }
 
-absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options) {
+absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options,
+                                 Samples& samples) {
   if (options.label_kind == LabelKind::kUnused) return 0;
   if (text.empty()) return Invalid("the label is empty");
   if (options.label_kind == LabelKind::kNumber) return ParseNumber(text, options.decimal);
-  return ParseBinaryLabel(text, options);
+  return ParseBinaryLabel(text, options, samples);
 }
 
 }  // namespace parashard

@@ -8,6 +8,7 @@
 
 #include "common/status.h"
 #include "dataset/format/options.h"
+#include "dataset/samples.h"
 
 namespace parashard {
 
@@ -42,6 +43,8 @@ absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> deci
 
 absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<char> decimal);
 
-absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options);
+// Adds to `samples.other_labels`, and to nothing else of theirs.
+absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options,
+                                 Samples& samples);
 
 }  // namespace parashard

@@ -19,7 +19,7 @@ class LibsvmParser final : public Parser {
     if (word.empty()) return absl::OkStatus();
     float label = 0;
     if (word.find(':') == word.npos) {
-      PS_ASSIGN_OR_RETURN(label, At("label", ParseLabel(word, options_)));
+      PS_ASSIGN_OR_RETURN(label, At("label", ParseLabel(word, options_, samples)));
       word = TakeWord(record);
     } else if (options_.label_kind != LabelKind::kUnused) {
       return Invalid("the line starts with the feature ", Quoted(word), " instead of a label");

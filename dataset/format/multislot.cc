@@ -82,7 +82,7 @@ class MultislotParser final : public Parser {
     } else if (plan.use == Use::kDense) {
       PS_ASSIGN_OR_RETURN(samples.dense.emplace_back(), ParseNumber(word, options_.decimal));
     } else if (plan.use == Use::kLabel) {
-      PS_ASSIGN_OR_RETURN(scalars.label, ParseLabel(word, options_));
+      PS_ASSIGN_OR_RETURN(scalars.label, ParseLabel(word, options_, samples));
     } else if (plan.use == Use::kWeight) {
       PS_ASSIGN_OR_RETURN(scalars.weight, ParseSampleWeight(word, options_.decimal));
     }
@@ -150,7 +150,7 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeMultislotParser(const FormatOptions&
   // The counts make a line fit only one number of slots, which shows whether it has a label.
   plans.erase(plans.begin() + static_cast<ptrdiff_t>(*roles.label));
   auto unlabelled = std::make_unique<MultislotParser>(schema, options, plans);
-  const std::vector<Record> first = reader.Peek(std::nullopt, 30);
+  const std::vector<Record> first = reader.Peek({}, 30);
   return std::move(CountReadable(*unlabelled, first) > CountReadable(*parser, first) ? unlabelled
                                                                                      : parser);
 }

@@ -41,10 +41,12 @@ struct FormatOptions {
   std::string weight;
   std::vector<std::string> dense;
   std::optional<std::vector<std::string>> sparse;  // Unset: all other columns.
+  std::string sparse_source = "data.sparse";       // For errors.
   std::vector<std::string> ignore;
   std::map<std::string, ColumnOptions> column;
 
   std::optional<char> delimiter;
+  bool quotes = true;
   std::optional<char> decimal;
   std::vector<std::string> columns;
   std::vector<SlotDeclaration> slots;

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "common/status.h"
+#include "dataset/input/records.h"
 #include "dataset/samples.h"
 #include "dataset/schema.h"
 
@@ -17,8 +17,8 @@ class Parser {
  public:
   struct Layout {
     Schema schema;
-    std::optional<char> delimiter;  // If cells may be quoted.
-    uint64_t header_line = 0;       // Records up to this line are not samples.
+    Dialect dialect;
+    uint64_t header_line = 0;  // Records up to this line are not samples.
   };
 
   explicit Parser(Layout layout) : layout_(std::move(layout)) {}

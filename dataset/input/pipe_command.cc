@@ -109,7 +109,10 @@ class PipeSource final : public Source {
     absl::StripTrailingAsciiWhitespace(&errors_);
     return Refused("the pipe command ", Quoted(command_), " ", exit.Describe(),
                    errors_.empty() ? ", with nothing on its standard error."
-                                   : ". Its standard error:\n" + errors_);
+                                   : ". Its standard error:\n" + errors_,
+                   errors_.find("not in gzip format") != std::string::npos
+                       ? "\nGzipped files are unpacked before the command gets them."
+                       : "");
   }
 
   const std::string command_;

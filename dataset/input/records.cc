@@ -39,13 +39,13 @@ bool IsBlank(std::string_view line, std::optional<char> delimiter) {
 }  // namespace
 
 size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Record>& records) {
-  size_t next_quote = delimiter ? text.find('"') : kNone;
+  size_t next_quote = dialect.quotes ? text.find('"') : kNone;
   size_t start = 0;
   while (start < text.size()) {
     const std::string_view rest = text.substr(start);
     size_t size = rest.find(newline);
     const bool has_quote = next_quote != kNone && next_quote - start < size;
-    if (has_quote) size = FindQuotedEnd(rest, *delimiter, newline);
+    if (has_quote) size = FindQuotedEnd(rest, *dialect.delimiter, newline);
     if (size == kNone && !is_end) break;
 
     std::string_view record = rest.substr(0, size);
@@ -58,7 +58,8 @@ size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Rec
     while (record.ends_with('\r')) record.remove_suffix(1);
     // Files that were joined may each have brought a byte-order mark.
     if (record.starts_with("\xef\xbb\xbf")) record.remove_prefix(3);
-    if (!IsBlank(record, delimiter)) records.push_back({record, first_line});
+    if (!IsBlank(record, dialect.delimiter))
+      records.push_back({record, first_line, line > first_line + 1});
   }
   return start;
 }
@@ -68,7 +69,7 @@ absl::StatusOr<RecordReader> RecordReader::Open(std::unique_ptr<Source> source,
   RecordReader reader(std::move(source), chunk_bytes);
   do {
     PS_RETURN_IF_ERROR(reader.Fill());
-  } while (!reader.ended_ && reader.Peek(std::nullopt, 1).empty() &&
+  } while (!reader.ended_ && reader.Peek({}, 1).empty() &&
            reader.pending_.find('\r') >= reader.pending_.size() - 1);
   // Old Macs, and spreadsheets that still imitate them, end lines with CR alone.
   if (reader.pending_.find('\n') == kNone && reader.pending_.find('\r') != kNone) {
@@ -79,8 +80,8 @@ absl::StatusOr<RecordReader> RecordReader::Open(std::unique_ptr<Source> source,
 
 bool RecordReader::IsEmpty() const { return ended_ && IsBlank(pending_, std::nullopt); }
 
-std::vector<Record> RecordReader::Peek(std::optional<char> delimiter, size_t most) const {
-  RecordSplitter splitter{.newline = splitter_.newline, .delimiter = delimiter};
+std::vector<Record> RecordReader::Peek(Dialect dialect, size_t most) const {
+  RecordSplitter splitter{.newline = splitter_.newline, .dialect = dialect};
   std::vector<Record> records;
   splitter.Split(pending_, ended_, records);
   records.resize(std::min(records.size(), most));
@@ -90,7 +91,7 @@ std::vector<Record> RecordReader::Peek(std::optional<char> delimiter, size_t mos
 absl::Status RecordReader::Fill() {
   if (pending_.size() > kMaxRecordBytes) {
     return Invalid("line ", splitter_.line, " is longer than ", kMaxRecordBytes >> 20, " MiB",
-                   splitter_.delimiter ? ", or opens a quote that is never closed" : "");
+                   splitter_.dialect.quotes ? ", or opens a quote that is never closed" : "");
   }
   PS_ASSIGN_OR_RETURN(ended_, source_->AppendTo(pending_, std::max(chunk_bytes_, pending_.size())));
   return absl::OkStatus();

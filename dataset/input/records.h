@@ -16,6 +16,13 @@ namespace parashard {
 struct Record {
   std::string_view text;  // Without its line end.
   uint64_t line;          // Where it starts, from 1.
+  bool spans_lines = false;
+};
+
+// What decides where the records of a file end.
+struct Dialect {
+  std::optional<char> delimiter;  // If it has cells.
+  bool quotes = false;  // A double quote that starts a cell hides line ends until it closes.
 };
 
 // Cuts text into records, leaving out blank lines.
@@ -25,8 +32,7 @@ struct RecordSplitter {
   size_t Split(std::string_view text, bool is_end, std::vector<Record>& records);
 
   char newline = '\n';
-  // With a delimiter, a double quote that starts a cell hides line ends until it closes.
-  std::optional<char> delimiter;
+  Dialect dialect;
   uint64_t line = 1;
 };
 
@@ -45,9 +51,9 @@ class RecordReader {
 
   // Whether the stream holds only blank lines. Only before Next.
   bool IsEmpty() const;
-  // The first records, as they would be with this delimiter. Only before Next.
-  std::vector<Record> Peek(std::optional<char> delimiter, size_t most) const;
-  void SetDelimiter(std::optional<char> delimiter) { splitter_.delimiter = delimiter; }
+  // The first records, as they would be in this dialect. Only before Next.
+  std::vector<Record> Peek(Dialect dialect, size_t most) const;
+  void SetDialect(Dialect dialect) { splitter_.dialect = dialect; }
 
   // Has no records at the end of the stream. A line that an error cuts short is never given.
   absl::StatusOr<Chunk> Next();

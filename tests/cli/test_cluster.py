@@ -79,7 +79,7 @@ def test_a_killed_or_frozen_process_ends_the_job_by_name(work, victim, blow, mod
         last_line = run.fail().splitlines()[-1]
         assert victim in last_line
         assert "silent for 3 s" in last_line
-    assert not (work.folder / "model").exists()
+    assert list(work.folder.glob("model/version-*")) == []
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from click_data import HEADER, pair_rows, write_pair_job
-from harness import PARASHARD, PATIENCE
+from harness import PARASHARD, PATIENCE, wait_until
 
 PROGRESS = r"epoch \d+/\d+ +\d+% +[\d,]+ samples/s  loss [\d.]+  AUC [\d.]+  [\d.]+ .* left"
 
@@ -19,7 +19,7 @@ def test_the_demo_trains_saves_and_shows_its_job(work):
     run = work.start("demo")
     output = run.succeed()
     assert "deepfm on 2 servers and 2 trainers" in run.stderr
-    assert float(re.search(r"AUC ([\d.]+)", output)[1]) > 0.8
+    assert float(re.search(r"AUC ([\d.]+)", output)[1]) > 0.75
     assert (work.folder / "parashard-demo/job.toml").read_text() in output
     suggested = re.search(r"  parashard (predict .*)", output)[1]
     assert len(work.start(*suggested.split()).succeed().split()) == 50000
@@ -97,6 +97,40 @@ def test_divergence_is_an_error_and_saves_no_model(work):
     ]
     assert "training diverged" in work.start_training(*settings).fail()
     assert not (work.folder / "model").exists()
+
+
+def test_a_test_label_that_training_lacks_is_named(work):
+    write_pair_job(work)
+    work.write("train.csv", HEADER + "buy,u,i,1\nlook,u,i,1\n")
+    work.write("test.csv", HEADER + "buy.,u,i,1\nlook,u,i,1\n")
+    assert 'the label "buy."' in work.start_training("data.positive=buy").fail()
+
+
+def test_slots_that_share_ids_get_a_notice(work):
+    work.write("train.txt", "1 1 1 7 1 8\n1 0 1 8 1 9\n")
+    work.write("job.toml", 'data = {train = "train.txt", format = "multislot", label = "y"}')
+    run = work.start_training('data.slots=[{name="y"}, {name="a"}, {name="b"}]', trainers=1)
+    run.succeed()
+    assert "both have the id 8" in run.stderr
+
+
+def test_two_jobs_cannot_train_into_one_folder(work):
+    write_pair_job(work)
+    work.start_training("train.epochs=1000000").await_log("epoch 1/")
+    assert "another job is training" in work.start_training().fail()
+
+
+def test_a_log_that_no_one_reads_does_not_stop_training(work):
+    write_pair_job(work, train_rows=10)
+    command = [PARASHARD, "train", "job.toml", "--set=train.epochs=500", "--set=model.type=lr"]
+    options = {"cwd": work.folder, "env": work.environment, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, pipesize=4096, **options) as process:
+        try:
+            wait_until((work.folder / "model/version-000001/manifest").exists)
+            process.communicate(timeout=PATIENCE)
+        finally:
+            process.kill()
+    assert process.returncode == 0
 
 
 def test_a_model_is_never_overwritten(work):

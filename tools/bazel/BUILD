@@ -10,7 +10,6 @@ cc_toolchain_config(
     abi_libc_version = "2.28",
     abi_version = "gcc",
     compile_flags = [
-        "-fPIC",
         "-pthread",
         "-fstack-protector",
         # No fused multiply-add, so a rule gives the same bits on every processor.
@@ -19,7 +18,12 @@ cc_toolchain_config(
     ],
     compiler = "gcc",
     cpu = "k8",
-    cxx_builtin_include_directories = [PREFIX],
+    # Not all of PREFIX: Bazel builds inside it, and does not track headers under these folders.
+    cxx_builtin_include_directories = [
+        PREFIX + "/include",
+        PREFIX + "/lib/gcc",
+        PREFIX + "/x86_64-conda-linux-gnu",
+    ],
     cxx_flags = LANGUAGE_FLAGS,
     host_system_name = "local",
     link_flags = [

@@ -56,6 +56,7 @@ library(
         "//common:descriptor",
         "//common:text",
         "//common:variables",
+        "//common:work_queue",
         "//worker:progress",
     ],
 )

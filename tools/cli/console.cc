@@ -31,7 +31,20 @@ size_t TerminalWidth() {
 }  // namespace
 
 Console::Console()
-    : is_terminal_(isatty(STDERR_FILENO) == 1 && ProcessVariable("TERM") != "dumb") {}
+    : is_terminal_(isatty(STDERR_FILENO) == 1 && ProcessVariable("TERM") != "dumb"),
+      writer_([this] {
+        // One write each, as other processes of the job share the stream.
+        while (const std::optional<std::string> text = queue_.Pop()) {
+          WriteAll(STDERR_FILENO, *text, "the log").IgnoreError();
+          if (--unwritten_ == 0) unwritten_.notify_all();
+        }
+      }) {}
+
+Console::~Console() { queue_.Close(); }
+
+void Console::Flush() {
+  for (int count = unwritten_; count > 0; count = unwritten_) unwritten_.wait(count);
+}
 
 void Console::Log(std::string_view line) { Write(absl::StrCat(line, "\n")); }
 
@@ -47,11 +60,12 @@ void Console::Show(const Progress& progress) {
   }
 }
 
-// One write, as other processes of the job share the stream. Any of them may have left a
-// progress line to erase.
-void Console::Write(std::string_view text) const {
-  WriteAll(STDERR_FILENO, absl::StrCat(is_terminal_ ? "\r\x1b[K" : "", text), "the log")
-      .IgnoreError();
+void Console::Write(std::string_view text) {
+  constexpr int kMostUnwritten = 1000;
+  if (unwritten_ >= kMostUnwritten) return;
+  ++unwritten_;
+  // Any process of the job may have left a progress line to erase.
+  queue_.Push(absl::StrCat(is_terminal_ ? "\r\x1b[K" : "", text));
 }
 
 }  // namespace parashard

@@ -54,30 +54,36 @@ void RaiseDescriptorLimit() {
 
 }  // namespace
 
-Process::Process() : launcher_(LauncherLink::Adopt()) {
+Process::Process() : launcher_(LauncherLink::Adopt()), stop_signals_(BlockStopSignals()) {
   TuneAllocator();
   RaiseDescriptorLimit();
   std::set_terminate(Terminate);
   std::signal(SIGPIPE, SIG_IGN);  // A log that no one reads any more must not end a job.
   std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, and its error names the file.
   std::signal(SIGCHLD, SIG_DFL);  // If inherited as ignored, children's statuses would be lost.
-  signal_thread_ = std::jthread([this, signals = BlockStopSignals()](const std::stop_token& stop) {
-    for (int count = 0, signal = 0; sigwait(&signals, &signal) == 0 && !stop.stop_requested();
-         ++count) {
-      if (count > 0 && signal == SIGINT) _exit(static_cast<int>(Exit::kFailure));
-      cancellation_.Cancel(absl::CancelledError(
-          absl::StrCat("stopped by signal ", signal, " (", strsignal(signal), ")")));
-    }
+  signal_thread_ = std::jthread([this](const std::stop_token& stop) {
+    int signal = 0;
+    if (sigwait(&stop_signals_, &signal) != 0 || stop.stop_requested()) return;
+    cancellation_.Cancel(absl::CancelledError(
+        absl::StrCat("stopped by signal ", signal, " (", strsignal(signal), ")")));
+    // A write to a stalled reader would otherwise keep the process for ever.
+    const timespec grace{.tv_sec = 5};
+    do {
+      signal = sigtimedwait(&stop_signals_, nullptr, &grace);
+    } while (!stop.stop_requested() && (signal == SIGTERM || signal == SIGHUP));
+    if (!stop.stop_requested()) _exit(static_cast<int>(Exit::kFailure));
   });
 }
 
 Process::~Process() {
+  console_.Flush();
   signal_thread_.request_stop();
-  // NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread): it is blocked, and only ends the sigwait.
+  // NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread): it is blocked, and only ends the wait.
   pthread_kill(signal_thread_.native_handle(), SIGTERM);
 }
 
 Exit Process::Fail(const absl::Status& error, Exit exit) {
+  console_.Flush();
   if (!launcher_.ReportFailure(error.message()))
     console_.Log(absl::StrCat("parashard: ", error.message()));
   return exit;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <memory>
 #include <string_view>
 #include <thread>
@@ -29,12 +30,14 @@ class Process {
   absl::StatusOr<Runtime> StartRuntime();
 
   Console& console() { return console_; }
-  // SIGINT, SIGTERM and SIGHUP cancel this.
+  // SIGINT, SIGTERM and SIGHUP cancel this. If the process has not ended five seconds later, it is
+  // made to.
   Cancellation& cancellation() { return cancellation_; }
   bool has_launcher() const { return launcher_.exists(); }
 
  private:
   const LauncherLink launcher_;
+  const sigset_t stop_signals_;  // Blocked before any thread starts, so that all inherit that.
   Console console_;
   Cancellation cancellation_;
   SteadyClock clock_;

@@ -38,6 +38,7 @@ absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& r
   if (result.test && job.model.loss == Loss::kLogistic && !result.test->Auc()) {
     runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
   }
+  process.console().Flush();
   return Process::Print(json ? ResultAsJson(job, result) : ResultAsText(job, result));
 }
 
@@ -71,6 +72,10 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
     PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint_dir));
 
   std::error_code error;
+  if (!std::filesystem::is_regular_file(flags.job, error)) {
+    return Invalid(flags.job,
+                   " is not a regular file, but each process of the cluster must read it");
+  }
   const std::string self = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error)
     return absl::ErrnoToStatus(error.value(), "cannot find this program in /proc/self/exe");
@@ -90,6 +95,7 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
                                      " on ", Counted(cluster.server_count, "server"), " and ",
                                      Counted(cluster.trainer_count, "trainer"),
                                      job.mode == Mode::kSync ? ", sync" : ", async"));
+  process.console().Flush();
   return cluster.Run(process.cancellation());
 }
 

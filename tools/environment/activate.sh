@@ -11,7 +11,9 @@ install_environment() {
   fi
   for solver in mamba conda; do
     if command -v "$solver" >/dev/null; then
-      "$solver" env create --quiet --prefix "$prefix" --file "$root/environment.yml"
+      # Only a file can keep these two from the user's own channels.
+      sed 's/^channels:$/&\n  - nodefaults/' "$root/environment.yml" >"$prefix.yml"
+      "$solver" env create --quiet --prefix "$prefix" --file "$prefix.yml"
       return
     fi
   done

@@ -40,13 +40,14 @@ std::optional<char> ReadDelimiter(Section& data) {
 }
 
 std::vector<SlotDeclaration> ReadSlots(Section& data) {
-  constexpr std::string_view kTypes[] = {"uint64", "float"};
+  constexpr std::string_view kTypes[] = {"uint64", "float", "int64",
+                                         "float32"};  // The last two are Paddle's.
   constexpr int64_t kMaxWidth = 65536;
   std::vector<SlotDeclaration> slots;
   for (Section& entry : data.Children("slots")) {
     SlotDeclaration& slot = slots.emplace_back();
     slot.name = entry.Text("name").value_or("");
-    slot.is_float = entry.Choice<bool>("type", kTypes).value_or(false);
+    slot.is_float = entry.Choice<size_t>("type", kTypes).value_or(0) % 2 == 1;
     slot.width = entry.Integer("width", 1, kMaxWidth).value_or(1);
     if (slot.name.empty()) entry.Reject("name", "is required");
   }
@@ -92,7 +93,10 @@ FormatOptions ReadFormat(Section& data) {
     options.ignore = data.Texts("ignore").value_or(Names());
     ReadColumnSettings(data, has_cells, options);
   }
-  if (applies(has_cells, {"delimiter"})) options.delimiter = ReadDelimiter(data);
+  if (applies(has_cells, {"delimiter", "quotes"})) {
+    options.delimiter = ReadDelimiter(data);
+    options.quotes = data.Boolean("quotes").value_or(true);
+  }
   if (applies(format == Format::kCsv, {"columns"}))
     options.columns = data.Texts("columns").value_or(Names());
   if (applies(format == Format::kMultislot, {"slots"})) options.slots = ReadSlots(data);

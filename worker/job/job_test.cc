@@ -78,6 +78,10 @@ TEST_F(JobTest, OverridesTakeTomlOrBareText) {
   EXPECT_EQ(job.read.pipe_command, "awk -v a=1 '#'");
   EXPECT_THAT(job.checkpoint_dir, testing::EndsWith("/2026-01-02"));
   EXPECT_EQ(job.read.format.delimiter, '\t');
+  for (const std::string name : {"2026-12-25T10:00:00+00:00", "2026_12_25", "1.10"}) {
+    EXPECT_THAT(Must(Load("", {"checkpoint.dir=" + name})).checkpoint_dir,
+                testing::EndsWith("/" + name));
+  }
   EXPECT_TRUE(FailsWith(Load("", {"epochs"}), "KEY=VALUE"));
   EXPECT_TRUE(FailsWith(Load("", {"train.epoch=2"}),
                         "--set: unknown key train.epoch. Did you mean train.epochs?"));

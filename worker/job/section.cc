@@ -16,6 +16,7 @@ std::string Joined(const std::string& section, std::string_view name) {
 std::string Leaf(const std::string& key) { return key.substr(key.rfind('.') + 1); }
 
 std::optional<std::string> AsText(const Value& value) {
+  if (!value.typed.empty()) return value.typed;
   if (const auto* text = std::get_if<std::string>(&value.data)) return *text;
   if (std::holds_alternative<int64_t>(value.data) || std::holds_alternative<bool>(value.data)) {
     return value.ToString();

@@ -36,6 +36,8 @@ Value Convert(const toml::node& node, const std::string& name) {
     // A date, most likely a folder's name that lacks its quotes.
     std::ostringstream text;
     if (node.is_date()) text << node.as_date()->get();
+    if (node.is_time()) text << node.as_time()->get();
+    if (node.is_date_time()) text << node.as_date_time()->get();
     value.data = text.str();
   }
   return value;
@@ -75,6 +77,7 @@ absl::Status Value::Override(std::string_view assignment) {
   const bool is_cut = text.find('#') != text.npos && text.find_first_of("\"'") == text.npos;
   *target = parsed.ok() && !is_cut ? std::get<Table>(parsed->data).at("value")
                                    : Value{std::string(text), kOverridePlace};
+  if (text.find_first_of("\"'[{") != 0) target->typed = text;
   return absl::OkStatus();
 }
 

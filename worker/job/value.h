@@ -27,6 +27,7 @@ struct Value {
 
   std::variant<Table, List, std::string, int64_t, double, bool> data;
   std::string place;  // "job.toml:12", or "--set".
+  std::string typed;  // For a bare value of --set: as it was typed, should a string be wanted.
 };
 
 }  // namespace parashard

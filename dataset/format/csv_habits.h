@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "dataset/format/columns.h"
+#include "dataset/format/csv_header.h"
+
+namespace parashard {
+
+// What a csv file's first rows show of how it was written. The other rows are held to it.
+struct CsvHabits {
+  // Fails if the file's numbers can be read in two ways.
+  static absl::StatusOr<CsvHabits> Observe(const RecordReader& reader, const FormatOptions& options,
+                                           const CsvHeader& header, const ColumnRoles& roles);
+
+  std::optional<char> decimal;
+  // More than the columns only if all rows end in empty cells. In a single row, an extra cell
+  // means that a delimiter inside a value has shifted the rest.
+  size_t cells_allowed;
+};
+
+}  // namespace parashard
