@@ -16,6 +16,7 @@ dependencies:
   - libsodium=1.0.22
   - nlohmann_json=3.12.0
   - onednn ==3.13.4 omp*
+  - rocksdb ==11.8.1 *default
   - tomlplusplus=3.3.0
   - xxhash=0.8.3
   - zeromq=4.3.5
@@ -23,8 +24,10 @@ dependencies:
   # Tests
   - gmock=1.17.0
   - gtest=1.17.0
+  - numpy=2.5.4
   - pytest=9.1.1
   - python=3.12
+  - safetensors=0.8.0
   # Linters. clang-tidy finds its own headers only if these three agree.
   - clang-tools=22.1.0
   - clangxx=22.1.0

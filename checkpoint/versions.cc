@@ -38,7 +38,7 @@ absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
   PS_RETURN_IF_ERROR(names.status());
   if (std::ranges::count(*names, kManifestName) > 0) return folder;
   for (const uint64_t number : VersionsAmong(*names)) {
-    const std::string version = std::filesystem::path(folder) / VersionName(number);
+    std::string version = std::filesystem::path(folder) / VersionName(number);
     PS_ASSIGN_OR_RETURN(const std::vector<std::string> contents, files.List(version));
     if (std::ranges::count(contents, kManifestName) > 0) return version;
   }

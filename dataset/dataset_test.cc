@@ -81,6 +81,13 @@ TEST_F(DatasetTest, EverySampleGoesToOneTrainerHoweverUnevenTheFiles) {
   }
 }
 
+TEST_F(DatasetTest, ASharedFileThatAlternatesGivesEachTrainerBothKinds) {
+  folder_.Write("a", Numbered(0, 2000));
+  const auto even =
+      std::ranges::count_if(Ids(Must(Load("a", 0, 2))), [](Key id) { return id % 2 == 0; });
+  EXPECT_NEAR(even, 500, 80);
+}
+
 TEST_F(DatasetTest, AShuffleIsAPermutationThatItsSeedDecides) {
   folder_.Write("a", Numbered(0, 500));
   const Dataset dataset = Must(Load("a"));

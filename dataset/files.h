@@ -20,7 +20,7 @@ struct DataFile {
 absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& patterns,
                                                 const std::string& folder);
 
-// The records of `file` whose index leaves the remainder `offset` when divided by `stride`.
+// One record out of each `stride` in a row of `file`. Each `offset` below `stride` gets another.
 struct FileShare {
   DataFile file;
   uint32_t offset = 0;

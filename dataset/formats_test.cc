@@ -68,27 +68,28 @@ TEST(Csv, ReadsTheSameHoweverItWasSaved) {
   const auto with = [](std::string_view from, std::string_view to) {
     return absl::StrReplaceAll(kClean, {{from, to}});
   };
-  for (const std::string& text : Lines{std::string(kClean),
-                                       with(",", "\t"),
-                                       with(",", ";"),
-                                       with(",", "|"),
-                                       with(",", " , "),
-                                       with("\n", "\r\n"),
-                                       with("\n", "\r"),
-                                       with("\n", "\n\n \n"),
-                                       with("\n", ",\n"),
-                                       with("y\n", "y"),
-                                       with("y\n", "y\n,,,\n"),
-                                       with("\n0,,", "\nclick,price,site,ad\n0,NaN,"),
-                                       absl::StrCat("\xef\xbb\xbf", kClean),
-                                       absl::StrCat("Report of each click\nsep=,\n\n", kClean),
-                                       Utf16(kClean, false),
-                                       Utf16(kClean, true),
-                                       "\"click\",\"price\",\"site\",\"ad\"\n\"1\",\"2,5\",\"a "
-                                       "b\",\"x\"\n\"0\",\"\",\"\",\"y\"\n",
-                                       "AD;Site;PRICE;Click\nx;a b;2,5;Yes\ny;;;FALSE\n",
-                                       ",click,price,site,ad\n0,+1,25e-1,a b,x\n1,-1.0,,,y\n",
-                                       "click price site ad\n1  2.5 \"a b\" x\n0 ? \"\" y\n"}) {
+  for (const std::string& text :
+       Lines{std::string(kClean),
+             with(",", "\t"),
+             with(",", ";"),
+             with(",", "|"),
+             with(",", " , "),
+             with("\n", "\r\n"),
+             with("\n", "\r"),
+             with("\n", "\n\n \n"),
+             with("\n", ",\n"),
+             with("y\n", "y"),
+             with("y\n", "y\n,,,\n"),
+             with("\n0,,", "\nclick,price,site,ad\n0,NaN,"),
+             absl::StrCat("\xef\xbb\xbf", kClean),
+             absl::StrCat("Report of each click\nsep=,\n\n", kClean),
+             Utf16(kClean, false),
+             Utf16(kClean, true),
+             absl::StrCat(R"("click","price","site","ad")", "\n", R"("1","2,5","a b","x")", "\n",
+                          R"("0","","","y")", "\n"),
+             "AD;Site;PRICE;Click\nx;a b;2,5;Yes\ny;;;FALSE\n",
+             ",click,price,site,ad\n0,+1,25e-1,a b,x\n1,-1.0,,,y\n",
+             "click price site ad\n1  2.5 \"a b\" x\n0 ? \"\" y\n"}) {
     EXPECT_EQ(Must(Read(text, kCsv)), CleanSamples()) << text;
   }
 }

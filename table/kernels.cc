@@ -65,7 +65,9 @@ class RowUpdater {
     ForEachVector(row, gradient, [&](auto, Vector g, Vector& w) HWY_ATTR { SgdRule(rate, g, w); });
   }
 
-  HWY_INLINE void Sgd(float* row, const float* gradient) { Descend(constants_.lr, row, gradient); }
+  HWY_INLINE void Sgd(float* row, const float* gradient) const {
+    Descend(constants_.lr, row, gradient);
+  }
 
   HWY_INLINE void Adagrad(float* row, const float* gradient) {
     ForEachVector(row, gradient, [&](auto at, Vector g, Vector& w) HWY_ATTR {
@@ -163,7 +165,7 @@ class RowUpdater {
   const float scale_;
 };
 
-template <void (RowUpdater::*rule)(float*, const float*)>
+template <auto rule>
 void UpdateEach(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
                 const float* gradients, float scale) {
   RowUpdater updater(optimizer, dim, scale);

@@ -73,7 +73,7 @@ class ShardIndex {
   const Bucket& HomeBucket(uint64_t hash) const { return At(Home(hash)); }
 
   [[gnu::always_inline]] void PrefetchPageList() const {
-    PrefetchRow(pages_.data(), pages_.size() * sizeof(Bucket*));
+    PrefetchRow(static_cast<const void*>(pages_.data()), pages_.size() * sizeof(Bucket*));
   }
 
   // The row under `hash` for which has_key(row) holds, or kNoRow.

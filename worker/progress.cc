@@ -25,7 +25,7 @@ absl::StatusOr<Meter> ProgressTracker::EndEpoch() {
   PS_ASSIGN_OR_RETURN(
       std::vector<double> sums,
       membership_.Sum(absl::StrCat("finish epoch ", epochs_done_ + 1), meter_.sums()));
-  const Meter all(plan_.loss, std::move(sums));
+  Meter all(plan_.loss, std::move(sums));
   const std::lock_guard lock(mutex_);
   Show(all, /*ends_epoch=*/true);
   ++epochs_done_;

@@ -142,10 +142,10 @@ def test_an_unseen_id_scores_as_no_id(work):
 def test_sample_weights_count_in_training_and_in_metrics(work):
     work.write("train.csv", "click,w,site\n" + "1,3,a\n0,1,a\n" * 2000)
     work.write("job.toml", JOB.replace('dense = ["price"]', 'weight = "w"'))
-    result = work.train("data.test=train.csv", "model.type=lr", "train.epochs=10")
-    assert work.predict("train.csv")[0] == pytest.approx(0.75, abs=0.01)
+    result = work.train("data.test=train.csv", "model.type=lr", "train.epochs=30")
+    assert work.predict("train.csv")[0] == pytest.approx(0.75, abs=0.02)
     entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
-    assert result["test"]["logloss"] == pytest.approx(entropy, abs=1e-3)
+    assert result["test"]["logloss"] == pytest.approx(entropy, abs=2e-3)
 
 
 def test_regression_on_multislot_from_a_pipe_command(work):

@@ -11,9 +11,9 @@
 
 namespace parashard {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -30,7 +30,7 @@ T Must(absl::StatusOr<T> result) {
 // Succeeds if `result` is an error whose message holds all of `pieces`.
 template <typename Result, typename... Pieces>
 testing::AssertionResult FailsWith(const Result& result, const Pieces&... pieces) {
-  const absl::Status& status = StatusOf(result);
+  const absl::Status status = StatusOf(result);
   if (!status.ok() && ((status.message().find(pieces) != std::string::npos) && ...)) {
     return testing::AssertionSuccess();
   }

@@ -1,7 +1,6 @@
 """Runs clang-tidy as a build action for each source, so results are cached."""
 
 load("@env//:prefix.bzl", "PREFIX")
-load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":flags.bzl", "LANGUAGE_FLAGS")
 
 def _check(ctx, source, context):
@@ -27,9 +26,10 @@ def _check(ctx, source, context):
     return passed
 
 def _clang_tidy_impl(target, ctx):
+    # buildifier: disable=native-cc-info
     if CcInfo not in target:
         return []
-    context = target[CcInfo].compilation_context
+    context = target[CcInfo].compilation_context  # buildifier: disable=native-cc-info
     sources = [file for file in getattr(ctx.rule.files, "srcs", []) if file.extension == "cc"]
     return [OutputGroupInfo(clang_tidy = depset([_check(ctx, file, context) for file in sources]))]
 

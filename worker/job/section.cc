@@ -117,7 +117,7 @@ const Value* Section::Find(std::string_view name) {
 template <typename Convert>
 auto Section::Read(std::string_view name, std::string_view expected, Convert convert) {
   const Value* value = Find(name);
-  const auto result = value == nullptr ? std::nullopt : convert(*value);
+  auto result = value == nullptr ? std::nullopt : convert(*value);
   if (value != nullptr && !result) {
     Reject(name, absl::StrCat("must be ", expected, ", not ", value->ToString()));
   }
