@@ -3,9 +3,33 @@ load("//tools/bazel:defs.bzl", "library", "unit_test")
 package(default_visibility = ["//:from_checkpoint"])
 
 library(
+    name = "builder",
+    deps = [
+        ":part",
+        ":versions",
+        "//common:random",
+        "//common:text",
+        "//table:entry",
+        "//table:spec_codec",
+    ],
+)
+
+library(
     name = "format",
-    visibility = ["//visibility:private"],
-    deps = ["//common:status"],
+    deps = [
+        "//common:buffer",
+        "//common:file_system",
+        "@env//:xxhash",
+    ],
+)
+
+library(
+    name = "paddle_row",
+    deps = [
+        "//common:text",
+        "//table:entry",
+        "//table:spec",
+    ],
 )
 
 library(
@@ -16,9 +40,7 @@ library(
         "//common:file_system",
         "//common:text",
         "//proto:checkpoint",
-        "//table",
-        "//table:kernels",
-        "//table:shard_order",
+        "//table:cursor",
         "//table:shards",
     ],
 )
@@ -31,12 +53,23 @@ library(
         ":versions",
         "//common:buffer",
         "//common:file_system",
-        "//common:flat",
         "//common:text",
         "//proto:checkpoint",
+        "//table:entry",
         "//table:shards",
         "//table:spec",
         "//table:spec_codec",
+    ],
+)
+
+library(
+    name = "safetensors",
+    deps = [
+        ":reader",
+        "//common:cancellation",
+        "//common:random",
+        "//common:text",
+        "@env//:json",
     ],
 )
 
@@ -46,6 +79,7 @@ library(
         ":format",
         "//common:file_system",
         "//common:flat",
+        "//common:text",
         "//proto:checkpoint",
         "//table:shards",
     ],
@@ -54,10 +88,10 @@ library(
 unit_test(
     name = "checkpoint_test",
     deps = [
+        ":builder",
         ":reader",
-        ":versions",
         "//common:random",
-        "//table:spec_codec",
         "//tests/support:fakes",
+        "//tests/support:faulty_files",
     ],
 )

@@ -1,38 +1,21 @@
 #include <filesystem>
 #include <map>
-#include <vector>
 
+#include "checkpoint/builder.h"
 #include "checkpoint/reader.h"
-#include "checkpoint/versions.h"
 #include "common/random.h"
-#include "table/spec_codec.h"
 #include "tests/support/fakes.h"
+#include "tests/support/faulty_files.h"
 #include "tests/support/matchers.h"
 
 namespace parashard {
 namespace {
 
-using Rows = std::map<Key, std::vector<float>>;
+using Rows = std::map<Key, float>;
 
-// Every step that could fail does, once `steps_left` have passed.
-class FailingFiles final : public PosixFileSystem {
- public:
-  absl::StatusOr<std::unique_ptr<WritableFile>> Create(const std::string& path) override {
-    PS_RETURN_IF_ERROR(Step());
-    return PosixFileSystem::Create(path);
-  }
-  absl::Status SyncFolder(const std::string&) override { return Step(); }
-  absl::Status Rename(const std::string& from, const std::string& to) override {
-    PS_RETURN_IF_ERROR(Step());
-    return PosixFileSystem::Rename(from, to);
-  }
-
-  int steps_left = 1'000'000;
-
- private:
-  absl::Status Step() {
-    return steps_left-- > 0 ? absl::OkStatus() : absl::ResourceExhaustedError("disk full");
-  }
+struct Row {
+  Entry entry;
+  float weight;
 };
 
 class CheckpointTest : public testing::Test {
@@ -40,111 +23,140 @@ class CheckpointTest : public testing::Test {
   CheckpointTest() { Train(); }
 
   void Train() {
-    std::vector<Key> keys = {0, ~Key{0}};
-    while (keys.size() < 3000) keys.push_back(random_.Below(2500));
-    std::vector<float> gradients(keys.size() * 3);
-    for (float& g : gradients) g = random_.Normal();
-    table_.Push(keys, gradients);
+    for (const Key key : {Key{0}, ~Key{0}}) rows_[key] = random_.Normal();
+    for (int i = 0; i < 20; ++i) rows_[random_.Next()] = random_.Normal();
   }
 
-  absl::Status Save(uint32_t servers) {
-    PS_ASSIGN_OR_RETURN(const NewVersion version, BeginVersion(files_, folder_));
-    proto::ManifestT manifest;
-    manifest.tables.push_back(EncodeSpec(table_.spec()));
-    for (uint32_t server = 0; server < servers; ++server) {
-      PS_ASSIGN_OR_RETURN(auto part, WritePart(files_, version.folder, table_, 0,
-                                               ShardMap{servers}.ShardsOf(server)));
-      manifest.parts.push_back(std::make_unique<proto::PartT>(std::move(part)));
+  absl::Status Save() {
+    PS_ASSIGN_OR_RETURN(const auto builder, CheckpointBuilder::Begin(files_, folder_));
+    PS_RETURN_IF_ERROR(builder->BeginTable({"t", 1}));
+    for (const auto& [key, weight] : rows_) {
+      const Row row{Entry::Of(key, EntryKind::kRow), weight};
+      PS_RETURN_IF_ERROR(builder->Add(row.entry));
     }
-    return CommitVersion(files_, version, std::move(manifest));
+    PS_RETURN_IF_ERROR(builder->EndTable().status());
+    return builder->Commit(0).status();
   }
 
-  absl::StatusOr<Rows> Load(uint32_t servers) {
+  absl::StatusOr<Rows> Load() {
     PS_ASSIGN_OR_RETURN(const CheckpointReader reader, CheckpointReader::Open(files_, folder_));
-    EXPECT_EQ(reader.tables(), std::vector{table_.spec()});
-    Table loaded(table_.spec());
-    for (uint32_t server = 0; server < servers; ++server) {
-      const ShardRange shards = ShardMap{servers}.ShardsOf(server);
-      PS_RETURN_IF_ERROR(reader.ReadRows(0, shards, [&](auto keys, auto rows) {
-        EXPECT_TRUE(shards.contains(ShardOf(keys[0])));
-        loaded.Import(keys, rows);
-        return absl::OkStatus();
-      }));
-    }
-    return RowsOf(loaded);
-  }
-
-  static Rows RowsOf(const Table& table) {
     Rows rows;
-    for (uint32_t shard = 0; shard < kShardCount; ++shard) {
-      for (const Key key : table.KeysOf(shard)) {
-        rows[key].resize(table.spec().row_size());
-        table.Export({&key, 1}, rows[key]);
-      }
-    }
+    PS_RETURN_IF_ERROR(reader.Read(0, ShardRange(), [&](const Entry& entry) {
+      rows[entry.key()] = entry.values()[0];
+      return absl::OkStatus();
+    }));
     return rows;
   }
 
-  ScratchFolder scratch_;
+  // A version with no tables.
+  void SaveEmpty(uint64_t parent) {
+    const NewVersion version = Must(BeginVersion(files_, folder_));
+    proto::ManifestT manifest;
+    manifest.id = version.number;
+    manifest.parent = manifest.parent_id = parent;
+    Must(CommitVersion(files_, version, std::move(manifest)));
+  }
+
+  std::vector<std::string> Listed() {
+    std::vector<std::string> names = Must(files_.List(folder_));
+    std::ranges::sort(names);
+    return names;
+  }
+
+  const ScratchFolder scratch_;
   const std::string folder_ = scratch_ / "model";
-  FailingFiles files_;
-  Random random_{0};
-  Table table_{{"t", 3, Optimizer::Default(OptimizerKind::kAdam), Initializer::Normal(0, 1, 5)}};
+  FaultyFiles files_;
+  Random random_{1};
+  Rows rows_;
 };
 
-TEST_F(CheckpointTest, KeepsWeightsAndStateOnAnyNumberOfServers) {
-  Must(Save(3));
-  for (const uint32_t servers : {1, 3, 5}) EXPECT_EQ(Must(Load(servers)), RowsOf(table_));
-}
-
-TEST_F(CheckpointTest, ASaveThatFailsAtAnyStepLeavesOneWholeVersionOrTheOther) {
-  EXPECT_TRUE(FailsWith(Load(1), "no finished checkpoint", folder_));
-  Must(Save(2));
-  const Rows before = RowsOf(table_);
-  Train();
+TEST_F(CheckpointTest, ASaveThatStopsAnywhereLeavesAWholeVersionEvenAfterAPowerCut) {
+  Must(Save());
+  Rows before = rows_;
+  // Its first few hundred writes are to the builder's piles.
   int kept_old = 0;
-  absl::Status saved = Invalid("not yet");
-  for (int steps = 0; !saved.ok(); ++steps) {
-    files_.steps_left = steps;
-    saved = Save(2);
-    const Rows loaded = Must(Load(1));
+  for (uint64_t writes = 0;; writes += writes < 520 ? 130 : 1) {
+    Train();
+    files_.DieAfter(writes);
+    const bool saved = Save().ok();
+    files_.Heal();
+    files_.CutPower(random_);
+    const Rows loaded = Must(Load());
+    ASSERT_TRUE(loaded == rows_ || (loaded == before && !saved)) << writes;
     kept_old += loaded == before ? 1 : 0;
-    EXPECT_TRUE(loaded == RowsOf(table_) || (loaded == before && !saved.ok()));
+    if (saved) break;
+    rows_ = before = loaded;
   }
-  EXPECT_EQ(kept_old, 5);  // Two parts, the manifest, the sync before its rename, and the rename.
+  EXPECT_GT(kept_old, 20);
 }
 
 TEST_F(CheckpointTest, RefusesADamagedFileByName) {
-  Must(Save(2));
-  for (const char* name : {"manifest", "table-0.shards-0512-1023"}) {
+  Must(Save());
+  for (const char* name : {"manifest", "table-0.shards-0000-1023"}) {
     const std::string path = folder_ + "/version-000001/" + name;
     const std::string whole = Must(files_.ReadFile(path));
-    for (const size_t at :
-         {size_t{0}, size_t{13}, size_t{16}, whole.size() / 2, whole.size() - 1}) {
+    for (size_t at = 0; at < whole.size(); at += at < 20 ? 1 : 7) {
       std::string altered = whole;
       altered[at] ^= 1;
       Must(files_.WriteFile(path, altered));
-      EXPECT_TRUE(FailsWith(Load(1), path, "damaged")) << at;
+      EXPECT_TRUE(FailsWith(Load(), path)) << at;
       Must(files_.WriteFile(path, whole.substr(0, at)));
-      EXPECT_TRUE(FailsWith(Load(1), path, "damaged")) << at;
+      EXPECT_TRUE(FailsWith(Load(), path, "damaged")) << at;
     }
     std::string newer = whole;
     newer[8] = 2;
     Must(files_.WriteFile(path, newer));
-    EXPECT_TRUE(FailsWith(Load(1), path, "format 2", "newer release"));
+    EXPECT_TRUE(FailsWith(Load(), path, "format 2", "newer release"));
+    Must(files_.Remove(path));
+    EXPECT_TRUE(FailsWith(Load(), path, "No such file"));
     Must(files_.WriteFile(path, whole));
   }
-  std::filesystem::remove(folder_ + "/version-000001/table-0.shards-0000-0511");
-  EXPECT_TRUE(FailsWith(Load(1), "table-0.shards-0000-0511", "No such file"));
+  EXPECT_EQ(Must(Load()), rows_);
 }
 
 TEST_F(CheckpointTest, FindsTheNewestVersionOrTheOneNamed) {
-  Must(Save(1));
-  Must(Save(1));
+  Must(Save());
+  Must(Save());
   scratch_.Write("model/notes.txt", "");
+  Must(BeginVersion(files_, folder_));
   EXPECT_EQ(Must(FindLatestVersion(files_, folder_)), folder_ + "/version-000002");
   EXPECT_EQ(Must(FindLatestVersion(files_, folder_ + "/version-000001")),
             folder_ + "/version-000001");
+}
+
+TEST_F(CheckpointTest, RefusesVersionsThatAreOutOfOrderOrLackTheirParent) {
+  SaveEmpty(0);
+  SaveEmpty(1);
+  const auto open = [&] { return CheckpointReader::Open(files_, folder_); };
+  EXPECT_EQ(Must(open()).depth(), 1U);
+  std::filesystem::rename(folder_ + "/version-000001", folder_ + "/version-000003");
+  EXPECT_TRUE(FailsWith(open(), "version-000003/manifest is out of place"));
+  Must(files_.Remove(folder_ + "/version-000003"));
+  EXPECT_TRUE(FailsWith(open(), "needs its parent", "version-000001/manifest"));
+
+  const NewVersion stranger = Must(BeginVersion(files_, scratch_ / "other"));
+  Must(CommitVersion(files_, stranger, {}));
+  std::filesystem::rename(stranger.folder, folder_ + "/version-000001");
+  EXPECT_TRUE(FailsWith(open(), "version-000001/manifest is of another save"));
+}
+
+TEST_F(CheckpointTest, PruningKeepsTheParentsOfWhatItKeepsWhereverItStops) {
+  Must(BeginVersion(files_, folder_));
+  for (const uint64_t parent : {0, 2, 3, 0, 5, 6, 0}) SaveEmpty(parent);
+  for (uint64_t writes = 0;; ++writes) {
+    files_.DieAfter(writes);
+    const bool pruned = PruneVersions(files_, folder_, 2).ok();
+    files_.Heal();
+    files_.CutPower(random_);
+    for (const std::string& version : Must(ListVersions(files_, folder_))) {
+      Must(CheckpointReader::Open(files_, version));
+    }
+    if (pruned) break;
+  }
+  EXPECT_THAT(Listed(), testing::ElementsAre("version-000005", "version-000006", "version-000007",
+                                             "version-000008"));
+  Must(PruneVersions(files_, folder_, 1));
+  EXPECT_THAT(Listed(), testing::ElementsAre("version-000008"));
 }
 
 }  // namespace

@@ -1,32 +1,42 @@
 #pragma once
 
-// The header that starts every file of a checkpoint. See docs/checkpoints.md.
-
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
-#include "common/status.h"
+#include "common/buffer.h"
+#include "common/file_system.h"
 
+// The header that starts every stored file. See docs/checkpoints.md.
 namespace parashard {
 
 static_assert(std::endian::native == std::endian::little, "stored numbers are little-endian");
 
-inline constexpr uint32_t kCheckpointFormat = 1;
+// Of checkpoints and of server folders.
+inline constexpr uint32_t kStoredFormat = 1;
 inline constexpr size_t kFileHeaderBytes = 16;
 inline constexpr std::string_view kManifestMagic = "PSHDMNFT";
 inline constexpr std::string_view kPartMagic = "PSHDPART";
 
-// `word` is the file's own: a manifest's checksum, or a part's row size.
+// `word` is the file's own: a sealed file's checksum, or a part's row size.
 std::string FileHeader(std::string_view magic, uint32_t word);
 
 // Checks the header at the start of `bytes`, and gives its word. An error names `path`.
 absl::StatusOr<uint32_t> ReadFileHeader(std::string_view bytes, std::string_view magic,
                                         const std::string& path);
 
+// A sealed file is a header with the checksum of the rest, which is read at once.
+std::string Sealed(std::string_view magic, std::string_view body);
+absl::StatusOr<Buffer> ReadSealed(FileSystem& files, const std::string& path,
+                                  std::string_view magic);
+
 absl::Status Damaged(const std::string& path, std::string_view how);
 
-uint32_t Crc32c(std::string_view bytes);
+// The low half of XXH3's 64-bit hash of the pieces, joined.
+uint32_t Checksum(std::span<const std::string_view> pieces);
+uint32_t Checksum(std::string_view bytes);
 
 }  // namespace parashard

@@ -1,101 +1,150 @@
 #include "checkpoint/part.h"
 
 #include <algorithm>
-#include <limits>
-#include <vector>
+#include <span>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
 #include "common/buffer.h"
 #include "common/text.h"
-#include "table/kernels.h"
-#include "table/shard_order.h"
 
 namespace parashard {
 namespace {
 
-constexpr size_t kBlockBytes = 4 << 20;
-
-size_t BytesPerRow(const TableSpec& spec) { return sizeof(Key) + spec.row_size() * sizeof(float); }
-
-// A block's bytes: all its keys, then all its rows.
-struct BlockBuffer {
-  BlockBuffer(const TableSpec& spec, size_t count)
-      : bytes(Buffer::Allocate(count * BytesPerRow(spec))),
-        keys(bytes.As<Key>().first(count)),
-        rows(bytes.As<float>().last(count * spec.row_size())) {}
-
-  Buffer bytes;
-  std::span<Key> keys;
-  std::span<float> rows;
-};
+// A block ends with the entry that takes it past this.
+constexpr size_t kBlockBytes = 2 << 20;
 
 }  // namespace
 
-absl::StatusOr<proto::PartT> WritePart(FileSystem& files, const std::string& folder,
-                                       const Table& table, uint32_t table_index,
-                                       ShardRange shards) {
+absl::StatusOr<std::unique_ptr<PartWriter>> PartWriter::Create(FileSystem& files,
+                                                               const std::string& folder,
+                                                               uint32_t table_index,
+                                                               size_t row_size, ShardRange shards) {
   proto::PartT part{.table_index = table_index,
                     .shard_begin = shards.begin,
                     .shard_end = shards.end,
                     .file = absl::StrFormat("table-%d.shards-%04d-%04d", table_index, shards.begin,
                                             shards.end - 1),
                     .size = kFileHeaderBytes};
-  PS_ASSIGN_OR_RETURN(const auto file, files.Create(folder + "/" + part.file));
-  PS_RETURN_IF_ERROR(file->Append(FileHeader(kPartMagic, table.spec().row_size())));
-  const size_t rows_per_block = kBlockBytes / BytesPerRow(table.spec());
-  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
-    const std::vector<Key> keys = table.KeysOf(shard);
-    for (size_t first = 0; first < keys.size(); first += rows_per_block) {
-      const BlockBuffer block(table.spec(), std::min(rows_per_block, keys.size() - first));
-      std::copy_n(&keys[first], block.keys.size(), block.keys.begin());
-      table.Export(block.keys, block.rows);
-      if (const size_t bad = FindOutOfRange(block.rows, std::numeric_limits<float>::max());
-          bad < block.rows.size()) {
-        return Refused("table ", Quoted(table.spec().name), " has diverged: the row of key ",
-                       block.keys[bad / table.spec().row_size()],
-                       " is not finite. Lower the learning rate.");
-      }
-      PS_RETURN_IF_ERROR(file->Append(block.bytes.view()));
-      part.blocks.emplace_back(part.size, shard, block.keys.size(), Crc32c(block.bytes.view()));
-      part.size += block.bytes.size();
-    }
-  }
-  PS_RETURN_IF_ERROR(file->Sync());
-  return part;
+  PS_ASSIGN_OR_RETURN(auto file, files.Create(folder + "/" + part.file));
+  PS_RETURN_IF_ERROR(file->Append(FileHeader(kPartMagic, row_size)));
+  return std::unique_ptr<PartWriter>(new PartWriter(std::move(file), std::move(part), row_size));
 }
 
-absl::Status ReadPart(FileSystem& files, const std::string& folder, const proto::PartT& part,
-                      const TableSpec& spec, ShardRange shards, RowVisitor visit) {
-  const std::string path = folder + "/" + part.file;
-  PS_ASSIGN_OR_RETURN(const auto file, files.Open(path));
-  if (file->size() != part.size) {
-    return Damaged(path, absl::StrCat("it has ", Counted(file->size(), "byte"),
+absl::Status PartWriter::Append(uint32_t shard, const Entry& entry) {
+  if (shard != shard_ || block_.view().size() >= kBlockBytes) PS_RETURN_IF_ERROR(Flush());
+  shard_ = shard;
+  block_.Append(entry).generation = 0;
+  ++(entry.kind == EntryKind::kDeletion ? part_.deletions : part_.entries);
+  return absl::OkStatus();
+}
+
+absl::Status PartWriter::AppendAll(uint32_t shard, const EntryList& entries) {
+  absl::Status status = Flush();
+  shard_ = shard;
+  part_.entries += entries.size();
+  const char* start = entries.view().data();
+  entries.ForEach([&](const Entry& entry) {
+    const char* here = reinterpret_cast<const char*>(&entry);
+    if (here < start + kBlockBytes || !status.ok()) return;
+    status = WriteBlock({start, here});
+    start = here;
+  });
+  return status.ok() ? WriteBlock({start, entries.view().end()}) : status;
+}
+
+absl::Status PartWriter::Flush() {
+  PS_RETURN_IF_ERROR(WriteBlock(block_.view()));
+  block_.Clear();
+  return absl::OkStatus();
+}
+
+absl::Status PartWriter::WriteBlock(std::string_view bytes) {
+  if (bytes.empty()) return absl::OkStatus();
+  PS_RETURN_IF_ERROR(file_->Append(bytes));
+  part_.blocks.emplace_back(part_.size, shard_, bytes.size(), Checksum(bytes));
+  part_.size += bytes.size();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<proto::PartT> PartWriter::Finish() {
+  PS_RETURN_IF_ERROR(Flush());
+  PS_RETURN_IF_ERROR(file_->Sync());
+  return std::move(part_);
+}
+
+class PartReader::BlockCursor final : public Cursor {
+ public:
+  BlockCursor(PartReader reader, std::span<const proto::Block> blocks)
+      : reader_(std::move(reader)), blocks_(blocks) {}
+
+  const Entry* Next() override {
+    while (offset_ == block_.size()) {
+      if (blocks_.empty() || !status_.ok()) return nullptr;
+      status_ = ReadBlock(blocks_.front());
+      blocks_ = blocks_.subspan(1);
+    }
+    const auto* entry = reinterpret_cast<const Entry*>(block_.data() + offset_);
+    offset_ += entry->bytes(reader_.row_size_);
+    return entry;
+  }
+
+  absl::Status status() const override { return status_; }
+
+ private:
+  absl::Status ReadBlock(const proto::Block& block) {
+    const auto damaged = [&](std::string_view how) {
+      return Damaged(reader_.path_, absl::StrCat("the block at byte ", block.offset(), " ", how));
+    };
+    const uint64_t size = reader_.part_->size;
+    if (block.offset() > size || block.size() > size - block.offset()) {
+      return damaged("runs past its end");
+    }
+    const Buffer bytes = Buffer::Allocate(block.size());
+    PS_RETURN_IF_ERROR(reader_.file_->Read(block.offset(), bytes.As<char>()));
+    if (Checksum(bytes.view()) != block.checksum()) return damaged("does not match its checksum");
+    size_t offset = 0;
+    while (offset + sizeof(Entry) <= bytes.size()) {
+      const auto* entry = reinterpret_cast<const Entry*>(bytes.data() + offset);
+      if (entry->kind == EntryKind::kFree || ShardOf(entry->key()) != block.shard()) break;
+      offset += entry->bytes(reader_.row_size_);
+    }
+    if (offset != bytes.size()) return damaged("does not hold whole entries of its shard");
+    block_ = bytes;
+    offset_ = 0;
+    return absl::OkStatus();
+  }
+
+  const PartReader reader_;
+  std::span<const proto::Block> blocks_;  // Those yet to be read.
+  Buffer block_;
+  size_t offset_ = 0;
+  absl::Status status_;
+};
+
+absl::StatusOr<PartReader> PartReader::Open(FileSystem& files, const std::string& folder,
+                                            const proto::PartT& part, size_t row_size) {
+  PartReader reader;
+  reader.path_ = folder + "/" + part.file;
+  reader.part_ = &part;
+  reader.row_size_ = row_size;
+  const std::string& path = reader.path_;
+  PS_ASSIGN_OR_RETURN(reader.file_, files.Open(path));
+  std::string header(std::min<uint64_t>(kFileHeaderBytes, reader.file_->size()), '\0');
+  PS_RETURN_IF_ERROR(reader.file_->Read(0, header));
+  PS_ASSIGN_OR_RETURN(const uint32_t stored_row_size, ReadFileHeader(header, kPartMagic, path));
+  if (reader.file_->size() != part.size) {
+    return Damaged(path, absl::StrCat("it has ", Counted(reader.file_->size(), "byte"),
                                       ", and the manifest says ", WithCommas(part.size)));
   }
-  std::string header(kFileHeaderBytes, '\0');
-  PS_RETURN_IF_ERROR(file->Read(0, header));
-  PS_ASSIGN_OR_RETURN(const uint32_t row_size, ReadFileHeader(header, kPartMagic, path));
-  if (row_size != spec.row_size()) return Damaged(path, "its rows are not of its table's size");
+  if (stored_row_size != row_size) return Damaged(path, "its rows are not of its table's size");
+  return reader;
+}
 
-  for (const proto::Block& entry : part.blocks) {
-    if (!shards.contains(entry.shard())) continue;
-    const std::string place = absl::StrCat("the block at byte ", entry.offset());
-    if (entry.offset() > part.size ||
-        entry.rows() * BytesPerRow(spec) > part.size - entry.offset()) {
-      return Damaged(path, place + " runs past its end");
-    }
-    const BlockBuffer block(spec, entry.rows());
-    PS_RETURN_IF_ERROR(file->Read(entry.offset(), block.bytes.As<char>()));
-    if (Crc32c(block.bytes.view()) != entry.crc32c()) {
-      return Damaged(path, place + " does not match its checksum");
-    }
-    if (!IsInShardOrder(block.keys, {entry.shard(), entry.shard() + 1})) {
-      return Damaged(path, place + " holds keys of another shard");
-    }
-    PS_RETURN_IF_ERROR(visit(block.keys, block.rows));
-  }
-  return absl::OkStatus();
+std::unique_ptr<Cursor> PartReader::Read(uint32_t shard) const {
+  const auto blocks = std::ranges::equal_range(part_->blocks, shard, {}, &proto::Block::shard);
+  return std::make_unique<BlockCursor>(*this, std::span(blocks.begin(), blocks.end()));
 }
 
 }  // namespace parashard

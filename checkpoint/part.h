@@ -1,31 +1,66 @@
 #pragma once
 
-// A part is one file of a checkpoint: one table's rows in a range of logical shards.
-
 #include <cstdint>
-#include <span>
+#include <memory>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "common/file_system.h"
 #include "proto/checkpoint_generated.h"
+#include "table/cursor.h"
 #include "table/shards.h"
-#include "table/table.h"
 
+// A part is one file of a checkpoint or a snapshot: one table's entries in a range of logical
+// shards.
 namespace parashard {
 
-// Writes and syncs a new part in `folder`, and gives its entry for the manifest. The table must
-// not change meanwhile.
-absl::StatusOr<proto::PartT> WritePart(FileSystem& files, const std::string& folder,
-                                       const Table& table, uint32_t table_index, ShardRange shards);
+class PartWriter {
+ public:
+  static absl::StatusOr<std::unique_ptr<PartWriter>> Create(FileSystem& files,
+                                                            const std::string& folder,
+                                                            uint32_t table_index, size_t row_size,
+                                                            ShardRange shards);
 
-// `rows` is shaped [keys.size(), row size]. An error ends the reading.
-using RowVisitor =
-    absl::FunctionRef<absl::Status(std::span<const Key> keys, std::span<const float> rows)>;
+  // Shards must come in order. For a checkpoint, which stores no generations.
+  absl::Status Append(uint32_t shard, const Entry& entry);
+  // For a snapshot, which does. There must be no deletions.
+  absl::Status AppendAll(uint32_t shard, const EntryList& entries);
 
-// Visits the part's rows that lie in `shards`, a block at a time, each after its checksum has
-// been verified.
-absl::Status ReadPart(FileSystem& files, const std::string& folder, const proto::PartT& part,
-                      const TableSpec& spec, ShardRange shards, RowVisitor visit);
+  // Syncs the file, and gives its description, without the table's totals.
+  absl::StatusOr<proto::PartT> Finish();
+
+ private:
+  PartWriter(std::unique_ptr<WritableFile> file, proto::PartT part, size_t row_size)
+      : file_(std::move(file)), part_(std::move(part)), block_(row_size) {}
+
+  absl::Status WriteBlock(std::string_view bytes);
+  absl::Status Flush();
+
+  const std::unique_ptr<WritableFile> file_;
+  proto::PartT part_;
+  EntryList block_;
+  uint32_t shard_ = 0;
+};
+
+// Errors name the file.
+class PartReader {
+ public:
+  // `part` must outlive the reader.
+  static absl::StatusOr<PartReader> Open(FileSystem& files, const std::string& folder,
+                                         const proto::PartT& part, size_t row_size);
+
+  // Gives the entries of a block only once its checksum has been verified. They come in the order
+  // in which they were appended. The cursor may outlive the reader.
+  std::unique_ptr<Cursor> Read(uint32_t shard) const;
+
+  const proto::PartT& part() const { return *part_; }
+
+ private:
+  class BlockCursor;
+
+  std::shared_ptr<ReadableFile> file_;
+  std::string path_;
+  const proto::PartT* part_ = nullptr;
+  size_t row_size_ = 0;
+};
 
 }  // namespace parashard

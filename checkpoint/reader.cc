@@ -1,75 +1,159 @@
 #include "checkpoint/reader.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <optional>
 #include <utility>
 
 #include "checkpoint/format.h"
+#include "checkpoint/part.h"
 #include "checkpoint/versions.h"
-#include "common/flat.h"
 #include "common/text.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
+namespace {
+
+std::optional<size_t> IndexOf(const std::vector<TableSpec>& tables, std::string_view name) {
+  const auto found = std::ranges::find(tables, name, &TableSpec::name);
+  return found == tables.end() ? std::nullopt : std::optional<size_t>(found - tables.begin());
+}
+
+// The manifest must have been checked.
+const proto::PartT& PartWith(const proto::ManifestT& manifest, size_t table, uint32_t shard) {
+  return **std::ranges::find_if(manifest.parts, [&](const auto& part) {
+    return part->table_index == table && shard >= part->shard_begin && shard < part->shard_end;
+  });
+}
+
+std::string SiblingOf(const std::string& version, uint64_t number) {
+  // The path may be "." or a link.
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(version, error);
+  return (error ? std::filesystem::path(version) / ".." : real.parent_path()) / VersionName(number);
+}
+
+}  // namespace
 
 absl::StatusOr<CheckpointReader> CheckpointReader::Open(FileSystem& files,
                                                         const std::string& folder) {
   PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, folder));
   if (!latest) return absl::NotFoundError("there is no finished checkpoint in " + folder);
-  CheckpointReader reader(files, *latest);
-  PS_RETURN_IF_ERROR(reader.ReadManifest());
+  CheckpointReader reader(files);
+  PS_ASSIGN_OR_RETURN(reader.chain_.emplace_back(), Version::Read(files, *latest));
+  while (reader.chain_.back().manifest.parent != 0) PS_RETURN_IF_ERROR(reader.OpenParent());
   return reader;
 }
 
-absl::Status CheckpointReader::ReadManifest() {
-  const std::string path = absl::StrCat(folder_, "/", kManifestName);
-  PS_ASSIGN_OR_RETURN(const std::string bytes, files_->ReadFile(path));
-  PS_ASSIGN_OR_RETURN(const uint32_t checksum, ReadFileHeader(bytes, kManifestMagic, path));
-  const Buffer body = Buffer::CopyOf(std::string_view(bytes).substr(kFileHeaderBytes));
-  if (Crc32c(body.view()) != checksum) return Damaged(path, "it does not match its checksum");
-  PS_ASSIGN_OR_RETURN(manifest_, Unpack<proto::ManifestT>(body, path));
-  if (manifest_.shard_count != kShardCount || manifest_.parent != 0) {
-    return Refused(path, " describes a kind of checkpoint that this parashard cannot read");
+absl::Status CheckpointReader::OpenParent() {
+  const Version& child = chain_.back();
+  const std::string folder = SiblingOf(child.folder, child.manifest.parent);
+  PS_ASSIGN_OR_RETURN(Version parent, At(child.folder + " is a delta, and needs its parent",
+                                         Version::Read(*files_, folder)));
+  const auto has_base = [&](const auto& part) {
+    const TableSpec& spec = child.tables[part->table_index];
+    const std::optional<size_t> index = IndexOf(parent.tables, spec.name);
+    return !part->is_delta || (index && parent.tables[*index].CheckTune(spec).ok());
+  };
+  if (parent.manifest.id != child.manifest.parent_id ||
+      !std::ranges::all_of(child.manifest.parts, has_base)) {
+    return absl::DataLossError(absl::StrCat(parent.manifest_path(),
+                                            " is of another save than the one that the delta ",
+                                            child.folder, " builds on"));
   }
-  for (const auto& encoded : manifest_.tables) {
-    PS_ASSIGN_OR_RETURN(tables_.emplace_back(), At(path, DecodeSpec(encoded.get())));
+  chain_.push_back(std::move(parent));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CheckpointReader::Version> CheckpointReader::Version::Read(
+    FileSystem& files, const std::string& folder) {
+  Version version{.folder = folder};
+  PS_ASSIGN_OR_RETURN(version.manifest, ReadManifest(files, folder));
+  for (const auto& encoded : version.manifest.tables) {
+    PS_ASSIGN_OR_RETURN(version.tables.emplace_back(),
+                        At(version.manifest_path(), DecodeSpec(encoded.get())));
   }
-  return CheckParts(path);
+  PS_RETURN_IF_ERROR(version.CheckParts());
+  return version;
 }
 
 // Each table's parts must cover all shards, in order.
-absl::Status CheckpointReader::CheckParts(const std::string& manifest_path) const {
-  std::vector<uint32_t> covered(tables_.size());
-  for (const auto& part : manifest_.parts) {
-    if (part->table_index >= tables_.size() || part->shard_begin != covered[part->table_index] ||
-        part->file.find('/') != std::string::npos) {
-      return Damaged(manifest_path, "the part " + Quoted(part->file) + " is out of place");
+absl::Status CheckpointReader::Version::CheckParts() const {
+  std::vector<uint32_t> covered(tables.size());
+  for (const auto& part : manifest.parts) {
+    if (part->table_index >= tables.size() || part->shard_begin != covered[part->table_index] ||
+        part->file.find('/') != std::string::npos || (part->is_delta && manifest.parent == 0) ||
+        !std::ranges::is_sorted(part->blocks, {}, &proto::Block::shard)) {
+      return Damaged(manifest_path(), "the part " + Quoted(part->file) + " is out of place");
     }
     covered[part->table_index] = part->shard_end;
   }
   if (std::ranges::count(covered, kShardCount) != std::ssize(covered)) {
-    return Damaged(manifest_path, "some shards have no part");
+    return Damaged(manifest_path(), "some shards have no part");
   }
   return absl::OkStatus();
 }
 
+std::string CheckpointReader::Version::manifest_path() const {
+  return std::filesystem::path(folder) / kManifestName;
+}
+
 absl::StatusOr<size_t> CheckpointReader::FindTable(std::string_view name) const {
-  const auto found = std::ranges::find(tables_, name, &TableSpec::name);
-  if (found != tables_.end()) return found - tables_.begin();
-  return absl::NotFoundError(absl::StrCat(folder_, " holds no table ", Quoted(name)));
+  if (const std::optional<size_t> index = IndexOf(tables(), name)) return *index;
+  std::string names;
+  for (const TableSpec& table : tables()) {
+    absl::StrAppend(&names, names.empty() ? ", only " : ", ", Quoted(table.name));
+  }
+  return absl::NotFoundError(absl::StrCat(folder(), " holds no table ", Quoted(name), names));
+}
+
+uint64_t CheckpointReader::CountRows(size_t table) const {
+  uint64_t rows = 0;
+  for (const auto& part : manifest().parts)
+    rows += part->table_index == table ? part->table_rows : 0;
+  return rows;
 }
 
 absl::StatusOr<Buffer> CheckpointReader::Attachment(std::string_view name) const {
-  for (const auto& attachment : manifest_.attachments) {
+  for (const auto& attachment : manifest().attachments) {
     if (attachment->name == name) return Buffer::CopyOf<uint8_t>(attachment->data);
   }
-  return absl::NotFoundError(absl::StrCat(folder_, " holds no ", name));
+  return absl::NotFoundError(absl::StrCat(folder(), " holds no ", name));
 }
 
-absl::Status CheckpointReader::ReadRows(size_t table, ShardRange shards, RowVisitor visit) const {
-  for (const auto& part : manifest_.parts) {
-    const bool overlaps = part->shard_begin < shards.end && part->shard_end > shards.begin;
-    if (part->table_index != table || !overlaps) continue;
-    PS_RETURN_IF_ERROR(ReadPart(*files_, folder_, *part, tables_[table], shards, visit));
+absl::Status CheckpointReader::Read(size_t table, ShardRange shards, EntryVisitor visit) const {
+  const TableSpec& spec = tables()[table];
+  std::vector<std::optional<PartReader>> open(chain_.size());
+  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
+    std::unique_ptr<Cursor> entries;
+    for (size_t age = 0; age == 0 || open[age - 1]->part().is_delta; ++age) {
+      if (const Version& version = chain_[age];
+          !open[age] || shard >= open[age]->part().shard_end) {
+        const proto::PartT& part =
+            PartWith(version.manifest, *IndexOf(version.tables, spec.name), shard);
+        PS_ASSIGN_OR_RETURN(open[age],
+                            PartReader::Open(*files_, version.folder, part, spec.row_size()));
+      }
+      std::unique_ptr<Cursor> older = open[age]->Read(shard);
+      entries = age == 0 ? std::move(older) : Overlay(std::move(entries), std::move(older));
+    }
+    PS_RETURN_IF_ERROR(ForEach(*entries, [&](const Entry& entry) {
+      return entry.kind == EntryKind::kDeletion ? absl::OkStatus() : visit(entry);
+    }));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckpointReader::VerifyFiles(size_t age) const {
+  const Version& version = chain_[age];
+  for (const auto& part : version.manifest.parts) {
+    PS_ASSIGN_OR_RETURN(const PartReader reader,
+                        PartReader::Open(*files_, version.folder, *part,
+                                         version.tables[part->table_index].row_size()));
+    for (uint32_t shard = part->shard_begin; shard < part->shard_end; ++shard) {
+      PS_RETURN_IF_ERROR(
+          ForEach(*reader.Read(shard), [](const Entry&) { return absl::OkStatus(); }));
+    }
   }
   return absl::OkStatus();
 }

@@ -1,44 +1,65 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/part.h"
+#include "absl/functional/function_ref.h"
 #include "common/buffer.h"
 #include "common/file_system.h"
 #include "proto/checkpoint_generated.h"
+#include "table/entry.h"
 #include "table/shards.h"
 #include "table/spec.h"
 
 namespace parashard {
 
-// One whole version of a checkpoint. Errors name the file at fault.
+// An error ends the reading.
+using EntryVisitor = absl::FunctionRef<absl::Status(const Entry&)>;
+
+// One version of a checkpoint, with the versions that it builds on. Errors name the file at fault.
 class CheckpointReader {
  public:
   // Opens the newest version under `folder`, or the version that `folder` is.
   static absl::StatusOr<CheckpointReader> Open(FileSystem& files, const std::string& folder);
 
-  const std::string& folder() const { return folder_; }
-  const std::vector<TableSpec>& tables() const { return tables_; }
+  const std::string& folder() const { return chain_[0].folder; }
+  // An `age` of 1 is the parent, and so on up to depth().
+  const proto::ManifestT& manifest(size_t age = 0) const { return chain_[age].manifest; }
+  const std::vector<TableSpec>& tables() const { return chain_[0].tables; }
+  // How many deltas lie between this version and a base, itself included.
+  size_t depth() const { return chain_.size() - 1; }
 
   absl::StatusOr<size_t> FindTable(std::string_view name) const;
+  uint64_t CountRows(size_t table) const;
+  // NotFound if there is none of that name.
   absl::StatusOr<Buffer> Attachment(std::string_view name) const;
 
-  // Visits the rows of tables()[table] that lie in `shards`, however many servers wrote them.
-  absl::Status ReadRows(size_t table, ShardRange shards, RowVisitor visit) const;
+  // Visits the rows and candidates of tables()[table] that lie in `shards`, however many servers
+  // wrote them, by ascending shard and then key.
+  absl::Status Read(size_t table, ShardRange shards, EntryVisitor visit) const;
+
+  // Checks every byte of the files of one version of the chain.
+  absl::Status VerifyFiles(size_t age) const;
 
  private:
-  CheckpointReader(FileSystem& files, std::string folder)
-      : files_(&files), folder_(std::move(folder)) {}
+  struct Version {
+    static absl::StatusOr<Version> Read(FileSystem& files, const std::string& folder);
+    absl::Status CheckParts() const;
+    std::string manifest_path() const;
 
-  absl::Status ReadManifest();
-  absl::Status CheckParts(const std::string& manifest_path) const;
+    std::string folder;
+    proto::ManifestT manifest;
+    std::vector<TableSpec> tables;
+  };
+
+  explicit CheckpointReader(FileSystem& files) : files_(&files) {}
+
+  absl::Status OpenParent();
 
   FileSystem* files_;
-  std::string folder_;
-  proto::ManifestT manifest_;
-  std::vector<TableSpec> tables_;
+  std::vector<Version> chain_;  // This version, its parent, and so on.
 };
 
 }  // namespace parashard

@@ -1,59 +1,86 @@
 #include "checkpoint/versions.h"
 
 #include <algorithm>
+#include <ctime>
 #include <filesystem>
-#include <functional>
-#include <vector>
+#include <ranges>
+#include <set>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
 #include "common/flat.h"
+#include "common/text.h"
 #include "table/shards.h"
 
 namespace parashard {
 namespace {
 
-std::string VersionName(uint64_t number) { return absl::StrFormat("version-%06d", number); }
+constexpr char kPrefix[] = "version-";
+constexpr char kDraft[] = ".partial";
 
-// Newest first, whole or not.
-std::vector<uint64_t> VersionsAmong(const std::vector<std::string>& names) {
-  std::vector<uint64_t> numbers;
-  for (const std::string& name : names) {
-    uint64_t number = 0;
-    if (absl::SimpleAtoi(name.substr(name.find('-') + 1), &number) && name == VersionName(number)) {
-      numbers.push_back(number);
-    }
-  }
-  std::ranges::sort(numbers, std::greater());
-  return numbers;
+std::string PathOf(const std::string& folder, uint64_t number) {
+  return std::filesystem::path(folder) / VersionName(number);
 }
 
 }  // namespace
 
+std::string VersionName(uint64_t number) { return NumberedName(kPrefix, number); }
+
+absl::StatusOr<std::vector<std::string>> ListVersions(FileSystem& files,
+                                                      const std::string& folder) {
+  const absl::StatusOr<std::vector<std::string>> names = files.List(folder);
+  if (absl::IsNotFound(names.status())) return std::vector<std::string>();
+  PS_RETURN_IF_ERROR(names.status());
+  const auto is_of_version = [](const std::string& name) {
+    return name == kManifestName || name.starts_with("table-0.shards-");
+  };
+  if (std::ranges::any_of(*names, is_of_version)) return std::vector{folder};
+  std::vector<std::string> versions;
+  for (const uint64_t number : NumbersAmong(*names, kPrefix)) {
+    versions.push_back(PathOf(folder, number));
+  }
+  return versions;
+}
+
 absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
                                                              const std::string& folder) {
-  const absl::StatusOr<std::vector<std::string>> names = files.List(folder);
-  if (absl::IsNotFound(names.status())) return std::nullopt;
-  PS_RETURN_IF_ERROR(names.status());
-  if (std::ranges::count(*names, kManifestName) > 0) return folder;
-  for (const uint64_t number : VersionsAmong(*names)) {
-    std::string version = std::filesystem::path(folder) / VersionName(number);
-    PS_ASSIGN_OR_RETURN(const std::vector<std::string> contents, files.List(version));
-    if (std::ranges::count(contents, kManifestName) > 0) return version;
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  return versions.empty() ? std::nullopt : std::optional(versions.back());
+}
+
+absl::StatusOr<proto::ManifestT> ReadManifest(FileSystem& files, const std::string& version) {
+  const std::filesystem::path path = std::filesystem::path(version) / kManifestName;
+  PS_ASSIGN_OR_RETURN(const Buffer body, ReadSealed(files, path, kManifestMagic));
+  PS_ASSIGN_OR_RETURN(auto manifest, Unpack<proto::ManifestT>(body, path.string()));
+  if (manifest.shard_count != kShardCount || manifest.parent >= manifest.version) {
+    return Refused(path.string(),
+                   " describes a kind of checkpoint that this parashard cannot read");
   }
-  return std::nullopt;
+  const std::vector<uint64_t> named = NumbersAmong({path.parent_path().filename()}, kPrefix);
+  if (!named.empty() && named[0] != manifest.version) {
+    return absl::DataLossError(absl::StrCat(path.string(),
+                                            " is out of place: it was written as that of ",
+                                            VersionName(manifest.version)));
+  }
+  return manifest;
 }
 
 absl::StatusOr<NewVersion> BeginVersion(FileSystem& files, const std::string& folder) {
   PS_RETURN_IF_ERROR(files.CreateFolder(folder).status());
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
-  const std::vector<uint64_t> existing = VersionsAmong(names);
+  if (std::ranges::count(names, kManifestName) > 0) {
+    return Refused(folder, " is one version of a checkpoint. Name the folder that holds versions.");
+  }
+  uint64_t number = 0;
+  for (const char* suffix : {"", kDraft}) {
+    for (const uint64_t taken : NumbersAmong(names, kPrefix, suffix))
+      number = std::max(number, taken);
+  }
   // Another writer may take a number first.
-  for (uint64_t number = existing.empty() ? 1 : existing[0] + 1;; ++number) {
-    const std::string path = std::filesystem::path(folder) / VersionName(number);
-    PS_ASSIGN_OR_RETURN(const bool created, files.CreateFolder(path));
-    if (created) return NewVersion{number, path};
+  while (true) {
+    const std::string path = PathOf(folder, ++number);
+    PS_ASSIGN_OR_RETURN(const bool created, files.CreateFolder(path + kDraft));
+    if (created) return NewVersion{number, path, path + kDraft};
   }
 }
 
@@ -61,18 +88,39 @@ absl::Status CommitVersion(FileSystem& files, const NewVersion& version,
                            proto::ManifestT manifest) {
   manifest.version = version.number;
   manifest.shard_count = kShardCount;
-  const Buffer body = Pack(manifest);
-  const std::string path = absl::StrCat(version.folder, "/", kManifestName);
-  const std::string draft = path + ".draft";
-  PS_RETURN_IF_ERROR(files.WriteFile(
-      draft, absl::StrCat(FileHeader(kManifestMagic, Crc32c(body.view())), body.view())));
-  // The parts' names must be durable before the manifest that lists them is.
-  PS_RETURN_IF_ERROR(files.SyncFolder(version.folder));
-  PS_RETURN_IF_ERROR(files.Rename(draft, path));
-  PS_RETURN_IF_ERROR(files.SyncFolder(version.folder));
-  // The checkpoint folder may itself be new.
-  PS_RETURN_IF_ERROR(files.SyncFolder(version.folder + "/.."));
-  files.SyncFolder(version.folder + "/../..").IgnoreError();  // We may have no right to read it.
+  manifest.time = std::time(nullptr);
+  PS_RETURN_IF_ERROR(files.WriteFile(absl::StrCat(version.draft, "/", kManifestName),
+                                     Sealed(kManifestMagic, Pack(manifest).view())));
+  // The files' names must be durable before the version's is.
+  PS_RETURN_IF_ERROR(files.Sync(version.draft));
+  PS_RETURN_IF_ERROR(files.Rename(version.draft, version.folder));
+  PS_RETURN_IF_ERROR(files.Sync(version.folder + "/.."));
+  // The checkpoint folder may itself be new, but we may have no right to read its parent.
+  files.Sync(version.folder + "/../..").IgnoreError();
+  return absl::OkStatus();
+}
+
+absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
+  const std::vector<uint64_t> numbers = NumbersAmong(names, kPrefix);
+  if (numbers.empty()) return absl::OkStatus();
+  for (const uint64_t number : NumbersAmong(names, kPrefix, kDraft)) {
+    if (number < numbers.back()) PS_RETURN_IF_ERROR(files.Remove(PathOf(folder, number) + kDraft));
+  }
+  std::set<uint64_t> needed(numbers.end() - std::clamp<size_t>(keep, 1, numbers.size()),
+                            numbers.end());
+  // Newest first, so a version goes before its parent does.
+  for (const uint64_t number : std::views::reverse(numbers)) {
+    const std::string path = PathOf(folder, number);
+    if (needed.contains(number)) {
+      PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest, ReadManifest(files, path));
+      needed.insert(manifest.parent);
+      continue;
+    }
+    PS_RETURN_IF_ERROR(files.Rename(path, path + kDraft));
+    PS_RETURN_IF_ERROR(files.Sync(folder));
+    PS_RETURN_IF_ERROR(files.Remove(path + kDraft));
+  }
   return absl::OkStatus();
 }
 

@@ -1,33 +1,47 @@
 #pragma once
 
-// A checkpoint folder holds one subfolder for each version. A version is whole once its
-// manifest is in place; any other is ignored.
-
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/file_system.h"
 #include "proto/checkpoint_generated.h"
 
+// A checkpoint folder holds one subfolder for each version. It is written under another name, and
+// gets its own once it is whole.
 namespace parashard {
 
 inline constexpr char kManifestName[] = "manifest";
 
-// The folder of the newest whole version under `folder`, or `folder` itself if it is one.
-// Nothing if there is none, or no such folder.
+// "version-000012".
+std::string VersionName(uint64_t number);
+
+// The folders of the versions under `folder`, oldest first; or `folder` itself if it is one.
+// Empty if there is no such folder.
+absl::StatusOr<std::vector<std::string>> ListVersions(FileSystem& files, const std::string& folder);
+
+// The last of those, if there are any.
 absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
                                                              const std::string& folder);
 
+// The manifest in a version's folder, which must not bear the name of another version.
+absl::StatusOr<proto::ManifestT> ReadManifest(FileSystem& files, const std::string& version);
+
 struct NewVersion {
   uint64_t number;
-  std::string folder;
+  std::string folder;  // What it will be called.
+  std::string draft;   // Where it is written.
 };
 
-// Makes the empty folder of the next version.
+// Makes the empty draft of the next version.
 absl::StatusOr<NewVersion> BeginVersion(FileSystem& files, const std::string& folder);
 
 // Makes the version whole, in one durable step. Its parts must have been synced.
 absl::Status CommitVersion(FileSystem& files, const NewVersion& version, proto::ManifestT manifest);
+
+// Removes all but the newest `keep` versions and those that they build on, and the drafts of saves
+// that never finished. If it is cut short, every version that is left still has its parents.
+absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep);
 
 }  // namespace parashard

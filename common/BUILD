@@ -56,7 +56,10 @@ library(
 
 library(
     name = "text",
-    deps = [":clock"],
+    deps = [
+        ":clock",
+        ":status",
+    ],
 )
 
 library(
@@ -86,3 +89,16 @@ unit_test(
 )
 
 library(name = "flush_denormals")
+
+library(
+    name = "executor",
+    deps = [":work_queue"],
+)
+
+library(
+    name = "storage_settings",
+    deps = [
+        ":status",
+        ":text",
+    ],
+)

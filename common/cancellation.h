@@ -31,6 +31,12 @@ class Cancellation {
   // set off further calls.
   void Cancel(const absl::Status& reason);
 
+  // Does so if `status` is an error, and returns whether it is OK.
+  bool Check(const absl::Status& status) {
+    if (!status.ok()) Cancel(status);
+    return status.ok();
+  }
+
   // OK until cancelled.
   absl::Status status() const;
 

@@ -14,8 +14,12 @@ namespace parashard {
 class WritableFile {
  public:
   virtual ~WritableFile() = default;
-  virtual absl::Status Append(std::string_view bytes) = 0;
-  // Makes what was appended survive a power cut.
+  virtual absl::Status AppendAll(std::span<const std::string_view> pieces) = 0;
+  absl::Status Append(std::string_view bytes) { return AppendAll({&bytes, 1}); }
+  // Leaves the place where Append writes as it is. A gap before `offset` reads as zeros.
+  virtual absl::Status WriteAt(uint64_t offset, std::string_view bytes) = 0;
+
+  // Makes what was written survive a power cut. May run beside Append.
   virtual absl::Status Sync() = 0;
 };
 
@@ -42,16 +46,20 @@ class FileSystem {
 
   // Creates the file, or empties it.
   virtual absl::StatusOr<std::unique_ptr<WritableFile>> Create(const std::string& path) = 0;
+  virtual absl::StatusOr<std::unique_ptr<WritableFile>> OpenToAppend(const std::string& path) = 0;
   virtual absl::StatusOr<std::unique_ptr<ReadableFile>> Open(const std::string& path) = 0;
 
   // Also creates the parents. Returns whether this call was the one that made `path`.
   virtual absl::StatusOr<bool> CreateFolder(const std::string& path) = 0;
   virtual absl::StatusOr<std::vector<std::string>> List(const std::string& folder) = 0;
-  // Makes the folder's entries survive a power cut.
-  virtual absl::Status SyncFolder(const std::string& path) = 0;
+  // Makes a file's contents, or a folder's entries, survive a power cut.
+  virtual absl::Status Sync(const std::string& path) = 0;
 
   // Creates the file if need be. Gives Unavailable if anyone else holds its lock.
   virtual absl::StatusOr<std::unique_ptr<FileLock>> Lock(const std::string& path) = 0;
+
+  // Gives a file a second name.
+  virtual absl::Status Link(const std::string& from, const std::string& to) = 0;
 
   virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
   // Removes a file, or a folder with all that it holds.
@@ -60,16 +68,21 @@ class FileSystem {
   absl::StatusOr<std::string> ReadFile(const std::string& path);
   // Creates, writes and syncs a file.
   absl::Status WriteFile(const std::string& path, std::string_view bytes);
+
+  // Gives `path` new contents in one durable step, by way of `path`.partial.
+  absl::Status ReplaceFile(const std::string& path, std::string_view bytes);
 };
 
 class PosixFileSystem : public FileSystem {
  public:
   absl::StatusOr<std::unique_ptr<WritableFile>> Create(const std::string& path) override;
+  absl::StatusOr<std::unique_ptr<WritableFile>> OpenToAppend(const std::string& path) override;
   absl::StatusOr<std::unique_ptr<ReadableFile>> Open(const std::string& path) override;
   absl::StatusOr<bool> CreateFolder(const std::string& path) override;
   absl::StatusOr<std::vector<std::string>> List(const std::string& folder) override;
-  absl::Status SyncFolder(const std::string& path) override;
+  absl::Status Sync(const std::string& path) override;
   absl::StatusOr<std::unique_ptr<FileLock>> Lock(const std::string& path) override;
+  absl::Status Link(const std::string& from, const std::string& to) override;
   absl::Status Rename(const std::string& from, const std::string& to) override;
   absl::Status Remove(const std::string& path) override;
 };

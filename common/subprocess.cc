@@ -119,6 +119,12 @@ std::optional<ExitStatus> Subprocess::Poll() {
   return exit_;
 }
 
+bool Subprocess::IsStopped() const {
+  siginfo_t info{};
+  return !exit_ && waitid(P_PID, child_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+         info.si_pid != 0;
+}
+
 void Subprocess::Signal(int signal) {
   if (!Poll()) kill(child_, signal);
 }

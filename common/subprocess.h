@@ -44,6 +44,9 @@ class Subprocess {
   // How the child ended, or nothing while it runs.
   std::optional<ExitStatus> Poll();
 
+  // Whether a signal has stopped it, and none has continued it since.
+  bool IsStopped() const;
+
   // Signals the child alone, if it still runs.
   void Signal(int signal);
 

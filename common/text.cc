@@ -6,8 +6,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 
 namespace parashard {
 namespace {
@@ -59,6 +61,49 @@ std::string FormatSeconds(Seconds duration) {
   if (seconds < 120) return absl::StrCat(seconds, " s");
   if (seconds < 3600) return absl::StrCat(seconds / 60, " min ", seconds % 60, " s");
   return absl::StrCat(seconds / 3600, " h ", seconds / 60 % 60, " min");
+}
+
+std::string FormatBytes(uint64_t bytes) {
+  if (bytes < 1024) return Counted(bytes, "byte");
+  constexpr std::string_view kUnits[] = {"KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  double amount = bytes / 1024.0;
+  for (; amount >= 1024 && unit + 1 < std::size(kUnits); ++unit) amount /= 1024;
+  return absl::StrCat(std::round(amount * 10) / 10, " ", kUnits[unit]);
+}
+
+absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  const size_t digits = std::min(lower.find_first_not_of("0123456789."), lower.size());
+  std::string_view unit = absl::StripAsciiWhitespace(std::string_view(lower).substr(digits));
+  absl::ConsumeSuffix(&unit, "b");
+  const bool is_binary = unit.size() == 2 && absl::ConsumeSuffix(&unit, "i");
+  const size_t power = unit.size() == 1 ? std::string_view("kmgt").find(unit) + 1 : 0;
+  double amount = 0;
+  if (absl::SimpleAtod(lower.substr(0, digits), &amount) && (unit.empty() || power > 0)) {
+    amount *= std::pow(is_binary ? 1024 : 1000, power);
+    if (amount < 0x1p62) return static_cast<uint64_t>(amount);
+  }
+  return Invalid(Quoted(text), " is not a size such as 512MiB or 8GiB");
+}
+
+std::string NumberedName(std::string_view prefix, uint64_t number) {
+  return absl::StrFormat("%s%06d", prefix, number);
+}
+
+std::vector<uint64_t> NumbersAmong(const std::vector<std::string>& names, std::string_view prefix,
+                                   std::string_view suffix) {
+  std::vector<uint64_t> numbers;
+  for (std::string_view name : names) {
+    uint64_t number = 0;
+    if (absl::ConsumeSuffix(&name, suffix) &&
+        absl::SimpleAtoi(absl::StripPrefix(name, prefix), &number) &&
+        name == NumberedName(prefix, number)) {
+      numbers.push_back(number);
+    }
+  }
+  std::ranges::sort(numbers);
+  return numbers;
 }
 
 std::string Nearest(std::string_view word, std::span<const std::string> candidates) {

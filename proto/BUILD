@@ -22,3 +22,12 @@ flatbuffer_library(
 )
 
 flatbuffer_library(name = "model")
+
+flatbuffer_library(
+    name = "server_folder",
+    includes = [
+        "checkpoint",
+        "table",
+        "table_service",
+    ],
+)

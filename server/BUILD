@@ -8,6 +8,30 @@ library(
 )
 
 library(
+    name = "checkpoints",
+    deps = [
+        ":allowed_folders",
+        ":outcome",
+        ":row_engine",
+        "//checkpoint:reader",
+        "//common:flat",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "cut_writer",
+    deps = [
+        ":lanes",
+        "//checkpoint:part",
+        "//common:executor",
+        "//common:text",
+        "//table:frozen_table",
+        "//table:kernels",
+    ],
+)
+
+library(
     name = "lanes",
     deps = [
         ":row_work",
@@ -17,13 +41,77 @@ library(
 )
 
 library(
+    name = "ledger",
+    deps = [
+        ":checkpoints",
+        ":row_checks",
+        ":row_engine",
+        ":sessions",
+        ":step_groups",
+        ":table_set",
+        "//common:flat",
+        "//common:random",
+        "//common:text",
+        "//server/log:journal",
+        "//table:spec_codec",
+    ],
+)
+
+library(
+    name = "memory_budget",
+    deps = [
+        ":cut_writer",
+        ":table_set",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "options",
+    deps = [
+        "//common:executor",
+        "//common:storage_settings",
+    ],
+)
+
+library(
     name = "outcome",
-    deps = ["//communicator/transport:listener"],
+    deps = [
+        "//communicator/transport:listener",
+        "//proto:server_folder",
+        "//server/log:journal",
+    ],
 )
 
 library(
     name = "recent_pulls",
     deps = [":row_work"],
+)
+
+library(
+    name = "row_checks",
+    deps = [
+        ":row_work",
+        ":table_set",
+        "//common:text",
+        "//communicator/client:protocol",
+        "//communicator/transport:network",
+        "//table:shard_order",
+        "//table:values",
+    ],
+)
+
+library(
+    name = "row_engine",
+    deps = [
+        ":cut_writer",
+        ":lanes",
+        ":memory_budget",
+        ":options",
+        ":recent_pulls",
+        ":table_set",
+        "//common:cancellation",
+    ],
 )
 
 library(
@@ -42,7 +130,9 @@ library(
     name = "server",
     visibility = ["//:from_server"],
     deps = [
+        ":options",
         ":table_service",
+        "//common:cancellation",
         "//common:thread_pool",
         "//communicator/cluster:store",
         "//communicator/transport:listener",
@@ -53,10 +143,8 @@ library(
     name = "sessions",
     deps = [
         ":outcome",
-        "//common:random",
         "//communicator/client:protocol",
-        "//communicator/transport:listener",
-        "//proto:table_service",
+        "//proto:server_folder",
     ],
 )
 
@@ -67,22 +155,29 @@ library(
         ":row_work",
         "//communicator/cluster:role",
         "//communicator/transport:listener",
-        "//proto:table_service",
+        "//proto:server_folder",
+    ],
+)
+
+library(
+    name = "storage",
+    deps = [
+        ":ledger",
+        "//checkpoint:part",
+        "//common:text",
+        "//communicator/transport:runtime",
+        "//server/log:folder",
+        "//server/spill:pinned",
     ],
 )
 
 library(
     name = "table_service",
     deps = [
-        ":allowed_folders",
-        ":lanes",
-        ":recent_pulls",
-        ":sessions",
-        ":step_groups",
-        ":table_set",
+        ":ledger",
+        ":row_checks",
+        ":storage",
         "//common:flat",
-        "//common:random",
-        "//common:work_queue",
         "//communicator/transport:listener",
     ],
 )
@@ -90,14 +185,10 @@ library(
 library(
     name = "table_set",
     deps = [
-        ":row_work",
-        "//checkpoint:part",
-        "//common:file_system",
         "//common:text",
-        "//communicator/transport:network",
-        "//proto:table_service",
-        "//table:shard_order",
+        "//proto:server_folder",
+        "//server/spill",
+        "//table",
         "//table:spec_codec",
-        "//table:values",
     ],
 )

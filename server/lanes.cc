@@ -1,10 +1,11 @@
 #include "server/lanes.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace parashard {
 
-Lanes::Lanes(int threads) : queues_(threads) {
+Lanes::Lanes(int threads) : working_(std::max(threads, 1)), queues_(threads) {
   for (int lane = 0; lane < threads; ++lane) threads_.emplace_back([this, lane] { Run(lane); });
 }
 
@@ -22,7 +23,10 @@ void Lanes::Submit(ShardRange owned, const Extent& extent, std::function<void(Sh
   // Below this, waking the lanes takes longer than the work.
   constexpr size_t kSmallTask = 64 << 10;
   if (touched.empty() || (extent.bytes < kSmallTask && unfinished_ == 0)) {
-    work(owned);
+    if (extent.shards.begin < extent.shards.end) {
+      const auto locks = LockAll();
+      work(owned);
+    }
     on_done();
     return;
   }
@@ -36,10 +40,27 @@ void Lanes::Drain() {
   for (uint32_t count = unfinished_; count > 0; count = unfinished_) unfinished_.wait(count);
 }
 
+std::vector<std::unique_lock<std::mutex>> Lanes::LockAll() {
+  Drain();
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(working_.size());
+  for (std::mutex& mutex : working_) locks.emplace_back(mutex);
+  return locks;
+}
+
+std::unique_lock<std::mutex> Lanes::LockShard(ShardRange owned, uint32_t shard) {
+  size_t lane = 0;
+  while (!owned.Piece(lane, working_.size()).contains(shard)) ++lane;
+  return std::unique_lock(working_[lane]);
+}
+
 void Lanes::Run(size_t lane) {
   while (const auto next = queues_[lane].Pop()) {
     Task& task = **next;
-    task.work(task.shards.Piece(lane, queues_.size()));
+    {
+      const std::lock_guard lock(working_[lane]);
+      task.work(task.shards.Piece(lane, queues_.size()));
+    }
     if (--task.lanes_left > 0) continue;
     task.on_done();
     if (--unfinished_ == 0) unfinished_.notify_all();

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -14,8 +15,8 @@
 namespace parashard {
 
 // The threads that touch rows. Each owns a slice of the server's shards and takes tasks in the
-// order they were submitted. So every shard sees one order of changes, and needs no lock.
-// Only one thread may call the methods.
+// order they were submitted. So every shard sees one order of changes, and rows need no locks.
+// Only one thread may call the methods, but for LockShard.
 class Lanes {
  public:
   // With no threads, tasks run in Submit.
@@ -28,8 +29,16 @@ class Lanes {
   void Submit(ShardRange owned, const Extent& extent, std::function<void(ShardRange)> work,
               std::function<void()> on_done);
 
-  // Waits for all tasks. Until the next Submit, the caller may then touch any row.
+  bool is_idle() const { return unfinished_ == 0; }
+
+  // Waits for all tasks.
   void Drain();
+
+  // Drains. While the result lives, the caller alone may touch any row.
+  [[nodiscard]] std::vector<std::unique_lock<std::mutex>> LockAll();
+
+  // Pauses the lane of one of the `owned` shards between two tasks. Thread-safe.
+  [[nodiscard]] std::unique_lock<std::mutex> LockShard(ShardRange owned, uint32_t shard);
 
  private:
   struct Task {
@@ -42,6 +51,7 @@ class Lanes {
   void Run(size_t lane);
 
   std::atomic<uint32_t> unfinished_{0};
+  std::vector<std::mutex> working_;  // One for each lane, and at least one.
   std::vector<WorkQueue<std::shared_ptr<Task>>> queues_;
   std::vector<std::jthread> threads_;
 };

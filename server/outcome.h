@@ -1,35 +1,69 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
 
 #include "communicator/transport/listener.h"
+#include "proto/server_folder_generated.h"
+#include "server/log/journal.h"
 
 namespace parashard {
 
 // The answer to a change, kept for whenever the client asks again. Thread-safe.
-class Outcome {
+class Outcome : public std::enable_shared_from_this<Outcome> {
  public:
-  explicit Outcome(Responder responder) : responder_(std::move(responder)) {}
+  explicit Outcome(Journal& journal) : journal_(journal) {}
 
+  // Decides, and releases the answer once the journal has all that led to it.
   void Set(absl::StatusOr<Message> result) {
-    const std::lock_guard lock(mutex_);
-    responder_.Reply(result_.emplace(std::move(result)));
+    Decide(std::move(result));
+    journal_.AfterDurable([self = shared_from_this()] { self->Release(); });
   }
 
-  // Answers a repeat of the change: now if it can, and returns true; otherwise later.
-  bool AnswerRepeat(const Responder& responder) {
+  void Decide(absl::StatusOr<Message> result) {
+    const std::lock_guard lock(mutex_);
+    result_ = std::move(result);
+  }
+
+  void Release() {
+    const std::lock_guard lock(mutex_);
+    is_released_ = true;
+    if (responder_) responder_->Reply(*result_);
+  }
+
+  // Answers now if it can, and returns true; otherwise later.
+  bool Answer(const Responder& responder) {
     const std::lock_guard lock(mutex_);
     responder_ = responder;
-    if (result_) responder_.Reply(*result_);
-    return result_.has_value();
+    if (is_released_) responder.Reply(*result_);
+    return is_released_;
+  }
+
+  std::optional<absl::StatusOr<Message>> result() {
+    const std::lock_guard lock(mutex_);
+    return result_;
   }
 
  private:
+  Journal& journal_;
   std::mutex mutex_;
-  Responder responder_;
+  std::optional<Responder> responder_;
   std::optional<absl::StatusOr<Message>> result_;
+  bool is_released_ = false;
 };
+
+// Null stands for OK.
+inline std::unique_ptr<proto::VerdictT> EncodeVerdict(const absl::Status& status) {
+  if (status.ok()) return nullptr;
+  return std::make_unique<proto::VerdictT>(
+      proto::VerdictT{.code = status.raw_code(), .text = std::string(status.message())});
+}
+
+inline absl::Status DecodeVerdict(const std::unique_ptr<proto::VerdictT>& verdict) {
+  if (verdict == nullptr) return absl::OkStatus();
+  return {static_cast<absl::StatusCode>(verdict->code), verdict->text};
+}
 
 }  // namespace parashard

@@ -18,6 +18,9 @@ class RecentPulls {
   // Gives the part of a push the notes of a pull of exactly its keys, if there are any.
   void Recall(RowPart& part);
 
+  // Call when rows have moved or left memory.
+  void Clear() { *this = {}; }
+
  private:
   std::deque<RowPart> pulls_;  // Without their values.
   size_t keys_ = 0;

@@ -13,6 +13,7 @@ namespace {
 struct Rows {
   std::span<const Key> keys;
   std::span<float> values;
+  std::span<const Counts> counts;
   std::span<RowId> found;
 };
 
@@ -21,22 +22,41 @@ Rows RowsIn(const RowPart& part, ShardRange shards) {
   const size_t first = FindShardStart(keys, shards.begin);
   const size_t count = FindShardStart(keys, shards.end) - first;
   const size_t dim = part.table->spec().dim;
-  const std::span<RowId> found = part.found.As<RowId>();
+  const auto share = [&](auto all) { return all.empty() ? all : all.subspan(first, count); };
   return {keys.subspan(first, count), part.values.As<float>().subspan(first * dim, count * dim),
-          found.empty() ? found : found.subspan(first, count)};
+          share(part.counts.As<Counts>()), share(part.found.As<RowId>())};
 }
 
-void PushSum(Table& table, std::span<const Rows> terms, float scale) {
+// Where the rows of `keys` are, once they are in memory. Empty if the table has no other tier.
+absl::StatusOr<std::vector<RowId>> Fetch(Table& table, std::span<const Key> keys, Tiers::Use use) {
+  std::vector<RowId> found(table.tiers().has_cold_store() ? keys.size() : 0);
+  if (!found.empty()) PS_RETURN_IF_ERROR(table.tiers().Fetch(keys, use, found));
+  return found;
+}
+
+absl::Status Push(Table& table, const Rows& rows, float scale) {
+  std::vector<RowId> fetched;
+  if (rows.found.empty()) {
+    PS_ASSIGN_OR_RETURN(fetched, Fetch(table, rows.keys, Tiers::Use::kChange));
+  }
+  table.Push(rows.keys, {rows.values, scale, rows.counts},
+             rows.found.empty() ? fetched : rows.found);
+  return absl::OkStatus();
+}
+
+absl::Status PushSum(Table& table, std::span<const Rows> terms, float scale) {
   const size_t dim = table.spec().dim;
   size_t total = 0;
   for (const Rows& term : terms) total += term.keys.size();
   KeySet distinct(total);
   const Buffer room = Buffer::Allocate<float>(total * dim);
   const std::span<float> sums = room.As<float>();
+  std::vector<Counts> counts(total);
   for (const Rows& term : terms) {
     for (size_t i = 0; i < term.keys.size(); ++i) {
       const size_t known = distinct.size();
       const size_t place = distinct.Add(term.keys[i]);
+      counts[place] += term.counts.empty() ? kOneShow : term.counts[i];
       if (place == known) {
         CopyRow(&term.values[i * dim], dim, &sums[place * dim]);
       } else {
@@ -45,7 +65,8 @@ void PushSum(Table& table, std::span<const Rows> terms, float scale) {
     }
   }
   const std::vector<Key> keys = std::move(distinct).TakeKeys();
-  table.Push(keys, sums.first(keys.size() * dim), scale);
+  return Push(table, {keys, sums.first(keys.size() * dim), std::span(counts).first(keys.size())},
+              scale);
 }
 
 }  // namespace
@@ -62,21 +83,25 @@ void Extent::Add(std::span<const RowPart> parts) {
   }
 }
 
-void PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards) {
+absl::Status PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);
-    part.table->Pull(rows.keys, missing, rows.values, rows.found);
+    PS_ASSIGN_OR_RETURN(const auto fetched, Fetch(*part.table, rows.keys, Tiers::Use::kPull));
+    part.table->Pull(rows.keys, missing, rows.values, rows.found, fetched);
   }
+  return absl::OkStatus();
 }
 
-void InsertRows(std::span<const RowPart> parts, ShardRange shards) {
+absl::Status InsertRows(std::span<const RowPart> parts, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);
+    PS_RETURN_IF_ERROR(Fetch(*part.table, rows.keys, Tiers::Use::kChange).status());
     part.table->InsertIfAbsent(rows.keys, rows.values);
   }
+  return absl::OkStatus();
 }
 
-void ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
+absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   struct Terms {
     Table* table;
     bool averaged;
@@ -95,12 +120,12 @@ void ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   for (const Terms& terms : by_table) {
     const float scale = terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F;
     if (pushes.size() == 1) {
-      for (const Rows& rows : terms.rows)
-        terms.table->Push(rows.keys, rows.values, scale, rows.found);
+      for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, scale));
     } else {
-      PushSum(*terms.table, terms.rows, scale);
+      PS_RETURN_IF_ERROR(PushSum(*terms.table, terms.rows, scale));
     }
   }
+  return absl::OkStatus();
 }
 
 }  // namespace parashard

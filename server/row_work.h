@@ -18,7 +18,10 @@ struct RowPart {
   Buffer keys;
   Buffer values;
   bool averaged = false;
-  Buffer found;  // Empty, or a RowId for each key, which a pull writes and a push reads.
+  Buffer counts;  // Empty, or the Counts of each key.
+  // Empty, or a RowId for each key, which a pull writes and a push reads. A push that has them
+  // knows that its entries are in memory.
+  Buffer found;
 };
 
 struct PushWork {
@@ -34,11 +37,12 @@ struct Extent {
   size_t bytes = 0;                   // Roughly the data that is moved.
 };
 
-void PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards);
-void InsertRows(std::span<const RowPart> parts, ShardRange shards);
+// These fail only if the spill does, and then leave the work half done.
+absl::Status PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards);
+absl::Status InsertRows(std::span<const RowPart> parts, ShardRange shards);
 
-// Applies `pushes` as one step: each key's gradients are summed in the order given, and those
-// of averaged parts divided by the samples of all.
-void ApplyStep(std::span<const PushWork> pushes, ShardRange shards);
+// Applies `pushes` as one step: each key's gradients and counts are summed in the order given, and
+// those of averaged parts divided by the samples of all.
+absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards);
 
 }  // namespace parashard

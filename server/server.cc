@@ -1,9 +1,12 @@
 #include "server/server.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "common/thread_pool.h"
+#include "communicator/cluster/store.h"
+#include "server/table_service.h"
 
 namespace parashard {
 
@@ -14,19 +17,61 @@ int DefaultLanes() {
   return cores == 1 ? 0 : std::min(cores, kMost);
 }
 
+struct Server::Parts {
+  ~Parts() {
+    if (listener != nullptr) listener->Stop();
+  }
+
+  Cancellation failure;
+  uint64_t lineage = 0;
+  std::unique_ptr<ServerFolder> folder;
+  std::unique_ptr<Listener> listener;
+  std::optional<Cancellation::Subscription> tell_clients;
+  std::optional<Store> store;
+  std::optional<TableService> tables;
+};
+
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
                                                       const Endpoint& endpoint,
-                                                      TableServiceOptions options) {
-  PS_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Bind(runtime, endpoint));
-  return std::unique_ptr<Server>(new Server(runtime, std::move(listener), std::move(options)));
+                                                      ServerOptions options) {
+  const StorageSettings storage = options.storage;
+  if (storage.has_log() && storage.dir.empty()) return Invalid("a server's log needs a folder");
+  auto parts = std::make_unique<Parts>();
+  if (!storage.dir.empty()) {
+    PS_ASSIGN_OR_RETURN(parts->folder,
+                        ServerFolder::Open(runtime.files, storage.dir, storage.has_log()));
+  }
+  PS_ASSIGN_OR_RETURN(parts->listener, Listener::Bind(runtime, endpoint));
+  Listener& listener = *parts->listener;
+  parts->tell_clients.emplace(parts->failure,
+                              [&](const absl::Status& why) { listener.SetFailed(why); });
+
+  Store::Keeper keep_job;
+  if (storage.has_log()) {
+    parts->lineage = parts->folder->lineage();
+    keep_job = [&self = *parts, sync = storage.promise() == Durability::kFsync](const Buffer& job) {
+      self.failure.Check(self.folder->WriteJob(job, sync));
+    };
+  }
+  parts->store.emplace(runtime.timeouts, listener.presence(), keep_job);
+  parts->tables.emplace(runtime, listener.presence(), std::move(options), parts->folder.get(),
+                        parts->failure);
+  listener.StartHeartbeats(parts->lineage);
+  PS_RETURN_IF_ERROR(parts->tables->Recover());
+  if (storage.has_log()) parts->store->Restore(parts->folder->ReadJob());
+  listener.Serve(
+      {{proto::Service::Tables, &*parts->tables}, {proto::Service::Store, &*parts->store}});
+  return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 
-Server::Server(const Runtime& runtime, std::unique_ptr<Listener> listener,
-               TableServiceOptions options)
-    : listener_(std::move(listener)),
-      store_(runtime.timeouts, listener_->presence()),
-      tables_(runtime, listener_->presence(), std::move(options)) {
-  listener_->Start({{proto::Service::Tables, &tables_}, {proto::Service::Store, &store_}});
-}
+Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+Server::~Server() = default;
+
+const Endpoint& Server::endpoint() const { return parts_->listener->endpoint(); }
+
+uint64_t Server::lineage() const { return parts_->lineage; }
+
+const Cancellation& Server::failure() const { return parts_->failure; }
 
 }  // namespace parashard

@@ -2,9 +2,10 @@
 
 #include <memory>
 
-#include "communicator/cluster/store.h"
-#include "communicator/transport/listener.h"
-#include "server/table_service.h"
+#include "common/cancellation.h"
+#include "communicator/transport/endpoint.h"
+#include "communicator/transport/runtime.h"
+#include "server/options.h"
 
 namespace parashard {
 
@@ -14,20 +15,28 @@ int DefaultLanes();
 // One server: tables and a rendezvous store behind one address. It serves until destroyed.
 class Server {
  public:
+  // Returns once it has recovered what its folder holds. Meanwhile it answers only heartbeats.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Runtime& runtime,
                                                        const Endpoint& endpoint,
-                                                       TableServiceOptions options);
-  ~Server() { listener_->Stop(); }
+                                                       ServerOptions options);
+  ~Server();
 
   // With the port that was picked, if 0 was asked for.
-  const Endpoint& endpoint() const { return listener_->endpoint(); }
+  const Endpoint& endpoint() const;
+
+  // What it is known by across restarts, or 0 if it has no log.
+  uint64_t lineage() const;
+
+  // Cancelled if its log or its spill fails. It then only tells its clients why; all that it has
+  // acknowledged is in its log, for the next start.
+  const Cancellation& failure() const;
 
  private:
-  Server(const Runtime& runtime, std::unique_ptr<Listener> listener, TableServiceOptions options);
+  struct Parts;
 
-  const std::unique_ptr<Listener> listener_;
-  Store store_;
-  TableService tables_;
+  explicit Server(std::unique_ptr<Parts> parts);
+
+  const std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace parashard

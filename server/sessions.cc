@@ -3,25 +3,27 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/random.h"
 #include "communicator/client/protocol.h"
 
 namespace parashard {
 
-bool ChangeWindow::Offer(uint64_t sequence, proto::TableOperationUnion operation, Frames arrays,
-                         const Responder& responder) {
-  if (sequence < next_ && next_ - sequence <= recent_.size()) {
-    return !recent_[recent_.size() - (next_ - sequence)]->AnswerRepeat(responder);
-  }
+std::shared_ptr<Outcome>* ChangeWindow::Recent(uint64_t sequence) {
+  if (sequence >= next_ || next_ - sequence > recent_.size()) return nullptr;
+  return &recent_[recent_.size() - (next_ - sequence)];
+}
+
+absl::StatusOr<std::shared_ptr<Outcome>> ChangeWindow::Offer(proto::TableRequestT request,
+                                                             Frames arrays) {
+  const uint64_t sequence = request.sequence;
+  if (const std::shared_ptr<Outcome>* outcome = Recent(sequence)) return *outcome;
   if (sequence < next_ || sequence - next_ >= kChangeWindow) {
-    responder.Reply(Refused("change ", sequence, " is outside the window around ", next_));
-  } else if (const auto held = early_.find(sequence); held != early_.end()) {
-    held->second.outcome->AnswerRepeat(responder);
-  } else {
-    early_[sequence] = {std::move(operation), std::move(arrays),
-                        std::make_shared<Outcome>(responder)};
+    return Refused("change ", sequence, " is outside the window around ", next_);
   }
-  return false;
+  Change& change = early_[sequence];
+  if (change.outcome == nullptr) {
+    change = {std::move(request), std::move(arrays), std::make_shared<Outcome>(*journal_)};
+  }
+  return change.outcome;
 }
 
 std::optional<Change> ChangeWindow::TakeNext() {
@@ -33,26 +35,85 @@ std::optional<Change> ChangeWindow::TakeNext() {
   return std::move(entry.mapped());
 }
 
-uint64_t Sessions::Open(uint64_t client) {
-  if (!sessions_.contains(client) && sessions_.size() >= capacity_) {
-    sessions_.erase(std::ranges::min_element(
-        sessions_, {}, [](const auto& entry) { return entry.second.last_use; }));
+std::shared_ptr<Outcome> ChangeWindow::Reopen(uint64_t sequence) {
+  std::shared_ptr<Outcome>* outcome = Recent(sequence);
+  return outcome == nullptr ? nullptr : *outcome = std::make_shared<Outcome>(*journal_);
+}
+
+void ChangeWindow::Encode(proto::StoredSessionT& stored) const {
+  stored.next_sequence = next_;
+  for (size_t i = 0; i < recent_.size(); ++i) {
+    const absl::StatusOr<Message> result = recent_[i]->result().value_or(Message{});
+    const std::string_view reply = result.ok() ? result->header.view() : "";
+    if (result.ok() && reply.empty()) continue;
+    auto& outcome = *stored.outcomes.emplace_back(std::make_unique<proto::StoredOutcomeT>());
+    outcome.sequence = next_ - recent_.size() + i;
+    outcome.verdict = EncodeVerdict(result.status());
+    outcome.reply.assign(reply.begin(), reply.end());
   }
-  Session& session = sessions_[client];
-  if (session.id == 0) session.id = UniqueId();
-  session.last_use = ++uses_;
-  return session.id;
+}
+
+void ChangeWindow::Restore(const proto::StoredSessionT& stored) {
+  next_ = stored.next_sequence;
+  while (recent_.size() < std::min(next_ - 1, kChangeWindow)) {
+    recent_.emplace_back(std::make_shared<Outcome>(*journal_))->Set(Message{});
+  }
+  for (const auto& known : stored.outcomes) {
+    const std::shared_ptr<Outcome> outcome = Reopen(known->sequence);
+    if (outcome == nullptr) continue;
+    if (known->verdict != nullptr) {
+      outcome->Set(DecodeVerdict(known->verdict));
+    } else {
+      outcome->Set(Message{Buffer::CopyOf<uint8_t>(known->reply)});
+    }
+  }
+}
+
+void Sessions::Open(uint64_t client, uint64_t id) {
+  sessions_.insert_or_assign(client, Session{id, ++uses_, ChangeWindow(journal_)});
+}
+
+void Sessions::CloseAllBut(uint64_t client) {
+  std::erase_if(sessions_, [&](const auto& entry) { return entry.first != client; });
+}
+
+uint64_t Sessions::IdOf(uint64_t client) const {
+  const auto found = sessions_.find(client);
+  return found == sessions_.end() ? 0 : found->second.id;
 }
 
 absl::StatusOr<ChangeWindow*> Sessions::Find(uint64_t client, uint64_t id) {
   const auto found = sessions_.find(client);
   if (found == sessions_.end() || found->second.id != id) {
     return Refused(
-        "the server does not know this client's session: it was restarted, or has forgotten an "
-        "idle client. Connect again.");
+        "the server does not know this client's session: another client has since replaced the "
+        "tables by loading a checkpoint, or the server was restarted without its state, or has "
+        "forgotten an idle client. Connect again.");
   }
   found->second.last_use = ++uses_;
   return &found->second.changes;
+}
+
+uint64_t Sessions::IdlestClient() const {
+  return std::ranges::min_element(sessions_, {},
+                                  [](const auto& entry) { return entry.second.last_use; })
+      ->first;
+}
+
+std::vector<std::unique_ptr<proto::StoredSessionT>> Sessions::Encode() const {
+  std::vector<std::unique_ptr<proto::StoredSessionT>> all;
+  for (const auto& [client, session] : sessions_) {
+    proto::StoredSessionT& stored = *all.emplace_back(std::make_unique<proto::StoredSessionT>());
+    stored.client = client;
+    stored.id = session.id;
+    session.changes.Encode(stored);
+  }
+  return all;
+}
+
+void Sessions::Restore(const proto::StoredSessionT& stored) {
+  Open(stored.client, stored.id);
+  sessions_.at(stored.client).changes.Restore(stored);
 }
 
 }  // namespace parashard

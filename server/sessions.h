@@ -1,21 +1,19 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
 #include <optional>
-#include <unordered_map>
+#include <vector>
 
-#include "communicator/transport/listener.h"
-#include "proto/table_service_generated.h"
+#include "proto/server_folder_generated.h"
 #include "server/outcome.h"
 
 namespace parashard {
 
 struct Change {
-  proto::TableOperationUnion operation;
+  proto::TableRequestT request;
   Frames arrays;
   std::shared_ptr<Outcome> outcome;
 };
@@ -24,15 +22,28 @@ struct Change {
 // the order the client numbered them. Not thread-safe.
 class ChangeWindow {
  public:
-  // Takes the change, or deals with it if it has come before. Returns true if it is such a
-  // repeat and still has no answer.
-  bool Offer(uint64_t sequence, proto::TableOperationUnion operation, Frames arrays,
-             const Responder& responder);
+  explicit ChangeWindow(Journal& journal) : journal_(&journal) {}
+
+  // Takes the change, unless it has come before. Gives its outcome either way.
+  absl::StatusOr<std::shared_ptr<Outcome>> Offer(proto::TableRequestT request, Frames arrays);
 
   // The next change, if it has come. The caller must set its outcome.
   std::optional<Change> TakeNext();
 
+  // Makes the outcome of a change that was taken undecided again. Null if it is forgotten.
+  std::shared_ptr<Outcome> Reopen(uint64_t sequence);
+
+  // An undecided outcome is restored as a success, unless it is reopened.
+  void Encode(proto::StoredSessionT& stored) const;
+  void Restore(const proto::StoredSessionT& stored);
+
+  uint64_t next() const { return next_; }
+
  private:
+  // Null unless it is remembered.
+  std::shared_ptr<Outcome>* Recent(uint64_t sequence);
+
+  Journal* journal_;
   uint64_t next_ = 1;
   std::map<uint64_t, Change> early_;
   std::deque<std::shared_ptr<Outcome>> recent_;  // Of the changes just before `next_`.
@@ -41,27 +52,35 @@ class ChangeWindow {
 // The clients that a server knows. Not thread-safe.
 class Sessions {
  public:
-  // Beyond `capacity`, the session that has been idle longest is forgotten.
-  explicit Sessions(size_t capacity) : capacity_(capacity) {}
+  explicit Sessions(Journal& journal) : journal_(journal) {}
 
-  // Gives the id of the client's session. A client that was forgotten gets a new one, so the
-  // changes that it sent under the old id can never be mistaken for new ones.
-  uint64_t Open(uint64_t client);
+  // A client that was forgotten gets a new id, so the changes that it sent under the old one can
+  // never be mistaken for new ones.
+  void Open(uint64_t client, uint64_t id);
   void Close(uint64_t client) { sessions_.erase(client); }
-  void CloseAll() { sessions_.clear(); }
+  void CloseAllBut(uint64_t client);
 
+  // 0 if the client has no session.
+  uint64_t IdOf(uint64_t client) const;
   absl::StatusOr<ChangeWindow*> Find(uint64_t client, uint64_t id);
+
+  size_t size() const { return sessions_.size(); }
+  // There must be one.
+  uint64_t IdlestClient() const;
+
+  std::vector<std::unique_ptr<proto::StoredSessionT>> Encode() const;
+  void Restore(const proto::StoredSessionT& stored);
 
  private:
   struct Session {
-    uint64_t id = 0;
-    uint64_t last_use = 0;
+    uint64_t id;
+    uint64_t last_use;
     ChangeWindow changes;
   };
 
-  const size_t capacity_;
+  Journal& journal_;
   uint64_t uses_ = 0;
-  std::unordered_map<uint64_t, Session> sessions_;
+  std::map<uint64_t, Session> sessions_;
 };
 
 }  // namespace parashard

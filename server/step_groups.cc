@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "communicator/cluster/role.h"
 
@@ -32,7 +33,7 @@ uint64_t StepGroups::Group::StepsAppliedByAll() const {
   return steps;
 }
 
-absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin) {
+absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin, Outcome& outcome) {
   if (begin.group == 0 || begin.rank >= begin.trainer_count ||
       begin.trainer_count > Role::kMaxTrainers) {
     return Invalid("rank ", begin.rank, " of ", begin.trainer_count, " in group ", begin.group,
@@ -52,7 +53,8 @@ absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin)
     group.trainers[begin.rank].client = client;
     group.ranks[client] = begin.rank;
   }
-  return group.failure;
+  outcome.Set(group.failure.ok() ? absl::StatusOr<Message>(Message{}) : group.failure);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<StepGroups::Group*> StepGroups::Find(uint64_t client, uint64_t group) {
@@ -136,20 +138,71 @@ std::optional<std::string> StepGroups::DescribeWait(uint64_t client) const {
   return std::nullopt;
 }
 
-void StepGroups::FailWhereGone(const std::function<bool(uint64_t client)>& is_gone,
-                               const std::string& complaint) {
-  for (auto entry = groups_.begin(); entry != groups_.end();) {
-    Group& group = entry->second;
-    bool has_listener = false;
+std::vector<uint64_t> StepGroups::ActiveClients() const {
+  std::vector<uint64_t> clients;
+  for (const auto& [id, group] : groups_) {
     for (const auto& [client, rank] : group.ranks) {
-      const bool gone = is_gone(client);
-      has_listener |= !gone;
-      if (gone && !group.trainers[rank].has_ended) {
-        Fail(group, absl::UnavailableError(absl::StrCat(MemberName(false, rank), " ", complaint)));
+      if (group.failure.ok() && !group.trainers[rank].has_ended) clients.push_back(client);
+    }
+  }
+  return clients;
+}
+
+void StepGroups::Lose(const std::vector<uint64_t>& clients, const std::string& complaint) {
+  for (auto& [id, group] : groups_) {
+    for (const uint64_t client : clients) {
+      const auto rank = group.ranks.find(client);
+      if (rank == group.ranks.end() || group.trainers[rank->second].has_ended) continue;
+      Fail(group,
+           absl::UnavailableError(absl::StrCat(MemberName(false, rank->second), " ", complaint)));
+    }
+  }
+}
+
+std::vector<uint64_t> StepGroups::Deserted(
+    const std::function<bool(uint64_t client)>& is_gone) const {
+  std::vector<uint64_t> deserted;
+  for (const auto& [id, group] : groups_) {
+    if (!group.failure.ok() && std::ranges::all_of(group.ranks | std::views::keys, is_gone)) {
+      deserted.push_back(id);
+    }
+  }
+  return deserted;
+}
+
+void StepGroups::Disband(const absl::Status& reason) {
+  for (auto& [id, group] : groups_) Fail(group, reason);
+  groups_.clear();
+}
+
+std::vector<std::unique_ptr<proto::StoredGroupT>> StepGroups::Encode() const {
+  std::vector<std::unique_ptr<proto::StoredGroupT>> all;
+  for (const auto& [id, group] : groups_) {
+    proto::StoredGroupT& stored = *all.emplace_back(std::make_unique<proto::StoredGroupT>());
+    stored.id = id;
+    stored.sync = group.sync;
+    stored.failure = EncodeVerdict(group.failure);
+    for (const Trainer& trainer : group.trainers) {
+      auto& place = *stored.trainers.emplace_back(std::make_unique<proto::StoredTrainerT>());
+      place.client = trainer.client;
+      place.steps = trainer.steps;
+      place.has_ended = trainer.has_ended;
+      for (const Buffer& frame : trainer.held ? trainer.held->request : Frames()) {
+        place.held.push_back(std::make_unique<proto::StoredFrameT>(
+            proto::StoredFrameT{.bytes = {frame.view().begin(), frame.view().end()}}));
       }
     }
-    // A failed group stays for as long as anyone may ask about it.
-    entry = group.failure.ok() || has_listener ? std::next(entry) : groups_.erase(entry);
+  }
+  return all;
+}
+
+void StepGroups::Restore(const proto::StoredGroupT& stored) {
+  Group& group = groups_[stored.id];
+  group.sync = stored.sync;
+  group.failure = DecodeVerdict(stored.failure);
+  for (const auto& trainer : stored.trainers) {
+    if (trainer->client != 0) group.ranks[trainer->client] = group.trainers.size();
+    group.trainers.push_back({trainer->client, trainer->steps, trainer->has_ended});
   }
 }
 

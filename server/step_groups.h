@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "communicator/transport/listener.h"
-#include "proto/table_service_generated.h"
+#include "proto/server_folder_generated.h"
 #include "server/outcome.h"
 #include "server/row_work.h"
 
@@ -19,6 +19,7 @@ namespace parashard {
 struct Contribution {
   PushWork work;
   std::shared_ptr<Outcome> outcome;
+  Frames request;  // As it came, for a snapshot: its header, and then its arrays.
 };
 
 // Counts the steps of trainers that train together. It holds a sync push until the step is
@@ -32,7 +33,8 @@ class StepGroups {
 
   explicit StepGroups(ApplyStep apply) : apply_(std::move(apply)) {}
 
-  absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin);
+  // Sets `outcome` unless this fails. Only a call that changes nothing fails.
+  absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin, Outcome& outcome);
   absl::Status End(uint64_t client, uint64_t group);
 
   // Takes a push that stands for `steps` steps. Sets its outcome unless this fails.
@@ -45,9 +47,22 @@ class StepGroups {
   // Whom the client's held push waits for, or nothing if none is held.
   std::optional<std::string> DescribeWait(uint64_t client) const;
 
-  // Fails the groups in which a trainer that has not ended is gone. `complaint` says how.
-  void FailWhereGone(const std::function<bool(uint64_t client)>& is_gone,
-                     const std::string& complaint);
+  // The trainers that have not ended, in groups that have not failed.
+  std::vector<uint64_t> ActiveClients() const;
+
+  // Fails the groups in which one of `clients` is active. `complaint` says how it was lost.
+  void Lose(const std::vector<uint64_t>& clients, const std::string& complaint);
+
+  // The failed groups whose trainers are all gone, and so will not ask about them.
+  std::vector<uint64_t> Deserted(const std::function<bool(uint64_t client)>& is_gone) const;
+  void Forget(uint64_t group) { groups_.erase(group); }
+
+  // Fails and forgets all groups.
+  void Disband(const absl::Status& reason);
+
+  std::vector<std::unique_ptr<proto::StoredGroupT>> Encode() const;
+  // The pushes that it held must be contributed again.
+  void Restore(const proto::StoredGroupT& stored);
 
  private:
   struct Trainer {

@@ -1,52 +1,86 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <string>
-#include <vector>
 
-#include "common/file_system.h"
-#include "communicator/transport/network.h"
-#include "proto/table_service_generated.h"
-#include "server/row_work.h"
-#include "table/values.h"
+#include "proto/server_folder_generated.h"
+#include "server/spill/spill.h"
+#include "table/table.h"
 
 namespace parashard {
 
-// A server's tables, and its place among the servers. Checks requests against them; the lanes
-// do the work on rows. Not thread-safe.
+// Which load a server's tables stem from.
+struct Origin {
+  uint64_t epoch = 0;
+  std::string owner;
+  std::string failure;  // Not empty if that load failed, and left no tables.
+};
+
+// A server's tables, and what they have in common. Not thread-safe.
 class TableSet {
  public:
-  // Whether the server already has the place that a client gives it.
+  // Whether the server already has the place among the servers that a client gives it.
   bool HasPlace(const proto::OpenSessionT& place) const { return place_ == place; }
   // Possible only while there are no tables: their rows were routed by the old place.
-  absl::Status TakePlace(const proto::OpenSessionT& place);
+  absl::Status CheckCanTake(const proto::OpenSessionT& place) const;
+  void TakePlace(const proto::OpenSessionT& place);
   ShardRange shards() const { return shards_; }
 
-  absl::Status Create(const proto::CreateTableT& create);
+  absl::StatusOr<Table*> Find(const std::string& name) const;
+  // In the order of their names.
+  auto all() const {
+    return tables_ | std::views::values |
+           std::views::transform([](const Member& member) -> Table& { return *member.table; });
+  }
+  size_t size() const { return tables_.size(); }
 
-  // Each of these checks the whole request, and changes nothing.
-  absl::StatusOr<std::vector<RowPart>> CheckPull(const proto::PullT& pull,
-                                                 const Frames& arrays) const;
-  absl::StatusOr<PushWork> CheckPush(const proto::PushT& push, const Frames& arrays) const;
-  absl::StatusOr<std::vector<RowPart>> CheckInsert(const proto::InsertT& insert,
-                                                   const Frames& arrays) const;
+  // The name must be new.
+  Table& Add(const TableSpec& spec);
 
-  // These read all rows, so the lanes must be idle.
+  // The methods from here on need all rows to themselves.
+
+  // Drops all tables, and with them the spill.
+  void Clear();
+  // The tables that are added from now on spill there.
+  void UseSpill(std::unique_ptr<Spill> spill) { spill_ = std::move(spill); }
+  Spill* spill() const { return spill_.get(); }
+
+  void SetDate(Day day);
+  Day today() const { return today_; }
+
+  // Ends a generation with the save `id`.
+  void MarkSave(uint64_t id);
+  // The generation that a save ended, if it is remembered.
+  std::optional<uint64_t> GenerationOf(uint64_t save_id) const;
+
   proto::TableReplyT Describe() const;
-  absl::StatusOr<proto::TableReplyT> Save(FileSystem& files, const proto::SaveT& save) const;
+
+  // All but the entries.
+  std::unique_ptr<proto::StoredTablesT> Encode() const;
+  absl::Status Restore(const proto::StoredTablesT& stored);
+
+  Origin origin;
 
  private:
-  absl::StatusOr<Table*> Find(const std::string& name) const;
-  absl::StatusOr<RowPart> CheckKeys(const std::string& name, const Buffer& keys) const;
-  absl::StatusOr<std::vector<RowPart>> CheckRows(const std::vector<std::string>& names,
-                                                 const Frames& arrays, ValueKind kind) const;
+  struct Member {
+    std::unique_ptr<Table> table;
+    uint32_t spill_id;
+  };
+
+  Table& Add(const TableSpec& spec, uint32_t spill_id);
 
   std::optional<proto::OpenSessionT> place_;
   ShardRange shards_;
-  std::map<std::string, std::unique_ptr<Table>> tables_;
+  Day today_ = 0;
+  uint64_t generation_ = 0;
+  std::deque<std::pair<uint64_t, uint64_t>> saves_;  // Their ids and generations.
+  std::unique_ptr<Spill> spill_;
+  std::map<std::string, Member> tables_;
 };
 
 }  // namespace parashard

@@ -3,6 +3,75 @@ load("//tools/bazel:defs.bzl", "library", "unit_test")
 package(default_visibility = ["//:from_table"])
 
 library(
+    name = "cold_store",
+    deps = [":cursor"],
+)
+
+library(
+    name = "cursor",
+    deps = [
+        ":entry",
+        "//common:status",
+    ],
+)
+
+library(
+    name = "cut",
+    deps = [
+        ":entry_store",
+        ":history",
+    ],
+)
+
+library(
+    name = "entry",
+    deps = ["//common:hash"],
+)
+
+library(
+    name = "entry_store",
+    deps = [
+        ":entry",
+        ":shard_index",
+        ":slab_arena",
+    ],
+)
+
+library(
+    name = "frozen_table",
+    deps = [":table"],
+)
+
+library(
+    name = "heat",
+    deps = [":entry_store"],
+)
+
+library(
+    name = "history",
+    deps = [":entry"],
+)
+
+library(
+    name = "shrink_rule",
+    deps = [
+        ":entry",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "tiers",
+    deps = [
+        ":cold_store",
+        ":cut",
+        ":entry_store",
+        ":heat",
+    ],
+)
+
+library(
     name = "key_set",
     deps = ["//common:hash"],
 )
@@ -26,6 +95,7 @@ library(name = "missing")
 library(
     name = "parameters",
     deps = [
+        ":entry",
         "//common:hash",
         "//common:status",
     ],
@@ -76,6 +146,7 @@ library(name = "slab_arena")
 library(
     name = "spec",
     deps = [
+        "//common:random",
         "//common:status",
         "//common:text",
     ],
@@ -93,15 +164,14 @@ library(
 library(
     name = "table",
     deps = [
+        ":history",
         ":kernels",
         ":missing",
         ":row_initializer",
         ":row_ops",
-        ":shard_index",
-        ":shards",
-        ":slab_arena",
+        ":shrink_rule",
         ":spec",
-        "//common:hash",
+        ":tiers",
         "//common:status",
         "//common:text",
     ],
@@ -110,6 +180,7 @@ library(
 library(
     name = "values",
     deps = [
+        ":entry",
         ":kernels",
         ":spec",
         "//common:hash",

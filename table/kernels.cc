@@ -104,6 +104,21 @@ class RowUpdater {
     });
   }
 
+  HWY_INLINE void PaddleStdAdagrad(float* row, const float* gradient) {
+    ForEachVector(row, gradient, [&](auto at, Vector g, Vector& w) HWY_ATTR {
+      Vector squares = at.Load(row + dim_);
+      PaddleStdAdagradRule(constants_, g, w, squares);
+      at.Store(squares, row + dim_);
+    });
+  }
+
+  // For weights that share `squares`.
+  HWY_INLINE void PaddleAdagrad(float* weights, const float* gradient, float& squares) const {
+    const float rate = hn::GetLane(PaddleAdagradRate(constants_, Splat<Vector>(squares)));
+    squares += SumOfSquares(weights, gradient) * per_column_;
+    Descend(rate, weights, gradient);
+  }
+
  private:
   template <typename V>
   HWY_INLINE V Effective(V w, V gradient) const {
@@ -186,12 +201,27 @@ void UpdateRowwise(const Optimizer& optimizer, size_t dim, std::span<float* cons
   }
 }
 
+void UpdatePaddle(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
+                  const float* gradients, float scale) {
+  const RowUpdater first(optimizer, 1, scale);
+  const RowUpdater rest(optimizer, std::max<size_t>(dim - 1, 1), scale);
+  for (float* row : rows) {
+    first.PaddleAdagrad(row, gradients, row[dim]);
+    if (dim > 1) rest.PaddleAdagrad(row + 1, gradients + 1, row[dim + 1]);
+    gradients += dim;
+  }
+}
+
 void UpdateRowsKernel(const Optimizer& optimizer, size_t dim, std::span<float* const> rows,
                       const float* gradients, float scale) {
   // In the order of OptimizerKind.
-  constexpr std::array kLoops = {UpdateEach<&RowUpdater::Sgd>, UpdateEach<&RowUpdater::Adagrad>,
-                                 UpdateRowwise, UpdateEach<&RowUpdater::Adam>,
-                                 UpdateEach<&RowUpdater::Ftrl>};
+  constexpr std::array kLoops = {UpdateEach<&RowUpdater::Sgd>,
+                                 UpdateEach<&RowUpdater::Adagrad>,
+                                 UpdateRowwise,
+                                 UpdateEach<&RowUpdater::Adam>,
+                                 UpdateEach<&RowUpdater::Ftrl>,
+                                 UpdatePaddle,
+                                 UpdateEach<&RowUpdater::PaddleStdAdagrad>};
   kLoops[static_cast<size_t>(optimizer.kind)](optimizer, dim, rows, gradients, scale);
 }
 

@@ -28,6 +28,11 @@ struct ReferenceRow {
         n[k] = o.beta2 * n[k] + (1 - o.beta2) * g[k] * g[k];
         w[k] -= o.lr * m[k] / (1 - std::pow(o.beta1, steps)) /
                 (std::sqrt(n[k] / (1 - std::pow(o.beta2, steps))) + o.eps);
+      } else if (o.is_paddles()) {
+        // Here n is Paddle's initial_g2sum plus its g2sum.
+        w[k] -= o.lr * g[k] * std::sqrt(o.initial_accumulator_value / n[k]);
+        const bool is_shared = o.kind == OptimizerKind::kPaddleAdagrad && k > 0;
+        n[k] += is_shared ? (mean_square * w.size() - g[0] * g[0]) / (w.size() - 1) : g[k] * g[k];
       } else if (o.kind == OptimizerKind::kFtrl) {
         const double sigma = (std::sqrt(n[k] + g[k] * g[k]) - std::sqrt(n[k])) / o.lr;
         if (steps == 1)
@@ -81,11 +86,11 @@ std::vector<float> Train(const Optimizer& optimizer, uint32_t dim) {
       for (double& g : row) g = gradients.emplace_back(random.Normal()) / 2.0;
       expected[key].Step(row);
     }
-    table.Push(keys, gradients, 0.5);
+    table.Push(keys, {gradients, 0.5});
   }
-  std::vector<float> rows(all.size() * table.spec().row_size());
-  table.Export(all, rows);
+  std::vector<float> rows;
   for (const Key key : all) {
+    std::copy_n(table.Find(key)->values(), table.spec().row_size(), std::back_inserter(rows));
     for (size_t k = 0; k < dim; ++k) {
       EXPECT_NEAR(rows[key * table.spec().row_size() + k], expected[key].w[k], 2e-5)
           << "dim " << dim;
@@ -110,14 +115,14 @@ TEST_P(Rule, FollowsItsFormulaWithTheSameBitsOnEveryInstructionSet) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Rule, testing::Range(0, 5),
+INSTANTIATE_TEST_SUITE_P(All, Rule, testing::Range(0, 7),
                          [](const auto& info) { return std::string(kOptimizerNames[info.param]); });
 
 TEST(Rules, FtrlKeepsAnInitialValueThatNoGradientMoves) {
   Table table({"t", 1, WithEverySetting(OptimizerKind::kFtrl), Initializer::Uniform(0.5, 0.5, 0)});
   const std::vector<Key> keys = {0};
   std::vector<float> values = {0};
-  table.Push(keys, values);
+  table.Push(keys, {values});
   table.Pull(keys, Missing::kZeros, values);
   EXPECT_FLOAT_EQ(values[0], 0.5);
 }
@@ -126,10 +131,8 @@ TEST(Rules, DecayingStateNeverLingersAmongTheDenormals) {
   Table table({"t", 1, Optimizer::Default(OptimizerKind::kAdam)});
   const std::vector<Key> keys = {0};
   for (int step = 0; step < 2000; ++step)
-    table.Push(keys, std::vector<float>{step == 0 ? 1.0F : 0.0F});
-  std::vector<float> row(table.spec().row_size());
-  table.Export(keys, row);
-  EXPECT_NE(std::fpclassify(row[1]), FP_SUBNORMAL);
+    table.Push(keys, {std::vector<float>{step == 0 ? 1.0F : 0.0F}});
+  EXPECT_NE(std::fpclassify(table.Find(0)->values()[1]), FP_SUBNORMAL);
 }
 
 TEST(CheckValues, NamesTheFirstBadValueWhereverItIs) {

@@ -25,19 +25,21 @@ absl::StatusOr<BatchRows> LocalParameters::Take() {
   return rows;
 }
 
-absl::Status LocalParameters::Update(BatchRows gradients, uint32_t samples) {
+absl::Status LocalParameters::Update(BatchRows gradients, BatchCounts counts, uint32_t samples) {
   const std::shared_ptr<const BatchKeys> keys = std::exchange(taken_, nullptr);
   if (keys == nullptr || gradients.size() != tables_.size()) {
     return Invalid("an update must follow a batch, with gradients for every table");
   }
+  counts.resize(tables_.size());
   for (size_t i = 0; i < tables_.size(); ++i) {
+    PS_RETURN_IF_ERROR(CheckCounts(tables_[i]->spec(), (*keys)[i], counts[i]));
     PS_RETURN_IF_ERROR(
         CheckValues(tables_[i]->spec(), ValueKind::kGradients, (*keys)[i], gradients[i]));
     PS_RETURN_IF_ERROR(tables_[i]->CheckRoom());
   }
   for (size_t i = 0; i < tables_.size(); ++i) {
     const float scale = tables_[i]->spec().is_dense() ? 1.0F / std::max(samples, 1U) : 1.0F;
-    tables_[i]->Push((*keys)[i], gradients[i], scale);
+    tables_[i]->Push((*keys)[i], {gradients[i], scale, counts[i]});
   }
   return absl::OkStatus();
 }

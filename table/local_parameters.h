@@ -19,7 +19,7 @@ class LocalParameters final : public Parameters {
 
   absl::Status Request(std::shared_ptr<const BatchKeys> keys) override;
   absl::StatusOr<BatchRows> Take() override;
-  absl::Status Update(BatchRows gradients, uint32_t samples) override;
+  absl::Status Update(BatchRows gradients, BatchCounts counts, uint32_t samples) override;
   absl::Status Finish() override { return absl::OkStatus(); }
 
  private:

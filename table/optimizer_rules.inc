@@ -53,3 +53,18 @@ inline void FtrlRule(const RuleConstants& c, V g, V& w, V& n, V& z) {
   const V shrunk = CopySign(Max(Abs(z) - Splat<V>(c.l1), zero), z);
   w = (zero - shrunk) / ((Splat<V>(c.beta) + root) / lr + Splat<V>(c.l2));
 }
+
+// PaddlePaddle's two Adagrads take an SGD step at this rate, and only then add to `squares`.
+// State of the standard one: the sum of squared gradients. Of the other: that sum for the first
+// weight, and one for the rest of the row, of its mean squared gradients.
+template <typename V>
+inline V PaddleAdagradRate(const RuleConstants& c, V squares) {
+  const V initial = Splat<V>(c.initial_accumulator);
+  return Splat<V>(c.lr) * Sqrt(initial / (initial + squares));
+}
+
+template <typename V>
+inline void PaddleStdAdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
+  w = w - PaddleAdagradRate(c, squares) * g;
+  squares = squares + g * g;
+}

@@ -6,6 +6,7 @@
 
 #include "common/hash.h"
 #include "common/status.h"
+#include "table/entry.h"
 
 namespace parashard {
 
@@ -13,6 +14,10 @@ namespace parashard {
 using BatchKeys = std::vector<std::vector<Key>>;
 // For each table, the weights or gradients of those keys, shaped [keys, dim].
 using BatchRows = std::vector<std::vector<float>>;
+
+// For each table, the shows and clicks of those keys, or none for one show each. A batch that has
+// none for any table may leave the whole list empty.
+using BatchCounts = std::vector<std::vector<Counts>>;
 
 // What a training loop knows of where its parameters live, for one pass over its data.
 // Batches go through Request, Take and, when training, Update, each in the same order.
@@ -28,7 +33,7 @@ class Parameters {
   virtual absl::StatusOr<BatchRows> Take() = 0;
 
   // Hands back the gradients of the batch last taken, summed over its `samples`.
-  virtual absl::Status Update(BatchRows gradients, uint32_t samples) = 0;
+  virtual absl::Status Update(BatchRows gradients, BatchCounts counts, uint32_t samples) = 0;
 
   // Says that this trainer's data has ended, and waits until its updates are applied.
   virtual absl::Status Finish() = 0;

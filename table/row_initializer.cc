@@ -11,13 +11,13 @@ RowInitializer::RowInitializer(const TableSpec& spec)
       table_seed_(HashBytes(spec.name, spec.initializer.seed)),
       dim_(spec.dim),
       state_size_(spec.optimizer.StateSize(spec.dim)),
-      accumulators_(spec.optimizer.kind == OptimizerKind::kAdam
+      accumulators_(spec.optimizer.kind == OptimizerKind::kAdam || spec.optimizer.is_paddles()
                         ? 0
                         : std::min<size_t>(state_size_, spec.dim)),
       accumulator_(static_cast<float>(spec.optimizer.initial_accumulator_value)) {}
 
 void RowInitializer::FillWeights(Key key, float* weights) const {
-  Random random(Mix(key ^ table_seed_));
+  Random random(SeedOf(key));
   const double a = initializer_.a;
   const double b = initializer_.b;
   switch (initializer_.kind) {

@@ -13,6 +13,9 @@ class RowInitializer {
  public:
   explicit RowInitializer(const TableSpec& spec);
 
+  // The start of all that is drawn for `key`.
+  uint64_t SeedOf(Key key) const { return Mix(key ^ table_seed_); }
+
   // Writes `dim` floats.
   void FillWeights(Key key, float* weights) const;
   // Writes the optimizer's StateSize(dim) floats.

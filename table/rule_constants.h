@@ -13,6 +13,7 @@ struct RuleConstants {
       : lr(o.lr),
         weight_decay(o.weight_decay),
         eps(o.eps),
+        initial_accumulator(o.initial_accumulator_value),
         beta1_complement(1 - o.beta1),
         beta2(o.beta2),
         beta2_complement(1 - o.beta2),
@@ -20,7 +21,7 @@ struct RuleConstants {
         l1(o.l1),
         l2(o.l2) {}
 
-  float lr, weight_decay, eps;
+  float lr, weight_decay, eps, initial_accumulator;
   float beta1_complement, beta2, beta2_complement;
   float beta, l1, l2;
 };

@@ -7,7 +7,7 @@ namespace parashard {
 
 Bucket* BucketPages::Take() {
   std::unique_lock lock(mutex_);
-  if (free_.empty()) return reinterpret_cast<Bucket*>(arena_.Get(arena_.Allocate(1)));
+  if (free_.empty()) return reinterpret_cast<Bucket*>(arena_.Get(arena_.Allocate()));
   Bucket* page = free_.back();
   free_.pop_back();
   lock.unlock();
@@ -25,6 +25,7 @@ ShardIndex::ShardIndex(BucketPages& pages, uint32_t bucket_count)
   if (bucket_count < BucketPages::kBucketsPerPage) {
     small_ = std::make_unique<Bucket[]>(bucket_count);
     pages_ = {small_.get()};
+    pages.CountSmall(bucket_count);
     return;
   }
   pages_.resize((bucket_count + BucketPages::kBucketsPerPage - 1) / BucketPages::kBucketsPerPage);
@@ -41,7 +42,10 @@ ShardIndex& ShardIndex::operator=(ShardIndex&& other) noexcept {
 }
 
 ShardIndex::~ShardIndex() {
-  if (small_ != nullptr) return;
+  if (small_ != nullptr) {
+    source_->CountSmall(-int64_t{bucket_count_});
+    return;
+  }
   for (Bucket* page : pages_) source_->Return(page);
 }
 
@@ -56,6 +60,28 @@ void ShardIndex::Insert(uint64_t hash, RowId row) {
       return;
     }
     ++bucket.overflow;
+  }
+}
+
+void ShardIndex::Erase(uint64_t hash, RowId row) {
+  --size_;
+  for (uint32_t position = Home(hash);; position = Next(position)) {
+    Bucket& bucket = At(position);
+    if (const uint32_t slot = bucket.SlotOf(hash, row); slot < Bucket::kSlots) {
+      bucket.tags[slot] = 0;
+      return;
+    }
+    --bucket.overflow;
+  }
+}
+
+void ShardIndex::Move(uint64_t hash, RowId from, RowId to) {
+  for (uint32_t position = Home(hash);; position = Next(position)) {
+    Bucket& bucket = At(position);
+    if (const uint32_t slot = bucket.SlotOf(hash, from); slot < Bucket::kSlots) {
+      bucket.rows[slot] = to;
+      return;
+    }
   }
 }
 

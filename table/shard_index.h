@@ -38,6 +38,14 @@ struct alignas(64) Bucket {
     return matches != 0 ? rows[std::countr_zero(matches)] : kNoRow;
   }
 
+  // The slot that holds `row`, or kSlots.
+  uint32_t SlotOf(uint64_t hash, RowId row) const {
+    for (uint32_t matches = Match(Tag(hash)); matches != 0; matches &= matches - 1) {
+      if (rows[std::countr_zero(matches)] == row) return std::countr_zero(matches);
+    }
+    return kSlots;
+  }
+
   uint8_t tags[kSlots];  // 0 marks a free slot.
   uint32_t overflow;     // How many entries passed this bucket for a later one.
   RowId rows[kSlots];
@@ -53,10 +61,15 @@ class BucketPages {
   Bucket* Take();
   void Return(Bucket* page);
 
+  // Counts the buckets of indexes that are too small for a page.
+  void CountSmall(int64_t buckets) { small_buckets_ += buckets; }
+  uint64_t bytes() const { return arena_.resident_bytes() + small_buckets_ * sizeof(Bucket); }
+
  private:
   SlabArena arena_{kBucketsPerPage * sizeof(Bucket)};
   std::mutex mutex_;
   std::vector<Bucket*> free_;
+  std::atomic<int64_t> small_buckets_{0};
 };
 
 // Maps the hashes of one logical shard's keys to rows. It has a fixed capacity: its owner,
@@ -94,6 +107,9 @@ class ShardIndex {
 
   // The key must be absent, and the index not full.
   void Insert(uint64_t hash, RowId row);
+  // The row must be there, under `hash`.
+  void Erase(uint64_t hash, RowId row);
+  void Move(uint64_t hash, RowId from, RowId to);
 
   std::vector<RowId> Rows() const;
 

@@ -12,6 +12,7 @@
 namespace parashard {
 namespace {
 
+constexpr size_t kSmallPage = 4 << 10;
 constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kLargestSlab = 64 << 20;
 
@@ -28,13 +29,22 @@ SlabArena::~SlabArena() {
   for (void* mapping : mappings_) munmap(mapping, mapping_bytes_);
 }
 
-SlabArena::Id SlabArena::Allocate(uint32_t count) {
+void SlabArena::MapUpTo(uint64_t id) {
+  ABSL_CHECK_LT(id, capacity());
   const std::lock_guard lock(mutex_);
-  const auto first = static_cast<Id>(allocated_);
-  ABSL_CHECK_LE(allocated_ + count, capacity());
-  while (mappings_.size() << slab_bits_ < allocated_ + count) MapSlab();
-  allocated_ += count;
-  return first;
+  while (mappings_.size() << slab_bits_ <= id) MapSlab();
+  mapped_ = mappings_.size() << slab_bits_;
+}
+
+void SlabArena::Truncate(uint64_t count) {
+  const size_t slab_bytes = mapping_bytes_ - kHugePage;
+  for (uint64_t slab = count >> slab_bits_; slab << slab_bits_ < allocated_; ++slab) {
+    const size_t used = slab == count >> slab_bits_ ? (count & slab_mask_) * item_bytes_ : 0;
+    const size_t page = slab == 0 && used <= kHugePage ? kSmallPage : kHugePage;
+    const size_t kept = (used + page - 1) / page * page;
+    if (kept < slab_bytes) madvise(slabs_[slab] + kept, slab_bytes - kept, MADV_DONTNEED);
+  }
+  allocated_ = count;
 }
 
 void SlabArena::MapSlab() {
@@ -52,9 +62,9 @@ void SlabArena::MapSlab() {
   mappings_.push_back(mapping);
 }
 
-uint64_t SlabArena::allocated() const {
-  const std::lock_guard lock(mutex_);
-  return allocated_;
+uint64_t SlabArena::resident_bytes() const {
+  const uint64_t used = allocated() * item_bytes_;
+  return used <= kHugePage ? used : used + kHugePage;
 }
 
 uint64_t SlabArena::capacity() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,7 +10,7 @@
 namespace parashard {
 
 // Numbered items of one size, in large slabs on huge pages. Items never move, and memory
-// becomes resident only as they are touched. Thread-safe.
+// becomes resident only as they are touched. Thread-safe, but for Truncate.
 class SlabArena {
  public:
   using Id = uint32_t;
@@ -17,18 +18,29 @@ class SlabArena {
   explicit SlabArena(size_t item_bytes);
   ~SlabArena();
 
-  // Reserves `count` consecutive zeroed items and returns the first. The caller keeps the
+  // Gives the next item, which is zeroed unless Truncate gave it back. The caller keeps the
   // total under capacity(). Throws std::bad_alloc if the system has no memory to map.
-  Id Allocate(uint32_t count);
+  Id Allocate() {
+    const uint64_t id = allocated_.fetch_add(1, std::memory_order_relaxed);
+    if (id >= mapped_.load(std::memory_order_acquire)) [[unlikely]]
+      MapUpTo(id);
+    return id;
+  }
+
+  // Gives back the items from `count` on, and their memory.
+  void Truncate(uint64_t count);
 
   char* Get(Id id) const { return slabs_[id >> slab_bits_] + (id & slab_mask_) * item_bytes_; }
 
-  uint64_t allocated() const;
+  uint64_t allocated() const { return allocated_.load(std::memory_order_relaxed); }
+  // At most.
+  uint64_t resident_bytes() const;
   uint64_t capacity() const;
 
  private:
   static constexpr size_t kMaxSlabs = 1 << 15;
 
+  void MapUpTo(uint64_t id);
   void MapSlab();
 
   const size_t item_bytes_;
@@ -38,9 +50,10 @@ class SlabArena {
   // Never resized, so Get needs no lock.
   const std::unique_ptr<char*[]> slabs_;
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::vector<void*> mappings_;
-  uint64_t allocated_ = 0;
+  std::atomic<uint64_t> mapped_{0};
+  alignas(64) std::atomic<uint64_t> allocated_{0};
 };
 
 }  // namespace parashard

@@ -1,11 +1,13 @@
 #include "table/spec.h"
 
+#include <bit>
 #include <cmath>
 #include <iterator>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "common/random.h"
 #include "common/text.h"
 
 namespace parashard {
@@ -34,6 +36,10 @@ std::string Describe(const Initializer& i) {
                       ", seed=", i.seed, ")");
 }
 
+std::string Describe(const Admission& a) {
+  return absl::StrCat("(count=", a.count, ", probability=", a.probability, ")");
+}
+
 std::string DescribeShape(const TableSpec& spec) {
   return spec.is_dense() ? absl::StrCat("dense size ", spec.dense_size)
                          : absl::StrCat("dim ", spec.dim);
@@ -60,6 +66,9 @@ Optimizer Optimizer::Default(OptimizerKind kind) {
       return {.kind = kind, .lr = 1e-3, .eps = 1e-8, .beta1 = 0.9, .beta2 = 0.999};
     case OptimizerKind::kFtrl:
       return {.kind = kind, .lr = 0.1, .beta = 1};
+    case OptimizerKind::kPaddleAdagrad:
+    case OptimizerKind::kPaddleStdAdagrad:
+      return {.kind = kind, .lr = 0.05, .initial_accumulator_value = 3};
   }
   return {};
 }
@@ -88,6 +97,9 @@ absl::Status Optimizer::Validate() const {
     if (beta + l2 + initial_accumulator_value < kSmallest) {
       return Invalid("beta must be above 0 when l2 and initial_accumulator_value are 0");
     }
+  } else if (is_paddles()) {
+    if (initial_accumulator_value < kSmallest)
+      return Invalid("initial_accumulator_value must be above 0");
   } else if (kind != OptimizerKind::kSgd && eps + initial_accumulator_value < kSmallest) {
     return Invalid("eps must be above 0");
   }
@@ -99,7 +111,10 @@ size_t Optimizer::StateSize(size_t dim) const {
     case OptimizerKind::kSgd:
       break;
     case OptimizerKind::kAdagrad:
+    case OptimizerKind::kPaddleStdAdagrad:
       return dim;
+    case OptimizerKind::kPaddleAdagrad:
+      return 2;
     case OptimizerKind::kRowwiseAdagrad:
       return 1;
     case OptimizerKind::kAdam:
@@ -108,6 +123,12 @@ size_t Optimizer::StateSize(size_t dim) const {
       return 2 * dim;
   }
   return 0;
+}
+
+bool Admission::Admits(uint64_t seed, float shows) const {
+  if (shows < count) return false;
+  return probability == 1 ||
+         Random(Mix(seed ^ std::bit_cast<uint32_t>(shows))).Uniform() < probability;
 }
 
 TableSpec TableSpec::Dense(std::string name, uint64_t size, const Optimizer& optimizer) {
@@ -127,8 +148,16 @@ absl::Status TableSpec::Validate() const {
   if (is_dense() && dim != kDenseRowSize) {
     return Invalid(place, ": a dense table has rows of ", kDenseRowSize, " values");
   }
-  if (is_dense() && optimizer.kind == OptimizerKind::kRowwiseAdagrad) {
-    return Invalid(place, ": rowwise_adagrad needs rows, which a dense table lacks. Use adagrad.");
+  if (is_dense() && optimizer.needs_rows()) {
+    return Invalid(place, ": ", kOptimizerNames[static_cast<size_t>(optimizer.kind)],
+                   " needs rows, which a dense table lacks. Use adagrad.");
+  }
+  if (is_dense() && admission != Admission())
+    return Invalid(place, ": a dense table has no admission");
+  const bool is_chance = admission.probability > 0 && admission.probability <= 1;
+  if (!is_chance || admission.count > Admission::kMaxCount) {
+    return Invalid(place, ": admission needs a count up to ", WithCommas(Admission::kMaxCount),
+                   " and a probability above 0 and up to 1, not ", Describe(admission));
   }
   return At(place, ValidateInitializer(initializer));
 }
@@ -145,6 +174,8 @@ absl::Status TableSpec::CheckAttach(const TableSpec& wanted) const {
   note(optimizer == at_our_rate, "optimizer " + Describe(optimizer), Describe(wanted.optimizer));
   note(initializer == wanted.initializer, "initializer " + Describe(initializer),
        Describe(wanted.initializer));
+  note(admission == wanted.admission, "admission " + Describe(admission),
+       Describe(wanted.admission));
   if (differences.empty()) return absl::OkStatus();
   return Refused("table ", Quoted(name), " already exists with ", absl::StrJoin(differences, "; "));
 }

@@ -10,16 +10,31 @@
 namespace parashard {
 
 // The numbers of these enumerators are stored in checkpoints.
-enum class OptimizerKind : uint8_t { kSgd, kAdagrad, kRowwiseAdagrad, kAdam, kFtrl };
+enum class OptimizerKind : uint8_t {
+  kSgd,
+  kAdagrad,
+  kRowwiseAdagrad,
+  kAdam,
+  kFtrl,
+  kPaddleAdagrad,
+  kPaddleStdAdagrad
+};
 enum class InitializerKind : uint8_t { kZeros, kUniform, kNormal };
 
-inline constexpr std::string_view kOptimizerNames[] = {"sgd", "adagrad", "rowwise_adagrad", "adam",
-                                                       "ftrl"};
+inline constexpr std::string_view kOptimizerNames[] = {
+    "sgd", "adagrad", "rowwise_adagrad", "adam", "ftrl", "paddle_adagrad", "paddle_std_adagrad"};
 
 // The formulas are in optimizer_rules.inc. A rule ignores the fields that it does not name.
 struct Optimizer {
   // A rule with its usual settings: PyTorch's, where it has the rule.
   static Optimizer Default(OptimizerKind kind);
+
+  bool needs_rows() const {
+    return kind == OptimizerKind::kRowwiseAdagrad || kind == OptimizerKind::kPaddleAdagrad;
+  }
+  bool is_paddles() const {
+    return kind == OptimizerKind::kPaddleAdagrad || kind == OptimizerKind::kPaddleStdAdagrad;
+  }
 
   // An error starts with the name of the field at fault.
   absl::Status Validate() const;
@@ -30,7 +45,7 @@ struct Optimizer {
   OptimizerKind kind = OptimizerKind::kSgd;
   double lr = 1e-3;
   double weight_decay = 0;               // All but FTRL.
-  double eps = 0;                        // The Adagrads and Adam.
+  double eps = 0;                        // Adam, and the Adagrads but for Paddle's.
   double initial_accumulator_value = 0;  // The Adagrads and FTRL.
   double beta1 = 0, beta2 = 0;           // Adam.
   double beta = 0, l1 = 0, l2 = 0;       // FTRL.
@@ -52,6 +67,20 @@ struct Initializer {
   uint64_t seed = 0;
 };
 
+// When a key gets its row. Until then its pushes are counted, but not applied.
+struct Admission {
+  // Shows are floats, which count exactly up to here.
+  static constexpr uint32_t kMaxCount = 1 << 24;
+
+  // `shows` is the key's total, with the push at hand. `seed` is the key's own.
+  bool Admits(uint64_t seed, float shows) const;
+
+  bool operator==(const Admission&) const = default;
+
+  uint32_t count = 0;      // The shows that it needs.
+  double probability = 1;  // Its chance at each push from then on.
+};
+
 struct TableSpec {
   static constexpr uint32_t kMaxDim = 65536;
   static constexpr size_t kMaxNameSize = 200;
@@ -65,6 +94,11 @@ struct TableSpec {
   // Whether a client that asks for `wanted` may use this table. The error shows what differs.
   // The learning rate is state, and may.
   absl::Status CheckAttach(const TableSpec& wanted) const;
+  // Whether this table can go on as `wanted`, which may also have another admission.
+  absl::Status CheckTune(TableSpec wanted) const {
+    wanted.admission = admission;
+    return CheckAttach(wanted);
+  }
 
   bool is_dense() const { return dense_size > 0; }
   uint64_t dense_rows() const { return (dense_size + kDenseRowSize - 1) / kDenseRowSize; }
@@ -77,6 +111,7 @@ struct TableSpec {
   Optimizer optimizer;
   Initializer initializer;
   uint64_t dense_size = 0;  // 0 for a sparse table.
+  Admission admission;
 };
 
 }  // namespace parashard

@@ -21,7 +21,9 @@ std::unique_ptr<proto::TableSpecT> EncodeSpec(const TableSpec& spec) {
                         .initializer = static_cast<uint8_t>(spec.initializer.kind),
                         .initializer_a = spec.initializer.a,
                         .initializer_b = spec.initializer.b,
-                        .initializer_seed = spec.initializer.seed});
+                        .initializer_seed = spec.initializer.seed,
+                        .admission_count = spec.admission.count,
+                        .admission_probability = spec.admission.probability});
 }
 
 absl::StatusOr<TableSpec> DecodeSpec(const proto::TableSpecT* encoded) {
@@ -33,7 +35,8 @@ absl::StatusOr<TableSpec> DecodeSpec(const proto::TableSpecT* encoded) {
                                e.initial_accumulator_value, e.beta1, e.beta2, e.beta, e.l1, e.l2},
                  .initializer = {static_cast<InitializerKind>(e.initializer), e.initializer_a,
                                  e.initializer_b, e.initializer_seed},
-                 .dense_size = e.dense_size};
+                 .dense_size = e.dense_size,
+                 .admission = {e.admission_count, e.admission_probability}};
   PS_RETURN_IF_ERROR(spec.Validate());
   return spec;
 }

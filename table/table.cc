@@ -2,147 +2,27 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "common/text.h"
 #include "table/kernels.h"
 #include "table/row_ops.h"
-#include "table/shards.h"
 
 namespace parashard {
-namespace {
 
-// How many keys have their memory requested at once.
-constexpr size_t kGroup = 64;
-
-size_t RowBytes(size_t floats) { return sizeof(Key) + floats * sizeof(float); }
-
-// Rows are packed, so a key is aligned only as a float is.
-Key KeyOf(const char* row) {
-  Key key = 0;
-  std::memcpy(&key, row, sizeof(key));
-  return key;
-}
-
-float* WeightsOf(char* row) { return reinterpret_cast<float*>(row + sizeof(Key)); }
-
-// Some rows may be null. The processor streams in the middle of a long row by itself.
-[[gnu::always_inline]] inline void PrefetchRows(std::span<char* const> rows, size_t bytes) {
-  constexpr size_t kCacheLine = 64;
-  const size_t last = std::min(bytes, 4 * kCacheLine) - 1;
-  for (const char* row : rows) {
-    if (row == nullptr) continue;
-    __builtin_prefetch(row);
-    __builtin_prefetch(row + last);
-  }
-  for (size_t offset = kCacheLine; offset < last; offset += kCacheLine) {
-    for (const char* row : rows) {
-      if (row != nullptr) __builtin_prefetch(row + offset);
-    }
-  }
-}
-
-// The next size of an index, on a ladder of sizes whose rungs are offset from shard to shard.
-// Shards fill at the same pace; this way they grow one at a time instead of all in one push.
-uint32_t NextBucketCount(uint32_t shard, uint32_t current) {
-  constexpr double kGrowth = 1.5;
-  constexpr uint32_t kScatter = 633;  // Odd, so that any range of shards meets all offsets evenly.
-  double size =
-      std::pow(kGrowth, static_cast<double>(shard * kScatter % kShardCount) / kShardCount);
-  while (size < current + 1) size *= kGrowth;
-  return static_cast<uint32_t>(size);
-}
-
-}  // namespace
-
-Table::Table(TableSpec spec)
-    : spec_(std::move(spec)),
-      initializer_(spec_),
-      rows_per_reservation_(std::max<size_t>(1, 1024 / RowBytes(spec_.row_size()))),
-      rows_(RowBytes(spec_.row_size())) {
-  shards_.reserve(kShardCount);
-  for (uint32_t i = 0; i < kShardCount; ++i) shards_.push_back({ShardIndex(bucket_pages_, 1)});
-}
-
-// A lookup is two dependent cache misses, the bucket and then the row. Keys go through each stage
-// in groups, and each group's prefetches have a loop to themselves: a prefetch waits for its page
-// walk, and the processor overlaps only those walks that lie close together in the code.
-template <typename Visit>
-void Table::Locate(std::span<const Key> keys, std::span<const RowId> hints, size_t floats,
-                   Visit visit) const {
-  std::array<RowId, kGroup> ids;
-  std::array<char*, kGroup> rows;
-  for (size_t first = 0; first < keys.size(); first += kGroup) {
-    const size_t count = std::min(kGroup, keys.size() - first);
-    if (!hints.empty()) std::copy_n(&hints[first], count, ids.begin());
-    // New rows need their buckets, so a group with many of them is better off without its hints.
-    if (hints.empty() || std::count(ids.begin(), ids.begin() + count, kNoRow) > 2) {
-      Guess(keys.subspan(first, count), keys.subspan(first + count), ids.data());
-    }
-    for (size_t i = 0; i < count; ++i) rows[i] = ids[i] == kNoRow ? nullptr : rows_.Get(ids[i]);
-    PrefetchRows({rows.data(), count}, RowBytes(floats));
-    for (size_t i = 0; i < count; ++i) {
-      if (rows[i] == nullptr || KeyOf(rows[i]) != keys[first + i]) [[unlikely]] {
-        ids[i] = Find(keys[first + i]);
-        rows[i] = ids[i] == kNoRow ? nullptr : rows_.Get(ids[i]);
-      }
-      visit(first + i, ids[i], rows[i] == nullptr ? nullptr : WeightsOf(rows[i]));
-    }
-  }
-}
-
-void Table::Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const {
-  std::array<uint64_t, kGroup> hashes;
-  std::array<const Bucket*, kGroup> buckets;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    hashes[i] = Mix(keys[i]);
-    buckets[i] = &shards_[ShardOfHash(hashes[i])].index.HomeBucket(hashes[i]);
-  }
-  for (size_t i = 0; i < keys.size(); ++i) __builtin_prefetch(buckets[i]);
-  // Keys mostly come in shard order, so a few of them tell which shards the next group meets.
-  for (size_t i = 0; i < std::min(later.size(), kGroup); i += 8)
-    shards_[ShardOf(later[i])].index.PrefetchPageList();
-
-  std::array<uint8_t, kGroup> displaced;
-  size_t displaced_count = 0;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    guesses[i] = buckets[i]->Guess(hashes[i]);
-    if (guesses[i] == kNoRow && buckets[i]->overflow > 0) [[unlikely]] {
-      __builtin_prefetch(buckets[i] + 1);
-      displaced[displaced_count++] = i;
-    }
-  }
-  for (const size_t i : std::span(displaced).first(displaced_count)) {
-    guesses[i] = shards_[ShardOfHash(hashes[i])].index.Find(hashes[i], [](RowId) { return true; });
-  }
-}
-
-RowId Table::Find(Key key) const {
-  const uint64_t hash = Mix(key);
-  return shards_[ShardOfHash(hash)].index.Find(
-      hash, [&](RowId id) { return KeyOf(rows_.Get(id)) == key; });
-}
-
-template <typename Visit>
-void Table::Scan(const ShardIndex& index, Visit visit) const {
-  const std::vector<RowId> ids = index.Rows();
-  for (size_t first = 0; first < ids.size(); first += kGroup) {
-    const auto group = std::span(ids).subspan(first, std::min(kGroup, ids.size() - first));
-    for (const RowId id : group) __builtin_prefetch(rows_.Get(id));
-    for (const RowId id : group) visit(KeyOf(rows_.Get(id)), id);
-  }
+Table::Table(TableSpec spec, std::unique_ptr<ColdStore> cold)
+    : spec_(std::move(spec)), initializer_(spec_), tiers_(spec_.row_size(), std::move(cold)) {
+  Tune(spec_);
 }
 
 void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> weights,
-                 std::span<RowId> found) const {
+                 std::span<RowId> found, std::span<const RowId> hints) const {
   const size_t dim = spec_.dim;
-  Locate(keys, {}, dim, [&](size_t i, RowId id, const float* row) {
+  tiers_.rows().Locate(keys, hints, dim, [&](size_t i, RowId id, const Entry* row) {
     if (!found.empty()) found[i] = id;
     float* out = &weights[i * dim];
     if (row != nullptr) {
-      CopyRow(row, dim, out);
+      CopyRow(row->values(), dim, out);
     } else if (missing == Missing::kInitialValue) {
       initializer_.FillWeights(keys[i], out);
     } else {
@@ -151,87 +31,150 @@ void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> we
   });
 }
 
-void Table::Push(std::span<const Key> keys, std::span<const float> gradients, float scale,
-                 std::span<const RowId> found) {
-  // Rows are updated in small groups, while they are still in the nearest cache.
-  std::array<float*, kGroup> group;
-  Locate(keys, found, spec_.row_size(), [&](size_t i, RowId, float* row) {
-    if (row == nullptr) {
-      row = AddRow(keys[i]);
-      initializer_.FillWeights(keys[i], row);
+void Table::Push(std::span<const Key> keys, const Gradients& gradients,
+                 std::span<const RowId> hints) {
+  // Runs of rows are updated together, while they are still in the nearest cache.
+  std::array<float*, EntryStore::kGroup> run;
+  size_t length = 0;
+  const auto update_run_before = [&](size_t end) {
+    if (length == 0) return;
+    UpdateRows(spec_.optimizer, spec_.dim, {run.data(), length},
+               &gradients.values[(end - length) * spec_.dim], gradients.scale);
+    length = 0;
+  };
+  tiers_.rows().Locate(keys, hints, spec_.row_size(), [&](size_t i, RowId, Entry* row) {
+    const Counts more = gradients.counts.empty() ? kOneShow : gradients.counts[i];
+    if (row != nullptr) [[likely]] {
+      tiers_.Touch(*row);
+      Record(*row, more);
+    } else if (row = Admit(keys[i], more); row == nullptr) {
+      return update_run_before(i);
     }
-    const size_t place = i % group.size();
-    group[place] = row;
-    if (place + 1 == group.size() || i + 1 == keys.size()) {
-      UpdateRows(spec_.optimizer, spec_.dim, {group.data(), place + 1},
-                 &gradients[(i - place) * spec_.dim], scale);
-    }
+    run[length++] = row->values();
+    if ((i + 1) % run.size() == 0) update_run_before(i + 1);
   });
+  update_run_before(keys.size());
+}
+
+void Table::Record(Entry& entry, Counts more) const {
+  entry.counts += more;
+  entry.day = today_;
+  entry.generation = history_.generation;
+}
+
+RowId Table::FindCandidate(Key key) const {
+  return tiers_.candidates() != nullptr ? tiers_.candidates()->Find(key) : kNoRow;
+}
+
+Entry* Table::Admit(Key key, Counts more) {
+  const RowId id = FindCandidate(key);
+  Entry* candidate = id != kNoRow ? &tiers_.candidates()->At(id) : nullptr;
+  const float shows = more.shows + (candidate != nullptr ? candidate->counts.shows : 0);
+  if (spec_.admission.Admits(initializer_.SeedOf(key), shows)) {
+    Entry& row = AddRow(key, id);
+    initializer_.FillWeights(key, row.values());
+    Record(row, more);
+    return &row;
+  }
+  if (candidate != nullptr) {
+    tiers_.Touch(*candidate);
+  } else {
+    candidate = &tiers_.Add(Entry::Of(key, EntryKind::kCandidate));
+    ++candidate_count_;
+  }
+  Record(*candidate, more);
+  return nullptr;
+}
+
+Entry& Table::AddRow(Key key, RowId candidate) {
+  Entry& row = tiers_.Add(Entry::Of(key, EntryKind::kRow));
+  ++row_count_;
+  initializer_.FillState(row.values() + spec_.dim);
+  if (candidate != kNoRow) {
+    row.counts = tiers_.candidates()->At(candidate).counts;
+    tiers_.RemoveCandidate(candidate);
+    --candidate_count_;
+  }
+  return row;
 }
 
 void Table::InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights) {
-  Locate(keys, {}, 0, [&](size_t i, RowId, const float* row) {
-    if (row == nullptr) CopyRow(&weights[i * spec_.dim], spec_.dim, AddRow(keys[i]));
+  tiers_.rows().Locate(keys, {}, 0, [&](size_t i, RowId, const Entry* existing) {
+    if (existing != nullptr) return;
+    Entry& row = AddRow(keys[i], FindCandidate(keys[i]));
+    CopyRow(&weights[i * spec_.dim], spec_.dim, row.values());
+    Record(row, {});
   });
 }
 
-void Table::Export(std::span<const Key> keys, std::span<float> rows) const {
-  const size_t size = spec_.row_size();
-  Locate(keys, {}, size,
-         [&](size_t i, RowId, const float* row) { CopyRow(row, size, &rows[i * size]); });
+const Entry* Table::Find(Key key) const {
+  if (const RowId id = tiers_.rows().Find(key); id != kNoRow) return &tiers_.rows().At(id);
+  const RowId id = FindCandidate(key);
+  return id != kNoRow ? &tiers_.candidates()->At(id) : nullptr;
 }
 
-void Table::Import(std::span<const Key> keys, std::span<const float> rows) {
-  const size_t size = spec_.row_size();
-  Locate(keys, {}, size, [&](size_t i, RowId, float* row) {
-    CopyRow(&rows[i * size], size, row != nullptr ? row : AddRow(keys[i]));
+void Table::Import(const Entry& entry) {
+  if (entry.kind == EntryKind::kRow) {
+    CopyRow(entry.values(), spec_.row_size(), tiers_.Add(entry).values());
+    ++row_count_;
+  } else {
+    tiers_.ExpectCandidates();
+    tiers_.Add(entry);
+    ++candidate_count_;
+  }
+}
+
+absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
+  // Decay changes every row, and a long list of deletions would cost too much memory. In both
+  // cases the next save holds all rows.
+  const size_t most_deletions = 65536 + tiers_.rows().slots() / 16;
+  bool keeps_history = rule.decay == 1;
+  const uint64_t rows_before = row_count_;
+  const absl::Status swept = tiers_.Sweep([&](Entry& entry) {
+    const Day day_before = entry.day;
+    if (rule.Apply(entry, today_)) {
+      if (rule.decay == 1 && entry.day == day_before) return Tiers::Verdict::kUnchanged;
+      entry.generation = history_.generation;
+      return Tiers::Verdict::kChanged;
+    }
+    --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
+    keeps_history &= history_.deletions.size() < most_deletions;
+    if (keeps_history) history_.deletions.push_back({entry.key(), history_.generation});
+    return Tiers::Verdict::kDeleted;
   });
+  if (!keeps_history) history_.Forget();
+  PS_RETURN_IF_ERROR(swept);
+  return rows_before - row_count_;
 }
 
-std::vector<Key> Table::KeysOf(uint32_t shard) const {
-  std::vector<Key> keys;
-  keys.reserve(shards_[shard].index.size());
-  Scan(shards_[shard].index, [&](Key key, RowId) { keys.push_back(key); });
-  std::ranges::sort(keys);
-  return keys;
+void Table::Tune(const TableSpec& spec) {
+  spec_.optimizer.lr = spec.optimizer.lr;
+  spec_.admission = spec.admission;
+  if (spec_.admission != Admission()) tiers_.ExpectCandidates();
 }
 
 absl::Status Table::CheckRoom() const {
-  // The last tenth is left for the pushes that were accepted but are not yet applied.
-  const uint64_t limit = rows_.capacity() / 10 * 9;
-  if (rows_.allocated() < limit) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("table ", Quoted(spec_.name), " has reached ", WithCommas(limit),
-                   " rows, the most that one server can address. Use more servers."));
-}
-
-uint64_t Table::size() const {
-  uint64_t total = 0;
-  for (const Shard& shard : shards_) total += shard.index.size();
-  return total;
-}
-
-float* Table::AddRow(Key key) {
-  const uint64_t hash = Mix(key);
-  Shard& shard = shards_[ShardOfHash(hash)];
-  if (shard.index.full()) Grow(ShardOfHash(hash));
-  if (shard.next_row == shard.end_row) {
-    shard.next_row = rows_.Allocate(rows_per_reservation_);
-    shard.end_row = shard.next_row + rows_per_reservation_;
+  for (const EntryStore* store : {&tiers_.rows(), tiers_.candidates()}) {
+    // The last tenth is left for the pushes that were accepted but are not yet applied.
+    if (store == nullptr || store->slots() < store->capacity() / 10 * 9) continue;
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "table ", Quoted(spec_.name), " has ", WithCommas(store->slots()),
+        " keys in memory, the most that one server can address. Use more servers, or let them "
+        "spill."));
   }
-  const RowId id = shard.next_row++;
-  shard.index.Insert(hash, id);
-  char* row = rows_.Get(id);
-  std::memcpy(row, &key, sizeof(key));
-  initializer_.FillState(WeightsOf(row) + spec_.dim);
-  return WeightsOf(row);
+  return absl::OkStatus();
 }
 
-void Table::Grow(uint32_t shard) {
-  ShardIndex& index = shards_[shard].index;
-  ShardIndex larger(bucket_pages_, NextBucketCount(shard, index.bucket_count()));
-  Scan(index, [&](Key key, RowId id) { larger.Insert(Mix(key), id); });
-  index = std::move(larger);
+void Table::set_census(const Census& census) {
+  row_count_ = census.rows;
+  candidate_count_ = census.candidates;
+  if (census.candidates > 0) tiers_.ExpectCandidates();
 }
+
+uint64_t Table::bytes() const {
+  return tiers_.bytes() + history_.deletions.capacity() * sizeof(History::Deletion);
+}
+
+size_t Table::bytes_per_row() const { return tiers_.rows().entry_bytes() + kIndexBytes; }
 
 }  // namespace parashard

@@ -1,92 +1,108 @@
 #pragma once
 
-#include <cstddef>
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
-#include "common/hash.h"
 #include "common/status.h"
+#include "table/history.h"
 #include "table/missing.h"
 #include "table/row_initializer.h"
-#include "table/shard_index.h"
-#include "table/slab_arena.h"
+#include "table/shrink_rule.h"
 #include "table/spec.h"
+#include "table/tiers.h"
 
 namespace parashard {
 
-// The rows of one table that one process holds, in memory.
+// A table's entries, in both tiers.
+struct Census {
+  bool operator==(const Census&) const = default;
+
+  uint64_t rows = 0;
+  uint64_t candidates = 0;
+};
+
+// Gradients for a batch of keys.
+struct Gradients {
+  std::span<const float> values;   // [keys, dim]
+  float scale = 1;                 // Multiplies the values.
+  std::span<const Counts> counts;  // For each key, or empty for one show each.
+};
+
+// The rows of one table that one process holds.
 //
-// Calls may run at the same time if their keys lie in different logical shards. Inputs are
-// trusted: check them with CheckValues, and the room for new rows with CheckRoom.
+// Calls that take keys may run at the same time if those lie in different logical shards, and see
+// only what is in memory: with a cold store, fetch the keys through tiers() first. Other calls must
+// run alone. Inputs are trusted: check them with CheckValues, and the room with CheckRoom.
 class Table {
  public:
-  // `spec` must be valid.
-  explicit Table(TableSpec spec);
+  // The most that the index takes for each entry, over time.
+  static constexpr size_t kIndexBytes = 12;
+
+  // `spec` must be valid. `cold` may be null.
+  explicit Table(TableSpec spec, std::unique_ptr<ColdStore> cold = nullptr);
 
   // Writes the weights of `keys` to `weights`, shaped [keys.size(), dim]. Creates nothing.
-  // `found`, unless empty, gets where each key's row is.
+  // `found`, unless empty, gets where each key's row is. `hints`, unless empty, is what an earlier
+  // call found for the same keys since entries last moved, and saves their lookup.
   void Pull(std::span<const Key> keys, Missing missing, std::span<float> weights,
-            std::span<RowId> found = {}) const;
+            std::span<RowId> found = {}, std::span<const RowId> hints = {}) const;
 
-  // Takes an optimizer step for each key in turn, creating absent rows first. `gradients` is
-  // shaped [keys.size(), dim] and is multiplied by `scale`.
-  // `found`, unless empty, comes from an earlier Pull of the same keys, and saves their lookup.
-  void Push(std::span<const Key> keys, std::span<const float> gradients, float scale = 1,
-            std::span<const RowId> found = {});
+  // For each key in turn: adds to its counts, creates its row if admission allows, and takes an
+  // optimizer step if it has one.
+  void Push(std::span<const Key> keys, const Gradients& gradients,
+            std::span<const RowId> hints = {});
 
   // Creates the absent rows with `weights`, shaped [keys.size(), dim]. Others stay as they are.
   void InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights);
 
-  // Whole rows, optimizer state included: `rows` is shaped [keys.size(), spec().row_size()].
-  // Export's keys must be present.
-  void Export(std::span<const Key> keys, std::span<float> rows) const;
-  void Import(std::span<const Key> keys, std::span<const float> rows);
+  // The row or candidate of `key`, or null.
+  const Entry* Find(Key key) const;
 
-  // In ascending order.
-  std::vector<Key> KeysOf(uint32_t shard) const;
+  // Adds a stored row or candidate as it is. Its key must not be in memory.
+  void Import(const Entry& entry);
+
+  // Applies `rule` to all rows and candidates, and gives the number of rows deleted. No cut may
+  // be under way. An error of the cold store leaves it half done.
+  absl::StatusOr<uint64_t> Shrink(const ShrinkRule& rule);
+
+  // Takes the learning rate and the admission of `spec`.
+  void Tune(const TableSpec& spec);
+  // The day that pushes record, and that Shrink counts from.
+  void set_today(Day day) { today_ = day; }
 
   // Fails if the table is near the most rows that it can address. Thread-safe.
   absl::Status CheckRoom() const;
 
-  // Reads every shard.
-  uint64_t size() const;
+  Census census() const { return {row_count_, candidate_count_}; }
+  // For a table whose cold store holds entries from the start.
+  void set_census(const Census& census);
+
+  // May run beside calls that take keys.
+  uint64_t bytes() const;
+  // The most by which one more entry in memory adds to bytes(), over time.
+  size_t bytes_per_row() const;
 
   const TableSpec& spec() const { return spec_; }
+  History& history() { return history_; }
+  Tiers& tiers() { return tiers_; }
 
  private:
-  struct alignas(64) Shard {
-    ShardIndex index;
-    // Rows reserved for this shard, so that threads seldom meet in the arena.
-    RowId next_row = 0;
-    RowId end_row = 0;
-  };
+  void Record(Entry& entry, Counts more) const;
+  // Counts a push for a key with no row, and gives its new row if that admits it.
+  Entry* Admit(Key key, Counts more);
+  RowId FindCandidate(Key key) const;
+  // The row's weights are unset. It takes over the counts of `candidate`, unless that is kNoRow.
+  Entry& AddRow(Key key, RowId candidate);
 
-  // Calls visit(i, id, row) for each key in order, with its weights or null, having
-  // prefetched the row's first `floats`. `visit` may add rows.
-  template <typename Visit>
-  void Locate(std::span<const Key> keys, std::span<const RowId> hints, size_t floats,
-              Visit visit) const;
-
-  // Fills `guesses` with the rows that a group of keys most likely has. `later` are the keys to
-  // come.
-  void Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const;
-  RowId Find(Key key) const;
-
-  // Calls visit(key, id) for each row of `index`.
-  template <typename Visit>
-  void Scan(const ShardIndex& index, Visit visit) const;
-
-  // Returns the new row's weights, which are unset, and followed by initial state.
-  float* AddRow(Key key);
-  void Grow(uint32_t shard);
-
-  const TableSpec spec_;
+  TableSpec spec_;
   const RowInitializer initializer_;
-  const uint32_t rows_per_reservation_;
-  SlabArena rows_;  // Each is a key, then weights, then optimizer state.
-  BucketPages bucket_pages_;
-  std::vector<Shard> shards_;
+  Day today_ = 0;
+  History history_;
+  Tiers tiers_;
+  alignas(64) std::atomic<uint64_t> row_count_{0};
+  std::atomic<uint64_t> candidate_count_{0};
 };
 
 }  // namespace parashard

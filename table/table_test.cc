@@ -40,8 +40,8 @@ TEST(Table, APullCreatesNothingAndAPushStartsFromTheInitialValue) {
   const std::vector<Key> keys = {0, ~Key{0}};
   const std::vector<float> initial = Pulled(table, keys);
   EXPECT_THAT(Pulled(table, keys, Missing::kZeros), ElementsAre(0, 0));
-  EXPECT_EQ(table.size(), 0U);
-  table.Push(keys, std::vector<float>{4, 8}, /*scale=*/0.25);
+  EXPECT_EQ(table.census().rows, 0U);
+  table.Push(keys, {.values = std::vector<float>{4, 8}, .scale = 0.25});
   EXPECT_THAT(Pulled(table, keys, Missing::kZeros), ElementsAre(initial[0] - 1, initial[1] - 2));
 }
 
@@ -66,15 +66,16 @@ TEST(Table, AgreesWithAMapThroughGrowthAndRepeats) {
     for (Key& key : keys) key = pool[random.Below(1 + pool.size() * step / 300)];
     const std::vector<float> before = Pulled(table, keys);
     for (size_t i = 0; i < keys.size(); ++i) ASSERT_EQ(before[i], expected[keys[i]]);
-    table.Push(keys, std::vector<float>(keys.size(), -1));
+    table.Push(keys, {std::vector<float>(keys.size(), -1)});
     for (const Key key : keys) ++expected[key];
-    ASSERT_EQ(table.size(), expected.size());
+    ASSERT_EQ(table.census().rows, expected.size());
   }
-  std::vector<Key> of_shard;
-  for (const auto& [key, value] : expected) {
-    if (ShardOf(key) == 2) of_shard.push_back(key);
-  }
-  EXPECT_EQ(table.KeysOf(2), of_shard);
+  // Deleting the keys that came only once moves the others, which must still be found.
+  const uint64_t once =
+      std::erase_if(expected, [](const auto& entry) { return entry.second == 1; });
+  EXPECT_EQ(Must(table.Shrink({.decay = 1, .miss_weight = 1, .min_score = 2})), once);
+  const std::vector<float> after = Pulled(table, pool);
+  for (size_t i = 0; i < pool.size(); ++i) ASSERT_EQ(after[i], expected[pool[i]]);
 }
 
 TEST(Table, ThreadsMayWorkOnDifferentShardsAcrossSlabs) {
@@ -89,16 +90,62 @@ TEST(Table, ThreadsMayWorkOnDifferentShardsAcrossSlabs) {
       threads.emplace_back([&, lane] {
         for (const Key key : keys) {
           if (ShardOf(key) % 4 == lane)
-            table.Push({&key, 1}, std::vector<float>(kDim, -1.0F * key));
+            table.Push({&key, 1}, {std::vector<float>(kDim, -1.0F * key)});
         }
       });
     }
   }
-  ASSERT_EQ(table.size(), keys.size());
+  ASSERT_EQ(table.census().rows, keys.size());
   for (const Key key : keys) {
     const std::vector<float> row = Pulled(table, {key});
     ASSERT_TRUE(row.front() == key && row.back() == key) << key;
   }
+}
+
+TEST(Table, AKeyIsAdmittedByTheShowThatReachesTheCount) {
+  Table table({.name = "t", .dim = 1, .optimizer = kUnitSgd, .admission = {.count = 3}});
+  const std::vector<Key> keys = {1, 2, 3};
+  const std::vector<float> gradients = {-1, -2, -3};
+  table.Push(keys, {.values = gradients, .counts = std::vector<Counts>{{1, 1}, {3, 0}, {2, 1}}});
+  EXPECT_THAT(Pulled(table, keys), ElementsAre(0, 2, 0));
+  table.Push(keys, {gradients});
+  EXPECT_THAT(Pulled(table, keys), ElementsAre(0, 4, 3));
+  EXPECT_EQ(table.census(), (Census{.rows = 2, .candidates = 1}));
+  EXPECT_EQ(table.Find(3)->counts, (Counts{3, 1}));
+}
+
+TEST(Table, AdmissionByProbabilityDrawsAnewAtEachPush) {
+  Table table({.name = "t", .dim = 1, .optimizer = kUnitSgd, .admission = {.probability = 0.25}});
+  std::vector<Key> keys(10'000);
+  std::iota(keys.begin(), keys.end(), 0);
+  const std::vector<float> gradients(keys.size(), -1);
+  table.Push(keys, {gradients});
+  EXPECT_NEAR(table.census().rows, 2500, 150);
+  table.Push(keys, {gradients});
+  EXPECT_NEAR(table.census().rows, 4375, 150);
+  // The draws are part of the format. These were worked out from docs/checkpoints.md in Python.
+  EXPECT_THAT(Pulled(table, {0, 1, 2, 3, 4, 5, 6, 7}), ElementsAre(0, 2, 2, 2, 0, 1, 0, 1));
+}
+
+TEST(Table, ShrinkDecaysAndThenDeletesByScoreAndAge) {
+  Table table({"t", 1, kUnitSgd});
+  const auto push = [&](Key key, Counts counts) {
+    table.Push({&key, 1}, {.values = std::vector<float>{-1}, .counts = {&counts, 1}});
+  };
+  push(1, {100, 0});  // Before there is a date.
+  table.set_today(Must(ParseDay("20211011")));
+  push(2, {100, 0});
+  table.set_today(Must(ParseDay("20211012")));
+  push(3, {100, 0});
+  push(4, {8, 0});  // 0.8 before the decay.
+  push(5, {9, 0});
+  push(6, {1, 1});
+  table.set_today(Must(ParseDay("20211111")));
+  EXPECT_EQ(Must(table.Shrink({})), 2U);
+  EXPECT_THAT(Pulled(table, {1, 2, 3, 4, 5, 6}), ElementsAre(1, 0, 1, 0, 1, 1));
+  EXPECT_EQ(table.Find(6)->counts, (Counts{0.98F, 0.98F}));
+  EXPECT_EQ(FormatDay(table.Find(1)->day), "20211111");
+  EXPECT_TRUE(FailsWith(ParseDay("20210230"), "YYYYMMDD"));
 }
 
 TEST(ShardMap, GivesEveryShardToOneServerAndSpreadsSmallIds) {

@@ -39,4 +39,20 @@ absl::Status CheckValues(const TableSpec& spec, ValueKind kind, std::span<const 
                  std::isfinite(values[bad]) ? ", which would overflow the optimizer's state" : "");
 }
 
+absl::Status CheckCounts(const TableSpec& spec, std::span<const Key> keys,
+                         std::span<const Counts> counts) {
+  if (!counts.empty() && counts.size() != keys.size()) {
+    return Invalid("table ", Quoted(spec.name), ": there are ", Counted(keys.size(), "key"),
+                   ", but shows and clicks for ", WithCommas(counts.size()));
+  }
+  constexpr float kMostShows = 1e15F;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const auto [shows, clicks] = counts[i];
+    if (clicks >= 0 && clicks <= shows && shows <= kMostShows) continue;
+    return Invalid("table ", Quoted(spec.name), ": key ", keys[i], " has ", shows, " shows and ",
+                   clicks, " clicks. Clicks must be from 0 to the shows, and those at most 1e15.");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace parashard

@@ -4,6 +4,7 @@
 
 #include "common/hash.h"
 #include "common/status.h"
+#include "table/entry.h"
 #include "table/spec.h"
 
 namespace parashard {
@@ -17,5 +18,9 @@ absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size
 // square the gradients. The error names the table and the first key at fault.
 absl::Status CheckValues(const TableSpec& spec, ValueKind kind, std::span<const Key> keys,
                          std::span<const float> values);
+
+// Checks that there are no counts or one for each key, with no more clicks than shows.
+absl::Status CheckCounts(const TableSpec& spec, std::span<const Key> keys,
+                         std::span<const Counts> counts);
 
 }  // namespace parashard

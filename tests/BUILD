@@ -12,8 +12,81 @@ unit_test(
 unit_test(
     name = "tables_test",
     deps = [
-        "//communicator/client:session",
+        "//communicator/client:servers",
+        "//table",
         "//tests/support:fake_cluster",
         "//tests/support:in_parallel",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "kill_test",
+    size = "large",
+    data = ["//tools/cli:parashard"],
+    deps = [
+        "//common:subprocess",
+        "//communicator/transport:zmq_network",
+        "//tests/support:fakes",
+        "//tests/support:stored_tables",
+        "//tools/launch:reserved_port",
+    ],
+)
+
+unit_test(
+    name = "lifecycle_test",
+    deps = [
+        "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "memory_test",
+    deps = [
+        "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "recovery_test",
+    deps = [
+        "//communicator/client:communicator",
+        "//communicator/cluster:membership",
+        "//tests/support:fake_cluster",
+        "//tests/support:in_parallel",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "saving_test",
+    deps = [
+        "//communicator/client:servers",
+        "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "simulation_test",
+    deps = [
+        "//communicator/client:session",
+        "//table:spec_codec",
+        "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "stored_test",
+    data = glob([
+        "stored/format-1/checkpoint/**",
+        "stored/format-1/server/**",
+    ]),
+    deps = [
+        "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
     ],
 )

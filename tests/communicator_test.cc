@@ -30,7 +30,7 @@ struct Stepper {
   absl::Status Update(float amount = 1) const {
     BatchRows gradients = {std::vector<float>((*keys)[0].size())};
     gradients[0][rank] = -amount;
-    return parameters->Update(gradients, 1);
+    return parameters->Update(gradients, {}, 1);
   }
 
   // Pulls one step ahead, as training does. Gives what each step saw.
@@ -149,7 +149,7 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
   auto run = std::async([&] {
     for (; accepted < kUpdates; ++accepted) {
       Must(parameters->Take());
-      Must(parameters->Update({{-1}}, 1));
+      Must(parameters->Update({{-1}}, {}, 1));
     }
     Must(parameters->Finish());
   });

@@ -5,9 +5,12 @@
 #include <map>
 #include <numeric>
 
-#include "communicator/client/session.h"
+#include "communicator/client/protocol.h"
+#include "communicator/client/servers.h"
+#include "table/table.h"
 #include "tests/support/fake_cluster.h"
 #include "tests/support/in_parallel.h"
+#include "tests/support/stored_tables.h"
 
 namespace parashard {
 namespace {
@@ -18,18 +21,7 @@ using testing::ElementsAre;
 // A gradient of -1 adds 1.
 const TableSpec kCounts{"counts", 2, {.lr = 1}};
 
-std::vector<Key> FirstKeys(size_t count) {
-  std::vector<Key> keys(count);
-  std::iota(keys.begin(), keys.end(), 0);
-  return keys;
-}
-
-std::vector<float> Pulled(TableClient& client, const TableSpec& spec,
-                          const std::vector<Key>& keys) {
-  std::vector<float> weights(keys.size() * spec.dim);
-  Must(client.Pull(TableKeys(spec, keys), Missing::kInitialValue, weights));
-  return weights;
-}
+std::vector<Key> FirstKeys(size_t count) { return KeyRange(0, count); }
 
 Faults Stormy(uint64_t seed) { return {.drop = 0.2, .repeat = 0.2, .delay = 0.3, .seed = seed}; }
 
@@ -80,7 +72,7 @@ TEST_P(Seeded, AClientsPushesAreAppliedInOrder) {
     const std::vector<Key> keys = FirstKeys(step % 5 == 0 ? 4000 : 10);  // On the lanes, or not.
     std::vector<float> gradients(keys.size() * spec.dim);
     for (float& g : gradients) g = random.Uniform() - 0.5;
-    expected.Push(keys, gradients);
+    expected.Push(keys, {gradients});
     const TableGradients batch{TableKeys(spec, keys), gradients};
     pushes.push_back(Must(client->tables.StartPush({&batch, 1}, {})));
   }
@@ -130,9 +122,11 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
   Cancellation cancellation;
   Session session(client_->process.runtime, 1, cluster_.endpoints[1], 1 << 20, cancellation);
   Completion opened(1);
-  session.Open(2, [&](const absl::Status& status) { opened.FinishPart(status); });
+  session.Open(2,
+               [&](const absl::StatusOr<uint64_t>& epoch) { opened.FinishPart(epoch.status()); });
   Must(opened.Wait());
-  const auto push = [&](const std::vector<Key>& keys, const std::vector<float>& gradients) {
+  const auto push = [&](const std::vector<Key>& keys, const std::vector<float>& gradients,
+                        const std::vector<Tally>& tallies = {}) {
     proto::PushT request;
     for (int i = 0; i < 2; ++i)
       request.parts.push_back(
@@ -142,11 +136,14 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
     session.Change(
         TableRequest(std::move(request)),
         {Buffer::CopyOf<Key>(std::vector<Key>{42}), Buffer::CopyOf<float>(std::vector<float>{1, 1}),
-         Buffer::CopyOf<Key>(keys), Buffer::CopyOf<float>(gradients)},
+         Buffer(), Buffer::CopyOf<Key>(keys), Buffer::CopyOf<float>(gradients),
+         Buffer::CopyOf<Tally>(tallies)},
         [answered](const absl::StatusOr<Message>& reply) { answered->FinishPart(reply.status()); });
     return answered->Wait();
   };
   EXPECT_TRUE(FailsWith(push({0}, {1, std::nanf("")}), "server 1", "NaN"));
+  EXPECT_TRUE(FailsWith(push({0}, {1, 1}, {{0, {1, 2}}}), "1 shows and 2 clicks"));
+  EXPECT_TRUE(FailsWith(push({0}, {1, 1}, {{1, {1, 1}}}), "a key that the push lacks"));
   EXPECT_TRUE(FailsWith(push({0}, {1}), "2 gradients, not 1"));
   EXPECT_TRUE(FailsWith(push({0, 1}, {1, 1, 1, 1}), "shard order"));
   EXPECT_EQ(Must(tables_.Describe())[0].rows, 0U);
@@ -210,25 +207,27 @@ TEST_F(Tables, AFrozenServerIsNamed) {
 }
 
 TEST_F(Tables, AServerThatComesBackEmptyIsNotTrainedOn) {
-  cluster_.servers[1].reset();
-  cluster_.servers[1] =
-      Must(Server::Start(cluster_.processes[1]->runtime, cluster_.endpoints[1], {}));
+  cluster_.Restart(1);
   EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, FirstKeys(100)), std::vector<float>(200)),
                         "server 1", "restarted"));
 }
 
-TEST_F(Tables, ServersSaveOnlyInAllowedFoldersThatTheyShare) {
+TEST_F(Tables, ServersSaveAndLoadOnlyInAllowedFoldersThatTheyShare) {
   const ScratchFolder outside;
   std::filesystem::create_directory_symlink(outside.path(), allowed_ / "link");
+  Servers& servers = tables_.servers();
   for (const std::string& folder :
        {outside.path(), allowed_ / "link", allowed_ / "..", allowed_.path() + "x"}) {
-    EXPECT_TRUE(FailsWith(tables_.SaveParts(folder, {"counts"}), "outside the folders")) << folder;
+    EXPECT_TRUE(FailsWith(servers.ChangeAll(TableRequest(proto::BeginSaveT{.folder = folder})),
+                          "outside the folders"))
+        << folder;
+    EXPECT_TRUE(FailsWith(servers.Load(folder, 1, ""), "outside the folders")) << folder;
   }
-  EXPECT_TRUE(
-      FailsWith(tables_.CheckFolder(allowed_.path(), "probe"), "server 0", "does not share"));
+  const auto check = TableRequest(proto::CheckFolderT{.folder = allowed_.path(), .probe = "probe"});
+  EXPECT_TRUE(FailsWith(servers.ReadAll(check), "server 0", "does not share"));
   allowed_.Write("probe", "");
-  Must(tables_.CheckFolder(allowed_.path(), "probe"));
-  EXPECT_EQ(Must(tables_.SaveParts(allowed_.path(), {"counts"})).size(), 2U);
+  Must(servers.ReadAll(check));
+  EXPECT_TRUE(ContentsOf(Save(tables_, allowed_.path())).contains("counts"));
 }
 
 }  // namespace

@@ -35,6 +35,7 @@ library(
         "//dataset",
         "//dataset:dense_scaler",
         "//dataset:schema_codec",
+        "//model:card",
         "//worker/job",
     ],
 )
@@ -65,7 +66,6 @@ library(
         "//model:loss",
         "//table",
         "//table:local_parameters",
-        "//table:row_ops",
     ],
 )
 
@@ -80,14 +80,47 @@ library(
 )
 
 library(
-    name = "saving",
+    name = "folder_claim",
     deps = [
         "//checkpoint:versions",
-        "//common:file_system",
         "//common:random",
+        "//communicator/client:servers",
         "//communicator/client:table_client",
+    ],
+)
+
+library(
+    name = "job_saver",
+    deps = [
+        ":folder_claim",
+        ":saving",
+        "//worker/job",
+    ],
+)
+
+library(
+    name = "saving",
+    deps = [
+        "//checkpoint:reader",
+        "//checkpoint:versions",
+        "//common:random",
+        "//communicator/client:servers",
+        "//communicator/client:table_client",
+    ],
+)
+
+library(
+    name = "starting_point",
+    deps = [
+        ":folder_claim",
+        ":job_data",
+        ":saving",
+        "//common:flat",
+        "//common:text",
+        "//communicator/cluster:membership",
         "//model:card",
-        "//table:spec_codec",
+        "//model:layout",
+        "//proto:model",
     ],
 )
 
@@ -96,12 +129,15 @@ library(
     deps = [
         ":agreement",
         ":job_data",
+        ":job_saver",
         ":pass",
         ":progress",
-        ":saving",
+        ":starting_point",
         "//common:cancellation",
+        "//common:flat",
         "//common:text",
         "//communicator/client:communicator",
+        "//communicator/client:servers",
         "//communicator/cluster:membership",
         "//communicator/cluster:role",
         "//communicator/transport:runtime",

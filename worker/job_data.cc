@@ -1,6 +1,9 @@
 #include "worker/job_data.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
 #include <utility>
 
 #include "common/flat.h"
@@ -11,6 +14,30 @@
 
 namespace parashard {
 namespace {
+
+// The sum of a hash of each sample. Checkpoints hold it, so it must not change.
+uint64_t DigestOf(const Samples& block) {
+  const size_t columns = block.size() == 0 ? 0 : block.dense.size() / block.size();
+  uint64_t sum = 0;
+  for (size_t row = 0; row < block.size(); ++row) {
+    uint64_t hash = 0;
+    const auto add = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * kGoldenRatio; };
+    const auto add_float = [&](float value) { add(std::bit_cast<uint32_t>(value)); };
+    add_float(block.labels[row]);
+    add_float(block.weights[row]);
+    for (size_t column = 0; column < columns; ++column)
+      add_float(block.dense[row * columns + column]);
+    for (size_t cell = row * block.slot_count; cell < (row + 1) * block.slot_count; ++cell) {
+      add(block.offsets[cell + 1] - block.offsets[cell]);
+      for (size_t i = block.offsets[cell]; i < block.offsets[cell + 1]; ++i) {
+        add(block.ids[i]);
+        add_float(block.id_weight(i));
+      }
+    }
+    sum += Mix(hash);
+  }
+  return sum;
+}
 
 // What one call of JobData::Load works with.
 struct Loader {
@@ -97,6 +124,22 @@ struct Loader {
     return train;
   }
 
+  absl::Status Survey(ThreadPool& pool, JobData& data) const {
+    std::atomic<uint64_t> digest = 0;
+    pool.ParallelFor(data.train.blocks.size(),
+                     [&](size_t block) { digest += DigestOf(data.train.blocks[block]); });
+    const std::array<uint64_t, 2> own = {data.train.size(), digest};
+    PS_ASSIGN_OR_RETURN(const auto all,
+                        membership.Gather("survey the data", Buffer::CopyOf<uint64_t>(own).view()));
+    for (const std::string& bytes : all) {
+      std::array<uint64_t, 2> share{};
+      bytes.copy(reinterpret_cast<char*>(share.data()), sizeof(share));
+      data.largest_share = std::max(data.largest_share, share[0]);
+      data.digest += share[1];
+    }
+    return absl::OkStatus();
+  }
+
   const Job& job;
   const JobFiles& files;
   int threads;
@@ -114,13 +157,17 @@ absl::StatusOr<JobFiles> JobFiles::Find(const Job& job) {
   return files;
 }
 
-absl::StatusOr<JobData> JobData::Load(const Job& job, const JobFiles& files, int threads,
-                                      Membership& membership, const Cancellation& cancellation,
-                                      const Logger& log) {
+absl::StatusOr<JobData> JobData::Load(const Job& job, const JobFiles& files, const ModelCard* model,
+                                      int threads, Membership& membership,
+                                      const Cancellation& cancellation, const Logger& log) {
   const Loader loader{job, files, threads, membership, cancellation, log};
   JobData data;
   PS_ASSIGN_OR_RETURN(data.train, loader.LoadShare(files.train, job.read));
   PS_ASSIGN_OR_RETURN(data.schema, loader.AgreeOnSchema(data.train));
+  if (const auto difference =
+          model != nullptr ? data.schema.DifferenceFrom(model->schema) : std::nullopt) {
+    return Invalid("the training data, unlike that of the model to start from, ", *difference);
+  }
   // Read now, so that a fault in the test data shows before hours of training, not after.
   PS_ASSIGN_OR_RETURN(data.test, loader.LoadShare(files.test, job.read.Expecting(data.schema)));
   PS_ASSIGN_OR_RETURN(data.train_samples, loader.Count(data));
@@ -135,8 +182,9 @@ absl::StatusOr<JobData> JobData::Load(const Job& job, const JobFiles& files, int
       const std::vector<double> moments,
       membership.Sum("measure the dense columns",
                      DenseScaler::Moments(data.train.blocks, data.schema.dense.size())));
-  data.scaler = DenseScaler::FromMoments(moments);
+  data.scaler = model != nullptr ? model->scaler : DenseScaler::FromMoments(moments);
   ThreadPool pool(threads);
+  PS_RETURN_IF_ERROR(loader.Survey(pool, data));
   for (Dataset* dataset : {&data.train, &data.test}) {
     pool.ParallelFor(dataset->blocks.size(),
                      [&](size_t block) { data.scaler.Apply(dataset->blocks[block]); });

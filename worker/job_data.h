@@ -8,6 +8,7 @@
 #include "communicator/cluster/membership.h"
 #include "dataset/dataset.h"
 #include "dataset/dense_scaler.h"
+#include "model/card.h"
 #include "worker/job/job.h"
 
 namespace parashard {
@@ -21,16 +22,20 @@ struct JobFiles {
 
 // One trainer's share of a job's data, scaled, and what all trainers agree on about the whole.
 struct JobData {
-  // All trainers call this together. `log` gets this trainer's remarks.
-  static absl::StatusOr<JobData> Load(const Job& job, const JobFiles& files, int threads,
-                                      Membership& membership, const Cancellation& cancellation,
-                                      const Logger& log);
+  // All trainers call this together. `log` gets this trainer's remarks. With `model`, the data
+  // must have its features, and gets its scaling.
+  static absl::StatusOr<JobData> Load(const Job& job, const JobFiles& files, const ModelCard* model,
+                                      int threads, Membership& membership,
+                                      const Cancellation& cancellation, const Logger& log);
 
   Schema schema;
   DenseScaler scaler;
   Dataset train;
   Dataset test;
-  uint64_t train_samples = 0;  // Of all trainers.
+  // Of the training data of all trainers.
+  uint64_t train_samples = 0;
+  uint64_t largest_share = 0;
+  uint64_t digest = 0;  // The same however the samples are ordered and shared.
 };
 
 }  // namespace parashard

@@ -19,13 +19,26 @@ absl::Status Diverged(std::string_view how) {
                  ". Lower the learning rates, or scale down very large labels and weights.");
 }
 
+// A key is shown once for each time that a sample has it, and clicked if that sample is positive.
+BatchCounts CountsOf(const Batch& batch, Loss loss) {
+  BatchCounts counts = {std::vector<Counts>(batch.keys.size())};
+  const size_t slots = (batch.offsets.size() - 1) / batch.size();
+  for (size_t sample = 0; sample < batch.size(); ++sample) {
+    const Counts one{1, loss == Loss::kLogistic ? batch.labels[sample] : 0};
+    for (size_t i = batch.offsets[sample * slots]; i < batch.offsets[(sample + 1) * slots]; ++i) {
+      counts[ModelLayout::kSparse][batch.rows[i]] += one;
+    }
+  }
+  return counts;
+}
+
 absl::Status Step(Model& model, Parameters& parameters, const Batch& batch, Purpose purpose) {
   PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters.Take());
   if (purpose == Purpose::kScore) {
     model.Forward(batch, rows);
   } else {
-    const absl::Status updated =
-        parameters.Update(model.ForwardAndBackward(batch, rows), batch.size());
+    const absl::Status updated = parameters.Update(model.ForwardAndBackward(batch, rows),
+                                                   CountsOf(batch, model.loss()), batch.size());
     PS_RETURN_IF_ERROR(absl::IsInvalidArgument(updated) ? Diverged(updated.message()) : updated);
   }
   const auto is_finite = [](float output) { return std::isfinite(output); };

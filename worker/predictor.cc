@@ -6,7 +6,6 @@
 #include "common/text.h"
 #include "model/loss.h"
 #include "table/local_parameters.h"
-#include "table/row_ops.h"
 #include "worker/pass.h"
 
 namespace parashard {
@@ -22,16 +21,14 @@ absl::Status LoadWeights(const CheckpointReader& reader, const Cancellation& can
     return absl::DataLossError(absl::StrCat(reader.folder(), ": the table ", Quoted(wanted.name),
                                             " does not fit the model"));
   }
-  std::vector<float> weights;
-  return reader.ReadRows(
-      index, ShardRange(), [&](std::span<const Key> keys, std::span<const float> rows) {
-        PS_RETURN_IF_ERROR(table.CheckRoom());
-        weights.resize(keys.size() * stored.dim);
-        for (size_t i = 0; i < keys.size(); ++i)
-          CopyRow(&rows[i * stored.row_size()], stored.dim, &weights[i * stored.dim]);
-        table.Import(keys, weights);
-        return cancellation.status();
-      });
+  return reader.Read(index, ShardRange(), [&](const Entry& entry) {
+    if (entry.kind != EntryKind::kRow) return absl::OkStatus();
+    // The weights come first, and are all that this table takes.
+    table.Import(entry);
+    if (table.census().rows % 4096 != 0) return absl::OkStatus();
+    PS_RETURN_IF_ERROR(table.CheckRoom());
+    return cancellation.status();
+  });
 }
 
 }  // namespace

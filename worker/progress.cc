@@ -9,10 +9,12 @@ ProgressTracker::ProgressTracker(Membership& membership, const Clock& clock, Pla
                                  ProgressView view)
     : membership_(membership),
       clock_(clock),
-      plan_(plan),
+      plan_(std::move(plan)),
       view_(std::move(view)),
-      start_(clock.Now()),
-      meter_(plan.loss, Meter::kCoarse),
+      start_(clock.Now() - plan_.time_spent),
+      epochs_done_(plan_.epochs_done),
+      meter_(plan_.sums.empty() ? Meter(plan_.loss, Meter::kCoarse)
+                                : Meter(plan_.loss, plan_.sums)),
       reporter_([this](const std::stop_token& stop) { Report(stop); }) {}
 
 void ProgressTracker::Add(const Batch& batch, std::span<const float> outputs) {
@@ -20,12 +22,14 @@ void ProgressTracker::Add(const Batch& batch, std::span<const float> outputs) {
   meter_.Add(outputs, batch.labels, batch.weights);
 }
 
-absl::StatusOr<Meter> ProgressTracker::EndEpoch() {
+absl::StatusOr<Meter> ProgressTracker::Meet(const std::string& label) {
   // Only the caller's thread changes the meter, so it may read it without the lock.
-  PS_ASSIGN_OR_RETURN(
-      std::vector<double> sums,
-      membership_.Sum(absl::StrCat("finish epoch ", epochs_done_ + 1), meter_.sums()));
-  Meter all(plan_.loss, std::move(sums));
+  PS_ASSIGN_OR_RETURN(std::vector<double> sums, membership_.Sum(label, meter_.sums()));
+  return Meter(plan_.loss, std::move(sums));
+}
+
+absl::StatusOr<Meter> ProgressTracker::EndEpoch() {
+  PS_ASSIGN_OR_RETURN(Meter all, Meet(absl::StrCat("finish epoch ", epochs_done_ + 1)));
   const std::lock_guard lock(mutex_);
   Show(all, /*ends_epoch=*/true);
   ++epochs_done_;

@@ -38,12 +38,19 @@ class ProgressTracker {
     Loss loss;
     uint32_t epochs;
     uint64_t samples_per_epoch;  // Of all trainers.
+    // What earlier runs of the job did. Only one trainer may bring their sums of the open epoch.
+    uint32_t epochs_done;
+    Seconds time_spent;
+    std::vector<double> sums;
   };
 
   // `view` may be null. It is called on any thread, one call at a time.
   ProgressTracker(Membership& membership, const Clock& clock, Plan plan, ProgressView view);
 
   void Add(const Batch& batch, std::span<const float> outputs);
+
+  // Waits for all trainers, and gives the meter of the epoch so far over all of them.
+  absl::StatusOr<Meter> Meet(const std::string& label);
 
   // Waits for all trainers to end the epoch, and gives its meter over all of them.
   absl::StatusOr<Meter> EndEpoch();
@@ -62,7 +69,7 @@ class ProgressTracker {
 
   std::mutex mutex_;
   std::condition_variable_any wake_;
-  uint32_t epochs_done_ = 0;
+  uint32_t epochs_done_;
   Meter meter_;
   std::jthread reporter_;
 };

@@ -1,80 +1,92 @@
 #include "worker/saving.h"
 
-#include <memory>
+#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "checkpoint/versions.h"
 #include "common/random.h"
-#include "table/spec_codec.h"
+#include "communicator/client/servers.h"
 
 namespace parashard {
 namespace {
 
-constexpr char kLockName[] = "/.lock";
-
-absl::Status WriteVersion(TableClient& client, FileSystem& files, const NewVersion& version,
-                          const ModelCard& card) {
-  proto::ManifestT manifest;
-  std::vector<std::string> names;
-  PS_ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.Describe());
-  for (const TableInfo& table : tables) {
-    names.push_back(table.spec.name);
-    manifest.tables.push_back(EncodeSpec(table.spec));
+// A table that some servers had not yet created had no acknowledged rows, and is left out.
+absl::Status GatherParts(Servers::Replies& replies, proto::ManifestT& manifest) {
+  std::map<std::string, std::vector<std::unique_ptr<proto::PartT>>> by_table;
+  for (proto::TableReplyT& reply : replies) {
+    if (reply.parts.size() != reply.tables.size())
+      return absl::DataLossError("a server's reply is malformed");
+    for (size_t i = 0; i < reply.parts.size(); ++i) {
+      by_table[reply.tables[i]->spec->name].push_back(std::move(reply.parts[i]));
+    }
   }
-  PS_ASSIGN_OR_RETURN(std::vector<proto::PartT> parts, client.SaveParts(version.folder, names));
-  for (proto::PartT& part : parts)
-    manifest.parts.push_back(std::make_unique<proto::PartT>(std::move(part)));
-  const Buffer encoded = card.Encode();
-  manifest.attachments.push_back(std::make_unique<proto::AttachmentT>(proto::AttachmentT{
-      .name = ModelCard::kAttachment, .data = {encoded.view().begin(), encoded.view().end()}}));
-  return CommitVersion(files, version, std::move(manifest));
+  for (const auto& table : replies[0].tables) {
+    auto& parts = by_table[table->spec->name];
+    if (parts.size() < replies.size()) continue;
+    for (auto& part : parts) {
+      part->table_index = manifest.tables.size();
+      manifest.parts.push_back(std::move(part));
+    }
+    manifest.tables.push_back(std::move(table->spec));
+  }
+  manifest.day = replies[0].day;
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
-  PS_ASSIGN_OR_RETURN(const auto latest, At("checkpoint.dir", FindLatestVersion(files, folder)));
-  if (!latest) return absl::OkStatus();
-  return Refused(folder,
-                 " already holds a model. To train a new one, remove that folder, or name "
-                 "another with --set checkpoint.dir=FOLDER.");
-}
-
-absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(TableClient& client,
-                                                               FileSystem& files,
-                                                               const std::string& folder) {
-  std::unique_ptr<FolderClaim> claim(new FolderClaim(files, folder));
-  PS_ASSIGN_OR_RETURN(claim->is_new_, At("checkpoint.dir", files.CreateFolder(folder)));
-  auto lock = files.Lock(folder + kLockName);
-  if (absl::IsUnavailable(lock.status())) {
-    return Refused("another job is training into ", folder,
-                   ". Name another folder with --set checkpoint.dir=FOLDER.");
+absl::StatusOr<std::unique_ptr<PendingSave>> PendingSave::Begin(TableClient& client,
+                                                                FileSystem& files,
+                                                                const std::string& folder,
+                                                                bool delta) {
+  PS_RETURN_IF_ERROR(client.servers().Epoch().status());
+  PS_ASSIGN_OR_RETURN(NewVersion version, BeginVersion(files, folder));
+  std::unique_ptr<PendingSave> save(new PendingSave(client, files, std::move(version)));
+  proto::ManifestT& manifest = save->manifest_;
+  manifest.id = UniqueId();
+  // With no parent, or a broken chain, a base is what is needed.
+  if (const auto parent = delta ? CheckpointReader::Open(files, folder) : absl::CancelledError();
+      parent.ok() && parent->manifest().version < save->version_.number) {
+    manifest.parent = parent->manifest().version;
+    manifest.parent_id = parent->manifest().id;
   }
-  PS_ASSIGN_OR_RETURN(claim->lock_, At("checkpoint.dir", std::move(lock)));
-  PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, folder));
-
-  const std::string probe = absl::StrCat(".probe-", absl::Hex(UniqueId()));
-  absl::Status shared = files.WriteFile(folder + "/" + probe, "probe");
-  if (shared.ok()) shared = client.CheckFolder(folder, probe);
-  files.Remove(folder + "/" + probe).IgnoreError();
-  PS_RETURN_IF_ERROR(At("checkpoint.dir", shared));
-  return claim;
+  const proto::BeginSaveT begin{
+      .folder = save->version_.draft, .id = manifest.id, .parent_id = manifest.parent_id};
+  PS_RETURN_IF_ERROR(client.servers().ChangeAll(TableRequest(begin)).status());
+  return save;
 }
 
-FolderClaim::~FolderClaim() {
-  if (lock_ != nullptr) files_.Remove(folder_ + kLockName).IgnoreError();
-  lock_.reset();
-  if (const auto left = files_.List(folder_); is_new_ && left.ok() && left->empty())
-    files_.Remove(folder_).IgnoreError();
+PendingSave::~PendingSave() { files_.Remove(version_.draft).IgnoreError(); }
+
+absl::StatusOr<std::string> PendingSave::Commit(const Attachments& attachments) {
+  PS_ASSIGN_OR_RETURN(
+      Servers::Replies replies,
+      client_.servers().ReadAll(TableRequest(proto::AwaitSaveT{.id = manifest_.id})));
+  PS_RETURN_IF_ERROR(GatherParts(replies, manifest_));
+  if (std::ranges::none_of(manifest_.parts, [](const auto& part) { return part->is_delta; })) {
+    manifest_.parent = manifest_.parent_id = 0;
+  }
+  for (const auto& [name, data] : attachments) {
+    manifest_.attachments.push_back(std::make_unique<proto::AttachmentT>(
+        proto::AttachmentT{.name = name, .data = {data.view().begin(), data.view().end()}}));
+  }
+  PS_RETURN_IF_ERROR(CommitVersion(files_, version_, std::move(manifest_)));
+  return version_.folder;
 }
 
-absl::Status SaveModel(TableClient& client, FileSystem& files, const std::string& folder,
-                       const ModelCard& card) {
-  PS_ASSIGN_OR_RETURN(const NewVersion version, BeginVersion(files, folder));
-  const absl::Status written = WriteVersion(client, files, version, card);
-  if (!written.ok()) files.Remove(version.folder).IgnoreError();
-  return At("cannot save the model", written);
+absl::Status ReplaceTables(TableClient& client, const CheckpointReader* checkpoint,
+                           const std::string& owner) {
+  if (checkpoint == nullptr) return client.servers().Load("", 0, owner);
+  return client.servers().Load(checkpoint->folder(), checkpoint->manifest().id, owner);
+}
+
+absl::StatusOr<std::string> OwnerOfTables(TableClient& client) {
+  PS_ASSIGN_OR_RETURN(const Servers::Replies replies,
+                      client.servers().ReadAll(TableRequest(proto::DescribeT{})));
+  // A server that has lost its state has no say.
+  const auto holder =
+      std::ranges::find_if(replies, [](const auto& reply) { return !reply.tables.empty(); });
+  return holder == replies.end() ? "" : holder->owner;
 }
 
 }  // namespace parashard

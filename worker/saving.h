@@ -1,40 +1,49 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
-#include <utility>
 
-#include "common/file_system.h"
+#include "checkpoint/reader.h"
+#include "checkpoint/versions.h"
 #include "communicator/client/table_client.h"
-#include "model/card.h"
 
+// Saving and loading all of a cluster's tables. Folders must be absolute, and shared by the client
+// and all servers.
 namespace parashard {
 
-// Fails if `folder` already holds a checkpoint.
-absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder);
+using Attachments = std::map<std::string, Buffer>;
 
-// One job's hold on its checkpoint folder. Upon release, a folder that the claim made and that is
-// still empty is removed.
-class FolderClaim {
+// A save whose state is fixed, and which the servers are writing while training goes on.
+class PendingSave {
  public:
-  // Fails unless the folder is free of models and of other jobs, and this process and all servers
-  // share it and may write in it.
-  static absl::StatusOr<std::unique_ptr<FolderClaim>> Take(TableClient& client, FileSystem& files,
-                                                           const std::string& folder);
-  ~FolderClaim();
+  // Begins the next version under `folder`. It has all changes that had been acknowledged, and on
+  // each server all or nothing of any other. A `delta` builds on the newest version, as far as the
+  // servers know their changes since.
+  static absl::StatusOr<std::unique_ptr<PendingSave>> Begin(TableClient& client, FileSystem& files,
+                                                            const std::string& folder, bool delta);
+  // Leaves nothing behind unless Commit succeeded.
+  ~PendingSave();
+
+  // Waits for the servers, makes the version whole, and gives its folder. The error is OutOfRange
+  // if a server was restarted meanwhile; a new save may then succeed.
+  absl::StatusOr<std::string> Commit(const Attachments& attachments);
 
  private:
-  FolderClaim(FileSystem& files, std::string folder) : files_(files), folder_(std::move(folder)) {}
+  PendingSave(TableClient& client, FileSystem& files, NewVersion version)
+      : client_(client), files_(files), version_(std::move(version)) {}
 
+  TableClient& client_;
   FileSystem& files_;
-  const std::string folder_;
-  bool is_new_ = false;
-  std::unique_ptr<FileLock> lock_;
+  const NewVersion version_;
+  proto::ManifestT manifest_;
 };
 
-// Saves all tables and `card` as the next version under `folder`. Nothing may change the tables
-// meanwhile. After a failure, the folder's whole versions are as they were.
-absl::Status SaveModel(TableClient& client, FileSystem& files, const std::string& folder,
-                       const ModelCard& card);
+// Replaces all tables with those of `checkpoint`, or with none if it is null. If a file is damaged,
+// they stay as they are. Other clients must connect again. `owner` is for OwnerOfTables to tell.
+absl::Status ReplaceTables(TableClient& client, const CheckpointReader* checkpoint,
+                           const std::string& owner = "");
+
+absl::StatusOr<std::string> OwnerOfTables(TableClient& client);
 
 }  // namespace parashard

@@ -1,18 +1,17 @@
 #include "worker/trainer.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
-#include <vector>
 
+#include "common/flat.h"
 #include "common/text.h"
 #include "communicator/client/communicator.h"
-#include "communicator/cluster/membership.h"
-#include "model/model.h"
+#include "communicator/client/servers.h"
 #include "worker/agreement.h"
 #include "worker/job_data.h"
+#include "worker/job_saver.h"
 #include "worker/pass.h"
-#include "worker/saving.h"
+#include "worker/starting_point.h"
 
 namespace parashard {
 namespace {
@@ -20,7 +19,7 @@ namespace {
 class Trainer {
  public:
   Trainer(const Runtime& runtime, const Job& job, Membership& membership, TableClient& client,
-          const Cancellation& cancellation)
+          Cancellation& cancellation)
       : runtime_(runtime),
         job_(job),
         role_(membership.role()),
@@ -28,19 +27,16 @@ class Trainer {
         client_(client),
         cancellation_(cancellation) {}
 
-  absl::StatusOr<TrainResult> Run(const ProgressView& view) {
-    PS_RETURN_IF_ERROR(Prepare());
+  absl::StatusOr<TrainResult> Run(bool resume, const ProgressView& view) {
+    PS_RETURN_IF_ERROR(Prepare(resume));
     Model model(job_.model, data_.schema, threads_);
-    tables_ = model.layout().Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed);
-    if (is_first()) PS_RETURN_IF_ERROR(CreateTables(model.layout()));
-    PS_RETURN_IF_ERROR(membership_.Barrier("create the tables"));
-
-    PS_ASSIGN_OR_RETURN(TrainResult result, Train(model, is_first() ? view : nullptr));
-    if (is_first() && !job_.checkpoint_dir.empty()) {
-      const ModelCard card{job_.model, data_.schema, data_.scaler, job_.epochs, result.samples};
-      PS_RETURN_IF_ERROR(SaveModel(client_, runtime_.files, job_.checkpoint_dir, card));
+    PS_RETURN_IF_ERROR(SetUpTables(model.layout()));
+    if (at_.epochs < job_.epochs) {
+      PS_RETURN_IF_ERROR(Train(model, is_first() ? view : nullptr));
+      if (saver_) PS_RETURN_IF_ERROR(saver_->Save(Describe()));
+      PS_RETURN_IF_ERROR(membership_.Barrier("save the model"));
     }
-    PS_RETURN_IF_ERROR(membership_.Barrier("save the model"));
+    TrainResult result{.samples = at_.samples, .time = Seconds(at_.seconds), .loss = at_.last_loss};
     if (!job_.test.empty()) {
       PS_ASSIGN_OR_RETURN(result.test, Test(model));
     }
@@ -49,65 +45,119 @@ class Trainer {
 
  private:
   bool is_first() const { return role_.rank == 0; }
+  uint64_t steps_per_epoch() const {
+    return (data_.largest_share + job_.batch_size - 1) / job_.batch_size;
+  }
 
-  // Changes nothing on the servers.
-  absl::Status Prepare() {
+  // Changes nothing on the servers. Only trainer 0 connects to them, as its load ends all other
+  // sessions.
+  absl::Status Prepare(bool resume) {
     PS_RETURN_IF_ERROR(membership_.Join());
     PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
-    PS_RETURN_IF_ERROR(client_.Connect());
-    if (is_first()) PS_RETURN_IF_ERROR(CheckFreshStart());
+    if (is_first()) {
+      PS_RETURN_IF_ERROR(client_.Connect());
+      if (!job_.checkpoint.dir.empty()) {
+        PS_ASSIGN_OR_RETURN(auto claim, FolderClaim::Take(runtime_, client_, job_.checkpoint.dir,
+                                                          resume, cancellation_));
+        saver_.emplace(runtime_, job_, client_, std::move(claim), cancellation_);
+      }
+      PS_RETURN_IF_ERROR(start_.Find(client_, resume));
+    }
     PS_ASSIGN_OR_RETURN(run_id_, AgreeOnJob(membership_, job_, files));
-    PS_ASSIGN_OR_RETURN(
-        data_, JobData::Load(job_, files, threads_, membership_, cancellation_, runtime_.log));
+    PS_RETURN_IF_ERROR(start_.Share(membership_));
+    PS_ASSIGN_OR_RETURN(data_, JobData::Load(job_, files, start_.card(), threads_, membership_,
+                                             cancellation_, runtime_.log));
+    PS_ASSIGN_OR_RETURN(at_, start_.Position(files, data_, role_.trainer_count));
     return absl::OkStatus();
   }
 
-  absl::Status CheckFreshStart() {
-    PS_ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client_.Describe());
-    if (!tables.empty()) {
-      return Refused("the servers already hold a model (the table ", Quoted(tables[0].spec.name),
-                     " has ", Counted(tables[0].rows, "row"),
-                     "). To train a new one, start them again.");
+  absl::Status SetUpTables(const ModelLayout& layout) {
+    tables_ = layout.Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed);
+    tables_[ModelLayout::kSparse].admission = job_.admission;
+    uint64_t epoch = 0;
+    if (is_first()) {
+      PS_RETURN_IF_ERROR(start_.SetUpTables(client_, layout, tables_));
+      PS_ASSIGN_OR_RETURN(epoch, client_.servers().Epoch());
+      if (at_.epochs + at_.steps > 0) {
+        runtime_.log(absl::StrCat("resuming after ", Counted(at_.epochs, "epoch"), " and ",
+                                  Counted(at_.steps, "step")));
+      }
     }
-    if (job_.checkpoint_dir.empty()) return absl::OkStatus();
-    PS_ASSIGN_OR_RETURN(claim_, FolderClaim::Take(client_, runtime_.files, job_.checkpoint_dir));
-    return absl::OkStatus();
+    PS_ASSIGN_OR_RETURN(const auto epochs,
+                        membership_.Gather("set up the tables", absl::StrCat(epoch)));
+    PS_ASSIGN_OR_RETURN(epoch, client_.servers().Epoch());
+    if (absl::StrCat(epoch) == epochs[0]) return absl::OkStatus();
+    return Refused("another run has replaced the servers' tables");
   }
 
-  absl::Status CreateTables(const ModelLayout& layout) {
-    for (const TableSpec& table : tables_) PS_RETURN_IF_ERROR(client_.CreateTable(table));
-    return client_.InsertIfAbsent(tables_[ModelLayout::kDense], layout.DenseKeys(),
-                                  layout.InitialDense(job_.seed));
-  }
-
-  absl::StatusOr<TrainResult> Train(Model& model, const ProgressView& view) {
+  absl::Status Train(Model& model, const ProgressView& view) {
     ProgressTracker progress(membership_, runtime_.clock,
-                             {job_.model.loss, job_.epochs, data_.train_samples}, view);
-    TrainResult result;
-    for (uint32_t epoch = 0; epoch < job_.epochs; ++epoch) {
-      PS_RETURN_IF_ERROR(TrainEpoch(model, epoch, progress));
-      PS_ASSIGN_OR_RETURN(const Meter all, progress.EndEpoch());
-      result.samples += all.samples();
-      result.loss = all.MeanLoss();
-      result.time = progress.elapsed();
+                             {job_.model.loss, job_.epochs, data_.train_samples, at_.epochs,
+                              Seconds(at_.seconds), is_first() ? at_.meter : std::vector<double>()},
+                             view);
+    const uint64_t every = job_.checkpoint.every_steps;
+    const auto since_save = [&] { return (at_.epochs * steps_per_epoch() + at_.steps) % every; };
+    std::vector<SampleRef> order = Order();
+    while (true) {
+      const uint64_t left = steps_per_epoch() - at_.steps;
+      PS_RETURN_IF_ERROR(TrainSteps(
+          model, order, every > 0 ? std::min(left, every - since_save()) : left, progress));
+      PS_RETURN_IF_ERROR(Meet(progress));
+      if (at_.epochs == job_.epochs) return absl::OkStatus();
+      if (at_.steps == 0) order = Order();
+      if (every == 0 || since_save() != 0) continue;
+      if (saver_) PS_RETURN_IF_ERROR(saver_->SaveInBackground(Describe()));
+      PS_RETURN_IF_ERROR(membership_.Barrier("begin a checkpoint"));
     }
-    return result;
   }
 
-  absl::Status TrainEpoch(Model& model, uint32_t epoch, ProgressTracker& progress) {
-    const StepGroup group{.id = Mix(run_id_ + epoch) | 1,
+  // Of this trainer's samples in the open epoch.
+  std::vector<SampleRef> Order() const {
+    const uint64_t seed = Mix(Mix(Mix(job_.seed) + at_.epochs) + role_.rank);
+    return data_.train.Order(job_.shuffle ? std::optional(seed) : std::nullopt);
+  }
+
+  // Returns once this trainer's share of them is applied. Its samples may end sooner.
+  absl::Status TrainSteps(Model& model, std::span<const SampleRef> order, uint64_t count,
+                          ProgressTracker& progress) {
+    const StepGroup group{.id = Mix(Mix(run_id_ + at_.epochs) + at_.steps) | 1,
                           .rank = role_.rank,
                           .trainer_count = role_.trainer_count,
                           .sync = job_.mode == Mode::kSync};
     PS_ASSIGN_OR_RETURN(const auto parameters,
                         Communicator::Start(client_, tables_,
                                             {.group = group, .max_staleness = job_.max_staleness}));
-    const uint64_t seed = Mix(Mix(Mix(job_.seed) + epoch) + role_.rank);
-    const auto order = data_.train.Order(job_.shuffle ? std::optional(seed) : std::nullopt);
+    order = order.first(std::min<uint64_t>(order.size(), (at_.steps + count) * job_.batch_size));
+    order = order.subspan(std::min<uint64_t>(order.size(), at_.steps * job_.batch_size));
+    at_.steps += count;
     return RunPass(
         model, *parameters, {data_.schema, data_.train.blocks, order, job_.batch_size},
         Purpose::kTrain, cancellation_,
         [&](const Batch& batch, std::span<const float> outputs) { progress.Add(batch, outputs); });
+  }
+
+  // Waits until all trainers have come this far, and takes in their figures.
+  absl::Status Meet(ProgressTracker& progress) {
+    if (at_.steps < steps_per_epoch()) {
+      PS_ASSIGN_OR_RETURN(const Meter all, progress.Meet(absl::StrCat("finish step ", at_.steps)));
+      at_.meter = all.sums();
+    } else {
+      PS_ASSIGN_OR_RETURN(const Meter all, progress.EndEpoch());
+      ++at_.epochs;
+      at_.steps = 0;
+      at_.samples += all.samples();
+      at_.last_loss = all.MeanLoss();
+      at_.meter.clear();
+    }
+    at_.seconds = progress.elapsed().count();
+    return absl::OkStatus();
+  }
+
+  // What a checkpoint holds beside the tables.
+  Attachments Describe() const {
+    const ModelCard card{job_.model, data_.schema, data_.scaler, at_.epochs, at_.samples};
+    return {{ModelCard::kAttachment, card.Encode()},
+            {StartingPoint::kProgressAttachment, Pack(at_)}};
   }
 
   absl::StatusOr<Meter> Test(Model& model) {
@@ -130,23 +180,28 @@ class Trainer {
   const Role& role_;
   Membership& membership_;
   TableClient& client_;
-  const Cancellation& cancellation_;
+  Cancellation& cancellation_;
   const int threads_ = job_.threads.value_or(DefaultThreads());
+
+  StartingPoint start_{runtime_, job_};
   uint64_t run_id_ = 0;
-  std::unique_ptr<FolderClaim> claim_;
   JobData data_;
   std::vector<TableSpec> tables_;
+  proto::TrainingProgressT at_;
+  std::optional<JobSaver> saver_;  // Only on trainer 0.
 };
 
 }  // namespace
 
 absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role, const Job& job,
-                                       Cancellation& cancellation, const ProgressView& view) {
+                                       bool resume, Cancellation& cancellation,
+                                       const ProgressView& view) {
   Membership membership(runtime, role, cancellation);
   absl::StatusOr<TrainResult> result;
   {
     TableClient client(runtime, role.servers, cancellation);
-    result = Trainer(runtime, job, membership, client, cancellation).Run(view);
+    Trainer trainer(runtime, job, membership, client, cancellation);
+    result = trainer.Run(resume, view);
     // Cancelled, the client goes without a word, so the others hear the cause and not its effect.
     if (!result.ok()) cancellation.Cancel(result.status());
   }

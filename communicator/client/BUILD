@@ -19,7 +19,21 @@ library(
     ],
 )
 
-library(name = "protocol")
+library(
+    name = "protocol",
+    deps = ["//table:entry"],
+)
+
+library(
+    name = "servers",
+    deps = [
+        ":session",
+        "//common:completion",
+        "//common:flat",
+        "//common:random",
+        "//table:shards",
+    ],
+)
 
 library(
     name = "routing",
@@ -48,14 +62,14 @@ library(
     deps = [
         ":pending_pull",
         ":routing",
-        ":session",
+        ":servers",
         "//common:cancellation",
         "//common:completion",
         "//common:flat",
         "//common:text",
         "//communicator/transport:runtime",
-        "//proto:checkpoint",
         "//table:missing",
+        "//table:shrink_rule",
         "//table:spec_codec",
         "//table:values",
     ],

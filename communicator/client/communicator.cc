@@ -56,15 +56,17 @@ absl::StatusOr<BatchRows> Communicator::Take() {
   return rows;
 }
 
-absl::Status Communicator::Update(BatchRows gradients, uint32_t samples) {
+absl::Status Communicator::Update(BatchRows gradients, BatchCounts counts, uint32_t samples) {
   if (!taken_ || gradients.size() != tables_.size()) {
     return Invalid("an update must follow a batch, with gradients for every table");
   }
+  counts.resize(tables_.size());
   size_t bytes = 0;
   for (size_t table = 0; table < tables_.size(); ++table) {
     // Checked here, so that the error comes from the step that caused it.
     PS_RETURN_IF_ERROR(CheckValues(tables_[table], ValueKind::kGradients, (*taken_->keys)[table],
                                    gradients[table]));
+    PS_RETURN_IF_ERROR(CheckCounts(tables_[table], (*taken_->keys)[table], counts[table]));
     bytes += gradients[table].size() * sizeof(float);
   }
   State& state = *state_;
@@ -74,7 +76,8 @@ absl::Status Communicator::Update(BatchRows gradients, uint32_t samples) {
            (state.queued.size() < options_.queue_steps &&
             state.queued_bytes + bytes <= options_.queue_bytes);
   });
-  state.queued.push_back({*std::exchange(taken_, std::nullopt), std::move(gradients), samples});
+  state.queued.push_back(
+      {*std::exchange(taken_, std::nullopt), std::move(gradients), std::move(counts), samples});
   state.queued_bytes += bytes;
   state.changed.notify_all();
   return state.failure;
@@ -155,11 +158,12 @@ absl::Status Communicator::SendPull(std::shared_ptr<const BatchKeys> keys) {
 absl::Status Communicator::SendPush(const std::vector<Step>& steps) {
   std::vector<TableGradients> batches;
   BatchRows merged(tables_.size());
+  BatchCounts counts(tables_.size());
   for (size_t table = 0; table < tables_.size(); ++table) {
     const bool averaged = tables_[table].is_dense();
     if (steps.size() == 1) {
-      batches.push_back(
-          {steps[0].lookup.pull->batches()[table], steps[0].gradients[table], averaged});
+      batches.push_back({steps[0].lookup.pull->batches()[table], steps[0].gradients[table],
+                         averaged, steps[0].counts[table]});
       continue;
     }
     // The client sums the gradients of repeated keys.
@@ -169,8 +173,11 @@ absl::Status Communicator::SendPush(const std::vector<Step>& steps) {
       keys.insert(keys.end(), step_keys.begin(), step_keys.end());
       merged[table].insert(merged[table].end(), step.gradients[table].begin(),
                            step.gradients[table].end());
+      counts[table].insert(counts[table].end(), step.counts[table].begin(),
+                           step.counts[table].end());
+      counts[table].resize(keys.size(), kOneShow);
     }
-    batches.push_back({TableKeys(tables_[table], keys), merged[table], averaged});
+    batches.push_back({TableKeys(tables_[table], keys), merged[table], averaged, counts[table]});
   }
   PushOptions options{
       .samples = 0, .group = options_.group ? options_.group->id : 0, .steps = steps.size()};

@@ -42,7 +42,7 @@ class Communicator final : public Parameters {
 
   absl::Status Request(std::shared_ptr<const BatchKeys> keys) override;
   absl::StatusOr<BatchRows> Take() override;
-  absl::Status Update(BatchRows gradients, uint32_t samples) override;
+  absl::Status Update(BatchRows gradients, BatchCounts counts, uint32_t samples) override;
   absl::Status Finish() override;
 
  private:
@@ -54,6 +54,7 @@ class Communicator final : public Parameters {
   struct Step {
     Lookup lookup;
     BatchRows gradients;
+    BatchCounts counts;
     uint32_t samples;
   };
 

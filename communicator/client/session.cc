@@ -14,11 +14,13 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
     : server_index_(server_index),
       window_bytes_(window_bytes),
       cancellation_(cancellation),
-      channel_(runtime, MemberName(true, server_index), endpoint,
-               [&cancellation](const absl::Status& failure) { cancellation.Cancel(failure); }),
+      channel_(
+          runtime, MemberName(true, server_index), endpoint,
+          [&cancellation](const absl::Status& failure) { cancellation.Cancel(failure); },
+          [this] { Resume(); }),
       abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
 
-void Session::Open(uint32_t server_count, std::function<void(const absl::Status&)> on_done) {
+void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<uint64_t>)> on_done) {
   const proto::OpenSessionT open{.map_version = ShardMap::kVersion,
                                  .server_index = server_index_,
                                  .server_count = server_count};
@@ -26,15 +28,29 @@ void Session::Open(uint32_t server_count, std::function<void(const absl::Status&
        [this, on_done = std::move(on_done)](const absl::StatusOr<Message>& message) {
          if (!message.ok()) return on_done(message.status());
          const auto reply = Unpack<proto::TableReplyT>(message->header, "a server's reply");
-         if (reply.ok()) {
+         if (!reply.ok()) return on_done(reply.status());
+         {
            const std::lock_guard lock(mutex_);
            id_ = reply->session;
          }
-         on_done(reply.status());
+         on_done(reply->epoch);
        });
 }
 
+void Session::Resume() {
+  std::unique_lock lock(mutex_);
+  if (id_ == 0 || is_closing_) return;
+  const proto::ResumeSessionT resume{.answered = last_applied_};
+  lock.unlock();
+  Call(TableRequest(resume), {}, [this](const absl::StatusOr<Message>& reply) {
+    if (absl::IsDataLoss(reply.status()) || absl::IsFailedPrecondition(reply.status())) {
+      cancellation_.Cancel(reply.status());
+    }
+  });
+}
+
 void Session::Close(Channel::ReplyCallback on_reply) {
+  is_closing_ = true;
   Call(TableRequest(proto::CloseSessionT{}), {}, std::move(on_reply), Seconds(0.5));
 }
 
@@ -59,6 +75,7 @@ void Session::Change(proto::TableRequestT request, Frames arrays, Channel::Reply
          {
            const std::lock_guard answered(mutex_);
            unanswered_bytes_ -= unanswered_.extract(sequence).mapped();
+           if (reply.ok()) last_applied_ = std::max(last_applied_, sequence);
            window_moved_.notify_all();
          }
          on_reply(std::move(reply));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
@@ -26,8 +27,8 @@ class Session {
   Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
           size_t window_bytes, Cancellation& cancellation);
 
-  // Must succeed before any other call.
-  void Open(uint32_t server_count, std::function<void(const absl::Status&)> on_done);
+  // Must succeed before any other call. `on_done` gets the epoch of the server's tables.
+  void Open(uint32_t server_count, std::function<void(absl::StatusOr<uint64_t>)> on_done);
   // Lets the server forget the session now. Gives up quickly.
   void Close(Channel::ReplyCallback on_reply);
 
@@ -37,6 +38,8 @@ class Session {
   void Change(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply);
 
  private:
+  // Checks that a restarted server has all that it acknowledged.
+  void Resume();
   void Call(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply,
             std::optional<Seconds> deadline = std::nullopt);
 
@@ -44,10 +47,12 @@ class Session {
   const size_t window_bytes_;
   Cancellation& cancellation_;
 
+  std::atomic<bool> is_closing_{false};
   std::mutex mutex_;
   std::condition_variable window_moved_;
   uint64_t id_ = 0;
   uint64_t next_sequence_ = 1;
+  uint64_t last_applied_ = 0;              // The latest change that is known to have succeeded.
   std::map<uint64_t, size_t> unanswered_;  // Their bytes, by sequence number.
   size_t unanswered_bytes_ = 0;
 

@@ -6,7 +6,8 @@
 
 #include "common/flat.h"
 #include "common/text.h"
-#include "communicator/client/session.h"
+#include "communicator/client/protocol.h"
+#include "communicator/client/servers.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
@@ -22,82 +23,98 @@ Channel::ReplyCallback FinishPartOf(std::shared_ptr<Completion> completion) {
   };
 }
 
+// For each distinct key. Empty if each has just one show.
+absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
+  const ShardOrder& order = *batch.keys.order;
+  const std::span<const uint32_t> places = order.places();
+  if (batch.keys.spec->is_dense() || (batch.counts.empty() && places.size() == order.size())) {
+    return std::vector<Counts>();
+  }
+  if (!batch.counts.empty() && batch.counts.size() != places.size()) {
+    return Invalid("table ", Quoted(batch.keys.spec->name), ": there are ",
+                   Counted(places.size(), "key"), ", but shows and clicks for ",
+                   WithCommas(batch.counts.size()));
+  }
+  std::vector<Counts> sums(order.size());
+  for (size_t i = 0; i < places.size(); ++i) {
+    sums[places[i]] += batch.counts.empty() ? kOneShow : batch.counts[i];
+  }
+  if (!batch.counts.empty())
+    PS_RETURN_IF_ERROR(CheckCounts(*batch.keys.spec, order.keys().As<Key>(), sums));
+  return sums;
+}
+
+Buffer TalliesOf(const Slice& slice, const std::vector<Counts>& counts) {
+  std::vector<Tally> tallies;
+  for (uint32_t i = 0; i < slice.count && !counts.empty(); ++i) {
+    if (counts[slice.first + i] != kOneShow) tallies.push_back({i, counts[slice.first + i]});
+  }
+  return Buffer::CopyOf<Tally>(tallies);
+}
+
 }  // namespace
 
 TableClient::TableClient(const Runtime& runtime, const std::vector<Endpoint>& servers,
                          Cancellation& cancellation, TableClientOptions options)
-    : options_(options) {
-  for (uint32_t i = 0; i < servers.size(); ++i) {
-    sessions_.push_back(
-        std::make_unique<Session>(runtime, i, servers[i], options.window_bytes, cancellation));
-  }
-}
+    : options_(options),
+      servers_(std::make_unique<Servers>(runtime, servers, options.window_bytes, cancellation)) {}
 
-TableClient::~TableClient() {
-  if (!connected_ || !connected_->ok()) return;
-  const auto closed = std::make_shared<Completion>(sessions_.size());
-  for (const auto& session : sessions_) session->Close(FinishPartOf(closed));
-  closed->Wait().IgnoreError();
-}
+TableClient::~TableClient() = default;
 
-absl::Status TableClient::Connect() {
-  const std::lock_guard lock(connect_mutex_);
-  if (connected_) return *connected_;
-  if (sessions_.empty() || sessions_.size() > kShardCount) {
-    return Invalid("a client needs from 1 to ", kShardCount, " servers");
-  }
-  const auto opened = std::make_shared<Completion>(sessions_.size());
-  for (const auto& session : sessions_) {
-    session->Open(sessions_.size(),
-                  [opened](const absl::Status& status) { opened->FinishPart(status); });
-  }
-  return *(connected_ = opened->Wait());
-}
+absl::Status TableClient::Connect() { return servers_->Connect(); }
 
-absl::StatusOr<std::vector<proto::TableReplyT>> TableClient::AskAll(
-    const proto::TableRequestT& request, Effect effect) {
-  PS_RETURN_IF_ERROR(Connect());
-  // Waits for every server even if one fails, so that none is still at work on return.
-  const auto answered = std::make_shared<Completion>(sessions_.size());
-  std::vector<absl::StatusOr<Message>> messages(sessions_.size());
-  for (size_t i = 0; i < sessions_.size(); ++i) {
-    const auto on_reply = [answered, &message = messages[i]](absl::StatusOr<Message> reply) {
-      message = std::move(reply);
-      answered->FinishPart(absl::OkStatus());
-    };
-    (*sessions_[i].*(effect == Effect::kRead ? &Session::Read : &Session::Change))(request, {},
-                                                                                   on_reply);
-  }
-  PS_RETURN_IF_ERROR(answered->Wait());
-  std::vector<proto::TableReplyT> replies(messages.size());
-  for (size_t i = 0; i < messages.size(); ++i) {
-    PS_RETURN_IF_ERROR(messages[i].status());
-    if (messages[i]->header.size() == 0) continue;
-    PS_ASSIGN_OR_RETURN(replies[i],
-                        Unpack<proto::TableReplyT>(messages[i]->header, "a server's reply"));
-  }
-  return replies;
+template <typename Operation>
+absl::Status TableClient::ChangeAll(Operation operation) {
+  PS_RETURN_IF_ERROR(servers_->Epoch().status());
+  return servers_->ChangeAll(TableRequest(std::move(operation))).status();
 }
 
 std::vector<Slice> TableClient::SlicesOf(size_t server, std::span<const TableKeys> batches) const {
-  const ShardMap map{static_cast<uint32_t>(sessions_.size())};
-  return SliceKeys(batches, map.ShardsOf(server), std::min(options_.frame_bytes, kMaxFrameBytes));
+  const ShardMap map{static_cast<uint32_t>(servers_->size())};
+  return SliceKeys(batches, map.ShardsOf(server),
+                   std::min(options_.frame_bytes, kMaxFrameBytes / 2));
 }
 
 absl::Status TableClient::CreateTable(const TableSpec& spec) {
   PS_RETURN_IF_ERROR(spec.Validate());
   proto::CreateTableT create;
   create.spec = EncodeSpec(spec);
-  return AskAll(TableRequest(std::move(create)), Effect::kChange).status();
+  return ChangeAll(std::move(create));
+}
+
+absl::Status TableClient::TuneTable(const TableSpec& spec) {
+  PS_RETURN_IF_ERROR(spec.Validate());
+  proto::TuneTableT tune;
+  tune.spec = EncodeSpec(spec);
+  return ChangeAll(std::move(tune));
+}
+
+absl::Status TableClient::SetDate(Day day) { return ChangeAll(proto::SetDateT{.day = day}); }
+
+absl::StatusOr<uint64_t> TableClient::Shrink(const std::string& table, const ShrinkRule& rule) {
+  PS_RETURN_IF_ERROR(servers_->Epoch().status());
+  const proto::ShrinkT shrink{.name = table,
+                              .decay = rule.decay,
+                              .miss_weight = rule.miss_weight,
+                              .click_weight = rule.click_weight,
+                              .min_score = rule.min_score,
+                              .max_unseen_days = rule.max_unseen_days};
+  PS_ASSIGN_OR_RETURN(const auto replies, servers_->ChangeAll(TableRequest(shrink)));
+  uint64_t deleted = 0;
+  for (const proto::TableReplyT& reply : replies) deleted += reply.deleted_rows;
+  return deleted;
 }
 
 absl::StatusOr<std::vector<TableInfo>> TableClient::Describe() {
-  PS_ASSIGN_OR_RETURN(const auto replies, AskAll(TableRequest(proto::DescribeT{}), Effect::kRead));
+  PS_ASSIGN_OR_RETURN(const auto replies, servers_->ReadAll(TableRequest(proto::DescribeT{})));
   std::map<std::string, TableInfo> by_name;
   for (const proto::TableReplyT& reply : replies) {
     for (const auto& table : reply.tables) {
       PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(table->spec.get()));
-      by_name.try_emplace(spec.name, spec).first->second.rows += table->rows;
+      TableInfo& info = by_name.try_emplace(spec.name, spec).first->second;
+      info.rows += table->rows;
+      info.candidates += table->candidates;
+      info.rows_in_memory += table->rows_in_memory;
     }
   }
   std::vector<TableInfo> tables;
@@ -108,14 +125,14 @@ absl::StatusOr<std::vector<TableInfo>> TableClient::Describe() {
 
 absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<TableKeys> batches,
                                                                     const PullOptions& options) {
-  PS_RETURN_IF_ERROR(Connect());
+  PS_RETURN_IF_ERROR(servers_->Epoch().status());
   std::vector<Session*> asked;
   std::vector<std::vector<Slice>> slices;
-  for (size_t server = 0; server < sessions_.size(); ++server) {
+  for (size_t server = 0; server < servers_->size(); ++server) {
     bool is_first = true;
     for (const Slice& slice : SlicesOf(server, batches)) {
       if (std::exchange(is_first, false) || options.streamed) {
-        asked.push_back(sessions_[server].get());
+        asked.push_back(&(*servers_)[server]);
         slices.emplace_back();
       }
       slices.back().push_back(slice);
@@ -153,17 +170,22 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
     Completion::Callback on_done) {
   std::vector<TableKeys> batches;
   std::vector<Buffer> sums;
-  for (const auto& [keys, values, averaged] : rows) {
+  std::vector<std::vector<Counts>> counts;
+  for (const TableGradients& batch : rows) {
+    const TableKeys& keys = batch.keys;
+    const std::span<const float> values = batch.values;
+    PS_ASSIGN_OR_RETURN(counts.emplace_back(), SumCounts(batch));
     PS_RETURN_IF_ERROR(CheckShape(*keys.spec, kind, keys.order->places().size(), values.size()));
     batches.push_back(keys);
     sums.push_back(keys.order->SumRows(values, keys.spec->dim));
     PS_RETURN_IF_ERROR(
         CheckValues(*keys.spec, kind, keys.order->keys().As<Key>(), sums.back().As<float>()));
   }
-  PS_RETURN_IF_ERROR(Connect());
+  PS_RETURN_IF_ERROR(servers_->Epoch().status());
 
-  auto applied = std::make_shared<Completion>(sessions_.size(), std::move(on_done));
-  for (size_t server = 0; server < sessions_.size(); ++server) {
+  auto applied = std::make_shared<Completion>(servers_->size(), std::move(on_done));
+  const auto together = servers_->KeepTogether();
+  for (size_t server = 0; server < servers_->size(); ++server) {
     const std::vector<Slice> slices = SlicesOf(server, batches);
     if (slices.empty() && !to_all) {
       applied->FinishPart(absl::OkStatus());
@@ -174,8 +196,9 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
       const size_t dim = batches[slice.batch].spec->dim;
       arrays.push_back(KeysOf(slice, batches));
       arrays.push_back(sums[slice.batch].Slice<float>(slice.first * dim, slice.count * dim));
+      if (kind == ValueKind::kGradients) arrays.push_back(TalliesOf(slice, counts[slice.batch]));
     }
-    sessions_[server]->Change(make_request(slices), std::move(arrays), FinishPartOf(applied));
+    (*servers_)[server].Change(make_request(slices), std::move(arrays), FinishPartOf(applied));
   }
   return applied;
 }
@@ -200,8 +223,9 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::StartPush(
                   std::move(on_done));
 }
 
-absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gradients) {
-  const TableGradients batch{keys, gradients};
+absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gradients,
+                               std::span<const Counts> counts) {
+  const TableGradients batch{.keys = keys, .values = gradients, .counts = counts};
   PS_ASSIGN_OR_RETURN(const auto applied, StartPush({&batch, 1}, {}));
   return applied->Wait();
 }
@@ -225,27 +249,11 @@ absl::Status TableClient::BeginSteps(const StepGroup& group) {
                                  .rank = group.rank,
                                  .trainer_count = group.trainer_count,
                                  .sync = group.sync};
-  return AskAll(TableRequest(begin), Effect::kChange).status();
+  return ChangeAll(begin);
 }
 
 absl::Status TableClient::EndSteps(uint64_t group) {
-  return AskAll(TableRequest(proto::EndStepsT{.group = group}), Effect::kChange).status();
-}
-
-absl::Status TableClient::CheckFolder(const std::string& folder, const std::string& probe) {
-  const proto::CheckFolderT check{.folder = folder, .probe = probe};
-  return AskAll(TableRequest(check), Effect::kRead).status();
-}
-
-absl::StatusOr<std::vector<proto::PartT>> TableClient::SaveParts(
-    const std::string& folder, const std::vector<std::string>& tables) {
-  const proto::SaveT save{.folder = folder, .tables = tables};
-  PS_ASSIGN_OR_RETURN(const auto replies, AskAll(TableRequest(save), Effect::kChange));
-  std::vector<proto::PartT> parts;
-  for (const proto::TableReplyT& reply : replies) {
-    for (const auto& part : reply.parts) parts.push_back(*part);
-  }
-  return parts;
+  return ChangeAll(proto::EndStepsT{.group = group});
 }
 
 }  // namespace parashard

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,17 +11,13 @@
 #include "communicator/client/pending_pull.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/runtime.h"
-#include "proto/checkpoint_generated.h"
 #include "table/missing.h"
+#include "table/shrink_rule.h"
 #include "table/values.h"
 
 namespace parashard {
 
-class Session;
-namespace proto {
-struct TableReplyT;
-struct TableRequestT;
-}  // namespace proto
+class Servers;
 
 struct TableClientOptions {
   // Larger arrays travel in several frames.
@@ -63,11 +57,14 @@ struct TableGradients {
   TableKeys keys;
   std::span<const float> values;  // A row for each key given, repeats included.
   bool averaged = false;
+  std::span<const Counts> counts;  // Likewise, or empty for one show each.
 };
 
 struct TableInfo {
   TableSpec spec;
   uint64_t rows = 0;
+  uint64_t candidates = 0;  // Keys that are counted, but not yet admitted.
+  uint64_t rows_in_memory = 0;
 };
 
 // The tables on a list of servers. Connects on first use.
@@ -86,13 +83,22 @@ class TableClient {
 
   // Creates the table, or attaches to it if it exists with the same specification.
   absl::Status CreateTable(const TableSpec& spec);
+  // Gives a table the learning rate and the admission of `spec`.
+  absl::Status TuneTable(const TableSpec& spec);
+
+  // Sets the day that pushes record, and that Shrink counts back from.
+  absl::Status SetDate(Day day);
+  // Gives the number of rows deleted.
+  absl::StatusOr<uint64_t> Shrink(const std::string& table, const ShrinkRule& rule);
+
   // The tables by name, with their rows on all servers.
   absl::StatusOr<std::vector<TableInfo>> Describe();
 
   // `weights` and `gradients` have a row for each key given. Keys may repeat; a push sums their
-  // gradients, and returns once they are applied.
+  // gradients and counts, and returns once they are applied.
   absl::Status Pull(const TableKeys& keys, Missing missing, std::span<float> weights);
-  absl::Status Push(const TableKeys& keys, std::span<const float> gradients);
+  absl::Status Push(const TableKeys& keys, std::span<const float> gradients,
+                    std::span<const Counts> counts = {});
   // Creates the rows that are absent. The keys must be distinct.
   absl::Status InsertIfAbsent(const TableSpec& spec, std::span<const Key> keys,
                               std::span<const float> weights);
@@ -110,17 +116,12 @@ class TableClient {
   // The others no longer wait for this trainer. Its pushes must have been answered.
   absl::Status EndSteps(uint64_t group);
 
-  // Checks that every server finds the file `probe` in `folder`, and may write there.
-  absl::Status CheckFolder(const std::string& folder, const std::string& probe);
-  // Has every server write its rows of `tables` to `folder`. Gives the parts in shard order.
-  absl::StatusOr<std::vector<proto::PartT>> SaveParts(const std::string& folder,
-                                                      const std::vector<std::string>& tables);
+  // For saving and loading.
+  Servers& servers() { return *servers_; }
 
  private:
-  enum class Effect { kRead, kChange };
-
-  absl::StatusOr<std::vector<proto::TableReplyT>> AskAll(const proto::TableRequestT& request,
-                                                         Effect effect);
+  template <typename Operation>
+  absl::Status ChangeAll(Operation operation);
   std::vector<Slice> SlicesOf(size_t server, std::span<const TableKeys> batches) const;
 
   // Sends each server its share of `rows`, in the request that `make_request` makes of its slices.
@@ -132,9 +133,7 @@ class TableClient {
                                                        Completion::Callback on_done);
 
   const TableClientOptions options_;
-  std::mutex connect_mutex_;
-  std::optional<absl::Status> connected_;
-  std::vector<std::unique_ptr<Session>> sessions_;
+  const std::unique_ptr<Servers> servers_;
 };
 
 }  // namespace parashard

@@ -37,10 +37,21 @@ library(
 )
 
 library(
+    name = "roster",
+    deps = [
+        ":role",
+        "//common:text",
+        "//communicator/transport:listener",
+        "//proto:store",
+    ],
+)
+
+library(
     name = "store",
     deps = [
         ":meeting",
         ":role",
+        ":roster",
         "//common:flat",
         "//common:text",
         "//communicator/transport:listener",

@@ -19,7 +19,7 @@ Buffer SumOfDoubles(const Frames& arrays) {
 }
 
 absl::Status MeetingPoint::Arrive(uint32_t rank, const proto::MeetT& meet, Buffer value,
-                                  const Responder& responder) {
+                                  const Responder& responder, const std::function<void()>& on_end) {
   if (meet.number < open_.number) {
     if (meet.number + 1 == open_.number) responder.Reply(last_result_);
     return absl::OkStatus();
@@ -49,9 +49,10 @@ absl::Status MeetingPoint::Arrive(uint32_t rank, const proto::MeetT& meet, Buffe
   Frames values;
   for (const auto& [trainer, arrival] : arrivals_) values.push_back(arrival.value);
   last_result_.arrays = meet.sum ? Frames{SumOfDoubles(values)} : values;
+  ++open_.number;
+  on_end();
   for (const auto& [trainer, arrival] : arrivals_) arrival.responder.Reply(last_result_);
   arrivals_.clear();
-  ++open_.number;
   return absl::OkStatus();
 }
 
@@ -62,6 +63,21 @@ void MeetingPoint::Disband(const absl::Status& error) {
 
 std::optional<std::string> MeetingPoint::open_label() const {
   return arrivals_.empty() ? std::nullopt : std::optional(open_.label);
+}
+
+void MeetingPoint::Encode(proto::KeptJobT& kept) const {
+  kept.meetings = open_.number;
+  for (const Buffer& array : last_result_.arrays) {
+    kept.last_result.push_back(std::make_unique<proto::KeptValueT>(
+        proto::KeptValueT{.bytes = {array.view().begin(), array.view().end()}}));
+  }
+}
+
+void MeetingPoint::Restore(const proto::KeptJobT& kept) {
+  open_.number = kept.meetings;
+  for (const auto& value : kept.last_result) {
+    last_result_.arrays.push_back(Buffer::CopyOf<uint8_t>(value->bytes));
+  }
 }
 
 std::vector<uint32_t> MeetingPoint::Absent() const {

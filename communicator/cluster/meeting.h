@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,16 +20,20 @@ class MeetingPoint {
  public:
   explicit MeetingPoint(uint32_t trainer_count) : trainer_count_(trainer_count) {}
 
-  // Answers everyone once the last has come. Fails, without answering, if the trainers
-  // disagree on what the meeting is for.
+  // Once the last has come, calls `on_end` and then answers everyone. Fails, without answering, if
+  // the trainers disagree on what the meeting is for.
   absl::Status Arrive(uint32_t rank, const proto::MeetT& meet, Buffer value,
-                      const Responder& responder);
+                      const Responder& responder, const std::function<void()>& on_end);
 
   // Answers those who wait with `error`.
   void Disband(const absl::Status& error);
 
   // What the open meeting is for, if anyone waits.
   std::optional<std::string> open_label() const;
+
+  // The meetings that have ended. Those who wait in the open one will ask again.
+  void Encode(proto::KeptJobT& kept) const;
+  void Restore(const proto::KeptJobT& kept);
 
  private:
   struct Arrival {

@@ -58,14 +58,15 @@ absl::StatusOr<Message> Membership::Call(Operation operation, Frames arrays) {
   return std::move(pending->reply);
 }
 
-absl::Status Membership::Join() {
+absl::Status Membership::Join(uint64_t lineage) {
   PS_RETURN_IF_ERROR(
       Call(proto::JoinT{.job = role_.job_id,
                         .trainer_count = role_.trainer_count,
                         .server_count = static_cast<uint32_t>(role_.servers.size()),
                         .is_server = role_.is_server,
                         .rank = role_.rank,
-                        .whereabouts = absl::StrCat("pid ", getpid(), " on ", HostName())})
+                        .whereabouts = absl::StrCat("pid ", getpid(), " on ", HostName()),
+                        .lineage = lineage})
           .status());
   has_joined_ = true;
   channel_.Call(proto::Service::Store, StoreMessage(proto::WatchT{}),

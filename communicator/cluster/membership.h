@@ -23,8 +23,8 @@ class Membership {
  public:
   Membership(const Runtime& runtime, Role role, Cancellation& cancellation);
 
-  // Waits for server 0, but for no one else.
-  absl::Status Join();
+  // Waits for server 0, but for no one else. A server that has a log gives its `lineage`.
+  absl::Status Join(uint64_t lineage = 0);
 
   // Meetings of all trainers. `label` completes "waiting for trainer 1 to ...". Trainers that
   // come with different labels end the job.

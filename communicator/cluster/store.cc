@@ -14,78 +14,123 @@ void ReplyWith(const Responder& responder, const absl::Status& status) {
   responder.Reply(status.ok() ? absl::StatusOr<Message>(Message{}) : status);
 }
 
-std::string DescribeSize(const proto::JoinT& join) {
-  return absl::StrCat(Counted(join.server_count, "server"), " and ",
-                      Counted(join.trainer_count, "trainer"));
-}
-
 }  // namespace
 
-std::string Store::Member::name() const {
-  return absl::StrCat(MemberName(joined.is_server, joined.rank), " (", joined.whereabouts, ")");
+void Store::Restore(const Buffer& kept) {
+  const auto job = Unpack<proto::KeptJobT>(kept, "a job");
+  if (!job.ok() || job->first == nullptr) return;
+  job_.emplace(Roster{*job->first, presence_.now()}, MeetingPoint(job->first->trainer_count));
+  job_->meetings.Restore(*job);
+  for (const auto& member : job->members) {
+    job_->roster.members[member->client] = {
+        .joined = *member->joined, .is_restored = true, .has_left = member->has_left};
+  }
+}
+
+void Store::Keep() const {
+  if (!keep_) return;
+  proto::KeptJobT kept;
+  if (!job_->outcome) {
+    kept.first = std::make_unique<proto::JoinT>(job_->roster.first);
+    job_->meetings.Encode(kept);
+    for (const auto& [client, member] : job_->roster.members) {
+      proto::KeptMemberT& entry =
+          *kept.members.emplace_back(std::make_unique<proto::KeptMemberT>());
+      entry.client = client;
+      entry.joined = std::make_unique<proto::JoinT>(member.joined);
+      entry.has_left = member.has_left;
+    }
+  }
+  keep_(Pack(kept));
 }
 
 void Store::Handle(Request request) {
   const auto header = Unpack<proto::StoreRequestT>(request.message.header, "a store request");
   if (!header.ok()) return request.responder.Reply(header.status());
   if (const proto::JoinT* join = header->operation.AsJoin()) {
-    return ReplyWith(request.responder, Admit(request.client, *join));
+    const auto [entry, is_new] =
+        applicants_.try_emplace(request.client, *join, presence_.now(), request.responder);
+    entry->second.responder = request.responder;
+    if (!is_new)
+      request.responder.SayWaiting("waiting to see whether the job before is still alive");
+  } else if (job_ && job_->roster.members.contains(request.client)) {
+    Serve(job_->roster.members.at(request.client), header->operation, request);
+  } else {
+    request.responder.Reply(Refused("this process is no member of the running job"));
   }
-  if (!job_ || !job_->members.contains(request.client)) {
-    return request.responder.Reply(Refused("this process is no member of the running job"));
-  }
-  Serve(job_->members.at(request.client), header->operation, request);
-  Review();
+  Tick();
 }
 
 void Store::Tick() {
   if (job_) Review();
+  for (auto entry = applicants_.begin(); entry != applicants_.end();) {
+    const auto& [client, applicant] = *entry;
+    const std::optional<absl::Status> answer = Admit(client, applicant.join, applicant.since);
+    if (answer) ReplyWith(applicant.responder, *answer);
+    entry = answer || !presence_.IsAlive(client) ? applicants_.erase(entry) : std::next(entry);
+  }
 }
 
-absl::Status Store::Admit(uint64_t client, const proto::JoinT& join) {
-  if (job_ && job_->members.contains(client)) return absl::OkStatus();
+std::optional<absl::Status> Store::Admit(uint64_t client, const proto::JoinT& join, Seconds since) {
+  if (job_ && job_->roster.members.contains(client)) return absl::OkStatus();
   if (join.trainer_count == 0 || join.trainer_count > Role::kMaxTrainers ||
       join.rank >= (join.is_server ? join.server_count : join.trainer_count)) {
     return Invalid(MemberName(join.is_server, join.rank), " has no place among ",
                    DescribeSize(join));
   }
-  // A stray process may have come before the host's own request, but the host's job is the one.
-  if (job_ && join.is_server && join.rank == 0 &&
-      std::ranges::none_of(job_->members | std::views::values, &Member::is_host) &&
-      !CheckFits(join).ok()) {
-    End(absl::AbortedError(absl::StrCat("server 0 runs the job ", Quoted(join.job), " of ",
-                                        DescribeSize(join), ", which is not this process's")));
-  }
   // A host that belongs to the job ends with it. Any other goes on to serve the next.
-  if (job_ && job_->outcome &&
-      std::ranges::none_of(job_->members | std::views::values, &Member::is_host)) {
-    job_.reset();
+  if (job_ && job_->outcome && !job_->roster.has_host()) job_.reset();
+  if (!job_) StartJob(join);
+  if (const absl::Status fits = CheckFits(join); !fits.ok()) {
+    const Roster& roster = job_->roster;
+    if (job_->outcome || (roster.has_host() && !roster.CheckSameJob(join).ok())) return fits;
+    // A stray process may have come before the host's own request, but the host's job is the one.
+    const bool is_host = join.is_server && join.rank == 0 && !roster.has_host();
+    if (!is_host && !roster.SeemsAbandoned(presence_.now(), timeouts_)) {
+      return roster.HeardAllTrainersAfter(since) ? std::optional(fits) : std::nullopt;
+    }
+    StartJob(join);
+    if (const absl::Status fits_now = CheckFits(join); !fits_now.ok()) return fits_now;
   }
-  if (!job_) job_.emplace(Job{join, presence_.now(), MeetingPoint(join.trainer_count)});
-  PS_RETURN_IF_ERROR(CheckFits(join));
-  job_->members[client].joined = join;
+  job_->roster.members[client] = {.joined = join, .last_heard = presence_.now()};
+  Keep();
   return absl::OkStatus();
 }
 
-absl::Status Store::CheckFits(const proto::JoinT& join) const {
-  const proto::JoinT& first = job_->first;
-  const std::string founder = MemberName(first.is_server, first.rank);
-  if (join.job != first.job) {
-    return Refused("this process has the job id ", Quoted(join.job), ", but server 0 runs the job ",
-                   Quoted(first.job), ". Check PADDLE_JOB_ID and the servers' addresses.");
+// A server that has been restarted takes the place of its last run.
+absl::Status Store::CheckFits(const proto::JoinT& join) {
+  Roster& roster = job_->roster;
+  PS_RETURN_IF_ERROR(roster.CheckSameJob(join));
+  const auto taken = roster.FindPlace(join);
+  if (taken == roster.members.end()) return absl::OkStatus();
+  const Member& member = taken->second;
+  if (join.is_server &&
+      (!member.last_heard || (join.lineage != 0 && join.lineage == member.joined.lineage))) {
+    roster.members.erase(taken);
+    return absl::OkStatus();
   }
-  if (join.trainer_count != first.trainer_count || join.server_count != first.server_count) {
-    return Refused("this process expects ", DescribeSize(join), ", but ", founder, " expects ",
-                   DescribeSize(first),
-                   ". Check PADDLE_PSERVERS_IP_PORT_LIST and PADDLE_TRAINERS_NUM.");
-  }
-  for (const auto& [client, member] : job_->members) {
-    if (member.joined.is_server == join.is_server && member.joined.rank == join.rank) {
-      return Refused(member.name(), " has already joined the job.",
-                     join.is_server ? "" : " Give each trainer its own PADDLE_TRAINER_ID.");
+  return Refused(member.name(), " has already joined the job.",
+                 join.is_server ? "" : " Give each trainer its own PADDLE_TRAINER_ID.");
+}
+
+void Store::StartJob(const proto::JoinT& join) {
+  Roster roster{join, presence_.now()};
+  const absl::Status replaced = absl::AbortedError(
+      absl::StrCat("server 0 has begun another run, of the job ", Quoted(join.job), " with ",
+                   DescribeSize(join), ", which this process is no part of"));
+  if (job_) {
+    job_->meetings.Disband(replaced);
+    for (auto& [client, member] : job_->roster.members) {
+      const bool stays =
+          member.joined.is_server ? member.last_heard.has_value() : !member.is_restored;
+      if (stays && roster.CheckSameJob(member.joined).ok()) {
+        roster.members[client] = std::move(member);
+      } else if (member.watcher) {
+        member.watcher->Reply(replaced);
+      }
     }
   }
-  return absl::OkStatus();
+  job_.emplace(std::move(roster), MeetingPoint(join.trainer_count));
 }
 
 void Store::Serve(Member& member, const proto::StoreOperationUnion& operation,
@@ -96,7 +141,7 @@ void Store::Serve(Member& member, const proto::StoreOperationUnion& operation,
   }
   if (operation.AsWatch() != nullptr) {
     if (job_->outcome) return ReplyWith(responder, *job_->outcome);
-    if (const auto missing = MissingTrainers();
+    if (const auto missing = job_->roster.MissingTrainers();
         member.watcher && member.is_host() && !missing.empty()) {
       responder.SayWaiting(absl::StrCat("waiting for ", TrainerNames(missing), " to start"));
     }
@@ -114,7 +159,8 @@ void Store::Serve(Member& member, const proto::StoreOperationUnion& operation,
   }
   const Buffer& value = request.message.arrays[0];
   if (report != nullptr) return responder.Reply(Report(member, report->round, value));
-  const absl::Status met = job_->meetings.Arrive(member.joined.rank, *meet, value, responder);
+  const absl::Status met =
+      job_->meetings.Arrive(member.joined.rank, *meet, value, responder, [this] { Keep(); });
   if (!met.ok()) {
     End(absl::AbortedError(met.message()));
     responder.Reply(*job_->outcome);
@@ -125,7 +171,7 @@ Message Store::Report(Member& member, uint64_t round, const Buffer& values) {
   member.report_round = round;
   member.report = values;
   Frames reports;
-  for (const auto& [client, other] : job_->members) {
+  for (const auto& [client, other] : job_->roster.members) {
     if (other.report_round == round && other.report.size() == values.size())
       reports.push_back(other.report);
   }
@@ -135,6 +181,7 @@ Message Store::Report(Member& member, uint64_t round, const Buffer& values) {
 void Store::Leave(Member& member, const std::string& failure, const Responder& responder) {
   member.has_left = true;
   if (!failure.empty() && !job_->outcome) End(absl::AbortedError(failure));
+  Keep();
   if (member.is_host()) {
     job_->leaving_host = responder;
   } else {
@@ -143,39 +190,35 @@ void Store::Leave(Member& member, const std::string& failure, const Responder& r
 }
 
 std::optional<absl::Status> Store::Judge() const {
+  if (const auto loss = job_->roster.FindLoss(presence_.now(), timeouts_)) {
+    return absl::AbortedError(*loss);
+  }
   uint32_t trainers_gone = 0;
-  uint32_t trainers_seen = 0;
-  for (const auto& [client, member] : job_->members) {
-    if (!member.has_left && !presence_.IsAlive(client)) {
-      return absl::AbortedError(absl::StrCat(member.name(), " ", SilenceComplaint(timeouts_)));
-    }
-    if (member.joined.is_server) continue;
-    ++trainers_seen;
-    if (!member.has_left) continue;
+  for (const auto& [client, member] : job_->roster.members) {
+    if (member.joined.is_server || !member.has_left) continue;
     ++trainers_gone;
     if (const auto label = job_->meetings.open_label()) {
       return absl::AbortedError(
           absl::StrCat(member.name(), " has left the job while others wait for it to ", *label));
     }
   }
-  if (trainers_gone == job_->first.trainer_count) return absl::OkStatus();
-  if (trainers_seen < job_->first.trainer_count &&
-      presence_.now() - job_->started >= timeouts_.start) {
-    return absl::AbortedError(
-        absl::StrCat(TrainerNames(MissingTrainers()), " ", AbsenceComplaint(timeouts_)));
-  }
+  if (trainers_gone == job_->roster.first.trainer_count) return absl::OkStatus();
   return std::nullopt;
 }
 
 void Store::Review() {
+  Roster& roster = job_->roster;
+  for (auto& [client, member] : roster.members) {
+    if (const std::optional<Seconds> heard = presence_.LastHeard(client)) member.last_heard = heard;
+  }
   if (!job_->outcome) {
     if (const std::optional<absl::Status> outcome = Judge()) End(*outcome);
   }
   if (!job_->leaving_host) return;
   // Those who have not joined yet may be on their way, and should hear the outcome too.
   const bool all_told =
-      job_->members.size() == size_t{job_->first.trainer_count} + job_->first.server_count &&
-      std::ranges::all_of(job_->members, [&](const auto& entry) {
+      roster.members.size() == size_t{roster.first.trainer_count} + roster.first.server_count &&
+      std::ranges::all_of(roster.members, [&](const auto& entry) {
         return entry.second.has_left || !presence_.IsAlive(entry.first);
       });
   if (all_told) std::exchange(job_->leaving_host, std::nullopt)->Reply(Message{});
@@ -183,22 +226,11 @@ void Store::Review() {
 
 void Store::End(const absl::Status& outcome) {
   job_->outcome = outcome;
+  Keep();
   if (!outcome.ok()) job_->meetings.Disband(outcome);
-  for (const auto& [client, member] : job_->members) {
+  for (const auto& [client, member] : job_->roster.members) {
     if (member.watcher) ReplyWith(*member.watcher, outcome);
   }
-}
-
-std::vector<uint32_t> Store::MissingTrainers() const {
-  std::vector<bool> seen(job_->first.trainer_count);
-  for (const auto& [client, member] : job_->members) {
-    if (!member.joined.is_server) seen[member.joined.rank] = true;
-  }
-  std::vector<uint32_t> missing;
-  for (uint32_t rank = 0; rank < seen.size(); ++rank) {
-    if (!seen[rank]) missing.push_back(rank);
-  }
-  return missing;
 }
 
 }  // namespace parashard

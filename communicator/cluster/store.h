@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "communicator/cluster/meeting.h"
-#include "communicator/transport/listener.h"
-#include "proto/store_generated.h"
+#include "communicator/cluster/roster.h"
 
 namespace parashard {
 
@@ -16,47 +15,52 @@ namespace parashard {
 // everyone when a member fails, falls silent or never comes. It serves one job at a time.
 class Store final : public Service {
  public:
-  Store(const Timeouts& timeouts, const Presence& presence)
-      : timeouts_(timeouts), presence_(presence) {}
+  // Takes what Restore needs, whenever that changes and before anyone is told of the change.
+  using Keeper = std::function<void(const Buffer&)>;
+
+  Store(const Timeouts& timeouts, const Presence& presence, Keeper keep = nullptr)
+      : timeouts_(timeouts), presence_(presence), keep_(std::move(keep)) {}
+
+  // Carries on with the job of the server's last run. Call before the first request.
+  void Restore(const Buffer& kept);
 
   void Handle(Request request) override;
   void Tick() override;
 
  private:
-  struct Member {
-    std::string name() const;
-    bool is_host() const { return joined.is_server && joined.rank == 0; }
-
-    proto::JoinT joined;
-    bool has_left = false;
-    std::optional<Responder> watcher;
-    uint64_t report_round = 0;
-    Buffer report;
-  };
-
   struct Job {
-    proto::JoinT first;  // What later members must agree with.
-    Seconds started;
+    Roster roster;
     MeetingPoint meetings;
-    std::map<uint64_t, Member> members;  // By client.
     std::optional<absl::Status> outcome;
     // The server that hosts this store must be the last to go.
     std::optional<Responder> leaving_host;
   };
 
-  absl::Status Admit(uint64_t client, const proto::JoinT& join);
-  absl::Status CheckFits(const proto::JoinT& join) const;
+  // A process for which the job has no place. It waits until it is clear whether the job is alive.
+  struct Applicant {
+    proto::JoinT join;
+    Seconds since;
+    Responder responder;
+  };
+
+  // Gives nothing while that is not clear.
+  std::optional<absl::Status> Admit(uint64_t client, const proto::JoinT& join, Seconds since);
+  absl::Status CheckFits(const proto::JoinT& join);
+  // Starts the job of `join`, with those of the old one's members that belong in it.
+  void StartJob(const proto::JoinT& join);
   void Serve(Member& member, const proto::StoreOperationUnion& operation, const Request& request);
   Message Report(Member& member, uint64_t round, const Buffer& values);
   void Leave(Member& member, const std::string& failure, const Responder& responder);
   std::optional<absl::Status> Judge() const;
   void Review();
   void End(const absl::Status& outcome);
-  std::vector<uint32_t> MissingTrainers() const;
+  void Keep() const;
 
   const Timeouts timeouts_;
   const Presence& presence_;
+  const Keeper keep_;
   std::optional<Job> job_;
+  std::map<uint64_t, Applicant> applicants_;  // By client.
 };
 
 }  // namespace parashard

@@ -35,6 +35,7 @@ library(
         ":message",
         ":presence",
         ":runtime",
+        "//common:cancellation",
         "//common:random",
     ],
 )

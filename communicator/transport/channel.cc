@@ -11,11 +11,12 @@
 namespace parashard {
 
 Channel::Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
-                 FailureCallback on_failure)
+                 FailureCallback on_failure, std::function<void()> on_restart)
     : runtime_(runtime),
       endpoint_(std::move(endpoint)),
       peer_(absl::StrCat(name, " (", endpoint_.ToString(), ")")),
       on_failure_(std::move(on_failure)),
+      on_restart_(std::move(on_restart)),
       id_(UniqueId()),
       time_(runtime.clock, runtime.timeouts.peer / 4),
       next_notice_(runtime.timeouts.peer / 3) {}
@@ -67,6 +68,11 @@ absl::Status Channel::Open() {
   heartbeats_->Start(
       {.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
        .on_tick = [this] { OnTick(); },
+       .on_reconnect =
+           [this] {
+             const std::lock_guard lock(mutex_);
+             Ping();
+           },
        .on_refusal =
            [this](const absl::Status& why) {
              Fail(Error(why.code(), absl::StrCat("refused this process: ", why.message(), ".")),
@@ -76,14 +82,41 @@ absl::Status Channel::Open() {
   return absl::OkStatus();
 }
 
-absl::Status Channel::OnPong(const proto::EnvelopeT& pong) {
-  if (instance_ != 0) {
-    if (pong.instance == instance_) return absl::OkStatus();
+absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
+  if (past_instances_.contains(pong.instance)) return false;
+  const bool is_another = instance_ != 0 && pong.instance != instance_;
+  if (is_another && (lineage_ == 0 || pong.lineage != lineage_)) {
     return Error(absl::StatusCode::kDataLoss, "was restarted and has lost what it held");
   }
+  if (!pong.text.empty()) {
+    const absl::Status failed = Error(absl::StatusCode::kUnavailable, "has failed: " + pong.text);
+    if (pong.lineage == 0) return failed;
+    if (std::exchange(last_words_, pong.text) != pong.text) runtime_.log(failed.message());
+    return false;
+  }
+  last_heard_ = time_.now();
+  next_notice_ = runtime_.timeouts.peer / 3;
+  if (pong.recovering) {
+    // It is not left waiting for a whole heartbeat.
+    next_ping_ = std::min(next_ping_, time_.now() + Seconds(0.05));
+    return false;
+  }
+  if (pong.instance == instance_) return false;
+  if (is_another) {
+    past_instances_.insert(instance_);
+    runtime_.log(absl::StrCat(peer_, " was restarted, and has recovered"));
+  }
+  PS_RETURN_IF_ERROR(OpenCalls(pong));
+  return is_another;
+}
+
+// Each run of a server has an ipc:// path of its own.
+absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
   PS_ASSIGN_OR_RETURN(
       calls_, At(peer_, runtime_.network.Connect(endpoint_, {pong.host, pong.local_address})));
   instance_ = pong.instance;
+  lineage_ = pong.lineage;
+  last_words_.clear();
   calls_->Start({.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
                  .on_reconnect =
                      [this] {
@@ -108,13 +141,14 @@ void Channel::OnMessage(Frames frames) {
 
   std::unique_lock lock(mutex_);
   if (!failure_.ok()) return;
-  last_heard_ = time_.now();
   if (envelope.kind == proto::Kind::Pong) {
-    const absl::Status status = OnPong(envelope);
+    const absl::StatusOr<bool> restarted = OnPong(envelope);
     lock.unlock();
-    if (!status.ok()) Fail(status, /*notify=*/true);
+    if (!restarted.ok()) return Fail(restarted.status(), /*notify=*/true);
+    if (*restarted && on_restart_) on_restart_();
     return;
   }
+  last_heard_ = time_.now();
   const auto call = pending_.find(envelope.call);
   if (call == pending_.end()) return;
   if (envelope.kind == proto::Kind::Waiting) {
@@ -164,16 +198,20 @@ void Channel::OnTick() {
 absl::Status Channel::CheckSilence() {
   const Seconds silence = time_.now() - last_heard_;
   const Timeouts& timeouts = runtime_.timeouts;
-  if (instance_ != 0) {
+  if (instance_ != 0 && lineage_ == 0) {
     if (silence < timeouts.peer) return absl::OkStatus();
     return Error(absl::StatusCode::kUnavailable, SilenceComplaint(timeouts));
   }
-  if (silence >= timeouts.start) {
-    return Error(absl::StatusCode::kUnavailable, AbsenceComplaint(timeouts));
+  if (silence >= (instance_ == 0 ? timeouts.start : timeouts.recovery())) {
+    return Error(
+        absl::StatusCode::kUnavailable,
+        absl::StrCat(instance_ == 0 ? AbsenceComplaint(timeouts) : NoReturnComplaint(timeouts),
+                     last_words_.empty() ? "" : ". It had failed: ", last_words_));
   }
   if (silence >= next_notice_) {
     next_notice_ *= 2;
-    runtime_.log(absl::StrCat("waiting for ", peer_, " to start"));
+    runtime_.log(
+        absl::StrCat("waiting for ", peer_, instance_ == 0 ? " to start" : " to come back"));
   }
   return absl::OkStatus();
 }

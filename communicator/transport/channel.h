@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "communicator/transport/message.h"
@@ -15,7 +16,8 @@ namespace parashard {
 
 // Calls one server. A call is sent again until it is answered, so the server may get it more
 // than once. The channel connects on first use, and from then on watches the server with
-// heartbeats. Once it has failed, all calls fail. Thread-safe.
+// heartbeats. It waits for a server that has a log to be restarted, and then carries on. Once it
+// has failed, all calls fail. Thread-safe.
 class Channel {
  public:
   // Runs once, on any thread, and must not block.
@@ -23,8 +25,9 @@ class Channel {
   using FailureCallback = std::function<void(const absl::Status&)>;
 
   // `name` stands for the server in errors, as in "server 2".
+  // `on_restart` runs when the server is back with its state, and must not block.
   Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
-          FailureCallback on_failure = nullptr);
+          FailureCallback on_failure = nullptr, std::function<void()> on_restart = nullptr);
   // Calls in flight fail.
   ~Channel();
 
@@ -52,7 +55,9 @@ class Channel {
   };
 
   absl::Status Open();
-  absl::Status OnPong(const proto::EnvelopeT& pong);
+  // Gives whether the server has been restarted.
+  absl::StatusOr<bool> OnPong(const proto::EnvelopeT& pong);
+  absl::Status OpenCalls(const proto::EnvelopeT& pong);
   void OnMessage(Frames frames);
   void OnTick();
   absl::Status CheckSilence();
@@ -65,6 +70,7 @@ class Channel {
   const Endpoint endpoint_;
   const std::string peer_;
   const FailureCallback on_failure_;
+  const std::function<void()> on_restart_;
   const uint64_t id_;
 
   std::mutex mutex_;
@@ -73,7 +79,10 @@ class Channel {
   Seconds last_heard_{0};
   Seconds next_ping_{0};
   Seconds next_notice_;
-  uint64_t instance_ = 0;  // 0 until the server has answered.
+  uint64_t instance_ = 0;  // 0 until the server has been ready.
+  std::set<uint64_t> past_instances_;
+  uint64_t lineage_ = 0;
+  std::string last_words_;  // Why the server said that it had failed.
   uint64_t next_call_ = 1;
   std::map<uint64_t, PendingCall> pending_;
   // Heartbeats have their own connection, so that they never queue behind a large frame.

@@ -37,15 +37,28 @@ Listener::Listener(const Runtime& runtime, BoundSocket bound)
       instance_(UniqueId()),
       presence_(runtime.clock, runtime.timeouts.peer) {}
 
-void Listener::Start(std::map<proto::Service, Service*> services) {
-  services_ = std::move(services);
+void Listener::StartHeartbeats(uint64_t lineage) {
+  lineage_ = lineage;
   bound_.socket->Start({.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
                         .on_tick =
                             [this] {
                               presence_.Tick();
+                              if (!is_serving_) return;
                               for (const auto& [id, service] : services_) service->Tick();
                             }});
 }
+
+void Listener::Serve(std::map<proto::Service, Service*> services) {
+  services_ = std::move(services);
+  is_serving_ = true;
+}
+
+void Listener::Start(std::map<proto::Service, Service*> services) {
+  Serve(std::move(services));
+  StartHeartbeats(0);
+}
+
+void Listener::SetFailed(const absl::Status& failure) { failure_.Cancel(failure); }
 
 void Listener::OnMessage(Frames frames) {
   const Buffer route = frames.front();
@@ -62,10 +75,15 @@ void Listener::OnMessage(Frames frames) {
   if (envelope.kind == proto::Kind::Ping) {
     return SendTo(*bound_.socket, route,
                   Seal({.kind = proto::Kind::Pong,
+                        .text = std::string(failure_.status().message()),
                         .instance = instance_,
                         .host = bound_.shortcut.host,
-                        .local_address = bound_.shortcut.address}));
+                        .local_address = bound_.shortcut.address,
+                        .lineage = lineage_,
+                        .recovering = !is_serving_}));
   }
+  // The caller sends it again when a pong tells it to.
+  if (!is_serving_ || !failure_.status().ok()) return;
   const auto service = services_.find(envelope.service);
   if (envelope.kind != proto::Kind::Request || service == services_.end()) {
     return responder.Reply(absl::UnimplementedError("this server has no such service"));

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include "common/cancellation.h"
 #include "communicator/transport/message.h"
 #include "communicator/transport/presence.h"
 #include "communicator/transport/runtime.h"
@@ -54,13 +56,21 @@ class Listener {
                                                         const Endpoint& endpoint);
   ~Listener() { Stop(); }
 
-  // The services must live until Stop.
+  // Answers heartbeats, which say that it is not ready. `lineage` is as in the envelope.
+  void StartHeartbeats(uint64_t lineage);
+  // Then takes requests. The services must live until Stop.
+  void Serve(std::map<proto::Service, Service*> services);
+  // Both at once, for a server that has no state to recover.
   void Start(std::map<proto::Service, Service*> services);
+
+  // From now on, heartbeats tell of `failure`, and requests are dropped. Thread-safe.
+  void SetFailed(const absl::Status& failure);
+
   // Takes no more requests. Responders still work.
   void Stop() const { bound_.socket->Stop(); }
 
   const Endpoint& endpoint() const { return bound_.endpoint; }
-  const Presence& presence() const { return presence_; }
+  Presence& presence() { return presence_; }
 
  private:
   Listener(const Runtime& runtime, BoundSocket bound);
@@ -69,7 +79,10 @@ class Listener {
   const BoundSocket bound_;
   const uint64_t instance_;
   Presence presence_;
-  std::map<proto::Service, Service*> services_;
+  uint64_t lineage_ = 0;
+  std::map<proto::Service, Service*> services_;  // Fixed once `is_serving_` is set.
+  std::atomic<bool> is_serving_{false};
+  Cancellation failure_;
 };
 
 }  // namespace parashard

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "common/clock.h"
@@ -30,6 +31,13 @@ class Presence {
   bool IsAlive(uint64_t client) const {
     const std::lock_guard lock(mutex_);
     return last_heard_.contains(client);
+  }
+
+  // Nothing unless it is alive.
+  std::optional<Seconds> LastHeard(uint64_t client) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = last_heard_.find(client);
+    return found == last_heard_.end() ? std::nullopt : std::optional(found->second);
   }
 
   // The time for which this server has been running, not suspended.

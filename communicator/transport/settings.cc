@@ -45,6 +45,11 @@ std::string AbsenceComplaint(const Timeouts& timeouts) {
                       " (PARASHARD_RECOVERY_TIMEOUT)");
 }
 
+std::string NoReturnComplaint(const Timeouts& timeouts) {
+  return absl::StrCat("fell silent, and did not come back within ",
+                      FormatSeconds(timeouts.recovery()), " (PARASHARD_RECOVERY_TIMEOUT)");
+}
+
 absl::StatusOr<NetworkSettings> NetworkSettings::FromVariables(const Variables& variables) {
   PS_ASSIGN_OR_RETURN(const bool trusted,
                       ReadSwitch(variables, "PARASHARD_SECURITY", "encrypted", "trusted"));

@@ -15,6 +15,9 @@ struct Timeouts {
   // How often a channel pings its server.
   Seconds heartbeat() const { return peer / 10 < Seconds(1) ? peer / 10 : Seconds(1); }
 
+  // How long a server that has a log may be silent.
+  Seconds recovery() const { return start < peer ? peer : start; }
+
   // A peer that is silent for this long is dead.
   Seconds peer{30};
   // How long to wait for a peer to start.
@@ -23,9 +26,11 @@ struct Timeouts {
   Seconds resend{10};
 };
 
-// What an error says, after a peer's name, when the peer's or the start's time has run out.
+// What an error says, after a peer's name, when the peer's, the start's or the recovery's time has
+// run out.
 std::string SilenceComplaint(const Timeouts& timeouts);
 std::string AbsenceComplaint(const Timeouts& timeouts);
+std::string NoReturnComplaint(const Timeouts& timeouts);
 
 enum class Security { kEncrypted, kTrusted };
 

@@ -119,7 +119,6 @@ void ZmqSocket::OnReady() {
 
 void ZmqSocket::OnHandshake(uint16_t event) {
   if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-    unexplained_failures_ = 0;
     if (std::exchange(has_connected_, true) && events_.on_reconnect) events_.on_reconnect();
     return;
   }
@@ -128,7 +127,7 @@ void ZmqSocket::OnHandshake(uint16_t event) {
     reason = "it holds another secret. Give every process the same PARASHARD_SECRET or secret file";
   } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL) {
     reason = "it uses another security mode. Give every process the same PARASHARD_SECURITY";
-  } else if (constexpr int kEnough = 4; ++unexplained_failures_ == kEnough) {
+  } else if (constexpr int kEnough = 4; !has_connected_ && ++unexplained_failures_ == kEnough) {
     // CURVE tells a client nothing when it has the wrong key for the server.
     reason =
         "it keeps closing the connection, probably because it holds another secret. Give every "

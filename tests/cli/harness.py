@@ -25,12 +25,12 @@ def wait_until(condition):
 class Run:
     """A process whose output goes to files, so that it can be read at any time."""
 
-    def __init__(self, arguments, folder, environment, name):
+    def __init__(self, command, folder, environment, name):
         self._out = folder / f".{name}.out"
         self._err = folder / f".{name}.err"
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
-                [PARASHARD, *map(str, arguments)],
+                list(map(str, command)),
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -79,14 +79,21 @@ class Workspace:
         path.write_text(text)
         return path
 
-    def start(self, *arguments, **variables):
-        run = Run(arguments, self.folder, self.environment | variables, len(self._runs))
+    def start(self, *arguments, file_limit=None, **variables):
+        limit = ["prlimit", f"--fsize={file_limit}"] if file_limit else []
+        run = Run(
+            [*limit, PARASHARD, *arguments],
+            self.folder,
+            self.environment | variables,
+            len(self._runs),
+        )
         self._runs.append(run)
         return run
 
-    def start_training(self, *settings, servers=2, trainers=2, **variables):
+    def start_training(self, *settings, servers=2, trainers=2, resume=False, **variables):
         flags = ["--server_num", servers, "--trainer_num", trainers, "--json"]
         flags += [f"--set={setting}" for setting in settings]
+        flags += ["--resume"] if resume else []
         return self.start("train", "job.toml", *flags, **variables)
 
     def train(self, *settings, **options):
@@ -115,6 +122,25 @@ class Workspace:
                         e.split("=", 1) for e in entries if "=" in e
                     )
         return found
+
+    def pid_of(self, member):
+        """The process id of "server 1" or "trainer 0" in a local cluster, or None."""
+        for pid, variables in self.processes().items():
+            if variables.get("TRAINING_ROLE") == "PSERVER":
+                address = f"{variables['POD_IP']}:{variables['PADDLE_PORT']}"
+                index = variables["PADDLE_PSERVERS_IP_PORT_LIST"].split(",").index(address)
+                name = f"server {index}"
+            else:
+                name = f"trainer {variables.get('PADDLE_TRAINER_ID')}"
+            if name == member:
+                return pid
+        return None
+
+    def checkpoint(self, *arguments):
+        return self.start("checkpoint", *arguments)
+
+    def versions(self, folder="model"):
+        return sorted(path.name for path in (self.folder / folder).glob("version-??????"))
 
     def close(self):
         for run in self._runs:

@@ -9,33 +9,7 @@ import pytest
 
 from click_data import write_pair_job
 from harness import wait_until
-
-MEMBERS = ["server 0", "server 1", "trainer 0", "trainer 1"]
-ENDLESS = "train.epochs=1000000"
-IMPATIENT = {"PARASHARD_PEER_TIMEOUT": "3"}
-
-
-class Shells:
-    """Starts members of one job by environment variables alone."""
-
-    def __init__(self, work, ports=None, **variables):
-        write_pair_job(work)
-        self.work = work
-        self.ports = ports or [work.reserve_port(), work.reserve_port()]
-        self.variables = variables | {
-            "PADDLE_PSERVERS_IP_PORT_LIST": ",".join(f"127.0.0.1:{port}" for port in self.ports),
-            "PADDLE_TRAINERS_NUM": "2",
-        }
-
-    def start(self, member, *settings, **variables):
-        kind, rank = member.split()
-        if kind == "server":
-            port = str(self.ports[int(rank)])
-            role = {"TRAINING_ROLE": "PSERVER", "POD_IP": "127.0.0.1", "PADDLE_PORT": port}
-        else:
-            role = {"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": rank}
-        flags = ["--json", *(f"--set={setting}" for setting in settings)]
-        return self.work.start("train", "job.toml", *flags, **self.variables | role | variables)
+from shells import ENDLESS, IMPATIENT, MEMBERS, Shells
 
 
 @pytest.mark.parametrize(
@@ -89,7 +63,7 @@ def test_a_killed_or_frozen_process_ends_the_job_by_name(work, victim, blow, mod
 )
 def test_a_local_cluster_names_its_lost_process_once(work, blow, victim, variable, value):
     write_pair_job(work)
-    run = work.start_training(ENDLESS, servers=1, **IMPATIENT)
+    run = work.start_training(ENDLESS, "train.max_restarts=0", servers=1, **IMPATIENT)
     run.await_log("epoch 2/")
     (pid,) = [pid for pid, env in work.processes().items() if env.get(variable) == value]
     os.kill(pid, blow)

@@ -1,5 +1,6 @@
 """What the command prints, and what it does with bad input."""
 
+import json
 import os
 import pty
 import re
@@ -152,10 +153,13 @@ def test_predict_refuses_what_it_cannot_score(work):
 
 
 def test_a_checkpoint_of_format_1_still_gives_its_scores(work):
-    stored = Path(__file__).parent / "stored/format-1"
+    stored = Path(__file__).parents[1] / "stored/format-1/job"
     shutil.copytree(stored, work.folder, dirs_exist_ok=True)
     expected = [float(line) for line in (stored / "scores.txt").read_text().split()]
     assert work.predict("rows.csv") == pytest.approx(expected, abs=1e-6)
+    resumed = work.start_training("train.epochs=11", resume=True)
+    assert json.loads(resumed.succeed())["train"]["samples"] == 66
+    assert "resuming after 10 epochs" in resumed.stderr
 
 
 @pytest.mark.parametrize(
@@ -165,6 +169,12 @@ def test_a_checkpoint_of_format_1_still_gives_its_scores(work):
         (["fit"], {}, "fit"),
         (["train"], {}, "JOB"),
         (["train", "none.toml"], {}, "none.toml"),
+        (["train", "job.toml", "--set=server.memory=8"], {}, "server.memory must be a size"),
+        (["train", "job.toml", "--set=server.durability=log"], {}, "needs server.dir"),
+        (["serve", "--listen=127.0.0.1:0", "--memory=lots"], {}, "--memory must be a size"),
+        (["serve", "--listen=127.0.0.1:0", "--durability=fsync"], {}, "need --dir"),
+        (["checkpoint"], {}, "subcommand"),
+        (["checkpoint", "import-paddle", "a", "b", "--dim=8", "--rule=sgd"], {}, "std_adagrad"),
         (["train", "job.toml", "--server_num", "0"], {}, "--server_num"),
         (["train", "job.toml"], {"TRAINING_ROLE": "TRAINER"}, "PADDLE_PSERVERS_IP_PORT_LIST"),
         (["train", "job.toml"], {"PARASHARD_PEER_TIMEOUT": "soon"}, "PARASHARD_PEER_TIMEOUT"),

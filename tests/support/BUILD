@@ -36,9 +36,30 @@ library(
     name = "fake_world",
     deps = [
         ":fakes",
+        ":faulty_files",
         "//common:random",
         "//communicator/transport:runtime",
     ],
 )
 
 library(name = "in_parallel")
+
+library(
+    name = "faulty_files",
+    deps = [
+        "//common:descriptor",
+        "//common:file_system",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "stored_tables",
+    deps = [
+        ":matchers",
+        "//checkpoint:reader",
+        "//common:random",
+        "//communicator/client:table_client",
+        "//worker:saving",
+    ],
+)

@@ -48,7 +48,7 @@ class FakeWorld::FakeSocket final : public Socket {
 };
 
 FakeWorld::Process::Process(FakeWorld& world, Timeouts timeouts)
-    : runtime{*this, world.clock_, world.files_, timeouts,
+    : runtime{*this, world.clock_, files, timeouts,
               [&world](std::string_view line) {
                 const std::lock_guard lock(world.mutex_);
                 world.log_.emplace_back(line);
@@ -66,10 +66,10 @@ absl::StatusOr<std::unique_ptr<Socket>> FakeWorld::Process::Connect(const Endpoi
   return std::make_unique<FakeSocket>(world_, world_.AddPort(*this, endpoint, false));
 }
 
-FakeWorld::FakeWorld(Faults faults)
-    : faults_(faults),
-      random_(faults.seed),
-      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+FakeWorld::FakeWorld(Faults faults, Pace pace) : faults_(faults), random_(faults.seed) {
+  if (pace == Pace::kByHand) return;
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
 
 FakeWorld::Process& FakeWorld::NewProcess() {
   const std::lock_guard lock(mutex_);
@@ -122,37 +122,55 @@ void FakeWorld::Send(const Port& from, Frames frames) {
   changed_.notify_all();
 }
 
+bool FakeWorld::IsDue() const {
+  return !in_flight_.empty() && in_flight_.begin()->first <= clock_.Now();
+}
+
+void FakeWorld::Deliver(std::unique_lock<std::mutex>& lock) {
+  Delivery delivery = std::move(in_flight_.extract(in_flight_.begin()).mapped());
+  if (!ports_.contains(delivery.to)) return;
+  const std::shared_ptr<Port> port = ports_[delivery.to];
+  lock.unlock();
+  port->Fire([&](const SocketEvents& events) {
+    if (events.on_message) events.on_message(std::move(delivery.frames));
+  });
+  lock.lock();
+}
+
+void FakeWorld::Tick(std::unique_lock<std::mutex>& lock) {
+  clock_.Advance(Seconds(0.1));
+  changed_.notify_all();
+  const auto ports = ports_;
+  lock.unlock();
+  for (const auto& [id, port] : ports) {
+    port->Fire([](const SocketEvents& events) {
+      if (events.on_tick) events.on_tick();
+    });
+  }
+  lock.lock();
+}
+
+bool FakeWorld::has_mail() {
+  const std::lock_guard lock(mutex_);
+  return IsDue();
+}
+
+void FakeWorld::Step() {
+  std::unique_lock lock(mutex_);
+  IsDue() ? Deliver(lock) : Tick(lock);
+}
+
 void FakeWorld::Run(const std::stop_token& stop) {
   constexpr std::chrono::milliseconds kRealTick(1);
-  constexpr Seconds kTick(0.1);
   auto next_tick = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
-  const auto is_due = [&] {
-    return !in_flight_.empty() && in_flight_.begin()->first <= clock_.Now();
-  };
   while (!stop.stop_requested()) {
-    if (changed_.wait_until(lock, next_tick, is_due)) {
-      Delivery delivery = std::move(in_flight_.extract(in_flight_.begin()).mapped());
-      const std::shared_ptr<Port> port =
-          ports_.contains(delivery.to) ? ports_[delivery.to] : nullptr;
-      if (port == nullptr) continue;
-      lock.unlock();
-      port->Fire([&](const SocketEvents& events) {
-        if (events.on_message) events.on_message(std::move(delivery.frames));
-      });
+    if (changed_.wait_until(lock, next_tick, [&] { return IsDue(); })) {
+      Deliver(lock);
     } else {
       next_tick = std::chrono::steady_clock::now() + kRealTick;
-      clock_.Advance(kTick);
-      changed_.notify_all();
-      const auto ports = ports_;
-      lock.unlock();
-      for (const auto& [id, port] : ports) {
-        port->Fire([](const SocketEvents& events) {
-          if (events.on_tick) events.on_tick();
-        });
-      }
+      Tick(lock);
     }
-    lock.lock();
   }
 }
 

@@ -15,6 +15,7 @@
 #include "common/random.h"
 #include "communicator/transport/runtime.h"
 #include "tests/support/fakes.h"
+#include "tests/support/faulty_files.h"
 
 namespace parashard {
 
@@ -41,13 +42,20 @@ class FakeWorld {
 
     // While frozen, it sends nothing, hears nothing and gets no ticks.
     std::atomic<bool> frozen{false};
+    FaultyFiles files;
     Runtime runtime;
 
    private:
     FakeWorld& world_;
   };
 
-  explicit FakeWorld(Faults faults = {});
+  enum class Pace { kOwnThread, kByHand };
+
+  explicit FakeWorld(Faults faults = {}, Pace pace = Pace::kOwnThread);
+
+  // For a world that goes by hand: delivers a message if one is due, or else moves the clock.
+  void Step();
+  bool has_mail();
 
   Process& NewProcess();
 
@@ -71,11 +79,14 @@ class FakeWorld {
 
   std::shared_ptr<Port> AddPort(Process& process, const Endpoint& endpoint, bool is_bound);
   void Send(const Port& from, Frames frames);
+  // These three need the mutex, and the last two let go of it for a while.
+  bool IsDue() const;
+  void Deliver(std::unique_lock<std::mutex>& lock);
+  void Tick(std::unique_lock<std::mutex>& lock);
   void Run(const std::stop_token& stop);
 
   const Faults faults_;
   ManualClock clock_;
-  PosixFileSystem files_;
   std::atomic<uint64_t> faults_injected_{0};
 
   std::mutex mutex_;

@@ -11,7 +11,6 @@ cc_library(
     linkopts = ["-labsl_" + library for library in [
         "city",
         "cord",
-        "crc32c",
         "hash",
         "hashtablez_sampler",
         "int128",
@@ -27,6 +26,7 @@ cc_library(
         "strings_internal",
         "throw_delegate",
         "time",
+        "time_zone",
     ]],
 )
 
@@ -70,6 +70,11 @@ cc_library(
         "-ldnnl",
         "-lgomp",
     ],
+)
+
+cc_library(
+    name = "rocksdb",
+    linkopts = ["-lrocksdb"],
 )
 
 cc_library(

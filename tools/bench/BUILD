@@ -5,8 +5,10 @@ cc_binary(
     name = "bench",
     srcs = ["main.cc"],
     deps = [
+        ":checkpoint_bench",
         ":plain_server",
         ":table_bench",
+        "//common:random",
         "//tools/cli:allocator",
     ],
 )
@@ -23,10 +25,9 @@ library(
 library(
     name = "table_bench",
     deps = [
+        ":comparison",
         ":plain_server",
-        "//common:clock",
-        "//common:random",
-        "//common:status",
+        ":workload",
     ],
 )
 
@@ -40,6 +41,30 @@ library(
         "//communicator/transport:endpoint",
         "//communicator/transport:secret",
         "//communicator/transport:zmq_network",
-        "//table:spec",
+        "//tools/launch:reserved_port",
+    ],
+)
+
+library(
+    name = "checkpoint_bench",
+    deps = [
+        ":comparison",
+        ":workload",
+        "//worker:saving",
+    ],
+)
+
+library(
+    name = "comparison",
+    deps = ["//common:status"],
+)
+
+library(
+    name = "workload",
+    deps = [
+        ":comparison",
+        ":table_system",
+        "//common:clock",
+        "//common:random",
     ],
 )

@@ -1,36 +1,72 @@
+#include <algorithm>
+#include <filesystem>
 #include <iostream>
 #include <string>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "common/random.h"
+#include "tools/bench/checkpoint_bench.h"
 #include "tools/bench/plain_server.h"
 #include "tools/bench/table_bench.h"
 #include "tools/cli/allocator.h"
 
-// Called by `./dev bench` as: bench --parashard PROGRAM [NAME]
-int main(int argc, char** argv) {
-  parashard::TuneAllocator();
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments == std::vector<std::string>{parashard::kPlainServerFlag})
-    parashard::RunPlainServer();
+namespace parashard {
+namespace {
 
+struct Benchmark {
+  std::vector<std::string> names;
+  Comparisons (*run)(const std::string& parashard, const std::string& folder);
+};
+
+absl::Status RunAndPrint(const Benchmark& benchmark, const std::string& parashard,
+                         const std::string& name) {
+  PosixFileSystem files;
+  const std::string folder = std::filesystem::temp_directory_path() /
+                             absl::StrCat("parashard-bench-", absl::Hex(UniqueId()));
+  PS_RETURN_IF_ERROR(files.CreateFolder(folder).status());
+  const absl::Cleanup remove_folder = [&] { files.Remove(folder).IgnoreError(); };
+  PS_ASSIGN_OR_RETURN(const std::vector<Comparison> rows, benchmark.run(parashard, folder));
+  for (const Comparison& row : rows) {
+    if (!name.empty() && name != row.benchmark) continue;
+    std::cout << absl::StreamFormat("%-11s %-23s %9.2f  %-13s %8.2f %6.2f\n", row.benchmark,
+                                    row.unit, row.ours, row.peer, row.theirs, row.ratio)
+              << std::flush;
+  }
+  return absl::OkStatus();
+}
+
+// Called by `./dev bench` as: bench --parashard PROGRAM [NAME]
+int Main(const std::vector<std::string>& arguments) {
+  if (arguments == std::vector<std::string>{kPlainServerFlag}) RunPlainServer();
+  std::vector<Benchmark> benchmarks = {{{"table", "memory"}, BenchTable},
+                                       {{"log"}, BenchLog},
+                                       {{"spill"}, BenchSpill},
+                                       {{"checkpoint"}, BenchCheckpoint}};
   const std::string name = arguments.size() > 2 ? arguments[2] : "";
-  if (arguments.size() < 2 || arguments.size() > 3 ||
-      (!name.empty() && name != "table" && name != "memory")) {
-    std::cerr << "usage: ./dev bench [table|memory]\n";
+  std::erase_if(benchmarks, [&](const Benchmark& benchmark) {
+    return !name.empty() && std::ranges::count(benchmark.names, name) == 0;
+  });
+  if (arguments.size() < 2 || arguments.size() > 3 || benchmarks.empty()) {
+    std::cerr << "usage: ./dev bench [table|memory|log|spill|checkpoint]\n";
     return 2;
   }
-  const auto results = parashard::BenchTables(arguments[1]);
-  if (!results.ok()) {
-    std::cerr << "bench: " << results.status().message() << '\n';
-    return 1;
-  }
-  absl::PrintF("%-10s %-18s %10s  %-13s %8s %7s\n", "benchmark", "unit", "parashard", "peer",
+  absl::PrintF("%-11s %-23s %9s  %-13s %8s %6s\n", "benchmark", "unit", "parashard", "peer",
                "peer's", "ratio");
-  for (const parashard::Comparison& row : *results) {
-    if (!name.empty() && name != row.benchmark) continue;
-    absl::PrintF("%-10s %-18s %10.2f  %-13s %8.2f %7.2f\n", row.benchmark, row.unit, row.ours,
-                 row.peer, row.theirs, row.ratio);
+  for (const Benchmark& benchmark : benchmarks) {
+    if (const absl::Status ran = RunAndPrint(benchmark, arguments[1], name); !ran.ok()) {
+      std::cerr << "bench: " << ran.message() << '\n';
+      return 1;
+    }
   }
   return 0;
+}
+
+}  // namespace
+}  // namespace parashard
+
+int main(int argc, char** argv) {
+  parashard::TuneAllocator();
+  return parashard::Main({argv + 1, argv + argc});
 }

@@ -62,7 +62,7 @@ class PlainTable {
     float squares = 0;
   };
 
-  const TableSpec spec_ = BenchTable();
+  const TableSpec spec_ = BenchSpec();
   const RowInitializer initializer_{spec_};
   absl::flat_hash_map<Key, Row> rows_;
 };
@@ -88,7 +88,7 @@ class PlainSystem final : public TableSystem {
     return Receive({});
   }
 
-  pid_t server_pid() const override { return server_.process->pid(); }
+  const ServerProcess& server() const override { return server_; }
 
  private:
   // Not copied: the caller waits for the reply, and so for the send.

@@ -1,129 +1,64 @@
 #include "tools/bench/table_bench.h"
 
-#include <algorithm>
-#include <cmath>
-#include <fstream>
-#include <iostream>
-
-#include "common/clock.h"
-#include "common/random.h"
 #include "tools/bench/plain_server.h"
+#include "tools/bench/workload.h"
 
 namespace parashard {
-namespace {
 
-constexpr size_t kRows = 10'000'000;
-constexpr size_t kKeysPerStep = 16'384;
-constexpr size_t kStepsPerRound = 150;
-constexpr size_t kRounds = 9;
-
-// Distinct, and spread over all 64 bits.
-Key KeyNumber(size_t number) { return Mix(number * 3 + 1); }
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-class Workload {
- public:
-  Workload() {
-    std::ranges::generate(gradients_, [&] { return random_.Normal(); });
-  }
-
-  absl::Status Fill(TableSystem& system) const {
-    std::vector<Key> keys;
-    for (size_t first = 0; first < kRows; first += kKeysPerStep) {
-      keys.clear();
-      for (size_t i = first; i < std::min(kRows, first + kKeysPerStep); ++i)
-        keys.push_back(KeyNumber(i));
-      system.Select(keys);
-      PS_RETURN_IF_ERROR(system.Push(std::span(gradients_).first(keys.size() * kBenchDim)));
-    }
-    return absl::OkStatus();
-  }
-
-  void DrawKeys() {
-    std::ranges::generate(keys_, [&] { return KeyNumber(random_.Below(kRows)); });
-  }
-
-  // Gives keys a second.
-  absl::StatusOr<double> RunRound(TableSystem& system) {
-    const SteadyClock clock;
-    const Seconds start = clock.Now();
-    for (size_t step = 0; step < kStepsPerRound; ++step) {
-      system.Select(std::span(keys_).subspan(step * kKeysPerStep, kKeysPerStep));
-      PS_RETURN_IF_ERROR(system.Pull(weights_));
-      PS_RETURN_IF_ERROR(system.Push(gradients_));
-    }
-    return keys_.size() / (clock.Now() - start).count();
-  }
-
-  // A rate counts only if both did the same work. They differ on the one key in a few hundred
-  // that was ever drawn twice in a step, which the plain server steps twice instead of summing.
-  absl::Status CheckSameRows(TableSystem& ours, TableSystem& theirs) {
-    const auto keys = std::span(keys_).first(kKeysPerStep);
-    std::vector<float> expected(weights_.size());
-    ours.Select(keys);
-    theirs.Select(keys);
-    PS_RETURN_IF_ERROR(ours.Pull(weights_));
-    PS_RETURN_IF_ERROR(theirs.Pull(expected));
-    size_t equal = 0;
-    for (size_t i = 0; i < expected.size(); ++i)
-      equal += std::abs(weights_[i] - expected[i]) < 1e-6 ? 1 : 0;
-    if (equal >= expected.size() * 98 / 100) return absl::OkStatus();
-    return absl::DataLossError("the two servers ended with different rows");
-  }
-
- private:
-  Random random_{1};
-  std::vector<Key> keys_ = std::vector<Key>(kStepsPerRound * kKeysPerStep);
-  std::vector<float> gradients_ = std::vector<float>(kKeysPerStep * kBenchDim);
-  std::vector<float> weights_ = std::vector<float>(kKeysPerStep * kBenchDim);
-};
-
-// `field` is "VmRSS:" or "VmHWM:".
-absl::StatusOr<double> BytesPerRow(const TableSystem& system, std::string_view field) {
-  std::ifstream status(absl::StrCat("/proc/", system.server_pid(), "/status"));
-  std::string word;
-  while (status >> word && word != field) {
-  }
-  if (double kibibytes = 0; status >> kibibytes) return kibibytes * 1024 / kRows;
-  return absl::NotFoundError(absl::StrCat("the server's status has no ", field));
-}
-
-}  // namespace
-
-absl::StatusOr<std::vector<Comparison>> BenchTables(const std::string& parashard) {
+Comparisons BenchTable(const std::string& parashard, const std::string&) {
   constexpr char kPeer[] = "plain server";
-  PS_ASSIGN_OR_RETURN(const auto ours, StartParashard(parashard));
+  PS_ASSIGN_OR_RETURN(const auto ours, ParashardSystem::Start(parashard, {}));
   PS_ASSIGN_OR_RETURN(const auto theirs, StartPlainSystem());
-  Workload workload;
-  std::cerr << "filling both servers\n";
+  Workload workload(Workload::Draw::kUniform);
   PS_RETURN_IF_ERROR(workload.Fill(*ours));
   PS_RETURN_IF_ERROR(workload.Fill(*theirs));
+  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 9, 300));
+  // They differ on the one key in a few hundred that was ever drawn twice in a step, which the
+  // plain server steps twice instead of summing.
+  PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 0.98, 1e-6F));
 
-  std::vector<double> our_rates(kRounds);
-  std::vector<double> their_rates(kRounds);
-  std::vector<double> ratios(kRounds);
-  for (size_t round = 0; round < kRounds; ++round) {
-    workload.DrawKeys();
-    PS_ASSIGN_OR_RETURN(our_rates[round], workload.RunRound(*ours));
-    PS_ASSIGN_OR_RETURN(their_rates[round], workload.RunRound(*theirs));
-    ratios[round] = our_rates[round] / their_rates[round];
-    std::cerr << "round " << round + 1 << " of " << kRounds << ": ratio " << ratios[round] << '\n';
-  }
-  PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs));
-
-  std::vector<Comparison> results = {{"table", "million keys/s", Median(our_rates) / 1e6, kPeer,
-                                      Median(their_rates) / 1e6, Median(ratios)}};
+  std::vector<Comparison> results = {rates.Compare("table", "million keys/s", kPeer)};
   for (const auto& [field, unit] :
        {std::pair{"VmRSS:", "bytes/row"}, {"VmHWM:", "bytes/row at peak"}}) {
-    PS_ASSIGN_OR_RETURN(const double our_bytes, BytesPerRow(*ours, field));
-    PS_ASSIGN_OR_RETURN(const double their_bytes, BytesPerRow(*theirs, field));
-    results.push_back({"memory", unit, our_bytes, kPeer, their_bytes, our_bytes / their_bytes});
+    PS_ASSIGN_OR_RETURN(const double our_bytes, ours->server().Bytes(field));
+    PS_ASSIGN_OR_RETURN(const double their_bytes, theirs->server().Bytes(field));
+    results.push_back(
+        Rounds{{our_bytes / Workload::kRows}, {their_bytes / Workload::kRows}}.Compare(
+            "memory", unit, kPeer));
   }
   return results;
+}
+
+Comparisons BenchLog(const std::string& parashard, const std::string& folder) {
+  // Enough for the log to call for a snapshot in every round.
+  constexpr size_t kSteps = 3000;
+  PS_ASSIGN_OR_RETURN(const auto ours, ParashardSystem::Start(parashard, {"--dir", folder}));
+  PS_ASSIGN_OR_RETURN(const auto theirs, ParashardSystem::Start(parashard, {}));
+  Workload workload(Workload::Draw::kUniform);
+  PS_RETURN_IF_ERROR(workload.Fill(*ours));
+  PS_RETURN_IF_ERROR(workload.Fill(*theirs));
+  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 5, kSteps));
+  PS_RETURN_IF_ERROR(ours->Restart());
+  PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 1, 0));
+  return std::vector{rates.Compare("log", "million keys/s", "no log")};
+}
+
+Comparisons BenchSpill(const std::string& parashard, const std::string& folder) {
+  Workload workload(Workload::Draw::kZipf);
+  PS_ASSIGN_OR_RETURN(const auto theirs, ParashardSystem::Start(parashard, {}));
+  PS_RETURN_IF_ERROR(workload.Fill(*theirs));
+  PS_ASSIGN_OR_RETURN(const double size, theirs->server().Bytes("VmRSS:"));
+  const auto budget = static_cast<uint64_t>(size / 10);
+  PS_ASSIGN_OR_RETURN(const auto ours,
+                      ParashardSystem::Start(parashard, {"--dir", folder, "--durability", "none",
+                                                         "--memory", absl::StrCat(budget)}));
+  PS_RETURN_IF_ERROR(workload.Fill(*ours));
+  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 7, 1000));
+  PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 1, 0));
+  PS_ASSIGN_OR_RETURN(const double peak, ours->server().Bytes("VmHWM:"));
+  return std::vector{rates.Compare("spill", "million keys/s", "in memory"),
+                     Rounds{{peak / (1 << 20)}, {size / 10 / (1 << 20)}}.Compare(
+                         "spill", "MiB at peak", "the budget")};
 }
 
 }  // namespace parashard

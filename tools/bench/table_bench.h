@@ -1,23 +1,17 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "common/status.h"
+#include "tools/bench/comparison.h"
 
+// docs/benchmarks.md gives the methods. `parashard` is the program, and `folder` an empty one.
 namespace parashard {
 
-// One figure of parashard's, beside its peer's from the same run.
-struct Comparison {
-  std::string benchmark;
-  std::string unit;
-  double ours;
-  std::string peer;
-  double theirs;
-  double ratio;
-};
+// `table` and `memory`, which share their servers.
+Comparisons BenchTable(const std::string& parashard, const std::string& folder);
 
-// `table` and `memory`, which share their servers. docs/benchmarks.md gives the method.
-absl::StatusOr<std::vector<Comparison>> BenchTables(const std::string& parashard);
+Comparisons BenchLog(const std::string& parashard, const std::string& folder);
+
+Comparisons BenchSpill(const std::string& parashard, const std::string& folder);
 
 }  // namespace parashard

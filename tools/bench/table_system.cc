@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <ctime>
+#include <fstream>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/strip.h"
@@ -11,42 +14,8 @@
 #include "communicator/transport/zmq_network.h"
 
 namespace parashard {
-namespace {
 
-class ParashardSystem final : public TableSystem {
- public:
-  ParashardSystem(ServerProcess server, std::unique_ptr<Network> network)
-      : server_(std::move(server)),
-        network_(std::move(network)),
-        runtime_{*network_, clock_, files_, Timeouts(), [](std::string_view) {}},
-        client_(runtime_, {server_.endpoint}, cancellation_) {}
-
-  absl::Status CreateTable() { return client_.CreateTable(table_); }
-
-  void Select(std::span<const Key> keys) override { keys_.emplace(table_, keys); }
-  absl::Status Pull(std::span<float> weights) override {
-    return client_.Pull(*keys_, Missing::kInitialValue, weights);
-  }
-  absl::Status Push(std::span<const float> gradients) override {
-    return client_.Push(*keys_, gradients);
-  }
-  pid_t server_pid() const override { return server_.process->pid(); }
-
- private:
-  const TableSpec table_ = BenchTable();
-  const ServerProcess server_;
-  const std::unique_ptr<Network> network_;
-  SteadyClock clock_;
-  PosixFileSystem files_;
-  const Runtime runtime_;
-  Cancellation cancellation_;
-  TableClient client_;
-  std::optional<TableKeys> keys_;
-};
-
-}  // namespace
-
-TableSpec BenchTable() {
+TableSpec BenchSpec() {
   return {"bench", kBenchDim, Optimizer::Default(OptimizerKind::kRowwiseAdagrad),
           Initializer::Uniform(-0.01F, 0.01F, 0)};
 }
@@ -64,17 +33,59 @@ absl::StatusOr<ServerProcess> ServerProcess::Start(Command command) {
   return ServerProcess{std::move(process), std::move(endpoint)};
 }
 
-absl::StatusOr<std::unique_ptr<TableSystem>> StartParashard(const std::string& program) {
+absl::StatusOr<double> ServerProcess::Bytes(std::string_view field) const {
+  std::ifstream status(absl::StrCat("/proc/", process->pid(), "/status"));
+  std::string word;
+  while (status >> word && word != field) {
+  }
+  if (double kibibytes = 0; status >> kibibytes) return kibibytes * 1024;
+  return absl::NotFoundError(absl::StrCat("the server's status has no ", field));
+}
+
+absl::StatusOr<Seconds> ServerProcess::AwaitRest() const {
+  constexpr Seconds kGlance(0.1);
+  clockid_t clock = 0;
+  if (clock_getcpuclockid(process->pid(), &clock) != 0)
+    return absl::UnavailableError("the server has ended");
+  const auto used = [&] {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return Seconds(time.tv_sec + time.tv_nsec / 1e9);
+  };
+  const Seconds start = used();
+  for (Seconds before = start;; before = used()) {
+    std::this_thread::sleep_for(kGlance);
+    if (used() - before < kGlance / 20) return used() - start;
+  }
+}
+
+absl::StatusOr<std::unique_ptr<ParashardSystem>> ParashardSystem::Start(
+    const std::string& program, const std::vector<std::string>& flags) {
   const NetworkSettings settings{RandomSecret(), Security::kTrusted, /*use_ipc=*/false};
-  const Command serve{{program, "serve", "--listen", "127.0.0.1:0"},
-                      {{"PARASHARD_SECRET", settings.secret},
-                       {"PARASHARD_SECURITY", "trusted"},
-                       {"PARASHARD_TRANSPORT", "tcp"}}};
-  PS_ASSIGN_OR_RETURN(ServerProcess server, ServerProcess::Start(serve));
+  PS_ASSIGN_OR_RETURN(ReservedPort port, ReservedPort::Take());
   PS_ASSIGN_OR_RETURN(auto network, StartZmqNetwork(settings));
-  auto system = std::make_unique<ParashardSystem>(std::move(server), std::move(network));
-  PS_RETURN_IF_ERROR(system->CreateTable());
+  std::unique_ptr<ParashardSystem> system(new ParashardSystem(std::move(port), std::move(network)));
+  system->command_ = {
+      {program, "serve", "--listen", absl::StrCat("127.0.0.1:", system->port_.port)},
+      {{"PARASHARD_SECRET", settings.secret},
+       {"PARASHARD_SECURITY", "trusted"},
+       {"PARASHARD_TRANSPORT", "tcp"}}};
+  std::ranges::copy(flags, std::back_inserter(system->command_.arguments));
+  PS_RETURN_IF_ERROR(system->Restart());
+  PS_RETURN_IF_ERROR(system->client_.CreateTable(system->table_));
   return system;
+}
+
+ParashardSystem::ParashardSystem(ReservedPort port, std::unique_ptr<Network> network)
+    : port_(std::move(port)),
+      network_(std::move(network)),
+      runtime_{*network_, clock_, files_, Timeouts(), [](std::string_view) {}},
+      client_(runtime_, {{"127.0.0.1", port_.port}}, cancellation_) {}
+
+absl::Status ParashardSystem::Restart() {
+  server_.process.reset();
+  PS_ASSIGN_OR_RETURN(server_, ServerProcess::Start(command_));
+  return absl::OkStatus();
 }
 
 }  // namespace parashard

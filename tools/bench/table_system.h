@@ -1,22 +1,33 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "common/hash.h"
-#include "common/status.h"
 #include "common/subprocess.h"
-#include "communicator/transport/endpoint.h"
-#include "table/spec.h"
+#include "communicator/client/table_client.h"
+#include "tools/launch/reserved_port.h"
 
 namespace parashard {
 
-// The table that the `table` and `memory` benchmarks use.
+// The table that the benchmarks use.
 inline constexpr size_t kBenchDim = 16;
-TableSpec BenchTable();
+TableSpec BenchSpec();
+
+struct ServerProcess {
+  // Waits for the command to print "listening on HOST:PORT".
+  static absl::StatusOr<ServerProcess> Start(Command command);
+
+  // `field` is "VmRSS:" or "VmHWM:".
+  absl::StatusOr<double> Bytes(std::string_view field) const;
+  // Waits until it has stopped working, and gives the processor time that it took until then.
+  absl::StatusOr<Seconds> AwaitRest() const;
+
+  std::unique_ptr<Subprocess> process;
+  Endpoint endpoint;
+};
 
 // A server in a process of its own, with its client.
 class TableSystem {
@@ -27,18 +38,44 @@ class TableSystem {
   virtual void Select(std::span<const Key> keys) = 0;
   virtual absl::Status Pull(std::span<float> weights) = 0;
   virtual absl::Status Push(std::span<const float> gradients) = 0;
-  virtual pid_t server_pid() const = 0;
-};
 
-struct ServerProcess {
-  // Waits for the command to print "listening on HOST:PORT".
-  static absl::StatusOr<ServerProcess> Start(Command command);
-
-  std::unique_ptr<Subprocess> process;
-  Endpoint endpoint;
+  virtual const ServerProcess& server() const = 0;
 };
 
 // `parashard serve`, over loopback TCP in trusted mode.
-absl::StatusOr<std::unique_ptr<TableSystem>> StartParashard(const std::string& program);
+class ParashardSystem final : public TableSystem {
+ public:
+  static absl::StatusOr<std::unique_ptr<ParashardSystem>> Start(
+      const std::string& program, const std::vector<std::string>& flags);
+
+  void Select(std::span<const Key> keys) override { keys_.emplace(table_, keys); }
+  absl::Status Pull(std::span<float> weights) override {
+    return client_.Pull(*keys_, Missing::kInitialValue, weights);
+  }
+  absl::Status Push(std::span<const float> gradients) override {
+    return client_.Push(*keys_, gradients);
+  }
+  const ServerProcess& server() const override { return server_; }
+
+  // Kills the server, and returns once a new one has recovered.
+  absl::Status Restart();
+
+  TableClient& client() { return client_; }
+
+ private:
+  ParashardSystem(ReservedPort port, std::unique_ptr<Network> network);
+
+  const TableSpec table_ = BenchSpec();
+  const ReservedPort port_;
+  Command command_;
+  ServerProcess server_;
+  const std::unique_ptr<Network> network_;
+  SteadyClock clock_;
+  PosixFileSystem files_;
+  const Runtime runtime_;
+  Cancellation cancellation_;
+  TableClient client_;
+  std::optional<TableKeys> keys_;
+};
 
 }  // namespace parashard

@@ -8,6 +8,7 @@ cc_binary(
     srcs = ["main.cc"],
     visibility = ["//visibility:public"],
     deps = [
+        ":checkpoint_commands",
         ":commands",
         "//communicator/cluster:role",
         "//table:shards",
@@ -16,6 +17,30 @@ cc_binary(
 )
 
 library(name = "allocator")
+
+library(
+    name = "checkpoint_commands",
+    srcs = [
+        "checkpoint_export.cc",
+        "checkpoint_get.cc",
+        "checkpoint_import.cc",
+        "checkpoint_list.cc",
+    ],
+    deps = [
+        ":process",
+        "//checkpoint:builder",
+        "//checkpoint:paddle_row",
+        "//checkpoint:reader",
+        "//checkpoint:safetensors",
+        "//common:flat",
+        "//common:text",
+        "//dataset/input:gzip",
+        "//model:card",
+        "//table:shrink_rule",
+        "//worker:starting_point",
+        "@env//:json",
+    ],
+)
 
 library(
     name = "click_logs",
@@ -40,10 +65,10 @@ library(
         "//communicator/cluster:membership",
         "//communicator/cluster:role",
         "//server",
+        "//worker:folder_claim",
         "//worker:job_data",
         "//worker:pass",
         "//worker:predictor",
-        "//worker:saving",
         "//worker:trainer",
         "//worker/job",
     ],

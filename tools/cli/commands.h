@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/storage_settings.h"
 #include "tools/cli/process.h"
 
 namespace parashard {
@@ -14,6 +15,7 @@ struct TrainFlags {
   std::optional<uint32_t> server_count;
   std::optional<uint32_t> trainer_count;
   std::vector<std::string> overrides;
+  bool resume = false;
   bool json = false;
 };
 Exit Train(Process& process, const TrainFlags& flags);
@@ -29,6 +31,9 @@ Exit Predict(Process& process, const PredictFlags& flags);
 struct ServeFlags {
   std::string listen;
   std::vector<std::string> allowed_folders;
+  std::string dir;
+  std::optional<std::string> memory;
+  std::optional<Durability> durability;
 };
 Exit Serve(Process& process, const ServeFlags& flags);
 

@@ -1,18 +1,164 @@
+#include <algorithm>
+#include <functional>
 #include <iostream>
+#include <memory>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/str_join.h"
 #include "communicator/cluster/role.h"
 #include "table/shards.h"
+#include "tools/cli/checkpoint_commands.h"
 #include "tools/cli/commands.h"
 
 namespace parashard {
 namespace {
 
-void AddJob(CLI::App& command, std::string& job, std::vector<std::string>& overrides) {
-  command.add_option("JOB", job, "The job file")->required()->type_name("");
-  command.add_option("--set", overrides, "Override a key of the job file; may be repeated")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
+using Action = std::function<Exit(Process&)>;
+
+// A subcommand, and the flags that it will be run with if it is chosen.
+template <typename Flags>
+struct Subcommand {
+  Subcommand(CLI::App& parent, const std::string& name, const std::string& help,
+             Exit (*run)(Process&, const Flags&), Action& action)
+      : app(*parent.add_subcommand(name, help)) {
+    app.callback([&action, run, chosen = flags] {
+      action = [=](Process& process) { return run(process, *chosen); };
+    });
+  }
+
+  template <typename T>
+  CLI::Option* Option(const std::string& name, const std::string& type, T& value,
+                      const std::string& help) {
+    return app.add_option(name, value, help)->type_name(type);
+  }
+
+  template <typename T>
+  void Argument(const std::string& name, T& value, const std::string& help) {
+    Option(name, "", value, help)->required();
+  }
+
+  void Repeated(const std::string& name, const std::string& type, std::vector<std::string>& values,
+                const std::string& help) {
+    Option(name, type, values, help + "; may be repeated")->allow_extra_args(false);
+  }
+
+  // Sets `value` to the enumerator whose index is that of the chosen name.
+  template <typename Enum, typename T>
+  CLI::Option* Choice(const std::string& name, std::span<const std::string_view> names, T& value,
+                      const std::string& help) {
+    const auto choose = [names, &value](const std::string& text) {
+      value = static_cast<Enum>(std::ranges::find(names, text) - names.begin());
+    };
+    return app.add_option_function<std::string>(name, choose, help)
+        ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())).description(""))
+        ->type_name(absl::StrJoin(names, "|"));
+  }
+
+  void Job() {
+    Argument("JOB", flags->job, "The job file");
+    Repeated("--set", "KEY=VALUE", flags->overrides, "Override a key of the job file");
+  }
+
+  CLI::App& app;
+  const std::shared_ptr<Flags> flags = std::make_shared<Flags>();
+};
+
+void AddTrain(CLI::App& app, Action& action) {
+  Subcommand train(
+      app, "train",
+      "Train on a local cluster or, with TRAINING_ROLE set, as one process of a cluster", Train,
+      action);
+  TrainFlags& flags = *train.flags;
+  train.Job();
+  train.Option("--server_num", "N", flags.server_count, "Servers of the local cluster (default 1)")
+      ->check(CLI::Range(1U, kShardCount).description(""));
+  train
+      .Option("--trainer_num", "M", flags.trainer_count,
+              "Trainers of the local cluster (default 1)")
+      ->check(CLI::Range(1U, Role::kMaxTrainers).description(""));
+  train.app.add_flag("--resume", flags.resume, "Go on from the last checkpoint, if there is one");
+  train.app.add_flag("--json", flags.json, "Print the result as one JSON object");
+}
+
+void AddPredict(CLI::App& app, Action& action) {
+  Subcommand predict(app, "predict", "Print a score for each sample, in input order", Predict,
+                     action);
+  predict.Job();
+  predict.Option("--checkpoint", "DIR", predict.flags->checkpoint,
+                 "The model (default: the job's checkpoint.dir)");
+  predict.Argument("FILE", predict.flags->files,
+                   "Data in the job's format; the label may be absent");
+}
+
+void AddServe(CLI::App& app, Action& action) {
+  Subcommand serve(app, "serve", "Run one table server until it is signalled", Serve, action);
+  ServeFlags& flags = *serve.flags;
+  serve.Option("--listen", "HOST:PORT", flags.listen,
+               "The address; port 0 picks a free one (default: POD_IP and PADDLE_PORT)");
+  serve.Option("--dir", "DIR", flags.dir, "The server's own folder, for its log and its spill");
+  serve.Option("--memory", "SIZE", flags.memory, "Its memory budget, such as 8GiB (default: none)");
+  serve.Choice<Durability>("--durability", kDurabilityNames, flags.durability,
+                           "What an acknowledged change survives: nothing, a kill, or a power cut "
+                           "(default: log with --dir)");
+  serve.Repeated("--allow-dir", "DIR", flags.allowed_folders,
+                 "A folder that clients may save and load under (default: this one)");
+}
+
+void AddImport(CLI::App& parent, Action& action) {
+  Subcommand paddle(parent, "import-paddle",
+                    "Convert the sparse tables of a PaddlePaddle text checkpoint", ImportPaddle,
+                    action);
+  ImportFlags& flags = *paddle.flags;
+  PaddleFormat& format = flags.format;
+  paddle.Argument("SOURCE", flags.source, "Paddle's folder, or that of one of its tables");
+  paddle.Argument("DIR", flags.folder, "The new checkpoint's folder");
+  paddle
+      .Option("--dim", "D", format.embedx_dim, "The length of embedx. A row gets one weight more")
+      ->required()
+      ->check(CLI::Range(0U, TableSpec::kMaxDim - 1).description(""));
+  paddle.Choice<PaddleRule>("--rule", kPaddleRuleNames, format.rule, "Paddle's optimizer rule")
+      ->required();
+  paddle.Option("--name", "NAME", flags.name, "The table's name (default: its folder's)");
+  paddle.Option("--date", "YYYYMMDD", flags.date,
+                "The day that unseen_days counts back from (default: today)");
+  for (const auto& [name, value, help] :
+       {std::tuple{"--lr", &format.lr, "The learning rate"},
+        {"--initial-g2sum", &format.initial_g2sum, "Of the two adagrad rules"},
+        {"--beta1", &format.beta1, "Of adam"},
+        {"--beta2", &format.beta2, "Of adam"},
+        {"--initial-range", &format.initial_range,
+         "New rows start uniform within plus or minus this"}}) {
+    paddle.Option(name, "X", *value, help)->capture_default_str();
+  }
+}
+
+void AddCheckpoint(CLI::App& app, Action& action) {
+  constexpr char kFolder[] = "A checkpoint folder, or one version in it";
+  CLI::App& parent =
+      *app.add_subcommand("checkpoint", "Work on a checkpoint folder, with no cluster");
+  parent.require_subcommand(1);
+
+  Subcommand list(parent, "list", "Show the versions", ListCheckpoint, action);
+  list.Argument("DIR", *list.flags, kFolder);
+
+  Subcommand verify(parent, "verify", "Check every byte of every version", VerifyCheckpoint,
+                    action);
+  verify.Argument("DIR", *verify.flags, kFolder);
+
+  Subcommand get(parent, "get", "Print one key's row as JSON", GetRow, action);
+  get.Argument("DIR", get.flags->folder, kFolder);
+  get.Argument("KEY", get.flags->key, "A 64-bit number or, with --namespace, a text");
+  get.Option("--table", "NAME", get.flags->table, "The table (default: the only sparse one)");
+  get.Option("--namespace", "NAME", get.flags->name_space, "Hash KEY as a cell of this csv column");
+
+  Subcommand save(parent, "export", "Write the tables as one safetensors file", ExportCheckpoint,
+                  action);
+  save.Argument("DIR", save.flags->folder, kFolder);
+  save.Argument("FILE", save.flags->file, "The file to write");
+  save.app.add_flag("--optimizer-state", save.flags->with_optimizer_state,
+                    "Add the optimizers' state");
+
+  AddImport(parent, action);
 }
 
 Exit Main(int argc, char** argv) {
@@ -20,50 +166,13 @@ Exit Main(int argc, char** argv) {
   CLI::App app("A parameter server for models whose embedding tables outgrow one process.",
                "parashard");
   app.require_subcommand(0, 1);
-
-  CLI::App* demo = app.add_subcommand(
-      "demo", "Generate click logs and train DeepFM on 2 servers and 2 trainers");
-
-  TrainFlags train_flags;
-  CLI::App* train = app.add_subcommand(
-      "train", "Train on a local cluster or, with TRAINING_ROLE set, as one process of a cluster");
-  AddJob(*train, train_flags.job, train_flags.overrides);
-  train
-      ->add_option("--server_num", train_flags.server_count,
-                   "Servers of the local cluster (default 1)")
-      ->check(CLI::Range(1U, kShardCount).description(""))
-      ->type_name("N");
-  train
-      ->add_option("--trainer_num", train_flags.trainer_count,
-                   "Trainers of the local cluster (default 1)")
-      ->check(CLI::Range(1U, Role::kMaxTrainers).description(""))
-      ->type_name("M");
-  train->add_flag("--json", train_flags.json, "Print the result as one JSON object");
-
-  PredictFlags predict_flags;
-  CLI::App* predict =
-      app.add_subcommand("predict", "Print a score for each sample, in input order");
-  AddJob(*predict, predict_flags.job, predict_flags.overrides);
-  predict
-      ->add_option("--checkpoint", predict_flags.checkpoint,
-                   "The model (default: the job's checkpoint.dir)")
-      ->type_name("DIR");
-  predict
-      ->add_option("FILE", predict_flags.files, "Data in the job's format; the label may be absent")
-      ->required()
-      ->type_name("");
-
-  ServeFlags serve_flags;
-  CLI::App* serve = app.add_subcommand("serve", "Run one table server until it is signalled");
-  serve
-      ->add_option("--listen", serve_flags.listen,
-                   "The address; port 0 picks a free one (default: POD_IP and PADDLE_PORT)")
-      ->type_name("HOST:PORT");
-  serve
-      ->add_option("--allow-dir", serve_flags.allowed_folders,
-                   "A folder that clients may save under; may be repeated (default: this one)")
-      ->type_name("DIR")
-      ->allow_extra_args(false);
+  Action action;
+  app.add_subcommand("demo", "Generate click logs and train DeepFM on 2 servers and 2 trainers")
+      ->callback([&] { action = Demo; });
+  AddTrain(app, action);
+  AddPredict(app, action);
+  AddServe(app, action);
+  AddCheckpoint(app, action);
 
   try {
     app.parse(argc, argv);
@@ -74,10 +183,7 @@ Exit Main(int argc, char** argv) {
         Invalid(error.what(), "\nRun with --help to see the commands and their flags."),
         Exit::kWrongCall);
   }
-  if (demo->parsed()) return Demo(process);
-  if (train->parsed()) return Train(process, train_flags);
-  if (predict->parsed()) return Predict(process, predict_flags);
-  if (serve->parsed()) return Serve(process, serve_flags);
+  if (action) return action(process);
   std::cerr << app.help();
   return Exit::kWrongCall;
 }

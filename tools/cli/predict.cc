@@ -40,7 +40,7 @@ Exit Predict(Process& process, const PredictFlags& flags) {
   std::signal(SIGPIPE, SIG_DFL);  // Ends quietly under `head`, as filters do.
   const absl::StatusOr<Job> job = Job::Load(flags.job, flags.overrides);
   if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
-  const std::string& checkpoint = flags.checkpoint.empty() ? job->checkpoint_dir : flags.checkpoint;
+  const std::string& checkpoint = flags.checkpoint.empty() ? job->checkpoint.dir : flags.checkpoint;
   if (checkpoint.empty()) {
     return process.Fail(Invalid("the job has no checkpoint.dir. Name the model with --checkpoint."),
                         Exit::kWrongCall);

@@ -42,7 +42,7 @@ std::string ResultAsText(const Job& job, const TrainResult& result) {
             : absl::StrCat(", AUC ", Figure(test->Auc()), ", log loss ", Figure(test->MeanLoss())),
         "\n");
   }
-  if (!job.checkpoint_dir.empty()) absl::StrAppend(&text, "model: ", job.checkpoint_dir, "\n");
+  if (!job.checkpoint.dir.empty()) absl::StrAppend(&text, "model: ", job.checkpoint.dir, "\n");
   return text;
 }
 
@@ -61,7 +61,7 @@ std::string ResultAsJson(const Job& job, const TrainResult& result) {
       json["test"]["logloss"] = OrNull(test->MeanLoss());
     }
   }
-  json["checkpoint"] = job.checkpoint_dir.empty() ? Json(nullptr) : Json(job.checkpoint_dir);
+  json["checkpoint"] = job.checkpoint.dir.empty() ? Json(nullptr) : Json(job.checkpoint.dir);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

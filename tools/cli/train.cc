@@ -7,9 +7,9 @@
 #include "server/server.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/result_text.h"
+#include "worker/folder_claim.h"
 #include "worker/job_data.h"
 #include "worker/pass.h"
-#include "worker/saving.h"
 #include "worker/trainer.h"
 
 namespace parashard {
@@ -18,28 +18,36 @@ namespace {
 // Serves until the job ends.
 absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& role,
                         const Job& job) {
-  TableServiceOptions options{.lanes = DefaultLanes()};
-  if (!job.checkpoint_dir.empty()) options.allowed_folders = {job.checkpoint_dir};
+  ServerOptions options{.lanes = DefaultLanes(), .storage = job.storage};
+  for (const std::string& folder : {job.checkpoint.dir, job.checkpoint.init_from}) {
+    if (!folder.empty()) options.allowed_folders.push_back(folder);
+  }
+  if (!job.storage.dir.empty()) {
+    absl::StrAppend(&options.storage.dir, "/server-", role.rank, "-of-", role.servers.size());
+  }
   PS_ASSIGN_OR_RETURN(const auto server,
                       At(role.name(), Server::Start(runtime, role.servers[role.rank], options)));
   if (!process.has_launcher())
     runtime.log(absl::StrCat(role.name(), " is listening on ", server->endpoint().ToString()));
   Membership membership(runtime, role, process.cancellation());
-  const absl::Status joined = membership.Join();
+  // Trying again would meet the same full or broken disk, so the job ends.
+  const Cancellation::Subscription end_job(
+      server->failure(), [&](const absl::Status& why) { process.cancellation().Cancel(why); });
+  const absl::Status joined = membership.Join(server->lineage());
   return membership.Leave(joined.ok() ? membership.AwaitEnd() : joined);
 }
 
 absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& role, const Job& job,
-                         bool json) {
+                         const TrainFlags& flags) {
   const auto show = [&](const Progress& progress) { process.console().Show(progress); };
   PS_ASSIGN_OR_RETURN(const TrainResult result,
-                      RunTrainer(runtime, role, job, process.cancellation(), show));
+                      RunTrainer(runtime, role, job, flags.resume, process.cancellation(), show));
   if (role.rank != 0) return absl::OkStatus();
   if (result.test && job.model.loss == Loss::kLogistic && !result.test->Auc()) {
     runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
   }
   process.console().Flush();
-  return Process::Print(json ? ResultAsJson(job, result) : ResultAsText(job, result));
+  return Process::Print(flags.json ? ResultAsJson(job, result) : ResultAsText(job, result));
 }
 
 absl::Status CheckFlagsFit(const TrainFlags& flags, const Role& role) {
@@ -58,9 +66,8 @@ Exit PlayRole(Process& process, const TrainFlags& flags, const Role& role, const
     return process.Fail(fits, Exit::kWrongCall);
   const absl::StatusOr<Runtime> runtime = process.StartRuntime();
   if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
-  const absl::Status played = role.is_server
-                                  ? PlayServer(process, *runtime, role, job)
-                                  : PlayTrainer(process, *runtime, role, job, flags.json);
+  const absl::Status played = role.is_server ? PlayServer(process, *runtime, role, job)
+                                             : PlayTrainer(process, *runtime, role, job, flags);
   return played.ok() ? Exit::kSuccess : process.Fail(played);
 }
 
@@ -68,8 +75,8 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
                              const Timeouts& timeouts) {
   // The trainers check these too, but these mistakes need no cluster to be found.
   PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
-  if (PosixFileSystem files; !job.checkpoint_dir.empty())
-    PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint_dir));
+  if (PosixFileSystem files; !job.checkpoint.dir.empty() && !flags.resume)
+    PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint.dir));
 
   std::error_code error;
   if (!std::filesystem::is_regular_file(flags.job, error)) {
@@ -82,13 +89,18 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
   LocalCluster cluster{.program = {self, "train"},
                        .server_count = flags.server_count.value_or(1),
                        .trainer_count = flags.trainer_count.value_or(1),
-                       .patience = timeouts.peer};
+                       .patience = timeouts.peer,
+                       .max_restarts = job.max_restarts,
+                       .servers_recover = job.storage.has_log(),
+                       .restart_arguments = {"--resume"},
+                       .log = [&](std::string_view line) { process.console().Log(line); }};
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});
   if (!job.threads) {
     const int share = std::clamp<int>(UsableCores() / cluster.trainer_count, 1, DefaultThreads());
     cluster.program.insert(cluster.program.end(), {"--set", absl::StrCat("train.threads=", share)});
   }
+  if (flags.resume) cluster.program.emplace_back("--resume");
   if (flags.json) cluster.program.emplace_back("--json");
   cluster.program.push_back(flags.job.starts_with('-') ? "./" + flags.job : flags.job);
   process.console().Log(absl::StrCat("training ", kModelNames[static_cast<size_t>(job.model.type)],

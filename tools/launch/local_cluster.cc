@@ -1,8 +1,6 @@
 #include "tools/launch/local_cluster.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +16,7 @@
 #include "common/subprocess.h"
 #include "common/text.h"
 #include "communicator/cluster/role.h"
+#include "tools/launch/reserved_port.h"
 
 namespace parashard {
 namespace {
@@ -27,105 +26,161 @@ constexpr int kLinkDescriptor = 3;
 constexpr size_t kLongestReport = 16 << 10;  // Well within a pipe's room, so a report never blocks.
 constexpr std::chrono::milliseconds kPollInterval(5);
 
-// Holds a loopback port, so that no one else is given it. A server can still bind it, as both
-// set SO_REUSEADDR and this socket does not listen.
-struct ReservedPort {
-  static absl::StatusOr<ReservedPort> Take() {
-    Descriptor fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const int on = 1;
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof(address);
-    auto* generic = reinterpret_cast<sockaddr*>(&address);
-    if (setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
-        bind(fd.get(), generic, size) != 0 || getsockname(fd.get(), generic, &size) != 0) {
-      return SystemError("cannot reserve a port on 127.0.0.1");
-    }
-    return ReservedPort{std::move(fd), ntohs(address.sin_port)};
+struct Child {
+  static absl::StatusOr<Child> Start(const LocalCluster& cluster, const Role& role) {
+    PS_ASSIGN_OR_RETURN(Pipe report, Pipe::Create());
+    fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
+    Command command{
+        cluster.program, role.ToVariables(), {{kLinkDescriptor, report.write_end.get()}}};
+    command.environment.insert(cluster.environment.begin(), cluster.environment.end());
+    command.environment[kLinkVariable] = "1";
+    PS_ASSIGN_OR_RETURN(auto process, Subprocess::Start(command));
+    return Child{role, std::move(process), std::move(report.read_end)};
   }
 
-  Descriptor fd;
-  uint16_t port;
-};
+  std::string name() const { return absl::StrCat(role.name(), " (pid ", process->pid(), ")"); }
 
-struct Child {
-  std::string name() const { return absl::StrCat(role_name, " (pid ", process->pid(), ")"); }
-
-  absl::Status Failure(const ExitStatus& exit) const {
+  std::string Complaint(const ExitStatus& exit) const {
     std::array<char, kLongestReport> text;
     const ssize_t size = read(report.get(), text.data(), text.size());
-    if (size > 0) return absl::AbortedError(std::string_view(text.data(), size));
-    return absl::AbortedError(absl::StrCat(name(), " ", exit.Describe()));
+    return size > 0 ? std::string(text.data(), size) : absl::StrCat(name(), " ", exit.Describe());
   }
 
-  std::string role_name;
+  Role role;
   std::unique_ptr<Subprocess> process;
   Descriptor report;
+  Seconds last_running{0};
 };
 
-absl::StatusOr<Child> StartChild(const LocalCluster& cluster, const Role& role) {
-  PS_ASSIGN_OR_RETURN(Pipe report, Pipe::Create());
-  fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
-  Command command{cluster.program, role.ToVariables(), {{kLinkDescriptor, report.write_end.get()}}};
-  command.environment.insert(cluster.environment.begin(), cluster.environment.end());
-  command.environment[kLinkVariable] = "1";
-  PS_ASSIGN_OR_RETURN(auto process, Subprocess::Start(command));
-  return Child{role.name(), std::move(process), std::move(report.read_end)};
-}
+// Why a run cannot go on as it is.
+struct Trouble {
+  std::string message;
+  Child* lost = nullptr;  // The process that was killed or frozen, if that is why.
+};
 
-absl::Status Supervise(const std::vector<Child>& children, Seconds patience,
-                       const Cancellation& cancellation) {
-  const SteadyClock clock;
-  AwakeTime since_first_exit(clock, Seconds(0.5));
-  for (;; std::this_thread::sleep_for(kPollInterval)) {
-    PS_RETURN_IF_ERROR(cancellation.status());
-    std::vector<const Child*> running;
-    for (const Child& child : children) {
+// Watches the processes of one run of a job.
+class Supervisor {
+ public:
+  explicit Supervisor(const LocalCluster& cluster) : cluster_(cluster) {}
+
+  // Gives the children a moment to remove what they made. Their destructors then kill them.
+  ~Supervisor() {
+    for (const Child& child : children_) {
+      child.process->Signal(SIGTERM);
+      child.process->Signal(SIGCONT);
+    }
+    AwaitAll(Seconds(1), Cancellation());
+  }
+
+  absl::Status Start(const Role& role) {
+    PS_ASSIGN_OR_RETURN(Child child, Child::Start(cluster_, role));
+    children_.push_back(std::move(child));
+    return absl::OkStatus();
+  }
+
+  absl::Status Restart(Child& child) {
+    child.process->Signal(SIGKILL);
+    // The new one needs its port and its folder.
+    while (!child.process->Poll()) std::this_thread::sleep_for(kPollInterval);
+    PS_ASSIGN_OR_RETURN(child, Child::Start(cluster_, child.role));
+    child.last_running = time_.now();
+    return absl::OkStatus();
+  }
+
+  // Gives nothing once trainer 0 has succeeded. All that matters is done by then.
+  std::optional<Trouble> Watch(const Cancellation& cancellation) {
+    for (; cancellation.status().ok(); std::this_thread::sleep_for(kPollInterval)) {
+      time_.Tick();
+      const std::optional<ExitStatus> first = children_[cluster_.server_count].process->Poll();
+      if (first && first->ok()) return std::nullopt;
+      if (std::optional<Trouble> trouble = FindTrouble()) return trouble;
+    }
+    return Trouble{std::string(cancellation.status().message())};
+  }
+
+  void AwaitAll(Seconds patience, const Cancellation& cancellation) {
+    const auto has_ended = [](const Child& child) { return child.process->Poll().has_value(); };
+    const Seconds deadline = clock_.Now() + patience;
+    while (!std::ranges::all_of(children_, has_ended) && clock_.Now() < deadline &&
+           cancellation.status().ok()) {
+      std::this_thread::sleep_for(kPollInterval);
+    }
+  }
+
+ private:
+  std::optional<Trouble> FindTrouble() {
+    std::optional<Trouble> failure;
+    for (Child& child : children_) {
       const std::optional<ExitStatus> exit = child.process->Poll();
-      if (exit && !exit->ok()) return child.Failure(*exit);
-      if (!exit) running.push_back(&child);
+      if (!exit || exit->ok()) continue;
+      if (exit->signal != 0 && !failure) return Trouble{child.Complaint(*exit), &child};
+      if (!failure) failure = {child.Complaint(*exit)};
     }
-    if (running.empty()) return absl::OkStatus();
-    if (running.size() < children.size()) since_first_exit.Tick();
-    if (since_first_exit.now() > patience) {
-      return absl::AbortedError(absl::StrCat(running[0]->name(), " has not ended ",
-                                             FormatSeconds(patience), " after the job did"));
+    for (Child& child : children_) {
+      if (!child.process->IsStopped()) child.last_running = time_.now();
+      // The others may be the first to give up on it.
+      if (time_.now() - child.last_running >=
+          (failure ? cluster_.patience / 2 : cluster_.patience)) {
+        return Trouble{absl::StrCat(child.name(), " has been frozen for ",
+                                    FormatSeconds(cluster_.patience), " (PARASHARD_PEER_TIMEOUT)"),
+                       &child};
+      }
     }
+    return failure;
   }
-}
 
-// Gives the children a moment to remove what they made. Their destructors then kill them.
-void AskToStop(const std::vector<Child>& children) {
-  constexpr std::chrono::seconds kGrace(1);
-  for (const Child& child : children) {
-    child.process->Signal(SIGTERM);
-    child.process->Signal(SIGCONT);
+  const LocalCluster& cluster_;
+  const SteadyClock clock_;
+  AwakeTime time_{clock_, Seconds(0.5)};
+  std::vector<Child> children_;  // The servers, and then the trainers.
+};
+
+// Gives whether the job has ended, and need not be run again.
+absl::StatusOr<bool> RunOnce(const LocalCluster& cluster, Role role, uint32_t& restarts,
+                             const Cancellation& cancellation) {
+  Supervisor supervisor(cluster);
+  role.job_id = absl::StrCat("local-", absl::Hex(UniqueId()));
+  for (uint32_t i = 0; i < cluster.server_count + cluster.trainer_count; ++i) {
+    role.is_server = i < cluster.server_count;
+    role.rank = role.is_server ? i : i - cluster.server_count;
+    PS_RETURN_IF_ERROR(supervisor.Start(role));
   }
-  const auto deadline = std::chrono::steady_clock::now() + kGrace;
-  const auto has_ended = [](const Child& child) { return child.process->Poll().has_value(); };
-  while (!std::ranges::all_of(children, has_ended) && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(kPollInterval);
+  const uint32_t restarts_before = restarts;
+  while (const std::optional<Trouble> trouble = supervisor.Watch(cancellation)) {
+    if (trouble->lost == nullptr || cluster.max_restarts == 0)
+      return absl::AbortedError(trouble->message);
+    if (restarts == cluster.max_restarts) {
+      return absl::AbortedError(absl::StrCat(trouble->message, ", and the job has had its ",
+                                             Counted(restarts, "restart"),
+                                             " (train.max_restarts)"));
+    }
+    const bool alone = cluster.servers_recover && trouble->lost->role.is_server;
+    cluster.log(absl::StrCat(trouble->message, "; restarting ", alone ? "it" : "the job", " (",
+                             ++restarts, " of ", cluster.max_restarts, ")"));
+    if (!alone) return false;
+    PS_RETURN_IF_ERROR(supervisor.Restart(*trouble->lost));
   }
+  // A server that was restarted at the very end would wait for a job that is over.
+  supervisor.AwaitAll(restarts > restarts_before ? Seconds(1) : cluster.patience, cancellation);
+  return true;
 }
 
 }  // namespace
 
 absl::Status LocalCluster::Run(const Cancellation& cancellation) const {
-  Role role{.trainer_count = trainer_count,
-            .job_id = absl::StrCat("local-", absl::Hex(UniqueId()))};
+  Role role{.trainer_count = trainer_count};
   std::vector<ReservedPort> ports(server_count);
   for (ReservedPort& port : ports) {
     PS_ASSIGN_OR_RETURN(port, ReservedPort::Take());
     role.servers.push_back({"127.0.0.1", port.port});
   }
-  std::vector<Child> children(server_count + trainer_count);
-  for (uint32_t i = 0; i < children.size(); ++i) {
-    role.is_server = i < server_count;
-    role.rank = role.is_server ? i : i - server_count;
-    PS_ASSIGN_OR_RETURN(children[i], StartChild(*this, role));
+  LocalCluster again = *this;
+  again.program.insert(again.program.end(), restart_arguments.begin(), restart_arguments.end());
+  uint32_t restarts = 0;
+  for (const LocalCluster* run = this;; run = &again) {
+    PS_ASSIGN_OR_RETURN(const bool has_ended, RunOnce(*run, role, restarts, cancellation));
+    if (has_ended) return absl::OkStatus();
   }
-  absl::Status outcome = Supervise(children, patience, cancellation);
-  AskToStop(children);
-  return outcome;
 }
 
 LauncherLink LauncherLink::Adopt() {

@@ -8,22 +8,32 @@
 
 #include "common/cancellation.h"
 #include "common/clock.h"
+#include "common/logger.h"
 #include "common/status.h"
 
 namespace parashard {
 
 struct LocalCluster {
   // Runs `program` once for each server and trainer, with its role in the environment, and waits
-  // for all. At the first failure, or upon cancellation, it stops the rest and says why.
-  // None of the processes outlives the call, or this process.
+  // for all. A process that is killed or frozen leads to a restart, of itself or of all. At any
+  // other failure, or upon cancellation, it stops the rest and says why. None of the processes
+  // outlives the call, or this process.
   absl::Status Run(const Cancellation& cancellation) const;
 
   std::vector<std::string> program;
   std::map<std::string, std::string> environment;
   uint32_t server_count = 1;
   uint32_t trainer_count = 1;
-  // How long a process may stay after the first has finished.
+  // How long a process may be frozen, or stay after trainer 0 has finished.
   Seconds patience{30};
+
+  // Of single servers and of the whole job, together.
+  uint32_t max_restarts = 0;
+  // Whether a server carries on where it was when it is started again.
+  bool servers_recover = false;
+  // What `program` gets in addition when the whole job is started again.
+  std::vector<std::string> restart_arguments;
+  Logger log;
 };
 
 // The processes of a job all learn of its failure. Those of a local cluster hand the message to

@@ -14,9 +14,11 @@ library(
     name = "job",
     visibility = ["//:from_worker"],
     deps = [
+        ":checkpoint_settings",
         ":data_section",
         ":optimizer_section",
         ":section",
+        ":storage_sections",
         "//common:status",
         "//dataset:file_reader",
         "//dataset/input:encoding",
@@ -56,5 +58,16 @@ unit_test(
     deps = [
         ":job",
         "//tests/support:fakes",
+    ],
+)
+
+library(name = "checkpoint_settings")
+
+library(
+    name = "storage_sections",
+    deps = [
+        ":checkpoint_settings",
+        ":section",
+        "//common:storage_settings",
     ],
 )

@@ -10,6 +10,7 @@
 #include "worker/job/data_section.h"
 #include "worker/job/optimizer_section.h"
 #include "worker/job/section.h"
+#include "worker/job/storage_sections.h"
 
 namespace parashard {
 namespace {
@@ -65,6 +66,7 @@ void ReadTrain(Section train, Job& job) {
   job.shuffle = train.Choice<bool>("shuffle", kShuffles).value_or(job.shuffle);
   job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
   job.threads = train.Integer("threads", 1, 1024);
+  job.max_restarts = train.Integer("max_restarts", 0, 1'000'000).value_or(job.max_restarts);
   if (job.mode == Mode::kAsync) {
     job.max_staleness = train.Integer("max_staleness", 0, 1'000'000'000);
   } else {
@@ -75,17 +77,13 @@ void ReadTrain(Section train, Job& job) {
   }
 }
 
-std::string ReadCheckpointDir(Section checkpoint, const std::string& folder) {
-  std::string dir = checkpoint.Text("dir").value_or("model");
-  if (dir.empty()) return dir;
-  if (const char* home = std::getenv("HOME"); home != nullptr && dir.starts_with("~/")) {
-    dir.replace(0, 1, home);
-  }
-  std::error_code error;
-  const auto path = std::filesystem::absolute(std::filesystem::path(folder) / dir, error);
-  if (error) checkpoint.Reject("dir", "cannot be located: " + error.message());
-  const auto resolved = std::filesystem::weakly_canonical(path, error);
-  return error ? path : resolved;
+Admission ReadAdmission(Section section) {
+  Admission admission;
+  admission.count = section.Integer("count", 0, Admission::kMaxCount).value_or(0);
+  admission.probability = section.Number("probability").value_or(1);
+  const bool is_chance = admission.probability > 0 && admission.probability <= 1;
+  if (!is_chance) section.Reject("probability", "must be above 0 and at most 1");
+  return admission;
 }
 
 }  // namespace
@@ -106,13 +104,16 @@ absl::StatusOr<Job> Job::Load(const std::string& path, const std::vector<std::st
   job.sparse_optimizer = ReadSparseOptimizer(optimizers.Child("sparse"));
   job.dense_optimizer = ReadDenseOptimizer(optimizers.Child("dense"));
   ReadTrain(root.Child("train"), job);
-  root.Child("server");
-  job.checkpoint_dir = ReadCheckpointDir(root.Child("checkpoint"), job.folder);
+  job.admission = ReadAdmission(root.Child("admission"));
+  job.checkpoint = ReadCheckpoint(root.Child("checkpoint"), job.folder);
+  job.storage = ReadServer(root.Child("server"), job.folder);
   PS_RETURN_IF_ERROR(findings.Verdict());
 
   job.notices = findings.notices();
   job.shared_values = findings.values();
-  job.shared_values.erase("train.threads");
+  std::erase_if(job.shared_values, [](const auto& entry) {
+    return entry.first == "train.threads" || entry.first.starts_with("server.");
+  });
   return job;
 }
 

@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "common/status.h"
+#include "common/storage_settings.h"
 #include "dataset/file_reader.h"
 #include "model/spec.h"
 #include "table/spec.h"
+#include "worker/job/checkpoint_settings.h"
 
 namespace parashard {
 
@@ -31,6 +33,7 @@ struct Job {
   ModelSpec model;
   Optimizer sparse_optimizer;
   Optimizer dense_optimizer;
+  Admission admission;
 
   Mode mode = Mode::kAsync;
   uint32_t epochs = 1;
@@ -40,7 +43,10 @@ struct Job {
   std::optional<int> threads;
   std::optional<uint64_t> max_staleness;
 
-  std::string checkpoint_dir;  // Absolute, or empty for no checkpoint.
+  uint32_t max_restarts = 3;
+
+  StorageSettings storage;  // Its folder holds one for each server.
+  CheckpointSettings checkpoint;
 
   // Remarks on keys that have no effect.
   std::vector<std::string> notices;

@@ -40,7 +40,7 @@ TEST_F(JobTest, HasTheDocumentedDefaults) {
   EXPECT_EQ(job.mode, Mode::kAsync);
   EXPECT_EQ(job.batch_size, 256U);
   EXPECT_TRUE(job.shuffle);
-  EXPECT_EQ(job.checkpoint_dir, std::filesystem::canonical(folder_.path()) / "model");
+  EXPECT_EQ(job.checkpoint.dir, std::filesystem::canonical(folder_.path()) / "model");
 }
 
 TEST_F(JobTest, ReadsEverySection) {
@@ -76,10 +76,10 @@ TEST_F(JobTest, OverridesTakeTomlOrBareText) {
   EXPECT_THAT(job.train, ElementsAre("logs/*"));
   EXPECT_EQ(job.dense_optimizer.lr, 1);
   EXPECT_EQ(job.read.pipe_command, "awk -v a=1 '#'");
-  EXPECT_THAT(job.checkpoint_dir, testing::EndsWith("/2026-01-02"));
+  EXPECT_THAT(job.checkpoint.dir, testing::EndsWith("/2026-01-02"));
   EXPECT_EQ(job.read.format.delimiter, '\t');
   for (const std::string name : {"2026-12-25T10:00:00+00:00", "2026_12_25", "1.10"}) {
-    EXPECT_THAT(Must(Load("", {"checkpoint.dir=" + name})).checkpoint_dir,
+    EXPECT_THAT(Must(Load("", {"checkpoint.dir=" + name})).checkpoint.dir,
                 testing::EndsWith("/" + name));
   }
   EXPECT_TRUE(FailsWith(Load("", {"epochs"}), "KEY=VALUE"));

@@ -17,7 +17,7 @@ Optimizer ReadSettings(Section& section, Optimizer optimizer) {
   };
   read("lr", true, optimizer.lr);
   read("weight_decay", kind != kFtrl, optimizer.weight_decay);
-  read("eps", kind != kSgd && kind != kFtrl, optimizer.eps);
+  read("eps", kind != kSgd && kind != kFtrl && !optimizer.is_paddles(), optimizer.eps);
   read("initial_accumulator_value", kind != kSgd && kind != kAdam,
        optimizer.initial_accumulator_value);
   read("beta", kind == kFtrl, optimizer.beta);
@@ -55,9 +55,10 @@ Optimizer ReadSparseOptimizer(Section section) {
 Optimizer ReadDenseOptimizer(Section section) {
   Optimizer optimizer =
       Optimizer::Default(section.Choice<OptimizerKind>("type", kOptimizerNames).value_or(kAdam));
-  if (optimizer.kind == kRowwiseAdagrad) {
+  if (optimizer.needs_rows()) {
     section.Reject("type",
-                   "cannot be rowwise_adagrad, as dense parameters have no rows. Use adagrad");
+                   absl::StrCat("cannot be ", kOptimizerNames[static_cast<size_t>(optimizer.kind)],
+                                ", as dense parameters have no rows. Use adagrad"));
   }
   if (optimizer.kind == kAdam) optimizer.lr = 0.003;
   if (optimizer.kind == kSgd) optimizer.lr = 0.05;

@@ -1,0 +1,92 @@
+#include "checkpoint/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/part.h"
+#include "common/random.h"
+#include "common/text.h"
+#include "table/spec_codec.h"
+
+namespace parashard {
+namespace {
+
+constexpr size_t kPiles = 256;
+
+absl::Status AppendSorted(const std::string& rows, const TableSpec& spec, PartWriter& writer) {
+  std::vector<std::tuple<uint32_t, Key, const Entry*>> order;
+  for (size_t offset = 0; offset < rows.size();) {
+    const auto* row = reinterpret_cast<const Entry*>(&rows[offset]);
+    order.emplace_back(ShardOf(row->key()), row->key(), row);
+    offset += row->bytes(spec.row_size());
+  }
+  std::ranges::sort(order);
+  std::optional<Key> previous;
+  for (const auto& [shard, key, row] : order) {
+    if (std::exchange(previous, key) == key) {
+      return Invalid("table ", Quoted(spec.name), " has the key ", key, " twice");
+    }
+    PS_RETURN_IF_ERROR(writer.Append(shard, *row));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<CheckpointBuilder>> CheckpointBuilder::Begin(
+    FileSystem& files, const std::string& folder) {
+  PS_ASSIGN_OR_RETURN(NewVersion version, BeginVersion(files, folder));
+  return std::unique_ptr<CheckpointBuilder>(new CheckpointBuilder(files, std::move(version)));
+}
+
+CheckpointBuilder::~CheckpointBuilder() { files_.Remove(version_.draft).IgnoreError(); }
+
+std::string CheckpointBuilder::PathOfPile(size_t pile) const {
+  return NumberedName(version_.draft + "/pile-", pile);
+}
+
+absl::Status CheckpointBuilder::BeginTable(const TableSpec& spec) {
+  PS_RETURN_IF_ERROR(spec.Validate());
+  spec_ = spec;
+  for (size_t pile = 0; pile < kPiles; ++pile) {
+    PS_ASSIGN_OR_RETURN(auto file, files_.Create(PathOfPile(pile)));
+    piles_.push_back({std::move(file), EntryList(spec.row_size())});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckpointBuilder::Add(const Entry& row) {
+  constexpr size_t kWriteBytes = 32 << 10;
+  Pile& pile = piles_[ShardOf(row.key()) * kPiles / kShardCount];
+  pile.unwritten.Append(row);
+  if (pile.unwritten.view().size() < kWriteBytes) return absl::OkStatus();
+  PS_RETURN_IF_ERROR(pile.file->Append(pile.unwritten.view()));
+  pile.unwritten.Clear();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> CheckpointBuilder::EndTable() {
+  const std::vector<Pile> piles = std::exchange(piles_, {});
+  PS_ASSIGN_OR_RETURN(const auto writer,
+                      PartWriter::Create(files_, version_.draft, manifest_.tables.size(),
+                                         spec_.row_size(), ShardRange()));
+  for (size_t pile = 0; pile < kPiles; ++pile) {
+    PS_ASSIGN_OR_RETURN(std::string rows, files_.ReadFile(PathOfPile(pile)));
+    rows += piles[pile].unwritten.view();
+    PS_RETURN_IF_ERROR(AppendSorted(rows, spec_, *writer));
+    PS_RETURN_IF_ERROR(files_.Remove(PathOfPile(pile)));
+  }
+  PS_ASSIGN_OR_RETURN(proto::PartT part, writer->Finish());
+  part.table_rows = part.entries;
+  manifest_.tables.push_back(EncodeSpec(spec_));
+  return manifest_.parts.emplace_back(std::make_unique<proto::PartT>(std::move(part)))->table_rows;
+}
+
+absl::StatusOr<std::string> CheckpointBuilder::Commit(Day today) {
+  manifest_.id = UniqueId();
+  manifest_.day = today;
+  PS_RETURN_IF_ERROR(CommitVersion(files_, version_, std::move(manifest_)));
+  return version_.folder;
+}
+
+}  // namespace parashard

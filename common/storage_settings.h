@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/status.h"
+
+namespace parashard {
+
+// What an acknowledged change survives: nothing, the server's death, or a power cut too.
+enum class Durability : uint8_t { kNone, kLog, kFsync };
+inline constexpr std::string_view kDurabilityNames[] = {"none", "log", "fsync"};
+
+// What a user says of where one server keeps its rows.
+struct StorageSettings {
+  static constexpr uint64_t kLeastMemory = 16 << 20;
+
+  // Reads a budget such as "8GiB". An error goes on from the setting's name.
+  static absl::StatusOr<uint64_t> ParseMemory(std::string_view text);
+
+  Durability promise() const {
+    return durability.value_or(dir.empty() ? Durability::kNone : Durability::kLog);
+  }
+  bool has_log() const { return promise() != Durability::kNone; }
+
+  uint64_t memory = 0;  // In bytes, or 0 for no budget.
+  std::string dir;      // For the spill and the log, or empty for neither.
+  std::optional<Durability> durability;
+};
+
+}  // namespace parashard

@@ -1,0 +1,108 @@
+#include "communicator/client/servers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/completion.h"
+#include "common/flat.h"
+#include "common/random.h"
+#include "table/shards.h"
+
+namespace parashard {
+
+Servers::Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints,
+                 size_t window_bytes, Cancellation& cancellation)
+    : epochs_(endpoints.size()) {
+  for (uint32_t i = 0; i < endpoints.size(); ++i) {
+    sessions_.push_back(
+        std::make_unique<Session>(runtime, i, endpoints[i], window_bytes, cancellation));
+  }
+}
+
+Servers::~Servers() {
+  if (!connected_ || !connected_->ok()) return;
+  const auto closed = std::make_shared<Completion>(size());
+  for (const auto& session : sessions_) {
+    session->Close(
+        [closed](const absl::StatusOr<Message>&) { closed->FinishPart(absl::OkStatus()); });
+  }
+  closed->Wait().IgnoreError();
+}
+
+absl::Status Servers::Connect() {
+  const std::lock_guard lock(mutex_);
+  if (connected_) return *connected_;
+  if (sessions_.empty() || size() > kShardCount) {
+    return Invalid("a client needs from 1 to ", kShardCount, " servers");
+  }
+  const auto opened = std::make_shared<Completion>(size());
+  for (size_t i = 0; i < size(); ++i) {
+    sessions_[i]->Open(size(),
+                       [opened, &epoch = epochs_[i]](const absl::StatusOr<uint64_t>& reply) {
+                         epoch = reply.value_or(0);
+                         opened->FinishPart(reply.status());
+                       });
+  }
+  return *(connected_ = opened->Wait());
+}
+
+absl::StatusOr<uint64_t> Servers::Epoch() {
+  PS_RETURN_IF_ERROR(Connect());
+  const std::lock_guard lock(mutex_);
+  const auto other =
+      std::ranges::find_if(epochs_, [&](uint64_t epoch) { return epoch != epochs_[0]; });
+  if (other == epochs_.end()) return epochs_[0];
+  return Refused("server 0 and server ", other - epochs_.begin(),
+                 " hold tables from different loads: one was cut short, or a server has lost its "
+                 "state. Load a checkpoint.");
+}
+
+absl::StatusOr<Servers::Replies> Servers::ReadAll(const proto::TableRequestT& request) {
+  return AskAll(request, /*is_change=*/false);
+}
+
+absl::StatusOr<Servers::Replies> Servers::ChangeAll(const proto::TableRequestT& request) {
+  return AskAll(request, /*is_change=*/true);
+}
+
+absl::StatusOr<Servers::Replies> Servers::AskAll(const proto::TableRequestT& request,
+                                                 bool is_change) {
+  PS_RETURN_IF_ERROR(Connect());
+  const auto answered = std::make_shared<Completion>(size());
+  std::vector<absl::StatusOr<Message>> messages(size());
+  std::unique_lock sending =
+      is_change ? std::unique_lock(order_) : std::unique_lock(order_, std::defer_lock);
+  for (size_t i = 0; i < size(); ++i) {
+    const auto on_reply = [answered, &message = messages[i]](absl::StatusOr<Message> reply) {
+      message = std::move(reply);
+      answered->FinishPart(absl::OkStatus());
+    };
+    (*sessions_[i].*(is_change ? &Session::Change : &Session::Read))(request, {}, on_reply);
+  }
+  if (is_change) sending.unlock();
+  PS_RETURN_IF_ERROR(answered->Wait());
+  Replies replies(size());
+  for (size_t i = 0; i < size(); ++i) {
+    PS_RETURN_IF_ERROR(messages[i].status());
+    if (messages[i]->header.size() == 0) continue;
+    PS_ASSIGN_OR_RETURN(replies[i],
+                        Unpack<proto::TableReplyT>(messages[i]->header, "a server's reply"));
+  }
+  return replies;
+}
+
+absl::Status Servers::Load(const std::string& version, uint64_t id, const std::string& owner) {
+  if (!version.empty()) {
+    PS_RETURN_IF_ERROR(
+        ChangeAll(TableRequest(proto::CheckLoadT{.version = version, .id = id})).status());
+  }
+  PS_RETURN_IF_ERROR(Connect());
+  const proto::LoadT load{.version = version, .id = id, .epoch = UniqueId(), .owner = owner};
+  const absl::Status loaded = ChangeAll(TableRequest(load)).status();
+  const std::lock_guard lock(mutex_);
+  // After a failure, some may have loaded and some not.
+  for (uint64_t& epoch : epochs_) epoch = loaded.ok() ? load.epoch : UniqueId();
+  return loaded;
+}
+
+}  // namespace parashard

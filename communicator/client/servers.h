@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <vector>
+
+#include "communicator/client/session.h"
+
+namespace parashard {
+
+// A client's sessions with all the servers of a list. Connects on first use. Thread-safe.
+class Servers {
+ public:
+  using Replies = std::vector<proto::TableReplyT>;
+
+  Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints, size_t window_bytes,
+          Cancellation& cancellation);
+  ~Servers();
+
+  // Waits for all servers, and watches them from then on.
+  absl::Status Connect();
+
+  // Connects, and gives the epoch of the servers' tables: which load they stem from, or 0. Fails if
+  // a load was cut short, and reached only some.
+  absl::StatusOr<uint64_t> Epoch();
+
+  // Each of these waits for every server even if one fails, so that none is still at work on
+  // return. They do not check the epoch.
+  absl::StatusOr<Replies> ReadAll(const proto::TableRequestT& request);
+  absl::StatusOr<Replies> ChangeAll(const proto::TableRequestT& request);
+
+  // Replaces all tables with those of a version, whose manifest has `id`, or with none if `version`
+  // is empty. Every server first checks its share; if one objects, nothing changes. Other clients
+  // are refused from then on. `owner` is for Describe to tell.
+  absl::Status Load(const std::string& version, uint64_t id, const std::string& owner);
+
+  // Hold this while sending one change to several servers. No ChangeAll then falls in between, so a
+  // save has all of it or none.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> KeepTogether() {
+    return std::shared_lock(order_);
+  }
+
+  size_t size() const { return sessions_.size(); }
+  Session& operator[](size_t server) const { return *sessions_[server]; }
+
+ private:
+  absl::StatusOr<Replies> AskAll(const proto::TableRequestT& request, bool is_change);
+
+  std::shared_mutex order_;
+  std::mutex mutex_;
+  std::optional<absl::Status> connected_;
+  std::vector<uint64_t> epochs_;
+  std::vector<std::unique_ptr<Session>> sessions_;
+};
+
+}  // namespace parashard

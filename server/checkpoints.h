@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "checkpoint/reader.h"
+#include "server/outcome.h"
+#include "server/row_engine.h"
+
+namespace parashard {
+
+// A server's part in saving and loading checkpoints. Not thread-safe.
+class Checkpoints {
+ public:
+  Checkpoints(FileSystem& files, const ServerOptions& options, TableSet& tables, RowEngine& engine,
+              Journal& journal)
+      : files_(files), options_(options), tables_(tables), engine_(engine), journal_(journal) {}
+
+  absl::Status CheckFolder(const proto::CheckFolderT& check) const;
+
+  // Waits for the save before, freezes the tables, and starts to write them.
+  absl::Status BeginSave(const proto::BeginSaveT& save);
+  absl::Status AwaitSave(uint64_t id, const Responder& responder) const;
+
+  // Opens the version, whose manifest must have `id`.
+  absl::StatusOr<CheckpointReader> Open(const std::string& version, uint64_t id) const;
+  // Reads all of this server's share, and checks that it would fit.
+  absl::Status CheckLoad(const proto::CheckLoadT& check) const;
+  // Fills a set that has no tables.
+  absl::Status Load(const CheckpointReader& checkpoint);
+
+ private:
+  FileSystem& files_;
+  const ServerOptions& options_;
+  TableSet& tables_;
+  RowEngine& engine_;
+  Journal& journal_;
+  std::deque<std::pair<uint64_t, std::shared_ptr<Outcome>>> saves_;  // The latest, by id.
+};
+
+}  // namespace parashard

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "checkpoint/part.h"
+#include "common/executor.h"
+#include "server/lanes.h"
+#include "table/frozen_table.h"
+
+namespace parashard {
+
+// Writes frozen tables to parts in the background, one set at a time, while the lanes go on.
+// Only one thread may call the methods, and never while it holds a lock of the lanes.
+class CutWriter {
+ public:
+  // Gets a part for each table, on any thread.
+  using Done = std::function<void(absl::StatusOr<std::vector<proto::PartT>>)>;
+
+  CutWriter(CutKind kind, FileSystem& files, Lanes& lanes, std::unique_ptr<Executor> executor)
+      : kind_(kind), files_(files), lanes_(lanes), executor_(std::move(executor)) {}
+
+  // The writer must be idle.
+  void Start(std::vector<FrozenTable> tables, ShardRange shards, std::string folder, Done on_done);
+
+  // Returns once a little more has been written, if the writer is busy.
+  void Help();
+  // Returns once it is idle.
+  void Finish();
+  // Abandons the work for good.
+  void Stop() { executor_->Stop(); }
+
+  bool is_busy() const { return is_busy_; }
+
+ private:
+  struct Work {
+    std::vector<FrozenTable> tables;
+    ShardRange shards;
+    std::string folder;
+    Done on_done;
+
+    std::vector<proto::PartT> parts;  // One for each table that is done.
+    std::unique_ptr<PartWriter> writer;
+    uint32_t next_shard = 0;
+    // After an error, the remaining shards are still taken, to end the tables' cuts.
+    absl::Status status;
+  };
+
+  void RunInBackground();
+  // Needs the mutex.
+  void Step();
+  absl::Status WriteShard(const FrozenTable& table, uint32_t shard, EntryList taken);
+  absl::StatusOr<proto::PartT> FinishPart(const FrozenTable& table);
+
+  const CutKind kind_;
+  FileSystem& files_;
+  Lanes& lanes_;
+  std::mutex mutex_;
+  std::unique_ptr<Work> work_;
+  std::atomic<bool> is_busy_{false};
+  std::atomic<uint32_t> steps_{0};  // How often the background has let go of the mutex.
+  const std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,267 @@
+#include "server/ledger.h"
+
+#include <utility>
+
+#include "common/flat.h"
+#include "common/random.h"
+#include "common/text.h"
+#include "server/row_checks.h"
+#include "table/spec_codec.h"
+
+namespace parashard {
+
+Ledger::Ledger(const ServerOptions& options, FileSystem& files, Cancellation& failure)
+    : options_(options),
+      failure_(failure),
+      journal_(options.storage.promise() == Durability::kFsync ? options.new_executor() : nullptr,
+               failure),
+      groups_([this](std::vector<Contribution> step) { SubmitStep(std::move(step)); }),
+      engine_(options, files, tables_, failure),
+      checkpoints_(files, options, tables_, engine_, journal_) {}
+
+absl::StatusOr<uint64_t> Ledger::OpenSession(uint64_t client, const proto::OpenSessionT& place) {
+  if (!tables_.HasPlace(place)) {
+    PS_RETURN_IF_ERROR(tables_.CheckCanTake(place));
+  } else if (const uint64_t id = sessions_.IdOf(client); id != 0) {
+    return id;
+  }
+  if (sessions_.size() >= options_.max_sessions) CloseSession(sessions_.IdlestClient());
+  proto::SessionOpenedT opened;
+  opened.client = client;
+  opened.session = UniqueId();
+  opened.place = std::make_unique<proto::OpenSessionT>(place);
+  Record(std::move(opened));
+  return sessions_.IdOf(client);
+}
+
+void Ledger::CloseSession(uint64_t client) { Record(proto::SessionClosedT{.client = client}); }
+
+void Ledger::DropSilent(const std::function<bool(uint64_t client)>& is_gone,
+                        const std::string& complaint) {
+  std::vector<uint64_t> lost = groups_.ActiveClients();
+  std::erase_if(lost, std::not_fn(is_gone));
+  if (!lost.empty()) Record(proto::ClientsLostT{.clients = lost, .complaint = complaint});
+  const std::vector<uint64_t> deserted = groups_.Deserted(is_gone);
+  if (!deserted.empty()) Record(proto::GroupsForgottenT{.groups = deserted});
+}
+
+template <typename Event>
+void Ledger::Record(Event event) {
+  proto::LogEventT logged;
+  logged.event.Set(std::move(event));
+  journal_.Announce();
+  failure_.Check(ApplyEvent(logged.event));
+  journal_.Append({Pack(logged)});
+}
+
+absl::Status Ledger::ApplyEvent(const proto::EventUnion& event) {
+  if (const auto* opened = event.AsSessionOpened(); opened != nullptr && opened->place != nullptr) {
+    if (!tables_.HasPlace(*opened->place)) {
+      PS_RETURN_IF_ERROR(tables_.CheckCanTake(*opened->place));
+      engine_.Quiesce();
+      tables_.TakePlace(*opened->place);
+      // They would route keys by the old place.
+      groups_.Disband(Refused("another client has given the server another place in its list"));
+      sessions_.CloseAllBut(opened->client);
+    }
+    sessions_.Open(opened->client, opened->session);
+  } else if (const auto* closed = event.AsSessionClosed()) {
+    groups_.Lose({closed->client}, "disconnected before its data had ended");
+    sessions_.Close(closed->client);
+  } else if (const auto* lost = event.AsClientsLost()) {
+    groups_.Lose(lost->clients, lost->complaint);
+  } else if (const auto* forgotten = event.AsGroupsForgotten()) {
+    for (const uint64_t group : forgotten->groups) groups_.Forget(group);
+  } else {
+    return Invalid("it is of an unknown kind");
+  }
+  return absl::OkStatus();
+}
+
+// The lanes work on a change while its record is written.
+void Ledger::Take(uint64_t client, Change change) {
+  journal_.Announce();
+  const absl::Status status = Apply(client, change);
+  LogChange(client, std::move(change), status);
+}
+
+void Ledger::Refuse(uint64_t client, Change change, const absl::Status& refusal) {
+  journal_.Announce();
+  LogChange(client, std::move(change), refusal);
+}
+
+void Ledger::LogChange(uint64_t client, Change change, const absl::Status& refusal) {
+  if (!refusal.ok()) change.outcome->Set(refusal);
+  if (!journal_.is_open()) return;
+  proto::ChangeTakenT taken;
+  taken.client = client;
+  taken.request = std::make_unique<proto::TableRequestT>(std::move(change.request));
+  taken.refusal = EncodeVerdict(refusal);
+  proto::LogEventT logged;
+  logged.event.Set(std::move(taken));
+  LogRecord record = {Pack(logged)};
+  if (refusal.ok()) record.insert(record.end(), change.arrays.begin(), change.arrays.end());
+  journal_.Append(record);
+}
+
+absl::Status Ledger::Replay(LogRecord record) {
+  PS_ASSIGN_OR_RETURN(auto logged, Unpack<proto::LogEventT>(record[0], "it"));
+  record.erase(record.begin());
+  is_replaying_ = true;
+  proto::ChangeTakenT* taken = logged.event.AsChangeTaken();
+  const absl::Status status = taken != nullptr && taken->request != nullptr
+                                  ? ReplayChange(*taken, std::move(record))
+                                  : ApplyEvent(logged.event);
+  is_replaying_ = false;
+  return status.ok() ? failure_.status() : status;
+}
+
+absl::Status Ledger::ReplayChange(proto::ChangeTakenT& taken, Frames arrays) {
+  PS_ASSIGN_OR_RETURN(ChangeWindow * changes, sessions_.Find(taken.client, taken.request->session));
+  PS_RETURN_IF_ERROR(changes->Offer(std::move(*taken.request), std::move(arrays)).status());
+  const std::optional<Change> change = changes->TakeNext();
+  if (!change) return Invalid("it is not its client's next change");
+  if (taken.refusal == nullptr) return Apply(taken.client, *change);
+  change->outcome->Set(DecodeVerdict(taken.refusal));
+  return absl::OkStatus();
+}
+
+absl::Status Ledger::RestoreClients(const proto::SnapshotT& snapshot) {
+  for (const auto& session : snapshot.sessions) sessions_.Restore(*session);
+  for (const auto& group : snapshot.groups) {
+    groups_.Restore(*group);
+    for (const auto& trainer : group->trainers) {
+      if (trainer->held.empty()) continue;
+      Change change;
+      for (const auto& frame : trainer->held)
+        change.arrays.push_back(Buffer::CopyOf<uint8_t>(frame->bytes));
+      PS_ASSIGN_OR_RETURN(change.request,
+                          Unpack<proto::TableRequestT>(change.arrays[0], "a held push"));
+      change.arrays.erase(change.arrays.begin());
+      PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
+                          sessions_.Find(trainer->client, change.request.session));
+      change.outcome = changes->Reopen(change.request.sequence);
+      if (change.outcome == nullptr) return Invalid("a held push is outside its session's window");
+      PS_RETURN_IF_ERROR(Apply(trainer->client, change));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Ledger::Clear(uint64_t client) {
+  engine_.Quiesce();
+  groups_.Disband(Refused("a client has replaced the tables by loading a checkpoint"));
+  sessions_.CloseAllBut(client);
+  tables_.Clear();
+}
+
+absl::Status Ledger::CheckWhole() const {
+  if (tables_.origin.failure.empty()) return absl::OkStatus();
+  return Refused("it has no tables, as its last load failed (", tables_.origin.failure,
+                 "). Load a checkpoint.");
+}
+
+absl::Status Ledger::Apply(uint64_t client, const Change& change) {
+  const proto::TableOperationUnion& operation = change.request.operation;
+  if (operation.AsCheckLoad() == nullptr) PS_RETURN_IF_ERROR(CheckWhole());
+  if (operation.AsPush() != nullptr) return Push(client, change);
+  if (const auto* begin = operation.AsBeginSteps())
+    return groups_.Begin(client, *begin, *change.outcome);
+  if (const auto* insert = operation.AsInsert()) {
+    PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
+    return engine_.Insert(std::move(parts),
+                          [outcome = change.outcome] { outcome->Set(Message{}); });
+  }
+  PS_ASSIGN_OR_RETURN(Message reply, ApplyAtOnce(client, operation));
+  change.outcome->Set(std::move(reply));
+  return absl::OkStatus();
+}
+
+absl::Status Ledger::Push(uint64_t client, const Change& change) {
+  const proto::PushT& push = *change.request.operation.AsPush();
+  PS_ASSIGN_OR_RETURN(PushWork work, CheckPush(tables_, push, change.arrays));
+  Contribution contribution{std::move(work), change.outcome};
+  if (push.group == 0) {
+    SubmitStep({std::move(contribution)});
+    return absl::OkStatus();
+  }
+  contribution.request = change.arrays;
+  contribution.request.insert(contribution.request.begin(), Pack(change.request));
+  return groups_.Contribute(client, push.group, push.steps, std::move(contribution));
+}
+
+void Ledger::SubmitStep(std::vector<Contribution> step) {
+  std::vector<PushWork> pushes;
+  std::vector<std::shared_ptr<Outcome>> outcomes;
+  for (Contribution& contribution : step) {
+    pushes.push_back(std::move(contribution.work));
+    outcomes.push_back(contribution.outcome);
+  }
+  const auto answer = [outcomes = std::move(outcomes)](const absl::StatusOr<Message>& result) {
+    for (const auto& outcome : outcomes) outcome->Set(result);
+  };
+  // Only a server with no folder, and so no log, can be full.
+  const absl::Status taken = engine_.Step(std::move(pushes), [answer] { answer(Message{}); });
+  if (!taken.ok()) answer(taken);
+}
+
+absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
+                                            const proto::TableOperationUnion& operation) {
+  if (const auto* shrink = operation.AsShrink()) return Shrink(*shrink);
+  if (const auto* create = operation.AsCreateTable()) {
+    PS_RETURN_IF_ERROR(CreateTable(*create));
+  } else if (const auto* tune = operation.AsTuneTable()) {
+    PS_RETURN_IF_ERROR(TuneTable(*tune));
+  } else if (const auto* end = operation.AsEndSteps()) {
+    PS_RETURN_IF_ERROR(groups_.End(client, end->group));
+  } else if (const auto* date = operation.AsSetDate()) {
+    const auto paused = engine_.Pause();
+    tables_.SetDate(date->day);
+  } else if (const auto* save = operation.AsBeginSave(); save != nullptr && is_replaying_) {
+    const auto paused = engine_.Pause();
+    tables_.MarkSave(save->id);
+  } else if (save != nullptr) {
+    PS_RETURN_IF_ERROR(checkpoints_.BeginSave(*save));
+  } else if (const auto* check = operation.AsCheckLoad()) {
+    if (!is_replaying_) PS_RETURN_IF_ERROR(checkpoints_.CheckLoad(*check));
+  } else {
+    return absl::UnimplementedError("this server does not know the request");
+  }
+  return Message{};
+}
+
+absl::Status Ledger::CreateTable(const proto::CreateTableT& create) {
+  PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(create.spec.get()));
+  if (const auto table = tables_.Find(spec.name); table.ok())
+    return (*table)->spec().CheckAttach(spec);
+  if (!is_replaying_) PS_RETURN_IF_ERROR(engine_.budget().CheckTableCount(tables_.size() + 1));
+  tables_.Add(spec);
+  return absl::OkStatus();
+}
+
+absl::Status Ledger::TuneTable(const proto::TuneTableT& tune) {
+  PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(tune.spec.get()));
+  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(spec.name));
+  PS_RETURN_IF_ERROR(table->spec().CheckTune(spec));
+  const auto paused = engine_.Pause();
+  table->Tune(spec);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Message> Ledger::Shrink(const proto::ShrinkT& shrink) {
+  const ShrinkRule rule{shrink.decay, shrink.miss_weight, shrink.click_weight, shrink.min_score,
+                        shrink.max_unseen_days};
+  PS_RETURN_IF_ERROR(rule.Validate());
+  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(shrink.name));
+  if (table->spec().is_dense()) {
+    return Invalid("table ", Quoted(shrink.name), " is dense, and cannot shrink");
+  }
+  engine_.Quiesce();
+  const absl::StatusOr<uint64_t> deleted = table->Shrink(rule);
+  if (!failure_.Check(deleted.status())) return deleted.status();
+  proto::TableReplyT reply;
+  reply.deleted_rows = *deleted;
+  return Message{Pack(reply)};
+}
+
+}  // namespace parashard

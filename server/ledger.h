@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/checkpoints.h"
+#include "server/log/journal.h"
+#include "server/row_engine.h"
+#include "server/sessions.h"
+#include "server/step_groups.h"
+#include "server/table_set.h"
+
+namespace parashard {
+
+// A server's state, and the one way to change it: by events, each of which is applied and
+// written to the journal. Replaying them brings back the same state. Not thread-safe.
+class Ledger {
+ public:
+  Ledger(const ServerOptions& options, FileSystem& files, Cancellation& failure);
+
+  // Gives the id of the client's session.
+  absl::StatusOr<uint64_t> OpenSession(uint64_t client, const proto::OpenSessionT& place);
+  void CloseSession(uint64_t client);
+
+  // Fails the groups whose trainers are gone. `complaint` says how.
+  void DropSilent(const std::function<bool(uint64_t client)>& is_gone,
+                  const std::string& complaint);
+
+  // Applies or refuses the next change of a client, and sets its outcome, now or later.
+  void Take(uint64_t client, Change change);
+  void Refuse(uint64_t client, Change change, const absl::Status& refusal);
+
+  // Drops the tables, the groups, and all sessions but that of `client`. This is no event: a
+  // snapshot must follow before the next one.
+  void Clear(uint64_t client);
+
+  // For recovery, while the journal has no file. The tables must have been restored.
+  absl::Status RestoreClients(const proto::SnapshotT& snapshot);
+  absl::Status Replay(LogRecord record);
+
+  // Fails if the last load did, which leaves nothing to work on.
+  absl::Status CheckWhole() const;
+
+  TableSet& tables() { return tables_; }
+  Journal& journal() { return journal_; }
+  Sessions& sessions() { return sessions_; }
+  StepGroups& groups() { return groups_; }
+  RowEngine& engine() { return engine_; }
+  Checkpoints& checkpoints() { return checkpoints_; }
+
+ private:
+  // For all events but changes.
+  template <typename Event>
+  void Record(Event event);
+  absl::Status ApplyEvent(const proto::EventUnion& event);
+
+  void LogChange(uint64_t client, Change change, const absl::Status& refusal);
+  absl::Status ReplayChange(proto::ChangeTakenT& taken, Frames arrays);
+
+  // Sets the change's outcome, now or later, unless it fails; and then nothing has changed.
+  absl::Status Apply(uint64_t client, const Change& change);
+  absl::Status Push(uint64_t client, const Change& change);
+  void SubmitStep(std::vector<Contribution> step);
+  // For the changes that are done once this returns.
+  absl::StatusOr<Message> ApplyAtOnce(uint64_t client, const proto::TableOperationUnion& operation);
+  absl::Status CreateTable(const proto::CreateTableT& create);
+  absl::Status TuneTable(const proto::TuneTableT& tune);
+  absl::StatusOr<Message> Shrink(const proto::ShrinkT& shrink);
+
+  const ServerOptions& options_;
+  Cancellation& failure_;
+  bool is_replaying_ = false;
+  Journal journal_;
+  TableSet tables_;
+  Sessions sessions_{journal_};
+  StepGroups groups_;
+  RowEngine engine_;
+  Checkpoints checkpoints_;
+};
+
+}  // namespace parashard

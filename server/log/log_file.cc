@@ -1,0 +1,135 @@
+#include "server/log/log_file.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "checkpoint/format.h"
+
+namespace parashard {
+namespace {
+
+constexpr std::string_view kMagic = "PSHDWLOG";
+constexpr size_t kFirstRecord = kFileHeaderBytes + sizeof(LogPlace);
+
+// Followed by the size of each frame, and then the frames, each padded to 8 bytes.
+struct Head {
+  uint64_t position;
+  uint64_t body_bytes;
+  uint64_t frames;
+  uint32_t body_checksum;
+  uint32_t own_checksum;  // Of the fields before it.
+};
+
+template <typename T>
+std::string_view BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+uint32_t OwnChecksum(const Head& head) {
+  return Checksum(BytesOf(head).substr(0, offsetof(Head, own_checksum)));
+}
+
+size_t Padding(size_t size) { return -size % 8; }
+
+// Some file systems leave zeros where a power cut kept data from the disk. They fill whole sectors,
+// so in a record that is torn that way, they reach from a sector's start to the end of the file.
+absl::StatusOr<bool> EndsInZeros(const ReadableFile& file, uint64_t record, uint64_t record_end) {
+  constexpr uint64_t kSector = 512;
+  std::string bytes;
+  const uint64_t first = std::max(record, (record_end - 1) / kSector * kSector);
+  for (uint64_t offset = first; offset < file.size(); offset += bytes.size()) {
+    bytes.resize(std::min<uint64_t>(1 << 20, file.size() - offset));
+    PS_RETURN_IF_ERROR(file.Read(offset, bytes));
+    if (bytes.find_first_not_of('\0') != std::string::npos) return false;
+  }
+  // A whole record may end in a few zeros of its own.
+  return file.size() - first >= sizeof(Head);
+}
+
+std::optional<LogRecord> SplitFrames(const Head& head, const Buffer& body) {
+  if (head.frames == 0 || head.frames > body.size() / sizeof(uint64_t)) return std::nullopt;
+  LogRecord record;
+  size_t offset = head.frames * sizeof(uint64_t);
+  for (const uint64_t size : body.As<uint64_t>().first(head.frames)) {
+    if (offset > body.size() || size > body.size() - offset) return std::nullopt;
+    record.push_back(body.Slice(offset, size));
+    offset += size + Padding(size);
+  }
+  return record;
+}
+
+absl::Status CheckPlace(const ReadableFile& file, const std::string& path, const LogPlace& place) {
+  std::string start(std::min<uint64_t>(kFirstRecord, file.size()), '\0');
+  PS_RETURN_IF_ERROR(file.Read(0, start));
+  PS_ASSIGN_OR_RETURN(const uint32_t checksum, ReadFileHeader(start, kMagic, path));
+  if (start.size() < kFirstRecord || Checksum(start.substr(kFileHeaderBytes)) != checksum) {
+    return Damaged(path, "its start does not match its checksum");
+  }
+  LogPlace found;
+  std::memcpy(&found, &start[kFileHeaderBytes], sizeof(found));
+  if (found.lineage != place.lineage || found.number != place.number) {
+    return absl::DataLossError(
+        path + " is out of place: it was written under another name, or by another server");
+  }
+  if (found.position == place.position) return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat(path, " goes on from record ", found.position));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
+                                                            const std::string& path,
+                                                            const LogPlace& place) {
+  PS_RETURN_IF_ERROR(files.ReplaceFile(path, Sealed(kMagic, BytesOf(place))));
+  return files.OpenToAppend(path);
+}
+
+absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position,
+                                      const LogRecord& record) {
+  std::string sizes;
+  for (const Buffer& frame : record) sizes += BytesOf<uint64_t>(frame.size());
+  std::vector<std::string_view> pieces = {{}, sizes};
+  for (const Buffer& frame : record) {
+    static constexpr char kZeros[8] = {};
+    pieces.insert(pieces.end(), {frame.view(), {kZeros, Padding(frame.size())}});
+  }
+  Head head{.position = position, .frames = record.size()};
+  for (const std::string_view piece : pieces) head.body_bytes += piece.size();
+  head.body_checksum = Checksum(pieces);
+  head.own_checksum = OwnChecksum(head);
+  pieces[0] = BytesOf(head);
+  PS_RETURN_IF_ERROR(file.AppendAll(pieces));
+  return sizeof(head) + head.body_bytes;
+}
+
+absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
+                                      const LogPlace& place,
+                                      absl::FunctionRef<absl::Status(LogRecord)> visit) {
+  PS_ASSIGN_OR_RETURN(const auto file, files.Open(path));
+  PS_RETURN_IF_ERROR(CheckPlace(*file, path, place));
+  LogExtent extent{place.position, kFirstRecord};
+  for (Head head; file->size() - extent.bytes >= sizeof(head); ++extent.end_position) {
+    PS_RETURN_IF_ERROR(file->Read(extent.bytes, {reinterpret_cast<char*>(&head), sizeof(head)}));
+    uint64_t end = extent.bytes + sizeof(head);
+    std::optional<LogRecord> record;
+    if (head.own_checksum == OwnChecksum(head) && head.position == extent.end_position) {
+      if (head.body_bytes > file->size() - end) break;
+      const Buffer body = Buffer::Allocate(head.body_bytes);
+      PS_RETURN_IF_ERROR(file->Read(end, body.As<char>()));
+      if (Checksum(body.view()) == head.body_checksum) record = SplitFrames(head, body);
+      end += body.size();
+    }
+    if (!record) {
+      PS_ASSIGN_OR_RETURN(const bool is_torn, EndsInZeros(*file, extent.bytes, end));
+      if (is_torn) break;
+      return Damaged(path, absl::StrCat("the record at byte ", extent.bytes,
+                                        " does not match its checksum or its place"));
+    }
+    PS_RETURN_IF_ERROR(visit(*std::move(record)));
+    extent.bytes = end;
+  }
+  return extent;
+}
+
+}  // namespace parashard

@@ -1,0 +1,111 @@
+#include "server/memory_budget.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+// What an empty table takes, with room for candidates.
+constexpr uint64_t kTableBytes = 384 << 10;
+
+}  // namespace
+
+uint64_t MemoryBudget::SpillShare(uint64_t budget) {
+  constexpr uint64_t kPlenty = uint64_t{1} << 30;
+  if (budget == 0) return kPlenty / 4;
+  return budget <= kPlenty ? budget / 4 : kPlenty / 8 + budget / 8;
+}
+
+uint64_t MemoryBudget::limit() const {
+  if (budget_ == 0) return std::numeric_limits<uint64_t>::max() / 2;
+  // The rest is for an index that is being replaced, and for the shards that cuts have taken.
+  const uint64_t usable =
+      budget_ - budget_ / 64 - 2 * std::min(budget_ / 16, budget_ / tables_.shards().size());
+  return usable - (tables_.spill() != nullptr ? SpillShare(budget_) : 0);
+}
+
+uint64_t MemoryBudget::largest_request() const {
+  return tables_.spill() != nullptr ? limit() / 4 : std::numeric_limits<uint64_t>::max();
+}
+
+template <typename Measure>
+uint64_t MemoryBudget::Total(Measure measure) const {
+  uint64_t total = 0;
+  for (Table& table : tables_.all()) total += (table.tiers().*measure)();
+  return total;
+}
+
+absl::StatusOr<bool> MemoryBudget::MakeRoom(uint64_t bytes) {
+  const auto used = [&] {
+    uint64_t total = 0;
+    for (const Table& table : tables_.all()) total += table.bytes();
+    return total;
+  };
+  constexpr uint64_t kSmallCuts = 256 << 20;
+  const uint64_t most_for_cuts = budget_ > 0 ? limit() / 4 : std::max(kSmallCuts, used() / 4);
+  HelpCuts(most_for_cuts);
+  if (Total(&Tiers::is_untidy) > 0) {
+    const auto locks = lanes_.LockAll();
+    for (Table& table : tables_.all()) table.tiers().Tidy();
+    on_moved_();
+  }
+  // What the lanes return, they have used by then.
+  if (const uint64_t lent = lent_; lent + used() + bytes <= limit()) return true;
+  lanes_.Drain();
+  while (used() + bytes > limit()) {
+    if (tables_.spill() == nullptr || Total(&Tiers::slot_bytes) == 0) {
+      HelpCuts(0);
+      return tables_.spill() != nullptr || used() + bytes <= limit();
+    }
+    PS_RETURN_IF_ERROR(Evict());
+    HelpCuts(most_for_cuts);
+  }
+  return true;
+}
+
+void MemoryBudget::HelpCuts(uint64_t until_bytes) {
+  while (Total(&Tiers::cut_bytes) > until_bytes) {
+    for (CutWriter* writer : writers_) writer->Help();
+  }
+}
+
+absl::Status MemoryBudget::Evict() {
+  const auto locks = lanes_.LockAll();
+  on_moved_();
+  // Enough to spare many requests a pause, and little enough to keep this one short.
+  const double goal = std::min<uint64_t>(limit() / 16, 4 << 20);
+  const double all = Total(&Tiers::slot_bytes);
+  // Newcomers need some room in which to prove themselves.
+  for (int round = 0; round < 16 && Total(&Tiers::cold_bytes) < all / 8; ++round) {
+    for (Table& table : tables_.all()) table.tiers().Cool(std::min(1.0, goal / all));
+  }
+  const double share = std::min(1.0, goal / std::max<uint64_t>(1, Total(&Tiers::cold_bytes)));
+  for (Table& table : tables_.all()) PS_RETURN_IF_ERROR(table.tiers().Evict(share));
+  return absl::OkStatus();
+}
+
+absl::Status MemoryBudget::CheckTableCount(size_t count) const {
+  if (count * kTableBytes <= limit() / 2) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("its memory budget of ", FormatBytes(budget_),
+                                                   " is too small for ", Counted(count, "table"),
+                                                   ". Raise --memory or server.memory."));
+}
+
+absl::Status MemoryBudget::CheckCouldHold(size_t count, uint64_t bytes) const {
+  PS_RETURN_IF_ERROR(CheckTableCount(count));
+  // A large table also has two huge pages that it has only begun.
+  const uint64_t overhead = count * kTableBytes + std::min<uint64_t>(count * (4 << 20), 2 * bytes);
+  return tables_.spill() != nullptr || overhead + bytes <= limit() ? absl::OkStatus() : Full();
+}
+
+absl::Status MemoryBudget::Full() const {
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "its memory budget of ", FormatBytes(budget_),
+      " has no room for these new rows, and it has no folder to spill to. Give it one with --dir "
+      "or server.dir, raise the budget, or use more servers."));
+}
+
+}  // namespace parashard

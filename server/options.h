@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/executor.h"
+#include "common/storage_settings.h"
+
+namespace parashard {
+
+struct ServerOptions {
+  // The threads that touch rows, beside the one that orders requests. May be 0.
+  int lanes = 0;
+  // Clients may save and load only under these.
+  std::vector<std::string> allowed_folders;
+  size_t max_sessions = 65536;
+  StorageSettings storage;
+  // A snapshot is due when the log has grown by this many bytes or twice the memory budget, and
+  // also by this many times the rows in memory.
+  uint64_t snapshot_after_bytes = 256 << 20;
+  double snapshot_after_sizes = 4;
+  ExecutorMaker new_executor = NewThreadExecutor;
+};
+
+}  // namespace parashard

@@ -1,0 +1,99 @@
+#include "server/row_checks.h"
+
+#include <algorithm>
+#include <string>
+
+#include "common/text.h"
+#include "communicator/client/protocol.h"
+#include "table/shard_order.h"
+#include "table/values.h"
+
+namespace parashard {
+namespace {
+
+absl::StatusOr<RowPart> CheckKeys(const TableSet& tables, const std::string& name,
+                                  const Buffer& keys) {
+  PS_ASSIGN_OR_RETURN(Table * table, tables.Find(name));
+  if (keys.size() % sizeof(Key) != 0 || !IsInShardOrder(keys.As<Key>(), tables.shards())) {
+    return Invalid("table ", Quoted(name), ": the keys are not this server's, in shard order");
+  }
+  const TableSpec& spec = table->spec();
+  const auto is_beyond = [&](Key key) { return key >= spec.dense_rows(); };
+  if (spec.is_dense() && std::ranges::any_of(keys.As<Key>(), is_beyond)) {
+    return Invalid("table ", Quoted(name), " has only ", Counted(spec.dense_size, "value"));
+  }
+  return RowPart{table, keys};
+}
+
+absl::StatusOr<RowPart> CheckRows(const TableSet& tables, const std::string& name,
+                                  const Buffer& keys, const Buffer& values, ValueKind kind) {
+  PS_ASSIGN_OR_RETURN(RowPart part, CheckKeys(tables, name, keys));
+  if (values.size() % sizeof(float) != 0) return Invalid("a frame ends inside a float");
+  PS_RETURN_IF_ERROR(CheckValues(part.table->spec(), kind, keys.As<Key>(), values.As<float>()));
+  PS_RETURN_IF_ERROR(part.table->CheckRoom());
+  part.values = values;
+  return part;
+}
+
+absl::Status TakeTallies(const Buffer& tallies, RowPart& part) {
+  if (tallies.size() == 0) return absl::OkStatus();
+  if (tallies.size() % sizeof(Tally) != 0) return Invalid("a frame ends inside a tally");
+  const std::span<const Key> keys = part.keys.As<Key>();
+  part.counts = Buffer::Allocate<Counts>(keys.size());
+  const std::span<Counts> counts = part.counts.As<Counts>();
+  std::ranges::fill(counts, kOneShow);
+  for (const Tally& tally : tallies.As<Tally>()) {
+    if (tally.index >= keys.size()) return Invalid("a tally is for a key that the push lacks");
+    PS_RETURN_IF_ERROR(
+        CheckCounts(part.table->spec(), keys.subspan(tally.index, 1), {&tally.counts, 1}));
+    counts[tally.index] = tally.counts;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<RowPart>> CheckPull(const TableSet& tables, const proto::PullT& pull,
+                                               const Frames& arrays) {
+  if (arrays.size() != pull.parts.size()) return Invalid("a pull needs one frame for each part");
+  std::vector<RowPart> parts(arrays.size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    PS_ASSIGN_OR_RETURN(parts[i], CheckKeys(tables, pull.parts[i], arrays[i]));
+    const size_t floats = arrays[i].As<Key>().size() * parts[i].table->spec().dim;
+    if (floats * sizeof(float) > kMaxFrameBytes) {
+      return Invalid("table ", Quoted(pull.parts[i]), ": the rows asked for do not fit one frame");
+    }
+    parts[i].values = Buffer::Allocate<float>(floats);
+  }
+  return parts;
+}
+
+absl::StatusOr<PushWork> CheckPush(const TableSet& tables, const proto::PushT& push,
+                                   const Frames& arrays) {
+  if (arrays.size() != 3 * push.parts.size())
+    return Invalid("a push needs three frames for each part");
+  PushWork work{std::vector<RowPart>(push.parts.size()), push.samples};
+  for (size_t i = 0; i < push.parts.size(); ++i) {
+    RowPart& part = work.parts[i];
+    PS_ASSIGN_OR_RETURN(part, CheckRows(tables, push.parts[i]->name, arrays[3 * i],
+                                        arrays[3 * i + 1], ValueKind::kGradients));
+    PS_RETURN_IF_ERROR(TakeTallies(arrays[3 * i + 2], part));
+    part.averaged = push.parts[i]->averaged;
+  }
+  return work;
+}
+
+absl::StatusOr<std::vector<RowPart>> CheckInsert(const TableSet& tables,
+                                                 const proto::InsertT& insert,
+                                                 const Frames& arrays) {
+  if (arrays.size() != 2 * insert.parts.size())
+    return Invalid("an insert needs two frames for each part");
+  std::vector<RowPart> parts(insert.parts.size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    PS_ASSIGN_OR_RETURN(parts[i], CheckRows(tables, insert.parts[i], arrays[2 * i],
+                                            arrays[2 * i + 1], ValueKind::kWeights));
+  }
+  return parts;
+}
+
+}  // namespace parashard

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "communicator/transport/network.h"
+#include "server/row_work.h"
+#include "server/table_set.h"
+
+// Each of these checks a whole request for rows against the tables, and changes nothing.
+namespace parashard {
+
+absl::StatusOr<std::vector<RowPart>> CheckPull(const TableSet& tables, const proto::PullT& pull,
+                                               const Frames& arrays);
+
+absl::StatusOr<PushWork> CheckPush(const TableSet& tables, const proto::PushT& push,
+                                   const Frames& arrays);
+
+absl::StatusOr<std::vector<RowPart>> CheckInsert(const TableSet& tables,
+                                                 const proto::InsertT& insert,
+                                                 const Frames& arrays);
+
+}  // namespace parashard

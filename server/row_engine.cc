@@ -1,0 +1,153 @@
+#include "server/row_engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace parashard {
+namespace {
+
+// What the keys that have no row would take, if all were admitted. The tables must be at rest.
+uint64_t BytesOfNewRows(std::span<const RowPart> parts) {
+  absl::flat_hash_set<std::pair<const Table*, Key>> seen;
+  uint64_t bytes = 0;
+  for (const RowPart& part : parts) {
+    for (const Key key : part.keys.As<Key>()) {
+      if (part.table->tiers().rows().Find(key) == kNoRow && seen.emplace(part.table, key).second) {
+        bytes += part.table->bytes_per_row();
+      }
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+RowEngine::RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables,
+                     Cancellation& failure)
+    : tables_(tables),
+      failure_(failure),
+      lanes_(options.lanes),
+      snapshots_(CutKind::kSnapshot, files, lanes_, options.new_executor()),
+      saves_(CutKind::kSave, files, lanes_, options.new_executor()),
+      budget_(options.storage.memory, tables, lanes_, {&snapshots_, &saves_},
+              [this] { recent_pulls_.Clear(); }) {}
+
+RowEngine::~RowEngine() { lanes_.Drain(); }
+
+void RowEngine::Pull(std::vector<RowPart> parts, Missing missing, Done on_done) {
+  const absl::StatusOr<uint64_t> growth = Reserve(parts, /*creates_rows=*/false);
+  if (!growth.ok()) return;
+  // Zeros are for scoring, which no push follows.
+  if (missing == Missing::kInitialValue && *growth <= budget_.largest_request()) {
+    for (RowPart& part : parts) recent_pulls_.Remember(part);
+  }
+  Extent extent;
+  extent.Add(parts);
+  Run(
+      extent, *growth,
+      [parts = std::move(parts), missing](ShardRange shards) {
+        return PullRows(parts, missing, shards);
+      },
+      std::move(on_done));
+}
+
+absl::Status RowEngine::Step(std::vector<PushWork> pushes, const Done& on_done) {
+  std::vector<RowPart> all;
+  for (const PushWork& push : pushes) all.insert(all.end(), push.parts.begin(), push.parts.end());
+  PS_ASSIGN_OR_RETURN(const uint64_t growth, Reserve(all, /*creates_rows=*/true));
+  for (PushWork& push : pushes) {
+    if (growth > budget_.largest_request()) break;
+    for (RowPart& part : push.parts) recent_pulls_.Recall(part);
+  }
+  Extent extent;
+  extent.Add(all);
+  // Nothing can overtake the step now, so its client need not wait for it, unless it would only
+  // pile more work on busy lanes.
+  const bool answers_early = lanes_.is_idle();
+  Run(
+      extent, growth,
+      [pushes = std::move(pushes)](ShardRange shards) { return ApplyStep(pushes, shards); },
+      answers_early ? nullptr : on_done);
+  if (answers_early && failure_.status().ok()) on_done();
+  return absl::OkStatus();
+}
+
+absl::Status RowEngine::Insert(std::vector<RowPart> parts, Done on_done) {
+  PS_ASSIGN_OR_RETURN(const uint64_t growth, Reserve(parts, /*creates_rows=*/true));
+  Extent extent;
+  extent.Add(parts);
+  Run(
+      extent, growth,
+      [parts = std::move(parts)](ShardRange shards) { return InsertRows(parts, shards); },
+      std::move(on_done));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> RowEngine::Reserve(std::span<const RowPart> parts, bool creates_rows) {
+  uint64_t growth = 0;
+  for (const RowPart& part : parts) {
+    if (!creates_rows && !part.table->tiers().has_spilled()) continue;
+    growth += part.keys.As<Key>().size() * part.table->bytes_per_row();
+  }
+  if (growth == 0 || growth > budget_.largest_request()) return growth;
+  absl::StatusOr<bool> fits = budget_.MakeRoom(growth);
+  if (fits.ok() && !*fits) {
+    // A full server still takes pushes to the rows that it has.
+    {
+      const auto paused = Pause();
+      growth = BytesOfNewRows(parts);
+    }
+    fits = growth == 0 ? true : budget_.MakeRoom(growth);
+  }
+  if (!failure_.Check(fits.status())) return fits.status();
+  if (!*fits) return budget_.Full();
+  return growth;
+}
+
+void RowEngine::Run(const Extent& extent, uint64_t growth, const Work& work, Done on_done) {
+  const ShardRange owned = tables_.shards();
+  const uint32_t pieces = std::min<uint64_t>(
+      owned.size(), 1 + (growth - std::min<uint64_t>(growth, 1)) / budget_.largest_request());
+  for (uint32_t index = 0; index < pieces; ++index) {
+    const uint64_t share = growth / pieces;
+    if (growth > budget_.largest_request()) {
+      lanes_.Drain();
+      if (!failure_.Check(budget_.MakeRoom(share).status())) return;
+    }
+    budget_.Lend(share);
+    lanes_.Submit(
+        owned, extent,
+        [this, work, piece = owned.Piece(index, pieces)](ShardRange lane) {
+          const ShardRange both{std::max(lane.begin, piece.begin), std::min(lane.end, piece.end)};
+          if (both.begin < both.end) failure_.Check(work(both));
+        },
+        [this, share, on_done = index + 1 == pieces ? std::exchange(on_done, nullptr) : nullptr] {
+          budget_.Return(share);
+          if (on_done && failure_.status().ok()) on_done();
+        });
+  }
+}
+
+absl::Status RowEngine::Import(Table& table, const Entry& entry) {
+  if (import_room_ < table.bytes_per_row()) {
+    import_room_ = std::max<uint64_t>(table.bytes_per_row(), 64 << 10);
+    const absl::StatusOr<bool> fits = budget_.MakeRoom(import_room_);
+    if (!failure_.Check(fits.status())) return fits.status();
+    if (!*fits) return budget_.Full();
+    PS_RETURN_IF_ERROR(table.CheckRoom());
+  }
+  import_room_ -= table.bytes_per_row();
+  table.Import(entry);
+  return absl::OkStatus();
+}
+
+void RowEngine::Quiesce() {
+  lanes_.Drain();
+  snapshots_.Finish();
+  saves_.Finish();
+  recent_pulls_.Clear();
+}
+
+}  // namespace parashard

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "common/cancellation.h"
+#include "server/cut_writer.h"
+#include "server/lanes.h"
+#include "server/memory_budget.h"
+#include "server/options.h"
+#include "server/recent_pulls.h"
+#include "server/table_set.h"
+
+namespace parashard {
+
+// Does a server's work on rows, in the order in which it is handed in and within its memory.
+//
+// A failure of the spill cancels `failure`. The tables are then in no state to go on from, and
+// `on_done` is no longer called. Only one thread may call the methods.
+class RowEngine {
+ public:
+  using Done = std::function<void()>;
+
+  RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables,
+            Cancellation& failure);
+  ~RowEngine();
+
+  // Each calls `on_done` on any thread, once all later work is sure to see its effect; unless it
+  // gives an error: that the memory is full, and nothing has changed.
+  void Pull(std::vector<RowPart> parts, Missing missing, Done on_done);
+  absl::Status Step(std::vector<PushWork> pushes, const Done& on_done);
+  absl::Status Insert(std::vector<RowPart> parts, Done on_done);
+
+  // Adds a stored entry to a table that nothing else is working on.
+  absl::Status Import(Table& table, const Entry& entry);
+
+  // Waits for all work. While the result lives, the caller may touch rows but not move them.
+  [[nodiscard]] auto Pause() { return lanes_.LockAll(); }
+  // Waits for all work and all cuts. Until it hands in more, the caller may do anything.
+  void Quiesce();
+
+  CutWriter& writer(CutKind kind) { return kind == CutKind::kSave ? saves_ : snapshots_; }
+  const MemoryBudget& budget() const { return budget_; }
+
+ private:
+  using Work = std::function<absl::Status(ShardRange)>;
+
+  // Makes room for what `parts` may add to memory, and gives how much that is. If it is too much
+  // for once, Run makes the room piece by piece.
+  absl::StatusOr<uint64_t> Reserve(std::span<const RowPart> parts, bool creates_rows);
+  void Run(const Extent& extent, uint64_t growth, const Work& work, Done on_done);
+
+  TableSet& tables_;
+  Cancellation& failure_;
+  RecentPulls recent_pulls_;
+  uint64_t import_room_ = 0;
+  Lanes lanes_;
+  CutWriter snapshots_;
+  CutWriter saves_;
+  MemoryBudget budget_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,32 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//server:__subpackages__"])
+
+library(
+    name = "pinned",
+    deps = [
+        "//checkpoint:format",
+        "//common:file_system",
+        "//common:text",
+        "//proto:server_folder",
+    ],
+)
+
+library(
+    name = "rocks_store",
+    deps = [
+        "//table:cold_store",
+        "//table:shards",
+        "@env//:rocksdb",
+    ],
+)
+
+library(
+    name = "spill",
+    deps = [
+        ":rocks_store",
+        "//common:cancellation",
+        "//table:cold_store",
+        "@env//:rocksdb",
+    ],
+)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/file_system.h"
+#include "proto/server_folder_generated.h"
+
+// The copy of a spill that a snapshot pins.
+namespace parashard {
+
+using SpillFiles = std::vector<std::unique_ptr<proto::SpillFileT>>;
+
+absl::StatusOr<SpillFiles> DescribePinned(FileSystem& files, const std::string& pinned);
+
+// Makes the new folder `live` a database of the same contents, and leaves `pinned` as it is. Fails,
+// naming the file, if one is not as described.
+absl::Status RestorePinned(FileSystem& files, const std::string& pinned,
+                           const SpillFiles& described, const std::string& live);
+
+}  // namespace parashard

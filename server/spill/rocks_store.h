@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "rocksdb/db.h"
+#include "table/cold_store.h"
+
+namespace parashard {
+
+// One table's entries in `db`, which must outlive the store. docs/server-folder.md has the layout.
+std::unique_ptr<ColdStore> NewRocksStore(rocksdb::DB& db, uint32_t table_id, size_t row_size);
+
+// An error names `folder`.
+absl::Status SpillStatus(const std::string& folder, const rocksdb::Status& status);
+
+}  // namespace parashard

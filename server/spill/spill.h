@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "common/cancellation.h"
+#include "table/cold_store.h"
+
+namespace rocksdb {
+class DB;
+}
+
+namespace parashard {
+
+// The cold stores of a server's tables, in one RocksDB database. It keeps no log: after a crash,
+// only a pinned copy is of use. Thread-safe.
+class Spill {
+ public:
+  // Opens or creates the database, with about `memory` bytes for its buffers, indexes and filters.
+  // An error of its background work cancels `failure`, which must outlive it.
+  static absl::StatusOr<std::unique_ptr<Spill>> Open(const std::string& folder, uint64_t memory,
+                                                     Cancellation& failure);
+  ~Spill();
+
+  // The spill must outlive the store.
+  std::unique_ptr<ColdStore> StoreOf(uint32_t table_id, size_t row_size);
+
+  // Makes `folder` a synced database of the present contents, which shares this one's large files.
+  absl::Status Pin(const std::string& folder);
+
+  // Reads all files. An error names the one at fault.
+  absl::Status Verify();
+
+ private:
+  explicit Spill(std::unique_ptr<rocksdb::DB> db);
+
+  const std::unique_ptr<rocksdb::DB> db_;
+};
+
+}  // namespace parashard

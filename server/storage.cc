@@ -1,0 +1,210 @@
+#include "server/storage.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/part.h"
+#include "common/text.h"
+#include "server/spill/pinned.h"
+
+namespace parashard {
+
+Storage::~Storage() {
+  ledger_.engine().writer(CutKind::kSnapshot).Stop();
+  Journal& journal = ledger_.journal();
+  if (!journal.is_open() || !failure_.status().ok()) return;
+  const absl::Status sealed = folder_->SealLog(journal.next_position());
+  if (!sealed.ok()) runtime_.log(sealed.message());
+}
+
+absl::Status Storage::OpenSpill(bool even_with_no_budget) {
+  const uint64_t budget = options_.storage.memory;
+  if (folder_ == nullptr || (budget == 0 && !even_with_no_budget)) return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(
+      auto spill, Spill::Open(folder_->spill_path(), MemoryBudget::SpillShare(budget), failure_));
+  ledger_.tables().UseSpill(std::move(spill));
+  return absl::OkStatus();
+}
+
+absl::Status Storage::Recover() {
+  if (!options_.storage.has_log()) return OpenSpill(false);
+  const Seconds start = runtime_.clock.Now();
+  PS_ASSIGN_OR_RETURN(const std::optional<proto::SnapshotT> snapshot, folder_->ReadSnapshot());
+  PS_RETURN_IF_ERROR(snapshot ? Restore(*snapshot) : OpenSpill(false));
+  uint64_t records = 0;
+  uint64_t in_flight = 0;
+  PS_ASSIGN_OR_RETURN(
+      const ServerFolder::Replayed replayed,
+      folder_->ReadLog(snapshot ? &*snapshot : nullptr, [&](LogRecord record) {
+        // Reading is faster than applying, and must not run far ahead.
+        constexpr uint64_t kMostInFlight = 8 << 20;
+        for (const Buffer& frame : record) in_flight += frame.size();
+        if (in_flight > kMostInFlight) {
+          ledger_.engine().Quiesce();
+          in_flight = 0;
+        }
+        const absl::Status status = ledger_.Replay(std::move(record));
+        ++records;
+        if (status.ok()) return status;
+        return absl::DataLossError(absl::StrCat("cannot replay a record of the log in ",
+                                                folder_->path(), ": ", status.message()));
+      }));
+  ledger_.engine().Quiesce();
+  PS_RETURN_IF_ERROR(failure_.status());
+  // What was written but not synced before the crash is about to be acknowledged.
+  if (options_.storage.promise() == Durability::kFsync)
+    PS_RETURN_IF_ERROR(folder_->SealLog(replayed.position));
+  PS_RETURN_IF_ERROR(NextLogFile(replayed.position));
+  // Each start adds a file, and those should not pile up either.
+  log_offset_ = replayed.bytes + replayed.files * (least_growth() / 16);
+  if (ledger_.tables().size() == 0) return absl::OkStatus();
+  uint64_t rows = 0;
+  for (const Table& table : ledger_.tables().all()) rows += table.census().rows;
+  runtime_.log(absl::StrCat("recovered ", Counted(rows, "row"), " from ", folder_->path(), " in ",
+                            FormatSeconds(runtime_.clock.Now() - start), ", replaying ",
+                            Counted(records, "record")));
+  return absl::OkStatus();
+}
+
+absl::Status Storage::Restore(const proto::SnapshotT& snapshot) {
+  const std::string manifest = folder_->SnapshotPath(snapshot.number) + "/manifest";
+  PS_RETURN_IF_ERROR(RestoreSpill(snapshot));
+  PS_RETURN_IF_ERROR(At(manifest, ledger_.tables().Restore(*snapshot.tables)));
+  PS_RETURN_IF_ERROR(RestoreEntries(snapshot));
+  return At(manifest, ledger_.RestoreClients(snapshot));
+}
+
+absl::Status Storage::RestoreSpill(const proto::SnapshotT& snapshot) {
+  if (snapshot.spill.empty()) return OpenSpill(false);
+  const std::string pinned = folder_->SnapshotPath(snapshot.number) + "/spill";
+  PS_RETURN_IF_ERROR(RestorePinned(runtime_.files, pinned, snapshot.spill, folder_->spill_path()));
+  const std::string place = "restoring " + pinned;
+  PS_RETURN_IF_ERROR(At(place, OpenSpill(true)));
+  // A large spill would take too long. Its blocks are checked as they are read.
+  constexpr uint64_t kMostToVerify = uint64_t{1} << 30;
+  uint64_t bytes = 0;
+  for (const auto& file : snapshot.spill) bytes += file->size;
+  return bytes <= kMostToVerify ? At(place, ledger_.tables().spill()->Verify()) : absl::OkStatus();
+}
+
+absl::Status Storage::RestoreEntries(const proto::SnapshotT& snapshot) {
+  auto next_part = snapshot.parts.begin();
+  for (Table& table : ledger_.tables().all()) {
+    const proto::PartT& part = **next_part++;
+    PS_ASSIGN_OR_RETURN(const PartReader reader,
+                        PartReader::Open(runtime_.files, folder_->SnapshotPath(snapshot.number),
+                                         part, table.spec().row_size()));
+    for (uint32_t shard = part.shard_begin; shard < part.shard_end; ++shard) {
+      PS_RETURN_IF_ERROR(ForEach(*reader.Read(shard), [&](const Entry& entry) {
+        return ledger_.engine().Import(table, entry);
+      }));
+    }
+    table.set_census({part.table_rows, part.table_candidates});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Storage::NextLogFile(uint64_t position) {
+  PS_ASSIGN_OR_RETURN(auto file, folder_->NextLogFile(position));
+  ledger_.journal().Continue(std::move(file), position);
+  return absl::OkStatus();
+}
+
+uint64_t Storage::least_growth() const {
+  const uint64_t budget = options_.storage.memory;
+  return budget > 0 ? std::min(options_.snapshot_after_bytes, 2 * budget)
+                    : options_.snapshot_after_bytes;
+}
+
+void Storage::KeepUp() {
+  const Journal& journal = ledger_.journal();
+  const uint64_t grown = journal.bytes_written() + log_offset_;
+  if (!journal.is_open() || grown < least_growth()) return;
+  uint64_t in_memory = 0;
+  for (Table& table : ledger_.tables().all()) in_memory += table.tiers().slot_bytes();
+  if (grown < options_.snapshot_after_sizes * in_memory) return;
+  StartSnapshot([this](const absl::Status& status) {
+    if (status.ok() || !failure_.status().ok()) return;
+    runtime_.log(
+        absl::StrCat("cannot take a snapshot, so the log goes on growing: ", status.message()));
+  });
+}
+
+void Storage::StartSnapshot(const std::function<void(const absl::Status&)>& on_done) {
+  CutWriter& writer = ledger_.engine().writer(CutKind::kSnapshot);
+  writer.Finish();
+  Journal& journal = ledger_.journal();
+  TableSet& tables = ledger_.tables();
+  auto paused = ledger_.engine().Pause();
+  journal.Flush();
+  if (failure_.status().ok()) failure_.Check(NextLogFile(journal.next_position()));
+  if (!failure_.status().ok()) return on_done(failure_.status());
+  log_offset_ = -static_cast<int64_t>(journal.bytes_written());
+
+  const auto snapshot = std::make_shared<proto::SnapshotT>();
+  snapshot->number = folder_->last_log();
+  snapshot->position = journal.next_position();
+  snapshot->tables = tables.Encode();
+  snapshot->sessions = ledger_.sessions().Encode();
+  snapshot->groups = ledger_.groups().Encode();
+  const std::string draft = folder_->DraftPath(snapshot->number);
+  const auto conclude = [this, draft, on_done](const absl::Status& status) {
+    runtime_.files.Remove(draft).IgnoreError();
+    on_done(status);
+  };
+  if (const absl::Status pinned = PinSpill(draft, *snapshot); !pinned.ok()) return conclude(pinned);
+  std::vector<FrozenTable> frozen;
+  for (Table& table : tables.all()) frozen.emplace_back(table, CutKind::kSnapshot, tables.shards());
+  paused.clear();
+  writer.Start(std::move(frozen), tables.shards(), draft,
+               [this, snapshot, conclude](absl::StatusOr<std::vector<proto::PartT>> parts) {
+                 if (!parts.ok()) return conclude(parts.status());
+                 for (proto::PartT& part : *parts) {
+                   snapshot->parts.push_back(std::make_unique<proto::PartT>(std::move(part)));
+                 }
+                 conclude(folder_->CommitSnapshot(std::move(*snapshot)));
+               });
+}
+
+absl::Status Storage::PinSpill(const std::string& draft, proto::SnapshotT& snapshot) {
+  PS_RETURN_IF_ERROR(runtime_.files.CreateFolder(draft).status());
+  const auto has_spilled = [](const auto& table) { return table->has_spilled; };
+  if (std::ranges::none_of(snapshot.tables->tables, has_spilled)) return absl::OkStatus();
+  PS_RETURN_IF_ERROR(ledger_.tables().spill()->Pin(draft + "/spill"));
+  PS_ASSIGN_OR_RETURN(snapshot.spill, DescribePinned(runtime_.files, draft + "/spill"));
+  return absl::OkStatus();
+}
+
+void Storage::ClearTables(uint64_t client) {
+  ledger_.Clear(client);
+  if (folder_ != nullptr && failure_.Check(runtime_.files.Remove(folder_->spill_path()))) {
+    failure_.Check(OpenSpill(false));
+  }
+}
+
+// The log cannot hold a load, as the checkpoint may be gone when it is replayed. So a snapshot
+// holds it; and until that is whole, a crash brings back the tables from before.
+void Storage::Load(uint64_t client, Change change) {
+  const proto::LoadT load = *change.request.operation.AsLoad();
+  std::optional<CheckpointReader> checkpoint;
+  if (!load.version.empty()) {
+    absl::StatusOr<CheckpointReader> opened = ledger_.checkpoints().Open(load.version, load.id);
+    if (!opened.ok()) return ledger_.Refuse(client, std::move(change), opened.status());
+    checkpoint = *std::move(opened);
+  }
+  ClearTables(client);
+  const absl::Status loaded = checkpoint && failure_.status().ok()
+                                  ? ledger_.checkpoints().Load(*checkpoint)
+                                  : absl::OkStatus();
+  if (!loaded.ok()) ClearTables(client);
+  ledger_.tables().origin = {load.epoch, load.owner, std::string(loaded.message())};
+  change.outcome->Decide(loaded.ok() ? absl::StatusOr<Message>(Message{}) : loaded);
+  if (ledger_.journal().is_open()) {
+    StartSnapshot([this](const absl::Status& status) { failure_.Check(status); });
+    ledger_.engine().Quiesce();
+  }
+  if (failure_.status().ok()) change.outcome->Release();
+}
+
+}  // namespace parashard

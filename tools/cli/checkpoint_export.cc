@@ -1,0 +1,50 @@
+#include "checkpoint/safetensors.h"
+#include "model/card.h"
+#include "nlohmann/json.hpp"
+#include "tools/cli/checkpoint_commands.h"
+
+namespace parashard {
+namespace {
+
+// With this and docs/checkpoints.md, another program can score with the tensors.
+std::string AsJson(const ModelCard& card) {
+  using Json = nlohmann::ordered_json;
+  Json json = {{"type", kModelNames[static_cast<size_t>(card.spec.type)]},
+               {"loss", kLossNames[static_cast<size_t>(card.spec.loss)]},
+               {"dim", card.spec.dim},
+               {"hidden", card.spec.hidden},
+               {"slots", Json::array()},
+               {"dense", Json::array()}};
+  for (const Slot& slot : card.schema.slots) {
+    json["slots"].push_back({{"name", slot.name},
+                             {"namespace", slot.name_space},
+                             {"pooling", slot.mean ? "mean" : "sum"}});
+  }
+  for (size_t i = 0; i < card.schema.dense.size(); ++i) {
+    json["dense"].push_back({{"name", card.schema.dense[i]},
+                             {"mean", card.scaler.means[i]},
+                             {"deviation", card.scaler.deviations[i]}});
+  }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+absl::Status Export(const ExportFlags& flags, const Cancellation& cancellation) {
+  PosixFileSystem files;
+  PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
+                      CheckpointReader::Open(files, flags.folder));
+  ExportOptions options{.with_optimizer_state = flags.with_optimizer_state};
+  if (const auto encoded = checkpoint.Attachment(ModelCard::kAttachment); encoded.ok()) {
+    PS_ASSIGN_OR_RETURN(const ModelCard card, At(checkpoint.folder(), ModelCard::Decode(*encoded)));
+    options.metadata[ModelCard::kAttachment] = AsJson(card);
+  }
+  return ExportSafetensors(checkpoint, files, flags.file, options, cancellation);
+}
+
+}  // namespace
+
+Exit ExportCheckpoint(Process& process, const ExportFlags& flags) {
+  const absl::Status exported = Export(flags, process.cancellation());
+  return exported.ok() ? Exit::kSuccess : process.Fail(exported);
+}
+
+}  // namespace parashard

@@ -1,0 +1,57 @@
+#include "worker/job/storage_sections.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <limits>
+
+namespace parashard {
+namespace {
+
+// Has no links and no slash at its end, so that one folder has one name.
+std::string ReadFolder(Section& section, std::string_view key, const std::string& otherwise,
+                       const std::string& base) {
+  std::string dir = section.Text(key).value_or(otherwise);
+  if (dir.empty()) return dir;
+  if (const char* home = std::getenv("HOME"); home != nullptr && dir.starts_with("~/")) {
+    dir.replace(0, 1, home);
+  }
+  std::error_code error;
+  std::filesystem::path path = std::filesystem::absolute(std::filesystem::path(base) / dir, error);
+  if (error) section.Reject(key, "cannot be located: " + error.message());
+  if (const auto resolved = std::filesystem::weakly_canonical(path, error); !error) path = resolved;
+  return path.has_filename() ? path : path.parent_path();
+}
+
+}  // namespace
+
+CheckpointSettings ReadCheckpoint(Section section, const std::string& folder) {
+  CheckpointSettings settings{.dir = ReadFolder(section, "dir", "model", folder),
+                              .init_from = ReadFolder(section, "init_from", "", folder)};
+  if (settings.dir.empty()) {
+    for (const char* key : {"every_steps", "keep", "deltas"})
+      section.PassOver(key, "with no checkpoint.dir");
+    return settings;
+  }
+  settings.every_steps =
+      section.Integer("every_steps", 0, std::numeric_limits<int64_t>::max()).value_or(0);
+  settings.keep = section.Integer("keep", 1, 1'000'000'000).value_or(settings.keep);
+  settings.deltas = section.Integer("deltas", 0, 1000).value_or(0);
+  return settings;
+}
+
+StorageSettings ReadServer(Section section, const std::string& folder) {
+  StorageSettings settings{
+      .dir = ReadFolder(section, "dir", "", folder),
+      .durability = section.Choice<Durability>("durability", kDurabilityNames)};
+  if (const std::optional<std::string> text = section.Text("memory"); text && !text->empty()) {
+    const absl::StatusOr<uint64_t> memory = StorageSettings::ParseMemory(*text);
+    if (!memory.ok()) section.Reject("memory", memory.status().message());
+    settings.memory = memory.value_or(0);
+  }
+  if (settings.has_log() && settings.dir.empty()) {
+    section.Reject("durability", "needs server.dir, a folder for the log");
+  }
+  return settings;
+}
+
+}  // namespace parashard

@@ -1,0 +1,57 @@
+#include "worker/job_saver.h"
+
+#include <utility>
+
+namespace parashard {
+namespace {
+
+constexpr char kCannotSave[] = "cannot save the model";
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin() {
+  if (committer_.joinable()) committer_.join();
+  PS_RETURN_IF_ERROR(cancellation_.status());
+  PS_RETURN_IF_ERROR(claim_->CheckHeld());
+  bool delta = false;
+  if (job_.checkpoint.deltas > 0) {
+    const auto newest = CheckpointReader::Open(runtime_.files, job_.checkpoint.dir);
+    delta = newest.ok() && newest->depth() < job_.checkpoint.deltas;
+  }
+  return At(kCannotSave, PendingSave::Begin(client_, runtime_.files, job_.checkpoint.dir, delta));
+}
+
+absl::Status JobSaver::Commit(std::unique_ptr<PendingSave> save, const Attachments& attachments) {
+  PS_RETURN_IF_ERROR(At(kCannotSave, save->Commit(attachments).status()));
+  PS_RETURN_IF_ERROR(claim_->CheckHeld());
+  const absl::Status pruned =
+      PruneVersions(runtime_.files, job_.checkpoint.dir, job_.checkpoint.keep);
+  if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
+  return absl::OkStatus();
+}
+
+absl::Status JobSaver::SaveInBackground(Attachments attachments) {
+  PS_ASSIGN_OR_RETURN(auto save, Begin());
+  committer_ =
+      std::jthread([this, save = std::move(save), attachments = std::move(attachments)]() mutable {
+        const absl::Status status = Commit(std::move(save), attachments);
+        if (absl::IsOutOfRange(status)) {
+          runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
+        } else {
+          cancellation_.Check(status);
+        }
+      });
+  return absl::OkStatus();
+}
+
+absl::Status JobSaver::Save(const Attachments& attachments) {
+  constexpr int kTries = 5;
+  for (int tries = 1;; ++tries) {
+    PS_ASSIGN_OR_RETURN(auto save, Begin());
+    absl::Status status = Commit(std::move(save), attachments);
+    if (!absl::IsOutOfRange(status) || tries == kTries) return status;
+    runtime_.log(absl::StrCat(status.message(), ". Trying again."));
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,192 @@
+#include "worker/starting_point.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_join.h"
+#include "common/flat.h"
+#include "common/text.h"
+#include "worker/folder_claim.h"
+
+namespace parashard {
+namespace {
+
+// What the servers keep, to tell whose tables they hold.
+std::string OwnerName(const std::string& checkpoint_dir) { return "the job of " + checkpoint_dir; }
+
+absl::Status CheckSameModel(const ModelSpec& stored, const ModelSpec& wanted) {
+  const auto settings = [](const ModelSpec& spec) {
+    return std::vector<std::string>{
+        absl::StrCat("model.type = ", kModelNames[static_cast<size_t>(spec.type)]),
+        absl::StrCat("model.loss = ", kLossNames[static_cast<size_t>(spec.loss)]),
+        absl::StrCat("model.dim = ", spec.type == ModelType::kLr ? 0 : spec.dim),
+        absl::StrCat("model.hidden = [", spec.has_network() ? absl::StrJoin(spec.hidden, ", ") : "",
+                     "]")};
+  };
+  const std::vector<std::string> has = settings(stored);
+  const std::vector<std::string> asked = settings(wanted);
+  const auto [own, other] = std::ranges::mismatch(has, asked);
+  if (own == has.end()) return absl::OkStatus();
+  return Refused("its model has ", *own, ", but this job has ", *other);
+}
+
+// The first way in which the files of `now` are not those of `before`, or "".
+std::string DescribeChange(const proto::TrainingProgressT& before,
+                           const proto::TrainingProgressT& now) {
+  std::map<std::string, uint64_t> sizes;
+  for (size_t i = 0; i < std::min(before.files.size(), before.file_sizes.size()); ++i) {
+    sizes[before.files[i]] = before.file_sizes[i];
+  }
+  for (size_t i = 0; i < now.files.size(); ++i) {
+    const auto known = sizes.extract(now.files[i]);
+    if (known.empty()) return now.files[i] + " is new";
+    if (known.mapped() != now.file_sizes[i]) return now.files[i] + " has another size";
+  }
+  if (!sizes.empty()) return sizes.begin()->first + " is gone";
+  if (before.files != now.files) return "the files come in another order";
+  return before.data_digest == now.data_digest ? "" : "the files give other samples";
+}
+
+absl::Status CheckSameSteps(const proto::TrainingProgressT& before,
+                            const proto::TrainingProgressT& now) {
+  for (const auto& [name, was, is] :
+       {std::tuple<const char*, uint64_t, uint64_t>{"the number of trainers", before.trainer_count,
+                                                    now.trainer_count},
+        {"train.batch_size", before.batch_size, now.batch_size},
+        {"train.seed", before.seed, now.seed}}) {
+    if (was != is) return Refused(name, " was ", was, " and is now ", is);
+  }
+  return before.shuffle == now.shuffle ? absl::OkStatus() : Refused("train.shuffle has changed");
+}
+
+}  // namespace
+
+absl::Status StartingPoint::Find(TableClient& client, bool resume) {
+  const CheckpointSettings& settings = job_.checkpoint;
+  std::optional<std::string> own;
+  if (!settings.dir.empty()) {
+    if (!resume) PS_RETURN_IF_ERROR(CheckHoldsNoModel(runtime_.files, settings.dir));
+    PS_ASSIGN_OR_RETURN(own, At("checkpoint.dir", FindLatestVersion(runtime_.files, settings.dir)));
+  }
+  if (own) return At("cannot resume", OpenCheckpoint(*own, /*is_own=*/true));
+  if (!settings.init_from.empty()) {
+    PS_RETURN_IF_ERROR(
+        At("checkpoint.init_from", OpenCheckpoint(settings.init_from, /*is_own=*/false)));
+  }
+  PS_RETURN_IF_ERROR(CheckMayReplace(client, resume));
+  if (resume)
+    runtime_.log("there is no checkpoint to resume from, so the job starts from its beginning");
+  return absl::OkStatus();
+}
+
+absl::Status StartingPoint::OpenCheckpoint(const std::string& folder, bool is_own) {
+  PS_ASSIGN_OR_RETURN(checkpoint_, CheckpointReader::Open(runtime_.files, folder));
+  const std::string& version = checkpoint_->folder();
+  if (const auto encoded = checkpoint_->Attachment(ModelCard::kAttachment); encoded.ok()) {
+    PS_ASSIGN_OR_RETURN(card_, At(version, ModelCard::Decode(*encoded)));
+    PS_RETURN_IF_ERROR(At(version, CheckSameModel(card_->spec, job_.model)));
+  }
+  PS_RETURN_IF_ERROR(
+      checkpoint_->FindTable(ModelLayout::kTableNames[ModelLayout::kSparse]).status());
+  if (!is_own) return absl::OkStatus();
+  const absl::StatusOr<Buffer> encoded = checkpoint_->Attachment(kProgressAttachment);
+  if (!encoded.ok() || !card_) {
+    return Refused(version,
+                   " was not saved by a job. To start from it, name it in checkpoint.init_from.");
+  }
+  PS_ASSIGN_OR_RETURN(progress_,
+                      Unpack<proto::TrainingProgressT>(*encoded, version + ": its progress"));
+  return absl::OkStatus();
+}
+
+absl::Status StartingPoint::CheckMayReplace(TableClient& client, bool resume) const {
+  PS_ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.Describe());
+  if (tables.empty()) return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(const std::string owner, OwnerOfTables(client));
+  const bool is_own = owner == OwnerName(job_.checkpoint.dir);
+  // Yesterday's job may have left its tables there.
+  if ((is_own && resume) || (checkpoint_ && owner == OwnerName(job_.checkpoint.init_from))) {
+    return absl::OkStatus();
+  }
+  return Refused(
+      "the servers already hold a model (the table ", Quoted(tables[0].spec.name), " has ",
+      Counted(tables[0].rows, "row"), "). ",
+      is_own ? "To go on from this job's last checkpoint, or its beginning, add --resume. " : "",
+      "To train a new one, start them again, with empty folders if they have any (server.dir).");
+}
+
+absl::Status StartingPoint::Share(Membership& membership) {
+  PS_ASSIGN_OR_RETURN(const auto cards, membership.Gather("find the model to start from",
+                                                          card_ ? card_->Encode().view() : ""));
+  PS_ASSIGN_OR_RETURN(
+      const auto progresses,
+      membership.Gather("find the step to start from", progress_ ? Pack(*progress_).view() : ""));
+  if (!cards[0].empty()) {
+    PS_ASSIGN_OR_RETURN(card_, ModelCard::Decode(Buffer::CopyOf(cards[0])));
+  }
+  if (!progresses[0].empty()) {
+    PS_ASSIGN_OR_RETURN(
+        progress_, Unpack<proto::TrainingProgressT>(Buffer::CopyOf(progresses[0]), "the progress"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<proto::TrainingProgressT> StartingPoint::Position(const JobFiles& files,
+                                                                 const JobData& data,
+                                                                 uint32_t trainer_count) const {
+  proto::TrainingProgressT now = progress_.value_or(proto::TrainingProgressT());
+  now.trainer_count = trainer_count;
+  now.batch_size = job_.batch_size;
+  now.seed = job_.seed;
+  now.shuffle = job_.shuffle;
+  now.data_digest = data.digest;
+  now.files.clear();
+  now.file_sizes.clear();
+  for (const DataFile& file : files.train) {
+    now.files.push_back(file.name);
+    now.file_sizes.push_back(file.size);
+  }
+  if (!progress_) return now;
+  constexpr char kAdvice[] =
+      ". Undo that, or start a new job from the model, with checkpoint.init_from and a new "
+      "checkpoint.dir.";
+  if (const std::string change = DescribeChange(*progress_, now); !change.empty()) {
+    return Refused("cannot resume: the training data has changed since the checkpoint: ", change,
+                   kAdvice);
+  }
+  if (const absl::Status same = CheckSameSteps(*progress_, now); now.steps > 0 && !same.ok()) {
+    return Refused("cannot resume in the middle of epoch ", now.epochs + 1, ": ", same.message(),
+                   kAdvice);
+  }
+  if (now.epochs + (now.steps > 0 ? 1 : 0) > job_.epochs) {
+    return Refused("cannot resume: the checkpoint is already past train.epochs = ", job_.epochs);
+  }
+  return now;
+}
+
+absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelLayout& layout,
+                                        std::vector<TableSpec> tables) const {
+  const auto stored_as = [&](const TableSpec& table) -> const TableSpec* {
+    const auto index = checkpoint_ ? checkpoint_->FindTable(table.name) : absl::NotFoundError("");
+    return index.ok() ? &checkpoint_->tables()[*index] : nullptr;
+  };
+  for (TableSpec& table : tables) {
+    const TableSpec* stored = stored_as(table);
+    if (stored == nullptr) continue;
+    // Whatever the seed is now, new rows start as the old ones did.
+    table.initializer = stored->initializer;
+    PS_RETURN_IF_ERROR(
+        At("the job does not fit " + checkpoint_->folder(), stored->CheckTune(table)));
+  }
+  if (checkpoint_) runtime_.log("loading " + checkpoint_->folder());
+  PS_RETURN_IF_ERROR(
+      ReplaceTables(client, checkpoint_ ? &*checkpoint_ : nullptr, OwnerName(job_.checkpoint.dir)));
+  for (const TableSpec& table : tables) {
+    PS_RETURN_IF_ERROR(stored_as(table) != nullptr ? client.TuneTable(table)
+                                                   : client.CreateTable(table));
+  }
+  return client.InsertIfAbsent(tables[ModelLayout::kDense], layout.DenseKeys(),
+                               layout.InitialDense(job_.seed));
+}
+
+}  // namespace parashard

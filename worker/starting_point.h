@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "communicator/cluster/membership.h"
+#include "model/card.h"
+#include "model/layout.h"
+#include "proto/model_generated.h"
+#include "worker/job_data.h"
+#include "worker/saving.h"
+
+namespace parashard {
+
+// What a run of a job starts from: nothing, its own last checkpoint, or another model.
+class StartingPoint {
+ public:
+  // The progress's name among a checkpoint's attachments.
+  static constexpr char kProgressAttachment[] = "progress";
+
+  StartingPoint(const Runtime& runtime, const Job& job) : runtime_(runtime), job_(job) {}
+
+  // For trainer 0: finds the checkpoint, and checks that the job fits it and may replace what the
+  // servers hold. Changes nothing.
+  absl::Status Find(TableClient& client, bool resume);
+
+  // All trainers call this together, and learn what trainer 0 found.
+  absl::Status Share(Membership& membership);
+
+  // Null unless it starts from a built-in model.
+  const ModelCard* card() const { return card_ ? &*card_ : nullptr; }
+
+  // Where to train from. Fails if a resumed job's data, or the meaning of its steps, has changed.
+  absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, const JobData& data,
+                                                    uint32_t trainer_count) const;
+
+  // For trainer 0: replaces the servers' tables with those to start from, which then have the
+  // settings of `tables`.
+  absl::Status SetUpTables(TableClient& client, const ModelLayout& layout,
+                           std::vector<TableSpec> tables) const;
+
+ private:
+  absl::Status OpenCheckpoint(const std::string& folder, bool is_own);
+  absl::Status CheckMayReplace(TableClient& client, bool resume) const;
+
+  const Runtime& runtime_;
+  const Job& job_;
+  std::optional<CheckpointReader> checkpoint_;  // Only on trainer 0.
+  std::optional<ModelCard> card_;
+  std::optional<proto::TrainingProgressT> progress_;
+};
+
+}  // namespace parashard
