@@ -66,6 +66,8 @@ absl::StatusOr<const Entry*> PaddleRowParser::Parse(std::string_view line) {
   }
   PS_RETURN_IF_ERROR(CheckCount());
 
+  if (std::min(numbers_[kShow], numbers_[kClick]) < 0) return Invalid("show or click is negative");
+
   std::ranges::fill(entry_, 0.0F);
   auto& entry = *reinterpret_cast<Entry*>(entry_.data());
   entry = Entry::Of(*key, EntryKind::kRow);

@@ -144,6 +144,16 @@ absl::Status CheckpointReader::Read(size_t table, ShardRange shards, EntryVisito
   return absl::OkStatus();
 }
 
+absl::Status CheckpointReader::CheckComplete() const {
+  for (const Version& version : chain_) {
+    for (const auto& part : version.manifest.parts) {
+      const size_t row_size = version.tables[part->table_index].row_size();
+      PS_RETURN_IF_ERROR(PartReader::Open(*files_, version.folder, *part, row_size).status());
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckpointReader::VerifyFiles(size_t age) const {
   const Version& version = chain_[age];
   for (const auto& part : version.manifest.parts) {

@@ -40,6 +40,9 @@ class CheckpointReader {
   // wrote them, by ascending shard and then key.
   absl::Status Read(size_t table, ShardRange shards, EntryVisitor visit) const;
 
+  // Checks, without reading them, that all files of the chain are there at their sizes.
+  absl::Status CheckComplete() const;
+
   // Checks every byte of the files of one version of the chain.
   absl::Status VerifyFiles(size_t age) const;
 

@@ -144,7 +144,7 @@ absl::Status ExportSafetensors(const CheckpointReader& checkpoint, FileSystem& f
   PS_RETURN_IF_ERROR(file->Append(header));
   if (!tensors.empty() && tensors.back().end > 0) {
     // Rows that a dense table never got stay zeros, at the end of the file too.
-    PS_RETURN_IF_ERROR(file->WriteAt(header.size() + tensors.back().end - 1, {"", 1}));
+    PS_RETURN_IF_ERROR(file->WriteAt(header.size() + tensors.back().end - 1, std::string(1, '\0')));
   }
   for (size_t table = 0; table < checkpoint.tables().size(); ++table) {
     std::deque<TensorWriter> writers;

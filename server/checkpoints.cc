@@ -32,8 +32,9 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
   {
     const auto paused = engine_.Pause();
     for (Table& table : tables_.all()) {
+      const bool has_base = std::ranges::count(save.parent_tables, table.spec().name) > 0;
       frozen.emplace_back(table, CutKind::kSave, tables_.shards(),
-                          tables_.GenerationOf(save.parent_id));
+                          has_base ? tables_.GenerationOf(save.parent_id) : std::nullopt);
     }
     *reply = tables_.Describe();
     tables_.MarkSave(save.id);
@@ -52,13 +53,15 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
   return absl::OkStatus();
 }
 
-absl::Status Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
+void Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
   for (const auto& [known, outcome] : saves_) {
     if (known != id) continue;
     outcome->Answer(responder);
-    return absl::OkStatus();
+    return;
   }
-  return absl::OutOfRangeError("it was restarted during the save");
+  proto::TableReplyT reply;
+  reply.was_restarted = true;
+  responder.Reply(Message{Pack(reply)});
 }
 
 absl::StatusOr<CheckpointReader> Checkpoints::Open(const std::string& version, uint64_t id) const {

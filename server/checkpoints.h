@@ -21,7 +21,7 @@ class Checkpoints {
 
   // Waits for the save before, freezes the tables, and starts to write them.
   absl::Status BeginSave(const proto::BeginSaveT& save);
-  absl::Status AwaitSave(uint64_t id, const Responder& responder) const;
+  void AwaitSave(uint64_t id, const Responder& responder) const;
 
   // Opens the version, whose manifest must have `id`.
   absl::StatusOr<CheckpointReader> Open(const std::string& version, uint64_t id) const;

@@ -38,6 +38,7 @@ void Ledger::CloseSession(uint64_t client) { Record(proto::SessionClosedT{.clien
 
 void Ledger::DropSilent(const std::function<bool(uint64_t client)>& is_gone,
                         const std::string& complaint) {
+  sessions_.ShrinkSilent(is_gone);
   std::vector<uint64_t> lost = groups_.ActiveClients();
   std::erase_if(lost, std::not_fn(is_gone));
   if (!lost.empty()) Record(proto::ClientsLostT{.clients = lost, .complaint = complaint});
@@ -214,6 +215,8 @@ absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
     PS_RETURN_IF_ERROR(TuneTable(*tune));
   } else if (const auto* end = operation.AsEndSteps()) {
     PS_RETURN_IF_ERROR(groups_.End(client, end->group));
+  } else if (const auto* owner = operation.AsSetOwner()) {
+    tables_.origin.owner = owner->owner;
   } else if (const auto* date = operation.AsSetDate()) {
     const auto paused = engine_.Pause();
     tables_.SetDate(date->day);

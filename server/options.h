@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct ServerOptions {
   // also by this many times the rows in memory.
   uint64_t snapshot_after_bytes = 256 << 20;
   double snapshot_after_sizes = 4;
+  // Called before the server recovers, with what it is known by across restarts, or 0 if it has no
+  // log. Must not block.
+  std::function<void(uint64_t lineage)> on_listening;
   ExecutorMaker new_executor = NewThreadExecutor;
 };
 

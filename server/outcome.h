@@ -41,6 +41,11 @@ class Outcome : public std::enable_shared_from_this<Outcome> {
     return is_released_;
   }
 
+  bool is_plain_success() {
+    const std::lock_guard lock(mutex_);
+    return is_released_ && result_->ok() && (*result_)->size() == 0;
+  }
+
   std::optional<absl::StatusOr<Message>> result() {
     const std::lock_guard lock(mutex_);
     return result_;

@@ -23,7 +23,6 @@ struct Server::Parts {
   }
 
   Cancellation failure;
-  uint64_t lineage = 0;
   std::unique_ptr<ServerFolder> folder;
   std::unique_ptr<Listener> listener;
   std::optional<Cancellation::Subscription> tell_clients;
@@ -33,8 +32,8 @@ struct Server::Parts {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
                                                       const Endpoint& endpoint,
-                                                      ServerOptions options) {
-  const StorageSettings storage = options.storage;
+                                                      const ServerOptions& options) {
+  const StorageSettings& storage = options.storage;
   if (storage.has_log() && storage.dir.empty()) return Invalid("a server's log needs a folder");
   auto parts = std::make_unique<Parts>();
   if (!storage.dir.empty()) {
@@ -48,15 +47,15 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
 
   Store::Keeper keep_job;
   if (storage.has_log()) {
-    parts->lineage = parts->folder->lineage();
     keep_job = [&self = *parts, sync = storage.promise() == Durability::kFsync](const Buffer& job) {
       self.failure.Check(self.folder->WriteJob(job, sync));
     };
   }
   parts->store.emplace(runtime.timeouts, listener.presence(), keep_job);
-  parts->tables.emplace(runtime, listener.presence(), std::move(options), parts->folder.get(),
-                        parts->failure);
-  listener.StartHeartbeats(parts->lineage);
+  parts->tables.emplace(runtime, listener.presence(), options, parts->folder.get(), parts->failure);
+  const uint64_t lineage = storage.has_log() ? parts->folder->lineage() : 0;
+  listener.StartHeartbeats(lineage);
+  if (options.on_listening) options.on_listening(lineage);
   PS_RETURN_IF_ERROR(parts->tables->Recover());
   if (storage.has_log()) parts->store->Restore(parts->folder->ReadJob());
   listener.Serve(
@@ -69,8 +68,6 @@ Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Server::~Server() = default;
 
 const Endpoint& Server::endpoint() const { return parts_->listener->endpoint(); }
-
-uint64_t Server::lineage() const { return parts_->lineage; }
 
 const Cancellation& Server::failure() const { return parts_->failure; }
 

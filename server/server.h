@@ -18,14 +18,11 @@ class Server {
   // Returns once it has recovered what its folder holds. Meanwhile it answers only heartbeats.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Runtime& runtime,
                                                        const Endpoint& endpoint,
-                                                       ServerOptions options);
+                                                       const ServerOptions& options);
   ~Server();
 
   // With the port that was picked, if 0 was asked for.
   const Endpoint& endpoint() const;
-
-  // What it is known by across restarts, or 0 if it has no log.
-  uint64_t lineage() const;
 
   // Cancelled if its log or its spill fails. It then only tells its clients why; all that it has
   // acknowledged is in its log, for the next start.

@@ -6,6 +6,16 @@
 #include "communicator/client/protocol.h"
 
 namespace parashard {
+namespace {
+
+std::shared_ptr<Outcome> NewSuccess(Journal& journal) {
+  auto outcome = std::make_shared<Outcome>(journal);
+  outcome->Decide(Message{});
+  outcome->Release();
+  return outcome;
+}
+
+}  // namespace
 
 std::shared_ptr<Outcome>* ChangeWindow::Recent(uint64_t sequence) {
   if (sequence >= next_ || next_ - sequence > recent_.size()) return nullptr;
@@ -40,6 +50,11 @@ std::shared_ptr<Outcome> ChangeWindow::Reopen(uint64_t sequence) {
   return outcome == nullptr ? nullptr : *outcome = std::make_shared<Outcome>(*journal_);
 }
 
+void ChangeWindow::Shrink(const std::shared_ptr<Outcome>& success) {
+  early_.clear();
+  std::ranges::replace_if(recent_, &Outcome::is_plain_success, success);
+}
+
 void ChangeWindow::Encode(proto::StoredSessionT& stored) const {
   stored.next_sequence = next_;
   for (size_t i = 0; i < recent_.size(); ++i) {
@@ -55,9 +70,7 @@ void ChangeWindow::Encode(proto::StoredSessionT& stored) const {
 
 void ChangeWindow::Restore(const proto::StoredSessionT& stored) {
   next_ = stored.next_sequence;
-  while (recent_.size() < std::min(next_ - 1, kChangeWindow)) {
-    recent_.emplace_back(std::make_shared<Outcome>(*journal_))->Set(Message{});
-  }
+  recent_.assign(std::min(next_ - 1, kChangeWindow), NewSuccess(*journal_));
   for (const auto& known : stored.outcomes) {
     const std::shared_ptr<Outcome> outcome = Reopen(known->sequence);
     if (outcome == nullptr) continue;
@@ -91,7 +104,17 @@ absl::StatusOr<ChangeWindow*> Sessions::Find(uint64_t client, uint64_t id) {
         "forgotten an idle client. Connect again.");
   }
   found->second.last_use = ++uses_;
+  used_.insert(client);
   return &found->second.changes;
+}
+
+void Sessions::ShrinkSilent(const std::function<bool(uint64_t client)>& is_gone) {
+  std::erase_if(used_, [&](uint64_t client) {
+    if (!is_gone(client)) return false;
+    const auto found = sessions_.find(client);
+    if (found != sessions_.end()) found->second.changes.Shrink(NewSuccess(journal_));
+    return true;
+  });
 }
 
 uint64_t Sessions::IdlestClient() const {

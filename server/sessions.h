@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "proto/server_folder_generated.h"
@@ -37,6 +39,10 @@ class ChangeWindow {
   void Encode(proto::StoredSessionT& stored) const;
   void Restore(const proto::StoredSessionT& stored);
 
+  // For a client that is probably dead. Drops what it would have to send again anyway, and lets
+  // `success` stand for each outcome that is just like it.
+  void Shrink(const std::shared_ptr<Outcome>& success);
+
   uint64_t next() const { return next_; }
 
  private:
@@ -64,6 +70,9 @@ class Sessions {
   uint64_t IdOf(uint64_t client) const;
   absl::StatusOr<ChangeWindow*> Find(uint64_t client, uint64_t id);
 
+  // Makes the sessions of silent clients small. They can still be used.
+  void ShrinkSilent(const std::function<bool(uint64_t client)>& is_gone);
+
   size_t size() const { return sessions_.size(); }
   // There must be one.
   uint64_t IdlestClient() const;
@@ -80,6 +89,7 @@ class Sessions {
 
   Journal& journal_;
   uint64_t uses_ = 0;
+  std::set<uint64_t> used_;  // The clients whose sessions are not shrunk.
   std::map<uint64_t, Session> sessions_;
 };
 

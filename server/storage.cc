@@ -44,7 +44,7 @@ absl::Status Storage::Recover() {
           ledger_.engine().Quiesce();
           in_flight = 0;
         }
-        const absl::Status status = ledger_.Replay(std::move(record));
+        absl::Status status = ledger_.Replay(std::move(record));
         ++records;
         if (status.ok()) return status;
         return absl::DataLossError(absl::StrCat("cannot replay a record of the log in ",
@@ -197,6 +197,15 @@ void Storage::Load(uint64_t client, Change change) {
   const absl::Status loaded = checkpoint && failure_.status().ok()
                                   ? ledger_.checkpoints().Load(*checkpoint)
                                   : absl::OkStatus();
+  if (!loaded.ok() && ledger_.journal().is_open()) {
+    // The folder still has the tables from before, and the next start will bring them back.
+    ledger_.Refuse(client, std::move(change), loaded);
+    ledger_.journal().Flush();
+    return failure_.Cancel(
+        At("a checkpoint could not be read to its end. Start the server again, and it will have "
+           "the tables from before",
+           loaded));
+  }
   if (!loaded.ok()) ClearTables(client);
   ledger_.tables().origin = {load.epoch, load.owner, std::string(loaded.message())};
   change.outcome->Decide(loaded.ok() ? absl::StatusOr<Message>(Message{}) : loaded);

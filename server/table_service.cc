@@ -25,12 +25,19 @@ absl::Status TableService::Recover() {
 }
 
 void TableService::Handle(Request request) {
-  sequencer_->Post([this, request = std::move(request)]() mutable {
-    if (!failure_.status().ok()) return;
-    if (const absl::Status status = Dispatch(request); !status.ok())
-      request.responder.Reply(status);
-    storage_.KeepUp();
-  });
+  const Call call(request.client, request.responder.call());
+  const std::lock_guard lock(inbox_mutex_);
+  if (!inbox_.insert_or_assign(call, std::move(request)).second) return;
+  sequencer_->Post([this, call] { Serve(call); });
+}
+
+void TableService::Serve(const Call& call) {
+  std::unique_lock lock(inbox_mutex_);
+  Request request = std::move(inbox_.extract(call).mapped());
+  lock.unlock();
+  if (!failure_.status().ok()) return;
+  if (const absl::Status status = Dispatch(request); !status.ok()) request.responder.Reply(status);
+  storage_.KeepUp();
 }
 
 void TableService::Tick() {
@@ -53,9 +60,9 @@ absl::Status TableService::Dispatch(Request& request) {
   PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
                       ledger_.sessions().Find(request.client, header.session));
   if (const auto* pull = operation.AsPull()) return Pull(request, *pull);
-  if (const auto* await = operation.AsAwaitSave())
-    return ledger_.checkpoints().AwaitSave(await->id, responder);
-  if (const auto* check = operation.AsCheckFolder()) {
+  if (const auto* await = operation.AsAwaitSave()) {
+    ledger_.checkpoints().AwaitSave(await->id, responder);
+  } else if (const auto* check = operation.AsCheckFolder()) {
     PS_RETURN_IF_ERROR(ledger_.checkpoints().CheckFolder(*check));
     responder.Reply(Message{});
   } else if (const auto* resume = operation.AsResumeSession()) {

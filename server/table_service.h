@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #include "communicator/transport/listener.h"
 #include "server/ledger.h"
@@ -25,6 +28,9 @@ class TableService final : public Service {
   void Tick() override;
 
  private:
+  using Call = std::pair<uint64_t, uint64_t>;  // The client, and its number for it.
+
+  void Serve(const Call& call);
   // Answers the request, now or later, unless it fails.
   absl::Status Dispatch(Request& request);
   absl::Status OpenSession(const Request& request, const proto::OpenSessionT& open);
@@ -39,7 +45,9 @@ class TableService final : public Service {
   Seconds next_sweep_{0};  // The network's thread only.
   Ledger ledger_;
   Storage storage_;
-  // The clients' windows bound what waits for it.
+  // A resend replaces its call here, so the clients' windows bound this however long a wait lasts.
+  std::mutex inbox_mutex_;
+  std::map<Call, Request> inbox_;
   const std::unique_ptr<Executor> sequencer_;
 };
 

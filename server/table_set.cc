@@ -96,7 +96,6 @@ std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
   if (place_) stored->place = std::make_unique<proto::OpenSessionT>(*place_);
   stored->epoch = origin.epoch;
   stored->owner = origin.owner;
-  stored->failed_load = origin.failure;
   stored->day = today_;
   stored->generation = generation_;
   for (const auto& [id, generation] : saves_) {
@@ -122,7 +121,7 @@ absl::Status TableSet::Restore(const proto::StoredTablesT& stored) {
     PS_RETURN_IF_ERROR(CheckCanTake(*stored.place));
     TakePlace(*stored.place);
   }
-  origin = {stored.epoch, stored.owner, stored.failed_load};
+  origin = {stored.epoch, stored.owner};
   today_ = stored.day;
   generation_ = stored.generation;
   for (size_t i = 0; i < std::min(stored.save_ids.size(), stored.save_generations.size()); ++i) {

@@ -18,7 +18,7 @@ namespace parashard {
 struct Origin {
   uint64_t epoch = 0;
   std::string owner;
-  std::string failure;  // Not empty if that load failed, and left no tables.
+  std::string failure;  // Not empty if that load failed, and left a server with no log empty.
 };
 
 // A server's tables, and what they have in common. Not thread-safe.

@@ -64,6 +64,7 @@ unit_test(
     name = "saving_test",
     deps = [
         "//communicator/client:servers",
+        "//table:spec_codec",
         "//tests/support:fake_cluster",
         "//tests/support:stored_tables",
     ],

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "communicator/client/servers.h"
+#include "table/spec_codec.h"
 #include "tests/support/fake_cluster.h"
 #include "tests/support/stored_tables.h"
 
@@ -28,6 +29,14 @@ class Saving : public testing::Test {
         .lanes = 2, .allowed_folders = {scratch_.path()}, .storage = {memory, scratch_ / state}};
   }
 
+  absl::Status ChangeOne(size_t server, proto::TableRequestT request) {
+    const auto answered = std::make_shared<Completion>(1);
+    client_.servers()[server].Change(std::move(request), {}, [answered](const auto& reply) {
+      answered->FinishPart(reply.status());
+    });
+    return answered->Wait();
+  }
+
   const std::vector<Key> keys_ = KeyRange(0, 3000);
   const ScratchFolder scratch_;
   const std::string folder_ = scratch_ / "model";
@@ -39,7 +48,7 @@ class Saving : public testing::Test {
 
 TEST_F(Saving, EveryBitSurvivesGoingFrom3ServersTo5To1) {
   Random random(0);
-  for (uint8_t kind = 0; kind < std::size(kOptimizerNames); ++kind) {
+  for (size_t kind = 0; kind < std::size(kOptimizerNames); ++kind) {
     const TableSpec spec{.name = std::string(kOptimizerNames[kind]),
                          .dim = 5,
                          .optimizer = Optimizer::Default(static_cast<OptimizerKind>(kind)),
@@ -176,6 +185,37 @@ TEST_F(Saving, AKillOrAFullDiskLeavesTheVersionBeforeAndCostsTheNextDeltaNothing
   EXPECT_EQ(Must(CheckpointReader::Open(files_, folder_)).depth(), 1U);
 }
 
+TEST_F(Saving, NoDeltaIsBuiltOnAChainThatHasLostAFile) {
+  const std::string base = Save(client_, folder_);
+  Save(client_, folder_, /*delta=*/true);
+  Must(files_.Remove(base + "/table-0.shards-0000-0340"));
+  EXPECT_EQ(ContentsOf(Save(client_, folder_, /*delta=*/true)).at("counts").size(), keys_.size());
+}
+
+TEST_F(Saving, ATableThatTheParentLacksIsSavedWhole) {
+  const TableSpec late{"late", 1};
+  proto::CreateTableT create;
+  create.spec = EncodeSpec(late);
+  Must(ChangeOne(0, TableRequest(create)));
+  EXPECT_FALSE(ContentsOf(Save(client_, folder_)).contains("late"));
+  Must(client_.CreateTable(late));
+  Must(PushAll(client_, late, keys_, 1));
+  EXPECT_EQ(ContentsOf(Save(client_, folder_, /*delta=*/true)).at("late").size(), keys_.size());
+}
+
+TEST_F(Saving, AFileThatGoesAfterItsCheckCostsAServerWithALogNothing) {
+  const std::string version = Save(client_, folder_);
+  const uint64_t id = Must(CheckpointReader::Open(files_, version)).manifest().id;
+  Must(PushAll(client_, kCounts, keys_, -1));
+  Must(files_.Remove(version + "/table-0.shards-0000-0340"));
+  EXPECT_TRUE(
+      FailsWith(ChangeOne(0, TableRequest(proto::LoadT{.version = version, .id = id, .epoch = 5})),
+                "table-0.shards-0000-0340"));
+  cluster_.world.AwaitLog("Start the server again");
+  cluster_.Restart(0);
+  EXPECT_THAT(Pulled(client_, kCounts, keys_), Each(2));
+}
+
 TEST_F(Saving, ALoadShutsOutOlderClientsEvenAfterARestart) {
   Save(client_, folder_);
   const auto old = cluster_.NewClient();
@@ -208,10 +248,7 @@ TEST_F(Saving, ALoadOutlastsAKillAtAnyOfItsWrites) {
 
 TEST_F(Saving, ALoadThatReachedOnlySomeServersIsNotTrainedOn) {
   Save(client_, folder_);
-  Completion answered(1);
-  client_.servers()[1].Change(TableRequest(proto::LoadT{.epoch = 5}), {},
-                              [&](const auto& reply) { answered.FinishPart(reply.status()); });
-  Must(answered.Wait());
+  Must(ChangeOne(1, TableRequest(proto::LoadT{.epoch = 5})));
   const auto later = cluster_.NewClient();
   EXPECT_TRUE(FailsWith(later->tables.CreateTable(kCounts), "server 1", "different loads"));
   Must(Load(later->tables, folder_));

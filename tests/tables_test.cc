@@ -201,6 +201,15 @@ TEST_F(Tables, AForgottenClientIsRefusedNotTakenForANewOne) {
   EXPECT_THAT(Pulled(others[0]->tables, kCounts, {1}), ElementsAre(0, 0));
 }
 
+TEST_F(Tables, AClientThatWasTakenForDeadCarriesOn) {
+  Must(PushAll(tables_, kCounts, FirstKeys(100), -1));
+  client_->process.frozen = true;
+  cluster_.world.Pass(2 * cluster_.world.timeouts.peer);
+  client_->process.frozen = false;
+  Must(PushAll(tables_, kCounts, FirstKeys(100), -1));
+  EXPECT_THAT(Pulled(tables_, kCounts, FirstKeys(100)), Each(2));
+}
+
 TEST_F(Tables, AFrozenServerIsNamed) {
   cluster_.processes[1]->frozen = true;
   EXPECT_TRUE(FailsWith(tables_.Describe(), "server 1 (host:1001) has been silent for 30 s"));

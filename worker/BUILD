@@ -93,6 +93,7 @@ library(
     name = "job_saver",
     deps = [
         ":folder_claim",
+        ":owner",
         ":saving",
         "//worker/job",
     ],
@@ -114,8 +115,10 @@ library(
     deps = [
         ":folder_claim",
         ":job_data",
+        ":owner",
         ":saving",
         "//common:flat",
+        "//common:random",
         "//common:text",
         "//communicator/cluster:membership",
         "//model:card",
@@ -144,5 +147,13 @@ library(
         "//model",
         "//model:meter",
         "//worker/job",
+    ],
+)
+
+library(
+    name = "owner",
+    deps = [
+        "//communicator/client:servers",
+        "//communicator/client:table_client",
     ],
 )

@@ -14,7 +14,8 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
   if (!latest) return absl::OkStatus();
   return Refused(folder,
                  " already holds a model. To go on with it, add --resume. To train a new one, "
-                 "remove that folder, or name another with --set checkpoint.dir=FOLDER.");
+                 "remove that folder, or name another with --set checkpoint.dir=FOLDER. The same "
+                 "goes for server.dir, if the job has one.");
 }
 
 FolderClaim::FolderClaim(const Runtime& runtime, std::string folder)

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "worker/owner.h"
+
 namespace parashard {
 namespace {
 
@@ -21,9 +23,10 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin() {
   return At(kCannotSave, PendingSave::Begin(client_, runtime_.files, job_.checkpoint.dir, delta));
 }
 
-absl::Status JobSaver::Commit(std::unique_ptr<PendingSave> save, const Attachments& attachments) {
-  PS_RETURN_IF_ERROR(At(kCannotSave, save->Commit(attachments).status()));
+absl::Status JobSaver::Commit(PendingSave& save, const Attachments& attachments) {
+  PS_RETURN_IF_ERROR(At(kCannotSave, save.Commit(attachments).status()));
   PS_RETURN_IF_ERROR(claim_->CheckHeld());
+  PS_RETURN_IF_ERROR((Owner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Tell(client_)));
   const absl::Status pruned =
       PruneVersions(runtime_.files, job_.checkpoint.dir, job_.checkpoint.keep);
   if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
@@ -34,12 +37,13 @@ absl::Status JobSaver::SaveInBackground(Attachments attachments) {
   PS_ASSIGN_OR_RETURN(auto save, Begin());
   committer_ =
       std::jthread([this, save = std::move(save), attachments = std::move(attachments)]() mutable {
-        const absl::Status status = Commit(std::move(save), attachments);
-        if (absl::IsOutOfRange(status)) {
+        const absl::Status status = Commit(*save, attachments);
+        if (save->was_interrupted()) {
           runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
         } else {
           cancellation_.Check(status);
         }
+        save.reset();
       });
   return absl::OkStatus();
 }
@@ -48,8 +52,8 @@ absl::Status JobSaver::Save(const Attachments& attachments) {
   constexpr int kTries = 5;
   for (int tries = 1;; ++tries) {
     PS_ASSIGN_OR_RETURN(auto save, Begin());
-    absl::Status status = Commit(std::move(save), attachments);
-    if (!absl::IsOutOfRange(status) || tries == kTries) return status;
+    absl::Status status = Commit(*save, attachments);
+    if (!save->was_interrupted() || tries == kTries) return status;
     runtime_.log(absl::StrCat(status.message(), ". Trying again."));
   }
 }

@@ -12,10 +12,11 @@ namespace parashard {
 // Writes and prunes a job's checkpoints, on trainer 0. No trainer may push during its calls.
 class JobSaver {
  public:
-  JobSaver(const Runtime& runtime, const Job& job, TableClient& client,
+  JobSaver(const Runtime& runtime, const Job& job, uint64_t job_id, TableClient& client,
            std::unique_ptr<FolderClaim> claim, Cancellation& cancellation)
       : runtime_(runtime),
         job_(job),
+        job_id_(job_id),
         client_(client),
         claim_(std::move(claim)),
         cancellation_(cancellation) {}
@@ -29,10 +30,11 @@ class JobSaver {
 
  private:
   absl::StatusOr<std::unique_ptr<PendingSave>> Begin();
-  absl::Status Commit(std::unique_ptr<PendingSave> save, const Attachments& attachments);
+  absl::Status Commit(PendingSave& save, const Attachments& attachments);
 
   const Runtime& runtime_;
   const Job& job_;
+  const uint64_t job_id_;
   TableClient& client_;
   const std::unique_ptr<FolderClaim> claim_;
   Cancellation& cancellation_;

@@ -44,14 +44,15 @@ absl::StatusOr<std::unique_ptr<PendingSave>> PendingSave::Begin(TableClient& cli
   std::unique_ptr<PendingSave> save(new PendingSave(client, files, std::move(version)));
   proto::ManifestT& manifest = save->manifest_;
   manifest.id = UniqueId();
+  proto::BeginSaveT begin{.folder = save->version_.draft, .id = manifest.id};
   // With no parent, or a broken chain, a base is what is needed.
   if (const auto parent = delta ? CheckpointReader::Open(files, folder) : absl::CancelledError();
-      parent.ok() && parent->manifest().version < save->version_.number) {
+      parent.ok() && parent->CheckComplete().ok() &&
+      parent->manifest().version < save->version_.number) {
     manifest.parent = parent->manifest().version;
-    manifest.parent_id = parent->manifest().id;
+    begin.parent_id = manifest.parent_id = parent->manifest().id;
+    for (const TableSpec& table : parent->tables()) begin.parent_tables.push_back(table.name);
   }
-  const proto::BeginSaveT begin{
-      .folder = save->version_.draft, .id = manifest.id, .parent_id = manifest.parent_id};
   PS_RETURN_IF_ERROR(client.servers().ChangeAll(TableRequest(begin)).status());
   return save;
 }
@@ -62,6 +63,12 @@ absl::StatusOr<std::string> PendingSave::Commit(const Attachments& attachments) 
   PS_ASSIGN_OR_RETURN(
       Servers::Replies replies,
       client_.servers().ReadAll(TableRequest(proto::AwaitSaveT{.id = manifest_.id})));
+  const auto restarted = std::ranges::find_if(replies, &proto::TableReplyT::was_restarted);
+  was_interrupted_ = restarted != replies.end();
+  if (was_interrupted_) {
+    return absl::UnavailableError(
+        absl::StrCat("server ", restarted - replies.begin(), " was restarted during the save"));
+  }
   PS_RETURN_IF_ERROR(GatherParts(replies, manifest_));
   if (std::ranges::none_of(manifest_.parts, [](const auto& part) { return part->is_delta; })) {
     manifest_.parent = manifest_.parent_id = 0;
@@ -78,15 +85,6 @@ absl::Status ReplaceTables(TableClient& client, const CheckpointReader* checkpoi
                            const std::string& owner) {
   if (checkpoint == nullptr) return client.servers().Load("", 0, owner);
   return client.servers().Load(checkpoint->folder(), checkpoint->manifest().id, owner);
-}
-
-absl::StatusOr<std::string> OwnerOfTables(TableClient& client) {
-  PS_ASSIGN_OR_RETURN(const Servers::Replies replies,
-                      client.servers().ReadAll(TableRequest(proto::DescribeT{})));
-  // A server that has lost its state has no say.
-  const auto holder =
-      std::ranges::find_if(replies, [](const auto& reply) { return !reply.tables.empty(); });
-  return holder == replies.end() ? "" : holder->owner;
 }
 
 }  // namespace parashard

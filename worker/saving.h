@@ -25,9 +25,11 @@ class PendingSave {
   // Leaves nothing behind unless Commit succeeded.
   ~PendingSave();
 
-  // Waits for the servers, makes the version whole, and gives its folder. The error is OutOfRange
-  // if a server was restarted meanwhile; a new save may then succeed.
+  // Waits for the servers, makes the version whole, and gives its folder.
   absl::StatusOr<std::string> Commit(const Attachments& attachments);
+
+  // Whether Commit failed because a server was restarted. A new save may then succeed.
+  bool was_interrupted() const { return was_interrupted_; }
 
  private:
   PendingSave(TableClient& client, FileSystem& files, NewVersion version)
@@ -37,13 +39,12 @@ class PendingSave {
   FileSystem& files_;
   const NewVersion version_;
   proto::ManifestT manifest_;
+  bool was_interrupted_ = false;
 };
 
 // Replaces all tables with those of `checkpoint`, or with none if it is null. If a file is damaged,
-// they stay as they are. Other clients must connect again. `owner` is for OwnerOfTables to tell.
+// they stay as they are. Other clients must connect again. The servers keep `owner`.
 absl::Status ReplaceTables(TableClient& client, const CheckpointReader* checkpoint,
                            const std::string& owner = "");
-
-absl::StatusOr<std::string> OwnerOfTables(TableClient& client);
 
 }  // namespace parashard

@@ -5,14 +5,26 @@
 
 #include "absl/strings/str_join.h"
 #include "common/flat.h"
+#include "common/random.h"
 #include "common/text.h"
 #include "worker/folder_claim.h"
+#include "worker/owner.h"
 
 namespace parashard {
 namespace {
 
-// What the servers keep, to tell whose tables they hold.
-std::string OwnerName(const std::string& checkpoint_dir) { return "the job of " + checkpoint_dir; }
+std::string PlaceOf(const Job& job) {
+  return job.checkpoint.dir.empty() ? job.file : job.checkpoint.dir;
+}
+
+// Says how to go on if `status` tells of a damaged version.
+absl::Status WithWayBack(const absl::Status& status, const std::string& folder) {
+  if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;
+  return {status.code(),
+          absl::StrCat(
+              status.message(), ". `parashard checkpoint verify ", folder,
+              "` shows which versions are whole. To resume from one, move the later ones away.")};
+}
 
 absl::Status CheckSameModel(const ModelSpec& stored, const ModelSpec& wanted) {
   const auto settings = [](const ModelSpec& spec) {
@@ -68,13 +80,16 @@ absl::Status StartingPoint::Find(TableClient& client, bool resume) {
     if (!resume) PS_RETURN_IF_ERROR(CheckHoldsNoModel(runtime_.files, settings.dir));
     PS_ASSIGN_OR_RETURN(own, At("checkpoint.dir", FindLatestVersion(runtime_.files, settings.dir)));
   }
-  if (own) return At("cannot resume", OpenCheckpoint(*own, /*is_own=*/true));
-  if (!settings.init_from.empty()) {
+  if (own) {
+    PS_RETURN_IF_ERROR(
+        At("cannot resume", WithWayBack(OpenCheckpoint(*own, /*is_own=*/true), settings.dir)));
+  } else if (!settings.init_from.empty()) {
     PS_RETURN_IF_ERROR(
         At("checkpoint.init_from", OpenCheckpoint(settings.init_from, /*is_own=*/false)));
   }
   PS_RETURN_IF_ERROR(CheckMayReplace(client, resume));
-  if (resume)
+  job_id_ = own && stored_job_id_ != 0 ? stored_job_id_ : UniqueId();
+  if (resume && !own)
     runtime_.log("there is no checkpoint to resume from, so the job starts from its beginning");
   return absl::OkStatus();
 }
@@ -88,31 +103,36 @@ absl::Status StartingPoint::OpenCheckpoint(const std::string& folder, bool is_ow
   }
   PS_RETURN_IF_ERROR(
       checkpoint_->FindTable(ModelLayout::kTableNames[ModelLayout::kSparse]).status());
-  if (!is_own) return absl::OkStatus();
-  const absl::StatusOr<Buffer> encoded = checkpoint_->Attachment(kProgressAttachment);
-  if (!encoded.ok() || !card_) {
-    return Refused(version,
-                   " was not saved by a job. To start from it, name it in checkpoint.init_from.");
+  if (const auto encoded = checkpoint_->Attachment(kProgressAttachment); encoded.ok() && card_) {
+    PS_ASSIGN_OR_RETURN(auto progress,
+                        Unpack<proto::TrainingProgressT>(*encoded, version + ": its progress"));
+    stored_job_id_ = progress.job_id;
+    if (is_own) progress_ = std::move(progress);
   }
-  PS_ASSIGN_OR_RETURN(progress_,
-                      Unpack<proto::TrainingProgressT>(*encoded, version + ": its progress"));
-  return absl::OkStatus();
+  if (!is_own || progress_) return absl::OkStatus();
+  return Refused(version,
+                 " was not saved by a job. To start from it, name it in checkpoint.init_from.");
 }
 
 absl::Status StartingPoint::CheckMayReplace(TableClient& client, bool resume) const {
   PS_ASSIGN_OR_RETURN(const std::vector<TableInfo> tables, client.Describe());
   if (tables.empty()) return absl::OkStatus();
-  PS_ASSIGN_OR_RETURN(const std::string owner, OwnerOfTables(client));
-  const bool is_own = owner == OwnerName(job_.checkpoint.dir);
-  // Yesterday's job may have left its tables there.
-  if ((is_own && resume) || (checkpoint_ && owner == OwnerName(job_.checkpoint.init_from))) {
-    return absl::OkStatus();
-  }
+  PS_ASSIGN_OR_RETURN(const Owner owner, Owner::Of(client));
+  // The job that saved the checkpoint may have left its tables there.
+  if (stored_job_id_ != 0 && owner.job_id == stored_job_id_) return absl::OkStatus();
+  const bool is_own = owner.place == PlaceOf(job_);
+  const bool may_resume = is_own && (progress_ || !owner.has_saved);
+  if (resume && may_resume) return absl::OkStatus();
   return Refused(
-      "the servers already hold a model (the table ", Quoted(tables[0].spec.name), " has ",
-      Counted(tables[0].rows, "row"), "). ",
-      is_own ? "To go on from this job's last checkpoint, or its beginning, add --resume. " : "",
-      "To train a new one, start them again, with empty folders if they have any (server.dir).");
+      resume && !progress_ ? "there is no checkpoint to resume from in " + PlaceOf(job_) + ", and "
+                           : "",
+      "the servers already hold a model (", owner.place.empty() ? "" : "of " + owner.place + "; ",
+      "the table ", Quoted(tables.back().spec.name), " has ", Counted(tables.back().rows, "row"),
+      "). ", may_resume ? "To train it again from its beginning, add --resume. " : "",
+      is_own && !may_resume ? "Its checkpoints are gone from there; to go on, put them back. " : "",
+      "To drop it, ",
+      job_.storage.dir.empty() ? "start the servers again, with empty folders if they have any."
+                               : "remove the servers' folders in " + job_.storage.dir + ".");
 }
 
 absl::Status StartingPoint::Share(Membership& membership) {
@@ -135,6 +155,7 @@ absl::StatusOr<proto::TrainingProgressT> StartingPoint::Position(const JobFiles&
                                                                  const JobData& data,
                                                                  uint32_t trainer_count) const {
   proto::TrainingProgressT now = progress_.value_or(proto::TrainingProgressT());
+  now.job_id = job_id_;
   now.trainer_count = trainer_count;
   now.batch_size = job_.batch_size;
   now.seed = job_.seed;
@@ -179,8 +200,10 @@ absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelLayout& 
         At("the job does not fit " + checkpoint_->folder(), stored->CheckTune(table)));
   }
   if (checkpoint_) runtime_.log("loading " + checkpoint_->folder());
-  PS_RETURN_IF_ERROR(
-      ReplaceTables(client, checkpoint_ ? &*checkpoint_ : nullptr, OwnerName(job_.checkpoint.dir)));
+  const Owner owner{job_id_, /*has_saved=*/progress_.has_value(), PlaceOf(job_)};
+  const absl::Status replaced =
+      ReplaceTables(client, checkpoint_ ? &*checkpoint_ : nullptr, owner.ToString());
+  PS_RETURN_IF_ERROR(progress_ ? WithWayBack(replaced, job_.checkpoint.dir) : replaced);
   for (const TableSpec& table : tables) {
     PS_RETURN_IF_ERROR(stored_as(table) != nullptr ? client.TuneTable(table)
                                                    : client.CreateTable(table));

@@ -28,6 +28,9 @@ class StartingPoint {
   // All trainers call this together, and learn what trainer 0 found.
   absl::Status Share(Membership& membership);
 
+  // Of the job that this run belongs to. Only on trainer 0.
+  uint64_t job_id() const { return job_id_; }
+
   // Null unless it starts from a built-in model.
   const ModelCard* card() const { return card_ ? &*card_ : nullptr; }
 
@@ -46,7 +49,11 @@ class StartingPoint {
 
   const Runtime& runtime_;
   const Job& job_;
-  std::optional<CheckpointReader> checkpoint_;  // Only on trainer 0.
+  // Only on trainer 0.
+  std::optional<CheckpointReader> checkpoint_;
+  uint64_t stored_job_id_ = 0;  // That of the job which saved it, if any.
+  uint64_t job_id_ = 0;
+
   std::optional<ModelCard> card_;
   std::optional<proto::TrainingProgressT> progress_;
 };

@@ -56,12 +56,14 @@ class Trainer {
     PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
     if (is_first()) {
       PS_RETURN_IF_ERROR(client_.Connect());
+      std::unique_ptr<FolderClaim> claim;
       if (!job_.checkpoint.dir.empty()) {
-        PS_ASSIGN_OR_RETURN(auto claim, FolderClaim::Take(runtime_, client_, job_.checkpoint.dir,
-                                                          resume, cancellation_));
-        saver_.emplace(runtime_, job_, client_, std::move(claim), cancellation_);
+        PS_ASSIGN_OR_RETURN(claim, FolderClaim::Take(runtime_, client_, job_.checkpoint.dir, resume,
+                                                     cancellation_));
       }
       PS_RETURN_IF_ERROR(start_.Find(client_, resume));
+      if (claim)
+        saver_.emplace(runtime_, job_, start_.job_id(), client_, std::move(claim), cancellation_);
     }
     PS_ASSIGN_OR_RETURN(run_id_, AgreeOnJob(membership_, job_, files));
     PS_RETURN_IF_ERROR(start_.Share(membership_));

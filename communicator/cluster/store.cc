@@ -65,7 +65,11 @@ void Store::Tick() {
   if (job_) Review();
   for (auto entry = applicants_.begin(); entry != applicants_.end();) {
     const auto& [client, applicant] = *entry;
-    const std::optional<absl::Status> answer = Admit(client, applicant.join, applicant.since);
+    // One that has given up meanwhile must not take a place.
+    const bool is_there =
+        presence_.LastHeard(client) >= presence_.now() - 3 * timeouts_.heartbeat();
+    const std::optional<absl::Status> answer =
+        is_there ? Admit(client, applicant.join, applicant.since) : std::nullopt;
     if (answer) ReplyWith(applicant.responder, *answer);
     entry = answer || !presence_.IsAlive(client) ? applicants_.erase(entry) : std::next(entry);
   }
@@ -81,7 +85,7 @@ std::optional<absl::Status> Store::Admit(uint64_t client, const proto::JoinT& jo
   // A host that belongs to the job ends with it. Any other goes on to serve the next.
   if (job_ && job_->outcome && !job_->roster.has_host()) job_.reset();
   if (!job_) StartJob(join);
-  if (const absl::Status fits = CheckFits(join); !fits.ok()) {
+  if (absl::Status fits = CheckFits(join); !fits.ok()) {
     const Roster& roster = job_->roster;
     if (job_->outcome || (roster.has_host() && !roster.CheckSameJob(join).ok())) return fits;
     // A stray process may have come before the host's own request, but the host's job is the one.
@@ -90,9 +94,9 @@ std::optional<absl::Status> Store::Admit(uint64_t client, const proto::JoinT& jo
       return roster.HeardAllTrainersAfter(since) ? std::optional(fits) : std::nullopt;
     }
     StartJob(join);
-    if (const absl::Status fits_now = CheckFits(join); !fits_now.ok()) return fits_now;
+    if (fits = CheckFits(join); !fits.ok()) return fits;
   }
-  job_->roster.members[client] = {.joined = join, .last_heard = presence_.now()};
+  job_->roster.members[client] = {.joined = join, .last_heard = presence_.LastHeard(client)};
   Keep();
   return absl::OkStatus();
 }

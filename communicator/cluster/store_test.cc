@@ -150,6 +150,20 @@ TEST_F(StoreTest, AStrangerWhoComesFirstDoesNotLockOutTheHost) {
   EXPECT_TRUE(FailsWith(Trainer(0).AwaitEnd(), "job"));
 }
 
+TEST_F(StoreTest, ANewRunOutwaitsADeadOneAndAnotherThatGaveUp) {
+  StartJob(1);
+  members_[0].process.frozen = true;
+  world_.Pass(Seconds(5));
+  Membership& impatient = Add(0, 1);
+  auto gave_up = std::async([&] { return impatient.Join(); });
+  world_.AwaitLog("waiting to see whether the job before is still alive");
+  members_[1].process.frozen = true;
+  members_[1].cancellation.Cancel(Invalid("stopped"));
+  EXPECT_TRUE(FailsWith(gave_up.get(), "stopped"));
+  Must(Add(0, 1).Join());
+  Must(Trainer(2).Barrier("meet"));
+}
+
 TEST_F(StoreTest, StrangersAreRefusedWithoutHarmAndTheNextJobIsServed) {
   StartJob(1);
   EXPECT_TRUE(FailsWith(Add(0, 1).Join(), "trainer 0", "already joined"));

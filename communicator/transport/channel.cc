@@ -89,7 +89,7 @@ absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
     return Error(absl::StatusCode::kDataLoss, "was restarted and has lost what it held");
   }
   if (!pong.text.empty()) {
-    const absl::Status failed = Error(absl::StatusCode::kUnavailable, "has failed: " + pong.text);
+    absl::Status failed = Error(absl::StatusCode::kUnavailable, "has failed: " + pong.text);
     if (pong.lineage == 0) return failed;
     if (std::exchange(last_words_, pong.text) != pong.text) runtime_.log(failed.message());
     return false;

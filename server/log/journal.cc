@@ -19,10 +19,13 @@ void Journal::Announce() {
 
 void Journal::Append(const LogRecord& record) {
   if (!is_open() || !failure_.status().ok()) return;
-  const absl::StatusOr<uint64_t> bytes = AppendRecord(*file_, written_, record);
+  std::unique_lock lock(mutex_);
+  const uint64_t durable = durable_;
+  lock.unlock();
+  const absl::StatusOr<uint64_t> bytes = AppendRecord(*file_, written_, durable, record);
   if (!failure_.Check(bytes.status())) return;
   bytes_written_ += *bytes;
-  std::unique_lock lock(mutex_);
+  lock.lock();
   ++written_;
   if (syncer_ == nullptr) {
     lock.unlock();

@@ -16,7 +16,8 @@ constexpr size_t kFirstRecord = kFileHeaderBytes + sizeof(LogPlace);
 struct Head {
   uint64_t position;
   uint64_t body_bytes;
-  uint64_t frames;
+  uint32_t frames;
+  uint32_t unsynced;  // How many of the records before it were not yet durable.
   uint32_t body_checksum;
   uint32_t own_checksum;  // Of the fields before it.
 };
@@ -32,19 +33,32 @@ uint32_t OwnChecksum(const Head& head) {
 
 size_t Padding(size_t size) { return -size % 8; }
 
-// Some file systems leave zeros where a power cut kept data from the disk. They fill whole sectors,
-// so in a record that is torn that way, they reach from a sector's start to the end of the file.
-absl::StatusOr<bool> EndsInZeros(const ReadableFile& file, uint64_t record, uint64_t record_end) {
+// What a power cut keeps from the disk reads as zeros, a whole sector at a time.
+absl::StatusOr<bool> HasLostSector(const ReadableFile& file, uint64_t begin, uint64_t end) {
   constexpr uint64_t kSector = 512;
   std::string bytes;
-  const uint64_t first = std::max(record, (record_end - 1) / kSector * kSector);
-  for (uint64_t offset = first; offset < file.size(); offset += bytes.size()) {
+  for (uint64_t offset = begin; offset < end; offset += bytes.size()) {
+    bytes.resize(std::min(kSector - offset % kSector, file.size() - offset));
+    PS_RETURN_IF_ERROR(file.Read(offset, bytes));
+    if (bytes.find_first_not_of('\0') == std::string::npos) return true;
+  }
+  return false;
+}
+
+// Whether a record from byte `offset` on says that the one at `position` had been durable.
+absl::StatusOr<bool> WasDurable(const ReadableFile& file, uint64_t offset, uint64_t position) {
+  std::string bytes;
+  while (file.size() - offset >= sizeof(Head)) {
     bytes.resize(std::min<uint64_t>(1 << 20, file.size() - offset));
     PS_RETURN_IF_ERROR(file.Read(offset, bytes));
-    if (bytes.find_first_not_of('\0') != std::string::npos) return false;
+    for (size_t at = 0; at + sizeof(Head) <= bytes.size(); at += 8, offset += 8) {
+      Head head;
+      std::memcpy(&head, &bytes[at], sizeof(head));
+      if (head.position > position + head.unsynced && head.own_checksum == OwnChecksum(head))
+        return true;
+    }
   }
-  // A whole record may end in a few zeros of its own.
-  return file.size() - first >= sizeof(Head);
+  return false;
 }
 
 std::optional<LogRecord> SplitFrames(const Head& head, const Buffer& body) {
@@ -85,7 +99,7 @@ absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
   return files.OpenToAppend(path);
 }
 
-absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position,
+absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
                                       const LogRecord& record) {
   std::string sizes;
   for (const Buffer& frame : record) sizes += BytesOf<uint64_t>(frame.size());
@@ -94,7 +108,9 @@ absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position,
     static constexpr char kZeros[8] = {};
     pieces.insert(pieces.end(), {frame.view(), {kZeros, Padding(frame.size())}});
   }
-  Head head{.position = position, .frames = record.size()};
+  Head head{.position = position,
+            .frames = static_cast<uint32_t>(record.size()),
+            .unsynced = static_cast<uint32_t>(position - durable)};
   for (const std::string_view piece : pieces) head.body_bytes += piece.size();
   head.body_checksum = Checksum(pieces);
   head.own_checksum = OwnChecksum(head);
@@ -121,8 +137,10 @@ absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path
       end += body.size();
     }
     if (!record) {
-      PS_ASSIGN_OR_RETURN(const bool is_torn, EndsInZeros(*file, extent.bytes, end));
-      if (is_torn) break;
+      PS_ASSIGN_OR_RETURN(const bool is_torn, HasLostSector(*file, extent.bytes, end));
+      PS_ASSIGN_OR_RETURN(const bool was_durable,
+                          is_torn ? WasDurable(*file, end, extent.end_position) : false);
+      if (is_torn && !was_durable) break;
       return Damaged(path, absl::StrCat("the record at byte ", extent.bytes,
                                         " does not match its checksum or its place"));
     }

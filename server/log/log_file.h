@@ -26,8 +26,9 @@ absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
                                                             const std::string& path,
                                                             const LogPlace& place);
 
-// Gives the bytes written. After an error, nothing more may be appended.
-absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position,
+// The records below `durable` are. Gives the bytes written. After an error, nothing more may be
+// appended.
+absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
                                       const LogRecord& record);
 
 struct LogExtent {
@@ -35,8 +36,9 @@ struct LogExtent {
   uint64_t bytes;
 };
 
-// Visits the records of a file that must be at `place`. Their frames are aligned to 8 bytes. A
-// last record that a crash cut short is left out; any other damage is an error that names the file.
+// Visits the records of a file that must be at `place`. Their frames are aligned to 8 bytes. The
+// log ends at a record that a crash tore before it was durable. Any other damage is an error that
+// names the file.
 absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
                                       const LogPlace& place,
                                       absl::FunctionRef<absl::Status(LogRecord)> visit);

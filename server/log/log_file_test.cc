@@ -15,8 +15,8 @@ class LogFileTest : public testing::Test {
     ends_ = {Must(files_.ReadFile(path_)).size()};
     for (const std::string& text : texts_) {
       const LogRecord record = {Buffer::CopyOf("x"), Buffer(), Buffer::CopyOf(text)};
-      ends_.push_back(ends_.back() +
-                      Must(AppendRecord(*file, kPlace.position + ends_.size() - 1, record)));
+      const uint64_t position = kPlace.position + ends_.size() - 1;
+      ends_.push_back(ends_.back() + Must(AppendRecord(*file, position, position, record)));
     }
     whole_ = Must(files_.ReadFile(path_));
   }
@@ -50,10 +50,27 @@ TEST_F(LogFileTest, ARecordThatIsCutShortIsLeftOut) {
   }
 }
 
-TEST_F(LogFileTest, SoIsOneWhoseLastSectorsNeverReachedTheDisk) {
-  std::fill(whole_.begin() + 1024, whole_.end(), '\0');
-  EXPECT_EQ(Must(Read(whole_)).size(), 2U);
-  EXPECT_EQ(Must(Read(whole_.substr(0, ends_[1]) + std::string(4096, '\0'))).size(), 1U);
+TEST_F(LogFileTest, SoIsOneThatLostAnySectorUnlessALaterOneSaysThatItWasDurable) {
+  const auto with_two_more = [&](size_t length, uint64_t durable) {
+    scratch_.Write("log", whole_);
+    const auto file = Must(files_.OpenToAppend(path_));
+    const LogRecord record = {Buffer(), Buffer(), Buffer::CopyOf(std::string(length, 'z'))};
+    const uint64_t end = whole_.size() + Must(AppendRecord(*file, 103, 103, record));
+    Must(AppendRecord(*file, 104, durable, record));
+    return std::pair(Must(files_.ReadFile(path_)), end);
+  };
+  for (size_t length = 1000; length < 1512; length += 8) {
+    const auto [bytes, end] = with_two_more(length, 103);
+    for (size_t lost = whole_.size(); lost < end; lost += 512 - lost % 512) {
+      std::string holed = bytes;
+      std::fill_n(&holed[lost], 512 - lost % 512, '\0');
+      ASSERT_EQ(Must(Read(holed)), texts_) << length << " " << lost;
+      ASSERT_EQ(Must(Read(holed.substr(0, end))), texts_) << length << " " << lost;
+    }
+  }
+  std::string holed = with_two_more(1500, 104).first;
+  std::fill_n(&holed[2048], 512, '\0');
+  EXPECT_TRUE(FailsWith(Read(holed), path_, "damaged"));
 }
 
 TEST_F(LogFileTest, AnyAlteredByteIsRefusedByName) {

@@ -74,6 +74,7 @@ def test_an_export_is_enough_to_score_without_parashard(work):
     write_pair_job(work)
     work.train(*SAVING, "model.type=fm")
     work.checkpoint("export", "model", "fm.safetensors", "--optimizer-state").succeed()
+    assert "job.toml exists" in work.checkpoint("export", "model", "job.toml").fail()
     tensors = load_file(work.folder / "fm.safetensors")
     with safe_open(work.folder / "fm.safetensors", "numpy") as file:
         card = json.loads(file.metadata()["model"])
@@ -99,8 +100,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_no_half_export(work):
     write_pair_job(work)
     work.train()
     scores = work.predict("test.csv")
-    run = work.start_training("train.epochs=2", resume=True, file_limit=10_000)
-    assert "cannot save the model" in run.fail()
+    for settings in [["train.epochs=2"], ["train.epochs=1000000", "checkpoint.every_steps=1"]]:
+        run = work.start_training(*settings, resume=True, file_limit=10_000)
+        assert "cannot save the model" in run.fail()
     assert (
         "File too large"
         in work.start("checkpoint", "export", "model", "out", file_limit=10_000).fail()

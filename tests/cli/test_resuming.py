@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -103,6 +105,23 @@ def test_a_server_is_restarted_by_hand_after_more_than_the_peer_timeout(work, un
     assert finish(work, runs) == undisturbed
 
 
+def test_a_recovery_may_last_longer_than_the_recovery_timeout(work, undisturbed):
+    shells = Shells(work, PARASHARD_PEER_TIMEOUT="3", PARASHARD_RECOVERY_TIMEOUT="4")
+    runs = [shells.start(member, *LOGGED) for member in MEMBERS]
+    runs[2].await_log("epoch 10/")
+    kill_all([runs[1]])
+    # The last step of its recovery blocks on this.
+    trap = work.folder / "state/server-1-of-2/server.partial"
+    os.mkfifo(trap)
+    runs[1] = shells.start("server 1", *LOGGED)
+    with pytest.raises(subprocess.TimeoutExpired):
+        runs[2].process.wait(6)
+    kill_all([runs[1]])
+    trap.unlink()
+    runs[1] = shells.start("server 1", *LOGGED)
+    assert finish(work, runs) == undisturbed
+
+
 @pytest.mark.parametrize("frozen", [2, 3])
 def test_a_killed_job_resumes_though_logs_are_ahead_and_an_old_trainer_thaws(
     work, undisturbed, frozen
@@ -129,7 +148,7 @@ def test_a_kill_during_the_load_does_no_harm(work, undisturbed, victims):
     runs[2].await_log("epoch 20/")
     kill_all(runs)
 
-    # Server 1 gets as far as dropping its tables, and then blocks on a file that its snapshot needs.
+    # Server 1 replaces its tables, and then blocks on a file that its snapshot needs.
     state = work.folder / "state/server-1-of-2"
     runs = [shells.start(member, *LOGGED, resume=True) for member in MEMBERS[:2]]
     runs[1].await_log("listening on")
@@ -149,9 +168,12 @@ def test_a_kill_during_the_load_does_no_harm(work, undisturbed, victims):
 def test_a_job_resumes_on_other_servers_and_for_more_epochs(work, undisturbed):
     write_pair_job(work)
     work.train(*LOGGED, "train.epochs=100", servers=3)
-    for _ in range(2):
-        result = json.loads(work.start_training(*LOGGED, servers=1, resume=True).succeed())
-        assert outcome(work, result) == undisturbed
+    result = json.loads(work.start_training(*LOGGED, servers=1, resume=True).succeed())
+    assert outcome(work, result) == undisturbed
+    # A job that has finished only scores again, also if its folder has moved.
+    (work.folder / "model").rename(work.folder / "moved")
+    again = work.start_training(*LOGGED, "checkpoint.dir=moved", servers=1, resume=True)
+    assert json.loads(again.succeed())["test"] == result["test"]
 
 
 def test_resuming_refuses_what_has_changed_and_leaves_the_model(work):
@@ -192,15 +214,32 @@ def test_resuming_spares_a_live_job_and_another_jobs_servers(work):
     run.wait()
     other = work.start_training("server.dir=state", "checkpoint.dir=b", resume=True)
     assert "the servers already hold a model" in other.fail()
+    work.train("checkpoint.dir=b")
+    other = work.start_training("server.dir=state", "checkpoint.dir=b", resume=True)
+    assert f"already hold a model (of {work.folder}/model" in other.fail()
+
+
+def test_resuming_spares_the_servers_model_if_its_checkpoints_are_gone(work):
+    write_pair_job(work)
+    result = work.train("server.dir=state")
+    (work.folder / "model").rename(work.folder / "aside")
+    assert "put them back" in work.start_training("server.dir=state", resume=True).fail()
+    (work.folder / "aside").rename(work.folder / "model")
+    (work.folder / "state/server-1-of-2/snapshot-000002/manifest").unlink()
+    complaint = work.start_training("server.dir=state", resume=True).fail()
+    assert f"remove {work.folder}/state/server-1-of-2 and add --resume" in complaint
+    shutil.rmtree(work.folder / "state/server-1-of-2")
+    again = work.start_training("server.dir=state", resume=True)
+    assert json.loads(again.succeed())["test"] == result["test"]
 
 
 def test_a_new_job_starts_from_yesterdays_model(work):
     write_pair_job(work)
-    first = work.train("train.epochs=8", "server.dir=state", "checkpoint.dir=monday")
+    first = work.train("train.epochs=25", "server.dir=state", "checkpoint.dir=monday")
     scores = work.predict("--checkpoint=monday", "test.csv")
     # Prices on another scale must not change how the model reads them.
     work.write("train.csv", HEADER + "".join(row.replace(".", "") for row in pair_rows(300, 2)))
-    today = ["checkpoint.init_from=monday", "server.dir=state", "train.seed=1"]
+    today = ["checkpoint.init_from=monday/version-000001", "server.dir=state", "train.seed=1"]
     frozen = work.train(*today, "optimizer.sparse.lr=0", "optimizer.dense.lr=0", trainers=1)
     assert frozen["train"]["samples"] == 300
     assert frozen["test"] == pytest.approx(first["test"])

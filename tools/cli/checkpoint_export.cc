@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "checkpoint/safetensors.h"
 #include "model/card.h"
 #include "nlohmann/json.hpp"
@@ -43,6 +45,16 @@ absl::Status Export(const ExportFlags& flags, const Cancellation& cancellation) 
 }  // namespace
 
 Exit ExportCheckpoint(Process& process, const ExportFlags& flags) {
+  std::error_code ignored;
+  const std::filesystem::file_status existing =
+      std::filesystem::symlink_status(flags.file, ignored);
+  if (flags.file == "-")
+    return process.Fail(Invalid("an export cannot go to standard output"), Exit::kWrongCall);
+  if (exists(existing) && !(is_regular_file(existing) && flags.file.ends_with(".safetensors"))) {
+    return process.Fail(
+        Refused(flags.file,
+                " exists. An export replaces only a plain file whose name ends in .safetensors."));
+  }
   const absl::Status exported = Export(flags, process.cancellation());
   return exported.ok() ? Exit::kSuccess : process.Fail(exported);
 }

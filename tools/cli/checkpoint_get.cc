@@ -63,8 +63,11 @@ absl::Status PrintRow(const GetFlags& flags, Key key) {
         return absl::OkStatus();
       }));
   if (row.is_null()) {
-    return absl::NotFoundError(absl::StrCat("table ", Quoted(spec.name), " of ",
-                                            checkpoint.folder(), " has no key ", key));
+    return absl::NotFoundError(absl::StrCat(
+        "table ", Quoted(spec.name), " of ", checkpoint.folder(), " has no key ", key,
+        flags.name_space ? absl::StrCat(", which is ", Quoted(flags.key), " in the namespace ",
+                                        Quoted(*flags.name_space))
+                         : ""));
   }
   return Process::Print(row.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
 }

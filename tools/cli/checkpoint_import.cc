@@ -135,8 +135,7 @@ Exit ImportPaddle(Process& process, const ImportFlags& flags) {
   if (!today.ok()) return process.Fail(today.status(), Exit::kWrongCall);
   PaddleFormat format = flags.format;
   format.today = *today;
-  const absl::Status valid =
-      format.Table(flags.name.empty() ? "of Paddle's" : flags.name).Validate();
+  const absl::Status valid = format.Table(flags.name.empty() ? "imported" : flags.name).Validate();
   if (!valid.ok()) return process.Fail(valid, Exit::kWrongCall);
   const absl::Status imported = Import(process, flags, format);
   return imported.ok() ? Exit::kSuccess : process.Fail(imported);

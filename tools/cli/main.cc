@@ -149,7 +149,8 @@ void AddCheckpoint(CLI::App& app, Action& action) {
   get.Argument("DIR", get.flags->folder, kFolder);
   get.Argument("KEY", get.flags->key, "A 64-bit number or, with --namespace, a text");
   get.Option("--table", "NAME", get.flags->table, "The table (default: the only sparse one)");
-  get.Option("--namespace", "NAME", get.flags->name_space, "Hash KEY as a cell of this csv column");
+  get.Option("--namespace", "NAME", get.flags->name_space,
+             "Hash KEY as a csv id: its column's namespace, or else its name");
 
   Subcommand save(parent, "export", "Write the tables as one safetensors file", ExportCheckpoint,
                   action);

@@ -33,6 +33,7 @@ class Process {
   // SIGINT, SIGTERM and SIGHUP cancel this. If the process has not ended five seconds later, it is
   // made to.
   Cancellation& cancellation() { return cancellation_; }
+  const LauncherLink& launcher() const { return launcher_; }
   bool has_launcher() const { return launcher_.exists(); }
 
  private:

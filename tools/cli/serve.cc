@@ -37,8 +37,8 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags) {
 }
 
 absl::Status ServeUntilSignalled(Process& process, const Runtime& runtime, const Endpoint& endpoint,
-                                 ServerOptions options) {
-  PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, std::move(options)));
+                                 const ServerOptions& options) {
+  PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
   PS_RETURN_IF_ERROR(
       Process::Print(absl::StrCat("listening on ", server->endpoint().ToString(), "\n")));
   Completion ended(1);

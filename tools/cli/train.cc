@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <future>
 
 #include "common/text.h"
 #include "common/thread_pool.h"
@@ -25,15 +26,29 @@ absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& ro
   if (!job.storage.dir.empty()) {
     absl::StrAppend(&options.storage.dir, "/server-", role.rank, "-of-", role.servers.size());
   }
-  PS_ASSIGN_OR_RETURN(const auto server,
-                      At(role.name(), Server::Start(runtime, role.servers[role.rank], options)));
-  if (!process.has_launcher())
-    runtime.log(absl::StrCat(role.name(), " is listening on ", server->endpoint().ToString()));
+  // It joins while it recovers, so that the job sees it alive however long that takes.
   Membership membership(runtime, role, process.cancellation());
+  std::future<absl::Status> joining;
+  options.on_listening = [&](uint64_t lineage) {
+    joining = std::async(std::launch::async, [&, lineage] { return membership.Join(lineage); });
+  };
+  const auto server = Server::Start(runtime, role.servers[role.rank], options);
+  if (!server.ok()) {
+    absl::Status failure = server.status();
+    if (absl::IsDataLoss(failure) || (absl::IsNotFound(failure) && joining.valid())) {
+      failure = Refused(failure.message(), ". To go on from the last checkpoint, remove ",
+                        options.storage.dir, " and add --resume.");
+    }
+    process.cancellation().Cancel(failure);
+    if (joining.valid()) joining.wait();
+    return membership.Leave(failure);
+  }
+  if (!process.has_launcher())
+    runtime.log(absl::StrCat(role.name(), " is listening on ", (*server)->endpoint().ToString()));
   // Trying again would meet the same full or broken disk, so the job ends.
   const Cancellation::Subscription end_job(
-      server->failure(), [&](const absl::Status& why) { process.cancellation().Cancel(why); });
-  const absl::Status joined = membership.Join(server->lineage());
+      (*server)->failure(), [&](const absl::Status& why) { process.cancellation().Cancel(why); });
+  const absl::Status joined = joining.get();
   return membership.Leave(joined.ok() ? membership.AwaitEnd() : joined);
 }
 
@@ -47,7 +62,10 @@ absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& r
     runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
   }
   process.console().Flush();
-  return Process::Print(flags.json ? ResultAsJson(job, result) : ResultAsText(job, result));
+  PS_RETURN_IF_ERROR(
+      Process::Print(flags.json ? ResultAsJson(job, result) : ResultAsText(job, result)));
+  process.launcher().ReportSuccess();
+  return absl::OkStatus();
 }
 
 absl::Status CheckFlagsFit(const TrainFlags& flags, const Role& role) {

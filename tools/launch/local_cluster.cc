@@ -40,15 +40,20 @@ struct Child {
 
   std::string name() const { return absl::StrCat(role.name(), " (pid ", process->pid(), ")"); }
 
-  std::string Complaint(const ExitStatus& exit) const {
+  const std::string& ReadReport() {
     std::array<char, kLongestReport> text;
     const ssize_t size = read(report.get(), text.data(), text.size());
-    return size > 0 ? std::string(text.data(), size) : absl::StrCat(name(), " ", exit.Describe());
+    return reported.append(text.data(), std::max<ssize_t>(size, 0));
+  }
+
+  std::string Complaint(const ExitStatus& exit) {
+    return ReadReport().empty() ? absl::StrCat(name(), " ", exit.Describe()) : reported;
   }
 
   Role role;
   std::unique_ptr<Subprocess> process;
   Descriptor report;
+  std::string reported;
   Seconds last_running{0};
 };
 
@@ -91,9 +96,10 @@ class Supervisor {
   std::optional<Trouble> Watch(const Cancellation& cancellation) {
     for (; cancellation.status().ok(); std::this_thread::sleep_for(kPollInterval)) {
       time_.Tick();
-      const std::optional<ExitStatus> first = children_[cluster_.server_count].process->Poll();
-      if (first && first->ok()) return std::nullopt;
-      if (std::optional<Trouble> trouble = FindTrouble()) return trouble;
+      std::optional<Trouble> trouble = FindTrouble();
+      if (children_[cluster_.server_count].ReadReport() == LauncherLink::kSuccess)
+        return std::nullopt;
+      if (trouble) return trouble;
     }
     return Trouble{std::string(cancellation.status().message())};
   }

@@ -46,6 +46,10 @@ class LauncherLink {
   // Returns false if there is no launcher to take the message.
   bool ReportFailure(std::string_view message) const;
 
+  // From trainer 0, once the result is out: whatever happens now, the job is not run again.
+  void ReportSuccess() const { ReportFailure(kSuccess); }
+  static constexpr std::string_view kSuccess = "\x06";
+
   bool exists() const { return fd_ >= 0; }
 
  private:

@@ -94,7 +94,9 @@ absl::StatusOr<Job> Job::Load(const std::string& path, const std::vector<std::st
   document.place = path;
   for (const std::string& assignment : overrides) PS_RETURN_IF_ERROR(document.Override(assignment));
 
-  Job job{.folder = std::filesystem::path(path).parent_path()};
+  std::error_code ignored;
+  Job job{.file = std::filesystem::weakly_canonical(path, ignored),
+          .folder = std::filesystem::path(path).parent_path()};
   if (job.folder.empty()) job.folder = ".";
   Findings findings(document);
   Section root = Section::Root(findings);

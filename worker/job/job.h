@@ -23,6 +23,7 @@ struct Job {
   static absl::StatusOr<Job> Load(const std::string& path,
                                   const std::vector<std::string>& overrides);
 
+  std::string file;    // Absolute.
   std::string folder;  // What the file's paths are relative to.
 
   std::vector<std::string> train;
