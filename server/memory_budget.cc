@@ -1,5 +1,7 @@
 #include "server/memory_budget.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -24,7 +26,9 @@ uint64_t MemoryBudget::limit() const {
   // The rest is for an index that is being replaced, and for the shards that cuts have taken.
   const uint64_t usable =
       budget_ - budget_ / 64 - 2 * std::min(budget_ / 16, budget_ / tables_.shards().size());
-  return usable - (tables_.spill() != nullptr ? SpillShare(budget_) : 0);
+  if (tables_.spill() == nullptr) return usable;
+  // RocksDB does not count its compactions, nor the holes that it leaves in the heap.
+  return usable - SpillShare(budget_) - std::min<uint64_t>(budget_ / 16, 512 << 20);
 }
 
 uint64_t MemoryBudget::largest_request() const {
@@ -84,6 +88,8 @@ absl::Status MemoryBudget::Evict() {
   }
   const double share = std::min(1.0, goal / std::max<uint64_t>(1, Total(&Tiers::cold_bytes)));
   for (Table& table : tables_.all()) PS_RETURN_IF_ERROR(table.tiers().Evict(share));
+  // RocksDB's buffers come and go on many threads, and leave holes in their heaps.
+  malloc_trim(0);
   return absl::OkStatus();
 }
 

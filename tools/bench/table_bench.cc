@@ -53,7 +53,7 @@ Comparisons BenchSpill(const std::string& parashard, const std::string& folder) 
                       ParashardSystem::Start(parashard, {"--dir", folder, "--durability", "none",
                                                          "--memory", absl::StrCat(budget)}));
   PS_RETURN_IF_ERROR(workload.Fill(*ours));
-  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 7, 1000));
+  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 5, 1000));
   PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 1, 0));
   PS_ASSIGN_OR_RETURN(const double peak, ours->server().Bytes("VmHWM:"));
   return std::vector{rates.Compare("spill", "million keys/s", "in memory"),

@@ -56,6 +56,7 @@ library(
         "train.cc",
     ],
     deps = [
+        ":allocator",
         ":click_logs",
         ":process",
         ":result_text",

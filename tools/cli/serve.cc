@@ -4,6 +4,7 @@
 #include "common/completion.h"
 #include "communicator/cluster/role.h"
 #include "server/server.h"
+#include "tools/cli/allocator.h"
 #include "tools/cli/commands.h"
 
 namespace parashard {
@@ -38,6 +39,7 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags) {
 
 absl::Status ServeUntilSignalled(Process& process, const Runtime& runtime, const Endpoint& endpoint,
                                  const ServerOptions& options) {
+  if (options.storage.memory > 0) MakeAllocatorFrugal();
   PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
   PS_RETURN_IF_ERROR(
       Process::Print(absl::StrCat("listening on ", server->endpoint().ToString(), "\n")));

@@ -6,6 +6,7 @@
 #include "common/thread_pool.h"
 #include "communicator/cluster/membership.h"
 #include "server/server.h"
+#include "tools/cli/allocator.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/result_text.h"
 #include "worker/folder_claim.h"
@@ -26,6 +27,7 @@ absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& ro
   if (!job.storage.dir.empty()) {
     absl::StrAppend(&options.storage.dir, "/server-", role.rank, "-of-", role.servers.size());
   }
+  if (job.storage.memory > 0) MakeAllocatorFrugal();
   // It joins while it recovers, so that the job sees it alive however long that takes.
   Membership membership(runtime, role, process.cancellation());
   std::future<absl::Status> joining;
