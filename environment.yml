@@ -14,8 +14,11 @@ dependencies:
   - libabseil=20260107.1
   - libhwy=1.4.0
   - libsodium=1.0.22
+  - nanobind=2.12.0
   - nlohmann_json=3.12.0
+  - numpy=2.5.4
   - onednn ==3.13.4 omp*
+  - python=3.12
   - rocksdb ==11.8.1 *default
   - tomlplusplus=3.3.0
   - xxhash=0.8.3
@@ -24,9 +27,8 @@ dependencies:
   # Tests
   - gmock=1.17.0
   - gtest=1.17.0
-  - numpy=2.5.4
+  - ml_dtypes=0.5.4
   - pytest=9.1.1
-  - python=3.12
   - safetensors=0.8.0
   # Linters. clang-tidy finds its own headers only if these three agree.
   - clang-tools=22.1.0

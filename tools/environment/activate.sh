@@ -1,28 +1,30 @@
 # shellcheck shell=bash
-# Creates and activates the conda environment that environment.yml describes.
+# Creates and activates conda environments.
 
-# Installs ROOT's environment into PREFIX with whichever solver is at hand.
+# Installs the environment of FILE into PREFIX with whichever solver is at hand.
 install_environment() {
-  local root=$1 prefix=$2 solver
+  local file=$1 prefix=$2 solver
   if command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --override-channels --channel conda-forge \
-      --prefix "$prefix" --file "$root/environment.yml"
-    return
+    # Its --quiet would hide errors too.
+    micromamba create --yes --override-channels --channel conda-forge \
+      --prefix "$prefix" --file "$file" >"$prefix.log" 2>&1 && return
+    tail -n 30 "$prefix.log"
+    return 1
   fi
   for solver in mamba conda; do
     if command -v "$solver" >/dev/null; then
       # Only a file can keep these two from the user's own channels.
-      sed 's/^channels:$/&\n  - nodefaults/' "$root/environment.yml" >"$prefix.yml"
+      sed 's/^channels:$/&\n  - nodefaults/' "$file" >"$prefix.yml"
       "$solver" env create --quiet --prefix "$prefix" --file "$prefix.yml"
       return
     fi
   done
-  install_with_rattler "$root" "$prefix"
+  install_with_rattler "$file" "$prefix"
 }
 
 # Without a conda tool, pip fetches py-rattler, a conda solver in a wheel.
 install_with_rattler() {
-  local root=$1 prefix=$2 pip=(python3 -m pip)
+  local file=$1 prefix=$2 pip=(python3 -m pip)
   local solver_dir=$prefix.solver
   rm -rf "$solver_dir"
   if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
@@ -37,15 +39,14 @@ install_with_rattler() {
     pip=("$solver_dir/venv/bin/python" -m pip)
   fi
   PIP_ROOT_USER_ACTION=ignore "${pip[@]}" install --quiet --target "$solver_dir/lib" py-rattler==0.30.0
-  PYTHONPATH=$solver_dir/lib python3 "$root/tools/environment/install.py" \
-    "$root/environment.yml" "$prefix"
+  PYTHONPATH=$solver_dir/lib python3 "$(dirname "${BASH_SOURCE[0]}")/install.py" "$file" "$prefix"
   rm -rf "$solver_dir"
 }
 
-# Puts ROOT's toolchain on PATH, installing it first if need be. Each version of
-# environment.yml gets its own folder, so a change never leaves a stale package.
-activate_environment() {
-  local root=$1 home digest prefix
+# Sets `environment` to the folder of FILE's environment, installing it first if need be. WHAT
+# describes it. Each version of a file gets its own folder, so a change leaves no stale package.
+provide_environment() {
+  local file=$1 what=$2 home digest prefix
   if [[ $(uname -sm) != "Linux x86_64" ]]; then
     echo "dev: parashard builds on Linux x86_64 only; this is $(uname -sm)." >&2
     return 1
@@ -55,19 +56,25 @@ activate_environment() {
     echo "dev: the toolchain cannot live in \"$home\". Set PARASHARD_DEV_HOME to a path without spaces." >&2
     return 1
   fi
-  digest=$(sha256sum <"$root/environment.yml")
+  digest=$(sha256sum <"$file")
   mkdir -p "$home"
   prefix=$(readlink -f "$home")/env-${digest:0:12}
   if [[ ! -e $prefix/.installed ]]; then
     (
       flock 9
       [[ -e $prefix/.installed ]] && exit
-      echo "dev: installing the toolchain into $prefix (once, about 700 MB to download)"
+      echo "dev: installing $what into $prefix (once)"
       rm -rf "$prefix"
-      install_environment "$root" "$prefix"
+      install_environment "$file" "$prefix"
       touch "$prefix/.installed"
     ) 9>"$prefix.lock" >&2
   fi
-  export PATH=$prefix/bin:$PATH
-  export PARASHARD_ENV=$prefix
+  environment=$prefix
+}
+
+# Puts ROOT's toolchain on PATH.
+activate_environment() {
+  provide_environment "$1/environment.yml" "the toolchain, a 700 MB download,"
+  export PATH=$environment/bin:$PATH
+  export PARASHARD_ENV=$environment
 }
