@@ -6,6 +6,7 @@ exports_files([".clang-tidy"])
 package_group(
     name = "from_server",
     packages = [
+        "//python/...",
         "//server/...",
         "//tests/...",
         "//tools/...",
@@ -15,6 +16,7 @@ package_group(
 package_group(
     name = "from_worker",
     packages = [
+        "//python/...",
         "//tests/...",
         "//tools/...",
         "//worker/...",

@@ -70,7 +70,28 @@ library(
     ],
 )
 
-library(name = "variables")
+library(
+    name = "variables",
+    deps = [
+        ":status",
+        ":text",
+    ],
+)
+
+library(
+    name = "interrupt",
+    deps = [
+        ":clock",
+        ":status",
+    ],
+)
+
+library(
+    name = "future",
+    deps = [
+        ":interrupt",
+    ],
+)
 
 library(name = "work_queue")
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -33,10 +34,24 @@ class Buffer {
   }
   static Buffer CopyOf(std::string_view bytes) { return CopyOf<char>(bytes); }
 
+  // The bytes of all `parts` in a row. One part alone is shared, not copied.
+  static Buffer Join(std::span<const Buffer> parts);
+
   // The values [first, first + count) of the buffer seen as an array of T.
   template <typename T = char>
   Buffer Slice(size_t first, size_t count) const {
     return {owner_, data_ + first * sizeof(T), count * sizeof(T)};
+  }
+
+  // As many of the bytes [first, first + count) as there are.
+  Buffer Clip(size_t first, size_t count) const {
+    first = std::min(first, size_);
+    return Slice(first, std::min(count, size_ - first));
+  }
+
+  // `target` must be as large, and is either this very memory or apart from it.
+  void CopyTo(const Buffer& target) const {
+    if (size_ > 0 && target.data_ != data_) std::memcpy(target.data_, data_, size_);
   }
 
   template <typename T>

@@ -1,6 +1,7 @@
 #include "common/descriptor.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,6 +18,13 @@ absl::StatusOr<Pipe> Pipe::Create() {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return SystemError("cannot create a pipe");
   return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 absl::Status WriteAll(int fd, std::string_view bytes, std::string_view what) {

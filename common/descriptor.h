@@ -38,6 +38,9 @@ struct Pipe {
   Descriptor write_end;
 };
 
+// Lifts the soft limit, usually 1024, to the hard one. Each channel takes ten descriptors.
+void RaiseDescriptorLimit();
+
 // Writes all of `bytes`. An error names `what`.
 absl::Status WriteAll(int fd, std::string_view bytes, std::string_view what);
 

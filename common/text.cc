@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 
 namespace parashard {
@@ -53,6 +54,23 @@ std::string WithCommas(uint64_t number) {
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return absl::StrCat(WithCommas(count), " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Listed(std::vector<std::string> names) {
+  constexpr size_t kMostNamed = 8;
+  if (names.size() > kMostNamed) {
+    names[kMostNamed] = absl::StrCat(names.size() - kMostNamed, " more");
+    names.resize(kMostNamed + 1);
+  }
+  if (names.size() < 2) return absl::StrJoin(names, "");
+  return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " and ", names.back());
+}
+
+std::string Listed(std::string_view noun, const std::vector<uint32_t>& numbers) {
+  std::vector<std::string> names;
+  names.reserve(numbers.size());
+  for (const uint32_t number : numbers) names.push_back(absl::StrCat(noun, " ", number));
+  return Listed(std::move(names));
 }
 
 std::string FormatSeconds(Seconds duration) {

@@ -22,6 +22,12 @@ std::string WithCommas(uint64_t number);
 // "1 file", "2,000 files".
 std::string Counted(uint64_t count, std::string_view noun);
 
+// "a", "a and b", "a, b and c". Of a long list, the first few "and 40 more".
+std::string Listed(std::vector<std::string> names);
+
+// `noun` before each number, as in "trainer 1 and trainer 3".
+std::string Listed(std::string_view noun, const std::vector<uint32_t>& numbers);
+
 // "0.5 s", "42 s", "3 min 20 s", "2 h 5 min".
 std::string FormatSeconds(Seconds duration);
 

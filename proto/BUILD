@@ -31,3 +31,9 @@ flatbuffer_library(
         "table_service",
     ],
 )
+
+flatbuffer_library(name = "rendezvous")
+
+flatbuffer_library(name = "rpc")
+
+flatbuffer_library(name = "collective")

@@ -5,10 +5,13 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
-PARASHARD = Path(__file__).parents[2] / "bazel-bin/tools/cli/parashard"
+ROOT = Path(__file__).parents[1]
+PARASHARD = ROOT / "bazel-bin/tools/cli/parashard"
+IMPORTABLE = ["bazel-bin/python/site", "tests", "tests/distributed"]
 
 # Only a hang takes this long.
 PATIENCE = 120
@@ -57,6 +60,14 @@ class Run:
         assert self.wait() == status, self.stderr
         return self.stderr
 
+    def await_output(self, text):
+        wait_until(lambda: text in self.stdout or self.process.poll() is not None)
+        assert text in self.stdout, self.stderr
+
+    def await_sleep(self):
+        status = Path(f"/proc/{self.process.pid}/status")
+        wait_until(lambda: "State:\tS" in status.read_text())
+
     def await_log(self, text):
         wait_until(lambda: text in self.stderr or self.process.poll() is not None)
         assert text in self.stderr
@@ -70,6 +81,8 @@ class Workspace:
         foreign = ("PADDLE_", "PARASHARD_", "TRAINING_ROLE", "POD_IP")
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.environment["XDG_CONFIG_HOME"] = str(folder / ".config")
+        self.environment["PYTHONPATH"] = ":".join(str(ROOT / path) for path in IMPORTABLE)
+        self.environment["OPENBLAS_NUM_THREADS"] = "1"
         self._runs = []
         self._ports = []
 
@@ -79,16 +92,22 @@ class Workspace:
         path.write_text(text)
         return path
 
+    def run(self, *command, **variables):
+        self._runs.append(Run(command, self.folder, self.environment | variables, len(self._runs)))
+        return self._runs[-1]
+
     def start(self, *arguments, file_limit=None, **variables):
         limit = ["prlimit", f"--fsize={file_limit}"] if file_limit else []
-        run = Run(
-            [*limit, PARASHARD, *arguments],
-            self.folder,
-            self.environment | variables,
-            len(self._runs),
-        )
-        self._runs.append(run)
-        return run
+        return self.run(*limit, PARASHARD, *arguments, **variables)
+
+    def python(self, *arguments, python=sys.executable, **variables):
+        return self.run(python, "-u", *arguments, **variables)
+
+    def launch(self, *arguments, **variables):
+        return self.python("-m", "parashard.distributed.launch", *arguments, **variables)
+
+    def log(self, name):
+        return (self.folder / "log" / name).read_text()
 
     def start_training(self, *settings, servers=2, trainers=2, resume=False, **variables):
         flags = ["--server_num", servers, "--trainer_num", trainers, "--json"]
@@ -103,13 +122,23 @@ class Workspace:
         output = self.start("predict", "job.toml", *arguments).succeed()
         return [float(line) for line in output.splitlines()]
 
-    def reserve_port(self):
+    def reserve_port(self, port=0):
         """A port that a server can bind, but that the kernel gives to no one else."""
         holder = socket.socket()
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
         self._ports.append(holder)
+        holder.bind(("127.0.0.1", port))
         return holder.getsockname()[1]
+
+    def reserve_ports(self, count):
+        """The first of `count` ports in a row."""
+        while True:
+            taken = {holder.getsockname()[1] for holder in self._ports}
+            first = self.reserve_port()
+            rest = range(first + 1, first + count)
+            with contextlib.suppress(OSError, OverflowError):
+                if taken.isdisjoint(rest) and all(self.reserve_port(port) for port in rest):
+                    return first
 
     def processes(self):
         """The environments of all live processes that began here, by process id."""

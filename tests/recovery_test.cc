@@ -163,7 +163,7 @@ TEST_F(Recovery, ClientsFailLoudlyIfTheFolderIsGone) {
   cluster_.Kill(0);
   fs::remove_all(folder_);
   Must(cluster_.Start(0));
-  EXPECT_TRUE(FailsWith(PushAll(client_, kCounts, {1}, -1), "server 0", "lost what it held"));
+  EXPECT_TRUE(FailsWith(PushAll(client_, kCounts, {1}, -1), "server 0", "was restarted"));
 }
 
 TEST_F(Recovery, AServerWithAFullDiskTellsWhyAndIsWaitedForUntilTheRecoveryTimeout) {

@@ -16,8 +16,8 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
       cancellation_(cancellation),
       channel_(
           runtime, MemberName(true, server_index), endpoint,
-          [&cancellation](const absl::Status& failure) { cancellation.Cancel(failure); },
-          [this] { Resume(); }),
+          {.on_failure = [&cancellation](const absl::Status& why) { cancellation.Cancel(why); },
+           .on_restart = [this] { Resume(); }}),
       abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
 
 void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<uint64_t>)> on_done) {

@@ -76,3 +76,41 @@ unit_test(
         "//tests/support:in_parallel",
     ],
 )
+
+library(
+    name = "rendezvous_host",
+    deps = [
+        "//common:flat",
+        "//common:future",
+        "//common:text",
+        "//communicator/transport:listener",
+        "//proto:rendezvous",
+    ],
+)
+
+library(
+    name = "rendezvous",
+    deps = [
+        ":rendezvous_host",
+        "//common:flat",
+        "//communicator/transport:channel",
+    ],
+)
+
+library(
+    name = "peer_settings",
+    deps = [
+        "//common:text",
+        "//common:variables",
+        "//communicator/transport:endpoint",
+    ],
+)
+
+library(
+    name = "mesh",
+    deps = [
+        ":peer_settings",
+        ":rendezvous",
+        "//common:text",
+    ],
+)

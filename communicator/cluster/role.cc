@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "common/text.h"
 #include "table/shards.h"
 
@@ -15,35 +12,10 @@ namespace {
 
 constexpr char kServerList[] = "PADDLE_PSERVERS_IP_PORT_LIST";
 
-absl::StatusOr<std::string> Required(const Variables& variables, const std::string& name,
-                                     std::string_view meaning) {
-  std::string value = variables(name);
-  absl::StripAsciiWhitespace(&value);
-  if (value.empty()) return Invalid(name, " is not set. It gives ", meaning, ".");
-  return value;
-}
-
-absl::StatusOr<uint32_t> RequiredNumber(const Variables& variables, const std::string& name,
-                                        std::string_view meaning, uint32_t low, uint32_t high) {
-  PS_ASSIGN_OR_RETURN(const std::string text, Required(variables, name, meaning));
-  uint32_t number = 0;
-  if (absl::SimpleAtoi(text, &number) && number >= low && number <= high) return number;
-  return Invalid(name, " gives ", meaning, ", and must be from ", low, " to ", high, ", not ",
-                 Quoted(text));
-}
-
 absl::StatusOr<std::vector<Endpoint>> ReadServers(const Variables& variables) {
   PS_ASSIGN_OR_RETURN(const std::string list,
                       Required(variables, kServerList, "the servers, as HOST:PORT,HOST:PORT"));
-  std::vector<Endpoint> servers;
-  for (const std::string_view text : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
-    PS_ASSIGN_OR_RETURN(Endpoint server, At(kServerList, Endpoint::Parse(text)));
-    if (server.port == 0) return Invalid(kServerList, ": ", server.ToString(), " has port 0");
-    if (std::ranges::count(servers, server) > 0) {
-      return Invalid(kServerList, " names ", server.ToString(), " twice");
-    }
-    servers.push_back(std::move(server));
-  }
+  PS_ASSIGN_OR_RETURN(std::vector<Endpoint> servers, ParseEndpoints(kServerList, list));
   if (servers.empty() || servers.size() > kShardCount) {
     return Invalid(kServerList, " must name from 1 to ", kShardCount, " servers");
   }
@@ -54,12 +26,6 @@ absl::StatusOr<std::vector<Endpoint>> ReadServers(const Variables& variables) {
                    Counted(servers.size(), "server"));
   }
   return servers;
-}
-
-bool ShareAnAddress(const std::string& host, const std::string& other) {
-  const auto ours = Resolve(host);
-  const auto theirs = Resolve(other);
-  return ours.ok() && theirs.ok() && std::ranges::find_first_of(*ours, *theirs) != ours->end();
 }
 
 absl::StatusOr<uint32_t> FindOwnIndex(const Variables& variables,
@@ -83,16 +49,7 @@ std::string MemberName(bool is_server, uint32_t rank) {
   return absl::StrCat(is_server ? "server " : "trainer ", rank);
 }
 
-std::string TrainerNames(const std::vector<uint32_t>& ranks) {
-  constexpr size_t kMostNamed = 8;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(ranks.size(), kMostNamed); ++i) {
-    names.push_back(MemberName(false, ranks[i]));
-  }
-  if (ranks.size() > kMostNamed) names.push_back(absl::StrCat(ranks.size() - kMostNamed, " more"));
-  if (names.size() < 2) return absl::StrJoin(names, "");
-  return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " and ", names.back());
-}
+std::string TrainerNames(const std::vector<uint32_t>& ranks) { return Listed("trainer", ranks); }
 
 absl::StatusOr<Endpoint> OwnEndpoint(const Variables& variables) {
   PS_ASSIGN_OR_RETURN(std::string host, Required(variables, "POD_IP", "this server's host"));
@@ -121,10 +78,9 @@ absl::StatusOr<std::optional<Role>> Role::FromVariables(const Variables& variabl
 }
 
 std::map<std::string, std::string> Role::ToVariables() const {
-  const auto append = [](std::string* out, const Endpoint& server) { *out += server.ToString(); };
   std::map<std::string, std::string> variables = {
       {"TRAINING_ROLE", is_server ? "PSERVER" : "TRAINER"},
-      {kServerList, absl::StrJoin(servers, ",", append)},
+      {kServerList, JoinEndpoints(servers)},
       {"PADDLE_PSERVER_NUMS", absl::StrCat(servers.size())},
       {"PADDLE_TRAINERS_NUM", absl::StrCat(trainer_count)},
       {"PADDLE_JOB_ID", job_id}};

@@ -5,8 +5,9 @@ package(default_visibility = ["//:from_communicator"])
 library(
     name = "channel",
     deps = [
-        ":message",
+        ":parcel",
         ":runtime",
+        "//common:future",
         "//common:random",
         "//common:text",
     ],
@@ -15,6 +16,7 @@ library(
 library(
     name = "endpoint",
     deps = [
+        "//common:descriptor",
         "//common:status",
         "//common:text",
     ],
@@ -33,7 +35,9 @@ library(
     name = "listener",
     deps = [
         ":message",
+        ":ordered_calls",
         ":presence",
+        ":responder",
         ":runtime",
         "//common:cancellation",
         "//common:random",
@@ -123,9 +127,52 @@ library(
     name = "zmq_socket",
     visibility = ["//visibility:private"],
     deps = [
+        ":memory_reader",
         ":network",
         ":reactor",
         "@env//:zeromq",
+    ],
+)
+
+library(
+    name = "responder",
+    deps = [
+        ":parcel",
+    ],
+)
+
+library(
+    name = "ordered_calls",
+    deps = [
+        ":presence",
+        ":responder",
+    ],
+)
+
+library(
+    name = "host",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":runtime",
+        ":zmq_network",
+        "//common:descriptor",
+        "//common:variables",
+    ],
+)
+
+library(
+    name = "parcel",
+    deps = [
+        ":message",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "memory_reader",
+    deps = [
+        "//common:buffer",
+        "//common:thread_pool",
     ],
 )
 
@@ -141,5 +188,16 @@ unit_test(
         "//tests/support:fakes",
         "//tests/support:in_parallel",
         "@env//:zeromq",
+    ],
+)
+
+unit_test(
+    name = "ordered_calls_test",
+    deps = [
+        ":channel",
+        ":listener",
+        ":zmq_network",
+        "//common:work_queue",
+        "//tests/support:fake_world",
     ],
 )

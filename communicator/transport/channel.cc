@@ -1,7 +1,6 @@
 #include "communicator/transport/channel.h"
 
 #include <algorithm>
-#include <future>
 #include <utility>
 #include <vector>
 
@@ -11,12 +10,11 @@
 namespace parashard {
 
 Channel::Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
-                 FailureCallback on_failure, std::function<void()> on_restart)
+                 ChannelOptions options)
     : runtime_(runtime),
       endpoint_(std::move(endpoint)),
       peer_(absl::StrCat(name, " (", endpoint_.ToString(), ")")),
-      on_failure_(std::move(on_failure)),
-      on_restart_(std::move(on_restart)),
+      options_(std::move(options)),
       id_(UniqueId()),
       time_(runtime.clock, runtime.timeouts.peer / 4),
       next_notice_(runtime.timeouts.peer / 3) {}
@@ -28,34 +26,62 @@ Channel::~Channel() {
   if (calls_ != nullptr) calls_->Stop();
 }
 
-void Channel::Call(proto::Service service, const Message& request, ReplyCallback on_reply,
-                   std::optional<Seconds> deadline) {
+void Channel::Connect() {
   std::unique_lock lock(mutex_);
   const absl::Status opened = failure_.ok() ? Open() : failure_;
-  const absl::Status ready = opened.ok() ? request.CheckFrames() : opened;
+  lock.unlock();
+  if (!opened.ok()) Fail(opened, /*notify=*/true);
+}
+
+uint64_t Channel::Call(proto::Service service, const Message& request, ReplyCallback on_reply,
+                       std::optional<Seconds> deadline) {
+  std::unique_lock lock(mutex_);
+  const absl::Status opened = failure_.ok() ? Open() : failure_;
+  const absl::Status ready = opened.ok() && !options_.is_ordered ? request.CheckFrames() : opened;
   if (!ready.ok()) {
     lock.unlock();
     if (!opened.ok()) Fail(opened, /*notify=*/true);
     on_reply(ready);
-    return;
+    return 0;
   }
   const uint64_t number = next_call_++;
-  Frames frames = Seal(
-      {.kind = proto::Kind::Request, .client = id_, .call = number, .service = service}, request);
-  if (calls_ != nullptr) calls_->Send(frames);
+  Parcel parcel({.kind = proto::Kind::Request,
+                 .client = id_,
+                 .call = number,
+                 .service = service,
+                 .ordered = options_.is_ordered,
+                 .answered = std::exchange(answered_, {})},
+                request);
+  if (deadline) time_.Tick();  // Or it would pass up to a tick early.
   const Seconds interval = runtime_.timeouts.resend;
-  pending_[number] = {std::move(frames), std::move(on_reply), time_.now() + interval,
-                      interval,          time_.now(),         deadline};
+  const auto call =
+      pending_.try_emplace(pending_.end(), number, std::move(parcel), std::move(on_reply),
+                           time_.now() + interval, interval, time_.now(), deadline);
+  if (calls_ != nullptr) Send(call->second);
+  return number;
 }
 
-absl::StatusOr<Message> Channel::CallAndWait(proto::Service service, const Message& request,
-                                             std::optional<Seconds> deadline) {
-  const auto reply = std::make_shared<std::promise<absl::StatusOr<Message>>>();
-  auto future = reply->get_future();
+Future<absl::StatusOr<Message>> Channel::Start(proto::Service service, const Message& request,
+                                               std::optional<Seconds> deadline) {
+  Future<absl::StatusOr<Message>> reply;
   Call(
-      service, request,
-      [reply](absl::StatusOr<Message> result) { reply->set_value(std::move(result)); }, deadline);
-  return future.get();
+      service, request, [reply](absl::StatusOr<Message> result) { reply.Set(std::move(result)); },
+      deadline);
+  return reply;
+}
+
+void Channel::GiveUp(uint64_t call, const absl::Status& reason) {
+  std::unique_lock lock(mutex_);
+  const auto pending = pending_.extract(call);
+  lock.unlock();
+  if (pending) pending.mapped().on_reply(reason);
+}
+
+void Channel::GiveUpAll(const absl::Status& reason) {
+  std::unique_lock lock(mutex_);
+  const std::map<uint64_t, PendingCall> calls = std::exchange(pending_, {});
+  lock.unlock();
+  for (const auto& [number, call] : calls) call.on_reply(reason);
 }
 
 void Channel::Abort(const absl::Status& reason) { Fail(reason, /*notify=*/false); }
@@ -66,7 +92,7 @@ absl::Status Channel::Open() {
   time_.Tick();
   last_heard_ = time_.now();
   heartbeats_->Start(
-      {.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
+      {.on_message = [this](Frames frames) { OnMessage(*heartbeats_, std::move(frames)); },
        .on_tick = [this] { OnTick(); },
        .on_reconnect =
            [this] {
@@ -96,7 +122,7 @@ absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
   }
   last_heard_ = time_.now();
   next_notice_ = runtime_.timeouts.peer / 3;
-  if (pong.recovering) {
+  if (pong.recovering || (pong.closing && instance_ == 0 && !options_.has_started)) {
     // It is not left waiting for a whole heartbeat.
     next_ping_ = std::min(next_ping_, time_.now() + Seconds(0.05));
     return false;
@@ -117,7 +143,8 @@ absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
   instance_ = pong.instance;
   lineage_ = pong.lineage;
   last_words_.clear();
-  calls_->Start({.on_message = [this](Frames frames) { OnMessage(std::move(frames)); },
+  calls_->Start({.on_message = [this, &socket = *calls_](
+                                   Frames frames) { OnMessage(socket, std::move(frames)); },
                  .on_reconnect =
                      [this] {
                        const std::lock_guard lock(mutex_);
@@ -127,7 +154,7 @@ absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
   return absl::OkStatus();
 }
 
-void Channel::OnMessage(Frames frames) {
+void Channel::OnMessage(Socket& socket, Frames frames) {
   absl::StatusOr<Opened> opened = Unseal(std::move(frames));
   if (!opened.ok()) return Fail(At(peer_, opened.status()), /*notify=*/true);
   const proto::EnvelopeT& envelope = opened->envelope;
@@ -139,13 +166,15 @@ void Channel::OnMessage(Frames frames) {
                 /*notify=*/true);
   }
 
+  const bool is_whole = Borrow(socket, *opened);
+
   std::unique_lock lock(mutex_);
   if (!failure_.ok()) return;
   if (envelope.kind == proto::Kind::Pong) {
     const absl::StatusOr<bool> restarted = OnPong(envelope);
     lock.unlock();
     if (!restarted.ok()) return Fail(restarted.status(), /*notify=*/true);
-    if (*restarted && on_restart_) on_restart_();
+    if (*restarted && options_.on_restart) options_.on_restart();
     return;
   }
   last_heard_ = time_.now();
@@ -155,6 +184,12 @@ void Channel::OnMessage(Frames frames) {
     lock.unlock();
     return runtime_.log(envelope.text);
   }
+  is_local_ = options_.is_ordered && socket.is_sender_local();
+  if (envelope.kind == proto::Kind::Again || !is_whole) {
+    can_borrow_ &= is_whole && envelope.borrows;
+    return Send(call->second);
+  }
+  if (options_.is_ordered) answered_.push_back(envelope.call);
   const ReplyCallback on_reply = std::move(call->second.on_reply);
   pending_.erase(call);
   lock.unlock();
@@ -182,7 +217,13 @@ void Channel::OnTick() {
       continue;
     }
     if (calls_ != nullptr && now >= call.resend_at) {
-      calls_->Send(call.frames);
+      // An ordered call may be large and run for long, so the server says if it needs it again.
+      if (options_.is_ordered) {
+        calls_->Send(Seal(
+            {.kind = proto::Kind::Reminder, .client = id_, .call = entry->first, .ordered = true}));
+      } else {
+        Send(call);
+      }
       call.resend_interval = std::min(2 * call.resend_interval, 8 * runtime_.timeouts.resend);
       call.resend_at = now + call.resend_interval;
     }
@@ -198,7 +239,7 @@ void Channel::OnTick() {
 absl::Status Channel::CheckSilence() {
   const Seconds silence = time_.now() - last_heard_;
   const Timeouts& timeouts = runtime_.timeouts;
-  if (instance_ != 0 && lineage_ == 0) {
+  if ((instance_ != 0 || options_.has_started) && lineage_ == 0) {
     if (silence < timeouts.peer) return absl::OkStatus();
     return Error(absl::StatusCode::kUnavailable, SilenceComplaint(timeouts));
   }
@@ -217,13 +258,19 @@ absl::Status Channel::CheckSilence() {
 }
 
 void Channel::Ping() {
-  heartbeats_->Send(Seal({.kind = proto::Kind::Ping, .client = id_}));
+  proto::EnvelopeT ping{
+      .kind = proto::Kind::Ping, .client = id_, .call = next_call_, .ordered = options_.is_ordered};
+  if (options_.is_ordered) {
+    for (const auto& [number, call] : pending_) ping.open.push_back(number);
+    answered_.clear();
+  }
+  heartbeats_->Send(Seal(std::move(ping)));
   next_ping_ = time_.now() + runtime_.timeouts.heartbeat();
 }
 
 void Channel::SendPending() {
   for (auto& [number, call] : pending_) {
-    calls_->Send(call.frames);
+    Send(call);
     call.resend_at = time_.now() + call.resend_interval;
   }
 }
@@ -232,10 +279,9 @@ void Channel::Fail(const absl::Status& reason, bool notify) {
   std::unique_lock lock(mutex_);
   if (!failure_.ok()) return;
   failure_ = reason;
-  const std::map<uint64_t, PendingCall> calls = std::exchange(pending_, {});
   lock.unlock();
-  if (notify && on_failure_) on_failure_(reason);
-  for (const auto& [number, call] : calls) call.on_reply(reason);
+  if (notify && options_.on_failure) options_.on_failure(reason);
+  GiveUpAll(reason);
 }
 
 absl::Status Channel::Error(absl::StatusCode code, std::string_view what) const {

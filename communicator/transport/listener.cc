@@ -3,28 +3,6 @@
 #include "common/random.h"
 
 namespace parashard {
-namespace {
-
-void SendTo(Socket& socket, const Buffer& route, Frames frames) {
-  frames.insert(frames.begin(), route);
-  socket.Send(std::move(frames));
-}
-
-}  // namespace
-
-void Responder::Reply(const absl::StatusOr<Message>& reply) const {
-  const absl::Status status = reply.ok() ? reply->CheckFrames() : reply.status();
-  const proto::EnvelopeT envelope{.kind = proto::Kind::Reply,
-                                  .call = call_,
-                                  .code = status.raw_code(),
-                                  .text = std::string(status.message())};
-  SendTo(*socket_, route_, status.ok() ? Seal(envelope, *reply) : Seal(envelope));
-}
-
-void Responder::SayWaiting(std::string text) const {
-  SendTo(*socket_, route_,
-         Seal({.kind = proto::Kind::Waiting, .call = call_, .text = std::move(text)}));
-}
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(const Runtime& runtime,
                                                          const Endpoint& endpoint) {
@@ -35,7 +13,10 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(const Runtime& runtime,
 Listener::Listener(const Runtime& runtime, BoundSocket bound)
     : bound_(std::move(bound)),
       instance_(UniqueId()),
-      presence_(runtime.clock, runtime.timeouts.peer) {}
+      presence_(runtime.clock, runtime.timeouts.peer),
+      ordered_(*bound_.socket, [this](proto::Service service, Request request) {
+        Deliver(service, std::move(request));
+      }) {}
 
 void Listener::StartHeartbeats(uint64_t lineage) {
   lineage_ = lineage;
@@ -43,6 +24,7 @@ void Listener::StartHeartbeats(uint64_t lineage) {
                         .on_tick =
                             [this] {
                               presence_.Tick();
+                              ordered_.Sweep(presence_);
                               if (!is_serving_) return;
                               for (const auto& [id, service] : services_) service->Tick();
                             }});
@@ -66,29 +48,40 @@ void Listener::OnMessage(Frames frames) {
   absl::StatusOr<Opened> opened = Unseal(std::move(frames));
   if (!opened.ok()) return;  // Without an envelope, there is no call to answer.
   const proto::EnvelopeT& envelope = opened->envelope;
-  const Responder responder(*bound_.socket, route, envelope.call);
+  const auto responder = [&] { return Responder(*bound_.socket, route, envelope.call); };
   if (envelope.version != kProtocolVersion) {
-    return responder.Reply(Refused("this server speaks protocol version ", kProtocolVersion,
-                                   ", not ", envelope.version));
+    return responder().Reply(Refused("this server speaks protocol version ", kProtocolVersion,
+                                     ", not ", envelope.version));
   }
   presence_.Hear(envelope.client);
+  const bool takes_calls = is_serving_ && failure_.status().ok();
   if (envelope.kind == proto::Kind::Ping) {
-    return SendTo(*bound_.socket, route,
-                  Seal({.kind = proto::Kind::Pong,
+    Frames pong = Seal({.kind = proto::Kind::Pong,
                         .text = std::string(failure_.status().message()),
                         .instance = instance_,
                         .host = bound_.shortcut.host,
                         .local_address = bound_.shortcut.address,
                         .lineage = lineage_,
-                        .recovering = !is_serving_}));
+                        .recovering = !is_serving_,
+                        .closing = is_closing_});
+    pong.insert(pong.begin(), route);
+    bound_.socket->Send(std::move(pong));
+    if (takes_calls && envelope.ordered) ordered_.OnPing(envelope);
+    return;
   }
   // The caller sends it again when a pong tells it to.
-  if (!is_serving_ || !failure_.status().ok()) return;
-  const auto service = services_.find(envelope.service);
-  if (envelope.kind != proto::Kind::Request || service == services_.end()) {
-    return responder.Reply(absl::UnimplementedError("this server has no such service"));
+  if (!takes_calls) return;
+  if (envelope.ordered) return ordered_.OnCall(route, *std::move(opened));
+  if (envelope.kind != proto::Kind::Request) return;
+  Deliver(envelope.service, {envelope.client, std::move(opened->message), responder()});
+}
+
+void Listener::Deliver(proto::Service service, Request request) {
+  const auto found = services_.find(service);
+  if (found == services_.end()) {
+    return request.responder.Reply(absl::UnimplementedError("this server has no such service"));
   }
-  service->second->Handle({envelope.client, std::move(opened->message), responder});
+  found->second->Handle(std::move(request));
 }
 
 }  // namespace parashard

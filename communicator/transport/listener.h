@@ -9,42 +9,20 @@
 
 #include "common/cancellation.h"
 #include "communicator/transport/message.h"
+#include "communicator/transport/ordered_calls.h"
 #include "communicator/transport/presence.h"
+#include "communicator/transport/responder.h"
 #include "communicator/transport/runtime.h"
 
 namespace parashard {
-
-// The way back to one call. Usable from any thread while its listener exists.
-class Responder {
- public:
-  Responder(Socket& socket, Buffer route, uint64_t call)
-      : socket_(&socket), route_(std::move(route)), call_(call) {}
-
-  void Reply(const absl::StatusOr<Message>& reply) const;
-
-  // Leaves the call open, and has the caller log `text`.
-  void SayWaiting(std::string text) const;
-
-  uint64_t call() const { return call_; }
-
- private:
-  Socket* socket_;
-  Buffer route_;
-  uint64_t call_;
-};
-
-struct Request {
-  uint64_t client;
-  Message message;
-  Responder responder;
-};
 
 // Both methods run on the network's thread, and must not block.
 class Service {
  public:
   virtual ~Service() = default;
 
-  // A call that has waited a while comes again, perhaps by a new route.
+  // Unless its channel is ordered, a call that has waited a while comes again, perhaps by a new
+  // route.
   virtual void Handle(Request request) = 0;
   virtual void Tick() = 0;
 };
@@ -66,6 +44,10 @@ class Listener {
   // From now on, heartbeats tell of `failure`, and requests are dropped. Thread-safe.
   void SetFailed(const absl::Status& failure);
 
+  // From now on, a channel that waits for a server to start waits for the next one at this
+  // address. The others are served as before. Thread-safe.
+  void SetClosing() { is_closing_ = true; }
+
   // Takes no more requests. Responders still work.
   void Stop() const { bound_.socket->Stop(); }
 
@@ -75,6 +57,7 @@ class Listener {
  private:
   Listener(const Runtime& runtime, BoundSocket bound);
   void OnMessage(Frames frames);
+  void Deliver(proto::Service service, Request request);
 
   const BoundSocket bound_;
   const uint64_t instance_;
@@ -82,7 +65,9 @@ class Listener {
   uint64_t lineage_ = 0;
   std::map<proto::Service, Service*> services_;  // Fixed once `is_serving_` is set.
   std::atomic<bool> is_serving_{false};
+  std::atomic<bool> is_closing_{false};
   Cancellation failure_;
+  OrderedCalls ordered_;
 };
 
 }  // namespace parashard

@@ -7,6 +7,19 @@
 #include "common/text.h"
 
 namespace parashard {
+namespace {
+
+Frames Rejoin(Frames frames, const std::vector<uint32_t>& continuations) {
+  if (continuations.empty()) return frames;
+  Frames arrays;
+  for (size_t first = 0, end = 1; first < frames.size(); first = end++) {
+    while (end < frames.size() && std::ranges::binary_search(continuations, end)) ++end;
+    arrays.push_back(Buffer::Join(std::span(frames).subspan(first, end - first)));
+  }
+  return arrays;
+}
+
+}  // namespace
 
 size_t Message::size() const {
   size_t total = header.size();
@@ -24,8 +37,15 @@ absl::Status Message::CheckFrames() const {
 
 Frames Seal(proto::EnvelopeT envelope, const Message& message) {
   envelope.version = kProtocolVersion;
-  Frames frames = {Pack(envelope), message.header};
-  frames.insert(frames.end(), message.arrays.begin(), message.arrays.end());
+  Frames frames = {Buffer(), message.header};
+  for (const Buffer& array : message.arrays) {
+    frames.push_back(array.Clip(0, kMaxFrameBytes));
+    for (size_t done = kMaxFrameBytes; done < array.size(); done += kMaxFrameBytes) {
+      envelope.continuations.push_back(frames.size() - 2);
+      frames.push_back(array.Clip(done, kMaxFrameBytes));
+    }
+  }
+  frames[0] = Pack(envelope);
   return frames;
 }
 
@@ -36,7 +56,7 @@ absl::StatusOr<Opened> Unseal(Frames frames) {
   if (frames.size() > 1) {
     opened.message.header = frames[1];
     frames.erase(frames.begin(), frames.begin() + 2);
-    opened.message.arrays = std::move(frames);
+    opened.message.arrays = Rejoin(std::move(frames), opened.envelope.continuations);
   }
   return opened;
 }

@@ -14,7 +14,7 @@ inline constexpr uint32_t kProtocolVersion = 1;
 // A request or a reply, as a service sees it.
 struct Message {
   size_t size() const;
-  // Fails if a frame is too large to send.
+  // Fails if a part is larger than a frame. Only ordered calls and their replies may have such.
   absl::Status CheckFrames() const;
 
   Buffer header;  // A FlatBuffers table of the service's own.

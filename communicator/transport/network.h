@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -42,6 +43,11 @@ class Socket {
 
   // Never blocks.
   virtual void Send(Frames frames) = 0;
+
+  // Both only during on_message: whether the message came by a shortcut, and if so a copy of its
+  // sender's memory, which the system may refuse.
+  virtual bool is_sender_local() const { return false; }
+  virtual bool ReadSender(uint64_t /*address*/, const Buffer& /*into*/) { return false; }
 };
 
 // A way to reach a server that works only on its host.
@@ -68,6 +74,9 @@ class Network {
   // if it works from here.
   virtual absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
                                                           const Shortcut& shortcut) = 0;
+
+  // The same network, but encrypted over TCP whatever the security mode.
+  virtual Network& Encrypted() = 0;
 };
 
 }  // namespace parashard

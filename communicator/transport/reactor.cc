@@ -36,13 +36,13 @@ Reactor::~Reactor() {
   eventfd_write(wake_.get(), 1);
 }
 
-Reactor::Id Reactor::Add(const std::vector<int>& descriptors, std::function<void()> on_ready,
+Reactor::Id Reactor::Add(int descriptor, std::function<void()> on_ready,
                          std::function<void()> on_tick) {
   std::unique_lock lock(mutex_);
   const Id id = next_id_++;
-  watchers_[id] = std::make_shared<Watcher>(descriptors, std::move(on_ready), std::move(on_tick));
+  watchers_[id] = std::make_shared<Watcher>(descriptor, std::move(on_ready), std::move(on_tick));
   lock.unlock();
-  for (const int descriptor : descriptors) Watch(epoll_, descriptor, id);
+  Watch(epoll_, descriptor, id);
   Wake(id);
   return id;
 }
@@ -59,9 +59,7 @@ void Reactor::Remove(Id id) {
   lock.unlock();
   if (entry.empty()) return;
   Watcher& watcher = *entry.mapped();
-  for (const int descriptor : watcher.descriptors) {
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
-  }
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watcher.descriptor, nullptr);
   const std::lock_guard running(watcher.running);
   watcher.removed = true;
 }

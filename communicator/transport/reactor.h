@@ -22,12 +22,11 @@ class Reactor {
   static absl::StatusOr<std::unique_ptr<Reactor>> Start();
   ~Reactor();
 
-  // Calls `on_ready` once soon, then whenever one of `descriptors` is readable; and `on_tick`
+  // Calls `on_ready` once soon, then whenever `descriptor` is readable; and `on_tick`
   // about every 20 ms.
-  Id Add(const std::vector<int>& descriptors, std::function<void()> on_ready,
-         std::function<void()> on_tick);
+  Id Add(int descriptor, std::function<void()> on_ready, std::function<void()> on_tick);
 
-  // Calls `on_ready` soon, whatever its descriptors say.
+  // Calls `on_ready` soon, whatever its descriptor says.
   void Wake(Id id);
 
   // Waits for a callback that is running. Must not be called from the watcher's own.
@@ -35,7 +34,7 @@ class Reactor {
 
  private:
   struct Watcher {
-    std::vector<int> descriptors;
+    int descriptor;
     std::function<void()> on_ready;
     std::function<void()> on_tick;
     std::mutex running;

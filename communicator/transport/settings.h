@@ -15,6 +15,9 @@ struct Timeouts {
   // How often a channel pings its server.
   Seconds heartbeat() const { return peer / 10 < Seconds(1) ? peer / 10 : Seconds(1); }
 
+  // How long a process that is going waits for its peers to hear so. They may be dead.
+  Seconds farewell() const { return peer / 3 < Seconds(2) ? peer / 3 : Seconds(2); }
+
   // How long a server that has a log may be silent.
   Seconds recovery() const { return start < peer ? peer : start; }
 

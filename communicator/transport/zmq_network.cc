@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "common/thread_pool.h"
@@ -17,6 +19,9 @@
 
 namespace parashard {
 namespace {
+
+// The default for local sockets is too small to hold one batch.
+constexpr int kLocalBufferBytes = 4 << 20;
 
 constexpr char kZapDomain[] = "parashard";
 // Makes a handshake fail, instead of pass, if the ZAP handler is missing. zmq.h keeps this
@@ -37,6 +42,14 @@ bool NeedsIpv6(const std::string& host) {
   return addresses.ok() ? IsIpv6(addresses->front()) : IsIpv6(host);
 }
 
+// ZeroMQ closes a socket in the background, so the port of one that was just closed is busy still.
+void BindPatiently(zmq::socket_t& socket, const std::string& address) {
+  for (int attempts_left = 50; zmq_bind(socket.handle(), address.c_str()) != 0; --attempts_left) {
+    if ((errno != EADDRINUSE && errno != EINTR) || attempts_left == 0) throw zmq::error_t();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
 class ZmqNetwork final : public Network {
  public:
   ZmqNetwork(const NetworkSettings& settings, std::unique_ptr<Reactor> reactor)
@@ -49,11 +62,38 @@ class ZmqNetwork final : public Network {
     zmq::socket_t handler(context_, zmq::socket_type::rep);
     handler.set(zmq::sockopt::linger, 0);
     handler.bind("inproc://zeromq.zap.01");
-    zap_ = std::make_unique<ZmqSocket>(*reactor_, std::move(handler), zmq::socket_t(), "");
+    zap_ = std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(handler), zmq::socket_t(), "");
     zap_->Start({.on_message = [this](const Frames& request) { Authenticate(request); }});
   }
 
   absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override {
+    return Bind(endpoint, encrypted_);
+  }
+  absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
+                                                  const Shortcut& shortcut) override {
+    return Connect(endpoint, shortcut, encrypted_);
+  }
+  Network& Encrypted() override { return always_encrypted_; }
+
+ private:
+  class AlwaysEncrypted final : public Network {
+   public:
+    explicit AlwaysEncrypted(ZmqNetwork& network) : network_(network) {}
+
+    absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override {
+      return network_.Bind(endpoint, true);
+    }
+    absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
+                                                    const Shortcut& shortcut) override {
+      return network_.Connect(endpoint, shortcut, true);
+    }
+    Network& Encrypted() override { return *this; }
+
+   private:
+    ZmqNetwork& network_;
+  };
+
+  absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint, bool encrypted) {
     const std::string place = "cannot listen on " + endpoint.ToString();
     PS_ASSIGN_OR_RETURN(const std::string address, At(place, AddressToBind(endpoint.host)));
     try {
@@ -63,19 +103,19 @@ class ZmqNetwork final : public Network {
       socket.set(zmq::sockopt::ipv6, IsIpv6(address));
       socket.set(zmq::sockopt::zap_domain, kZapDomain);
       socket.set(kZapEnforceDomain, true);
-      if (encrypted_) {
+      if (encrypted) {
         socket.set(zmq::sockopt::curve_server, true);
         socket.set(zmq::sockopt::curve_secretkey, zmq::buffer(credentials_.server_private));
       } else {
         socket.set(zmq::sockopt::plain_server, true);
       }
-      socket.bind("tcp://" + Endpoint{address, endpoint.port}.ToString());
+      BindPatiently(socket, "tcp://" + Endpoint{address, endpoint.port}.ToString());
       const std::string bound = socket.get(zmq::sockopt::last_endpoint);
       const auto port = static_cast<uint16_t>(std::stoi(bound.substr(bound.rfind(':') + 1)));
 
       const std::string path = use_ipc_ ? BindIpc(socket) : "";
       return BoundSocket{
-          std::make_unique<ZmqSocket>(*reactor_, std::move(socket), zmq::socket_t(), path),
+          std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket), zmq::socket_t(), path),
           {endpoint.host, port},
           path.empty() ? Shortcut{} : Shortcut{HostIdentity(), path}};
     } catch (const zmq::error_t& error) {
@@ -84,7 +124,7 @@ class ZmqNetwork final : public Network {
   }
 
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& shortcut) override {
+                                                  const Shortcut& shortcut, bool encrypted) {
     const bool ipc = use_ipc_ && shortcut.host == HostIdentity() && IsOwnIpcPath(shortcut.address);
     try {
       zmq::socket_t socket = NewSocket(zmq::socket_type::dealer);
@@ -93,7 +133,7 @@ class ZmqNetwork final : public Network {
       socket.set(zmq::sockopt::reconnect_ivl_max, 400);
       // A frozen server accepts connections. That is for the heartbeats to judge.
       socket.set(zmq::sockopt::handshake_ivl, 0);
-      if (encrypted_ && !ipc) {
+      if (encrypted && !ipc) {
         socket.set(zmq::sockopt::curve_serverkey, zmq::buffer(credentials_.server_public));
         socket.set(zmq::sockopt::curve_publickey, zmq::buffer(credentials_.client_public));
         socket.set(zmq::sockopt::curve_secretkey, zmq::buffer(credentials_.client_private));
@@ -102,16 +142,17 @@ class ZmqNetwork final : public Network {
         socket.set(zmq::sockopt::plain_password, credentials_.token);
       }
       zmq::socket_t monitor = Monitor(socket);
+      if (ipc) socket.set(zmq::sockopt::sndbuf, kLocalBufferBytes);
       if (!ipc) socket.set(zmq::sockopt::ipv6, IsIpv6Host(endpoint.host));
       // By name, so that each reconnection resolves it anew.
       socket.connect(ipc ? "ipc://" + shortcut.address : "tcp://" + endpoint.ToString());
-      return std::make_unique<ZmqSocket>(*reactor_, std::move(socket), std::move(monitor), "");
+      return std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket), std::move(monitor),
+                                         "");
     } catch (const zmq::error_t& error) {
       return absl::UnavailableError(absl::StrCat("cannot open a connection: ", error.what()));
     }
   }
 
- private:
   // ZMQ_HEARTBEAT_* stay unset: they can abort the process, and drop peers that are alive.
   zmq::socket_t NewSocket(zmq::socket_type type) {
     zmq::socket_t socket(context_, type);
@@ -130,8 +171,7 @@ class ZmqNetwork final : public Network {
     const std::optional<std::string> path = NewIpcPath();
     if (!path) return "";
     socket.set(zmq::sockopt::plain_server, true);
-    // The default for local sockets is too small to hold one batch.
-    socket.set(zmq::sockopt::sndbuf, 4 << 20);
+    socket.set(zmq::sockopt::sndbuf, kLocalBufferBytes);
     return zmq_bind(socket.handle(), ("ipc://" + *path).c_str()) == 0 ? *path : "";
   }
 
@@ -174,10 +214,12 @@ class ZmqNetwork final : public Network {
   const bool encrypted_;
   const bool use_ipc_;
   const Credentials credentials_;
+  AlwaysEncrypted always_encrypted_{*this};
   std::atomic<uint64_t> next_monitor_{0};
   std::mutex mutex_;
   std::map<std::string, bool> ipv6_hosts_;
   zmq::context_t context_;
+  MemoryReader memory_;
   std::unique_ptr<Reactor> reactor_;
   std::unique_ptr<ZmqSocket> zap_;
 };

@@ -6,7 +6,9 @@
 #include <cstring>
 #include <memory>
 #include <utility>
-#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 
 namespace parashard {
 namespace {
@@ -46,15 +48,27 @@ bool HasInput(zmq::socket_t& socket) {
   return (events & ZMQ_POLLIN) != 0;
 }
 
+// The kernel vouches for this. ZeroMQ gives an ipc:// peer as ":uid:gid:pid", and a TCP peer as its
+// address, in which two colons at the start would be next to each other.
+pid_t LocalSender(zmq::message_t& message) {
+  const char* address = zmq_msg_gets(message.handle(), "Peer-Address");
+  const std::string_view text = absl::StripPrefix(address == nullptr ? "" : address, "localhost");
+  pid_t pid = 0;
+  const bool is_local = text.starts_with(':') && !text.starts_with("::") &&
+                        absl::SimpleAtoi(text.substr(text.rfind(':') + 1), &pid);
+  return is_local ? pid : 0;
+}
+
 // Empty if no message waits.
-Frames Receive(zmq::socket_t& socket) {
+Frames Receive(zmq::socket_t& socket, pid_t* local_sender = nullptr) {
   Frames frames;
-  for (bool more = HasInput(socket); more;) {
+  for (bool more = true; more;) {
     zmq::message_t message;
     if (!Retrying([&] { return zmq_msg_recv(message.handle(), socket.handle(), ZMQ_DONTWAIT); })) {
       return {};
     }
     more = message.more();
+    if (!more && local_sender != nullptr) *local_sender = LocalSender(message);
     frames.push_back(ToFrame(std::move(message)));
   }
   return frames;
@@ -62,9 +76,10 @@ Frames Receive(zmq::socket_t& socket) {
 
 }  // namespace
 
-ZmqSocket::ZmqSocket(Reactor& reactor, zmq::socket_t socket, zmq::socket_t monitor,
-                     std::string ipc_path)
+ZmqSocket::ZmqSocket(Reactor& reactor, MemoryReader& memory, zmq::socket_t socket,
+                     zmq::socket_t monitor, std::string ipc_path)
     : reactor_(reactor),
+      memory_(memory),
       ipc_path_(std::move(ipc_path)),
       socket_(std::move(socket)),
       monitor_(std::move(monitor)) {}
@@ -80,12 +95,16 @@ void ZmqSocket::Start(SocketEvents events) {
   events_ = std::move(events);
   // Held until `watcher_` is set, which the first event may need.
   const std::lock_guard lock(socket_mutex_);
-  std::vector<int> descriptors = {socket_.get(zmq::sockopt::fd)};
-  if (monitor_) descriptors.push_back(monitor_.get(zmq::sockopt::fd));
-  watcher_ = reactor_.Add(descriptors, [this] { OnReady(); }, events_.on_tick);
+  watcher_ = reactor_.Add(socket_.get(zmq::sockopt::fd), [this] { OnReady(); }, events_.on_tick);
+  if (monitor_)
+    monitor_watcher_ =
+        reactor_.Add(monitor_.get(zmq::sockopt::fd), [this] { OnReport(); }, nullptr);
 }
 
-void ZmqSocket::Stop() { reactor_.Remove(watcher_); }
+void ZmqSocket::Stop() {
+  reactor_.Remove(watcher_);
+  reactor_.Remove(monitor_watcher_);
+}
 
 void ZmqSocket::Send(Frames frames) {
   const std::lock_guard lock(socket_mutex_);
@@ -99,17 +118,18 @@ void ZmqSocket::Send(Frames frames) {
   if (HasInput(socket_)) reactor_.Wake(watcher_);
 }
 
-void ZmqSocket::OnReady() {
-  while (monitor_) {
-    const Frames report = Receive(monitor_);
-    if (report.empty()) break;
+void ZmqSocket::OnReport() {
+  for (Frames report = Receive(monitor_); !report.empty(); report = Receive(monitor_)) {
     OnHandshake(report[0].As<uint16_t>()[0]);
   }
+}
+
+void ZmqSocket::OnReady() {
   // A busy socket gives way now and then, so that the others and the ticks get their turn.
   constexpr int kBurst = 64;
   for (int i = 0; i < kBurst; ++i) {
     std::unique_lock lock(socket_mutex_);
-    Frames frames = Receive(socket_);
+    Frames frames = Receive(socket_, &local_sender_);
     lock.unlock();
     if (frames.empty()) return;
     if (events_.on_message) events_.on_message(std::move(frames));

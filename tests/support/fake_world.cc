@@ -131,6 +131,8 @@ void FakeWorld::Deliver(std::unique_lock<std::mutex>& lock) {
   if (!ports_.contains(delivery.to)) return;
   const std::shared_ptr<Port> port = ports_[delivery.to];
   lock.unlock();
+  // As late as ZeroMQ might, so that a sender that reuses its memory too soon is found out.
+  for (Buffer& frame : delivery.frames) frame = Buffer::CopyOf(frame.view());
   port->Fire([&](const SocketEvents& events) {
     if (events.on_message) events.on_message(std::move(delivery.frames));
   });

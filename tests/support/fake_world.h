@@ -39,6 +39,7 @@ class FakeWorld {
     absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override;
     absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
                                                     const Shortcut&) override;
+    Network& Encrypted() override { return *this; }
 
     // While frozen, it sends nothing, hears nothing and gets no ticks.
     std::atomic<bool> frozen{false};

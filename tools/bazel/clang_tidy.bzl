@@ -12,6 +12,7 @@ def _check(ctx, source, context):
     args.add("--target=x86_64-conda-linux-gnu")
     args.add("--sysroot=" + PREFIX + "/x86_64-conda-linux-gnu/sysroot")
     args.add_all(context.quote_includes, before_each = "-iquote")
+    args.add_all(context.system_includes, before_each = "-isystem")
 
     # Generated headers are not ours to lint.
     args.add("--system-header-prefix=proto/")

@@ -9,6 +9,7 @@ def library(name, deps = [], srcs = None, hdrs = None, **kwargs):
         srcs = native.glob([name + ".cc"], allow_empty = True) if srcs == None else srcs,
         hdrs = [name + ".h"] if hdrs == None else hdrs,
         deps = deps + ["@env//:abseil"],
+        linkstatic = True,
         **kwargs
     )
 

@@ -8,6 +8,7 @@ cc_binary(
         ":checkpoint_bench",
         ":plain_server",
         ":table_bench",
+        ":torch_bench",
         "//common:random",
         "//tools/cli:allocator",
     ],
@@ -66,5 +67,14 @@ library(
         ":table_system",
         "//common:clock",
         "//common:random",
+    ],
+)
+
+library(
+    name = "torch_bench",
+    deps = [
+        ":comparison",
+        "//common:subprocess",
+        "//common:variables",
     ],
 )

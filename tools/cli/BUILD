@@ -12,6 +12,7 @@ cc_binary(
         ":commands",
         "//communicator/cluster:role",
         "//table:shards",
+        "//tools/launch:launch_flags",
         "@env//:cli11",
     ],
 )
@@ -51,6 +52,7 @@ library(
     name = "commands",
     srcs = [
         "demo.cc",
+        "launch.cc",
         "predict.cc",
         "serve.cc",
         "train.cc",
@@ -66,6 +68,8 @@ library(
         "//communicator/cluster:membership",
         "//communicator/cluster:role",
         "//server",
+        "//tools/launch:launch_flags",
+        "//tools/launch:launcher",
         "//worker:folder_claim",
         "//worker:job_data",
         "//worker:pass",
@@ -94,9 +98,8 @@ library(
         ":console",
         "//common:cancellation",
         "//common:descriptor",
-        "//communicator/transport:runtime",
-        "//communicator/transport:zmq_network",
-        "//tools/launch:local_cluster",
+        "//communicator/transport:host",
+        "//tools/launch:launcher_link",
     ],
 )
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,12 @@ struct ServeFlags {
   std::optional<Durability> durability;
 };
 Exit Serve(Process& process, const ServeFlags& flags);
+
+struct LaunchFlags {
+  std::map<std::string, std::string> values;  // By flag.
+  std::vector<std::string> program;
+};
+Exit Launch(Process& process, const LaunchFlags& flags);
 
 Exit Demo(Process& process);
 

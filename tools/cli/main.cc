@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <functional>
 #include <iostream>
 #include <memory>
@@ -9,6 +10,7 @@
 #include "table/shards.h"
 #include "tools/cli/checkpoint_commands.h"
 #include "tools/cli/commands.h"
+#include "tools/launch/launch_flags.h"
 
 namespace parashard {
 namespace {
@@ -104,6 +106,26 @@ void AddServe(CLI::App& app, Action& action) {
                  "A folder that clients may save and load under (default: this one)");
 }
 
+// Gives how many of the arguments are parashard's own. From the program on, `launch` passes them
+// on as they are, which the parser would not do with all.
+int AddLaunch(CLI::App& app, Action& action, int argc, char** argv) {
+  Subcommand launch(app, "launch", "Start and supervise this node's processes of a job", Launch,
+                    action);
+  launch.app.usage("parashard launch [OPTIONS] PROGRAM [ARGS]");
+  for (const LaunchFlag& flag : kLaunchFlags) {
+    launch.Option(flag.name, flag.type, launch.flags->values[flag.name],
+                  absl::StrCat(flag.help, " [", flag.variable, "]"));
+  }
+  if (argc < 2 || std::string_view(argv[1]) != "launch") return argc;
+  int own = 2;
+  while (own < argc && argv[own][0] == '-' && std::string_view(argv[own]) != "--") {
+    own = std::min(own + (std::strchr(argv[own], '=') != nullptr ? 1 : 2), argc);
+  }
+  const bool has_separator = own < argc && std::string_view(argv[own]) == "--";
+  launch.flags->program.assign(argv + own + (has_separator ? 1 : 0), argv + argc);
+  return own;
+}
+
 void AddImport(CLI::App& parent, Action& action) {
   Subcommand paddle(parent, "import-paddle",
                     "Convert the sparse tables of a PaddlePaddle text checkpoint", ImportPaddle,
@@ -173,10 +195,11 @@ Exit Main(int argc, char** argv) {
   AddTrain(app, action);
   AddPredict(app, action);
   AddServe(app, action);
+  const int own_arguments = AddLaunch(app, action, argc, argv);
   AddCheckpoint(app, action);
 
   try {
-    app.parse(argc, argv);
+    app.parse(own_arguments, argv);
   } catch (const CLI::Success& request) {
     return static_cast<Exit>(app.exit(request));
   } catch (const CLI::ParseError& error) {

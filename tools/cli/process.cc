@@ -1,7 +1,6 @@
 #include "tools/cli/process.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,7 +11,6 @@
 #include <new>
 
 #include "common/descriptor.h"
-#include "communicator/transport/zmq_network.h"
 #include "tools/cli/allocator.h"
 
 namespace parashard {
@@ -29,14 +27,6 @@ sigset_t BlockStopSignals() {
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
-}
-
-// Each server takes ten descriptors of a trainer's, and the usual soft limit is 1024.
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // Memory can run out on any thread. The job's other processes then name this one.
@@ -94,12 +84,8 @@ absl::Status Process::Print(std::string_view text) {
 }
 
 absl::StatusOr<Runtime> Process::StartRuntime() {
-  PS_ASSIGN_OR_RETURN(const Timeouts timeouts, Timeouts::FromVariables(ProcessVariable));
-  PS_ASSIGN_OR_RETURN(const NetworkSettings settings,
-                      NetworkSettings::FromVariables(ProcessVariable));
-  PS_ASSIGN_OR_RETURN(network_, StartZmqNetwork(settings));
-  return Runtime{*network_, clock_, files_, timeouts,
-                 [this](std::string_view line) { console_.Log(line); }};
+  PS_ASSIGN_OR_RETURN(host_, Host::Start([this](std::string_view line) { console_.Log(line); }));
+  return host_->runtime();
 }
 
 }  // namespace parashard

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "common/cancellation.h"
-#include "communicator/transport/runtime.h"
+#include "communicator/transport/host.h"
 #include "tools/cli/console.h"
-#include "tools/launch/local_cluster.h"
+#include "tools/launch/launcher_link.h"
 
 namespace parashard {
 
@@ -41,9 +41,7 @@ class Process {
   const sigset_t stop_signals_;  // Blocked before any thread starts, so that all inherit that.
   Console console_;
   Cancellation cancellation_;
-  SteadyClock clock_;
-  PosixFileSystem files_;
-  std::unique_ptr<Network> network_;
+  std::unique_ptr<Host> host_;
   std::jthread signal_thread_;
 };
 

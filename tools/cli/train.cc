@@ -9,6 +9,7 @@
 #include "tools/cli/allocator.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/result_text.h"
+#include "tools/launch/launcher.h"
 #include "worker/folder_claim.h"
 #include "worker/job_data.h"
 #include "worker/pass.h"
@@ -106,29 +107,30 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
   const std::string self = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error)
     return absl::ErrnoToStatus(error.value(), "cannot find this program in /proc/self/exe");
-  LocalCluster cluster{.program = {self, "train"},
-                       .server_count = flags.server_count.value_or(1),
-                       .trainer_count = flags.trainer_count.value_or(1),
-                       .patience = timeouts.peer,
-                       .max_restarts = job.max_restarts,
-                       .servers_recover = job.storage.has_log(),
-                       .restart_arguments = {"--resume"},
-                       .log = [&](std::string_view line) { process.console().Log(line); }};
+  LaunchSettings cluster{.program = {self, "train"},
+                         .has_roles = true,
+                         .servers = {flags.server_count.value_or(1)},
+                         .trainers = {flags.trainer_count.value_or(1)},
+                         .restarts = {.most = job.max_restarts,
+                                      .setting = "train.max_restarts",
+                                      .servers_recover = job.storage.has_log(),
+                                      .arguments = {"--resume"}}};
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});
   if (!job.threads) {
-    const int share = std::clamp<int>(UsableCores() / cluster.trainer_count, 1, DefaultThreads());
+    const int share = std::clamp<int>(UsableCores() / cluster.trainers.count, 1, DefaultThreads());
     cluster.program.insert(cluster.program.end(), {"--set", absl::StrCat("train.threads=", share)});
   }
   if (flags.resume) cluster.program.emplace_back("--resume");
   if (flags.json) cluster.program.emplace_back("--json");
   cluster.program.push_back(flags.job.starts_with('-') ? "./" + flags.job : flags.job);
   process.console().Log(absl::StrCat("training ", kModelNames[static_cast<size_t>(job.model.type)],
-                                     " on ", Counted(cluster.server_count, "server"), " and ",
-                                     Counted(cluster.trainer_count, "trainer"),
+                                     " on ", Counted(cluster.servers.count, "server"), " and ",
+                                     Counted(cluster.trainers.count, "trainer"),
                                      job.mode == Mode::kSync ? ", sync" : ", async"));
   process.console().Flush();
-  return cluster.Run(process.cancellation());
+  const auto log = [&](std::string_view line) { process.console().Log(line); };
+  return Launcher{cluster, timeouts.peer, log}.Run(process.cancellation());
 }
 
 }  // namespace

@@ -3,22 +3,84 @@ load("//tools/bazel:defs.bzl", "library")
 package(default_visibility = ["//tools:__subpackages__"])
 
 library(
-    name = "local_cluster",
+    name = "launch_settings",
     deps = [
+        "//communicator/transport:endpoint",
+    ],
+)
+
+library(
+    name = "launch_flags",
+    deps = [
+        ":launch_settings",
+        "//common:descriptor",
+        "//common:text",
+        "//common:variables",
+    ],
+)
+
+library(
+    name = "layout",
+    deps = [
+        ":launch_settings",
         ":reserved_port",
-        "//common:cancellation",
+        "//communicator/cluster:role",
+    ],
+)
+
+library(
+    name = "launcher_link",
+    deps = [
+        "//common:descriptor",
+    ],
+)
+
+library(
+    name = "process_log",
+    deps = [
+        "//common:descriptor",
+        "//common:file_system",
+    ],
+)
+
+library(
+    name = "supervisor",
+    deps = [
+        ":launcher_link",
+        ":layout",
+        ":process_log",
         "//common:clock",
-        "//common:logger",
-        "//common:random",
-        "//common:status",
         "//common:subprocess",
         "//common:text",
-        "//communicator/cluster:role",
+    ],
+)
+
+library(
+    name = "other_nodes",
+    deps = [
+        ":layout",
+        "//communicator/cluster:rendezvous",
+    ],
+)
+
+library(
+    name = "launcher",
+    deps = [
+        ":launch_settings",
+        ":other_nodes",
+        ":supervisor",
+        "//common:cancellation",
+        "//common:random",
+        "//common:text",
+        "//communicator/transport:runtime",
     ],
 )
 
 library(
     name = "reserved_port",
     visibility = ["//:from_server"],
-    deps = ["//common:descriptor"],
+    deps = [
+        "//common:descriptor",
+        "//communicator/transport:endpoint",
+    ],
 )

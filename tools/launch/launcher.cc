@@ -1,207 +1,129 @@
-#include "tools/launch/local_cluster.h"
-
-#include <fcntl.h>
-#include <unistd.h>
+#include "tools/launch/launcher.h"
 
 #include <algorithm>
-#include <array>
-#include <chrono>
-#include <csignal>
-#include <cstdlib>
-#include <memory>
-#include <thread>
 #include <utility>
 
 #include "common/random.h"
-#include "common/subprocess.h"
 #include "common/text.h"
-#include "communicator/cluster/role.h"
-#include "tools/launch/reserved_port.h"
+#include "tools/launch/other_nodes.h"
+#include "tools/launch/supervisor.h"
 
 namespace parashard {
 namespace {
 
-constexpr char kLinkVariable[] = "_PARASHARD_LAUNCHER";
-constexpr int kLinkDescriptor = 3;
-constexpr size_t kLongestReport = 16 << 10;  // Well within a pipe's room, so a report never blocks.
-constexpr std::chrono::milliseconds kPollInterval(5);
-
-struct Child {
-  static absl::StatusOr<Child> Start(const LocalCluster& cluster, const Role& role) {
-    PS_ASSIGN_OR_RETURN(Pipe report, Pipe::Create());
-    fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
-    Command command{
-        cluster.program, role.ToVariables(), {{kLinkDescriptor, report.write_end.get()}}};
-    command.environment.insert(cluster.environment.begin(), cluster.environment.end());
-    command.environment[kLinkVariable] = "1";
-    PS_ASSIGN_OR_RETURN(auto process, Subprocess::Start(command));
-    return Child{role, std::move(process), std::move(report.read_end)};
-  }
-
-  std::string name() const { return absl::StrCat(role.name(), " (pid ", process->pid(), ")"); }
-
-  const std::string& ReadReport() {
-    std::array<char, kLongestReport> text;
-    const ssize_t size = read(report.get(), text.data(), text.size());
-    return reported.append(text.data(), std::max<ssize_t>(size, 0));
-  }
-
-  std::string Complaint(const ExitStatus& exit) {
-    return ReadReport().empty() ? absl::StrCat(name(), " ", exit.Describe()) : reported;
-  }
-
-  Role role;
-  std::unique_ptr<Subprocess> process;
-  Descriptor report;
-  std::string reported;
-  Seconds last_running{0};
-};
-
-// Why a run cannot go on as it is.
-struct Trouble {
-  std::string message;
-  Child* lost = nullptr;  // The process that was killed or frozen, if that is why.
-};
-
-// Watches the processes of one run of a job.
-class Supervisor {
+// All the runs of one job.
+class Runs {
  public:
-  explicit Supervisor(const LocalCluster& cluster) : cluster_(cluster) {}
+  Runs(const Launcher& launcher, const Cancellation& cancellation)
+      : launcher_(launcher),
+        settings_(launcher.settings),
+        policy_(settings_.restarts),
+        interrupt_([&cancellation] { return cancellation.status(); }),
+        nodes_(settings_, launcher.runtime) {}
 
-  // Gives the children a moment to remove what they made. Their destructors then kill them.
-  ~Supervisor() {
-    for (const Child& child : children_) {
-      child.process->Signal(SIGTERM);
-      child.process->Signal(SIGCONT);
-    }
-    AwaitAll(Seconds(1), Cancellation());
-  }
-
-  absl::Status Start(const Role& role) {
-    PS_ASSIGN_OR_RETURN(Child child, Child::Start(cluster_, role));
-    children_.push_back(std::move(child));
-    return absl::OkStatus();
-  }
-
-  absl::Status Restart(Child& child) {
-    child.process->Signal(SIGKILL);
-    // The new one needs its port and its folder.
-    while (!child.process->Poll()) std::this_thread::sleep_for(kPollInterval);
-    PS_ASSIGN_OR_RETURN(child, Child::Start(cluster_, child.role));
-    child.last_running = time_.now();
-    return absl::OkStatus();
-  }
-
-  // Gives nothing once trainer 0 has succeeded. All that matters is done by then.
-  std::optional<Trouble> Watch(const Cancellation& cancellation) {
-    for (; cancellation.status().ok(); std::this_thread::sleep_for(kPollInterval)) {
-      time_.Tick();
-      std::optional<Trouble> trouble = FindTrouble();
-      if (children_[cluster_.server_count].ReadReport() == LauncherLink::kSuccess)
-        return std::nullopt;
-      if (trouble) return trouble;
-    }
-    return Trouble{std::string(cancellation.status().message())};
-  }
-
-  void AwaitAll(Seconds patience, const Cancellation& cancellation) {
-    const auto has_ended = [](const Child& child) { return child.process->Poll().has_value(); };
-    const Seconds deadline = clock_.Now() + patience;
-    while (!std::ranges::all_of(children_, has_ended) && clock_.Now() < deadline &&
-           cancellation.status().ok()) {
-      std::this_thread::sleep_for(kPollInterval);
+  absl::Status RunAll() {
+    PS_ASSIGN_OR_RETURN(places_, nodes_.Meet(interrupt_));
+    for (bool is_first = true;; is_first = false) {
+      PS_RETURN_IF_ERROR(nodes_.BeginRun(interrupt_));
+      std::vector<std::string> program = settings_.program;
+      if (!is_first) std::ranges::copy(policy_.arguments, std::back_inserter(program));
+      Supervisor supervisor(std::move(program), settings_.log_dir, launcher_.patience);
+      const uint32_t restarts_before = restarts_;
+      const absl::StatusOr<bool> has_succeeded = RunOnce(supervisor);
+      if (has_succeeded.value_or(false)) {
+        // A server that was restarted at the very end would wait for a job that is over.
+        return AwaitRest(supervisor, restarts_ > restarts_before ? Seconds(1) : launcher_.patience);
+      }
+      supervisor.AskToStop();
+      if (has_succeeded.ok()) continue;
+      nodes_.Leave(absl::StrCat("has stopped: ", has_succeeded.status().message()));
+      return has_succeeded.status();
     }
   }
 
  private:
-  std::optional<Trouble> FindTrouble() {
-    std::optional<Trouble> failure;
-    for (Child& child : children_) {
-      const std::optional<ExitStatus> exit = child.process->Poll();
-      if (!exit || exit->ok()) continue;
-      if (exit->signal != 0 && !failure) return Trouble{child.Complaint(*exit), &child};
-      if (!failure) failure = {child.Complaint(*exit)};
+  // Gives false if the job is to be run again.
+  absl::StatusOr<bool> RunOnce(Supervisor& supervisor) {
+    const std::string job_id =
+        settings_.job_id.empty() ? absl::StrCat("local-", absl::Hex(UniqueId())) : settings_.job_id;
+    for (Place& place : places_) {
+      place.environment["PADDLE_JOB_ID"] = job_id;
+      PS_RETURN_IF_ERROR(supervisor.Start(place));
     }
-    for (Child& child : children_) {
-      if (!child.process->IsStopped()) child.last_running = time_.now();
-      // The others may be the first to give up on it.
-      if (time_.now() - child.last_running >=
-          (failure ? cluster_.patience / 2 : cluster_.patience)) {
-        return Trouble{absl::StrCat(child.name(), " has been frozen for ",
-                                    FormatSeconds(cluster_.patience), " (PARASHARD_PEER_TIMEOUT)"),
-                       &child};
+    for (bool has_reported = false;; Pause()) {
+      PS_RETURN_IF_ERROR(interrupt_());
+      const std::optional<Supervisor::Trouble> trouble = supervisor.Poll();
+      if (supervisor.has_succeeded() && !std::exchange(has_reported, true)) nodes_.ReportSuccess();
+      if (const std::optional<absl::Status> verdict = nodes_.verdict()) {
+        if (verdict->ok()) return true;
+        if (!absl::IsAborted(*verdict)) return *verdict;
+        PS_RETURN_IF_ERROR(CountRestart(verdict->message(), "the job"));
+        return false;
       }
+      if (!trouble) continue;
+      ShowLog(supervisor, *trouble);
+      nodes_.ReportFailure(trouble->message);
+      if (!trouble->is_lost && !policy_.after_errors) return absl::AbortedError(trouble->message);
+      const bool is_alone = policy_.servers_recover && supervisor.place(trouble->child).is_server;
+      PS_RETURN_IF_ERROR(CountRestart(trouble->message, is_alone ? "it" : "the job"));
+      if (!is_alone) return false;
+      PS_RETURN_IF_ERROR(supervisor.Restart(trouble->child));
     }
-    return failure;
   }
 
-  const LocalCluster& cluster_;
-  const SteadyClock clock_;
-  AwakeTime time_{clock_, Seconds(0.5)};
-  std::vector<Child> children_;  // The servers, and then the trainers.
+  absl::Status CountRestart(std::string_view cause, std::string_view what) {
+    if (policy_.most == 0) return absl::AbortedError(cause);
+    if (restarts_ == policy_.most) {
+      return absl::AbortedError(absl::StrCat(cause, ", and the job has had its ",
+                                             Counted(restarts_, "restart"), " (", policy_.setting,
+                                             ")"));
+    }
+    launcher_.log(
+        absl::StrCat(cause, "; restarting ", what, " (", ++restarts_, " of ", policy_.most, ")"));
+    return absl::OkStatus();
+  }
+
+  // Gives the servers time to end by themselves.
+  absl::Status AwaitRest(Supervisor& supervisor, Seconds patience) {
+    // Only the servers know of trainers on nodes that have not met this one.
+    const auto trainers_here = std::ranges::count(places_, false, &Place::is_server);
+    const bool serves_others =
+        settings_.node_count == 1 && std::ssize(settings_.trainers.listed) > trainers_here;
+    // Processes that report have said that all is done.
+    const bool may_yet_fail = !settings_.log_dir.empty();
+    const SteadyClock clock;
+    for (const Seconds deadline = clock.Now() + patience;; Pause()) {
+      const bool has_ended = supervisor.has_ended();
+      if (const auto trouble = supervisor.Poll(); trouble && may_yet_fail) {
+        ShowLog(supervisor, *trouble);
+        return absl::AbortedError(trouble->message);
+      }
+      if (has_ended) return absl::OkStatus();
+      if (!interrupt_().ok()) return serves_others ? interrupt_() : absl::OkStatus();
+      if (serves_others || clock.Now() < deadline) continue;
+      if (may_yet_fail) launcher_.log("the trainers have finished; stopping the servers");
+      return absl::OkStatus();
+    }
+  }
+
+  void ShowLog(const Supervisor& supervisor, const Supervisor::Trouble& trouble) const {
+    if (const std::string tail = supervisor.LogTail(trouble.child); !tail.empty())
+      launcher_.log(tail);
+  }
+
+  const Launcher& launcher_;
+  const LaunchSettings& settings_;
+  const RestartPolicy& policy_;
+  const Interrupt interrupt_;
+  OtherNodes nodes_;
+  std::vector<Place> places_;
+  uint32_t restarts_ = 0;
 };
-
-// Gives whether the job has ended, and need not be run again.
-absl::StatusOr<bool> RunOnce(const LocalCluster& cluster, Role role, uint32_t& restarts,
-                             const Cancellation& cancellation) {
-  Supervisor supervisor(cluster);
-  role.job_id = absl::StrCat("local-", absl::Hex(UniqueId()));
-  for (uint32_t i = 0; i < cluster.server_count + cluster.trainer_count; ++i) {
-    role.is_server = i < cluster.server_count;
-    role.rank = role.is_server ? i : i - cluster.server_count;
-    PS_RETURN_IF_ERROR(supervisor.Start(role));
-  }
-  const uint32_t restarts_before = restarts;
-  while (const std::optional<Trouble> trouble = supervisor.Watch(cancellation)) {
-    if (trouble->lost == nullptr || cluster.max_restarts == 0)
-      return absl::AbortedError(trouble->message);
-    if (restarts == cluster.max_restarts) {
-      return absl::AbortedError(absl::StrCat(trouble->message, ", and the job has had its ",
-                                             Counted(restarts, "restart"),
-                                             " (train.max_restarts)"));
-    }
-    const bool alone = cluster.servers_recover && trouble->lost->role.is_server;
-    cluster.log(absl::StrCat(trouble->message, "; restarting ", alone ? "it" : "the job", " (",
-                             ++restarts, " of ", cluster.max_restarts, ")"));
-    if (!alone) return false;
-    PS_RETURN_IF_ERROR(supervisor.Restart(*trouble->lost));
-  }
-  // A server that was restarted at the very end would wait for a job that is over.
-  supervisor.AwaitAll(restarts > restarts_before ? Seconds(1) : cluster.patience, cancellation);
-  return true;
-}
 
 }  // namespace
 
-absl::Status LocalCluster::Run(const Cancellation& cancellation) const {
-  Role role{.trainer_count = trainer_count};
-  std::vector<ReservedPort> ports(server_count);
-  for (ReservedPort& port : ports) {
-    PS_ASSIGN_OR_RETURN(port, ReservedPort::Take());
-    role.servers.push_back({"127.0.0.1", port.port});
-  }
-  LocalCluster again = *this;
-  again.program.insert(again.program.end(), restart_arguments.begin(), restart_arguments.end());
-  uint32_t restarts = 0;
-  for (const LocalCluster* run = this;; run = &again) {
-    PS_ASSIGN_OR_RETURN(const bool has_ended, RunOnce(*run, role, restarts, cancellation));
-    if (has_ended) return absl::OkStatus();
-  }
-}
-
-LauncherLink LauncherLink::Adopt() {
-  LauncherLink link;
-  if (std::getenv(kLinkVariable) != nullptr && fcntl(kLinkDescriptor, F_SETFD, FD_CLOEXEC) == 0) {
-    link.fd_ = kLinkDescriptor;
-    // The launcher's children are not in the terminal's foreground, but share its output.
-    std::signal(SIGTTOU, SIG_IGN);
-  }
-  unsetenv(kLinkVariable);
-  return link;
-}
-
-bool LauncherLink::ReportFailure(std::string_view message) const {
-  return exists() && WriteAll(fd_, message.substr(0, kLongestReport), "the report").ok();
+absl::Status Launcher::Run(const Cancellation& cancellation) const {
+  return Runs(*this, cancellation).RunAll();
 }
 
 }  // namespace parashard

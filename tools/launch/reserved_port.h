@@ -1,29 +1,30 @@
 #pragma once
 
-#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <string>
 #include <utility>
 
 #include "common/descriptor.h"
+#include "communicator/transport/endpoint.h"
 
 namespace parashard {
 
-// Holds a loopback port, so that no one else is given it. A server can still bind it, as both
+// Holds a free port, so that no one else is given it. A server can still bind it, as both
 // set SO_REUSEADDR and this socket does not listen.
 struct ReservedPort {
-  static absl::StatusOr<ReservedPort> Take() {
-    Descriptor fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // Fails unless `host` is this machine.
+  static absl::StatusOr<ReservedPort> Take(const std::string& host = "127.0.0.1") {
+    PS_ASSIGN_OR_RETURN(SocketAddress address, SocketAddress::Of({host, 0}));
+    Descriptor fd(socket(address.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int on = 1;
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof(address);
-    auto* generic = reinterpret_cast<sockaddr*>(&address);
     if (setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
-        bind(fd.get(), generic, size) != 0 || getsockname(fd.get(), generic, &size) != 0) {
-      return SystemError("cannot reserve a port on 127.0.0.1");
+        bind(fd.get(), address.get(), address.size) != 0) {
+      return SystemError("cannot reserve a port on " + host);
     }
-    return ReservedPort{std::move(fd), ntohs(address.sin_port)};
+    PS_ASSIGN_OR_RETURN(const Endpoint bound, LocalEndpoint(fd.get()));
+    return ReservedPort{std::move(fd), bound.port};
   }
 
   Descriptor fd;

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "common/clock.h"
+#include "common/status.h"
+
+namespace parashard {
+
+// A wait calls this many times a second, on the waiting thread, and gives up with the first error
+// that it returns. May be null.
+using Interrupt = std::function<absl::Status()>;
+
+// Waits on `changed` until `is_done()`. `lock` is not held while `interrupt` runs.
+template <typename Predicate>
+absl::Status Await(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+                   Predicate is_done, const Interrupt& interrupt) {
+  constexpr std::chrono::milliseconds kGlance(20);
+  if (!interrupt) changed.wait(lock, is_done);
+  while (!changed.wait_for(lock, kGlance, is_done)) {
+    lock.unlock();
+    absl::Status status = interrupt();
+    lock.lock();
+    if (!status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+// Also gives DeadlineExceeded, with `complaint`, once `limit` has passed from now.
+inline Interrupt WithDeadline(Interrupt interrupt, const Clock& clock, Seconds limit,
+                              std::string complaint = "the time is up") {
+  return [interrupt = std::move(interrupt), &clock, end = clock.Now() + limit,
+          complaint = std::move(complaint)] {
+    if (interrupt) PS_RETURN_IF_ERROR(interrupt());
+    return clock.Now() < end ? absl::OkStatus() : absl::DeadlineExceededError(complaint);
+  };
+}
+
+}  // namespace parashard

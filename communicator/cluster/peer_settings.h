@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "common/variables.h"
+#include "communicator/transport/endpoint.h"
+
+namespace parashard {
+
+// How one of several equal processes finds the others.
+struct PeerSettings {
+  static constexpr uint32_t kMaxPeers = 65536;
+
+  // Both fill in what `given` lacks from the variables that the launcher sets. An error names the
+  // variable that is missing or that contradicts another.
+  static absl::StatusOr<PeerSettings> ForRpc(PeerSettings given,
+                                             const Variables& variables = ProcessVariable);
+  static absl::StatusOr<PeerSettings> ForCollectives(const Variables& variables = ProcessVariable);
+
+  // Only the rank and the size: 0 and 1 if no variable gives them.
+  static absl::StatusOr<PeerSettings> PlaceFrom(const Variables& variables);
+
+  std::optional<uint32_t> rank;
+  std::optional<uint32_t> size;
+  // Where rank 0 gathers the others. A process that is alone needs none.
+  std::optional<Endpoint> master;
+  // Where this one listens. By default, a free port on the way to the master.
+  std::optional<Endpoint> own;
+  // A process with another id is refused.
+  std::string job_id;
+};
+
+}  // namespace parashard

@@ -1,0 +1,130 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+library(
+    name = "tensor",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//common:buffer",
+    ],
+)
+
+library(
+    name = "operation",
+    deps = [
+        ":tensor",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "group",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":operation",
+        "//common:interrupt",
+    ],
+)
+
+library(
+    name = "combine",
+    deps = [
+        ":tensor",
+    ],
+)
+
+library(
+    name = "stream_id",
+    deps = [
+        "//proto:collective",
+    ],
+)
+
+library(
+    name = "waits",
+    deps = [
+        ":stream_id",
+    ],
+)
+
+library(
+    name = "post_office",
+    deps = [
+        ":waits",
+        "//common:flat",
+        "//communicator/cluster:mesh",
+    ],
+)
+
+library(
+    name = "stall_watch",
+    deps = [
+        ":post_office",
+        "//common:flat",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "party",
+    deps = [
+        ":post_office",
+    ],
+)
+
+library(
+    name = "agreement",
+    deps = [
+        ":operation",
+        ":party",
+        ":stall_watch",
+        "//common:flat",
+    ],
+)
+
+library(
+    name = "routes",
+    deps = [
+        ":operation",
+    ],
+)
+
+library(
+    name = "transfer",
+    deps = [
+        ":agreement",
+        ":combine",
+        ":operation",
+        ":party",
+        ":routes",
+    ],
+)
+
+library(
+    name = "host_group",
+    deps = [
+        ":group",
+        ":party",
+        ":transfer",
+        "//common:executor",
+    ],
+)
+
+library(
+    name = "world",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":group",
+        ":host_group",
+        ":party",
+    ],
+)
+
+unit_test(
+    name = "group_test",
+    deps = [
+        ":world",
+        "//tests/support:fake_world",
+        "//tests/support:in_parallel",
+    ],
+)

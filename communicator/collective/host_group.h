@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "common/executor.h"
+#include "communicator/collective/group.h"
+#include "communicator/collective/party.h"
+
+namespace parashard {
+
+// A group whose tensors are in host memory. Each of its streams gets a thread on first use.
+class HostGroup final : public Group {
+ public:
+  HostGroup(PostOffice& post, const CollectiveTuning& tuning, uint32_t id,
+            std::vector<uint32_t> ranks);
+  // Waits for all its operations, so close the post office first.
+  ~HostGroup() override;
+
+ private:
+  struct Stream {
+    std::vector<uint32_t> members;
+    size_t self = 0;
+    uint64_t operations = 0;
+    std::unique_ptr<Executor> executor;
+  };
+
+  TaskPtr Launch(Operation operation) override;
+
+  PostOffice& post_;
+  const CollectiveTuning tuning_;
+  std::mutex mutex_;
+  std::map<StreamId, Stream> streams_;
+};
+
+}  // namespace parashard

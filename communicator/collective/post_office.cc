@@ -1,0 +1,190 @@
+#include "communicator/collective/post_office.h"
+
+#include <algorithm>
+
+#include "common/flat.h"
+
+namespace parashard {
+namespace {
+
+constexpr proto::Service kService = proto::Service::Collectives;
+
+}  // namespace
+
+PostOffice::PostOffice(const Runtime& runtime)
+    : mesh_(runtime, "rank",
+            [this](uint32_t peer, const absl::Status& why) { SetGone(peer, why); }) {}
+
+absl::Status PostOffice::Join(const PeerSettings& settings, const Interrupt& interrupt) {
+  PS_RETURN_IF_ERROR(mesh_.Join(settings, "", kService, *this, interrupt));
+  const std::lock_guard lock(mutex_);
+  has_joined_ = true;
+  return absl::OkStatus();
+}
+
+PostOffice::~PostOffice() {
+  std::unique_lock lock(mutex_);
+  std::set<uint32_t> peers = has_joined_ ? acquaintances_ : std::set<uint32_t>();
+  std::erase_if(peers, [&](uint32_t peer) { return gone_.contains(peer); });
+  const Message goodbye = Wrap(proto::GoodbyeT{.trouble = trouble_});
+  lock.unlock();
+  std::vector<Future<absl::StatusOr<Message>>> answers;
+  answers.reserve(peers.size());
+  for (const uint32_t peer : peers) {
+    answers.push_back(mesh_.To(peer).Start(kService, goodbye, mesh_.runtime().timeouts.farewell()));
+  }
+  for (const auto& answer : answers) answer.Wait().IgnoreError();
+}
+
+template <typename Content>
+Message PostOffice::Wrap(Content content, Frames arrays) const {
+  proto::PostT post{.sender = mesh_.rank()};
+  post.content.Set(std::move(content));
+  return {Pack(post), std::move(arrays)};
+}
+
+Channel& PostOffice::Open(uint32_t peer) {
+  {
+    const std::lock_guard lock(mutex_);
+    acquaintances_.insert(peer);
+  }
+  return mesh_.To(peer);
+}
+
+PostOffice::ReceiptPtr PostOffice::Send(StreamId stream, uint32_t peer, Frames arrays,
+                                        bool is_paced) {
+  auto receipt = std::make_shared<Receipt>(peer);
+  const proto::LetterT letter{.stream = stream.ToProto(), .is_paced = is_paced};
+  Channel& channel = Open(peer);
+  channel.Call(kService, Wrap(letter, std::move(arrays)),
+               [this, stream, receipt, &channel](const absl::StatusOr<Message>& reply) {
+                 const std::lock_guard lock(mutex_);
+                 receipt->outcome = channel.Named(reply.status());
+                 mailboxes_[stream].changed.notify_all();
+               });
+  return receipt;
+}
+
+absl::Status PostOffice::AwaitReceipts(Turn turn, const std::vector<ReceiptPtr>& receipts) {
+  std::unique_lock lock(mutex_);
+  Mailbox& mailbox = mailboxes_[turn.stream];
+  for (const ReceiptPtr& receipt : receipts) {
+    // A goodbye can overtake a receipt. If its sender still owes a letter, Take will say so.
+    const auto has_exited = [&] { return exited_.contains(receipt->peer); };
+    mailbox.changed.wait(
+        lock, [&] { return receipt->outcome || has_exited() || !CheckLocked(mailbox, turn).ok(); });
+    PS_RETURN_IF_ERROR(CheckLocked(mailbox, turn));
+    if (!has_exited()) PS_RETURN_IF_ERROR(*receipt->outcome);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Frames> PostOffice::Take(Turn turn, uint32_t peer, const Interrupt& interrupt) {
+  Open(peer).Connect();  // For its heartbeats.
+  std::unique_lock lock(mutex_);
+  Mailbox& mailbox = mailboxes_[turn.stream];
+  PS_RETURN_IF_ERROR(
+      Await(mailbox.changed, lock, [&] { return HasNewsLocked(mailbox, turn, peer); }, interrupt));
+  PS_RETURN_IF_ERROR(CheckLocked(mailbox, turn));
+  std::deque<Letter>& letters = mailbox.letters[peer];
+  if (letters.empty()) return gone_.at(peer);
+  Letter letter = std::move(letters.front());
+  letters.pop_front();
+  lock.unlock();
+  if (letter.unanswered) letter.unanswered->Reply(Message());
+  return std::move(letter.arrays);
+}
+
+absl::Status PostOffice::CheckLocked(const Mailbox& mailbox, Turn turn) const {
+  if (is_closed_) return absl::CancelledError("this process has left its job");
+  return turn.operation >= mailbox.broken_from ? mailbox.why_broken : absl::OkStatus();
+}
+
+bool PostOffice::HasNewsLocked(Mailbox& mailbox, Turn turn, uint32_t peer) const {
+  return !mailbox.letters[peer].empty() || gone_.contains(peer) || !CheckLocked(mailbox, turn).ok();
+}
+
+absl::Status PostOffice::Check(Turn turn) {
+  const std::lock_guard lock(mutex_);
+  return CheckLocked(mailboxes_[turn.stream], turn);
+}
+
+bool PostOffice::HasNews(Turn turn, uint32_t peer) {
+  const std::lock_guard lock(mutex_);
+  return HasNewsLocked(mailboxes_[turn.stream], turn, peer);
+}
+
+void PostOffice::SetBroken(Turn turn, const absl::Status& reason) {
+  Mailbox& mailbox = mailboxes_[turn.stream];
+  if (!mailbox.why_broken.ok() && mailbox.broken_from <= turn.operation) return;
+  mailbox.broken_from = turn.operation;
+  mailbox.why_broken = reason;
+  if (trouble_.empty()) trouble_ = reason.message();
+  mailbox.changed.notify_all();
+}
+
+void PostOffice::Break(Turn turn, const std::vector<uint32_t>& members,
+                       const absl::Status& reason) {
+  const Message news = Wrap(proto::BreakT{.stream = turn.stream.ToProto(),
+                                          .operation = turn.operation,
+                                          .code = reason.raw_code(),
+                                          .reason = std::string(reason.message())});
+  for (const uint32_t member : members) {
+    if (member != mesh_.rank()) Open(member).Start(kService, news);
+  }
+  const std::lock_guard lock(mutex_);
+  SetBroken(turn, reason);
+}
+
+Future<absl::StatusOr<Message>> PostOffice::Ask(uint32_t peer, StreamId stream, Seconds deadline) {
+  return Open(peer).Start(kService, Wrap(proto::AskT{.stream = stream.ToProto()}), deadline);
+}
+
+void PostOffice::Close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  for (auto& [stream, mailbox] : mailboxes_) mailbox.changed.notify_all();
+}
+
+void PostOffice::SetGone(uint32_t peer, const absl::Status& reason) {
+  const std::lock_guard lock(mutex_);
+  gone_.emplace(peer, reason);
+  for (auto& [stream, mailbox] : mailboxes_) mailbox.changed.notify_all();
+}
+
+void PostOffice::Handle(Request request) {
+  const auto post = Unpack<proto::PostT>(request.message.header, "a message between ranks");
+  if (!post.ok()) return request.responder.Reply(post.status());
+  if (const proto::AskT* ask = post->content.AsAsk()) {
+    return request.responder.Reply(Message{Pack(waits_->Explain(StreamId::From(ask->stream)))});
+  }
+  const proto::LetterT* letter = post->content.AsLetter();
+  const bool is_paced = letter != nullptr && letter->is_paced;
+  // First, so that it is on its way before this process can finish the operation and exit.
+  if (!is_paced) request.responder.Reply(Message());
+
+  std::unique_lock lock(mutex_);
+  const uint32_t peer = post->sender;
+  acquaintances_.insert(peer);
+  if (letter != nullptr) {
+    Mailbox& mailbox = mailboxes_[StreamId::From(letter->stream)];
+    mailbox.letters[peer].push_back({std::move(request.message.arrays),
+                                     is_paced ? std::optional(request.responder) : std::nullopt});
+    lock.unlock();
+    mailbox.changed.notify_all();
+  } else if (const proto::BreakT* news = post->content.AsBreak()) {
+    SetBroken({StreamId::From(news->stream), news->operation},
+              {static_cast<absl::StatusCode>(news->code), news->reason});
+  } else if (const proto::GoodbyeT* goodbye = post->content.AsGoodbye()) {
+    const absl::Status exit = absl::UnavailableError(
+        absl::StrCat("rank ", peer, " has exited",
+                     goodbye->trouble.empty() ? "" : " after an error: ", goodbye->trouble));
+    exited_.insert(peer);
+    const bool has_channels = has_joined_;
+    lock.unlock();
+    SetGone(peer, exit);
+    if (has_channels) mesh_.To(peer).Abort(exit);
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "communicator/collective/operation.h"
+
+namespace parashard {
+
+// Where one member's bytes go and come from, in at most two hops. Each list has an entry for every
+// member; an empty one moves nothing.
+struct Routes {
+  // For an operation whose root, if any, is the member `root`.
+  //
+  // Direct: each input goes straight to those who need it. Spread: a broadcast, reduce or
+  // all_reduce is cut into a segment for each member, which gets that segment on the first hop and
+  // passes the result on in the second. No member then sends more than twice the tensor.
+  static Routes Direct(const Operation& operation, size_t members, size_t self, size_t root);
+  static Routes Spread(const Operation& operation, size_t members, size_t self, size_t root);
+
+  explicit Routes(size_t members)
+      : send(members), receive(members), relay(members), collect(members) {}
+
+  std::vector<Buffer> send;
+  // If `reduced` is set, what all send is reduced into it. Otherwise it is copied to `receive`.
+  std::optional<Buffer> reduced;
+  std::vector<Buffer> receive;
+
+  std::vector<Buffer> relay;
+  std::vector<Buffer> collect;
+};
+
+// Which of a member's `inputs` is meant for member `to`.
+inline const Buffer& InputFor(const std::vector<Buffer>& inputs, size_t to) {
+  return inputs[inputs.size() == 1 ? 0 : to];
+}
+
+// Copies the inputs that an output would overwrite before they have been sent.
+void DetachInputs(Operation& operation, size_t self);
+
+}  // namespace parashard

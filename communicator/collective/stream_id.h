@@ -1,0 +1,23 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "proto/collective_generated.h"
+
+namespace parashard {
+
+// Names operations that run in turn: a group's collectives, or its sends from one rank to another.
+struct StreamId {
+  static StreamId From(const proto::StreamName& name) {
+    return {name.group(), name.sender(), name.receiver()};
+  }
+  proto::StreamName ToProto() const { return {group, sender, receiver}; }
+  auto operator<=>(const StreamId&) const = default;
+
+  uint32_t group = 0;
+  int32_t sender = -1;
+  int32_t receiver = -1;
+};
+
+}  // namespace parashard

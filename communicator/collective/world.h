@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "communicator/collective/group.h"
+#include "communicator/collective/party.h"
+
+namespace parashard {
+
+// One process's part in a job of ranks, and the owner of its groups. Thread-safe.
+class World {
+ public:
+  // Returns when all ranks have joined.
+  static absl::StatusOr<std::unique_ptr<World>> Join(const Runtime& runtime,
+                                                     const PeerSettings& settings,
+                                                     const Interrupt& interrupt = nullptr,
+                                                     const CollectiveTuning& tuning = {});
+
+  // Fails the operations that have not completed. Ranks that still need this one get an error, and
+  // the others go on.
+  ~World();
+
+  // The group of all ranks, whose id is 0.
+  Group& all() const { return *all_; }
+
+  // A collective of all ranks, members or not, which must name the same ones in any order.
+  absl::StatusOr<Group*> NewGroup(std::vector<int64_t> ranks, const Interrupt& interrupt = nullptr);
+
+  absl::StatusOr<Group*> Find(uint32_t id);
+
+  // Fails all operations here, now and later.
+  void Abort() { post_.Close(); }
+
+ private:
+  World(const Runtime& runtime, const CollectiveTuning& tuning) : post_(runtime), tuning_(tuning) {}
+
+  PostOffice post_;
+  const CollectiveTuning tuning_;
+  std::unique_ptr<Group> all_;
+  std::mutex making_group_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Group>> groups_;
+};
+
+}  // namespace parashard

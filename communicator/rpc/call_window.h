@@ -1,0 +1,41 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "communicator/transport/channel.h"
+
+namespace parashard {
+
+struct CallOptions {
+  // The call fails with DeadlineExceeded after this long. It may run all the same.
+  std::optional<Seconds> timeout;
+  Interrupt interrupt;
+};
+
+// Bounds the calls that are in flight to one peer. It must outlive its channel. Thread-safe.
+class CallWindow {
+ public:
+  // One call may be larger, if it is alone.
+  static constexpr size_t kMostBytes = 256 << 20;
+
+  enum class WhenFull { kWait, kExceed };
+
+  // Gives the call's number on `channel`. If this fails, `on_reply` does not run.
+  absl::StatusOr<uint64_t> Call(const Clock& clock, Channel& channel, proto::Service service,
+                                const Message& request, const CallOptions& options,
+                                WhenFull when_full, Channel::ReplyCallback on_reply);
+
+  // Gives how many calls had been made at a moment when none was in flight.
+  absl::StatusOr<uint64_t> AwaitEmpty(const Interrupt& interrupt);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable shrunk_;
+  size_t bytes_ = 0;
+  uint64_t calls_ = 0;
+};
+
+}  // namespace parashard

@@ -1,0 +1,101 @@
+#include "communicator/rpc/ip_config.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/file_system.h"
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+// Addresses are ASCII, so of UTF-16 it is enough to keep each unit that is.
+std::string Narrowed(std::string_view text) {
+  const bool is_little_endian = text.starts_with("\xff\xfe");
+  if (!is_little_endian && !text.starts_with("\xfe\xff")) {
+    return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
+  }
+  std::string narrow;
+  for (size_t i = 2; i + 1 < text.size(); i += 2) {
+    const char high = text[is_little_endian ? i + 1 : i];
+    narrow += high == 0 ? text[is_little_endian ? i : i + 1] : '?';
+  }
+  return narrow;
+}
+
+absl::StatusOr<Endpoint> ParseMachine(std::string_view line) {
+  const std::vector<std::string_view> words =
+      absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const std::string_view host = words[0];
+  const bool has_port = std::ranges::count(host, ':') == 1 || host.find("]:") != host.npos;
+  const std::string port =
+      words.size() > 1 ? std::string(words[1]) : absl::StrCat(IpConfig::kDefaultPort);
+  const bool lacks_brackets = IsIpv6(host) && !host.starts_with('[');
+  const absl::StatusOr<Endpoint> machine =
+      Endpoint::Parse(has_port         ? std::string(host)
+                      : lacks_brackets ? absl::StrCat("[", host, "]:", port)
+                                       : absl::StrCat(host, ":", port));
+  // A number alone is a port that has slipped onto a line of its own.
+  const bool is_number = std::ranges::all_of(host, absl::ascii_isdigit);
+  if (machine.ok() && machine->port != 0 && !is_number && words.size() <= (has_port ? 1 : 2)) {
+    return machine;
+  }
+  return Invalid(
+      Quoted(line), " is not HOST, or HOST and a port from 1 to 65535",
+      words.size() == 3 ? ". The number of servers is not in the file: pass num_servers." : "");
+}
+
+absl::Status CheckId(std::string_view noun, int64_t id, size_t count) {
+  if (id >= 0 && id < static_cast<int64_t>(count)) return absl::OkStatus();
+  return Invalid("there is no ", noun, " ", id, ": the ids go from 0 to ", count - 1);
+}
+
+}  // namespace
+
+absl::StatusOr<IpConfig> IpConfig::Read(const std::string& path, uint32_t servers_per_machine) {
+  PS_ASSIGN_OR_RETURN(const std::string text, PosixFileSystem().ReadFile(path));
+  return Parse(text, path, servers_per_machine);
+}
+
+absl::StatusOr<IpConfig> IpConfig::Parse(std::string_view text, std::string_view path,
+                                         uint32_t servers_per_machine) {
+  if (servers_per_machine < 1) return Invalid("a machine must have 1 server or more, not 0");
+  IpConfig config{.servers_per_machine = servers_per_machine};
+  const std::string narrow = Narrowed(text);
+  const char line_end = narrow.find('\n') == narrow.npos ? '\r' : '\n';
+  std::map<std::string, size_t> lines_by_address;
+  size_t number = 0;
+  for (std::string_view line : absl::StrSplit(narrow, line_end)) {
+    const std::string place = absl::StrCat(path, ":", ++number);
+    line = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
+    if (line.empty()) continue;
+    PS_ASSIGN_OR_RETURN(Endpoint server, At(place, ParseMachine(line)));
+    if (server.port + uint64_t{servers_per_machine} > 65536) {
+      return Invalid(place, ": ", servers_per_machine, " servers from port ", server.port,
+                     " would go beyond port 65535");
+    }
+    for (uint32_t k = 0; k < servers_per_machine; ++k, ++server.port) {
+      const auto [taken, is_new] = lines_by_address.emplace(server.ToString(), number);
+      if (!is_new) {
+        return Invalid(place, ": ", taken->first, " belongs to a server of line ", taken->second,
+                       " too. Each machine takes ", Counted(servers_per_machine, "port"), ".");
+      }
+      config.servers.push_back(server);
+    }
+  }
+  if (config.servers.empty()) return Invalid(path, " names no machine");
+  return config;
+}
+
+absl::Status IpConfig::CheckServer(int64_t server_id) const {
+  return CheckId("server", server_id, servers.size());
+}
+
+absl::Status IpConfig::CheckMachine(int64_t machine_id) const {
+  return CheckId("machine", machine_id, machine_count());
+}
+
+}  // namespace parashard

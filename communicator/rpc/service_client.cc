@@ -1,0 +1,207 @@
+#include "communicator/rpc/service_client.h"
+
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/flat.h"
+#include "communicator/rpc/replies.h"
+#include "proto/rpc_generated.h"
+
+namespace parashard {
+namespace {
+
+constexpr proto::Service kService = proto::Service::Requests;
+using Answer = Future<absl::StatusOr<Message>>;
+
+template <typename Operation>
+Message MessageOf(Operation operation, Frames arrays = {}) {
+  proto::ServiceMessageT message;
+  message.operation.Set(std::move(operation));
+  return {Pack(message), std::move(arrays)};
+}
+
+std::unique_ptr<Channel> ChannelTo(const Runtime& runtime, const IpConfig& config, size_t id) {
+  return std::make_unique<Channel>(runtime, absl::StrCat("server ", id), config.servers[id],
+                                   ChannelOptions{.is_ordered = true});
+}
+
+absl::Status Closed() { return Refused("this client has been closed"); }
+
+}  // namespace
+
+ServiceClient::ServiceClient(const Runtime& runtime, const IpConfig& config)
+    : runtime_(runtime.Encrypted()), config_(config) {
+  for (size_t id = 0; id < config.servers.size(); ++id) {
+    servers_.emplace_back().channel = ChannelTo(runtime_, config, id);
+  }
+}
+
+absl::StatusOr<std::unique_ptr<ServiceClient>> ServiceClient::Connect(const Runtime& runtime,
+                                                                      const IpConfig& config,
+                                                                      int64_t group_id,
+                                                                      const Interrupt& interrupt) {
+  if (config.servers.empty()) return Invalid("there are no servers to connect to");
+  std::unique_ptr<ServiceClient> client(new ServiceClient(runtime, config));
+  PS_RETURN_IF_ERROR(client->Join(group_id, interrupt));
+  return client;
+}
+
+absl::Status ServiceClient::Join(int64_t group_id, const Interrupt& interrupt) {
+  proto::JoinGroupT join{.group_id = group_id,
+                         .server_count = static_cast<uint32_t>(servers_.size())};
+  Channel& first = *servers_[0].channel;
+  const auto placed = first.Start(kService, MessageOf(join)).Wait(interrupt);
+  PS_RETURN_IF_ERROR(first.Named(placed.status()));
+  PS_ASSIGN_OR_RETURN(join, Unpack<proto::JoinGroupT>(placed->header, "server 0's reply"));
+  id_ = join.client_id;
+  group_size_ = join.client_count;
+  std::vector<Answer> answers;
+  for (join.server_id = 1; join.server_id < servers_.size(); ++join.server_id) {
+    answers.push_back(servers_[join.server_id].channel->Start(kService, MessageOf(join)));
+  }
+  for (size_t i = 0; i < answers.size(); ++i) {
+    PS_RETURN_IF_ERROR(servers_[i + 1].channel->Named(answers[i].Wait(interrupt).status()));
+  }
+  return absl::OkStatus();
+}
+
+ServiceClient::~ServiceClient() {
+  std::vector<Answer> answers;
+  // Only server 0 has heard of a client that it has not placed.
+  for (size_t id = 0; id < (group_size_ > 0 ? servers_.size() : 1); ++id) {
+    answers.push_back(servers_[id].channel->Start(kService, MessageOf(proto::LeaveGroupT{}),
+                                                  runtime_.timeouts.farewell()));
+  }
+  for (const Answer& answer : answers) answer.Wait().IgnoreError();
+}
+
+void ServiceClient::Abort() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_aborted_ = true;
+  }
+  arrived_.notify_all();
+  // The channels stay open for the farewell.
+  for (Server& server : servers_) server.channel->GiveUpAll(Closed());
+}
+
+absl::StatusOr<uint32_t> ServiceClient::PickServer(int64_t machine_id) {
+  PS_RETURN_IF_ERROR(config_.CheckMachine(machine_id));
+  const uint32_t first = machine_id * config_.servers_per_machine;
+  return first + (id_ + servers_[first].picks++) % config_.servers_per_machine;
+}
+
+absl::StatusOr<uint64_t> ServiceClient::Start(Outgoing request, const CallOptions& options,
+                                              std::function<void(Reply)> on_reply) {
+  PS_RETURN_IF_ERROR(config_.CheckServer(request.server_id));
+  if (const std::lock_guard lock(mutex_); is_aborted_) return Closed();
+  const auto id = static_cast<uint32_t>(request.server_id);
+  Channel& channel = *servers_[id].channel;
+  return servers_[id].window.Call(
+      runtime_.clock, channel, kService,
+      MessageOf(proto::CallServiceT{.service = request.service}, std::move(request.arguments)),
+      options, CallWindow::WhenFull::kWait,
+      [id, service = request.service, &channel,
+       on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
+        on_reply({id, service, ResultOf(std::move(reply), channel)});
+      });
+}
+
+absl::Status ServiceClient::Send(Outgoing request, const Interrupt& interrupt) {
+  const auto end = [this](Reply* reply) {
+    const std::lock_guard lock(mutex_);
+    --sends_in_flight_;
+    const bool is_news = reply != nullptr && (!reply->result.ok() || !reply->result->empty());
+    if (is_news) inbox_.push_back(std::move(*reply));
+    arrived_.notify_all();
+  };
+  {
+    const std::lock_guard lock(mutex_);
+    ++sends_in_flight_;
+  }
+  const auto started =
+      Start(std::move(request), {.interrupt = interrupt}, [end](Reply reply) { end(&reply); });
+  if (!started.ok()) end(nullptr);
+  return started.status();
+}
+
+absl::StatusOr<std::optional<ServiceClient::Reply>> ServiceClient::Receive(
+    const CallOptions& options) {
+  const Seconds start = runtime_.clock.Now();
+  const auto is_late = [&] {
+    return options.timeout && runtime_.clock.Now() - start >= *options.timeout;
+  };
+  // Only a wait that has an interrupt looks at the clock.
+  const Interrupt interrupt = options.interrupt ? options.interrupt : absl::OkStatus;
+  std::unique_lock lock(mutex_);
+  PS_RETURN_IF_ERROR(Await(
+      arrived_, lock, [&] { return !inbox_.empty() || is_aborted_ || is_late(); }, interrupt));
+  if (is_aborted_) return Closed();
+  if (inbox_.empty()) return std::nullopt;
+  const absl::Cleanup pop = [&] { inbox_.pop_front(); };
+  return absl::StatusOr<std::optional<Reply>>(std::in_place, std::move(inbox_.front()));
+}
+
+bool ServiceClient::expects_reply() const {
+  const std::lock_guard lock(mutex_);
+  return sends_in_flight_ > 0 || !inbox_.empty();
+}
+
+absl::StatusOr<std::vector<ServiceClient::Reply>> ServiceClient::Call(
+    std::vector<Outgoing> requests, const CallOptions& options) {
+  for (const Outgoing& request : requests) {
+    PS_RETURN_IF_ERROR(config_.CheckServer(request.server_id));
+  }
+  std::vector<Future<absl::StatusOr<Reply>>> futures(requests.size());
+  std::vector<std::pair<Channel*, uint64_t>> calls;
+  const absl::Cleanup give_up_the_rest = [&] {
+    for (const auto& [channel, call] : calls) channel->GiveUp(call, absl::CancelledError());
+  };
+  const Seconds start = runtime_.clock.Now();
+  for (size_t i = 0; i < requests.size(); ++i) {
+    CallOptions own = options;
+    // Time spent waiting for room counts too.
+    if (own.timeout) *own.timeout -= runtime_.clock.Now() - start;
+    Channel* channel = servers_[requests[i].server_id].channel.get();
+    const auto finish = [future = futures[i]](Reply reply) { future.Set(std::move(reply)); };
+    PS_ASSIGN_OR_RETURN(const uint64_t call, Start(std::move(requests[i]), own, finish));
+    calls.emplace_back(channel, call);
+  }
+  std::vector<Reply> replies;
+  for (const auto& future : futures) {
+    PS_ASSIGN_OR_RETURN(replies.emplace_back(), future.Wait(options.interrupt));
+  }
+  return replies;
+}
+
+absl::Status ServiceClient::Flush(const Interrupt& interrupt) {
+  for (Server& server : servers_) PS_RETURN_IF_ERROR(server.window.AwaitEmpty(interrupt).status());
+  return absl::OkStatus();
+}
+
+absl::Status ServiceClient::Barrier(const Interrupt& interrupt) {
+  PS_RETURN_IF_ERROR(Flush(interrupt));
+  return servers_[0]
+      .channel->Start(kService, MessageOf(proto::MeetGroupT{}))
+      .Wait(interrupt)
+      .status();
+}
+
+absl::Status StopServers(const Runtime& runtime, const IpConfig& config,
+                         const Interrupt& interrupt) {
+  const Runtime encrypted = runtime.Encrypted();
+  std::vector<std::unique_ptr<Channel>> channels;
+  std::vector<Answer> answers;
+  for (size_t id = 0; id < config.servers.size(); ++id) {
+    channels.push_back(ChannelTo(encrypted, config, id));
+    answers.push_back(channels.back()->Start(kService, MessageOf(proto::StopServingT{})));
+  }
+  absl::Status outcome;
+  for (const Answer& answer : answers) {
+    outcome.Update(answer.Wait(interrupt).status());
+    if (interrupt) PS_RETURN_IF_ERROR(interrupt());
+  }
+  return outcome;
+}
+
+}  // namespace parashard

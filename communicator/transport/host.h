@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "common/variables.h"
+#include "communicator/transport/runtime.h"
+
+namespace parashard {
+
+// The real network, clock and files of a process. It must outlive whatever gets its runtime.
+class Host {
+ public:
+  // Takes the secret, the security mode and the time-outs from the PARASHARD_ variables.
+  // Without a `log`, lines go to standard error.
+  static absl::StatusOr<std::unique_ptr<Host>> Start(Logger log = nullptr,
+                                                     const Variables& variables = ProcessVariable);
+
+  const Runtime& runtime() const { return runtime_; }
+
+ private:
+  Host(std::unique_ptr<Network> network, const Timeouts& timeouts, Logger log);
+
+  const std::unique_ptr<Network> network_;
+  SteadyClock clock_;
+  PosixFileSystem files_;
+  const Runtime runtime_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,57 @@
+#include "communicator/transport/parcel.h"
+
+#include "common/random.h"
+
+namespace parashard {
+namespace {
+
+// Below this, the extra system calls cost more than the copy that they save.
+constexpr size_t kSmallestLoan = 64 << 10;
+
+uint64_t NewSeal() {
+  thread_local Random random(UniqueId());
+  return random.Next() | 1;
+}
+
+}  // namespace
+
+Parcel::~Parcel() {
+  if (seal_ != nullptr) *seal_ = 0;
+}
+
+Frames Parcel::Wrap(bool lends) {
+  if (!lends) return Seal(envelope_, message_);
+  proto::EnvelopeT envelope = envelope_;
+  envelope.borrows = true;
+  Message message = message_;
+  for (uint32_t i = 0; i < message.arrays.size(); ++i) {
+    if (message.arrays[i].size() < kSmallestLoan) continue;
+    const Buffer array = std::exchange(message.arrays[i], {});
+    envelope.loans.emplace_back(reinterpret_cast<uintptr_t>(array.data()), array.size(), i);
+  }
+  if (!envelope.loans.empty()) {
+    if (seal_ == nullptr) seal_ = std::make_unique<std::atomic<uint64_t>>(NewSeal());
+    envelope.seal_address = reinterpret_cast<uintptr_t>(seal_.get());
+    envelope.seal = *seal_;
+  }
+  return Seal(std::move(envelope), message);
+}
+
+bool Borrow(Socket& socket, Opened& opened) {
+  if (opened.envelope.loans.empty()) return true;
+  const auto is_sealed = [&] {
+    uint64_t seal = 0;
+    return socket.ReadSender(opened.envelope.seal_address, {nullptr, &seal, sizeof(seal)}) &&
+           seal == opened.envelope.seal;
+  };
+  if (!is_sealed()) return false;
+  for (const proto::Loan& loan : opened.envelope.loans) {
+    if (loan.array() >= opened.message.arrays.size()) return false;
+    Buffer& array = opened.message.arrays[loan.array()];
+    array = Buffer::Allocate(loan.size());
+    if (!socket.ReadSender(loan.address(), array)) return false;
+  }
+  return is_sealed();
+}
+
+}  // namespace parashard

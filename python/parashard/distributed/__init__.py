@@ -1,0 +1,70 @@
+"""RPC, services and collectives, with the names of PaddlePaddle and DGL."""
+
+from parashard.distributed import rpc
+from parashard.distributed._client import (
+    client_barrier,
+    connect_to_server,
+    exit_client,
+    recv_response,
+    remote_call,
+    remote_call_to_machine,
+    send_request,
+    send_request_to_machine,
+    shutdown_servers,
+)
+from parashard.distributed._collectives import (
+    ReduceOp,
+    all_gather,
+    all_reduce,
+    alltoall,
+    barrier,
+    broadcast,
+    recv,
+    reduce,
+    reduce_scatter,
+    scatter,
+    send,
+    wait,
+)
+from parashard.distributed._groups import Group, init_parallel_env, new_group
+from parashard.distributed._place import get_rank, get_world_size
+from parashard.distributed._server import ServerState, start_server
+from parashard.distributed._services import Request, Response, read_ip_config, register_service
+from parashard.distributed._tasks import Task
+
+__all__ = [
+    "Group",
+    "ReduceOp",
+    "Request",
+    "Response",
+    "ServerState",
+    "Task",
+    "all_gather",
+    "all_reduce",
+    "alltoall",
+    "barrier",
+    "broadcast",
+    "client_barrier",
+    "connect_to_server",
+    "exit_client",
+    "get_rank",
+    "get_world_size",
+    "init_parallel_env",
+    "new_group",
+    "read_ip_config",
+    "recv",
+    "recv_response",
+    "reduce",
+    "reduce_scatter",
+    "register_service",
+    "remote_call",
+    "remote_call_to_machine",
+    "rpc",
+    "scatter",
+    "send",
+    "send_request",
+    "send_request_to_machine",
+    "shutdown_servers",
+    "start_server",
+    "wait",
+]

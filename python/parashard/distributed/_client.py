@@ -1,0 +1,146 @@
+"""The client's side of services."""
+
+import collections
+import os
+import threading
+from collections.abc import Iterable
+
+from parashard import _arguments, _core
+from parashard._errors import BadTypeError, BadValueError, Error, StateError
+from parashard.distributed import _services, _wire
+from parashard.distributed._membership import Membership
+from parashard.distributed._services import Request, Response
+
+# The server, the service, and its frames or what kept it from answering.
+Answer = tuple[int, int, list[_core.Frame] | Error]
+
+
+class Connection:
+    def __init__(self, config: _core.IpConfig, group_id: int) -> None:
+        self.servers = config.servers()
+        self.core = _core.Client(config, group_id)
+        self.unread: collections.deque[Answer] = collections.deque()
+
+    def raise_one_way_failure(self) -> None:
+        """No one waits for such a request's answer, so this is where its error comes out."""
+        while answer := self.core.receive(0):
+            if _services.by_id[answer[1]].response_class is None:
+                _response_in(answer)
+            self.unread.append(answer)
+
+    def leave(self, finishes_requests: bool) -> None:
+        try:
+            if finishes_requests:
+                self.core.flush()
+                self.raise_one_way_failure()
+        finally:
+            self.core.close()
+
+
+connection = Membership[Connection]("connect_to_server()", Connection.leave)
+
+
+def connect_to_server(
+    ip_config: str | os.PathLike[str], num_servers: int, group_id: int = 0
+) -> None:
+    """Makes this process a client in group `group_id`. Waits for the servers to start."""
+    config = _services.load_config(ip_config, num_servers)
+    group_id = _arguments.whole_number("group_id", group_id)
+    connection.join(lambda: Connection(config, group_id), "Call exit_client() first.")
+
+
+def exit_client() -> None:
+    """Waits for this client's requests, and leaves its group. A process that exits does so too."""
+    if current := connection.take():
+        current.leave(finishes_requests=True)
+
+
+def shutdown_servers(ip_config: str | os.PathLike[str], num_servers: int) -> None:
+    """Ends the servers, once they have handled the requests that have reached them."""
+    config = _services.load_config(ip_config, num_servers)
+    try:
+        if connection.current and connection.current.servers == config.servers():
+            exit_client()
+    finally:
+        _core.stop_servers(config)
+
+
+def send_request(server_id: int, request: Request) -> None:
+    """Does not wait. The response, if the service has one, comes from `recv_response`."""
+    server_id = _arguments.whole_number("server_id", server_id)
+    connection.get().core.send(server_id, *_pack(request))
+
+
+def send_request_to_machine(machine_id: int, request: Request) -> None:
+    """As `send_request`. The machine's servers take turns."""
+    send_request(_pick_server(machine_id), request)
+
+
+def recv_response(timeout: float | None = 0) -> Response | None:
+    """The next response to arrive, or None after `timeout` milliseconds. 0 means no limit.
+
+    If a request has failed, its exception is raised in place of its response.
+    """
+    current = connection.get()
+    limit = _arguments.time_limit(timeout) / 1000
+    if current.unread:
+        return _response_in(current.unread.popleft())
+    while (answer := current.core.receive(limit or current.core.peer_timeout())) is None:
+        if limit:
+            return None
+        if not current.core.expects_reply() and threading.active_count() == 1:
+            raise StateError("recv_response would wait for ever, as no request awaits a response")
+    return _response_in(answer)
+
+
+def remote_call(
+    target_and_requests: Iterable[tuple[int, Request]], timeout: float | None = 0
+) -> list[Response | None]:
+    """Sends each `(machine_id, request)` at once, and gives the responses in the same order.
+
+    That of a one-way request is None. After `timeout` milliseconds, unless that is 0, this raises
+    a TimeoutError. If requests fail, it raises the exception of the first.
+    """
+    calls = []
+    for pair in target_and_requests:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise BadTypeError(f"expected (machine_id, request) pairs, not {type(pair).__name__}")
+        calls.append((_pick_server(pair[0]), *_pack(pair[1])))
+    answers = connection.get().core.call(calls, _arguments.time_limit(timeout) / 1000)
+    return [_response_in(answer) for answer in answers]
+
+
+def remote_call_to_machine(
+    target_and_requests: Iterable[tuple[int, Request]], timeout: float | None = 0
+) -> list[Response | None]:
+    """The same as `remote_call`."""
+    return remote_call(target_and_requests, timeout)
+
+
+def client_barrier() -> None:
+    """Waits until all clients of the group have come here, and their requests have been handled."""
+    current = connection.get()
+    current.core.barrier()
+    current.raise_one_way_failure()
+
+
+def _pick_server(machine_id: int) -> int:
+    return connection.get().core.pick_server(_arguments.whole_number("machine_id", machine_id))
+
+
+def _pack(request: Request) -> tuple[int, _wire.Frames]:
+    service = _services.service_of(request)
+    return service.id, _wire.pack(request.__getstate__(), f"a {type(request).__name__}")
+
+
+def _response_in(answer: Answer) -> Response | None:
+    server_id, service_id, frames = answer
+    if isinstance(frames, Error):
+        raise frames
+    kind = _services.by_id[service_id].response_class
+    state = _wire.unpack_outcome(frames, f"server {server_id}") if frames else None
+    if (kind is None) == bool(frames):
+        raise BadValueError(
+            f"service {service_id} is one-way on only one of server {server_id} and this client"
+        )
+    return _services.rebuild(kind, state) if kind else None

@@ -1,0 +1,66 @@
+"""The ranks of a job, and groups of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from parashard import _arguments, _core
+from parashard._errors import BadTypeError
+from parashard.distributed._membership import Membership
+from parashard.distributed._tasks import Unfinished
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Some of the job's ranks. `rank` is this process's place among `ranks`, or -1."""
+
+    id: int
+    rank: int
+    ranks: list[int]
+
+    @property
+    def nranks(self) -> int:
+        """How many ranks the group has."""
+        return len(self.ranks)
+
+    @property
+    def world_size(self) -> int:
+        """The same as `nranks`."""
+        return self.nranks
+
+    def __repr__(self) -> str:
+        return f"Group(id={self.id}, rank={self.rank}, nranks={self.nranks}, ranks={self.ranks})"
+
+
+class World:
+    def __init__(self) -> None:
+        self.core = _core.World()
+        self.all = Group(*self.core.all())
+        self.unfinished = Unfinished()
+
+    def leave(self, finishes_tasks: bool) -> None:
+        try:
+            if finishes_tasks:
+                self.unfinished.wait_for_what_others_need()
+        finally:
+            self.core.close()
+
+
+world = Membership[World]("init_parallel_env()", World.leave)
+
+
+def init_parallel_env() -> Group:
+    """Joins the ranks that the environment names, and gives the group of them all.
+
+    With no such variables, this process is alone. A second call gives the same group.
+    """
+    return (world.current or world.join(World)).all
+
+
+def new_group(ranks: Iterable[int] | None = None) -> Group:
+    """Makes a group of the given global ranks, by default of all. Every process must call this."""
+    current = world.get()
+    if ranks is None:
+        ranks = current.all.ranks
+    if not isinstance(ranks, Iterable):
+        raise BadTypeError(f"ranks must be a list of integers, not {type(ranks).__name__}")
+    return Group(*current.core.new_group([_arguments.whole_number("a rank", r) for r in ranks]))

@@ -1,0 +1,61 @@
+"""Holds what a process has joined, and leaves it when the process exits."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from parashard._errors import StateError
+
+T = TypeVar("T")
+
+
+class Membership(Generic[T]):
+    """At most one of a kind. A forked child starts with none."""
+
+    def __init__(self, joiner: str, leave_at_exit: Callable[[T, bool], None]) -> None:
+        """`joiner` is the function that users call. `leave_at_exit` is told if all went well."""
+        self._joiner = joiner
+        self._leave_at_exit = leave_at_exit
+        self._forget()
+        atexit.register(self._at_exit)
+        os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
+        self.current: T | None = None
+        self._joining = threading.RLock()
+        self._has_finalizer = False
+
+    def join(self, start: Callable[[], T], advice: str = "") -> T:
+        with self._joining:
+            if self.current is not None:
+                raise StateError(f"{self._joiner} has been called already. {advice}".strip())
+            self.current = start()
+        if "multiprocessing" in sys.modules and not self._has_finalizer:
+            # Its children end without running atexit's functions.
+            from multiprocessing.util import Finalize
+
+            Finalize(None, self._at_exit, exitpriority=0)
+            self._has_finalizer = True
+        return self.current
+
+    def get(self) -> T:
+        if (current := self.current) is None:
+            # A peer's first call may come before this process's join has returned.
+            with self._joining:
+                current = self.current
+        if current is None:
+            raise StateError(f"this process has not called {self._joiner}, or has left since")
+        return current
+
+    def take(self) -> T | None:
+        current, self.current = self.current, None
+        return current
+
+    def _at_exit(self) -> None:
+        if (current := self.take()) is not None:
+            raised = sys.exc_info()[0]
+            has_failed = hasattr(sys, "last_value") or raised not in (None, SystemExit)
+            self._leave_at_exit(current, not has_failed)

@@ -1,0 +1,26 @@
+"""This process's rank, and the size of its job."""
+
+import os
+
+from parashard import _core
+from parashard.distributed import _client, _groups, rpc
+
+
+def _place() -> tuple[int, int]:
+    if world := _groups.world.current:
+        return world.all.rank, world.all.nranks
+    if worker := rpc._worker.current:
+        return worker.own()[1], len(worker.all())
+    if (client := _client.connection.current) and not os.environ.get("PADDLE_TRAINER_ID"):
+        return client.core.place()
+    return _core.place()
+
+
+def get_rank() -> int:
+    """This process's rank. Before any init it comes from the environment, and is 0 without one."""
+    return _place()[0]
+
+
+def get_world_size() -> int:
+    """The number of ranks. Before any init it comes from the environment, and is 1 without one."""
+    return _place()[1]

@@ -1,0 +1,61 @@
+"""Runs a function of a test module in processes of its own."""
+
+import contextlib
+import os
+import signal
+
+import parashard
+
+IMPATIENT = {"PARASHARD_PEER_TIMEOUT": "3"}
+
+
+def start(work, function, *arguments, **variables):
+    module = function.__module__
+    code = f"import {module}; {module}.{function.__name__}(*{arguments!r})"
+    return work.python("-c", code, **variables)
+
+
+def start_ranks(work, size, function, *arguments, only=None, **variables):
+    """Each gets only the variables that say where it is, as under a scheduler."""
+    endpoints = [f"127.0.0.1:{work.reserve_port()}" for _ in range(size + 1)]
+    variables |= {
+        "PADDLE_MASTER_ENDPOINT": endpoints.pop(),
+        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+        "PADDLE_TRAINERS_NUM": str(size),
+    }
+    return [
+        start(work, function, *arguments, PADDLE_TRAINER_ID=str(rank), **variables)
+        for rank in (range(size) if only is None else only)
+    ]
+
+
+def run_ranks(work, size, function, *arguments, **variables):
+    runs = start_ranks(work, size, function, *arguments, **variables)
+    statuses = [run.wait() for run in runs]
+    assert statuses == [0] * len(runs), "\n".join(run.stderr for run in runs)
+    return runs
+
+
+@contextlib.contextmanager
+def fails(kind, *pieces):
+    """Expects a parashard.Error that is also a `kind`, and whose message has all `pieces`."""
+    try:
+        yield
+    except kind as error:
+        message = str(error) if isinstance(error, parashard.Error) else None
+    else:
+        message = None
+    assert message is not None, f"no parashard.Error that is a {kind.__name__} was raised"
+    assert all(piece in message for piece in pieces), message
+
+
+def strike_self(blow):
+    os.kill(os.getpid(), signal.Signals[blow])
+
+
+def interrupt(run):
+    """Sends Ctrl-C once the process has said "blocking" and its main thread is asleep."""
+    run.await_output("blocking")
+    run.await_sleep()
+    run.process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in run.fail(-signal.SIGINT)

@@ -1,0 +1,92 @@
+#include "tools/bench/torch_bench.h"
+
+#include <unistd.h>
+
+#include <limits>
+#include <sstream>
+#include <vector>
+
+#include "common/subprocess.h"
+#include "common/variables.h"
+
+namespace parashard {
+namespace {
+
+struct Measure {
+  std::string unit;
+  double per_second;
+};
+
+struct Contest {
+  std::string benchmark;
+  std::vector<Measure> measures;
+  std::string peer;
+  // The peer's figure is that of whichever is best.
+  std::vector<std::string> peer_settings;
+};
+
+absl::StatusOr<std::vector<double>> RunRound(const std::string& parashard,
+                                             const std::string& folder, const Contest& contest,
+                                             const std::string& system) {
+  PS_ASSIGN_OR_RETURN(const std::string python, Required(ProcessVariable, "PARASHARD_TORCH_PYTHON",
+                                                         "a Python that has PyTorch"));
+  PS_ASSIGN_OR_RETURN(Pipe output, Pipe::Create());
+  PS_ASSIGN_OR_RETURN(
+      const auto launcher,
+      Subprocess::Start(
+          {.arguments = {parashard, "launch", "--nproc_per_node=2", "--log_dir", folder, python,
+                         "tools/bench/two_processes.py", contest.benchmark, system},
+           .descriptors = {{STDOUT_FILENO, output.write_end.get()}}}));
+  output.write_end.Close();
+  std::stringstream text;
+  for (char c = 0; read(output.read_end.get(), &c, 1) == 1;) text << c;
+  for (std::string word; text >> word && word != "seconds:";) {
+  }
+  std::vector<double> seconds(contest.measures.size());
+  for (double& figure : seconds) text >> figure;
+  if (!text) return absl::UnknownError(absl::StrCat(contest.benchmark, " failed with ", system));
+  return seconds;
+}
+
+Comparisons Run(const std::string& parashard, const std::string& folder, const Contest& contest) {
+  constexpr int kRounds = 5;
+  std::vector<Rounds> rounds(contest.measures.size());
+  for (int round = 0; round < kRounds; ++round) {
+    PS_ASSIGN_OR_RETURN(const auto ours, RunRound(parashard, folder, contest, "parashard"));
+    std::vector<double> best(ours.size(), std::numeric_limits<double>::infinity());
+    for (const std::string& system : contest.peer_settings) {
+      PS_ASSIGN_OR_RETURN(const auto theirs, RunRound(parashard, folder, contest, system));
+      std::ranges::transform(best, theirs, best.begin(), std::ranges::min);
+    }
+    for (size_t i = 0; i < rounds.size(); ++i) {
+      rounds[i].ours.push_back(ours[i] * contest.measures[i].per_second);
+      rounds[i].theirs.push_back(best[i] * contest.measures[i].per_second);
+    }
+  }
+  std::vector<Comparison> rows;
+  rows.reserve(rounds.size());
+  for (size_t i = 0; i < rounds.size(); ++i) {
+    rows.push_back(rounds[i].Compare(contest.benchmark, contest.measures[i].unit, contest.peer));
+  }
+  return rows;
+}
+
+}  // namespace
+
+Comparisons BenchRpc(const std::string& parashard, const std::string& folder) {
+  return Run(parashard, folder,
+             {"rpc",
+              {{"us a small call", 1e6}, {"ms an 8 MB echo", 1e3}},
+              "torch.rpc",
+              {"torch", "torch-uv"}});
+}
+
+Comparisons BenchAllReduce(const std::string& parashard, const std::string& folder) {
+  return Run(parashard, folder,
+             {"allreduce",
+              {{"us for 4 KiB", 1e6}, {"ms for 1 MiB", 1e3}, {"ms for 64 MiB", 1e3}},
+              "Gloo",
+              {"torch"}});
+}
+
+}  // namespace parashard

@@ -1,0 +1,22 @@
+#include <utility>
+
+#include "tools/cli/commands.h"
+#include "tools/launch/launch_flags.h"
+#include "tools/launch/launcher.h"
+
+namespace parashard {
+
+Exit Launch(Process& process, const LaunchFlags& flags) {
+  absl::StatusOr<LaunchSettings> settings =
+      ReadLaunchFlags(flags.values, flags.program, ProcessVariable);
+  if (!settings.ok()) return process.Fail(settings.status(), Exit::kWrongCall);
+  // This also checks the variables that the processes will read, and makes their secret.
+  const absl::StatusOr<Runtime> runtime = process.StartRuntime();
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
+  const Launcher launcher{*std::move(settings), runtime->timeouts.peer, runtime->log, &*runtime};
+  const absl::Status ran = launcher.Run(process.cancellation());
+  if (ran.ok()) return Exit::kSuccess;
+  return process.Fail(ran, absl::IsInvalidArgument(ran) ? Exit::kWrongCall : Exit::kFailure);
+}
+
+}  // namespace parashard

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "communicator/transport/endpoint.h"
+
+namespace parashard {
+
+struct RestartPolicy {
+  // Of single servers and of the whole job, together.
+  uint32_t most = 0;
+  // Where the user sets that.
+  std::string setting;
+  // Whether a process that exits with an error counts, or only one that is killed or frozen.
+  bool after_errors = false;
+  // Whether a server carries on where it was when it alone is started again.
+  bool servers_recover = false;
+  // What the program gets in addition when the whole job is started again.
+  std::vector<std::string> arguments;
+};
+
+// The processes of one kind: so many on this node, or else those of the job's list that are here.
+struct Crew {
+  uint32_t count = 0;
+  std::vector<Endpoint> listed;
+};
+
+// What one node runs, and how it finds the others.
+struct LaunchSettings {
+  std::vector<std::string> program;
+  // Whether the processes are told a TRAINING_ROLE.
+  bool has_roles = false;
+  Crew servers;
+  Crew trainers;
+  std::vector<std::string> devices;
+
+  uint32_t node_count = 1;
+  std::optional<uint32_t> node_rank;
+  std::optional<Endpoint> master;
+  // The address by which others reach this node. Empty: the one that faces the master.
+  std::string host;
+  // Empty: a new one for each run.
+  std::string job_id;
+
+  // Empty: the processes share the launcher's streams, and are given a LauncherLink.
+  std::string log_dir;
+  RestartPolicy restarts;
+};
+
+}  // namespace parashard

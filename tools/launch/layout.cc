@@ -1,0 +1,155 @@
+#include "tools/launch/layout.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_split.h"
+#include "communicator/cluster/role.h"
+
+namespace parashard {
+namespace {
+
+using Endpoints = std::vector<Endpoint>;
+
+absl::StatusOr<Endpoint> Hold(const std::string& host, std::vector<ReservedPort>& held) {
+  PS_ASSIGN_OR_RETURN(held.emplace_back(), ReservedPort::Take(host));
+  return Endpoint{host, held.back().port};
+}
+
+absl::StatusOr<Endpoints> OwnEndpoints(const Crew& crew, const std::string& given_host,
+                                       const std::string& host, std::vector<ReservedPort>& held) {
+  Endpoints own(crew.count);
+  for (Endpoint& endpoint : own) {
+    PS_ASSIGN_OR_RETURN(endpoint, Hold(host, held));
+  }
+  for (const Endpoint& endpoint : crew.listed) {
+    const bool is_here = given_host.empty() ? ReservedPort::Take(endpoint.host).ok()
+                                            : ShareAnAddress(endpoint.host, given_host);
+    if (is_here) own.push_back(endpoint);
+  }
+  return own;
+}
+
+// The job's, in rank order.
+Endpoints All(const Crew& crew, const std::vector<Node>& nodes, Endpoints Node::* kind) {
+  if (!crew.listed.empty()) return crew.listed;
+  Endpoints all;
+  for (const Node& node : nodes) all.insert(all.end(), (node.*kind).begin(), (node.*kind).end());
+  return all;
+}
+
+Place PlaceOf(const Role& role, const LaunchSettings& settings, size_t local_rank,
+              size_t local_size, size_t global_size) {
+  Place place{settings.has_roles ? role.name() : absl::StrCat("rank ", role.rank), role.is_server,
+              role.rank};
+  if (settings.has_roles) place.environment = role.ToVariables();
+  place.environment.insert({{"PADDLE_NNODES", absl::StrCat(settings.node_count)},
+                            {"PADDLE_GLOBAL_RANK", absl::StrCat(role.rank)},
+                            {"PADDLE_GLOBAL_SIZE", absl::StrCat(global_size)},
+                            {"PADDLE_LOCAL_RANK", absl::StrCat(local_rank)},
+                            {"PADDLE_LOCAL_SIZE", absl::StrCat(local_size)},
+                            {"PADDLE_RANK_IN_NODE", absl::StrCat(local_rank)},
+                            {"PADDLE_TRAINERS_NUM", absl::StrCat(role.trainer_count)}});
+  return place;
+}
+
+// Empty if trainer 0 is on a node that this one has not met.
+std::string RpcMaster(const std::vector<Node>& nodes, const Endpoint& first_trainer) {
+  for (const Node& node : nodes) {
+    if (!node.trainers.empty() && node.trainers[0] == first_trainer) {
+      return node.rpc_workers[0].ToString();
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+absl::StatusOr<Node> Node::Reserve(const LaunchSettings& settings,
+                                   std::vector<ReservedPort>& held) {
+  std::string host = settings.host.empty() ? "127.0.0.1" : settings.host;
+  if (settings.host.empty() && settings.node_count > 1) {
+    PS_ASSIGN_OR_RETURN(host, AddressFacing(settings.master->host));
+    // Where a machine's own name is a loopback address to itself, it is not one to the others.
+    if (host == "127.0.0.1") host = settings.master->host;
+  }
+  Node node;
+  PS_ASSIGN_OR_RETURN(node.servers, OwnEndpoints(settings.servers, settings.host, host, held));
+  PS_ASSIGN_OR_RETURN(node.trainers, OwnEndpoints(settings.trainers, settings.host, host, held));
+  for (const Endpoint& trainer : node.trainers) {
+    PS_ASSIGN_OR_RETURN(node.rpc_workers.emplace_back(), Hold(trainer.host, held));
+  }
+  const auto is_split = [](const Crew& crew, const Endpoints& own) {
+    return own.size() < crew.listed.size();
+  };
+  const bool is_part =
+      is_split(settings.servers, node.servers) || is_split(settings.trainers, node.trainers);
+  if (is_part && node.servers.empty() && node.trainers.empty()) {
+    return Invalid("none of the listed servers and trainers is on ",
+                   settings.host.empty() ? "this machine" : settings.host + " (--host or POD_IP)");
+  }
+  if (settings.node_count == 1 && is_split(settings.trainers, node.trainers) &&
+      settings.servers.count > 0) {
+    return Invalid(
+        "trainers on other nodes cannot know this node's servers. List those too with "
+        "--servers, or give --master and --nnodes.");
+  }
+  return node;
+}
+
+std::string Node::Encode() const {
+  return absl::StrCat(JoinEndpoints(servers), ";", JoinEndpoints(trainers), ";",
+                      JoinEndpoints(rpc_workers));
+}
+
+absl::StatusOr<Node> Node::Decode(std::string_view text) {
+  constexpr char kPlace[] = "another node's addresses";
+  std::vector<std::string_view> lists = absl::StrSplit(text, ';');
+  lists.resize(3);
+  Node node;
+  PS_ASSIGN_OR_RETURN(node.servers, ParseEndpoints(kPlace, lists[0]));
+  PS_ASSIGN_OR_RETURN(node.trainers, ParseEndpoints(kPlace, lists[1]));
+  PS_ASSIGN_OR_RETURN(node.rpc_workers, ParseEndpoints(kPlace, lists[2]));
+  if (node.rpc_workers.size() != node.trainers.size()) return Invalid(kPlace, " are incomplete");
+  return node;
+}
+
+absl::StatusOr<std::vector<Place>> LayOut(const LaunchSettings& settings,
+                                          const std::vector<Node>& nodes, uint32_t own) {
+  const Endpoints trainers = All(settings.trainers, nodes, &Node::trainers);
+  Role role{.trainer_count = static_cast<uint32_t>(trainers.size()),
+            .servers = All(settings.servers, nodes, &Node::servers)};
+  if (trainers.empty() || (settings.has_roles && role.servers.empty())) {
+    return Invalid("the job has no ", trainers.empty() ? "trainer" : "server", " on any node");
+  }
+  const Node& node = nodes[own];
+  std::vector<Place> places;
+  role.is_server = true;
+  for (size_t i = 0; i < node.servers.size(); ++i) {
+    role.rank = std::ranges::find(role.servers, node.servers[i]) - role.servers.begin();
+    places.push_back(PlaceOf(role, settings, i, node.servers.size(), role.servers.size()));
+  }
+  role.is_server = false;
+  for (size_t i = 0; i < node.trainers.size(); ++i) {
+    const Endpoint& endpoint = node.trainers[i];
+    role.rank = std::ranges::find(trainers, endpoint) - trainers.begin();
+    Place& place =
+        places.emplace_back(PlaceOf(role, settings, i, node.trainers.size(), trainers.size()));
+    place.environment.insert({{"PADDLE_TRAINER_ID", absl::StrCat(role.rank)},
+                              {"PADDLE_CURRENT_ENDPOINT", endpoint.ToString()},
+                              {"POD_IP", endpoint.host},
+                              {"PADDLE_PORT", absl::StrCat(endpoint.port)},
+                              {"PADDLE_WORKER_ENDPOINT", node.rpc_workers[i].ToString()},
+                              {"PADDLE_MASTER_ENDPOINT", RpcMaster(nodes, trainers[0])}});
+    if (!settings.devices.empty()) {
+      place.environment["FLAGS_selected_gpus"] = settings.devices[i % settings.devices.size()];
+    }
+  }
+  for (Place& place : places) {
+    place.environment.insert({{"PADDLE_TRAINER_ENDPOINTS", JoinEndpoints(trainers)},
+                              {"PADDLE_MASTER", trainers[0].ToString()}});
+  }
+  return places;
+}
+
+}  // namespace parashard

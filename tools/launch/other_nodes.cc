@@ -1,0 +1,91 @@
+#include "tools/launch/other_nodes.h"
+
+#include <thread>
+#include <utility>
+
+namespace parashard {
+
+OtherNodes::OtherNodes(const LaunchSettings& settings, const Runtime* runtime)
+    : settings_(settings) {
+  if (settings.node_count > 1) runtime_.emplace(runtime->Encrypted());
+}
+
+OtherNodes::~OtherNodes() {
+  Leave("has stopped");
+  if (listener_ != nullptr) listener_->Stop();
+}
+
+// A pod's name may be published only after the pod has started.
+absl::Status OtherNodes::AwaitMastersName(const Interrupt& interrupt) const {
+  const Seconds deadline = runtime_->clock.Now() + runtime_->timeouts.start;
+  for (bool is_first = true;; is_first = false) {
+    const absl::Status resolved = At("--master", Resolve(settings_.master->host).status());
+    if (resolved.ok() || runtime_->clock.Now() >= deadline) return resolved;
+    if (is_first) runtime_->log(absl::StrCat(resolved.message(), "; trying again"));
+    PS_RETURN_IF_ERROR(interrupt());
+    std::this_thread::sleep_for(Seconds(0.5));
+  }
+}
+
+absl::StatusOr<std::vector<Place>> OtherNodes::Meet(const Interrupt& interrupt) {
+  if (runtime_) PS_RETURN_IF_ERROR(AwaitMastersName(interrupt));
+  PS_ASSIGN_OR_RETURN(const Node own, Node::Reserve(settings_, ports_));
+  if (!runtime_) return LayOut(settings_, {own}, 0);
+
+  // Whichever launcher can listen at the master's address is the master.
+  absl::StatusOr<std::unique_ptr<Listener>> bound = Listener::Bind(*runtime_, *settings_.master);
+  if (bound.ok()) listener_ = *std::move(bound);
+  rendezvous_ = std::make_unique<Rendezvous>(
+      *runtime_, "the master node", *settings_.master,
+      proto::EnterT{.noun = "node",
+                    .job = settings_.job_id,
+                    .size = settings_.node_count,
+                    .rank = settings_.node_rank ? static_cast<int32_t>(*settings_.node_rank) : -1},
+      listener_.get());
+  if (listener_ != nullptr)
+    listener_->Start({{proto::Service::Rendezvous, rendezvous_->service()}});
+  const auto seating = rendezvous_->Enter(own.Encode(), interrupt);
+  if (!seating.ok()) {
+    if (listener_ != nullptr || settings_.node_rank != 0 || absl::IsCancelled(seating.status())) {
+      return seating.status();
+    }
+    return Refused(seating.status().message(), " (this node ", bound.status().message(), ")");
+  }
+  rank_ = seating->rank;
+  std::vector<Node> nodes;
+  for (const std::string& text : seating->values) {
+    PS_ASSIGN_OR_RETURN(nodes.emplace_back(), Node::Decode(text));
+  }
+  return LayOut(settings_, nodes, rank_);
+}
+
+// Each run has two rounds: one before it, and one that ends with it.
+absl::Status OtherNodes::BeginRun(const Interrupt& interrupt) {
+  verdict_ = {};
+  if (!runtime_) return absl::OkStatus();
+  ++runs_;
+  PS_RETURN_IF_ERROR(
+      rendezvous_->Gather(2 * runs_ - 1, "stop its last run").Wait(interrupt).status());
+  verdict_ = rendezvous_->Watch(2 * runs_);
+  return absl::OkStatus();
+}
+
+void OtherNodes::ReportSuccess() {
+  if (listener_ != nullptr) listener_->SetClosing();
+  runtime_ ? void(rendezvous_->Gather(2 * runs_, "finish")) : verdict_.Set(Message());
+}
+
+void OtherNodes::ReportFailure(const std::string& failure) {
+  if (runtime_) rendezvous_->FailRound(2 * runs_, absl::StrCat("on node ", rank_, ", ", failure));
+}
+
+std::optional<absl::Status> OtherNodes::verdict() const {
+  return verdict_.is_ready() ? std::optional(verdict_.Wait().status()) : std::nullopt;
+}
+
+void OtherNodes::Leave(const std::string& reason) {
+  if (listener_ != nullptr) listener_->SetClosing();
+  if (rendezvous_ != nullptr) rendezvous_->Quit(reason, /*stays_for_others=*/true);
+}
+
+}  // namespace parashard

@@ -1,0 +1,137 @@
+#include "tools/launch/supervisor.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <thread>
+#include <utility>
+
+#include "common/text.h"
+#include "tools/launch/launcher_link.h"
+
+namespace parashard {
+
+void Pause() { std::this_thread::sleep_for(std::chrono::milliseconds(5)); }
+
+const std::string& Supervisor::Child::ReadReport() {
+  if (!report.is_open()) return reported;
+  std::array<char, LauncherLink::kLongestReport> text;
+  const ssize_t size = read(report.get(), text.data(), text.size());
+  return reported.append(text.data(), std::max<ssize_t>(size, 0));
+}
+
+Supervisor::~Supervisor() {
+  AskToStop();
+  while (!has_ended() && clock_.Now() < *kill_at_) Pause();
+  for (Child& child : children_) child.process.reset();
+  Echo(/*waits_for_reader=*/true);
+}
+
+void Supervisor::AskToStop() {
+  constexpr Seconds kGrace(3);
+  if (kill_at_) return;
+  kill_at_ = clock_.Now() + kGrace;
+  for (const Child& child : children_) {
+    child.process->Signal(SIGTERM);
+    child.process->Signal(SIGCONT);
+  }
+}
+
+absl::StatusOr<Supervisor::Child> Supervisor::Spawn(const Place& place) const {
+  Child child{.place = place, .last_running = time_.now()};
+  Command command{program_, place.environment};
+  Descriptor lent;
+  if (log_dir_.empty()) {
+    PS_ASSIGN_OR_RETURN(Pipe report, Pipe::Create());
+    fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
+    child.report = std::move(report.read_end);
+    lent = std::move(report.write_end);
+    command.descriptors = {{LauncherLink::kDescriptor, lent.get()}};
+    command.environment[LauncherLink::kVariable] = "1";
+  } else {
+    const std::string name =
+        absl::StrCat(place.is_server ? "serverlog." : "workerlog.", place.rank);
+    PS_ASSIGN_OR_RETURN(child.log, ProcessLog::Open(log_dir_, name));
+    // It is not in the terminal's foreground, so reading from that would stop it.
+    lent = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    command.descriptors = {{STDIN_FILENO, lent.get()},
+                           {STDOUT_FILENO, child.log->fd()},
+                           {STDERR_FILENO, child.log->fd()}};
+  }
+  PS_ASSIGN_OR_RETURN(child.process, Subprocess::Start(command));
+  return child;
+}
+
+absl::Status Supervisor::Start(const Place& place) {
+  PS_ASSIGN_OR_RETURN(Child child, Spawn(place));
+  children_.push_back(std::move(child));
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::Restart(size_t child) {
+  Subprocess& old = *children_[child].process;
+  old.Signal(SIGKILL);
+  // The new one needs its port and its folder.
+  while (!old.Poll()) Pause();
+  PS_ASSIGN_OR_RETURN(children_[child], Spawn(children_[child].place));
+  return absl::OkStatus();
+}
+
+void Supervisor::Echo(bool waits_for_reader) {
+  const auto trainer =
+      std::ranges::find(children_, false, [](Child& one) { return one.place.is_server; });
+  if (trainer != children_.end() && trainer->log) trainer->log->Echo(waits_for_reader);
+}
+
+std::optional<Supervisor::Trouble> Supervisor::Poll() {
+  time_.Tick();
+  Echo(/*waits_for_reader=*/false);
+  std::optional<Trouble> failure;
+  for (size_t i = 0; i < children_.size() && !failure; ++i) {
+    Child& child = children_[i];
+    const std::optional<ExitStatus> exit = child.process->Poll();
+    if (!exit || exit->ok()) continue;
+    const bool has_reported = !child.ReadReport().empty();
+    failure = {i, has_reported ? child.reported : absl::StrCat(child.name(), " ", exit->Describe()),
+               exit->signal != 0};
+  }
+  if (failure && failure->is_lost) return failure;
+  for (size_t i = 0; i < children_.size(); ++i) {
+    Child& child = children_[i];
+    if (!child.process->IsStopped()) child.last_running = time_.now();
+    // The others may be the first to give up on it.
+    if (time_.now() - child.last_running >= (failure ? patience_ / 2 : patience_)) {
+      return Trouble{i,
+                     absl::StrCat(child.name(), " has been frozen for ", FormatSeconds(patience_),
+                                  " (PARASHARD_PEER_TIMEOUT)"),
+                     true};
+    }
+  }
+  return failure;
+}
+
+bool Supervisor::has_succeeded() {
+  return std::ranges::any_of(children_,
+                             [](Child& child) {
+                               return !child.place.is_server &&
+                                      child.ReadReport() == LauncherLink::kSuccess;
+                             }) ||
+         std::ranges::all_of(children_, [](const Child& child) {
+           return child.place.is_server ||
+                  child.process->Poll().value_or(ExitStatus{.code = 1}).ok();
+         });
+}
+
+bool Supervisor::has_ended() {
+  return std::ranges::all_of(children_,
+                             [](const Child& child) { return child.process->Poll().has_value(); });
+}
+
+std::string Supervisor::LogTail(size_t child) const {
+  return children_[child].log ? children_[child].log->Tail() : "";
+}
+
+}  // namespace parashard

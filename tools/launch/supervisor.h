@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/clock.h"
+#include "common/subprocess.h"
+#include "tools/launch/layout.h"
+#include "tools/launch/process_log.h"
+
+namespace parashard {
+
+// The processes of one run of a job on this node. None outlives this object, or this process.
+class Supervisor {
+ public:
+  struct Trouble {
+    size_t child;
+    std::string message;
+    bool is_lost;  // It was killed or frozen, and did not fail by itself.
+  };
+
+  // `log_dir` is as in LaunchSettings. A process may be frozen for as long as `patience`.
+  Supervisor(std::vector<std::string> program, std::string log_dir, Seconds patience)
+      : program_(std::move(program)), log_dir_(std::move(log_dir)), patience_(patience) {}
+
+  // Gives the processes a moment to remove what they made, and then kills them.
+  ~Supervisor();
+
+  absl::Status Start(const Place& place);
+  absl::Status Restart(size_t child);
+
+  // Call many times a second. It also copies the first trainer's log to standard output.
+  std::optional<Trouble> Poll();
+
+  // Starts that moment.
+  void AskToStop();
+
+  // Whether the trainers here have all exited, or one has reported the job's success.
+  bool has_succeeded();
+  bool has_ended();
+
+  const Place& place(size_t child) const { return children_[child].place; }
+  std::string LogTail(size_t child) const;
+
+ private:
+  struct Child {
+    std::string name() const { return absl::StrCat(place.name, " (pid ", process->pid(), ")"); }
+    const std::string& ReadReport();
+
+    Place place;
+    std::unique_ptr<Subprocess> process;
+    std::optional<ProcessLog> log;
+    Descriptor report;
+    std::string reported;
+    Seconds last_running{0};
+  };
+
+  absl::StatusOr<Child> Spawn(const Place& place) const;
+  void Echo(bool waits_for_reader);
+
+  const std::vector<std::string> program_;
+  const std::string log_dir_;
+  const Seconds patience_;
+  const SteadyClock clock_;
+  AwakeTime time_{clock_, Seconds(0.5)};
+  std::optional<Seconds> kill_at_;
+  std::vector<Child> children_;
+};
+
+// Between two looks at the processes.
+void Pause();
+
+}  // namespace parashard
