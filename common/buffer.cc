@@ -1,6 +1,9 @@
 #include "common/buffer.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdint>
 
 namespace parashard {
 
@@ -20,6 +23,11 @@ Buffer Buffer::AllocateBytes(size_t size) {
   std::shared_ptr<char[]> owner = std::make_shared_for_overwrite<char[]>(room);
   void* data = owner.get();
   std::align(kCacheLine, size, data, room);
+  // Memory this large is never reused, and filling it would be mostly page faults.
+  if (constexpr size_t kPage = 4096; size >= 32 << 20) {
+    const size_t gap = -reinterpret_cast<uintptr_t>(data) % kPage;
+    madvise(static_cast<char*>(data) + gap, size - gap - kPage, MADV_HUGEPAGE);
+  }
   return {std::move(owner), data, size};
 }
 

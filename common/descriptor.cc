@@ -1,12 +1,47 @@
 #include "common/descriptor.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <mutex>
+#include <vector>
 
 namespace parashard {
+namespace {
+
+// Forking is the whole process's affair. It is never destroyed, as threads may outlive main.
+struct ForkList {
+  static ForkList& Get() {
+    static ForkList* const list = [] {
+      pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
+                     [] {
+                       for (const int fd : Get().descriptors) close(fd);
+                       Get().descriptors.clear();
+                       Get().mutex.unlock();
+                     });
+      return new ForkList;
+    }();
+    return *list;
+  }
+
+  std::mutex mutex;
+  std::vector<int> descriptors;
+};
+
+}  // namespace
+
+ClosedInForks::ClosedInForks(int fd) : fd_(fd) {
+  const std::lock_guard lock(ForkList::Get().mutex);
+  ForkList::Get().descriptors.push_back(fd);
+}
+
+ClosedInForks::~ClosedInForks() {
+  const std::lock_guard lock(ForkList::Get().mutex);
+  std::erase(ForkList::Get().descriptors, fd_);
+}
 
 absl::Status SystemError(std::string_view what) { return absl::ErrnoToStatus(errno, what); }
 

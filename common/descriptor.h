@@ -30,6 +30,17 @@ class Descriptor {
   int fd_ = -1;
 };
 
+// While this exists, a forked child closes its copy of a descriptor that someone else owns.
+class ClosedInForks {
+ public:
+  explicit ClosedInForks(int fd);
+  ~ClosedInForks();
+  ClosedInForks(const ClosedInForks&) = delete;
+
+ private:
+  const int fd_;
+};
+
 struct Pipe {
   // Neither end is inherited by programs that this process starts.
   static absl::StatusOr<Pipe> Create();

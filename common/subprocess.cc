@@ -86,20 +86,26 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(const Command& com
   PS_ASSIGN_OR_RETURN(Pipe lifeline, Pipe::Create());
   std::unique_ptr<Subprocess> process(new Subprocess);
   const Command guard{
-      .arguments = {"/bin/sh", "-c", "trap '' HUP INT TERM; exec >&- 2>&-; read _; kill -9 0"},
+      .arguments = {"/bin/sh", "-c",
+                    "trap '' HUP INT TERM; exec >&- 2>&-; "
+                    "read child && { read _; kill -s KILL -- -$child $child; }; kill -s KILL 0"},
       .descriptors = {{STDIN_FILENO, lifeline.read_end.get()}}};
   PS_ASSIGN_OR_RETURN(process->guard_, Spawn(guard, 0));
   process->lifeline_ = std::move(lifeline.write_end);
   PS_ASSIGN_OR_RETURN(process->child_, Spawn(command, process->guard_));
+  // It may leave the group for one of its own, as `timeout` does.
+  PS_RETURN_IF_ERROR(
+      WriteAll(process->lifeline_.get(), absl::StrCat(process->child_, "\n"), "to its guard"));
   return process;
 }
 
 Subprocess::~Subprocess() {
   if (guard_ == 0) return;
-  // The guard is not reaped yet, so the group's id cannot have been reused.
+  // Neither is reaped yet, so their ids cannot have been reused.
   kill(-guard_, SIGKILL);
-  if (child_ != 0 && !exit_) {
-    kill(child_, SIGKILL);  // It may have left the group.
+  if (child_ != 0 && !is_reaped_) {
+    kill(-child_, SIGKILL);
+    kill(child_, SIGKILL);
     Reap(child_);
   }
   Reap(guard_);
@@ -107,12 +113,13 @@ Subprocess::~Subprocess() {
 
 std::optional<ExitStatus> Subprocess::Poll() {
   if (exit_) return exit_;
-  int status = 0;
-  const pid_t reaped = waitpid(child_, &status, WNOHANG);
-  if (reaped == child_) {
-    exit_ = WIFSIGNALED(status) ? ExitStatus{.signal = WTERMSIG(status)}
-                                : ExitStatus{.code = WEXITSTATUS(status)};
-  } else if (reaped < 0 && errno == ECHILD) {
+  siginfo_t info{};
+  const int waited = waitid(P_PID, child_, &info, WEXITED | WNOHANG | WNOWAIT);
+  if (waited == 0 && info.si_pid == child_) {
+    exit_ = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
+                                       : ExitStatus{.signal = info.si_status};
+  } else if (waited < 0 && errno == ECHILD) {
+    is_reaped_ = true;
     // Someone else reaped it. With its status lost, it cannot count as a success.
     exit_ = ExitStatus{.code = -1};
   }

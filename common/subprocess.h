@@ -59,6 +59,7 @@ class Subprocess {
   pid_t guard_ = 0;
   Descriptor lifeline_;
   pid_t child_ = 0;
+  bool is_reaped_ = false;
   std::optional<ExitStatus> exit_;
 };
 

@@ -34,8 +34,6 @@ class CutWriter {
   // Abandons the work for good.
   void Stop() { executor_->Stop(); }
 
-  bool is_busy() const { return is_busy_; }
-
  private:
   struct Work {
     std::vector<FrozenTable> tables;

@@ -14,15 +14,19 @@ using Values = std::vector<int64_t>;
 // Low enough for small tensors to take the pipelined paths, in several steps.
 constexpr CollectiveTuning kTuning{.eager_bytes = 100, .step_bytes = 128};
 
+std::unique_ptr<World> JoinAs(FakeWorld::Process& process, uint32_t rank, uint32_t size) {
+  const PeerSettings settings{rank, size, Endpoint{"rank0", 1},
+                              Endpoint{absl::StrCat("rank", rank), 1}};
+  return Must(World::Join(process.runtime, settings, nullptr, kTuning));
+}
+
 // Runs `body(world, process)` on each rank. No rank leaves before all have finished.
 template <typename Body>
 void RunRanks(FakeWorld& network, uint32_t size, Body body) {
   std::latch finished(size);
   InParallel(size, [&](uint32_t rank) {
     FakeWorld::Process& process = network.NewProcess();
-    const PeerSettings settings{rank, size, Endpoint{"rank0", 1},
-                                Endpoint{absl::StrCat("rank", rank), 1}};
-    const auto world = Must(World::Join(process.runtime, settings, nullptr, kTuning));
+    const auto world = JoinAs(process, rank, size);
     body(*world, process);
     finished.arrive_and_wait();
     process.frozen = false;
@@ -126,6 +130,19 @@ TEST(Group, ARankThatFreezesInMidOperationIsNamedByAll) {
     process.frozen = true;
     world.Abort();
   });
+}
+
+TEST(Group, ASendFailsIfItsReceiverExitsHalfway) {
+  FakeWorld network;
+  const auto outcomes = InParallel(2, [&](uint32_t rank) {
+    const auto world = JoinAs(network.NewProcess(), rank, 2);
+    const Tensor tensor = TensorOf(Values(1'000'000, 1 - rank));
+    if (rank == 0) return world->all().Send(tensor, 1)->Wait();
+    world->all().Recv(tensor, 0);
+    while (std::atomic_ref(tensor.data.As<int64_t>()[0]) == 0) std::this_thread::yield();
+    return absl::OkStatus();
+  });
+  EXPECT_TRUE(FailsWith(outcomes[0], "rank 1 has exited"));
 }
 
 TEST(Group, RanksThatWaitForEachOtherAreNoDeadlockWhileOneCanStillAct) {

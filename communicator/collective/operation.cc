@@ -33,6 +33,7 @@ std::pair<size_t, size_t> Arity(Kind kind, size_t ranks, bool is_root) {
     case Kind::kRecv:
       return {0, 1};
     case Kind::kBarrier:
+    case Kind::kNewGroup:
       break;
   }
   return {0, 0};
@@ -85,7 +86,7 @@ absl::Status Operation::Check(const std::vector<uint32_t>& ranks, uint32_t own) 
 }
 
 std::string Operation::Terms() const {
-  if (kind == Kind::kBarrier) return purpose;
+  if (inputs.empty() && outputs.empty()) return purpose;
   const Tensor& model = inputs.empty() ? outputs[0] : inputs[0];
   std::string terms = "of ";
   terms += kind == Kind::kAllToAll ? std::string(NameOf(model.type)) : model.Describe();

@@ -24,10 +24,11 @@ struct Operation {
     kSend,
     kRecv,
     kBarrier,
+    kNewGroup,  // A barrier with a purpose.
   };
-  static constexpr std::array<std::string_view, 10> kNames = {
-      "broadcast",      "reduce",   "all_reduce", "scatter", "all_gather",
-      "reduce_scatter", "alltoall", "send",       "recv",    "barrier"};
+  static constexpr std::array<std::string_view, 11> kNames = {
+      "broadcast", "reduce", "all_reduce", "scatter", "all_gather", "reduce_scatter",
+      "alltoall",  "send",   "recv",       "barrier", "new_group"};
 
   std::string_view name() const { return kNames[static_cast<size_t>(kind)]; }
   bool reduces() const {
@@ -51,7 +52,7 @@ struct Operation {
   // The global rank of the root, or of the other end.
   int64_t peer = 0;
   ReduceOp op = ReduceOp::kSum;
-  // What a barrier is for, if the ranks must agree on that.
+  // Of a new group: which one.
   std::string purpose;
   // This rank cannot take part. Unless the operation is pairwise, it fails for the others too.
   absl::Status mistake;

@@ -26,7 +26,10 @@ PostOffice::~PostOffice() {
   std::unique_lock lock(mutex_);
   std::set<uint32_t> peers = has_joined_ ? acquaintances_ : std::set<uint32_t>();
   std::erase_if(peers, [&](uint32_t peer) { return gone_.contains(peer); });
-  const Message goodbye = Wrap(proto::GoodbyeT{.trouble = trouble_});
+  proto::GoodbyeT words{.trouble = trouble_};
+  for (const auto& [stream, mailbox] : mailboxes_)
+    words.progress.emplace_back(stream.ToProto(), mailbox.completed);
+  const Message goodbye = Wrap(std::move(words));
   lock.unlock();
   std::vector<Future<absl::StatusOr<Message>>> answers;
   answers.reserve(peers.size());
@@ -69,12 +72,16 @@ absl::Status PostOffice::AwaitReceipts(Turn turn, const std::vector<ReceiptPtr>&
   std::unique_lock lock(mutex_);
   Mailbox& mailbox = mailboxes_[turn.stream];
   for (const ReceiptPtr& receipt : receipts) {
-    // A goodbye can overtake a receipt. If its sender still owes a letter, Take will say so.
     const auto has_exited = [&] { return exited_.contains(receipt->peer); };
     mailbox.changed.wait(
         lock, [&] { return receipt->outcome || has_exited() || !CheckLocked(mailbox, turn).ok(); });
     PS_RETURN_IF_ERROR(CheckLocked(mailbox, turn));
-    if (!has_exited()) PS_RETURN_IF_ERROR(*receipt->outcome);
+    if (!has_exited()) {
+      PS_RETURN_IF_ERROR(*receipt->outcome);
+    } else if (turn.operation >= exited_[receipt->peer][turn.stream]) {
+      // Otherwise its goodbye has only overtaken the receipt.
+      PS_RETURN_IF_ERROR(receipt->outcome.value_or(gone_.at(receipt->peer)));
+    }
   }
   return absl::OkStatus();
 }
@@ -102,6 +109,11 @@ absl::Status PostOffice::CheckLocked(const Mailbox& mailbox, Turn turn) const {
 
 bool PostOffice::HasNewsLocked(Mailbox& mailbox, Turn turn, uint32_t peer) const {
   return !mailbox.letters[peer].empty() || gone_.contains(peer) || !CheckLocked(mailbox, turn).ok();
+}
+
+void PostOffice::SetCompleted(Turn turn) {
+  const std::lock_guard lock(mutex_);
+  mailboxes_[turn.stream].completed = turn.operation + 1;
 }
 
 absl::Status PostOffice::Check(Turn turn) {
@@ -136,8 +148,10 @@ void PostOffice::Break(Turn turn, const std::vector<uint32_t>& members,
   SetBroken(turn, reason);
 }
 
-Future<absl::StatusOr<Message>> PostOffice::Ask(uint32_t peer, StreamId stream, Seconds deadline) {
-  return Open(peer).Start(kService, Wrap(proto::AskT{.stream = stream.ToProto()}), deadline);
+Future<absl::StatusOr<Message>> PostOffice::Ask(uint32_t peer, Turn turn, Seconds deadline) {
+  return Open(peer).Start(
+      kService, Wrap(proto::AskT{.stream = turn.stream.ToProto(), .operation = turn.operation}),
+      deadline);
 }
 
 void PostOffice::Close() {
@@ -156,7 +170,12 @@ void PostOffice::Handle(Request request) {
   const auto post = Unpack<proto::PostT>(request.message.header, "a message between ranks");
   if (!post.ok()) return request.responder.Reply(post.status());
   if (const proto::AskT* ask = post->content.AsAsk()) {
-    return request.responder.Reply(Message{Pack(waits_->Explain(StreamId::From(ask->stream)))});
+    const StreamId stream = StreamId::From(ask->stream);
+    if (const absl::Status broken = Check({stream, ask->operation});
+        !broken.ok() && !absl::IsCancelled(broken)) {
+      return request.responder.Reply(absl::AbortedError(broken.message()));
+    }
+    return request.responder.Reply(Message{Pack(waits_->Explain(stream))});
   }
   const proto::LetterT* letter = post->content.AsLetter();
   const bool is_paced = letter != nullptr && letter->is_paced;
@@ -179,7 +198,10 @@ void PostOffice::Handle(Request request) {
     const absl::Status exit = absl::UnavailableError(
         absl::StrCat("rank ", peer, " has exited",
                      goodbye->trouble.empty() ? "" : " after an error: ", goodbye->trouble));
-    exited_.insert(peer);
+    gone_.emplace(peer, exit);
+    auto& completed = exited_[peer];
+    for (const proto::Progress& one : goodbye->progress)
+      completed[StreamId::From(one.stream())] = one.operations();
     const bool has_channels = has_joined_;
     lock.unlock();
     SetGone(peer, exit);

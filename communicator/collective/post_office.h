@@ -46,6 +46,9 @@ class PostOffice final : private Service {
   absl::Status AwaitReceipts(Turn turn, const std::vector<ReceiptPtr>& receipts);
   absl::StatusOr<Frames> Take(Turn turn, uint32_t peer, const Interrupt& interrupt = nullptr);
 
+  // This rank has taken all the letters of `turn`.
+  void SetCompleted(Turn turn);
+
   // OK unless the turn's stream is broken by then.
   absl::Status Check(Turn turn);
   // Whether Take would return at once.
@@ -53,7 +56,7 @@ class PostOffice final : private Service {
   // Fails the stream from `turn` on, on all of `members`.
   void Break(Turn turn, const std::vector<uint32_t>& members, const absl::Status& reason);
 
-  Future<absl::StatusOr<Message>> Ask(uint32_t peer, StreamId stream, Seconds deadline);
+  Future<absl::StatusOr<Message>> Ask(uint32_t peer, Turn turn, Seconds deadline);
 
   // Ends all waits here, now and later. The peers are not told yet.
   void Close();
@@ -69,6 +72,7 @@ class PostOffice final : private Service {
   struct Mailbox {
     std::condition_variable changed;
     std::map<uint32_t, std::deque<Letter>> letters;  // By peer.
+    uint64_t completed = 0;
     uint64_t broken_from = 0;
     absl::Status why_broken;
   };
@@ -89,7 +93,8 @@ class PostOffice final : private Service {
   std::map<StreamId, Mailbox> mailboxes_;
   std::set<uint32_t> acquaintances_;
   std::map<uint32_t, absl::Status> gone_;
-  std::set<uint32_t> exited_;  // Those among them that said goodbye.
+  // Of those among them that said goodbye: how many operations each stream had completed.
+  std::map<uint32_t, std::map<StreamId, uint64_t>> exited_;
   std::string trouble_;
   bool has_joined_ = false;
   bool is_closed_ = false;

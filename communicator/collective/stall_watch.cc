@@ -57,9 +57,12 @@ StallWatch::Finding StallWatch::Trace() {
   std::set<std::pair<uint32_t, StreamId>> seen = {{post_.mesh().rank(), turn_.stream}};
   for (size_t next = 0; next < finding.links.size(); ++next) {
     const uint32_t rank = finding.links[next].stall.awaited;
-    const StreamId stream = StreamId::From(finding.links[next].stall.stream);
+    const proto::StallT& asking = finding.links[next].stall;
     // One that does not answer is for the heartbeats to judge.
-    const auto reply = post_.Ask(rank, stream, runtime_.timeouts.peer).Wait(unless_moot);
+    const auto reply = post_.Ask(rank, TurnOf(asking), runtime_.timeouts.peer).Wait(unless_moot);
+    if (absl::IsAborted(reply.status())) {
+      post_.Break(TurnOf(asking), asking.members, absl::UnavailableError(reply.status().message()));
+    }
     if (!reply.ok()) return {.at_work = rank};
     const auto answer = Unpack<proto::StallsT>(reply->header, "an answer");
     if (!answer.ok() || answer->stalls.empty()) return {.at_work = rank};

@@ -134,12 +134,17 @@ absl::Status Perform(const Party& party, Operation operation, const std::string&
   PS_RETURN_IF_ERROR(party.post.Check(party.turn));
   DetachInputs(operation, party.self);
   const absl::StatusOr<Agreement> agreement = Agree(party, operation, what);
-  if (agreement.ok() && !agreement->verdict.ok()) return agreement->verdict;
-  const absl::Status moved =
-      agreement.ok() ? Move(party, operation, *agreement) : agreement.status();
-  if (moved.ok()) return moved;
-  PS_RETURN_IF_ERROR(party.post.Check(party.turn));  // Another member has told all already.
-  absl::Status failure = At(what, moved);
+  absl::Status moved = agreement.status();
+  if (moved.ok() && agreement->verdict.ok()) moved = Move(party, operation, *agreement);
+  if (moved.ok()) {
+    party.post.SetCompleted(party.turn);
+    return agreement->verdict;
+  }
+  absl::Status failure = party.post.Check(party.turn);
+  // Whoever broke the stream may not have lived to tell all. Those who wait for an agreement find
+  // that out by asking, but those in a pipeline must be told again.
+  if (!failure.ok() && (!agreement.ok() || absl::IsCancelled(failure))) return failure;
+  failure.Update(At(what, moved));
   party.post.Break(party.turn, party.members, failure);
   return failure;
 }

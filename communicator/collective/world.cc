@@ -44,10 +44,10 @@ absl::StatusOr<Group*> World::NewGroup(std::vector<int64_t> ranks, const Interru
   const std::lock_guard making(making_group_);
   // A rank whose earlier call was interrupted has fallen behind, so the ranks compare ids.
   const uint32_t id = groups_.size() + 1;
-  const TaskPtr meeting = all_->Start({.purpose = absl::StrCat("to make group ", id, " of ranks [",
+  const TaskPtr meeting = all_->Start({.kind = Operation::Kind::kNewGroup,
+                                       .purpose = absl::StrCat("to make group ", id, " of ranks [",
                                                                absl::StrJoin(ranks, ", "), "]"),
-                                       .mistake = At("new_group", checked)});
-  PS_RETURN_IF_ERROR(checked);
+                                       .mistake = checked});
   PS_RETURN_IF_ERROR(meeting->Wait(interrupt));
   const std::lock_guard lock(mutex_);
   groups_.push_back(std::make_unique<HostGroup>(post_, tuning_, id,

@@ -66,6 +66,12 @@ absl::StatusOr<proto::JoinGroupT> ClientGroups::Find(uint64_t client) const {
       "it counts this client as gone, as it left or was silent for PARASHARD_PEER_TIMEOUT");
 }
 
+bool ClientGroups::is_ending() const {
+  if (settings_.keep_alive || groups_.empty()) return outcome_.has_value();
+  const Group& group = groups_.begin()->second;
+  return group.arrived == settings_.client_count && group.gone > 0;
+}
+
 void ClientGroups::Meet(uint64_t client, const Responder& responder) {
   const auto member = Find(client);
   if (!member.ok()) return responder.Reply(member.status());

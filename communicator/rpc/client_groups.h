@@ -34,6 +34,11 @@ class ClientGroups {
   // How `client` joined, unless it has gone.
   absl::StatusOr<proto::JoinGroupT> Find(uint64_t client) const;
 
+  bool has_clients() const { return !clients_.empty(); }
+
+  // Whether a server without keep_alive has had all its clients, and some have gone.
+  bool is_ending() const;
+
   // Set once a server without keep_alive has no more to do.
   const std::optional<absl::Status>& outcome() const { return outcome_; }
 

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <list>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -16,22 +17,28 @@ struct HandlerPool::State : std::enable_shared_from_this<State> {
   struct Worker {
     std::condition_variable called;
     std::function<void()> task;  // Set while it is busy.
+    uint32_t depth = 0;
     std::thread thread;
   };
 
+  struct Level {
+    std::deque<std::function<void()>> queue;
+    size_t running = 0;
+    bool has_moved = false;  // Since the last tick.
+  };
+
   // Needs the mutex. The thread that came to rest last goes first, as its caches are warm.
-  void Dispatch(int most_threads) {
-    while (is_open && !(urgent.empty() && usual.empty())) {
-      auto& queue = urgent.empty() ? usual : urgent;
-      if (urgent.empty() && std::cmp_greater_equal(workers.size() - idle.size(), most_threads)) {
-        return;
-      }
+  void Dispatch(uint32_t depth, size_t most_running) {
+    Level& level = levels[depth];
+    while (is_open && !level.queue.empty() && level.running < most_running) {
       if (idle.empty() && !AddWorker()) return;
       Worker& worker = *idle.back();
       idle.pop_back();
-      worker.task = std::move(queue.front());
-      queue.pop_front();
-      has_moved = true;
+      worker.task = std::move(level.queue.front());
+      worker.depth = depth;
+      level.queue.pop_front();
+      ++level.running;
+      level.has_moved = true;
       worker.called.notify_one();
     }
   }
@@ -60,18 +67,20 @@ struct HandlerPool::State : std::enable_shared_from_this<State> {
       lock.lock();
       worker.task = nullptr;
       idle.push_back(&worker);
-      Dispatch(kUsualThreads);
+      const uint32_t depth = worker.depth;
+      --levels[depth].running;
+      Dispatch(depth, kUsualThreads);
+      if (levels[depth].running == 0 && levels[depth].queue.empty()) levels.erase(depth);
     }
   }
 
   std::mutex mutex;
   std::list<Worker> workers;
   std::vector<Worker*> idle;
-  std::deque<std::function<void()>> urgent, usual;
+  std::map<uint32_t, Level> levels;  // Those that have tasks.
   bool is_open = false;
   bool is_closed = false;
   bool is_abandoned = false;
-  bool has_moved = false;  // Since the last tick.
 };
 
 HandlerPool::HandlerPool() : state_(std::make_shared<State>()) {}
@@ -93,22 +102,26 @@ HandlerPool::~HandlerPool() {
 void HandlerPool::Open() {
   const std::lock_guard lock(state_->mutex);
   state_->is_open = true;
-  state_->Dispatch(kUsualThreads);
+  for (const auto& [depth, level] : state_->levels) state_->Dispatch(depth, kUsualThreads);
 }
 
-void HandlerPool::Post(std::function<void()> task, bool is_urgent) {
+bool HandlerPool::Post(std::function<void()> task, uint32_t depth) {
   const std::lock_guard lock(state_->mutex);
-  (is_urgent ? state_->urgent : state_->usual).push_back(std::move(task));
-  state_->Dispatch(kUsualThreads);
+  if (depth > 0 && state_->levels.size() >= kMostDepths && !state_->levels.contains(depth))
+    return false;
+  state_->levels[depth].queue.push_back(std::move(task));
+  state_->Dispatch(depth, kUsualThreads);
+  return true;
 }
 
 void HandlerPool::Tick() {
   const std::lock_guard lock(state_->mutex);
-  if (!state_->has_moved) {
-    const auto busy = static_cast<int>(state_->workers.size() - state_->idle.size());
-    state_->Dispatch(std::clamp(busy + busy / 8, kUsualThreads, kMostThreads));
+  for (auto& [depth, level] : state_->levels) {
+    const size_t busy = std::min(state_->workers.size() - state_->idle.size(), kMostThreads);
+    const size_t more = level.has_moved ? 0 : std::min(level.running / 8, kMostThreads - busy);
+    state_->Dispatch(depth, std::max(level.running + more, kUsualThreads));
+    level.has_moved = false;
   }
-  state_->has_moved = false;
 }
 
 void HandlerPool::Abandon() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -8,9 +10,12 @@ namespace parashard {
 // Runs tasks that may block on each other, on as many threads as that takes. Thread-safe.
 class HandlerPool {
  public:
-  // Beyond this many, a thread is added only while no task gets to start.
-  static constexpr int kUsualThreads = 32;
-  static constexpr int kMostThreads = 1024;
+  // For each depth. Beyond this many, threads are added only while none of its tasks gets to start,
+  // and the pool has fewer than the most.
+  static constexpr size_t kUsualThreads = 32;
+  static constexpr size_t kMostThreads = 1024;
+  // Each holds a thread, so endless recursion must end some other way.
+  static constexpr size_t kMostDepths = 256;
 
   HandlerPool();
   // Drops the tasks that have not started, and waits for the others unless they are abandoned.
@@ -19,8 +24,9 @@ class HandlerPool {
   // No task starts before this.
   void Open();
 
-  // A task that a running one waits for `is_urgent`, and gets a thread whatever the limits.
-  void Post(std::function<void()> task, bool is_urgent);
+  // Tasks never queue behind those of another `depth`, which may be waiting for them. Gives false
+  // if too many depths are at work.
+  bool Post(std::function<void()> task, uint32_t depth);
 
   // Call many times a second.
   void Tick();

@@ -34,7 +34,7 @@ absl::StatusOr<Endpoint> ParseMachine(std::string_view line) {
   const std::string port =
       words.size() > 1 ? std::string(words[1]) : absl::StrCat(IpConfig::kDefaultPort);
   const bool lacks_brackets = IsIpv6(host) && !host.starts_with('[');
-  const absl::StatusOr<Endpoint> machine =
+  absl::StatusOr<Endpoint> machine =
       Endpoint::Parse(has_port         ? std::string(host)
                       : lacks_brackets ? absl::StrCat("[", host, "]:", port)
                                        : absl::StrCat(host, ":", port));

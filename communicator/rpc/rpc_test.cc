@@ -87,7 +87,7 @@ TEST(Services, HandleEachClientsRequestsOnceAndInOrderOnAFaultyNetwork) {
     }
     const auto client = Must(ServiceClient::Connect(runtime, config));
     for (int i = 0; i < 2 * kRequests; ++i)
-      Must(client->Send({i % 2, 7, {Buffer::CopyOf(absl::StrCat(i / 2))}}));
+      Must(client->Send({i % 2, 7, {Buffer::CopyOf(absl::StrCat(i / 2))}, true}));
     Must(client->Barrier());
     EXPECT_FALSE(client->expects_reply());
     return true;

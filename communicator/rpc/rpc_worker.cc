@@ -10,10 +10,7 @@
 namespace parashard {
 namespace {
 
-// Each level holds a thread, so endless recursion must end some other way.
-constexpr uint32_t kMostDepth = 256;
-
-// How many calls wait for the function that this thread runs.
+// How many calls led to the function that this thread runs, and may be waiting for it.
 thread_local uint32_t callers_above = 0;
 
 template <typename Map>
@@ -73,20 +70,13 @@ absl::StatusOr<Peer> RpcWorker::Find(std::string_view name) const {
 absl::StatusOr<RpcWorker::Sent> RpcWorker::Send(std::string_view to, std::string_view function,
                                                 Frames arguments, const CallOptions& options) {
   PS_ASSIGN_OR_RETURN(const Peer peer, Find(to));
-  if (callers_above >= kMostDepth) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("remote calls are nested more than ", kMostDepth, " deep"));
-  }
   Channel& channel = mesh_.To(peer.rank);
   const proto::RpcCallT header{.function = std::string(function), .depth = callers_above};
   Future<Result> result;
-  // The calls that fill the window may be the ones that wait for this one.
-  const auto when_full =
-      callers_above > 0 ? CallWindow::WhenFull::kExceed : CallWindow::WhenFull::kWait;
   PS_ASSIGN_OR_RETURN(
       const uint64_t call,
       windows_[peer.rank].Call(mesh_.runtime().clock, channel, proto::Service::Rpc,
-                               {Pack(header), std::move(arguments)}, options, when_full,
+                               {Pack(header), std::move(arguments)}, options, callers_above,
                                [result, &channel](absl::StatusOr<Message> reply) {
                                  result.Set(ResultOf(std::move(reply), channel));
                                }));
@@ -120,13 +110,16 @@ void RpcWorker::Handle(Request request) {
   }
   // An abandoned task outlives the worker, and so shares its functions.
   const std::shared_ptr<const Function> function(functions_, &found->second);
-  pool_->Post(
-      [this, function, depth = call->depth, request = std::move(request)]() mutable {
-        callers_above = depth + 1;
-        request.responder.Reply(
-            ReplyOf([&] { return (*function)(*this, std::move(request.message.arrays)); }));
-      },
-      /*is_urgent=*/call->depth > 0);
+  const Responder responder = request.responder;
+  auto run = [this, function, depth = call->depth, request = std::move(request)]() mutable {
+    if (request.responder.is_settled()) return;  // It timed out in the queue.
+    callers_above = depth + 1;
+    request.responder.Reply(
+        ReplyOf([&] { return (*function)(*this, std::move(request.message.arrays)); }));
+  };
+  if (pool_->Post(std::move(run), call->depth)) return;
+  responder.Reply(absl::ResourceExhaustedError(
+      absl::StrCat("remote calls are nested more than ", HandlerPool::kMostDepths, " deep")));
 }
 
 absl::Status RpcWorker::Shutdown(const Interrupt& interrupt) {

@@ -35,7 +35,7 @@ class RpcWorker final : private Service {
   // Waits for the functions that are running. Without a Shutdown before, the others' fails.
   ~RpcWorker() override;
 
-  // The arguments are not copied, and must not change until the call has ended.
+  // The arguments must not change until the call has ended.
   Result Call(std::string_view to, std::string_view function, Frames arguments,
               const CallOptions& options = {});
   // Waits only while 256 MiB of calls to that worker are in flight.

@@ -1,5 +1,6 @@
 #include "communicator/rpc/service_client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -20,12 +21,26 @@ Message MessageOf(Operation operation, Frames arrays = {}) {
   return {Pack(message), std::move(arrays)};
 }
 
-std::unique_ptr<Channel> ChannelTo(const Runtime& runtime, const IpConfig& config, size_t id) {
+std::unique_ptr<Channel> ChannelTo(const Runtime& runtime, const IpConfig& config, size_t id,
+                                   bool has_started = false) {
   return std::make_unique<Channel>(runtime, absl::StrCat("server ", id), config.servers[id],
-                                   ChannelOptions{.is_ordered = true});
+                                   ChannelOptions{.is_ordered = true, .has_started = has_started});
 }
 
 absl::Status Closed() { return Refused("this client has been closed"); }
+
+absl::Status Stop(const std::vector<Channel*>& channels, const Interrupt& interrupt) {
+  std::vector<Answer> answers;
+  answers.reserve(channels.size());
+  for (Channel* channel : channels)
+    answers.push_back(channel->Start(kService, MessageOf(proto::StopServingT{})));
+  absl::Status outcome;
+  for (const Answer& answer : answers) {
+    outcome.Update(answer.Wait(interrupt).status());
+    if (!answer.is_ready()) break;
+  }
+  return outcome;
+}
 
 }  // namespace
 
@@ -56,6 +71,7 @@ absl::Status ServiceClient::Join(int64_t group_id, const Interrupt& interrupt) {
   id_ = join.client_id;
   group_size_ = join.client_count;
   std::vector<Answer> answers;
+  answers.reserve(servers_.size());
   for (join.server_id = 1; join.server_id < servers_.size(); ++join.server_id) {
     answers.push_back(servers_[join.server_id].channel->Start(kService, MessageOf(join)));
   }
@@ -66,7 +82,9 @@ absl::Status ServiceClient::Join(int64_t group_id, const Interrupt& interrupt) {
 }
 
 ServiceClient::~ServiceClient() {
+  if (has_left_) return;
   std::vector<Answer> answers;
+  answers.reserve(servers_.size());
   // Only server 0 has heard of a client that it has not placed.
   for (size_t id = 0; id < (group_size_ > 0 ? servers_.size() : 1); ++id) {
     answers.push_back(servers_[id].channel->Start(kService, MessageOf(proto::LeaveGroupT{}),
@@ -82,7 +100,10 @@ void ServiceClient::Abort() {
   }
   arrived_.notify_all();
   // The channels stay open for the farewell.
-  for (Server& server : servers_) server.channel->GiveUpAll(Closed());
+  for (Server& server : servers_) {
+    server.window.Close(Closed());
+    server.channel->GiveUpAll(Closed());
+  }
 }
 
 absl::StatusOr<uint32_t> ServiceClient::PickServer(int64_t machine_id) {
@@ -94,16 +115,15 @@ absl::StatusOr<uint32_t> ServiceClient::PickServer(int64_t machine_id) {
 absl::StatusOr<uint64_t> ServiceClient::Start(Outgoing request, const CallOptions& options,
                                               std::function<void(Reply)> on_reply) {
   PS_RETURN_IF_ERROR(config_.CheckServer(request.server_id));
-  if (const std::lock_guard lock(mutex_); is_aborted_) return Closed();
   const auto id = static_cast<uint32_t>(request.server_id);
   Channel& channel = *servers_[id].channel;
   return servers_[id].window.Call(
       runtime_.clock, channel, kService,
       MessageOf(proto::CallServiceT{.service = request.service}, std::move(request.arguments)),
-      options, CallWindow::WhenFull::kWait,
-      [id, service = request.service, &channel,
+      options, /*depth=*/0,
+      [id, service = request.service, is_one_way = request.is_one_way, &channel,
        on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
-        on_reply({id, service, ResultOf(std::move(reply), channel)});
+        on_reply({id, service, ResultOf(std::move(reply), channel), is_one_way});
       });
 }
 
@@ -111,7 +131,8 @@ absl::Status ServiceClient::Send(Outgoing request, const Interrupt& interrupt) {
   const auto end = [this](Reply* reply) {
     const std::lock_guard lock(mutex_);
     --sends_in_flight_;
-    const bool is_news = reply != nullptr && (!reply->result.ok() || !reply->result->empty());
+    const bool is_news =
+        reply != nullptr && (!reply->is_one_way || !reply->result.ok() || !reply->result->empty());
     if (is_news) inbox_.push_back(std::move(*reply));
     arrived_.notify_all();
   };
@@ -140,6 +161,14 @@ absl::StatusOr<std::optional<ServiceClient::Reply>> ServiceClient::Receive(
   if (inbox_.empty()) return std::nullopt;
   const absl::Cleanup pop = [&] { inbox_.pop_front(); };
   return absl::StatusOr<std::optional<Reply>>(std::in_place, std::move(inbox_.front()));
+}
+
+std::optional<ServiceClient::Reply> ServiceClient::TakeOneWayReply() {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find_if(inbox_, &Reply::is_one_way);
+  if (found == inbox_.end()) return std::nullopt;
+  const absl::Cleanup erase = [&] { inbox_.erase(found); };
+  return *found;
 }
 
 bool ServiceClient::expects_reply() const {
@@ -187,21 +216,26 @@ absl::Status ServiceClient::Barrier(const Interrupt& interrupt) {
       .status();
 }
 
+absl::Status ServiceClient::StopServers(const Interrupt& interrupt) {
+  PS_RETURN_IF_ERROR(Flush(interrupt));
+  has_left_ = true;
+  std::vector<Channel*> channels;
+  channels.reserve(servers_.size());
+  for (Server& server : servers_) channels.push_back(server.channel.get());
+  return Stop(channels, interrupt);
+}
+
 absl::Status StopServers(const Runtime& runtime, const IpConfig& config,
                          const Interrupt& interrupt) {
   const Runtime encrypted = runtime.Encrypted();
-  std::vector<std::unique_ptr<Channel>> channels;
-  std::vector<Answer> answers;
+  std::vector<std::unique_ptr<Channel>> owned;
+  std::vector<Channel*> channels;
+  channels.reserve(config.servers.size());
   for (size_t id = 0; id < config.servers.size(); ++id) {
-    channels.push_back(ChannelTo(encrypted, config, id));
-    answers.push_back(channels.back()->Start(kService, MessageOf(proto::StopServingT{})));
+    channels.push_back(
+        owned.emplace_back(ChannelTo(encrypted, config, id, /*has_started=*/true)).get());
   }
-  absl::Status outcome;
-  for (const Answer& answer : answers) {
-    outcome.Update(answer.Wait(interrupt).status());
-    if (interrupt) PS_RETURN_IF_ERROR(interrupt());
-  }
-  return outcome;
+  return Stop(channels, interrupt);
 }
 
 }  // namespace parashard

@@ -15,7 +15,7 @@
 namespace parashard {
 
 // One client of a group, connected to all the servers of an ip_config. Each request is handled
-// once, or at most once if it fails. Arguments are not copied, and must not change until their
+// once, or at most once if it fails. Arguments must not change until their
 // request has ended. Thread-safe.
 class ServiceClient {
  public:
@@ -23,12 +23,15 @@ class ServiceClient {
     int64_t server_id;
     int64_t service;
     Frames arguments;
+    // For Send: a reply that has no frames is dropped.
+    bool is_one_way = false;
   };
 
   struct Reply {
     uint32_t server_id;
     int64_t service;
     absl::StatusOr<Frames> result;
+    bool is_one_way = false;
   };
 
   // Waits for the servers, but not for the group's other clients.
@@ -42,12 +45,14 @@ class ServiceClient {
   // A machine's servers take turns.
   absl::StatusOr<uint32_t> PickServer(int64_t machine_id);
 
-  // Waits only while 256 MiB of requests to that server are in flight. The reply goes to Receive,
-  // unless it has no frames.
+  // Waits only while 256 MiB of requests to that server are in flight. The reply goes to Receive.
   absl::Status Send(Outgoing request, const Interrupt& interrupt = nullptr);
 
   // The oldest reply to a Send, or nothing once the time-out has passed.
   absl::StatusOr<std::optional<Reply>> Receive(const CallOptions& options = {});
+
+  // Takes the oldest that is to a one-way request, and leaves the others.
+  std::optional<Reply> TakeOneWayReply();
 
   // Sends all at once, and gives their replies in the same order. The time-out is for them all.
   absl::StatusOr<std::vector<Reply>> Call(std::vector<Outgoing> requests,
@@ -58,6 +63,9 @@ class ServiceClient {
 
   // Waits until each client of the group has flushed and come here.
   absl::Status Barrier(const Interrupt& interrupt = nullptr);
+
+  // Flushes, and leaves by ending all the servers.
+  absl::Status StopServers(const Interrupt& interrupt = nullptr);
 
   // Fails all requests and waits, now and later.
   void Abort();
@@ -89,10 +97,11 @@ class ServiceClient {
   std::deque<Reply> inbox_;
   size_t sends_in_flight_ = 0;
   bool is_aborted_ = false;
+  std::atomic<bool> has_left_{false};
   std::deque<Server> servers_;
 };
 
-// Ends all the servers of `config`, keep_alive or not.
+// Ends all the servers of `config`, which must be running, for a process that is not their client.
 absl::Status StopServers(const Runtime& runtime, const IpConfig& config,
                          const Interrupt& interrupt = nullptr);
 

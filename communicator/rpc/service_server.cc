@@ -35,7 +35,7 @@ void ServiceServer::Handle(Request request) {
     groups_.Leave(request.client);
     is_stopped_ |= operation.AsStopServing() != nullptr;
     // Whoever comes once this is answered is a client of the next server at this address.
-    if (is_stopped_ || groups_.outcome()) listener_->SetClosing();
+    if (is_stopped_ || groups_.is_ending()) listener_->SetClosing();
     responder.Reply(Message());
   } else if (is_stopped_) {
     responder.Reply(absl::UnavailableError("it has been shut down"));
@@ -44,6 +44,7 @@ void ServiceServer::Handle(Request request) {
   } else if (const proto::CallServiceT* call = operation.AsCallService()) {
     const auto client = groups_.Find(request.client);
     if (!client.ok()) return responder.Reply(client.status());
+    last_calls_.insert_or_assign(request.client, responder);
     jobs_.push_back({call->service,
                      {client->group_id, client->client_id, std::move(request.message.arrays)},
                      responder});
@@ -59,16 +60,33 @@ void ServiceServer::Handle(Request request) {
 void ServiceServer::Tick() {
   const std::lock_guard lock(mutex_);
   groups_.Tick();
-  if (groups_.outcome()) changed_.notify_one();
+  if (groups_.is_ending()) listener_->SetClosing();
+  std::erase_if(jobs_, [](const Job& job) { return job.responder.is_settled(); });  // Timed out.
+  std::erase_if(last_calls_, [&](const auto& last) {
+    return last.second.is_settled() || !groups_.Find(last.first).ok();
+  });
+  if (is_stopped_ || groups_.outcome()) changed_.notify_one();
+}
+
+// Clients hear it with their next heartbeat.
+void ServiceServer::SayShutDown(std::unique_lock<std::mutex>& lock) {
+  listener_->SetFailed(absl::UnavailableError("it has been shut down"));
+  const Interrupt late = WithDeadline(nullptr, runtime_.clock, 2 * runtime_.timeouts.heartbeat());
+  Await(changed_, lock, [&] { return !groups_.has_clients(); }, late).IgnoreError();
 }
 
 absl::Status ServiceServer::Run(const Handlers& handlers, const Interrupt& interrupt) {
   while (true) {
     if (interrupt) PS_RETURN_IF_ERROR(interrupt());
     std::unique_lock lock(mutex_);
-    const auto has_news = [&] { return !jobs_.empty() || is_stopped_ || groups_.outcome(); };
+    const auto has_news = [&] {
+      return !jobs_.empty() || (is_stopped_ && last_calls_.empty()) || groups_.outcome();
+    };
     PS_RETURN_IF_ERROR(Await(changed_, lock, has_news, interrupt));
-    if (jobs_.empty()) return groups_.outcome().value_or(absl::OkStatus());
+    if (jobs_.empty()) {
+      if (groups_.has_clients()) SayShutDown(lock);
+      return groups_.outcome().value_or(absl::OkStatus());
+    }
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();

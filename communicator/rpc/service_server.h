@@ -36,7 +36,7 @@ class ServiceServer final : private Service {
   ~ServiceServer() override { listener_->Stop(); }
 
   // Runs the handlers on this thread, until the server's group has come and gone or StopServers is
-  // called. Requests that came before that are handled.
+  // called. Requests that came before that are handled, and their replies delivered.
   absl::Status Run(const Handlers& handlers, const Interrupt& interrupt = nullptr);
 
  private:
@@ -50,13 +50,15 @@ class ServiceServer final : private Service {
                 const ServiceSettings& settings);
   void Handle(Request request) override;
   void Tick() override;
+  void SayShutDown(std::unique_lock<std::mutex>& lock);
 
   const Runtime runtime_;
   const std::unique_ptr<Listener> listener_;
   std::mutex mutex_;
   std::condition_variable changed_;
   ClientGroups groups_;
-  std::deque<Job> jobs_;  // Bounded by the clients' windows.
+  std::deque<Job> jobs_;                      // Bounded by the clients' windows.
+  std::map<uint64_t, Responder> last_calls_;  // By client, until it has the reply or is gone.
   bool is_stopped_ = false;
 };
 

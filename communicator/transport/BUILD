@@ -60,6 +60,7 @@ library(
     deps = [
         ":endpoint",
         "//common:buffer",
+        "//common:descriptor",
         "//common:status",
     ],
 )

@@ -54,10 +54,10 @@ uint64_t Channel::Call(proto::Service service, const Message& request, ReplyCall
                 request);
   if (deadline) time_.Tick();  // Or it would pass up to a tick early.
   const Seconds interval = runtime_.timeouts.resend;
-  const auto call =
-      pending_.try_emplace(pending_.end(), number, std::move(parcel), std::move(on_reply),
-                           time_.now() + interval, interval, time_.now(), deadline);
-  if (calls_ != nullptr) Send(call->second);
+  PendingCall call{std::move(parcel), std::move(on_reply), time_.now() + interval,
+                   interval,          time_.now(),         deadline};
+  if (calls_ != nullptr) Send(call);
+  pending_.emplace(number, std::move(call));
   return number;
 }
 

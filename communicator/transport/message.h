@@ -19,6 +19,9 @@ struct Message {
 
   Buffer header;  // A FlatBuffers table of the service's own.
   Frames arrays;
+  // Of an ordered request: the arrays may change as soon as the call is given up. Those that
+  // are not lent are then copied, as a socket may send them later still.
+  bool is_fleeting = false;
 };
 
 // The frames of `message` behind `envelope`, which gets this protocol's version.

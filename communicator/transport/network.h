@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/buffer.h"
+#include "common/descriptor.h"
 #include "common/status.h"
 #include "communicator/transport/endpoint.h"
 
@@ -60,6 +61,8 @@ struct BoundSocket {
   std::unique_ptr<Socket> socket;
   Endpoint endpoint;  // With the port that was picked, if 0 was asked for.
   Shortcut shortcut;  // Empty if there is none.
+  // A forked child would otherwise keep the port busy for as long as it lives.
+  std::unique_ptr<ClosedInForks> port;
 };
 
 // Makes sockets, which it must outlive. It admits only peers that hold the job's secret.

@@ -35,11 +35,16 @@ OrderedCalls::Calls::iterator OrderedCalls::Forget(Calls& calls, Calls::iterator
   return calls.erase(call);
 }
 
+OrderedCalls::Calls::iterator OrderedCalls::Settle(Calls& calls, Calls::iterator call) {
+  call->second.responder.path_->is_settled = true;
+  return Forget(calls, call);
+}
+
 void OrderedCalls::OnCall(const Buffer& route, Opened opened) {
   Client& client = Find(opened.envelope.client);
   for (const uint64_t number : opened.envelope.answered) {
     const auto call = client.calls.find(number);
-    if (call != client.calls.end() && number < client.next) Forget(client.calls, call);
+    if (call != client.calls.end() && number < client.next) Settle(client.calls, call);
   }
   const uint64_t number = opened.envelope.call;
   const bool is_reminder = opened.envelope.kind == proto::Kind::Reminder;
@@ -77,7 +82,7 @@ void OrderedCalls::OnPing(const proto::EnvelopeT& ping) {
   Client& client = Find(ping.client);
   for (auto call = client.calls.begin(); call != client.calls.end() && call->first < ping.call;) {
     const bool is_open = std::ranges::binary_search(ping.open, call->first);
-    call = is_open ? std::next(call) : Forget(client.calls, call);
+    call = is_open ? std::next(call) : Settle(client.calls, call);
   }
   // A call that timed out may never come, and must not hold up the later ones.
   for (uint64_t before = 0; client.next < ping.call && before != client.next;) {

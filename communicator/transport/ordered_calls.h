@@ -46,6 +46,7 @@ class OrderedCalls {
 
   Client& Find(uint64_t client);
   void Advance(Client& client);
+  static Calls::iterator Settle(Calls& calls, Calls::iterator call);
   static Calls::iterator Forget(Calls& calls, Calls::iterator call);
 
   Socket& socket_;

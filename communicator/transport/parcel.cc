@@ -20,14 +20,17 @@ Parcel::~Parcel() {
 }
 
 Frames Parcel::Wrap(bool lends) {
-  if (!lends) return Seal(envelope_, message_);
   proto::EnvelopeT envelope = envelope_;
-  envelope.borrows = true;
+  envelope.borrows = lends;
   Message message = message_;
   for (uint32_t i = 0; i < message.arrays.size(); ++i) {
-    if (message.arrays[i].size() < kSmallestLoan) continue;
-    const Buffer array = std::exchange(message.arrays[i], {});
-    envelope.loans.emplace_back(reinterpret_cast<uintptr_t>(array.data()), array.size(), i);
+    Buffer& array = message.arrays[i];
+    if (lends && array.size() >= kSmallestLoan) {
+      envelope.loans.emplace_back(reinterpret_cast<uintptr_t>(array.data()), array.size(), i);
+      array = {};
+    } else if (message.is_fleeting) {
+      array = Buffer::CopyOf(array.view());
+    }
   }
   if (!envelope.loans.empty()) {
     if (seal_ == nullptr) seal_ = std::make_unique<std::atomic<uint64_t>>(NewSeal());

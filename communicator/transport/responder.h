@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -25,6 +26,9 @@ class Responder {
 
   uint64_t call() const { return path_->call; }
 
+  // Of an ordered call: its caller has said that it has the reply, or wants none any more.
+  bool is_settled() const { return path_->is_settled; }
+
  private:
   friend class OrderedCalls;
 
@@ -37,6 +41,7 @@ class Responder {
     Socket* socket;  // Null once the listener has gone.
     Buffer route;
     bool lends = false;
+    std::atomic<bool> is_settled{false};
     std::optional<Parcel> reply;  // Of an ordered call.
   };
 

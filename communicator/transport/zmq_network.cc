@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -22,6 +23,10 @@ namespace {
 
 // The default for local sockets is too small to hold one batch.
 constexpr int kLocalBufferBytes = 4 << 20;
+
+constexpr int kHandshakeEvents = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                                 ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+                                 ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
 
 constexpr char kZapDomain[] = "parashard";
 // Makes a handshake fail, instead of pass, if the ZAP handler is missing. zmq.h keeps this
@@ -109,7 +114,7 @@ class ZmqNetwork final : public Network {
       } else {
         socket.set(zmq::sockopt::plain_server, true);
       }
-      BindPatiently(socket, "tcp://" + Endpoint{address, endpoint.port}.ToString());
+      const int listening = BindTcp(socket, {address, endpoint.port});
       const std::string bound = socket.get(zmq::sockopt::last_endpoint);
       const auto port = static_cast<uint16_t>(std::stoi(bound.substr(bound.rfind(':') + 1)));
 
@@ -117,7 +122,8 @@ class ZmqNetwork final : public Network {
       return BoundSocket{
           std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket), zmq::socket_t(), path),
           {endpoint.host, port},
-          path.empty() ? Shortcut{} : Shortcut{HostIdentity(), path}};
+          path.empty() ? Shortcut{} : Shortcut{HostIdentity(), path},
+          std::make_unique<ClosedInForks>(listening)};
     } catch (const zmq::error_t& error) {
       return absl::UnavailableError(absl::StrCat(place, ": ", error.what()));
     }
@@ -141,7 +147,7 @@ class ZmqNetwork final : public Network {
         socket.set(zmq::sockopt::plain_username, kZapDomain);
         socket.set(zmq::sockopt::plain_password, credentials_.token);
       }
-      zmq::socket_t monitor = Monitor(socket);
+      zmq::socket_t monitor = Monitor(socket, kHandshakeEvents);
       if (ipc) socket.set(zmq::sockopt::sndbuf, kLocalBufferBytes);
       if (!ipc) socket.set(zmq::sockopt::ipv6, IsIpv6Host(endpoint.host));
       // By name, so that each reconnection resolves it anew.
@@ -165,6 +171,21 @@ class ZmqNetwork final : public Network {
     return socket;
   }
 
+  // Returns the listening descriptor, which ZeroMQ tells only to a monitor: after the event's 16
+  // bits.
+  int BindTcp(zmq::socket_t& socket, const Endpoint& endpoint) {
+    zmq::socket_t monitor = Monitor(socket, ZMQ_EVENT_LISTENING);
+    BindPatiently(socket, "tcp://" + endpoint.ToString());
+    zmq::message_t event;
+    while (zmq_msg_recv(event.handle(), monitor.handle(), 0) < 0) {
+      if (errno != EINTR) throw zmq::error_t();
+    }
+    zmq_socket_monitor(socket.handle(), nullptr, 0);
+    int32_t descriptor = 0;
+    std::memcpy(&descriptor, event.data<char>() + sizeof(uint16_t), sizeof(descriptor));
+    return descriptor;
+  }
+
   // Returns the path, or "" if TCP must do. Each bind keeps the options that it was made with,
   // so the TCP port stays encrypted.
   static std::string BindIpc(zmq::socket_t& socket) {
@@ -185,17 +206,12 @@ class ZmqNetwork final : public Network {
     return ipv6_hosts_[host] = is_ipv6;
   }
 
-  zmq::socket_t Monitor(zmq::socket_t& socket) {
+  zmq::socket_t Monitor(zmq::socket_t& socket, int events) {
     const std::string address = absl::StrCat("inproc://monitor-", next_monitor_++);
     zmq::socket_t monitor(context_, zmq::socket_type::pair);
     monitor.set(zmq::sockopt::linger, 0);
     monitor.set(zmq::sockopt::rcvhwm, 0);
-    if (zmq_socket_monitor(socket.handle(), address.c_str(),
-                           ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-                               ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
-                               ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) != 0) {
-      throw zmq::error_t();
-    }
+    if (zmq_socket_monitor(socket.handle(), address.c_str(), events) != 0) throw zmq::error_t();
     monitor.connect(address);
     return monitor;
   }

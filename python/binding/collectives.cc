@@ -85,6 +85,7 @@ void DefineCollectives(nb::module_& module) {
                  });
              return Describe(*Unwrap(self.part().Find(id)));
            })
+      .def("peer_timeout", [](const Member& self) { return self.runtime().timeouts.peer.count(); })
       .def("start", Start)
       .def("close", &Member::Close);
 }

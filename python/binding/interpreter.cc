@@ -87,7 +87,7 @@ void ReleaseLater(std::unique_ptr<Py_buffer> view) {
 void ReleaseNow() {
   for (Unreleased* next = unreleased.exchange(nullptr); next != nullptr;) {
     const std::unique_ptr<Unreleased> entry(std::exchange(next, next->next));
-    PyBuffer_Release(entry->view.get());
+    OrPark([&] { PyBuffer_Release(entry->view.get()); });
   }
 }
 

@@ -57,6 +57,9 @@ class WithGil {
 void ReleaseLater(std::unique_ptr<Py_buffer> view);
 void ReleaseNow();
 
+// Whether the last blocking call, on any thread, was ended by a signal. Needs the GIL.
+inline bool was_interrupted = false;
+
 // Runs `body(interrupt)` without the GIL, and gives its value or raises its error. The interrupt
 // is Ctrl-C, or whatever else a signal handler raises.
 template <typename Body>
@@ -65,7 +68,8 @@ auto Blocking(Body body) {
     const WithoutGil released;
     return body(Interrupt([&released] { return released.CheckSignals(); }));
   }();
-  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  was_interrupted = PyErr_Occurred() != nullptr;
+  if (was_interrupted) throw nb::python_error();
   ReleaseNow();
   return Unwrap(std::move(result));
 }

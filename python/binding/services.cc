@@ -45,10 +45,11 @@ nb::tuple ToTuple(const ServiceClient::Reply& reply) {
   return nb::make_tuple(reply.server_id, reply.service, outcome);
 }
 
-void Send(const Client& self, int64_t server_id, int64_t service, const nb::list& objects) {
+void Send(const Client& self, int64_t server_id, int64_t service, const nb::list& objects,
+          bool is_one_way) {
   Frames frames = ToFrames(objects, /*may_change=*/true);
   self.Use([&](ServiceClient& client, const Interrupt& interrupt) {
-    return client.Send({server_id, service, std::move(frames)}, interrupt);
+    return client.Send({server_id, service, std::move(frames), is_one_way}, interrupt);
   });
 }
 
@@ -116,6 +117,12 @@ void DefineServices(nb::module_& module) {
       .def("peer_timeout", [](const Client& self) { return self.runtime().timeouts.peer.count(); })
       .def("send", Send)
       .def("receive", Receive)
+      .def("take_one_way_answer",
+           [](const Client& self) {
+             const auto reply = self.part().TakeOneWayReply();
+             return reply ? nb::object(ToTuple(*reply)) : nb::none();
+           })
+      .def("stop_servers", Await<&ServiceClient::StopServers>)
       .def("call", Call)
       .def("flush", Await<&ServiceClient::Flush>)
       .def("barrier", Await<&ServiceClient::Barrier>)

@@ -113,6 +113,20 @@ def test_no_child_outlives_the_launcher(work, ending):
     wait_until(lambda: work.processes() == {})
 
 
+def test_a_program_that_leaves_its_process_group_dies_with_the_launcher(work):
+    run = work.start("launch", "timeout", 1000, "sh", "-c", "touch up.0; sleep 1000")
+    await_up(work, 1)
+    run.process.kill()
+    wait_until(lambda: work.processes() == {})
+
+
+def test_a_node_of_listed_servers_restarts_them(work):
+    lists = ["--servers", "127.0.0.1:7001", "--trainers", "127.0.0.2:7002", "--host", "127.0.0.1"]
+    run = launch(work, *lists, "--max_restart", 1, script="[ -e ran ] || ! touch ran")
+    run.succeed()
+    assert "restarting the job" in run.stderr
+
+
 # Rank 1 fails in its first two runs, once rank 0 is running.
 FLAKY = """
 echo run >> runs.$PADDLE_TRAINER_ID

@@ -53,9 +53,13 @@ def strike_self(blow):
     os.kill(os.getpid(), signal.Signals[blow])
 
 
-def interrupt(run):
+def press_ctrl_c(run):
     """Sends Ctrl-C once the process has said "blocking" and its main thread is asleep."""
     run.await_output("blocking")
     run.await_sleep()
     run.process.send_signal(signal.SIGINT)
+
+
+def interrupt(run):
+    press_ctrl_c(run)
     assert "KeyboardInterrupt" in run.fail(-signal.SIGINT)

@@ -8,7 +8,16 @@ import pytest
 
 from harness import wait_until
 from parashard import distributed as dist
-from processes import IMPATIENT, fails, interrupt, run_ranks, start, start_ranks, strike_self
+from processes import (
+    IMPATIENT,
+    fails,
+    interrupt,
+    press_ctrl_c,
+    run_ranks,
+    start,
+    start_ranks,
+    strike_self,
+)
 
 TYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.int32, np.int64, np.uint8]
 UFUNCS = {"SUM": np.add, "MAX": np.maximum, "MIN": np.minimum, "PROD": np.multiply, "AVG": np.add}
@@ -128,6 +137,14 @@ def use_awkward_tensors():
     dist.all_reduce(extremes, dist.ReduceOp.MIN)
     np.testing.assert_array_equal(extremes, np.array([60_000, np.nan, np.inf], np.float16))
 
+    column = matrix[:, 1]
+    if rank == 0:
+        sends = [dist.send(column, 1, sync_op=False) for _ in range(2)]
+    dist.barrier()
+    for i in range(2):
+        dist.recv(matrix[:, 0], 0) if rank else sends[i].wait()
+    assert set(matrix[:, 0]) == {6 if rank else 1}
+
     last = np.full(500_000, rank)
     if rank == 0:
         dist.send(np.broadcast_to(7, last.shape), 1, sync_op=False)  # And exits.
@@ -170,6 +187,8 @@ def disagree():
         dist.broadcast(tensor, 3)
     with fails(ValueError, "no rank 3"):
         dist.new_group([0, 3])
+    with fails(TypeError if odd else ValueError, "must be an integer"):
+        dist.new_group([0, 1.0 if odd else 1])
     if not odd:
         with fails(ValueError, "send of float32[3]", "recv of float32[2]"):
             dist.recv(tensor[:2], 0) if rank else dist.send(tensor, 1)
@@ -252,6 +271,40 @@ def block_in(call):
 @pytest.mark.parametrize("call", ["init", "new_group", "all_reduce", "wait"])
 def test_ctrl_c_interrupts(work, call):
     interrupt(start_ranks(work, 2, block_in, call, only=[0] if call == "init" else None)[0])
+
+
+def go_on_after_ctrl_c():
+    tensor = np.ones((4, 2))[:, 0]
+    if dist.init_parallel_env().rank == 1:
+        wait_until(Path("go").exists)
+        dist.all_reduce(tensor)
+        return
+    try:
+        print("blocking")
+        dist.all_reduce(tensor)
+    except KeyboardInterrupt:
+        Path("go").touch()
+    dist.wait(tensor)
+    assert set(tensor) == {2}
+
+
+def test_an_interrupted_operation_can_still_be_waited_for(work):
+    runs = start_ranks(work, 2, go_on_after_ctrl_c)
+    press_ctrl_c(runs[0])
+    for run in runs:
+        run.succeed()
+
+
+def exit_with_a_task(other):
+    if dist.init_parallel_env().rank == 0:
+        dist.all_reduce(np.ones(1), sync_op=False)
+    else:
+        {"disagrees": dist.barrier, "is busy": signal.pause}[other]()
+
+
+@pytest.mark.parametrize(("other", "words"), [("disagrees", "disagree"), ("is busy", "within 3 s")])
+def test_a_task_that_fails_or_is_late_at_exit_fails_its_process(work, other, words):
+    assert words in start_ranks(work, 2, exit_with_a_task, other, **IMPATIENT)[0].fail()
 
 
 def show_place_and_join():

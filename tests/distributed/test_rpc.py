@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -288,6 +289,82 @@ def fork():
 
 def test_a_forked_child_leaves_its_parents_worker_alone(work):
     run_ranks(work, 1, fork)
+
+
+def outlive_a_child():
+    join()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(abs, (-1,)) == 1
+        rpc.shutdown()
+        join()
+    rpc.shutdown()
+
+
+def test_a_forked_child_does_not_keep_its_parents_port(work):
+    run_ranks(work, 1, outlive_a_child)
+
+
+def call_late():
+    threading.main_thread().join()
+    print(rpc.rpc_sync("w0", abs, args=(-5,)))
+
+
+def leave_a_thread_running():
+    join()
+    threading.Thread(target=call_late).start()
+
+
+def fork_and_leave_a_thread_running():
+    multiprocessing.get_context("fork").Process(target=leave_a_thread_running).start()
+
+
+def test_a_child_of_multiprocessing_stays_for_its_threads(work):
+    assert run_ranks(work, 1, fork_and_leave_a_thread_running)[0].stdout == "5\n"
+
+
+def keep_largest(array):
+    VISITS.append(int(array.max()))
+
+
+def change_arguments_after_a_timeout():
+    if join() == 0:
+        for timeout in (0.001, 0.02, 0.05, 0.1):
+            array = np.zeros(40 << 20, np.uint8)
+            with contextlib.suppress(TimeoutError):
+                rpc.rpc_sync("w1", keep_largest, args=(array,), timeout=timeout)
+            array[:] = 1
+        rpc.rpc_sync("w1", keep_largest, args=(np.zeros(1),))
+    rpc.shutdown()
+    assert set(VISITS) == [set(), {0}][dist.get_rank()]
+
+
+@pytest.mark.parametrize("transport", ["auto", "tcp"])
+def test_a_call_that_timed_out_never_runs_with_later_values(work, transport):
+    run_ranks(work, 2, change_arguments_after_a_timeout, PARASHARD_TRANSPORT=transport)
+
+
+def fan_out():
+    futures = [rpc.rpc_async("w0", time.sleep, args=(0.002,)) for _ in range(2000)]
+    return [future.wait() for future in futures]
+
+
+def count_down(hops):
+    VISITS.append(hops)
+    if hops:
+        rpc.rpc_async("w0", count_down, args=(hops - 1,))
+
+
+def call_much_from_handlers():
+    join()
+    assert rpc.rpc_sync("w0", fan_out) == [None] * 2000
+    assert len(list(Path("/proc/self/task").iterdir())) < 500
+    rpc.rpc_async("w0", count_down, args=(999,))
+    rpc.shutdown()
+    assert len(VISITS) == 1000
+
+
+def test_handlers_can_fan_out_and_relay_on_few_threads(work):
+    run_ranks(work, 1, call_much_from_handlers)
 
 
 def spin():

@@ -3,10 +3,13 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from harness import wait_until
 from parashard import distributed as dist
 from processes import IMPATIENT, fails, interrupt, start, strike_self
 
@@ -180,6 +183,93 @@ def test_an_ordinary_server_ends_when_its_forked_clients_simply_exit(work):
     start(work, visit_in_a_crowd, 1).succeed()
     for server in servers:
         assert server.succeed().endswith("64 64\n")
+
+
+def make_zeros_slowly(_):
+    Path("handling").touch()
+    time.sleep(0.5)
+    return np.zeros(64 << 20, np.uint8)
+
+
+def ask_while_the_server_is_stopped():
+    connect()
+    assert call(Apply(make_zeros_slowly)).size == 64 << 20
+    with fails(ConnectionError, "server 0", "has been shut down"):
+        while True:
+            call(Apply(len))
+
+
+def test_a_server_that_is_stopped_still_delivers_its_last_reply(work):
+    (server,) = start_servers(work, keep_alive=True)
+    client = start(work, ask_while_the_server_is_stopped)
+    wait_until((work.folder / "handling").exists)
+    for run in (start(work, stop, 1), client, server):
+        run.succeed()
+
+
+def connect_and_stop():
+    connect(2)
+    stop(2)
+
+
+@pytest.mark.parametrize("keep_alive", [False, True])
+def test_a_client_can_stop_its_own_servers(work, keep_alive):
+    for run in [*start_servers(work, 2, keep_alive=keep_alive), start(work, connect_and_stop)]:
+        run.succeed()
+
+
+def serve_thrice(server_id):
+    for _ in range(3):
+        serve(server_id, 2, 2, keep_alive=False)
+
+
+def visit_thrice(delay):
+    for _ in range(3):
+        connect(2)
+        dist.client_barrier()
+        time.sleep(delay)
+        dist.exit_client()
+
+
+def test_jobs_follow_each_other_on_the_same_ports(work):
+    work.write("ips", f"127.0.0.1 {work.reserve_ports(2)}\n")
+    servers = [start(work, serve_thrice, server_id) for server_id in range(2)]
+    for run in [start(work, visit_thrice, 0), start(work, visit_thrice, 0.2), *servers]:
+        run.succeed()
+
+
+def receive_beside_barriers():
+    connect()
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(lambda: [dist.recv_response().value for _ in range(400)])
+        for _ in range(20):
+            for _ in range(20):
+                dist.send_request(0, Apply(len))
+            dist.client_barrier()
+    assert received.result() == [0] * 400
+
+
+def test_a_barrier_takes_no_response_from_another_thread(work):
+    start_servers(work)
+    start(work, receive_beside_barriers).succeed()
+
+
+def fail_last():
+    connect()
+    dist.send_request(0, OneWay(list.pop))
+
+
+def fail_last_in_a_child():
+    child = multiprocessing.get_context("fork").Process(target=fail_last)
+    child.start()
+    child.join()
+    raise SystemExit(child.exitcode)
+
+
+@pytest.mark.parametrize("client", [fail_last, fail_last_in_a_child])
+def test_a_last_one_way_request_that_fails_fails_its_process(work, client):
+    start_servers(work)
+    assert "IndexError" in start(work, client).fail()
 
 
 def meet_own_group(group_id):

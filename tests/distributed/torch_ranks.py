@@ -29,4 +29,5 @@ rpc.shutdown()
 
 pickled, frame = _wire.pack(matrix.bfloat16(), "a tensor")
 assert (len(pickled) < 1000, len(frame)) == (True, 240_000)
+assert len(_wire.pack(matrix[0, 0], "a view")[0]) < 1000
 print("done")

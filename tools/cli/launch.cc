@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <utility>
 
 #include "tools/cli/commands.h"
@@ -14,8 +16,13 @@ Exit Launch(Process& process, const LaunchFlags& flags) {
   const absl::StatusOr<Runtime> runtime = process.StartRuntime();
   if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
   const Launcher launcher{*std::move(settings), runtime->timeouts.peer, runtime->log, &*runtime};
-  const absl::Status ran = launcher.Run(process.cancellation());
+  absl::Status ran = launcher.Run(process.cancellation());
   if (ran.ok()) return Exit::kSuccess;
+  const std::string& program = flags.program[0];
+  if (absl::IsNotFound(ran) && program.find('/') == program.npos &&
+      access(program.c_str(), F_OK) == 0) {
+    ran = Invalid(ran.message(), ". For the one in this folder, write ./", program);
+  }
   return process.Fail(ran, absl::IsInvalidArgument(ran) ? Exit::kWrongCall : Exit::kFailure);
 }
 

@@ -35,7 +35,10 @@ class Runs {
         return AwaitRest(supervisor, restarts_ > restarts_before ? Seconds(1) : launcher_.patience);
       }
       supervisor.AskToStop();
-      if (has_succeeded.ok()) continue;
+      if (has_succeeded.ok()) {
+        supervisor.StopWaitingForReader();
+        continue;
+      }
       nodes_.Leave(absl::StrCat("has stopped: ", has_succeeded.status().message()));
       return has_succeeded.status();
     }
@@ -52,8 +55,10 @@ class Runs {
     }
     for (bool has_reported = false;; Pause()) {
       PS_RETURN_IF_ERROR(interrupt_());
+      const bool has_ended = supervisor.has_ended();
       const std::optional<Supervisor::Trouble> trouble = supervisor.Poll();
-      if (supervisor.has_succeeded() && !std::exchange(has_reported, true)) nodes_.ReportSuccess();
+      const bool is_done = !ServesStrangers() ? supervisor.has_succeeded() : has_ended && !trouble;
+      if (is_done && !std::exchange(has_reported, true)) nodes_.ReportSuccess();
       if (const std::optional<absl::Status> verdict = nodes_.verdict()) {
         if (verdict->ok()) return true;
         if (!absl::IsAborted(*verdict)) return *verdict;
@@ -83,12 +88,15 @@ class Runs {
     return absl::OkStatus();
   }
 
+  // Whether the job has trainers on nodes that have not met this one. Only the servers then know
+  // when it is over.
+  bool ServesStrangers() const {
+    const auto trainers_here = std::ranges::count(places_, false, &Place::is_server);
+    return settings_.node_count == 1 && std::ssize(settings_.trainers.listed) > trainers_here;
+  }
+
   // Gives the servers time to end by themselves.
   absl::Status AwaitRest(Supervisor& supervisor, Seconds patience) {
-    // Only the servers know of trainers on nodes that have not met this one.
-    const auto trainers_here = std::ranges::count(places_, false, &Place::is_server);
-    const bool serves_others =
-        settings_.node_count == 1 && std::ssize(settings_.trainers.listed) > trainers_here;
     // Processes that report have said that all is done.
     const bool may_yet_fail = !settings_.log_dir.empty();
     const SteadyClock clock;
@@ -98,9 +106,8 @@ class Runs {
         ShowLog(supervisor, *trouble);
         return absl::AbortedError(trouble->message);
       }
-      if (has_ended) return absl::OkStatus();
-      if (!interrupt_().ok()) return serves_others ? interrupt_() : absl::OkStatus();
-      if (serves_others || clock.Now() < deadline) continue;
+      if (has_ended || !interrupt_().ok()) return absl::OkStatus();
+      if (clock.Now() < deadline) continue;
       if (may_yet_fail) launcher_.log("the trainers have finished; stopping the servers");
       return absl::OkStatus();
     }

@@ -19,7 +19,7 @@ OtherNodes::~OtherNodes() {
 absl::Status OtherNodes::AwaitMastersName(const Interrupt& interrupt) const {
   const Seconds deadline = runtime_->clock.Now() + runtime_->timeouts.start;
   for (bool is_first = true;; is_first = false) {
-    const absl::Status resolved = At("--master", Resolve(settings_.master->host).status());
+    absl::Status resolved = At("--master", Resolve(settings_.master->host).status());
     if (resolved.ok() || runtime_->clock.Now() >= deadline) return resolved;
     if (is_first) runtime_->log(absl::StrCat(resolved.message(), "; trying again"));
     PS_RETURN_IF_ERROR(interrupt());
@@ -34,7 +34,7 @@ absl::StatusOr<std::vector<Place>> OtherNodes::Meet(const Interrupt& interrupt) 
 
   // Whichever launcher can listen at the master's address is the master.
   absl::StatusOr<std::unique_ptr<Listener>> bound = Listener::Bind(*runtime_, *settings_.master);
-  if (bound.ok()) listener_ = *std::move(bound);
+  if (bound.ok()) listener_.swap(*bound);
   rendezvous_ = std::make_unique<Rendezvous>(
       *runtime_, "the master node", *settings_.master,
       proto::EnterT{.noun = "node",

@@ -27,7 +27,7 @@ Supervisor::~Supervisor() {
   AskToStop();
   while (!has_ended() && clock_.Now() < *kill_at_) Pause();
   for (Child& child : children_) child.process.reset();
-  Echo(/*waits_for_reader=*/true);
+  Echo(waits_for_reader_);
 }
 
 void Supervisor::AskToStop() {

@@ -37,6 +37,9 @@ class Supervisor {
   // Starts that moment.
   void AskToStop();
 
+  // The destructor then copies only what a slow reader of standard output has room for.
+  void StopWaitingForReader() { waits_for_reader_ = false; }
+
   // Whether the trainers here have all exited, or one has reported the job's success.
   bool has_succeeded();
   bool has_ended();
@@ -66,6 +69,7 @@ class Supervisor {
   const SteadyClock clock_;
   AwakeTime time_{clock_, Seconds(0.5)};
   std::optional<Seconds> kill_at_;
+  bool waits_for_reader_ = true;
   std::vector<Child> children_;
 };
 

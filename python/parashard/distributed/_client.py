@@ -1,6 +1,5 @@
 """The client's side of services."""
 
-import collections
 import os
 import threading
 from collections.abc import Iterable
@@ -19,14 +18,11 @@ class Connection:
     def __init__(self, config: _core.IpConfig, group_id: int) -> None:
         self.servers = config.servers()
         self.core = _core.Client(config, group_id)
-        self.unread: collections.deque[Answer] = collections.deque()
 
     def raise_one_way_failure(self) -> None:
         """No one waits for such a request's answer, so this is where its error comes out."""
-        while answer := self.core.receive(0):
-            if _services.by_id[answer[1]].response_class is None:
-                _response_in(answer)
-            self.unread.append(answer)
+        if answer := self.core.take_one_way_answer():
+            _response_in(answer)
 
     def leave(self, finishes_requests: bool) -> None:
         try:
@@ -58,17 +54,23 @@ def exit_client() -> None:
 def shutdown_servers(ip_config: str | os.PathLike[str], num_servers: int) -> None:
     """Ends the servers, once they have handled the requests that have reached them."""
     config = _services.load_config(ip_config, num_servers)
-    try:
-        if connection.current and connection.current.servers == config.servers():
-            exit_client()
-    finally:
+    current = connection.current
+    if current is None or current.servers != config.servers():
         _core.stop_servers(config)
+        return
+    connection.take()
+    try:
+        current.core.stop_servers()
+        current.raise_one_way_failure()
+    finally:
+        current.core.close()
 
 
 def send_request(server_id: int, request: Request) -> None:
     """Does not wait. The response, if the service has one, comes from `recv_response`."""
     server_id = _arguments.whole_number("server_id", server_id)
-    connection.get().core.send(server_id, *_pack(request))
+    is_one_way = _services.service_of(request).response_class is None
+    connection.get().core.send(server_id, *_pack(request), is_one_way)
 
 
 def send_request_to_machine(machine_id: int, request: Request) -> None:
@@ -83,8 +85,6 @@ def recv_response(timeout: float | None = 0) -> Response | None:
     """
     current = connection.get()
     limit = _arguments.time_limit(timeout) / 1000
-    if current.unread:
-        return _response_in(current.unread.popleft())
     while (answer := current.core.receive(limit or current.core.peer_timeout())) is None:
         if limit:
             return None

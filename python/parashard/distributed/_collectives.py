@@ -160,7 +160,7 @@ def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = Tru
     """
     current = world.get()
     if group is None or _arguments.instance("group", group, Group).rank >= 0:
-        current.unfinished.wait_for(view_of(tensor).array)
+        current.unfinished.wait_for_users(view_of(tensor).array)
 
 
 def _is_own(rank: int) -> bool:
@@ -203,16 +203,19 @@ def _run(
         op_name = _name_of(op)
         choose(operands)
     except Error as error:
-        # This tells the others, who would otherwise wait for this rank.
-        current.core.start(group.id, kind, [], [], 0, "SUM", str(error))
+        current.tell_mistake(group, kind, error)
         raise type(error)(f"{kind}: {error}") from None
     started = current.core.start(
         group.id, kind, operands.inputs, operands.outputs, peer, op_name, ""
     )
     task = Task(started, operands)
-    if sync_op or started.is_completed():
-        task.wait()
-        current.unfinished.copy_back()
-    else:
+    if not sync_op and not started.is_completed():
         current.unfinished.add(task, kind)
+        return task
+    try:
+        task.wait()
+    except BaseException:
+        current.unfinished.add(task, kind)  # After Ctrl-C, it goes on.
+        raise
+    current.unfinished.copy_back()
     return task

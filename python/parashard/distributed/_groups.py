@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from parashard import _arguments, _core
-from parashard._errors import BadTypeError
+from parashard._errors import BadTypeError, Error
 from parashard.distributed._membership import Membership
 from parashard.distributed._tasks import Unfinished
 
@@ -37,10 +37,14 @@ class World:
         self.all = Group(*self.core.all())
         self.unfinished = Unfinished()
 
+    def tell_mistake(self, group: Group, kind: str, error: Error) -> None:
+        """Fails the operation for the others, who would otherwise wait for this rank."""
+        self.core.start(group.id, kind, [], [], 0, "SUM", str(error))
+
     def leave(self, finishes_tasks: bool) -> None:
         try:
             if finishes_tasks:
-                self.unfinished.wait_for_what_others_need()
+                self.unfinished.wait_for_what_others_need(self.core.peer_timeout())
         finally:
             self.core.close()
 
@@ -61,6 +65,11 @@ def new_group(ranks: Iterable[int] | None = None) -> Group:
     current = world.get()
     if ranks is None:
         ranks = current.all.ranks
-    if not isinstance(ranks, Iterable):
-        raise BadTypeError(f"ranks must be a list of integers, not {type(ranks).__name__}")
-    return Group(*current.core.new_group([_arguments.whole_number("a rank", r) for r in ranks]))
+    try:
+        if not isinstance(ranks, Iterable):
+            raise BadTypeError(f"ranks must be a list of integers, not {type(ranks).__name__}")
+        numbers = [_arguments.whole_number("a rank", rank) for rank in ranks]
+    except Error as error:
+        current.tell_mistake(current.all, "new_group", error)
+        raise
+    return Group(*current.core.new_group(numbers))

@@ -4,9 +4,11 @@ import atexit
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from parashard import _core
 from parashard._errors import StateError
 
 T = TypeVar("T")
@@ -27,17 +29,20 @@ class Membership(Generic[T]):
         self.current: T | None = None
         self._joining = threading.RLock()
         self._has_finalizer = False
+        self._has_failed_at_exit = False
 
     def join(self, start: Callable[[], T], advice: str = "") -> T:
         with self._joining:
             if self.current is not None:
                 raise StateError(f"{self._joiner} has been called already. {advice}".strip())
             self.current = start()
-        if "multiprocessing" in sys.modules and not self._has_finalizer:
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing and multiprocessing.parent_process() and not self._has_finalizer:
             # Its children end without running atexit's functions.
             from multiprocessing.util import Finalize
 
-            Finalize(None, self._at_exit, exitpriority=0)
+            Finalize(None, self._leave_child, exitpriority=0)
+            Finalize(None, self._end_child, exitpriority=-1000)
             self._has_finalizer = True
         return self.current
 
@@ -58,4 +63,20 @@ class Membership(Generic[T]):
         if (current := self.take()) is not None:
             raised = sys.exc_info()[0]
             has_failed = hasattr(sys, "last_value") or raised not in (None, SystemExit)
-            self._leave_at_exit(current, not has_failed)
+            try:
+                self._leave_at_exit(current, not (has_failed or _core.was_interrupted()))
+            except BaseException:
+                traceback.print_exc()
+                self._has_failed_at_exit = True
+                _core.fail_at_exit()
+
+    def _leave_child(self) -> None:
+        # As any other process does before atexit, and this one would only after its finalizers.
+        threading._shutdown()  # type: ignore[attr-defined]
+        self._at_exit()
+
+    def _end_child(self) -> None:
+        if self._has_failed_at_exit:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(1)

@@ -1,13 +1,16 @@
 """Operations that have been started, and the tensors that they use."""
 
 import contextlib
+import threading
+import time
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parashard import _core
-from parashard._errors import BadValueError, Error
+from parashard._errors import BadValueError, Error, TimedOutError
 from parashard.distributed._tensors import Tensor, View, view_of
 
 
@@ -18,6 +21,7 @@ class Operands:
         self._unfinished = unfinished
         self._views: dict[int, tuple[Tensor, View, View]] = {}
         self.copies_back: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        self._written: list[NDArray[Any]] = []
         self.inputs: list[View] = []
         self.outputs: list[View] = []
 
@@ -30,17 +34,20 @@ class Operands:
             raise BadValueError("it must write to a tensor that is read-only")
         if used is not original:
             self.copies_back.append((original.array, used.array))
+        self._written.append(original.array)
         self.outputs.append(used)
 
-    def touch(self, array: NDArray[Any]) -> bool:
-        return any(np.shares_memory(array, view.array) for _, view, _ in self._views.values())
+    def touch(self, array: NDArray[Any], only_writing: bool) -> bool:
+        all_used = [original.array for _, original, _ in self._views.values()]
+        return any(
+            np.shares_memory(array, own) for own in (self._written if only_writing else all_used)
+        )
 
     def _views_of(self, tensor: Tensor) -> tuple[View, View]:
         if id(tensor) not in self._views:
             original = used = view_of(tensor)
             is_usable = original.array.flags.c_contiguous and original.array.flags.aligned
-            # Copies are made here, and so would not keep to the order of the operations.
-            self._unfinished.wait_for(original.array, only_copies=is_usable)
+            self._unfinished.wait_for_writers(original.array, only_copies=is_usable)
             if not is_usable:
                 used = View(original.array.copy(), original.type)
             self._views[id(tensor)] = (tensor, original, used)
@@ -54,6 +61,7 @@ class Task:
         self._core = core
         self._operands = operands
         self._has_raised = False
+        self._copying = threading.RLock()
 
     def wait(self) -> None:
         """Waits until the operation has completed on this rank, and raises if it has failed."""
@@ -74,9 +82,10 @@ class Task:
     def _finish(self) -> None:
         if self._core is not None:
             self._core.wait()
-        operands, self._operands = self._operands, None
-        for original, copy in operands.copies_back if operands else ():
-            original[...] = copy
+        with self._copying:
+            for original, copy in self._operands.copies_back if self._operands else ():
+                original[...] = copy
+            self._operands = None
 
 
 class Unfinished:
@@ -103,16 +112,37 @@ class Unfinished:
                 with contextlib.suppress(ValueError):  # Another thread was first.
                     self._with_copies.remove(task)
 
-    def wait_for(self, array: NDArray[Any], only_copies: bool = False) -> None:
-        for task in list(self._with_copies if only_copies else self._tasks):
-            if not task._has_raised and (operands := task._operands) and operands.touch(array):
-                task.wait()
+    def wait_for_users(self, array: NDArray[Any]) -> None:
+        _wait_for_those_that_touch(self._tasks, array, only_writing=False)
 
-    def wait_for_what_others_need(self) -> None:
+    def wait_for_writers(self, array: NDArray[Any], only_copies: bool) -> None:
+        """Copies are made by the caller's thread, which keeps to the operations' order this way."""
+        tasks = self._with_copies if only_copies else self._tasks
+        _wait_for_those_that_touch(tasks, array, only_writing=True)
+
+    def wait_for_what_others_need(self, seconds: float) -> None:
+        """For a process that exits. It may be doing so to report a failure, so this is bounded."""
+        deadline = time.monotonic() + seconds
         for task, kind in list(self._tasks.items()):
-            if kind != "recv" and not task._has_raised:
-                task.wait()
+            if kind == "recv" or task._has_raised:
+                continue
+            while not task.is_completed():
+                if time.monotonic() >= deadline:
+                    raise TimedOutError(
+                        f"this process exits, but its {kind} did not complete within {seconds:g} s "
+                        "(PARASHARD_PEER_TIMEOUT). Wait for each task."
+                    )
+                time.sleep(0.002)
+            task.wait()
 
 
 def _is_settled(task: Task) -> bool:
     return task._has_raised or (task.is_completed() and task._operands is None)
+
+
+def _wait_for_those_that_touch(
+    tasks: Iterable[Task], array: NDArray[Any], only_writing: bool
+) -> None:
+    for task in list(tasks):
+        if not task._has_raised and (used := task._operands) and used.touch(array, only_writing):
+            task.wait()

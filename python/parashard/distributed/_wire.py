@@ -30,6 +30,8 @@ class _Pickler(pickle.Pickler):
             ).__reduce_ex__(5)
         torch = sys.modules.get("torch")
         if type(obj) is getattr(torch, "Tensor", None) and _is_plain(torch, obj):
+            if obj.numel() <= 1:  # PyTorch would pickle all that it is a view of.
+                return obj.detach().clone().requires_grad_(obj.requires_grad).__reduce_ex__(5)
             flat = obj.detach().resolve_conj().resolve_neg().contiguous().view(-1)
             raw = flat.view(torch.uint8).numpy()  # type: ignore[union-attr]
             return _tensor_from, (raw, obj.dtype, tuple(obj.shape), obj.requires_grad)
@@ -38,7 +40,7 @@ class _Pickler(pickle.Pickler):
 
 def _is_plain(torch: Any, tensor: Any) -> bool:
     is_dense = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
-    return bool(is_dense and tensor.is_cpu and tensor.numel() > 1 and not vars(tensor))
+    return bool(is_dense and tensor.is_cpu and not vars(tensor))
 
 
 def _tensor_from(raw: Any, dtype: Any, shape: tuple[int, ...], requires_grad: bool) -> Any:

@@ -23,6 +23,7 @@ _T = TypeVar("_T")
 
 _worker = _membership.Membership[_core.Worker]("init_rpc()", lambda worker, _: worker.close())
 _this_thread = threading.local()
+_shutting_down: dict[_core.Worker, int] = {}  # By which thread.
 
 
 class WorkerInfo(NamedTuple):
@@ -81,11 +82,14 @@ def shutdown() -> None:
     if hasattr(_this_thread, "runs_calls"):
         raise _errors.StateError("a remote call cannot shut down the worker that runs it")
     worker = _worker.get()
+    if _shutting_down.setdefault(worker, threading.get_ident()) != threading.get_ident():
+        raise _errors.StateError("another thread is shutting this worker down")
     try:
         worker.shutdown()
     finally:
         _worker.take()
         worker.close()
+        del _shutting_down[worker]
 
 
 def rpc_sync(
