@@ -236,8 +236,10 @@ def test_a_slow_rank_is_named_and_waited_for(work):
 def lose_rank_zero(blow, words):
     rank = dist.init_parallel_env().rank
     rest = dist.new_group([1, 2, 3])
-    dist.barrier()
+    Path(f"ready.{rank}").touch()
     if rank == 0:
+        # Or the others might still need it for the group that it has already made.
+        wait_until(lambda: len(list(Path().glob("ready.*"))) == 4)
         return blow and strike_self(blow)
     tensor = np.ones(1_000_000)
     with fails(ConnectionError, "rank 0", words):
