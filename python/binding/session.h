@@ -21,6 +21,7 @@ class Unforked {
   explicit Unforked(std::shared_ptr<T> object) : object_(std::move(object)) {}
   Unforked(Unforked&&) noexcept = default;
   ~Unforked() {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): it is leaked on purpose.
     if (is_inherited()) new std::shared_ptr<T>(std::move(object_));
   }
 

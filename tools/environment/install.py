@@ -1,6 +1,7 @@
 """Installs an environment.yml with py-rattler, for machines that have no conda tool."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -32,3 +33,5 @@ async def install(environment_file: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2])))
+    # rattler's threads can crash an interpreter that shuts down around them.
+    os._exit(0)
