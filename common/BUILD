@@ -8,7 +8,10 @@ library(name = "cancellation")
 
 library(name = "clock")
 
-library(name = "completion")
+library(
+    name = "completion",
+    deps = [":interrupt"],
+)
 
 library(
     name = "descriptor",
@@ -123,3 +126,5 @@ library(
         ":text",
     ],
 )
+
+library(name = "allocator")

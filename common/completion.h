@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/status/status.h"
+#include "common/interrupt.h"
 
 namespace parashard {
 
@@ -33,10 +33,15 @@ class Completion {
     if (on_done_) on_done_(status);
   }
 
-  absl::Status Wait() {
+  absl::Status Wait(const Interrupt& interrupt = nullptr) {
     std::unique_lock lock(mutex_);
-    done_.wait(lock, [&] { return remaining_ == 0; });
+    PS_RETURN_IF_ERROR(Await(done_, lock, [&] { return remaining_ == 0; }, interrupt));
     return status_;
+  }
+
+  bool is_done() {
+    const std::lock_guard lock(mutex_);
+    return remaining_ == 0;
   }
 
  private:

@@ -91,3 +91,28 @@ unit_test(
         "//tests/support:fakes",
     ],
 )
+
+library(
+    name = "slot_batch",
+    deps = [
+        ":dataset",
+        "//common:buffer",
+    ],
+)
+
+library(
+    name = "sample_stream",
+    deps = [
+        ":dataset",
+        "//common:interrupt",
+    ],
+)
+
+library(
+    name = "global_shuffle",
+    deps = [
+        ":samples",
+        "//common:random",
+        "//communicator/collective:group",
+    ],
+)

@@ -81,12 +81,12 @@ class FileLoad {
   std::map<size_t, ParsedChunk> chunks_;
 };
 
-absl::Status Collect(FileLoad& load, uint64_t max_bad_rows, Dataset& dataset) {
+absl::Status Collect(FileLoad& load, const LoadOptions& options, Dataset& dataset) {
   constexpr size_t kBadRowsShown = 3;
   for (auto& [index, chunk] : load.chunks()) {
     dataset.bad_row_count += chunk.bad_row_count;
-    if (dataset.bad_row_count > max_bad_rows)
-      return TooManyBadRows(chunk.bad_rows.back(), max_bad_rows);
+    if (dataset.bad_row_count > options.max_bad_rows)
+      return TooManyBadRows(chunk.bad_rows.back(), options.max_bad_rows, options.limit_name);
     for (std::string& row : chunk.bad_rows) {
       if (dataset.first_bad_rows.size() < kBadRowsShown)
         dataset.first_bad_rows.push_back(std::move(row));
@@ -124,7 +124,7 @@ absl::StatusOr<Dataset> Dataset::Load(const std::vector<FileShare>& shares,
       return Invalid(load.path(), ": unlike ", first->path(), ", it ", *difference,
                      ". To use only some columns, list them in data.sparse.");
     }
-    PS_RETURN_IF_ERROR(Collect(load, options.max_bad_rows, dataset));
+    PS_RETURN_IF_ERROR(Collect(load, options, dataset));
   }
   PS_RETURN_IF_ERROR(context.stop.status());
   if (first != nullptr) dataset.schema = first->schema();
@@ -147,12 +147,13 @@ std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
   return order;
 }
 
-absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows) {
+absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows,
+                            std::string_view limit_name) {
   if (max_bad_rows == 0) {
-    return Invalid(description, ".\nFix the line, or set data.max_bad_rows to skip such rows.");
+    return Invalid(description, ".\nFix the line, or set ", limit_name, " to skip such rows.");
   }
   return Invalid(description, ".\nThere are more bad rows than the ", WithCommas(max_bad_rows),
-                 " that data.max_bad_rows allows.");
+                 " that ", limit_name, " allows.");
 }
 
 }  // namespace parashard

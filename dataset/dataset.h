@@ -11,10 +11,13 @@
 
 namespace parashard {
 
+inline constexpr std::string_view kJobLimitName = "data.max_bad_rows";
+
 struct LoadOptions {
   ReadOptions read;
   uint64_t max_bad_rows = 0;
   int threads = 1;
+  std::string_view limit_name = kJobLimitName;  // What errors call `max_bad_rows`.
 };
 
 struct SampleRef {
@@ -40,6 +43,7 @@ struct Dataset {
 };
 
 // The error for a bad row, which `description` tells of, that is one too many.
-absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows);
+absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows,
+                            std::string_view limit_name = kJobLimitName);
 
 }  // namespace parashard

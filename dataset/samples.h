@@ -33,6 +33,18 @@ struct Samples {
     labels.push_back(label);
     weights.push_back(weight);
   }
+  // Copies a sample of `source`, which has the same columns.
+  void Append(const Samples& source, size_t sample) {
+    const auto values = source.dense.begin() + static_cast<ptrdiff_t>(sample * dense_count);
+    dense.insert(dense.end(), values, values + static_cast<ptrdiff_t>(dense_count));
+    for (size_t slot = sample * slot_count; slot < (sample + 1) * slot_count; ++slot) {
+      for (uint32_t id = source.offsets[slot]; id < source.offsets[slot + 1]; ++id) {
+        AddId(source.ids[id], source.id_weight(id));
+      }
+      EndSlot();
+    }
+    EndSample(source.labels[sample], source.weights[sample]);
+  }
   // Forgets a sample that was begun but not ended.
   void DropUnfinished() {
     dense.resize(size() * dense_count);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "common/random.h"
@@ -40,9 +39,7 @@ std::vector<TableSpec> ModelLayout::Tables(const Optimizer& sparse, const Optimi
 }
 
 std::vector<Key> ModelLayout::DenseKeys() const {
-  std::vector<Key> keys(TableSpec::Dense("", dense_size, {}).dense_rows());
-  std::iota(keys.begin(), keys.end(), 0);
-  return keys;
+  return TableSpec::Dense("", dense_size, {}).DenseKeys();
 }
 
 std::vector<float> ModelLayout::InitialDense(uint64_t seed) const {

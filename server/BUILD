@@ -178,6 +178,7 @@ library(
         ":row_checks",
         ":storage",
         "//common:flat",
+        "//common:random",
         "//communicator/transport:listener",
     ],
 )
@@ -190,5 +191,16 @@ library(
         "//server/spill",
         "//table",
         "//table:spec_codec",
+    ],
+)
+
+library(
+    name = "job_server",
+    visibility = ["//:from_server"],
+    deps = [
+        ":server",
+        "//common:allocator",
+        "//communicator/cluster:membership",
+        "//communicator/cluster:role",
     ],
 )

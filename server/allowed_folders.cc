@@ -24,10 +24,11 @@ absl::Status CheckAllowed(const std::string& folder, const std::vector<std::stri
     const std::string prefix = Resolved(root);
     if (!prefix.empty() && wanted.starts_with(prefix)) return absl::OkStatus();
   }
-  return absl::PermissionDeniedError(absl::StrCat(
-      folder, " is outside the folders that this server may use (",
-      allowed.empty() ? "none" : absl::StrJoin(allowed, ", "),
-      "). Give it the job's checkpoint.dir, with --allow-dir if it is `parashard serve`."));
+  return absl::PermissionDeniedError(
+      absl::StrCat(folder, " is outside the folders that this server may use (",
+                   allowed.empty() ? "none" : absl::StrJoin(allowed, ", "),
+                   "). Allow it with --allow-dir for `parashard serve`, with allow_dirs for "
+                   "fleet.init_server, or as the job's checkpoint.dir."));
 }
 
 }  // namespace parashard

@@ -171,6 +171,7 @@ absl::Status Ledger::Apply(uint64_t client, const Change& change) {
   if (const auto* insert = operation.AsInsert()) {
     PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
     return engine_.Insert(std::move(parts),
+                          insert->overwrites ? Existing::kOverwrite : Existing::kKeep,
                           [outcome = change.outcome] { outcome->Set(Message{}); });
   }
   PS_ASSIGN_OR_RETURN(Message reply, ApplyAtOnce(client, operation));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,13 @@
 
 namespace parashard {
 
+// A checkpoint that a server starts with, unless it has recovered tables.
+struct Preload {
+  std::string folder;
+  uint32_t server_index = 0;
+  uint32_t server_count = 1;
+};
+
 struct ServerOptions {
   // The threads that touch rows, beside the one that orders requests. May be 0.
   int lanes = 0;
@@ -17,6 +25,7 @@ struct ServerOptions {
   std::vector<std::string> allowed_folders;
   size_t max_sessions = 65536;
   StorageSettings storage;
+  std::optional<Preload> preload;
   // A snapshot is due when the log has grown by this many bytes or twice the memory budget, and
   // also by this many times the rows in memory.
   uint64_t snapshot_after_bytes = 256 << 20;

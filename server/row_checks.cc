@@ -75,8 +75,11 @@ absl::StatusOr<PushWork> CheckPush(const TableSet& tables, const proto::PushT& p
   PushWork work{std::vector<RowPart>(push.parts.size()), push.samples};
   for (size_t i = 0; i < push.parts.size(); ++i) {
     RowPart& part = work.parts[i];
-    PS_ASSIGN_OR_RETURN(part, CheckRows(tables, push.parts[i]->name, arrays[3 * i],
-                                        arrays[3 * i + 1], ValueKind::kGradients));
+    const bool are_changes = push.parts[i]->are_changes;
+    PS_ASSIGN_OR_RETURN(part,
+                        CheckRows(tables, push.parts[i]->name, arrays[3 * i], arrays[3 * i + 1],
+                                  are_changes ? ValueKind::kChanges : ValueKind::kGradients));
+    part.are_changes = are_changes;
     PS_RETURN_IF_ERROR(TakeTallies(arrays[3 * i + 2], part));
     part.averaged = push.parts[i]->averaged;
   }

@@ -74,13 +74,15 @@ absl::Status RowEngine::Step(std::vector<PushWork> pushes, const Done& on_done) 
   return absl::OkStatus();
 }
 
-absl::Status RowEngine::Insert(std::vector<RowPart> parts, Done on_done) {
+absl::Status RowEngine::Insert(std::vector<RowPart> parts, Existing existing, Done on_done) {
   PS_ASSIGN_OR_RETURN(const uint64_t growth, Reserve(parts, /*creates_rows=*/true));
   Extent extent;
   extent.Add(parts);
   Run(
       extent, growth,
-      [parts = std::move(parts)](ShardRange shards) { return InsertRows(parts, shards); },
+      [parts = std::move(parts), existing](ShardRange shards) {
+        return InsertRows(parts, existing, shards);
+      },
       std::move(on_done));
   return absl::OkStatus();
 }

@@ -30,7 +30,7 @@ class RowEngine {
   // gives an error: that the memory is full, and nothing has changed.
   void Pull(std::vector<RowPart> parts, Missing missing, Done on_done);
   absl::Status Step(std::vector<PushWork> pushes, const Done& on_done);
-  absl::Status Insert(std::vector<RowPart> parts, Done on_done);
+  absl::Status Insert(std::vector<RowPart> parts, Existing existing, Done on_done);
 
   // Adds a stored entry to a table that nothing else is working on.
   absl::Status Import(Table& table, const Entry& entry);

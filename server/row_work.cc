@@ -34,17 +34,23 @@ absl::StatusOr<std::vector<RowId>> Fetch(Table& table, std::span<const Key> keys
   return found;
 }
 
-absl::Status Push(Table& table, const Rows& rows, float scale) {
+// What is done with the values of a push.
+struct Effect {
+  float scale;
+  bool are_changes;
+};
+
+absl::Status Push(Table& table, const Rows& rows, Effect effect) {
   std::vector<RowId> fetched;
   if (rows.found.empty()) {
     PS_ASSIGN_OR_RETURN(fetched, Fetch(table, rows.keys, Tiers::Use::kChange));
   }
-  table.Push(rows.keys, {rows.values, scale, rows.counts},
+  table.Push(rows.keys, {rows.values, effect.scale, rows.counts, effect.are_changes},
              rows.found.empty() ? fetched : rows.found);
   return absl::OkStatus();
 }
 
-absl::Status PushSum(Table& table, std::span<const Rows> terms, float scale) {
+absl::Status PushSum(Table& table, std::span<const Rows> terms, Effect effect) {
   const size_t dim = table.spec().dim;
   size_t total = 0;
   for (const Rows& term : terms) total += term.keys.size();
@@ -66,7 +72,7 @@ absl::Status PushSum(Table& table, std::span<const Rows> terms, float scale) {
   }
   const std::vector<Key> keys = std::move(distinct).TakeKeys();
   return Push(table, {keys, sums.first(keys.size() * dim), std::span(counts).first(keys.size())},
-              scale);
+              effect);
 }
 
 }  // namespace
@@ -92,11 +98,11 @@ absl::Status PullRows(std::span<const RowPart> parts, Missing missing, ShardRang
   return absl::OkStatus();
 }
 
-absl::Status InsertRows(std::span<const RowPart> parts, ShardRange shards) {
+absl::Status InsertRows(std::span<const RowPart> parts, Existing existing, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);
     PS_RETURN_IF_ERROR(Fetch(*part.table, rows.keys, Tiers::Use::kChange).status());
-    part.table->InsertIfAbsent(rows.keys, rows.values);
+    part.table->Insert(rows.keys, rows.values, existing);
   }
   return absl::OkStatus();
 }
@@ -105,6 +111,7 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   struct Terms {
     Table* table;
     bool averaged;
+    bool are_changes;
     std::vector<Rows> rows;
   };
   std::vector<Terms> by_table;
@@ -112,17 +119,22 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   for (const PushWork& push : pushes) {
     samples += push.samples;
     for (const RowPart& part : push.parts) {
-      auto terms = std::ranges::find(by_table, part.table, &Terms::table);
-      if (terms == by_table.end()) terms = by_table.insert(terms, {part.table, part.averaged});
+      auto terms = std::ranges::find_if(by_table, [&](const Terms& known) {
+        return known.table == part.table && known.are_changes == part.are_changes;
+      });
+      if (terms == by_table.end()) {
+        terms = by_table.insert(terms, {part.table, part.averaged, part.are_changes});
+      }
       terms->rows.push_back(RowsIn(part, shards));
     }
   }
   for (const Terms& terms : by_table) {
-    const float scale = terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F;
+    const Effect effect{terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F,
+                        terms.are_changes};
     if (pushes.size() == 1) {
-      for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, scale));
+      for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, effect));
     } else {
-      PS_RETURN_IF_ERROR(PushSum(*terms.table, terms.rows, scale));
+      PS_RETURN_IF_ERROR(PushSum(*terms.table, terms.rows, effect));
     }
   }
   return absl::OkStatus();

@@ -18,6 +18,7 @@ struct RowPart {
   Buffer keys;
   Buffer values;
   bool averaged = false;
+  bool are_changes = false;
   Buffer counts;  // Empty, or the Counts of each key.
   // Empty, or a RowId for each key, which a pull writes and a push reads. A push that has them
   // knows that its entries are in memory.
@@ -39,7 +40,7 @@ struct Extent {
 
 // These fail only if the spill does, and then leave the work half done.
 absl::Status PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards);
-absl::Status InsertRows(std::span<const RowPart> parts, ShardRange shards);
+absl::Status InsertRows(std::span<const RowPart> parts, Existing existing, ShardRange shards);
 
 // Applies `pushes` as one step: each key's gradients and counts are summed in the order given, and
 // those of averaged parts divided by the samples of all.

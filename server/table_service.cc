@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/flat.h"
+#include "common/random.h"
 #include "server/row_checks.h"
 
 namespace parashard {
@@ -21,7 +22,38 @@ absl::Status TableService::Recover() {
   PS_RETURN_IF_ERROR(storage_.Recover());
   // They get the usual time to be heard from.
   for (const uint64_t client : ledger_.groups().ActiveClients()) presence_.Hear(client);
+  if (!options_.preload) return absl::OkStatus();
+  const std::string& folder = options_.preload->folder;
+  if (ledger_.tables().size() == 0) {
+    const absl::Status loaded = LoadAtStart(*options_.preload);
+    // Its own code would be taken for a fault of the server's folder.
+    return loaded.ok() ? loaded : Invalid("cannot load ", folder, ": ", loaded.message());
+  }
+  runtime_.log(absl::StrCat("the recovered tables are kept, so ", folder, " is not loaded"));
   return absl::OkStatus();
+}
+
+// The server plays a client. The servers cannot agree on a random epoch, so it is the version's id.
+absl::Status TableService::LoadAtStart(const Preload& preload) {
+  PS_ASSIGN_OR_RETURN(const auto checkpoint,
+                      CheckpointReader::Open(runtime_.files, preload.folder));
+  const uint64_t id = checkpoint.manifest().id;
+  PS_RETURN_IF_ERROR(ledger_.checkpoints().CheckLoad({.version = checkpoint.folder(), .id = id}));
+  const uint64_t client = UniqueId();
+  proto::TableRequestT request;
+  request.sequence = 1;
+  request.operation.Set(proto::LoadT{
+      .version = checkpoint.folder(), .id = id, .epoch = id, .owner = checkpoint.folder()});
+  PS_ASSIGN_OR_RETURN(request.session,
+                      ledger_.OpenSession(client, {.map_version = ShardMap::kVersion,
+                                                   .server_index = preload.server_index,
+                                                   .server_count = preload.server_count}));
+  PS_ASSIGN_OR_RETURN(ChangeWindow * changes, ledger_.sessions().Find(client, request.session));
+  PS_ASSIGN_OR_RETURN(const auto outcome, changes->Offer(std::move(request), {}));
+  storage_.Load(client, *changes->TakeNext());
+  PS_RETURN_IF_ERROR(failure_.status());
+  ledger_.CloseSession(client);
+  return outcome->result()->status();
 }
 
 void TableService::Handle(Request request) {

@@ -30,6 +30,8 @@ class TableService final : public Service {
  private:
   using Call = std::pair<uint64_t, uint64_t>;  // The client, and its number for it.
 
+  // The tables' owner is then the version's folder.
+  absl::Status LoadAtStart(const Preload& preload);
   void Serve(const Call& call);
   // Answers the request, now or later, unless it fails.
   absl::Status Dispatch(Request& request);

@@ -96,8 +96,10 @@ library(
     name = "parameters",
     deps = [
         ":entry",
+        ":spec",
+        ":values",
         "//common:hash",
-        "//common:status",
+        "//common:interrupt",
     ],
 )
 
@@ -164,6 +166,7 @@ library(
 library(
     name = "table",
     deps = [
+        ":existing",
         ":history",
         ":kernels",
         ":missing",
@@ -219,6 +222,18 @@ library(
     deps = [
         ":parameters",
         ":table",
+        ":values",
+    ],
+)
+
+library(name = "existing")
+
+library(
+    name = "gradient_pieces",
+    deps = [
+        ":key_set",
+        ":parameters",
+        ":row_ops",
         ":values",
     ],
 )

@@ -3,43 +3,36 @@
 #include <algorithm>
 #include <utility>
 
-#include "table/values.h"
-
 namespace parashard {
 
-absl::Status LocalParameters::Request(std::shared_ptr<const BatchKeys> keys) {
+absl::Status LocalParameters::Request(std::shared_ptr<const BatchKeys> keys, uint64_t) {
   if (keys->size() != tables_.size()) return Invalid("a batch must have keys for every table");
   requested_.push_back(std::move(keys));
   return absl::OkStatus();
 }
 
-absl::StatusOr<BatchRows> LocalParameters::Take() {
+absl::StatusOr<BatchRows> LocalParameters::Take(const Interrupt&) {
   if (requested_.empty()) return Refused("no batch has been requested");
-  taken_ = std::move(requested_.front());
-  requested_.pop_front();
+  const BatchKeys& keys = *requested_.front();
   BatchRows rows(tables_.size());
   for (size_t i = 0; i < tables_.size(); ++i) {
-    rows[i].resize((*taken_)[i].size() * tables_[i]->spec().dim);
-    tables_[i]->Pull((*taken_)[i], missing_, rows[i]);
+    rows[i].resize(keys[i].size() * tables_[i]->spec().dim);
+    tables_[i]->Pull(keys[i], missing_, rows[i]);
   }
+  requested_.pop_front();
   return rows;
 }
 
-absl::Status LocalParameters::Update(BatchRows gradients, BatchCounts counts, uint32_t samples) {
-  const std::shared_ptr<const BatchKeys> keys = std::exchange(taken_, nullptr);
-  if (keys == nullptr || gradients.size() != tables_.size()) {
-    return Invalid("an update must follow a batch, with gradients for every table");
+absl::Status LocalParameters::Update(BatchUpdate update, const Interrupt&) {
+  std::vector<TableSpec> specs;
+  for (const Table* table : tables_) {
+    PS_RETURN_IF_ERROR(table->CheckRoom());
+    specs.push_back(table->spec());
   }
-  counts.resize(tables_.size());
+  PS_RETURN_IF_ERROR(update.Check(specs));
   for (size_t i = 0; i < tables_.size(); ++i) {
-    PS_RETURN_IF_ERROR(CheckCounts(tables_[i]->spec(), (*keys)[i], counts[i]));
-    PS_RETURN_IF_ERROR(
-        CheckValues(tables_[i]->spec(), ValueKind::kGradients, (*keys)[i], gradients[i]));
-    PS_RETURN_IF_ERROR(tables_[i]->CheckRoom());
-  }
-  for (size_t i = 0; i < tables_.size(); ++i) {
-    const float scale = tables_[i]->spec().is_dense() ? 1.0F / std::max(samples, 1U) : 1.0F;
-    tables_[i]->Push((*keys)[i], {gradients[i], scale, counts[i]});
+    const float scale = specs[i].is_dense() ? 1.0F / std::max(update.samples, 1U) : 1.0F;
+    tables_[i]->Push((*update.keys)[i], {update.gradients[i], scale, update.CountsOf(i)});
   }
   return absl::OkStatus();
 }

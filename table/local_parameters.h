@@ -17,16 +17,15 @@ class LocalParameters final : public Parameters {
   LocalParameters(std::vector<Table*> tables, Missing missing)
       : tables_(std::move(tables)), missing_(missing) {}
 
-  absl::Status Request(std::shared_ptr<const BatchKeys> keys) override;
-  absl::StatusOr<BatchRows> Take() override;
-  absl::Status Update(BatchRows gradients, BatchCounts counts, uint32_t samples) override;
-  absl::Status Finish() override { return absl::OkStatus(); }
+  absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) override;
+  absl::StatusOr<BatchRows> Take(const Interrupt& interrupt) override;
+  absl::Status Update(BatchUpdate update, const Interrupt& interrupt) override;
+  absl::Status Flush(const Interrupt&) override { return absl::OkStatus(); }
 
  private:
   const std::vector<Table*> tables_;
   const Missing missing_;
   std::deque<std::shared_ptr<const BatchKeys>> requested_;
-  std::shared_ptr<const BatchKeys> taken_;
 };
 
 }  // namespace parashard

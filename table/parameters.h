@@ -2,15 +2,17 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "common/hash.h"
-#include "common/status.h"
+#include "common/interrupt.h"
 #include "table/entry.h"
+#include "table/spec.h"
 
 namespace parashard {
 
-// The distinct keys that one batch reads, for each of the model's tables in order.
+// The keys of one batch, for each of the model's tables in order.
 using BatchKeys = std::vector<std::vector<Key>>;
 // For each table, the weights or gradients of those keys, shaped [keys, dim].
 using BatchRows = std::vector<std::vector<float>>;
@@ -19,24 +21,42 @@ using BatchRows = std::vector<std::vector<float>>;
 // none for any table may leave the whole list empty.
 using BatchCounts = std::vector<std::vector<Counts>>;
 
-// What a training loop knows of where its parameters live, for one pass over its data.
-// Batches go through Request, Take and, when training, Update, each in the same order.
-// After an error, the pass is over. Not thread-safe.
+// What one step hands back. Its keys are distinct.
+struct BatchUpdate {
+  // Checks that it has finite gradients and sound counts for each of `tables`.
+  absl::Status Check(std::span<const TableSpec> tables) const;
+
+  std::span<const Counts> CountsOf(size_t table) const {
+    return counts.empty() ? std::span<const Counts>() : counts[table];
+  }
+
+  std::shared_ptr<const BatchKeys> keys;
+  BatchRows gradients;  // Summed over the samples.
+  BatchCounts counts;
+  uint32_t samples = 1;  // A dense table's gradients are divided by this.
+};
+
+// What a training loop knows of where its parameters live. A call that is interrupted or given a
+// bad update may be made again; after any other error, training is over. Not thread-safe.
 class Parameters {
  public:
   virtual ~Parameters() = default;
 
-  // Announces a batch, so that its rows can travel while earlier batches are computed.
-  virtual absl::Status Request(std::shared_ptr<const BatchKeys> keys) = 0;
+  // Announces a batch, so that its rows can travel while earlier batches are computed. `step` is
+  // the number of updates that will have been made by the time it is taken.
+  virtual absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) = 0;
 
   // Waits for the rows of the oldest batch that was requested but not taken.
-  virtual absl::StatusOr<BatchRows> Take() = 0;
+  virtual absl::StatusOr<BatchRows> Take(const Interrupt& interrupt) = 0;
 
-  // Hands back the gradients of the batch last taken, summed over its `samples`.
-  virtual absl::Status Update(BatchRows gradients, BatchCounts counts, uint32_t samples) = 0;
+  // Makes one step. It costs less if its keys are those of the batch last taken.
+  virtual absl::Status Update(BatchUpdate update, const Interrupt& interrupt) = 0;
 
-  // Says that this trainer's data has ended, and waits until its updates are applied.
-  virtual absl::Status Finish() = 0;
+  // Waits until all updates so far are applied where other readers see them.
+  virtual absl::Status Flush(const Interrupt& interrupt) = 0;
+
+  // Flushes, and says that this trainer's data has ended, so that others no longer wait for it.
+  virtual absl::Status Finish() { return Flush(nullptr); }
 };
 
 }  // namespace parashard

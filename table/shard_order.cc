@@ -72,6 +72,14 @@ Buffer ShardOrder::SumRows(std::span<const float> rows, size_t dim) const {
   return sums;
 }
 
+Buffer ShardOrder::LastRows(std::span<const float> rows, size_t dim) const {
+  Buffer last = Buffer::Allocate<float>(size() * dim);
+  for (size_t source = 0; source < places_.size(); ++source) {
+    CopyRow(&rows[source * dim], dim, &last.As<float>()[places_[source] * dim]);
+  }
+  return last;
+}
+
 void ShardOrder::SpreadRows(size_t first, std::span<const float> rows, size_t dim,
                             std::span<float> out) const {
   const auto sources = std::span(sources_).subspan(first, rows.size() / dim);

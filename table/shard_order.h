@@ -28,6 +28,8 @@ class ShardOrder {
   // Arranges `rows`, one for each of the batch's keys, in this order. The rows of a repeated
   // key are summed in the batch's order.
   Buffer SumRows(std::span<const float> rows, size_t dim) const;
+  // The same, but a repeated key gets the last of its rows.
+  Buffer LastRows(std::span<const float> rows, size_t dim) const;
 
   // The way back. Copies the `rows` of the distinct keys from `first` on to where the batch first
   // has each in `out`. Once all are there, FillRepeats completes it.

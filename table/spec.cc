@@ -1,8 +1,10 @@
 #include "table/spec.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <iterator>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -125,6 +127,11 @@ size_t Optimizer::StateSize(size_t dim) const {
   return 0;
 }
 
+void Optimizer::AcceptWeights(size_t dim, float* row) const {
+  // FTRL computes the weights from its z, and a z of 0 from the weights.
+  if (kind == OptimizerKind::kFtrl) std::fill_n(row + 2 * dim, dim, 0.0F);
+}
+
 bool Admission::Admits(uint64_t seed, float shows) const {
   if (shows < count) return false;
   return probability == 1 ||
@@ -134,6 +141,12 @@ bool Admission::Admits(uint64_t seed, float shows) const {
 TableSpec TableSpec::Dense(std::string name, uint64_t size, const Optimizer& optimizer) {
   return {
       .name = std::move(name), .dim = kDenseRowSize, .optimizer = optimizer, .dense_size = size};
+}
+
+std::vector<uint64_t> TableSpec::DenseKeys() const {
+  std::vector<uint64_t> keys(dense_rows());
+  std::iota(keys.begin(), keys.end(), 0);
+  return keys;
 }
 
 absl::Status TableSpec::Validate() const {
@@ -177,7 +190,7 @@ absl::Status TableSpec::CheckAttach(const TableSpec& wanted) const {
   note(admission == wanted.admission, "admission " + Describe(admission),
        Describe(wanted.admission));
   if (differences.empty()) return absl::OkStatus();
-  return Refused("table ", Quoted(name), " already exists with ", absl::StrJoin(differences, "; "));
+  return Invalid("table ", Quoted(name), " already exists with ", absl::StrJoin(differences, "; "));
 }
 
 }  // namespace parashard

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/status.h"
 
@@ -40,6 +41,8 @@ struct Optimizer {
   absl::Status Validate() const;
   // The floats of state that follow a row's `dim` weights.
   size_t StateSize(size_t dim) const;
+  // Makes the rule go on from weights that something else has written to `row`.
+  void AcceptWeights(size_t dim, float* row) const;
   bool operator==(const Optimizer&) const = default;
 
   OptimizerKind kind = OptimizerKind::kSgd;
@@ -102,6 +105,8 @@ struct TableSpec {
 
   bool is_dense() const { return dense_size > 0; }
   uint64_t dense_rows() const { return (dense_size + kDenseRowSize - 1) / kDenseRowSize; }
+  // Of a dense table: the keys of all its rows.
+  std::vector<uint64_t> DenseKeys() const;
   // The floats of one row: weights, then optimizer state.
   size_t row_size() const { return dim + optimizer.StateSize(dim); }
   bool operator==(const TableSpec&) const = default;

@@ -38,9 +38,15 @@ void Table::Push(std::span<const Key> keys, const Gradients& gradients,
   size_t length = 0;
   const auto update_run_before = [&](size_t end) {
     if (length == 0) return;
-    UpdateRows(spec_.optimizer, spec_.dim, {run.data(), length},
-               &gradients.values[(end - length) * spec_.dim], gradients.scale);
-    length = 0;
+    const float* values = &gradients.values[(end - length) * spec_.dim];
+    const std::span rows(run.data(), std::exchange(length, 0));
+    if (!gradients.are_changes) {
+      return UpdateRows(spec_.optimizer, spec_.dim, rows, values, gradients.scale);
+    }
+    for (size_t i = 0; i < rows.size(); ++i) {
+      AddScaledToRow(values + i * spec_.dim, gradients.scale, spec_.dim, rows[i]);
+      spec_.optimizer.AcceptWeights(spec_.dim, rows[i]);
+    }
   };
   tiers_.rows().Locate(keys, hints, spec_.row_size(), [&](size_t i, RowId, Entry* row) {
     const Counts more = gradients.counts.empty() ? kOneShow : gradients.counts[i];
@@ -98,12 +104,18 @@ Entry& Table::AddRow(Key key, RowId candidate) {
   return row;
 }
 
-void Table::InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights) {
-  tiers_.rows().Locate(keys, {}, 0, [&](size_t i, RowId, const Entry* existing) {
-    if (existing != nullptr) return;
-    Entry& row = AddRow(keys[i], FindCandidate(keys[i]));
-    CopyRow(&weights[i * spec_.dim], spec_.dim, row.values());
-    Record(row, {});
+void Table::Insert(std::span<const Key> keys, std::span<const float> weights, Existing existing) {
+  tiers_.rows().Locate(keys, {}, 0, [&](size_t i, RowId, Entry* row) {
+    if (row == nullptr) {
+      row = &AddRow(keys[i], FindCandidate(keys[i]));
+    } else if (existing == Existing::kOverwrite) {
+      tiers_.Touch(*row);
+    } else {
+      return;
+    }
+    CopyRow(&weights[i * spec_.dim], spec_.dim, row->values());
+    spec_.optimizer.AcceptWeights(spec_.dim, row->values());
+    Record(*row, {});
   });
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "common/status.h"
+#include "table/existing.h"
 #include "table/history.h"
 #include "table/missing.h"
 #include "table/row_initializer.h"
@@ -28,6 +29,7 @@ struct Gradients {
   std::span<const float> values;   // [keys, dim]
   float scale = 1;                 // Multiplies the values.
   std::span<const Counts> counts;  // For each key, or empty for one show each.
+  bool are_changes = false;        // They are added to the weights, past the optimizer.
 };
 
 // The rows of one table that one process holds.
@@ -54,8 +56,9 @@ class Table {
   void Push(std::span<const Key> keys, const Gradients& gradients,
             std::span<const RowId> hints = {});
 
-  // Creates the absent rows with `weights`, shaped [keys.size(), dim]. Others stay as they are.
-  void InsertIfAbsent(std::span<const Key> keys, std::span<const float> weights);
+  // Creates the absent rows with `weights`, shaped [keys.size(), dim], whatever admission says.
+  // A row that is overwritten keeps its counts and its optimizer's state.
+  void Insert(std::span<const Key> keys, std::span<const float> weights, Existing existing);
 
   // The row or candidate of `key`, or null.
   const Entry* Find(Key key) const;

@@ -47,8 +47,8 @@ TEST(Table, APullCreatesNothingAndAPushStartsFromTheInitialValue) {
 
 TEST(Table, InsertLeavesExistingRows) {
   Table table({"t", 1, kUnitSgd});
-  table.InsertIfAbsent(std::vector<Key>{1}, std::vector<float>{5});
-  table.InsertIfAbsent(std::vector<Key>{1, 2}, std::vector<float>{6, 7});
+  table.Insert(std::vector<Key>{1}, std::vector<float>{5}, Existing::kKeep);
+  table.Insert(std::vector<Key>{1, 2}, std::vector<float>{6, 7}, Existing::kKeep);
   EXPECT_THAT(Pulled(table, {1, 2}), ElementsAre(5, 7));
 }
 

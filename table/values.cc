@@ -1,5 +1,6 @@
 #include "table/values.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -10,7 +11,9 @@
 namespace parashard {
 namespace {
 
-const char* Noun(ValueKind kind) { return kind == ValueKind::kGradients ? "gradient" : "weight"; }
+const char* Noun(ValueKind kind) {
+  return std::array{"gradient", "weight", "change"}[static_cast<size_t>(kind)];
+}
 
 }  // namespace
 

@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-enum class ValueKind { kGradients, kWeights };
+enum class ValueKind { kGradients, kWeights, kChanges };
 
 // Checks that there are `dim` values for each key.
 absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size_t values);

@@ -26,10 +26,10 @@ unit_test(
     data = ["//tools/cli:parashard"],
     deps = [
         "//common:subprocess",
+        "//communicator/transport:reserved_port",
         "//communicator/transport:zmq_network",
         "//tests/support:fakes",
         "//tests/support:stored_tables",
-        "//tools/launch:reserved_port",
     ],
 )
 
@@ -88,6 +88,18 @@ unit_test(
     ]),
     deps = [
         "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "geo_test",
+    deps = [
+        "//communicator/client:geo_copy",
+        "//table:local_parameters",
+        "//tests/support:fake_cluster",
+        "//tests/support:fakes",
+        "//tests/support:in_parallel",
         "//tests/support:stored_tables",
     ],
 )

@@ -30,16 +30,16 @@ struct Stepper {
   absl::Status Update(float amount = 1) const {
     BatchRows gradients = {std::vector<float>((*keys)[0].size())};
     gradients[0][rank] = -amount;
-    return parameters->Update(gradients, {}, 1);
+    return parameters->Update({keys, gradients}, nullptr);
   }
 
   // Pulls one step ahead, as training does. Gives what each step saw.
   absl::StatusOr<std::vector<std::vector<float>>> Run(int steps) const {
     std::vector<std::vector<float>> seen;
-    if (steps > 0) PS_RETURN_IF_ERROR(parameters->Request(keys));
+    if (steps > 0) PS_RETURN_IF_ERROR(parameters->Request(keys, 0));
     for (int step = 0; step < steps; ++step) {
-      if (step + 1 < steps) PS_RETURN_IF_ERROR(parameters->Request(keys));
-      PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters->Take());
+      if (step + 1 < steps) PS_RETURN_IF_ERROR(parameters->Request(keys, step + 1));
+      PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters->Take(nullptr));
       seen.push_back(rows[0]);
       PS_RETURN_IF_ERROR(Update());
     }
@@ -138,18 +138,17 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
   Must(client->tables.CreateTable(spec));
   const auto parameters =
       Must(Communicator::Start(client->tables, {spec}, {.queue_steps = 4, .pushes_in_flight = 1}));
-  const std::vector<Key> keys = {7};
+  const auto keys = std::make_shared<BatchKeys>(BatchKeys{{7}});
   constexpr int kUpdates = 12;
-  for (int i = 0; i < kUpdates; ++i)
-    Must(parameters->Request(std::make_shared<BatchKeys>(BatchKeys{keys})));
+  for (int i = 0; i < kUpdates; ++i) Must(parameters->Request(keys, i));
   cluster.world.Pass(Seconds(30));  // The pulls run ahead, with no Take to ask for them.
 
   cluster.processes[0]->frozen = true;
   std::atomic<int> accepted = 0;
   auto run = std::async([&] {
     for (; accepted < kUpdates; ++accepted) {
-      Must(parameters->Take());
-      Must(parameters->Update({{-1}}, {}, 1));
+      Must(parameters->Take(nullptr));
+      Must(parameters->Update({keys, {{-1}}}, nullptr));
     }
     Must(parameters->Finish());
   });
@@ -160,7 +159,7 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
   run.get();
 
   std::vector<float> weight(1);
-  Must(client->tables.Pull(TableKeys(spec, keys), Missing::kZeros, weight));
+  Must(client->tables.Pull(TableKeys(spec, (*keys)[0]), Missing::kZeros, weight));
   double unmerged = 0;
   for (int i = 1; i <= kUpdates; ++i) unmerged += 1 / std::sqrt(i);
   EXPECT_LT(weight[0], unmerged - 0.5);
@@ -169,8 +168,8 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
 TEST(Async, ANanFailsItsOwnUpdate) {
   FakeCluster cluster(1);
   const Stepper stepper(cluster, 0, 1, {});
-  Must(stepper.parameters->Request(stepper.keys));
-  Must(stepper.parameters->Take());
+  Must(stepper.parameters->Request(stepper.keys, 0));
+  Must(stepper.parameters->Take(nullptr));
   EXPECT_TRUE(FailsWith(stepper.Update(std::nanf("")), "key 0", "NaN"));
   EXPECT_EQ(stepper.Totals()[0], 0);
 }

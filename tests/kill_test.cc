@@ -11,10 +11,10 @@
 #include <thread>
 
 #include "common/subprocess.h"
+#include "communicator/transport/reserved_port.h"
 #include "communicator/transport/zmq_network.h"
 #include "tests/support/fakes.h"
 #include "tests/support/stored_tables.h"
-#include "tools/launch/reserved_port.h"
 
 namespace parashard {
 namespace {

@@ -198,10 +198,11 @@ TEST_F(Recovery, TrainersGoOnMeetingAndSteppingWhileServer0IsKilled) {
     const auto parameters = Must(Communicator::Start(
         client->tables, {kCounts}, {.group = StepGroup{1, rank, 3, /*sync=*/true}}));
     for (int step = 0; step < kSteps; ++step) {
-      Must(parameters->Request(std::make_shared<BatchKeys>(BatchKeys{KeyRange(0, 200)})));
-      const BatchRows rows = Must(parameters->Take());
+      const auto keys = std::make_shared<BatchKeys>(BatchKeys{KeyRange(0, 200)});
+      Must(parameters->Request(keys, step));
+      const BatchRows rows = Must(parameters->Take(nullptr));
       EXPECT_EQ(std::ranges::count(rows[0], 3 * step), std::ssize(rows[0]));
-      Must(parameters->Update({std::vector<float>(rows[0].size(), -1)}, {}, 1));
+      Must(parameters->Update({keys, {std::vector<float>(rows[0].size(), -1)}}, nullptr));
       EXPECT_THAT(Must(job.Sum("add", std::vector<double>{1.0 * step})), Each(3 * step));
       if (rank == 0) ++done;
     }

@@ -177,10 +177,10 @@ TEST_F(Tables, ADenseTableIsShardedAndKeepsItsFirstValue) {
   Must(tables_.CreateTable(dense));
   const std::vector<Key> keys = FirstKeys(dense.dense_rows());
   const std::vector<float> sixes(keys.size() * dense.dim, 6);
-  Must(tables_.InsertIfAbsent(dense, keys, sixes));
+  Must(tables_.Insert(dense, keys, sixes, Existing::kKeep));
   const TableGradients batch{TableKeys(dense, keys), sixes, /*averaged=*/true};
   Must(Must(tables_.StartPush({&batch, 1}, {.samples = 4}))->Wait());
-  Must(tables_.InsertIfAbsent(dense, keys, sixes));
+  Must(tables_.Insert(dense, keys, sixes, Existing::kKeep));
   EXPECT_THAT(Pulled(tables_, dense, keys), Each(4.5));
   EXPECT_TRUE(
       FailsWith(tables_.Push(TableKeys(dense, std::vector<Key>{20}), std::vector<float>(dense.dim)),

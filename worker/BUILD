@@ -140,6 +140,7 @@ library(
         "//common:flat",
         "//common:text",
         "//communicator/client:communicator",
+        "//communicator/client:geo_copy",
         "//communicator/client:servers",
         "//communicator/cluster:membership",
         "//communicator/cluster:role",

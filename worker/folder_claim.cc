@@ -24,14 +24,12 @@ FolderClaim::FolderClaim(const Runtime& runtime, std::string folder)
       lock_path_(folder_ + "/.lock"),
       token_(absl::StrCat(absl::Hex(UniqueId()), " ")) {}
 
-absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(const Runtime& runtime,
-                                                               TableClient& client,
-                                                               const std::string& folder,
-                                                               bool may_take_over,
-                                                               const Cancellation& cancellation) {
+absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(
+    const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
+    const Cancellation& cancellation, Wording wording) {
   std::unique_ptr<FolderClaim> claim(new FolderClaim(runtime, folder));
-  PS_ASSIGN_OR_RETURN(claim->is_new_, At("checkpoint.dir", runtime.files.CreateFolder(folder)));
-  PS_RETURN_IF_ERROR(claim->Lock(may_take_over, cancellation));
+  PS_ASSIGN_OR_RETURN(claim->is_new_, At(wording.name, runtime.files.CreateFolder(folder)));
+  PS_RETURN_IF_ERROR(claim->Lock(may_take_over, cancellation, wording));
   claim->renewer_ = std::jthread([&self = *claim](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -41,11 +39,12 @@ absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(const Runtime& ru
       self.Renew().IgnoreError();
     }
   });
-  PS_RETURN_IF_ERROR(At("checkpoint.dir", claim->CheckShared(client)));
+  PS_RETURN_IF_ERROR(At(wording.name, claim->CheckShared(client)));
   return claim;
 }
 
-absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellation) {
+absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellation,
+                               Wording wording) {
   FileSystem& files = runtime_.files;
   auto lock = files.Lock(lock_path_);
   if (absl::IsUnavailable(lock.status()) && may_take_over) {
@@ -54,11 +53,10 @@ absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellat
     lock = files.Lock(lock_path_);
   }
   if (absl::IsUnavailable(lock.status())) {
-    return Refused("another job is training into ", folder_,
-                   ". Name another folder with --set checkpoint.dir=FOLDER.");
+    return Refused("another job is training into ", folder_, ". ", wording.advice);
   }
-  PS_ASSIGN_OR_RETURN(lock_, At("checkpoint.dir", std::move(lock)));
-  return At("checkpoint.dir", files.WriteFile(lock_path_, token_));
+  PS_ASSIGN_OR_RETURN(lock_, At(wording.name, std::move(lock)));
+  return At(wording.name, files.WriteFile(lock_path_, token_));
 }
 
 absl::StatusOr<bool> FolderClaim::IsHolderFrozen(const Cancellation& cancellation) const {

@@ -17,13 +17,19 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder);
 // Thread-safe.
 class FolderClaim {
  public:
+  // What errors call the folder, and what they advise if it is taken.
+  struct Wording {
+    std::string_view name;
+    std::string_view advice;
+  };
+  static constexpr Wording kOfJob{"checkpoint.dir",
+                                  "Name another folder with --set checkpoint.dir=FOLDER."};
+
   // Fails unless the folder is free of other jobs, and this process and all servers share it and
   // may write in it. With `may_take_over`, a holder that is frozen for the peer time-out loses it.
-  static absl::StatusOr<std::unique_ptr<FolderClaim>> Take(const Runtime& runtime,
-                                                           TableClient& client,
-                                                           const std::string& folder,
-                                                           bool may_take_over,
-                                                           const Cancellation& cancellation);
+  static absl::StatusOr<std::unique_ptr<FolderClaim>> Take(
+      const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
+      const Cancellation& cancellation, Wording wording = kOfJob);
   ~FolderClaim();
 
   // Fails if another job has taken the folder over.
@@ -32,7 +38,7 @@ class FolderClaim {
  private:
   FolderClaim(const Runtime& runtime, std::string folder);
 
-  absl::Status Lock(bool may_take_over, const Cancellation& cancellation);
+  absl::Status Lock(bool may_take_over, const Cancellation& cancellation, Wording wording);
   absl::StatusOr<bool> IsHolderFrozen(const Cancellation& cancellation) const;
   absl::Status CheckShared(TableClient& client) const;
   // Rewrites the file, unless it has become another job's.

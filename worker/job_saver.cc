@@ -5,11 +5,6 @@
 #include "worker/owner.h"
 
 namespace parashard {
-namespace {
-
-constexpr char kCannotSave[] = "cannot save the model";
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin() {
   if (committer_.joinable()) committer_.join();
@@ -23,8 +18,7 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin() {
   return At(kCannotSave, PendingSave::Begin(client_, runtime_.files, job_.checkpoint.dir, delta));
 }
 
-absl::Status JobSaver::Commit(PendingSave& save, const Attachments& attachments) {
-  PS_RETURN_IF_ERROR(At(kCannotSave, save.Commit(attachments).status()));
+absl::Status JobSaver::Conclude() {
   PS_RETURN_IF_ERROR(claim_->CheckHeld());
   PS_RETURN_IF_ERROR((Owner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Tell(client_)));
   const absl::Status pruned =
@@ -37,11 +31,11 @@ absl::Status JobSaver::SaveInBackground(Attachments attachments) {
   PS_ASSIGN_OR_RETURN(auto save, Begin());
   committer_ =
       std::jthread([this, save = std::move(save), attachments = std::move(attachments)]() mutable {
-        const absl::Status status = Commit(*save, attachments);
+        const absl::Status status = At(kCannotSave, save->Commit(attachments).status());
         if (save->was_interrupted()) {
           runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
         } else {
-          cancellation_.Check(status);
+          cancellation_.Check(status.ok() ? Conclude() : status);
         }
         save.reset();
       });
@@ -49,13 +43,9 @@ absl::Status JobSaver::SaveInBackground(Attachments attachments) {
 }
 
 absl::Status JobSaver::Save(const Attachments& attachments) {
-  constexpr int kTries = 5;
-  for (int tries = 1;; ++tries) {
-    PS_ASSIGN_OR_RETURN(auto save, Begin());
-    absl::Status status = Commit(*save, attachments);
-    if (!save->was_interrupted() || tries == kTries) return status;
-    runtime_.log(absl::StrCat(status.message(), ". Trying again."));
-  }
+  PS_RETURN_IF_ERROR(
+      SaveDespiteRestarts([this] { return Begin(); }, attachments, runtime_.log).status());
+  return Conclude();
 }
 
 }  // namespace parashard

@@ -30,7 +30,8 @@ class JobSaver {
 
  private:
   absl::StatusOr<std::unique_ptr<PendingSave>> Begin();
-  absl::Status Commit(PendingSave& save, const Attachments& attachments);
+  // Follows a commit.
+  absl::Status Conclude();
 
   const Runtime& runtime_;
   const Job& job_;

@@ -21,7 +21,7 @@ absl::Status Diverged(std::string_view how) {
 
 // A key is shown once for each time that a sample has it, and clicked if that sample is positive.
 BatchCounts CountsOf(const Batch& batch, Loss loss) {
-  BatchCounts counts = {std::vector<Counts>(batch.keys.size())};
+  BatchCounts counts = {std::vector<Counts>(batch.keys.size()), {}};
   const size_t slots = (batch.offsets.size() - 1) / batch.size();
   for (size_t sample = 0; sample < batch.size(); ++sample) {
     const Counts one{1, loss == Loss::kLogistic ? batch.labels[sample] : 0};
@@ -32,13 +32,21 @@ BatchCounts CountsOf(const Batch& batch, Loss loss) {
   return counts;
 }
 
-absl::Status Step(Model& model, Parameters& parameters, const Batch& batch, Purpose purpose) {
-  PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters.Take());
+struct Requested {
+  Batch batch;
+  std::shared_ptr<const BatchKeys> keys;
+};
+
+absl::Status Step(Model& model, Parameters& parameters, const Requested& next, Purpose purpose) {
+  const Batch& batch = next.batch;
+  PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters.Take(nullptr));
   if (purpose == Purpose::kScore) {
     model.Forward(batch, rows);
   } else {
-    const absl::Status updated = parameters.Update(model.ForwardAndBackward(batch, rows),
-                                                   CountsOf(batch, model.loss()), batch.size());
+    const absl::Status updated =
+        parameters.Update({next.keys, model.ForwardAndBackward(batch, rows),
+                           CountsOf(batch, model.loss()), static_cast<uint32_t>(batch.size())},
+                          nullptr);
     PS_RETURN_IF_ERROR(absl::IsInvalidArgument(updated) ? Diverged(updated.message()) : updated);
   }
   const auto is_finite = [](float output) { return std::isfinite(output); };
@@ -63,20 +71,21 @@ absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data,
   const absl::Cleanup stop_gathering = [&] { gathered.Close(); };
 
   const std::vector<Key> dense_keys = model.layout().DenseKeys();
-  const auto request_next = [&]() -> absl::StatusOr<std::optional<Batch>> {
+  uint64_t steps = 0;
+  const auto request_next = [&]() -> absl::StatusOr<std::optional<Requested>> {
     std::optional<Batch> batch = gathered.Pop();
-    if (!batch) return batch;
-    PS_RETURN_IF_ERROR(
-        parameters.Request(std::make_shared<BatchKeys>(BatchKeys{batch->keys, dense_keys})));
-    return batch;
+    if (!batch) return std::nullopt;
+    const auto keys = std::make_shared<const BatchKeys>(BatchKeys{batch->keys, dense_keys});
+    PS_RETURN_IF_ERROR(parameters.Request(keys, steps++));
+    return Requested{*std::move(batch), keys};
   };
-  PS_ASSIGN_OR_RETURN(std::optional<Batch> batch, request_next());
-  while (batch) {
+  PS_ASSIGN_OR_RETURN(std::optional<Requested> current, request_next());
+  while (current) {
     PS_RETURN_IF_ERROR(cancellation.status());
-    PS_ASSIGN_OR_RETURN(std::optional<Batch> next, request_next());
-    PS_RETURN_IF_ERROR(Step(model, parameters, *batch, purpose));
-    observe(*batch, model.outputs());
-    batch = std::move(next);
+    PS_ASSIGN_OR_RETURN(std::optional<Requested> next, request_next());
+    PS_RETURN_IF_ERROR(Step(model, parameters, *current, purpose));
+    observe(current->batch, model.outputs());
+    current = std::move(next);
   }
   return parameters.Finish();
 }

@@ -81,6 +81,18 @@ absl::StatusOr<std::string> PendingSave::Commit(const Attachments& attachments) 
   return version_.folder;
 }
 
+absl::StatusOr<std::string> SaveDespiteRestarts(
+    absl::FunctionRef<absl::StatusOr<std::unique_ptr<PendingSave>>()> begin,
+    const Attachments& attachments, const Logger& log) {
+  constexpr int kTries = 5;
+  for (int tries = 1;; ++tries) {
+    PS_ASSIGN_OR_RETURN(const auto save, begin());
+    absl::StatusOr<std::string> version = At(kCannotSave, save->Commit(attachments));
+    if (!save->was_interrupted() || tries == kTries) return version;
+    log(absl::StrCat(version.status().message(), ". Trying again."));
+  }
+}
+
 absl::Status ReplaceTables(TableClient& client, const CheckpointReader* checkpoint,
                            const std::string& owner) {
   if (checkpoint == nullptr) return client.servers().Load("", 0, owner);

@@ -14,6 +14,8 @@ namespace parashard {
 
 using Attachments = std::map<std::string, Buffer>;
 
+inline constexpr char kCannotSave[] = "cannot save the model";
+
 // A save whose state is fixed, and which the servers are writing while training goes on.
 class PendingSave {
  public:
@@ -41,6 +43,11 @@ class PendingSave {
   proto::ManifestT manifest_;
   bool was_interrupted_ = false;
 };
+
+// Commits the save that `begin` gives, and begins another if a server's restart spoils it.
+absl::StatusOr<std::string> SaveDespiteRestarts(
+    absl::FunctionRef<absl::StatusOr<std::unique_ptr<PendingSave>>()> begin,
+    const Attachments& attachments, const Logger& log);
 
 // Replaces all tables with those of `checkpoint`, or with none if it is null. If a file is damaged,
 // they stay as they are. Other clients must connect again. The servers keep `owner`.

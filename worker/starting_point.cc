@@ -208,8 +208,8 @@ absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelLayout& 
     PS_RETURN_IF_ERROR(stored_as(table) != nullptr ? client.TuneTable(table)
                                                    : client.CreateTable(table));
   }
-  return client.InsertIfAbsent(tables[ModelLayout::kDense], layout.DenseKeys(),
-                               layout.InitialDense(job_.seed));
+  return client.Insert(tables[ModelLayout::kDense], layout.DenseKeys(),
+                       layout.InitialDense(job_.seed), Existing::kKeep);
 }
 
 }  // namespace parashard

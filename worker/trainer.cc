@@ -6,6 +6,7 @@
 #include "common/flat.h"
 #include "common/text.h"
 #include "communicator/client/communicator.h"
+#include "communicator/client/geo_copy.h"
 #include "communicator/client/servers.h"
 #include "worker/agreement.h"
 #include "worker/job_data.h"
@@ -119,21 +120,33 @@ class Trainer {
     return data_.train.Order(job_.shuffle ? std::optional(seed) : std::nullopt);
   }
 
-  // Returns once this trainer's share of them is applied. Its samples may end sooner.
-  absl::Status TrainSteps(Model& model, std::span<const SampleRef> order, uint64_t count,
-                          ProgressTracker& progress) {
+  // For the steps up to the next meeting. A geo copy lasts, as it holds the optimizers' state.
+  absl::Status StartParameters() {
+    if (job_.mode == Mode::kGeo) {
+      GeoOptions options{.trainer_count = role_.trainer_count};
+      options.k_steps = job_.k_steps.value_or(options.k_steps);
+      if (!parameters_) parameters_ = std::make_unique<GeoCopy>(client_, tables_, options);
+      return absl::OkStatus();
+    }
     const StepGroup group{.id = Mix(Mix(run_id_ + at_.epochs) + at_.steps) | 1,
                           .rank = role_.rank,
                           .trainer_count = role_.trainer_count,
                           .sync = job_.mode == Mode::kSync};
-    PS_ASSIGN_OR_RETURN(const auto parameters,
+    PS_ASSIGN_OR_RETURN(parameters_,
                         Communicator::Start(client_, tables_,
                                             {.group = group, .max_staleness = job_.max_staleness}));
+    return absl::OkStatus();
+  }
+
+  // Returns once this trainer's share of them is applied. Its samples may end sooner.
+  absl::Status TrainSteps(Model& model, std::span<const SampleRef> order, uint64_t count,
+                          ProgressTracker& progress) {
+    PS_RETURN_IF_ERROR(StartParameters());
     order = order.first(std::min<uint64_t>(order.size(), (at_.steps + count) * job_.batch_size));
     order = order.subspan(std::min<uint64_t>(order.size(), at_.steps * job_.batch_size));
     at_.steps += count;
     return RunPass(
-        model, *parameters, {data_.schema, data_.train.blocks, order, job_.batch_size},
+        model, *parameters_, {data_.schema, data_.train.blocks, order, job_.batch_size},
         Purpose::kTrain, cancellation_,
         [&](const Batch& batch, std::span<const float> outputs) { progress.Add(batch, outputs); });
   }
@@ -189,6 +202,7 @@ class Trainer {
   uint64_t run_id_ = 0;
   JobData data_;
   std::vector<TableSpec> tables_;
+  std::unique_ptr<Parameters> parameters_;
   proto::TrainingProgressT at_;
   std::optional<JobSaver> saver_;  // Only on trainer 0.
 };

@@ -14,7 +14,7 @@ library(
     name = "pending_pull",
     deps = [
         ":routing",
-        "//common:work_queue",
+        "//common:interrupt",
         "//communicator/transport:message",
     ],
 )
@@ -68,9 +68,30 @@ library(
         "//common:flat",
         "//common:text",
         "//communicator/transport:runtime",
+        "//table:existing",
         "//table:missing",
         "//table:shrink_rule",
         "//table:spec_codec",
         "//table:values",
+    ],
+)
+
+library(
+    name = "geo_copy",
+    deps = [
+        ":geo_rows",
+        ":table_client",
+        "//table:parameters",
+    ],
+)
+
+library(
+    name = "geo_rows",
+    deps = [
+        "//table:entry",
+        "//table:kernels",
+        "//table:row_initializer",
+        "//table:row_ops",
+        "//table:spec",
     ],
 )

@@ -12,6 +12,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Start(TableClient& c
     // Sync is staleness 0, with steps that are neither merged nor overtaken.
     options.max_staleness = 0;
     options.queue_steps = 1;
+    options.most_merged = 1;
     options.pushes_in_flight = 1;
   }
   if (!options.max_staleness) options.group.reset();
@@ -29,69 +30,69 @@ Communicator::~Communicator() {
   state_->changed.notify_all();
 }
 
-absl::Status Communicator::Request(std::shared_ptr<const BatchKeys> keys) {
+absl::Status Communicator::Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) {
   if (keys->size() != tables_.size()) return Invalid("a batch must have keys for every table");
   const std::lock_guard lock(state_->mutex);
-  state_->requested.push_back(std::move(keys));
+  state_->requested.push_back({std::move(keys), step});
   state_->changed.notify_all();
   ++untaken_;
   return state_->failure;
 }
 
-absl::StatusOr<BatchRows> Communicator::Take() {
+absl::StatusOr<BatchRows> Communicator::Take(const Interrupt& interrupt) {
   if (untaken_ == 0) return Refused("no batch has been requested");
-  --untaken_;
-  {
-    std::unique_lock lock(state_->mutex);
-    state_->changed.wait(lock, [&] { return !state_->failure.ok() || !state_->pulling.empty(); });
-    PS_RETURN_IF_ERROR(state_->failure);
-    taken_ = std::move(state_->pulling.front());
-    state_->pulling.pop_front();
-  }
+  State& state = *state_;
+  std::unique_lock lock(state.mutex);
+  PS_RETURN_IF_ERROR(Await(
+      state.changed, lock, [&] { return !state.failure.ok() || !state.pulling.empty(); },
+      interrupt));
+  PS_RETURN_IF_ERROR(state.failure);
+  taken_ = state.pulling.front();
+  lock.unlock();
   BatchRows rows(tables_.size());
   for (size_t table = 0; table < tables_.size(); ++table) {
-    rows[table].resize((*taken_->keys)[table].size() * tables_[table].dim);
+    rows[table].resize((*taken_.keys)[table].size() * tables_[table].dim);
   }
-  PS_RETURN_IF_ERROR(taken_->pull->Collect({rows.begin(), rows.end()}));
+  PS_RETURN_IF_ERROR(taken_.pull->Collect({rows.begin(), rows.end()}, interrupt));
+  lock.lock();
+  state.pulling.pop_front();
+  --untaken_;
   return rows;
 }
 
-absl::Status Communicator::Update(BatchRows gradients, BatchCounts counts, uint32_t samples) {
-  if (!taken_ || gradients.size() != tables_.size()) {
-    return Invalid("an update must follow a batch, with gradients for every table");
-  }
-  counts.resize(tables_.size());
+absl::Status Communicator::Update(BatchUpdate update, const Interrupt& interrupt) {
+  // Checked here, so that the error comes from the step that caused it.
+  PS_RETURN_IF_ERROR(update.Check(tables_));
   size_t bytes = 0;
-  for (size_t table = 0; table < tables_.size(); ++table) {
-    // Checked here, so that the error comes from the step that caused it.
-    PS_RETURN_IF_ERROR(CheckValues(tables_[table], ValueKind::kGradients, (*taken_->keys)[table],
-                                   gradients[table]));
-    PS_RETURN_IF_ERROR(CheckCounts(tables_[table], (*taken_->keys)[table], counts[table]));
-    bytes += gradients[table].size() * sizeof(float);
-  }
+  for (const std::vector<float>& rows : update.gradients) bytes += rows.size() * sizeof(float);
   State& state = *state_;
-  std::unique_lock lock(state.mutex);
-  state.changed.wait(lock, [&] {
+  const auto has_room = [&] {
     return !state.failure.ok() || state.queued.empty() ||
            (state.queued.size() < options_.queue_steps &&
             state.queued_bytes + bytes <= options_.queue_bytes);
-  });
-  state.queued.push_back(
-      {*std::exchange(taken_, std::nullopt), std::move(gradients), std::move(counts), samples});
+  };
+  std::unique_lock lock(state.mutex);
+  PS_RETURN_IF_ERROR(Await(state.changed, lock, has_room, interrupt));
+  PS_RETURN_IF_ERROR(state.failure);
+  auto pull = update.keys == taken_.keys ? taken_.pull : nullptr;
+  state.queued.push_back({std::move(update), std::move(pull), bytes});
   state.queued_bytes += bytes;
   state.changed.notify_all();
+  return absl::OkStatus();
+}
+
+absl::Status Communicator::Flush(const Interrupt& interrupt) {
+  State& state = *state_;
+  const auto is_idle = [&] {
+    return !state.failure.ok() || (state.queued.empty() && state.pushes_in_flight == 0);
+  };
+  std::unique_lock lock(state.mutex);
+  PS_RETURN_IF_ERROR(Await(state.changed, lock, is_idle, interrupt));
   return state.failure;
 }
 
 absl::Status Communicator::Finish() {
-  {
-    State& state = *state_;
-    std::unique_lock lock(state.mutex);
-    state.changed.wait(lock, [&] {
-      return !state.failure.ok() || (state.queued.empty() && state.pushes_in_flight == 0);
-    });
-    PS_RETURN_IF_ERROR(state.failure);
-  }
+  PS_RETURN_IF_ERROR(Flush(nullptr));
   return options_.group ? client_.EndSteps(options_.group->id) : absl::OkStatus();
 }
 
@@ -118,39 +119,42 @@ void Communicator::Run() {
     absl::Status status;
     // Pushes go first, so that the pulls behind them see their effect.
     if (can_push()) {
-      std::vector<Step> steps = std::exchange(state.queued, {});
-      state.queued_bytes = 0;
+      std::vector<Step> steps;
+      for (; !state.queued.empty() && steps.size() < options_.most_merged;
+           state.queued.pop_front()) {
+        state.queued_bytes -= steps.emplace_back(std::move(state.queued.front())).bytes;
+      }
       ++state.pushes_in_flight;
       state.changed.notify_all();
       lock.unlock();
       status = SendPush(steps);
     } else {
-      auto keys = std::move(state.requested.front());
+      Lookup lookup = std::move(state.requested.front());
       state.requested.pop_front();
       lock.unlock();
-      status = SendPull(std::move(keys));
+      status = SendPull(std::move(lookup));
     }
     lock.lock();
     state.Fail(status);
   }
 }
 
-absl::Status Communicator::SendPull(std::shared_ptr<const BatchKeys> keys) {
+absl::Status Communicator::SendPull(Lookup lookup) {
   std::vector<TableKeys> batches;
   batches.reserve(tables_.size());
   for (size_t table = 0; table < tables_.size(); ++table) {
-    batches.emplace_back(tables_[table], (*keys)[table]);
+    batches.emplace_back(tables_[table], (*lookup.keys)[table]);
   }
   PullOptions options{.missing = options_.missing};
-  if (const uint64_t step = pulls_sent_++; options_.group && step > *options_.max_staleness) {
+  if (options_.group && lookup.step > *options_.max_staleness) {
     options.group = options_.group->id;
-    options.min_steps = step - *options_.max_staleness;
+    options.min_steps = lookup.step - *options_.max_staleness;
   }
-  PS_ASSIGN_OR_RETURN(auto pull, client_.StartPull(std::move(batches), options));
+  PS_ASSIGN_OR_RETURN(lookup.pull, client_.StartPull(std::move(batches), options));
   const std::lock_guard lock(state_->mutex);
   std::erase_if(state_->sent, [](const auto& entry) { return entry.expired(); });
-  state_->sent.push_back(pull);
-  state_->pulling.push_back({std::move(keys), std::move(pull)});
+  state_->sent.push_back(lookup.pull);
+  state_->pulling.push_back(std::move(lookup));
   state_->changed.notify_all();
   return absl::OkStatus();
 }
@@ -162,26 +166,28 @@ absl::Status Communicator::SendPush(const std::vector<Step>& steps) {
   for (size_t table = 0; table < tables_.size(); ++table) {
     const bool averaged = tables_[table].is_dense();
     if (steps.size() == 1) {
-      batches.push_back({steps[0].lookup.pull->batches()[table], steps[0].gradients[table],
-                         averaged, steps[0].counts[table]});
+      const auto& [update, pull, bytes] = steps[0];
+      batches.push_back(
+          {pull ? pull->batches()[table] : TableKeys(tables_[table], (*update.keys)[table]),
+           update.gradients[table], averaged, update.CountsOf(table)});
       continue;
     }
     // The client sums the gradients of repeated keys.
     std::vector<Key> keys;
     for (const Step& step : steps) {
-      const std::vector<Key>& step_keys = (*step.lookup.keys)[table];
-      keys.insert(keys.end(), step_keys.begin(), step_keys.end());
-      merged[table].insert(merged[table].end(), step.gradients[table].begin(),
-                           step.gradients[table].end());
-      counts[table].insert(counts[table].end(), step.counts[table].begin(),
-                           step.counts[table].end());
+      const auto append = [](auto& all, const auto& more) {
+        all.insert(all.end(), more.begin(), more.end());
+      };
+      append(keys, (*step.update.keys)[table]);
+      append(merged[table], step.update.gradients[table]);
+      append(counts[table], step.update.CountsOf(table));
       counts[table].resize(keys.size(), kOneShow);
     }
     batches.push_back({TableKeys(tables_[table], keys), merged[table], averaged, counts[table]});
   }
   PushOptions options{
       .samples = 0, .group = options_.group ? options_.group->id : 0, .steps = steps.size()};
-  for (const Step& step : steps) options.samples += step.samples;
+  for (const Step& step : steps) options.samples += step.update.samples;
   const auto on_done = [state = state_](const absl::Status& status) {
     const std::lock_guard lock(state->mutex);
     --state->pushes_in_flight;

@@ -26,6 +26,7 @@ struct CommunicatorOptions {
   // Update blocks while this many, or this many bytes of them, wait.
   size_t queue_steps = 16;
   size_t queue_bytes = 256 << 20;
+  size_t most_merged = 16;
   size_t pushes_in_flight = 2;
 };
 
@@ -37,25 +38,26 @@ class Communicator final : public Parameters {
   static absl::StatusOr<std::unique_ptr<Communicator>> Start(TableClient& client,
                                                              std::vector<TableSpec> tables,
                                                              CommunicatorOptions options);
-  // Updates that Finish did not wait for may be dropped.
+  // Updates that Flush did not wait for may be dropped.
   ~Communicator() override;
 
-  absl::Status Request(std::shared_ptr<const BatchKeys> keys) override;
-  absl::StatusOr<BatchRows> Take() override;
-  absl::Status Update(BatchRows gradients, BatchCounts counts, uint32_t samples) override;
+  absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) override;
+  absl::StatusOr<BatchRows> Take(const Interrupt& interrupt) override;
+  absl::Status Update(BatchUpdate update, const Interrupt& interrupt) override;
+  absl::Status Flush(const Interrupt& interrupt) override;
   absl::Status Finish() override;
 
  private:
   struct Lookup {
     std::shared_ptr<const BatchKeys> keys;
+    uint64_t step;
     std::shared_ptr<PendingPull> pull;
   };
 
   struct Step {
-    Lookup lookup;
-    BatchRows gradients;
-    BatchCounts counts;
-    uint32_t samples;
+    BatchUpdate update;
+    std::shared_ptr<PendingPull> pull;  // Of the same keys, or null.
+    size_t bytes;
   };
 
   // Shared with the callbacks of pushes, which may outlive the communicator.
@@ -67,26 +69,25 @@ class Communicator final : public Parameters {
     std::condition_variable changed;
     absl::Status failure;
     bool stopping = false;
-    std::deque<std::shared_ptr<const BatchKeys>> requested;
+    std::deque<Lookup> requested;
     std::deque<Lookup> pulling;
     std::vector<std::weak_ptr<PendingPull>> sent;  // Also those that Take is waiting for.
-    std::vector<Step> queued;
+    std::deque<Step> queued;
     size_t queued_bytes = 0;
     size_t pushes_in_flight = 0;
   };
 
   Communicator(TableClient& client, std::vector<TableSpec> tables, CommunicatorOptions options);
   void Run();
-  absl::Status SendPull(std::shared_ptr<const BatchKeys> keys);
+  absl::Status SendPull(Lookup lookup);
   absl::Status SendPush(const std::vector<Step>& steps);
 
   TableClient& client_;
   const std::vector<TableSpec> tables_;
   const CommunicatorOptions options_;
   const std::shared_ptr<State> state_ = std::make_shared<State>();
-  size_t untaken_ = 0;           // The caller's thread only.
-  std::optional<Lookup> taken_;  // Likewise.
-  uint64_t pulls_sent_ = 0;      // The communicator's thread only.
+  size_t untaken_ = 0;  // The caller's thread only.
+  Lookup taken_;        // Likewise.
   std::jthread thread_;
 };
 

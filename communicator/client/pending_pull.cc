@@ -4,12 +4,24 @@
 
 namespace parashard {
 
-absl::Status PendingPull::Collect(const std::vector<std::span<float>>& weights) {
+void PendingPull::Receive(size_t request, absl::StatusOr<Message> reply) {
+  {
+    const std::lock_guard lock(mutex_);
+    arrivals_.emplace_back(request, std::move(reply));
+  }
+  arrived_.notify_one();
+}
+
+absl::Status PendingPull::Collect(const std::vector<std::span<float>>& weights,
+                                  const Interrupt& interrupt) {
   const auto fits = [&](const Slice& slice, const Buffer& rows) {
     return rows.size() == slice.count * batches_[slice.batch].spec->dim * sizeof(float);
   };
-  for (size_t left = slices_.size(); left > 0; --left) {
-    const auto [request, reply] = *arrivals_.Pop();
+  for (size_t next = 0; next < slices_.size(); ++next) {
+    std::unique_lock lock(mutex_);
+    PS_RETURN_IF_ERROR(Await(arrived_, lock, [&] { return arrivals_.size() > next; }, interrupt));
+    const auto& [request, reply] = arrivals_[next];
+    lock.unlock();
     PS_RETURN_IF_ERROR(reply.status());
     if (!std::ranges::equal(slices_[request], reply->arrays, fits)) {
       return Refused("a server sent rows of another dim than was expected");
@@ -24,6 +36,8 @@ absl::Status PendingPull::Collect(const std::vector<std::span<float>>& weights) 
   for (size_t batch = 0; batch < batches_.size(); ++batch) {
     batches_[batch].order->FillRepeats(batches_[batch].spec->dim, weights[batch]);
   }
+  const std::lock_guard lock(mutex_);
+  arrivals_.clear();
   return absl::OkStatus();
 }
 

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <condition_variable>
+#include <deque>
+#include <mutex>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "common/work_queue.h"
+#include "common/interrupt.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/message.h"
 
@@ -18,16 +21,15 @@ class PendingPull {
       : batches_(std::move(batches)), slices_(std::move(slices)) {}
 
   // Takes the answer to slices()[request]. Each may come on any thread.
-  void Receive(size_t request, absl::StatusOr<Message> reply) {
-    arrivals_.Push({request, std::move(reply)});
-  }
+  void Receive(size_t request, absl::StatusOr<Message> reply);
 
   // Makes Collect give `error`, unless the rows have all come.
   void Abandon(const absl::Status& error) { Receive(0, error); }
 
   // Waits for the rows, and writes them to `weights` as they come: for each batch, a row for each
-  // of its keys, in the caller's order. Only once.
-  absl::Status Collect(const std::vector<std::span<float>>& weights);
+  // of its keys, in the caller's order. May be called again only after an interrupt.
+  absl::Status Collect(const std::vector<std::span<float>>& weights,
+                       const Interrupt& interrupt = nullptr);
 
   const std::vector<TableKeys>& batches() const { return batches_; }
   const std::vector<std::vector<Slice>>& slices() const { return slices_; }
@@ -35,7 +37,9 @@ class PendingPull {
  private:
   const std::vector<TableKeys> batches_;
   const std::vector<std::vector<Slice>> slices_;
-  WorkQueue<std::pair<size_t, absl::StatusOr<Message>>> arrivals_;
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<std::pair<size_t, absl::StatusOr<Message>>> arrivals_;
 };
 
 }  // namespace parashard

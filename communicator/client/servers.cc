@@ -19,8 +19,8 @@ Servers::Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints,
   }
 }
 
-Servers::~Servers() {
-  if (!connected_ || !connected_->ok()) return;
+void Servers::Close() {
+  if (!is_open_.exchange(false)) return;
   const auto closed = std::make_shared<Completion>(size());
   for (const auto& session : sessions_) {
     session->Close(
@@ -43,7 +43,9 @@ absl::Status Servers::Connect() {
                          opened->FinishPart(reply.status());
                        });
   }
-  return *(connected_ = opened->Wait());
+  connected_ = opened->Wait();
+  is_open_ = connected_->ok();
+  return *connected_;
 }
 
 absl::StatusOr<uint64_t> Servers::Epoch() {
@@ -57,36 +59,36 @@ absl::StatusOr<uint64_t> Servers::Epoch() {
                  "state. Load a checkpoint.");
 }
 
-absl::StatusOr<Servers::Replies> Servers::ReadAll(const proto::TableRequestT& request) {
-  return AskAll(request, /*is_change=*/false);
+absl::StatusOr<Servers::Replies> Servers::ReadAll(const proto::TableRequestT& request,
+                                                  const Interrupt& interrupt) {
+  return AskAll(request, /*is_change=*/false, interrupt);
 }
 
 absl::StatusOr<Servers::Replies> Servers::ChangeAll(const proto::TableRequestT& request) {
-  return AskAll(request, /*is_change=*/true);
+  return AskAll(request, /*is_change=*/true, nullptr);
 }
 
 absl::StatusOr<Servers::Replies> Servers::AskAll(const proto::TableRequestT& request,
-                                                 bool is_change) {
+                                                 bool is_change, const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(Connect());
-  const auto answered = std::make_shared<Completion>(size());
-  std::vector<absl::StatusOr<Message>> messages(size());
+  const std::vector<Future<absl::StatusOr<Message>>> answers(size());
   std::unique_lock sending =
       is_change ? std::unique_lock(order_) : std::unique_lock(order_, std::defer_lock);
   for (size_t i = 0; i < size(); ++i) {
-    const auto on_reply = [answered, &message = messages[i]](absl::StatusOr<Message> reply) {
-      message = std::move(reply);
-      answered->FinishPart(absl::OkStatus());
+    const auto on_reply = [answer = answers[i]](absl::StatusOr<Message> reply) {
+      answer.Set(std::move(reply));
     };
     (*sessions_[i].*(is_change ? &Session::Change : &Session::Read))(request, {}, on_reply);
   }
   if (is_change) sending.unlock();
-  PS_RETURN_IF_ERROR(answered->Wait());
+  absl::Status status;
+  for (const auto& answer : answers) status.Update(answer.Wait(interrupt).status());
+  PS_RETURN_IF_ERROR(status);
   Replies replies(size());
   for (size_t i = 0; i < size(); ++i) {
-    PS_RETURN_IF_ERROR(messages[i].status());
-    if (messages[i]->header.size() == 0) continue;
-    PS_ASSIGN_OR_RETURN(replies[i],
-                        Unpack<proto::TableReplyT>(messages[i]->header, "a server's reply"));
+    const Buffer header = answers[i].Wait()->header;
+    if (header.size() == 0) continue;
+    PS_ASSIGN_OR_RETURN(replies[i], Unpack<proto::TableReplyT>(header, "a server's reply"));
   }
   return replies;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -19,7 +20,10 @@ class Servers {
 
   Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints, size_t window_bytes,
           Cancellation& cancellation);
-  ~Servers();
+  ~Servers() { Close(); }
+
+  // Lets the servers forget this client. Takes a short time, even if they are gone.
+  void Close();
 
   // Waits for all servers, and watches them from then on.
   absl::Status Connect();
@@ -30,7 +34,8 @@ class Servers {
 
   // Each of these waits for every server even if one fails, so that none is still at work on
   // return. They do not check the epoch.
-  absl::StatusOr<Replies> ReadAll(const proto::TableRequestT& request);
+  absl::StatusOr<Replies> ReadAll(const proto::TableRequestT& request,
+                                  const Interrupt& interrupt = nullptr);
   absl::StatusOr<Replies> ChangeAll(const proto::TableRequestT& request);
 
   // Replaces all tables with those of a version, whose manifest has `id`, or with none if `version`
@@ -48,11 +53,13 @@ class Servers {
   Session& operator[](size_t server) const { return *sessions_[server]; }
 
  private:
-  absl::StatusOr<Replies> AskAll(const proto::TableRequestT& request, bool is_change);
+  absl::StatusOr<Replies> AskAll(const proto::TableRequestT& request, bool is_change,
+                                 const Interrupt& interrupt);
 
   std::shared_mutex order_;
   std::mutex mutex_;
   std::optional<absl::Status> connected_;
+  std::atomic<bool> is_open_{false};
   std::vector<uint64_t> epochs_;
   std::vector<std::unique_ptr<Session>> sessions_;
 };

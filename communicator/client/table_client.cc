@@ -105,8 +105,9 @@ absl::StatusOr<uint64_t> TableClient::Shrink(const std::string& table, const Shr
   return deleted;
 }
 
-absl::StatusOr<std::vector<TableInfo>> TableClient::Describe() {
-  PS_ASSIGN_OR_RETURN(const auto replies, servers_->ReadAll(TableRequest(proto::DescribeT{})));
+absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& interrupt) {
+  PS_ASSIGN_OR_RETURN(const auto replies,
+                      servers_->ReadAll(TableRequest(proto::DescribeT{}), interrupt));
   std::map<std::string, TableInfo> by_name;
   for (const proto::TableReplyT& reply : replies) {
     for (const auto& table : reply.tables) {
@@ -156,17 +157,18 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
   return pending;
 }
 
-absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span<float> weights) {
+absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span<float> weights,
+                               const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
   PS_ASSIGN_OR_RETURN(const auto pending,
                       StartPull({keys}, {.missing = missing, .streamed = true}));
-  return pending->Collect({weights});
+  return pending->Collect({weights}, interrupt);
 }
 
 template <typename MakeRequest>
 absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
-    std::span<const TableGradients> rows, ValueKind kind, bool to_all, MakeRequest make_request,
+    std::span<const TableGradients> rows, bool is_push, bool to_all, MakeRequest make_request,
     Completion::Callback on_done) {
   std::vector<TableKeys> batches;
   std::vector<Buffer> sums;
@@ -174,10 +176,15 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
   for (const TableGradients& batch : rows) {
     const TableKeys& keys = batch.keys;
     const std::span<const float> values = batch.values;
-    PS_ASSIGN_OR_RETURN(counts.emplace_back(), SumCounts(batch));
+    const ValueKind pushed = batch.are_changes ? ValueKind::kChanges : ValueKind::kGradients;
+    const ValueKind kind = is_push ? pushed : ValueKind::kWeights;
+    if (is_push) {
+      PS_ASSIGN_OR_RETURN(counts.emplace_back(), SumCounts(batch));
+    }
     PS_RETURN_IF_ERROR(CheckShape(*keys.spec, kind, keys.order->places().size(), values.size()));
     batches.push_back(keys);
-    sums.push_back(keys.order->SumRows(values, keys.spec->dim));
+    sums.push_back(is_push ? keys.order->SumRows(values, keys.spec->dim)
+                           : keys.order->LastRows(values, keys.spec->dim));
     PS_RETURN_IF_ERROR(
         CheckValues(*keys.spec, kind, keys.order->keys().As<Key>(), sums.back().As<float>()));
   }
@@ -196,7 +203,7 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
       const size_t dim = batches[slice.batch].spec->dim;
       arrays.push_back(KeysOf(slice, batches));
       arrays.push_back(sums[slice.batch].Slice<float>(slice.first * dim, slice.count * dim));
-      if (kind == ValueKind::kGradients) arrays.push_back(TalliesOf(slice, counts[slice.batch]));
+      if (is_push) arrays.push_back(TalliesOf(slice, counts[slice.batch]));
     }
     (*servers_)[server].Change(make_request(slices), std::move(arrays), FinishPartOf(applied));
   }
@@ -213,13 +220,15 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::StartPush(
     push.steps = options.steps;
     for (const Slice& slice : slices) {
       const TableGradients& batch = batches[slice.batch];
-      push.parts.push_back(std::make_unique<proto::PushPartT>(
-          proto::PushPartT{.name = batch.keys.spec->name, .averaged = batch.averaged}));
+      push.parts.push_back(
+          std::make_unique<proto::PushPartT>(proto::PushPartT{.name = batch.keys.spec->name,
+                                                              .averaged = batch.averaged,
+                                                              .are_changes = batch.are_changes}));
     }
     return TableRequest(std::move(push));
   };
   // Every server counts a group's steps, even those that bring it no keys.
-  return SendRows(batches, ValueKind::kGradients, /*to_all=*/options.group != 0, make_request,
+  return SendRows(batches, /*is_push=*/true, /*to_all=*/options.group != 0, make_request,
                   std::move(on_done));
 }
 
@@ -230,16 +239,14 @@ absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gra
   return applied->Wait();
 }
 
-absl::Status TableClient::InsertIfAbsent(const TableSpec& spec, std::span<const Key> keys,
-                                         std::span<const float> weights) {
+absl::Status TableClient::Insert(const TableSpec& spec, std::span<const Key> keys,
+                                 std::span<const float> weights, Existing existing) {
   const TableGradients batch{TableKeys(spec, keys), weights};
-  if (batch.keys.order->size() != keys.size()) {
-    return Invalid("table ", Quoted(spec.name), ": the keys to insert must be distinct");
-  }
   const auto make_request = [&](const std::vector<Slice>& slices) {
-    return TableRequest(proto::InsertT{.parts = std::vector(slices.size(), spec.name)});
+    return TableRequest(proto::InsertT{.parts = std::vector(slices.size(), spec.name),
+                                       .overwrites = existing == Existing::kOverwrite});
   };
-  PS_ASSIGN_OR_RETURN(const auto applied, SendRows({&batch, 1}, ValueKind::kWeights,
+  PS_ASSIGN_OR_RETURN(const auto applied, SendRows({&batch, 1}, /*is_push=*/false,
                                                    /*to_all=*/false, make_request, nullptr));
   return applied->Wait();
 }

@@ -11,6 +11,7 @@
 #include "communicator/client/pending_pull.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/runtime.h"
+#include "table/existing.h"
 #include "table/missing.h"
 #include "table/shrink_rule.h"
 #include "table/values.h"
@@ -58,6 +59,7 @@ struct TableGradients {
   std::span<const float> values;  // A row for each key given, repeats included.
   bool averaged = false;
   std::span<const Counts> counts;  // Likewise, or empty for one show each.
+  bool are_changes = false;        // They are added to the weights, past the optimizer.
 };
 
 struct TableInfo {
@@ -92,16 +94,18 @@ class TableClient {
   absl::StatusOr<uint64_t> Shrink(const std::string& table, const ShrinkRule& rule);
 
   // The tables by name, with their rows on all servers.
-  absl::StatusOr<std::vector<TableInfo>> Describe();
+  absl::StatusOr<std::vector<TableInfo>> Describe(const Interrupt& interrupt = nullptr);
 
   // `weights` and `gradients` have a row for each key given. Keys may repeat; a push sums their
   // gradients and counts, and returns once they are applied.
-  absl::Status Pull(const TableKeys& keys, Missing missing, std::span<float> weights);
+  absl::Status Pull(const TableKeys& keys, Missing missing, std::span<float> weights,
+                    const Interrupt& interrupt = nullptr);
   absl::Status Push(const TableKeys& keys, std::span<const float> gradients,
                     std::span<const Counts> counts = {});
-  // Creates the rows that are absent. The keys must be distinct.
-  absl::Status InsertIfAbsent(const TableSpec& spec, std::span<const Key> keys,
-                              std::span<const float> weights);
+  // Creates the rows that are absent, whatever admission says. A key that is repeated gets its last
+  // row.
+  absl::Status Insert(const TableSpec& spec, std::span<const Key> keys,
+                      std::span<const float> weights, Existing existing);
 
   // Several tables in one round trip, without waiting for it.
   absl::StatusOr<std::shared_ptr<PendingPull>> StartPull(std::vector<TableKeys> batches,
@@ -128,7 +132,7 @@ class TableClient {
   // A server with no share gets nothing, unless `to_all`.
   template <typename MakeRequest>
   absl::StatusOr<std::shared_ptr<Completion>> SendRows(std::span<const TableGradients> rows,
-                                                       ValueKind kind, bool to_all,
+                                                       bool is_push, bool to_all,
                                                        MakeRequest make_request,
                                                        Completion::Callback on_done);
 

@@ -114,3 +114,11 @@ library(
         "//common:text",
     ],
 )
+
+library(
+    name = "trainer_link",
+    deps = [
+        ":membership",
+        "//common:future",
+    ],
+)

@@ -202,3 +202,11 @@ unit_test(
         "//tests/support:fake_world",
     ],
 )
+
+library(
+    name = "reserved_port",
+    deps = [
+        ":endpoint",
+        "//common:descriptor",
+    ],
+)

@@ -35,19 +35,28 @@ absl::StatusOr<Timeouts> Timeouts::FromVariables(const Variables& variables) {
   return timeouts;
 }
 
+void Timeouts::LimitTo(Seconds limit, std::string_view name) {
+  start = limit;
+  start_name = name;
+  if (limit >= peer) return;
+  peer = limit;
+  peer_name = name;
+  resend = std::min(resend, peer / 3);
+}
+
 std::string SilenceComplaint(const Timeouts& timeouts) {
-  return absl::StrCat("has been silent for ", FormatSeconds(timeouts.peer),
-                      " (PARASHARD_PEER_TIMEOUT): it is dead, frozen or cut off");
+  return absl::StrCat("has been silent for ", FormatSeconds(timeouts.peer), " (",
+                      timeouts.peer_name, "): it is dead, frozen or cut off");
 }
 
 std::string AbsenceComplaint(const Timeouts& timeouts) {
-  return absl::StrCat("did not arrive within ", FormatSeconds(timeouts.start),
-                      " (PARASHARD_RECOVERY_TIMEOUT)");
+  return absl::StrCat("did not arrive within ", FormatSeconds(timeouts.start), " (",
+                      timeouts.start_name, ")");
 }
 
 std::string NoReturnComplaint(const Timeouts& timeouts) {
   return absl::StrCat("fell silent, and did not come back within ",
-                      FormatSeconds(timeouts.recovery()), " (PARASHARD_RECOVERY_TIMEOUT)");
+                      FormatSeconds(timeouts.recovery()), " (", timeouts.start_name, ")");
 }
 
 absl::StatusOr<NetworkSettings> NetworkSettings::FromVariables(const Variables& variables) {

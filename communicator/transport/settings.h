@@ -12,6 +12,10 @@ struct Timeouts {
   // From PARASHARD_PEER_TIMEOUT and PARASHARD_RECOVERY_TIMEOUT.
   static absl::StatusOr<Timeouts> FromVariables(const Variables& variables);
 
+  // Makes `limit` the most that a peer may be absent or silent. `name`, which errors give as its
+  // source, must outlive this.
+  void LimitTo(Seconds limit, std::string_view name);
+
   // How often a channel pings its server.
   Seconds heartbeat() const { return peer / 10 < Seconds(1) ? peer / 10 : Seconds(1); }
 
@@ -27,6 +31,8 @@ struct Timeouts {
   Seconds start{300};
   // When an unanswered call is first sent again.
   Seconds resend{10};
+  std::string_view peer_name = "PARASHARD_PEER_TIMEOUT";
+  std::string_view start_name = "PARASHARD_RECOVERY_TIMEOUT";
 };
 
 // What an error says, after a peer's name, when the peer's, the start's or the recovery's time has

@@ -60,6 +60,7 @@ library(
 
 library(
     name = "fields",
+    visibility = ["//:from_dataset"],
     deps = [
         ":options",
         "//common:status",

@@ -8,11 +8,10 @@ import pytest
 
 from click_data import HEADER, JOB, auc, log_loss, pair_rows, write_pair_job
 
-MODES = ["sync", "async"]
+MODES = ["sync", "async", "geo"]
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_lr_on_a9a(work, real_data, mode):
+def write_a9a_job(work, real_data):
     work.write(
         "job.toml",
         f"""
@@ -22,6 +21,19 @@ def test_lr_on_a9a(work, real_data, mode):
         model.type = "lr"
         """,
     )
+
+
+def test_async_and_geo_are_as_good_as_sync_on_a9a_over_five_seeds(work, real_data):
+    write_a9a_job(work, real_data)
+    for seed in range(5):
+        settings = [f"train.seed={seed}", "train.epochs=5", 'checkpoint.dir=""']
+        aucs = [work.train(f"train.mode={mode}", *settings)["test"]["auc"] for mode in MODES]
+        assert aucs == pytest.approx([aucs[0]] * 3, abs=0.002)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_lr_on_a9a(work, real_data, mode):
+    write_a9a_job(work, real_data)
     result = work.train(f"train.mode={mode}", "train.epochs=10")
     assert result["train"]["samples"] == 10 * 32561
     assert result["test"]["samples"] == 16281
@@ -85,7 +97,7 @@ def test_sync_gives_the_same_scores_on_1_or_3_servers(work):
 
 
 @pytest.mark.parametrize(
-    "setting", ["train.mode=sync", "train.mode=async", "train.max_staleness=1"]
+    "setting", ["train.mode=sync", "train.mode=async", "train.mode=geo", "train.max_staleness=1"]
 )
 def test_trainers_with_0_1_and_100_batches_finish(work, setting):
     write_pair_job(work)
@@ -113,7 +125,8 @@ def test_one_file_and_four_trainers_use_each_sample_once_an_epoch(work, mode):
         """,
     )
     work.train(f"train.mode={mode}", trainers=4)
-    assert work.predict("train.txt") == pytest.approx([3] * 1003, abs=0.01)
+    share = 1 / 4 if mode == "geo" else 1
+    assert work.predict("train.txt") == pytest.approx([3 * share] * 1003, abs=0.01)
 
 
 def test_predictions_give_the_metrics_that_training_reported(work):

@@ -9,8 +9,8 @@ cc_binary(
         ":plain_server",
         ":table_bench",
         ":torch_bench",
+        "//common:allocator",
         "//common:random",
-        "//tools/cli:allocator",
     ],
 )
 
@@ -40,9 +40,9 @@ library(
         "//common:subprocess",
         "//communicator/client:table_client",
         "//communicator/transport:endpoint",
+        "//communicator/transport:reserved_port",
         "//communicator/transport:secret",
         "//communicator/transport:zmq_network",
-        "//tools/launch:reserved_port",
     ],
 )
 

@@ -6,12 +6,12 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "common/allocator.h"
 #include "common/random.h"
 #include "tools/bench/checkpoint_bench.h"
 #include "tools/bench/plain_server.h"
 #include "tools/bench/table_bench.h"
 #include "tools/bench/torch_bench.h"
-#include "tools/cli/allocator.h"
 
 namespace parashard {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "common/subprocess.h"
 #include "communicator/client/table_client.h"
-#include "tools/launch/reserved_port.h"
+#include "communicator/transport/reserved_port.h"
 
 namespace parashard {
 

@@ -17,8 +17,6 @@ cc_binary(
     ],
 )
 
-library(name = "allocator")
-
 library(
     name = "checkpoint_commands",
     srcs = [
@@ -58,16 +56,16 @@ library(
         "train.cc",
     ],
     deps = [
-        ":allocator",
         ":click_logs",
         ":process",
         ":result_text",
+        "//common:allocator",
         "//common:completion",
         "//common:text",
         "//common:thread_pool",
-        "//communicator/cluster:membership",
         "//communicator/cluster:role",
         "//server",
+        "//server:job_server",
         "//tools/launch:launch_flags",
         "//tools/launch:launcher",
         "//worker:folder_claim",
@@ -94,8 +92,8 @@ library(
 library(
     name = "process",
     deps = [
-        ":allocator",
         ":console",
+        "//common:allocator",
         "//common:cancellation",
         "//common:descriptor",
         "//communicator/transport:host",

@@ -10,8 +10,8 @@
 #include <exception>
 #include <new>
 
+#include "common/allocator.h"
 #include "common/descriptor.h"
-#include "tools/cli/allocator.h"
 
 namespace parashard {
 namespace {

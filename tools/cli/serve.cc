@@ -1,10 +1,10 @@
 #include <filesystem>
 #include <thread>
 
+#include "common/allocator.h"
 #include "common/completion.h"
 #include "communicator/cluster/role.h"
 #include "server/server.h"
-#include "tools/cli/allocator.h"
 #include "tools/cli/commands.h"
 
 namespace parashard {

@@ -1,12 +1,9 @@
 #include <algorithm>
 #include <filesystem>
-#include <future>
 
 #include "common/text.h"
 #include "common/thread_pool.h"
-#include "communicator/cluster/membership.h"
-#include "server/server.h"
-#include "tools/cli/allocator.h"
+#include "server/job_server.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/result_text.h"
 #include "tools/launch/launcher.h"
@@ -25,34 +22,11 @@ absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& ro
   for (const std::string& folder : {job.checkpoint.dir, job.checkpoint.init_from}) {
     if (!folder.empty()) options.allowed_folders.push_back(folder);
   }
-  if (!job.storage.dir.empty()) {
-    absl::StrAppend(&options.storage.dir, "/server-", role.rank, "-of-", role.servers.size());
-  }
-  if (job.storage.memory > 0) MakeAllocatorFrugal();
-  // It joins while it recovers, so that the job sees it alive however long that takes.
-  Membership membership(runtime, role, process.cancellation());
-  std::future<absl::Status> joining;
-  options.on_listening = [&](uint64_t lineage) {
-    joining = std::async(std::launch::async, [&, lineage] { return membership.Join(lineage); });
+  const auto announce = [&](const Endpoint& endpoint) {
+    if (process.has_launcher()) return;
+    runtime.log(absl::StrCat(role.name(), " is listening on ", endpoint.ToString()));
   };
-  const auto server = Server::Start(runtime, role.servers[role.rank], options);
-  if (!server.ok()) {
-    absl::Status failure = server.status();
-    if (absl::IsDataLoss(failure) || (absl::IsNotFound(failure) && joining.valid())) {
-      failure = Refused(failure.message(), ". To go on from the last checkpoint, remove ",
-                        options.storage.dir, " and add --resume.");
-    }
-    process.cancellation().Cancel(failure);
-    if (joining.valid()) joining.wait();
-    return membership.Leave(failure);
-  }
-  if (!process.has_launcher())
-    runtime.log(absl::StrCat(role.name(), " is listening on ", (*server)->endpoint().ToString()));
-  // Trying again would meet the same full or broken disk, so the job ends.
-  const Cancellation::Subscription end_job(
-      (*server)->failure(), [&](const absl::Status& why) { process.cancellation().Cancel(why); });
-  const absl::Status joined = joining.get();
-  return membership.Leave(joined.ok() ? membership.AwaitEnd() : joined);
+  return ServeJob(runtime, role, options, process.cancellation(), {"add --resume.", announce});
 }
 
 absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& role, const Job& job,
@@ -126,8 +100,8 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
   cluster.program.push_back(flags.job.starts_with('-') ? "./" + flags.job : flags.job);
   process.console().Log(absl::StrCat("training ", kModelNames[static_cast<size_t>(job.model.type)],
                                      " on ", Counted(cluster.servers.count, "server"), " and ",
-                                     Counted(cluster.trainers.count, "trainer"),
-                                     job.mode == Mode::kSync ? ", sync" : ", async"));
+                                     Counted(cluster.trainers.count, "trainer"), ", ",
+                                     kModeNames[static_cast<size_t>(job.mode)]));
   process.console().Flush();
   const auto log = [&](std::string_view line) { process.console().Log(line); };
   return Launcher{cluster, timeouts.peer, log}.Run(process.cancellation());

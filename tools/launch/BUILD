@@ -23,8 +23,8 @@ library(
     name = "layout",
     deps = [
         ":launch_settings",
-        ":reserved_port",
         "//communicator/cluster:role",
+        "//communicator/transport:reserved_port",
     ],
 )
 
@@ -73,14 +73,5 @@ library(
         "//common:random",
         "//common:text",
         "//communicator/transport:runtime",
-    ],
-)
-
-library(
-    name = "reserved_port",
-    visibility = ["//:from_server"],
-    deps = [
-        "//common:descriptor",
-        "//communicator/transport:endpoint",
     ],
 )

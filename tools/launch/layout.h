@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "communicator/transport/reserved_port.h"
 #include "tools/launch/launch_settings.h"
-#include "tools/launch/reserved_port.h"
 
 namespace parashard {
 

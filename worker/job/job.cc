@@ -58,19 +58,25 @@ ModelSpec ReadModel(Section model) {
 }
 
 void ReadTrain(Section train, Job& job) {
-  constexpr std::string_view kModes[] = {"async", "sync"};
   constexpr std::string_view kShuffles[] = {"none", "local"};
-  job.mode = train.Choice<Mode>("mode", kModes).value_or(job.mode);
+  job.mode = train.Choice<Mode>("mode", kModeNames).value_or(job.mode);
   job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
   job.batch_size = train.Integer("batch_size", 1, 1'000'000).value_or(job.batch_size);
   job.shuffle = train.Choice<bool>("shuffle", kShuffles).value_or(job.shuffle);
   job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
   job.threads = train.Integer("threads", 1, 1024);
   job.max_restarts = train.Integer("max_restarts", 0, 1'000'000).value_or(job.max_restarts);
+  const std::string in_mode =
+      absl::StrCat("in ", kModeNames[static_cast<size_t>(job.mode)], " mode");
   if (job.mode == Mode::kAsync) {
     job.max_staleness = train.Integer("max_staleness", 0, 1'000'000'000);
   } else {
-    train.PassOver("max_staleness", "in sync mode");
+    train.PassOver("max_staleness", in_mode);
+  }
+  if (job.mode == Mode::kGeo) {
+    job.k_steps = train.Integer("k_steps", 1, 1'000'000'000);
+  } else {
+    train.PassOver("k_steps", in_mode);
   }
   if (train.Boolean("use_ps_gpu").value_or(false)) {
     train.Reject("use_ps_gpu", "must be false: this parashard cannot train on GPUs");

@@ -15,7 +15,8 @@
 
 namespace parashard {
 
-enum class Mode { kAsync, kSync };
+enum class Mode { kAsync, kSync, kGeo };
+inline constexpr std::string_view kModeNames[] = {"async", "sync", "geo"};
 
 // A job file, checked. docs/job-file.md explains its keys.
 struct Job {
@@ -43,6 +44,7 @@ struct Job {
   uint64_t seed = 0;
   std::optional<int> threads;
   std::optional<uint64_t> max_staleness;
+  std::optional<uint64_t> k_steps;
 
   uint32_t max_restarts = 3;
 

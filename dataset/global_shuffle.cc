@@ -1,0 +1,122 @@
+#include "dataset/global_shuffle.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "common/random.h"
+
+namespace parashard {
+namespace {
+
+// What a member tells each other before it sends its part of a round.
+struct Heading {
+  int64_t has_more, dense_count, slot_count, samples, ids, id_weights;
+};
+
+// Calls `visit(array, length)` for each array of samples that `heading` describes.
+template <typename Visit>
+void ForEachArray(Samples& samples, const Heading& heading, Visit visit) {
+  visit(samples.labels, heading.samples);
+  visit(samples.weights, heading.samples);
+  visit(samples.dense, heading.samples * heading.dense_count);
+  visit(samples.offsets, heading.samples * heading.slot_count + 1);
+  visit(samples.ids, heading.ids);
+  visit(samples.id_weights, heading.id_weights);
+}
+
+Heading HeadingOf(const Samples& samples, bool has_more) {
+  return {has_more ? 1 : 0,
+          static_cast<int64_t>(samples.dense_count),
+          static_cast<int64_t>(samples.slot_count),
+          static_cast<int64_t>(samples.size()),
+          std::ssize(samples.ids),
+          std::ssize(samples.id_weights)};
+}
+
+int64_t BytesOf(const Heading& heading) {
+  Samples model(0, 0);
+  int64_t bytes = 0;
+  ForEachArray(model, heading,
+               [&](const auto& array, int64_t length) { bytes += length * sizeof(array[0]); });
+  return bytes;
+}
+
+Tensor Pack(Samples samples, const Heading& heading) {
+  Tensor packed = Tensor::Allocate(DataType::kUint8, {BytesOf(heading)});
+  char* out = packed.data.data();
+  ForEachArray(samples, heading, [&](const auto& array, int64_t length) {
+    out = std::copy_n(reinterpret_cast<const char*>(array.data()), length * sizeof(array[0]), out);
+  });
+  return packed;
+}
+
+Samples Unpack(const Tensor& packed, const Heading& heading) {
+  Samples samples(heading.dense_count, heading.slot_count);
+  const char* next = packed.data.data();
+  ForEachArray(samples, heading, [&](auto& array, int64_t length) {
+    array.resize(length);
+    const size_t bytes = length * sizeof(array[0]);
+    std::copy_n(std::exchange(next, next + bytes), bytes, reinterpret_cast<char*>(array.data()));
+  });
+  return samples;
+}
+
+// Sends each member its part, and adds theirs to `taken`. Gives whether any has more to send.
+absl::StatusOr<bool> Swap(Group& group, std::vector<Samples> parts, bool has_more,
+                          std::vector<Samples>& taken, const Interrupt& interrupt) {
+  const Heading own = HeadingOf(parts[0], has_more);
+  std::vector<Tensor> told;
+  std::vector<Tensor> heard;
+  std::vector<Tensor> sent;
+  for (Samples& part : parts) {
+    for (std::vector<Tensor>* headings : {&told, &heard}) {
+      headings->push_back(Tensor::Allocate(DataType::kInt64, {sizeof(Heading) / sizeof(int64_t)}));
+    }
+    const Heading& heading = told.back().data.As<Heading>()[0] = HeadingOf(part, has_more);
+    sent.push_back(Pack(std::move(part), heading));
+  }
+  PS_RETURN_IF_ERROR(group.AllToAll(heard, told)->Wait(interrupt));
+  std::vector<Tensor> received;
+  for (const Tensor& tensor : heard) {
+    const Heading& heading = tensor.data.As<Heading>()[0];
+    if (heading.dense_count != own.dense_count || heading.slot_count != own.slot_count) {
+      return Invalid("trainer ", group.ranks()[received.size()], " has other slots than this one");
+    }
+    has_more |= heading.has_more != 0;
+    received.push_back(Tensor::Allocate(DataType::kUint8, {BytesOf(heading)}));
+  }
+  PS_RETURN_IF_ERROR(group.AllToAll(received, std::move(sent))->Wait(interrupt));
+  for (size_t i = 0; i < received.size(); ++i) {
+    const Heading& heading = heard[i].data.As<Heading>()[0];
+    if (heading.samples > 0) taken.push_back(Unpack(received[i], heading));
+  }
+  return has_more;
+}
+
+}  // namespace
+
+absl::Status ShuffleAmong(Group& group, std::vector<Samples>& blocks, const Samples& empty,
+                          uint64_t seed, const Interrupt& interrupt, size_t round_bytes) {
+  std::vector<Samples> own = std::exchange(blocks, {});
+  std::vector<Samples> taken;
+  Random random(seed);
+  std::vector<uint32_t> deck(group.ranks().size());
+  std::iota(deck.begin(), deck.end(), 0);
+  uint64_t dealt = 0;
+  for (bool goes_on = true; goes_on;) {
+    std::vector<Samples> parts(deck.size(), empty);
+    for (size_t bytes = 0; !own.empty() && bytes < round_bytes; own.pop_back()) {
+      for (size_t row = 0; row < own.back().size(); ++row, ++dealt) {
+        if (dealt % deck.size() == 0) random.Shuffle<uint32_t>(deck);
+        parts[deck[dealt % deck.size()]].Append(own.back(), row);
+      }
+      bytes += BytesOf(HeadingOf(own.back(), false));
+    }
+    PS_ASSIGN_OR_RETURN(goes_on, Swap(group, std::move(parts), !own.empty(), taken, interrupt));
+  }
+  blocks = std::move(taken);
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/buffer.h"
+#include "dataset/dataset.h"
+
+namespace parashard {
+
+// The samples of one step with an array for each slot, for a model that is not built in.
+struct SlotBatch {
+  // `widths` cuts the dense columns into slots. `samples` is not empty.
+  static SlotBatch Gather(std::span<const Samples> blocks, std::span<const SampleRef> samples,
+                          std::span<const uint32_t> widths);
+
+  size_t size = 0;
+  Buffer dense;  // For each dense slot in turn, floats shaped [size, width]. An empty one is zeros.
+  Buffer ids;    // For each sparse slot in turn, the ids of all samples.
+  Buffer offsets;  // [sparse slots, size] of int64: where a sample starts among its slot's ids.
+  std::vector<size_t> slot_ends;  // In `ids`.
+};
+
+}  // namespace parashard

@@ -1,0 +1,43 @@
+#include "server/job_server.h"
+
+#include <future>
+
+#include "common/allocator.h"
+#include "communicator/cluster/membership.h"
+
+namespace parashard {
+
+std::string ServerFolderIn(const std::string& dir, size_t index, size_t count) {
+  return dir.empty() ? "" : absl::StrCat(dir, "/server-", index, "-of-", count);
+}
+
+absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions options,
+                      Cancellation& cancellation, const JobServerHooks& hooks) {
+  options.storage.dir = ServerFolderIn(options.storage.dir, role.rank, role.servers.size());
+  if (options.storage.memory > 0) MakeAllocatorFrugal();
+  // It joins while it recovers, so that the job sees it alive however long that takes.
+  Membership membership(runtime, role, cancellation);
+  std::future<absl::Status> joining;
+  options.on_listening = [&](uint64_t lineage) {
+    joining = std::async(std::launch::async, [&, lineage] { return membership.Join(lineage); });
+  };
+  const auto server = Server::Start(runtime, role.servers[role.rank], options);
+  if (!server.ok()) {
+    absl::Status failure = server.status();
+    if (absl::IsDataLoss(failure) || (absl::IsNotFound(failure) && joining.valid())) {
+      failure = Refused(failure.message(), ". To go on from the last checkpoint, remove ",
+                        options.storage.dir, " and ", hooks.how_to_resume);
+    }
+    cancellation.Cancel(failure);
+    if (joining.valid()) joining.wait();
+    return membership.Leave(failure);
+  }
+  if (hooks.on_serving) hooks.on_serving((*server)->endpoint());
+  // Trying again would meet the same full or broken disk, so the job ends.
+  const Cancellation::Subscription end_job(
+      (*server)->failure(), [&](const absl::Status& why) { cancellation.Cancel(why); });
+  const absl::Status joined = joining.get();
+  return membership.Leave(joined.ok() ? membership.AwaitEnd() : joined);
+}
+
+}  // namespace parashard

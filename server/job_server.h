@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "communicator/cluster/role.h"
+#include "server/server.h"
+
+namespace parashard {
+
+// The folder, under the one that a job names, of server `index` of `count`. Empty if `dir` is.
+std::string ServerFolderIn(const std::string& dir, size_t index, size_t count);
+
+struct JobServerHooks {
+  // Follows the error of a server that cannot recover, and the advice to remove its folder.
+  std::string how_to_resume;
+  std::function<void(const Endpoint&)> on_serving;
+};
+
+// Plays the server `role` until all trainers have left its job, or the job fails. The folder in
+// `options` is the job's.
+absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions options,
+                      Cancellation& cancellation, const JobServerHooks& hooks);
+
+}  // namespace parashard
