@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import parashard
 from harness import Workspace
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests' processes would inherit that.
@@ -15,6 +16,14 @@ def work(tmp_path):
     workspace = Workspace(tmp_path)
     yield workspace
     workspace.close()
+
+
+@pytest.fixture
+def client(tmp_path, monkeypatch):
+    """Of two servers inside the tests' own process."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
+    with parashard.local(servers=2) as started:
+        yield started
 
 
 @pytest.fixture

@@ -11,7 +11,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PARASHARD = ROOT / "bazel-bin/tools/cli/parashard"
-IMPORTABLE = ["bazel-bin/python/site", "tests", "tests/distributed"]
+IMPORTABLE = [
+    "bazel-bin/python/site",
+    "tests",
+    "tests/distributed",
+    "tests/tables",
+    "tests/pytorch",
+]
 
 # Only a hang takes this long.
 PATIENCE = 120
@@ -83,6 +89,7 @@ class Workspace:
         self.environment["XDG_CONFIG_HOME"] = str(folder / ".config")
         self.environment["PYTHONPATH"] = ":".join(str(ROOT / path) for path in IMPORTABLE)
         self.environment["OPENBLAS_NUM_THREADS"] = "1"
+        self.environment["OMP_NUM_THREADS"] = "1"
         self._runs = []
         self._ports = []
 
@@ -105,6 +112,15 @@ class Workspace:
 
     def launch(self, *arguments, **variables):
         return self.python("-m", "parashard.distributed.launch", *arguments, **variables)
+
+    def serve(self, *arguments, **variables):
+        """Gives a server's process and its address."""
+        run = self.start("serve", "--listen", "127.0.0.1:0", *arguments, **variables)
+        run.await_output("\n")
+        return run, run.stdout.split()[-1]
+
+    def row(self, folder, key, table):
+        return json.loads(self.checkpoint("get", folder, key, "--table", table).succeed())
 
     def log(self, name):
         return (self.folder / "log" / name).read_text()

@@ -3,28 +3,15 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
-#include "common/text.h"
-#include "communicator/collective/world.h"
 #include "python/binding/frames.h"
 #include "python/binding/module.h"
-#include "python/binding/session.h"
+#include "python/binding/parts.h"
 
 namespace parashard::python {
 namespace {
 
-using Member = Session<World, &World::Abort>;
 // Arrays, each with the name of its type.
 using Arrays = std::vector<std::pair<nb::object, std::string>>;
-
-template <typename Enum, size_t kCount>
-Enum Named(const std::array<std::string_view, kCount>& names, std::string_view name) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end())
-    Raise(Invalid(Quoted(name), " is none of ", absl::StrJoin(names, ", ")));
-  return static_cast<Enum>(found - names.begin());
-}
 
 std::vector<Tensor> ToTensors(const Arrays& arrays) {
   std::vector<Tensor> tensors;
@@ -69,8 +56,12 @@ void DefineCollectives(nb::module_& module) {
 
   nb::class_<Member>(module, "World")
       .def("__init__",
-           [](Member* self) {
-             const PeerSettings settings = Unwrap(PeerSettings::ForCollectives());
+           [](Member* self, const std::string& master) {
+             const PeerSettings settings =
+                 Unwrap(PeerSettings::ForCollectives([&](const std::string& name) {
+                   return name == "PADDLE_MASTER" && !master.empty() ? master
+                                                                     : ProcessVariable(name);
+                 }));
              new (self) Member([&](const Runtime& runtime, const Interrupt& interrupt) {
                return World::Join(runtime, settings, interrupt);
              });

@@ -23,4 +23,11 @@ NB_MODULE(_core, module) {
   DefineRpc(module);
   DefineServices(module);
   DefineCollectives(module);
+  DefineSpecs(module);
+  DefineJobs(module);
+  DefineTables(module);
+  DefineCheckpoints(module);
+  DefineSteps(module);
+  DefineServers(module);
+  DefineDatasets(module);
 }

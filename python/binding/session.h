@@ -7,6 +7,8 @@
 #include <thread>
 #include <utility>
 
+#include "common/cancellation.h"
+#include "common/future.h"
 #include "communicator/transport/host.h"
 #include "python/binding/interpreter.h"
 
@@ -41,6 +43,43 @@ class Unforked {
   pid_t pid_ = getpid();
 };
 
+// An Unforked whose end may take a while, and so happens without the GIL.
+template <typename T>
+class Closable : public Unforked<T> {
+ public:
+  using Unforked<T>::Unforked;
+  Closable(Closable&&) noexcept = default;
+  ~Closable() { Close(); }
+
+  // Runs `body(object, interrupt)` as Blocking does.
+  template <typename Body>
+  auto Use(Body body) const {
+    return Blocking([&, object = this->Get()](const Interrupt& interrupt) mutable {
+      const std::shared_ptr<T> held = std::move(object);
+      return body(*held, interrupt);
+    });
+  }
+
+  void Close() {
+    std::shared_ptr<T> object = this->Take();
+    if (object == nullptr) return;
+    const WithoutGil released;
+    object.reset();
+  }
+};
+
+// Gives `body()`, which runs on a thread of its own. An interrupt cancels `cancellation`, upon
+// which that must return.
+template <typename Body>
+auto RunCancellable(Cancellation& cancellation, const Interrupt& interrupt, Body body) {
+  const Future<decltype(body())> result;
+  const std::jthread runner([&] { result.Set(body()); });
+  return result.Wait([&] {
+    cancellation.Check(interrupt());
+    return absl::OkStatus();
+  });
+}
+
 // A part of a job, with a host of its own. Python's threads may use and close it at once.
 template <typename Part, void (Part::*kAbort)()>
 class Session {
@@ -60,6 +99,23 @@ class Session {
       return body(*held->part, interrupt);
     });
   }
+
+  // The same for a `body(part)` whose waits cannot be interrupted. It runs on a thread of its own,
+  // and goes on there after an interrupt, so it must own all that it uses.
+  template <typename Body>
+  auto UseAside(Body body) const {
+    using Result = decltype(body(std::declval<Part&>()));
+    const Future<Result> result;
+    std::thread([part = Share(), body = std::move(body), result]() mutable {
+      Result value = body(*part);
+      part.reset();
+      result.Set(std::move(value));
+    }).detach();
+    return Blocking([&](const Interrupt& interrupt) { return result.Wait(interrupt); });
+  }
+
+  // Keeps the part and its host. The last copy must not go under the GIL.
+  std::shared_ptr<Part> Share() const { return {state_.Get(), &part()}; }
 
   // For what does not block. The reference lasts while the GIL is held.
   Part& part() const { return *state_.Get()->part; }

@@ -4,15 +4,33 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from parashard import init, optim
+from parashard._client import Client
+from parashard._connecting import connect, local
 from parashard._errors import Error
+from parashard._hashing import hash
+from parashard._pushes import Future
+from parashard._tables import DenseTable, SparseTable
 
 if TYPE_CHECKING:
-    from parashard import distributed
+    from parashard import distributed as distributed
+    from parashard import torch as torch
 
-__all__ = ["Error", "distributed"]
+__all__ = [
+    "Client",
+    "DenseTable",
+    "Error",
+    "Future",
+    "SparseTable",
+    "connect",
+    "hash",
+    "init",
+    "local",
+    "optim",
+]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "distributed":
-        return importlib.import_module("parashard.distributed")
+    if name in ("distributed", "torch"):
+        return importlib.import_module(f"parashard.{name}")
     raise AttributeError(f"module 'parashard' has no attribute {name!r}")

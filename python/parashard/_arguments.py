@@ -3,11 +3,15 @@
 import math
 import numbers
 import operator
+import os
+from collections.abc import Collection
 from typing import SupportsIndex, TypeVar
 
 from parashard._errors import BadTypeError, BadValueError
 
 T = TypeVar("T")
+
+Path = str | os.PathLike[str]
 
 MOST_COUNT = 2**31 - 1
 
@@ -38,3 +42,35 @@ def time_limit(value: object) -> float:
     if not isinstance(value, numbers.Real) or math.isnan(value):
         raise BadTypeError(f"timeout must be a number, not {value!r}")
     return float(value) if 0 < float(value) < math.inf else 0.0
+
+
+def real_number(name: str, value: object) -> float:
+    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        raise BadTypeError(f"{name} must be a number, not {value!r}")
+    try:
+        return float(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise BadTypeError(f"{name} must be one number, not {value!r}") from None
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise BadValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def path(name: str, value: Path) -> bytes:
+    """Gives it absolute."""
+    try:
+        encoded = os.fsencode(value)
+    except TypeError:
+        raise BadTypeError(f"{name} must be a path, not {type(value).__name__}") from None
+    if not encoded or b"\0" in encoded:
+        raise BadValueError(f"{name} must be a path, not {value!r}")
+    return os.path.abspath(encoded)  # noqa: PTH100
+
+
+def paths(name: str, values: Collection[Path]) -> list[bytes]:
+    if isinstance(values, str | bytes | os.PathLike) or not hasattr(values, "__iter__"):
+        raise BadTypeError(f"{name} must be a list of paths, not {type(values).__name__}")
+    return [path(f"each of {name}", value) for value in values]

@@ -1,8 +1,13 @@
 """The exceptions. Users catch `parashard.Error`, or the built-in that each also derives from."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class Error(Exception):
     """The base of all failures that parashard reports."""
+
+    _code = ""  # The core's, if it comes from there.
 
 
 class BadValueError(Error, ValueError):
@@ -14,7 +19,7 @@ class BadTypeError(Error, TypeError):
 
 
 class UnknownNameError(BadValueError, LookupError):
-    """There is no such worker or service."""
+    """There is no such table, worker or service."""
 
 
 class FileError(Error, OSError):
@@ -31,6 +36,10 @@ class TimedOutError(Error, TimeoutError):
 
 class PeerError(Error, ConnectionError):
     """Another process is dead, frozen, missing or closed to this one."""
+
+
+class NoAnswerError(PeerError, TimedOutError):
+    """The servers did not answer within a client's timeout."""
 
 
 class StateError(Error, RuntimeError):
@@ -54,4 +63,25 @@ _BY_CODE: dict[str, type[Error]] = {
 
 def from_status(code: str, message: bytes) -> Error:
     """The exception for an error of the core."""
-    return _BY_CODE.get(code, StateError)(message.decode(errors="backslashreplace"))
+    error = _BY_CODE.get(code, StateError)(message.decode(errors="backslashreplace"))
+    error._code = code
+    return error
+
+
+_ABOUT_FILES: dict[str, type[Error]] = {
+    "NOT_FOUND": MissingFileError,
+    "DATA_LOSS": FileError,
+    "PERMISSION_DENIED": FileError,
+    "RESOURCE_EXHAUSTED": FileError,
+}
+
+
+@contextlib.contextmanager
+def about_files() -> Iterator[None]:
+    """Takes the core's errors that could be about a file or a peer to be about a file."""
+    try:
+        yield
+    except Error as error:
+        if error._code not in _ABOUT_FILES:
+            raise
+        raise _ABOUT_FILES[error._code](str(error)) from None

@@ -36,6 +36,39 @@ def run_ranks(work, size, function, *arguments, **variables):
     return runs
 
 
+def start_job(work, function, *arguments, servers=2, trainers=2, server=None, **variables):
+    """Gives the servers and the trainers, with no variable that says where the trainers are.
+
+    The servers run `server`, or else they are `parashard.connect()` and no more.
+    """
+    ports = [work.reserve_port() for _ in range(servers)]
+    variables |= {
+        "PADDLE_PSERVERS_IP_PORT_LIST": ",".join(f"127.0.0.1:{port}" for port in ports),
+        "PADDLE_TRAINERS_NUM": str(trainers),
+    }
+    as_server = variables | {"TRAINING_ROLE": "PSERVER", "POD_IP": "127.0.0.1"}
+    as_trainer = variables | {"TRAINING_ROLE": "TRAINER"}
+    return (
+        [start(work, server or serve, PADDLE_PORT=str(port), **as_server) for port in ports],
+        [
+            start(work, function, *arguments, PADDLE_TRAINER_ID=str(rank), **as_trainer)
+            for rank in range(trainers)
+        ],
+    )
+
+
+def serve():
+    parashard.connect()
+    raise AssertionError("a server went on with the trainers' script")
+
+
+def run_job(work, function, *arguments, **options):
+    servers, trainers = start_job(work, function, *arguments, **options)
+    statuses = [run.wait() for run in trainers + servers]
+    assert not any(statuses), "\n".join(run.stderr for run in trainers + servers)
+    return trainers
+
+
 @contextlib.contextmanager
 def fails(kind, *pieces):
     """Expects a parashard.Error that is also a `kind`, and whose message has all `pieces`."""

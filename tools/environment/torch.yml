@@ -2,6 +2,9 @@
 channels:
   - conda-forge
 dependencies:
+  - libparquet=25.0.0
   - numpy=2.5.4
+  - pyarrow-core=25.0.0
+  - pytest=9.1.1
   - python=3.12
   - pytorch ==2.13.0 cpu_generic*

@@ -1,5 +1,10 @@
-"""RPC, services and collectives, with the names of PaddlePaddle and DGL."""
+"""Datasets, fleet, RPC, services and collectives, with the names of PaddlePaddle and DGL."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from parashard._admission import CountFilterEntry, ProbabilityEntry
 from parashard.distributed import rpc
 from parashard.distributed._client import (
     client_barrier,
@@ -26,18 +31,28 @@ from parashard.distributed._collectives import (
     send,
     wait,
 )
+from parashard.distributed._datasets import InMemoryDataset, QueueDataset
 from parashard.distributed._groups import Group, init_parallel_env, new_group
 from parashard.distributed._place import get_rank, get_world_size
 from parashard.distributed._server import ServerState, start_server
 from parashard.distributed._services import Request, Response, read_ip_config, register_service
+from parashard.distributed._slots import Slot
 from parashard.distributed._tasks import Task
 
+if TYPE_CHECKING:
+    from parashard.distributed import fleet as fleet
+
 __all__ = [
+    "CountFilterEntry",
     "Group",
+    "InMemoryDataset",
+    "ProbabilityEntry",
+    "QueueDataset",
     "ReduceOp",
     "Request",
     "Response",
     "ServerState",
+    "Slot",
     "Task",
     "all_gather",
     "all_reduce",
@@ -68,3 +83,10 @@ __all__ = [
     "start_server",
     "wait",
 ]
+
+
+# A script that imports fleet runs its own servers, so this must not import it for the script.
+def __getattr__(name: str) -> ModuleType:
+    if name == "fleet":
+        return importlib.import_module("parashard.distributed.fleet")
+    raise AttributeError(f"module 'parashard.distributed' has no attribute {name!r}")

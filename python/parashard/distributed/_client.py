@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from parashard import _arguments, _core
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
+from parashard._membership import Membership
 from parashard.distributed import _services, _wire
-from parashard.distributed._membership import Membership
 from parashard.distributed._services import Request, Response
 
 # The server, the service, and its frames or what kept it from answering.

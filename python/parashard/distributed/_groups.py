@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from parashard import _arguments, _core
 from parashard._errors import BadTypeError, Error
-from parashard.distributed._membership import Membership
+from parashard._membership import Membership
 from parashard.distributed._tasks import Unfinished
 
 
@@ -32,8 +32,10 @@ class Group:
 
 
 class World:
-    def __init__(self) -> None:
-        self.core = _core.World()
+    def __init__(self, master: str = "", is_the_trainers: bool = False) -> None:
+        """`master` is for when the variables do not say where the ranks meet."""
+        self.core = _core.World(master)
+        self.is_the_trainers = is_the_trainers  # The user has not asked for it.
         self.all = Group(*self.core.all())
         self.unfinished = Unfinished()
 
@@ -57,7 +59,9 @@ def init_parallel_env() -> Group:
 
     With no such variables, this process is alone. A second call gives the same group.
     """
-    return (world.current or world.join(World)).all
+    current = world.current or world.join(World)
+    current.is_the_trainers = False
+    return current.all
 
 
 def new_group(ranks: Iterable[int] | None = None) -> Group:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from parashard._arrays import is_torch
 from parashard._errors import BadTypeError
 
 # A NumPy array, a PyTorch tensor, or anything else that speaks DLPack.
@@ -20,15 +21,11 @@ class View(NamedTuple):
     type: str
 
 
-def _is_torch(tensor: Tensor) -> bool:
-    return isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
 def view_of(tensor: Tensor) -> View:
     try:
         if isinstance(tensor, np.ndarray):
             array = np.asarray(tensor)
-        elif _is_torch(tensor):
+        elif is_torch(tensor):
             torch = sys.modules["torch"]
             if tensor.dtype is torch.bfloat16:
                 return View(tensor.detach().view(torch.int16).numpy(), "bfloat16")
@@ -50,6 +47,6 @@ def view_of(tensor: Tensor) -> View:
 def empty_like(tensor: Tensor) -> Tensor:
     """PyTorch's tensors give one of theirs, and all others a NumPy array."""
     array = view_of(tensor).array
-    if _is_torch(tensor):
+    if is_torch(tensor):
         return tensor.new_empty(array.shape)
     return np.empty(array.shape, tensor.dtype if isinstance(tensor, np.ndarray) else array.dtype)

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from parashard import _arguments, _core, _errors
-from parashard.distributed import _membership, _wire
+from parashard import _arguments, _core, _errors, _membership
+from parashard.distributed import _wire
 
 __all__ = [
     "Future",

@@ -1,0 +1,89 @@
+// Saving and loading. Folders come absolute.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "python/binding/frames.h"
+#include "python/binding/module.h"
+#include "python/binding/parts.h"
+#include "worker/folder_claim.h"
+#include "worker/saving.h"
+
+namespace parashard::python {
+namespace {
+
+struct Checkpoint {
+  PosixFileSystem files;
+  std::optional<CheckpointReader> reader;
+};
+
+struct OpenCheckpoint {
+  const Checkpoint* operator->() const { return shared.get(); }
+
+  std::shared_ptr<const Checkpoint> shared;
+};
+
+nb::bytes Save(const Tables& tables, const nb::bytes& path, bool delta, const nb::dict& attached) {
+  Attachments attachments;
+  for (const auto& [name, data] : attached) attachments[nb::cast<std::string>(name)] = Borrow(data);
+  return ToBytes(tables.UseAside([folder = ToString(path), delta, attachments](
+                                     Connection& connection) -> absl::StatusOr<std::string> {
+    const Runtime& runtime = connection.runtime;
+    PS_ASSIGN_OR_RETURN(
+        const auto claim,
+        FolderClaim::Take(runtime, connection.tables, folder, /*may_take_over=*/false,
+                          connection.cancellation,
+                          {kCannotSave, "Only one client may save there at a time."}));
+    return SaveDespiteRestarts(
+        [&] {
+          return At(kCannotSave,
+                    PendingSave::Begin(connection.tables, runtime.files, folder, delta));
+        },
+        attachments, runtime.log);
+  }));
+}
+
+OpenCheckpoint Open(const nb::bytes& path) {
+  return Blocking([folder = ToString(path)](const Interrupt&) -> absl::StatusOr<OpenCheckpoint> {
+    const auto checkpoint = std::make_shared<Checkpoint>();
+    PS_ASSIGN_OR_RETURN(checkpoint->reader, CheckpointReader::Open(checkpoint->files, folder));
+    return OpenCheckpoint{checkpoint};
+  });
+}
+
+nb::bytes OwnerOf(const Tables& tables) {
+  return ToBytes(tables
+                     .Use([](Connection& connection, const Interrupt& interrupt) {
+                       return connection.tables.servers().ReadAll(TableRequest(proto::DescribeT{}),
+                                                                  interrupt);
+                     })[0]
+                     .owner);
+}
+
+}  // namespace
+
+void DefineCheckpoints(nb::module_& module) {
+  nb::class_<OpenCheckpoint>(module, "Checkpoint")
+      .def("__init__", [](OpenCheckpoint* self,
+                          const nb::bytes& path) { new (self) OpenCheckpoint(Open(path)); })
+      .def("folder", [](const OpenCheckpoint& self) { return ToBytes(self->reader->folder()); })
+      .def("tables",
+           [](const OpenCheckpoint& self) {
+             nb::list tables;
+             for (const TableSpec& table : self->reader->tables()) tables.append(TableSpec(table));
+             return tables;
+           })
+      .def("attachment", [](const OpenCheckpoint& self, std::string_view name) {
+        const absl::StatusOr<Buffer> data = self->reader->Attachment(name);
+        return data.ok() ? nb::object(ToBytes(data->view())) : nb::none();
+      });
+  module.def("save", Save);
+  module.def("load", [](const Tables& tables, const OpenCheckpoint& checkpoint) {
+    tables.UseAside([checkpoint](Connection& connection) {
+      return ReplaceTables(connection.tables, &*checkpoint->reader);
+    });
+  });
+  module.def("owner", OwnerOf);
+}
+
+}  // namespace parashard::python

@@ -1,0 +1,98 @@
+// Servers inside a Python process.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "common/allocator.h"
+#include "python/binding/module.h"
+#include "python/binding/session.h"
+#include "server/job_server.h"
+
+namespace parashard::python {
+namespace {
+
+ServerOptions MakeOptions(const std::optional<std::string>& memory, const nb::bytes& dir,
+                          const std::optional<std::string>& durability,
+                          const std::vector<nb::bytes>& allowed) {
+  ServerOptions options{.lanes = DefaultLanes(), .storage = {.dir = ToString(dir)}};
+  if (memory) {
+    const absl::StatusOr<uint64_t> bytes = StorageSettings::ParseMemory(*memory);
+    if (!bytes.ok()) Raise(Invalid("memory ", bytes.status().message()));
+    options.storage.memory = *bytes;
+  }
+  if (durability) options.storage.durability = Named<Durability>(kDurabilityNames, *durability);
+  if (options.storage.has_log() && options.storage.dir.empty()) {
+    Raise(Invalid("the durability ", Quoted(*durability), " needs dir, a folder for the log"));
+  }
+  for (const nb::bytes& folder : allowed) options.allowed_folders.push_back(ToString(folder));
+  return options;
+}
+
+struct LocalServers {
+  static absl::StatusOr<std::unique_ptr<LocalServers>> Start(const Runtime& runtime, uint32_t count,
+                                                             const ServerOptions& options) {
+    auto local = std::make_unique<LocalServers>();
+    for (uint32_t index = 0; index < count; ++index) {
+      ServerOptions own = options;
+      own.lanes = options.lanes / static_cast<int>(count);
+      own.storage.dir = ServerFolderIn(options.storage.dir, index, count);
+      PS_ASSIGN_OR_RETURN(local->servers.emplace_back(),
+                          Server::Start(runtime, {"127.0.0.1", 0}, own));
+    }
+    return local;
+  }
+
+  // Nothing waits on them in this process but a client, which is closed first.
+  void Abort() {}
+
+  std::vector<std::unique_ptr<Server>> servers;
+};
+
+using Local = Session<LocalServers, &LocalServers::Abort>;
+
+void ServeRole(const Role& role, ServerOptions options, const nb::bytes& checkpoint) {
+  if (checkpoint.size() > 0) {
+    options.preload = {ToString(checkpoint), role.rank, static_cast<uint32_t>(role.servers.size())};
+  }
+  Blocking([&](const Interrupt& interrupt) -> absl::Status {
+    TuneAllocator();
+    PS_ASSIGN_OR_RETURN(const auto host, Host::Start());
+    const Runtime& runtime = host->runtime();
+    const auto announce = [&](const Endpoint& endpoint) {
+      runtime.log(absl::StrCat(role.name(), " is listening on ", endpoint.ToString()));
+    };
+    Cancellation cancellation;
+    return RunCancellable(cancellation, interrupt, [&] {
+      return ServeJob(runtime, role, options, cancellation,
+                      {"name the checkpoint in fleet.init_server.", announce});
+    });
+  });
+}
+
+}  // namespace
+
+void DefineServers(nb::module_& module) {
+  const nb::class_<ServerOptions> options(module, "ServerOptions");
+  module.def("server_options", MakeOptions, nb::arg().none(), nb::arg(), nb::arg().none(),
+             nb::arg());
+  module.def("serve_role", ServeRole);
+
+  nb::class_<Local>(module, "LocalServers")
+      .def("__init__",
+           [](Local* self, uint32_t count, const ServerOptions& options) {
+             new (self) Local([&](const Runtime& runtime, const Interrupt&) {
+               return LocalServers::Start(runtime, count, options);
+             });
+           })
+      .def("endpoints",
+           [](const Local& self) {
+             nb::list endpoints;
+             for (const auto& server : self.part().servers)
+               endpoints.append(server->endpoint().ToString());
+             return endpoints;
+           })
+      .def("close", &Local::Close);
+}
+
+}  // namespace parashard::python

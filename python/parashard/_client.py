@@ -1,0 +1,156 @@
+"""The client of a list of table servers."""
+
+import difflib
+import os
+from collections.abc import Callable
+from typing import Any
+
+from parashard import _admission, _arguments, _connection, _core, init, optim
+from parashard._arrays import ArrayLike, as_floats
+from parashard._connection import Connection
+from parashard._errors import BadTypeError, BadValueError, UnknownNameError, about_files
+from parashard._tables import DenseTable, SparseTable
+
+_SPARSE_RULE = optim.RowwiseAdagrad(lr=0.05)
+_DENSE_RULE = optim.Adam()
+_INITIALIZER = init.Uniform()
+
+
+class Client:
+    """What `connect` and `local` give. It may be used from any thread, and in forked children."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        # A server declares the trainers' tables too, as it runs the same script.
+        self._only_declares = False
+
+    @property
+    def endpoints(self) -> list[str]:
+        """The servers' addresses, with which another process can connect."""
+        return list(self._connection.endpoints)
+
+    def sparse_table(
+        self,
+        name: str,
+        dim: int,
+        optimizer: optim._Rule = _SPARSE_RULE,
+        initializer: init._Initializer = _INITIALIZER,
+        admission: _admission.Admission = None,
+    ) -> SparseTable:
+        """Creates the table, or attaches to it if it exists with the same settings.
+
+        Only the learning rate may differ, and then stays as the servers have it.
+        """
+        if not isinstance(initializer, init._Initializer):
+            raise BadTypeError(
+                f"initializer must be one of parashard.init, such as Zeros(), not {initializer!r}"
+            )
+        width = _arguments.whole_number("dim", dim, 1, _arguments.MOST_COUNT)
+        settings = (*initializer._to_core(), *_admission.to_core(admission))
+        self._create(_core.sparse_spec(_checked_name(name), width, _rule(optimizer), *settings))
+        return SparseTable(self, name)
+
+    def dense_table(
+        self, name: str, initial_value: ArrayLike, optimizer: optim._Rule = _DENSE_RULE
+    ) -> DenseTable:
+        """Creates the table, or attaches to it and leaves its values as they are."""
+        value = as_floats("initial_value", initial_value)
+        if value.size == 0:
+            raise BadValueError("initial_value must hold at least one number")
+        self._create(_core.dense_spec(_checked_name(name), value.size, _rule(optimizer)))
+        table = DenseTable(self, name, value.shape)
+        if not self._only_declares:
+            table._insert("initial_value", value, overwrites=False)
+        return table
+
+    def table(self, name: str) -> SparseTable | DenseTable:
+        """Attaches to a table that exists."""
+        _checked_name(name)
+        names = list(self._connection.specs if self._only_declares else self._connection.describe())
+        if name in names:
+            size = self._connection.specs[name].dense_size
+            return DenseTable(self, name, (size,)) if size else SparseTable(self, name)
+        if self._only_declares:
+            return SparseTable(self, name)
+        nearest = "".join(
+            f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, names, 1)
+        )
+        known = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+        raise UnknownNameError(
+            f"there is no table {name!r}.{nearest} The servers have {known or 'none'}."
+        )
+
+    def set_date(self, date: str) -> None:
+        """Sets the day, as "YYYYMMDD", that pushes record and that `shrink` counts back from."""
+        day = _core.parse_day(_arguments.instance("date", date, str))
+        self._connection.before_change().set_date(day)
+
+    def save(self, folder: _arguments.Path, delta: bool = False) -> str:
+        """Writes all tables as the next version under `folder`, and gives that version's folder.
+
+        One client calls this, and all servers must share the folder. A `delta` holds only the
+        changes since the newest version there.
+        """
+        return os.fsdecode(self._save(_arguments.path("folder", folder), delta, {}))
+
+    def load(self, folder: _arguments.Path) -> None:
+        """Replaces all tables with those of the newest version under `folder`, or of that version.
+
+        One client calls this, and all others must then connect again.
+        """
+        self._load(_open_checkpoint(_arguments.path("folder", folder)))
+
+    def close(self) -> None:
+        """Waits for this client's pushes, and ends the servers of `local`. Exit does the same."""
+        self._connection.close()
+
+    def _create(self, spec: _core.TableSpec) -> None:
+        if not self._only_declares:
+            self._connection.core().create(spec)
+        self._connection.specs[spec.name] = spec
+
+    def _save(self, folder: bytes, delta: bool, attachments: dict[str, bytes]) -> bytes:
+        self._connection.flush()
+        with about_files():
+            return _core.save(self._connection.core(), folder, bool(delta), attachments)
+
+    def _load(self, checkpoint: _core.Checkpoint) -> None:
+        self._connection.flush()
+        with about_files():
+            _core.load(self._connection.core(), checkpoint)
+        self._connection.after_load(was_own=True)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._connection.close(flushes=kind in (None, SystemExit))
+
+    def __reduce__(self) -> tuple[Callable[..., "Client"], tuple[Any, ...]]:
+        return _reconnect, (self._connection.endpoints, self._connection.timeout)
+
+    def __repr__(self) -> str:
+        return f"Client({self.endpoints})"
+
+
+def _reconnect(endpoints: list[str], timeout: float) -> Client:
+    return Client(_connection.find(endpoints) or Connection(endpoints, timeout))
+
+
+def _open_checkpoint(folder: bytes) -> _core.Checkpoint:
+    with about_files():
+        return _core.Checkpoint(folder)
+
+
+def _checked_name(name: str) -> str:
+    if not _arguments.instance("a table's name", name, str).isprintable():
+        raise BadValueError(f"a table's name must be printable, unlike {name!r}")
+    return name
+
+
+def _rule(optimizer: optim._Rule) -> _core.Optimizer:
+    if not isinstance(optimizer, optim._Rule):
+        raise BadTypeError(
+            f"optimizer must be one of parashard.optim, such as SGD(lr=0.1), not {optimizer!r:.60}"
+        )
+    return optimizer._to_core()

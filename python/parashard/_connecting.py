@@ -1,0 +1,111 @@
+"""The ways to get a client, and to be a server."""
+
+import os
+import sys
+from collections.abc import Collection, Sequence
+
+from parashard import _arguments, _core, _trainers
+from parashard._client import Client
+from parashard._connection import Connection
+from parashard._errors import BadTypeError, BadValueError, about_files
+
+_shared: Client | None = None
+
+
+def connect(endpoints: Sequence[str] | None = None, timeout: float | None = None) -> Client:
+    """Gives a client of the servers at these "HOST:PORT", which every client lists in one order.
+
+    With no list, it gives this process's one client of the servers that the environment names, or
+    else of a server inside the process. If the environment makes the process itself a server, it
+    serves until the job ends and then exits, unless it has imported `fleet`.
+
+    `timeout` is how many seconds a server may be absent or silent before calls fail.
+    """
+    limit = _arguments.time_limit(timeout)
+    if endpoints is None:
+        return _connect_shared(limit)
+    if (
+        isinstance(endpoints, str)
+        or not isinstance(endpoints, Sequence)
+        or not all(isinstance(one, str) for one in endpoints)
+    ):
+        raise BadTypeError(f'endpoints must be a list such as ["HOST:PORT"], not {endpoints!r}')
+    if not endpoints:
+        raise BadValueError("endpoints must name at least one server")
+    connection = Connection(_core.Role(list(endpoints), 0, 1).servers, limit)
+    connection.core()
+    return Client(connection)
+
+
+def local(
+    servers: int = 1,
+    *,
+    memory: str | int | None = None,
+    dir: _arguments.Path | None = None,
+    durability: str | None = None,
+) -> Client:
+    """Starts servers inside this process, and gives their client. They end when it is closed.
+
+    `memory` is each one's budget, such as "8GiB", and `dir` the folder for their spills and logs.
+    """
+    count = _arguments.whole_number("servers", servers, 1, 1024)
+    with about_files():
+        started = _core.LocalServers(count, server_options(memory, dir, durability, ["/"]))
+    connection = Connection(started.endpoints(), servers=started)
+    connection.core()
+    return Client(connection)
+
+
+def server_options(
+    memory: str | int | None = None,
+    dir: _arguments.Path | None = None,
+    durability: str | None = None,
+    allow_dirs: Collection[_arguments.Path] = (".",),
+) -> _core.ServerOptions:
+    return _core.server_options(
+        None if memory is None else str(memory),
+        b"" if dir is None else _arguments.path("dir", dir),
+        None if durability is None else _arguments.instance("durability", durability, str),
+        _arguments.paths("allow_dirs", allow_dirs),
+    )
+
+
+def shared() -> Client | None:
+    """The client of `connect()`, if there is one."""
+    is_usable = _shared and (_shared._only_declares or not _shared._connection.refusal)
+    return _shared if is_usable else None
+
+
+def _connect_shared(timeout: float) -> Client:
+    global _shared
+    _shared = shared() or _make_shared(timeout)
+    if timeout and not _shared._only_declares and not _shared._connection.is_open():
+        _shared._connection.timeout = timeout
+        _shared._connection.core()
+    return _shared
+
+
+def _make_shared(timeout: float) -> Client:
+    role = _core.role()
+    if role is None:
+        listed = os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST")
+        return (
+            Client(Connection(_core.Role([listed], 0, 1).servers, timeout)) if listed else local()
+        )
+    if not role.is_server:
+        trainers = _trainers.find()
+        return Client(
+            Connection(
+                role.servers, timeout, trainers if isinstance(trainers, _trainers.Job) else None
+            )
+        )
+    if "parashard.distributed.fleet" not in sys.modules:
+        _core.serve_role(role, server_options(), b"")
+        sys.exit(0)
+    client = Client(Connection(role.servers))
+    client._only_declares = True
+    client._connection.refusal = (
+        "this process is a server (TRAINING_ROLE is PSERVER), and cannot use tables. "
+        "It should call fleet.init_server() and fleet.run_server()."
+    )
+    return client

@@ -1,0 +1,182 @@
+"""A client's link to its servers, which opens on first use and again in a forked child."""
+
+import os
+import threading
+import weakref
+from typing import Protocol
+
+from parashard import _core, _trainers
+from parashard._errors import NoAnswerError, PeerError, StateError, TimedOutError
+from parashard._membership import Membership
+from parashard._pushes import Unanswered
+
+
+class Writer(Protocol):
+    """Holds changes that it has not yet seen applied."""
+
+    def flush(self) -> None: ...
+
+    def finish(self) -> None:
+        """Flushes, and ends its steps for good."""
+
+    def abandon(self) -> None:
+        """Lets go of the core at once. It starts anew when it is next used."""
+
+    def is_needed(self) -> bool: ...
+
+
+class Connection:
+    def __init__(
+        self,
+        endpoints: list[str],
+        timeout: float = 0,
+        job: _trainers.Job | None = None,
+        servers: _core.LocalServers | None = None,
+    ) -> None:
+        """It owns `servers`, and fails when `job` does."""
+        self.endpoints = endpoints
+        self.timeout = timeout
+        self.refusal = ""  # Why it cannot be used.
+        self.specs: dict[str, _core.TableSpec] = {}
+        # Grows whenever rows may have changed other than by a step of training.
+        self.generation = 0
+        self._is_local = servers is not None
+        self._start_afresh()
+        self._job = job
+        self._servers = servers
+        _all.add(self)
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()
+        self._core: _core.Tables | None = None
+        self._job = self._servers = None
+        self.pushes = Unanswered()
+        self.writers: list[Writer] = []
+        self.generation += 1
+
+    def trainers(self) -> _trainers.Trainers:
+        return _trainers.ALONE if self._is_local else _trainers.find(self.endpoints)
+
+    def is_open(self) -> bool:
+        return self._core is not None
+
+    def core(self) -> _core.Tables:
+        if (core := self._core) is not None:
+            return core
+        with self._lock:
+            if self.refusal:
+                raise StateError(self.refusal)
+            if self._core is None:
+                self._core = self._open()
+                _close_at_exit()
+            return self._core
+
+    def _open(self) -> _core.Tables:
+        job = self._job.core if self._job else None
+        core = _core.Tables(_core.Role(self.endpoints, 0, 1), self.timeout, job)
+        try:
+            if job:
+                job.await_joined(self.timeout)
+            core.connect()
+        except BaseException as error:
+            core.close()
+            is_late = isinstance(error, TimedOutError) or (
+                isinstance(error, PeerError) and " within " in str(error)
+            )
+            if is_late:
+                raise NoAnswerError(str(error)) from None
+            raise
+        return core
+
+    def add_writer(self, writer: Writer) -> None:
+        for old in [old for old in self.writers if not old.is_needed()]:
+            self.writers.remove(old)
+            old.finish()
+        self.writers.append(writer)
+
+    def flush_steps(self) -> None:
+        """Makes the tables hold all that this process's optimizers have done."""
+        for writer in self.writers:
+            writer.flush()
+
+    def flush(self) -> None:
+        self.flush_steps()
+        self.pushes.wait()
+
+    def before_change(self) -> _core.Tables:
+        """For a change that must come after all earlier ones, and outdates prefetched rows."""
+        self.flush()
+        self.generation += 1
+        return self.core()
+
+    def after_load(self, was_own: bool) -> None:
+        """A load ends all steps, and the sessions of all clients but its own."""
+        for writer in self.writers:
+            writer.abandon()
+        if not was_own:
+            self._drop_core()
+        self.generation += 1
+        self.describe()
+
+    def describe(self) -> dict[str, int]:
+        """Reads the specifications anew, and gives each table's rows."""
+        tables = self.core().describe()
+        self.specs.update((spec.name, spec) for spec, _ in tables)
+        return {spec.name: rows for spec, rows in tables}
+
+    def _drop_core(self) -> None:
+        core, self._core = self._core, None
+        if core is not None:
+            core.close()
+
+    def close(self, flushes: bool = True) -> None:
+        try:
+            if flushes and self._core is not None:
+                for writer in self.writers:
+                    writer.finish()
+                self.pushes.wait()
+        finally:
+            self.refusal = self.refusal or "the client has been closed"
+            for writer in self.writers:
+                writer.abandon()
+            self.writers = []
+            self.pushes = Unanswered()
+            self._drop_core()
+            if self._servers is not None:
+                self._servers.close()
+
+
+_all = weakref.WeakSet[Connection]()
+
+
+def find(endpoints: list[str]) -> Connection | None:
+    return next((one for one in list(_all) if one.endpoints == endpoints and not one.refusal), None)
+
+
+def _close_all(_: bool, went_well: bool) -> None:
+    if not went_well and (job := _trainers.job.take()):
+        # First, so that the others hear the cause and not its effect.
+        job.leave(went_well)
+    # Those that own servers go last.
+    for connection in sorted(_all, key=lambda one: one._is_local):
+        connection.close(flushes=went_well)
+
+
+_at_exit = Membership[bool]("", _close_all)
+_registering = threading.Lock()
+
+
+def _close_at_exit() -> None:
+    with _registering:
+        if not _at_exit.current:
+            _at_exit.join(lambda: True)
+
+
+def _forget_the_parents() -> None:
+    global _registering
+    _registering = threading.Lock()
+    for connection in _all:
+        connection._start_afresh()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents)

@@ -1,0 +1,208 @@
+"""Handles of tables. They may be used from any thread, in forked children, and be pickled."""
+
+import math
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from parashard import _arguments, _core
+from parashard._arrays import NO_COUNTS, ArrayLike, Floats, Keys, as_counts, as_floats, as_keys
+from parashard._errors import BadValueError, UnknownNameError
+from parashard._pushes import Future
+
+if TYPE_CHECKING:
+    from parashard._client import Client
+
+T = TypeVar("T", bound="_Table")
+
+
+class _Table:
+    def __init__(self, client: "Client", name: str) -> None:
+        self._client = client
+        self._connection = client._connection
+        self._name = name
+
+    @property
+    def name(self) -> str:
+        """What the servers know it by."""
+        return self._name
+
+    @property
+    def lr(self) -> float:
+        """The learning rate that the servers have now."""
+        self._count_rows()
+        return self._spec.lr
+
+    def set_lr(self, lr: float) -> None:
+        """Changes the learning rate for all later pushes, of all clients."""
+        rate = _arguments.real_number("lr", lr)
+        self._count_rows()
+        self._connection.core().tune(self._spec.with_lr(rate))
+
+    @property
+    def _spec(self) -> _core.TableSpec:
+        if self._name not in self._connection.specs:
+            self._count_rows()
+        return self._connection.specs[self._name]
+
+    def _count_rows(self) -> int:
+        self._connection.flush()
+        rows = self._connection.describe().get(self._name)
+        if rows is None:
+            raise UnknownNameError(f"the servers no longer have the table {self._name!r}")
+        return rows
+
+    def _pull(self, keys: Keys, zeros: bool) -> Floats:
+        self._connection.flush_steps()
+        rows = self._connection.core().pull(self._spec, keys, zeros)
+        return np.frombuffer(rows, np.float32)
+
+    def _start_push(
+        self, keys: Keys, values: Floats, counts: Floats, are_changes: bool = False
+    ) -> Future:
+        connection = self._connection
+        size = keys.nbytes + values.nbytes
+        connection.pushes.make_room(size)
+        push = connection.core().start_push(self._spec, [keys, values, counts], are_changes)
+        connection.generation += 0 if are_changes else 1
+        return connection.pushes.add(push, size)
+
+    def __deepcopy__(self: T, memo: dict[int, Any]) -> T:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_connection"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _connection=state["_client"]._connection)
+
+
+class SparseTable(_Table):
+    """Rows of `dim` floats, by 64-bit key. `len` gives how many it has.
+
+    Keys are an array of any shape, of int64 or uint64, and may repeat.
+    """
+
+    @property
+    def dim(self) -> int:
+        """The length of a row."""
+        return self._spec.dim
+
+    def pull(self, keys: ArrayLike, missing: str = "init") -> Floats:
+        """Gives the rows, shaped `[*keys.shape, dim]`, and creates none.
+
+        A key that has no row gives its initial value, or zeros with `missing="zeros"`.
+        """
+        zeros = _arguments.choice("missing", missing, ("init", "zeros")) == "zeros"
+        array = as_keys("keys", keys)
+        return self._pull(array, zeros).reshape(*array.shape, self.dim)
+
+    def push(
+        self, keys: ArrayLike, grads: ArrayLike, shows: ArrayLike = None, clicks: ArrayLike = None
+    ) -> None:
+        """Takes one optimizer step on each key's row, and returns once that is applied.
+
+        `grads` is shaped `[*keys.shape, dim]`, and `shows` and `clicks` as the keys are: by default
+        one show and no click. All three are summed over a key's repeats.
+        """
+        self.push_async(keys, grads, shows, clicks).wait()
+
+    def push_async(
+        self, keys: ArrayLike, grads: ArrayLike, shows: ArrayLike = None, clicks: ArrayLike = None
+    ) -> Future:
+        """The same without waiting. The arrays may be changed as soon as it returns."""
+        array = as_keys("keys", keys)
+        values = self._rows_for(array, "grads", grads)
+        return self._start_push(array, values, as_counts(shows, clicks, array.shape))
+
+    def assign(self, keys: ArrayLike, rows: ArrayLike) -> None:
+        """Sets the rows, whatever admission says. They keep their counts and optimizer state."""
+        array = as_keys("keys", keys)
+        values = self._rows_for(array, "rows", rows)
+        self._connection.before_change().insert(self._spec, array, values, True)
+
+    def shrink(
+        self,
+        *,
+        decay: float = 0.98,
+        min_score: float = 0.8,
+        max_unseen_days: int = 30,
+        miss_weight: float = 0.1,
+        click_weight: float = 1,
+    ) -> int:
+        """Multiplies all shows and clicks by `decay`, deletes stale rows, and gives their number.
+
+        A row goes if `miss_weight * (shows - clicks) + click_weight * clicks` is under `min_score`,
+        or its last push was over `max_unseen_days` before the day of `Client.set_date`.
+        """
+        settings = (
+            _arguments.real_number("decay", decay),
+            _arguments.real_number("miss_weight", miss_weight),
+            _arguments.real_number("click_weight", click_weight),
+            _arguments.real_number("min_score", min_score),
+            _arguments.whole_number("max_unseen_days", max_unseen_days, 0, _arguments.MOST_COUNT),
+        )
+        return self._connection.before_change().shrink(self._name, *settings)
+
+    def _rows_for(self, keys: Keys, name: str, rows: ArrayLike) -> Floats:
+        return as_floats(
+            f"table {self._name!r} has dim {self.dim}, so {name}", rows, (*keys.shape, self.dim)
+        )
+
+    def __len__(self) -> int:
+        return self._count_rows()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"SparseTable({self._name!r}, dim={self.dim})"
+
+
+class DenseTable(_Table):
+    """One array of floats, spread over the servers."""
+
+    def __init__(self, client: "Client", name: str, shape: tuple[int, ...]) -> None:
+        super().__init__(client, name)
+        self._shape = shape
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of its initial value. `Client.table` knows only the size, and gives it flat."""
+        return self._shape
+
+    def pull(self) -> Floats:
+        """Gives the array."""
+        return self._pull(self._keys(), zeros=True)[: math.prod(self._shape)].reshape(self._shape)
+
+    def push(self, grad: ArrayLike) -> None:
+        """Takes one optimizer step, and returns once that is applied."""
+        self.push_async(grad).wait()
+
+    def push_async(self, grad: ArrayLike) -> Future:
+        """The same without waiting. The array may be changed as soon as it returns."""
+        return self._start_push(self._keys(), self._rows_of("grad", grad), NO_COUNTS)
+
+    def assign(self, value: ArrayLike) -> None:
+        """Sets the array. The optimizer keeps its state."""
+        self._insert("value", value, overwrites=True)
+
+    def _insert(self, name: str, value: ArrayLike, overwrites: bool) -> None:
+        rows = self._rows_of(name, value)
+        self._connection.before_change().insert(self._spec, self._keys(), rows, overwrites)
+
+    def _keys(self) -> Keys:
+        spec = self._spec
+        if spec.dense_size != math.prod(self._shape):
+            raise BadValueError(
+                f"a load has replaced the table {self._name!r} with one of another size"
+            )
+        return np.arange(-(-spec.dense_size // spec.dim), dtype=np.uint64)
+
+    def _rows_of(self, name: str, value: ArrayLike) -> Floats:
+        flat = as_floats(f"for the table {self._name!r}, {name}", value, self._shape).ravel()
+        padding = -flat.size % self._spec.dim
+        return np.concatenate([flat, np.zeros(padding, np.float32)]) if padding else flat
+
+    def __repr__(self) -> str:
+        return f"DenseTable({self._name!r}, shape={self._shape})"

@@ -1,0 +1,56 @@
+"""What all trainers do to the model together."""
+
+from typing import Any
+
+from parashard import _arguments, _together
+from parashard._tables import SparseTable
+from parashard.distributed.fleet import _state
+
+
+def save_persistables(dirname: _arguments.Path, mode: int = 0) -> str:
+    """Writes the next version under `dirname`, and gives its folder. All trainers call this.
+
+    It has all tables, and the dense part of the model that fleet trains. The mode 1 writes only
+    the rows that have changed since the version before; 0 and 2 write all.
+    """
+    fleet = _state.current()
+    client = fleet.client("save_persistables")
+    delta = _arguments.whole_number("mode", mode, 0, 2) == 1
+    if fleet.optimizer is None:
+        kept = fleet.dense_part if fleet.dense_part is not None else _together.preloaded(client)
+        return _together.save(client, dirname, delta, (lambda: kept) if kept else None)
+    from parashard.torch._saving import Model
+
+    fleet.start_optimizer()
+    model = Model(fleet.optimizer._dense.model, fleet.optimizer)
+    return model.save(dirname, None, delta, rest=fleet.rest)
+
+
+def load_model(dirname: _arguments.Path) -> None:
+    """Restores the newest version under `dirname`, or that version. All trainers call this."""
+    fleet = _state.current()
+    client = fleet.client("load_model")
+    if fleet.optimizer is None:
+        fleet.dense_part = _together.load(client, dirname, lambda *_: None)
+        return
+    from parashard.torch._saving import Model
+
+    fleet.dense_part = b""
+    fleet.start_optimizer()
+    fleet.keep_rest(Model(fleet.optimizer._dense.model, fleet.optimizer).load(dirname))
+
+
+def shrink(**settings: Any) -> int:
+    """Shrinks all sparse tables, and gives how many rows went. All trainers call this.
+
+    The settings are those of `SparseTable.shrink`.
+    """
+    client = _state.current().client("shrink")
+    connection = client._connection
+    connection.before_change()
+
+    def shrink_all() -> bytes:
+        names = [name for name in connection.describe() if not connection.specs[name].dense_size]
+        return b"%d" % sum(SparseTable(client, name).shrink(**settings) for name in names)
+
+    return int(connection.trainers().leave_to_first("shrink the tables", shrink_all))

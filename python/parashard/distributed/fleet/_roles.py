@@ -1,0 +1,151 @@
+"""This process's role, from its start to its end."""
+
+import os
+from collections.abc import Collection
+
+from parashard import _arguments, _connecting, _core, _trainers
+from parashard._errors import StateError
+from parashard.distributed._datasets import job_trainers
+from parashard.distributed.fleet import _state
+from parashard.distributed.fleet._strategy import DistributedStrategy
+from parashard.distributed.fleet.base.role_maker import PaddleCloudRoleMaker
+
+
+def init(
+    role_maker: PaddleCloudRoleMaker | None = None,
+    strategy: DistributedStrategy | None = None,
+    *,
+    is_collective: bool = False,
+) -> None:
+    """Reads the role from the environment. With none, this is the one trainer of a local server."""
+    _arguments.instance(
+        "role_maker", role_maker or PaddleCloudRoleMaker(is_collective), PaddleCloudRoleMaker
+    )
+    _state.start(
+        _arguments.instance("strategy", strategy or DistributedStrategy(), DistributedStrategy)
+    )
+    # The job now knows this trainer to be alive, however long it takes to load its data.
+    _trainers.find()
+
+
+def is_server() -> bool:
+    """Whether this process is a server."""
+    role = _state.current().role
+    return role is not None and role.is_server
+
+
+def is_worker() -> bool:
+    """Whether this process is a trainer."""
+    return not is_server()
+
+
+def is_first_worker() -> bool:
+    """Whether this process is trainer 0."""
+    return is_worker() and worker_index() == 0
+
+
+def worker_index() -> int:
+    """This trainer's rank. It is 0 in a server."""
+    role = _state.current().role
+    return role.rank if role and not role.is_server else 0
+
+
+def worker_num() -> int:
+    """The number of trainers."""
+    role = _state.current().role
+    return role.trainer_count if role else 1
+
+
+def server_index() -> int:
+    """This server's place among the servers. It is 0 in a trainer."""
+    role = _state.current().role
+    return role.rank if role and role.is_server else 0
+
+
+def server_num() -> int:
+    """The number of servers."""
+    return len(server_endpoints())
+
+
+def worker_endpoints(to_string: bool = False) -> list[str] | str:
+    """The trainers' addresses, if the environment gives them. `to_string` joins them."""
+    _state.current()
+    listed = [
+        one.strip()
+        for one in os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
+        if one.strip()
+    ]
+    return ",".join(listed) if to_string else listed
+
+
+def server_endpoints(to_string: bool = False) -> list[str] | str:
+    """The servers' addresses. `to_string` joins them with commas."""
+    role = _state.current().role
+    listed = role.servers if role else _connecting.connect().endpoints
+    return ",".join(listed) if to_string else listed
+
+
+def init_server(
+    dirname: _arguments.Path | None = None,
+    *,
+    memory: str | int | None = None,
+    dir: _arguments.Path | None = None,
+    durability: str | None = None,
+    allow_dirs: Collection[_arguments.Path] = (),
+) -> None:
+    """Sets up this server, which starts from the checkpoint in `dirname` if that is given.
+
+    `memory` is its budget, such as "8GiB", and `dir` the job's folder for spills and logs. Trainers
+    may save and load under the current folder, `dirname` and `allow_dirs`.
+    """
+    if not is_server():
+        raise StateError("only servers call fleet.init_server(), and this process is a trainer")
+    checkpoint = b"" if dirname is None else _arguments.path("dirname", dirname)
+    allowed = [
+        os.fsdecode(path)
+        for path in (b".", checkpoint, *_arguments.paths("allow_dirs", allow_dirs))
+        if path
+    ]
+    _state.current().server = (
+        _connecting.server_options(memory, dir, durability, allowed),
+        checkpoint,
+    )
+
+
+def run_server() -> None:
+    """Serves until every trainer has stopped, and raises if the job fails."""
+    fleet = _state.current()
+    if fleet.role is None or fleet.server is None:
+        raise StateError("fleet.run_server() must follow fleet.init_server(), in a server")
+    _core.serve_role(fleet.role, *fleet.server)
+
+
+def init_worker() -> None:
+    """Waits for the servers, and gives all trainers the dense parameters of trainer 0."""
+    fleet = _state.current()
+    client = fleet.client("init_worker")
+    if fleet.strategy._settle()[1]["launch_barrier"]:
+        client._connection.core()
+    fleet.is_working = True
+    if not _state.is_test_mode():
+        fleet.start_optimizer()
+
+
+def barrier_worker() -> None:
+    """Waits until all trainers have come, with all their pushes applied."""
+    _state.current().client("barrier_worker")._connection.flush()
+    job_trainers().gather("pass a barrier")
+
+
+def stop_worker() -> None:
+    """Flushes this trainer's pushes, and leaves the job. The servers end once all trainers have."""
+    fleet = _state.current()
+    fleet.is_working = False
+    if is_server():
+        return
+    if client := _connecting.shared():
+        if fleet.role is None:
+            client._connection.flush()
+        else:
+            client.close()
+    _trainers.leave()

@@ -1,0 +1,16 @@
+"""The source of a process's role."""
+
+from parashard._errors import BadValueError
+
+__all__ = ["PaddleCloudRoleMaker"]
+
+
+class PaddleCloudRoleMaker:
+    """Says that the role comes from the environment, as it always does."""
+
+    def __init__(self, is_collective: bool = False) -> None:
+        if is_collective:
+            raise BadValueError(
+                "is_collective must be False: fleet runs parameter-server jobs. For collectives, "
+                "call distributed.init_parallel_env()."
+            )

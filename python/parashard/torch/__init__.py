@@ -1,0 +1,16 @@
+"""PyTorch layers whose rows live in tables, and the optimizer that trains a model that has them."""
+
+try:
+    import torch as _torch  # noqa: F401
+except ModuleNotFoundError as _error:
+    if _error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "parashard.torch needs PyTorch: pip install torch", name="torch"
+    ) from None
+
+from parashard.torch._layers import Embedding, EmbeddingBag, prefetch
+from parashard.torch._optimizer import DistributedOptimizer
+from parashard.torch._saving import load, save
+
+__all__ = ["DistributedOptimizer", "Embedding", "EmbeddingBag", "load", "prefetch", "save"]

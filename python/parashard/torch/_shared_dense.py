@@ -1,0 +1,161 @@
+"""The dense parameters in async and geo mode."""
+
+import hashlib
+import threading
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from parashard import _core, optim
+from parashard._arrays import NO_COUNTS, Floats
+from parashard._client import Client
+from parashard._connection import Connection
+from parashard._errors import StateError
+from parashard._pushes import Future
+from parashard._tables import DenseTable
+
+# For each client and digest, a parameter of each model that has had a table.
+_models = weakref.WeakKeyDictionary[Connection, dict[str, list[weakref.ref[torch.Tensor]]]]()
+
+
+def name_table(
+    client: Client, parameters: Sequence[torch.Tensor], tables: Sequence[str]
+) -> tuple[str, bool]:
+    """Gives a name that other processes give the same model, and whether this one has before."""
+    shapes = [tuple(parameter.shape) for parameter in parameters]
+    digest = hashlib.sha256(repr((shapes, sorted(set(tables)))).encode()).hexdigest()[:12]
+    known = _models.setdefault(client._connection, {}).setdefault(digest, [])
+    place = next((i for i, model in enumerate(known) if model() is parameters[0]), len(known))
+    is_known = place < len(known)
+    if not is_known:
+        known.append(weakref.ref(parameters[0]))
+    return f"torch.dense.{digest}.{place}", is_known
+
+
+class SharedDense:
+    """Trainers step their own copies, and add the changes to one dense table.
+
+    With `k_steps`, they do so that often, and each change counts as one trainer's share of the
+    mean. Without, they do so at each step, and take in the others' changes one step later.
+    """
+
+    def __init__(
+        self,
+        owner: object,
+        client: Client,
+        name: str,
+        parameters: list[torch.Tensor],
+        trainer_count: int,
+        k_steps: int | None,
+    ) -> None:
+        self._owner = weakref.ref(owner)
+        self._client = client
+        self._connection = client._connection
+        self._name = name
+        self._parameters = parameters
+        self._sizes = [parameter.numel() for parameter in parameters]
+        self._trainer_count = trainer_count
+        self._k_steps = k_steps
+        self._lock = threading.RLock()
+        self._table: DenseTable | None = None
+        self._start = self._read()  # The values from which the unsent changes count.
+        self._steps = self._sent_steps = 0
+        self._push: Future | None = None
+        self._pull: _core.Pull | None = None
+        self._connection.add_writer(self)
+
+    def upload(self, overwrites: bool) -> None:
+        """Makes the table, from this trainer's values."""
+        self._start = self._read()
+        self._table = self._client.dense_table(self._name, self._start, optim.SGD())
+        if overwrites:
+            self._table.assign(self._start)
+
+    def download(self) -> None:
+        with self._lock:
+            self.flush()
+            self._pull = None
+            self._write(self._attached().pull())
+
+    def before_step(self, parameters: list[torch.Tensor]) -> None:
+        if list(map(id, parameters)) != list(map(id, self._parameters)):
+            raise StateError(
+                "in async and geo mode, a new group of parameters needs a new DistributedOptimizer"
+            )
+        with self._lock:
+            self._attached()
+            if self._k_steps is None and self._trainer_count > 1:
+                # What the script itself has changed, it has changed on every trainer.
+                now = self._read()
+                self._start = now - (now - self._start) / np.float32(self._trainer_count)
+
+    def after_step(self) -> None:
+        with self._lock:
+            self._steps += 1
+            if self._k_steps is None:
+                pull, self._pull = self._pull, None
+                shared = self._start if pull is None else np.frombuffer(pull.wait()[0], np.float32)
+                changes = self._send()
+                table = self._attached()
+                self._pull = self._connection.core().start_pull(
+                    [table._spec], [table._keys()], True
+                )
+                self._write(shared[: changes.size] + changes)
+            elif self._steps % self._k_steps == 0:
+                self.download()
+
+    def _attached(self) -> DenseTable:
+        """A load may have taken the table away."""
+        if self._table is None:
+            self.upload(overwrites=False)
+        assert self._table is not None
+        return self._table
+
+    def _send(self) -> Floats:
+        now = self._read()
+        changes = now - self._start
+        if self._k_steps is not None:
+            changes /= self._trainer_count
+        table = self._attached()
+        self._push = table._start_push(
+            table._keys(), table._rows_of("changes", changes), NO_COUNTS, are_changes=True
+        )
+        self._start = now
+        self._sent_steps = self._steps
+        return changes
+
+    def _read(self) -> Floats:
+        values = torch.empty(sum(self._sizes), dtype=torch.float32, device="cpu")
+        for piece, parameter in zip(values.split(self._sizes), self._parameters, strict=True):
+            piece.view(parameter.shape).copy_(parameter.detach())
+        return values.numpy()
+
+    @torch.no_grad()
+    def _write(self, values: Floats) -> None:
+        for piece, parameter in zip(
+            torch.from_numpy(values).split(self._sizes), self._parameters, strict=True
+        ):
+            parameter.copy_(piece.view(parameter.shape))
+        is_exact = all(parameter.dtype is torch.float32 for parameter in self._parameters)
+        self._start = values if is_exact else self._read()
+
+    def flush(self) -> None:
+        with self._lock:
+            if self._steps > self._sent_steps:
+                self._send()
+            if self._push is not None:
+                self._push.wait()
+                self._push = None
+
+    def finish(self) -> None:
+        self.flush()
+        self.abandon()
+
+    def abandon(self) -> None:
+        self._table = self._push = self._pull = None
+        self._sent_steps = self._steps
+
+    def is_needed(self) -> bool:
+        return self._owner() is not None
