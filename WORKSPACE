@@ -1,8 +1,27 @@
 workspace(name = "parashard")
 
-load("//tools/bazel:environment.bzl", "conda_environment")
+load("//tools/bazel:environment.bzl", "conda_environment", "python_headers")
 
 conda_environment(name = "env")
+
+python_headers(
+    name = "python_stable",
+    defines = ["Py_LIMITED_API=0x030C0000"],
+    variable = "PARASHARD_ENV",
+    version = "3.12",
+)
+
+python_headers(
+    name = "python310",
+    variable = "PARASHARD_PYTHON310_ENV",
+    version = "3.10",
+)
+
+python_headers(
+    name = "python311",
+    variable = "PARASHARD_PYTHON311_ENV",
+    version = "3.11",
+)
 
 register_toolchains("//tools/bazel:toolchain")
 

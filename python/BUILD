@@ -1,14 +1,38 @@
 load("//tools/bazel:folder.bzl", "folder")
+load("//tools/bazel:python.bzl", "MODULE_SUFFIXES")
+
+SOURCES = glob(
+    [
+        "*.py",
+        "parashard/**",
+    ],
+    exclude = ["**/__pycache__/**"],
+)
+
+COMMAND = {"//tools/cli:parashard": "parashard/_bin/parashard"}
 
 # What goes on PYTHONPATH.
 folder(
     name = "site",
-    srcs = glob(
-        ["parashard/**"],
-        exclude = ["**/__pycache__/**"],
-    ),
-    placed = {
-        "//python/binding:_core.so": "parashard/_core.so",
-        "//tools/cli:parashard": "parashard/_bin/parashard",
+    srcs = SOURCES,
+    placed = COMMAND | {"//python/binding:_core.abi3.so": "parashard/_core.abi3.so"},
+)
+
+# The same for every Python. `./dev wheel` adds the libraries.
+folder(
+    name = "wheel_site",
+    srcs = SOURCES,
+    placed = COMMAND | {
+        "//python/binding:_core" + suffix: "parashard/_core" + suffix
+        for suffix in MODULE_SUFFIXES.values()
     },
+    tags = ["manual"],
+)
+
+genrule(
+    name = "version",
+    srcs = ["parashard/_version.py"],
+    outs = ["version.h"],
+    cmd = "sed -n 's/^__version__ = /#define PARASHARD_VERSION /p' $< >$@",
+    visibility = ["//tools/cli:__pkg__"],
 )

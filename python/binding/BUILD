@@ -1,54 +1,18 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary")
-load("//tools/bazel:defs.bzl", "library")
+load("//tools/bazel:python.bzl", "python_module")
 
-library(
-    name = "interpreter",
+python_module(
+    name = "_core",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//python:__pkg__"],
+    exports = "exports.lds",
     deps = [
-        "//common:interrupt",
-        "@env//:nanobind",
-    ],
-)
-
-library(
-    name = "frames",
-    deps = [
-        ":interpreter",
-        "//communicator/transport:network",
-    ],
-)
-
-library(
-    name = "session",
-    deps = [
-        ":interpreter",
+        "//common:allocator",
         "//common:cancellation",
         "//common:future",
-        "//communicator/transport:host",
-    ],
-)
-
-cc_binary(
-    name = "_core.so",
-    srcs = glob(
-        [
-            "*.cc",
-            "module.h",
-            "parts.h",
-        ],
-        exclude = [
-            "frames.cc",
-            "interpreter.cc",
-        ],
-    ),
-    # Other extensions may hold other versions of the same inline code.
-    linkopts = ["-Wl,--version-script=$(location exports.lds)"],
-    linkshared = True,
-    visibility = ["//python:__pkg__"],
-    deps = [
-        "exports.lds",
-        ":frames",
-        ":session",
-        "//common:allocator",
+        "//common:interrupt",
         "//common:text",
         "//communicator/client:communicator",
         "//communicator/client:geo_copy",
@@ -57,6 +21,8 @@ cc_binary(
         "//communicator/rpc:rpc_worker",
         "//communicator/rpc:service_client",
         "//communicator/rpc:service_server",
+        "//communicator/transport:host",
+        "//communicator/transport:network",
         "//communicator/transport:reserved_port",
         "//dataset:global_shuffle",
         "//dataset:sample_stream",
@@ -66,5 +32,6 @@ cc_binary(
         "//table:gradient_pieces",
         "//worker:folder_claim",
         "//worker:saving",
+        "@env//:abseil",
     ],
 )

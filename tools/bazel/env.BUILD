@@ -64,27 +64,6 @@ cc_library(
 
 cc_library(name = "json")
 
-# It comes as source. Python's own symbols are found when the module is loaded.
-cc_library(
-    name = "nanobind",
-    srcs = ["nanobind/src/nb_combined.cpp"],
-    hdrs = glob([
-        "nanobind/ext/**/*.h",
-        "nanobind/include/**/*.h",
-        "python/**/*.h",
-    ]),
-    copts = [
-        "-fno-strict-aliasing",
-        "-w",
-    ],
-    includes = [
-        "nanobind/ext/robin_map/include",
-        "nanobind/include",
-        "python",
-    ],
-    textual_hdrs = glob(["nanobind/src/*"]),
-)
-
 cc_library(
     name = "onednn",
     linkopts = [

@@ -5,7 +5,10 @@ package(default_visibility = ["//tools:__subpackages__"])
 
 cc_binary(
     name = "parashard",
-    srcs = ["main.cc"],
+    srcs = [
+        "main.cc",
+        "//python:version",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":checkpoint_commands",

@@ -7,6 +7,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
 #include "communicator/cluster/role.h"
+#include "python/version.h"
 #include "table/shards.h"
 #include "tools/cli/checkpoint_commands.h"
 #include "tools/cli/commands.h"
@@ -188,6 +189,7 @@ Exit Main(int argc, char** argv) {
   Process process;
   CLI::App app("A parameter server for models whose embedding tables outgrow one process.",
                "parashard");
+  app.set_version_flag("--version", "parashard " PARASHARD_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
   Action action;
   app.add_subcommand("demo", "Generate click logs and train DeepFM on 2 servers and 2 trainers")
