@@ -24,22 +24,23 @@ install_environment() {
 
 # Without a conda tool, pip fetches py-rattler, a conda solver in a wheel.
 install_with_rattler() {
-  local file=$1 prefix=$2 pip=(python3 -m pip)
-  local solver_dir=$prefix.solver
+  local file=$1 prefix=$2 python=${_PARASHARD_DEV_PYTHON:-python3}
+  local solver_dir=$prefix.solver pip=("$python" -m pip)
   rm -rf "$solver_dir"
-  if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
+  if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
     echo "dev: install Python 3.10 or later, or one of micromamba, mamba and conda." >&2
     return 1
   fi
   if ! "${pip[@]}" --version >/dev/null 2>&1; then
-    if ! python3 -m venv "$solver_dir/venv" >/dev/null 2>&1; then
-      echo "dev: python3 has neither pip nor venv. Install one (python3-pip), or micromamba." >&2
+    if ! "$python" -m venv "$solver_dir/venv" >/dev/null 2>&1; then
+      echo "dev: $python has neither pip nor venv. Install one (python3-pip), or micromamba." >&2
       return 1
     fi
     pip=("$solver_dir/venv/bin/python" -m pip)
   fi
-  PIP_ROOT_USER_ACTION=ignore "${pip[@]}" install --quiet --target "$solver_dir/lib" py-rattler==0.30.0
-  PYTHONPATH=$solver_dir/lib python3 "$(dirname "${BASH_SOURCE[0]}")/install.py" "$file" "$prefix"
+  PIP_ROOT_USER_ACTION=ignore PIP_REQUIRE_VIRTUALENV=0 \
+    "${pip[@]}" install --quiet --no-user --target "$solver_dir/lib" py-rattler==0.30.0
+  PYTHONPATH=$solver_dir/lib "$python" "$(dirname "${BASH_SOURCE[0]}")/install.py" "$file" "$prefix"
   rm -rf "$solver_dir"
 }
 
