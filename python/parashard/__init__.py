@@ -11,6 +11,7 @@ from parashard._errors import Error
 from parashard._hashing import hash
 from parashard._pushes import Future
 from parashard._tables import DenseTable, SparseTable
+from parashard._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from parashard import distributed as distributed

@@ -84,6 +84,7 @@ def check_demo(installed, work):
 
 
 def check_torch_example(installed, work):
-    script = shutil.copy(ROOT / "tests/distributed/torch_ranks.py", work.folder)
-    run = installed.run(work, "parashard", "launch", "--nproc_per_node", 2, script)
-    assert run.succeed().endswith("done\n")
+    script = shutil.copy(ROOT / "examples/deepfm.py", work.folder)
+    cluster = ["--server_num", 2, "--trainer_num", 2]
+    output = installed.run(work, "parashard", "launch", *cluster, script).succeed()
+    assert float(output.split()[-1]) > 0.74

@@ -117,6 +117,12 @@ def test_pytorch_trains(install, work, python):
     check_torch_example(install(python), work)
 
 
+def test_tables_and_layers_pass_their_tests_on_the_oldest_versions(install):
+    files = ["tables/test_tables.py", "pytorch/test_layers.py", "pytorch/test_one_trainer.py"]
+    options = ["-p", "no:cacheprovider", "-o", "pythonpath=tests tests/cli tests/distributed"]
+    call(install("3.10-torch2.1").python, "-m", "pytest", *options, *files, cwd=ROOT / "tests")
+
+
 def test_the_command_loads_only_its_own_libraries_and_the_systems(install, work):
     installed = install("3.11")
     server = installed.run(work, "parashard", "serve", "--listen", "127.0.0.1:0")

@@ -5,6 +5,7 @@ channels:
 dependencies:
   - numpy=1.23.5
   - pyarrow-core=17.0.0
+  - pytest=9.1.1
   - python=3.10
   - pytorch ==2.1.2 cpu_generic*
   - pyzmq=27.1.0

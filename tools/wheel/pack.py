@@ -28,7 +28,6 @@ def _stage(site: Path, prefix: Path, stage: Path) -> None:
 
 
 def pack(site: Path, prefix: Path, folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         stage = Path(scratch, "stage")
         _stage(site, prefix, stage)
