@@ -84,6 +84,12 @@ void DefineCheckpoints(nb::module_& module) {
     });
   });
   module.def("owner", OwnerOf);
+  module.def("set_owner", [](const Tables& tables, const nb::bytes& owner) {
+    tables.UseAside([text = ToString(owner)](Connection& connection) {
+      const auto request = TableRequest(proto::SetOwnerT{.owner = text});
+      return connection.tables.servers().ChangeAll(request).status();
+    });
+  });
 }
 
 }  // namespace parashard::python

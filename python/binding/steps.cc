@@ -4,6 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <deque>
+
 #include "communicator/client/communicator.h"
 #include "communicator/client/geo_copy.h"
 #include "python/binding/frames.h"
@@ -19,6 +21,7 @@ struct Stepping {
   std::vector<TableSpec> tables;
   std::unique_ptr<Parameters> parameters;
   uint64_t steps = 0;
+  std::deque<uint64_t> tickets;  // Of the batches that were requested but not taken.
   std::optional<BatchUpdate> prepared;
 };
 
@@ -38,25 +41,33 @@ Steps StartCommunicator(const Tables& tables, const std::vector<TableSpec>& spec
 }
 
 // `arrays` has a list of arrays of keys for each table.
-void Request(const Steps& self, const std::vector<nb::list>& arrays) {
+void Request(const Steps& self, uint64_t ticket, const std::vector<nb::list>& arrays) {
   std::vector<Frames> borrowed;
   borrowed.reserve(arrays.size());
   for (const nb::list& list : arrays) borrowed.push_back(ToFrames(list, /*may_change=*/false));
-  self.Use([&](Stepping& stepping, const Interrupt&) {
+  self.Use([&](Stepping& stepping, const Interrupt&) -> absl::Status {
     auto keys = std::make_shared<BatchKeys>();
     for (const Frames& frames : borrowed) {
       std::vector<Key>& all = keys->emplace_back();
       for (const Buffer& frame : frames)
         all.insert(all.end(), frame.As<Key>().begin(), frame.As<Key>().end());
     }
-    return stepping.parameters->Request(std::move(keys), stepping.steps);
+    PS_RETURN_IF_ERROR(stepping.parameters->Request(std::move(keys), stepping.steps));
+    stepping.tickets.push_back(ticket);
+    return absl::OkStatus();
   });
 }
 
-nb::list Take(const Steps& self) {
+// None unless `ticket` is the oldest: Ctrl-C may have come between a call and Python's note of it.
+nb::object Take(const Steps& self, uint64_t ticket) {
+  if (const auto& tickets = self.Get()->tickets; tickets.empty() || tickets.front() != ticket) {
+    return nb::none();
+  }
   const auto rows =
       std::make_shared<BatchRows>(self.Use([](Stepping& stepping, const Interrupt& interrupt) {
-        return stepping.parameters->Take(interrupt);
+        absl::StatusOr<BatchRows> taken = stepping.parameters->Take(interrupt);
+        if (taken.ok()) stepping.tickets.pop_front();
+        return taken;
       }));
   Frames frames;
   for (std::vector<float>& table : *rows)

@@ -89,9 +89,15 @@ def _make_shared(timeout: float) -> Client:
     role = _core.role()
     if role is None:
         listed = os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST")
-        return (
-            Client(Connection(_core.Role([listed], 0, 1).servers, timeout)) if listed else local()
-        )
+        if listed:
+            return Client(Connection(_core.Role([listed], 0, 1).servers, timeout))
+        if (count := _core.place()[1]) > 1:
+            raise BadValueError(
+                f"this is one of {count} ranks, but no servers are named, so each would train a "
+                "model of its own. Launch with --server_num and --trainer_num, set "
+                "PADDLE_PSERVERS_IP_PORT_LIST, or call parashard.local() for private tables."
+            )
+        return local()
     if not role.is_server:
         trainers = _trainers.find()
         return Client(

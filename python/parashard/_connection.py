@@ -145,6 +145,10 @@ class Connection:
             if self._servers is not None:
                 self._servers.close()
 
+    def __del__(self) -> None:
+        if self._core is not None:
+            self.close()
+
 
 _all = weakref.WeakSet[Connection]()
 

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 from parashard import _arguments, _core
 from parashard._client import Client, _open_checkpoint
@@ -10,6 +12,8 @@ from parashard._errors import BadValueError
 # The attachment that holds all of a PyTorch model but its tables.
 _DENSE_PART = "torch"
 _MOST_BYTES = 2**31 - 2**24
+# The owner of preloaded tables is their version's folder, behind this once they are in use.
+_TAKEN = b"taken "
 
 
 def save(
@@ -25,7 +29,10 @@ def save(
                 "a checkpoint holds under 2 GiB beside its tables, but the dense part has "
                 f"{size:,} bytes"
             )
-        return client._save(_arguments.path("folder", folder), delta, attachments)
+        version = client._save(_arguments.path("folder", folder), delta, attachments)
+        if attachments:
+            note_taken(client, version)
+        return version
 
     return os.fsdecode(client._connection.trainers().leave_to_first("save the model", write))
 
@@ -50,15 +57,38 @@ def load(
     return dense_part
 
 
-def preloaded(client: Client) -> bytes:
-    """The dense part of the checkpoint that the servers were started with. It may be empty."""
+class Preloaded(NamedTuple):
+    dense_part: bytes  # Empty if there is none.
+    is_outdated: bool  # Trainers have gone on from it, and the servers have kept their work.
+
+
+def read_preloaded(client: Client) -> Preloaded:
+    """Of the checkpoint that the servers started from, or else of the job's latest save since."""
+    owner = _core.owner(client._connection.core())
+    folder = owner.removeprefix(_TAKEN)
+    if not folder.startswith(b"/") or (folder != owner and not Path(os.fsdecode(folder)).exists()):
+        return Preloaded(b"", False)
+    return Preloaded(_open_checkpoint(folder).attachment(_DENSE_PART) or b"", folder != owner)
+
+
+def preloaded(client: Client) -> Preloaded:
+    """The same for all trainers."""
 
     def read() -> bytes:
-        owner = _core.owner(client._connection.core())
-        is_version = owner.startswith(b"/")
-        return (is_version and _open_checkpoint(owner).attachment(_DENSE_PART)) or b""
+        dense_part, is_outdated = read_preloaded(client)
+        return dense_part and bytes([is_outdated]) + dense_part
 
-    return _from_first(client, "find the model to start from", read)
+    found = _from_first(client, "find the model to start from", read)
+    return Preloaded(found[1:], found[:1] == b"\1")
+
+
+def note_taken(client: Client, version: bytes = b"") -> None:
+    """Says that the job goes on from the preloaded checkpoint, or from this later `version`."""
+    connection = client._connection
+    if connection.trainers().rank == 0:
+        folder = _core.owner(connection.core()).removeprefix(_TAKEN)
+        if folder.startswith(b"/"):
+            _core.set_owner(connection.core(), _TAKEN + (version or folder))
 
 
 def _from_first(client: Client, label: str, action: Callable[[], bytes]) -> bytes:

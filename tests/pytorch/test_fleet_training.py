@@ -1,5 +1,8 @@
 """PyTorch models under fleet."""
 
+import copy
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
@@ -30,15 +33,20 @@ def write_data(work):
         work.write(name, "".join(f"1 {i % 5 // 4} 1 {i % 5}\n" for i in range(count)))
 
 
+def data_of(files):
+    dataset = dist.QueueDataset()
+    dataset.init(10, use_var=[dist.Slot(name, [-1, 1], "int64") for name in ("y", "ids")])
+    dataset.set_filelist(files)
+    dataset.set_date("20211111")
+    return dataset
+
+
 def set_up(mode):
     strategy = fleet.DistributedStrategy()
     strategy.a_sync = mode != "sync"
     strategy.a_sync_configs = {"k_steps": 5 if mode == "geo" else 0, "max_merge_var_num": 4}
     fleet.init(strategy=strategy)
-    dataset = dist.QueueDataset()
-    dataset.init(10, use_var=[dist.Slot(name, [-1, 1], "int64") for name in ("y", "ids")])
-    dataset.set_filelist(fleet.util.get_file_shard(["long", "short"]))
-    dataset.set_date("20211111")
+    dataset = data_of(fleet.util.get_file_shard(["long", "short"]))
     model = Regression()
     return model, fleet.distributed_optimizer(torch.optim.Adam(model.parameters(), 0.02)), dataset
 
@@ -81,6 +89,18 @@ def go_on_from_the_model(mode, loads):
     fleet.stop_worker()
 
 
+def score_with_no_optimizer(loads):
+    dataset = data_of(["long"])
+    fleet.init()
+    model = Regression()
+    fleet.init_worker()
+    if loads:
+        fleet.load_model("model")
+    assert_close(fleet.train_from_dataset(model.eval(), dataset).loss, torch.load("expected")[2])
+    assert model.batches == 120
+    fleet.stop_worker()
+
+
 @pytest.mark.parametrize("mode", ["sync", "async", "geo"])
 def test_a_job_with_uneven_files_learns_and_another_goes_on_from_it(work, mode):
     write_data(work)
@@ -89,6 +109,35 @@ def test_a_job_with_uneven_files_learns_and_another_goes_on_from_it(work, mode):
     assert (row["shows"], row["clicks"], row["last_seen"]) == (280, 280, "20211111")
     run_job(work, go_on_from_the_model, mode, False, servers=1, server=serve_the_model)
     start(work, go_on_from_the_model, mode, True).succeed()
+    run_job(work, score_with_no_optimizer, False, servers=1, trainers=1, server=serve_the_model)
+    start(work, score_with_no_optimizer, True).succeed()
+
+
+def serve_with_a_log():
+    fleet.init()
+    fleet.init_server("model", dir="state", durability="log")
+    fleet.run_server()
+
+
+def go_on_and_note_the_weights(mode):
+    model, _, dataset = set_up(mode)
+    fleet.init_worker()
+    if Path("weights").exists():
+        assert_close(model.head.weight.detach(), torch.load("weights"))
+    fleet.train_from_dataset(model, dataset)
+    if mode == "sync":
+        fleet.save_persistables("later")
+    torch.save(model.head.weight.detach(), "weights")
+    fleet.stop_worker()
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_job_that_recovers_its_tables_does_not_go_back_to_its_first_weights(work, mode):
+    write_data(work)
+    run_job(work, train_and_save, mode)
+    for _ in range(2):
+        options = {"servers": 1, "trainers": 1, "server": serve_with_a_log}
+        run_job(work, go_on_and_note_the_weights, mode, **options)
 
 
 def step_by_hand():
@@ -106,6 +155,13 @@ def step_by_hand():
         fleet.train_from_dataset(model, dataset, stat_var_names=["x"])
     with fails(TypeError, "must return its loss"):
         fleet.train_from_dataset(lambda _: None, dataset)
+    with fails(ValueError, "in eval mode, but has an optimizer"):
+        fleet.train_from_dataset(model.eval(), dataset, optimizer)
+    copied = copy.deepcopy(model.bag).train()
+    optimizer, before = fleet.distributed_optimizer(None), len(copied.table)
+    copied([[77]]).sum().backward()
+    optimizer.step()
+    assert len(copied.table) == before + 1
     other = Regression()
     assert (
         fleet.train_from_dataset(other, dataset, torch.optim.SGD(other.parameters(), 0.1)).samples

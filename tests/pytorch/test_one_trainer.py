@@ -2,6 +2,8 @@
 
 import os
 import signal
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from torch import nn
 
 import parashard as ps
+from harness import ROOT
 from models import IDS, assert_close, batch_of, on_table, plain_twin, step, weights_of
 from processes import fails
 
@@ -133,6 +136,96 @@ def test_a_loaded_model_goes_on_as_the_saved_one_does(client, tmp_path, mode):
         optimizer = with_adam(fresh, mode)
         ps.torch.load(tmp_path, fresh, optimizer)
         torch.testing.assert_close(train(fresh, optimizer, range(8, 12)), expected)
+
+
+def test_what_an_earlier_release_saved_still_loads(client):
+    model = on_table(client, nn.BatchNorm1d(8), seed=1)
+    optimizer = with_adam(model)
+    extra = ps.torch.load(ROOT / "tests/stored/format-1/torch", model, optimizer)
+    assert_close(weights_of(model), extra["weights"], 0)
+    assert model.network[1].num_batches_tracked == 4
+    assert [state["step"] for state in optimizer.state.values()] == [4] * 6
+
+
+@pytest.mark.parametrize("mode", ["async", "geo"])
+def test_no_save_or_start_brings_back_older_dense_parameters(client, tmp_path, mode):
+    model = on_table(client)
+    first = with_adam(model, mode)
+    step(model, batch_of(0), first)
+    len(model.embedding.table)
+    step(model, batch_of(1), second := with_adam(model))
+    expected = weights_of(model)
+    ps.torch.save(tmp_path, model, second)
+    assert_close(weights_of(model), expected, 0)
+    with ps.local() as other:
+        fresh = on_table(other, seed=1)
+        ps.torch.load(tmp_path, fresh)
+        with_adam(fresh, mode)
+        assert_close(weights_of(fresh), expected, 0)
+
+
+@pytest.mark.parametrize("mode", ["async", "geo"])
+def test_a_model_whose_dense_part_has_diverged_can_be_loaded(client, tmp_path, mode):
+    model = on_table(client)
+    optimizer = with_adam(model, mode)
+    ps.torch.save(tmp_path, model, optimizer)
+    expected = weights_of(model)
+    model.network[0].bias.grad = torch.full((8,), np.nan)
+    with fails(ValueError, "no longer finite"):
+        for _ in range(3):
+            optimizer.step()
+    ps.torch.load(tmp_path, model, optimizer)
+    assert_close(weights_of(model), expected, 0)
+
+
+def test_numpys_numbers_are_saved_and_what_could_not_be_loaded_is_not(client, tmp_path):
+    model = on_table(client)
+    optimizer = with_adam(model)
+    optimizer.param_groups[0]["lr"] = np.cos(0) / 4
+    ps.torch.save(tmp_path, model, optimizer, extra={"auc": np.float32(0.5)})
+    assert ps.torch.load(tmp_path, model, optimizer) == {"auc": 0.5}
+    assert optimizer.param_groups[0]["lr"] == 0.25
+    optimizer.state[model.network[0].bias]["seen"] = Path()
+    with fails(TypeError, "the optimizer's state may hold only"):
+        ps.torch.save(tmp_path, model, optimizer)
+
+
+def test_accumulated_batches_each_get_their_own_clicks(work, client):
+    layer = ps.torch.Embedding(client.sparse_table("ids", 1))
+    optimizer = ps.torch.DistributedOptimizer(None, layer)
+
+    def accumulate():
+        for ids in [1, 2], [3, 4]:
+            (layer(ids) + layer([0, 0])).sum().backward()
+
+    accumulate()
+    with fails(ValueError, "each of the 4 samples", "in 2 batches, not 2"):
+        optimizer.step(clicks=[0, 1])
+    accumulate()
+    optimizer.step(clicks=[1, 0, 0, 1])
+    client.save(work.folder / "model")
+    assert [work.row("model", key, "ids")["clicks"] for key in range(5)] == [2, 1, 0, 0, 1]
+
+
+@pytest.mark.parametrize("call", ["request", "take"])
+@pytest.mark.parametrize("is_made", [True, False])
+def test_an_interrupt_at_the_cores_edge_mixes_up_no_rows(client, call, is_made):
+    layer = ps.torch.Embedding(client.sparse_table("ids", 1))
+    layer.table.assign([1, 2, 3], [[1], [2], [3]])
+    optimizer = ps.torch.DistributedOptimizer(None, layer, "async")
+    ps.torch.prefetch({layer: [1]})
+    core = optimizer._steps._core
+
+    def interrupted(*arguments):
+        if is_made:
+            getattr(core, call)(*arguments)
+        raise KeyboardInterrupt
+
+    optimizer._steps._core = SimpleNamespace(**{"request": core.request, call: interrupted})
+    with pytest.raises(KeyboardInterrupt):
+        layer([2])
+    optimizer._steps._core = core
+    assert [layer([key]).item() for key in (3, 1, 2)] == [3, 1, 2]
 
 
 def test_a_checkpoint_that_does_not_fit_changes_nothing(client, tmp_path):

@@ -73,6 +73,23 @@ def test_exit_waits_for_pushes_and_not_for_threads(work):
     assert start(work, print_total, endpoint).succeed() == "200.0\n"
 
 
+def test_a_client_that_is_dropped_waits_for_its_pushes(work, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", work.environment["XDG_CONFIG_HOME"])
+    server, endpoint = work.serve()
+    table = sums(ps.connect([endpoint]))
+    server.process.send_signal(signal.SIGSTOP)
+    push = table.push_async([1], [[-1]])
+    threading.Timer(1.5, server.process.send_signal, [signal.SIGCONT]).start()
+    del table
+    push.wait()
+    assert start(work, print_total, endpoint).succeed() == "1.0\n"
+
+
+def test_several_ranks_with_no_servers_are_told_so(work):
+    work.write("script.py", "import parashard; parashard.connect()")
+    assert "one of 2 ranks, but no servers" in work.launch("--nproc_per_node=2", "script.py").fail()
+
+
 def connect_in_vain(endpoint):
     for kind in (TimeoutError, ConnectionError):
         with fails(kind, endpoint, "did not arrive within 0.5 s (the client's timeout)"):

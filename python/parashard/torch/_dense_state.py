@@ -2,9 +2,11 @@
 
 import io
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from parashard._errors import BadTypeError, BadValueError
@@ -32,17 +34,20 @@ class DensePart:
                 # These share their memory with the model's state.
                 for stored, parameter in zip(rest["parameters"], self.parameters(), strict=False):
                     stored.copy_(parameter)
+        model = (rest and rest["model"]) if self.model is None else self.model.state_dict()
+        optimizer = self.optimizer and _map(self.optimizer.state_dict(), _without_numpy)
+        extra = _map(extra, _without_numpy)
+        _check_storable("extra", extra)
+        _check_storable("the optimizer's state", optimizer)
+        _check_storable("the model's state", model and dict(model))
+        own = [parameter.detach() for parameter in self.parameters()]
         return _dump(
             {
                 "format": _FORMAT,
-                "model": (rest and rest["model"])
-                if self.model is None
-                else self.model.state_dict(),
-                "parameters": rest["parameters"]
-                if rest
-                else [parameter.detach() for parameter in self.parameters()],
+                "model": model,
+                "parameters": rest["parameters"] if rest else own,
                 "optimizer_type": type(self.optimizer).__name__,
-                "optimizer": None if self.optimizer is None else self.optimizer.state_dict(),
+                "optimizer": optimizer,
                 "extra": extra,
             }
         )
@@ -94,8 +99,21 @@ def decode(data: bytes) -> State:
     return state
 
 
-def check_storable(name: str, value: object) -> None:
+def _map(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is dict:
+        return {key: _map(item, change) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_map(item, change) for item in value)
+    return change(value)
+
+
+def _without_numpy(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _check_storable(name: str, value: object) -> None:
     """Loading runs no code, so it takes only plain values."""
+    value = _map(value, lambda item: "tensor" if type(item) is torch.Tensor else item)
     try:
         _load(_dump(value))
     except (pickle.PickleError, AttributeError, TypeError):

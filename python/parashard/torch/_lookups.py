@@ -1,5 +1,6 @@
 """Rows on their way to layers, and the steps of training that they belong to."""
 
+import itertools
 import os
 import threading
 import weakref
@@ -70,14 +71,16 @@ class Lookup:
 
     def wait(self) -> list[Floats]:
         """Gives each feature's rows, flat."""
-        self.send()
-        if self.steps is not None:
-            self.steps.take_until(self)
-        elif self._pull is not None:
-            self.rows = [np.frombuffer(frame, np.float32) for frame in self._pull.wait()]
-            self._pull = None
-        assert self.rows is not None
-        return self.rows
+        while True:
+            self.send()
+            if self.steps is not None:
+                self.steps.take_until(self)
+            elif self._pull is not None:
+                pull, self._pull = self._pull, None
+                self.rows = [np.frombuffer(frame, np.float32) for frame in pull.wait()]
+            if self.rows is not None:
+                return self.rows
+            self._sent_at = None  # An interrupt has lost them.
 
 
 class Steps:
@@ -97,7 +100,8 @@ class Steps:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._core: _core.Steps | None = None
-        self._requested: deque[Lookup] = deque()
+        self._tickets = itertools.count()
+        self._requested: deque[tuple[int, Lookup]] = deque()
         self._held_back: deque[weakref.ref[Lookup]] = deque(maxlen=1024)
         self._is_flushed = True
         self._connection.add_writer(self)
@@ -129,22 +133,24 @@ class Steps:
             # Those that no layer has asked for must not pile up.
             while len(self._requested) >= 256:
                 self._take()
-            self._started().request(keys)
-            self._requested.append(lookup)
+            self._requested.append((ticket := next(self._tickets), lookup))
+            self._started().request(ticket, keys)
 
     def take_until(self, lookup: Lookup) -> None:
         with self._lock:
-            while lookup in self._requested:
+            while any(lookup is one for _, one in self._requested):
                 self._take()
 
     def _take(self) -> None:
-        rest = [np.frombuffer(frame, np.float32) for frame in self._started().take()]
-        lookup = self._requested.popleft()
-        lookup.rows, lookup.taken_at = [], self.count
-        for table, keys in lookup.features:
-            place, size = self._places[table.name], keys.size * table.dim
-            lookup.rows.append(rest[place][:size])
-            rest[place] = rest[place][size:]
+        ticket, lookup = self._requested[0]
+        if (frames := self._started().take(ticket)) is not None:
+            rest, rows = [np.frombuffer(frame, np.float32) for frame in frames], []
+            for table, keys in lookup.features:
+                place, size = self._places[table.name], keys.size * table.dim
+                rows.append(rest[place][:size])
+                rest[place] = rest[place][size:]
+            lookup.rows, lookup.taken_at = rows, self.count
+        self._requested.popleft()
 
     def prepare(self, gradients: Sequence[Gradients], scale: float) -> None:
         """Checks the next step's gradients, and sends nothing."""

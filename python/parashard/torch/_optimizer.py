@@ -20,7 +20,7 @@ from parashard.torch._averaging import Averager, Roll, check_averageable
 from parashard.torch._dense_state import DensePart, decode
 from parashard.torch._lookups import Steps
 from parashard.torch._shared_dense import SharedDense, name_table
-from parashard.torch._table_layer import TableLayer, layers_in
+from parashard.torch._table_layer import TableLayer, Use, layers_in, share_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,9 +142,9 @@ class DistributedOptimizer(torch.optim.Optimizer):
         trainers = self._trainers = client._connection.trainers()
         is_sync = settings.mode == "sync"
         tables = [layer.table for layer in self._layers]
-        name, is_known = "", False
+        name, overwrites = "", False
         if parameters and not is_sync:
-            name, is_known = name_table(client, parameters, [table.name for table in tables])
+            name, overwrites = name_table(client, parameters, [table.name for table in tables])
         offer = f"{secrets.randbits(62) + 1} {name}".encode()
         # Paddle's way to let one trainer of several run by itself.
         waits = is_sync or os.environ.get("TEST_MODE") != "1"
@@ -161,7 +161,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
             k_steps = settings.k_steps if settings.mode == "geo" else None
             self._shared = SharedDense(self, client, name, parameters, trainers.count, k_steps)
             if waits:
-                self._share_dense(overwrites=is_known)
+                self._share_dense(overwrites)
 
     def _share_dense(self, overwrites: bool) -> None:
         if (shared := self._shared) is not None:
@@ -221,7 +221,8 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def _prepare(self, clicks: ArrayLike) -> None:
         try:
             labels = None if clicks is None else as_floats("clicks", clicks).ravel()
-            gradients = [use.to_push(labels) for layer in self._layers for use in layer._work.uses]
+            uses = [use for layer in self._layers for use in layer._work.uses]
+            gradients = list(map(Use.to_push, uses, share_out(labels, uses)))
         finally:
             for layer in self._layers:
                 layer._work.clear_gradients()

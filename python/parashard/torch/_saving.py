@@ -8,8 +8,9 @@ import torch
 from parashard import _arguments, _connecting, _core, _together
 from parashard._client import Client
 from parashard._errors import BadTypeError, BadValueError
-from parashard.torch._dense_state import DensePart, State, check_storable, decode
+from parashard.torch._dense_state import DensePart, State, decode
 from parashard.torch._optimizer import DistributedOptimizer, client_of
+from parashard.torch._shared_dense import note_loaded
 from parashard.torch._table_layer import layers_in
 
 
@@ -70,14 +71,9 @@ class Model:
         """`rest` is what an earlier load could not restore for want of a module."""
 
         def dense_part() -> bytes:
-            check_storable("extra", extra)
-            if self._dense.optimizer is not None:
-                check_storable(
-                    "the optimizer's settings", self._dense.optimizer.state_dict()["param_groups"]
-                )
             for optimizer in self._optimizers:
                 if optimizer._shared is not None:
-                    optimizer._shared.download()
+                    optimizer._shared.catch_up()
             return self._dense.encode(extra, rest)
 
         return _together.save(self._client, folder, delta, dense_part)
@@ -85,15 +81,18 @@ class Model:
     def load(self, folder: _arguments.Path) -> State | None:
         return self.restore(_together.load(self._client, folder, self._check))
 
-    def restore(self, dense_part: bytes) -> State | None:
+    def restore(self, dense_part: bytes, is_outdated: bool = False) -> State | None:
+        """If it `is_outdated`, the parameters of a dense table that the servers have are kept."""
         if not dense_part:
             return None
         state = decode(dense_part)
         self._dense.check(state, "the checkpoint")
         self._dense.restore(state)
+        if self._dense.model is not None and not is_outdated:
+            note_loaded(self._dense.model.parameters())
         for optimizer in self._optimizers:
             optimizer.zero_grad()
-            optimizer._share_dense(overwrites=True)
+            optimizer._share_dense(overwrites=not is_outdated)
         return state
 
     def _check(self, checkpoint: _core.Checkpoint, dense_part: bytes) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -12,18 +12,25 @@ from parashard import _core, optim
 from parashard._arrays import NO_COUNTS, Floats
 from parashard._client import Client
 from parashard._connection import Connection
-from parashard._errors import StateError
+from parashard._errors import BadValueError, StateError
 from parashard._pushes import Future
 from parashard._tables import DenseTable
 
 # For each client and digest, a parameter of each model that has had a table.
 _models = weakref.WeakKeyDictionary[Connection, dict[str, list[weakref.ref[torch.Tensor]]]]()
 
+# By their ids. What the servers' dense tables hold may be older.
+_loaded = weakref.WeakValueDictionary[int, torch.Tensor]()
+
+
+def note_loaded(parameters: Iterable[torch.Tensor]) -> None:
+    _loaded.update((id(parameter), parameter) for parameter in parameters)
+
 
 def name_table(
     client: Client, parameters: Sequence[torch.Tensor], tables: Sequence[str]
 ) -> tuple[str, bool]:
-    """Gives a name that other processes give the same model, and whether this one has before."""
+    """Gives a name that other processes give the same model, and whether to overwrite that table."""
     shapes = [tuple(parameter.shape) for parameter in parameters]
     digest = hashlib.sha256(repr((shapes, sorted(set(tables)))).encode()).hexdigest()[:12]
     known = _models.setdefault(client._connection, {}).setdefault(digest, [])
@@ -31,7 +38,7 @@ def name_table(
     is_known = place < len(known)
     if not is_known:
         known.append(weakref.ref(parameters[0]))
-    return f"torch.dense.{digest}.{place}", is_known
+    return f"torch.dense.{digest}.{place}", is_known or id(parameters[0]) in _loaded
 
 
 class SharedDense:
@@ -79,6 +86,13 @@ class SharedDense:
             self._pull = None
             self._write(self._attached().pull())
 
+    def catch_up(self) -> None:
+        """Downloads, unless the script or another optimizer has changed the parameters."""
+        with self._lock:
+            self.flush()
+            if np.array_equal(self._read(), self._start):
+                self.download()
+
     def before_step(self, parameters: list[torch.Tensor]) -> None:
         if list(map(id, parameters)) != list(map(id, self._parameters)):
             raise StateError(
@@ -119,11 +133,16 @@ class SharedDense:
         if self._k_steps is not None:
             changes /= self._trainer_count
         table = self._attached()
-        self._push = table._start_push(
-            table._keys(), table._rows_of("changes", changes), NO_COUNTS, are_changes=True
-        )
-        self._start = now
+        rows = table._rows_of("changes", changes)
         self._sent_steps = self._steps
+        if not np.isfinite(changes).all():
+            self._write(self._start)
+            raise BadValueError(
+                "the dense parameters are no longer finite, and have been set back to their last "
+                "shared values. The dense optimizer's state may be spoilt: load a checkpoint."
+            )
+        self._push = table._start_push(table._keys(), rows, NO_COUNTS, are_changes=True)
+        self._start = now
         return changes
 
     def _read(self) -> Floats:

@@ -27,7 +27,7 @@ class _Prefetched(NamedTuple):
     step: int
 
 
-class _Use:
+class Use:
     """One call of a layer that gradients may come back to."""
 
     def __init__(self, layer: "TableLayer", keys: Keys, lengths: NDArray[np.int64]) -> None:
@@ -35,6 +35,7 @@ class _Use:
         self.feature = Feature(layer.table, keys)
         self.lengths = lengths  # How many of the keys each sample has.
         self.gradient: torch.Tensor | None = None
+        self.backward = 0  # Which call of backward() first came to it.
 
     def add(self, gradient: torch.Tensor) -> None:
         if not self.layer._work.has_optimizer():
@@ -49,6 +50,7 @@ class _Use:
             self.gradient = torch.empty(gradient.shape, dtype=torch.float32, device="cpu").copy_(
                 gradient.detach()
             )
+            self.backward = torch._C._current_graph_task_id()
             self.layer._work.uses.append(self)
         else:
             self.gradient += gradient.detach().cpu()
@@ -57,19 +59,32 @@ class _Use:
         assert self.gradient is not None
         counts = NO_COUNTS
         if clicks is not None:
-            if len(clicks) != len(self.lengths):
-                raise BadValueError(
-                    f"clicks must have a number for each of the {len(self.lengths)} samples that "
-                    f"a layer of {self.layer.table!r} was given, not {len(clicks)}"
-                )
             counts = np.ones((self.feature.keys.size, 2), np.float32)
             counts[:, 1] = np.repeat(clicks, self.lengths)
         return Gradients(self.feature, self.gradient.numpy(), counts, self.layer._padding_key())
 
 
+def share_out(clicks: Floats | None, uses: list[Use]) -> list[Floats | None]:
+    """Gives each use its clicks. Those of accumulated batches follow each other in `clicks`."""
+    if clicks is None or not uses:
+        return [None] * len(uses)
+    sizes = {use.backward: len(use.lengths) for use in uses}
+    starts, total = {}, 0
+    for backward in sorted(sizes):
+        starts[backward], total = total, total + sizes[backward]
+    for use in uses:
+        if (count := total - sizes[use.backward] + len(use.lengths)) != len(clicks):
+            batches = f" in {len(sizes)} batches" if len(sizes) > 1 else ""
+            raise BadValueError(
+                f"clicks must have a number for each of the {count} samples that a layer of "
+                f"{use.layer.table!r} was given{batches}, not {len(clicks)}"
+            )
+    return [clicks[starts[use.backward] :][: len(use.lengths)] for use in uses]
+
+
 class _Rows(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, anchor: torch.Tensor, use: _Use, rows: Floats) -> torch.Tensor:
+    def forward(ctx: Any, anchor: torch.Tensor, use: Use, rows: Floats) -> torch.Tensor:
         ctx.use = use
         return torch.from_numpy(rows)
 
@@ -85,7 +100,7 @@ class _Work:
     def __init__(self) -> None:
         self.steps: Steps | None = None
         self.optimizers = weakref.WeakSet[torch.optim.Optimizer]()
-        self.uses: list[_Use] = []
+        self.uses: list[Use] = []
         self.prefetched: deque[_Prefetched] = deque(maxlen=_MOST_PREFETCHES)
 
     def has_optimizer(self) -> bool:
@@ -111,6 +126,10 @@ class TableLayer(torch.nn.Module):
         self.padding_idx = padding_idx
         self._learns = True
         self._work = _Work()
+        _all_layers[self] = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
         _all_layers[self] = None
 
     @property
@@ -165,7 +184,7 @@ class TableLayer(torch.nn.Module):
         if not (self.training and self._learns and torch.is_grad_enabled()):
             return torch.from_numpy(rows)
         anchor = torch.empty(0, requires_grad=True)
-        result: torch.Tensor = _Rows.apply(anchor, _Use(self, own, lengths), rows)  # type: ignore[no-untyped-call]
+        result: torch.Tensor = _Rows.apply(anchor, Use(self, own, lengths), rows)  # type: ignore[no-untyped-call]
         return result
 
 

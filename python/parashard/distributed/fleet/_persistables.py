@@ -17,7 +17,8 @@ def save_persistables(dirname: _arguments.Path, mode: int = 0) -> str:
     client = fleet.client("save_persistables")
     delta = _arguments.whole_number("mode", mode, 0, 2) == 1
     if fleet.optimizer is None:
-        kept = fleet.dense_part if fleet.dense_part is not None else _together.preloaded(client)
+        kept = fleet.dense_part
+        kept = _together.preloaded(client).dense_part if kept is None else kept
         return _together.save(client, dirname, delta, (lambda: kept) if kept else None)
     from parashard.torch._saving import Model
 
@@ -32,6 +33,7 @@ def load_model(dirname: _arguments.Path) -> None:
     client = fleet.client("load_model")
     if fleet.optimizer is None:
         fleet.dense_part = _together.load(client, dirname, lambda *_: None)
+        fleet.restored.clear()
         return
     from parashard.torch._saving import Model
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from parashard import _connecting, _core, _together
 from parashard._client import Client
@@ -10,6 +11,8 @@ from parashard._errors import StateError
 from parashard.distributed.fleet._strategy import DistributedStrategy
 
 if TYPE_CHECKING:
+    import torch
+
     from parashard.torch import DistributedOptimizer
 
 
@@ -26,6 +29,8 @@ class Fleet:
     dense_part: bytes | None = None
     # What the optimizer has taken, until there is a model to take the rest.
     rest: dict[str, Any] | None = field(default=None, repr=False)
+    # The modules that have had `dense_part` with no optimizer.
+    restored: "WeakSet[torch.nn.Module]" = field(default_factory=WeakSet)
 
     def client(self, caller: str) -> Client:
         if self.role is not None and self.role.is_server:
@@ -40,13 +45,32 @@ class Fleet:
         optimizer._start()
         if not (optimizer._layers or optimizer._dense.parameters()):
             return
-        if self.dense_part is None and not is_test_mode():
-            self.dense_part = _together.preloaded(optimizer._client())
+        is_outdated = False
+        is_preloaded = self.dense_part is None and not is_test_mode()
+        if is_preloaded:
+            self.dense_part, is_outdated = _together.preloaded(optimizer._client())
         if self.dense_part:
             from parashard.torch._saving import Model
 
-            self.keep_rest(Model(optimizer._dense.model, optimizer).restore(self.dense_part))
+            model = Model(optimizer._dense.model, optimizer)
+            self.keep_rest(model.restore(self.dense_part, is_outdated))
+            if is_preloaded:
+                _together.note_taken(optimizer._client())
         self.dense_part = b""
+
+    def restore_for_scoring(self, module: "torch.nn.Module") -> None:
+        """Gives a module that no optimizer knows the dense part, once. It meets no one."""
+        if self.optimizer is not None or module in self.restored or not module.state_dict():
+            return
+        dense_part = self.dense_part
+        client = _connecting.shared()
+        if dense_part is None and client and client._connection.is_open():
+            dense_part = _together.read_preloaded(client).dense_part
+        if dense_part:
+            from parashard.torch._saving import Model
+
+            Model(module, None).restore(dense_part)
+        self.restored.add(module)
 
     def keep_rest(self, state: dict[str, Any] | None) -> None:
         has_model = self.optimizer is not None and self.optimizer._dense.model is not None

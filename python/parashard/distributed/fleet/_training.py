@@ -117,6 +117,11 @@ def _choose_optimizer(
     from parashard.torch._optimizer import DistributedOptimizer
     from parashard.torch._table_layer import layers_in
 
+    if given is not None and module is not None and not module.training:
+        raise BadValueError(
+            "the model is in eval mode, but has an optimizer. Call model.train() to train it, or "
+            "give no optimizer to only score it."
+        )
     known = fleet.optimizer
     if isinstance(given, DistributedOptimizer):
         known = given
@@ -125,11 +130,11 @@ def _choose_optimizer(
     elif given is None:
         assert module is not None
         learning = {id(parameter) for parameter in module.parameters() if parameter.requires_grad}
-        if not (learning or layers_in(module)):
+        is_known = known is not None and known._trains(module)
+        if not (learning or layers_in(module)) or not (is_known or module.training):
+            fleet.restore_for_scoring(module)
             return None
-        if known is None or not known._trains(module):
-            if not module.training:
-                return None
+        if not is_known:
             if learning:
                 raise BadValueError(
                     "the model has dense parameters, but no optimizer. Give one, or call "
@@ -145,11 +150,7 @@ def _choose_optimizer(
             known._dense.restore_rest(fleet.rest)
         fleet.rest = None
     fleet.start_optimizer()
-    if module is not None and not module.training:
-        if given is None:
-            return None
-        module.train()
-    return known
+    return known if module is None or module.training else None
 
 
 def _untrained(loss: Any) -> Any:
