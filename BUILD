@@ -24,8 +24,14 @@ package_group(
 )
 
 package_group(
-    name = "from_model",
+    name = "from_gpu",
     includes = [":from_worker"],
+    packages = ["//gpu/..."],
+)
+
+package_group(
+    name = "from_model",
+    includes = [":from_gpu"],
     packages = ["//model/..."],
 )
 

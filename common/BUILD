@@ -128,3 +128,7 @@ library(
 )
 
 library(name = "allocator")
+
+library(
+    name = "anywhere",
+)

@@ -15,15 +15,15 @@ namespace parashard {
 // compiler, which the initializers and the shuffles rely on.
 class Random {
  public:
-  explicit Random(uint64_t seed) : state_(seed) {}
+  constexpr explicit Random(uint64_t seed) : state_(seed) {}
 
-  uint64_t Next() { return Mix(std::exchange(state_, state_ + kGoldenRatio)); }
+  constexpr uint64_t Next() { return Mix(std::exchange(state_, state_ + kGoldenRatio)); }
 
   // In [0, bound).
   uint64_t Below(uint64_t bound) { return (static_cast<__uint128_t>(Next()) * bound) >> 64; }
 
   // In [0, 1).
-  double Uniform() { return static_cast<double>(Next() >> 11) * 0x1p-53; }
+  constexpr double Uniform() { return static_cast<double>(Next() >> 11) * 0x1p-53; }
 
   // Standard normal, by the cosine half of Box-Muller.
   double Normal() {

@@ -80,7 +80,6 @@ library(
     name = "kernels",
     textual_hdrs = [
         "kernels.cc",
-        "optimizer_rules.inc",
     ],
     deps = [
         ":rule_constants",
@@ -116,7 +115,8 @@ library(name = "row_ops")
 
 library(
     name = "rule_constants",
-    deps = [":spec"],
+    textual_hdrs = ["optimizer_rules.inc"],
+    deps = ["//common:anywhere"],
 )
 
 library(
@@ -148,7 +148,8 @@ library(name = "slab_arena")
 library(
     name = "spec",
     deps = [
-        "//common:random",
+        ":admission",
+        ":rule_constants",
         "//common:status",
         "//common:text",
     ],
@@ -236,4 +237,15 @@ library(
         ":row_ops",
         ":values",
     ],
+)
+
+library(
+    name = "admission",
+    deps = [
+        "//common:random",
+    ],
+)
+
+library(
+    name = "whole_row",
 )

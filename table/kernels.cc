@@ -54,9 +54,8 @@ struct Columns {
 class RowUpdater {
  public:
   RowUpdater(const Optimizer& optimizer, size_t dim, float scale)
-      : optimizer_(optimizer),
-        constants_(optimizer),
-        adam_(optimizer, 1),
+      : constants_(optimizer.Constants()),
+        adam_(AdamStep::At(constants_, 1)),
         dim_(dim),
         per_column_(1.0F / dim),
         scale_(scale) {}
@@ -92,7 +91,7 @@ class RowUpdater {
   HWY_INLINE void Adam(float* row, const float* gradient) {
     // The count stops at 2^24, long after the corrections have reached 1.
     const float count = row[3 * dim_] += 1;
-    if (count != adam_.count) adam_ = AdamStep(optimizer_, count);
+    if (count != adam_.count) adam_ = AdamStep::At(constants_, count);
     WithTwoStates(row, gradient, [&](Vector g, Vector& w, Vector& mean, Vector& squares) HWY_ATTR {
       AdamRule(constants_, adam_, g, w, mean, squares);
     });
@@ -172,7 +171,6 @@ class RowUpdater {
     return hn::GetLane(total + hn::Reverse2(four, total));
   }
 
-  const Optimizer& optimizer_;
   const RuleConstants constants_;
   AdamStep adam_;
   const size_t dim_;

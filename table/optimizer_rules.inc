@@ -5,18 +5,18 @@
 // each instruction set compiles it anew, in a namespace of its own.
 
 template <typename V>
-inline V WithWeightDecay(const RuleConstants& c, V w, V g) {
+PS_ANYWHERE inline V WithWeightDecay(const RuleConstants& c, V w, V g) {
   return g + Splat<V>(c.weight_decay) * w;
 }
 
 template <typename V>
-inline void SgdRule(float rate, V g, V& w) {
+PS_ANYWHERE inline void SgdRule(float rate, V g, V& w) {
   w = w - Splat<V>(rate) * g;
 }
 
 // State: the sum of squared gradients.
 template <typename V>
-inline void AdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
+PS_ANYWHERE inline void AdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
   squares = squares + g * g;
   w = w - Splat<V>(c.lr) * (g / (Sqrt(squares) + Splat<V>(c.eps)));
 }
@@ -24,13 +24,13 @@ inline void AdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
 // State: one sum for the row, of its mean squared gradients. Once this step's has been added,
 // the row takes an SGD step at this rate.
 template <typename V>
-inline V RowwiseAdagradRate(const RuleConstants& c, V squares) {
+PS_ANYWHERE inline V RowwiseAdagradRate(const RuleConstants& c, V squares) {
   return Splat<V>(c.lr) / (Sqrt(squares) + Splat<V>(c.eps));
 }
 
 // State: the running mean of gradients, that of their squares, and the row's step count.
 template <typename V>
-inline void AdamRule(const RuleConstants& c, const AdamStep& step, V g, V& w, V& mean, V& squares) {
+PS_ANYWHERE inline void AdamRule(const RuleConstants& c, const AdamStep& step, V g, V& w, V& mean, V& squares) {
   mean = mean + (g - mean) * Splat<V>(c.beta1_complement);
   squares = squares * Splat<V>(c.beta2) + g * g * Splat<V>(c.beta2_complement);
   const V scale = Sqrt(squares) / Splat<V>(step.root_correction) + Splat<V>(c.eps);
@@ -39,7 +39,7 @@ inline void AdamRule(const RuleConstants& c, const AdamStep& step, V g, V& w, V&
 
 // FTRL-Proximal (McMahan et al., 2013). State: the paper's n, then its z.
 template <typename V>
-inline void FtrlRule(const RuleConstants& c, V g, V& w, V& n, V& z) {
+PS_ANYWHERE inline void FtrlRule(const RuleConstants& c, V g, V& w, V& n, V& z) {
   const V lr = Splat<V>(c.lr);
   const V old_root = Sqrt(n);
   const V zero = Splat<V>(0);
@@ -58,13 +58,13 @@ inline void FtrlRule(const RuleConstants& c, V g, V& w, V& n, V& z) {
 // State of the standard one: the sum of squared gradients. Of the other: that sum for the first
 // weight, and one for the rest of the row, of its mean squared gradients.
 template <typename V>
-inline V PaddleAdagradRate(const RuleConstants& c, V squares) {
+PS_ANYWHERE inline V PaddleAdagradRate(const RuleConstants& c, V squares) {
   const V initial = Splat<V>(c.initial_accumulator);
   return Splat<V>(c.lr) * Sqrt(initial / (initial + squares));
 }
 
 template <typename V>
-inline void PaddleStdAdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
+PS_ANYWHERE inline void PaddleStdAdagradRule(const RuleConstants& c, V g, V& w, V& squares) {
   w = w - PaddleAdagradRate(c, squares) * g;
   squares = squares + g * g;
 }

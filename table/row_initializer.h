@@ -14,7 +14,8 @@ class RowInitializer {
   explicit RowInitializer(const TableSpec& spec);
 
   // The start of all that is drawn for `key`.
-  uint64_t SeedOf(Key key) const { return Mix(key ^ table_seed_); }
+  uint64_t SeedOf(Key key) const { return KeySeed(table_seed_, key); }
+  uint64_t table_seed() const { return table_seed_; }
 
   // Writes `dim` floats.
   void FillWeights(Key key, float* weights) const;

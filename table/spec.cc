@@ -1,7 +1,6 @@
 #include "table/spec.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <iterator>
 #include <numeric>
@@ -9,7 +8,6 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "common/random.h"
 #include "common/text.h"
 
 namespace parashard {
@@ -108,6 +106,21 @@ absl::Status Optimizer::Validate() const {
   return absl::OkStatus();
 }
 
+RuleConstants Optimizer::Constants() const {
+  RuleConstants c{.kind = kind, .exact = {lr, beta1, beta2}};
+  c.lr = lr;
+  c.weight_decay = weight_decay;
+  c.eps = eps;
+  c.initial_accumulator = initial_accumulator_value;
+  c.beta1_complement = 1 - beta1;
+  c.beta2 = beta2;
+  c.beta2_complement = 1 - beta2;
+  c.beta = beta;
+  c.l1 = l1;
+  c.l2 = l2;
+  return c;
+}
+
 size_t Optimizer::StateSize(size_t dim) const {
   switch (kind) {
     case OptimizerKind::kSgd:
@@ -130,12 +143,6 @@ size_t Optimizer::StateSize(size_t dim) const {
 void Optimizer::AcceptWeights(size_t dim, float* row) const {
   // FTRL computes the weights from its z, and a z of 0 from the weights.
   if (kind == OptimizerKind::kFtrl) std::fill_n(row + 2 * dim, dim, 0.0F);
-}
-
-bool Admission::Admits(uint64_t seed, float shows) const {
-  if (shows < count) return false;
-  return probability == 1 ||
-         Random(Mix(seed ^ std::bit_cast<uint32_t>(shows))).Uniform() < probability;
 }
 
 TableSpec TableSpec::Dense(std::string name, uint64_t size, const Optimizer& optimizer) {

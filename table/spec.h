@@ -7,19 +7,12 @@
 #include <vector>
 
 #include "common/status.h"
+#include "table/admission.h"
+#include "table/rule_constants.h"
 
 namespace parashard {
 
 // The numbers of these enumerators are stored in checkpoints.
-enum class OptimizerKind : uint8_t {
-  kSgd,
-  kAdagrad,
-  kRowwiseAdagrad,
-  kAdam,
-  kFtrl,
-  kPaddleAdagrad,
-  kPaddleStdAdagrad
-};
 enum class InitializerKind : uint8_t { kZeros, kUniform, kNormal };
 
 inline constexpr std::string_view kOptimizerNames[] = {
@@ -39,6 +32,7 @@ struct Optimizer {
 
   // An error starts with the name of the field at fault.
   absl::Status Validate() const;
+  RuleConstants Constants() const;
   // The floats of state that follow a row's `dim` weights.
   size_t StateSize(size_t dim) const;
   // Makes the rule go on from weights that something else has written to `row`.
@@ -68,20 +62,6 @@ struct Initializer {
   float a = 0;  // The low end, or the mean.
   float b = 0;  // The high end, or the standard deviation.
   uint64_t seed = 0;
-};
-
-// When a key gets its row. Until then its pushes are counted, but not applied.
-struct Admission {
-  // Shows are floats, which count exactly up to here.
-  static constexpr uint32_t kMaxCount = 1 << 24;
-
-  // `shows` is the key's total, with the push at hand. `seed` is the key's own.
-  bool Admits(uint64_t seed, float shows) const;
-
-  bool operator==(const Admission&) const = default;
-
-  uint32_t count = 0;      // The shows that it needs.
-  double probability = 1;  // Its chance at each push from then on.
 };
 
 struct TableSpec {

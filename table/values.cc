@@ -17,6 +17,12 @@ const char* Noun(ValueKind kind) {
 
 }  // namespace
 
+float LargestValue(const TableSpec& spec, ValueKind kind) {
+  constexpr float kLargestToSquare = 1e15F;
+  const bool squares = kind == ValueKind::kGradients && spec.optimizer.kind != OptimizerKind::kSgd;
+  return squares ? kLargestToSquare : std::numeric_limits<float>::max();
+}
+
 absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size_t values) {
   if (values == keys * spec.dim) return absl::OkStatus();
   return Invalid("table ", Quoted(spec.name), " has dim ", spec.dim, ", so for ",
@@ -27,10 +33,7 @@ absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size
 absl::Status CheckValues(const TableSpec& spec, ValueKind kind, std::span<const Key> keys,
                          std::span<const float> values) {
   PS_RETURN_IF_ERROR(CheckShape(spec, kind, keys.size(), values.size()));
-  constexpr float kLargestToSquare = 1e15F;
-  const bool squares = kind == ValueKind::kGradients && spec.optimizer.kind != OptimizerKind::kSgd;
-  const size_t bad =
-      FindOutOfRange(values, squares ? kLargestToSquare : std::numeric_limits<float>::max());
+  const size_t bad = FindOutOfRange(values, LargestValue(spec, kind));
   if (bad == values.size()) return absl::OkStatus();
 
   const Key key = keys[bad / spec.dim];

@@ -11,6 +11,9 @@ namespace parashard {
 
 enum class ValueKind { kGradients, kWeights, kChanges };
 
+// The greatest magnitude that CheckValues allows.
+float LargestValue(const TableSpec& spec, ValueKind kind);
+
 // Checks that there are `dim` values for each key.
 absl::Status CheckShape(const TableSpec& spec, ValueKind kind, size_t keys, size_t values);
 

@@ -1,0 +1,29 @@
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+package(default_visibility = ["//:from_gpu"])
+
+library(
+    name = "backend",
+    deps = [
+        "//model:gemm",
+    ],
+)
+
+library(
+    name = "device",
+    deps = [
+        ":backend",
+        "//common:buffer",
+        "//common:status",
+    ],
+)
+
+library(
+    name = "host_backend",
+    deps = [
+        ":backend",
+        "//common:flush_denormals",
+        "//common:thread_pool",
+        "//gpu/kernels:all",
+    ],
+)

@@ -1,0 +1,15 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//:from_gpu"])
+
+cc_library(
+    name = "all",
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//common:anywhere",
+        "//common:hash",
+        "//table:admission",
+        "//table:rule_constants",
+        "//table:whole_row",
+    ],
+)
