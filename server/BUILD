@@ -41,9 +41,20 @@ library(
 )
 
 library(
+    name = "leases",
+    deps = [
+        ":outcome",
+        "//common:status",
+        "//common:text",
+        "//proto:server_folder",
+    ],
+)
+
+library(
     name = "ledger",
     deps = [
         ":checkpoints",
+        ":leases",
         ":row_checks",
         ":row_engine",
         ":sessions",
@@ -95,6 +106,7 @@ library(
         ":table_set",
         "//common:text",
         "//communicator/client:protocol",
+        "//communicator/client:whole_rows",
         "//communicator/transport:network",
         "//table:shard_order",
         "//table:values",
@@ -111,6 +123,7 @@ library(
         ":recent_pulls",
         ":table_set",
         "//common:cancellation",
+        "//communicator/client:whole_rows",
     ],
 )
 
@@ -118,6 +131,7 @@ library(
     name = "row_work",
     deps = [
         "//common:buffer",
+        "//communicator/client:whole_rows",
         "//table",
         "//table:key_set",
         "//table:row_ops",
@@ -187,6 +201,7 @@ library(
     name = "table_set",
     deps = [
         "//common:text",
+        "//communicator/client:protocol",
         "//proto:server_folder",
         "//server/spill",
         "//table",

@@ -36,10 +36,20 @@ absl::StatusOr<uint64_t> Ledger::OpenSession(uint64_t client, const proto::OpenS
 
 void Ledger::CloseSession(uint64_t client) { Record(proto::SessionClosedT{.client = client}); }
 
+void Ledger::GiveUpLease(uint64_t pass_id) {
+  if (leases_.Has(pass_id)) Record(proto::LeaseGivenUpT{.pass_id = pass_id});
+}
+
+std::vector<uint64_t> Ledger::WatchedClients() const {
+  std::vector<uint64_t> clients = groups_.ActiveClients();
+  for (const uint64_t holder : leases_.Holders()) clients.push_back(holder);
+  return clients;
+}
+
 void Ledger::DropSilent(const std::function<bool(uint64_t client)>& is_gone,
                         const std::string& complaint) {
   sessions_.ShrinkSilent(is_gone);
-  std::vector<uint64_t> lost = groups_.ActiveClients();
+  std::vector<uint64_t> lost = WatchedClients();
   std::erase_if(lost, std::not_fn(is_gone));
   if (!lost.empty()) Record(proto::ClientsLostT{.clients = lost, .complaint = complaint});
   const std::vector<uint64_t> deserted = groups_.Deserted(is_gone);
@@ -68,14 +78,20 @@ absl::Status Ledger::ApplyEvent(const proto::EventUnion& event) {
     sessions_.Open(opened->client, opened->session);
   } else if (const auto* closed = event.AsSessionClosed()) {
     groups_.Lose({closed->client}, "disconnected before its data had ended");
+    leases_.Lose({closed->client}, "disconnected");
     sessions_.Close(closed->client);
   } else if (const auto* lost = event.AsClientsLost()) {
     groups_.Lose(lost->clients, lost->complaint);
+    leases_.Lose(lost->clients, lost->complaint);
+  } else if (const auto* given_up = event.AsLeaseGivenUp()) {
+    leases_.GiveUp(given_up->pass_id);
   } else if (const auto* forgotten = event.AsGroupsForgotten()) {
     for (const uint64_t group : forgotten->groups) groups_.Forget(group);
   } else {
     return Invalid("it is of an unknown kind");
   }
+  // What they hold would wait for steps that are now refused.
+  if (!leases_.CheckComplete().ok()) groups_.Disband(leases_.CheckComplete());
   return absl::OkStatus();
 }
 
@@ -128,6 +144,7 @@ absl::Status Ledger::ReplayChange(proto::ChangeTakenT& taken, Frames arrays) {
 }
 
 absl::Status Ledger::RestoreClients(const proto::SnapshotT& snapshot) {
+  leases_.Restore(snapshot);
   for (const auto& session : snapshot.sessions) sessions_.Restore(*session);
   for (const auto& group : snapshot.groups) {
     groups_.Restore(*group);
@@ -153,23 +170,44 @@ void Ledger::Clear(uint64_t client) {
   engine_.Quiesce();
   groups_.Disband(Refused("a client has replaced the tables by loading a checkpoint"));
   sessions_.CloseAllBut(client);
+  leases_ = {};
   tables_.Clear();
 }
 
 absl::Status Ledger::CheckWhole() const {
-  if (tables_.origin.failure.empty()) return absl::OkStatus();
+  if (tables_.origin.failure.empty()) return leases_.CheckComplete();
   return Refused("it has no tables, as its last load failed (", tables_.origin.failure,
                  "). Load a checkpoint.");
 }
 
+void Ledger::Count(std::span<const RowPart> parts, uint64_t Traffic::* counter) {
+  if (is_replaying_) return;
+  for (const RowPart& part : parts) {
+    tables_.TrafficOf(*part.table).*counter += part.keys.As<Key>().size();
+  }
+}
+
+absl::Status Ledger::CheckNotLeased(std::span<const RowPart> parts) const {
+  for (const RowPart& part : parts) {
+    PS_RETURN_IF_ERROR(leases_.CheckNotLeased(part.table->spec().name));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Ledger::Apply(uint64_t client, const Change& change) {
   const proto::TableOperationUnion& operation = change.request.operation;
-  if (operation.AsCheckLoad() == nullptr) PS_RETURN_IF_ERROR(CheckWhole());
+  // A script declares its tables before it can load them.
+  const bool leads_to_load =
+      operation.AsCheckLoad() != nullptr ||
+      (operation.AsCreateTable() != nullptr && tables_.origin.failure.empty());
+  if (!leads_to_load) PS_RETURN_IF_ERROR(CheckWhole());
   if (operation.AsPush() != nullptr) return Push(client, change);
+  if (operation.AsWriteBack() != nullptr) return WriteBack(change);
   if (const auto* begin = operation.AsBeginSteps())
     return groups_.Begin(client, *begin, *change.outcome);
   if (const auto* insert = operation.AsInsert()) {
     PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
+    PS_RETURN_IF_ERROR(CheckNotLeased(parts));
     return engine_.Insert(std::move(parts),
                           insert->overwrites ? Existing::kOverwrite : Existing::kKeep,
                           [outcome = change.outcome] { outcome->Set(Message{}); });
@@ -182,6 +220,7 @@ absl::Status Ledger::Apply(uint64_t client, const Change& change) {
 absl::Status Ledger::Push(uint64_t client, const Change& change) {
   const proto::PushT& push = *change.request.operation.AsPush();
   PS_ASSIGN_OR_RETURN(PushWork work, CheckPush(tables_, push, change.arrays));
+  PS_RETURN_IF_ERROR(CheckNotLeased(work.parts));
   Contribution contribution{std::move(work), change.outcome};
   if (push.group == 0) {
     SubmitStep({std::move(contribution)});
@@ -192,10 +231,21 @@ absl::Status Ledger::Push(uint64_t client, const Change& change) {
   return groups_.Contribute(client, push.group, push.steps, std::move(contribution));
 }
 
+absl::Status Ledger::WriteBack(const Change& change) {
+  const proto::WriteBackT& write = *change.request.operation.AsWriteBack();
+  PS_RETURN_IF_ERROR(leases_.CheckMayWriteBack(write.pass_id, write.name));
+  PS_ASSIGN_OR_RETURN(const RowPart part, CheckWriteBack(tables_, write, change.arrays));
+  PS_RETURN_IF_ERROR(
+      engine_.WriteBack(part, [outcome = change.outcome] { outcome->Set(Message{}); }));
+  Count({&part, 1}, &Traffic::written_back_rows);
+  return absl::OkStatus();
+}
+
 void Ledger::SubmitStep(std::vector<Contribution> step) {
   std::vector<PushWork> pushes;
   std::vector<std::shared_ptr<Outcome>> outcomes;
   for (Contribution& contribution : step) {
+    Count(contribution.work.parts, &Traffic::pushed_rows);
     pushes.push_back(std::move(contribution.work));
     outcomes.push_back(contribution.outcome);
   }
@@ -216,6 +266,12 @@ absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
     PS_RETURN_IF_ERROR(TuneTable(*tune));
   } else if (const auto* end = operation.AsEndSteps()) {
     PS_RETURN_IF_ERROR(groups_.End(client, end->group));
+  } else if (const auto* lease = operation.AsLease()) {
+    PS_RETURN_IF_ERROR(Lease(client, *lease));
+  } else if (const auto* writing = operation.AsBeginWriteBack()) {
+    PS_RETURN_IF_ERROR(leases_.BeginWriteBack(writing->pass_id, client));
+  } else if (const auto* ending = operation.AsEndLease()) {
+    PS_RETURN_IF_ERROR(leases_.End(ending->pass_id, client));
   } else if (const auto* owner = operation.AsSetOwner()) {
     tables_.origin.owner = owner->owner;
   } else if (const auto* date = operation.AsSetDate()) {
@@ -225,6 +281,7 @@ absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
     const auto paused = engine_.Pause();
     tables_.MarkSave(save->id);
   } else if (save != nullptr) {
+    PS_RETURN_IF_ERROR(leases_.CheckMaySave());
     PS_RETURN_IF_ERROR(checkpoints_.BeginSave(*save));
   } else if (const auto* check = operation.AsCheckLoad()) {
     if (!is_replaying_) PS_RETURN_IF_ERROR(checkpoints_.CheckLoad(*check));
@@ -260,12 +317,28 @@ absl::StatusOr<Message> Ledger::Shrink(const proto::ShrinkT& shrink) {
   if (table->spec().is_dense()) {
     return Invalid("table ", Quoted(shrink.name), " is dense, and cannot shrink");
   }
+  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(shrink.name));
   engine_.Quiesce();
   const absl::StatusOr<uint64_t> deleted = table->Shrink(rule);
   if (!failure_.Check(deleted.status())) return deleted.status();
   proto::TableReplyT reply;
   reply.deleted_rows = *deleted;
   return Message{Pack(reply)};
+}
+
+absl::Status Ledger::Lease(uint64_t client, const proto::LeaseT& lease) {
+  std::vector<std::string> names;
+  for (const auto& encoded : lease.tables) {
+    PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(encoded.get()));
+    PS_ASSIGN_OR_RETURN(const Table* table, tables_.Find(spec.name));
+    PS_RETURN_IF_ERROR(table->spec().CheckAttach(spec));
+    names.push_back(spec.name);
+  }
+  if (!is_replaying_) PS_RETURN_IF_ERROR(engine_.CheckWithinBudget());
+  PS_RETURN_IF_ERROR(leases_.Grant(lease.pass_id, client, std::move(names)));
+  // A sync push that is held would be applied in mid-pass, and then overwritten.
+  groups_.Recheck([this](const PushWork& push) { return CheckNotLeased(push.parts); });
+  return absl::OkStatus();
 }
 
 }  // namespace parashard

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "server/checkpoints.h"
+#include "server/leases.h"
 #include "server/log/journal.h"
 #include "server/row_engine.h"
 #include "server/sessions.h"
@@ -23,8 +25,11 @@ class Ledger {
   // Gives the id of the client's session.
   absl::StatusOr<uint64_t> OpenSession(uint64_t client, const proto::OpenSessionT& place);
   void CloseSession(uint64_t client);
+  void GiveUpLease(uint64_t pass_id);
 
-  // Fails the groups whose trainers are gone. `complaint` says how.
+  // The clients that others depend on: active trainers, and the holders of leases.
+  std::vector<uint64_t> WatchedClients() const;
+  // Fails the groups and ends the leases whose trainers are gone. `complaint` says how.
   void DropSilent(const std::function<bool(uint64_t client)>& is_gone,
                   const std::string& complaint);
 
@@ -32,21 +37,25 @@ class Ledger {
   void Take(uint64_t client, Change change);
   void Refuse(uint64_t client, Change change, const absl::Status& refusal);
 
-  // Drops the tables, the groups, and all sessions but that of `client`. This is no event: a
-  // snapshot must follow before the next one.
+  // Drops the tables, the groups, the leases, and all sessions but that of `client`. This is no
+  // event: a snapshot must follow before the next one.
   void Clear(uint64_t client);
 
   // For recovery, while the journal has no file. The tables must have been restored.
   absl::Status RestoreClients(const proto::SnapshotT& snapshot);
   absl::Status Replay(LogRecord record);
 
-  // Fails if the last load did, which leaves nothing to work on.
+  // Fails if the last load did, or a write-back was cut short. Either leaves nothing to work on.
   absl::Status CheckWhole() const;
+
+  // Adds the rows of `parts` to a counter of their tables, unless this is a replay.
+  void Count(std::span<const RowPart> parts, uint64_t Traffic::* counter);
 
   TableSet& tables() { return tables_; }
   Journal& journal() { return journal_; }
   Sessions& sessions() { return sessions_; }
   StepGroups& groups() { return groups_; }
+  const Leases& leases() const { return leases_; }
   RowEngine& engine() { return engine_; }
   Checkpoints& checkpoints() { return checkpoints_; }
 
@@ -62,12 +71,15 @@ class Ledger {
   // Sets the change's outcome, now or later, unless it fails; and then nothing has changed.
   absl::Status Apply(uint64_t client, const Change& change);
   absl::Status Push(uint64_t client, const Change& change);
+  absl::Status WriteBack(const Change& change);
+  absl::Status CheckNotLeased(std::span<const RowPart> parts) const;
   void SubmitStep(std::vector<Contribution> step);
   // For the changes that are done once this returns.
   absl::StatusOr<Message> ApplyAtOnce(uint64_t client, const proto::TableOperationUnion& operation);
   absl::Status CreateTable(const proto::CreateTableT& create);
   absl::Status TuneTable(const proto::TuneTableT& tune);
   absl::StatusOr<Message> Shrink(const proto::ShrinkT& shrink);
+  absl::Status Lease(uint64_t client, const proto::LeaseT& lease);
 
   const ServerOptions& options_;
   Cancellation& failure_;
@@ -76,6 +88,7 @@ class Ledger {
   TableSet tables_;
   Sessions sessions_{journal_};
   StepGroups groups_;
+  Leases leases_;
   RowEngine engine_;
   Checkpoints checkpoints_;
 };

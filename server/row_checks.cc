@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "communicator/client/protocol.h"
+#include "communicator/client/whole_rows.h"
 #include "table/shard_order.h"
 #include "table/values.h"
 
@@ -35,6 +36,17 @@ absl::StatusOr<RowPart> CheckRows(const TableSet& tables, const std::string& nam
   return part;
 }
 
+// Gives the part room for a reply with `width` floats for each key.
+absl::Status AllocateReply(RowPart& part, size_t width) {
+  const size_t floats = part.keys.As<Key>().size() * width;
+  if (floats * sizeof(float) > kMaxFrameBytes) {
+    return Invalid("table ", Quoted(part.table->spec().name),
+                   ": the rows asked for do not fit one frame");
+  }
+  part.values = Buffer::Allocate<float>(floats);
+  return absl::OkStatus();
+}
+
 absl::Status TakeTallies(const Buffer& tallies, RowPart& part) {
   if (tallies.size() == 0) return absl::OkStatus();
   if (tallies.size() % sizeof(Tally) != 0) return Invalid("a frame ends inside a tally");
@@ -59,11 +71,7 @@ absl::StatusOr<std::vector<RowPart>> CheckPull(const TableSet& tables, const pro
   std::vector<RowPart> parts(arrays.size());
   for (size_t i = 0; i < parts.size(); ++i) {
     PS_ASSIGN_OR_RETURN(parts[i], CheckKeys(tables, pull.parts[i], arrays[i]));
-    const size_t floats = arrays[i].As<Key>().size() * parts[i].table->spec().dim;
-    if (floats * sizeof(float) > kMaxFrameBytes) {
-      return Invalid("table ", Quoted(pull.parts[i]), ": the rows asked for do not fit one frame");
-    }
-    parts[i].values = Buffer::Allocate<float>(floats);
+    PS_RETURN_IF_ERROR(AllocateReply(parts[i], parts[i].table->spec().dim));
   }
   return parts;
 }
@@ -97,6 +105,26 @@ absl::StatusOr<std::vector<RowPart>> CheckInsert(const TableSet& tables,
                                             arrays[2 * i + 1], ValueKind::kWeights));
   }
   return parts;
+}
+
+absl::StatusOr<RowPart> CheckFetch(const TableSet& tables, const proto::FetchT& fetch,
+                                   const Frames& arrays) {
+  if (arrays.size() != 1) return Invalid("a fetch needs one frame");
+  PS_ASSIGN_OR_RETURN(RowPart part, CheckKeys(tables, fetch.name, arrays[0]));
+  PS_RETURN_IF_ERROR(AllocateReply(part, WholeRowSize(part.table->spec().row_size())));
+  return part;
+}
+
+absl::StatusOr<RowPart> CheckWriteBack(const TableSet& tables, const proto::WriteBackT& write,
+                                       const Frames& arrays) {
+  if (arrays.size() != 2) return Invalid("a write-back needs two frames");
+  PS_ASSIGN_OR_RETURN(RowPart part, CheckKeys(tables, write.name, arrays[0]));
+  if (arrays[1].size() % sizeof(float) != 0) return Invalid("a frame ends inside a float");
+  part.values = arrays[1];
+  PS_RETURN_IF_ERROR(
+      CheckWholeRows(part.table->spec(), part.keys.As<Key>(), part.values.As<float>()));
+  PS_RETURN_IF_ERROR(part.table->CheckRoom());
+  return part;
 }
 
 }  // namespace parashard

@@ -19,4 +19,10 @@ absl::StatusOr<std::vector<RowPart>> CheckInsert(const TableSet& tables,
                                                  const proto::InsertT& insert,
                                                  const Frames& arrays);
 
+absl::StatusOr<RowPart> CheckFetch(const TableSet& tables, const proto::FetchT& fetch,
+                                   const Frames& arrays);
+
+absl::StatusOr<RowPart> CheckWriteBack(const TableSet& tables, const proto::WriteBackT& write,
+                                       const Frames& arrays);
+
 }  // namespace parashard

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "communicator/client/whole_rows.h"
 
 namespace parashard {
 namespace {
@@ -20,6 +21,14 @@ uint64_t BytesOfNewRows(std::span<const RowPart> parts) {
     }
   }
   return bytes;
+}
+
+bool HasCandidates(const RowPart& whole_rows) {
+  const size_t width = WholeRowSize(whole_rows.table->spec().row_size());
+  for (size_t i = 0; i < whole_rows.keys.As<Key>().size(); ++i) {
+    if (TailOf(whole_rows.values.As<float>(), width, i).is_admitted == 0) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -85,6 +94,38 @@ absl::Status RowEngine::Insert(std::vector<RowPart> parts, Existing existing, Do
       },
       std::move(on_done));
   return absl::OkStatus();
+}
+
+void RowEngine::Fetch(const RowPart& part, Done on_done) {
+  const absl::StatusOr<uint64_t> growth = Reserve({&part, 1}, /*creates_rows=*/false);
+  if (!growth.ok()) return;
+  Extent extent;
+  extent.Add({&part, 1});
+  Run(
+      extent, *growth, [part](ShardRange shards) { return FetchRows(part, shards); },
+      std::move(on_done));
+}
+
+absl::Status RowEngine::WriteBack(const RowPart& part, Done on_done) {
+  // The pass may go by a stricter admission than the table has by now.
+  if (part.table->tiers().candidates() == nullptr && HasCandidates(part)) {
+    const auto paused = Pause();
+    part.table->tiers().ExpectCandidates();
+  }
+  const absl::StatusOr<uint64_t> growth = Reserve({&part, 1}, /*creates_rows=*/true);
+  PS_RETURN_IF_ERROR(failure_.status());
+  Extent extent;
+  extent.Add({&part, 1});
+  Run(
+      extent, growth.value_or(0), [part](ShardRange shards) { return WriteRowsBack(part, shards); },
+      std::move(on_done));
+  return absl::OkStatus();
+}
+
+absl::Status RowEngine::CheckWithinBudget() {
+  const absl::StatusOr<bool> fits = budget_.MakeRoom(0);
+  if (!failure_.Check(fits.status())) return fits.status();
+  return *fits ? absl::OkStatus() : budget_.Full();
 }
 
 absl::StatusOr<uint64_t> RowEngine::Reserve(std::span<const RowPart> parts, bool creates_rows) {

@@ -31,6 +31,10 @@ class RowEngine {
   void Pull(std::vector<RowPart> parts, Missing missing, Done on_done);
   absl::Status Step(std::vector<PushWork> pushes, const Done& on_done);
   absl::Status Insert(std::vector<RowPart> parts, Existing existing, Done on_done);
+  void Fetch(const RowPart& part, Done on_done);
+  // It may overdraw the memory, as a refusal would leave the tables incomplete.
+  absl::Status WriteBack(const RowPart& part, Done on_done);
+  absl::Status CheckWithinBudget();
 
   // Adds a stored entry to a table that nothing else is working on.
   absl::Status Import(Table& table, const Entry& entry);

@@ -1,8 +1,10 @@
 #include "server/row_work.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "communicator/client/whole_rows.h"
 #include "table/key_set.h"
 #include "table/row_ops.h"
 #include "table/shard_order.h"
@@ -17,14 +19,18 @@ struct Rows {
   std::span<RowId> found;
 };
 
-Rows RowsIn(const RowPart& part, ShardRange shards) {
+// Each key has `width` values.
+Rows RowsIn(const RowPart& part, ShardRange shards, size_t width) {
   const std::span<const Key> keys = part.keys.As<Key>();
   const size_t first = FindShardStart(keys, shards.begin);
   const size_t count = FindShardStart(keys, shards.end) - first;
-  const size_t dim = part.table->spec().dim;
   const auto share = [&](auto all) { return all.empty() ? all : all.subspan(first, count); };
-  return {keys.subspan(first, count), part.values.As<float>().subspan(first * dim, count * dim),
+  return {keys.subspan(first, count), part.values.As<float>().subspan(first * width, count * width),
           share(part.counts.As<Counts>()), share(part.found.As<RowId>())};
+}
+
+Rows RowsIn(const RowPart& part, ShardRange shards) {
+  return RowsIn(part, shards, part.table->spec().dim);
 }
 
 // Where the rows of `keys` are, once they are in memory. Empty if the table has no other tier.
@@ -104,6 +110,36 @@ absl::Status InsertRows(std::span<const RowPart> parts, Existing existing, Shard
     PS_RETURN_IF_ERROR(Fetch(*part.table, rows.keys, Tiers::Use::kChange).status());
     part.table->Insert(rows.keys, rows.values, existing);
   }
+  return absl::OkStatus();
+}
+
+absl::Status FetchRows(const RowPart& part, ShardRange shards) {
+  const size_t row_size = part.table->spec().row_size();
+  const size_t width = WholeRowSize(row_size);
+  const Rows rows = RowsIn(part, shards, width);
+  PS_ASSIGN_OR_RETURN(const auto found, Fetch(*part.table, rows.keys, Tiers::Use::kPull));
+  std::vector<Standing> standings(rows.keys.size());
+  part.table->Read(rows.keys, rows.values, width, standings, found);
+  for (size_t i = 0; i < standings.size(); ++i) {
+    const auto& [counts, has_row] = standings[i];
+    const RowTail tail{counts.shows, counts.clicks, has_row ? 1.0F : 0.0F, /*has_changed=*/0};
+    float* row = &rows.values[i * width];
+    std::fill(row + row_size, row + width - kTailFloats, 0.0F);
+    std::memcpy(row + width - kTailFloats, &tail, sizeof(tail));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteRowsBack(const RowPart& part, ShardRange shards) {
+  const size_t width = WholeRowSize(part.table->spec().row_size());
+  const Rows rows = RowsIn(part, shards, width);
+  PS_ASSIGN_OR_RETURN(const auto found, Fetch(*part.table, rows.keys, Tiers::Use::kChange));
+  std::vector<Standing> standings(rows.keys.size());
+  for (size_t i = 0; i < standings.size(); ++i) {
+    const RowTail tail = TailOf(rows.values, width, i);
+    standings[i] = {{tail.shows, tail.clicks}, tail.is_admitted != 0};
+  }
+  part.table->Write(rows.keys, rows.values, width, standings, found);
   return absl::OkStatus();
 }
 

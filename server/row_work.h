@@ -41,6 +41,9 @@ struct Extent {
 // These fail only if the spill does, and then leave the work half done.
 absl::Status PullRows(std::span<const RowPart> parts, Missing missing, ShardRange shards);
 absl::Status InsertRows(std::span<const RowPart> parts, Existing existing, ShardRange shards);
+// For these two, the values are whole rows.
+absl::Status FetchRows(const RowPart& part, ShardRange shards);
+absl::Status WriteRowsBack(const RowPart& part, ShardRange shards);
 
 // Applies `pushes` as one step: each key's gradients and counts are summed in the order given, and
 // those of averaged parts divided by the samples of all.

@@ -159,6 +159,16 @@ void StepGroups::Lose(const std::vector<uint64_t>& clients, const std::string& c
   }
 }
 
+void StepGroups::Recheck(const std::function<absl::Status(const PushWork&)>& check) {
+  for (auto& [id, group] : groups_) {
+    absl::Status objection;
+    for (const Trainer& trainer : group.trainers) {
+      if (trainer.held) objection.Update(check(trainer.held->work));
+    }
+    if (!objection.ok()) Fail(group, objection);
+  }
+}
+
 std::vector<uint64_t> StepGroups::Deserted(
     const std::function<bool(uint64_t client)>& is_gone) const {
   std::vector<uint64_t> deserted;

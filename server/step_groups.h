@@ -53,6 +53,9 @@ class StepGroups {
   // Fails the groups in which one of `clients` is active. `complaint` says how it was lost.
   void Lose(const std::vector<uint64_t>& clients, const std::string& complaint);
 
+  // Fails each group that holds a push to which `check` objects.
+  void Recheck(const std::function<absl::Status(const PushWork&)>& check);
+
   // The failed groups whose trainers are all gone, and so will not ask about them.
   std::vector<uint64_t> Deserted(const std::function<bool(uint64_t client)>& is_gone) const;
   void Forget(uint64_t group) { groups_.erase(group); }

@@ -148,6 +148,7 @@ void Storage::StartSnapshot(const std::function<void(const absl::Status&)>& on_d
   snapshot->tables = tables.Encode();
   snapshot->sessions = ledger_.sessions().Encode();
   snapshot->groups = ledger_.groups().Encode();
+  ledger_.leases().Encode(*snapshot);
   const std::string draft = folder_->DraftPath(snapshot->number);
   const auto conclude = [this, draft, on_done](const absl::Status& status) {
     runtime_.files.Remove(draft).IgnoreError();

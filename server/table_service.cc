@@ -21,7 +21,7 @@ TableService::TableService(const Runtime& runtime, Presence& presence, ServerOpt
 absl::Status TableService::Recover() {
   PS_RETURN_IF_ERROR(storage_.Recover());
   // They get the usual time to be heard from.
-  for (const uint64_t client : ledger_.groups().ActiveClients()) presence_.Hear(client);
+  for (const uint64_t client : ledger_.WatchedClients()) presence_.Hear(client);
   if (!options_.preload) return absl::OkStatus();
   const std::string& folder = options_.preload->folder;
   if (ledger_.tables().size() == 0) {
@@ -88,10 +88,16 @@ absl::Status TableService::Dispatch(Request& request) {
   const proto::TableOperationUnion& operation = header.operation;
   const Responder& responder = request.responder;
   if (const auto* open = operation.AsOpenSession()) return OpenSession(request, *open);
+  if (const auto* give_up = operation.AsGiveUpLease()) {
+    ledger_.GiveUpLease(give_up->pass_id);
+    ledger_.journal().AfterDurable([responder] { responder.Reply(Message{}); });
+    return absl::OkStatus();
+  }
 
   PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
                       ledger_.sessions().Find(request.client, header.session));
   if (const auto* pull = operation.AsPull()) return Pull(request, *pull);
+  if (const auto* fetch = operation.AsFetch()) return Fetch(request, *fetch);
   if (const auto* await = operation.AsAwaitSave()) {
     ledger_.checkpoints().AwaitSave(await->id, responder);
   } else if (const auto* check = operation.AsCheckFolder()) {
@@ -106,7 +112,9 @@ absl::Status TableService::Dispatch(Request& request) {
     responder.Reply(Message{});
   } else if (operation.AsDescribe() != nullptr) {
     const auto paused = ledger_.engine().Pause();
-    responder.Reply(Message{Pack(ledger_.tables().Describe())});
+    proto::TableReplyT reply = ledger_.tables().Describe();
+    reply.is_half_written = ledger_.leases().is_half_written();
+    responder.Reply(Message{Pack(reply)});
   } else if (operation.AsCloseSession() != nullptr) {
     ledger_.CloseSession(request.client);
     responder.Reply(Message{});
@@ -155,6 +163,7 @@ absl::Status TableService::Pull(const Request& request, const proto::PullT& pull
   auto release = [this, missing, parts = std::move(parts)](const absl::Status& status,
                                                            const Responder& responder) {
     if (!status.ok()) return responder.Reply(status);
+    ledger_.Count(parts, &Traffic::pulled_rows);
     Message reply;
     for (const RowPart& part : parts) reply.arrays.push_back(part.values);
     ledger_.engine().Pull(parts, missing,
@@ -166,6 +175,18 @@ absl::Status TableService::Pull(const Request& request, const proto::PullT& pull
     ledger_.groups().AwaitSteps(request.client, pull.group, pull.min_steps, request.responder,
                                 release);
   }
+  return absl::OkStatus();
+}
+
+absl::Status TableService::Fetch(const Request& request, const proto::FetchT& fetch) {
+  PS_RETURN_IF_ERROR(ledger_.CheckWhole());
+  PS_RETURN_IF_ERROR(ledger_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
+  PS_ASSIGN_OR_RETURN(const RowPart part,
+                      CheckFetch(ledger_.tables(), fetch, request.message.arrays));
+  ledger_.Count({&part, 1}, &Traffic::fetched_rows);
+  ledger_.engine().Fetch(part, [responder = request.responder, rows = part.values] {
+    responder.Reply(Message{.arrays = {rows}});
+  });
   return absl::OkStatus();
 }
 

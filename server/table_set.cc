@@ -87,6 +87,12 @@ proto::TableReplyT TableSet::Describe() const {
     info.rows = table.census().rows;
     info.candidates = table.census().candidates;
     info.rows_in_memory = table.tiers().rows().slots();
+    const auto traffic = traffic_.find(table.spec().name);
+    if (traffic == traffic_.end()) continue;
+    info.pulled_rows = traffic->second.pulled_rows;
+    info.pushed_rows = traffic->second.pushed_rows;
+    info.fetched_rows = traffic->second.fetched_rows;
+    info.written_back_rows = traffic->second.written_back_rows;
   }
   return reply;
 }

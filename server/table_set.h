@@ -8,6 +8,7 @@
 #include <ranges>
 #include <string>
 
+#include "communicator/client/protocol.h"
 #include "proto/server_folder_generated.h"
 #include "server/spill/spill.h"
 #include "table/table.h"
@@ -41,6 +42,9 @@ class TableSet {
 
   // The name must be new.
   Table& Add(const TableSpec& spec);
+
+  // It goes by the name, and so outlasts a load.
+  Traffic& TrafficOf(const Table& table) { return traffic_[table.spec().name]; }
 
   // The methods from here on need all rows to themselves.
 
@@ -81,6 +85,7 @@ class TableSet {
   std::deque<std::pair<uint64_t, uint64_t>> saves_;  // Their ids and generations.
   std::unique_ptr<Spill> spill_;
   std::map<std::string, Member> tables_;
+  std::map<std::string, Traffic> traffic_;
 };
 
 }  // namespace parashard

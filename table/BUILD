@@ -205,6 +205,7 @@ unit_test(
         ":table",
         ":values",
         "//common:random",
+        "//tests/support:reference_row",
     ],
 )
 

@@ -30,7 +30,8 @@ PS_ANYWHERE inline V RowwiseAdagradRate(const RuleConstants& c, V squares) {
 
 // State: the running mean of gradients, that of their squares, and the row's step count.
 template <typename V>
-PS_ANYWHERE inline void AdamRule(const RuleConstants& c, const AdamStep& step, V g, V& w, V& mean, V& squares) {
+PS_ANYWHERE inline void AdamRule(const RuleConstants& c, const AdamStep& step, V g, V& w, V& mean,
+                                 V& squares) {
   mean = mean + (g - mean) * Splat<V>(c.beta1_complement);
   squares = squares * Splat<V>(c.beta2) + g * g * Splat<V>(c.beta2_complement);
   const V scale = Sqrt(squares) / Splat<V>(step.root_correction) + Splat<V>(c.eps);

@@ -74,7 +74,7 @@ RowId Table::FindCandidate(Key key) const {
 
 Entry* Table::Admit(Key key, Counts more) {
   const RowId id = FindCandidate(key);
-  Entry* candidate = id != kNoRow ? &tiers_.candidates()->At(id) : nullptr;
+  const Entry* candidate = id != kNoRow ? &tiers_.candidates()->At(id) : nullptr;
   const float shows = more.shows + (candidate != nullptr ? candidate->counts.shows : 0);
   if (spec_.admission.Admits(initializer_.SeedOf(key), shows)) {
     Entry& row = AddRow(key, id);
@@ -82,14 +82,18 @@ Entry* Table::Admit(Key key, Counts more) {
     Record(row, more);
     return &row;
   }
-  if (candidate != nullptr) {
-    tiers_.Touch(*candidate);
-  } else {
-    candidate = &tiers_.Add(Entry::Of(key, EntryKind::kCandidate));
-    ++candidate_count_;
-  }
-  Record(*candidate, more);
+  Record(TouchCandidate(key, id), more);
   return nullptr;
+}
+
+Entry& Table::TouchCandidate(Key key, RowId id) {
+  if (id == kNoRow) {
+    ++candidate_count_;
+    return tiers_.Add(Entry::Of(key, EntryKind::kCandidate));
+  }
+  Entry& candidate = tiers_.candidates()->At(id);
+  tiers_.Touch(candidate);
+  return candidate;
 }
 
 Entry& Table::AddRow(Key key, RowId candidate) {
@@ -116,6 +120,40 @@ void Table::Insert(std::span<const Key> keys, std::span<const float> weights, Ex
     CopyRow(&weights[i * spec_.dim], spec_.dim, row->values());
     spec_.optimizer.AcceptWeights(spec_.dim, row->values());
     Record(*row, {});
+  });
+}
+
+void Table::Read(std::span<const Key> keys, std::span<float> values, size_t stride,
+                 std::span<Standing> standings, std::span<const RowId> hints) const {
+  const size_t row_size = spec_.row_size();
+  tiers_.rows().Locate(keys, hints, row_size, [&](size_t i, RowId, const Entry* row) {
+    float* out = &values[i * stride];
+    if (row != nullptr) {
+      CopyRow(row->values(), row_size, out);
+      standings[i] = {row->counts, true};
+      return;
+    }
+    initializer_.FillWeights(keys[i], out);
+    initializer_.FillState(out + spec_.dim);
+    const RowId id = FindCandidate(keys[i]);
+    standings[i] = {id != kNoRow ? tiers_.candidates()->At(id).counts : Counts(), false};
+  });
+}
+
+void Table::Write(std::span<const Key> keys, std::span<const float> values, size_t stride,
+                  std::span<const Standing> standings, std::span<const RowId> hints) {
+  const size_t row_size = spec_.row_size();
+  tiers_.rows().Locate(keys, hints, row_size, [&](size_t i, RowId, Entry* entry) {
+    const auto& [counts, has_row] = standings[i];
+    if (entry != nullptr) {
+      tiers_.Touch(*entry);
+    } else {
+      const RowId candidate = FindCandidate(keys[i]);
+      entry = has_row ? &AddRow(keys[i], candidate) : &TouchCandidate(keys[i], candidate);
+    }
+    if (has_row) CopyRow(&values[i * stride], row_size, entry->values());
+    Record(*entry, {});
+    entry->counts = counts;
   });
 }
 

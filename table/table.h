@@ -32,6 +32,12 @@ struct Gradients {
   bool are_changes = false;        // They are added to the weights, past the optimizer.
 };
 
+// What a table knows of a key, apart from its weights and its optimizer's state.
+struct Standing {
+  Counts counts;
+  bool has_row = false;
+};
+
 // The rows of one table that one process holds.
 //
 // Calls that take keys may run at the same time if those lie in different logical shards, and see
@@ -59,6 +65,17 @@ class Table {
   // Creates the absent rows with `weights`, shaped [keys.size(), dim], whatever admission says.
   // A row that is overwritten keeps its counts and its optimizer's state.
   void Insert(std::span<const Key> keys, std::span<const float> weights, Existing existing);
+
+  // Gives the standing of each key, and its weights and optimizer state at every `stride` floats
+  // of `values`. A key with no row gets those that it would start with. Creates nothing.
+  void Read(std::span<const Key> keys, std::span<float> values, size_t stride,
+            std::span<Standing> standings, std::span<const RowId> hints = {}) const;
+
+  // The way back: sets all of that as given, whatever admission says, and records it as a push
+  // would. Of a key whose standing has no row, only the counts are set: it keeps any row that it
+  // has, and otherwise is a candidate, which tiers() must expect.
+  void Write(std::span<const Key> keys, std::span<const float> values, size_t stride,
+             std::span<const Standing> standings, std::span<const RowId> hints = {});
 
   // The row or candidate of `key`, or null.
   const Entry* Find(Key key) const;
@@ -96,6 +113,8 @@ class Table {
   // Counts a push for a key with no row, and gives its new row if that admits it.
   Entry* Admit(Key key, Counts more);
   RowId FindCandidate(Key key) const;
+  // The candidate `id`, ready to change, or a new one if that is kNoRow.
+  Entry& TouchCandidate(Key key, RowId id);
   // The row's weights are unset. It takes over the counts of `candidate`, unless that is kNoRow.
   Entry& AddRow(Key key, RowId candidate);
 

@@ -31,6 +31,7 @@ library(
         "//common:completion",
         "//common:flat",
         "//common:random",
+        "//communicator/cluster:role",
         "//table:shards",
     ],
 )
@@ -61,6 +62,7 @@ library(
     name = "table_client",
     deps = [
         ":pending_pull",
+        ":protocol",
         ":routing",
         ":servers",
         "//common:cancellation",
@@ -93,5 +95,30 @@ library(
         "//table:row_initializer",
         "//table:row_ops",
         "//table:spec",
+    ],
+)
+
+library(
+    name = "pass_client",
+    deps = [
+        ":servers",
+        ":table_client",
+        ":whole_rows",
+        "//common:completion",
+        "//common:random",
+        "//common:text",
+        "//table:shard_order",
+        "//table:spec_codec",
+    ],
+)
+
+library(
+    name = "whole_rows",
+    deps = [
+        "//common:text",
+        "//table:kernels",
+        "//table:spec",
+        "//table:values",
+        "//table:whole_row",
     ],
 )

@@ -19,4 +19,15 @@ struct Tally {
   Counts counts;
 };
 
+// The rows of one table that have come and gone since a server's start. A read that is resent may
+// count twice, but never a change.
+struct Traffic {
+  bool operator==(const Traffic&) const = default;
+
+  uint64_t pulled_rows = 0;
+  uint64_t pushed_rows = 0;
+  uint64_t fetched_rows = 0;
+  uint64_t written_back_rows = 0;
+};
+
 }  // namespace parashard

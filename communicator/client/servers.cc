@@ -6,13 +6,17 @@
 #include "common/completion.h"
 #include "common/flat.h"
 #include "common/random.h"
+#include "communicator/cluster/role.h"
 #include "table/shards.h"
 
 namespace parashard {
 
 Servers::Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints,
                  size_t window_bytes, Cancellation& cancellation)
-    : epochs_(endpoints.size()) {
+    : runtime_(runtime),
+      endpoints_(endpoints),
+      cancellation_(cancellation),
+      epochs_(endpoints.size()) {
   for (uint32_t i = 0; i < endpoints.size(); ++i) {
     sessions_.push_back(
         std::make_unique<Session>(runtime, i, endpoints[i], window_bytes, cancellation));
@@ -91,6 +95,24 @@ absl::StatusOr<Servers::Replies> Servers::AskAll(const proto::TableRequestT& req
     PS_ASSIGN_OR_RETURN(replies[i], Unpack<proto::TableReplyT>(header, "a server's reply"));
   }
   return replies;
+}
+
+void Servers::TellAll(const proto::TableRequestT& request) {
+  const auto told = std::make_shared<Completion>(size());
+  const auto on_reply = [told](const absl::StatusOr<Message>&) {
+    told->FinishPart(absl::OkStatus());
+  };
+  // Cancelling has aborted the sessions' own.
+  std::vector<std::unique_ptr<Channel>> channels;
+  for (uint32_t i = 0; i < size(); ++i) {
+    if (is_cancelled()) {
+      channels.push_back(std::make_unique<Channel>(runtime_, MemberName(true, i), endpoints_[i]));
+      channels.back()->Call(proto::Service::Tables, {Pack(request)}, on_reply);
+    } else {
+      sessions_[i]->Read(request, {}, on_reply);
+    }
+  }
+  told->Wait(WithDeadline(nullptr, runtime_.clock, runtime_.timeouts.farewell())).IgnoreError();
 }
 
 absl::Status Servers::Load(const std::string& version, uint64_t id, const std::string& owner) {

@@ -38,6 +38,10 @@ class Servers {
                                   const Interrupt& interrupt = nullptr);
   absl::StatusOr<Replies> ChangeAll(const proto::TableRequestT& request);
 
+  // For a request that needs no session, and is safe to repeat. Waits only a short time for the
+  // answers, though resends go on while the client lives. Works even if that is cancelled.
+  void TellAll(const proto::TableRequestT& request);
+
   // Replaces all tables with those of a version, whose manifest has `id`, or with none if `version`
   // is empty. Every server first checks its share; if one objects, nothing changes. Other clients
   // are refused from then on. `owner` is for Describe to tell.
@@ -49,6 +53,8 @@ class Servers {
     return std::shared_lock(order_);
   }
 
+  bool is_cancelled() const { return !cancellation_.status().ok(); }
+  const Runtime& runtime() const { return runtime_; }
   size_t size() const { return sessions_.size(); }
   Session& operator[](size_t server) const { return *sessions_[server]; }
 
@@ -56,6 +62,9 @@ class Servers {
   absl::StatusOr<Replies> AskAll(const proto::TableRequestT& request, bool is_change,
                                  const Interrupt& interrupt);
 
+  const Runtime& runtime_;
+  const std::vector<Endpoint> endpoints_;
+  const Cancellation& cancellation_;
   std::shared_mutex order_;
   std::mutex mutex_;
   std::optional<absl::Status> connected_;

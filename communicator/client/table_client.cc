@@ -6,7 +6,6 @@
 
 #include "common/flat.h"
 #include "common/text.h"
-#include "communicator/client/protocol.h"
 #include "communicator/client/servers.h"
 #include "table/spec_codec.h"
 
@@ -116,6 +115,10 @@ absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& in
       info.rows += table->rows;
       info.candidates += table->candidates;
       info.rows_in_memory += table->rows_in_memory;
+      info.traffic.pulled_rows += table->pulled_rows;
+      info.traffic.pushed_rows += table->pushed_rows;
+      info.traffic.fetched_rows += table->fetched_rows;
+      info.traffic.written_back_rows += table->written_back_rows;
     }
   }
   std::vector<TableInfo> tables;

@@ -9,6 +9,7 @@
 #include "common/cancellation.h"
 #include "common/completion.h"
 #include "communicator/client/pending_pull.h"
+#include "communicator/client/protocol.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/runtime.h"
 #include "table/existing.h"
@@ -67,6 +68,7 @@ struct TableInfo {
   uint64_t rows = 0;
   uint64_t candidates = 0;  // Keys that are counted, but not yet admitted.
   uint64_t rows_in_memory = 0;
+  Traffic traffic;
 };
 
 // The tables on a list of servers. Connects on first use.
@@ -120,8 +122,9 @@ class TableClient {
   // The others no longer wait for this trainer. Its pushes must have been answered.
   absl::Status EndSteps(uint64_t group);
 
-  // For saving and loading.
+  // For saving, loading and passes.
   Servers& servers() { return *servers_; }
+  const TableClientOptions& options() const { return options_; }
 
  private:
   template <typename Operation>
