@@ -1,8 +1,11 @@
 workspace(name = "parashard")
 
+load("//tools/bazel:cuda_toolkit.bzl", "cuda_toolkit")
 load("//tools/bazel:environment.bzl", "conda_environment", "python_headers")
 
 conda_environment(name = "env")
+
+cuda_toolkit(name = "cuda")
 
 python_headers(
     name = "python_stable",

@@ -8,7 +8,7 @@
 namespace parashard {
 
 Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
-                    std::span<const SampleRef> samples) {
+                    std::span<const SampleRef> samples, Ids ids) {
   const size_t slots = schema.slots.size();
   const size_t dense = schema.dense.size();
   // Shuffled samples lie all over memory. This pass starts to fetch what the next one reads.
@@ -23,10 +23,12 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
 
   Batch batch{.offsets = {0}};
   batch.offsets.reserve(samples.size() * slots + 1);
-  batch.rows.reserve(id_count);
+  const bool numbers = ids == Ids::kNumbered;
+  batch.rows.reserve(numbers ? id_count : 0);
+  batch.keys.reserve(numbers ? 0 : id_count);
   batch.row_weights.reserve(id_count);
   batch.dense.reserve(samples.size() * dense);
-  KeySet keys(id_count);
+  KeySet keys(numbers ? id_count : 0);
   for (const auto& [block, row] : samples) {
     const Samples& source = blocks[block];
     batch.labels.push_back(source.labels[row]);
@@ -38,13 +40,17 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
       const uint32_t end = source.offsets[row * slots + slot + 1];
       const float share = schema.slots[slot].mean && end > begin ? 1.0F / (end - begin) : 1.0F;
       for (uint32_t i = begin; i < end; ++i) {
-        batch.rows.push_back(keys.Add(source.ids[i]));
+        if (numbers) {
+          batch.rows.push_back(keys.Add(source.ids[i]));
+        } else {
+          batch.keys.push_back(source.ids[i]);
+        }
         batch.row_weights.push_back(source.id_weight(i) * share);
       }
-      batch.offsets.push_back(batch.rows.size());
+      batch.offsets.push_back(batch.row_weights.size());
     }
   }
-  batch.keys = std::move(keys).TakeKeys();
+  if (numbers) batch.keys = std::move(keys).TakeKeys();
   return batch;
 }
 

@@ -12,9 +12,12 @@ namespace parashard {
 
 // The samples of one step, with each id replaced by its place among the batch's distinct keys.
 struct Batch {
+  // As they come, `keys` has every id, repeats too, and `rows` is empty.
+  enum class Ids { kNumbered, kAsTheyCome };
+
   // Gathers `samples` from `blocks`, whose dense values must have been scaled.
   static Batch Gather(const Schema& schema, std::span<const Samples> blocks,
-                      std::span<const SampleRef> samples);
+                      std::span<const SampleRef> samples, Ids ids = Ids::kNumbered);
 
   size_t size() const { return labels.size(); }
 

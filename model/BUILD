@@ -79,5 +79,6 @@ unit_test(
         ":meter",
         ":model",
         "//common:random",
+        "//tests/support:reference_model",
     ],
 )

@@ -103,3 +103,31 @@ unit_test(
         "//tests/support:stored_tables",
     ],
 )
+
+unit_test(
+    name = "lease_test",
+    deps = [
+        "//communicator/client:pass_client",
+        "//communicator/client:servers",
+        "//communicator/client:whole_rows",
+        "//table:kernels",
+        "//table:row_initializer",
+        "//tests/support:fake_cluster",
+        "//tests/support:in_parallel",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "pass_test",
+    deps = [
+        "//gpu:bags",
+        "//gpu:split_pass",
+        "//gpu/device:host_backend",
+        "//table",
+        "//tests/support:fake_cluster",
+        "//tests/support:fake_links",
+        "//tests/support:in_parallel",
+        "//tests/support:stored_tables",
+    ],
+)

@@ -1,9 +1,15 @@
 load("//tools/bazel:defs.bzl", "library", "unit_test")
 
 library(
+    name = "arithmetic",
+    visibility = ["//:from_communicator"],
+)
+
+library(
     name = "tensor",
     visibility = ["//visibility:public"],
     deps = [
+        ":arithmetic",
         "//common:buffer",
     ],
 )
@@ -28,6 +34,7 @@ library(
 
 library(
     name = "combine",
+    visibility = ["//tests/support:__pkg__"],
     deps = [
         ":tensor",
     ],
@@ -84,6 +91,7 @@ library(
 
 library(
     name = "routes",
+    visibility = ["//:from_communicator"],
     deps = [
         ":operation",
     ],
@@ -111,11 +119,19 @@ library(
 )
 
 library(
+    name = "lookout",
+    deps = [
+        ":post_office",
+    ],
+)
+
+library(
     name = "world",
     visibility = ["//visibility:public"],
     deps = [
         ":group",
         ":host_group",
+        ":lookout",
         ":party",
     ],
 )

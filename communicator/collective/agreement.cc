@@ -16,10 +16,11 @@ Frames OwnEntry(const Party& party, const Operation& operation) {
   proto::IntentT intent{.name = std::string(operation.name()),
                         .mistake = std::string(operation.mistake.message())};
   if (!operation.mistake.ok()) return {Pack(intent), Buffer()};
-  intent.terms = operation.Terms();
-  if (operation.kind == Operation::Kind::kAllToAll) {
-    for (const Tensor& tensor : operation.inputs) intent.sends.push_back(tensor.Describe());
-    for (const Tensor& tensor : operation.outputs) intent.expects.push_back(tensor.Describe());
+  const Operation& call = operation.call();
+  intent.terms = call.Terms();
+  if (call.kind == Operation::Kind::kAllToAll) {
+    for (const Tensor& tensor : call.inputs) intent.sends.push_back(tensor.Describe());
+    for (const Tensor& tensor : call.outputs) intent.expects.push_back(tensor.Describe());
   }
   Frames inputs;
   size_t total = 0;

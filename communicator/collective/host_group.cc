@@ -18,6 +18,7 @@ class HostTask final : public Task {
     waits_->SetAwaited(std::nullopt);
     return status;
   }
+  absl::Status WaitAside(const Interrupt& interrupt) override { return outcome.Wait(interrupt); }
   bool IsCompleted() override { return outcome.is_ready(); }
 
   const Future<absl::Status> outcome;

@@ -92,7 +92,7 @@ std::string Operation::Terms() const {
   terms += kind == Kind::kAllToAll ? std::string(NameOf(model.type)) : model.Describe();
   if (reduces()) absl::StrAppend(&terms, " with ", kReduceOpNames[static_cast<size_t>(op)]);
   if (has_root()) absl::StrAppend(&terms, kind == Kind::kReduce ? " to" : " from", " rank ", peer);
-  return terms;
+  return purpose.empty() ? terms : absl::StrCat(terms, " ", purpose);
 }
 
 }  // namespace parashard

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,7 +31,9 @@ struct Operation {
       "broadcast", "reduce", "all_reduce", "scatter", "all_gather", "reduce_scatter",
       "alltoall",  "send",   "recv",       "barrier", "new_group"};
 
-  std::string_view name() const { return kNames[static_cast<size_t>(kind)]; }
+  // What the ranks compare, and what messages speak of.
+  const Operation& call() const { return stands_for != nullptr ? *stands_for : *this; }
+  std::string_view name() const { return kNames[static_cast<size_t>(call().kind)]; }
   bool reduces() const {
     return kind == Kind::kReduce || kind == Kind::kAllReduce || kind == Kind::kReduceScatter;
   }
@@ -52,10 +55,12 @@ struct Operation {
   // The global rank of the root, or of the other end.
   int64_t peer = 0;
   ReduceOp op = ReduceOp::kSum;
-  // Of a new group: which one.
+  // The last of the terms, such as which group is to be made.
   std::string purpose;
   // This rank cannot take part. Unless the operation is pairwise, it fails for the others too.
   absl::Status mistake;
+  // Of one by which ranks agree on another, which a device then carries out: that other.
+  std::shared_ptr<const Operation> stands_for;
 };
 
 }  // namespace parashard

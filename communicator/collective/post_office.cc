@@ -87,7 +87,7 @@ absl::Status PostOffice::AwaitReceipts(Turn turn, const std::vector<ReceiptPtr>&
 }
 
 absl::StatusOr<Frames> PostOffice::Take(Turn turn, uint32_t peer, const Interrupt& interrupt) {
-  Open(peer).Connect();  // For its heartbeats.
+  Watch(peer);
   std::unique_lock lock(mutex_);
   Mailbox& mailbox = mailboxes_[turn.stream];
   PS_RETURN_IF_ERROR(
@@ -121,6 +121,17 @@ absl::Status PostOffice::Check(Turn turn) {
   return CheckLocked(mailboxes_[turn.stream], turn);
 }
 
+absl::Status PostOffice::Check(Turn turn, const std::vector<uint32_t>& peers) {
+  const std::lock_guard lock(mutex_);
+  PS_RETURN_IF_ERROR(CheckLocked(mailboxes_[turn.stream], turn));
+  for (const auto& [peer, why] : gone_) {
+    const bool has_completed =
+        exited_.contains(peer) && turn.operation < exited_[peer][turn.stream];
+    if (!has_completed && std::ranges::find(peers, peer) != peers.end()) return why;
+  }
+  return absl::OkStatus();
+}
+
 bool PostOffice::HasNews(Turn turn, uint32_t peer) {
   const std::lock_guard lock(mutex_);
   return HasNewsLocked(mailboxes_[turn.stream], turn, peer);
@@ -131,7 +142,8 @@ void PostOffice::SetBroken(Turn turn, const absl::Status& reason) {
   if (!mailbox.why_broken.ok() && mailbox.broken_from <= turn.operation) return;
   mailbox.broken_from = turn.operation;
   mailbox.why_broken = reason;
-  if (trouble_.empty()) trouble_ = reason.message();
+  // A foreign stream is also broken when a rank has merely finished with it.
+  if (trouble_.empty() && !turn.stream.is_foreign()) trouble_ = reason.message();
   mailbox.changed.notify_all();
 }
 

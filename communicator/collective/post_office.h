@@ -51,6 +51,10 @@ class PostOffice final : private Service {
 
   // OK unless the turn's stream is broken by then.
   absl::Status Check(Turn turn);
+  // The same, but it also fails if one of `peers` is gone without having completed the turn.
+  absl::Status Check(Turn turn, const std::vector<uint32_t>& peers);
+  // From now on, this rank learns if `peer` dies, and says goodbye to it.
+  void Watch(uint32_t peer) { Open(peer).Connect(); }
   // Whether Take would return at once.
   bool HasNews(Turn turn, uint32_t peer);
   // Fails the stream from `turn` on, on all of `members`.

@@ -64,7 +64,8 @@ Routes Routes::Spread(const Operation& operation, size_t members, size_t self, s
   return routes;
 }
 
-void DetachInputs(Operation& operation, size_t self) {
+void DetachInputs(Operation& operation, size_t self,
+                  const std::function<Buffer(const Buffer&)>& copy) {
   for (size_t i = 0; i < operation.inputs.size(); ++i) {
     Buffer& input = operation.inputs[i].data;
     for (size_t o = 0; o < operation.outputs.size(); ++o) {
@@ -73,7 +74,7 @@ void DetachInputs(Operation& operation, size_t self) {
       const bool stays = input.data() == output.data() &&
                          (operation.inputs.size() == 1 || i == self) &&
                          (operation.outputs.size() == 1 || o == self);
-      if (!stays && Overlap(input, output)) input = Buffer::CopyOf(input.view());
+      if (!stays && Overlap(input, output)) input = copy(input);
     }
   }
 }

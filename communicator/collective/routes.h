@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -36,7 +37,8 @@ inline const Buffer& InputFor(const std::vector<Buffer>& inputs, size_t to) {
   return inputs[inputs.size() == 1 ? 0 : to];
 }
 
-// Copies the inputs that an output would overwrite before they have been sent.
-void DetachInputs(Operation& operation, size_t self);
+// Replaces by a `copy` each input that an output would overwrite before it has been sent.
+void DetachInputs(Operation& operation, size_t self,
+                  const std::function<Buffer(const Buffer&)>& copy);
 
 }  // namespace parashard

@@ -12,10 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/buffer.h"
+#include "communicator/collective/arithmetic.h"
 
 namespace parashard {
 
-enum class DataType { kFloat16, kBfloat16, kFloat32, kFloat64, kInt32, kInt64, kUint8 };
 inline constexpr std::array<std::string_view, 7> kDataTypeNames = {
     "float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8"};
 
@@ -25,8 +25,6 @@ inline size_t SizeOf(DataType type) {
   return std::array<size_t, 7>{2, 2, 4, 8, 4, 8, 1}[static_cast<size_t>(type)];
 }
 
-// Integers wrap, and their average is rounded toward zero. A NaN wins a maximum or a minimum.
-enum class ReduceOp { kSum, kMax, kMin, kProd, kAvg };
 inline constexpr std::array<std::string_view, 5> kReduceOpNames = {"SUM", "MAX", "MIN", "PROD",
                                                                    "AVG"};
 

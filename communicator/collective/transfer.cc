@@ -132,7 +132,8 @@ absl::Status Move(const Party& party, const Operation& operation, const Agreemen
 
 absl::Status Perform(const Party& party, Operation operation, const std::string& what) {
   PS_RETURN_IF_ERROR(party.post.Check(party.turn));
-  DetachInputs(operation, party.self);
+  DetachInputs(operation, party.self,
+               [](const Buffer& input) { return Buffer::CopyOf(input.view()); });
   const absl::StatusOr<Agreement> agreement = Agree(party, operation, what);
   absl::Status moved = agreement.status();
   if (moved.ok() && agreement->verdict.ok()) moved = Move(party, operation, *agreement);

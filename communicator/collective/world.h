@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "communicator/collective/group.h"
+#include "communicator/collective/lookout.h"
 #include "communicator/collective/party.h"
 
 namespace parashard {
@@ -31,6 +33,15 @@ class World {
 
   absl::StatusOr<Group*> Find(uint32_t id);
 
+  // A name that no other stream of the job has, for operations that a device carries.
+  StreamId NewForeignStream() { return {foreign_streams_++, all_->rank()}; }
+  // `members` are global ranks, this one among them. The lookout must end before the world.
+  Lookout Watch(StreamId foreign_stream, std::vector<uint32_t> members) {
+    return {post_, foreign_stream, std::move(members)};
+  }
+
+  // Fails the collectives of all(), on all ranks, now and later.
+  void Break(const absl::Status& reason) { post_.Break({}, all_->ranks(), reason); }
   // Fails all operations here, now and later.
   void Abort() { post_.Close(); }
 
@@ -40,6 +51,7 @@ class World {
   PostOffice post_;
   const CollectiveTuning tuning_;
   std::unique_ptr<Group> all_;
+  std::atomic<uint32_t> foreign_streams_ = 0;
   std::mutex making_group_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Group>> groups_;

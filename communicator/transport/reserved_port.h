@@ -24,11 +24,18 @@ struct ReservedPort {
       return SystemError("cannot reserve a port on " + host);
     }
     PS_ASSIGN_OR_RETURN(const Endpoint bound, LocalEndpoint(fd.get()));
-    return ReservedPort{std::move(fd), bound.port};
+    return ReservedPort{std::move(fd), bound.port, host};
+  }
+
+  // On the address from which this machine reaches `peer`.
+  static absl::StatusOr<ReservedPort> Facing(const Endpoint& peer) {
+    PS_ASSIGN_OR_RETURN(const std::string host, AddressFacing(peer.host));
+    return Take(host);
   }
 
   Descriptor fd;
   uint16_t port;
+  std::string host;
 };
 
 }  // namespace parashard

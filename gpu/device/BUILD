@@ -27,3 +27,11 @@ library(
         "//gpu/kernels:all",
     ],
 )
+
+library(
+    name = "launch",
+    deps = [
+        ":device",
+        "//gpu/kernels:all",
+    ],
+)

@@ -66,7 +66,8 @@ class Device {
   }
   template <typename T>
   void Upload(std::span<const T> values, const DeviceArray<T>& to) const {
-    if (IsFor(values.size())) Check(backend().Upload(to.data(), values.data(), values.size_bytes()));
+    if (IsFor(values.size()))
+      Check(backend().Upload(to.data(), values.data(), values.size_bytes()));
   }
   template <typename T>
   DeviceArray<T> Upload(const std::vector<T>& values) const {

@@ -16,7 +16,9 @@ class HostBackend : public Backend {
   Failure Free(void* memory) override;
   Failure Clear(void* memory, size_t bytes) override;
   Failure Copy(void* to, const void* from, size_t bytes) override;
-  Failure Upload(void* to, const void* from, size_t bytes) override { return Copy(to, from, bytes); }
+  Failure Upload(void* to, const void* from, size_t bytes) override {
+    return Copy(to, from, bytes);
+  }
   Failure Download(void* to, const void* from, size_t bytes) override {
     return Copy(to, from, bytes);
   }

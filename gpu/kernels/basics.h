@@ -69,7 +69,8 @@ PS_ANYWHERE inline void Report(uint32_t* fault, uint32_t item) {
   atomicMax(fault, item + 1);
 #else
   const std::atomic_ref<uint32_t> shared(*fault);
-  for (uint32_t known = shared.load(); known <= item;) shared.compare_exchange_weak(known, item + 1);
+  for (uint32_t known = shared.load(); known <= item;)
+    shared.compare_exchange_weak(known, item + 1);
 #endif
 }
 

@@ -34,7 +34,9 @@ struct LocateKeys {
 
 // Items: indexes.
 struct TakeValues {
-  PS_ANYWHERE void operator()(uint32_t item, uint32_t) const { taken[item] = values[indexes[item]]; }
+  PS_ANYWHERE void operator()(uint32_t item, uint32_t) const {
+    taken[item] = values[indexes[item]];
+  }
 
   const uint32_t* values;
   const uint32_t* indexes;

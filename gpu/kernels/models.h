@@ -90,8 +90,8 @@ struct ScoreSamples {
       output += pair_terms[sample * f.factors + k];
     }
     outputs[sample] = output;
-    const float slope = is_logistic ? 1 / (1 + expf(-output)) - labels[sample]
-                                    : 2 * (output - labels[sample]);
+    const float slope =
+        is_logistic ? 1 / (1 + expf(-output)) - labels[sample] : 2 * (output - labels[sample]);
     slopes[sample] = weights[sample] * slope;
     ones[sample] = 1;
   }
@@ -155,7 +155,8 @@ struct IdGradients {
   float* sums;
 };
 
-// Items: samples. Lanes: the values of the columns' vectors. Gives each sample's gradients of those.
+// Items: samples. Lanes: the values of the columns' vectors. Gives each sample's gradients of
+// those.
 struct ColumnVectorGradients {
   PS_ANYWHERE void operator()(size_t sample, uint32_t lane) const {
     const auto& f = features;

@@ -156,7 +156,8 @@ struct SumGroups {
 struct CheckSums {
   PS_ANYWHERE void operator()(uint32_t item, uint32_t quad) const {
     const Quad sum = Load(sums + size_t{item} * SumSize(dim), SumSize(dim), quad);
-    bool is_sound = quad < QuadsOf(dim) || (sum.values[1] >= 0 && sum.values[1] <= sum.values[0]);
+    bool is_sound =
+        quad < QuadsOf(dim) || are_rows || (sum.values[1] >= 0 && sum.values[1] <= sum.values[0]);
     for (const float value : sum.values) is_sound &= value >= -largest && value <= largest;
     if (!is_sound) Report(fault, item);
   }
@@ -164,6 +165,7 @@ struct CheckSums {
   const float* sums;
   uint32_t dim;
   float largest;
+  bool are_rows;  // An imported row may have more clicks than shows.
   uint32_t* fault;
 };
 

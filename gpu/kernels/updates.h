@@ -89,9 +89,13 @@ struct BeginRowSteps {
     const float* row = update.Row(item);
     const float* sum = update.Sum(item);
     float squares = 0;
-    for (uint32_t column = first; column < end; ++column) {
-      const float g = update.Gradient(row[column], sum[column]);
-      squares += g * g;
+    for (uint32_t quad = 0; 4 * quad < end; ++quad) {
+      const Quad weights = Load(row, update.dim, quad);
+      const Quad sums = Load(sum, update.dim, quad);
+      for (uint32_t i = 0; i < 4; ++i) {
+        const float g = update.Gradient(weights.values[i], sums.values[i]);
+        if (4 * quad + i >= first && 4 * quad + i < end) squares += g * g;
+      }
     }
     return squares / (end - first);
   }

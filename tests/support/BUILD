@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
 load("//tools/bazel:defs.bzl", "library")
 
 package(
@@ -32,6 +33,26 @@ library(
     ],
 )
 
+cc_binary(
+    name = "libfake_cuda.so",
+    srcs = ["fake_cuda.cc"],
+    linkshared = True,
+    deps = [
+        ":fake_links",
+        "//gpu/cuda:entry",
+    ],
+)
+
+library(
+    name = "fake_links",
+    deps = [
+        "//communicator/collective:combine",
+        "//gpu/device",
+        "//gpu/device:host_backend",
+        "//gpu/nccl:links",
+    ],
+)
+
 library(
     name = "fake_world",
     deps = [
@@ -61,5 +82,39 @@ library(
         "//common:random",
         "//communicator/client:table_client",
         "//worker:saving",
+    ],
+)
+
+library(
+    name = "reference_model",
+    deps = [
+        ":matchers",
+        "//common:random",
+        "//dataset:batch",
+        "//model:layout",
+        "//table:parameters",
+    ],
+)
+
+library(
+    name = "reference_row",
+    deps = ["//table:spec"],
+)
+
+library(
+    name = "shuffled_backend",
+    copts = [
+        "-fsanitize=address,alignment",
+        "-fsanitize-trap=alignment",
+        "-DNDEBUG_SANITIZER",
+    ],
+    linkopts = [
+        "-fsanitize=address",
+        "-static-libasan",
+    ],
+    deps = [
+        "//common:random",
+        "//gpu/device:host_backend",
+        "//gpu/kernels:all",
     ],
 )

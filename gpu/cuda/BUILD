@@ -1,0 +1,58 @@
+load("@cuda//:toolkit.bzl", "HAS_CUDA", "HAS_NCCL")
+load("//tools/bazel:cuda.bzl", "cuda_library")
+load("//tools/bazel:defs.bzl", "library", "unit_test")
+
+library(
+    name = "entry",
+    srcs = [],
+    visibility = ["//tests/support:__pkg__"],
+    deps = ["//gpu/device:backend"],
+)
+
+library(
+    name = "loader",
+    data = [":libparashard_cuda.so"] if HAS_CUDA else [],
+    linkopts = ["-ldl"],
+    visibility = ["//:from_gpu"],
+    deps = [
+        ":entry",
+        "//common:status",
+        "//common:text",
+        "//common:variables",
+        "//gpu/device",
+    ],
+)
+
+cuda_library(
+    name = "libparashard_cuda.so",
+    srcs = [
+        "blas.cc",
+        "blas.h",
+        "context.cc",
+        "context.h",
+        "cuda_backend.cc",
+        "cuda_backend.h",
+        "entry.cc",
+        "failure.cc",
+        "failure.h",
+        "kernels.h",
+        "nccl_links.cc" if HAS_NCCL else "no_nccl.cc",
+        "nccl_links.h",
+        "vendor_library.cc",
+        "vendor_library.h",
+    ],
+    kernels = "kernels.cu",
+    visibility = ["//:from_gpu"],
+    exports = "exports.lds",
+    deps = [
+        ":entry",
+        "//gpu/kernels:all",
+        "//gpu/nccl:links",
+    ],
+)
+
+unit_test(
+    name = "loader_test",
+    local_defines = ["HAS_CUDA=%d" % (1 if HAS_CUDA else 0)],
+    deps = [":loader"],
+)

@@ -1,0 +1,82 @@
+#include "gpu/cuda/loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "common/text.h"
+#include "common/variables.h"
+#include "gpu/cuda/entry.h"
+
+namespace parashard {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kLibrary[] = "libparashard_cuda.so";
+constexpr char kVariable[] = "FLAGS_selected_gpus";
+
+absl::StatusOr<int> SelectedOrdinal() {
+  const std::string list = ProcessVariable(kVariable);
+  int ordinal = 0;
+  if (list.empty() ||
+      (absl::SimpleAtoi(list.substr(0, list.find(',')), &ordinal) && ordinal >= 0)) {
+    return ordinal;
+  }
+  return Invalid(kVariable, " must be a GPU's number, such as 0, not ", Quoted(list));
+}
+
+// The program or module that holds this code.
+fs::path OwnFile() {
+  Dl_info unused;
+  link_map* object = nullptr;
+  dladdr1(kLibrary, &unused, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  if (object != nullptr && object->l_name[0] != '\0') return object->l_name;
+  std::error_code error;
+  return fs::read_symlink("/proc/self/exe", error);
+}
+
+absl::StatusOr<fs::path> FindLibrary() {
+  const fs::path own = OwnFile();
+  // The package keeps its command in _bin.
+  fs::path folder = own.parent_path();
+  if (folder.filename() == "_bin") folder = folder.parent_path();
+  const fs::path of_bazel = own.string() + ".runfiles/parashard/gpu/cuda";
+  for (const fs::path& path : {folder / kLibrary, of_bazel / kLibrary}) {
+    std::error_code error;
+    if (!own.empty() && fs::exists(path, error)) return path;
+  }
+  return absl::NotFoundError(absl::StrCat("this parashard was built without CUDA: there is no ",
+                                          (folder / kLibrary).string()));
+}
+
+}  // namespace
+
+absl::StatusOr<Device> OpenCudaDevice(std::optional<int> ordinal) {
+  PS_ASSIGN_OR_RETURN(const int chosen, ordinal ? *ordinal : SelectedOrdinal());
+  PS_ASSIGN_OR_RETURN(const fs::path path, FindLibrary());
+  // It is never unloaded.
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  void* entry = library != nullptr ? dlsym(library, "ParashardOpenCuda") : nullptr;
+  if (entry == nullptr) return Refused("the CUDA library cannot be loaded: ", dlerror());
+
+  Backend* backend = nullptr;
+  Failure failure = nullptr;
+  switch (reinterpret_cast<decltype(&ParashardOpenCuda)>(entry)(chosen, &backend, &failure)) {
+    case Opening::kDone:
+      return Device(std::shared_ptr<Backend>(backend));
+    case Opening::kNoGpu:
+      return absl::NotFoundError(failure);
+    case Opening::kBadOrdinal:
+      return ordinal ? Invalid(failure) : At(kVariable, Invalid(failure));
+    case Opening::kFailed:
+      break;
+  }
+  return Refused(failure);
+}
+
+}  // namespace parashard

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "common/status.h"
+#include "gpu/device/device.h"
+
+namespace parashard {
+
+// Opens a GPU through the CUDA library, which lies beside this program or module. With no ordinal,
+// it is the first that FLAGS_selected_gpus names, or else 0.
+//
+// The error is NotFound only if there is no GPU to be had: this parashard was built without CUDA,
+// or the machine has no driver or no GPU.
+absl::StatusOr<Device> OpenCudaDevice(std::optional<int> ordinal);
+
+}  // namespace parashard

@@ -1,0 +1,27 @@
+// Takes the place of nccl_links.cc where the toolkit has no NCCL beside it.
+
+#include "gpu/cuda/nccl_links.h"
+
+namespace parashard::cuda {
+namespace {
+
+class NoLinks final : public Links {
+ public:
+  Failure NewMark(Mark*& mark) override {
+    mark = new Mark;
+    return nullptr;
+  }
+  Failure NewId(LinkId&) override { return kWhy; }
+  Failure Open(const LinkId&, int, int, Link*&) override { return kWhy; }
+
+ private:
+  static constexpr Failure kWhy = "this parashard was built without NCCL, as nccl.h was not found";
+};
+
+}  // namespace
+
+std::unique_ptr<Links> NewLinks(const Context&, const cudaStream_t&) {
+  return std::make_unique<NoLinks>();
+}
+
+}  // namespace parashard::cuda

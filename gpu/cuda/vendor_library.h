@@ -1,0 +1,40 @@
+#pragma once
+
+// NVIDIA's large libraries are loaded on first use, and stay.
+
+#include "gpu/cuda/failure.h"
+
+namespace parashard::cuda {
+
+// Takes the copy that is loaded already, such as PyTorch's, or else the one that pip has installed
+// in nvidia/`pip_folder` beside parashard, or else the system's.
+Failure LoadLibrary(const char* soname, const char* pip_folder, void*& library);
+
+Failure FindSymbol(void* library, const char* name, void*& symbol);
+
+// One of a library's functions. `name` is for messages too.
+template <typename Signature>
+struct Function {
+  Failure Find(void* library) {
+    void* symbol = nullptr;
+    PS_RETURN_IF_FAILED(FindSymbol(library, name, symbol));
+    call = reinterpret_cast<Signature*>(symbol);
+    return nullptr;
+  }
+
+  const char* name;
+  Signature* call = nullptr;
+};
+
+template <typename... Signatures>
+Failure FindAll(void* library, Function<Signatures>&... functions) {
+  Failure failure = nullptr;
+  ((failure = failure != nullptr ? failure : functions.Find(library)), ...);
+  return failure;
+}
+
+}  // namespace parashard::cuda
+
+// Declares a member for the library's `function`, with the type that its header gives it.
+#define PS_FUNCTION(member, function) \
+  ::parashard::cuda::Function<decltype(function)> member { #function }

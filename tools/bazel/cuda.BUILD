@@ -1,0 +1,30 @@
+# The CUDA toolkit, as cuda_toolkit.bzl lays it out. Without one, the runtime has no files.
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
+    name = "runtime",
+    srcs = glob(
+        ["*.a"],
+        allow_empty = True,
+    ),
+    hdrs = glob(
+        [
+            "include/*.h",
+            "include/*.hpp",
+            "include/crt/**",
+            "include/nv/**",
+            "nccl/*.h",
+        ],
+        allow_empty = True,
+    ),
+    includes = [
+        "include",
+        "nccl",
+    ],
+    linkopts = [
+        "-ldl",
+        "-lrt",
+    ],
+    visibility = ["//visibility:public"],
+)
