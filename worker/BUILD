@@ -43,6 +43,7 @@ library(
 library(
     name = "pass",
     deps = [
+        ":batch_feed",
         "//common:cancellation",
         "//common:thread_pool",
         "//common:work_queue",
@@ -131,6 +132,7 @@ library(
     name = "trainer",
     deps = [
         ":agreement",
+        ":gpu_training",
         ":job_data",
         ":job_saver",
         ":pass",
@@ -156,5 +158,27 @@ library(
     deps = [
         "//communicator/client:servers",
         "//communicator/client:table_client",
+    ],
+)
+
+library(
+    name = "batch_feed",
+    deps = [
+        "//common:work_queue",
+        "//dataset:batch",
+    ],
+)
+
+library(
+    name = "gpu_training",
+    deps = [
+        ":pass",
+        "//common:text",
+        "//communicator/cluster:membership",
+        "//communicator/transport:reserved_port",
+        "//gpu:device_model",
+        "//gpu:open_device",
+        "//gpu:settings",
+        "//gpu:split_pass",
     ],
 )

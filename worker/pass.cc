@@ -4,12 +4,9 @@
 #include <cmath>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "common/thread_pool.h"
-#include "common/work_queue.h"
 
 namespace parashard {
 namespace {
@@ -43,37 +40,33 @@ absl::Status Step(Model& model, Parameters& parameters, const Requested& next, P
   if (purpose == Purpose::kScore) {
     model.Forward(batch, rows);
   } else {
-    const absl::Status updated =
+    PS_RETURN_IF_ERROR(BlameDivergence(
         parameters.Update({next.keys, model.ForwardAndBackward(batch, rows),
                            CountsOf(batch, model.loss()), static_cast<uint32_t>(batch.size())},
-                          nullptr);
-    PS_RETURN_IF_ERROR(absl::IsInvalidArgument(updated) ? Diverged(updated.message()) : updated);
+                          nullptr)));
   }
-  const auto is_finite = [](float output) { return std::isfinite(output); };
-  return std::ranges::all_of(model.outputs(), is_finite)
-             ? absl::OkStatus()
-             : Diverged("the model's output is not finite");
+  return CheckOutputs(model.outputs());
 }
 
 }  // namespace
 
+absl::Status BlameDivergence(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) ? Diverged(status.message()) : status;
+}
+
+absl::Status CheckOutputs(std::span<const float> outputs) {
+  const auto is_finite = [](float output) { return std::isfinite(output); };
+  return std::ranges::all_of(outputs, is_finite) ? absl::OkStatus()
+                                                 : Diverged("the model's output is not finite");
+}
+
 absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data, Purpose purpose,
                      const Cancellation& cancellation, BatchObserver observe) {
-  WorkQueue<Batch> gathered(2);
-  const std::jthread gatherer([&] {
-    for (size_t first = 0; first < data.order.size(); first += data.batch_size) {
-      const auto samples =
-          data.order.subspan(first, std::min(data.batch_size, data.order.size() - first));
-      if (!gathered.Push(Batch::Gather(data.schema, data.blocks, samples))) return;
-    }
-    gathered.Close();
-  });
-  const absl::Cleanup stop_gathering = [&] { gathered.Close(); };
-
+  BatchFeed feed(data, Batch::Ids::kNumbered);
   const std::vector<Key> dense_keys = model.layout().DenseKeys();
   uint64_t steps = 0;
   const auto request_next = [&]() -> absl::StatusOr<std::optional<Requested>> {
-    std::optional<Batch> batch = gathered.Pop();
+    std::optional<Batch> batch = feed.Next();
     if (!batch) return std::nullopt;
     const auto keys = std::make_shared<const BatchKeys>(BatchKeys{batch->keys, dense_keys});
     PS_RETURN_IF_ERROR(parameters.Request(keys, steps++));

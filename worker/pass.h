@@ -8,16 +8,9 @@
 #include "dataset/batch.h"
 #include "model/model.h"
 #include "table/parameters.h"
+#include "worker/batch_feed.h"
 
 namespace parashard {
-
-// Samples in the order in which to use them.
-struct PassData {
-  const Schema& schema;
-  std::span<const Samples> blocks;
-  std::span<const SampleRef> order;
-  size_t batch_size;
-};
 
 enum class Purpose { kTrain, kScore };
 
@@ -30,6 +23,10 @@ using BatchObserver = absl::FunctionRef<void(const Batch& batch, std::span<const
 // next one's rows are on their way and later ones are being gathered.
 absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data, Purpose purpose,
                      const Cancellation& cancellation, BatchObserver observe);
+
+// Explains the error of a step whose gradients were refused, and passes others on.
+absl::Status BlameDivergence(const absl::Status& status);
+absl::Status CheckOutputs(std::span<const float> outputs);
 
 // The threads that a job gets if it does not say.
 int DefaultThreads();

@@ -9,6 +9,7 @@
 #include "communicator/client/geo_copy.h"
 #include "communicator/client/servers.h"
 #include "worker/agreement.h"
+#include "worker/gpu_training.h"
 #include "worker/job_data.h"
 #include "worker/job_saver.h"
 #include "worker/pass.h"
@@ -16,6 +17,14 @@
 
 namespace parashard {
 namespace {
+
+// The steps from one meeting of the trainers to the next.
+struct Stretch {
+  uint64_t epoch;
+  uint64_t first_step;
+  uint64_t end_step;
+  std::shared_ptr<const std::vector<SampleRef>> order;  // Of this trainer's samples in the epoch.
+};
 
 class Trainer {
  public:
@@ -44,6 +53,8 @@ class Trainer {
     return result;
   }
 
+  std::shared_ptr<const World> world() const { return gpu_ ? gpu_->world() : nullptr; }
+
  private:
   bool is_first() const { return role_.rank == 0; }
   uint64_t steps_per_epoch() const {
@@ -67,6 +78,10 @@ class Trainer {
         saver_.emplace(runtime_, job_, start_.job_id(), client_, std::move(claim), cancellation_);
     }
     PS_ASSIGN_OR_RETURN(run_id_, AgreeOnJob(membership_, job_, files));
+    if (job_.gpu) {
+      PS_ASSIGN_OR_RETURN(
+          gpu_, GpuTraining::Start(runtime_, membership_, *job_.gpu, threads_, cancellation_));
+    }
     PS_RETURN_IF_ERROR(start_.Share(membership_));
     PS_ASSIGN_OR_RETURN(data_, JobData::Load(job_, files, start_.card(), threads_, membership_,
                                              cancellation_, runtime_.log));
@@ -89,8 +104,15 @@ class Trainer {
     PS_ASSIGN_OR_RETURN(const auto epochs,
                         membership_.Gather("set up the tables", absl::StrCat(epoch)));
     PS_ASSIGN_OR_RETURN(epoch, client_.servers().Epoch());
-    if (absl::StrCat(epoch) == epochs[0]) return absl::OkStatus();
-    return Refused("another run has replaced the servers' tables");
+    if (absl::StrCat(epoch) != epochs[0])
+      return Refused("another run has replaced the servers' tables");
+    // A table from a checkpoint has kept its initializer.
+    PS_ASSIGN_OR_RETURN(const std::vector<TableInfo> stored, client_.Describe());
+    for (const TableInfo& table : stored) {
+      const auto own = std::ranges::find(tables_, table.spec.name, &TableSpec::name);
+      if (own != tables_.end()) *own = table.spec;
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Train(Model& model, const ProgressView& view) {
@@ -98,26 +120,49 @@ class Trainer {
                              {job_.model.loss, job_.epochs, data_.train_samples, at_.epochs,
                               Seconds(at_.seconds), is_first() ? at_.meter : std::vector<double>()},
                              view);
-    const uint64_t every = job_.checkpoint.every_steps;
-    const auto since_save = [&] { return (at_.epochs * steps_per_epoch() + at_.steps) % every; };
-    std::vector<SampleRef> order = Order();
+    Stretch stretch = StretchAt(at_.epochs, at_.steps, nullptr);
     while (true) {
-      const uint64_t left = steps_per_epoch() - at_.steps;
-      PS_RETURN_IF_ERROR(TrainSteps(
-          model, order, every > 0 ? std::min(left, every - since_save()) : left, progress));
+      std::optional<Stretch> next = After(stretch);
+      PS_RETURN_IF_ERROR(TrainSteps(model, stretch, next, progress));
       PS_RETURN_IF_ERROR(Meet(progress));
-      if (at_.epochs == job_.epochs) return absl::OkStatus();
-      if (at_.steps == 0) order = Order();
-      if (every == 0 || since_save() != 0) continue;
+      if (!next) return absl::OkStatus();
+      stretch = *std::move(next);
+      if (StepsToSave(at_.epochs, at_.steps) != job_.checkpoint.every_steps) continue;
       if (saver_) PS_RETURN_IF_ERROR(saver_->SaveInBackground(Describe()));
       PS_RETURN_IF_ERROR(membership_.Barrier("begin a checkpoint"));
     }
   }
 
-  // Of this trainer's samples in the open epoch.
-  std::vector<SampleRef> Order() const {
-    const uint64_t seed = Mix(Mix(Mix(job_.seed) + at_.epochs) + role_.rank);
-    return data_.train.Order(job_.shuffle ? std::optional(seed) : std::nullopt);
+  // Up to the first save after that place.
+  uint64_t StepsToSave(uint64_t epoch, uint64_t step) const {
+    const uint64_t every = job_.checkpoint.every_steps;
+    return every == 0 ? UINT64_MAX : every - (epoch * steps_per_epoch() + step) % every;
+  }
+
+  // `order` is the epoch's, or null.
+  Stretch StretchAt(uint64_t epoch, uint64_t step,
+                    std::shared_ptr<const std::vector<SampleRef>> order) const {
+    if (order == nullptr) {
+      const uint64_t seed = Mix(Mix(Mix(job_.seed) + epoch) + role_.rank);
+      order = std::make_shared<std::vector<SampleRef>>(
+          data_.train.Order(job_.shuffle ? std::optional(seed) : std::nullopt));
+    }
+    const uint64_t count = std::min(steps_per_epoch() - step, StepsToSave(epoch, step));
+    return {epoch, step, step + count, std::move(order)};
+  }
+
+  std::optional<Stretch> After(const Stretch& last) const {
+    if (last.end_step < steps_per_epoch()) return StretchAt(last.epoch, last.end_step, last.order);
+    if (last.epoch + 1 == job_.epochs) return std::nullopt;
+    return StretchAt(last.epoch + 1, 0, nullptr);
+  }
+
+  // This trainer's may end sooner than the stretch.
+  PassSamples SamplesOf(const Stretch& stretch) const {
+    std::span order = *stretch.order;
+    order = order.first(std::min<uint64_t>(order.size(), stretch.end_step * job_.batch_size));
+    order = order.subspan(std::min<uint64_t>(order.size(), stretch.first_step * job_.batch_size));
+    return {stretch.order, data_.train.blocks, order, job_.batch_size};
   }
 
   // For the steps up to the next meeting. A geo copy lasts, as it holds the optimizers' state.
@@ -138,17 +183,22 @@ class Trainer {
     return absl::OkStatus();
   }
 
-  // Returns once this trainer's share of them is applied. Its samples may end sooner.
-  absl::Status TrainSteps(Model& model, std::span<const SampleRef> order, uint64_t count,
+  // Returns once this trainer's share of them is applied.
+  absl::Status TrainSteps(Model& model, const Stretch& stretch, const std::optional<Stretch>& next,
                           ProgressTracker& progress) {
-    PS_RETURN_IF_ERROR(StartParameters());
-    order = order.first(std::min<uint64_t>(order.size(), (at_.steps + count) * job_.batch_size));
-    order = order.subspan(std::min<uint64_t>(order.size(), at_.steps * job_.batch_size));
-    at_.steps += count;
-    return RunPass(
-        model, *parameters_, {data_.schema, data_.train.blocks, order, job_.batch_size},
-        Purpose::kTrain, cancellation_,
-        [&](const Batch& batch, std::span<const float> outputs) { progress.Add(batch, outputs); });
+    if (!gpu_) PS_RETURN_IF_ERROR(StartParameters());
+    at_.steps = stretch.end_step;
+    const PassSamples samples = SamplesOf(stretch);
+    const auto observe = [&](const Batch& batch, std::span<const float> outputs) {
+      progress.Add(batch, outputs);
+    };
+    if (gpu_) {
+      return gpu_->Train(client_, tables_, model, data_.schema, samples,
+                         next ? std::optional(SamplesOf(*next)) : std::nullopt, observe);
+    }
+    return RunPass(model, *parameters_,
+                   {data_.schema, samples.blocks, samples.order, samples.batch_size},
+                   Purpose::kTrain, cancellation_, observe);
   }
 
   // Waits until all trainers have come this far, and takes in their figures.
@@ -203,6 +253,7 @@ class Trainer {
   JobData data_;
   std::vector<TableSpec> tables_;
   std::unique_ptr<Parameters> parameters_;
+  std::unique_ptr<GpuTraining> gpu_;  // In its place, with use_ps_gpu.
   proto::TrainingProgressT at_;
   std::optional<JobSaver> saver_;  // Only on trainer 0.
 };
@@ -214,10 +265,12 @@ absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role,
                                        const ProgressView& view) {
   Membership membership(runtime, role, cancellation);
   absl::StatusOr<TrainResult> result;
+  std::shared_ptr<const World> world;  // It ends only when the others have heard of any failure.
   {
     TableClient client(runtime, role.servers, cancellation);
     Trainer trainer(runtime, job, membership, client, cancellation);
     result = trainer.Run(resume, view);
+    world = trainer.world();
     // Cancelled, the client goes without a word, so the others hear the cause and not its effect.
     if (!result.ok()) cancellation.Cancel(result.status());
   }

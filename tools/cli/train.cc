@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/str_split.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
 #include "server/job_server.h"
@@ -66,6 +67,15 @@ Exit PlayRole(Process& process, const TrainFlags& flags, const Role& role, const
   return played.ok() ? Exit::kSuccess : process.Fail(played);
 }
 
+// Those that the caller has selected, or else the first.
+std::vector<std::string> GpusFor(uint32_t trainers) {
+  std::vector<std::string> gpus =
+      absl::StrSplit(ProcessVariable("FLAGS_selected_gpus"), ',', absl::SkipWhitespace());
+  if (!gpus.empty()) return gpus;
+  for (uint32_t gpu = 0; gpu < trainers; ++gpu) gpus.push_back(absl::StrCat(gpu));
+  return gpus;
+}
+
 absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Job& job,
                              const Timeouts& timeouts) {
   // The trainers check these too, but these mistakes need no cluster to be found.
@@ -89,6 +99,7 @@ absl::Status RunLocalCluster(Process& process, const TrainFlags& flags, const Jo
                                       .setting = "train.max_restarts",
                                       .servers_recover = job.storage.has_log(),
                                       .arguments = {"--resume"}}};
+  if (job.gpu) cluster.devices = GpusFor(cluster.trainers.count);
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});
   if (!job.threads) {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "common/text.h"
 #include "dataset/input/encoding.h"
 #include "worker/job/data_section.h"
 #include "worker/job/optimizer_section.h"
@@ -57,6 +58,21 @@ ModelSpec ReadModel(Section model) {
   return spec;
 }
 
+std::optional<GpuSettings> ReadGpu(Section& train) {
+  if (!train.Boolean("use_ps_gpu").value_or(false)) {
+    for (const char* key : {"device", "gpu_memory"}) train.PassOver(key, "without use_ps_gpu");
+    return std::nullopt;
+  }
+  GpuSettings gpu;
+  gpu.device = train.Choice<DeviceChoice>("device", kDeviceChoiceNames).value_or(gpu.device);
+  if (const std::optional<std::string> text = train.Text("gpu_memory")) {
+    gpu.memory = ParseBytes(*text).value_or(0);
+    if (gpu.memory == 0)
+      train.Reject("gpu_memory", "must be a size such as \"20GiB\", not " + Quoted(*text));
+  }
+  return gpu;
+}
+
 void ReadTrain(Section train, Job& job) {
   constexpr std::string_view kShuffles[] = {"none", "local"};
   job.mode = train.Choice<Mode>("mode", kModeNames).value_or(job.mode);
@@ -66,8 +82,11 @@ void ReadTrain(Section train, Job& job) {
   job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
   job.threads = train.Integer("threads", 1, 1024);
   job.max_restarts = train.Integer("max_restarts", 0, 1'000'000).value_or(job.max_restarts);
+  job.gpu = ReadGpu(train);
+  if (job.gpu) job.mode = Mode::kSync;
   const std::string in_mode =
-      absl::StrCat("in ", kModeNames[static_cast<size_t>(job.mode)], " mode");
+      job.gpu ? "with use_ps_gpu"
+              : absl::StrCat("in ", kModeNames[static_cast<size_t>(job.mode)], " mode");
   if (job.mode == Mode::kAsync) {
     job.max_staleness = train.Integer("max_staleness", 0, 1'000'000'000);
   } else {
@@ -77,9 +96,6 @@ void ReadTrain(Section train, Job& job) {
     job.k_steps = train.Integer("k_steps", 1, 1'000'000'000);
   } else {
     train.PassOver("k_steps", in_mode);
-  }
-  if (train.Boolean("use_ps_gpu").value_or(false)) {
-    train.Reject("use_ps_gpu", "must be false: this parashard cannot train on GPUs");
   }
 }
 
@@ -120,7 +136,8 @@ absl::StatusOr<Job> Job::Load(const std::string& path, const std::vector<std::st
   job.notices = findings.notices();
   job.shared_values = findings.values();
   std::erase_if(job.shared_values, [](const auto& entry) {
-    return entry.first == "train.threads" || entry.first.starts_with("server.");
+    return entry.first == "train.threads" || entry.first == "train.gpu_memory" ||
+           entry.first.starts_with("server.");
   });
   return job;
 }

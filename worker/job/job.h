@@ -9,6 +9,7 @@
 #include "common/status.h"
 #include "common/storage_settings.h"
 #include "dataset/file_reader.h"
+#include "gpu/settings.h"
 #include "model/spec.h"
 #include "table/spec.h"
 #include "worker/job/checkpoint_settings.h"
@@ -45,6 +46,7 @@ struct Job {
   std::optional<int> threads;
   std::optional<uint64_t> max_staleness;
   std::optional<uint64_t> k_steps;
+  std::optional<GpuSettings> gpu;  // With use_ps_gpu, whose mode is sync.
 
   uint32_t max_restarts = 3;
 
