@@ -1,3 +1,4 @@
+load("@cuda//:toolkit.bzl", "HAS_CUDA")
 load("//tools/bazel:folder.bzl", "folder")
 load("//tools/bazel:python.bzl", "MODULE_SUFFIXES")
 
@@ -11,18 +12,20 @@ SOURCES = glob(
 
 COMMAND = {"//tools/cli:parashard": "parashard/_bin/parashard"}
 
+CUDA = {"//gpu/cuda:libparashard_cuda.so": "parashard/libparashard_cuda.so"} if HAS_CUDA else {}
+
 # What goes on PYTHONPATH.
 folder(
     name = "site",
     srcs = SOURCES,
-    placed = COMMAND | {"//python/binding:_core.abi3.so": "parashard/_core.abi3.so"},
+    placed = COMMAND | CUDA | {"//python/binding:_core.abi3.so": "parashard/_core.abi3.so"},
 )
 
 # The same for every Python. `./dev wheel` adds the libraries.
 folder(
     name = "wheel_site",
     srcs = SOURCES,
-    placed = COMMAND | {
+    placed = COMMAND | CUDA | {
         "//python/binding:_core" + suffix: "parashard/_core" + suffix
         for suffix in MODULE_SUFFIXES.values()
     },

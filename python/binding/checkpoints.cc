@@ -51,13 +51,10 @@ OpenCheckpoint Open(const nb::bytes& path) {
   });
 }
 
-nb::bytes OwnerOf(const Tables& tables) {
-  return ToBytes(tables
-                     .Use([](Connection& connection, const Interrupt& interrupt) {
-                       return connection.tables.servers().ReadAll(TableRequest(proto::DescribeT{}),
-                                                                  interrupt);
-                     })[0]
-                     .owner);
+Servers::Replies Describe(const Tables& tables) {
+  return tables.Use([](Connection& connection, const Interrupt& interrupt) {
+    return connection.tables.servers().ReadAll(TableRequest(proto::DescribeT{}), interrupt);
+  });
 }
 
 }  // namespace
@@ -83,7 +80,10 @@ void DefineCheckpoints(nb::module_& module) {
       return ReplaceTables(connection.tables, &*checkpoint->reader);
     });
   });
-  module.def("owner", OwnerOf);
+  module.def("owner", [](const Tables& tables) { return ToBytes(Describe(tables)[0].owner); });
+  module.def("is_half_written", [](const Tables& tables) {
+    return std::ranges::any_of(Describe(tables), &proto::TableReplyT::is_half_written);
+  });
   module.def("set_owner", [](const Tables& tables, const nb::bytes& owner) {
     tables.UseAside([text = ToString(owner)](Connection& connection) {
       const auto request = TableRequest(proto::SetOwnerT{.owner = text});

@@ -12,48 +12,16 @@
 #include "python/binding/frames.h"
 #include "python/binding/module.h"
 #include "python/binding/parts.h"
+#include "python/binding/samples.h"
 
 namespace parashard::python {
 namespace {
-
-// Which files to read, and how.
-struct Reading {
-  // A slot of width 0 is sparse.
-  Reading(const std::vector<nb::bytes>& paths,
-          const std::vector<std::pair<std::string, uint32_t>>& slots, const nb::bytes& pipe_command,
-          int threads, uint64_t max_bad_rows)
-      : options{.max_bad_rows = max_bad_rows,
-                .threads = threads,
-                .limit_name = "the dataset's max_bad_rows"} {
-    for (const nb::bytes& path : paths) shares.push_back({{ToString(path)}});
-    options.read.pipe_command = ToString(pipe_command);
-    options.read.format = {.format = Format::kMultislot, .label_kind = LabelKind::kUnused};
-    for (const auto& [name, width] : slots) {
-      options.read.format.slots.push_back({name, width > 0, std::max(width, 1U)});
-      if (width > 0) widths.push_back(width);
-      empty.dense_count += width;
-      empty.slot_count += width == 0 ? 1 : 0;
-    }
-  }
-
-  std::vector<FileShare> shares;
-  LoadOptions options;
-  std::vector<uint32_t> widths;
-  Samples empty{0, 0};
-};
 
 nb::object ToPython(const SlotBatch& batch) {
   if (batch.size == 0) return nb::none();
   return nb::make_tuple(batch.size, ToList({batch.dense, batch.ids, batch.offsets}),
                         batch.slot_ends);
 }
-
-// Samples in an order. Neither ever changes, so an iterator can keep them.
-struct InMemory {
-  Reading reading;
-  std::shared_ptr<Dataset> data;
-  std::vector<SampleRef> order;
-};
 
 InMemory Shuffled(const InMemory& self, uint64_t seed) {
   return Blocking([&](const Interrupt&) -> absl::StatusOr<InMemory> {
@@ -85,23 +53,6 @@ nb::object BatchAt(const InMemory& self, size_t first, size_t count) {
     return SlotBatch::Gather(self.data->blocks, samples, self.reading.widths);
   }));
 }
-
-// Reads the files on a thread of its own.
-struct Loading {
-  explicit Loading(Reading how)
-      : reading(std::move(how)), loader([this] {
-          absl::StatusOr<Dataset> loaded = Dataset::Load(reading.shares, reading.options, stop);
-          if (loaded.ok()) *data = *std::move(loaded);
-          done.Set(loaded.status());
-        }) {}
-  ~Loading() { stop.Cancel(absl::CancelledError("the load was given up")); }
-
-  const Reading reading;
-  const std::shared_ptr<Dataset> data = std::make_shared<Dataset>();
-  const Future<absl::Status> done;
-  Cancellation stop;
-  std::jthread loader;
-};
 
 struct Streaming {
   explicit Streaming(const Reading& reading)

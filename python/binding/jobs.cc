@@ -38,13 +38,11 @@ Buffer Sum(const Job& self, const std::string& label, nb::handle values) {
 
 // A port that the other trainers can reach.
 struct HeldPort {
-  explicit HeldPort(const std::string& server) {
-    std::string host = Unwrap(AddressFacing(Unwrap(Endpoint::Parse(server)).host));
-    port = Unwrap(ReservedPort::Take(host));
-    endpoint = Endpoint{std::move(host), port.port}.ToString();
-  }
+  explicit HeldPort(const std::string& server)
+      : port(Unwrap(ReservedPort::Facing(Unwrap(Endpoint::Parse(server))))),
+        endpoint(Endpoint{port.host, port.port}.ToString()) {}
 
-  ReservedPort port{};
+  ReservedPort port;
   std::string endpoint;
 };
 

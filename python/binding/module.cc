@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {
   DefineRpc(module);
   DefineServices(module);
   DefineCollectives(module);
+  DefineDeviceGroups(module);
   DefineSpecs(module);
   DefineJobs(module);
   DefineTables(module);
@@ -30,4 +31,5 @@ NB_MODULE(_core, module) {
   DefineSteps(module);
   DefineServers(module);
   DefineDatasets(module);
+  DefinePasses(module);
 }

@@ -14,6 +14,7 @@ namespace parashard::python {
 void DefineRpc(nb::module_& module);
 void DefineServices(nb::module_& module);
 void DefineCollectives(nb::module_& module);
+void DefineDeviceGroups(nb::module_& module);
 void DefineSpecs(nb::module_& module);
 void DefineJobs(nb::module_& module);
 void DefineTables(nb::module_& module);
@@ -21,6 +22,7 @@ void DefineCheckpoints(nb::module_& module);
 void DefineSteps(nb::module_& module);
 void DefineServers(nb::module_& module);
 void DefineDatasets(nb::module_& module);
+void DefinePasses(nb::module_& module);
 
 // The enumerator that has `name`, of those that `names` lists in order.
 template <typename Enum, typename Names>

@@ -96,6 +96,19 @@ nb::list Describe(const Tables& self) {
   return tables;
 }
 
+// The rows that the servers have moved: pulled, pushed, fetched by passes and written back.
+nb::dict Traffic(const Tables& self) {
+  nb::dict tables;
+  for (const TableInfo& table : self.Use([](Connection& connection, const Interrupt& interrupt) {
+         return connection.tables.Describe(interrupt);
+       })) {
+    const auto& rows = table.traffic;
+    tables[table.spec.name.c_str()] = nb::make_tuple(rows.pulled_rows, rows.pushed_rows,
+                                                     rows.fetched_rows, rows.written_back_rows);
+  }
+  return tables;
+}
+
 uint64_t Shrink(const Tables& self, const std::string& table, float decay, float miss_weight,
                 float click_weight, float min_score, uint32_t max_unseen_days) {
   const ShrinkRule rule{decay, miss_weight, click_weight, min_score, max_unseen_days};
@@ -138,6 +151,7 @@ void DefineTables(nb::module_& module) {
             self.UseAside([day](Connection& connection) { return connection.tables.SetDate(day); });
           })
       .def("describe", Describe)
+      .def("traffic", Traffic)
       .def("shrink", Shrink)
       .def("pull", Pull)
       .def("start_pull", StartPull)

@@ -3,12 +3,15 @@
 import os
 import threading
 import weakref
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from parashard import _core, _trainers
 from parashard._errors import NoAnswerError, PeerError, StateError, TimedOutError
 from parashard._membership import Membership
 from parashard._pushes import Unanswered
+
+if TYPE_CHECKING:
+    from parashard.torch._device_pass import DevicePass
 
 
 class Writer(Protocol):
@@ -52,6 +55,7 @@ class Connection:
         self._job = self._servers = None
         self.pushes = Unanswered()
         self.writers: list[Writer] = []
+        self.open_pass: DevicePass | None = None
         self.generation += 1
 
     def trainers(self) -> _trainers.Trainers:

@@ -37,7 +37,9 @@ class _Table:
         """Changes the learning rate for all later pushes, of all clients."""
         rate = _arguments.real_number("lr", lr)
         self._count_rows()
-        self._connection.core().tune(self._spec.with_lr(rate))
+        tuned = self._spec.with_lr(rate)
+        self._connection.core().tune(tuned)
+        self._connection.specs[self._name] = tuned
 
     @property
     def _spec(self) -> _core.TableSpec:

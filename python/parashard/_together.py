@@ -1,13 +1,14 @@
 """Saving and loading, as all of a job's trainers call them together."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from parashard import _arguments, _core
 from parashard._client import Client, _open_checkpoint
-from parashard._errors import BadValueError
+from parashard._errors import BadValueError, StateError
 
 # The attachment that holds all of a PyTorch model but its tables.
 _DENSE_PART = "torch"
@@ -16,10 +17,16 @@ _MOST_BYTES = 2**31 - 2**24
 _TAKEN = b"taken "
 
 
+def check_no_pass(client: Client, action: str) -> None:
+    if client._connection.open_pass is not None:
+        raise StateError(f"cannot {action} while a pass has the rows. Call fleet.end_pass() first.")
+
+
 def save(
     client: Client, folder: _arguments.Path, delta: bool, dense_part: Callable[[], bytes] | None
 ) -> str:
     """Trainer 0 calls `dense_part` once all trainers' steps are applied."""
+    check_no_pass(client, "save")
     client._connection.flush()
 
     def write() -> bytes:
@@ -30,8 +37,7 @@ def save(
                 f"{size:,} bytes"
             )
         version = client._save(_arguments.path("folder", folder), delta, attachments)
-        if attachments:
-            note_taken(client, version)
+        note_taken(client, version)
         return version
 
     return os.fsdecode(client._connection.trainers().leave_to_first("save the model", write))
@@ -41,6 +47,7 @@ def load(
     client: Client, folder: _arguments.Path, check: Callable[[_core.Checkpoint, bytes], None]
 ) -> bytes:
     """Gives the dense part, which may be empty. Trainer 0 first calls `check`, which may raise."""
+    check_no_pass(client, "load")
     connection = client._connection
     connection.flush()
 
@@ -80,6 +87,29 @@ def preloaded(client: Client) -> Preloaded:
 
     found = _from_first(client, "find the model to start from", read)
     return Preloaded(found[1:], found[:1] == b"\1")
+
+
+def undo_broken_pass(client: Client) -> None:
+    """After a write-back that was cut short, loads the job's latest checkpoint if one is known."""
+    connection = client._connection
+
+    def find() -> bytes:
+        folder = _core.owner(connection.core()).removeprefix(_TAKEN)
+        return (
+            folder if folder.startswith(b"/") and _core.is_half_written(connection.core()) else b""
+        )
+
+    if folder := connection.trainers().leave_to_first("look at the tables", find):
+        name = os.fsdecode(folder)
+        if connection.trainers().rank == 0:
+            print(
+                f"parashard: a pass's write-back was cut short, so {name} is loaded",
+                file=sys.stderr,
+            )
+        load(client, name, lambda *_: None)
+        connection.trainers().leave_to_first(
+            "note the model", lambda: _core.set_owner(connection.core(), folder)
+        )
 
 
 def note_taken(client: Client, version: bytes = b"") -> None:

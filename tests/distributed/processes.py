@@ -57,6 +57,17 @@ def start_job(work, function, *arguments, servers=2, trainers=2, server=None, **
     )
 
 
+def absent_cluster(work):
+    """The variables of trainer 0, in a job whose other trainer and two servers never come."""
+    return {
+        "TRAINING_ROLE": "TRAINER",
+        "PADDLE_TRAINER_ID": "0",
+        "PADDLE_TRAINERS_NUM": "2",
+        "PADDLE_PSERVERS_IP_PORT_LIST": ",".join(f"127.0.0.1:{work.reserve_port()}" for _ in "ab"),
+        "TEST_MODE": "1",
+    }
+
+
 def serve():
     parashard.connect()
     raise AssertionError("a server went on with the trainers' script")

@@ -8,7 +8,7 @@ import pytest
 import parashard as ps
 from parashard import distributed as dist
 from parashard.distributed import fleet
-from processes import fails, run_job, start, start_job
+from processes import absent_cluster, fails, run_job, start, start_job
 
 
 def sums():
@@ -89,13 +89,15 @@ def test_trainers_that_wait_in_different_calls_are_told(work):
         assert "to pass a barrier" in run.fail().replace("for them", "for the others")
 
 
-def score_with_no_parameters():
+def score_with_no_parameters(use_ps_gpu):
     strategy = fleet.DistributedStrategy()
     strategy.a_sync = True
-    strategy.a_sync_configs = {"launch_barrier": False}
+    strategy.a_sync_configs = {"launch_barrier": False, "use_ps_gpu": use_ps_gpu}
     fleet.init(strategy=strategy)
     dataset = dist.InMemoryDataset()
-    dataset.init(32, use_var=[dist.Slot(name, [-1, 1], "float32") for name in "xy"])
+    dataset.init(
+        32, pipe_command="cat", use_var=[dist.Slot(name, [-1, 1], "float32") for name in "xy"]
+    )
     dataset.set_filelist(["data"])
     dataset.set_date("20211111")
     dataset.load_into_memory(is_shuffle=True)
@@ -112,16 +114,12 @@ def score_with_no_parameters():
     fleet.stop_worker()
 
 
+@pytest.mark.parametrize("use_ps_gpu", [0, 1])
 @pytest.mark.parametrize("has_role", [False, True])
-def test_a_model_with_no_parameters_needs_no_server(work, has_role):
+def test_a_model_with_no_parameters_needs_no_server(work, has_role, use_ps_gpu):
     work.write("data", "1 0.6 1 0.7\n")
-    role = {
-        "TRAINING_ROLE": "TRAINER",
-        "PADDLE_TRAINER_ID": "0",
-        "PADDLE_TRAINERS_NUM": "2",
-        "PADDLE_PSERVERS_IP_PORT_LIST": f"127.0.0.1:{work.reserve_port()}",
-    }
-    start(work, score_with_no_parameters, **role if has_role else {}).succeed()
+    role = absent_cluster(work) if has_role else {}
+    start(work, score_with_no_parameters, use_ps_gpu, **role).succeed()
 
 
 def test_the_strategy_checks_its_settings():
@@ -134,7 +132,7 @@ def test_the_strategy_checks_its_settings():
     )
     with fails(ValueError, "'k_steps'", "not 'ksteps'"):
         strategy.a_sync_configs = {"ksteps": 4}
-    with fails(ValueError, "GPUs"):
-        strategy.a_sync_configs = {"use_ps_gpu": 1}
+    with fails(ValueError, "'cuda'", "not 'gpu'"):
+        strategy.a_sync_configs = {"use_ps_gpu": 1, "device": "gpu"}
     with pytest.raises(AttributeError):
         strategy.async_ = True

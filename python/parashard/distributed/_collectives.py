@@ -10,7 +10,7 @@ from parashard import _arguments
 from parashard._errors import BadTypeError, Error
 from parashard.distributed._groups import Group, world
 from parashard.distributed._tasks import Operands, Task
-from parashard.distributed._tensors import Tensor, empty_like, view_of
+from parashard.distributed._tensors import Tensor, current_stream, empty_like, view_of
 
 
 class ReduceOp(enum.IntEnum):
@@ -52,7 +52,7 @@ def reduce(
 def all_reduce(
     tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
-    """Combines all ranks' tensors in rank order, and gives every rank the same bits."""
+    """Gives every rank the combination of all ranks' tensors: in host memory, in rank order."""
 
     def choose(operands: Operands) -> None:
         operands.read(tensor)
@@ -156,11 +156,15 @@ def barrier(group: Group | None = None) -> None:
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
     """Waits for this process's unfinished operations on `tensor`, in any group. It is no barrier.
 
-    `use_calc_stream` makes no difference for tensors in host memory.
+    For a CUDA tensor those run on communication streams. With `use_calc_stream`, this also waits
+    for the work in PyTorch's current stream.
     """
     current = world.get()
     if group is None or _arguments.instance("group", group, Group).rank >= 0:
-        current.unfinished.wait_for_users(view_of(tensor).array)
+        view = view_of(tensor)
+        current.unfinished.wait_for_users(view)
+        if use_calc_stream and (gpu := view.gpu()) is not None:
+            current_stream(gpu).synchronize()
 
 
 def _is_own(rank: int) -> bool:
@@ -202,12 +206,16 @@ def _run(
         peer = _arguments.whole_number("the rank", peer)
         op_name = _name_of(op)
         choose(operands)
+        if operands.gpu is not None:
+            current.gpu.open(operands.gpu)
     except Error as error:
         current.tell_mistake(group, kind, error)
         raise type(error)(f"{kind}: {error}") from None
-    started = current.core.start(
-        group.id, kind, operands.inputs, operands.outputs, peer, op_name, ""
-    )
+    inputs, outputs = operands.inputs, operands.outputs
+    if operands.gpu is None:
+        started = current.core.start(group.id, kind, inputs, outputs, peer, op_name, "")
+    else:
+        started = current.gpu.start(group.id, kind, inputs, outputs, peer, op_name)
     task = Task(started, operands)
     if not sync_op and not started.is_completed():
         current.unfinished.add(task, kind)

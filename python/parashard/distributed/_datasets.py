@@ -8,6 +8,7 @@ import numpy as np
 
 from parashard import _arguments, _connecting, _core, _trainers
 from parashard._errors import StateError, about_files
+from parashard.distributed import _pass_keys
 from parashard.distributed._slots import Batch, Layout, Slot
 
 
@@ -92,13 +93,15 @@ class InMemoryDataset(Dataset):
         self._samples: _core.Samples | None = None
         self._loaded_layout = self._layout
         self._loading: tuple[_core.Loading, Layout] | None = None
+        self._keys: _pass_keys.Keys | None = None
+        self._loading_keys: _pass_keys.Keys | None = None
         self._shuffles = 0
         self._passes_under_way = 0
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
         """Replaces the samples with those of the files, in a local shuffle if `is_shuffle`."""
         self.preload_into_memory()
-        self._samples = None
+        self.release_memory()
         try:
             self.wait_preload_done()
         finally:
@@ -110,6 +113,7 @@ class InMemoryDataset(Dataset):
         """Starts to load the files in the background. The samples in memory stay meanwhile."""
         self._stop_loading()
         self._loading = (_core.Loading(self._reading()), self._layout)
+        self._loading_keys = _pass_keys.find_ahead(*self._loading)
 
     def wait_preload_done(self) -> None:
         """Waits for the preload, whose samples then replace those in memory."""
@@ -118,6 +122,7 @@ class InMemoryDataset(Dataset):
         with about_files():
             self._samples = self._loading[0].wait()
         self._loaded_layout = self._loading[1]
+        self._keys = self._loading_keys
         self._stop_loading()
         _tell_of_bad_rows(*self._samples.bad_rows())
 
@@ -134,14 +139,14 @@ class InMemoryDataset(Dataset):
             return
         trainers.gather("shuffle their samples")
         world = trainers.open_collectives()
-        self._samples = None
+        self.release_memory()
         self._samples = samples.shuffled_among(
             world, self._next_seed(), self._passes_under_way == 0
         )
 
     def release_memory(self) -> None:
         """Drops the samples in memory. A preload goes on."""
-        self._samples = None
+        self._samples = self._keys = None
 
     def get_memory_data_size(self, fleet: object = None) -> int:
         """The samples in memory: here, or with `fleet` on all trainers, which all call this."""
@@ -170,7 +175,7 @@ class InMemoryDataset(Dataset):
     def _stop_loading(self) -> None:
         if self._loading is not None:
             self._loading[0].close()
-        self._loading = None
+        self._loading = self._loading_keys = None
 
     def _next_seed(self) -> int:
         self._shuffles += 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from parashard import _arguments, _core
 from parashard._errors import BadTypeError, Error
 from parashard._membership import Membership
+from parashard.distributed._gpu import Gpu
 from parashard.distributed._tasks import Unfinished
 
 
@@ -38,6 +39,7 @@ class World:
         self.is_the_trainers = is_the_trainers  # The user has not asked for it.
         self.all = Group(*self.core.all())
         self.unfinished = Unfinished()
+        self.gpu = Gpu(self.core)
 
     def tell_mistake(self, group: Group, kind: str, error: Error) -> None:
         """Fails the operation for the others, who would otherwise wait for this rank."""
@@ -48,6 +50,7 @@ class World:
             if finishes_tasks:
                 self.unfinished.wait_for_what_others_need(self.core.peer_timeout())
         finally:
+            self.gpu.close()
             self.core.close()
 
 

@@ -66,6 +66,9 @@ class Layout:
             slot.name: slot._sample_shape() if slot.dtype == "float32" else None for slot in slots
         }
 
+    def sparse_names(self) -> list[str]:
+        return [name for name, shape in self.shapes.items() if shape is None]
+
     def to_core(self) -> list[tuple[str, int]]:
         return [
             (name, 0 if shape is None else math.prod(shape)) for name, shape in self.shapes.items()

@@ -4,14 +4,10 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterable
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from parashard import _core
 from parashard._errors import BadValueError, Error, TimedOutError
-from parashard.distributed._tensors import Tensor, View, view_of
+from parashard.distributed._tensors import Tensor, View, share_memory, view_of
 
 
 class Operands:
@@ -20,36 +16,40 @@ class Operands:
     def __init__(self, unfinished: "Unfinished") -> None:
         self._unfinished = unfinished
         self._views: dict[int, tuple[Tensor, View, View]] = {}
-        self.copies_back: list[tuple[NDArray[Any], NDArray[Any]]] = []
-        self._written: list[NDArray[Any]] = []
+        self.copies_back: list[tuple[View, View]] = []
+        self._written: list[View] = []
         self.inputs: list[View] = []
         self.outputs: list[View] = []
+        self.gpu: int | None = None  # That all the tensors are on.
 
     def read(self, tensor: Tensor) -> None:
         self.inputs.append(self._views_of(tensor)[1])
 
     def write(self, tensor: Tensor) -> None:
         original, used = self._views_of(tensor)
-        if not original.array.flags.writeable:
+        if not original.is_writable():
             raise BadValueError("it must write to a tensor that is read-only")
         if used is not original:
-            self.copies_back.append((original.array, used.array))
-        self._written.append(original.array)
+            self.copies_back.append((original, used))
+        self._written.append(original)
         self.outputs.append(used)
 
-    def touch(self, array: NDArray[Any], only_writing: bool) -> bool:
-        all_used = [original.array for _, original, _ in self._views.values()]
-        return any(
-            np.shares_memory(array, own) for own in (self._written if only_writing else all_used)
-        )
+    def touch(self, view: View, only_writing: bool) -> bool:
+        all_used = [original for _, original, _ in self._views.values()]
+        return any(share_memory(view, own) for own in (self._written if only_writing else all_used))
 
     def _views_of(self, tensor: Tensor) -> tuple[View, View]:
         if id(tensor) not in self._views:
             original = used = view_of(tensor)
-            is_usable = original.array.flags.c_contiguous and original.array.flags.aligned
-            self._unfinished.wait_for_writers(original.array, only_copies=is_usable)
+            if not self._views:
+                self.gpu = original.gpu()
+            elif original.gpu() != self.gpu:
+                places = " and ".join(map(_place, (self.gpu, original.gpu())))
+                raise BadValueError(f"its tensors must be in one place, not in {places}")
+            is_usable = original.is_packed()
+            self._unfinished.wait_for_writers(original, only_copies=is_usable)
             if not is_usable:
-                used = View(original.array.copy(), original.type)
+                used = original.packed_copy()
             self._views[id(tensor)] = (tensor, original, used)
         return self._views[id(tensor)][1:]
 
@@ -84,7 +84,7 @@ class Task:
             self._core.wait()
         with self._copying:
             for original, copy in self._operands.copies_back if self._operands else ():
-                original[...] = copy
+                original.copy_from(copy)
             self._operands = None
 
 
@@ -112,13 +112,13 @@ class Unfinished:
                 with contextlib.suppress(ValueError):  # Another thread was first.
                     self._with_copies.remove(task)
 
-    def wait_for_users(self, array: NDArray[Any]) -> None:
-        _wait_for_those_that_touch(self._tasks, array, only_writing=False)
+    def wait_for_users(self, view: View) -> None:
+        _wait_for_those_that_touch(self._tasks, view, only_writing=False)
 
-    def wait_for_writers(self, array: NDArray[Any], only_copies: bool) -> None:
+    def wait_for_writers(self, view: View, only_copies: bool) -> None:
         """Copies are made by the caller's thread, which keeps to the operations' order this way."""
         tasks = self._with_copies if only_copies else self._tasks
-        _wait_for_those_that_touch(tasks, array, only_writing=True)
+        _wait_for_those_that_touch(tasks, view, only_writing=True)
 
     def wait_for_what_others_need(self, seconds: float) -> None:
         """For a process that exits. It may be doing so to report a failure, so this is bounded."""
@@ -136,13 +136,15 @@ class Unfinished:
             task.wait()
 
 
+def _place(gpu: int | None) -> str:
+    return "host memory" if gpu is None else f"GPU {gpu}"
+
+
 def _is_settled(task: Task) -> bool:
     return task._has_raised or (task.is_completed() and task._operands is None)
 
 
-def _wait_for_those_that_touch(
-    tasks: Iterable[Task], array: NDArray[Any], only_writing: bool
-) -> None:
+def _wait_for_those_that_touch(tasks: Iterable[Task], view: View, only_writing: bool) -> None:
     for task in list(tasks):
-        if not task._has_raised and (used := task._operands) and used.touch(array, only_writing):
+        if not task._has_raised and (used := task._operands) and used.touch(view, only_writing):
             task.wait()

@@ -23,15 +23,29 @@ class Averager:
         self._buffer = torch.empty(0)
 
     @torch.no_grad()
-    def run(self, parameters: list[torch.Tensor], is_active: bool, has_failed: bool) -> Roll:
-        """Sets the gradients if this trainer is active and none has failed."""
+    def run(
+        self,
+        parameters: list[torch.Tensor],
+        is_active: bool,
+        has_failed: bool,
+        own_device: torch.device | None,
+    ) -> Roll:
+        """Sets the gradients if this trainer is active and none has failed.
+
+        They travel from `own_device`, which no other trainer has, or else through the host.
+        """
         count, rank = self._trainers.count, self._trainers.rank
         learning = [parameter for parameter in parameters if parameter.requires_grad]
         sizes = [parameter.numel() for parameter in learning] + [len(learning), count, count]
         is_wide = any(parameter.dtype is torch.float64 for parameter in learning)
         dtype = torch.float64 if is_wide else torch.float32
-        if (self._buffer.numel(), self._buffer.dtype) != (sum(sizes), dtype):
-            self._buffer = torch.empty(sum(sizes), dtype=dtype, device="cpu")
+        device = own_device or torch.device("cpu")
+        if (len(self._buffer), self._buffer.dtype, self._buffer.device) != (
+            sum(sizes),
+            dtype,
+            device,
+        ):
+            self._buffer = torch.empty(sum(sizes), dtype=dtype, device=device)
         *pieces, has_gradient, active, failed = self._buffer.split(sizes)
         gradients = [
             parameter.grad if is_active and not has_failed else None for parameter in learning

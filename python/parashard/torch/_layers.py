@@ -12,6 +12,7 @@ from parashard import _arguments
 from parashard._arrays import ArrayLike, Keys, as_array, as_floats, as_keys
 from parashard._errors import BadTypeError, BadValueError
 from parashard._tables import SparseTable
+from parashard.torch._device_pass import Bags, DevicePass
 from parashard.torch._table_layer import TableLayer, start_prefetch
 
 
@@ -26,6 +27,9 @@ class Embedding(TableLayer):
 
     def forward(self, input: ArrayLike) -> torch.Tensor:
         """Gives the rows, shaped `[*input.shape, dim]`. The first axis counts the samples."""
+        if (gpu := self.table._connection.open_pass) is not None:
+            ids = gpu.place.integers("input", input)
+            return _beside(input, gpu.pool(self, ids, None).view(*ids.shape, self.table.dim))
         keys = as_keys("input", input)
         lengths = np.full(keys.shape[:1] or 1, math.prod(keys.shape[1:]), np.int64)
         return _beside(input, self._rows(keys, lengths))
@@ -54,6 +58,8 @@ class EmbeddingBag(TableLayer):
         `offsets` says where the runs start. `per_sample_weights`, which needs the mode "sum", has
         the shape of `input`. An empty bag gives zeros.
         """
+        if (gpu := self.table._connection.open_pass) is not None:
+            return _beside(input, self._pool_in(gpu, input, offsets, per_sample_weights))
         keys = as_keys("input", input)
         bounds = self._bounds(keys, offsets)
         weights = self._weights(per_sample_weights, keys.shape)
@@ -74,13 +80,51 @@ class EmbeddingBag(TableLayer):
         )
         return _beside(input, pooled)
 
+    def _pool_in(
+        self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike, given_weights: ArrayLike
+    ) -> torch.Tensor:
+        ids = gpu.place.integers("input", input)
+        _check_axes(ids.ndim, offsets)
+        if offsets is None:
+            bounds = torch.arange(len(ids) + 1, device=ids.device) * ids.shape[1]
+        else:
+            bounds = gpu.place.integers("offsets", offsets)
+            if bounds.ndim != 1:
+                raise BadValueError(f"offsets must be 1-D, not of the shape {tuple(bounds.shape)}")
+            if not self.include_last_offset or len(bounds) == 0:
+                bounds = torch.nn.functional.pad(bounds, (0, 1), value=ids.numel())
+        weights = None
+        if given_weights is not None:
+            self._check_takes_weights()
+            weights = gpu.place.floats("per_sample_weights", given_weights)
+            if weights.shape != ids.shape:
+                raise BadValueError(
+                    f"per_sample_weights must have the shape {tuple(ids.shape)}, not "
+                    f"{tuple(weights.shape)}"
+                )
+        pooled = gpu.pool(self, ids, Bags(bounds, weights, self.mode == "mean", offsets is None))
+        if weights is None or not (
+            weights.requires_grad and torch.is_grad_enabled() and ids.numel()
+        ):
+            return pooled
+        with torch.no_grad():
+            rows = gpu.pool(self, ids, None)
+        # This adds zeros, and gives the weights their gradients.
+        return pooled + torch.nn.functional.embedding_bag(
+            torch.arange(len(rows), device=ids.device),
+            rows,
+            bounds[:-1],
+            mode="sum",
+            per_sample_weights=(weights - weights.detach()).view(-1),
+        )
+
+    def _check_takes_weights(self) -> None:
+        if self.mode != "sum":
+            raise BadValueError('per_sample_weights needs the mode "sum", as in PyTorch')
+
     def _bounds(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
         """Where each bag starts, and then where the last ends."""
-        if keys.ndim != (2 if offsets is None else 1):
-            raise BadValueError(
-                f"input must be 2-D with no offsets or 1-D with offsets, but it is {keys.ndim}-D "
-                f"with{' no' if offsets is None else ''} offsets"
-            )
+        _check_axes(keys.ndim, offsets)
         if offsets is None:
             return np.arange(len(keys) + 1, dtype=np.int64) * int(keys.shape[1])
         starts = as_array("offsets", offsets)
@@ -102,8 +146,7 @@ class EmbeddingBag(TableLayer):
     def _weights(self, given: ArrayLike, shape: tuple[int, ...]) -> torch.Tensor | None:
         if given is None:
             return None
-        if self.mode != "sum":
-            raise BadValueError('per_sample_weights needs the mode "sum", as in PyTorch')
+        self._check_takes_weights()
         checked = as_floats("per_sample_weights", given, shape)
         weights = given if isinstance(given, torch.Tensor) else torch.tensor(checked)
         return weights.to("cpu", torch.float32).reshape(-1)
@@ -130,6 +173,14 @@ def prefetch(
                 f"features must pair layers of parashard.torch with their ids, unlike {pair!r:.80}"
             )
     start_prefetch(pairs)
+
+
+def _check_axes(count: int, offsets: ArrayLike) -> None:
+    if count != (2 if offsets is None else 1):
+        raise BadValueError(
+            f"input must be 2-D with no offsets or 1-D with offsets, but it is {count}-D "
+            f"with{' no' if offsets is None else ''} offsets"
+        )
 
 
 def _beside(input: ArrayLike, output: torch.Tensor) -> torch.Tensor:

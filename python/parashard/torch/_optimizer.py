@@ -15,12 +15,14 @@ import torch
 from parashard import _arguments, _connecting, _core, _trainers
 from parashard._arrays import ArrayLike, as_floats
 from parashard._client import Client
-from parashard._errors import BadTypeError, BadValueError, Error
+from parashard._errors import BadTypeError, BadValueError, Error, StateError
 from parashard.torch._averaging import Averager, Roll, check_averageable
 from parashard.torch._dense_state import DensePart, decode
+from parashard.torch._device_pass import DevicePass
 from parashard.torch._lookups import Steps
 from parashard.torch._shared_dense import SharedDense, name_table
-from parashard.torch._table_layer import TableLayer, Use, layers_in, share_out
+from parashard.torch._table_layer import TableLayer, layers_in
+from parashard.torch._uses import Use, share_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -207,36 +209,62 @@ class DistributedOptimizer(torch.optim.Optimizer):
         try:
             self._prepare(clicks)
         except Error:
-            self._average(is_active=True, has_failed=True)
+            self._take_step(is_active=True, has_failed=True)
             raise
-        if failed := self._average(is_active=True).failed:
+        if failed := self._take_step(is_active=True).failed:
             raise BadValueError(f"this step is left out, as that of trainer {failed[0]} has failed")
-        if self._steps is not None:
-            self._steps.update()
         self._wrapped.step()
         if self._shared is not None:
             self._shared.after_step()
         return loss
 
+    def _pass(self) -> DevicePass | None:
+        gpu = self._layers[0].table._connection.open_pass if self._layers else None
+        if gpu is not None and self._settings.mode != "sync":
+            raise StateError(f'a pass needs the mode "sync", not "{self._settings.mode}"')
+        return gpu
+
+    def _prepare_tables(self, clicks: ArrayLike, uses: list[Use]) -> None:
+        scale = 1 / self._trainers.count if self._averager else 1
+        if (gpu := self._pass()) is not None:
+            shares = share_out(None if clicks is None else gpu.clicks(clicks), uses)
+            gpu.prepare(list(zip(uses, shares, strict=True)), scale)
+        elif self._steps is not None:
+            labels = share_out(
+                None if clicks is None else as_floats("clicks", clicks).ravel(), uses
+            )
+            self._steps.prepare(
+                [use.to_push(own) for use, own in zip(uses, labels, strict=True)], scale
+            )
+
     def _prepare(self, clicks: ArrayLike) -> None:
         try:
-            labels = None if clicks is None else as_floats("clicks", clicks).ravel()
-            uses = [use for layer in self._layers for use in layer._work.uses]
-            gradients = list(map(Use.to_push, uses, share_out(labels, uses)))
+            self._prepare_tables(
+                clicks, [use for layer in self._layers for use in layer._work.uses]
+            )
         finally:
             for layer in self._layers:
                 layer._work.clear_gradients()
-        if self._steps is not None:
-            self._steps.prepare(gradients, 1 / self._trainers.count if self._averager else 1)
         if self._averager is not None:
             check_averageable(self._dense.parameters())
         if self._shared is not None:
             self._shared.before_step(self._dense.parameters())
 
-    def _average(self, is_active: bool, has_failed: bool = False) -> Roll:
+    def _take_step(self, is_active: bool, has_failed: bool = False) -> Roll:
+        """Averages the dense gradients, and steps the tables, unless no trainer can."""
+        gpu = self._pass()
+        if gpu is not None:
+            gpu.meet()
         if self._averager is None:
-            return Roll([], [])
-        return self._averager.run(self._dense.parameters(), is_active, has_failed)
+            roll = Roll([0], [0] * has_failed)
+        else:
+            device = gpu and gpu.place.device
+            roll = self._averager.run(self._dense.parameters(), is_active, has_failed, device)
+        if roll.active and not roll.failed and (steps := gpu or self._steps):
+            steps.update()
+        elif roll.active and gpu is not None:
+            gpu.skip()
+        return roll
 
     @contextlib.contextmanager
     def join(self) -> Iterator[None]:
@@ -258,10 +286,10 @@ class DistributedOptimizer(torch.optim.Optimizer):
 
     def _accompany_the_others(self) -> None:
         """Takes empty steps for as long as others take theirs."""
-        while (roll := self._average(is_active=False)).active:
-            if self._steps is not None and not roll.failed:
-                self._steps.prepare([], 1)
-                self._steps.update()
+        while True:
+            self._prepare_tables(None, [])
+            if not self._take_step(is_active=False).active:
+                return
 
     def _flush(self) -> None:
         for writer in (self._steps, self._shared):

@@ -22,18 +22,20 @@ def run_pass(
 ) -> Generator[tuple[Batch, Any], None, None]:
     """Gives each batch and its loss. With no optimizer, it only scores."""
     module = model if isinstance(model, torch.nn.Module) else None
+    layers = layers_in(module) if module is not None else []
+    device = _device_of(module, optimizer)
     # Async and geo trainers do not wait for each other, not even at the end.
     joins = optimizer is not None and optimizer._averager is not None
     with contextlib.ExitStack() as stack:
         if optimizer is not None and joins:
             stack.enter_context(optimizer.join())
-        foresight = stack.enter_context(_Foresight(layers_in(module) if module is not None else []))
+        foresight = stack.enter_context(_Foresight(layers))
         for batch, following in itertools.pairwise(itertools.chain(batches, [{}])):
             if optimizer is not None:
                 optimizer.zero_grad()
             with torch.set_grad_enabled(optimizer is not None):
                 foresight.watch(batch)
-                loss = model(_as_tensors(batch) if module is not None else batch)
+                loss = model(_as_tensors(batch, device) if module is not None else batch)
             foresight.prefetch(following)
             if optimizer is not None:
                 _backward(loss)
@@ -41,6 +43,8 @@ def run_pass(
             yield batch, loss
     if optimizer is not None:
         optimizer._flush()
+    elif layers and (gpu := layers[0].table._connection.open_pass) is not None:
+        gpu.rest()
 
 
 class _Foresight:
@@ -77,11 +81,22 @@ class _Foresight:
             hook.remove()
 
 
-def _as_tensors(batch: Batch) -> Batch:
+def _device_of(
+    module: torch.nn.Module | None, optimizer: DistributedOptimizer | None
+) -> torch.device:
+    """That of its parameters, or else that of the pass."""
+    if module is not None and (parameter := next(module.parameters(), None)) is not None:
+        return parameter.device
+    gpu = optimizer._pass() if optimizer is not None else None
+    return gpu.place.device if gpu else torch.device("cpu")
+
+
+def _as_tensors(batch: Batch, device: torch.device) -> Batch:
+    def convert(array: Any) -> torch.Tensor:
+        return torch.from_numpy(array).to(device)
+
     return {
-        name: tuple(map(torch.from_numpy, slot))
-        if isinstance(slot, tuple)
-        else torch.from_numpy(slot)
+        name: tuple(map(convert, slot)) if isinstance(slot, tuple) else convert(slot)
         for name, slot in batch.items()
     }
 

@@ -1,6 +1,5 @@
 """What the layers have in common: getting rows, and keeping their gradients for the optimizer."""
 
-import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterable
@@ -11,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 
 from parashard import _arguments
-from parashard._arrays import NO_COUNTS, ArrayLike, Floats, Keys, as_keys
-from parashard._errors import BadTypeError, BadValueError
+from parashard._arrays import ArrayLike, Floats, Keys, as_keys
+from parashard._errors import BadTypeError
 from parashard._tables import SparseTable
-from parashard.torch._lookups import Feature, Gradients, Lookup, Steps
+from parashard.torch._lookups import Feature, Lookup, Steps
+from parashard.torch._uses import ServerUse, Use, track
 
 # A layer forgets a prefetch that it has not used after this many more, or this many steps.
 _MOST_PREFETCHES = 128
@@ -25,73 +25,6 @@ class _Prefetched(NamedTuple):
     lookup: Lookup
     place: int
     step: int
-
-
-class Use:
-    """One call of a layer that gradients may come back to."""
-
-    def __init__(self, layer: "TableLayer", keys: Keys, lengths: NDArray[np.int64]) -> None:
-        self.layer = layer
-        self.feature = Feature(layer.table, keys)
-        self.lengths = lengths  # How many of the keys each sample has.
-        self.gradient: torch.Tensor | None = None
-        self.backward = 0  # Which call of backward() first came to it.
-
-    def add(self, gradient: torch.Tensor) -> None:
-        if not self.layer._work.has_optimizer():
-            warnings.warn(
-                f"the gradients of {self.layer.table!r} are dropped, as no DistributedOptimizer "
-                "has its layer. Make one, or freeze the layer with requires_grad_(False).",
-                RuntimeWarning,
-                stacklevel=1,
-            )
-        elif self.gradient is None:
-            # Autograd may hand the same memory to a parameter's grad, which users change in place.
-            self.gradient = torch.empty(gradient.shape, dtype=torch.float32, device="cpu").copy_(
-                gradient.detach()
-            )
-            self.backward = torch._C._current_graph_task_id()
-            self.layer._work.uses.append(self)
-        else:
-            self.gradient += gradient.detach().cpu()
-
-    def to_push(self, clicks: Floats | None) -> Gradients:
-        assert self.gradient is not None
-        counts = NO_COUNTS
-        if clicks is not None:
-            counts = np.ones((self.feature.keys.size, 2), np.float32)
-            counts[:, 1] = np.repeat(clicks, self.lengths)
-        return Gradients(self.feature, self.gradient.numpy(), counts, self.layer._padding_key())
-
-
-def share_out(clicks: Floats | None, uses: list[Use]) -> list[Floats | None]:
-    """Gives each use its clicks. Those of accumulated batches follow each other in `clicks`."""
-    if clicks is None or not uses:
-        return [None] * len(uses)
-    sizes = {use.backward: len(use.lengths) for use in uses}
-    starts, total = {}, 0
-    for backward in sorted(sizes):
-        starts[backward], total = total, total + sizes[backward]
-    for use in uses:
-        if (count := total - sizes[use.backward] + len(use.lengths)) != len(clicks):
-            batches = f" in {len(sizes)} batches" if len(sizes) > 1 else ""
-            raise BadValueError(
-                f"clicks must have a number for each of the {count} samples that a layer of "
-                f"{use.layer.table!r} was given{batches}, not {len(clicks)}"
-            )
-    return [clicks[starts[use.backward] :][: len(use.lengths)] for use in uses]
-
-
-class _Rows(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, anchor: torch.Tensor, use: Use, rows: Floats) -> torch.Tensor:
-        ctx.use = use
-        return torch.from_numpy(rows)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[None, None, None]:
-        ctx.use.add(gradient)
-        return None, None, None
 
 
 class _Work:
@@ -180,12 +113,11 @@ class TableLayer(torch.nn.Module):
         own, flat = self._fetch(keys)
         dim = self.table.dim
         flat.reshape(-1, dim)[self._padding_in(own)] = 0
-        rows = flat.reshape(*keys.shape, dim)
-        if not (self.training and self._learns and torch.is_grad_enabled()):
-            return torch.from_numpy(rows)
-        anchor = torch.empty(0, requires_grad=True)
-        result: torch.Tensor = _Rows.apply(anchor, Use(self, own, lengths), rows)  # type: ignore[no-untyped-call]
-        return result
+        rows = torch.from_numpy(flat.reshape(*keys.shape, dim))
+        return track(rows, ServerUse(self, own, lengths)) if self._is_learning() else rows
+
+    def _is_learning(self) -> bool:
+        return self.training and self._learns and torch.is_grad_enabled()
 
 
 # In the order in which they were made.
@@ -202,6 +134,8 @@ def layers_in(model: torch.nn.Module | None) -> list[TableLayer]:
 def start_prefetch(features: Iterable[tuple[TableLayer, ArrayLike]]) -> None:
     groups: dict[tuple[object, Steps | None, bool], list[tuple[TableLayer, Feature]]] = {}
     for layer, ids in features:
+        if layer.table._connection.open_pass is not None:
+            continue
         feature = Feature(layer.table, as_keys("ids", ids).flatten())
         groups.setdefault((layer.table._connection, *layer._route()), []).append((layer, feature))
     for (_, steps, zeros), group in groups.items():

@@ -3,6 +3,7 @@
 from parashard._admission import CountFilterEntry, ProbabilityEntry
 from parashard.distributed.fleet import base, metrics, util
 from parashard.distributed.fleet._data_generator import MultiSlotDataGenerator
+from parashard.distributed.fleet._gpu import begin_pass, end_pass
 from parashard.distributed.fleet._persistables import load_model, save_persistables, shrink
 from parashard.distributed.fleet._roles import (
     barrier_worker,
@@ -38,7 +39,9 @@ __all__ = [
     "TrainResult",
     "barrier_worker",
     "base",
+    "begin_pass",
     "distributed_optimizer",
+    "end_pass",
     "init",
     "init_server",
     "init_worker",

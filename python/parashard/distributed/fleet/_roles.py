@@ -6,7 +6,7 @@ from collections.abc import Collection
 from parashard import _arguments, _connecting, _core, _trainers
 from parashard._errors import StateError
 from parashard.distributed._datasets import job_trainers
-from parashard.distributed.fleet import _state
+from parashard.distributed.fleet import _gpu, _state
 from parashard.distributed.fleet._strategy import DistributedStrategy
 from parashard.distributed.fleet.base.role_maker import PaddleCloudRoleMaker
 
@@ -143,6 +143,7 @@ def stop_worker() -> None:
     fleet.is_working = False
     if is_server():
         return
+    _gpu.leave(fleet)
     if client := _connecting.shared():
         if fleet.role is None:
             client._connection.flush()

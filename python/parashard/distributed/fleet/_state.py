@@ -1,6 +1,7 @@
 """What fleet knows of this process."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -22,6 +23,9 @@ class Fleet:
     strategy: DistributedStrategy
     server: tuple[_core.ServerOptions, bytes] | None = None  # With its checkpoint.
     is_working: bool = False
+    # The arguments of begin_pass, until end_pass.
+    pass_dataset: object = None
+    pass_slots: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The one that checkpoints hold: the latest that fleet has made or trained with.
     optimizer: "DistributedOptimizer | None" = None
     # A checkpoint's dense part, until there is an optimizer to take it. None until the servers have
@@ -48,6 +52,7 @@ class Fleet:
         is_outdated = False
         is_preloaded = self.dense_part is None and not is_test_mode()
         if is_preloaded:
+            _together.undo_broken_pass(optimizer._client())
             self.dense_part, is_outdated = _together.preloaded(optimizer._client())
         if self.dense_part:
             from parashard.torch._saving import Model

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from parashard import _arguments
-from parashard._errors import BadTypeError, BadValueError
+from parashard._errors import BadTypeError
 
 _DEFAULTS = {
     "k_steps": 0,
     "launch_barrier": True,
     "use_ps_gpu": False,
+    "device": "auto",
+    "gpu_memory": None,
     "send_queue_size": 16,
     "max_merge_var_num": 1,
 }
@@ -28,7 +30,8 @@ class DistributedStrategy:
 
     The other keys of `a_sync_configs`: `launch_barrier`, whether `init_worker` waits for the
     servers; and for async, `send_queue_size`, how many steps may wait to be sent, and
-    `max_merge_var_num`, how many of those one push may sum.
+    `max_merge_var_num`, how many of those one push may sum. With `use_ps_gpu`, steps are
+    sync and a pass's rows are on the `device`, "auto", "cuda" or "cpu", in at most `gpu_memory`.
     """
 
     __slots__ = ("_configs", "a_sync")
@@ -53,7 +56,9 @@ class DistributedStrategy:
         if self.a_sync not in (True, False):
             raise BadTypeError(f"a_sync must be True or False, not {self.a_sync!r}")
         configs = self._configs = _checked({**_DEFAULTS, **self._configs})
-        return ("geo" if configs["k_steps"] > 0 else "async") if self.a_sync else "sync", configs
+        if configs["use_ps_gpu"] or not self.a_sync:
+            return "sync", configs
+        return "geo" if configs["k_steps"] > 0 else "async", configs
 
     def __repr__(self) -> str:
         return f"DistributedStrategy(a_sync={self.a_sync}, a_sync_configs={self._configs})"
@@ -65,8 +70,9 @@ def _checked(configs: dict[str, Any]) -> dict[str, Any]:
     _arguments.whole_number("k_steps", configs["k_steps"])
     for key in ("send_queue_size", "max_merge_var_num"):
         _arguments.whole_number(key, configs[key], 1)
-    if configs["use_ps_gpu"]:
-        raise BadValueError("use_ps_gpu must be False: this parashard cannot train on GPUs")
+    _arguments.choice("device", configs["device"], ("auto", "cuda", "cpu"))
+    if configs["use_ps_gpu"] not in (True, False):
+        raise BadTypeError(f"use_ps_gpu must be True or False, not {configs['use_ps_gpu']!r}")
     if idle := [key for key in configs if key in _IDLE]:
         warnings.warn(
             f"these a_sync_configs do nothing in parashard: {', '.join(idle)}", stacklevel=3

@@ -13,7 +13,7 @@ from parashard._arrays import as_array, is_torch
 from parashard._errors import BadTypeError, BadValueError
 from parashard.distributed._datasets import Dataset
 from parashard.distributed._slots import Batch
-from parashard.distributed.fleet import _state
+from parashard.distributed.fleet import _gpu, _state
 from parashard.distributed.fleet._strategy import DistributedStrategy
 
 if TYPE_CHECKING:
@@ -106,7 +106,10 @@ def train_from_dataset(
     trainer = _choose_optimizer(fleet, model if is_module else None, optimizer)  # type: ignore[arg-type]
     if trainer is not None and dataset._date and trainer._layers:
         trainer._client().set_date(dataset._date)
-    with contextlib.closing(run_pass(model, dataset, trainer, click_var_name)) as steps:
+    with (
+        _gpu.pass_over(fleet, dataset) if trainer is not None else contextlib.nullcontext(),
+        contextlib.closing(run_pass(model, dataset, trainer, click_var_name)) as steps,
+    ):
         return _sum_up(steps, stat_var_names)
 
 

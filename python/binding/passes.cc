@@ -1,0 +1,247 @@
+// Passes on a device. Tensors come as addresses, contiguous and of the right type, with the stream
+// that they are used on. A pass's calls come one at a time.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "gpu/bags.h"
+#include "gpu/open_device.h"
+#include "gpu/split_pass.h"
+#include "python/binding/parts.h"
+#include "python/binding/samples.h"
+
+namespace parashard::python {
+namespace {
+
+template <typename T>
+T* AtAddress(uintptr_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+struct Place {
+  // Errors of these two kinds are the same on all trainers. After any other, they are out of step.
+  absl::Status Watch(const absl::Status& status) const {
+    if (!status.ok() && !absl::IsInvalidArgument(status) && !absl::IsFailedPrecondition(status)) {
+      ranks->Abort(status);
+    }
+    return status;
+  }
+
+  std::shared_ptr<World> world;
+  std::unique_ptr<PassRanks> ranks;
+  uint64_t memory = 0;
+  std::string notice;
+};
+using PassDevice = Closable<Place>;
+
+PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, int threads,
+                          const std::string& obstacle, const Member* world) {
+  GpuSettings settings{Named<DeviceChoice>(kDeviceChoiceNames, choice)};
+  if (!memory.empty()) settings.memory = Unwrap(At("gpu_memory", ParseBytes(memory)));
+  PassDevice opened(std::make_shared<Place>(world != nullptr ? world->Share() : nullptr));
+  opened.Use([&](Place& place, const Interrupt& interrupt) -> absl::Status {
+    const uint32_t trainers = place.world ? place.world->all().ranks().size() : 1;
+    const auto note = [&](std::string_view line) { place.notice = line; };
+    PS_ASSIGN_OR_RETURN(const OpenedDevice device,
+                        OpenDevice(settings, threads, trainers, note, obstacle));
+    place.memory = device.pass_memory;
+    PS_ASSIGN_OR_RETURN(place.ranks, PassRanks::Join(device.device, place.world.get(), interrupt));
+    return absl::OkStatus();
+  });
+  return opened;
+}
+
+// A plan for the samples in any order, once they are `loaded`. It fails if they need several parts.
+Closable<Planning> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
+                             const Future<absl::Status>& loaded) {
+  return Closable<Planning>(std::make_shared<Planning>(
+      [shape, data, loaded](const Interrupt& interrupt) -> absl::StatusOr<KeyPlan> {
+        constexpr size_t kSamplesAtOnce = 256;
+        PS_RETURN_IF_ERROR(loaded.Wait(interrupt));
+        const std::vector<SampleRef> order = data->Order(std::nullopt);
+        return KeyPlan::ForAnyOrder({data, data->blocks, order, kSamplesAtOnce}, shape, interrupt);
+      }));
+}
+
+// One call of a layer.
+struct Call {
+  uint64_t part;
+  size_t table;
+  Lookup lookup;
+  Bags bags;
+};
+
+struct Passing {
+  // An error of `work`, which needs the other trainers, ends the pass.
+  absl::Status Together(const absl::Status& work) {
+    if (place->Watch(work).ok()) return work;
+    pass.reset();
+    failure = Refused("the pass has failed: ", work.message());
+    return work;
+  }
+
+  std::shared_ptr<Place> place;
+  std::shared_ptr<Connection> connection;
+  size_t tables;
+  std::unique_ptr<SplitPass> pass;
+  absl::Status failure;
+  std::vector<RowSums> prepared;
+};
+using Pass = Closable<Passing>;
+
+template <typename Body>
+auto OnStream(const Pass& self, uintptr_t stream, Body body) {
+  return self.Use(
+      [&](Passing& passing, const Interrupt& interrupt) -> decltype(body(passing, interrupt)) {
+        PS_RETURN_IF_ERROR(passing.failure);
+        passing.place->ranks->device().UseStream(stream);
+        return body(passing, interrupt);
+      });
+}
+
+Pass Begin(const PassDevice& device, const Tables& tables, const PassShape& shape,
+           const InMemory& samples, size_t batch_size, const Closable<Planning>& ahead) {
+  const auto kept = std::make_shared<const InMemory>(samples);
+  Pass made(std::make_shared<Passing>(device.Get(), tables.Share(), shape.tables.size()));
+  made.Use([&, plan = ahead.Get()](Passing& passing, const Interrupt& interrupt) {
+    auto begun = SplitPass::Begin(*passing.place->ranks, passing.connection->tables, shape,
+                                  {kept, kept->data->blocks, kept->order, batch_size}, plan.get(),
+                                  interrupt);
+    if (begun.ok()) passing.pass = *std::move(begun);
+    return passing.place->Watch(begun.ok() ? absl::OkStatus() : begun.status());
+  });
+  return made;
+}
+
+Unforked<Call> Pool(const Pass& self, uintptr_t stream, size_t table, uintptr_t ids, size_t count,
+                    std::optional<Key> padding, bool zeros, size_t bag_count, uintptr_t bounds,
+                    uintptr_t weights, bool is_mean, bool is_sound, uintptr_t pooled) {
+  const Bags::Shape shape{bag_count, AtAddress<int64_t>(bounds), AtAddress<float>(weights), is_mean,
+                          is_sound};
+  return Unforked<Call>(OnStream(
+      self, stream,
+      [&](Passing& passing, const Interrupt& interrupt) -> absl::StatusOr<std::shared_ptr<Call>> {
+        PassCache& cache = passing.pass->cache();
+        PS_ASSIGN_OR_RETURN(Lookup lookup,
+                            cache.Locate(table, Borrowed(AtAddress<Key>(ids), count), padding));
+        PS_ASSIGN_OR_RETURN(Bags bags, Bags::Of(cache.device(), lookup.indexes, shape));
+        PS_RETURN_IF_ERROR(passing.Together(cache.Fetch(
+            table, lookup, zeros ? Missing::kZeros : Missing::kInitialValue, interrupt)));
+        bags.Pool(lookup.rows, cache.spec(table).dim, AtAddress<float>(pooled));
+        PS_RETURN_IF_ERROR(cache.device().status());
+        lookup.fetched = {};
+        return std::make_shared<Call>(passing.pass->part(), table, std::move(lookup),
+                                      std::move(bags));
+      }));
+}
+
+// A call; the gradients by its result; its clicks, or 0; and how many bags share a click.
+using Piece = std::tuple<const Unforked<Call>*, uintptr_t, uintptr_t, uint32_t>;
+
+// Checks the next step, and tells no one.
+void Prepare(const Pass& self, uintptr_t stream, const std::vector<Piece>& pieces) {
+  std::vector<std::shared_ptr<Call>> calls;
+  calls.reserve(pieces.size());
+  for (const Piece& piece : pieces) calls.push_back(std::get<0>(piece)->Get());
+  OnStream(self, stream, [&](Passing& passing, const Interrupt&) -> absl::Status {
+    PassCache& cache = passing.pass->cache();
+    passing.prepared.clear();
+    std::vector<std::vector<RowSums>> parts(passing.tables);
+    for (size_t i = 0; i < calls.size(); ++i) {
+      auto& [part, table, lookup, bags] = *calls[i];
+      if (part != passing.pass->part()) {
+        return Refused("a gradient is for rows that an earlier step has returned to the servers");
+      }
+      const auto& [call, gradients, clicks, bags_per_click] = pieces[i];
+      const kernels::Terms terms = bags.TermsOf(AtAddress<float>(gradients), cache.spec(table).dim,
+                                                AtAddress<float>(clicks), bags_per_click);
+      PS_ASSIGN_OR_RETURN(parts[table].emplace_back(), cache.Sum(table, lookup, terms));
+    }
+    std::vector<RowSums> sums(parts.size());
+    for (size_t table = 0; table < parts.size(); ++table) {
+      PS_ASSIGN_OR_RETURN(sums[table], cache.Merge(table, parts[table]));
+    }
+    passing.prepared = std::move(sums);
+    return absl::OkStatus();
+  });
+}
+
+void Meet(const Pass& self, uintptr_t stream, const std::vector<double>& rates) {
+  OnStream(self, stream, [&](Passing& passing, const Interrupt& interrupt) {
+    StepShare share{std::exchange(passing.prepared, {}), rates};
+    return passing.Together(passing.pass->cache().Meet(std::move(share), interrupt).status());
+  });
+}
+
+void Rest(const Pass& self, uintptr_t stream) {
+  OnStream(self, stream, [](Passing& passing, const Interrupt& interrupt) {
+    return passing.Together(passing.pass->cache().Rest(interrupt));
+  });
+}
+
+// With no `scale`, the step is left out.
+void Step(const Pass& self, uintptr_t stream, std::optional<float> scale) {
+  OnStream(self, stream, [&](Passing& passing, const Interrupt& interrupt) {
+    if (scale) PS_RETURN_IF_ERROR(passing.Together(passing.pass->cache().Step(*scale, interrupt)));
+    return passing.Together(passing.pass->Advance(interrupt));
+  });
+}
+
+}  // namespace
+
+void DefinePasses(nb::module_& module) {
+  nb::class_<PassDevice>(module, "PassDevice")
+      .def("is_gpu",
+           [](const PassDevice& self) {
+             return self.Get()->ranks->device().backend().links() != nullptr;
+           })
+      .def("has_failed",
+           [](const PassDevice& self) { return !self.Get()->ranks->device().status().ok(); })
+      .def("notice", [](const PassDevice& self) { return self.Get()->notice; })
+      .def("shape",
+           [](const PassDevice& self,
+              const std::vector<std::pair<TableSpec, std::vector<uint32_t>>>& tables) {
+             PassShape shape{.memory = self.Get()->memory};
+             for (const auto& [spec, slots] : tables) shape.tables.push_back({spec, slots});
+             return shape;
+           })
+      .def("begin", Begin)
+      .def("close", &PassDevice::Close);
+  module.def("open_pass_device", OpenPassDevice, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none());
+
+  nb::class_<Closable<Planning>>(module, "Planning");  // NOLINT(bugprone-unused-raii)
+  nb::class_<PassShape>(module, "PassShape")
+      .def("plan",
+           [](const PassShape& self, const InMemory& samples) {
+             const Future<absl::Status> loaded;
+             loaded.Set(absl::OkStatus());
+             return PlanWhole(self, samples.data, loaded);
+           })
+      .def("plan_ahead", [](const PassShape& self, const Closable<Loading>& loading) {
+        return PlanWhole(self, loading.Get()->data, loading.Get()->done);
+      });
+
+  nb::class_<Unforked<Call>>(module, "PassCall");  // NOLINT(bugprone-unused-raii)
+  nb::class_<Pass>(module, "Pass")
+      .def("is_split",
+           [](const Pass& self) { return self.Get()->pass && self.Get()->pass->is_split(); })
+      .def("pool", Pool, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def("rest", Rest)
+      .def("prepare", Prepare)
+      .def("meet", Meet)
+      .def("step", Step, nb::arg(), nb::arg().none())
+      .def("end",
+           [](const Pass& self, uintptr_t stream) {
+             OnStream(self, stream, [](Passing& passing, const Interrupt& interrupt) {
+               return passing.Together(passing.pass->End(interrupt));
+             });
+           })
+      .def("close", &Pass::Close);
+}
+
+}  // namespace parashard::python

@@ -1,0 +1,70 @@
+"""The device that a trainer's passes run on."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from parashard import _core, distributed  # noqa: F401
+from parashard._arrays import ArrayLike, as_floats, as_keys
+from parashard._membership import Membership
+from parashard._trainers import Trainers
+
+
+class PassDevice:
+    def __init__(self, trainers: Trainers, choice: str, memory: str) -> None:
+        """All trainers make theirs together."""
+        obstacle = "" if torch.cuda.is_available() else "this PyTorch can use no GPU"
+        world = trainers.open_collectives() if trainers.count > 1 else None
+        self.core = _core.open_pass_device(choice, memory, torch.get_num_threads(), obstacle, world)
+        self.settings = (trainers, choice, memory)
+        self.abandon_pass: Callable[[], None] = lambda: None
+        ordinal = os.environ.get("FLAGS_selected_gpus", "").split(",")[0].strip() or "0"  # noqa: SIM112
+        self.device = torch.device(f"cuda:{int(ordinal)}" if self.core.is_gpu() else "cpu")
+        if self.core.notice() and trainers.rank == 0:
+            print(f"parashard: {self.core.notice()}", file=sys.stderr)
+
+    def stream(self) -> int:
+        is_gpu = self.device.type == "cuda"
+        return int(torch.cuda.current_stream(self.device).cuda_stream) if is_gpu else 0
+
+    def integers(self, name: str, value: ArrayLike) -> torch.Tensor:
+        """As int64, and contiguous. A tensor that is here already stays here."""
+        if isinstance(value, torch.Tensor) and str(value.dtype) == "torch.uint64":
+            value = value.view(torch.int64)
+        if not isinstance(value, torch.Tensor) or "int" not in str(value.dtype):
+            value = torch.from_numpy(as_keys(name, value).view(np.int64).copy())
+        tensor: torch.Tensor = value.to(self.device, torch.int64).contiguous()
+        return tensor
+
+    def floats(self, name: str, value: Any) -> torch.Tensor:
+        """Likewise as float32."""
+        if not isinstance(value, torch.Tensor) or value.is_complex():
+            value = torch.from_numpy(as_floats(name, value).copy())
+        tensor: torch.Tensor = value.to(self.device, torch.float32).contiguous()
+        return tensor
+
+    def close(self) -> None:
+        try:
+            self.abandon_pass()
+        finally:
+            self.core.close()
+
+
+# It is made after those of the collectives and the clients, and so ends before them.
+_current = Membership[PassDevice]("fleet.begin_pass()", lambda device, _: device.close())
+
+
+def find(trainers: Trainers, choice: str, memory: str) -> PassDevice:
+    old = _current.current
+    if old is not None and (old.settings != (trainers, choice, memory) or old.core.has_failed()):
+        close()
+    return _current.current or _current.join(lambda: PassDevice(trainers, choice, memory))
+
+
+def close() -> None:
+    if device := _current.take():
+        device.close()
