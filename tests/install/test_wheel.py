@@ -69,6 +69,16 @@ def test_the_wheel_asks_no_more_of_a_system_than_its_tag_says(install, wheel):
     assert search_paths == {"$ORIGIN/.", "$ORIGIN/_lib", "$ORIGIN/../_lib"}
 
 
+def test_the_wheel_has_the_cuda_library_if_it_was_built(install, wheel, work):
+    assert wheel.stat().st_size < 38 << 20
+    script = "from parashard import _core; _core.DeviceGroups(_core.World(''), 0)"
+    errors = install("3.11").run(work, "python", "-c", script, CUDA_VISIBLE_DEVICES="").fail()
+    is_built = (ROOT / "bazel-bin/python/wheel_site/parashard/libparashard_cuda.so").exists()
+    assert ("NVIDIA driver" if is_built else "built without CUDA") in errors
+    (licenses,) = zipfile.Path(wheel).glob("*.dist-info/licenses/")
+    assert (licenses / "CUDA").exists() == is_built
+
+
 def test_nothing_in_the_wheel_names_the_toolchain(wheel):
     toolchain = provided("PARASHARD_ENV").name.encode()
     with zipfile.ZipFile(wheel) as archive:

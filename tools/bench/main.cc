@@ -49,7 +49,7 @@ int Main(const std::vector<std::string>& arguments) {
     return !name.empty() && std::ranges::count(benchmark.names, name) == 0;
   });
   if (arguments.size() < 2 || arguments.size() > 3 || benchmarks.empty()) {
-    std::cerr << "usage: ./dev bench [table|memory|log|spill|checkpoint|rpc|allreduce]\n";
+    std::cerr << "usage: ./dev bench [table|memory|log|spill|checkpoint|rpc|allreduce|gpu]\n";
     return 2;
   }
   absl::PrintF("%-11s %-23s %9s  %-13s %8s %6s\n", "benchmark", "unit", "parashard", "peer",

@@ -31,7 +31,7 @@ def _cached_texts(package: _Package, prefix: Path) -> Path:
     return cached / "info/licenses"
 
 
-def write_licenses(libraries: list[Path], prefix: Path, folder: Path) -> None:
+def write_licenses(libraries: list[Path], prefix: Path, folder: Path, has_cuda: bool) -> None:
     """Writes a list, and a folder of texts for each package, into `folder`. `libraries` are files
     of the environment `prefix`."""
     records = (json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json"))
@@ -52,4 +52,7 @@ def write_licenses(libraries: list[Path], prefix: Path, folder: Path) -> None:
                 shutil.copyfile(text, folder / name / text.name)
         else:
             shutil.copytree(_cached_texts(package, prefix), folder / name)
+    if has_cuda:
+        listing += "\nlibparashard_cuda.so also holds code of NVIDIA's. See the file CUDA.\n"
+        shutil.copyfile(Path(__file__).with_name("cuda_notice.txt"), folder / "CUDA")
     (folder / "BUNDLED").write_text(listing)

@@ -24,7 +24,8 @@ def _stage(site: Path, prefix: Path, stage: Path) -> None:
     command = stage / "parashard/_bin/parashard"
     command.chmod(0o755)
     libraries = bundle([command, *stage.rglob("*.so")], prefix, stage / "parashard/_lib")
-    write_licenses(libraries, prefix, write_dist_info(stage) / "licenses")
+    has_cuda = (stage / "parashard/libparashard_cuda.so").exists()
+    write_licenses(libraries, prefix, write_dist_info(stage) / "licenses", has_cuda)
 
 
 def pack(site: Path, prefix: Path, folder: Path) -> Path:

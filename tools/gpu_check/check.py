@@ -1,0 +1,230 @@
+"""Checks parashard on this machine's GPU, in under 8 minutes, and prints a table.
+
+It needs a driver, the CUDA 13 libraries and PyTorch, installs nothing and uses no network.
+"""
+
+import argparse
+import importlib.util
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+HERE = Path(__file__).resolve().parent
+SECONDS = 460
+TOLERANCE = 2e-4
+LEAST_AUC = 0.75
+LEAST_SPEED_UP = 2
+JOB = "parashard-demo/job.toml"
+SAMPLE = "sample.csv"
+
+
+class FailedError(Exception):
+    pass
+
+
+class SkippedError(Exception):
+    pass
+
+
+def unpack(site: Path) -> None:
+    (wheel,) = HERE.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site)
+    (site / "parashard/_bin/parashard").chmod(0o755)
+    # Where the library looks for the cuBLAS and NCCL that came with PyTorch.
+    if (nvidia := importlib.util.find_spec("nvidia")) and nvidia.submodule_search_locations:
+        (site / "nvidia").symlink_to(next(iter(nvidia.submodule_search_locations)))
+
+
+def agreement(results: dict[str, NDArray[np.float64]]) -> str:
+    """Compares each result with the one before it."""
+    names, differences = list(results), []
+    for before, name in itertools.pairwise(names):
+        difference = np.abs(results[name] - results[before]).max()
+        differences.append(f"{name} and {before} differ by {difference:.1g}")
+        if not difference <= TOLERANCE:
+            raise FailedError(differences[-1])
+    return ", ".join(differences)
+
+
+class Checks:
+    def __init__(self, folder: Path, device: str) -> None:
+        self._folder = folder
+        self._device = device
+        self._ways = ["servers", "cpu"] + ["cuda"] * (device == "cuda")
+        self._has_one_card = device == "cuda" and torch.cuda.device_count() == 1
+        self._deadline = time.monotonic() + SECONDS
+        self._environment = os.environ | {
+            "PYTHONPATH": str(folder / "site"),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "XDG_CONFIG_HOME": str(folder),
+            "NCCL_SOCKET_IFNAME": "lo",
+        }
+        unpack(folder / "site")
+
+    def _run(self, *command: object, seconds: float = 60) -> str:
+        """Gives its standard output."""
+        seconds = min(seconds, self._deadline - time.monotonic())
+        if seconds < 1:
+            raise FailedError("no time is left")
+        words = ["timeout", "--kill-after=5", f"{seconds:.0f}", *map(str, command)]
+        ran = subprocess.run(
+            words, cwd=self._folder, env=self._environment, capture_output=True, text=True
+        )
+        if ran.returncode != 0:
+            late = f"it did not end within {seconds:.0f} s\n" * (ran.returncode in (124, 137))
+            raise FailedError(f"{late}{ran.stdout[-1500:]}{ran.stderr[-1500:]}".strip())
+        return ran.stdout
+
+    def _parashard(self, *arguments: object, seconds: float = 60) -> str:
+        return self._run(sys.executable, "-m", "parashard", *arguments, seconds=seconds)
+
+    def _launch(self, cluster: str, script: str, *arguments: object) -> str:
+        if self._device == "cuda":
+            cluster += " --devices 0" if self._has_one_card else " --devices 0,1"
+        flags = ["--one-card"] * self._has_one_card
+        return self._parashard(
+            "launch", *cluster.split(), HERE / script, *arguments, *flags, seconds=45
+        )
+
+    @staticmethod
+    def _training(way: str, *settings: str) -> list[str]:
+        on = (
+            ["train.mode=sync"]
+            if way == "servers"
+            else ["train.use_ps_gpu=true", f"train.device={way}"]
+        )
+        return ["train", JOB, "--json", *(f"--set={setting}" for setting in (*on, *settings))]
+
+    def _short_training(self, way: str, model: str) -> list[str]:
+        sample = self._folder / SAMPLE
+        return self._training(
+            way,
+            f"model.type={model}",
+            f"data.train={sample}",
+            f"data.test={sample}",
+            "train.epochs=2",
+            "optimizer.dense.eps=1e-4",
+            "optimizer.sparse.eps=1e-2",
+            f"checkpoint.dir={self._folder / model}-{way}",
+        )
+
+    def demo(self) -> str:
+        self._parashard("demo")
+        lines = (self._folder / "parashard-demo/held-out.csv").read_text().splitlines(True)
+        (self._folder / SAMPLE).write_text("".join(lines[:2000]))
+        training = self._training(self._device, 'checkpoint.dir=""')
+        auc = json.loads(self._parashard(*training, seconds=90))["test"]["auc"]
+        if auc < LEAST_AUC:
+            raise FailedError(f"the AUC is {auc:.3f}")
+        return f"the AUC is {auc:.3f}"
+
+    def models(self) -> str:
+        def scores(way: str, model: str) -> list[str]:
+            self._parashard(*self._short_training(way, model))
+            return self._parashard("predict", JOB, "--checkpoint", f"{model}-{way}", SAMPLE).split()
+
+        models = ["lr", "fm", "wide_deep", "deepfm"]
+        return agreement(
+            {way: np.array([scores(way, m) for m in models], float) for way in self._ways}
+        )
+
+    def layers(self) -> str:
+        for way in self._ways:
+            self._run(sys.executable, HERE / "train_layers.py", way, way)
+        return agreement({way: np.loadtxt(self._folder / way) for way in self._ways})
+
+    def benchmark(self) -> str:
+        small = ["--rows", 20_000, "--samples", 512] if self._device == "cpu" else []
+        script = [sys.executable, HERE / "benchmark.py", "--device", self._device, *small]
+        lines = self._run(*script, seconds=150).strip()
+        ratios = map(float, re.findall(r"([\d.]+) times", lines))
+        if self._device == "cuda" and min(ratios) < LEAST_SPEED_UP:
+            raise FailedError(f"it is under {LEAST_SPEED_UP} times PyTorch's speed\n{lines}")
+        return lines
+
+    def sanitizer(self) -> str:
+        if self._device != "cuda":
+            raise SkippedError("it needs a GPU")
+        path = f"{os.environ['PATH']}:/usr/local/cuda/bin"
+        if (tool := shutil.which("compute-sanitizer", path=path)) is None:
+            raise SkippedError("compute-sanitizer is not installed")
+        watch = [tool, "--error-exitcode=1", "--target-processes=all", sys.executable]
+        try:
+            self._run(*watch, HERE / "train_layers.py", "cuda", "watched", seconds=90)
+            self._run(
+                *watch,
+                "-m",
+                "parashard",
+                *self._short_training("cuda", "deepfm"),
+                '--set=checkpoint.dir=""',
+            )
+        except FailedError as error:
+            if "Device not supported" in str(error):
+                raise SkippedError("compute-sanitizer does not support this device") from None
+            raise
+        return "memcheck finds no error"
+
+    def one_rank(self) -> str:
+        return self._launch("--nproc_per_node 1", "nccl_ranks.py", "--device", self._device).strip()
+
+    def two_ranks(self) -> str:
+        try:
+            ranks = ["--nproc_per_node 2", "nccl_ranks.py", "--device", self._device]
+            lines = self._launch(*ranks) + self._launch(*ranks, "--kill")
+        except FailedError as error:
+            if self._has_one_card and re.search("Duplicate GPU|invalid usage", str(error)):
+                raise SkippedError("NCCL refuses two ranks on one card") from None
+            raise
+        ways = ["servers", self._device]
+        for way in ways:
+            self._launch("--server_num 2 --trainer_num 2", "train_layers.py", way, way)
+        return lines + agreement({way: np.loadtxt(self._folder / way) for way in ways})
+
+
+def report(check: Callable[[], str]) -> bool:
+    """Prints its row, and gives whether it has not failed."""
+    start = time.monotonic()
+    try:
+        outcome, text = "passed", check()
+    except SkippedError as error:
+        outcome, text = "skipped", str(error)
+    except (FailedError, OSError) as error:
+        outcome, text = "FAILED", str(error)
+    head = f"{check.__name__.replace('_', ' '):10} {outcome:7} {time.monotonic() - start:4.0f} s  "
+    print(head + text.replace("\n", "\n" + " " * len(head)), flush=True)
+    return outcome != "FAILED"
+
+
+def main() -> None:
+    names = ["demo", "models", "layers", "benchmark", "one_rank", "sanitizer", "two_ranks"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    device = parser.parse_args().device
+    if device == "cuda" and not torch.cuda.is_available():
+        parser.error(
+            "this PyTorch can use no GPU. With --device cpu, the host back end is checked."
+        )
+    name = torch.cuda.get_device_name() if device == "cuda" else "the processor"
+    print(f"{name}, PyTorch {torch.__version__}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        checks = Checks(Path(folder), device)
+        outcomes = [report(getattr(checks, name)) for name in names]
+    sys.exit(0 if all(outcomes) else 1)
+
+
+if __name__ == "__main__":
+    main()
