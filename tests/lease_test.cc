@@ -500,7 +500,7 @@ TEST_F(Lease, AWriteBackThatOneServerRefusesToBeginSpoilsNoOther) {
 }
 
 TEST(LeaseOfAFullServer, IsRefusedOnlyOnceAWriteBackHasOverdrawnItsMemory) {
-  FakeCluster cluster(1, {}, {.memory = 16 << 20});
+  FakeCluster cluster(1, {}, {.storage = {.memory = 16 << 20}});
   const auto client = cluster.NewClient();
   Held held({"t", 1000, {.lr = 1}}, KeyRange(0, 6000));
   Must(client->tables.CreateTable(held.spec));

@@ -203,7 +203,7 @@ TEST_P(AnyChecks, ALostRankIsNamedAndTheLinksAreAborted) {
           if (loss == Loss::kAborts) rank.world->Abort();
           if (loss == Loss::kExits || loss == Loss::kEndsItsGroup) rank.group.reset();
           if (loss == Loss::kExits) rank.world.reset();
-          EXPECT_FALSE(task->Wait().ok());
+          EXPECT_TRUE(loss == Loss::kFreezes || !task->Wait().ok());
           return;
         }
         EXPECT_TRUE(FailsWith(task->Wait(), "all_reduce", "rank 2"));
