@@ -55,14 +55,14 @@ def test_with_no_gpu_auto_says_so_once_and_cuda_fails(work):
     run = work.start_training("train.use_ps_gpu=true", "train.epochs=3", CUDA_VISIBLE_DEVICES="")
     run.succeed()
     assert run.stderr.count("use_ps_gpu runs on the processor: ") == 1
-    run = work.start_training(*GPU, "train.device=cuda", CUDA_VISIBLE_DEVICES="")
+    run = work.start_training(*GPU, "train.device=cuda", "checkpoint.dir=", CUDA_VISIBLE_DEVICES="")
     assert "use_ps_gpu cannot use a GPU: " in run.fail()
     assert "restarting" not in run.stderr
 
 
 def test_a_job_that_diverges_says_so(work):
     write_pair_job(work)
-    wild = ["optimizer.dense.type=sgd", "optimizer.dense.lr=1e30"]
+    wild = ["optimizer.dense.type=sgd", "optimizer.dense.lr=1e12"]
     assert "diverged" in work.start_training(*GPU, *wild).fail()
 
 
@@ -103,16 +103,19 @@ def test_a_trainer_killed_in_the_write_back_makes_the_job_go_back(work, monkeypa
     monkeypatch.setenv("XDG_CONFIG_HOME", work.environment["XDG_CONFIG_HOME"])
     endpoints = [f"127.0.0.1:{port}" for port in shells.ports]
     with contextlib.closing(ps.connect(endpoints)) as client:
-        wait_until(lambda: 0 < written_back(client) % (2 * rows) < rows / 2)
+        wait_until(lambda: 0 < written_back(client) % (2 * rows) < rows)
         runs[victim].process.kill()
     for run in runs:
         assert run.wait() != 0
 
-    server, address = work.serve("--dir", "state/server-0-of-2")
-    with ps.connect([address]) as client, pytest.raises(ps.Error, match="write-back"):
-        client.table("embeddings").pull([1])
-    server.process.terminate()
-    server.wait()
+    servers = [work.serve("--dir", f"state/server-{index}-of-2") for index in range(2)]
+    with ps.connect([address for _, address in servers]) as client:
+        table = client.table("embeddings")
+        with pytest.raises(ps.Error, match="write-back"):
+            table.pull(list(range(100)))
+    for server, _ in servers:
+        server.process.terminate()
+        server.wait()
 
     runs = [shells.start(member, *job, resume=True) for member in MEMBERS]
     for run in runs:
