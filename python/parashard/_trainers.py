@@ -113,6 +113,7 @@ class Job(Trainers):
                 ) from None
 
     def leave(self, went_well: bool) -> None:
+        # The launcher knows these words.
         self.core.leave("" if went_well else "it has ended with an exception. See its log.")
 
 

@@ -192,3 +192,18 @@ def test_a_node_that_never_comes_or_has_the_same_rank_is_named(work):
 def test_a_wrong_call_is_named_and_starts_nothing(work, arguments, variables, words):
     assert words in work.start("launch", *arguments, **variables).fail(2)
     assert not (work.folder / "log").exists()
+
+
+def test_the_trainer_that_raised_is_blamed_though_the_others_exit_first(work):
+    script = """
+import atexit, os, time
+atexit.register(lambda: time.sleep(1) if os.environ.get("PADDLE_TRAINER_ID") == "1" else None)
+import parashard as ps
+ps.connect().sparse_table("items", 1)
+if os.environ["PADDLE_TRAINER_ID"] == "1":
+    raise KeyError("the real cause")
+time.sleep(60)
+"""
+    error = work.launch("--server_num", 2, "--trainer_num", 2, work.write("job.py", script)).fail()
+    assert "the real cause" in error
+    assert error.splitlines()[-1].startswith("parashard: trainer 1 ")

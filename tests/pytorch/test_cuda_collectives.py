@@ -155,6 +155,7 @@ def lack_the_library():
     is_odd = dist.init_parallel_env().rank == 1
     with fails(RuntimeError if is_odd else ValueError, "built without CUDA"):
         dist.all_reduce(place(torch.ones(2)) if is_odd else torch.ones(2))
+    dist.barrier()
 
 
 @pytest.mark.usefixtures("site")

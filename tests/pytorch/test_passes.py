@@ -1,5 +1,6 @@
 """PyTorch models with use_ps_gpu, on the host back end."""
 
+import re
 import signal
 import threading
 
@@ -222,7 +223,7 @@ def test_a_trainer_killed_in_mid_pass_leaves_the_servers_as_at_its_start(work, v
         work, die_in_the_second_pass, victim, servers=1, server=serve_with_a_log, **IMPATIENT
     )
     assert trainers[victim].wait() == -signal.SIGKILL
-    assert f" {victim}" in trainers[1 - victim].fail().splitlines()[-1]
+    assert re.search(f"(rank|trainer) {victim} ", trainers[1 - victim].fail())
     server.wait()
     _, address = work.serve("--dir", "state/server-0-of-1", **IMPATIENT)
     start(work, look_at_the_rows, address).succeed()

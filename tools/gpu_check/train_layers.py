@@ -43,8 +43,8 @@ class Model(nn.Module):
         self.head = nn.Linear(sum(table.dim for table in self.tables) + 2 * 16 + 7, 1)
 
     def forward(self, ids: Tensor) -> Tensor:
-        # Runs of 0, 1 and 7 ids, and then of 8.
-        starts = torch.cat([torch.tensor([0, 0, 1]), 8 * torch.arange(1, len(ids))]) // 2
+        # Runs of 0, 1, 3 and then 4 ids. The last takes the rest.
+        starts = torch.cat([torch.tensor([0, 0, 1]), 4 * torch.arange(1, len(ids) + 1)])
         offsets = starts[: len(ids)].to(ids.device)
         parts = [
             self.single(ids[:, :2]).flatten(1),

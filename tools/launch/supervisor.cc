@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "common/text.h"
 #include "tools/launch/launcher_link.h"
 
@@ -86,6 +87,24 @@ void Supervisor::Echo(bool waits_for_reader) {
   if (trainer != children_.end() && trainer->log) trainer->log->Echo(waits_for_reader);
 }
 
+// A process that an exception ends tells the others first, and they may well exit before it.
+std::optional<Supervisor::Trouble> Supervisor::FindCause(size_t failed) {
+  constexpr Seconds kTimeToExit(5);
+  const std::string tail = LogTail(failed);
+  for (size_t i = 0; i < children_.size(); ++i) {
+    Child& child = children_[i];
+    if (!absl::StrContains(tail, child.place.name + ": it has ended with an exception")) continue;
+    for (const Seconds end = clock_.Now() + kTimeToExit;
+         !child.process->Poll() && clock_.Now() < end;)
+      Pause();
+    const std::optional<ExitStatus> exit = child.process->Poll();
+    return Trouble{
+        i, absl::StrCat(child.name(), " ", exit ? exit->Describe() : "has raised an exception"),
+        false};
+  }
+  return std::nullopt;
+}
+
 std::optional<Supervisor::Trouble> Supervisor::Poll() {
   time_.Tick();
   Echo(/*waits_for_reader=*/false);
@@ -99,6 +118,7 @@ std::optional<Supervisor::Trouble> Supervisor::Poll() {
                exit->signal != 0};
   }
   if (failure && failure->is_lost) return failure;
+  if (auto cause = failure ? FindCause(failure->child) : std::nullopt) return cause;
   for (size_t i = 0; i < children_.size(); ++i) {
     Child& child = children_[i];
     if (!child.process->IsStopped()) child.last_running = time_.now();

@@ -61,6 +61,7 @@ class Supervisor {
   };
 
   absl::StatusOr<Child> Spawn(const Place& place) const;
+  std::optional<Trouble> FindCause(size_t failed);
   void Echo(bool waits_for_reader);
 
   const std::vector<std::string> program_;
