@@ -37,10 +37,11 @@ library(
         "//dataset/format:csv",
         "//dataset/format:libsvm",
         "//dataset/format:multislot",
+        "//dataset/format:named_slots",
         "//dataset/format:options",
         "//dataset/format:parser",
+        "//dataset/input:compression",
         "//dataset/input:encoding",
-        "//dataset/input:gzip",
         "//dataset/input:pipe_command",
         "//dataset/input:records",
     ],
@@ -102,10 +103,7 @@ library(
 
 library(
     name = "sample_stream",
-    deps = [
-        ":dataset",
-        "//common:interrupt",
-    ],
+    deps = [":chunk_stream"],
 )
 
 library(
@@ -114,5 +112,50 @@ library(
         ":samples",
         "//common:random",
         "//communicator/collective:group",
+    ],
+)
+
+library(
+    name = "chunk_stream",
+    deps = [
+        ":dataset",
+        "//common:interrupt",
+    ],
+)
+
+library(name = "limits")
+
+library(
+    name = "profile",
+    deps = [":file_reader"],
+)
+
+library(
+    name = "raw_rows",
+    deps = [
+        ":samples",
+        ":schema",
+        "//common:text",
+        "//dataset/format:cell_ids",
+        "//dataset/format:fields",
+        "//dataset/format:options",
+    ],
+)
+
+library(
+    name = "slot_survey",
+    deps = [
+        ":file_reader",
+        "//common:thread_pool",
+        "//dataset/format:named_slots",
+    ],
+)
+
+library(
+    name = "window_reader",
+    deps = [
+        ":chunk_stream",
+        ":dataset",
+        "//common:interrupt",
     ],
 )

@@ -81,21 +81,6 @@ class FileLoad {
   std::map<size_t, ParsedChunk> chunks_;
 };
 
-absl::Status Collect(FileLoad& load, const LoadOptions& options, Dataset& dataset) {
-  constexpr size_t kBadRowsShown = 3;
-  for (auto& [index, chunk] : load.chunks()) {
-    dataset.bad_row_count += chunk.bad_row_count;
-    if (dataset.bad_row_count > options.max_bad_rows)
-      return TooManyBadRows(chunk.bad_rows.back(), options.max_bad_rows, options.limit_name);
-    for (std::string& row : chunk.bad_rows) {
-      if (dataset.first_bad_rows.size() < kBadRowsShown)
-        dataset.first_bad_rows.push_back(std::move(row));
-    }
-    if (chunk.samples.size() > 0) dataset.blocks.push_back(std::move(chunk.samples));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Dataset> Dataset::Load(const std::vector<FileShare>& shares,
@@ -120,15 +105,25 @@ absl::StatusOr<Dataset> Dataset::Load(const std::vector<FileShare>& shares,
   for (FileLoad& load : loads) {
     if (!load.schema()) continue;
     if (first == nullptr) first = &load;
-    if (const auto difference = load.schema()->DifferenceFrom(*first->schema())) {
-      return Invalid(load.path(), ": unlike ", first->path(), ", it ", *difference,
-                     ". To use only some columns, list them in data.sparse.");
+    PS_RETURN_IF_ERROR(
+        CheckSameColumns(load.path(), *load.schema(), first->path(), *first->schema()));
+    for (auto& [index, chunk] : load.chunks()) {
+      PS_RETURN_IF_ERROR(options.CheckBadRows(dataset.bad_row_count, chunk));
+      dataset.Add(std::move(chunk));
     }
-    PS_RETURN_IF_ERROR(Collect(load, options, dataset));
   }
   PS_RETURN_IF_ERROR(context.stop.status());
   if (first != nullptr) dataset.schema = first->schema();
   return dataset;
+}
+
+void Dataset::Add(ParsedChunk chunk) {
+  constexpr size_t kBadRowsShown = 3;
+  bad_row_count += chunk.bad_row_count;
+  for (std::string& row : chunk.bad_rows) {
+    if (first_bad_rows.size() < kBadRowsShown) first_bad_rows.push_back(std::move(row));
+  }
+  if (chunk.samples.size() > 0) blocks.push_back(std::move(chunk.samples));
 }
 
 uint64_t Dataset::size() const {
@@ -147,8 +142,17 @@ std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
   return order;
 }
 
-absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows,
-                            std::string_view limit_name) {
+absl::Status CheckSameColumns(const std::string& path, const Schema& schema,
+                              const std::string& first_path, const Schema& first) {
+  const std::optional<std::string> difference = schema.DifferenceFrom(first);
+  if (!difference) return absl::OkStatus();
+  return Invalid(path, ": unlike ", first_path, ", it ", *difference,
+                 ". To use only some columns, list them in data.sparse.");
+}
+
+absl::Status LoadOptions::CheckBadRows(uint64_t so_far, const ParsedChunk& chunk) const {
+  if (so_far + chunk.bad_row_count <= max_bad_rows) return absl::OkStatus();
+  const std::string& description = chunk.bad_rows.back();
   if (max_bad_rows == 0) {
     return Invalid(description, ".\nFix the line, or set ", limit_name, " to skip such rows.");
   }

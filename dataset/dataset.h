@@ -11,13 +11,14 @@
 
 namespace parashard {
 
-inline constexpr std::string_view kJobLimitName = "data.max_bad_rows";
-
 struct LoadOptions {
+  // Fails, and shows one, if `chunk` has more bad rows than those `so_far` leave room for.
+  absl::Status CheckBadRows(uint64_t so_far, const ParsedChunk& chunk) const;
+
   ReadOptions read;
   uint64_t max_bad_rows = 0;
   int threads = 1;
-  std::string_view limit_name = kJobLimitName;  // What errors call `max_bad_rows`.
+  std::string_view limit_name = "data.max_bad_rows";  // What errors call `max_bad_rows`.
 };
 
 struct SampleRef {
@@ -31,6 +32,8 @@ struct Dataset {
   static absl::StatusOr<Dataset> Load(const std::vector<FileShare>& shares,
                                       const LoadOptions& options, const Cancellation& cancellation);
 
+  void Add(ParsedChunk chunk);
+
   uint64_t size() const;
 
   // Every sample once: in the order of the files, or shuffled by `seed`.
@@ -42,8 +45,8 @@ struct Dataset {
   std::vector<std::string> first_bad_rows;
 };
 
-// The error for a bad row, which `description` tells of, that is one too many.
-absl::Status TooManyBadRows(const std::string& description, uint64_t max_bad_rows,
-                            std::string_view limit_name = kJobLimitName);
+// Files that are read together must all have the columns of the first.
+absl::Status CheckSameColumns(const std::string& path, const Schema& schema,
+                              const std::string& first_path, const Schema& first);
 
 }  // namespace parashard

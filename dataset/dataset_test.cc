@@ -53,7 +53,7 @@ class DatasetTest : public testing::Test {
   const ScratchFolder folder_;
   Cancellation cancellation_;
   LoadOptions options_{.read = {.format = {.format = Format::kLibsvm},
-                                .pipe_folder = folder_.path(),
+                                .command_folder = folder_.path(),
                                 .chunk_bytes = 512},
                        .threads = 4};
 };

@@ -7,24 +7,13 @@
 #include "dataset/format/csv.h"
 #include "dataset/format/libsvm.h"
 #include "dataset/format/multislot.h"
+#include "dataset/format/named_slots.h"
+#include "dataset/input/compression.h"
 #include "dataset/input/encoding.h"
-#include "dataset/input/gzip.h"
 #include "dataset/input/pipe_command.h"
 
 namespace parashard {
 namespace {
-
-absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
-                                         const Cancellation& cancellation) {
-  PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, OpenFile(path, cancellation));
-  PS_ASSIGN_OR_RETURN(source, UnpackIfGzip(std::move(source)));
-  if (options.has_pipe()) {
-    PS_ASSIGN_OR_RETURN(source, PipeThrough(options.pipe_command, options.pipe_folder,
-                                            std::move(source), cancellation));
-  }
-  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
-  return RecordReader::Open(std::move(source), options.chunk_bytes);
-}
 
 absl::StatusOr<std::unique_ptr<Parser>> MakeParser(const FormatOptions& options,
                                                    const RecordReader& records) {
@@ -35,6 +24,9 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeParser(const FormatOptions& options,
       return MakeCriteoParser(options, records);
     case Format::kMultislot:
       return MakeMultislotParser(options, records);
+    case Format::kSlot:
+    case Format::kLibffm:
+      return MakeNamedSlotParser(options);
     case Format::kLibsvm:
       break;
   }
@@ -50,7 +42,26 @@ ReadOptions ReadOptions::Expecting(const Schema& schema) const {
   options.format.sparse_source =
       "the model, whose training data has it (data.ignore leaves a column out)";
   for (const Slot& slot : schema.slots) options.format.sparse->push_back(slot.name);
+  if (!options.lacks_slots()) return options;
+  for (const auto& [name, width] : schema.DenseSlots())
+    options.format.slots.push_back({name, true, width});
+  for (const Slot& slot : schema.slots) options.format.slots.push_back({slot.name});
   return options;
+}
+
+absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
+                                         const Cancellation& cancellation) {
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source,
+                      IsRemote(path) ? Download(options.download_command, options.command_folder,
+                                                path, cancellation)
+                                     : OpenFile(path, cancellation));
+  PS_ASSIGN_OR_RETURN(source, Decompress(std::move(source)));
+  if (options.has_pipe()) {
+    PS_ASSIGN_OR_RETURN(source, PipeThrough(options.pipe_command, options.command_folder,
+                                            std::move(source), cancellation));
+  }
+  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
+  return RecordReader::Open(std::move(source), options.chunk_bytes);
 }
 
 absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(FileShare share,
@@ -58,6 +69,12 @@ absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(FileShare share,
                                                              const Cancellation& cancellation) {
   const std::string path = share.file.path;
   PS_ASSIGN_OR_RETURN(RecordReader records, At(path, OpenRecords(path, options, cancellation)));
+  return Over(std::move(records), std::move(share), options);
+}
+
+absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Over(RecordReader records, FileShare share,
+                                                             const ReadOptions& options) {
+  const std::string path = share.file.path;
   if (records.IsEmpty()) return nullptr;
   PS_ASSIGN_OR_RETURN(std::unique_ptr<Parser> parser,
                       At(path, MakeParser(options.format, records)));
@@ -109,8 +126,8 @@ std::vector<Record> FileReader::Untangle(const Record& record) const {
 }
 
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
-  constexpr size_t kBadRowsKept = 4;
-  ParsedChunk parsed{Samples(schema().dense.size(), schema().slots.size())};
+  constexpr size_t kBadRowsKept = 11;
+  ParsedChunk parsed{parser_->NewSamples()};
   std::vector<Record> records;
   for (const Record& record : chunk.records) {
     if (record.spans_lines) {
@@ -119,6 +136,12 @@ ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
       records.push_back(record);
     }
   }
+  // Most data has one id in each slot.
+  const size_t likely_ids = std::min(records.size() * schema().slots.size(), chunk.text->size());
+  parsed.samples.ids.reserve(likely_ids);
+  parsed.samples.offsets.reserve(likely_ids + 1);
+  parsed.samples.dense.reserve(
+      std::min(records.size() * schema().dense.size(), chunk.text->size()));
   for (const Record& record : records) {
     const absl::Status status = parser_->Parse(record.text, parsed.samples);
     if (status.ok()) continue;

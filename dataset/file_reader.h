@@ -21,9 +21,13 @@ struct ReadOptions {
   // ones, and a file with other features is an error.
   ReadOptions Expecting(const Schema& schema) const;
 
+  // The slots must first be found with SurveySlots.
+  bool lacks_slots() const { return NamesItsSlots(format.format) && format.slots.empty(); }
+
   FormatOptions format;
   std::string pipe_command;
-  std::string pipe_folder = ".";
+  std::string download_command;
+  std::string command_folder = ".";
   std::optional<Schema> expected;
   size_t chunk_bytes = 1 << 20;
 };
@@ -35,6 +39,10 @@ struct ParsedChunk {
   std::vector<std::string> bad_rows;
 };
 
+// A file's text: downloaded, unpacked, piped and decoded. Errors do not name the file.
+absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
+                                         const Cancellation& cancellation);
+
 // Reads one file's samples a chunk at a time. Errors name the file.
 class FileReader {
  public:
@@ -42,6 +50,10 @@ class FileReader {
   static absl::StatusOr<std::unique_ptr<FileReader>> Open(FileShare share,
                                                           const ReadOptions& options,
                                                           const Cancellation& cancellation);
+
+  // The same for text that is open already.
+  static absl::StatusOr<std::unique_ptr<FileReader>> Over(RecordReader records, FileShare share,
+                                                          const ReadOptions& options);
 
   // The next records of the share, or nothing at the end. Not thread-safe.
   absl::StatusOr<std::optional<Chunk>> Next();

@@ -10,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "common/descriptor.h"
 #include "common/text.h"
@@ -65,6 +66,10 @@ absl::StatusOr<std::vector<std::string>> Expand(const std::string& prefix,
   return paths;
 }
 
+bool IsRooted(std::string_view name) {
+  return name.starts_with('/') || name.starts_with("~/") || IsRemote(name);
+}
+
 struct Deal {
   std::vector<uint32_t> owners;  // For each file; `count` if it is shared.
   uint64_t heaviest_load = 0;
@@ -88,14 +93,31 @@ Deal DealFiles(const std::vector<DataFile>& files, uint32_t count, uint64_t larg
 
 }  // namespace
 
+bool IsRemote(std::string_view path) {
+  const std::string_view scheme = path.substr(0, path.find(":/"));
+  const auto fits = [](char c) {
+    return absl::ascii_isalnum(c) || c == '+' || c == '-' || c == '.';
+  };
+  return !scheme.empty() && scheme.size() < path.size() && absl::ascii_isalpha(scheme[0]) &&
+         std::ranges::all_of(scheme, fits);
+}
+
+std::string PathOf(const std::string& name, const std::string& folder) {
+  return IsRooted(name) || folder == "." ? name : (std::filesystem::path(folder) / name).string();
+}
+
 absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& patterns,
                                                 const std::string& folder) {
   std::vector<DataFile> files;
   std::set<std::pair<dev_t, ino_t>> seen;
+  std::set<std::string> remote;
   for (const std::string& pattern : patterns) {
-    const bool is_rooted = pattern.starts_with('/') || pattern.starts_with("~/");
-    const std::string prefix =
-        is_rooted || folder == "." ? "" : (std::filesystem::path(folder) / "").string();
+    if (IsRemote(pattern)) {
+      if (remote.insert(pattern).second) files.push_back({pattern, pattern});
+      continue;
+    }
+    const bool is_rooted = IsRooted(pattern);
+    const std::string prefix = is_rooted ? "" : PathOf("", folder);
     PS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, Expand(prefix, pattern));
     if (paths.empty()) {
       std::error_code ignored;

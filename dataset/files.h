@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/status.h"
@@ -14,9 +15,15 @@ struct DataFile {
   uint64_t size = 0;
 };
 
+// Whether it starts with a scheme, as "hdfs:/logs" and "s3://logs" do.
+bool IsRemote(std::string_view path);
+
+// The path that a name stands for, in a job whose file is in `folder`.
+std::string PathOf(const std::string& name, const std::string& folder);
+
 // The files that `patterns` match, relative to `folder`: each once, in the order of the patterns
 // and then by name. A folder stands for the files in it, but for those whose names start with
-// "." or "_". A pattern that matches nothing is an error.
+// "." or "_". A pattern that matches nothing is an error: NotFound. A remote one is taken as it is.
 absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& patterns,
                                                 const std::string& folder);
 

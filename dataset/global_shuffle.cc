@@ -11,7 +11,7 @@ namespace {
 
 // What a member tells each other before it sends its part of a round.
 struct Heading {
-  int64_t has_more, dense_count, slot_count, samples, ids, id_weights;
+  int64_t has_more, dense_count, slot_count, tag_count, samples, ids, id_weights, tag_text;
 };
 
 // Calls `visit(array, length)` for each array of samples that `heading` describes.
@@ -23,15 +23,19 @@ void ForEachArray(Samples& samples, const Heading& heading, Visit visit) {
   visit(samples.offsets, heading.samples * heading.slot_count + 1);
   visit(samples.ids, heading.ids);
   visit(samples.id_weights, heading.id_weights);
+  visit(samples.tag_offsets, heading.samples * heading.tag_count + 1);
+  visit(samples.tag_text, heading.tag_text);
 }
 
 Heading HeadingOf(const Samples& samples, bool has_more) {
   return {has_more ? 1 : 0,
           static_cast<int64_t>(samples.dense_count),
           static_cast<int64_t>(samples.slot_count),
+          static_cast<int64_t>(samples.tag_count),
           static_cast<int64_t>(samples.size()),
           std::ssize(samples.ids),
-          std::ssize(samples.id_weights)};
+          std::ssize(samples.id_weights),
+          std::ssize(samples.tag_text)};
 }
 
 int64_t BytesOf(const Heading& heading) {
@@ -52,7 +56,7 @@ Tensor Pack(Samples samples, const Heading& heading) {
 }
 
 Samples Unpack(const Tensor& packed, const Heading& heading) {
-  Samples samples(heading.dense_count, heading.slot_count);
+  Samples samples(heading.dense_count, heading.slot_count, heading.tag_count);
   const char* next = packed.data.data();
   ForEachArray(samples, heading, [&](auto& array, int64_t length) {
     array.resize(length);
@@ -80,7 +84,8 @@ absl::StatusOr<bool> Swap(Group& group, std::vector<Samples> parts, bool has_mor
   std::vector<Tensor> received;
   for (const Tensor& tensor : heard) {
     const Heading& heading = tensor.data.As<Heading>()[0];
-    if (heading.dense_count != own.dense_count || heading.slot_count != own.slot_count) {
+    if (heading.dense_count != own.dense_count || heading.slot_count != own.slot_count ||
+        heading.tag_count != own.tag_count) {
       return Invalid("trainer ", group.ranks()[received.size()], " has other slots than this one");
     }
     has_more |= heading.has_more != 0;
@@ -111,7 +116,7 @@ absl::Status ShuffleAmong(Group& group, std::vector<Samples>& blocks, const Samp
         if (dealt % deck.size() == 0) random.Shuffle<uint32_t>(deck);
         parts[deck[dealt % deck.size()]].Append(own.back(), row);
       }
-      bytes += BytesOf(HeadingOf(own.back(), false));
+      bytes += own.back().bytes();
     }
     PS_ASSIGN_OR_RETURN(goes_on, Swap(group, std::move(parts), !own.empty(), taken, interrupt));
   }

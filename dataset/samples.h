@@ -5,6 +5,8 @@
 #include <limits>
 #include <set>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/hash.h"
@@ -16,10 +18,15 @@ inline constexpr float kNoValue = std::numeric_limits<float>::quiet_NaN();
 // Samples, with one array for each of their fields. A parser builds a sample by appending its
 // dense values, adding each slot's ids in turn, and ending it.
 struct Samples {
-  Samples(size_t dense_count, size_t slot_count)
-      : dense_count(dense_count), slot_count(slot_count) {}
+  Samples(size_t dense_count, size_t slot_count, size_t tag_count = 0)
+      : dense_count(dense_count), slot_count(slot_count), tag_count(tag_count) {}
 
   size_t size() const { return labels.size(); }
+  size_t bytes() const {
+    return sizeof(float) * (2 * size() + dense.size() + id_weights.size()) +
+           sizeof(Key) * ids.size() + sizeof(uint32_t) * (offsets.size() + tag_offsets.size()) +
+           tag_text.size();
+  }
 
   void AddId(Key id, float weight = 1) {
     if (weight != 1) {
@@ -29,9 +36,14 @@ struct Samples {
     ids.push_back(id);
   }
   void EndSlot() { offsets.push_back(ids.size()); }
+  void AddTag(std::string_view text) {
+    tag_text.insert(tag_text.end(), text.begin(), text.end());
+    tag_offsets.push_back(tag_text.size());
+  }
   void EndSample(float label, float weight) {
     labels.push_back(label);
     weights.push_back(weight);
+    if (!open_label.empty()) other_labels.insert(std::exchange(open_label, {}));
   }
   // Copies a sample of `source`, which has the same columns.
   void Append(const Samples& source, size_t sample) {
@@ -43,25 +55,38 @@ struct Samples {
       }
       EndSlot();
     }
+    for (size_t index = 0; index < tag_count; ++index) AddTag(source.tag(sample, index));
     EndSample(source.labels[sample], source.weights[sample]);
   }
   // Forgets a sample that was begun but not ended.
   void DropUnfinished() {
+    open_label.clear();
     dense.resize(size() * dense_count);
     offsets.resize(size() * slot_count + 1);
     ids.resize(offsets.back());
     if (id_weights.size() > ids.size()) id_weights.resize(ids.size());
+    tag_offsets.resize(size() * tag_count + 1);
+    tag_text.resize(tag_offsets.back());
   }
   void ShrinkToFit() {
     for (auto* floats : {&labels, &weights, &dense, &id_weights}) floats->shrink_to_fit();
     offsets.shrink_to_fit();
     ids.shrink_to_fit();
+    tag_offsets.shrink_to_fit();
+    tag_text.shrink_to_fit();
   }
 
   float id_weight(size_t index) const { return index < id_weights.size() ? id_weights[index] : 1; }
+  // Of the slot that is being built.
+  size_t open_ids() const { return ids.size() - offsets.back(); }
+  std::string_view tag(size_t sample, size_t index) const {
+    const uint32_t* bounds = &tag_offsets[sample * tag_count + index];
+    return {tag_text.data() + bounds[0], bounds[1] - bounds[0]};
+  }
 
   size_t dense_count;
   size_t slot_count;
+  size_t tag_count;
   std::vector<float> labels;
   std::vector<float> weights;
   std::vector<float> dense;  // [size, dense_count], with kNoValue for an empty cell.
@@ -69,9 +94,13 @@ struct Samples {
   std::vector<uint32_t> offsets = {0};
   std::vector<Key> ids;
   std::vector<float> id_weights;  // May stop short: the rest are 1.
+  // Texts that go with each sample but are no features, such as its instance id.
+  std::vector<uint32_t> tag_offsets = {0};
+  std::vector<char> tag_text;
   // With a named positive label: the first few other labels, in lower case.
   static constexpr size_t kMostOtherLabels = 32;
   std::set<std::string> other_labels;
+  std::string open_label;  // It joins them if its sample is ended.
 };
 
 }  // namespace parashard

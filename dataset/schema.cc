@@ -9,6 +9,7 @@
 namespace parashard {
 
 std::optional<std::string> Schema::DifferenceFrom(const Schema& expected) const {
+  if (*this == expected) return std::nullopt;
   if (dense != expected.dense) {
     return absl::StrCat("has the dense columns [", absl::StrJoin(dense, ", "), "] instead of [",
                         absl::StrJoin(expected.dense, ", "), "]");
@@ -25,6 +26,25 @@ std::optional<std::string> Schema::DifferenceFrom(const Schema& expected) const 
   }
   if (slots != expected.slots) return "has its slots in another order";
   return std::nullopt;
+}
+
+void Schema::AddDenseSlot(const DenseSlot& slot) {
+  for (uint32_t k = 0; k < slot.width; ++k) {
+    dense.push_back(slot.width == 1 ? slot.name : absl::StrCat(slot.name, "[", k, "]"));
+  }
+}
+
+std::vector<DenseSlot> Schema::DenseSlots() const {
+  std::vector<DenseSlot> found;
+  for (size_t first = 0; first < dense.size(); first += found.back().width) {
+    const std::string stem = dense[first].substr(0, dense[first].rfind('['));
+    uint32_t width = 0;
+    while (first + width < dense.size() &&
+           dense[first + width] == absl::StrCat(stem, "[", width, "]"))
+      ++width;
+    found.push_back(width > 1 ? DenseSlot{stem, width} : DenseSlot{dense[first]});
+  }
+  return found;
 }
 
 }  // namespace parashard

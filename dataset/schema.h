@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,11 +19,20 @@ struct Slot {
   std::string weight_separator;
 };
 
+// A dense slot makes a column for each of its values: "size[0]" and "size[1]", or just "price".
+struct DenseSlot {
+  std::string name;
+  uint32_t width = 1;
+};
+
 // The features that a model reads, in order. Names are in lower case.
 struct Schema {
   // The first way in which this differs from `expected`, as in `has no column "site"`.
   std::optional<std::string> DifferenceFrom(const Schema& expected) const;
   bool operator==(const Schema&) const = default;
+
+  void AddDenseSlot(const DenseSlot& slot);
+  std::vector<DenseSlot> DenseSlots() const;
 
   std::vector<std::string> dense;
   std::vector<Slot> slots;

@@ -52,6 +52,9 @@ SlotBatch SlotBatch::Gather(std::span<const Samples> blocks, std::span<const Sam
         ids[batch.slot_ends[slot]++] = blocks[block].ids[id];
       }
     }
+    for (size_t index = 0; index < blocks[block].tag_count; ++index) {
+      batch.tags.emplace_back(blocks[block].tag(row, index));
+    }
   }
   return batch;
 }

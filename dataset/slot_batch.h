@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "common/buffer.h"
@@ -21,6 +22,7 @@ struct SlotBatch {
   Buffer ids;    // For each sparse slot in turn, the ids of all samples.
   Buffer offsets;  // [sparse slots, size] of int64: where a sample starts among its slot's ids.
   std::vector<size_t> slot_ends;  // In `ids`.
+  std::vector<std::string> tags;  // [size, tags]
 };
 
 }  // namespace parashard

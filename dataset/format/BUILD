@@ -13,10 +13,12 @@ library(
 
 library(
     name = "columns",
+    visibility = ["//:from_dataset"],
     deps = [
         ":options",
         "//common:status",
         "//common:text",
+        "//dataset:limits",
         "//dataset:schema",
     ],
 )
@@ -24,6 +26,7 @@ library(
 library(
     name = "csv",
     deps = [
+        ":cell_ids",
         ":cells",
         ":columns",
         ":csv_habits",
@@ -31,7 +34,6 @@ library(
         ":fields",
         ":options",
         ":parser",
-        "//common:hash",
         "//common:text",
         "//dataset/input:records",
     ],
@@ -65,6 +67,7 @@ library(
         ":options",
         "//common:status",
         "//common:text",
+        "//dataset:limits",
         "//dataset:samples",
         "@env//:fast_float",
     ],
@@ -83,11 +86,9 @@ library(
 library(
     name = "multislot",
     deps = [
-        ":columns",
-        ":fields",
         ":options",
         ":parser",
-        "//common:hash",
+        ":slot_values",
         "//common:text",
         "//dataset/input:records",
     ],
@@ -105,5 +106,48 @@ library(
         "//dataset:samples",
         "//dataset:schema",
         "//dataset/input:records",
+    ],
+)
+
+library(
+    name = "cell_ids",
+    deps = [
+        ":fields",
+        "//common:hash",
+        "//common:status",
+        "//dataset:samples",
+        "//dataset:schema",
+    ],
+)
+
+library(
+    name = "named_slots",
+    deps = [
+        ":columns",
+        ":options",
+        ":parser",
+        ":slot_values",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "slot_plans",
+    deps = [
+        ":columns",
+        ":options",
+        "//common:hash",
+        "//common:text",
+        "//dataset:limits",
+        "//dataset:schema",
+    ],
+)
+
+library(
+    name = "slot_values",
+    deps = [
+        ":fields",
+        ":slot_plans",
+        "//common:text",
     ],
 )

@@ -1,5 +1,9 @@
 #include "dataset/format/cells.h"
 
+#include <emmintrin.h>
+
+#include <bit>
+
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
 #include "dataset/format/fields.h"
@@ -9,11 +13,40 @@ namespace {
 
 constexpr char kQuoteAdvice[] = ". If quotes in this data are plain text, set data.quotes = false";
 
+absl::Status TooManyCells() {
+  return Invalid("the line has more than ", WithCommas(kMaxSlots), " cells, which is the limit");
+}
+
 }  // namespace
+
+void Cells::SplitPlain(std::string_view record, char delimiter) {
+  constexpr size_t kStep = sizeof(__m128i);
+  const char* start = record.data();
+  const auto end_cell = [&](const char* end) {
+    cells_.push_back(Trim({start, end}));
+    start = end + 1;
+  };
+  const char* next = record.data();
+  for (; next + kStep <= record.end() && size() <= kMaxSlots; next += kStep) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(next));
+    for (uint32_t found = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(delimiter)));
+         found != 0; found &= found - 1) {
+      end_cell(next + std::countr_zero(found));
+    }
+  }
+  for (; next < record.end() && size() <= kMaxSlots; ++next) {
+    if (*next == delimiter) end_cell(next);
+  }
+  end_cell(record.end());
+}
 
 absl::Status Cells::Split(std::string_view record, char delimiter, bool quotes) {
   cells_.clear();
   const bool by_padding = delimiter == ' ';
+  if (!by_padding && (!quotes || record.find('"') == std::string_view::npos)) {
+    SplitPlain(record, delimiter);
+    return size() > kMaxSlots ? TooManyCells() : absl::OkStatus();
+  }
   const auto is_delimiter = [&](char c) { return by_padding ? IsPadding(c) : c == delimiter; };
   const auto skip_padding = [&](std::string_view& text) {
     while (!text.empty() && IsPadding(text[0]) && (by_padding || text[0] != delimiter)) {
@@ -36,6 +69,7 @@ absl::Status Cells::Split(std::string_view record, char delimiter, bool quotes) 
       cells_.push_back(Trim(rest.substr(0, end)));
       rest.remove_prefix(end);
     }
+    if (size() > kMaxSlots) return TooManyCells();
     if (rest.empty()) return absl::OkStatus();
     rest.remove_prefix(1);
   }

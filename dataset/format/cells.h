@@ -22,6 +22,8 @@ class Cells {
   size_t filled() const;
 
  private:
+  // For a record with no quotes. Gives up soon after the most cells that one may have.
+  void SplitPlain(std::string_view record, char delimiter);
   // Takes a quoted cell, up to and with its closing quote, off the start of `rest`.
   absl::Status TakeQuoted(std::string_view& rest);
 

@@ -1,10 +1,12 @@
 #include "dataset/format/columns.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "common/text.h"
+#include "dataset/limits.h"
 
 namespace parashard {
 namespace {
@@ -13,18 +15,19 @@ namespace {
 class ColumnClaims {
  public:
   ColumnClaims(const std::vector<std::string>& names, std::string_view noun)
-      : names_(names), noun_(noun), claimed_by_(names.size()) {}
-
-  bool Has(std::string_view name) const {
-    return std::ranges::count(names_, CanonicalName(name)) > 0;
+      : names_(names), noun_(noun), claimed_by_(names.size()) {
+    for (size_t column = 0; column < names.size(); ++column)
+      by_name_.emplace(names[column], column);
   }
+
+  bool Has(std::string_view name) const { return by_name_.contains(CanonicalName(name)); }
   bool IsFree(size_t column) const { return claimed_by_[column].empty(); }
 
   absl::StatusOr<size_t> Claim(std::string_view name, std::string_view key) {
     const std::string wanted = CanonicalName(name);
-    const size_t column = std::ranges::find(names_, wanted) - names_.begin();
-    if (column == names_.size()) return Missing(name, key);
-    if (std::ranges::count(names_, wanted) > 1) {
+    if (!by_name_.contains(wanted)) return Missing(name, key);
+    const size_t column = by_name_.find(wanted)->second;
+    if (by_name_.count(wanted) > 1) {
       return Invalid("two ", noun_, "s are called ", Quoted(name));
     }
     if (!IsFree(column)) {
@@ -36,9 +39,8 @@ class ColumnClaims {
   }
 
   void Ignore(std::string_view name) {
-    for (size_t column = 0; column < names_.size(); ++column) {
-      if (names_[column] == CanonicalName(name) && IsFree(column))
-        claimed_by_[column] = "data.ignore";
+    for (auto [named, end] = by_name_.equal_range(CanonicalName(name)); named != end; ++named) {
+      if (IsFree(named->second)) claimed_by_[named->second] = "data.ignore";
     }
   }
 
@@ -56,6 +58,7 @@ class ColumnClaims {
  private:
   const std::vector<std::string>& names_;
   const std::string_view noun_;
+  std::multimap<std::string_view, size_t> by_name_;
   std::vector<std::string_view> claimed_by_;
 };
 
@@ -68,6 +71,10 @@ std::string CanonicalName(std::string_view name) {
 absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& names,
                                                 const FormatOptions& options,
                                                 std::string_view noun) {
+  if (names.size() > kMaxSlots) {
+    return Invalid("there are ", Counted(names.size(), noun), ", but the limit is ",
+                   WithCommas(kMaxSlots));
+  }
   ColumnClaims claims(names, noun);
   ColumnRoles roles;
   const bool scoring = options.label_kind == LabelKind::kUnused;
@@ -76,6 +83,9 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
   }
   if (!options.weight.empty() && (!scoring || claims.Has(options.weight))) {
     PS_ASSIGN_OR_RETURN(roles.weight, claims.Claim(options.weight, "data.weight"));
+  }
+  if (!options.ins_id.empty() && (!scoring || options.keeps_tags || claims.Has(options.ins_id))) {
+    PS_ASSIGN_OR_RETURN(roles.ins_id, claims.Claim(options.ins_id, "data.ins_id"));
   }
   for (const std::string& name : options.ignore) {
     // A slip here would quietly turn the column into a feature.

@@ -26,6 +26,7 @@ struct ColumnRoles {
 
   std::optional<size_t> label;  // Unset only if the label is unused.
   std::optional<size_t> weight;
+  std::optional<size_t> ins_id;
   std::vector<size_t> dense;
   std::vector<size_t> sparse;
 };

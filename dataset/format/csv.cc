@@ -6,9 +6,8 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "common/hash.h"
 #include "common/text.h"
+#include "dataset/format/cell_ids.h"
 #include "dataset/format/cells.h"
 #include "dataset/format/columns.h"
 #include "dataset/format/csv_habits.h"
@@ -27,7 +26,8 @@ class CsvParser final : public Parser {
         names_(std::move(names)),
         roles_(std::move(roles)),
         cells_allowed_(cells_allowed) {
-    for (const Slot& slot : this->layout().schema.slots) hashers_.emplace_back(slot.name_space);
+    for (const Slot& slot : this->layout().schema.slots)
+      slots_.emplace_back(slot, options_.decimal);
     // A delimiter at the end of the header makes a nameless column that rows need not have.
     while (cells_needed_ > 0 && names_[cells_needed_ - 1].empty()) --cells_needed_;
   }
@@ -62,10 +62,11 @@ class CsvParser final : public Parser {
       samples.dense.push_back(*value);
     }
     for (size_t slot = 0; slot < roles_.sparse.size(); ++slot) {
-      const absl::Status added = AddIds(slot, cells[roles_.sparse[slot]], samples);
+      const absl::Status added = slots_[slot].Add(cells[roles_.sparse[slot]], samples);
       if (!added.ok()) return In(roles_.sparse[slot], added);
       samples.EndSlot();
     }
+    if (layout().tag_count > 0) samples.AddTag(cells[*roles_.ins_id]);
     samples.EndSample(*label, *weight);
     return absl::OkStatus();
   }
@@ -83,33 +84,12 @@ class CsvParser final : public Parser {
     return cells_needed_ > 1;
   }
 
-  absl::Status AddIds(size_t slot, std::string_view cell, Samples& samples) const {
-    const std::string& separator = layout().schema.slots[slot].separator;
-    if (separator.empty()) return AddId(slot, cell, samples);
-    for (const std::string_view item : absl::StrSplit(cell, separator)) {
-      PS_RETURN_IF_ERROR(AddId(slot, Trim(item), samples));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status AddId(size_t slot, std::string_view text, Samples& samples) const {
-    const std::string& mark = layout().schema.slots[slot].weight_separator;
-    float weight = 1;
-    if (const size_t at = mark.empty() ? text.npos : text.rfind(mark); at != text.npos) {
-      PS_ASSIGN_OR_RETURN(weight,
-                          ParseNumber(Trim(text.substr(at + mark.size())), options_.decimal));
-      text = Trim(text.substr(0, at));
-    }
-    if (!text.empty()) samples.AddId(hashers_[slot](text), weight);
-    return absl::OkStatus();
-  }
-
   const FormatOptions options_;
   const std::vector<std::string> names_;
   const ColumnRoles roles_;
   const size_t cells_allowed_;
   size_t cells_needed_ = names_.size();
-  std::vector<FeatureHasher> hashers_;
+  std::vector<CellIds> slots_;
 };
 
 }  // namespace
@@ -127,7 +107,9 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
             : " For a file with no header, set data.columns; if its cells were cut "
               "wrongly, data.delimiter; if it is not csv, data.format.");
   }
-  Parser::Layout layout{.dialect = {header.delimiter, options.quotes}, .header_line = header.line};
+  Parser::Layout layout{.dialect = {header.delimiter, options.quotes},
+                        .header_line = header.line,
+                        .tag_count = options.keeps_tags && roles->ins_id ? 1U : 0U};
   for (const size_t column : roles->dense) layout.schema.dense.push_back(header.names[column]);
   for (const size_t column : roles->sparse) {
     layout.schema.slots.push_back(MakeSlot(header.names[column], header.names[column], options));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -12,6 +13,7 @@ namespace parashard {
 namespace {
 
 constexpr size_t kLinesExamined = 30;
+constexpr std::string_view kDelimiters = "\t,;| ";
 
 // A line near the start of the file, cut at one possible delimiter.
 struct Reading {
@@ -24,7 +26,8 @@ struct Reading {
 // By delimiter, the likeliest first, and then by line.
 std::vector<Reading> Readings(const RecordReader& reader, const FormatOptions& options) {
   std::vector<Reading> readings;
-  for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : "\t,;| ") {
+  for (const char delimiter :
+       options.delimiter ? std::string_view(&*options.delimiter, 1) : kDelimiters) {
     const std::vector<Record> records = reader.Peek({delimiter, options.quotes}, kLinesExamined);
     for (size_t index = 0; index < records.size(); ++index) {
       Cells cells;
@@ -45,9 +48,9 @@ CsvHeader FindNamedHeader(const std::vector<Reading>& readings, const FormatOpti
   std::erase(wanted, "");
   std::ranges::transform(wanted, wanted.begin(), CanonicalName);
   const auto merit = [&](const Reading& reading) {
-    const auto found = std::ranges::count_if(wanted, [&](const std::string& name) {
-      return std::ranges::count(reading.cells, name) > 0;
-    });
+    const std::set<std::string_view> cells(reading.cells.begin(), reading.cells.end());
+    const auto found = std::ranges::count_if(
+        wanted, [&](const std::string& name) { return cells.contains(name); });
     // A title in prose may hold a column's name among its words.
     const bool is_prose = reading.delimiter == ' ' && !options.delimiter;
     return std::tuple(found > 0 && reading.cells.size() > 1 && !is_prose, found, !is_prose,
@@ -97,8 +100,17 @@ absl::StatusOr<CsvHeader> FindCsvHeader(const RecordReader& reader, const Format
   const std::vector<Reading> readings = Readings(reader, options);
   if (readings.empty())
     return Invalid("none of the first lines can be cut into cells: check their quotes");
-  return options.columns.empty() ? FindNamedHeader(readings, options)
-                                 : FitGivenColumns(readings, options);
+  CsvHeader header = options.columns.empty() ? FindNamedHeader(readings, options)
+                                             : FitGivenColumns(readings, options);
+  // Cut at the wrong delimiter, a line with too many cells is one cell.
+  for (const Record& record :
+       header.names.size() == 1 ? reader.Peek({}, 1) : std::vector<Record>()) {
+    for (const char delimiter : kDelimiters) {
+      PS_RETURN_IF_ERROR(At(absl::StrCat("line ", record.line),
+                            Cells().Split(record.text, delimiter, /*quotes=*/false)));
+    }
+  }
+  return header;
 }
 
 }  // namespace parashard

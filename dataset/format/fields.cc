@@ -52,11 +52,17 @@ bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> word
 absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOptions& options,
                                        Samples& samples) {
   if (options.positive) {
-    if (absl::EqualsIgnoreCase(text, *options.positive)) return 1;
     const std::optional<float> number = ReadPlain(text);
-    if (number && number == ReadPlain(*options.positive)) return 1;
+    const auto is_it = [&](const std::string& label) {
+      return absl::EqualsIgnoreCase(text, label) || (number && number == ReadPlain(label));
+    };
+    if (is_it(*options.positive)) return 1;
+    if (std::ranges::any_of(options.negative, is_it)) return 0;
+    if (!options.negative.empty()) {
+      return Invalid(Quoted(text), " is neither data.positive nor in data.negative");
+    }
     if (samples.other_labels.size() < Samples::kMostOtherLabels) {
-      samples.other_labels.insert(number ? absl::StrCat(*number) : absl::AsciiStrToLower(text));
+      samples.open_label = number ? absl::StrCat(*number) : absl::AsciiStrToLower(text);
     }
     return 0;
   }
@@ -71,6 +77,11 @@ absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOption
 }
 
 }  // namespace
+
+absl::Status TooManyIds() {
+  return Invalid("it has more than ", WithCommas(kMaxIds),
+                 " values, the limit for one slot of a sample");
+}
 
 absl::StatusOr<uint64_t> ParseId(std::string_view text) {
   uint64_t id = 0;
@@ -97,6 +108,15 @@ absl::StatusOr<float> ParseNumber(std::string_view text, std::optional<char> dec
 
 absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal) {
   if (text.empty()) return kNoValue;
+  // Most are small counts, which a float holds exactly.
+  constexpr size_t kExactDigits = 7;
+  if (text.size() <= kExactDigits) {
+    uint32_t count = 0;
+    size_t digits = 0;
+    for (; digits < text.size() && absl::ascii_isdigit(text[digits]); ++digits)
+      count = 10 * count + (text[digits] - '0');
+    if (digits == text.size()) return static_cast<float>(count);
+  }
   if (!absl::ascii_isdigit(text.back()) &&
       IsOneOf(text, {"NA", "NaN", "N/A", "#N/A", "null", "None", "?", "\\N"})) {
     return kNoValue;

@@ -8,6 +8,7 @@
 
 #include "common/status.h"
 #include "dataset/format/options.h"
+#include "dataset/limits.h"
 #include "dataset/samples.h"
 
 namespace parashard {
@@ -31,6 +32,8 @@ inline std::string_view TakeWord(std::string_view& text) {
   return word;
 }
 
+absl::Status TooManyIds();
+
 absl::StatusOr<uint64_t> ParseId(std::string_view text);
 
 // A finite number. It may have a decimal comma and separators between thousands. Without
@@ -43,7 +46,7 @@ absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> deci
 
 absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<char> decimal);
 
-// Adds to `samples.other_labels`, and to nothing else of theirs.
+// May set `samples.open_label`, and nothing else of theirs.
 absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options,
                                  Samples& samples);
 

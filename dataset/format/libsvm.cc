@@ -29,6 +29,7 @@ class LibsvmParser final : public Parser {
       const absl::Status added = AddFeature(word, samples);
       if (!added.ok()) return At("feature " + Quoted(word), added);
     }
+    if (samples.open_ids() > kMaxIds) return At("the line", TooManyIds());
     samples.EndSlot();
     samples.EndSample(label, 1);
     return absl::OkStatus();

@@ -9,8 +9,17 @@
 
 namespace parashard {
 
-enum class Format { kCsv, kCriteo, kLibsvm, kMultislot };
-inline constexpr std::string_view kFormatNames[] = {"csv", "criteo", "libsvm", "multislot"};
+// The numbers of these enumerators are stored in checkpoints.
+enum class Format : uint8_t { kCsv, kCriteo, kLibsvm, kMultislot, kSlot, kLibffm };
+inline constexpr std::string_view kFormatNames[] = {"csv",       "criteo", "libsvm",
+                                                    "multislot", "slot",   "libffm"};
+
+// Its ids are texts, and those of the others numbers.
+inline bool HasCells(Format format) { return format == Format::kCsv || format == Format::kCriteo; }
+// Each of its values says which slot it belongs to.
+inline bool NamesItsSlots(Format format) {
+  return format == Format::kSlot || format == Format::kLibffm;
+}
 
 enum class LabelKind {
   kBinary,
@@ -38,6 +47,7 @@ struct FormatOptions {
   LabelKind label_kind = LabelKind::kBinary;
   std::string label;
   std::optional<std::string> positive;
+  std::vector<std::string> negative;  // If there are any, no other label is allowed.
   std::string weight;
   std::vector<std::string> dense;
   std::optional<std::vector<std::string>> sparse;  // Unset: all other columns.
@@ -50,6 +60,11 @@ struct FormatOptions {
   std::optional<char> decimal;
   std::vector<std::string> columns;
   std::vector<SlotDeclaration> slots;
+
+  std::string ins_id;  // A column or a named slot.
+  bool parse_ins_id = false;
+  bool parse_content = false;
+  bool keeps_tags = false;  // Those three become the samples' tags, in this order.
 };
 
 }  // namespace parashard

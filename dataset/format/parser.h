@@ -19,6 +19,7 @@ class Parser {
     Schema schema;
     Dialect dialect;
     uint64_t header_line = 0;  // Records up to this line are not samples.
+    size_t tag_count = 0;
   };
 
   explicit Parser(Layout layout) : layout_(std::move(layout)) {}
@@ -28,6 +29,9 @@ class Parser {
   // an unfinished sample.
   virtual absl::Status Parse(std::string_view record, Samples& samples) const = 0;
 
+  Samples NewSamples() const {
+    return {layout_.schema.dense.size(), layout_.schema.slots.size(), layout_.tag_count};
+  }
   const Layout& layout() const { return layout_; }
 
  private:

@@ -12,10 +12,11 @@ library(
 )
 
 library(
-    name = "gzip",
+    name = "compression",
     deps = [
         ":source",
         "@env//:zlib",
+        "@env//:zstd",
     ],
 )
 
@@ -30,7 +31,10 @@ library(
 
 library(
     name = "records",
-    deps = [":source"],
+    deps = [
+        ":source",
+        "//dataset:limits",
+    ],
 )
 
 library(

@@ -8,8 +8,10 @@
 #include <cerrno>
 #include <csignal>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "common/subprocess.h"
 #include "common/text.h"
 
@@ -35,22 +37,26 @@ ssize_t WriteWithoutSignal(int fd, std::string_view bytes) {
 // Serves the command's three pipes from the thread that reads, so none can fill up and stall it.
 class PipeSource final : public Source {
  public:
-  PipeSource(std::string command, std::unique_ptr<Source> input, const Cancellation& cancellation)
-      : command_(std::move(command)), input_(std::move(input)), cancellation_(cancellation) {}
+  // `title` is what errors call the command.
+  PipeSource(std::string title, std::unique_ptr<Source> input, const Cancellation& cancellation)
+      : title_(std::move(title)), input_(std::move(input)), cancellation_(cancellation) {}
 
-  absl::Status Start(const std::string& folder) {
+  // `arguments` become the script's $1 and so on, so they are never read as code.
+  absl::Status Start(const std::string& script, const std::vector<std::string>& arguments,
+                     const std::string& folder) {
     PS_ASSIGN_OR_RETURN(Pipe in, Pipe::Create());
     PS_ASSIGN_OR_RETURN(Pipe out, Pipe::Create());
     PS_ASSIGN_OR_RETURN(Pipe err, Pipe::Create());
-    const Command command{
-        .arguments = {"/bin/sh", "-c", R"(cd "$1" && exec bash -o pipefail -c "$2")", "sh", folder,
-                      command_},
+    Command command{
+        .arguments = {"/bin/sh", "-c", R"(cd -- "$1" && shift && exec bash -o pipefail -c "$@")",
+                      "sh", folder, script, "bash"},
         .environment = {{"CDPATH", ""}},
         .descriptors = {{STDIN_FILENO, in.read_end.get()},
                         {STDOUT_FILENO, out.write_end.get()},
                         {STDERR_FILENO, err.write_end.get()}}};
+    command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     PS_ASSIGN_OR_RETURN(process_, Subprocess::Start(command));
-    stdin_ = std::move(in.write_end);
+    if (input_ != nullptr) stdin_ = std::move(in.write_end);
     stdout_ = std::move(out.read_end);
     stderr_ = std::move(err.read_end);
     for (const Descriptor* fd : {&stdin_, &stdout_, &stderr_})
@@ -107,7 +113,7 @@ class PipeSource final : public Source {
     if (exit.ok()) return 0;
     CollectErrors();
     absl::StripTrailingAsciiWhitespace(&errors_);
-    return Refused("the pipe command ", Quoted(command_), " ", exit.Describe(),
+    return Refused(title_, " ", exit.Describe(),
                    errors_.empty() ? ", with nothing on its standard error."
                                    : ". Its standard error:\n" + errors_,
                    errors_.find("not in gzip format") != std::string::npos
@@ -115,8 +121,8 @@ class PipeSource final : public Source {
                        : "");
   }
 
-  const std::string command_;
-  const std::unique_ptr<Source> input_;
+  const std::string title_;
+  const std::unique_ptr<Source> input_;  // May be null.
   const Cancellation& cancellation_;
   std::string feed_ = std::string(256 << 10, '\0');
   std::string_view unsent_;
@@ -131,8 +137,22 @@ absl::StatusOr<std::unique_ptr<Source>> PipeThrough(const std::string& command,
                                                     const std::string& folder,
                                                     std::unique_ptr<Source> input,
                                                     const Cancellation& cancellation) {
-  auto source = std::make_unique<PipeSource>(command, std::move(input), cancellation);
-  PS_RETURN_IF_ERROR(source->Start(folder));
+  auto source = std::make_unique<PipeSource>("the pipe command " + Quoted(command),
+                                             std::move(input), cancellation);
+  PS_RETURN_IF_ERROR(source->Start(command, {}, folder));
+  return source;
+}
+
+absl::StatusOr<std::unique_ptr<Source>> Download(const std::string& command,
+                                                 const std::string& folder, const std::string& path,
+                                                 const Cancellation& cancellation) {
+  if (command.empty()) return Invalid("a path with a scheme needs a download_cmd that prints it");
+  auto source = std::make_unique<PipeSource>("the download command " + Quoted(command), nullptr,
+                                             cancellation);
+  const bool has_place = absl::StrContains(command, "$1") || absl::StrContains(command, "${1");
+  PS_RETURN_IF_ERROR(source->Start(
+      absl::StrCat(absl::StripTrailingAsciiWhitespace(command), has_place ? "" : " \"$1\""), {path},
+      folder));
   return source;
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "dataset/limits.h"
 
 namespace parashard {
 namespace {
@@ -38,10 +39,11 @@ bool IsBlank(std::string_view line, std::optional<char> delimiter) {
 
 }  // namespace
 
-size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Record>& records) {
+size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Record>& records,
+                             size_t most) {
   size_t next_quote = dialect.quotes ? text.find('"') : kNone;
   size_t start = 0;
-  while (start < text.size()) {
+  while (start < text.size() && records.size() < most) {
     const std::string_view rest = text.substr(start);
     size_t size = rest.find(newline);
     const bool has_quote = next_quote != kNone && next_quote - start < size;
@@ -83,17 +85,18 @@ bool RecordReader::IsEmpty() const { return ended_ && IsBlank(pending_, std::nul
 std::vector<Record> RecordReader::Peek(Dialect dialect, size_t most) const {
   RecordSplitter splitter{.newline = splitter_.newline, .dialect = dialect};
   std::vector<Record> records;
-  splitter.Split(pending_, ended_, records);
-  records.resize(std::min(records.size(), most));
+  splitter.Split(pending_, ended_, records, most);
   return records;
 }
 
 absl::Status RecordReader::Fill() {
-  if (pending_.size() > kMaxRecordBytes) {
-    return Invalid("line ", splitter_.line, " is longer than ", kMaxRecordBytes >> 20, " MiB",
+  if (pending_.size() > kMaxLineBytes) {
+    return Invalid("line ", splitter_.line, " is longer than ", kMaxLineBytes >> 20, " MiB",
                    splitter_.dialect.quotes ? ", or opens a quote that is never closed" : "");
   }
-  PS_ASSIGN_OR_RETURN(ended_, source_->AppendTo(pending_, std::max(chunk_bytes_, pending_.size())));
+  const size_t room = kMaxLineBytes + 1 - pending_.size();
+  PS_ASSIGN_OR_RETURN(
+      ended_, source_->AppendTo(pending_, std::min(room, std::max(chunk_bytes_, pending_.size()))));
   return absl::OkStatus();
 }
 

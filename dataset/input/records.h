@@ -29,7 +29,8 @@ struct Dialect {
 struct RecordSplitter {
   // Appends the complete records at the start of `text`, and says how many bytes they took.
   // At the end of the stream, the last needs no line end.
-  size_t Split(std::string_view text, bool is_end, std::vector<Record>& records);
+  size_t Split(std::string_view text, bool is_end, std::vector<Record>& records,
+               size_t most = SIZE_MAX);
 
   char newline = '\n';
   Dialect dialect;
@@ -44,8 +45,6 @@ struct Chunk {
 // Reads a stream as chunks of whole records. Not thread-safe.
 class RecordReader {
  public:
-  static constexpr size_t kMaxRecordBytes = 64 << 20;
-
   // Reads the first chunk.
   static absl::StatusOr<RecordReader> Open(std::unique_ptr<Source> source, size_t chunk_bytes);
 

@@ -98,3 +98,8 @@ cc_library(
     name = "zlib",
     linkopts = ["-lz"],
 )
+
+cc_library(
+    name = "zstd",
+    linkopts = ["-lzstd"],
+)

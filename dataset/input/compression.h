@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "dataset/input/source.h"
+
+namespace parashard {
+
+// Unpacks `source` if it starts as gzip or zstd does, whatever its name. A stream that is cut short
+// or fails its checksum gives an error.
+absl::StatusOr<std::unique_ptr<Source>> Decompress(std::unique_ptr<Source> source);
+
+}  // namespace parashard

@@ -1,0 +1,15 @@
+#pragma once
+
+// The most that data may have. They bound what a damaged or mistaken file can cost.
+
+#include <cstddef>
+
+namespace parashard {
+
+inline constexpr size_t kMaxLineBytes = 64 << 20;
+inline constexpr size_t kMaxSlots = 16384;  // Or columns.
+// In one slot of one sample.
+inline constexpr size_t kMaxIds = 1 << 20;
+inline constexpr size_t kMaxDenseWidth = 65536;
+
+}  // namespace parashard

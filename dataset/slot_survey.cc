@@ -1,0 +1,45 @@
+#include "dataset/slot_survey.h"
+
+#include <mutex>
+
+#include "common/thread_pool.h"
+
+namespace parashard {
+namespace {
+
+absl::StatusOr<SlotCensus> SurveyFile(const std::string& path, const ReadOptions& options,
+                                      const Cancellation& cancellation) {
+  PS_ASSIGN_OR_RETURN(RecordReader records, At(path, OpenRecords(path, options, cancellation)));
+  SlotCensus census;
+  while (true) {
+    PS_ASSIGN_OR_RETURN(const Chunk chunk, At(path, records.Next()));
+    if (chunk.records.empty()) return census;
+    for (const Record& record : chunk.records) {
+      if (const absl::Status added = census.Add(record.text); !added.ok()) {
+        return At(absl::StrCat(path, ":", record.line), added);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<SlotCensus> SurveySlots(const std::vector<FileShare>& shares,
+                                       const ReadOptions& options, int threads,
+                                       const Cancellation& cancellation) {
+  Cancellation stop;
+  const Cancellation::Subscription forward(cancellation,
+                                           [&](const absl::Status& why) { stop.Cancel(why); });
+  std::mutex mutex;
+  SlotCensus all;
+  ThreadPool(threads).ParallelFor(shares.size(), [&](size_t index) {
+    if (shares[index].offset != 0 || !stop.status().ok()) return;
+    const absl::StatusOr<SlotCensus> census = SurveyFile(shares[index].file.path, options, stop);
+    const std::lock_guard lock(mutex);
+    if (stop.Check(census.status())) all.Merge(*census);
+  });
+  PS_RETURN_IF_ERROR(stop.status());
+  return all;
+}
+
+}  // namespace parashard

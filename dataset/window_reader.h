@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "common/interrupt.h"
+#include "dataset/dataset.h"
+
+namespace parashard {
+
+// Reads files into memory a window at a time, one window ahead, from its construction on. The
+// windows are the same on any number of threads. For one consumer.
+class WindowReader {
+ public:
+  struct Window {
+    Dataset data;
+    bool is_last = true;
+  };
+
+  // A window ends with the chunk that takes it to `window_bytes`. With 0, the first has it all.
+  WindowReader(std::vector<FileShare> shares, LoadOptions options, uint64_t window_bytes);
+  ~WindowReader();
+
+  // After the last, empty ones.
+  absl::StatusOr<Window> Next(const Interrupt& interrupt);
+
+ private:
+  absl::Status Stream(std::vector<FileShare> shares, LoadOptions options, uint64_t window_bytes);
+  // Returns once the window has been taken, or the reader is closing.
+  void Offer(absl::StatusOr<Window> window);
+
+  Cancellation stop_;
+  bool has_ended_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<absl::StatusOr<Window>> ready_;
+  std::jthread reader_;
+};
+
+}  // namespace parashard
