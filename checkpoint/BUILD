@@ -95,3 +95,26 @@ unit_test(
         "//tests/support:faulty_files",
     ],
 )
+
+library(
+    name = "rollback",
+    deps = [
+        ":part",
+        ":reader",
+        ":versions",
+        "//common:random",
+    ],
+)
+
+library(
+    name = "weights",
+    deps = [
+        ":reader",
+        ":versions",
+        "//common:interrupt",
+        "//common:text",
+        "//table:layered_rows",
+        "//table:missing",
+        "//table:row_initializer",
+    ],
+)

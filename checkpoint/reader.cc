@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "checkpoint/format.h"
@@ -37,6 +38,16 @@ std::string SiblingOf(const std::string& version, uint64_t number) {
 
 absl::StatusOr<CheckpointReader> CheckpointReader::Open(FileSystem& files,
                                                         const std::string& folder) {
+  PS_ASSIGN_OR_RETURN(const auto published, FindPublishedVersion(files, folder));
+  if (published) return OpenLatest(files, *published);
+  PS_ASSIGN_OR_RETURN(const CheckpointReader latest, OpenLatest(files, folder));
+  return absl::NotFoundError(absl::StrCat("no version in ", folder,
+                                          " is published. To use a withheld one, name it, as in ",
+                                          latest.folder()));
+}
+
+absl::StatusOr<CheckpointReader> CheckpointReader::OpenLatest(FileSystem& files,
+                                                              const std::string& folder) {
   PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, folder));
   if (!latest) return absl::NotFoundError("there is no finished checkpoint in " + folder);
   CheckpointReader reader(files);
@@ -122,11 +133,25 @@ absl::StatusOr<Buffer> CheckpointReader::Attachment(std::string_view name) const
 }
 
 absl::Status CheckpointReader::Read(size_t table, ShardRange shards, EntryVisitor visit) const {
+  return ReadChanges(table, shards, chain_.size(), [&](const Entry& entry) {
+    return entry.kind == EntryKind::kDeletion ? absl::OkStatus() : visit(entry);
+  });
+}
+
+bool CheckpointReader::BuildsOnParent(size_t table, uint32_t shard, size_t count) const {
+  return std::ranges::all_of(std::span(chain_).first(count), [&](const Version& version) {
+    return PartWith(version.manifest, *IndexOf(version.tables, tables()[table].name), shard)
+        .is_delta;
+  });
+}
+
+absl::Status CheckpointReader::ReadChanges(size_t table, ShardRange shards, size_t count,
+                                           EntryVisitor visit) const {
   const TableSpec& spec = tables()[table];
   std::vector<std::optional<PartReader>> open(chain_.size());
   for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
     std::unique_ptr<Cursor> entries;
-    for (size_t age = 0; age == 0 || open[age - 1]->part().is_delta; ++age) {
+    for (size_t age = 0; age == 0 || (age < count && open[age - 1]->part().is_delta); ++age) {
       if (const Version& version = chain_[age];
           !open[age] || shard >= open[age]->part().shard_end) {
         const proto::PartT& part =
@@ -137,9 +162,7 @@ absl::Status CheckpointReader::Read(size_t table, ShardRange shards, EntryVisito
       std::unique_ptr<Cursor> older = open[age]->Read(shard);
       entries = age == 0 ? std::move(older) : Overlay(std::move(entries), std::move(older));
     }
-    PS_RETURN_IF_ERROR(ForEach(*entries, [&](const Entry& entry) {
-      return entry.kind == EntryKind::kDeletion ? absl::OkStatus() : visit(entry);
-    }));
+    PS_RETURN_IF_ERROR(ForEach(*entries, visit));
   }
   return absl::OkStatus();
 }

@@ -21,8 +21,10 @@ using EntryVisitor = absl::FunctionRef<absl::Status(const Entry&)>;
 // One version of a checkpoint, with the versions that it builds on. Errors name the file at fault.
 class CheckpointReader {
  public:
-  // Opens the newest version under `folder`, or the version that `folder` is.
+  // Opens the newest published version under `folder`, or the version that `folder` is.
   static absl::StatusOr<CheckpointReader> Open(FileSystem& files, const std::string& folder);
+  // The same, published or not.
+  static absl::StatusOr<CheckpointReader> OpenLatest(FileSystem& files, const std::string& folder);
 
   const std::string& folder() const { return chain_[0].folder; }
   // An `age` of 1 is the parent, and so on up to depth().
@@ -39,6 +41,11 @@ class CheckpointReader {
   // Visits the rows and candidates of tables()[table] that lie in `shards`, however many servers
   // wrote them, by ascending shard and then key.
   absl::Status Read(size_t table, ShardRange shards, EntryVisitor visit) const;
+
+  // Likewise for only the newest `count` versions of the chain, and with their deletions.
+  absl::Status ReadChanges(size_t table, ShardRange shards, size_t count, EntryVisitor visit) const;
+  // Whether those versions need their parent for this shard.
+  bool BuildsOnParent(size_t table, uint32_t shard, size_t count) const;
 
   // Checks, without reading them, that all files of the chain are there at their sizes.
   absl::Status CheckComplete() const;

@@ -48,6 +48,17 @@ absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
   return versions.empty() ? std::nullopt : std::optional(versions.back());
 }
 
+absl::StatusOr<std::optional<std::string>> FindPublishedVersion(FileSystem& files,
+                                                                const std::string& folder) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  for (const std::string& version : std::views::reverse(versions)) {
+    if (version == folder) return version;
+    PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest, ReadManifest(files, version));
+    if (!manifest.is_withheld) return version;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<proto::ManifestT> ReadManifest(FileSystem& files, const std::string& version) {
   const std::filesystem::path path = std::filesystem::path(version) / kManifestName;
   PS_ASSIGN_OR_RETURN(const Buffer body, ReadSealed(files, path, kManifestMagic));
@@ -100,6 +111,25 @@ absl::Status CommitVersion(FileSystem& files, const NewVersion& version,
   return absl::OkStatus();
 }
 
+absl::Status RemoveDrafts(FileSystem& files, const std::string& folder) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
+  for (const uint64_t number : NumbersAmong(names, kPrefix, kDraft)) {
+    PS_RETURN_IF_ERROR(files.Remove(PathOf(folder, number) + kDraft));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  size_t count = 0;
+  for (; count < versions.size() && bases > 0; ++count) {
+    PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest,
+                        ReadManifest(files, versions[versions.size() - 1 - count]));
+    if (manifest.parent == 0) --bases;
+  }
+  return count;
+}
+
 absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
   const std::vector<uint64_t> numbers = NumbersAmong(names, kPrefix);
@@ -110,12 +140,16 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
   std::set<uint64_t> needed(numbers.end() - std::clamp<size_t>(keep, 1, numbers.size()),
                             numbers.end());
   // Newest first, so a version goes before its parent does.
+  bool has_published = false;
   for (const uint64_t number : std::views::reverse(numbers)) {
     const std::string path = PathOf(folder, number);
-    if (needed.contains(number)) {
+    if (needed.contains(number) || !has_published) {
       PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest, ReadManifest(files, path));
-      needed.insert(manifest.parent);
-      continue;
+      has_published |= !manifest.is_withheld;
+      if (needed.contains(number) || !manifest.is_withheld) {
+        needed.insert(manifest.parent);
+        continue;
+      }
     }
     PS_RETURN_IF_ERROR(files.Rename(path, path + kDraft));
     PS_RETURN_IF_ERROR(files.Sync(folder));

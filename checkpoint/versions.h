@@ -25,6 +25,10 @@ absl::StatusOr<std::vector<std::string>> ListVersions(FileSystem& files, const s
 absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
                                                              const std::string& folder);
 
+// The last that is not withheld; or `folder` itself if it is a version.
+absl::StatusOr<std::optional<std::string>> FindPublishedVersion(FileSystem& files,
+                                                                const std::string& folder);
+
 // The manifest in a version's folder, which must not bear the name of another version.
 absl::StatusOr<proto::ManifestT> ReadManifest(FileSystem& files, const std::string& version);
 
@@ -40,8 +44,15 @@ absl::StatusOr<NewVersion> BeginVersion(FileSystem& files, const std::string& fo
 // Makes the version whole, in one durable step. Its parts must have been synced.
 absl::Status CommitVersion(FileSystem& files, const NewVersion& version, proto::ManifestT manifest);
 
-// Removes all but the newest `keep` versions and those that they build on, and the drafts of saves
-// that never finished. If it is cut short, every version that is left still has its parents.
+// Removes the drafts of saves that never finished, so that their numbers are used again. No save
+// may be under way.
+absl::Status RemoveDrafts(FileSystem& files, const std::string& folder);
+
+// How many versions there are from the `bases`-th newest base on.
+absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases);
+
+// Removes older drafts, and all versions but the newest `keep`, the newest published one, and those
+// that these build on. If it is cut short, every version that is left still has its parents.
 absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep);
 
 }  // namespace parashard

@@ -188,6 +188,7 @@ library(
 library(
     name = "table_service",
     deps = [
+        ":inbox",
         ":ledger",
         ":row_checks",
         ":storage",
@@ -218,4 +219,10 @@ library(
         "//communicator/cluster:membership",
         "//communicator/cluster:role",
     ],
+)
+
+library(
+    name = "inbox",
+    visibility = ["//server:__subpackages__"],
+    deps = ["//communicator/transport:responder"],
 )

@@ -57,16 +57,12 @@ absl::Status TableService::LoadAtStart(const Preload& preload) {
 }
 
 void TableService::Handle(Request request) {
-  const Call call(request.client, request.responder.call());
-  const std::lock_guard lock(inbox_mutex_);
-  if (!inbox_.insert_or_assign(call, std::move(request)).second) return;
-  sequencer_->Post([this, call] { Serve(call); });
+  if (const auto call = inbox_.Put(std::move(request))) {
+    sequencer_->Post([this, call] { Serve(inbox_.Take(*call)); });
+  }
 }
 
-void TableService::Serve(const Call& call) {
-  std::unique_lock lock(inbox_mutex_);
-  Request request = std::move(inbox_.extract(call).mapped());
-  lock.unlock();
+void TableService::Serve(Request request) {
   if (!failure_.status().ok()) return;
   if (const absl::Status status = Dispatch(request); !status.ok()) request.responder.Reply(status);
   storage_.KeepUp();
@@ -96,6 +92,9 @@ absl::Status TableService::Dispatch(Request& request) {
 
   PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
                       ledger_.sessions().Find(request.client, header.session));
+  if (operation.AsListVersions() != nullptr) {
+    return Refused("it has no versions, as it was not started with --follow");
+  }
   if (const auto* pull = operation.AsPull()) return Pull(request, *pull);
   if (const auto* fetch = operation.AsFetch()) return Fetch(request, *fetch);
   if (const auto* await = operation.AsAwaitSave()) {

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
-#include <utility>
 
 #include "communicator/transport/listener.h"
+#include "server/inbox.h"
 #include "server/ledger.h"
 #include "server/storage.h"
 
@@ -28,11 +26,9 @@ class TableService final : public Service {
   void Tick() override;
 
  private:
-  using Call = std::pair<uint64_t, uint64_t>;  // The client, and its number for it.
-
   // The tables' owner is then the version's folder.
   absl::Status LoadAtStart(const Preload& preload);
-  void Serve(const Call& call);
+  void Serve(Request request);
   // Answers the request, now or later, unless it fails.
   absl::Status Dispatch(Request& request);
   absl::Status OpenSession(const Request& request, const proto::OpenSessionT& open);
@@ -48,9 +44,7 @@ class TableService final : public Service {
   Seconds next_sweep_{0};  // The network's thread only.
   Ledger ledger_;
   Storage storage_;
-  // A resend replaces its call here, so the clients' windows bound this however long a wait lasts.
-  std::mutex inbox_mutex_;
-  std::map<Call, Request> inbox_;
+  Inbox inbox_;
   const std::unique_ptr<Executor> sequencer_;
 };
 

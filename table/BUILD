@@ -250,3 +250,16 @@ library(
 library(
     name = "whole_row",
 )
+
+library(
+    name = "layered_rows",
+    deps = [":key_set"],
+)
+
+unit_test(
+    name = "layered_rows_test",
+    deps = [
+        ":layered_rows",
+        "//common:random",
+    ],
+)

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace parashard {
 
-// Numbers the distinct keys of one batch from 0, in order of first appearance.
+// Numbers the distinct keys of a batch from 0, in order of first appearance.
 class KeySet {
  public:
   // At most `capacity` distinct keys may be added.
@@ -30,6 +31,15 @@ class KeySet {
     }
   }
 
+  std::optional<uint32_t> Find(Key key) const {
+    for (size_t slot = Mix(key) & mask_; slots_[slot] != 0; slot = (slot + 1) & mask_) {
+      if (keys_[slots_[slot] - 1] == key) return slots_[slot] - 1;
+    }
+    return std::nullopt;
+  }
+
+  const std::vector<Key>& keys() const { return keys_; }
+  size_t bytes() const { return slots_.size() * sizeof(uint32_t) + keys_.capacity() * sizeof(Key); }
   size_t size() const { return keys_.size(); }
   std::vector<Key> TakeKeys() && { return std::move(keys_); }
 

@@ -65,6 +65,7 @@ library(
         ":protocol",
         ":routing",
         ":servers",
+        ":snapshot",
         "//common:cancellation",
         "//common:completion",
         "//common:flat",
@@ -120,5 +121,13 @@ library(
         "//table:spec",
         "//table:values",
         "//table:whole_row",
+    ],
+)
+
+library(
+    name = "snapshot",
+    deps = [
+        ":servers",
+        "//common:text",
     ],
 )

@@ -41,13 +41,16 @@ absl::Status Servers::Connect() {
   }
   const auto opened = std::make_shared<Completion>(size());
   for (size_t i = 0; i < size(); ++i) {
-    sessions_[i]->Open(size(),
-                       [opened, &epoch = epochs_[i]](const absl::StatusOr<uint64_t>& reply) {
-                         epoch = reply.value_or(0);
-                         opened->FinishPart(reply.status());
-                       });
+    sessions_[i]->Open(size(), [this, i, opened](const absl::StatusOr<Session::Greeting>& reply) {
+      if (reply.ok()) epochs_[i] = reply->epoch;
+      if (reply.ok() && reply->is_follower) ++follower_count_;
+      opened->FinishPart(reply.status());
+    });
   }
   connected_ = opened->Wait();
+  if (connected_->ok() && follower_count_ % size() != 0) {
+    connected_ = Invalid("some of the servers were started with --follow, and some were not");
+  }
   is_open_ = connected_->ok();
   return *connected_;
 }

@@ -53,6 +53,8 @@ class Servers {
     return std::shared_lock(order_);
   }
 
+  // Known once it has connected.
+  bool are_followers() const { return follower_count_ > 0; }
   bool is_cancelled() const { return !cancellation_.status().ok(); }
   const Runtime& runtime() const { return runtime_; }
   size_t size() const { return sessions_.size(); }
@@ -69,6 +71,7 @@ class Servers {
   std::mutex mutex_;
   std::optional<absl::Status> connected_;
   std::atomic<bool> is_open_{false};
+  std::atomic<size_t> follower_count_{0};
   std::vector<uint64_t> epochs_;
   std::vector<std::unique_ptr<Session>> sessions_;
 };

@@ -20,7 +20,7 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
            .on_restart = [this] { Resume(); }}),
       abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
 
-void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<uint64_t>)> on_done) {
+void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<Greeting>)> on_done) {
   const proto::OpenSessionT open{.map_version = ShardMap::kVersion,
                                  .server_index = server_index_,
                                  .server_count = server_count};
@@ -33,7 +33,7 @@ void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<uint
            const std::lock_guard lock(mutex_);
            id_ = reply->session;
          }
-         on_done(reply->epoch);
+         on_done(Greeting{reply->epoch, reply->is_follower});
        });
 }
 

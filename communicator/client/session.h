@@ -27,8 +27,13 @@ class Session {
   Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
           size_t window_bytes, Cancellation& cancellation);
 
-  // Must succeed before any other call. `on_done` gets the epoch of the server's tables.
-  void Open(uint32_t server_count, std::function<void(absl::StatusOr<uint64_t>)> on_done);
+  struct Greeting {
+    uint64_t epoch = 0;  // Of the server's tables.
+    bool is_follower = false;
+  };
+
+  // Must succeed before any other call.
+  void Open(uint32_t server_count, std::function<void(absl::StatusOr<Greeting>)> on_done);
   // Lets the server forget the session now. Gives up quickly.
   void Close(Channel::ReplyCallback on_reply);
 

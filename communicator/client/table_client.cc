@@ -7,6 +7,7 @@
 #include "common/flat.h"
 #include "common/text.h"
 #include "communicator/client/servers.h"
+#include "communicator/client/snapshot.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
@@ -68,6 +69,12 @@ absl::Status TableClient::ChangeAll(Operation operation) {
   return servers_->ChangeAll(TableRequest(std::move(operation))).status();
 }
 
+absl::StatusOr<uint64_t> TableClient::Settle(uint64_t version, const Interrupt& interrupt) {
+  if (version != 0 || !servers_->are_followers()) return version;
+  PS_ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Take(*servers_, interrupt));
+  return snapshot.id;
+}
+
 std::vector<Slice> TableClient::SlicesOf(size_t server, std::span<const TableKeys> batches) const {
   const ShardMap map{static_cast<uint32_t>(servers_->size())};
   return SliceKeys(batches, map.ShardsOf(server),
@@ -76,6 +83,9 @@ std::vector<Slice> TableClient::SlicesOf(size_t server, std::span<const TableKey
 
 absl::Status TableClient::CreateTable(const TableSpec& spec) {
   PS_RETURN_IF_ERROR(spec.Validate());
+  // Followers can only attach, and may still be waiting for their first version.
+  PS_RETURN_IF_ERROR(Connect());
+  PS_RETURN_IF_ERROR(Settle(0, nullptr).status());
   proto::CreateTableT create;
   create.spec = EncodeSpec(spec);
   return ChangeAll(std::move(create));
@@ -104,9 +114,13 @@ absl::StatusOr<uint64_t> TableClient::Shrink(const std::string& table, const Shr
   return deleted;
 }
 
-absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& interrupt) {
-  PS_ASSIGN_OR_RETURN(const auto replies,
-                      servers_->ReadAll(TableRequest(proto::DescribeT{}), interrupt));
+absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& interrupt,
+                                                             uint64_t version) {
+  PS_RETURN_IF_ERROR(Connect());
+  PS_ASSIGN_OR_RETURN(version, Settle(version, interrupt));
+  PS_ASSIGN_OR_RETURN(
+      const auto replies,
+      servers_->ReadAll(TableRequest(proto::DescribeT{.version = version}), interrupt));
   std::map<std::string, TableInfo> by_name;
   for (const proto::TableReplyT& reply : replies) {
     for (const auto& table : reply.tables) {
@@ -130,6 +144,7 @@ absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& in
 absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<TableKeys> batches,
                                                                     const PullOptions& options) {
   PS_RETURN_IF_ERROR(servers_->Epoch().status());
+  PS_ASSIGN_OR_RETURN(const uint64_t version, Settle(options.version, nullptr));
   std::vector<Session*> asked;
   std::vector<std::vector<Slice>> slices;
   for (size_t server = 0; server < servers_->size(); ++server) {
@@ -146,7 +161,8 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
   for (size_t request = 0; request < asked.size(); ++request) {
     proto::PullT pull{.zeros_for_missing = options.missing == Missing::kZeros,
                       .group = options.group,
-                      .min_steps = options.min_steps};
+                      .min_steps = options.min_steps,
+                      .version = version};
     Frames arrays;
     for (const Slice& slice : pending->slices()[request]) {
       pull.parts.push_back(pending->batches()[slice.batch].spec->name);
@@ -161,11 +177,13 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
 }
 
 absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span<float> weights,
-                               const Interrupt& interrupt) {
+                               const Interrupt& interrupt, uint64_t version) {
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
-  PS_ASSIGN_OR_RETURN(const auto pending,
-                      StartPull({keys}, {.missing = missing, .streamed = true}));
+  PS_ASSIGN_OR_RETURN(version, Settle(version, interrupt));
+  PS_ASSIGN_OR_RETURN(
+      const auto pending,
+      StartPull({keys}, {.missing = missing, .streamed = true, .version = version}));
   return pending->Collect({weights}, interrupt);
 }
 

@@ -45,6 +45,8 @@ struct PullOptions {
   // Asks for each frame in a request of its own, so that some rows travel while others are looked
   // up. That costs more work in all, and suits a caller with nothing else to do meanwhile.
   bool streamed = false;
+  // On followers: the id of a Snapshot. With 0, the pull takes one of its own.
+  uint64_t version = 0;
 };
 
 struct PushOptions {
@@ -95,13 +97,14 @@ class TableClient {
   // Gives the number of rows deleted.
   absl::StatusOr<uint64_t> Shrink(const std::string& table, const ShrinkRule& rule);
 
-  // The tables by name, with their rows on all servers.
-  absl::StatusOr<std::vector<TableInfo>> Describe(const Interrupt& interrupt = nullptr);
+  // The tables by name, with their rows on all servers. `version` is as in PullOptions.
+  absl::StatusOr<std::vector<TableInfo>> Describe(const Interrupt& interrupt = nullptr,
+                                                  uint64_t version = 0);
 
   // `weights` and `gradients` have a row for each key given. Keys may repeat; a push sums their
   // gradients and counts, and returns once they are applied.
   absl::Status Pull(const TableKeys& keys, Missing missing, std::span<float> weights,
-                    const Interrupt& interrupt = nullptr);
+                    const Interrupt& interrupt = nullptr, uint64_t version = 0);
   absl::Status Push(const TableKeys& keys, std::span<const float> gradients,
                     std::span<const Counts> counts = {});
   // Creates the rows that are absent, whatever admission says. A key that is repeated gets its last
@@ -129,6 +132,8 @@ class TableClient {
  private:
   template <typename Operation>
   absl::Status ChangeAll(Operation operation);
+  // Gives 0 unless the servers are followers.
+  absl::StatusOr<uint64_t> Settle(uint64_t version, const Interrupt& interrupt);
   std::vector<Slice> SlicesOf(size_t server, std::span<const TableKeys> batches) const;
 
   // Sends each server its share of `rows`, in the request that `make_request` makes of its slices.

@@ -1,0 +1,100 @@
+#include "checkpoint/weights.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/versions.h"
+#include "common/text.h"
+#include "table/row_initializer.h"
+
+namespace parashard {
+
+absl::StatusOr<Weights::Ptr> Weights::Read(const CheckpointReader& version, ShardRange shards,
+                                           std::span<const Ptr> earlier,
+                                           const Interrupt& interrupt) {
+  const Weights* ancestor = nullptr;
+  size_t newer_count = 1;
+  for (; newer_count <= version.depth(); ++newer_count) {
+    const auto found = std::ranges::find(earlier, version.manifest(newer_count).id, &Weights::id);
+    if (found == earlier.end()) continue;
+    ancestor = found->get();
+    break;
+  }
+  const auto weights = std::make_shared<Weights>();
+  weights->id_ = version.manifest().id;
+  weights->number_ = version.manifest().version;
+  weights->tables_ = version.tables();
+  for (size_t table = 0; table < version.tables().size(); ++table) {
+    PS_RETURN_IF_ERROR(
+        weights->ReadTable(version, table, shards, ancestor, newer_count, interrupt));
+  }
+  return weights;
+}
+
+absl::Status Weights::ReadTable(const CheckpointReader& version, size_t table, ShardRange shards,
+                                const Weights* ancestor, size_t newer_count,
+                                const Interrupt& interrupt) {
+  const TableSpec& spec = tables_[table];
+  std::vector<LayeredRows>& rows = rows_.emplace_back(kShardCount, LayeredRows(spec.dim));
+  for (uint32_t shard = shards.begin; ancestor != nullptr && shard < shards.end; ++shard) {
+    if (!version.BuildsOnParent(table, shard, newer_count)) continue;
+    PS_ASSIGN_OR_RETURN(const size_t index, ancestor->FindTable(spec.name));
+    rows[shard] = ancestor->rows_[index][shard];
+  }
+  LayeredRows::Changes changes;
+  const auto end_shard = [&] {
+    if (changes.keys.empty()) return;
+    LayeredRows& shard = rows[ShardOf(changes.keys[0])];
+    shard = shard.With(std::exchange(changes, {}));
+  };
+  PS_RETURN_IF_ERROR(version.ReadChanges(table, shards, newer_count, [&](const Entry& entry) {
+    if (!changes.keys.empty() && ShardOf(entry.key()) != ShardOf(changes.keys[0])) {
+      end_shard();
+      if (interrupt) PS_RETURN_IF_ERROR(interrupt());
+    }
+    // A candidate may stand where a deleted row stood.
+    changes.Add(entry.key(), entry.kind == EntryKind::kRow ? entry.values() : nullptr, spec.dim);
+    return absl::OkStatus();
+  }));
+  end_shard();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> Weights::FindTable(std::string_view name) const {
+  const auto found = std::ranges::find(tables_, name, &TableSpec::name);
+  if (found != tables_.end()) return found - tables_.begin();
+  return absl::NotFoundError(absl::StrCat(VersionName(number_), " has no table ", Quoted(name)));
+}
+
+void Weights::Pull(size_t table, std::span<const Key> keys, Missing missing,
+                   std::span<float> weights) const {
+  const TableSpec& spec = tables_[table];
+  const RowInitializer initializer(spec);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    float* out = &weights[i * spec.dim];
+    if (const float* row = rows_[table][ShardOf(keys[i])].Find(keys[i])) {
+      std::copy_n(row, spec.dim, out);
+    } else if (missing == Missing::kZeros) {
+      std::fill_n(out, spec.dim, 0.0F);
+    } else {
+      initializer.FillWeights(keys[i], out);
+    }
+  }
+}
+
+uint64_t Weights::CountRows(size_t table, ShardRange shards) const {
+  uint64_t count = 0;
+  for (uint32_t shard = shards.begin; shard < shards.end; ++shard)
+    count += rows_[table][shard].rows();
+  return count;
+}
+
+uint64_t Weights::CountBytes(LayeredRows::Seen& seen) const {
+  uint64_t bytes = 0;
+  for (const auto& table : rows_) {
+    for (const LayeredRows& shard : table) bytes += shard.CountBytes(seen);
+  }
+  return bytes;
+}
+
+}  // namespace parashard

@@ -1,0 +1,48 @@
+#include "communicator/client/snapshot.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+std::optional<Snapshot> NewestInCommon(const Servers::Replies& replies) {
+  for (const proto::VersionId& version : replies[0].versions) {
+    const auto holds_it = [&](const proto::TableReplyT& reply) {
+      return std::ranges::count(reply.versions, version.id(), &proto::VersionId::id) > 0;
+    };
+    if (std::ranges::all_of(replies, holds_it)) return Snapshot{version.id(), version.number()};
+  }
+  return std::nullopt;
+}
+
+absl::Status NoneInCommon(const Servers::Replies& replies) {
+  std::vector<std::string> states;
+  for (const proto::TableReplyT& reply : replies) {
+    states.push_back(absl::StrCat(
+        "server ", states.size(),
+        reply.versions.empty() ? " has none"
+                               : absl::StrCat(" is at version ", reply.versions[0].number())));
+  }
+  return absl::DeadlineExceededError("no published version is on all the followers: " +
+                                     Listed(states));
+}
+
+}  // namespace
+
+absl::StatusOr<Snapshot> Snapshot::Take(Servers& servers, const Interrupt& interrupt) {
+  const Runtime& runtime = servers.runtime();
+  const Seconds end = runtime.clock.Now() + runtime.timeouts.peer;
+  while (true) {
+    PS_ASSIGN_OR_RETURN(const Servers::Replies replies,
+                        servers.ReadAll(TableRequest(proto::ListVersionsT{}), interrupt));
+    if (const std::optional<Snapshot> snapshot = NewestInCommon(replies)) return *snapshot;
+    if (runtime.clock.Now() >= end) return NoneInCommon(replies);
+    if (interrupt) PS_RETURN_IF_ERROR(interrupt());
+    std::this_thread::sleep_for(Seconds(0.02));
+  }
+}
+
+}  // namespace parashard

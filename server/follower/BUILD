@@ -1,0 +1,41 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//visibility:private"])
+
+library(
+    name = "follower",
+    visibility = ["//:from_server"],
+    deps = [
+        ":read_service",
+        ":shelf",
+        "//checkpoint:versions",
+        "//common:cancellation",
+        "//common:text",
+        "//communicator/transport:listener",
+    ],
+)
+
+library(
+    name = "read_service",
+    deps = [
+        ":shelf",
+        "//checkpoint:versions",
+        "//common:executor",
+        "//common:flat",
+        "//common:text",
+        "//communicator/transport:listener",
+        "//proto:table_service",
+        "//server:inbox",
+        "//table:shard_order",
+        "//table:spec_codec",
+    ],
+)
+
+library(
+    name = "shelf",
+    deps = [
+        "//checkpoint:weights",
+        "//common:buffer",
+        "//common:clock",
+    ],
+)

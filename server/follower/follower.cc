@@ -1,0 +1,108 @@
+#include "server/follower/follower.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <ranges>
+#include <utility>
+
+#include "checkpoint/versions.h"
+#include "common/text.h"
+
+namespace parashard {
+
+Follower::Follower(const Runtime& runtime, std::unique_ptr<Listener> listener,
+                   FollowerOptions options)
+    : runtime_(runtime),
+      options_(std::move(options)),
+      listener_(std::move(listener)),
+      shelf_(runtime.clock, runtime.timeouts.peer),
+      service_(shelf_, options_.shards, options_.threads) {}
+
+Follower::~Follower() { listener_->Stop(); }
+
+absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(const Runtime& runtime,
+                                                          const Endpoint& endpoint,
+                                                          FollowerOptions options,
+                                                          const Cancellation& cancellation) {
+  PS_ASSIGN_OR_RETURN(auto listener, Listener::Bind(runtime, endpoint));
+  std::unique_ptr<Follower> follower(
+      new Follower(runtime, std::move(listener), std::move(options)));
+  // Its state is in the folder, so clients wait for its restart as for a server with a log.
+  const ShardRange shards = follower->options_.shards;
+  follower->listener_->StartHeartbeats(Mix(shards.begin * kShardCount + shards.end) | 1);
+  follower->TakeInAnyVersion([&] { return cancellation.status(); });
+  PS_RETURN_IF_ERROR(cancellation.status());
+  if (follower->shelf_.List().empty()) {
+    runtime.log(
+        absl::StrCat("waiting for a version to be published in ", follower->options_.folder));
+  }
+  follower->listener_->Serve({{proto::Service::Tables, &follower->service_}});
+  follower->watcher_ =
+      std::jthread([&self = *follower](const std::stop_token& stop) { self.Watch(stop); });
+  return follower;
+}
+
+absl::Status Follower::TakeIn(const std::string& folder, const Interrupt& interrupt) {
+  PS_ASSIGN_OR_RETURN(const CheckpointReader version,
+                      CheckpointReader::Open(runtime_.files, folder));
+  const std::vector<Weights::Ptr> held = shelf_.List();
+  if (!held.empty() && held[0]->id() == version.manifest().id) return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(Weights::Ptr weights,
+                      Weights::Read(version, options_.shards, held, interrupt));
+  shelf_.Add(std::move(weights), version.Attachment(options_.card_attachment).value_or(Buffer()));
+  runtime_.log("serving " + VersionName(version.manifest().version));
+  return absl::OkStatus();
+}
+
+// The watcher then meets any fault again, and logs it.
+void Follower::TakeInAnyVersion(const Interrupt& interrupt) {
+  if (CatchUp(interrupt).ok()) return;
+  const auto versions =
+      ListVersions(runtime_.files, options_.folder).value_or(std::vector<std::string>());
+  for (const std::string& version : std::views::reverse(versions)) {
+    const auto manifest = ReadManifest(runtime_.files, version);
+    if (!interrupt().ok() ||
+        (manifest.ok() && !manifest->is_withheld && TakeIn(version, interrupt).ok()))
+      return;
+  }
+}
+
+absl::Status Follower::CatchUp(const Interrupt& interrupt) {
+  FileSystem& files = runtime_.files;
+  PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, options_.folder));
+  if (!latest) return absl::OkStatus();
+  // A new job in the same folder uses the same names.
+  std::error_code ignored;
+  const std::pair mark(*latest, std::filesystem::last_write_time(*latest, ignored));
+  if (mark == seen_) return absl::OkStatus();
+
+  PS_ASSIGN_OR_RETURN(const auto published, FindPublishedVersion(files, options_.folder));
+  if (published) PS_RETURN_IF_ERROR(TakeIn(*published, interrupt));
+  seen_ = mark;
+  return absl::OkStatus();
+}
+
+void Follower::Watch(const std::stop_token& stop) {
+  constexpr Seconds kPause(0.05);
+  constexpr Seconds kLongestPause(5);
+  const Interrupt interrupt = [&] {
+    return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
+  };
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any stopped;
+  absl::Status last;
+  for (Seconds pause = kPause;
+       !stopped.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });) {
+    const absl::Status status = CatchUp(interrupt);
+    if (status != last && !status.ok() && !stop.stop_requested()) {
+      runtime_.log(absl::StrCat("cannot take in the newest version, and will try again: ",
+                                status.message()));
+    }
+    last = status;
+    pause = status.ok() ? kPause : std::min(2 * pause, kLongestPause);
+    shelf_.Tidy();
+  }
+}
+
+}  // namespace parashard

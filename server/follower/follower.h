@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "common/cancellation.h"
+#include "communicator/transport/listener.h"
+#include "server/follower/read_service.h"
+#include "server/follower/shelf.h"
+
+namespace parashard {
+
+struct FollowerOptions {
+  std::string folder;
+  ShardRange shards;
+  std::string card_attachment;  // Clients get this attachment of a version.
+  int threads = 1;
+};
+
+// A read-only server that takes in each version that is published in a checkpoint folder, while it
+// answers from those before. One that cannot be read is logged and tried again. It serves until
+// destroyed.
+class Follower {
+ public:
+  // Returns once it holds the newest version that it can read, if there is one.
+  static absl::StatusOr<std::unique_ptr<Follower>> Start(const Runtime& runtime,
+                                                         const Endpoint& endpoint,
+                                                         FollowerOptions options,
+                                                         const Cancellation& cancellation);
+  ~Follower();
+
+  const Endpoint& endpoint() const { return listener_->endpoint(); }
+
+ private:
+  Follower(const Runtime& runtime, std::unique_ptr<Listener> listener, FollowerOptions options);
+
+  absl::Status TakeIn(const std::string& folder, const Interrupt& interrupt);
+  void TakeInAnyVersion(const Interrupt& interrupt);
+  absl::Status CatchUp(const Interrupt& interrupt);
+  void Watch(const std::stop_token& stop);
+
+  const Runtime& runtime_;
+  const FollowerOptions options_;
+  const std::unique_ptr<Listener> listener_;
+  Shelf shelf_;
+  ReadService service_;
+  // The folder's newest version when it was last caught up with, and when that was written.
+  std::pair<std::string, std::filesystem::file_time_type> seen_;
+  std::jthread watcher_;
+};
+
+}  // namespace parashard

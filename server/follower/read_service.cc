@@ -1,0 +1,125 @@
+#include "server/follower/read_service.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/flat.h"
+#include "common/text.h"
+#include "table/shard_order.h"
+#include "table/spec_codec.h"
+
+namespace parashard {
+namespace {
+
+uint64_t SessionFor(ShardRange shards) { return uint64_t{shards.begin} << 32 | shards.end; }
+
+ShardRange ShardsOf(uint64_t session) {
+  return {static_cast<uint32_t>(session >> 32),
+          std::min(static_cast<uint32_t>(session), kShardCount)};
+}
+
+absl::Status ReadOnly() { return Refused("it follows a checkpoint folder, and is read-only"); }
+
+}  // namespace
+
+ReadService::ReadService(Shelf& shelf, ShardRange shards, int threads)
+    : shelf_(shelf), shards_(shards) {
+  for (int i = 0; i < threads; ++i) readers_.push_back(NewThreadExecutor());
+}
+
+void ReadService::Handle(Request request) {
+  const auto call = inbox_.Put(std::move(request));
+  if (!call) return;
+  readers_[turn_++ % readers_.size()]->Post([this, call] {
+    const Request taken = inbox_.Take(*call);
+    taken.responder.Reply(Answer(taken.message));
+  });
+}
+
+absl::StatusOr<Message> ReadService::Answer(const Message& request) {
+  PS_ASSIGN_OR_RETURN(const auto header,
+                      Unpack<proto::TableRequestT>(request.header, "a table request"));
+  const proto::TableOperationUnion& operation = header.operation;
+  if (const auto* pull = operation.AsPull()) return Pull(*pull, request.arrays);
+  if (const auto* open = operation.AsOpenSession()) return Open(*open);
+  if (const auto* describe = operation.AsDescribe()) return Describe(header.session, *describe);
+  if (operation.AsListVersions() != nullptr) {
+    proto::TableReplyT reply;
+    for (const Weights::Ptr& held : shelf_.List())
+      reply.versions.emplace_back(held->id(), held->number());
+    return Message{Pack(reply)};
+  }
+  // What a client sends to attach to a table changes nothing.
+  if (const auto* create = operation.AsCreateTable()) {
+    PS_RETURN_IF_ERROR(Attach(*create));
+  } else if (const auto* insert = operation.AsInsert()) {
+    if (insert->overwrites) return ReadOnly();
+  } else if (operation.AsResumeSession() == nullptr && operation.AsCloseSession() == nullptr) {
+    return ReadOnly();
+  }
+  return Message{};
+}
+
+absl::StatusOr<Message> ReadService::Open(const proto::OpenSessionT& open) const {
+  if (open.map_version != ShardMap::kVersion || open.server_index >= open.server_count ||
+      open.server_count > kShardCount) {
+    return Invalid("the client's shard map is not one that this server knows");
+  }
+  const ShardRange wanted = ShardMap{open.server_count}.ShardsOf(open.server_index);
+  if (wanted.begin < shards_.begin || wanted.end > shards_.end) {
+    return Refused("the client's list makes it --shard ", open.server_index, "/", open.server_count,
+                   ", but it holds other shards. List all the followers, in the order of --shard.");
+  }
+  proto::TableReplyT reply;
+  reply.session = SessionFor(wanted);
+  reply.is_follower = true;
+  return Message{Pack(reply)};
+}
+
+absl::StatusOr<Shelf::Version> ReadService::Find(uint64_t id) {
+  if (std::optional<Shelf::Version> version = shelf_.Use(id)) return *std::move(version);
+  if (id == 0) return Refused("no version has been published in the folder that it follows");
+  return absl::AbortedError("it no longer holds the version of this snapshot. Take a new one.");
+}
+
+absl::StatusOr<Message> ReadService::Describe(uint64_t session, const proto::DescribeT& describe) {
+  PS_ASSIGN_OR_RETURN(const Shelf::Version version, Find(describe.version));
+  proto::TableReplyT reply;
+  for (const TableSpec& spec : version.weights->tables()) {
+    const uint64_t rows = version.weights->CountRows(reply.tables.size(), ShardsOf(session));
+    proto::TableInfoT& info = *reply.tables.emplace_back(std::make_unique<proto::TableInfoT>());
+    info.spec = EncodeSpec(spec);
+    info.rows = info.rows_in_memory = rows;
+  }
+  reply.card.assign(version.card.view().begin(), version.card.view().end());
+  return Message{Pack(reply)};
+}
+
+absl::StatusOr<Message> ReadService::Pull(const proto::PullT& pull, const Frames& keys) {
+  if (pull.group != 0) return ReadOnly();
+  if (keys.size() != pull.parts.size()) return Invalid("a pull needs one frame for each part");
+  PS_ASSIGN_OR_RETURN(const Shelf::Version version, Find(pull.version));
+  Message reply;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    PS_ASSIGN_OR_RETURN(const size_t table, version.weights->FindTable(pull.parts[i]));
+    const size_t floats = keys[i].size() / sizeof(Key) * version.weights->tables()[table].dim;
+    if (keys[i].size() % sizeof(Key) != 0 || !IsInShardOrder(keys[i].As<Key>(), shards_) ||
+        floats * sizeof(float) > kMaxFrameBytes) {
+      return Invalid("table ", Quoted(pull.parts[i]),
+                     ": the keys are not one frame of this server's");
+    }
+    version.weights->Pull(table, keys[i].As<Key>(),
+                          pull.zeros_for_missing ? Missing::kZeros : Missing::kInitialValue,
+                          reply.arrays.emplace_back(Buffer::Allocate<float>(floats)).As<float>());
+  }
+  return reply;
+}
+
+absl::Status ReadService::Attach(const proto::CreateTableT& create) {
+  PS_ASSIGN_OR_RETURN(const TableSpec wanted, DecodeSpec(create.spec.get()));
+  PS_ASSIGN_OR_RETURN(const Shelf::Version version, Find(0));
+  PS_ASSIGN_OR_RETURN(const size_t table, version.weights->FindTable(wanted.name));
+  return version.weights->tables()[table].CheckAttach(wanted);
+}
+
+}  // namespace parashard
