@@ -12,6 +12,7 @@ library(
         "//dataset:dense_scaler",
         "//dataset:schema",
         "//dataset:schema_codec",
+        "//dataset/format:options",
     ],
 )
 
@@ -81,4 +82,9 @@ unit_test(
         "//common:random",
         "//tests/support:reference_model",
     ],
+)
+
+library(
+    name = "grouped_auc",
+    deps = ["//common:hash"],
 )

@@ -18,6 +18,8 @@ Buffer ModelCard::Encode() const {
   card.dense_deviations = scaler.deviations;
   card.epochs = epochs;
   card.samples = samples;
+  card.format = static_cast<uint8_t>(format);
+  card.other_labels.assign(other_labels.begin(), other_labels.end());
   return Pack(card);
 }
 
@@ -34,7 +36,9 @@ absl::StatusOr<ModelCard> ModelCard::Decode(const Buffer& bytes) {
                    DecodeSchema(*card.schema),
                    {card.dense_means, card.dense_deviations},
                    card.epochs,
-                   card.samples};
+                   card.samples,
+                   static_cast<Format>(card.format),
+                   {card.other_labels.begin(), card.other_labels.end()}};
 }
 
 }  // namespace parashard

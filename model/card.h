@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <string>
 
 #include "common/buffer.h"
 #include "common/status.h"
 #include "dataset/dense_scaler.h"
+#include "dataset/format/options.h"
 #include "dataset/schema.h"
 #include "model/spec.h"
 
@@ -23,6 +26,8 @@ struct ModelCard {
   DenseScaler scaler;
   uint64_t epochs = 0;
   uint64_t samples = 0;
+  Format format = Format::kCsv;
+  std::set<std::string> other_labels;  // As in Samples.
 };
 
 }  // namespace parashard

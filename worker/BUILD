@@ -5,7 +5,7 @@ package(default_visibility = ["//:from_worker"])
 library(
     name = "agreement",
     deps = [
-        ":job_data",
+        ":job_files",
         "//common:random",
         "//common:text",
         "//communicator/cluster:membership",
@@ -16,10 +16,9 @@ library(
 library(
     name = "data_checks",
     deps = [
-        "//common:logger",
         "//common:text",
-        "//communicator/cluster:membership",
         "//dataset",
+        "//worker/job",
     ],
 )
 
@@ -27,16 +26,16 @@ library(
     name = "job_data",
     deps = [
         ":data_checks",
+        ":team",
         "//common:flat",
-        "//common:logger",
         "//common:text",
         "//common:thread_pool",
-        "//communicator/cluster:membership",
-        "//dataset",
-        "//dataset:dense_scaler",
+        "//dataset:global_shuffle",
         "//dataset:schema_codec",
+        "//dataset:slot_survey",
+        "//dataset:window_reader",
+        "//gpu:key_plan",
         "//model:card",
-        "//worker/job",
     ],
 )
 
@@ -45,11 +44,10 @@ library(
     deps = [
         ":batch_feed",
         "//common:cancellation",
-        "//common:thread_pool",
-        "//common:work_queue",
         "//dataset:batch",
         "//model",
         "//table:parameters",
+        "//worker/report:time_sheet",
     ],
 )
 
@@ -57,16 +55,16 @@ library(
     name = "predictor",
     deps = [
         ":pass",
-        "//checkpoint:reader",
+        "//checkpoint:weights",
         "//common:cancellation",
         "//common:file_system",
         "//common:text",
+        "//communicator/client:servers",
+        "//communicator/client:table_client",
         "//dataset:file_reader",
-        "//model",
         "//model:card",
         "//model:loss",
-        "//table",
-        "//table:local_parameters",
+        "//table:spec_codec",
     ],
 )
 
@@ -96,7 +94,8 @@ library(
         ":folder_claim",
         ":owner",
         ":saving",
-        "//worker/job",
+        ":team",
+        "//worker/report:metrics_log",
     ],
 )
 
@@ -115,7 +114,7 @@ library(
     name = "starting_point",
     deps = [
         ":folder_claim",
-        ":job_data",
+        ":job_files",
         ":owner",
         ":saving",
         "//common:flat",
@@ -131,25 +130,14 @@ library(
 library(
     name = "trainer",
     deps = [
-        ":agreement",
-        ":gpu_training",
-        ":job_data",
-        ":job_saver",
-        ":pass",
+        ":epochs",
         ":progress",
-        ":starting_point",
+        ":train_result",
         "//common:cancellation",
-        "//common:flat",
-        "//common:text",
-        "//communicator/client:communicator",
-        "//communicator/client:geo_copy",
-        "//communicator/client:servers",
-        "//communicator/cluster:membership",
         "//communicator/cluster:role",
         "//communicator/transport:runtime",
-        "//model",
-        "//model:meter",
         "//worker/job",
+        "//worker/online",
     ],
 )
 
@@ -173,12 +161,102 @@ library(
     name = "gpu_training",
     deps = [
         ":pass",
+        ":team",
         "//common:text",
-        "//communicator/cluster:membership",
-        "//communicator/transport:reserved_port",
         "//gpu:device_model",
         "//gpu:open_device",
         "//gpu:settings",
         "//gpu:split_pass",
+    ],
+)
+
+library(
+    name = "job_files",
+    deps = [
+        "//dataset:files",
+        "//worker/job",
+    ],
+)
+
+library(
+    name = "team",
+    deps = [
+        "//common:thread_pool",
+        "//communicator/client:table_client",
+        "//communicator/cluster:membership",
+        "//communicator/collective:world",
+        "//communicator/transport:reserved_port",
+        "//worker/job",
+        "//worker/report:record",
+        "//worker/report:time_sheet",
+    ],
+)
+
+library(
+    name = "scores",
+    deps = [
+        ":team",
+        "//dataset:batch",
+        "//model:grouped_auc",
+        "//model:loss",
+        "//model:meter",
+    ],
+)
+
+library(
+    name = "learner",
+    deps = [
+        ":agreement",
+        ":data_checks",
+        ":gpu_training",
+        ":job_data",
+        ":job_saver",
+        ":scores",
+        ":starting_point",
+        "//common:flat",
+        "//common:text",
+        "//communicator/client:communicator",
+        "//communicator/client:geo_copy",
+        "//communicator/client:servers",
+    ],
+)
+
+library(
+    name = "train_result",
+    deps = [":scores"],
+)
+
+library(
+    name = "epochs",
+    deps = [
+        ":data_checks",
+        ":learner",
+        ":progress",
+        ":progress_log",
+        ":train_result",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "progress_log",
+    deps = [
+        ":learner",
+        ":progress",
+    ],
+)
+
+library(
+    name = "data_report",
+    deps = [
+        ":data_checks",
+        ":job_files",
+        ":team",
+        "//common:text",
+        "//dataset:chunk_stream",
+        "//dataset:profile",
+        "//dataset:slot_survey",
+        "//worker/job",
+        "//worker/online:arrivals",
     ],
 )

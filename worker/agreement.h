@@ -4,7 +4,7 @@
 
 #include "communicator/cluster/membership.h"
 #include "worker/job/job.h"
-#include "worker/job_data.h"
+#include "worker/job_files.h"
 
 namespace parashard {
 

@@ -1,58 +1,70 @@
 #include "worker/data_checks.h"
 
+#include <algorithm>
 #include <map>
-#include <set>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "common/text.h"
 
 namespace parashard {
 namespace {
 
-using Labels = std::set<std::string>;
+bool IsWhole(const OtherLabels& labels) { return labels.size() < Samples::kMostOtherLabels; }
 
-absl::StatusOr<Labels> GatherOtherLabels(const Dataset& dataset, const std::string& purpose,
-                                         Membership& membership) {
-  Labels own;
-  for (const Samples& block : dataset.blocks) {
-    if (own.size() >= Samples::kMostOtherLabels) break;
-    for (const std::string& label : block.other_labels) own.insert(Quoted(label));
-  }
-  PS_ASSIGN_OR_RETURN(const auto lists, membership.Gather(purpose, absl::StrJoin(own, "\n")));
-  Labels all;
-  for (const std::string& list : lists)
-    all.merge(Labels(absl::StrSplit(list, '\n', absl::SkipEmpty())));
-  return all;
+std::string Join(const OtherLabels& labels) {
+  const auto quote = [](std::string* out, const std::string& label) { *out += Quoted(label); };
+  return absl::StrJoin(labels, ", ", quote) + (IsWhole(labels) ? "" : ", ...");
 }
 
 }  // namespace
 
-absl::Status CheckOtherLabels(const std::string& positive, const Dataset& train,
-                              const Dataset& test, Membership& membership, const Logger& log) {
-  PS_ASSIGN_OR_RETURN(const Labels trained,
-                      GatherOtherLabels(train, "list the training labels", membership));
-  PS_ASSIGN_OR_RETURN(const Labels tested,
-                      GatherOtherLabels(test, "list the test labels", membership));
-  const bool is_whole = trained.size() < Samples::kMostOtherLabels;
-  if (trained.size() > 1 && membership.role().rank == 0) {
-    log(absl::StrCat("the label ", Quoted(positive),
-                     " is positive, and all of these count as negative: ",
-                     absl::StrJoin(trained, ", "), is_whole ? "" : ", ..."));
-  }
-  for (const std::string& label : tested) {
-    if (is_whole && !trained.contains(label)) {
-      return Invalid("the test data has the label ", label,
-                     ", which the training data lacks. Its labels are ", Quoted(positive),
-                     " (data.positive) and ", absl::StrJoin(trained, ", "), ".");
-    }
+absl::Status CheckOtherLabels(const Job& job, const OtherLabels& trained, std::string_view data,
+                              const OtherLabels& found) {
+  for (const std::string& label : found) {
+    if (!IsWhole(trained) || trained.contains(label)) continue;
+    return Invalid(
+        data, " has the label ", Quoted(label), ", which the training data lacks. Its labels are ",
+        Quoted(job.read.format.positive.value_or("")), " (data.positive) and ", Join(trained),
+        ". Mend it with data.pipe_command, or list all the negative labels in data.negative.");
   }
   return absl::OkStatus();
 }
 
-std::optional<std::string> NoteSharedIds(const Schema& schema, const Dataset& train) {
-  if (train.blocks.empty()) return std::nullopt;
-  const Samples& block = train.blocks[0];
+std::string DescribeOtherLabels(const Job& job, const OtherLabels& trained) {
+  return absl::StrCat("the label ", Quoted(job.read.format.positive.value_or("")),
+                      " is positive, and all of these count as negative: ", Join(trained));
+}
+
+absl::Status CheckHasPositives(const Job& job, uint64_t positives) {
+  if (job.model.loss != Loss::kLogistic || !job.read.format.positive || positives > 0)
+    return absl::OkStatus();
+  return Invalid("no training sample has the label ", Quoted(*job.read.format.positive),
+                 " that data.positive names");
+}
+
+absl::Status CheckBadRowCount(const Job& job, uint64_t count) {
+  if (count <= job.max_bad_rows) return absl::OkStatus();
+  return Invalid("the data has ", Counted(count, "bad row"), ", more than the ",
+                 WithCommas(job.max_bad_rows), " that data.max_bad_rows allows");
+}
+
+absl::Status NoSamples(const Job& job, std::string_view key) {
+  return Invalid("the files of ", key, " hold no samples",
+                 job.read.has_pipe() ? ", or data.pipe_command prints none" : "");
+}
+
+absl::StatusOr<std::optional<size_t>> FindGroupSlot(const Job& job, const Schema& schema) {
+  if (job.group.empty()) return std::nullopt;
+  std::vector<std::string> names;
+  for (const Slot& slot : schema.slots) {
+    if (slot.name == job.group) return names.size();
+    names.push_back(slot.name);
+  }
+  return Invalid("data.group must name a sparse column, and ", Quoted(job.group), " is none.",
+                 DidYouMean(job.group, names));
+}
+
+std::optional<std::string> NoteSharedIds(const Schema& schema, const Samples& block) {
   std::map<Key, size_t> slot_of;
   for (size_t cell = 0; cell < std::min<size_t>(block.size(), 1000) * block.slot_count; ++cell) {
     const size_t slot = cell % block.slot_count;

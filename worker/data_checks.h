@@ -3,21 +3,32 @@
 // Checks on data that was read without error, but may not mean what its owner thinks.
 
 #include <optional>
+#include <set>
 #include <string>
 
-#include "common/logger.h"
-#include "communicator/cluster/membership.h"
 #include "dataset/dataset.h"
+#include "worker/job/job.h"
 
 namespace parashard {
 
-// All labels but `positive` count as negative, so a misspelt one would too. This fails on a test
-// label that the training data lacks, and logs the negative ones if there are several. All trainers
-// call it together.
-absl::Status CheckOtherLabels(const std::string& positive, const Dataset& train,
-                              const Dataset& test, Membership& membership, const Logger& log);
+// All labels but data.positive count as negative, so a misspelt one would too.
+using OtherLabels = std::set<std::string>;
+
+// Fails if `data`, such as "the test data", has one that training has never seen.
+absl::Status CheckOtherLabels(const Job& job, const OtherLabels& trained, std::string_view data,
+                              const OtherLabels& found);
+std::string DescribeOtherLabels(const Job& job, const OtherLabels& trained);
+
+// Of the training data.
+absl::Status CheckHasPositives(const Job& job, uint64_t positives);
+absl::Status CheckBadRowCount(const Job& job, uint64_t count);
+// `key` is that of the files.
+absl::Status NoSamples(const Job& job, std::string_view key);
+
+// The slot of data.group, if the job has one.
+absl::StatusOr<std::optional<size_t>> FindGroupSlot(const Job& job, const Schema& schema);
 
 // A remark if two slots with no namespace have an id in common among the first samples.
-std::optional<std::string> NoteSharedIds(const Schema& schema, const Dataset& train);
+std::optional<std::string> NoteSharedIds(const Schema& schema, const Samples& block);
 
 }  // namespace parashard

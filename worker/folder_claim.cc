@@ -21,7 +21,7 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
 FolderClaim::FolderClaim(const Runtime& runtime, std::string folder)
     : runtime_(runtime),
       folder_(std::move(folder)),
-      lock_path_(folder_ + "/.lock"),
+      lock_path_(LockPath(folder_)),
       token_(absl::StrCat(absl::Hex(UniqueId()), " ")) {}
 
 absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(

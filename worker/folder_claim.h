@@ -32,6 +32,8 @@ class FolderClaim {
       const Cancellation& cancellation, Wording wording = kOfJob);
   ~FolderClaim();
 
+  static std::string LockPath(const std::string& folder) { return folder + "/.lock"; }
+
   // Fails if another job has taken the folder over.
   absl::Status CheckHeld();
 

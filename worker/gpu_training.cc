@@ -5,55 +5,35 @@
 #include <utility>
 
 #include "common/text.h"
-#include "communicator/transport/reserved_port.h"
 #include "gpu/device_model.h"
 #include "gpu/open_device.h"
 
 namespace parashard {
 
-absl::StatusOr<std::unique_ptr<GpuTraining>> GpuTraining::Start(const Runtime& runtime,
-                                                                Membership& membership,
-                                                                const GpuSettings& settings,
-                                                                int threads,
-                                                                const Cancellation& cancellation) {
-  const Role& role = membership.role();
-  const Logger log = role.rank == 0 ? runtime.log : [](std::string_view) {};
+absl::StatusOr<std::unique_ptr<GpuTraining>> GpuTraining::Start(Team& team,
+                                                                const GpuSettings& settings) {
+  const Logger log = team.is_first() ? team.runtime.log : [](std::string_view) {};
   PS_ASSIGN_OR_RETURN(const OpenedDevice opened,
-                      OpenDevice(settings, threads, role.trainer_count, log));
-  std::unique_ptr<GpuTraining> training(new GpuTraining(runtime, cancellation));
+                      OpenDevice(settings, team.threads, team.role().trainer_count, log));
+  std::unique_ptr<GpuTraining> training(new GpuTraining(team));
   training->memory_ = opened.pass_memory;
-  if (role.trainer_count > 1) PS_RETURN_IF_ERROR(training->JoinWorld(membership));
-  PS_ASSIGN_OR_RETURN(training->ranks_,
-                      PassRanks::Join(opened.device, training->world_.get(), training->interrupt_));
+  PS_ASSIGN_OR_RETURN(World * world, team.Collectives());
+  PS_ASSIGN_OR_RETURN(training->ranks_, PassRanks::Join(opened.device, world, team.interrupt));
   return training;
 }
 
-// The variables of a table job need not say where the trainers are.
-absl::Status GpuTraining::JoinWorld(Membership& membership) {
-  const Role& role = membership.role();
-  ReservedPort port{};
-  if (role.rank == 0) {
-    PS_ASSIGN_OR_RETURN(port, ReservedPort::Facing(role.servers[0]));
-  }
-  const Endpoint own{port.host, port.port};
-  PS_ASSIGN_OR_RETURN(const auto addresses, membership.Gather("find each other", own.ToString()));
-  PeerSettings settings{.rank = role.rank, .size = role.trainer_count, .job_id = role.job_id};
-  PS_ASSIGN_OR_RETURN(settings.master, Endpoint::Parse(addresses[0]));
-  PS_ASSIGN_OR_RETURN(world_, World::Join(runtime_, settings, interrupt_));
-  return absl::OkStatus();
-}
-
-absl::Status GpuTraining::Train(TableClient& client, const std::vector<TableSpec>& tables,
-                                const Model& model, const Schema& schema,
-                                const PassSamples& samples, const std::optional<PassSamples>& next,
-                                BatchObserver observe) {
+absl::Status GpuTraining::Train(const std::vector<TableSpec>& tables, const Model& model,
+                                const Schema& schema, const PassSamples& samples,
+                                const std::optional<PassSamples>& next, BatchObserver observe) {
   std::vector<uint32_t> slots(schema.slots.size());
   std::iota(slots.begin(), slots.end(), 0);
   const PassShape shape{{{tables[ModelLayout::kSparse], slots}, {tables[ModelLayout::kDense]}},
                         memory_};
-  PS_ASSIGN_OR_RETURN(const auto pass,
-                      SplitPass::Begin(*ranks_, client, shape, samples, ahead_.get(), interrupt_));
+  team_.times.Begin(Activity::kPulling);
+  PS_ASSIGN_OR_RETURN(const auto pass, SplitPass::Begin(*ranks_, team_.client, shape, samples,
+                                                        ahead_.get(), interrupt_));
   ahead_ = next ? std::make_unique<Planning>(*next, 0, shape) : nullptr;
+  team_.times.Begin(Activity::kComputing);
   BatchFeed feed({schema, samples.blocks, samples.order, samples.batch_size},
                  Batch::Ids::kAsTheyCome);
   for (uint64_t step = 0; step < pass->steps(); ++step) {
@@ -62,9 +42,10 @@ absl::Status GpuTraining::Train(TableClient& client, const std::vector<TableSpec
     PS_RETURN_IF_ERROR(BlameDivergence(pass->Advance(interrupt_)));
   }
   if (pass->is_split() && ranks_->rank() == 0 && !std::exchange(has_told_of_split_, true)) {
-    runtime_.log(absl::StrCat("a pass took ", Counted(pass->part() + 1, "part"),
-                              ", as its rows do not fit in ", FormatBytes(memory_)));
+    team_.runtime.log(absl::StrCat("a pass took ", Counted(pass->part() + 1, "part"),
+                                   ", as its rows do not fit in ", FormatBytes(memory_)));
   }
+  team_.times.Begin(Activity::kPushing);
   return BlameDivergence(pass->End(interrupt_));
 }
 

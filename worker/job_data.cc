@@ -1,15 +1,19 @@
 #include "worker/job_data.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
 #include <utility>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/flat.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
+#include "dataset/global_shuffle.h"
 #include "dataset/schema_codec.h"
+#include "dataset/slot_survey.h"
 #include "worker/data_checks.h"
 
 namespace parashard {
@@ -39,157 +43,218 @@ uint64_t DigestOf(const Samples& block) {
   return sum;
 }
 
-// What one call of JobData::Load works with.
-struct Loader {
-  absl::StatusOr<Dataset> LoadShare(const std::vector<DataFile>& files,
-                                    const ReadOptions& read) const {
-    const Role& role = membership.role();
-    // A pipe command runs once for each file, and need not give the same lines twice.
-    const auto shares = ShareFiles(files, role.rank, role.trainer_count, !read.has_pipe());
-    PS_ASSIGN_OR_RETURN(Dataset dataset,
-                        Dataset::Load(shares, {read, job.max_bad_rows, threads}, cancellation));
-    for (const std::string& row : dataset.first_bad_rows) log("skipped " + row);
-    return dataset;
-  }
-
-  // A trainer with no data learns the schema here.
-  absl::StatusOr<Schema> AgreeOnSchema(const Dataset& train) const {
-    const Buffer own = train.schema ? Pack(EncodeSchema(*train.schema)) : Buffer();
-    PS_ASSIGN_OR_RETURN(const auto all, membership.Gather("load the training data", own.view()));
-    std::optional<Schema> agreed;
-    size_t first = 0;
-    for (size_t rank = 0; rank < all.size(); ++rank) {
-      if (all[rank].empty()) continue;
-      PS_ASSIGN_OR_RETURN(const auto encoded,
-                          Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(all[rank]), "a schema"));
-      const Schema schema = DecodeSchema(encoded);
-      if (!agreed) {
-        agreed = schema;
-        first = rank;
-      } else if (const auto difference = schema.DifferenceFrom(*agreed)) {
-        return Invalid("the data of trainer ", rank, " (", FirstFileOf(rank),
-                       "), unlike that of trainer ", first, " (", FirstFileOf(first), "), ",
-                       *difference, ". To use only some columns, list them in data.sparse.");
-      }
-    }
-    if (!agreed) return NoSamples("data.train");
-    return *std::move(agreed);
-  }
-
-  std::string FirstFileOf(uint32_t rank) const {
-    const auto shares =
-        ShareFiles(files.train, rank, membership.role().trainer_count, !job.read.has_pipe());
-    return shares.empty() ? "no file" : shares[0].file.path + (shares.size() > 1 ? ", ..." : "");
-  }
-
-  absl::Status NoSamples(std::string_view key) const {
-    return Invalid("the files of ", key, " hold no samples",
-                   job.read.has_pipe() ? ", or data.pipe_command prints none" : "");
-  }
-
-  // Checks the whole job's data, and gives its number of training samples.
-  absl::StatusOr<uint64_t> Count(const JobData& data) const {
-    double positives = 0;
-    for (const Samples& block : data.train.blocks)
-      positives += std::ranges::count(block.labels, 1.0F);
-    const std::vector<double> own = {
-        static_cast<double>(data.train.size()), static_cast<double>(data.test.size()),
-        static_cast<double>(data.train.bad_row_count + data.test.bad_row_count), positives,
-        data.train.size() == 0 ? 1.0 : 0.0};
-    PS_ASSIGN_OR_RETURN(const std::vector<double> sums, membership.Sum("load the test data", own));
-    const std::vector<uint64_t> totals(sums.begin(), sums.end());
-    const uint64_t train = totals[0], test = totals[1], bad = totals[2], positive = totals[3],
-                   idle = totals[4];
-    if (bad > job.max_bad_rows) {
-      return Invalid("the data has ", Counted(bad, "bad row"), ", more than the ",
-                     WithCommas(job.max_bad_rows), " that data.max_bad_rows allows");
-    }
-    if (train == 0) return NoSamples("data.train");
-    if (test == 0 && !job.test.empty()) return NoSamples("data.test");
-    if (job.model.loss == Loss::kLogistic && job.read.format.positive && positive == 0) {
-      return Invalid("no training sample has the label ", Quoted(*job.read.format.positive),
-                     " that data.positive names");
-    }
-    if (membership.role().rank != 0) return train;
-    log(absl::StrCat("loaded ", Counted(train, "training sample"), " from ",
-                     Counted(files.train.size(), "file"),
-                     test > 0 ? " and " + Counted(test, "test sample") : "", ", with ",
-                     Counted(data.schema.slots.size(), "slot"), " and ",
-                     Counted(data.schema.dense.size(), "dense column"),
-                     bad > 0 ? "; skipped " + Counted(bad, "bad row") : ""));
-    if (idle > 0 && job.read.has_pipe()) {
-      log(absl::StrCat(Counted(idle, "trainer"),
-                       " will be idle: with a pipe command, each file goes to one trainer"));
-    }
-    return train;
-  }
-
-  absl::Status Survey(ThreadPool& pool, JobData& data) const {
-    std::atomic<uint64_t> digest = 0;
-    pool.ParallelFor(data.train.blocks.size(),
-                     [&](size_t block) { digest += DigestOf(data.train.blocks[block]); });
-    const std::array<uint64_t, 2> own = {data.train.size(), digest};
-    PS_ASSIGN_OR_RETURN(const auto all,
-                        membership.Gather("survey the data", Buffer::CopyOf<uint64_t>(own).view()));
-    for (const std::string& bytes : all) {
-      std::array<uint64_t, 2> share{};
-      bytes.copy(reinterpret_cast<char*>(share.data()), sizeof(share));
-      data.largest_share = std::max(data.largest_share, share[0]);
-      data.digest += share[1];
-    }
-    return absl::OkStatus();
-  }
-
-  const Job& job;
-  const JobFiles& files;
-  int threads;
-  Membership& membership;
-  const Cancellation& cancellation;
-  const Logger& log;
-};
+// Every trainer's `own`, in rank order.
+template <typename Figures>
+absl::StatusOr<std::vector<Figures>> GatherFigures(Membership& membership, const std::string& label,
+                                                   const Figures& own) {
+  PS_ASSIGN_OR_RETURN(const auto all,
+                      membership.Gather(label, Buffer::CopyOf<Figures>({&own, 1}).view()));
+  std::vector<Figures> figures(all.size());
+  for (size_t rank = 0; rank < all.size(); ++rank)
+    all[rank].copy(reinterpret_cast<char*>(&figures[rank]), sizeof(Figures));
+  return figures;
+}
 
 }  // namespace
 
-absl::StatusOr<JobFiles> JobFiles::Find(const Job& job) {
-  JobFiles files;
-  PS_ASSIGN_OR_RETURN(files.train, At("data.train", FindFiles(job.train, job.folder)));
-  PS_ASSIGN_OR_RETURN(files.test, At("data.test", FindFiles(job.test, job.folder)));
-  return files;
+JobData::JobData(Team& team, std::optional<ModelCard>& card, std::vector<DataFile> files, Use use,
+                 std::string name)
+    : team_(team),
+      card_(card),
+      files_(std::move(files)),
+      use_(use),
+      name_(std::move(name)),
+      read_(team.job.read) {}
+
+absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(Team& team, std::optional<ModelCard>& card,
+                                                       std::vector<DataFile> files, Use use,
+                                                       std::string name) {
+  std::unique_ptr<JobData> data(new JobData(team, card, std::move(files), use, std::move(name)));
+  if (card && (use == Use::kScoring || data->read_.lacks_slots()))
+    data->read_ = data->read_.Expecting(card->schema);
+  if (data->read_.lacks_slots()) PS_RETURN_IF_ERROR(data->FindSlots());
+  data->Restart();
+  return data;
 }
 
-absl::StatusOr<JobData> JobData::Load(const Job& job, const JobFiles& files, const ModelCard* model,
-                                      int threads, Membership& membership,
-                                      const Cancellation& cancellation, const Logger& log) {
-  const Loader loader{job, files, threads, membership, cancellation, log};
-  JobData data;
-  PS_ASSIGN_OR_RETURN(data.train, loader.LoadShare(files.train, job.read));
-  PS_ASSIGN_OR_RETURN(data.schema, loader.AgreeOnSchema(data.train));
-  if (const auto difference =
-          model != nullptr ? data.schema.DifferenceFrom(model->schema) : std::nullopt) {
-    return Invalid("the training data, unlike that of the model to start from, ", *difference);
-  }
-  // Read now, so that a fault in the test data shows before hours of training, not after.
-  PS_ASSIGN_OR_RETURN(data.test, loader.LoadShare(files.test, job.read.Expecting(data.schema)));
-  PS_ASSIGN_OR_RETURN(data.train_samples, loader.Count(data));
-  if (const auto& positive = job.read.format.positive;
-      positive && job.model.loss == Loss::kLogistic) {
-    PS_RETURN_IF_ERROR(CheckOtherLabels(*positive, data.train, data.test, membership, log));
-  }
-  if (const auto note = NoteSharedIds(data.schema, data.train); note && membership.role().rank == 0)
-    log(*note);
+std::vector<FileShare> JobData::SharesOf(uint32_t rank) const {
+  // A pipe command runs once for each file, and need not give the same lines twice.
+  return ShareFiles(files_, rank, team_.role().trainer_count, !read_.has_pipe());
+}
 
-  PS_ASSIGN_OR_RETURN(
-      const std::vector<double> moments,
-      membership.Sum("measure the dense columns",
-                     DenseScaler::Moments(data.train.blocks, data.schema.dense.size())));
-  data.scaler = model != nullptr ? model->scaler : DenseScaler::FromMoments(moments);
-  ThreadPool pool(threads);
-  PS_RETURN_IF_ERROR(loader.Survey(pool, data));
-  for (Dataset* dataset : {&data.train, &data.test}) {
-    pool.ParallelFor(dataset->blocks.size(),
-                     [&](size_t block) { data.scaler.Apply(dataset->blocks[block]); });
+absl::Status JobData::FindSlots() {
+  team_.times.Begin(Activity::kLoading);
+  PS_ASSIGN_OR_RETURN(const SlotCensus own, SurveySlots(SharesOf(team_.role().rank), read_,
+                                                        team_.threads, team_.cancellation));
+  PS_ASSIGN_OR_RETURN(const auto texts,
+                      team_.membership.Gather("find the slots of " + name_, own.ToText()));
+  SlotCensus all;
+  for (const std::string& text : texts) all.Merge(SlotCensus::FromText(text));
+  read_.format.slots = all.Declarations();
+  return absl::OkStatus();
+}
+
+void JobData::Restart() {
+  const Job& job = team_.job;
+  reader_ = std::make_unique<WindowReader>(SharesOf(team_.role().rank),
+                                           LoadOptions{read_, job.max_bad_rows, team_.threads},
+                                           job.window_bytes);
+  portions_ = 0;
+  tally_ = {};
+}
+
+absl::Status JobData::Try() {
+  team_.times.Begin(Activity::kLoading);
+  return std::exchange(reader_, nullptr)->Next(team_.interrupt).status();
+}
+
+absl::StatusOr<std::shared_ptr<Portion>> JobData::Next() {
+  if (whole_) return whole_;
+  if (!reader_) {
+    is_rereading_ = portions_ > 0;
+    Restart();
   }
-  return data;
+  team_.times.Begin(Activity::kLoading);
+  PS_ASSIGN_OR_RETURN(WindowReader::Window window, reader_->Next(team_.interrupt));
+  auto portion =
+      std::make_shared<Portion>(Portion{.own = std::move(window.data), .is_last = window.is_last});
+  Dataset& own = portion->own;
+  for (const std::string& row : own.first_bad_rows) {
+    if (!is_rereading_) team_.runtime.log("skipped " + row);
+  }
+  PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema, AgreeOnSchema(own));
+  PS_RETURN_IF_ERROR(Count(*portion));
+  if (portion->largest_share > 0) {
+    PS_RETURN_IF_ERROR(Describe(*schema, own));
+    PS_RETURN_IF_ERROR(CheckLabels(own));
+    ThreadPool(team_.threads).ParallelFor(own.blocks.size(), [&](size_t block) {
+      card_->scaler.Apply(own.blocks[block]);
+    });
+  }
+  if (portion->is_last) reader_.reset();
+  if (portion->is_last && use_ == Use::kTraining && tally_.samples > 0)
+    PS_RETURN_IF_ERROR(CheckHasPositives(team_.job, tally_.positives));
+  if (portions_++ == 0 && portion->is_last) whole_ = portion;
+  return portion;
+}
+
+// A trainer with no data learns the schema here.
+absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own) {
+  const Buffer packed = own.schema ? Pack(EncodeSchema(*own.schema)) : Buffer();
+  PS_ASSIGN_OR_RETURN(const auto all, team_.membership.Gather("load " + name_, packed.view()));
+  const auto first_file_of = [&](uint32_t rank) {
+    const std::vector<FileShare> shares = SharesOf(rank);
+    return shares.empty() ? "no file" : shares[0].file.path + (shares.size() > 1 ? ", ..." : "");
+  };
+  std::optional<Schema> agreed;
+  size_t first = 0;
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank].empty()) continue;
+    PS_ASSIGN_OR_RETURN(const auto encoded,
+                        Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(all[rank]), "a schema"));
+    const Schema schema = DecodeSchema(encoded);
+    if (!agreed) {
+      agreed = schema;
+      first = rank;
+    } else if (const auto difference = schema.DifferenceFrom(*agreed)) {
+      return Invalid("the data of trainer ", rank, " (", first_file_of(rank),
+                     "), unlike that of trainer ", first, " (", first_file_of(first), "), ",
+                     *difference, ". To use only some columns, list them in data.sparse.");
+    }
+  }
+  return agreed;
+}
+
+absl::Status JobData::Count(Portion& portion) {
+  struct Share {
+    uint64_t samples, positives, bad_rows, digest, has_more;
+  };
+  const Dataset& data = portion.own;
+  std::atomic<uint64_t> digest = 0;
+  std::atomic<uint64_t> positives = 0;
+  ThreadPool(team_.threads).ParallelFor(data.blocks.size(), [&](size_t block) {
+    if (use_ == Use::kTraining && team_.job.window_bytes == 0)
+      digest += DigestOf(data.blocks[block]);
+    positives += std::ranges::count(data.blocks[block].labels, 1.0F);
+  });
+  const Share own{data.size(), positives, data.bad_row_count, digest, portion.is_last ? 0U : 1U};
+  PS_ASSIGN_OR_RETURN(const std::vector<Share> all,
+                      GatherFigures(team_.membership, "count " + name_, own));
+  for (const Share& share : all) {
+    portion.largest_share = std::max(portion.largest_share, share.samples);
+    portion.digest += share.digest;
+    portion.is_last &= share.has_more == 0;
+    tally_.samples += share.samples;
+    tally_.positives += share.positives;
+    tally_.bad_rows += share.bad_rows;
+    tally_.idle_trainers += portions_ == 0 && share.samples == 0 ? 1 : 0;
+  }
+  return CheckBadRowCount(team_.job, tally_.bad_rows);
+}
+
+// Makes the card, or checks the data against it.
+absl::Status JobData::Describe(const Schema& schema, const Dataset& own) {
+  if (card_) {
+    const std::optional<std::string> difference = schema.DifferenceFrom(card_->schema);
+    if (!difference) return absl::OkStatus();
+    return Invalid(name_, ", unlike that of the model to start from, ", *difference);
+  }
+  PS_ASSIGN_OR_RETURN(const std::vector<double> moments,
+                      team_.membership.Sum("measure the dense columns",
+                                           DenseScaler::Moments(own.blocks, schema.dense.size())));
+  card_ = {.spec = team_.job.model, .schema = schema, .scaler = DenseScaler::FromMoments(moments)};
+  if (team_.is_first() && !own.blocks.empty()) {
+    if (const auto note = NoteSharedIds(schema, own.blocks[0])) team_.runtime.log(*note);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobData::CheckLabels(const Dataset& own) {
+  if (!team_.job.read.format.positive || team_.job.model.loss != Loss::kLogistic)
+    return absl::OkStatus();
+  const std::string_view between("\0", 1);
+  OtherLabels found;
+  for (const Samples& block : own.blocks) {
+    if (found.size() < Samples::kMostOtherLabels)
+      found.insert(block.other_labels.begin(), block.other_labels.end());
+  }
+  PS_ASSIGN_OR_RETURN(const auto lists, team_.membership.Gather("list the labels of " + name_,
+                                                                absl::StrJoin(found, between)));
+  for (const std::string& list : lists)
+    found.merge(OtherLabels(absl::StrSplit(list, between, absl::SkipEmpty())));
+
+  OtherLabels& known = card_->other_labels;
+  if (use_ == Use::kScoring && !known.empty())
+    return CheckOtherLabels(team_.job, known, name_, found);
+  const size_t before = known.size();
+  if (before < Samples::kMostOtherLabels) known.merge(found);
+  if (known.size() > std::max<size_t>(before, 1) && team_.is_first())
+    team_.runtime.log(DescribeOtherLabels(team_.job, known));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PassSamples> JobData::Arrange(const std::shared_ptr<Portion>& portion,
+                                             uint64_t round) {
+  const Job& job = team_.job;
+  const auto seed_for = [&](uint64_t use) {
+    return Mix(Mix(Mix(job.seed) + use + ((portions_ - 1) << 32)) + team_.role().rank);
+  };
+  team_.times.Begin(Activity::kLoading);
+  if (job.shuffle == Shuffle::kGlobal && team_.role().trainer_count > 1 &&
+      !std::exchange(portion->is_dealt, true)) {
+    PS_ASSIGN_OR_RETURN(World * world, team_.Collectives());
+    const Samples empty(card_->schema.dense.size(), card_->schema.slots.size());
+    // The only portion is dealt once, and must be dealt alike if the job resumes in a later round.
+    PS_RETURN_IF_ERROR(ShuffleAmong(world->all(), portion->own.blocks, empty,
+                                    ~seed_for(is_whole() ? 0 : round), team_.interrupt));
+    PS_ASSIGN_OR_RETURN(const auto sizes,
+                        GatherFigures(team_.membership, "shuffle " + name_, portion->own.size()));
+    portion->largest_share = std::ranges::max(sizes);
+  }
+  const auto owner = std::make_shared<std::pair<std::shared_ptr<Portion>, std::vector<SampleRef>>>(
+      portion, portion->own.Order(job.shuffle == Shuffle::kNone ? std::nullopt
+                                                                : std::optional(seed_for(round))));
+  return PassSamples{owner, portion->own.blocks, owner->second, job.batch_size};
 }
 
 }  // namespace parashard

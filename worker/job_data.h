@@ -1,41 +1,89 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "common/logger.h"
-#include "communicator/cluster/membership.h"
-#include "dataset/dataset.h"
-#include "dataset/dense_scaler.h"
+#include "dataset/window_reader.h"
+#include "gpu/key_plan.h"
 #include "model/card.h"
-#include "worker/job/job.h"
+#include "worker/team.h"
 
 namespace parashard {
 
-struct JobFiles {
-  static absl::StatusOr<JobFiles> Find(const Job& job);
+// The samples that all trainers have in memory at one time.
+struct Portion {
+  uint64_t Steps(uint32_t batch_size) const {
+    return (largest_share + batch_size - 1) / batch_size;
+  }
 
-  std::vector<DataFile> train;
-  std::vector<DataFile> test;
+  Dataset own;  // Scaled.
+  uint64_t largest_share = 0;
+  uint64_t digest = 0;  // Of all: the same however the samples are ordered and shared.
+  bool is_last = true;
+  bool is_dealt = false;
 };
 
-// One trainer's share of a job's data, scaled, and what all trainers agree on about the whole.
-struct JobData {
-  // All trainers call this together. `log` gets this trainer's remarks. With `model`, the data
-  // must have its features, and gets its scaling.
-  static absl::StatusOr<JobData> Load(const Job& job, const JobFiles& files, const ModelCard* model,
-                                      int threads, Membership& membership,
-                                      const Cancellation& cancellation, const Logger& log);
+// Some files, as all trainers read them together: at once, or a window at a time. All make the same
+// calls.
+class JobData {
+ public:
+  enum class Use {
+    kTraining,  // It must have the model's features, and no others. Its labels are the model's.
+    kScoring,   // It must have the model's features and labels.
+  };
 
-  Schema schema;
-  DenseScaler scaler;
-  Dataset train;
-  Dataset test;
-  // Of the training data of all trainers.
-  uint64_t train_samples = 0;
-  uint64_t largest_share = 0;
-  uint64_t digest = 0;  // The same however the samples are ordered and shared.
+  // Over all trainers, since the files' start.
+  struct Tally {
+    uint64_t samples = 0;
+    uint64_t positives = 0;
+    uint64_t bad_rows = 0;
+    uint64_t idle_trainers = 0;
+  };
+
+  // Starts to read in the background. If there is no `card` yet, the first samples make it. `name`
+  // is for messages, as in "the test data".
+  static absl::StatusOr<std::unique_ptr<JobData>> Open(Team& team, std::optional<ModelCard>& card,
+                                                       std::vector<DataFile> files, Use use,
+                                                       std::string name);
+
+  // After the last portion comes the first again; the only one is not read twice.
+  absl::StatusOr<std::shared_ptr<Portion>> Next();
+  // In its place: only sees whether this trainer's first portion can be read.
+  absl::Status Try();
+
+  // This trainer's samples of the latest portion, shuffled as the job says. `round` tells this use
+  // of the files from the job's others.
+  absl::StatusOr<PassSamples> Arrange(const std::shared_ptr<Portion>& portion, uint64_t round);
+
+  bool is_whole() const { return whole_ != nullptr; }
+  const Tally& tally() const { return tally_; }
+
+ private:
+  JobData(Team& team, std::optional<ModelCard>& card, std::vector<DataFile> files, Use use,
+          std::string name);
+
+  std::vector<FileShare> SharesOf(uint32_t rank) const;
+  absl::Status FindSlots();
+  void Restart();
+  absl::StatusOr<std::optional<Schema>> AgreeOnSchema(const Dataset& own);
+  absl::Status Count(Portion& portion);
+  absl::Status Describe(const Schema& schema, const Dataset& own);
+  absl::Status CheckLabels(const Dataset& own);
+
+  Team& team_;
+  std::optional<ModelCard>& card_;
+  const std::vector<DataFile> files_;
+  const Use use_;
+  const std::string name_;
+  ReadOptions read_;
+  std::unique_ptr<WindowReader> reader_;  // Null after the last portion.
+  std::shared_ptr<Portion> whole_;
+  uint64_t portions_ = 0;  // Since the files' start.
+  bool is_rereading_ = false;
+  Tally tally_;
 };
 
 }  // namespace parashard

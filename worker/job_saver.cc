@@ -6,46 +6,63 @@
 
 namespace parashard {
 
-absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin() {
+absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& version) {
   if (committer_.joinable()) committer_.join();
   PS_RETURN_IF_ERROR(cancellation_.status());
-  PS_RETURN_IF_ERROR(claim_->CheckHeld());
-  bool delta = false;
+  PS_RETURN_IF_ERROR(claim_.CheckHeld());
+  bool delta = version.is_delta.value_or(false);
   if (job_.checkpoint.deltas > 0) {
-    const auto newest = CheckpointReader::Open(runtime_.files, job_.checkpoint.dir);
+    const auto newest = CheckpointReader::OpenLatest(runtime_.files, job_.checkpoint.dir);
     delta = newest.ok() && newest->depth() < job_.checkpoint.deltas;
   }
-  return At(kCannotSave, PendingSave::Begin(client_, runtime_.files, job_.checkpoint.dir, delta));
+  PS_ASSIGN_OR_RETURN(auto save, At(kCannotSave, PendingSave::Begin(client_, runtime_.files,
+                                                                    job_.checkpoint.dir, delta)));
+  if (version.record.published == false) save->Withhold();
+  // A save that is tried again has the same number.
+  if (std::exchange(last_number_, save->number()) != save->number()) {
+    MetricsRecord record = version.record;
+    record.Set("version", save->number());
+    metrics_.Add(std::move(record));
+  }
+  return save;
 }
 
-absl::Status JobSaver::Conclude() {
-  PS_RETURN_IF_ERROR(claim_->CheckHeld());
+absl::Status JobSaver::Prune() const {
+  size_t keep = job_.checkpoint.keep;
+  if (job_.online) {
+    PS_ASSIGN_OR_RETURN(keep, CountSinceBase(runtime_.files, job_.checkpoint.dir, keep));
+  }
+  return PruneVersions(runtime_.files, job_.checkpoint.dir, keep);
+}
+
+absl::Status JobSaver::Conclude(const Version& version) {
+  PS_RETURN_IF_ERROR(claim_.CheckHeld());
   PS_RETURN_IF_ERROR((Owner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Tell(client_)));
-  const absl::Status pruned =
-      PruneVersions(runtime_.files, job_.checkpoint.dir, job_.checkpoint.keep);
+  const absl::Status pruned = version.is_delta == true ? absl::OkStatus() : Prune();
   if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
   return absl::OkStatus();
 }
 
-absl::Status JobSaver::SaveInBackground(Attachments attachments) {
-  PS_ASSIGN_OR_RETURN(auto save, Begin());
-  committer_ =
-      std::jthread([this, save = std::move(save), attachments = std::move(attachments)]() mutable {
-        const absl::Status status = At(kCannotSave, save->Commit(attachments).status());
-        if (save->was_interrupted()) {
-          runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
-        } else {
-          cancellation_.Check(status.ok() ? Conclude() : status);
-        }
-        save.reset();
-      });
+absl::Status JobSaver::SaveInBackground(Version version) {
+  PS_ASSIGN_OR_RETURN(auto save, Begin(version));
+  committer_ = std::jthread([this, save = std::move(save), version = std::move(version)]() mutable {
+    const absl::Status status = At(kCannotSave, save->Commit(version.attachments).status());
+    if (save->was_interrupted()) {
+      runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
+    } else {
+      cancellation_.Check(status.ok() ? Conclude(version) : status);
+    }
+    save.reset();
+  });
   return absl::OkStatus();
 }
 
-absl::Status JobSaver::Save(const Attachments& attachments) {
+absl::StatusOr<uint64_t> JobSaver::Save(const Version& version) {
   PS_RETURN_IF_ERROR(
-      SaveDespiteRestarts([this] { return Begin(); }, attachments, runtime_.log).status());
-  return Conclude();
+      SaveDespiteRestarts([&] { return Begin(version); }, version.attachments, runtime_.log)
+          .status());
+  PS_RETURN_IF_ERROR(Conclude(version));
+  return last_number_;
 }
 
 }  // namespace parashard

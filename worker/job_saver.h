@@ -4,41 +4,54 @@
 #include <thread>
 
 #include "worker/folder_claim.h"
-#include "worker/job/job.h"
+#include "worker/report/metrics_log.h"
 #include "worker/saving.h"
+#include "worker/team.h"
 
 namespace parashard {
 
 // Writes and prunes a job's checkpoints, on trainer 0. No trainer may push during its calls.
 class JobSaver {
  public:
-  JobSaver(const Runtime& runtime, const Job& job, uint64_t job_id, TableClient& client,
-           std::unique_ptr<FolderClaim> claim, Cancellation& cancellation)
-      : runtime_(runtime),
-        job_(job),
+  struct Version {
+    Attachments attachments;
+    // It is logged, with the version's number, before that is whole: a resume can drop a line, but
+    // cannot make one up. With `published` false, the version is withheld.
+    MetricsRecord record;
+    // Unset, checkpoint.deltas decides.
+    std::optional<bool> is_delta;
+  };
+
+  JobSaver(Team& team, uint64_t job_id, FolderClaim& claim, MetricsLog& metrics)
+      : runtime_(team.runtime),
+        job_(team.job),
         job_id_(job_id),
-        client_(client),
-        claim_(std::move(claim)),
-        cancellation_(cancellation) {}
+        client_(team.client),
+        claim_(claim),
+        cancellation_(team.cancellation),
+        metrics_(metrics) {}
 
   // Waits for the save before, and returns once the state is fixed. If the rest then fails, so does
   // the job, unless a server's restart was the cause.
-  absl::Status SaveInBackground(Attachments attachments);
+  absl::Status SaveInBackground(Version version);
 
-  // Returns once the version is whole.
-  absl::Status Save(const Attachments& attachments);
+  // Gives the version's number once it is whole.
+  absl::StatusOr<uint64_t> Save(const Version& version);
 
  private:
-  absl::StatusOr<std::unique_ptr<PendingSave>> Begin();
+  absl::StatusOr<std::unique_ptr<PendingSave>> Begin(const Version& version);
   // Follows a commit.
-  absl::Status Conclude();
+  absl::Status Conclude(const Version& version);
+  absl::Status Prune() const;
 
   const Runtime& runtime_;
   const Job& job_;
   const uint64_t job_id_;
   TableClient& client_;
-  const std::unique_ptr<FolderClaim> claim_;
+  FolderClaim& claim_;
   Cancellation& cancellation_;
+  MetricsLog& metrics_;
+  uint64_t last_number_ = 0;
   std::jthread committer_;
 };
 

@@ -6,8 +6,6 @@
 #include <optional>
 #include <utility>
 
-#include "common/thread_pool.h"
-
 namespace parashard {
 namespace {
 
@@ -34,16 +32,19 @@ struct Requested {
   std::shared_ptr<const BatchKeys> keys;
 };
 
-absl::Status Step(Model& model, Parameters& parameters, const Requested& next, Purpose purpose) {
+absl::Status Step(Model& model, Parameters& parameters, const Requested& next, Purpose purpose,
+                  TimeSheet& times) {
   const Batch& batch = next.batch;
   PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters.Take(nullptr));
+  times.Begin(Activity::kComputing);
   if (purpose == Purpose::kScore) {
     model.Forward(batch, rows);
   } else {
-    PS_RETURN_IF_ERROR(BlameDivergence(
-        parameters.Update({next.keys, model.ForwardAndBackward(batch, rows),
-                           CountsOf(batch, model.loss()), static_cast<uint32_t>(batch.size())},
-                          nullptr)));
+    BatchUpdate update{next.keys, model.ForwardAndBackward(batch, rows),
+                       CountsOf(batch, model.loss()), static_cast<uint32_t>(batch.size())};
+    times.Begin(Activity::kPushing);
+    PS_RETURN_IF_ERROR(BlameDivergence(parameters.Update(std::move(update), nullptr)));
+    times.Begin(Activity::kComputing);
   }
   return CheckOutputs(model.outputs());
 }
@@ -61,12 +62,14 @@ absl::Status CheckOutputs(std::span<const float> outputs) {
 }
 
 absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data, Purpose purpose,
-                     const Cancellation& cancellation, BatchObserver observe) {
+                     const Cancellation& cancellation, TimeSheet& times, BatchObserver observe) {
   BatchFeed feed(data, Batch::Ids::kNumbered);
   const std::vector<Key> dense_keys = model.layout().DenseKeys();
   uint64_t steps = 0;
   const auto request_next = [&]() -> absl::StatusOr<std::optional<Requested>> {
+    times.Begin(Activity::kLoading);
     std::optional<Batch> batch = feed.Next();
+    times.Begin(Activity::kPulling);
     if (!batch) return std::nullopt;
     const auto keys = std::make_shared<const BatchKeys>(BatchKeys{batch->keys, dense_keys});
     PS_RETURN_IF_ERROR(parameters.Request(keys, steps++));
@@ -76,17 +79,12 @@ absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data,
   while (current) {
     PS_RETURN_IF_ERROR(cancellation.status());
     PS_ASSIGN_OR_RETURN(std::optional<Requested> next, request_next());
-    PS_RETURN_IF_ERROR(Step(model, parameters, *current, purpose));
+    PS_RETURN_IF_ERROR(Step(model, parameters, *current, purpose, times));
     observe(current->batch, model.outputs());
     current = std::move(next);
   }
+  times.Begin(Activity::kPushing);
   return parameters.Finish();
-}
-
-int DefaultThreads() {
-  // A batch of the usual size has work for no more.
-  constexpr int kMost = 8;
-  return std::min(UsableCores(), kMost);
 }
 
 }  // namespace parashard

@@ -9,6 +9,7 @@
 #include "model/model.h"
 #include "table/parameters.h"
 #include "worker/batch_feed.h"
+#include "worker/report/time_sheet.h"
 
 namespace parashard {
 
@@ -22,13 +23,10 @@ using BatchObserver = absl::FunctionRef<void(const Batch& batch, std::span<const
 // Takes the model once over `data`, and finishes `parameters`. While one batch is computed, the
 // next one's rows are on their way and later ones are being gathered.
 absl::Status RunPass(Model& model, Parameters& parameters, const PassData& data, Purpose purpose,
-                     const Cancellation& cancellation, BatchObserver observe);
+                     const Cancellation& cancellation, TimeSheet& times, BatchObserver observe);
 
 // Explains the error of a step whose gradients were refused, and passes others on.
 absl::Status BlameDivergence(const absl::Status& status);
 absl::Status CheckOutputs(std::span<const float> outputs);
-
-// The threads that a job gets if it does not say.
-int DefaultThreads();
 
 }  // namespace parashard

@@ -1,80 +1,105 @@
 #include "worker/predictor.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "checkpoint/reader.h"
+#include "checkpoint/weights.h"
 #include "common/text.h"
+#include "communicator/client/servers.h"
 #include "model/loss.h"
-#include "table/local_parameters.h"
+#include "table/spec_codec.h"
 #include "worker/pass.h"
 
 namespace parashard {
-namespace {
 
-// Fills `table`, which keeps no optimizer state, from the stored table of its name.
-absl::Status LoadWeights(const CheckpointReader& reader, const Cancellation& cancellation,
-                         Table& table) {
-  const TableSpec& wanted = table.spec();
-  PS_ASSIGN_OR_RETURN(const size_t index, reader.FindTable(wanted.name));
-  const TableSpec& stored = reader.tables()[index];
-  if (stored.dim != wanted.dim || stored.dense_size != wanted.dense_size) {
-    return absl::DataLossError(absl::StrCat(reader.folder(), ": the table ", Quoted(wanted.name),
-                                            " does not fit the model"));
+absl::StatusOr<Predictor> Predictor::Make(const Buffer& card, std::span<const TableSpec> tables,
+                                          Pull pull, const Interrupt& interrupt) {
+  Predictor predictor;
+  PS_ASSIGN_OR_RETURN(predictor.card_, ModelCard::Decode(card));
+  const ModelLayout layout(predictor.card_.spec, predictor.card_.schema);
+  const std::vector<TableSpec> wanted = layout.Tables({}, {}, 0);
+  for (const TableSpec& table : wanted) {
+    const auto stored = std::ranges::find(tables, table.name, &TableSpec::name);
+    if (stored == tables.end() || stored->dim != table.dim ||
+        stored->dense_size != table.dense_size) {
+      return absl::DataLossError(
+          absl::StrCat("the table ", Quoted(table.name), " does not fit the model"));
+    }
   }
-  return reader.Read(index, ShardRange(), [&](const Entry& entry) {
-    if (entry.kind != EntryKind::kRow) return absl::OkStatus();
-    // The weights come first, and are all that this table takes.
-    table.Import(entry);
-    if (table.census().rows % 4096 != 0) return absl::OkStatus();
-    PS_RETURN_IF_ERROR(table.CheckRoom());
-    return cancellation.status();
-  });
-}
-
-}  // namespace
-
-Predictor::Predictor(ModelCard card, int threads)
-    : card_(std::move(card)), model_(card_.spec, card_.schema, threads) {}
-
-absl::StatusOr<std::unique_ptr<Predictor>> Predictor::Load(FileSystem& files,
-                                                           const std::string& folder, int threads,
-                                                           const Cancellation& cancellation) {
-  PS_ASSIGN_OR_RETURN(const CheckpointReader reader, CheckpointReader::Open(files, folder));
-  PS_ASSIGN_OR_RETURN(const Buffer encoded, reader.Attachment(ModelCard::kAttachment));
-  PS_ASSIGN_OR_RETURN(ModelCard card, At(reader.folder(), ModelCard::Decode(encoded)));
-  std::unique_ptr<Predictor> predictor(new Predictor(std::move(card), threads));
-  const Optimizer stateless = Optimizer::Default(OptimizerKind::kSgd);
-  for (const TableSpec& spec : predictor->model_.layout().Tables(stateless, stateless, 0)) {
-    predictor->tables_.push_back(std::make_unique<Table>(spec));
-    PS_RETURN_IF_ERROR(LoadWeights(reader, cancellation, *predictor->tables_.back()));
-  }
+  predictor.sparse_ = wanted[ModelLayout::kSparse];
+  const std::vector<Key> keys = layout.DenseKeys();
+  predictor.dense_.resize(keys.size() * TableSpec::kDenseRowSize);
+  PS_RETURN_IF_ERROR(pull(wanted[ModelLayout::kDense], keys, predictor.dense_, interrupt));
+  predictor.pull_ = std::move(pull);
   return predictor;
 }
 
-absl::Status Predictor::Score(const DataFile& file, const ReadOptions& read,
-                              const Cancellation& cancellation,
-                              absl::FunctionRef<absl::Status(std::span<const double>)> emit) {
+absl::StatusOr<Predictor> Predictor::Load(FileSystem& files, const std::string& folder,
+                                          const Interrupt& interrupt) {
+  PS_ASSIGN_OR_RETURN(const CheckpointReader reader, CheckpointReader::Open(files, folder));
+  PS_ASSIGN_OR_RETURN(const Buffer card, reader.Attachment(ModelCard::kAttachment));
+  PS_ASSIGN_OR_RETURN(const Weights::Ptr all, Weights::Read(reader, ShardRange(), {}, interrupt));
+  const auto pull = [all](const TableSpec& table, std::span<const Key> keys,
+                          std::span<float> weights, const Interrupt&) -> absl::Status {
+    PS_ASSIGN_OR_RETURN(const size_t index, all->FindTable(table.name));
+    all->Pull(index, keys, Missing::kZeros, weights);
+    return absl::OkStatus();
+  };
+  return At(reader.folder(), Make(card, reader.tables(), pull, interrupt));
+}
+
+absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t version,
+                                                 const Interrupt& interrupt) {
+  PS_ASSIGN_OR_RETURN(
+      const Servers::Replies replies,
+      client.servers().ReadAll(TableRequest(proto::DescribeT{.version = version}), interrupt));
+  if (replies[0].card.empty()) return Refused("the followers' version holds no built-in model");
+  std::vector<TableSpec> tables;
+  for (const auto& table : replies[0].tables) {
+    PS_ASSIGN_OR_RETURN(tables.emplace_back(), DecodeSpec(table->spec.get()));
+  }
+  const auto pull = [&client, version](const TableSpec& table, std::span<const Key> keys,
+                                       std::span<float> weights, const Interrupt& waiting) {
+    return client.Pull(TableKeys(table, keys), Missing::kZeros, weights, waiting, version);
+  };
+  return Make(Buffer::CopyOf<uint8_t>(replies[0].card), tables, pull, interrupt);
+}
+
+absl::StatusOr<std::vector<double>> Predictor::Score(Samples& samples, int threads,
+                                                     const Interrupt& interrupt) const {
+  card_.scaler.Apply(samples);
+  Model model(card_.spec, card_.schema, threads);
+  BatchRows rows = {{}, dense_};
+  std::vector<double> scores;
+  std::vector<SampleRef> order;
+  while (scores.size() < samples.size()) {
+    order.clear();
+    for (uint32_t row = scores.size(); row < samples.size() && order.size() < kScoringBatchSize;
+         ++row)
+      order.push_back({0, row});
+    const Batch batch = Batch::Gather(card_.schema, {&samples, 1}, order);
+    rows[ModelLayout::kSparse].resize(batch.keys.size() * sparse_.dim);
+    PS_RETURN_IF_ERROR(pull_(sparse_, batch.keys, rows[ModelLayout::kSparse], interrupt));
+    model.Forward(batch, rows);
+    PS_RETURN_IF_ERROR(CheckOutputs(model.outputs()));
+    for (const float output : model.outputs())
+      scores.push_back(parashard::Score(model.loss(), output));
+  }
+  return scores;
+}
+
+absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
+                                  const Cancellation& cancellation, Emit emit) const {
   ReadOptions options = read.Expecting(card_.schema);
   options.format.label_kind = LabelKind::kUnused;
   PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open({file}, options, cancellation));
-  LocalParameters parameters({tables_[0].get(), tables_[1].get()}, Missing::kZeros);
   while (reader != nullptr) {
     PS_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, reader->Next());
     if (!chunk) break;
     ParsedChunk parsed = reader->Parse(*chunk, /*max_bad_rows=*/0);
     if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
-    card_.scaler.Apply(parsed.samples);
-    Dataset samples;
-    samples.blocks.push_back(std::move(parsed.samples));
-    const std::vector<SampleRef> order = samples.Order(std::nullopt);
-    std::vector<double> scores;
-    PS_RETURN_IF_ERROR(
-        RunPass(model_, parameters, {card_.schema, samples.blocks, order, kScoringBatchSize},
-                Purpose::kScore, cancellation, [&](const Batch&, std::span<const float> outputs) {
-                  for (const float output : outputs)
-                    scores.push_back(parashard::Score(model_.loss(), output));
-                }));
-    PS_RETURN_IF_ERROR(emit(scores));
+    PS_ASSIGN_OR_RETURN(const std::vector<double> scores, Score(parsed.samples, threads, nullptr));
+    PS_RETURN_IF_ERROR(emit(parsed.samples, scores));
   }
   return absl::OkStatus();
 }

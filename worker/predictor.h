@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -8,33 +9,49 @@
 #include "absl/functional/function_ref.h"
 #include "common/cancellation.h"
 #include "common/file_system.h"
+#include "communicator/client/table_client.h"
 #include "dataset/file_reader.h"
 #include "model/card.h"
-#include "model/model.h"
-#include "table/table.h"
 
 namespace parashard {
 
-// A trained model, with its weights in this process. Not thread-safe.
+// One version of a trained built-in model. An id that it never saw counts as zeros. Thread-safe.
 class Predictor {
  public:
-  // From the newest version under `folder`, or the version that it is.
-  static absl::StatusOr<std::unique_ptr<Predictor>> Load(FileSystem& files,
-                                                         const std::string& folder, int threads,
-                                                         const Cancellation& cancellation);
+  // With its weights in this process: of the newest published version under `folder`, or of the
+  // version that it is.
+  static absl::StatusOr<Predictor> Load(FileSystem& files, const std::string& folder,
+                                        const Interrupt& interrupt);
 
-  // Gives `emit` a score for each of the file's samples, in order, a run at a time. An id that
-  // training never saw counts as zeros. A bad row is an error, as skipping it would shift the rest.
-  absl::Status Score(const DataFile& file, const ReadOptions& read,
-                     const Cancellation& cancellation,
-                     absl::FunctionRef<absl::Status(std::span<const double>)> emit);
+  // With its rows on followers, which `client` must outlive this to reach. `version` is the id of a
+  // Snapshot.
+  static absl::StatusOr<Predictor> OnFollowers(TableClient& client, uint64_t version,
+                                               const Interrupt& interrupt);
+
+  const ModelCard& card() const { return card_; }
+
+  // Scales the dense values of `samples`, and gives each one's score.
+  absl::StatusOr<std::vector<double>> Score(Samples& samples, int threads,
+                                            const Interrupt& interrupt) const;
+
+  using Emit =
+      absl::FunctionRef<absl::Status(const Samples& samples, std::span<const double> scores)>;
+  // Gives `emit` all of the file's samples in order, a run at a time. A bad row is an error, as
+  // skipping it would shift the rest.
+  absl::Status ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
+                         const Cancellation& cancellation, Emit emit) const;
 
  private:
-  Predictor(ModelCard card, int threads);
+  using Pull = std::function<absl::Status(const TableSpec& table, std::span<const Key> keys,
+                                          std::span<float> weights, const Interrupt& interrupt)>;
 
-  const ModelCard card_;
-  Model model_;
-  std::vector<std::unique_ptr<Table>> tables_;
+  static absl::StatusOr<Predictor> Make(const Buffer& card, std::span<const TableSpec> tables,
+                                        Pull pull, const Interrupt& interrupt);
+
+  ModelCard card_;
+  TableSpec sparse_;
+  std::vector<float> dense_;
+  Pull pull_;
 };
 
 }  // namespace parashard

@@ -31,6 +31,7 @@ absl::StatusOr<Meter> ProgressTracker::Meet(const std::string& label) {
 absl::StatusOr<Meter> ProgressTracker::EndEpoch() {
   PS_ASSIGN_OR_RETURN(Meter all, Meet(absl::StrCat("finish epoch ", epochs_done_ + 1)));
   const std::lock_guard lock(mutex_);
+  plan_.samples_per_epoch = all.samples();
   Show(all, /*ends_epoch=*/true);
   ++epochs_done_;
   meter_ = Meter(plan_.loss, Meter::kCoarse);
@@ -61,12 +62,15 @@ void ProgressTracker::Show(const Meter& all, bool ends_epoch) const {
   const double rate = done / std::max(elapsed().count(), 1e-6);
   view_({.epoch = epochs_done_ + 1,
          .epochs = plan_.epochs,
-         .fraction = done / total,
+         .fraction = total > 0 ? std::optional(done / total) : std::nullopt,
          .samples_per_second = rate,
          .loss = all.MeanLoss(),
          .auc = all.Auc(),
-         .time_left = rate > 0 ? std::optional(Seconds((total - done) / rate)) : std::nullopt,
-         .ends_epoch = ends_epoch});
+         .time_left =
+             rate > 0 && total > 0 ? std::optional(Seconds((total - done) / rate)) : std::nullopt,
+         .ends_epoch = ends_epoch,
+         .elapsed = elapsed(),
+         .meter = all});
 }
 
 }  // namespace parashard

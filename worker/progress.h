@@ -20,12 +20,14 @@ namespace parashard {
 struct Progress {
   uint32_t epoch;  // From 1.
   uint32_t epochs;
-  double fraction;  // Of the whole job.
+  std::optional<double> fraction;  // Of the whole job.
   double samples_per_second;
   std::optional<double> loss;
   std::optional<double> auc;
   std::optional<Seconds> time_left;
   bool ends_epoch;
+  Seconds elapsed;
+  const Meter& meter;
 };
 
 using ProgressView = std::function<void(const Progress&)>;
@@ -37,7 +39,7 @@ class ProgressTracker {
   struct Plan {
     Loss loss;
     uint32_t epochs;
-    uint64_t samples_per_epoch;  // Of all trainers.
+    uint64_t samples_per_epoch;  // Of all trainers. 0 leaves it to the first epoch.
     // What earlier runs of the job did. Only one trainer may bring their sums of the open epoch.
     uint32_t epochs_done;
     Seconds time_spent;
@@ -63,7 +65,7 @@ class ProgressTracker {
 
   Membership& membership_;
   const Clock& clock_;
-  const Plan plan_;
+  Plan plan_;
   const ProgressView view_;
   const Seconds start_;
 

@@ -46,7 +46,8 @@ absl::StatusOr<std::unique_ptr<PendingSave>> PendingSave::Begin(TableClient& cli
   manifest.id = UniqueId();
   proto::BeginSaveT begin{.folder = save->version_.draft, .id = manifest.id};
   // With no parent, or a broken chain, a base is what is needed.
-  if (const auto parent = delta ? CheckpointReader::Open(files, folder) : absl::CancelledError();
+  if (const auto parent =
+          delta ? CheckpointReader::OpenLatest(files, folder) : absl::CancelledError();
       parent.ok() && parent->CheckComplete().ok() &&
       parent->manifest().version < save->version_.number) {
     manifest.parent = parent->manifest().version;

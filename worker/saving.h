@@ -30,6 +30,10 @@ class PendingSave {
   // Waits for the servers, makes the version whole, and gives its folder.
   absl::StatusOr<std::string> Commit(const Attachments& attachments);
 
+  // Before Commit: the version will not be published.
+  void Withhold() { manifest_.is_withheld = true; }
+
+  uint64_t number() const { return version_.number; }
   // Whether Commit failed because a server was restarted. A new save may then succeed.
   bool was_interrupted() const { return was_interrupted_; }
 

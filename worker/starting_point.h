@@ -8,7 +8,7 @@
 #include "model/card.h"
 #include "model/layout.h"
 #include "proto/model_generated.h"
-#include "worker/job_data.h"
+#include "worker/job_files.h"
 #include "worker/saving.h"
 
 namespace parashard {
@@ -31,12 +31,18 @@ class StartingPoint {
   // Of the job that this run belongs to. Only on trainer 0.
   uint64_t job_id() const { return job_id_; }
 
-  // Null unless it starts from a built-in model.
-  const ModelCard* card() const { return card_ ? &*card_ : nullptr; }
+  // The version that the job resumes from, or null. Only on trainer 0.
+  const proto::ManifestT* resumed() const { return progress_ ? &checkpoint_->manifest() : nullptr; }
+
+  // Nothing unless it starts from a built-in model.
+  const std::optional<ModelCard>& card() const { return card_; }
 
   // Where to train from. Fails if a resumed job's data, or the meaning of its steps, has changed.
-  absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, const JobData& data,
+  // `data_digest` is 0 if it is not known.
+  absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, uint64_t data_digest,
                                                     uint32_t trainer_count) const;
+  // The same for an online job.
+  absl::StatusOr<proto::TrainingProgressT> OnlinePosition() const;
 
   // For trainer 0: replaces the servers' tables with those to start from, which then have the
   // settings of `tables`.

@@ -28,6 +28,12 @@ struct ExportFlags {
 };
 Exit ExportCheckpoint(Process& process, const ExportFlags& flags);
 
+struct RollbackFlags {
+  std::string folder;
+  std::string version;
+};
+Exit RollBackCheckpoint(Process& process, const RollbackFlags& flags);
+
 struct ImportFlags {
   std::string source;
   std::string folder;

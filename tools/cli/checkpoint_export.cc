@@ -20,7 +20,9 @@ std::string AsJson(const ModelCard& card) {
   for (const Slot& slot : card.schema.slots) {
     json["slots"].push_back({{"name", slot.name},
                              {"namespace", slot.name_space},
-                             {"pooling", slot.mean ? "mean" : "sum"}});
+                             {"pooling", slot.mean ? "mean" : "sum"},
+                             {"separator", slot.separator},
+                             {"weight_separator", slot.weight_separator}});
   }
   for (size_t i = 0; i < card.schema.dense.size(); ++i) {
     json["dense"].push_back({{"name", card.schema.dense[i]},

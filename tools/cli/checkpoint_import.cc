@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "checkpoint/builder.h"
 #include "common/text.h"
-#include "dataset/input/gzip.h"
+#include "dataset/input/compression.h"
 #include "table/shrink_rule.h"
 #include "tools/cli/checkpoint_commands.h"
 
@@ -73,7 +73,7 @@ absl::Status ImportPart(const std::string& path, PaddleRowParser& parser,
                         CheckpointBuilder& builder, const Cancellation& cancellation) {
   constexpr size_t kChunkBytes = 1 << 20;
   PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, At(path, OpenFile(path, cancellation)));
-  PS_ASSIGN_OR_RETURN(source, At(path, UnpackIfGzip(std::move(source))));
+  PS_ASSIGN_OR_RETURN(source, At(path, Decompress(std::move(source))));
   std::string text;
   uint64_t number = 1;
   for (bool ended = false; !ended;) {

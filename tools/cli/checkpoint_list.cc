@@ -6,6 +6,7 @@
 #include "checkpoint/versions.h"
 #include "common/flat.h"
 #include "common/text.h"
+#include "table/shrink_rule.h"
 #include "tools/cli/checkpoint_commands.h"
 #include "worker/starting_point.h"
 
@@ -42,7 +43,14 @@ std::string DescribeProgress(const CheckpointReader& version) {
   if (!encoded.ok()) return "";
   const auto progress = Unpack<proto::TrainingProgressT>(*encoded, "its progress");
   if (!progress.ok()) return "";
+  if (progress->day != 0 && progress->passes == 0)
+    return "  after all of " + FormatDay(progress->day - 1);
+  if (progress->day != 0) {
+    return absl::StrCat("  after ", progress->passes, " of ", progress->pass_count, " passes of ",
+                        FormatDay(progress->day));
+  }
   return absl::StrCat("  after ", Counted(progress->epochs, "epoch"),
+                      progress->windows > 0 ? ", " + Counted(progress->windows, "window") : "",
                       progress->steps > 0 ? " and " + Counted(progress->steps, "step") : "");
 }
 
@@ -62,7 +70,9 @@ std::string Describe(const CheckpointReader& version) {
                                     : absl::StrCat(Counted(version.CountRows(table), "row"),
                                                    " of dim ", spec.dim));
   }
-  return line;
+  if (manifest.parent != 0 && manifest.parent + 1 != manifest.version)
+    absl::StrAppend(&line, "  builds on ", VersionName(manifest.parent));
+  return manifest.is_withheld ? line + "  withheld" : line;
 }
 
 }  // namespace

@@ -26,8 +26,16 @@ struct PredictFlags {
   std::string checkpoint;
   std::vector<std::string> overrides;
   std::vector<std::string> files;
+  bool with_ins_ids = false;
 };
 Exit Predict(Process& process, const PredictFlags& flags);
+
+struct DataCheckFlags {
+  std::string job;
+  std::vector<std::string> overrides;
+  bool json = false;
+};
+Exit CheckData(Process& process, const DataCheckFlags& flags);
 
 struct ServeFlags {
   std::string listen;
@@ -35,6 +43,8 @@ struct ServeFlags {
   std::string dir;
   std::optional<std::string> memory;
   std::optional<Durability> durability;
+  std::optional<std::string> follow;
+  std::string shard;
 };
 Exit Serve(Process& process, const ServeFlags& flags);
 

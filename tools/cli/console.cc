@@ -14,9 +14,10 @@ namespace parashard {
 namespace {
 
 std::string Describe(const Progress& progress) {
-  std::string line = absl::StrFormat("epoch %d/%d  %3d%%  %s samples/s", progress.epoch,
-                                     progress.epochs, static_cast<int>(100 * progress.fraction),
-                                     WithCommas(std::llround(progress.samples_per_second)));
+  std::string line = absl::StrFormat("epoch %d/%d", progress.epoch, progress.epochs);
+  if (progress.fraction)
+    absl::StrAppendFormat(&line, "  %3d%%", static_cast<int>(100 * *progress.fraction));
+  absl::StrAppend(&line, "  ", WithCommas(std::llround(progress.samples_per_second)), " samples/s");
   if (progress.loss) absl::StrAppendFormat(&line, "  loss %.4f", *progress.loss);
   if (progress.auc) absl::StrAppendFormat(&line, "  AUC %.4f", *progress.auc);
   if (progress.time_left) absl::StrAppend(&line, "  ", FormatSeconds(*progress.time_left), " left");

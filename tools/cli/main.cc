@@ -89,8 +89,19 @@ void AddPredict(CLI::App& app, Action& action) {
   predict.Job();
   predict.Option("--checkpoint", "DIR", predict.flags->checkpoint,
                  "The model (default: the job's checkpoint.dir)");
+  predict.app.add_flag("--ins-ids", predict.flags->with_ins_ids,
+                       "Print each sample's instance id and a tab before its score");
   predict.Argument("FILE", predict.flags->files,
                    "Data in the job's format; the label may be absent");
+}
+
+void AddData(CLI::App& app, Action& action) {
+  CLI::App& parent = *app.add_subcommand("data", "Work on a job's data, with no cluster");
+  parent.require_subcommand(1);
+  Subcommand check(parent, "check", "Read the data, and report its rows, bad rows and slots",
+                   CheckData, action);
+  check.Job();
+  check.app.add_flag("--json", check.flags->json, "Print the report as one JSON object");
 }
 
 void AddServe(CLI::App& app, Action& action) {
@@ -105,6 +116,15 @@ void AddServe(CLI::App& app, Action& action) {
                            "(default: log with --dir)");
   serve.Repeated("--allow-dir", "DIR", flags.allowed_folders,
                  "A folder that clients may save and load under (default: this one)");
+  CLI::Option* follow = serve.Option(
+      "--follow", "DIR", flags.follow,
+      "Be read-only, and serve each version that is published in this checkpoint folder");
+  for (const char* other : {"--dir", "--memory", "--durability", "--allow-dir"})
+    follow->excludes(other);
+  serve
+      .Option("--shard", "I/N", flags.shard,
+              "Hold only the rows of follower I of N, from 0 (default: all)")
+      ->needs(follow);
 }
 
 // Gives how many of the arguments are parashard's own. From the program on, `launch` passes them
@@ -182,6 +202,11 @@ void AddCheckpoint(CLI::App& app, Action& action) {
   save.app.add_flag("--optimizer-state", save.flags->with_optimizer_state,
                     "Add the optimizers' state");
 
+  Subcommand back(parent, "rollback", "Publish an earlier version again, as the newest",
+                  RollBackCheckpoint, action);
+  back.Argument("DIR", back.flags->folder, "A checkpoint folder that no job is training into");
+  back.Argument("VERSION", back.flags->version, "The version's number or name");
+
   AddImport(parent, action);
 }
 
@@ -196,6 +221,7 @@ Exit Main(int argc, char** argv) {
       ->callback([&] { action = Demo; });
   AddTrain(app, action);
   AddPredict(app, action);
+  AddData(app, action);
   AddServe(app, action);
   const int own_arguments = AddLaunch(app, action, argc, argv);
   AddCheckpoint(app, action);

@@ -2,16 +2,18 @@
 
 #include "absl/strings/str_format.h"
 #include "tools/cli/commands.h"
-#include "worker/job/job.h"
-#include "worker/pass.h"
 #include "worker/predictor.h"
+#include "worker/team.h"
 
 namespace parashard {
 namespace {
 
-absl::Status PrintScores(std::span<const double> scores) {
+absl::Status PrintScores(const Samples& samples, std::span<const double> scores) {
   std::string text;
-  for (const double score : scores) absl::StrAppendFormat(&text, "%.8g\n", score);
+  for (size_t row = 0; row < scores.size(); ++row) {
+    if (samples.tag_count > 0) absl::StrAppend(&text, samples.tag(row, 0), "\t");
+    absl::StrAppendFormat(&text, "%.8g\n", scores[row]);
+  }
   return Process::Print(text);
 }
 
@@ -25,11 +27,12 @@ absl::Status ScoreFiles(Process& process, const Job& job, const std::string& che
     files.insert(files.end(), found.begin(), found.end());
   }
   PosixFileSystem disk;
-  PS_ASSIGN_OR_RETURN(const auto predictor,
-                      Predictor::Load(disk, checkpoint, job.threads.value_or(DefaultThreads()),
-                                      process.cancellation()));
+  const Cancellation& cancellation = process.cancellation();
+  PS_ASSIGN_OR_RETURN(const Predictor predictor,
+                      Predictor::Load(disk, checkpoint, [&] { return cancellation.status(); }));
   for (const DataFile& file : files) {
-    PS_RETURN_IF_ERROR(predictor->Score(file, job.read, process.cancellation(), PrintScores));
+    PS_RETURN_IF_ERROR(predictor.ScoreFile(file, job.read, job.threads.value_or(DefaultThreads()),
+                                           cancellation, PrintScores));
   }
   return absl::OkStatus();
 }
@@ -38,12 +41,19 @@ absl::Status ScoreFiles(Process& process, const Job& job, const std::string& che
 
 Exit Predict(Process& process, const PredictFlags& flags) {
   std::signal(SIGPIPE, SIG_DFL);  // Ends quietly under `head`, as filters do.
-  const absl::StatusOr<Job> job = Job::Load(flags.job, flags.overrides);
+  absl::StatusOr<Job> job = Job::Load(flags.job, flags.overrides);
   if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
   const std::string& checkpoint = flags.checkpoint.empty() ? job->checkpoint.dir : flags.checkpoint;
   if (checkpoint.empty()) {
     return process.Fail(Invalid("the job has no checkpoint.dir. Name the model with --checkpoint."),
                         Exit::kWrongCall);
+  }
+  FormatOptions& format = job->read.format;
+  format.keeps_tags = flags.with_ins_ids;
+  if (flags.with_ins_ids && format.ins_id.empty() && !format.parse_ins_id) {
+    return process.Fail(
+        Invalid("--ins-ids needs data.ins_id or, for multislot data, data.parse_ins_id"),
+        Exit::kWrongCall);
   }
   const absl::Status scored = ScoreFiles(process, *job, checkpoint, flags.files);
   return scored.ok() ? Exit::kSuccess : process.Fail(scored);

@@ -34,15 +34,16 @@ std::string ResultAsText(const Job& job, const TrainResult& result) {
   std::string text = absl::StrCat(
       "train: ", Counted(result.samples, "sample"), " in ", FormatSeconds(result.time), " (",
       WithCommas(std::llround(Rate(result))), " a second), loss ", Figure(result.loss), "\n");
-  if (const std::optional<Meter>& test = result.test) {
+  if (const Meter* test = result.test ? &result.test->meter : nullptr) {
     absl::StrAppend(
         &text, "test:  ", Counted(test->samples(), "sample"),
         job.model.loss == Loss::kSquared
             ? ", RMSE " + Figure(Rmse(*test))
             : absl::StrCat(", AUC ", Figure(test->Auc()), ", log loss ", Figure(test->MeanLoss())),
-        "\n");
+        job.group.empty() ? "" : ", grouped AUC " + Figure(result.test->grouped_auc), "\n");
   }
   if (!job.checkpoint.dir.empty()) absl::StrAppend(&text, "model: ", job.checkpoint.dir, "\n");
+  if (!job.report_dir.empty()) absl::StrAppend(&text, "report: ", job.report_dir, "/report.html\n");
   return text;
 }
 
@@ -52,13 +53,14 @@ std::string ResultAsJson(const Job& job, const TrainResult& result) {
                    {"seconds", result.time.count()},
                    {"samples_per_second", Rate(result)},
                    {"loss", OrNull(result.loss)}};
-  if (const std::optional<Meter>& test = result.test) {
+  if (const Meter* test = result.test ? &result.test->meter : nullptr) {
     json["test"]["samples"] = test->samples();
     if (job.model.loss == Loss::kSquared) {
       json["test"]["rmse"] = OrNull(Rmse(*test));
     } else {
       json["test"]["auc"] = OrNull(test->Auc());
       json["test"]["logloss"] = OrNull(test->MeanLoss());
+      if (!job.group.empty()) json["test"]["grouped_auc"] = OrNull(result.test->grouped_auc);
     }
   }
   json["checkpoint"] = job.checkpoint.dir.empty() ? Json(nullptr) : Json(job.checkpoint.dir);

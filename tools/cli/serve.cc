@@ -1,9 +1,15 @@
+#include <algorithm>
 #include <filesystem>
 #include <thread>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "common/allocator.h"
 #include "common/completion.h"
+#include "common/text.h"
 #include "communicator/cluster/role.h"
+#include "model/card.h"
+#include "server/follower/follower.h"
 #include "server/server.h"
 #include "tools/cli/commands.h"
 
@@ -37,21 +43,52 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags) {
   return options;
 }
 
-absl::Status ServeUntilSignalled(Process& process, const Runtime& runtime, const Endpoint& endpoint,
-                                 const ServerOptions& options) {
-  if (options.storage.memory > 0) MakeAllocatorFrugal();
-  PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
-  PS_RETURN_IF_ERROR(
-      Process::Print(absl::StrCat("listening on ", server->endpoint().ToString(), "\n")));
+absl::StatusOr<FollowerOptions> ChooseFollowing(const ServeFlags& flags) {
+  FollowerOptions options{.folder = *flags.follow,
+                          .card_attachment = ModelCard::kAttachment,
+                          .threads = std::max(DefaultLanes(), 1)};
+  if (options.folder.empty()) return Invalid("--follow needs a folder");
+  if (flags.shard.empty()) return options;
+  const std::pair<std::string, std::string> pieces =
+      absl::StrSplit(flags.shard, absl::MaxSplits('/', 1));
+  uint32_t index = 0;
+  uint32_t count = 0;
+  if (!absl::SimpleAtoi(pieces.first, &index) || !absl::SimpleAtoi(pieces.second, &count) ||
+      index >= count || count > kShardCount) {
+    return Invalid("--shard must be I/N, with I from 0 to N - 1 and N up to ", kShardCount,
+                   ", not ", Quoted(flags.shard));
+  }
+  options.shards = ShardMap{count}.ShardsOf(index);
+  return options;
+}
+
+// Gives the server's failure, if that comes first.
+absl::Status AwaitSignal(Process& process, const Endpoint& endpoint, const Cancellation& failure) {
+  PS_RETURN_IF_ERROR(Process::Print(absl::StrCat("listening on ", endpoint.ToString(), "\n")));
   Completion ended(1);
   const Cancellation::Subscription on_signal(
       process.cancellation(), [&](const absl::Status&) { ended.FinishPart(absl::OkStatus()); });
   const Cancellation::Subscription on_failure(
-      server->failure(), [&](const absl::Status& why) { ended.FinishPart(why); });
-  absl::Status outcome = ended.Wait();
+      failure, [&](const absl::Status& why) { ended.FinishPart(why); });
+  return ended.Wait();
+}
+
+absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint& endpoint,
+                       const ServerOptions& options) {
+  if (options.storage.memory > 0) MakeAllocatorFrugal();
+  PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
+  absl::Status outcome = AwaitSignal(process, server->endpoint(), server->failure());
   // Its clients hear why with their next heartbeat.
   if (!outcome.ok()) std::this_thread::sleep_for(2 * runtime.timeouts.heartbeat());
   return outcome;
+}
+
+absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoint& endpoint,
+                         const FollowerOptions& options) {
+  MakeAllocatorFrugal();
+  PS_ASSIGN_OR_RETURN(const auto follower,
+                      Follower::Start(runtime, endpoint, options, process.cancellation()));
+  return AwaitSignal(process, follower->endpoint(), Cancellation());
 }
 
 }  // namespace
@@ -61,9 +98,13 @@ Exit Serve(Process& process, const ServeFlags& flags) {
   if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kWrongCall);
   const absl::StatusOr<ServerOptions> options = ChooseOptions(flags);
   if (!options.ok()) return process.Fail(options.status(), Exit::kWrongCall);
+  const absl::StatusOr<FollowerOptions> following =
+      flags.follow ? ChooseFollowing(flags) : FollowerOptions();
+  if (!following.ok()) return process.Fail(following.status(), Exit::kWrongCall);
   const absl::StatusOr<Runtime> runtime = process.StartRuntime();
   if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
-  const absl::Status served = ServeUntilSignalled(process, *runtime, *endpoint, *options);
+  const absl::Status served = flags.follow ? RunFollower(process, *runtime, *endpoint, *following)
+                                           : RunServer(process, *runtime, *endpoint, *options);
   return served.ok() ? Exit::kSuccess : process.Fail(served);
 }
 

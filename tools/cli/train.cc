@@ -9,8 +9,7 @@
 #include "tools/cli/result_text.h"
 #include "tools/launch/launcher.h"
 #include "worker/folder_claim.h"
-#include "worker/job_data.h"
-#include "worker/pass.h"
+#include "worker/job_files.h"
 #include "worker/trainer.h"
 
 namespace parashard {
@@ -36,7 +35,7 @@ absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& r
   PS_ASSIGN_OR_RETURN(const TrainResult result,
                       RunTrainer(runtime, role, job, flags.resume, process.cancellation(), show));
   if (role.rank != 0) return absl::OkStatus();
-  if (result.test && job.model.loss == Loss::kLogistic && !result.test->Auc()) {
+  if (result.test && job.model.loss == Loss::kLogistic && !result.test->meter.Auc()) {
     runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
   }
   process.console().Flush();

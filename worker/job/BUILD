@@ -6,6 +6,7 @@ library(
     name = "data_section",
     deps = [
         ":section",
+        "//dataset:limits",
         "//dataset/format:options",
     ],
 )
@@ -16,6 +17,8 @@ library(
     deps = [
         ":checkpoint_settings",
         ":data_section",
+        ":online_section",
+        ":online_settings",
         ":optimizer_section",
         ":section",
         ":storage_sections",
@@ -71,5 +74,22 @@ library(
         ":checkpoint_settings",
         ":section",
         "//common:storage_settings",
+    ],
+)
+
+library(
+    name = "online_section",
+    deps = [
+        ":online_settings",
+        ":section",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "online_settings",
+    deps = [
+        "//common:clock",
+        "//table:shrink_rule",
     ],
 )

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "dataset/limits.h"
+
 namespace parashard {
 namespace {
 
@@ -21,7 +23,7 @@ void ReadColumnSettings(Section& data, bool has_cells, FormatOptions& options) {
       settings.weight_separator = column.Text("weight_separator").value_or("");
     } else {
       for (const char* key : {"separator", "weight_separator"})
-        column.PassOver(key, "on multislot data");
+        column.PassOver(key, "on ids that are numbers");
     }
     if (!settings.separator.empty() && settings.separator == settings.weight_separator) {
       column.Reject("weight_separator", "must differ from the separator");
@@ -42,17 +44,13 @@ std::optional<char> ReadDelimiter(Section& data) {
 std::vector<SlotDeclaration> ReadSlots(Section& data) {
   constexpr std::string_view kTypes[] = {"uint64", "float", "int64",
                                          "float32"};  // The last two are Paddle's.
-  constexpr int64_t kMaxWidth = 65536;
   std::vector<SlotDeclaration> slots;
   for (Section& entry : data.Children("slots")) {
     SlotDeclaration& slot = slots.emplace_back();
     slot.name = entry.Text("name").value_or("");
     slot.is_float = entry.Choice<size_t>("type", kTypes).value_or(0) % 2 == 1;
-    slot.width = entry.Integer("width", 1, kMaxWidth).value_or(1);
+    slot.width = entry.Integer("width", 1, kMaxDenseWidth).value_or(1);
     if (slot.name.empty()) entry.Reject("name", "is required");
-  }
-  if (slots.empty()) {
-    data.Reject("slots", "is required for multislot data: it lists the slots of a line, in order");
   }
   return slots;
 }
@@ -63,7 +61,7 @@ FormatOptions ReadFormat(Section& data) {
   FormatOptions options;
   options.format = data.Choice<Format>("format", kFormatNames).value_or(Format::kCsv);
   const Format format = options.format;
-  const bool has_cells = format == Format::kCsv || format == Format::kCriteo;
+  const bool has_cells = HasCells(format);
   const auto applies = [&](bool condition, std::initializer_list<const char*> keys) {
     for (const char* key : keys) {
       if (!condition)
@@ -73,19 +71,24 @@ FormatOptions ReadFormat(Section& data) {
   };
 
   options.positive = data.Text("positive");
+  options.negative = data.Texts("negative").value_or(Names());
+  if (!options.negative.empty() && !options.positive)
+    data.Reject("negative", "needs data.positive");
   constexpr std::string_view kDecimals[] = {".", ","};
   if (const auto index = data.Choice<size_t>("decimal", kDecimals))
     options.decimal = kDecimals[*index][0];
-  if (applies(format == Format::kCsv || format == Format::kMultislot,
+  if (applies(format == Format::kCsv || format == Format::kMultislot || format == Format::kSlot,
               {"label", "weight", "dense"})) {
     options.label = data.Text("label").value_or("");
     options.weight = data.Text("weight").value_or("");
     options.dense = data.Texts("dense").value_or(Names());
     if (options.label.empty()) {
-      data.Reject("label", format == Format::kCsv
-                               ? "is required for csv data: it names the column to predict. For "
-                                 "other data, set data.format"
-                               : "is required for multislot data: it names the slot to predict");
+      data.Reject("label",
+                  format == Format::kCsv
+                      ? "is required for csv data: it names the column to predict. For "
+                        "other data, set data.format"
+                      : absl::StrCat("is required for ", kFormatNames[static_cast<size_t>(format)],
+                                     " data: it names the slot to predict"));
     }
   }
   if (applies(format != Format::kLibsvm, {"sparse", "ignore", "column"})) {
@@ -99,7 +102,17 @@ FormatOptions ReadFormat(Section& data) {
   }
   if (applies(format == Format::kCsv, {"columns"}))
     options.columns = data.Texts("columns").value_or(Names());
-  if (applies(format == Format::kMultislot, {"slots"})) options.slots = ReadSlots(data);
+  if (applies(format == Format::kMultislot || NamesItsSlots(format), {"slots"}))
+    options.slots = ReadSlots(data);
+  if (format == Format::kMultislot && options.slots.empty()) {
+    data.Reject("slots", "is required for multislot data: it lists the slots of a line, in order");
+  }
+  if (applies(format == Format::kCsv || format == Format::kSlot, {"ins_id"}))
+    options.ins_id = data.Text("ins_id").value_or("");
+  if (applies(format == Format::kMultislot, {"parse_ins_id", "parse_content"})) {
+    options.parse_ins_id = data.Boolean("parse_ins_id").value_or(false);
+    options.parse_content = data.Boolean("parse_content").value_or(false);
+  }
   return options;
 }
 

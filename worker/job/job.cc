@@ -6,9 +6,11 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "common/text.h"
 #include "dataset/input/encoding.h"
 #include "worker/job/data_section.h"
+#include "worker/job/online_section.h"
 #include "worker/job/optimizer_section.h"
 #include "worker/job/section.h"
 #include "worker/job/storage_sections.h"
@@ -29,6 +31,15 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   return text;
 }
 
+// 0 if it is absent.
+uint64_t ReadSize(Section& section, std::string_view key) {
+  const std::optional<std::string> text = section.Text(key);
+  const uint64_t bytes = text ? ParseBytes(*text).value_or(0) : 0;
+  if (text && bytes == 0)
+    section.Reject(key, "must be a size such as \"20GiB\", not " + Quoted(*text));
+  return bytes;
+}
+
 void ReadData(Section data, Job& job) {
   job.train = data.Texts("train").value_or(job.train);
   job.test = data.Texts("test").value_or(job.test);
@@ -38,11 +49,16 @@ void ReadData(Section data, Job& job) {
   }
   job.read.format = ReadFormat(data);
   job.read.pipe_command = data.Text("pipe_command").value_or("");
-  job.read.pipe_folder = job.folder;
+  job.read.download_command = data.Text("download_cmd").value_or("");
+  job.read.command_folder = job.folder;
+  job.window_bytes = ReadSize(data, "window");
   job.max_bad_rows = data.Integer("max_bad_rows", 0, kAnyCount).value_or(0);
   if (job.model.loss == Loss::kSquared) {
     job.read.format.label_kind = LabelKind::kNumber;
-    data.PassOver("positive", "with the squared loss");
+    for (const char* key : {"positive", "negative", "group"})
+      data.PassOver(key, "with the squared loss");
+  } else {
+    job.group = absl::AsciiStrToLower(data.Text("group").value_or(""));
   }
 }
 
@@ -65,20 +81,20 @@ std::optional<GpuSettings> ReadGpu(Section& train) {
   }
   GpuSettings gpu;
   gpu.device = train.Choice<DeviceChoice>("device", kDeviceChoiceNames).value_or(gpu.device);
-  if (const std::optional<std::string> text = train.Text("gpu_memory")) {
-    gpu.memory = ParseBytes(*text).value_or(0);
-    if (gpu.memory == 0)
-      train.Reject("gpu_memory", "must be a size such as \"20GiB\", not " + Quoted(*text));
-  }
+  if (const uint64_t memory = ReadSize(train, "gpu_memory"); memory > 0) gpu.memory = memory;
   return gpu;
 }
 
 void ReadTrain(Section train, Job& job) {
-  constexpr std::string_view kShuffles[] = {"none", "local"};
+  constexpr std::string_view kShuffles[] = {"none", "local", "global"};
   job.mode = train.Choice<Mode>("mode", kModeNames).value_or(job.mode);
-  job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
+  if (job.online) {
+    train.PassOver("epochs", "in an online job");
+  } else {
+    job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
+  }
   job.batch_size = train.Integer("batch_size", 1, 1'000'000).value_or(job.batch_size);
-  job.shuffle = train.Choice<bool>("shuffle", kShuffles).value_or(job.shuffle);
+  job.shuffle = train.Choice<Shuffle>("shuffle", kShuffles).value_or(job.shuffle);
   job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
   job.threads = train.Integer("threads", 1, 1024);
   job.max_restarts = train.Integer("max_restarts", 0, 1'000'000).value_or(job.max_restarts);
@@ -124,12 +140,17 @@ absl::StatusOr<Job> Job::Load(const std::string& path, const std::vector<std::st
   Section root = Section::Root(findings);
   job.model = ReadModel(root.Child("model"));
   ReadData(root.Child("data"), job);
+  job.online = ReadOnline(root.Child("online"), root.Child("data"), job.train);
+  if (job.online && job.online->min_auc && job.model.loss == Loss::kSquared) {
+    root.Child("online").Reject("min_auc", "needs the logistic loss. Use online.max_loss");
+  }
   Section optimizers = root.Child("optimizer");
   job.sparse_optimizer = ReadSparseOptimizer(optimizers.Child("sparse"));
   job.dense_optimizer = ReadDenseOptimizer(optimizers.Child("dense"));
   ReadTrain(root.Child("train"), job);
   job.admission = ReadAdmission(root.Child("admission"));
-  job.checkpoint = ReadCheckpoint(root.Child("checkpoint"), job.folder);
+  job.checkpoint = ReadCheckpoint(root.Child("checkpoint"), job.folder, job.online.has_value());
+  job.report_dir = ReadFolder(root.Child("report"), "dir", job.checkpoint.dir, job.folder);
   job.storage = ReadServer(root.Child("server"), job.folder);
   PS_RETURN_IF_ERROR(findings.Verdict());
 
@@ -137,7 +158,7 @@ absl::StatusOr<Job> Job::Load(const std::string& path, const std::vector<std::st
   job.shared_values = findings.values();
   std::erase_if(job.shared_values, [](const auto& entry) {
     return entry.first == "train.threads" || entry.first == "train.gpu_memory" ||
-           entry.first.starts_with("server.");
+           entry.first == "report.dir" || entry.first.starts_with("server.");
   });
   return job;
 }

@@ -13,11 +13,14 @@
 #include "model/spec.h"
 #include "table/spec.h"
 #include "worker/job/checkpoint_settings.h"
+#include "worker/job/online_settings.h"
 
 namespace parashard {
 
 enum class Mode { kAsync, kSync, kGeo };
 inline constexpr std::string_view kModeNames[] = {"async", "sync", "geo"};
+
+enum class Shuffle { kNone, kLocal, kGlobal };
 
 // A job file, checked. docs/job-file.md explains its keys.
 struct Job {
@@ -32,6 +35,9 @@ struct Job {
   std::vector<std::string> test;
   ReadOptions read;
   uint64_t max_bad_rows = 0;
+  uint64_t window_bytes = 0;  // 0 holds all the data in memory.
+  std::string group;          // The slot of the grouped AUC, in lower case, or empty.
+  std::optional<OnlineSettings> online;
 
   ModelSpec model;
   Optimizer sparse_optimizer;
@@ -41,7 +47,7 @@ struct Job {
   Mode mode = Mode::kAsync;
   uint32_t epochs = 1;
   uint32_t batch_size = 256;
-  bool shuffle = true;
+  Shuffle shuffle = Shuffle::kLocal;
   uint64_t seed = 0;
   std::optional<int> threads;
   std::optional<uint64_t> max_staleness;
@@ -52,6 +58,7 @@ struct Job {
 
   StorageSettings storage;  // Its folder holds one for each server.
   CheckpointSettings checkpoint;
+  std::string report_dir;  // Absolute, or empty for no metrics.
 
   // Remarks on keys that have no effect.
   std::vector<std::string> notices;

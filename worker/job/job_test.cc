@@ -39,7 +39,7 @@ TEST_F(JobTest, HasTheDocumentedDefaults) {
           .kind = OptimizerKind::kAdam, .lr = 0.003, .eps = 1e-8, .beta1 = 0.9, .beta2 = 0.999}));
   EXPECT_EQ(job.mode, Mode::kAsync);
   EXPECT_EQ(job.batch_size, 256U);
-  EXPECT_TRUE(job.shuffle);
+  EXPECT_EQ(job.shuffle, Shuffle::kLocal);
   EXPECT_EQ(job.checkpoint.dir, std::filesystem::canonical(folder_.path()) / "model");
 }
 
@@ -63,7 +63,7 @@ use_ps_gpu = false
   EXPECT_EQ(job.read.format.label_kind, LabelKind::kNumber);
   EXPECT_EQ(job.sparse_optimizer.beta2, 0.6);
   EXPECT_EQ(job.max_staleness, 2U);
-  EXPECT_FALSE(job.shuffle);
+  EXPECT_EQ(job.shuffle, Shuffle::kNone);
   EXPECT_TRUE(job.notices.empty());
 }
 

@@ -158,6 +158,11 @@ std::vector<std::string> Section::Keys() const {
   return keys;
 }
 
+bool Section::IsList(std::string_view name) {
+  const Value* value = Find(name);
+  return value != nullptr && std::holds_alternative<Value::List>(value->data);
+}
+
 std::optional<std::string> Section::Text(std::string_view name) {
   return Read(name, "a string", AsText);
 }

@@ -50,6 +50,7 @@ class Section {
   // The tables in a list.
   std::vector<Section> Children(std::string_view name);
   std::vector<std::string> Keys() const;
+  bool IsList(std::string_view name);
 
   // Also takes a whole number or a boolean, as its text.
   std::optional<std::string> Text(std::string_view name);

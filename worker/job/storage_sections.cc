@@ -5,10 +5,8 @@
 #include <limits>
 
 namespace parashard {
-namespace {
 
-// Has no links and no slash at its end, so that one folder has one name.
-std::string ReadFolder(Section& section, std::string_view key, const std::string& otherwise,
+std::string ReadFolder(Section section, std::string_view key, const std::string& otherwise,
                        const std::string& base) {
   std::string dir = section.Text(key).value_or(otherwise);
   if (dir.empty()) return dir;
@@ -22,19 +20,22 @@ std::string ReadFolder(Section& section, std::string_view key, const std::string
   return path.has_filename() ? path : path.parent_path();
 }
 
-}  // namespace
-
-CheckpointSettings ReadCheckpoint(Section section, const std::string& folder) {
+CheckpointSettings ReadCheckpoint(Section section, const std::string& folder, bool is_online) {
   CheckpointSettings settings{.dir = ReadFolder(section, "dir", "model", folder),
                               .init_from = ReadFolder(section, "init_from", "", folder)};
   if (settings.dir.empty()) {
+    if (is_online) section.Reject("dir", "is required in an online job, which publishes there");
     for (const char* key : {"every_steps", "keep", "deltas"})
       section.PassOver(key, "with no checkpoint.dir");
     return settings;
   }
+  settings.keep = section.Integer("keep", 1, 1'000'000'000).value_or(settings.keep);
+  if (is_online) {
+    for (const char* key : {"every_steps", "deltas"}) section.PassOver(key, "in an online job");
+    return settings;
+  }
   settings.every_steps =
       section.Integer("every_steps", 0, std::numeric_limits<int64_t>::max()).value_or(0);
-  settings.keep = section.Integer("keep", 1, 1'000'000'000).value_or(settings.keep);
   settings.deltas = section.Integer("deltas", 0, 1000).value_or(0);
   return settings;
 }

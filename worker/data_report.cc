@@ -1,0 +1,135 @@
+#include "worker/data_report.h"
+
+#include <limits>
+#include <utility>
+
+#include "common/text.h"
+#include "dataset/chunk_stream.h"
+#include "dataset/slot_survey.h"
+#include "worker/data_checks.h"
+#include "worker/job_files.h"
+#include "worker/online/arrivals.h"
+#include "worker/team.h"
+
+namespace parashard {
+namespace {
+
+// Reads the data in the pieces in which the job would, and notes what would stop that.
+class Inspector {
+ public:
+  Inspector(const Job& job, const Cancellation& cancellation, DataReport& report)
+      : job_(job), cancellation_(cancellation), report_(report) {}
+
+  absl::Status ReadFirstDay() {
+    const OnlineSettings& online = *job_.online;
+    Arrivals arrivals(job_, cancellation_);
+    for (uint32_t pass = 0; pass < online.passes.size(); ++pass) {
+      PS_ASSIGN_OR_RETURN(const std::optional<Arrival> arrival,
+                          arrivals.Look({online.first_day, pass}));
+      if (!arrival || !arrival->skipped_because.empty()) continue;
+      const std::string name = "the partition " + online.NameOf({online.first_day, pass});
+      const bool may_lack = online.if_late == IfLate::kSkip && labels_;
+      if (!arrival->lack.empty())
+        (may_lack ? report_.notes : report_.errors)
+            .push_back(absl::StrCat(name, ": ", arrival->lack));
+      PS_RETURN_IF_ERROR(Read("train", name, arrival->files));
+      Check(At(name, CheckBadRowCount(job_, std::exchange(bad_rows_, 0))));
+    }
+    if (!report_.parts.empty()) return absl::OkStatus();
+    return absl::NotFoundError(
+        absl::StrCat("no partition of online.first_day is done. The first needs ",
+                     online.Fill(online.done_file, {online.first_day})));
+  }
+
+  // Adds to the part called `key`.
+  absl::Status Read(const std::string& key, const std::string& name,
+                    const std::vector<DataFile>& files) {
+    const std::vector<FileShare> shares = ShareFiles(files, 0, 1, /*may_split=*/false);
+    const int threads = job_.threads.value_or(DefaultThreads());
+    ReadOptions read = labels_ ? job_.read.Expecting(report_.schema) : job_.read;
+    if (read.lacks_slots()) {
+      PS_ASSIGN_OR_RETURN(const SlotCensus census,
+                          SurveySlots(shares, read, threads, cancellation_));
+      read.format.slots = census.Declarations();
+    }
+    if (report_.parts.empty() || report_.parts.back().name != key) report_.parts.push_back({key});
+    report_.parts.back().files += files.size();
+    DataProfile& profile = report_.parts.back().profile;
+    profile.other_labels.clear();
+    ChunkStream chunks(shares, {read, std::numeric_limits<int64_t>::max(), threads});
+    const Interrupt interrupt = [&] { return cancellation_.status(); };
+    while (true) {
+      PS_RETURN_IF_ERROR(interrupt());
+      PS_ASSIGN_OR_RETURN(const std::optional<ParsedChunk> chunk, chunks.Next(interrupt));
+      if (!chunk) break;
+      if (!labels_ && profile.rows == 0) {
+        report_.schema = *chunks.schema();
+        if (const auto note = NoteSharedIds(report_.schema, chunk->samples))
+          report_.notes.push_back(*note);
+      }
+      profile.Add(*chunk);
+    }
+    bad_rows_ += chunks.bad_row_count();
+    if (labels_) Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
+    if (!labels_ && profile.rows > 0) labels_ = profile.other_labels;
+    return absl::OkStatus();
+  }
+
+  void Conclude() {
+    Check(CheckBadRowCount(job_, bad_rows_));
+    for (const DataReport::Part& part : report_.parts) {
+      if (part.profile.rows == 0) Check(NoSamples(job_, "data." + part.name));
+    }
+    if (!labels_) return;
+    Check(CheckHasPositives(job_, report_.parts[0].profile.label_sum > 0 ? 1 : 0));
+    Check(FindGroupSlot(job_, report_.schema).status());
+    if (labels_->size() > 1) report_.notes.push_back(DescribeOtherLabels(job_, *labels_));
+  }
+
+ private:
+  void Check(const absl::Status& status) {
+    if (!status.ok()) report_.errors.emplace_back(status.message());
+  }
+
+  const Job& job_;
+  const Cancellation& cancellation_;
+  DataReport& report_;
+  std::optional<OtherLabels> labels_;  // Those of the first piece that had samples.
+  uint64_t bad_rows_ = 0;
+};
+
+void NoteUselessColumns(const DataProfile& train, DataReport& report) {
+  const auto note = [&](const std::string& name, std::string_view remark) {
+    report.notes.push_back(absl::StrCat(Quoted(name), remark));
+  };
+  for (size_t i = 0; i < train.slots.size(); ++i) {
+    const DataProfile::Slot& slot = train.slots[i];
+    if (slot.filled == 0) note(report.schema.slots[i].name, " is always empty");
+    if (slot.ids >= 100 && slot.distinct.count() > slot.ids * 0.9) {
+      note(report.schema.slots[i].name,
+           " hardly repeats an id. If it is a number or names the row, list it in data.dense or "
+           "data.ignore");
+    }
+  }
+  for (size_t i = 0; i < train.dense.size(); ++i) {
+    if (train.dense[i].filled == 0) note(report.schema.dense[i], " is always empty");
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<DataReport> DataReport::Make(const Job& job, const Cancellation& cancellation) {
+  PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job));
+  DataReport report;
+  Inspector inspector(job, cancellation, report);
+  PS_RETURN_IF_ERROR(job.online ? inspector.ReadFirstDay()
+                                : inspector.Read("train", "the training data", files.train));
+  const bool has_rows = report.parts[0].profile.rows > 0;
+  if (has_rows && !files.test.empty())
+    PS_RETURN_IF_ERROR(inspector.Read("test", "the test data", files.test));
+  inspector.Conclude();
+  if (has_rows) NoteUselessColumns(report.parts[0].profile, report);
+  return report;
+}
+
+}  // namespace parashard

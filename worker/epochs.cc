@@ -1,0 +1,232 @@
+#include "worker/epochs.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/text.h"
+#include "worker/data_checks.h"
+#include "worker/progress_log.h"
+
+namespace parashard {
+namespace {
+
+// The steps from one meeting of the trainers to the next, within a portion.
+struct Stretch {
+  // This trainer's may end sooner than the stretch.
+  PassSamples samples() const {
+    PassSamples part = all;
+    part.order = part.order.first(std::min<uint64_t>(part.order.size(), end_step * all.batch_size));
+    part.order =
+        part.order.subspan(std::min<uint64_t>(part.order.size(), first_step * all.batch_size));
+    return part;
+  }
+
+  PassSamples all;
+  uint64_t first_step;
+  uint64_t end_step;
+};
+
+class EpochTrainer {
+ public:
+  EpochTrainer(Team& team, Learner& learner) : team_(team), job_(team.job), learner_(learner) {}
+
+  absl::StatusOr<TrainResult> Run(bool resume, const ProgressView& view) {
+    PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
+    PS_RETURN_IF_ERROR(learner_.Prepare(resume, files));
+    PS_RETURN_IF_ERROR(Load(files));
+    PS_ASSIGN_OR_RETURN(
+        at_, learner_.start().Position(files, portion_->digest, team_.role().trainer_count));
+    PS_RETURN_IF_ERROR(learner_.SetUp(at_));
+    if (team_.is_first() && at_.epochs + at_.windows + at_.steps > 0) {
+      team_.runtime.log(absl::StrCat("resuming after ", Counted(at_.epochs, "epoch"),
+                                     at_.windows > 0 ? ", " + Counted(at_.windows, "window") : "",
+                                     " and ", Counted(at_.steps, "step")));
+    }
+    if (at_.epochs < job_.epochs) {
+      PS_RETURN_IF_ERROR(Train(view));
+      team_.times.Begin(Activity::kSaving);
+      if (JobSaver* saver = learner_.saver())
+        PS_RETURN_IF_ERROR(saver->Save(Checkpoint()).status());
+      PS_RETURN_IF_ERROR(team_.membership.Barrier("save the model"));
+    }
+    TrainResult result{.samples = at_.samples, .time = Seconds(at_.seconds), .loss = at_.last_loss};
+    portion_.reset();
+    train_.reset();
+    if (test_) {
+      PS_ASSIGN_OR_RETURN(result.test, learner_.Test(*test_));
+    }
+    return result;
+  }
+
+ private:
+  absl::Status Load(const JobFiles& files) {
+    PS_ASSIGN_OR_RETURN(train_, JobData::Open(team_, learner_.card(), files.train,
+                                              JobData::Use::kTraining, "the training data"));
+    PS_ASSIGN_OR_RETURN(portion_, train_->Next());
+    const JobData::Tally& train = train_->tally();
+    if (train.samples == 0) return NoSamples(job_, "data.train");
+    JobData::Tally test;
+    // Read now, so that a fault in the test data shows before hours of training, not after.
+    if (!job_.test.empty()) {
+      PS_ASSIGN_OR_RETURN(test_, JobData::Open(team_, learner_.card(), files.test,
+                                               JobData::Use::kScoring, "the test data"));
+      PS_RETURN_IF_ERROR(job_.window_bytes == 0 ? test_->Next().status() : test_->Try());
+      test = test_->tally();
+      if (test_->is_whole() && test.samples == 0) return NoSamples(job_, "data.test");
+    }
+    const uint64_t bad_rows = train.bad_rows + test.bad_rows;
+    PS_RETURN_IF_ERROR(CheckBadRowCount(job_, bad_rows));
+    if (!team_.is_first()) return absl::OkStatus();
+    const Schema& schema = learner_.card()->schema;
+    team_.runtime.log(absl::StrCat(
+        train_->is_whole() ? "loaded " : "loaded the first ",
+        Counted(train.samples, "training sample"), " from ", Counted(files.train.size(), "file"),
+        test.samples > 0 ? " and " + Counted(test.samples, "test sample") : "", ", with ",
+        Counted(schema.slots.size(), "slot"), " and ", Counted(schema.dense.size(), "dense column"),
+        bad_rows > 0 ? "; skipped " + Counted(bad_rows, "bad row") : ""));
+    if (train.idle_trainers > 0 && job_.read.has_pipe() && job_.shuffle != Shuffle::kGlobal) {
+      team_.runtime.log(
+          absl::StrCat(Counted(train.idle_trainers, "trainer"),
+                       " will be idle: with a pipe command, each file goes to one trainer"));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Train(const ProgressView& view) {
+    for (uint64_t window = 0; window < at_.windows; ++window) {
+      if (portion_->is_last)
+        return Refused("cannot resume: the training files give fewer samples than before");
+      PS_RETURN_IF_ERROR(NextPortion());
+    }
+    std::optional<ProgressLog> log;
+    ProgressView show;
+    if (team_.is_first()) {
+      log.emplace(learner_, job_.model.loss, at_);
+      show = [&](const Progress& progress) {
+        view(progress);
+        log->Add(progress);
+      };
+    }
+    ProgressTracker progress(
+        team_.membership, team_.runtime.clock,
+        {job_.model.loss, job_.epochs, SamplesPerEpoch(), at_.epochs, Seconds(at_.seconds),
+         team_.is_first() ? at_.meter : std::vector<double>()},
+        show);
+    const auto observe = [&](const Batch& batch, std::span<const float> outputs) {
+      progress.Add(batch, outputs);
+    };
+    PS_ASSIGN_OR_RETURN(Stretch stretch, FirstStretch(at_.epochs, at_.steps));
+    while (true) {
+      const bool has_steps = stretch.end_step > stretch.first_step;
+      at_.all_steps += stretch.end_step - stretch.first_step;
+      at_.steps = stretch.end_step;
+      PS_ASSIGN_OR_RETURN(const std::optional<Stretch> next, Foresee(stretch));
+      PS_RETURN_IF_ERROR(learner_.Train(
+          stretch.samples(), next ? std::optional(next->samples()) : std::nullopt, observe));
+      PS_RETURN_IF_ERROR(Meet(progress));
+      if (at_.epochs == job_.epochs) return absl::OkStatus();
+      if (has_steps && StepsToSave() == job_.checkpoint.every_steps)
+        PS_RETURN_IF_ERROR(BeginCheckpoint());
+      stretch = next.value_or(Stretch());
+      if (next) continue;
+      PS_RETURN_IF_ERROR(NextPortion());
+      PS_ASSIGN_OR_RETURN(stretch, FirstStretch(at_.epochs, 0));
+    }
+  }
+
+  absl::Status NextPortion() {
+    portion_.reset();
+    PS_ASSIGN_OR_RETURN(portion_, train_->Next());
+    return absl::OkStatus();
+  }
+
+  // 0 if it is not yet known.
+  uint64_t SamplesPerEpoch() const {
+    return train_->is_whole() ? train_->tally().samples : at_.samples / std::max(at_.epochs, 1U);
+  }
+  uint64_t StepsInPortion() const { return portion_->Steps(job_.batch_size); }
+  uint64_t StepsToSave() const {
+    const uint64_t every = job_.checkpoint.every_steps;
+    return every == 0 ? UINT64_MAX : every - at_.all_steps % every;
+  }
+
+  Stretch StretchFrom(PassSamples all, uint64_t step) const {
+    return {std::move(all), step,
+            step + std::min(StepsInPortion() - std::min(step, StepsInPortion()), StepsToSave())};
+  }
+
+  absl::StatusOr<Stretch> FirstStretch(uint64_t epoch, uint64_t step) {
+    PS_ASSIGN_OR_RETURN(PassSamples all, train_->Arrange(portion_, epoch));
+    return StretchFrom(std::move(all), step);
+  }
+
+  // The stretch after `last`, if its samples are in memory.
+  absl::StatusOr<std::optional<Stretch>> Foresee(const Stretch& last) {
+    if (last.end_step < StepsInPortion()) return StretchFrom(last.all, last.end_step);
+    if (!train_->is_whole() || at_.epochs + 1 == job_.epochs) return std::nullopt;
+    return FirstStretch(at_.epochs + 1, 0);
+  }
+
+  // Waits until all trainers have come this far, and takes in their figures.
+  absl::Status Meet(ProgressTracker& progress) {
+    const bool ends_portion = at_.steps >= StepsInPortion();
+    if (ends_portion && portion_->is_last) {
+      PS_RETURN_IF_ERROR(EndEpoch(progress));
+    } else {
+      PS_ASSIGN_OR_RETURN(const Meter all,
+                          progress.Meet(absl::StrCat("finish step ", at_.all_steps)));
+      at_.meter = all.sums();
+      if (ends_portion) ++at_.windows;
+    }
+    if (ends_portion) at_.steps = 0;
+    at_.seconds = progress.elapsed().count();
+    return absl::OkStatus();
+  }
+
+  absl::Status EndEpoch(ProgressTracker& progress) {
+    PS_ASSIGN_OR_RETURN(const Meter all, progress.EndEpoch());
+    ++at_.epochs;
+    at_.windows = 0;
+    at_.samples += all.samples();
+    at_.last_loss = all.MeanLoss();
+    at_.meter.clear();
+    MetricsRecord record{"epoch"};
+    record.Set("epoch", at_.epochs);
+    Scores{all}.AddTo(record);
+    record.Set("total_samples", at_.samples);
+    record.Set("bad_rows", train_->tally().bad_rows);
+    PS_RETURN_IF_ERROR(team_.AddTimes(record));
+    if (!team_.is_first()) return absl::OkStatus();
+    if (const uint64_t bad = train_->tally().bad_rows; bad > 0 && !train_->is_whole()) {
+      team_.runtime.log(absl::StrCat("epoch ", at_.epochs, " skipped ", Counted(bad, "bad row")));
+    }
+    learner_.metrics().Add(std::move(record));
+    return absl::OkStatus();
+  }
+
+  JobSaver::Version Checkpoint() const { return {learner_.Describe(at_), {"checkpoint"}}; }
+
+  absl::Status BeginCheckpoint() {
+    team_.times.Begin(Activity::kSaving);
+    if (JobSaver* saver = learner_.saver())
+      PS_RETURN_IF_ERROR(saver->SaveInBackground(Checkpoint()));
+    return team_.membership.Barrier("begin a checkpoint");
+  }
+
+  Team& team_;
+  const Job& job_;
+  Learner& learner_;
+  std::unique_ptr<JobData> train_;
+  std::unique_ptr<JobData> test_;  // Null if the job has none.
+  std::shared_ptr<Portion> portion_;
+  proto::TrainingProgressT at_;
+};
+
+}  // namespace
+
+absl::StatusOr<TrainResult> TrainEpochs(Team& team, Learner& learner, bool resume,
+                                        const ProgressView& view) {
+  return EpochTrainer(team, learner).Run(resume, view);
+}
+
+}  // namespace parashard

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "worker/gpu_training.h"
+#include "worker/job_data.h"
+#include "worker/job_saver.h"
+#include "worker/scores.h"
+#include "worker/starting_point.h"
+
+namespace parashard {
+
+// One trainer's hold on a job's model: what both kinds of job, by epochs and online, are made of.
+// All trainers make the same calls, but for those that say otherwise.
+class Learner {
+ public:
+  explicit Learner(Team& team) : team_(team), job_(team.job) {}
+
+  // Finds what to start from. Changes nothing on the servers.
+  absl::Status Prepare(bool resume, const JobFiles& files);
+  const StartingPoint& start() const { return start_; }
+
+  // Known from the checkpoint, or else once the first samples have been read.
+  std::optional<ModelCard>& card() { return card_; }
+
+  // Needs the card. Replaces the servers' tables, and begins the metrics.
+  absl::Status SetUp(const proto::TrainingProgressT& at);
+  bool is_set_up() const { return model_.has_value(); }
+
+  // Returns once this trainer's share of the steps is applied. `next` is the next call's, if known.
+  absl::Status Train(const PassSamples& samples, const std::optional<PassSamples>& next,
+                     BatchObserver observe);
+  // Takes all of `data`, from `first` on, which Next has given.
+  absl::StatusOr<Scores> Score(JobData& data, std::shared_ptr<Portion> first);
+  // Scores and logs the test data.
+  absl::StatusOr<Scores> Test(JobData& data);
+
+  // The rest is for trainer 0, once the model is set up.
+  MetricsLog& metrics() { return *metrics_; }
+  // Null if the job saves nothing.
+  JobSaver* saver() { return saver_ ? &*saver_ : nullptr; }
+  // What a checkpoint holds beside the tables.
+  Attachments Describe(const proto::TrainingProgressT& at) const;
+  // Adds nothing if a server is slow to say. Thread-safe.
+  void AddTableSize(MetricsRecord& record) const;
+
+ private:
+  absl::Status SetUpTables();
+  absl::Status BeginRecords(const proto::TrainingProgressT& at);
+  absl::Status StartParameters();
+
+  Team& team_;
+  const Job& job_;
+  StartingPoint start_{team_.runtime, job_};
+  std::unique_ptr<FolderClaim> claim_;
+  uint64_t group_id_ = 0;  // Of the latest steps.
+  std::optional<ModelCard> card_;
+  std::optional<size_t> group_slot_;
+  std::optional<Model> model_;
+  std::vector<TableSpec> tables_;
+  std::unique_ptr<Parameters> parameters_;
+  std::unique_ptr<GpuTraining> gpu_;  // In its place, with use_ps_gpu.
+  std::optional<MetricsLog> metrics_;
+  std::optional<JobSaver> saver_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,148 @@
+#include "worker/online/arrivals.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <ctime>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "common/text.h"
+#include "dataset/input/pipe_command.h"
+
+namespace parashard {
+namespace {
+
+// No path holds it.
+constexpr std::string_view kBetween("\0", 1);
+
+}  // namespace
+
+std::string Arrival::ToText() const {
+  std::string text = absl::StrCat(skipped_because, kBetween, lack, kBetween);
+  for (const DataFile& file : files)
+    absl::StrAppend(&text, file.name, kBetween, file.size, kBetween);
+  return text;
+}
+
+Arrival Arrival::FromText(std::string_view text, const std::string& folder) {
+  const std::vector<std::string> pieces = absl::StrSplit(text, kBetween);
+  Arrival arrival{pieces[0], pieces[1]};
+  for (size_t i = 2; i + 1 < pieces.size(); i += 2) {
+    uint64_t size = 0;
+    arrival.files.push_back(
+        {PathOf(pieces[i], folder), pieces[i], absl::SimpleAtoi(pieces[i + 1], &size) ? size : 0});
+  }
+  return arrival;
+}
+
+absl::StatusOr<std::optional<Arrivals::DoneFile>> Arrivals::FindDoneFile(Partition partition) {
+  const std::string pattern = online_.Fill(online_.done_file, partition);
+  if (is_remote_) {
+    PS_ASSIGN_OR_RETURN(const auto source,
+                        At("online.done_file", Download(job_.read.download_command, job_.folder,
+                                                        pattern, cancellation_)));
+    absl::StatusOr<bool> ended = false;
+    for (std::string text; ended.ok() && !*ended; text.clear())
+      ended = source->AppendTo(text, 4096);
+    PS_RETURN_IF_ERROR(cancellation_.status());
+    last_download_ = ended.status();
+    return ended.ok() ? std::optional(DoneFile{pattern}) : std::nullopt;
+  }
+  // It may be a folder that is renamed into place.
+  DoneFile done{PathOf(pattern, job_.folder)};
+  struct stat info{};
+  if (stat(done.path.c_str(), &info) != 0) {
+    const absl::StatusOr<std::vector<DataFile>> found = FindFiles({pattern}, job_.folder);
+    if (absl::IsNotFound(found.status())) return std::nullopt;
+    if (!found.ok()) return At("online.done_file", found.status());
+    done.path = found->front().path;
+    if (stat(done.path.c_str(), &info) != 0) return std::nullopt;
+  }
+  // A copy keeps the time of writing, but not this one.
+  done.age = Seconds(std::max<time_t>(std::time(nullptr) - info.st_ctime - 1, 0));
+  return done;
+}
+
+absl::StatusOr<std::optional<Arrival>> Arrivals::Look(Partition partition) {
+  if (online_.skip.contains(partition)) return Arrival{"it is in online.skip"};
+  PS_ASSIGN_OR_RETURN(const std::optional<DoneFile> done, FindDoneFile(partition));
+  if (!done) return std::nullopt;
+  Arrival arrival;
+  std::vector<std::string> patterns;
+  for (const std::string& pattern : job_.train) {
+    const std::string filled = online_.Fill(pattern, partition);
+    if (!absl::IsNotFound(FindFiles({filled}, job_.folder).status())) {
+      patterns.push_back(filled);
+    } else {
+      arrival.lack = absl::StrCat("\"", filled, "\" matches no file");
+    }
+  }
+  PS_ASSIGN_OR_RETURN(arrival.files, At("data.train", FindFiles(patterns, job_.folder)));
+  // The data may be its own done-file, or be what a pattern for that finds.
+  const bool is_named =
+      done->path == PathOf(online_.Fill(online_.done_file, partition), job_.folder);
+  if (is_named && std::ranges::count(job_.train, online_.done_file) == 0) {
+    std::erase_if(arrival.files, [&](const DataFile& file) { return file.path == done->path; });
+  }
+  return arrival;
+}
+
+// Tries the next ones in turn, and then ever fewer of those up to a month ahead.
+absl::Status Arrivals::FindOvertaker(Partition partition, const Clock& clock) {
+  const uint64_t day = online_.passes.size();
+  const uint64_t near = is_remote_ ? 3 : 7 * day;
+  for (uint64_t ahead = 1; ahead <= 32 * day; ahead += ahead < near ? 1 : ahead / 2) {
+    const std::optional<Partition> later = online_.After(partition, ahead);
+    if (!later) break;
+    PS_ASSIGN_OR_RETURN(const std::optional<DoneFile> done, FindDoneFile(*later));
+    if (!done) continue;
+    overtaker_ = {*later, done->path, clock.Now() - done->age + online_.patience};
+    break;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Arrival> Arrivals::Await(Partition partition, const Clock& clock,
+                                        const Logger& log) {
+  const Seconds start = clock.Now();
+  const std::string missing = PathOf(online_.Fill(online_.done_file, partition), job_.folder);
+  if (overtaker_ && overtaker_->partition <= partition) overtaker_.reset();
+  Seconds next_notice = start;
+  Seconds next_search = start;
+  while (true) {
+    // The search comes first, or both could arrive between the two and make this one look late.
+    if (!overtaker_ && clock.Now() >= next_search) {
+      PS_RETURN_IF_ERROR(FindOvertaker(partition, clock));
+      next_search = clock.Now() + std::clamp<Seconds>(online_.patience / 10,
+                                                      Seconds(is_remote_ ? 5 : 0.5), Seconds(60));
+    }
+    PS_ASSIGN_OR_RETURN(std::optional<Arrival> arrival, Look(partition));
+    if (arrival) return *std::move(arrival);
+    const bool is_late = overtaker_ && clock.Now() >= overtaker_->late_at;
+    const std::string lateness = absl::StrCat("it is late: ", missing, " is missing, though ",
+                                              is_late ? overtaker_->done_file : "", " is there");
+    if (is_late && online_.if_late == IfLate::kSkip) return Arrival{lateness};
+    if (is_late && online_.if_late == IfLate::kFail) {
+      return Refused(online_.NameOf(partition), ": ", lateness,
+                     ". To go on without it, list it in online.skip.");
+    }
+    if (clock.Now() >= next_notice) {
+      log(absl::StrCat(
+          "waiting for ",
+          is_late ? absl::StrCat(online_.NameOf(partition), "; ", lateness) : missing,
+          last_download_.ok() ? "" : absl::StrCat(" (", last_download_.message(), ")")));
+      next_notice = clock.Now() + Seconds(600);
+    }
+    // A short wait is worth a short pause.
+    const Seconds pause = std::clamp<Seconds>(
+        (clock.Now() - start) / 20, Seconds(is_remote_ ? 0.5 : 0.02), Seconds(is_remote_ ? 15 : 1));
+    for (const Seconds end = clock.Now() + pause; clock.Now() < end;) {
+      PS_RETURN_IF_ERROR(cancellation_.status());
+      std::this_thread::sleep_for(Seconds(0.02));
+    }
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace parashard {
+
+// Lines over common places, drawn as SVG with no script.
+struct Chart {
+  struct Place {
+    double x;
+    std::string label;
+    bool is_marked = false;
+  };
+
+  struct Line {
+    std::string name;
+    std::vector<std::optional<double>> values;  // For each place.
+  };
+
+  // Empty if no line has a value. Lines get the classes c0, c1 and so on.
+  std::string ToHtml() const;
+
+  std::string title;
+  std::string x_title;
+  std::vector<Place> places;  // Ascending.
+  std::vector<Line> lines;
+  bool starts_at_zero = false;
+};
+
+// With few digits, as in "0.7312", "850" and "1.25M".
+std::string ShortNumber(double value);
+
+}  // namespace parashard

@@ -1,0 +1,187 @@
+#include "worker/report/page.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <ranges>
+
+#include "absl/strings/str_format.h"
+#include "common/text.h"
+#include "worker/report/chart.h"
+#include "worker/report/html.h"
+#include "worker/report/time_sheet.h"
+
+namespace parashard {
+namespace {
+
+using Records = std::deque<MetricsRecord>;
+
+constexpr char kHead[] = R"(<!doctype html>
+<html lang="en"><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+:root { color-scheme: light dark }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.4rem; overflow-wrap: anywhere }
+h2 { font-size: 1.1rem; margin-top: 2rem }
+main { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 1.5rem }
+figure { margin: 0 }
+span { margin-left: 1rem; font-size: .9rem; white-space: nowrap }
+i { display: inline-block; width: .7rem; height: .7rem; margin-right: .3rem; background: currentColor }
+svg { width: 100%; font-size: 12px; fill: currentColor }
+.grid { stroke: #8884 }
+.mark { stroke: #d55e0088; stroke-width: 3 }
+.line { fill: none; stroke: currentColor; stroke-width: 1.8 }
+.c0 { color: #0072b2 } .c1 { color: #e69f00 } .c2 { color: #009e73 }
+.c3 { color: #cc79a7 } .c4 { color: #999 } .c5 { color: #56b4e9 }
+.bar { display: flex; margin-bottom: .4rem } .bar i { height: 1.6rem; margin: 0 }
+.wide { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .7rem; border-bottom: 1px solid #8884; text-align: right; vertical-align: top }
+th:first-child, td:first-child, th:last-child, td:last-child { text-align: left }
+td:last-child { overflow-wrap: anywhere; min-width: 10rem }
+</style>
+)";
+
+// Those of `event` that led to the model as it is: a rollback abandons some.
+std::vector<const MetricsRecord*> LineOf(const Records& records, std::string_view event) {
+  std::vector<const MetricsRecord*> line;
+  for (const MetricsRecord& record : records) {
+    while (record.event == "start" && !line.empty() &&
+           line.back()->Get("total_samples") > record.Get("total_samples"))
+      line.pop_back();
+    if (record.event == event) line.push_back(&record);
+  }
+  return line;
+}
+
+std::string Charts(const Records& records) {
+  std::vector<const MetricsRecord*> points = LineOf(records, "pass");
+  const bool is_online = !points.empty();
+  if (!is_online) points = LineOf(records, "progress");
+  Chart blank{.x_title = is_online ? "partition" : "samples trained on"};
+  for (const MetricsRecord* point : points) {
+    const double samples = point->Get("total_samples").value_or(0);
+    blank.places.push_back(is_online ? Chart::Place{static_cast<double>(blank.places.size()),
+                                                    point->partition, point->published == false}
+                                     : Chart::Place{samples, ShortNumber(samples)});
+  }
+  const auto chart = [&](std::string title,
+                         std::initializer_list<std::pair<const char*, const char*>> lines,
+                         bool from_zero = false) {
+    Chart drawn = blank;
+    drawn.title = std::move(title);
+    drawn.starts_at_zero = from_zero;
+    for (const auto& [figure, name] : lines) {
+      Chart::Line& line = drawn.lines.emplace_back(Chart::Line{name});
+      for (const MetricsRecord* point : points) line.values.push_back(point->Get(figure));
+    }
+    return drawn.ToHtml();
+  };
+  const bool has_marks = std::ranges::any_of(blank.places, &Chart::Place::is_marked);
+  return absl::StrCat(
+      "<p>Each sample is scored before it is trained on.",
+      has_marks ? " A red bar marks a pass that was withheld." : "", "</p><main>",
+      chart("Loss", {{"loss", "loss"}}),
+      chart("AUC", {{"auc", "all samples"}, {"grouped_auc", "grouped"}}),
+      chart("Calibration: predicted over observed", {{"calibration", "calibration"}}),
+      chart("Samples a second", {{"samples_per_second", "samples"}}, true),
+      chart("Table size", {{"rows", "rows"}, {"candidates", "keys not yet admitted"}}, true),
+      "</main>");
+}
+
+std::string TimeSpent(const Records& records) {
+  TimeSheet::Totals totals{};
+  for (size_t i = 0; i < totals.size(); ++i) {
+    const std::string figure = absl::StrCat(kActivityNames[i], "_seconds");
+    for (const MetricsRecord& record : records) totals[i] += record.Get(figure).value_or(0);
+  }
+  const double all = std::reduce(totals.begin(), totals.end());
+  if (all == 0) return "";
+  std::string bar;
+  std::string legend;
+  for (size_t i = 0; i < totals.size(); ++i) {
+    absl::StrAppendFormat(&bar, R"(<i class="c%d" style="width: %.2f%%"></i>)", i,
+                          100 * totals[i] / all);
+    absl::StrAppendFormat(&legend, R"(<span><i class="c%d"></i>%s %.0f%% (%s)</span> )", i,
+                          kActivityNames[i], 100 * totals[i] / all,
+                          FormatSeconds(Seconds(totals[i])));
+  }
+  return absl::StrCat(R"(<h2>Where a trainer's time went</h2><div class="bar">)", bar, "</div>",
+                      legend, "\n");
+}
+
+std::string StepOf(const MetricsRecord& record) {
+  if (record.event == "epoch") return absl::StrCat("epoch ", record.Get("epoch").value_or(0));
+  if (record.event == "day_end") return "end of " + record.partition;
+  return record.partition.empty() ? record.event : record.partition;
+}
+
+std::string OutcomeOf(const MetricsRecord& record) {
+  if (record.event == "skip") return "skipped: " + record.reason;
+  if (record.event == "start")
+    return record.Get("from_version") ? absl::StrCat("from version ", *record.Get("from_version"))
+                                      : "";
+  if (!record.published) return "";
+  const std::optional<double> deleted = record.Get("deleted_rows");
+  return absl::StrCat(
+      *record.published ? "published" : "withheld",
+      record.reason.empty() ? "" : ": " + record.reason,
+      deleted ? absl::StrCat("; deleted ", Counted(std::llround(*deleted), "row")) : "");
+}
+
+std::string History(const Records& records) {
+  constexpr size_t kMostRows = 300;
+  struct Column {
+    const char* figure;
+    const char* title;
+    bool is_count;
+  };
+  std::vector<Column> columns = {{"version", "Version", true},
+                                 {"samples", "Samples", true},
+                                 {"loss", "Loss", false},
+                                 {"auc", "AUC", false},
+                                 {"grouped_auc", "Grouped AUC", false},
+                                 {"calibration", "Calibration", false},
+                                 {"rows", "Rows", true}};
+  std::erase_if(columns, [&](const Column& column) {
+    return std::ranges::none_of(records, [&](const MetricsRecord& record) {
+      return record.Get(column.figure).has_value();
+    });
+  });
+  std::string html = R"(<h2>History, newest first</h2><div class="wide"><table><tr><th>Step</th>)";
+  for (const Column& column : columns) html += HtmlElement("th", column.title);
+  html += "<th></th></tr>\n";
+  size_t rows = 0;
+  for (const MetricsRecord& record : std::views::reverse(records)) {
+    if (record.event == "progress") continue;
+    if (++rows > kMostRows) break;
+    html += "<tr>" + HtmlElement("td", StepOf(record));
+    for (const Column& column : columns) {
+      const std::optional<double> value = record.Get(column.figure);
+      if (!value) {
+        html += "<td></td>";
+      } else {
+        html += HtmlElement("td", column.is_count ? WithCommas(std::llround(*value))
+                                                  : absl::StrFormat("%.4f", *value));
+      }
+    }
+    html += HtmlElement("td", OutcomeOf(record)) + "</tr>\n";
+  }
+  return html + "</table></div>\n";
+}
+
+}  // namespace
+
+std::string ReportPage(const JobSummary& job, const Records& records) {
+  std::string html =
+      absl::StrCat(kHead, HtmlElement("title", job.title), HtmlElement("h1", job.title), "\n",
+                   Charts(records), TimeSpent(records), "<h2>The job</h2><table>");
+  for (const auto& [name, value] : job.facts) {
+    absl::StrAppend(&html, "<tr>", HtmlElement("th", name), HtmlElement("td", value), "</tr>\n");
+  }
+  return absl::StrCat(html, "</table>", History(records), "</html>\n");
+}
+
+}  // namespace parashard

@@ -1,0 +1,40 @@
+#include "worker/team.h"
+
+#include <algorithm>
+
+#include "common/thread_pool.h"
+#include "communicator/transport/reserved_port.h"
+
+namespace parashard {
+
+int DefaultThreads() {
+  // A batch of the usual size has work for no more.
+  constexpr int kMost = 8;
+  return std::min(UsableCores(), kMost);
+}
+
+// The variables of a table job need not say where the trainers are.
+absl::StatusOr<World*> Team::Collectives() {
+  if (world != nullptr || role().trainer_count == 1) return world.get();
+  ReservedPort port{};
+  if (is_first()) {
+    PS_ASSIGN_OR_RETURN(port, ReservedPort::Facing(role().servers[0]));
+  }
+  const Endpoint own{port.host, port.port};
+  PS_ASSIGN_OR_RETURN(const auto addresses, membership.Gather("find each other", own.ToString()));
+  PeerSettings settings{.rank = role().rank, .size = role().trainer_count, .job_id = role().job_id};
+  PS_ASSIGN_OR_RETURN(settings.master, Endpoint::Parse(addresses[0]));
+  PS_ASSIGN_OR_RETURN(world, World::Join(runtime, settings, interrupt));
+  return world.get();
+}
+
+absl::Status Team::AddTimes(MetricsRecord& record) {
+  PS_ASSIGN_OR_RETURN(const std::vector<double> sums,
+                      membership.Sum("add up their times", times.Take()));
+  for (size_t i = 0; i < sums.size(); ++i) {
+    record.Set(absl::StrCat(kActivityNames[i], "_seconds"), sums[i] / role().trainer_count);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "communicator/client/table_client.h"
+#include "communicator/cluster/membership.h"
+#include "communicator/collective/world.h"
+#include "worker/job/job.h"
+#include "worker/report/record.h"
+#include "worker/report/time_sheet.h"
+
+namespace parashard {
+
+// The threads that a job gets if it does not say.
+int DefaultThreads();
+
+// One trainer's ties to the rest of its job. For that trainer's own thread.
+struct Team {
+  const Role& role() const { return membership.role(); }
+  bool is_first() const { return role().rank == 0; }
+
+  // Null for a trainer that is alone. All make their first call together.
+  absl::StatusOr<World*> Collectives();
+
+  // All call this together. Adds where the mean trainer's time has gone since the last call.
+  absl::Status AddTimes(MetricsRecord& record);
+
+  const Runtime& runtime;
+  const Job& job;
+  Membership& membership;
+  TableClient& client;
+  Cancellation& cancellation;
+  // The other trainers fail once this has ended, so it must outlast the word of any failure.
+  std::shared_ptr<World>& world;
+
+  const int threads = job.threads.value_or(DefaultThreads());
+  const Interrupt interrupt = [&reason = cancellation] { return reason.status(); };
+  TimeSheet times{runtime.clock};
+};
+
+}  // namespace parashard
