@@ -19,8 +19,10 @@ namespace {
 
 nb::object ToPython(const SlotBatch& batch) {
   if (batch.size == 0) return nb::none();
+  nb::list tags;
+  for (const std::string& tag : batch.tags) tags.append(ToBytes(tag));
   return nb::make_tuple(batch.size, ToList({batch.dense, batch.ids, batch.offsets}),
-                        batch.slot_ends);
+                        batch.slot_ends, tags);
 }
 
 InMemory Shuffled(const InMemory& self, uint64_t seed) {
@@ -75,10 +77,12 @@ nb::object NextBatch(const Closable<Streaming>& self, size_t count) {
 }  // namespace
 
 void DefineDatasets(nb::module_& module) {
+  module.def("is_remote", [](const nb::bytes& path) { return IsRemote(ToString(path)); });
+
   nb::class_<Reading>(module, "Reading")
       .def(nb::init<const std::vector<nb::bytes>&,
-                    const std::vector<std::pair<std::string, uint32_t>>&, const nb::bytes&, int,
-                    uint64_t>());
+                    const std::vector<std::pair<std::string, uint32_t>>&, const nb::bytes&,
+                    const nb::bytes&, int, uint64_t, bool, bool>());
 
   nb::class_<InMemory>(module, "Samples")
       .def("size", [](const InMemory& self) { return self.order.size(); })

@@ -31,5 +31,6 @@ NB_MODULE(_core, module) {
   DefineSteps(module);
   DefineServers(module);
   DefineDatasets(module);
+  DefinePredictors(module);
   DefinePasses(module);
 }

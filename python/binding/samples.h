@@ -18,13 +18,20 @@ struct Reading {
   // A slot of width 0 is sparse.
   Reading(const std::vector<nb::bytes>& paths,
           const std::vector<std::pair<std::string, uint32_t>>& slots, const nb::bytes& pipe_command,
-          int threads, uint64_t max_bad_rows)
+          const nb::bytes& download_command, int threads, uint64_t max_bad_rows, bool parse_ins_id,
+          bool parse_content)
       : options{.max_bad_rows = max_bad_rows,
                 .threads = threads,
                 .limit_name = "the dataset's max_bad_rows"} {
     for (const nb::bytes& path : paths) shares.push_back({{ToString(path)}});
     options.read.pipe_command = ToString(pipe_command);
-    options.read.format = {.format = Format::kMultislot, .label_kind = LabelKind::kUnused};
+    options.read.format = {.format = Format::kMultislot,
+                           .label_kind = LabelKind::kUnused,
+                           .parse_ins_id = parse_ins_id,
+                           .parse_content = parse_content,
+                           .keeps_tags = true};
+    options.read.download_command = ToString(download_command);
+    empty.tag_count = (parse_ins_id ? 1 : 0) + (parse_content ? 1 : 0);
     for (const auto& [name, width] : slots) {
       options.read.format.slots.push_back({name, width > 0, std::max(width, 1U)});
       if (width > 0) widths.push_back(width);

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "communicator/client/snapshot.h"
 #include "python/binding/frames.h"
 #include "python/binding/module.h"
 #include "python/binding/parts.h"
@@ -27,19 +28,20 @@ void Open(Tables* self, const Role& role, double timeout, const Job* job) {
       });
 }
 
-Buffer Pull(const Tables& self, const TableSpec& spec, nb::handle keys, bool zeros) {
+Buffer Pull(const Tables& self, const TableSpec& spec, nb::handle keys, bool zeros,
+            uint64_t version) {
   const Buffer borrowed = Borrow(keys);
   Buffer rows = Buffer::Allocate<float>(borrowed.As<Key>().size() * spec.dim);
   self.Use([&](Connection& connection, const Interrupt& interrupt) {
     return connection.tables.Pull(TableKeys(spec, borrowed.As<Key>()),
                                   zeros ? Missing::kZeros : Missing::kInitialValue,
-                                  rows.As<float>(), interrupt);
+                                  rows.As<float>(), interrupt, version);
   });
   return rows;
 }
 
 Unforked<Pulling> StartPull(const Tables& self, std::vector<TableSpec> specs, const nb::list& keys,
-                            bool zeros) {
+                            bool zeros, uint64_t version) {
   const Frames borrowed = ToFrames(keys, /*may_change=*/false);
   auto pulling = std::make_shared<Pulling>(std::move(specs));
   pulling->pull = self.Use([&](Connection& connection, const Interrupt&) {
@@ -48,7 +50,8 @@ Unforked<Pulling> StartPull(const Tables& self, std::vector<TableSpec> specs, co
     for (size_t i = 0; i < borrowed.size(); ++i)
       batches.emplace_back(pulling->specs.at(i), borrowed[i].As<Key>());
     return connection.tables.StartPull(
-        std::move(batches), {.missing = zeros ? Missing::kZeros : Missing::kInitialValue});
+        std::move(batches),
+        {.missing = zeros ? Missing::kZeros : Missing::kInitialValue, .version = version});
   });
   return Unforked<Pulling>(std::move(pulling));
 }
@@ -86,10 +89,17 @@ void Insert(const Tables& self, const TableSpec& spec, nb::handle keys, nb::hand
       });
 }
 
-nb::list Describe(const Tables& self) {
+nb::tuple TakeSnapshot(const Tables& self) {
+  const Snapshot snapshot = self.Use([](Connection& connection, const Interrupt& interrupt) {
+    return Snapshot::Take(connection.tables.servers(), interrupt);
+  });
+  return nb::make_tuple(snapshot.id, snapshot.number);
+}
+
+nb::list Describe(const Tables& self, uint64_t version) {
   nb::list tables;
-  for (const TableInfo& table : self.Use([](Connection& connection, const Interrupt& interrupt) {
-         return connection.tables.Describe(interrupt);
+  for (const TableInfo& table : self.Use([&](Connection& connection, const Interrupt& interrupt) {
+         return connection.tables.Describe(interrupt, version);
        })) {
     tables.append(nb::make_tuple(TableSpec(table.spec), table.rows));
   }
@@ -150,6 +160,7 @@ void DefineTables(nb::module_& module) {
           [](const Tables& self, Day day) {
             self.UseAside([day](Connection& connection) { return connection.tables.SetDate(day); });
           })
+      .def("snapshot", TakeSnapshot)
       .def("describe", Describe)
       .def("traffic", Traffic)
       .def("shrink", Shrink)

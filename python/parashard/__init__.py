@@ -9,6 +9,7 @@ from parashard._client import Client
 from parashard._connecting import connect, local
 from parashard._errors import Error
 from parashard._hashing import hash
+from parashard._predictor import Predictor
 from parashard._pushes import Future
 from parashard._tables import DenseTable, SparseTable
 from parashard._version import __version__ as __version__
@@ -22,6 +23,7 @@ __all__ = [
     "DenseTable",
     "Error",
     "Future",
+    "Predictor",
     "SparseTable",
     "connect",
     "hash",

@@ -1,5 +1,6 @@
 """The client of a list of table servers."""
 
+import contextlib
 import difflib
 import os
 from collections.abc import Callable
@@ -94,11 +95,18 @@ class Client:
         return os.fsdecode(self._save(_arguments.path("folder", folder), delta, {}))
 
     def load(self, folder: _arguments.Path) -> None:
-        """Replaces all tables with those of the newest version under `folder`, or of that version.
+        """Replaces all tables with those of the newest published version under `folder`.
 
-        One client calls this, and all others must then connect again.
+        That may also be one version. One client calls this, and all others must then connect again.
         """
         self._load(_open_checkpoint(_arguments.path("folder", folder)))
+
+    def snapshot(self) -> contextlib.AbstractContextManager[int]:
+        """On followers: inside the `with`, this thread reads one version of every table.
+
+        That is the newest which all of them hold, and the `with` gives its number.
+        """
+        return self._connection.snapshot()
 
     def close(self) -> None:
         """Waits for this client's pushes, and ends the servers of `local`. Exit does the same."""

@@ -1,8 +1,11 @@
 """A client's link to its servers, which opens on first use and again in a forked child."""
 
+import contextlib
+import contextvars
 import os
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Protocol
 
 from parashard import _core, _trainers
@@ -12,6 +15,12 @@ from parashard._pushes import Unanswered
 
 if TYPE_CHECKING:
     from parashard.torch._device_pass import DevicePass
+
+
+# The connections that are inside a snapshot, with its id and its number.
+_snapshots = contextvars.ContextVar[tuple[tuple["Connection", int, int], ...]](
+    "snapshots", default=()
+)
 
 
 class Writer(Protocol):
@@ -92,6 +101,23 @@ class Connection:
             raise
         return core
 
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[int]:
+        """Gives the version's number. Inside another, it is that one."""
+        if outer := [number for one, _, number in _snapshots.get() if one is self]:
+            yield outer[0]
+            return
+        version, number = self.core().snapshot()
+        token = _snapshots.set((*_snapshots.get(), (self, version, number)))
+        try:
+            yield number
+        finally:
+            _snapshots.reset(token)
+
+    def version(self) -> int:
+        """The id of the snapshot that the caller is in, or 0."""
+        return next((version for one, version, _ in _snapshots.get() if one is self), 0)
+
     def add_writer(self, writer: Writer) -> None:
         for old in [old for old in self.writers if not old.is_needed()]:
             self.writers.remove(old)
@@ -124,7 +150,7 @@ class Connection:
 
     def describe(self) -> dict[str, int]:
         """Reads the specifications anew, and gives each table's rows."""
-        tables = self.core().describe()
+        tables = self.core().describe(self.version())
         self.specs.update((spec.name, spec) for spec, _ in tables)
         return {spec.name: rows for spec, rows in tables}
 

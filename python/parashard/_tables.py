@@ -56,7 +56,7 @@ class _Table:
 
     def _pull(self, keys: Keys, zeros: bool) -> Floats:
         self._connection.flush_steps()
-        rows = self._connection.core().pull(self._spec, keys, zeros)
+        rows = self._connection.core().pull(self._spec, keys, zeros, self._connection.version())
         return np.frombuffer(rows, np.float32)
 
     def _start_push(

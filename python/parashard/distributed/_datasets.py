@@ -25,24 +25,37 @@ class Dataset:
         use_var: Sequence[Slot] = (),
         pipe_command: str = "cat",
         *,
+        download_cmd: str = "",
+        parse_ins_id: bool = False,
+        parse_content: bool = False,
         max_bad_rows: int = 0,
     ) -> None:
         """`use_var` lists the slots of a line, in order. `thread_num` threads read and parse.
 
-        `pipe_command` runs under bash for each file, which is its standard input. Up to
-        `max_bad_rows` bad lines are skipped, with a warning.
+        `pipe_command` runs under bash for each file, which is its standard input.
+        `download_cmd` prints a file whose path has a scheme, such as "hdfs:/logs/part-0".
+        With `parse_ins_id` and `parse_content`, a line starts with `1 TOKEN` for each, and a batch
+        lists those under "ins_id" and "content". Up to `max_bad_rows` bad lines are skipped, with a
+        warning.
         """
         self._batch_size = _arguments.whole_number(
             "batch_size", batch_size, 1, _arguments.MOST_COUNT
         )
         self._threads = _arguments.whole_number("thread_num", thread_num, 1, 1024)
-        self._layout = Layout(use_var)
+        self._layout = Layout(use_var, bool(parse_ins_id), bool(parse_content))
+        self._download_cmd = os.fsencode(_arguments.instance("download_cmd", download_cmd, str))
         self._pipe_command = os.fsencode(_arguments.instance("pipe_command", pipe_command, str))
         self._max_bad_rows = _arguments.whole_number("max_bad_rows", max_bad_rows, 0)
 
     def set_filelist(self, filelist: Collection[_arguments.Path]) -> None:
         """Names the files that this trainer reads, all of them. See `fleet.util.get_file_shard`."""
-        self._files = _arguments.paths("filelist", filelist)
+        names = list(filelist) if isinstance(filelist, Iterator) else filelist
+        self._files = [
+            name if _core.is_remote(name) else path
+            for path, name in zip(
+                _arguments.paths("filelist", names), map(os.fsencode, names), strict=True
+            )
+        ]
 
     def set_date(self, date: str) -> None:
         """Gives the day, as "YYYYMMDD", that `train_from_dataset` tells the servers."""
@@ -58,8 +71,11 @@ class Dataset:
             self._files,
             self._layout.to_core(),
             self._pipe_command,
+            self._download_cmd,
             self._threads,
             self._max_bad_rows,
+            "ins_id" in self._layout.tags,
+            "content" in self._layout.tags,
         )
 
     def __iter__(self) -> Iterator[Batch]:

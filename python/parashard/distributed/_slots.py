@@ -11,6 +11,7 @@ from parashard import _arguments, _core
 from parashard._errors import BadTypeError, BadValueError
 
 # By slot name: a dense slot's array, or a sparse slot's `(values, offsets)`.
+# Instance ids and contents are lists of texts.
 Batch: TypeAlias = dict[str, Any]
 
 _MOST_WIDTH = 65536
@@ -53,7 +54,7 @@ class Slot:
 
 
 class Layout:
-    def __init__(self, slots: Sequence[Slot]) -> None:
+    def __init__(self, slots: Sequence[Slot], has_ins_id: bool, has_content: bool) -> None:
         if not isinstance(slots, list | tuple) or not all(isinstance(slot, Slot) for slot in slots):
             raise BadTypeError(f"use_var must be a list of distributed.Slot, not {slots!r:.80}")
         names = [slot.name.strip().lower() for slot in slots]
@@ -61,6 +62,9 @@ class Layout:
             raise BadValueError(
                 f"use_var has two slots called {repeated[0]!r}, whatever their case"
             )
+        self.tags = ["ins_id"] * has_ins_id + ["content"] * has_content
+        if taken := [slot.name for slot in slots if slot.name in self.tags]:
+            raise BadValueError(f"with parse_{taken[0]}, no slot may be called {taken[0]!r}")
         # None for a sparse slot.
         self.shapes = {
             slot.name: slot._sample_shape() if slot.dtype == "float32" else None for slot in slots
@@ -75,7 +79,7 @@ class Layout:
         ]
 
     def batch_of(self, gathered: "_core._Gathered") -> Batch:
-        size, frames, ends = gathered
+        size, frames, ends, tags = gathered
         dense = np.frombuffer(frames[0], np.float32)
         ids = np.frombuffer(frames[1], np.int64)
         offsets = np.frombuffer(frames[2], np.int64).reshape(-1, size)
@@ -88,4 +92,8 @@ class Layout:
             else:
                 count = size * math.prod(shape)
                 batch[name], dense = dense[:count].reshape(size, *shape), dense[count:]
+        for index, name in enumerate(self.tags):
+            batch[name] = [
+                tag.decode(errors="surrogateescape") for tag in tags[index :: len(self.tags)]
+            ]
         return batch

@@ -41,15 +41,15 @@ class Lookup:
         self.taken_at = 0  # The step at which `steps` gave the rows.
         self._connection = features[0].table._connection
         self._pull: _core.Pull | None = None
-        self._sent_at: tuple[int, int] | None = None
+        self._sent_at: tuple[int, int, int] | None = None
 
-    def _moment(self) -> tuple[int, int]:
+    def _moment(self) -> tuple[int, int, int]:
         """Rows that were asked for at another moment are out of date."""
         if self.steps is None:
             taken = sum(one.count for one in self._connection.writers if isinstance(one, Steps))
         else:
             taken = self.steps.count if self.steps.mode == "sync" else 0
-        return self._connection.generation, taken
+        return self._connection.generation, taken, self._connection.version()
 
     def send(self) -> None:
         # Geo's rows are read from its copy when they are taken.
@@ -65,7 +65,9 @@ class Lookup:
             self._connection.flush_steps()
             specs = [table._spec for table, _ in self.features]
             keys = [keys for _, keys in self.features]
-            self._pull = self._connection.core().start_pull(specs, keys, self.zeros)
+            self._pull = self._connection.core().start_pull(
+                specs, keys, self.zeros, self._connection.version()
+            )
         self.rows = None
         self._sent_at = self._moment()
 

@@ -92,8 +92,8 @@ def _device_of(
 
 
 def _as_tensors(batch: Batch, device: torch.device) -> Batch:
-    def convert(array: Any) -> torch.Tensor:
-        return torch.from_numpy(array).to(device)
+    def convert(array: Any) -> Any:
+        return array if isinstance(array, list) else torch.from_numpy(array).to(device)
 
     return {
         name: tuple(map(convert, slot)) if isinstance(slot, tuple) else convert(slot)

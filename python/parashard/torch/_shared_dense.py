@@ -114,7 +114,7 @@ class SharedDense:
                 changes = self._send()
                 table = self._attached()
                 self._pull = self._connection.core().start_pull(
-                    [table._spec], [table._keys()], True
+                    [table._spec], [table._keys()], True, 0
                 )
                 self._write(shared[: changes.size] + changes)
             elif self._steps % self._k_steps == 0:
