@@ -74,8 +74,11 @@ class Run:
         status = Path(f"/proc/{self.process.pid}/status")
         wait_until(lambda: "State:\tS" in status.read_text())
 
-    def await_log(self, text):
+    def await_log_or_end(self, text):
         wait_until(lambda: text in self.stderr or self.process.poll() is not None)
+
+    def await_log(self, text):
+        self.await_log_or_end(text)
         assert text in self.stderr
 
 

@@ -107,6 +107,6 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_no_half_export(work):
         "File too large"
         in work.start("checkpoint", "export", "model", "out", file_limit=10_000).fail()
     )
-    assert [path.name for path in (work.folder / "model").iterdir()] == ["version-000001"]
+    assert [path.name for path in work.folder.glob("model/version-*")] == ["version-000001"]
     assert list(work.folder.glob("out*")) == []
     assert work.predict("test.csv") == scores

@@ -221,3 +221,19 @@ def test_the_generator_names_a_wrong_sample(monkeypatch, kind, sample, words):
     monkeypatch.setattr(sys, "stdin", io.StringIO("a\nb\n"))
     with fails(kind, words):
         Generator({"a": [[("x", [1])]], "b": [sample]}).run_from_stdin()
+
+
+@pytest.mark.parametrize("kind", [dist.InMemoryDataset, dist.QueueDataset])
+def test_downloaded_files_with_instance_ids_and_contents(tmp_path, kind):
+    (tmp_path / "a b").write_text("1 r1 1 \u00e9 1 5\n1 r2 1 x 0\n")
+    dataset = kind()
+    slots = [dist.Slot("ids", [-1, 1], "int64")]
+    dataset.init(
+        2, use_var=slots, download_cmd='cat "${1#hdfs:}"', parse_ins_id=True, parse_content=True
+    )
+    dataset.set_filelist([f"hdfs:{tmp_path}/a b"])
+    if kind is dist.InMemoryDataset:
+        dataset.load_into_memory()
+    (batch,) = dataset
+    assert (batch["ins_id"], batch["content"]) == (["r1", "r2"], ["\u00e9", "x"])
+    assert batch["ids"][0].tolist() == [5]

@@ -6,6 +6,7 @@ cc_binary(
     srcs = ["main.cc"],
     deps = [
         ":checkpoint_bench",
+        ":data_bench",
         ":plain_server",
         ":table_bench",
         ":torch_bench",
@@ -74,6 +75,26 @@ library(
     name = "torch_bench",
     deps = [
         ":comparison",
+        ":figures",
+    ],
+)
+
+library(
+    name = "data_bench",
+    deps = [
+        ":comparison",
+        ":figures",
+        "//common:clock",
+        "//common:file_system",
+        "//common:random",
+        "//dataset",
+    ],
+)
+
+library(
+    name = "figures",
+    deps = [
+        "//common:status",
         "//common:subprocess",
         "//common:variables",
     ],

@@ -9,6 +9,7 @@
 #include "common/allocator.h"
 #include "common/random.h"
 #include "tools/bench/checkpoint_bench.h"
+#include "tools/bench/data_bench.h"
 #include "tools/bench/plain_server.h"
 #include "tools/bench/table_bench.h"
 #include "tools/bench/torch_bench.h"
@@ -41,15 +42,21 @@ absl::Status RunAndPrint(const Benchmark& benchmark, const std::string& parashar
 // Called by `./dev bench` as: bench --parashard PROGRAM [NAME]
 int Main(const std::vector<std::string>& arguments) {
   if (arguments == std::vector<std::string>{kPlainServerFlag}) RunPlainServer();
-  std::vector<Benchmark> benchmarks = {
-      {{"table", "memory"}, BenchTable}, {{"log"}, BenchLog}, {{"spill"}, BenchSpill},
-      {{"checkpoint"}, BenchCheckpoint}, {{"rpc"}, BenchRpc}, {{"allreduce"}, BenchAllReduce}};
+  std::vector<Benchmark> benchmarks = {{{"table", "memory"}, BenchTable},
+                                       {{"log"}, BenchLog},
+                                       {{"spill"}, BenchSpill},
+                                       {{"checkpoint"}, BenchCheckpoint},
+                                       {{"load"}, BenchLoad},
+                                       {{"follow"}, BenchFollow},
+                                       {{"rpc"}, BenchRpc},
+                                       {{"allreduce"}, BenchAllReduce}};
   const std::string name = arguments.size() > 2 ? arguments[2] : "";
   std::erase_if(benchmarks, [&](const Benchmark& benchmark) {
     return !name.empty() && std::ranges::count(benchmark.names, name) == 0;
   });
   if (arguments.size() < 2 || arguments.size() > 3 || benchmarks.empty()) {
-    std::cerr << "usage: ./dev bench [table|memory|log|spill|checkpoint|rpc|allreduce|gpu]\n";
+    std::cerr
+        << "usage: ./dev bench [table|memory|log|spill|checkpoint|load|follow|rpc|allreduce|gpu]\n";
     return 2;
   }
   absl::PrintF("%-11s %-23s %9s  %-13s %8s %6s\n", "benchmark", "unit", "parashard", "peer",

@@ -1,13 +1,9 @@
 #include "tools/bench/torch_bench.h"
 
-#include <unistd.h>
-
 #include <limits>
-#include <sstream>
 #include <vector>
 
-#include "common/subprocess.h"
-#include "common/variables.h"
+#include "tools/bench/figures.h"
 
 namespace parashard {
 namespace {
@@ -28,24 +24,10 @@ struct Contest {
 absl::StatusOr<std::vector<double>> RunRound(const std::string& parashard,
                                              const std::string& folder, const Contest& contest,
                                              const std::string& system) {
-  PS_ASSIGN_OR_RETURN(const std::string python, Required(ProcessVariable, "PARASHARD_TORCH_PYTHON",
-                                                         "a Python that has PyTorch"));
-  PS_ASSIGN_OR_RETURN(Pipe output, Pipe::Create());
-  PS_ASSIGN_OR_RETURN(
-      const auto launcher,
-      Subprocess::Start(
-          {.arguments = {parashard, "launch", "--nproc_per_node=2", "--log_dir", folder, python,
-                         "tools/bench/two_processes.py", contest.benchmark, system},
-           .descriptors = {{STDOUT_FILENO, output.write_end.get()}}}));
-  output.write_end.Close();
-  std::stringstream text;
-  for (char c = 0; read(output.read_end.get(), &c, 1) == 1;) text << c;
-  for (std::string word; text >> word && word != "seconds:";) {
-  }
-  std::vector<double> seconds(contest.measures.size());
-  for (double& figure : seconds) text >> figure;
-  if (!text) return absl::UnknownError(absl::StrCat(contest.benchmark, " failed with ", system));
-  return seconds;
+  PS_ASSIGN_OR_RETURN(const std::string python, PeersPython());
+  return RunForFigures({parashard, "launch", "--nproc_per_node=2", "--log_dir", folder, python,
+                        "tools/bench/two_processes.py", contest.benchmark, system},
+                       contest.measures.size());
 }
 
 Comparisons Run(const std::string& parashard, const std::string& folder, const Contest& contest) {

@@ -94,4 +94,4 @@ if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["TP_SOCKET_IFNAME"] = "lo"
     figures = {"rpc": measure_rpc, "allreduce": measure_allreduce}[sys.argv[1]](sys.argv[2])
     if RANK == 0:
-        print("seconds:", *figures)
+        print("figures:", *figures)

@@ -1,0 +1,110 @@
+"""Three days of a recommender's life, in a few seconds.
+
+    python examples/daily_loop.py [FOLDER]
+
+Click logs arrive four times a day, and new items keep replacing old ones. One job trains on each
+partition and publishes a version, which two followers take in while they answer.
+"""
+
+import contextlib
+import math
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import parashard as ps
+
+DAYS = ["20260301", "20260302", "20260303"]
+PASSES = 4
+
+JOB = f"""
+[data]
+train = ["logs/{{day}}/{{pass}}/part-*.csv"]
+label = "click"
+dense = ["price"]
+group = "user"            # for the grouped AUC
+
+[online]
+first_day = {DAYS[0]}
+last_day = {DAYS[-1]}      # without it, the job never ends
+passes = {PASSES}
+done_file = "logs/{{day}}/{{pass}}/_SUCCESS"
+min_auc = 0.6             # a pass that scores less is not published
+shrink = {{max_unseen_days = 0}}
+
+[train]
+mode = "sync"
+shuffle = "global"
+batch_size = 64
+"""
+
+
+def appeal(name: str) -> float:
+    return random.Random(name).gauss(0, 1)
+
+
+def click_log(moment: int, part: int, rows: int = 3000) -> str:
+    """With each `moment`, 50 of the 400 items make way for new ones."""
+    draw = random.Random(f"{moment} {part}")
+    users = {f"u{number}": appeal(f"u{number}") for number in range(300)}
+    items = {f"i{number}": appeal(f"i{number}") for number in range(50 * moment, 50 * moment + 400)}
+    lines = ["click,user,item,price"]
+    for user, item in zip(
+        draw.choices([*users], k=rows), draw.choices([*items], k=rows), strict=True
+    ):
+        log_price = draw.gauss(0, 1)
+        chance = 1 / (1 + math.exp(1 - users[user] - items[item] + 0.5 * log_price))
+        lines.append(f"{draw.random() < chance:d},{user},{item},{20 * math.exp(log_price):.2f}")
+    return "\n".join(lines) + "\n"
+
+
+def deliver(folder: Path, moment: int) -> None:
+    """Writes a partition as a pipeline would: the done-file comes last."""
+    partition = folder / "logs" / DAYS[moment // PASSES] / str(moment % PASSES)
+    partition.mkdir(parents=True)
+    for part in range(2):
+        (partition / f"part-{part}.csv").write_text(click_log(moment, part))
+    (partition / "_SUCCESS").touch()
+
+
+@contextlib.contextmanager
+def running(folder: Path, command: str) -> Iterator["subprocess.Popen[str]"]:
+    arguments = [sys.executable, "-m", "parashard", *command.split()]
+    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def main(folder: Path) -> None:
+    folder.mkdir()
+    (folder / "job.toml").write_text(JOB)
+    with contextlib.ExitStack() as stack:
+        job = stack.enter_context(running(folder, "train job.toml --server_num 2 --trainer_num 2"))
+        addresses = []
+        for shard in range(2):
+            command = f"serve --listen 127.0.0.1:0 --follow model --shard {shard}/2"
+            output = stack.enter_context(running(folder, command)).stdout
+            assert output is not None
+            addresses.append(output.readline().split()[-1])
+        client = stack.enter_context(ps.connect(addresses))
+        predictor = ps.Predictor(client)
+
+        for moment in range(len(DAYS) * PASSES):
+            deliver(folder, moment)
+            time.sleep(0.3)
+            if moment % PASSES < PASSES - 1:
+                continue
+            with client.snapshot() as version:
+                (score,) = predictor.predict([{"user": "u7", "item": "i399", "price": 9.99}])
+            print(f"version {version} gives u7 a {score:.0%} chance on i399")
+        print(job.communicate()[0], end="")
+        sys.exit(job.returncode)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "daily-loop"))

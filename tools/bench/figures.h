@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+
+namespace parashard {
+
+// The Python that has the peers.
+absl::StatusOr<std::string> PeersPython();
+
+// Runs a command, and gives the `count` numbers that it prints after the word "figures:".
+absl::StatusOr<std::vector<double>> RunForFigures(const std::vector<std::string>& arguments,
+                                                  size_t count);
+
+}  // namespace parashard
