@@ -102,6 +102,11 @@ TEST(Csv, GivenColumnsNeedNoHeader) {
   EXPECT_TRUE(FailsWith(Read("1,2\n0,1,a,b\n", options), "data:1:", "before column \"site\""));
 }
 
+TEST(Csv, GivenColumnsAllowADelimiterAtTheEndOfEachLine) {
+  const FormatOptions options = Unlabelled({.label = "click", .columns = {"click", "site", "ad"}});
+  EXPECT_EQ(Must(Read("1\ta\t\t\n0\tb\t\t\n", options)), Must(Read("1\ta\t\n0\tb\t\n", options)));
+}
+
 TEST(Csv, QuotedCellsMaySpanLinesAndChunks) {
   std::string text = "click,site\n";
   for (int i = 0; i < 50; ++i) text += "1,\"a,\"\"b\"\"\r\nc\"\n0,5\" disk\n";

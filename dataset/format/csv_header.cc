@@ -76,14 +76,19 @@ CsvHeader FitGivenColumns(const std::vector<Reading>& readings, const FormatOpti
   }
   // The way of reading that suits most lines wins, so that a bad first line is reported as such.
   const std::vector<std::string> all = header.names;
-  std::tuple<int64_t, size_t> best{-1, 0};
+  std::tuple<int64_t, int64_t, size_t> best{-1, 0, 0};
   for (const Reading& candidate : readings) {
     for (const std::vector<std::string>* names : {&all, &std::as_const(unlabelled)}) {
-      const auto fits = [&](const Reading& reading) {
-        return reading.delimiter == candidate.delimiter && reading.cells.size() == names->size();
-      };
+      int64_t exact = 0;
+      int64_t with_delimiter_at_end = 0;
+      for (const Reading& reading : readings) {
+        if (reading.delimiter != candidate.delimiter) continue;
+        if (reading.cells.size() == names->size()) ++exact;
+        if (reading.cells.size() == names->size() + 1 && reading.cells.back().empty())
+          ++with_delimiter_at_end;
+      }
       const std::tuple merit(
-          std::ranges::count_if(readings, fits),
+          exact + with_delimiter_at_end, exact,
           candidate.delimiter == ' ' ? 0 : std::min(candidate.cells.size(), all.size()));
       if (merit > best) {
         best = merit;

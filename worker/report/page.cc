@@ -38,9 +38,9 @@ svg { width: 100%; font-size: 12px; fill: currentColor }
 .bar { display: flex; margin-bottom: .4rem } .bar i { height: 1.6rem; margin: 0 }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .7rem; border-bottom: 1px solid #8884; text-align: right; vertical-align: top }
+th, td { padding: .2rem .7rem; border-bottom: 1px solid #8884; text-align: right; white-space: nowrap }
 th:first-child, td:first-child, th:last-child, td:last-child { text-align: left }
-td:last-child { overflow-wrap: anywhere; min-width: 10rem }
+td:last-child { white-space: normal; overflow-wrap: anywhere; min-width: 10rem }
 </style>
 )";
 
@@ -147,7 +147,7 @@ std::string History(const Records& records) {
                                  {"rows", "Rows", true}};
   std::erase_if(columns, [&](const Column& column) {
     return std::ranges::none_of(records, [&](const MetricsRecord& record) {
-      return record.Get(column.figure).has_value();
+      return record.event != "progress" && record.Get(column.figure);
     });
   });
   std::string html = R"(<h2>History, newest first</h2><div class="wide"><table><tr><th>Step</th>)";
