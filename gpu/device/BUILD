@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "library", "unit_test")
+load("//tools/bazel:defs.bzl", "library")
 
 package(default_visibility = ["//:from_gpu"])
 

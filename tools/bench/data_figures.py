@@ -87,7 +87,8 @@ def peaks_of_a_follower(folder: str) -> list[float]:
                     keys = draw.integers(rows, size=rows // 20)
                     table.push(keys, np.ones((len(keys), dim), np.float32))
                     source.save(folder, delta=number % 25 > 0)
-                    while not np.array_equal(client.table("items").pull(keys), table.pull(keys)):
+                    served = client.sparse_table("items", dim)
+                    while not np.array_equal(served.pull(keys), table.pull(keys)):
                         time.sleep(0.02)
                     sizes.append(mebibytes("VmRSS", follower.pid))
         finally:

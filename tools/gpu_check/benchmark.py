@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,12 +17,12 @@ from parashard.distributed import fleet
 SLOTS = 26
 ROUNDS = 5
 BATCHES = 4
-RULE = {"lr": 0.1, "initial_accumulator_value": 0.1}
+RULE: dict[str, Any] = {"lr": 0.1, "initial_accumulator_value": 0.1}
 
 
 def seconds_of(step: Callable[[Tensor], object], batches: Sequence[Tensor]) -> float:
     """For one step."""
-    wait = torch.cuda.synchronize if batches[0].is_cuda else lambda: None
+    wait: Callable[[], None] = torch.cuda.synchronize if batches[0].is_cuda else lambda: None
     wait()
     start = time.perf_counter()
     for batch in batches:

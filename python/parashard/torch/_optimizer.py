@@ -258,7 +258,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if self._averager is None:
             roll = Roll([0], [0] * has_failed)
         else:
-            device = gpu and gpu.place.device
+            device = gpu.place.device if gpu else None
             roll = self._averager.run(self._dense.parameters(), is_active, has_failed, device)
         if roll.active and not roll.failed and (steps := gpu or self._steps):
             steps.update()

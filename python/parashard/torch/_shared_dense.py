@@ -30,7 +30,7 @@ def note_loaded(parameters: Iterable[torch.Tensor]) -> None:
 def name_table(
     client: Client, parameters: Sequence[torch.Tensor], tables: Sequence[str]
 ) -> tuple[str, bool]:
-    """Gives a name that other processes give the same model, and whether to overwrite that table."""
+    """Gives a name that other processes give the same model, and whether to overwrite it."""
     shapes = [tuple(parameter.shape) for parameter in parameters]
     digest = hashlib.sha256(repr((shapes, sorted(set(tables)))).encode()).hexdigest()[:12]
     known = _models.setdefault(client._connection, {}).setdefault(digest, [])

@@ -62,7 +62,7 @@ class TableLayer(torch.nn.Module):
         _all_layers[self] = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         _all_layers[self] = None
 
     @property

@@ -58,7 +58,7 @@ def pass_over(fleet: _state.Fleet, dataset: Any) -> Iterator[None]:
             if current:
                 current.abandon()
     else:
-        if fleet.pass_dataset is not dataset:
+        if fleet.pass_dataset is not dataset or not isinstance(dataset, InMemoryDataset):
             raise StateError(
                 "a pass over another dataset is under way. Call fleet.end_pass() first."
             )
