@@ -117,12 +117,21 @@ std::vector<Record> FileReader::Untangle(const Record& record) const {
                           .line = record.line};
   std::vector<Record> lines;
   splitter.Split(record.text, /*is_end=*/true, lines);
-  // The inside of a real cell is not a sample in its own right.
-  const auto is_sample = [&](const Record& line) {
+  const auto is_sample = [&](const Record& text) {
     Samples scratch(0, 0);
-    return parser_->Parse(line.text, scratch).ok() && scratch.size() > 0;
+    return parser_->Parse(text.text, scratch).ok() && scratch.size() > 0;
   };
-  return std::any_of(lines.begin() + 1, lines.end(), is_sample) ? lines : std::vector{record};
+  const auto delimiters = [&](const Record& line) {
+    return std::ranges::count(line.text, *splitter.dialect.delimiter);
+  };
+  // The end of a real cell may pass for a row, but hardly its start too.
+  const bool reads_whole = is_sample(record);
+  const auto is_row = [&](const Record& line) {
+    return (!reads_whole || delimiters(lines[0]) == delimiters(line)) && is_sample(line);
+  };
+  return lines.size() > 1 && std::any_of(lines.begin() + 1, lines.end(), is_row)
+             ? lines
+             : std::vector{record};
 }
 
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {

@@ -44,7 +44,8 @@ absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format) cons
   std::vector<SlotReader> readers;
   readers.reserve(schema.slots.size());
   for (const Slot& slot : schema.slots) {
-    readers.push_back({HasCells(format), CellIds(slot, '.'), FeatureHasher(slot.name_space)});
+    readers.push_back(
+        {HasCells(format), CellIds(slot, std::nullopt), FeatureHasher(slot.name_space)});
   }
   for (size_t row = 0, id = 0; row < size; ++row) {
     const auto in = [&](const std::string& column, const absl::Status& error) {

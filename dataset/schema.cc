@@ -17,6 +17,11 @@ std::optional<std::string> Schema::DifferenceFrom(const Schema& expected) const 
   for (const Slot& slot : expected.slots) {
     const auto ours = std::ranges::find(slots, slot.name, &Slot::name);
     if (ours == slots.end()) return "has no column " + Quoted(slot.name);
+    if (ours->name_space != slot.name_space) {
+      return absl::StrCat("has ", Quoted(slot.name), " in the namespace ", Quoted(ours->name_space),
+                          " instead of ", Quoted(slot.name_space), " (data.format and data.column.",
+                          slot.name, " decide that)");
+    }
     if (*ours != slot) return absl::StrCat("has other settings in data.column.", slot.name);
   }
   for (const Slot& slot : slots) {

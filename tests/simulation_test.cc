@@ -49,8 +49,7 @@ class Simulation {
     for (uint32_t rank = 0; rank < kClients; ++rank) {
       Client& client = clients_.emplace_back(world_.NewProcess().runtime);
       ++unanswered_;
-      client.session.Open(1,
-                          [this](const absl::StatusOr<uint64_t>& epoch) { Count(epoch.status()); });
+      client.session.Open(1, [this](const auto& greeting) { Count(greeting.status()); });
       Settle();
       for (const TableSpec& spec : {kCounts, kAdam}) {
         proto::CreateTableT create;

@@ -122,8 +122,7 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
   Cancellation cancellation;
   Session session(client_->process.runtime, 1, cluster_.endpoints[1], 1 << 20, cancellation);
   Completion opened(1);
-  session.Open(2,
-               [&](const absl::StatusOr<uint64_t>& epoch) { opened.FinishPart(epoch.status()); });
+  session.Open(2, [&](const auto& greeting) { opened.FinishPart(greeting.status()); });
   Must(opened.Wait());
   const auto push = [&](const std::vector<Key>& keys, const std::vector<float>& gradients,
                         const std::vector<Tally>& tallies = {}) {

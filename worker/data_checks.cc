@@ -36,7 +36,10 @@ std::string DescribeOtherLabels(const Job& job, const OtherLabels& trained) {
 }
 
 absl::Status CheckHasPositives(const Job& job, uint64_t positives) {
-  if (job.model.loss != Loss::kLogistic || !job.read.format.positive || positives > 0)
+  // With data.negative, a misspelt label makes a bad row.
+  const FormatOptions& format = job.read.format;
+  if (job.model.loss != Loss::kLogistic || !format.positive || !format.negative.empty() ||
+      positives > 0)
     return absl::OkStatus();
   return Invalid("no training sample has the label ", Quoted(*job.read.format.positive),
                  " that data.positive names");

@@ -23,22 +23,25 @@ class Inspector {
   absl::Status ReadFirstDay() {
     const OnlineSettings& online = *job_.online;
     Arrivals arrivals(job_, cancellation_);
-    for (uint32_t pass = 0; pass < online.passes.size(); ++pass) {
-      PS_ASSIGN_OR_RETURN(const std::optional<Arrival> arrival,
-                          arrivals.Look({online.first_day, pass}));
+    Partition first{online.first_day, 0};
+    while (online.skip.contains(first)) first = online.After(first).value_or(Partition());
+    for (Partition next = first; next.pass < online.passes.size(); ++next.pass) {
+      PS_ASSIGN_OR_RETURN(const std::optional<Arrival> arrival, arrivals.Look(next));
       if (!arrival || !arrival->skipped_because.empty()) continue;
-      const std::string name = "the partition " + online.NameOf({online.first_day, pass});
+      const std::string name = "the partition " + online.NameOf(next);
+      const bool is_first = report_.parts.empty();
       const bool may_lack = online.if_late == IfLate::kSkip && labels_;
       if (!arrival->lack.empty())
         (may_lack ? report_.notes : report_.errors)
             .push_back(absl::StrCat(name, ": ", arrival->lack));
       PS_RETURN_IF_ERROR(Read("train", name, arrival->files));
       Check(At(name, CheckBadRowCount(job_, std::exchange(bad_rows_, 0))));
+      if (is_first && !labels_) Check(At(name, NoSamples(job_, "data.train")));
     }
     if (!report_.parts.empty()) return absl::OkStatus();
-    return absl::NotFoundError(
-        absl::StrCat("no partition of online.first_day is done. The first needs ",
-                     online.Fill(online.done_file, {online.first_day})));
+    return absl::NotFoundError(absl::StrCat("no partition of ", FormatDay(first.day),
+                                            " is done. The first needs ",
+                                            online.Fill(online.done_file, first)));
   }
 
   // Adds to the part called `key`.
@@ -71,7 +74,9 @@ class Inspector {
     }
     bad_rows_ += chunks.bad_row_count();
     if (labels_) Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
-    if (!labels_ && profile.rows > 0) labels_ = profile.other_labels;
+    if (labels_ || profile.rows == 0) return absl::OkStatus();
+    labels_ = profile.other_labels;
+    Check(At(name, CheckHasPositives(job_, profile.label_sum > 0 ? 1 : 0)));
     return absl::OkStatus();
   }
 
@@ -81,7 +86,7 @@ class Inspector {
       if (part.profile.rows == 0) Check(NoSamples(job_, "data." + part.name));
     }
     if (!labels_) return;
-    Check(CheckHasPositives(job_, report_.parts[0].profile.label_sum > 0 ? 1 : 0));
+
     Check(FindGroupSlot(job_, report_.schema).status());
     if (labels_->size() > 1) report_.notes.push_back(DescribeOtherLabels(job_, *labels_));
   }

@@ -133,7 +133,7 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next() {
   }
   if (portion->is_last) reader_.reset();
   if (portion->is_last && use_ == Use::kTraining && tally_.samples > 0)
-    PS_RETURN_IF_ERROR(CheckHasPositives(team_.job, tally_.positives));
+    PS_RETURN_IF_ERROR(At(name_, CheckHasPositives(team_.job, tally_.positives)));
   if (portions_++ == 0 && portion->is_last) whole_ = portion;
   return portion;
 }

@@ -76,7 +76,7 @@ CsvHeader FitGivenColumns(const std::vector<Reading>& readings, const FormatOpti
   }
   // The way of reading that suits most lines wins, so that a bad first line is reported as such.
   const std::vector<std::string> all = header.names;
-  std::tuple<int64_t, int64_t, size_t> best{-1, 0, 0};
+  std::tuple<int64_t, bool, int64_t, size_t> best{-1, false, 0, 0};
   for (const Reading& candidate : readings) {
     for (const std::vector<std::string>* names : {&all, &std::as_const(unlabelled)}) {
       int64_t exact = 0;
@@ -88,8 +88,8 @@ CsvHeader FitGivenColumns(const std::vector<Reading>& readings, const FormatOpti
           ++with_delimiter_at_end;
       }
       const std::tuple merit(
-          exact + with_delimiter_at_end, exact,
-          candidate.delimiter == ' ' ? 0 : std::min(candidate.cells.size(), all.size()));
+          exact + with_delimiter_at_end, candidate.delimiter != ' ' && candidate.cells.size() > 1,
+          exact, candidate.delimiter == ' ' ? 0 : std::min(candidate.cells.size(), all.size()));
       if (merit > best) {
         best = merit;
         header = {candidate.delimiter, *names};

@@ -160,6 +160,8 @@ void DefineTables(nb::module_& module) {
           [](const Tables& self, Day day) {
             self.UseAside([day](Connection& connection) { return connection.tables.SetDate(day); });
           })
+      .def("are_followers",
+           [](const Tables& self) { return self.part().tables.servers().are_followers(); })
       .def("snapshot", TakeSnapshot)
       .def("describe", Describe)
       .def("traffic", Traffic)

@@ -50,11 +50,20 @@ def load(
     check_no_pass(client, "load")
     connection = client._connection
     connection.flush()
+    path = _arguments.path("folder", folder)
 
-    def read() -> bytes:
-        checkpoint = _open_checkpoint(_arguments.path("folder", folder))
+    def dense_part_of(checkpoint: _core.Checkpoint) -> bytes:
         dense_part = checkpoint.attachment(_DENSE_PART) or b""
         check(checkpoint, dense_part)
+        return dense_part
+
+    if connection.core().are_followers():
+        with client.snapshot() as number:
+            return dense_part_of(_open_checkpoint(b"%s/version-%06d" % (path, number)))
+
+    def read() -> bytes:
+        checkpoint = _open_checkpoint(path)
+        dense_part = dense_part_of(checkpoint)
         client._load(checkpoint)
         return dense_part
 

@@ -157,6 +157,16 @@ def test_a_pattern_that_matches_nothing_neither_passes_nor_wears_the_model_down(
     )
 
 
+def test_the_check_judges_the_first_partition_that_the_job_would_take(work):
+    deliver(work, 0, 1, 4)
+    for part in work.folder.glob(f"logs/{DAYS[0]}/0/part-*"):
+        part.write_text("")
+    for run in [work.start_training(), work.start("data", "check", "job.toml")]:
+        assert f"{DAYS[0]}/0: the files of data.train hold no samples" in run.fail()
+    run = work.start("data", "check", "job.toml", f"--set=online.skip={DAYS[0]}")
+    assert "train: 6,000 rows" in run.succeed()
+
+
 def test_a_folder_can_be_the_done_file(work):
     deliver(work, 0, 1, 2, 3)
     for done in work.folder.glob("logs/*/*/_SUCCESS"):
@@ -258,7 +268,8 @@ def test_partitions_can_be_downloaded(work):
         ("online.first_day=2026-03-01", "online.first_day"),
         ("online.last_day=20260228", "is before online.first_day"),
         ("online.passes=0", "must be a number from 1 to 1440"),
-        ("online.skip=['20260301/4']", "must list days or partitions"),
+        ("online.skip=['20260301/4']", "a day's passes are 0, 1, 2 and 3"),
+        ("online.skip=['monday']", "must list days or partitions"),
         ("online.shrink.decay=2", "online.shrink.decay must be from 0 to 1"),
         ("checkpoint.dir=", "is required in an online job"),
     ],

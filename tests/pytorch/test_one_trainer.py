@@ -340,3 +340,21 @@ def test_the_built_in_deepfm_matches_pytorch_at_its_own_gradient_scale(work, cli
     assert_close(trained[0], model.rows.detach(), 1e-4)
     assert_close(trained[1], model.dense.detach(), 1e-4)
     assert model.rows.abs().max() > 0.05
+
+
+def test_a_model_scores_on_followers_with_the_dense_part_of_their_version(client, work):
+    def build(source):
+        layer = ps.torch.EmbeddingBag(source.sparse_table("items", 4))
+        return torch.nn.Sequential(layer, torch.nn.Linear(4, 1))
+
+    ids, trained = torch.tensor([[1, 2], [3, 1]]), build(client)
+    optimizer = ps.torch.DistributedOptimizer(torch.optim.SGD(trained.parameters(), 1), trained)
+    trained(ids).sum().backward()
+    optimizer.step()
+    ps.torch.save(work.folder / "model", trained, optimizer, extra=1)
+    expected = trained.eval()(ids)
+    with ps.connect([work.serve("--follow", "model")[1]]) as followers, followers.snapshot():
+        ps.torch.save(work.folder / "model", build(client), extra=2)
+        served = build(followers).eval()
+        assert ps.torch.load(work.folder / "model", served) == 1
+        assert torch.equal(served(ids), expected)

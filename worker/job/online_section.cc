@@ -51,7 +51,10 @@ void ReadSkip(Section& online, OnlineSettings& settings) {
       settings.skip.insert({*day, pass});
       is_known = true;
     }
-    if (!is_known) {
+    if (!is_known && day.ok()) {
+      online.Reject("skip", absl::StrCat("has ", Quoted(entry), ", but a day's passes are ",
+                                         Listed(settings.passes)));
+    } else if (!is_known) {
       online.Reject("skip", absl::StrCat("must list days or partitions, such as ",
                                          Quoted(settings.NameOf({settings.first_day, 0})), ", not ",
                                          Quoted(entry)));

@@ -208,7 +208,7 @@ class OnlineTrainer {
     if (!std::exchange(at_.has_trained_today, false)) return absl::OkStatus();
     MetricsRecord record{.event = "day_end",
                          .partition = FormatDay(day),
-                         .reason = is_withheld_ ? "so was the pass before it" : ""};
+                         .reason = is_withheld_ ? "the pass before it was" : ""};
     uint64_t deleted = 0;
     team_.times.Begin(Activity::kSaving);
     if (team_.is_first()) {

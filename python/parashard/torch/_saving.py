@@ -36,7 +36,8 @@ def load(
 ) -> Any:
     """Restores the newest version under `folder`, and gives its `extra`. All trainers call this.
 
-    If the checkpoint does not fit the model, nothing changes.
+    If the checkpoint does not fit the model, nothing changes. On followers of `folder`, it restores
+    only the dense part, of the version that they serve.
     """
     state = Model(_arguments.instance("model", model, torch.nn.Module), optimizer).load(folder)
     return state and state["extra"]
