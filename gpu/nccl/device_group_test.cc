@@ -204,12 +204,14 @@ TEST_P(AnyChecks, ALostRankIsNamedAndTheLinksAreAborted) {
           if (loss == Loss::kExits || loss == Loss::kEndsItsGroup) rank.group.reset();
           if (loss == Loss::kExits) rank.world.reset();
           EXPECT_TRUE(loss == Loss::kFreezes || !task->Wait().ok());
+          rank.Meet();
           return;
         }
         EXPECT_TRUE(FailsWith(task->Wait(), "all_reduce", "rank 2"));
         EXPECT_TRUE(absl::IsUnavailable(task->Wait())) << task->Wait();
         EXPECT_TRUE(FailsWith(next->Wait(), "rank 2"));
         EXPECT_TRUE(FailsWith(rank.AddOne(), "rank 2"));
+        rank.Meet();  // Once rank 0 moves, the sum may be completed for one that has not yet heard.
         rank.links.SetStalled(rank.number, false);
         AwaitThat([&] { return rank.counts().aborted == 1; });
       });

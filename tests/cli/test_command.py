@@ -97,7 +97,7 @@ def test_divergence_is_an_error_and_saves_no_model(work):
         "train.epochs=9",
     ]
     assert "training diverged" in work.start_training(*settings).fail()
-    assert not (work.folder / "model").exists()
+    assert not work.versions()
 
 
 def test_a_test_label_that_training_lacks_is_named(work):

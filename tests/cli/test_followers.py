@@ -23,11 +23,15 @@ def _share_the_secret(work, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", work.environment["XDG_CONFIG_HOME"])
 
 
-def follow(work, *folders, **variables):
+def start_followers(work, *folders, **variables):
     return [
-        work.serve("--follow", folder, "--shard", f"{index}/{len(folders)}", **variables)[1]
+        work.serve("--follow", folder, "--shard", f"{index}/{len(folders)}", **variables)
         for index, folder in enumerate(folders)
     ]
+
+
+def follow(work, *folders, **variables):
+    return [address for _, address in start_followers(work, *folders, **variables)]
 
 
 def newest(client):
@@ -118,7 +122,8 @@ def test_no_prediction_mixes_versions_with_a_lagging_follower_and_a_rollback(wor
 
     publish(1, "quick")
     publish(1, "slow")
-    with ps.connect(follow(work, "quick", "slow", "quick")) as client, ThreadPoolExecutor() as pool:
+    runs, addresses = zip(*start_followers(work, "quick", "slow", "quick"), strict=True)
+    with ps.connect(list(addresses)) as client, ThreadPoolExecutor() as pool:
         predictor, seen, done = ps.Predictor(client), set(), threading.Event()
 
         def predict_all_along():
@@ -133,6 +138,9 @@ def test_no_prediction_mixes_versions_with_a_lagging_follower_and_a_rollback(wor
             for number in range(2, 17):
                 if number <= 13:
                     publish(number, "quick")
+                    # Or they would go straight to a later one.
+                    for quick in runs[::2]:
+                        quick.await_log(f"serving version-{number:06}")
                 if number > 4:
                     publish(number - 3, "slow")
                 awaited = max(number - 3, 1)

@@ -108,11 +108,12 @@ def test_a_trainer_killed_in_the_write_back_makes_the_job_go_back(work, monkeypa
     for run in runs:
         assert run.wait() != 0
 
-    servers = [work.serve("--dir", f"state/server-{index}-of-2") for index in range(2)]
+    servers = [work.serve("--dir", f"state/server-{i}-of-2", **IMPATIENT) for i in range(2)]
     with ps.connect([address for _, address in servers]) as client:
         table = client.table("embeddings")
-        with pytest.raises(ps.Error, match="write-back"):
-            table.pull(list(range(100)))
+        # A restarted server first gives the trainer its time to come back.
+        with pytest.raises(ps.Error, match="incomplete: while a pass was writing back"):
+            wait_until(lambda: table.pull(list(range(100))) is None)
     for server, _ in servers:
         server.process.terminate()
         server.wait()
