@@ -1,7 +1,6 @@
 """Runs a function of a test module in processes of its own."""
 
 import contextlib
-import os
 import signal
 
 import parashard
@@ -94,7 +93,8 @@ def fails(kind, *pieces):
 
 
 def strike_self(blow):
-    os.kill(os.getpid(), signal.Signals[blow])
+    # After os.kill, this thread could run on until another has taken the signal.
+    signal.raise_signal(signal.Signals[blow])
 
 
 def press_ctrl_c(run):
