@@ -22,7 +22,7 @@ def make_table(client, rule=None, name="items"):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("SGD", {}),
+        ("SGD", {"lr": 1e-3}),
         ("SGD", {"lr": 0.1, "weight_decay": 0.1}),
         ("Adagrad", {}),
         ("Adagrad", {"lr": 0.1, "initial_accumulator_value": 2, "eps": 0.1}),
@@ -163,7 +163,7 @@ def test_gradients_that_would_be_lost_are_pointed_out(client):
     model = nn.Sequential(ps.torch.Embedding(make_table(client)), nn.Linear(3, 1))
     with pytest.warns(RuntimeWarning, match="no DistributedOptimizer"):
         model(FLAT).sum().backward()
-    inner = torch.optim.SGD(model.parameters())
+    inner = torch.optim.SGD(model.parameters(), 1e-3)
     optimizer = ps.torch.DistributedOptimizer(inner, model)
     model(FLAT).sum().backward()
     with pytest.warns(RuntimeWarning, match="tables do not learn"):

@@ -243,7 +243,7 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(client, tmp_path):
         ps.torch.load(
             tmp_path / "model",
             model,
-            ps.torch.DistributedOptimizer(torch.optim.SGD(model.parameters()), model),
+            ps.torch.DistributedOptimizer(torch.optim.SGD(model.parameters(), 1), model),
         )
     with fails(ValueError, "has only tables"):
         ps.torch.load(tmp_path / "tables", model)

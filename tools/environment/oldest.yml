@@ -3,7 +3,7 @@
 channels:
   - conda-forge
 dependencies:
-  - numpy=1.23.5
+  - numpy=1.24.4
   - pyarrow-core=17.0.0
   - pytest=9.1.1
   - python=3.10

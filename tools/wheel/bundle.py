@@ -85,7 +85,7 @@ def _erase(binary: Path, prefix: Path) -> None:
 def _relink(binary: Path, folder: Path, prefix: Path, symbol_map: str) -> None:
     is_library = binary.parent == folder
     # Stripping comes first, as it can damage what patchelf has written.
-    _output(_BINUTILS + "strip", "--strip-unneeded" if is_library else "--strip-debug", binary)
+    _output(_BINUTILS + "strip", "--strip-unneeded", binary)
     _output("patchelf", "--rename-dynamic-symbols", symbol_map, binary)
     edits = ["--set-rpath", f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"]
     edits += ["--set-soname", binary.name] if is_library else []
