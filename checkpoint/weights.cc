@@ -20,7 +20,7 @@ absl::StatusOr<Weights::Ptr> Weights::Read(const CheckpointReader& version, Shar
     ancestor = found->get();
     break;
   }
-  const auto weights = std::make_shared<Weights>();
+  auto weights = std::make_shared<Weights>();
   weights->id_ = version.manifest().id;
   weights->number_ = version.manifest().version;
   weights->tables_ = version.tables();

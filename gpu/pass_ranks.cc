@@ -111,7 +111,7 @@ absl::StatusOr<Buffer> PassRanks::SwapBytes(const Buffer& sent, const Numbers& s
                                             const Numbers& received_counts, size_t run_bytes,
                                             const Interrupt& interrupt) {
   if (count() == 1) return sent;
-  const Buffer received = device_.Allocate<char>(Total(received_counts) * run_bytes).buffer();
+  Buffer received = device_.Allocate<char>(Total(received_counts) * run_bytes).buffer();
   PS_RETURN_IF_ERROR(device_.status());
   PS_RETURN_IF_ERROR(
       devices()

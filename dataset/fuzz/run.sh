@@ -8,7 +8,8 @@ mkdir -p "$folder/$target"
 
 toolchain=(--gcc-toolchain="$PARASHARD_ENV" --target=x86_64-conda-linux-gnu
   --sysroot="$PARASHARD_ENV/x86_64-conda-linux-gnu/sysroot")
-sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+# Without NDEBUG_SANITIZER, Abseil's hash tables get a layout that its prebuilt library lacks.
+sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all -DNDEBUG_SANITIZER)
 sources=(dataset/fuzz/{fuzzer,any_input}.cc dataset/{file_reader,files,schema}.cc
   dataset/{format,input}/*.cc common/{cancellation,descriptor,hash,subprocess,text}.cc)
 

@@ -36,5 +36,7 @@ Failure FindAll(void* library, Function<Signatures>&... functions) {
 }  // namespace parashard::cuda
 
 // Declares a member for the library's `function`, with the type that its header gives it.
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is the name that is declared.
 #define PS_FUNCTION(member, function) \
   ::parashard::cuda::Function<decltype(function)> member { #function }
+// NOLINTEND(bugprone-macro-parentheses)

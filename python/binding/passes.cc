@@ -110,8 +110,8 @@ Pass Begin(const PassDevice& device, const Tables& tables, const PassShape& shap
     auto begun = SplitPass::Begin(*passing.place->ranks, passing.connection->tables, shape,
                                   {kept, kept->data->blocks, kept->order, batch_size}, plan.get(),
                                   interrupt);
-    if (begun.ok()) passing.pass = *std::move(begun);
-    return passing.place->Watch(begun.ok() ? absl::OkStatus() : begun.status());
+    if (begun.ok()) passing.pass = std::move(*begun);
+    return passing.place->Watch(begun.status());
   });
   return made;
 }

@@ -58,7 +58,7 @@ struct Loading {
   explicit Loading(Reading how)
       : reading(std::move(how)), loader([this] {
           absl::StatusOr<Dataset> loaded = Dataset::Load(reading.shares, reading.options, stop);
-          if (loaded.ok()) *data = *std::move(loaded);
+          if (loaded.ok()) *data = std::move(*loaded);
           done.Set(loaded.status());
         }) {}
   ~Loading() { stop.Cancel(absl::CancelledError("the load was given up")); }

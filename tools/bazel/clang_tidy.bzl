@@ -12,6 +12,7 @@ def _check(ctx, source, context):
     args.add("--target=x86_64-conda-linux-gnu")
     args.add("--sysroot=" + PREFIX + "/x86_64-conda-linux-gnu/sysroot")
     args.add_all(context.defines, format_each = "-D%s")
+    args.add_all(context.local_defines, format_each = "-D%s")
     args.add_all(context.quote_includes, before_each = "-iquote")
     args.add_all(context.system_includes, before_each = "-isystem")
 
