@@ -247,6 +247,28 @@ TEST(Multislot, SlotsAreCountsAndValues) {
               ElementsAre("0" + first));
 }
 
+TEST(Multislot, ValuesOfEveryLengthReadTheSameBetweenSpacesAsBetweenTabs) {
+  const FormatOptions format{.format = Format::kMultislot,
+                             .label = "y",
+                             .ignore = {"pad"},
+                             .slots = {{"y"}, {"id"}, {"x", true}, {"pad"}}};
+  const auto read = [&](std::string_view id, std::string_view x, std::string_view gap) {
+    const std::string line = absl::StrCat("1 0 1 ", id, " 1 ", x, " 1 some-padding\n");
+    const absl::StatusOr<Lines> lines = Read(absl::StrReplaceAll(line, {{" ", gap}}), format);
+    return lines.ok() ? lines->at(0) : "refused";
+  };
+  const std::string largest = "18446744073709551615";
+  EXPECT_EQ(read(largest, "90210", " "), absl::StrCat("0*1 90210 [", largest, ":1]"));
+  EXPECT_EQ(read("18446744073709551616", "1", " "), "refused");
+  for (size_t length = 0; length <= largest.size(); ++length) {
+    for (const char* end : {"", "0", "9", "/", ":", ".5", "\xb1", "00000"}) {
+      const std::string word = largest.substr(0, length) + end;
+      EXPECT_EQ(read(word, "1", " "), read(word, "1", "\t")) << word;
+      EXPECT_EQ(read("1", word, " "), read("1", word, "\t")) << word;
+    }
+  }
+}
+
 TEST(Multislot, ErrorsNameTheLineAndSlot) {
   for (const auto& [line, complaint] :
        {std::pair{"3 1 2", "slot \"item\": it declares 3 values, but the line ends after 2"},

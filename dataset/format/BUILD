@@ -60,6 +60,8 @@ library(
     ],
 )
 
+library(name = "digits")
+
 library(
     name = "fields",
     visibility = ["//:from_dataset"],
@@ -86,6 +88,7 @@ library(
 library(
     name = "multislot",
     deps = [
+        ":digits",
         ":options",
         ":parser",
         ":slot_values",

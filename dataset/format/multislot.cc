@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/text.h"
+#include "dataset/format/digits.h"
 #include "dataset/format/slot_values.h"
 
 namespace parashard {
@@ -21,6 +22,7 @@ class MultislotParser final : public Parser {
   absl::Status Parse(std::string_view record, Samples& samples) const override {
     SlotValues values(options_, samples);
     for (const Plan& plan : plans_) {
+      if (ReadUsualSlot(plan, record, values)) continue;
       const absl::Status read = ReadSlot(plan, record, values);
       if (!read.ok()) return At("slot " + Quoted(plan.declared.name), read);
     }
@@ -33,10 +35,20 @@ class MultislotParser final : public Parser {
   }
 
  private:
+  // Reads a slot of one whole number, as most are, and leaves any other alone.
+  static bool ReadUsualSlot(const Plan& plan, std::string_view& rest, SlotValues& values) {
+    if (!rest.starts_with(" 1")) return false;
+    std::string_view after = rest.substr(2);
+    const std::optional<uint64_t> number = TakeDigits(after);
+    if (!number || !values.TryOnly(plan, *number)) return false;
+    rest = after;
+    return true;
+  }
+
   static absl::Status ReadSlot(const Plan& plan, std::string_view& rest, SlotValues& values) {
     const std::string_view count_word = TakeWord(rest);
     if (count_word.empty()) return Invalid("the line ends before its count");
-    const absl::StatusOr<uint64_t> count = count_word == "1" ? 1 : ParseId(count_word);
+    const absl::StatusOr<uint64_t> count = ParseId(count_word);
     if (!count.ok()) return At("its count", count.status());
     PS_RETURN_IF_ERROR(values.Begin(plan, *count));
     for (uint64_t i = 0; i < *count; ++i) {

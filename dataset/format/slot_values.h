@@ -28,6 +28,21 @@ class SlotValues {
   void End(const SlotPlans::Plan& plan) {
     if (plan.use == Use::kSparse) samples_.EndSlot();
   }
+
+  // In place of Begin, Add and End, for a slot whose only value is `number`. Does nothing and
+  // returns false unless the slot is a feature that takes it.
+  bool TryOnly(const SlotPlans::Plan& plan, uint64_t number) {
+    if (plan.use == Use::kSparse) {
+      samples_.AddId(plan.hasher(number));
+      samples_.EndSlot();
+    } else if (plan.use == Use::kDense && plan.declared.width == 1) {
+      samples_.dense.push_back(static_cast<float>(number));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
   void EndSample() { samples_.EndSample(label_, weight_); }
 
  private:
