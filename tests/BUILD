@@ -109,10 +109,18 @@ unit_test(
     deps = [
         "//communicator/client:pass_client",
         "//communicator/client:servers",
-        "//communicator/client:whole_rows",
-        "//table:kernels",
-        "//table:row_initializer",
         "//tests/support:fake_cluster",
+        "//tests/support:held_rows",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "write_back_test",
+    deps = [
+        "//communicator/client:pass_client",
+        "//tests/support:fake_cluster",
+        "//tests/support:held_rows",
         "//tests/support:in_parallel",
         "//tests/support:stored_tables",
     ],

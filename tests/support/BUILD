@@ -63,6 +63,16 @@ library(
     ],
 )
 
+library(
+    name = "held_rows",
+    deps = [
+        "//communicator/client:pass_client",
+        "//communicator/client:whole_rows",
+        "//table:kernels",
+        "//table:row_initializer",
+    ],
+)
+
 library(name = "in_parallel")
 
 library(

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -86,6 +87,13 @@ inline std::vector<float> DrawGradients(Random& random, size_t count) {
   for (size_t i = drawn; i < count; i += drawn)
     std::copy_n(gradients.data(), std::min(drawn, count - i), &gradients[i]);
   return gradients;
+}
+
+inline TableInfo InfoOf(TableClient& client, const TableSpec& spec) {
+  for (const TableInfo& info : Must(client.Describe())) {
+    if (info.spec.name == spec.name) return info;
+  }
+  throw std::runtime_error("there is no table " + spec.name);
 }
 
 }  // namespace parashard
