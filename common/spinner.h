@@ -37,4 +37,11 @@ class Spinner {
   int skips_left_ = 0;
 };
 
+// Spins with a Spinner that this thread keeps for the calling line.
+template <typename Predicate>
+void SpinUntil(Predicate is_done) {
+  thread_local Spinner spinner;
+  spinner.SpinUntil(is_done);
+}
+
 }  // namespace parashard

@@ -201,8 +201,7 @@ absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span
   PS_ASSIGN_OR_RETURN(
       const auto pending,
       StartPull({keys}, {.missing = missing, .streamed = true, .version = version}));
-  thread_local Spinner spinner;
-  spinner.SpinUntil([&] { return pending->has_all_arrived(); });
+  SpinUntil([&] { return pending->has_all_arrived(); });
   return pending->Collect({weights}, interrupt);
 }
 

@@ -87,8 +87,7 @@ absl::StatusOr<RpcWorker::Sent> RpcWorker::Send(std::string_view to, std::string
 RpcWorker::Result RpcWorker::Call(std::string_view to, std::string_view function, Frames arguments,
                                   const CallOptions& options) {
   PS_ASSIGN_OR_RETURN(const Sent sent, Send(to, function, std::move(arguments), options));
-  thread_local Spinner spinner;
-  spinner.SpinUntil([&] { return sent.result.is_ready(); });
+  SpinUntil([&] { return sent.result.is_ready(); });
   Result result = sent.result.Wait(options.interrupt);
   if (!result.ok()) sent.channel->GiveUp(sent.call, result.status());
   return result;

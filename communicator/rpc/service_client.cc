@@ -155,9 +155,13 @@ absl::StatusOr<std::optional<ServiceClient::Reply>> ServiceClient::Receive(
   };
   // Only a wait that has an interrupt looks at the clock.
   const Interrupt interrupt = options.interrupt ? options.interrupt : absl::OkStatus;
+  const auto has_ended = [&] { return !inbox_.empty() || is_aborted_ || is_late(); };
+  SpinUntil([&] {
+    const std::lock_guard lock(mutex_);
+    return has_ended();
+  });
   std::unique_lock lock(mutex_);
-  PS_RETURN_IF_ERROR(Await(
-      arrived_, lock, [&] { return !inbox_.empty() || is_aborted_ || is_late(); }, interrupt));
+  PS_RETURN_IF_ERROR(Await(arrived_, lock, has_ended, interrupt));
   if (is_aborted_) return Closed();
   if (inbox_.empty()) return std::nullopt;
   const absl::Cleanup pop = [&] { inbox_.pop_front(); };
@@ -197,8 +201,7 @@ absl::StatusOr<std::vector<ServiceClient::Reply>> ServiceClient::Call(
     PS_ASSIGN_OR_RETURN(const uint64_t call, Start(std::move(requests[i]), own, finish));
     calls.emplace_back(channel, call);
   }
-  thread_local Spinner spinner;
-  spinner.SpinUntil([&] { return futures.empty() || futures.back().is_ready(); });
+  SpinUntil([&] { return futures.empty() || futures.back().is_ready(); });
   std::vector<Reply> replies;
   for (const auto& future : futures) {
     PS_ASSIGN_OR_RETURN(replies.emplace_back(), future.Wait(options.interrupt));
