@@ -76,6 +76,17 @@ TEST(ThreadPool, RunsEachIterationOnce) {
   }
 }
 
+TEST(ThreadPool, RunsTheStagesOfEachItemOnceAndInTurn) {
+  for (const int threads : {1, 3}) {
+    ThreadPool pool(threads);
+    for (size_t items = 0; items < 40; ++items) {
+      std::vector<std::vector<size_t>> stages(items);
+      pool.ParallelStages(items, 3, [&](size_t i, size_t stage) { stages[i].push_back(stage); });
+      ASSERT_EQ(stages, std::vector(items, std::vector<size_t>{0, 1, 2}));
+    }
+  }
+}
+
 ExitStatus RunToEnd(const Command& command) {
   const auto process = Must(Subprocess::Start(command));
   while (!process->Poll()) std::this_thread::yield();

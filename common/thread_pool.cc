@@ -1,7 +1,11 @@
 #include "common/thread_pool.h"
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
+#include <mutex>
+#include <set>
+#include <utility>
 
 #include "common/completion.h"
 
@@ -34,6 +38,29 @@ void ThreadPool::ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body)
   };
   for (size_t i = 0; i < helpers_.size() && i + 1 < count; ++i) tasks_.Push(run);
   run()->finished.Wait().IgnoreError();
+}
+
+void ThreadPool::ParallelStages(size_t items, size_t stages,
+                                absl::FunctionRef<void(size_t, size_t)> body) {
+  const size_t threads = helpers_.size() + 1;
+  // An item that stays with one thread keeps its data in that core's cache.
+  const size_t whole = threads == 1 ? items : items - std::min(items, 2 * threads);
+  std::mutex mutex;
+  std::set<std::pair<size_t, size_t>> ready;  // The next stage of each item that no thread has.
+  for (size_t item = whole; item < items; ++item) ready.emplace(0, item);
+  ParallelFor(items, [&](size_t turn) {
+    if (turn < whole) {
+      for (size_t stage = 0; stage < stages; ++stage) body(turn, stage);
+      return;
+    }
+    for (std::unique_lock lock(mutex); !ready.empty();) {
+      const auto [stage, item] = ready.extract(ready.begin()).value();
+      lock.unlock();
+      body(item, stage);
+      lock.lock();
+      if (stage + 1 < stages) ready.emplace(stage + 1, item);
+    }
+  });
 }
 
 }  // namespace parashard

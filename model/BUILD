@@ -22,6 +22,7 @@ library(
     deps = [
         ":layout",
         "//dataset:batch",
+        "//table:row_ops",
         "//table:vector_targets",
     ],
 )

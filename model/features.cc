@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "table/row_ops.h"
+
 // Highway compiles this file once for each instruction set, by including it again.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "model/features.cc"
@@ -46,10 +48,8 @@ struct Sample {
 HWY_INLINE void PrefetchRowsAfter(const Features& features, size_t index, const float* rows) {
   if (index + 1 == features.batch.size()) return;
   const Sample next(features, index + 1);
-  for (uint32_t id = next.offsets[0]; id < next.offsets[next.slots]; ++id) {
-    __builtin_prefetch(rows + next.RowOf(id));
-    __builtin_prefetch(rows + next.RowOf(id) + next.factors);
-  }
+  for (uint32_t id = next.offsets[0]; id < next.offsets[next.slots]; ++id)
+    PrefetchRow(rows + next.RowOf(id), (1 + next.factors) * sizeof(float));
 }
 
 float ForwardKernel(const Features& features, size_t index, float* vector_sum, float* input) {

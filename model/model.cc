@@ -40,20 +40,25 @@ void Model::RunSamples(const Batch& batch, const BatchRows& rows, bool with_back
   vector_sums_.resize(batch.size() * layout_.factors);
   if (network_) network_->Resize(batch.size());
   const Features features = FeaturesOf(batch, rows);
-  pool_.ParallelFor((batch.size() + kSamplesPerTask - 1) / kSamplesPerTask, [&](size_t task) {
+  const size_t layers = layout_.layers.size();
+  const size_t forward_stages = std::max<size_t>(layers, 1);
+  const size_t stages = forward_stages + (with_backward ? layers : 0);
+  const size_t tasks = (batch.size() + kSamplesPerTask - 1) / kSamplesPerTask;
+  pool_.ParallelStages(tasks, stages, [&](size_t task, size_t stage) {
     const FlushDenormals flush;
     const SampleRange samples{task * kSamplesPerTask,
                               std::min(batch.size(), (task + 1) * kSamplesPerTask)};
-    for (size_t i = samples.begin; i < samples.end; ++i) {
+    if (stage >= forward_stages)
+      return network_->Backward(stages - 1 - stage, samples, features.dense, slopes_);
+    for (size_t i = samples.begin; stage == 0 && i < samples.end; ++i) {
       outputs_[i] = ForwardFeatures(features, i, vector_sums_.data() + i * layout_.factors,
                                     network_ ? network_->input(i) : nullptr);
     }
-    if (network_) network_->Forward(samples, features.dense, outputs_);
-    if (!with_backward) return;
+    if (network_) network_->Forward(stage, samples, features.dense, outputs_);
+    if (!with_backward || stage + 1 < forward_stages) return;
     for (size_t i = samples.begin; i < samples.end; ++i) {
       slopes_[i] = batch.weights[i] * LossSlope(loss_, outputs_[i], batch.labels[i]);
     }
-    if (network_) network_->Backward(samples, features.dense, slopes_);
   });
 }
 

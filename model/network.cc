@@ -56,43 +56,35 @@ const float* ReluNetwork::input_gradient(size_t sample) const {
   return &gradients_[0][sample * Width(0)];
 }
 
-void ReluNetwork::Forward(SampleRange samples, const float* dense, std::span<float> outputs) {
-  for (size_t level = 0; level < layout_.layers.size(); ++level) {
-    const auto& [inputs, units, weights, biases] = layout_.layers[level];
-    float* out = &activations_[level + 1][samples.begin * units];
-    Multiply({&activations_[level][samples.begin * inputs], inputs},
-             {dense + weights, inputs, /*transposed=*/true}, samples.size(), units, inputs, out);
-    for (size_t i = 0; i < samples.size(); ++i, out += units) {
-      for (size_t k = 0; k < units; ++k) out[k] = std::max(out[k] + dense[biases + k], 0.0F);
-    }
-  }
-  const size_t width = layout_.layers.back().outputs;
-  for (size_t i = samples.begin; i < samples.end; ++i) {
-    const float* last = &activations_.back()[i * width];
-    outputs[i] += std::inner_product(last, last + width, dense + layout_.output_weights, 0.0F);
+void ReluNetwork::Forward(size_t layer, SampleRange samples, const float* dense,
+                          std::span<float> outputs) {
+  const auto [inputs, units, weights, biases] = layout_.layers[layer];
+  float* out = &activations_[layer + 1][samples.begin * units];
+  Multiply({&activations_[layer][samples.begin * inputs], inputs},
+           {dense + weights, inputs, /*transposed=*/true}, samples.size(), units, inputs, out);
+  for (size_t i = samples.begin; i < samples.end; ++i, out += units) {
+    for (size_t k = 0; k < units; ++k) out[k] = std::max(out[k] + dense[biases + k], 0.0F);
+    if (layer + 1 == layout_.layers.size())
+      outputs[i] += std::inner_product(out, out + units, dense + layout_.output_weights, 0.0F);
   }
 }
 
-void ReluNetwork::Backward(SampleRange samples, const float* dense, std::span<const float> slopes) {
-  const size_t task = samples.begin / kSamplesPerTask;
-  const size_t width = layout_.layers.back().outputs;
+void ReluNetwork::Backward(size_t layer, SampleRange samples, const float* dense,
+                           std::span<const float> slopes) {
+  const auto [inputs, units, weights, biases] = layout_.layers[layer];
+  const size_t sums = samples.begin / kSamplesPerTask * units;
   for (size_t i = samples.begin; i < samples.end; ++i) {
-    float* last = &gradients_.back()[i * width];
-    const float slope = slopes[i];
-    const float* output_weights = dense + layout_.output_weights;
-    for (size_t k = 0; k < width; ++k) last[k] = slope * output_weights[k];
-    AddScaledToRow(&activations_.back()[i * width], slope, width,
-                   &partial_sums_.back()[task * width]);
-  }
-  for (size_t level = layout_.layers.size(); level-- > 0;) {
-    const auto& [inputs, units, weights, biases] = layout_.layers[level];
-    for (size_t i = samples.begin; i < samples.end; ++i) {
-      PassThroughRelu(&activations_[level + 1][i * units], units, &gradients_[level + 1][i * units],
-                      &partial_sums_[level][task * units]);
+    const float* activations = &activations_[layer + 1][i * units];
+    float* gradients = &gradients_[layer + 1][i * units];
+    if (layer + 1 == layout_.layers.size()) {
+      const float slope = slopes[i];
+      for (size_t k = 0; k < units; ++k) gradients[k] = slope * dense[layout_.output_weights + k];
+      AddScaledToRow(activations, slope, units, &partial_sums_.back()[sums]);
     }
-    Multiply({&gradients_[level + 1][samples.begin * units], units}, {dense + weights, inputs},
-             samples.size(), inputs, units, &gradients_[level][samples.begin * inputs]);
+    PassThroughRelu(activations, units, gradients, &partial_sums_[layer][sums]);
   }
+  Multiply({&gradients_[layer + 1][samples.begin * units], units}, {dense + weights, inputs},
+           samples.size(), inputs, units, &gradients_[layer][samples.begin * inputs]);
 }
 
 void ReluNetwork::RunGradientTask(size_t task, float* dense_gradient) const {

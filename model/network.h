@@ -32,10 +32,11 @@ class ReluNetwork {
   float* input(size_t sample);
   const float* input_gradient(size_t sample) const;
 
-  // Adds the network's part to the batch's `outputs`.
-  void Forward(SampleRange samples, const float* dense, std::span<float> outputs);
-  // `slopes` holds the derivative of the loss by each of the batch's outputs.
-  void Backward(SampleRange samples, const float* dense, std::span<const float> slopes);
+  // For each layer, from the first. The last adds the network's part to the batch's `outputs`.
+  void Forward(size_t layer, SampleRange samples, const float* dense, std::span<float> outputs);
+  // For each layer, from the last. `slopes` holds the derivative of the loss by each output.
+  void Backward(size_t layer, SampleRange samples, const float* dense,
+                std::span<const float> slopes);
 
   // After Backward on all samples, these tasks write the network's part of `dense_gradient`,
   // which must start as zeros.
