@@ -52,8 +52,7 @@ void RowEngine::Pull(std::vector<RowPart> parts, Missing missing, Done on_done) 
   if (missing == Missing::kInitialValue && *growth <= budget_.largest_request()) {
     for (RowPart& part : parts) recent_pulls_.Remember(part);
   }
-  Extent extent;
-  extent.Add(parts);
+  const Extent extent(parts);
   Run(
       extent, *growth,
       [parts = std::move(parts), missing](ShardRange shards) {
@@ -70,8 +69,7 @@ absl::Status RowEngine::Step(std::vector<PushWork> pushes, const Done& on_done) 
     if (growth > budget_.largest_request()) break;
     for (RowPart& part : push.parts) recent_pulls_.Recall(part);
   }
-  Extent extent;
-  extent.Add(all);
+  const Extent extent(all);
   // Nothing can overtake the step now, so its client need not wait for it, unless it would only
   // pile more work on busy lanes.
   const bool answers_early = lanes_.is_idle();
@@ -85,8 +83,7 @@ absl::Status RowEngine::Step(std::vector<PushWork> pushes, const Done& on_done) 
 
 absl::Status RowEngine::Insert(std::vector<RowPart> parts, Existing existing, Done on_done) {
   PS_ASSIGN_OR_RETURN(const uint64_t growth, Reserve(parts, /*creates_rows=*/true));
-  Extent extent;
-  extent.Add(parts);
+  const Extent extent(parts);
   Run(
       extent, growth,
       [parts = std::move(parts), existing](ShardRange shards) {
@@ -99,8 +96,7 @@ absl::Status RowEngine::Insert(std::vector<RowPart> parts, Existing existing, Do
 void RowEngine::Fetch(const RowPart& part, Done on_done) {
   const absl::StatusOr<uint64_t> growth = Reserve({&part, 1}, /*creates_rows=*/false);
   if (!growth.ok()) return;
-  Extent extent;
-  extent.Add({&part, 1});
+  const Extent extent({&part, 1});
   Run(
       extent, *growth, [part](ShardRange shards) { return FetchRows(part, shards); },
       std::move(on_done));
@@ -114,8 +110,7 @@ absl::Status RowEngine::WriteBack(const RowPart& part, Done on_done) {
   }
   const absl::StatusOr<uint64_t> growth = Reserve({&part, 1}, /*creates_rows=*/true);
   PS_RETURN_IF_ERROR(failure_.status());
-  Extent extent;
-  extent.Add({&part, 1});
+  const Extent extent({&part, 1});
   Run(
       extent, growth.value_or(0), [part](ShardRange shards) { return WriteRowsBack(part, shards); },
       std::move(on_done));

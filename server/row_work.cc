@@ -83,7 +83,7 @@ absl::Status PushSum(Table& table, std::span<const Rows> terms, Effect effect) {
 
 }  // namespace
 
-void Extent::Add(std::span<const RowPart> parts) {
+Extent::Extent(std::span<const RowPart> parts) {
   // Whatever its width, a row costs a trip to memory.
   constexpr size_t kRowCost = 64;
   for (const RowPart& part : parts) {

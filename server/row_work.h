@@ -32,7 +32,7 @@ struct PushWork {
 
 // What the lanes need to know of some work.
 struct Extent {
-  void Add(std::span<const RowPart> parts);
+  explicit Extent(std::span<const RowPart> parts);
 
   ShardRange shards{kShardCount, 0};  // From the first that is touched to the last.
   size_t bytes = 0;                   // Roughly the data that is moved.
