@@ -32,5 +32,6 @@ NB_MODULE(_core, module) {
   DefineServers(module);
   DefineDatasets(module);
   DefinePredictors(module);
+  DefinePassDevices(module);
   DefinePasses(module);
 }

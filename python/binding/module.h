@@ -23,6 +23,7 @@ void DefineSteps(nb::module_& module);
 void DefineServers(nb::module_& module);
 void DefineDatasets(nb::module_& module);
 void DefinePredictors(nb::module_& module);
+void DefinePassDevices(nb::module_& module);
 void DefinePasses(nb::module_& module);
 
 // The enumerator that has `name`, of those that `names` lists in order.

@@ -2,15 +2,13 @@
 // that they are used on. A pass's calls come one at a time.
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "gpu/bags.h"
-#include "gpu/open_device.h"
 #include "gpu/split_pass.h"
 #include "python/binding/parts.h"
+#include "python/binding/pass_devices.h"
 #include "python/binding/samples.h"
 
 namespace parashard::python {
@@ -19,51 +17,6 @@ namespace {
 template <typename T>
 T* AtAddress(uintptr_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
-
-struct Place {
-  // Errors of these two kinds are the same on all trainers. After any other, they are out of step.
-  absl::Status Watch(const absl::Status& status) const {
-    if (!status.ok() && !absl::IsInvalidArgument(status) && !absl::IsFailedPrecondition(status)) {
-      ranks->Abort(status);
-    }
-    return status;
-  }
-
-  std::shared_ptr<World> world;
-  std::unique_ptr<PassRanks> ranks;
-  uint64_t memory = 0;
-  std::string notice;
-};
-using PassDevice = Closable<Place>;
-
-PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, int threads,
-                          const std::string& obstacle, const Member* world) {
-  GpuSettings settings{Named<DeviceChoice>(kDeviceChoiceNames, choice)};
-  if (!memory.empty()) settings.memory = Unwrap(At("gpu_memory", ParseBytes(memory)));
-  PassDevice opened(std::make_shared<Place>(world != nullptr ? world->Share() : nullptr));
-  opened.Use([&](Place& place, const Interrupt& interrupt) -> absl::Status {
-    const uint32_t trainers = place.world ? place.world->all().ranks().size() : 1;
-    const auto note = [&](std::string_view line) { place.notice = line; };
-    PS_ASSIGN_OR_RETURN(const OpenedDevice device,
-                        OpenDevice(settings, threads, trainers, note, obstacle));
-    place.memory = device.pass_memory;
-    PS_ASSIGN_OR_RETURN(place.ranks, PassRanks::Join(device.device, place.world.get(), interrupt));
-    return absl::OkStatus();
-  });
-  return opened;
-}
-
-// A plan for the samples in any order, once they are `loaded`. It fails if they need several parts.
-Closable<Planning> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
-                             const Future<absl::Status>& loaded) {
-  return Closable<Planning>(std::make_shared<Planning>(
-      [shape, data, loaded](const Interrupt& interrupt) -> absl::StatusOr<KeyPlan> {
-        constexpr size_t kSamplesAtOnce = 256;
-        PS_RETURN_IF_ERROR(loaded.Wait(interrupt));
-        const std::vector<SampleRef> order = data->Order(std::nullopt);
-        return KeyPlan::ForAnyOrder({data, data->blocks, order, kSamplesAtOnce}, shape, interrupt);
-      }));
 }
 
 // One call of a layer.
@@ -193,38 +146,7 @@ void Step(const Pass& self, uintptr_t stream, std::optional<float> scale) {
 }  // namespace
 
 void DefinePasses(nb::module_& module) {
-  nb::class_<PassDevice>(module, "PassDevice")
-      .def("is_gpu",
-           [](const PassDevice& self) {
-             return self.Get()->ranks->device().backend().links() != nullptr;
-           })
-      .def("has_failed",
-           [](const PassDevice& self) { return !self.Get()->ranks->device().status().ok(); })
-      .def("notice", [](const PassDevice& self) { return self.Get()->notice; })
-      .def("shape",
-           [](const PassDevice& self,
-              const std::vector<std::pair<TableSpec, std::vector<uint32_t>>>& tables) {
-             PassShape shape{.memory = self.Get()->memory};
-             for (const auto& [spec, slots] : tables) shape.tables.push_back({spec, slots});
-             return shape;
-           })
-      .def("begin", Begin)
-      .def("close", &PassDevice::Close);
-  module.def("open_pass_device", OpenPassDevice, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none());
-
-  nb::class_<Closable<Planning>>(module, "Planning");  // NOLINT(bugprone-unused-raii)
-  nb::class_<PassShape>(module, "PassShape")
-      .def("plan",
-           [](const PassShape& self, const InMemory& samples) {
-             const Future<absl::Status> loaded;
-             loaded.Set(absl::OkStatus());
-             return PlanWhole(self, samples.data, loaded);
-           })
-      .def("plan_ahead", [](const PassShape& self, const Closable<Loading>& loading) {
-        return PlanWhole(self, loading.Get()->data, loading.Get()->done);
-      });
-
+  module.def("begin_pass", Begin);
   nb::class_<Unforked<Call>>(module, "PassCall");  // NOLINT(bugprone-unused-raii)
   nb::class_<Pass>(module, "Pass")
       .def("is_split",

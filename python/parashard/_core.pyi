@@ -320,20 +320,20 @@ class PassDevice:
     def has_failed(self) -> bool: ...
     def notice(self) -> str: ...
     def shape(self, tables: list[tuple[TableSpec, list[int]]], /) -> PassShape: ...
-    def begin(
-        self,
-        tables: Tables,
-        shape: PassShape,
-        samples: Samples,
-        batch_size: int,
-        ahead: Planning,
-        /,
-    ) -> Pass: ...
     def close(self) -> None: ...
 
 def open_pass_device(
     choice: str, memory: str, threads: int, obstacle: str, world: World | None, /
 ) -> PassDevice: ...
+def begin_pass(
+    device: PassDevice,
+    tables: Tables,
+    shape: PassShape,
+    samples: Samples,
+    batch_size: int,
+    ahead: Planning,
+    /,
+) -> Pass: ...
 
 class Scorer:
     @staticmethod

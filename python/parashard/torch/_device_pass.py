@@ -66,8 +66,8 @@ class DevicePass:
             (place.settings[1:], *((table.name, *indexes) for table, indexes in listed)),
         )
         self._keys = dataset._keys = _pass_keys.find(self._samples, shape, dataset._keys)
-        self._core = place.core.begin(
-            core, shape.core, self._samples, dataset._batch_size, self._keys.plan
+        self._core = _core.begin_pass(
+            place.core, core, shape.core, self._samples, dataset._batch_size, self._keys.plan
         )
         connection.add_writer(self)
         connection.open_pass = self
