@@ -19,6 +19,8 @@ LAZY = {
     "parashard.distributed.launch",
     "parashard.torch",
 }
+# Records that calls return. Users make none.
+RECORDS = {"Group", "TrainResult", "WorkerInfo"}
 PROTOCOLS = {"__enter__", "__exit__", "__getattr__", "__iter__", "__len__"}
 
 
@@ -72,9 +74,9 @@ def _parameters(function, is_method=False):
 
 
 def _constructor(kind):
-    """Empty if it is Python's own, or is private and so takes nothing by name."""
-    if issubclass(kind, tuple):
-        return _parameters(kind.__new__, is_method=True)
+    """Empty if it is Python's own, or is private: a record's, or one that takes nothing by name."""
+    if kind.__name__ in RECORDS:
+        return ""
     if issubclass(kind, enum.Enum) or not inspect.isfunction(kind.__init__):
         return ""
     parameters = _parameters(kind.__init__, is_method=True)
