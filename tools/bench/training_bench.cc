@@ -1,5 +1,6 @@
 #include "tools/bench/training_bench.h"
 
+#include <algorithm>
 #include <iostream>
 #include <set>
 #include <vector>
@@ -72,6 +73,7 @@ struct Contestant {
   std::vector<double> aucs;
   // A rate counts only for a model that is about as good as the others.
   double least_auc = 0.76;
+  bool is_steady = true;  // Every round must reach that, and not only the median.
 };
 
 // With OpenBLAS and with MKL.
@@ -95,8 +97,8 @@ absl::StatusOr<std::vector<Contestant>> AllSystems(const Scripts& scripts,
   Contestant fbgemm{"FBGEMM"};
   for (const char* table : {"fbgemm", "fbgemm-rowwise"})
     fbgemm.AddOnAnyThreads(scripts.Run(fbgemm_python, "in_torch") + Arguments{model, table});
-  // Its update rule learns this data less well, so its speed is taken at a lower AUC.
-  Contestant paddle{.name = "Paddle", .least_auc = 0.755};
+  // Its update rule learns this data less well, and unevenly, so its speed is taken at a lower AUC.
+  Contestant paddle{.name = "Paddle", .least_auc = 0.755, .is_steady = false};
   paddle.AddOnAnyThreads(InOwnNetwork(scripts.Run(paddle_python, "in_paddle") + Arguments{model}));
   return std::vector{ours, torch, fbgemm, paddle};
 }
@@ -109,7 +111,7 @@ Comparisons Hold(const std::string& benchmark, const std::string& model,
     if (after_round) after_round();
   }
   for (const Contestant& one : all) {
-    if (Rounds::Median(one.aucs) < one.least_auc)
+    if ((one.is_steady ? std::ranges::min(one.aucs) : Rounds::Median(one.aucs)) < one.least_auc)
       return absl::DataLossError(one.name + " has not learnt the data");
   }
   std::vector<Comparison> rows;
