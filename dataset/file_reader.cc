@@ -136,7 +136,8 @@ std::vector<Record> FileReader::Untangle(const Record& record) const {
 
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
   constexpr size_t kBadRowsKept = 11;
-  ParsedChunk parsed{parser_->NewSamples()};
+  ParsedChunk parsed{.samples = parser_->NewSamples(),
+                     .slots_of_amounts = parser_->layout().slots_of_amounts};
   std::vector<Record> records;
   for (const Record& record : chunk.records) {
     if (record.spans_lines) {

@@ -37,6 +37,7 @@ struct ParsedChunk {
   uint64_t bad_row_count = 0;
   // The first few bad rows and the last, as "FILE:LINE: what is wrong".
   std::vector<std::string> bad_rows;
+  std::vector<size_t> slots_of_amounts;  // As in the layout of its file.
 };
 
 // A file's text: downloaded, unpacked, piped and decoded. Errors do not name the file.

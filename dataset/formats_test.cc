@@ -176,6 +176,19 @@ TEST(Csv, AFileHasOneDecimalMark) {
   EXPECT_TRUE(FailsWith(Read("y;x\n1;77.516\n", options), "line 2", "data.decimal"));
 }
 
+TEST(Csv, PointsThatMayStandBetweenThousandsNeedTheDecimalMark) {
+  FormatOptions options{.label = "y", .dense = {"x"}};
+  const std::string counts = "y,x\n1,1.382\n1,56.770\n1,780\n";
+  EXPECT_TRUE(FailsWith(Read(counts, options), "line 2", "1.382 or 1382", "data.decimal"));
+  EXPECT_THAT(Must(Read("y,x\n1,1.382\n1,780\n", options)), ElementsAre("1*1 1.382", "1*1 780"));
+  EXPECT_THAT(Must(Read("y,x\n1,56.770\n1,0\n1,-1\n", options)),
+              ElementsAre("1*1 56.77", "1*1 0", "1*1 -1"));
+  EXPECT_THAT(Must(Read(counts + "1,0.5\n", options)),
+              ElementsAre("1*1 1.382", "1*1 56.77", "1*1 780", "1*1 0.5"));
+  options.decimal = ',';
+  EXPECT_THAT(Must(Read(counts, options)), ElementsAre("1*1 1382", "1*1 56770", "1*1 780"));
+}
+
 TEST(Csv, ARepeatedHeaderIsNoSampleAndAWholeNumberHasOneKey) {
   const FormatOptions options{.label = "y", .positive = "buy"};
   for (const FormatOptions& way : {options, Unlabelled(options)}) {

@@ -29,6 +29,7 @@ struct DataProfile {
     uint64_t ids = 0;
     uint64_t most_ids = 0;
     DistinctKeys distinct;
+    bool has_amounts = false;  // It was likely meant to be dense.
   };
 
   struct Column {

@@ -25,7 +25,8 @@ absl::Status CheckOtherLabels(const Job& job, const OtherLabels& trained, std::s
     return Invalid(
         data, " has the label ", Quoted(label), ", which the training data lacks. Its labels are ",
         Quoted(job.read.format.positive.value_or("")), " (data.positive) and ", Join(trained),
-        ". Mend it with data.pipe_command, or list all the negative labels in data.negative.");
+        ", in any case. If it is another spelling of these, mend it with data.pipe_command. If it "
+        "is a further negative label, list them all in data.negative.");
   }
   return absl::OkStatus();
 }

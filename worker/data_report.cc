@@ -109,7 +109,11 @@ void NoteUselessColumns(const DataProfile& train, DataReport& report) {
   for (size_t i = 0; i < train.slots.size(); ++i) {
     const DataProfile::Slot& slot = train.slots[i];
     if (slot.filled == 0) note(report.schema.slots[i].name, " is always empty");
-    if (slot.ids >= 100 && slot.distinct.count() > slot.ids * 0.9) {
+    if (slot.has_amounts) {
+      note(report.schema.slots[i].name,
+           " holds numbers with fractions, but each is taken as an id. If they are amounts, list "
+           "it in data.dense");
+    } else if (slot.ids >= 100 && slot.distinct.count() > slot.ids * 0.9) {
       note(report.schema.slots[i].name,
            " hardly repeats an id. If it is a number or names the row, list it in data.dense or "
            "data.ignore");

@@ -115,6 +115,10 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
     layout.schema.slots.push_back(MakeSlot(header.names[column], header.names[column], options));
   }
   PS_ASSIGN_OR_RETURN(const CsvHabits habits, CsvHabits::Observe(reader, options, header, *roles));
+  for (const size_t slot : habits.slots_of_amounts) {
+    // A list of two ids, as in "12,34", only looks like a fraction.
+    if (layout.schema.slots[slot].separator.empty()) layout.slots_of_amounts.push_back(slot);
+  }
   FormatOptions settled = options;
   settled.decimal = habits.decimal;
   return std::make_unique<CsvParser>(std::move(layout), std::move(settled), std::move(header.names),

@@ -1,14 +1,84 @@
 #include "dataset/format/csv_habits.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "common/text.h"
 #include "dataset/format/cells.h"
 #include "dataset/format/fields.h"
 
 namespace parashard {
+namespace {
+
+// What the cells of a numeric column say of the decimal mark.
+struct MarkEvidence {
+  void Add(std::string_view cell, uint64_t line) {
+    if (cell.find_first_of(".,") == std::string_view::npos) {
+      if (int number = 0; absl::SimpleAtoi(cell, &number) && number > 0 && number < 1000)
+        has_small_whole = true;
+      return;
+    }
+    const absl::StatusOr<float> with_point = ParseNumber(cell, '.');
+    const absl::StatusOr<float> with_comma = ParseNumber(cell, ',');
+    if (with_point.ok() != with_comma.ok()) {
+      ++(with_point.ok() ? points : commas);
+    } else if (with_point.ok()) {
+      has_last_zero |= cell.ends_with('0');
+      if (!ambiguous.empty()) return;
+      ambiguous = absl::StrCat("line ", line, ": ", Quoted(cell), " could be ", *with_point, " or ",
+                               *with_comma);
+    }
+  }
+
+  // Whoever pads a fraction to 56.770 would also write 780 as 780.000.
+  bool suggests_thousands() const { return has_last_zero && has_small_whole; }
+
+  size_t points = 0;  // The cells that can only be read with a decimal point.
+  size_t commas = 0;
+  std::string ambiguous;  // Describes the first cell that can be read with both.
+  bool has_last_zero = false;
+  bool has_small_whole = false;
+};
+
+absl::StatusOr<std::optional<char>> FindDecimal(std::span<const MarkEvidence> columns,
+                                                char delimiter) {
+  size_t points = 0;
+  size_t commas = 0;
+  for (const MarkEvidence& column : columns) {
+    points += column.points;
+    commas += column.commas;
+  }
+  if (points + commas > 0) return commas > points ? ',' : '.';
+  for (const MarkEvidence& column : columns) {
+    // Semicolons are the delimiter of those who write decimal commas, and points between thousands.
+    if (!column.ambiguous.empty() && (delimiter == ';' || column.suggests_thousands()))
+      return Invalid(column.ambiguous, ". Set data.decimal to \".\" or \",\".");
+  }
+  return std::nullopt;
+}
+
+// What the cells of a sparse column say of whether it holds amounts.
+struct AmountEvidence {
+  void Add(std::string_view cell) {
+    if (has_text) return;
+    const absl::StatusOr<float> number = ParseDense(cell, std::nullopt);
+    has_text = !number.ok();
+    if (number.ok() && std::abs(*number - std::trunc(*number)) > 0) fractions.insert(*number);
+  }
+
+  // A few fractions are rather categories, such as sizes or versions.
+  bool suggests_amounts() const { return !has_text && fractions.size() >= 50; }
+
+  bool has_text = false;
+  std::set<float> fractions;
+};
+
+}  // namespace
 
 absl::StatusOr<CsvHabits> CsvHabits::Observe(const RecordReader& reader,
                                              const FormatOptions& options, const CsvHeader& header,
@@ -19,34 +89,29 @@ absl::StatusOr<CsvHabits> CsvHabits::Observe(const RecordReader& reader,
   if (roles.label && options.label_kind == LabelKind::kNumber) numeric.push_back(*roles.label);
 
   std::optional<size_t> fewest_cells;
-  size_t points = 0;
-  size_t commas = 0;
-  std::string ambiguous;
+  std::vector<MarkEvidence> marks(numeric.size());
+  // Columns that the user has listed as sparse are meant so.
+  std::vector<AmountEvidence> amounts(options.sparse ? 0 : roles.sparse.size());
   for (const Record& record : reader.Peek({header.delimiter, options.quotes}, kRowsObserved)) {
     Cells cells;
     if (record.line <= header.line ||
         !cells.Split(record.text, header.delimiter, options.quotes).ok())
       continue;
     fewest_cells = std::min(cells.size(), fewest_cells.value_or(cells.size()));
-    for (const size_t column : numeric) {
-      if (column >= cells.size() || cells[column].find_first_of(".,") == std::string_view::npos)
-        continue;
-      const absl::StatusOr<float> with_point = ParseNumber(cells[column], '.');
-      const absl::StatusOr<float> with_comma = ParseNumber(cells[column], ',');
-      if (with_point.ok() != with_comma.ok()) {
-        ++(with_point.ok() ? points : commas);
-      } else if (with_point.ok() && ambiguous.empty()) {
-        ambiguous = absl::StrCat("line ", record.line, ": ", Quoted(cells[column]), " could be ",
-                                 *with_point, " or ", *with_comma);
-      }
+    for (size_t i = 0; i < marks.size(); ++i) {
+      if (numeric[i] < cells.size()) marks[i].Add(cells[numeric[i]], record.line);
+    }
+    for (size_t i = 0; i < amounts.size(); ++i) {
+      if (roles.sparse[i] < cells.size()) amounts[i].Add(cells[roles.sparse[i]]);
     }
   }
 
   CsvHabits habits{options.decimal, std::max(header.names.size(), fewest_cells.value_or(0))};
-  if (!habits.decimal && points + commas > 0) habits.decimal = commas > points ? ',' : '.';
-  // Semicolons are the delimiter of those who write decimal commas, and points between thousands.
-  if (!habits.decimal && header.delimiter == ';' && !ambiguous.empty()) {
-    return Invalid(ambiguous, ". Set data.decimal to \".\" or \",\".");
+  if (!habits.decimal) {
+    PS_ASSIGN_OR_RETURN(habits.decimal, FindDecimal(marks, header.delimiter));
+  }
+  for (size_t i = 0; i < amounts.size(); ++i) {
+    if (amounts[i].suggests_amounts()) habits.slots_of_amounts.push_back(i);
   }
   return habits;
 }

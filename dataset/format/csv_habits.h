@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "dataset/format/columns.h"
 #include "dataset/format/csv_header.h"
@@ -18,6 +19,8 @@ struct CsvHabits {
   // More than the columns only if all rows end in empty cells. In a single row, an extra cell
   // means that a delimiter inside a value has shifted the rest.
   size_t cells_allowed;
+  // The slots that are sparse only by default, and whose cells are numbers with many fractions.
+  std::vector<size_t> slots_of_amounts;
 };
 
 }  // namespace parashard

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "common/status.h"
 #include "dataset/input/records.h"
@@ -20,6 +21,7 @@ class Parser {
     Dialect dialect;
     uint64_t header_line = 0;  // Records up to this line are not samples.
     size_t tag_count = 0;
+    std::vector<size_t> slots_of_amounts;  // Those that were likely meant to be dense.
   };
 
   explicit Parser(Layout layout) : layout_(std::move(layout)) {}
