@@ -158,6 +158,8 @@ def _checked_name(name: str) -> str:
 
 
 def _rule(optimizer: _optim.Rule) -> _core.Optimizer:
+    if isinstance(optimizer, type) and issubclass(optimizer, _optim.Rule):
+        raise BadTypeError(f"optimizer is a class. Call it, as in {optimizer.__name__}(lr=0.1).")
     if not isinstance(optimizer, _optim.Rule):
         raise BadTypeError(
             f"optimizer must be one of parashard.optim, such as SGD(lr=0.1), not {optimizer!r:.60}"

@@ -120,6 +120,8 @@ def test_a_closure_is_called_once_before_the_step(client, is_named):
     assert losses == [loss]
     step(twin, batch_of(0), dense, sparse)
     assert_close(weights_of(model), weights_of(twin))
+    with pytest.raises(AttributeError, match=r"no minimize.*step\(\)"):
+        optimizer.minimize(loss)
     with fails(TypeError, "cannot be LBFGS"):
         ps.torch.DistributedOptimizer(torch.optim.LBFGS(model.parameters()), model)
 

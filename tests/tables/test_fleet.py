@@ -139,6 +139,11 @@ def test_is_collective_may_only_be_false(work):
     start(work, init_as_paddle_scripts_do).succeed()
 
 
+def test_paddles_executor_is_named_as_the_fault():
+    with fails(TypeError, "takes no executor"):
+        fleet.save_persistables(None, "model")
+
+
 def test_the_strategy_checks_its_settings():
     strategy = fleet.DistributedStrategy()
     with pytest.warns(UserWarning, match="do nothing.*thread_pool_size"):
@@ -151,5 +156,5 @@ def test_the_strategy_checks_its_settings():
         strategy.a_sync_configs = {"ksteps": 4}
     with fails(ValueError, "'cuda'", "not 'gpu'"):
         strategy.a_sync_configs = {"use_ps_gpu": 1, "device": "gpu"}
-    with pytest.raises(AttributeError):
-        strategy.async_ = True
+    with pytest.raises(AttributeError, match=r"no 'sparse_table_configs'.*of sparse_table"):
+        strategy.sparse_table_configs = {}

@@ -119,6 +119,7 @@ def test_extreme_keys_single_keys_and_empty_batches(client):
         (ValueError, lambda c, t: c.dense_table("sums", [1]), "not dense size 1"),
         (ValueError, lambda c, t: sums(c, "new", dim=0), "dim must be 1 or more"),
         (TypeError, lambda c, t: c.sparse_table("new", 2, "sgd"), "one of parashard.optim"),
+        (TypeError, lambda c, t: c.sparse_table("new", 2, ps.optim.Adam), "as in Adam(lr=0.1)"),
         (TypeError, lambda c, t: c.sparse_table("new", 2, initializer=0), "one of parashard.init"),
         (TypeError, lambda c, t: sums(c, "new", admission=3), "CountFilterEntry"),
         (

@@ -64,11 +64,11 @@ Exit Demo(Process& process) {
   const Exit trained =
       Train(process, {.job = job, .server_count = 2, .trainer_count = 2, .ignores_engine = true});
   if (trained != Exit::kSuccess) return trained;
-  return process.Conclude(Process::Print(
-      absl::StrCat("\nThe job file is ", job, ":\n\n", kJob,
-                   "\nNext (in a checkout, `parashard` is `./dev run`):\n", "  parashard predict ",
-                   job, " ", *folder, "/held-out.csv\n", "  parashard train ", job,
-                   " --set model.type=lr --set checkpoint.dir=model-lr\n")));
+  return process.Conclude(Process::Print(absl::StrCat(
+      "\nThe job file is ", job, ":\n\n", kJob,
+      "\nNext (if you ran `./dev demo`, write `./dev run` for `parashard`):\n",
+      "  parashard predict ", job, " ", *folder, "/held-out.csv\n", "  parashard train ", job,
+      " --set model.type=lr --set checkpoint.dir=model-lr\n")));
 }
 
 }  // namespace parashard

@@ -6,6 +6,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
+#include "common/text.h"
 #include "communicator/cluster/role.h"
 #include "python/version.h"
 #include "table/shards.h"
@@ -222,6 +223,28 @@ void AddCheckpoint(CLI::App& app, Action& action) {
   AddImport(parent, action);
 }
 
+// For the first argument that `app`, or the command chosen in it, has no use for.
+std::string DescribeStray(const CLI::App& app) {
+  const std::vector<std::string> strays = app.remaining();
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  if (strays.empty()) return chosen.empty() ? "" : DescribeStray(*chosen[0]);
+  const std::string& stray = strays[0];
+  const bool is_flag = stray.starts_with('-');
+  const std::string word = is_flag ? stray.substr(0, stray.find('=')) : stray;
+  std::vector<std::string> known;
+  if (is_flag) {
+    for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
+  } else if (chosen.empty()) {
+    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  }
+  if (known.empty()) return absl::StrCat("the argument ", Quoted(word), " is one too many.");
+  std::string advice = DidYouMean(word, known);
+  for (const auto& [theirs, ours] : kPaddlesOtherFlags) {
+    if (word == theirs && app.get_name() == "launch") advice = absl::StrCat(" Use ", ours, ".");
+  }
+  return absl::StrCat("there is no ", is_flag ? "flag " : "command ", Quoted(word), ".", advice);
+}
+
 Exit Main(int argc, char** argv) {
   Process process;
   CLI::App app("A parameter server for models whose embedding tables outgrow one process.",
@@ -244,9 +267,10 @@ Exit Main(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return static_cast<Exit>(app.exit(request));
   } catch (const CLI::ParseError& error) {
-    return process.Fail(
-        Invalid(error.what(), "\nRun with --help to see the commands and their flags."),
-        Exit::kWrongCall);
+    const std::string stray = DescribeStray(app);
+    return process.Fail(Invalid(stray.empty() ? error.what() : stray,
+                                "\nRun with --help to see the commands and their flags."),
+                        Exit::kWrongCall);
   }
   if (action) return action(process);
   std::cerr << app.help();

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <filesystem>
 
 #include "absl/strings/str_format.h"
 #include "tools/cli/commands.h"
@@ -41,6 +42,12 @@ absl::Status ScoreFiles(Process& process, const Job& job, const std::string& che
 
 Exit Predict(Process& process, const PredictFlags& flags) {
   std::signal(SIGPIPE, SIG_DFL);  // Ends quietly under `head`, as filters do.
+  if (std::error_code ignored; std::filesystem::is_directory(flags.job, ignored)) {
+    return process.Fail(Invalid(flags.job,
+                                " is a folder. Give the job file first, which says how to read the "
+                                "data, and a model with --checkpoint."),
+                        Exit::kWrongCall);
+  }
   absl::StatusOr<Job> job = Job::Load(flags.job, flags.overrides);
   if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
   const std::string& checkpoint = flags.checkpoint.empty() ? job->checkpoint.dir : flags.checkpoint;

@@ -23,8 +23,12 @@ constexpr int64_t kAnyCount = std::numeric_limits<int64_t>::max();
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   constexpr size_t kLargest = 4 << 20;
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+    return Invalid("this is a folder, not a job file");
   const Cancellation never;
   PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, OpenFile(path, never));
+  if (path.ends_with(".py"))
+    return Invalid("this is a script, not a job file. `parashard launch` runs scripts");
   PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
   std::string text;
   PS_ASSIGN_OR_RETURN(const bool ended, source->AppendTo(text, kLargest));

@@ -114,6 +114,11 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def __getattr__(self, name: str) -> Any:
         if name == "_wrapped":
             raise AttributeError(name)
+        if name == "minimize":
+            raise AttributeError(
+                "the optimizer has no minimize. Call loss.backward() and its step(), or leave both "
+                "to fleet.train_from_dataset."
+            )
         return getattr(self._wrapped, name)
 
     def __getstate__(self) -> dict[str, Any]:

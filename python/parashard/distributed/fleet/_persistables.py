@@ -1,8 +1,10 @@
 """What all trainers do to the model together."""
 
+import os
 from typing import Any
 
 from parashard import _arguments, _preloaded, _together
+from parashard._errors import BadTypeError
 from parashard._tables import SparseTable
 from parashard.distributed.fleet import _state
 
@@ -13,6 +15,8 @@ def save_persistables(dirname: _arguments.Path, mode: int = 0) -> str:
     It has all tables, and the dense part of the model that fleet trains. The mode 1 writes only
     the rows that have changed since the version before; 0 and 2 write all.
     """
+    if isinstance(mode, str | os.PathLike) and not isinstance(dirname, str | os.PathLike):
+        raise BadTypeError("save_persistables takes no executor. Give it the folder first.")
     fleet = _state.current()
     client = fleet.client("save_persistables")
     delta = _arguments.whole_number("mode", mode, 0, 2) == 1

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from parashard import _arguments
 from parashard._errors import BadTypeError
@@ -39,6 +39,17 @@ class DistributedStrategy:
     def __init__(self) -> None:
         self.a_sync = False
         self._configs: dict[str, Any] = dict(_DEFAULTS)
+
+    # Hidden from type checkers, which would then allow any name.
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if name not in ("a_sync", "a_sync_configs", "_configs"):
+                raise AttributeError(
+                    f"a strategy has no {name!r}, only 'a_sync' and 'a_sync_configs'. A table's "
+                    "settings are arguments of sparse_table."
+                )
+            super().__setattr__(name, value)
 
     @property
     def a_sync_configs(self) -> dict[str, Any]:
