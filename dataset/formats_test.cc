@@ -178,15 +178,17 @@ TEST(Csv, AFileHasOneDecimalMark) {
 
 TEST(Csv, PointsThatMayStandBetweenThousandsNeedTheDecimalMark) {
   FormatOptions options{.label = "y", .dense = {"x"}};
-  const std::string counts = "y,x\n1,1.382\n1,56.770\n1,780\n";
-  EXPECT_TRUE(FailsWith(Read(counts, options), "line 2", "1.382 or 1382", "data.decimal"));
-  EXPECT_THAT(Must(Read("y,x\n1,1.382\n1,780\n", options)), ElementsAre("1*1 1.382", "1*1 780"));
-  EXPECT_THAT(Must(Read("y,x\n1,56.770\n1,0\n1,-1\n", options)),
-              ElementsAre("1*1 56.77", "1*1 0", "1*1 -1"));
-  EXPECT_THAT(Must(Read(counts + "1,0.5\n", options)),
-              ElementsAre("1*1 1.382", "1*1 56.77", "1*1 780", "1*1 0.5"));
+  const std::string wholes = "1,780\n1,12\n1,-3\n1,0\n1,455\n";
+  const auto first = [&](const std::string& rows) {
+    return Must(Read("y,x\n" + rows, options))[0];
+  };
+  EXPECT_TRUE(FailsWith(Read("y,x\n1,56.770\n" + wholes, options), "line 2", "56.77 or 56770",
+                        "data.decimal"));
+  EXPECT_EQ(first("1,1.382\n" + wholes), "1*1 1.382");
+  EXPECT_EQ(first("1,56.770\n1,0.5\n" + wholes), "1*1 56.77");
+  EXPECT_EQ(first("1,56.770\n1,0\n1,1\n1,-1\n1,999\n"), "1*1 56.77");
   options.decimal = ',';
-  EXPECT_THAT(Must(Read(counts, options)), ElementsAre("1*1 1382", "1*1 56770", "1*1 780"));
+  EXPECT_EQ(first("1,56.770\n" + wholes), "1*1 56770");
 }
 
 TEST(Csv, ARepeatedHeaderIsNoSampleAndAWholeNumberHasOneKey) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "common/text.h"
 #include "dataset/format/cells.h"
@@ -19,8 +20,8 @@ namespace {
 struct MarkEvidence {
   void Add(std::string_view cell, uint64_t line) {
     if (cell.find_first_of(".,") == std::string_view::npos) {
-      if (int number = 0; absl::SimpleAtoi(cell, &number) && number > 0 && number < 1000)
-        has_small_whole = true;
+      if (int number = 0; absl::SimpleAtoi(cell, &number) && number > -1000 && number < 1000)
+        small_wholes.insert(number);
       return;
     }
     const absl::StatusOr<float> with_point = ParseNumber(cell, '.');
@@ -28,21 +29,21 @@ struct MarkEvidence {
     if (with_point.ok() != with_comma.ok()) {
       ++(with_point.ok() ? points : commas);
     } else if (with_point.ok()) {
-      has_last_zero |= cell.ends_with('0');
+      has_padded_point |= cell.ends_with('0') && absl::StrContains(cell, '.');
       if (!ambiguous.empty()) return;
       ambiguous = absl::StrCat("line ", line, ": ", Quoted(cell), " could be ", *with_point, " or ",
                                *with_comma);
     }
   }
 
-  // Whoever pads a fraction to 56.770 would also write 780 as 780.000.
-  bool suggests_thousands() const { return has_last_zero && has_small_whole; }
+  // Whoever pads a fraction to 56.770 would also write 780 as 780.000, but for a few fill values.
+  bool suggests_thousands() const { return has_padded_point && small_wholes.size() >= 5; }
 
   size_t points = 0;  // The cells that can only be read with a decimal point.
   size_t commas = 0;
   std::string ambiguous;  // Describes the first cell that can be read with both.
-  bool has_last_zero = false;
-  bool has_small_whole = false;
+  bool has_padded_point = false;
+  std::set<int> small_wholes;
 };
 
 absl::StatusOr<std::optional<char>> FindDecimal(std::span<const MarkEvidence> columns,
@@ -64,9 +65,9 @@ absl::StatusOr<std::optional<char>> FindDecimal(std::span<const MarkEvidence> co
 
 // What the cells of a sparse column say of whether it holds amounts.
 struct AmountEvidence {
-  void Add(std::string_view cell) {
+  void Add(std::string_view cell, std::optional<char> decimal) {
     if (has_text) return;
-    const absl::StatusOr<float> number = ParseDense(cell, std::nullopt);
+    const absl::StatusOr<float> number = ParseDense(cell, decimal);
     has_text = !number.ok();
     if (number.ok() && std::abs(*number - std::trunc(*number)) > 0) fractions.insert(*number);
   }
@@ -102,7 +103,7 @@ absl::StatusOr<CsvHabits> CsvHabits::Observe(const RecordReader& reader,
       if (numeric[i] < cells.size()) marks[i].Add(cells[numeric[i]], record.line);
     }
     for (size_t i = 0; i < amounts.size(); ++i) {
-      if (roles.sparse[i] < cells.size()) amounts[i].Add(cells[roles.sparse[i]]);
+      if (roles.sparse[i] < cells.size()) amounts[i].Add(cells[roles.sparse[i]], options.decimal);
     }
   }
 

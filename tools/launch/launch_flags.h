@@ -3,7 +3,6 @@
 #include <array>
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "common/variables.h"
@@ -35,14 +34,6 @@ inline constexpr std::array<LaunchFlag, 14> kLaunchFlags = {{
     {"--log_dir", "PADDLE_LOG_DIR", "DIR", "Where each process gets a log (default: log)"},
     {"--job_id", "PADDLE_JOB_ID", "ID", "Processes of another job are refused (default: default)"},
     {"--max_restart", "PADDLE_MAX_RESTART", "N", "How often a failed job is restarted (default 0)"},
-}};
-
-// Flags that only Paddle's launcher has, each with what takes its place.
-inline constexpr std::array<std::pair<const char*, const char*>, 4> kPaddlesOtherFlags = {{
-    {"--gpus", "--devices"},
-    {"--worker_num", "--trainer_num"},
-    {"--workers", "--trainers"},
-    {"--ips", "--master with --nnodes"},
 }};
 
 // `given` has the values of flags by name. An error names the flag or the variable.
