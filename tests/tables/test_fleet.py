@@ -158,3 +158,6 @@ def test_the_strategy_checks_its_settings():
         strategy.a_sync_configs = {"use_ps_gpu": 1, "device": "gpu"}
     with pytest.raises(AttributeError, match=r"no 'sparse_table_configs'.*of sparse_table"):
         strategy.sparse_table_configs = {}
+    own = type("Own", (fleet.DistributedStrategy,), {})()
+    own.name = "mine"
+    assert (own.name, own.a_sync) == ("mine", False)

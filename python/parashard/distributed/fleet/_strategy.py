@@ -44,7 +44,7 @@ class DistributedStrategy:
     if not TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: object) -> None:
-            if name not in ("a_sync", "a_sync_configs", "_configs"):
+            if type(self) is DistributedStrategy and not hasattr(DistributedStrategy, name):
                 raise AttributeError(
                     f"a strategy has no {name!r}, only 'a_sync' and 'a_sync_configs'. A table's "
                     "settings are arguments of sparse_table."
