@@ -13,6 +13,7 @@ cc_binary(
     deps = [
         ":checkpoint_commands",
         ":commands",
+        ":stray_arguments",
         "//communicator/cluster:role",
         "//table:shards",
         "//tools/launch:launch_flags",
@@ -157,6 +158,14 @@ library(
         "//worker:folder_claim",
         "//worker:job_files",
         "//worker/job",
+    ],
+)
+
+library(
+    name = "stray_arguments",
+    deps = [
+        "//common:text",
+        "@env//:cli11",
     ],
 )
 

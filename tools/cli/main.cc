@@ -6,12 +6,12 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
-#include "common/text.h"
 #include "communicator/cluster/role.h"
 #include "python/version.h"
 #include "table/shards.h"
 #include "tools/cli/checkpoint_commands.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/stray_arguments.h"
 #include "tools/launch/launch_flags.h"
 
 namespace parashard {
@@ -223,28 +223,6 @@ void AddCheckpoint(CLI::App& app, Action& action) {
   AddImport(parent, action);
 }
 
-// For the first argument that `app`, or the command chosen in it, has no use for.
-std::string DescribeStray(const CLI::App& app) {
-  const std::vector<std::string> strays = app.remaining();
-  const std::vector<CLI::App*> chosen = app.get_subcommands();
-  if (strays.empty()) return chosen.empty() ? "" : DescribeStray(*chosen[0]);
-  const std::string& stray = strays[0];
-  const bool is_flag = stray.starts_with('-');
-  const std::string word = is_flag ? stray.substr(0, stray.find('=')) : stray;
-  std::vector<std::string> known;
-  if (is_flag) {
-    for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
-  } else if (chosen.empty()) {
-    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
-  }
-  if (known.empty()) return absl::StrCat("the argument ", Quoted(word), " is one too many.");
-  std::string advice = DidYouMean(word, known);
-  for (const auto& [theirs, ours] : kPaddlesOtherFlags) {
-    if (word == theirs && app.get_name() == "launch") advice = absl::StrCat(" Use ", ours, ".");
-  }
-  return absl::StrCat("there is no ", is_flag ? "flag " : "command ", Quoted(word), ".", advice);
-}
-
 Exit Main(int argc, char** argv) {
   Process process;
   CLI::App app("A parameter server for models whose embedding tables outgrow one process.",
@@ -267,8 +245,7 @@ Exit Main(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return static_cast<Exit>(app.exit(request));
   } catch (const CLI::ParseError& error) {
-    const std::string stray = DescribeStray(app);
-    return process.Fail(Invalid(stray.empty() ? error.what() : stray,
+    return process.Fail(Invalid(DescribeStray(app).value_or(error.what()),
                                 "\nRun with --help to see the commands and their flags."),
                         Exit::kWrongCall);
   }

@@ -1,0 +1,68 @@
+#include "tools/cli/stray_arguments.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+// Flags of Paddle's launcher, each with the one that takes its place.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kPaddleFlags = {{
+    {"gpus", "devices"},
+    {"worker_num", "trainer_num"},
+    {"workers", "trainers"},
+    {"ips", "master"},
+}};
+
+std::string FullName(const CLI::App& app) {
+  const CLI::App* parent = app.get_parent();
+  if (parent == nullptr) return app.get_name();
+  return absl::StrCat(FullName(*parent), " ", app.get_name());
+}
+
+std::string AdviceOnFlag(const CLI::App& app, std::string_view flag) {
+  // With the dashes, all short flags would be near each other.
+  std::string_view name = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+  for (const auto& [theirs, ours] : kPaddleFlags) {
+    if (name == theirs) name = ours;
+  }
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_positional() && absl::EqualsIgnoreCase(option->get_name(), name))
+      return absl::StrCat(" Give ", option->get_name(), " without one.");
+    known.insert(known.end(), option->get_lnames().begin(), option->get_lnames().end());
+  }
+  const std::string nearest = Nearest(name, known);
+  return nearest.empty() ? "" : absl::StrCat(" Did you mean ", Quoted("--" + nearest), "?");
+}
+
+}  // namespace
+
+std::optional<std::string> DescribeStray(const CLI::App& app) {
+  std::vector<std::string> strays = app.remaining();
+  std::erase(strays, "--");
+  if (strays.empty()) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    return chosen.empty() ? std::nullopt : DescribeStray(*chosen[0]);
+  }
+  const std::string& stray = strays[0];
+  if (stray.size() > 1 && stray[0] == '-') {
+    const std::string flag = stray.substr(0, stray.find('='));
+    return absl::StrCat("`", FullName(app), "` has no flag ", Quoted(flag), ".",
+                        AdviceOnFlag(app, flag));
+  }
+  std::vector<std::string> commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  if (commands.empty() || std::ranges::count(commands, stray) > 0)
+    return absl::StrCat("the argument ", Quoted(stray), " is one too many.");
+  return absl::StrCat("there is no command ", Quoted(stray), ".", DidYouMean(stray, commands));
+}
+
+}  // namespace parashard
