@@ -49,6 +49,13 @@ library(name = "json")
 
 library(name = "logger")
 
+library(name = "memory_limit")
+
+unit_test(
+    name = "memory_limit_test",
+    deps = [":memory_limit"],
+)
+
 library(name = "printable")
 
 library(
