@@ -199,5 +199,8 @@ library(
 
 library(
     name = "file_shares",
-    deps = [":files"],
+    deps = [
+        ":files",
+        "//common:hash",
+    ],
 )

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "common/random.h"
@@ -24,6 +25,7 @@ class FileLoad {
     // Ends the whole load at its first fault.
     Cancellation stop;
     std::atomic<uint64_t> bad_rows{0};
+    std::atomic<uint64_t> bytes{0};
   };
 
   explicit FileLoad(FileShare share) : share_(std::move(share)) {}
@@ -34,12 +36,15 @@ class FileLoad {
       ParsedChunk parsed = piece->reader->Parse(piece->chunk, allowed);
       const bool too_many = (context.bad_rows += parsed.bad_row_count) > allowed;
       if (too_many) context.stop.Cancel(absl::CancelledError("there are too many bad rows"));
+      if ((context.bytes += BytesToTrainOn(parsed.samples)) > context.options.most_bytes)
+        context.stop.Cancel(TooLargeToLoad());
       const std::lock_guard lock(results_mutex_);
       chunks_.emplace(piece->index, std::move(parsed));
     }
   }
 
   // These are for when all work has stopped.
+  const FileShare& share() const { return share_; }
   const std::string& path() const { return share_.file.path; }
   const std::optional<Schema>& schema() const { return schema_; }
   std::map<size_t, ParsedChunk>& chunks() { return chunks_; }
@@ -107,8 +112,10 @@ absl::StatusOr<Dataset> Dataset::Load(const std::vector<FileShare>& shares,
     if (first == nullptr) first = &load;
     PS_RETURN_IF_ERROR(
         CheckSameColumns(load.path(), *load.schema(), first->path(), *first->schema()));
+    Origin& origin = dataset.origins.emplace_back(load.share());
     for (auto& [index, chunk] : load.chunks()) {
       PS_RETURN_IF_ERROR(options.CheckBadRows(dataset.bad_row_count, chunk));
+      origin.samples += chunk.samples.size();
       dataset.Add(std::move(chunk));
     }
   }
@@ -140,6 +147,36 @@ std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
   }
   if (seed) Random(*seed).Shuffle<SampleRef>(order);
   return order;
+}
+
+// A counting sort, with as many buckets as samples.
+std::vector<SampleRef> Dataset::HashedOrder(uint64_t seed) const {
+  std::vector<SampleRef> order(size());
+  const auto for_each_sample = [&](auto visit) {
+    SampleRef next{0, 0};
+    for (const auto& [share, samples] : origins) {
+      const uint64_t file_seed = Mix(seed + share.file_index);
+      for (uint64_t i = 0; i < samples; ++i) {
+        Random random(file_seed + share.RecordInFile(i) * kGoldenRatio);
+        visit(random.Below(order.size()), next);
+        if (++next.row == blocks[next.block].size()) next = {next.block + 1, 0};
+      }
+    }
+  };
+  std::vector<uint64_t> starts(order.size());
+  for_each_sample([&](uint64_t bucket, SampleRef) { ++starts[bucket]; });
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), uint64_t{0});
+  for_each_sample([&](uint64_t bucket, SampleRef sample) { order[starts[bucket]++] = sample; });
+  return order;
+}
+
+absl::Status TooLargeToLoad() {
+  return absl::ResourceExhaustedError("the samples do not fit in memory");
+}
+
+// Two epochs' orders, and the buckets that the next one is made with.
+uint64_t BytesToTrainOn(const Samples& samples) {
+  return samples.bytes() + samples.size() * (2 * sizeof(SampleRef) + sizeof(uint64_t));
 }
 
 absl::Status CheckSameColumns(const std::string& path, const Schema& schema,

@@ -104,11 +104,8 @@ absl::StatusOr<std::optional<Chunk>> FileReader::Next() {
   size_t kept = 0;
   for (const Record& record : chunk.records) {
     if (record.line <= parser_->layout().header_line) continue;
-    // Each run of `stride` records is dealt from another start, or data that alternates, such as
-    // pairs of a positive and a negative, would give each trainer one kind.
     const uint64_t index = records_seen_++;
-    const uint64_t start = Mix(index / share_.stride) % share_.stride;
-    if ((start + index) % share_.stride == share_.offset) chunk.records[kept++] = record;
+    if (share_.RecordInFile(index / share_.stride) == index) chunk.records[kept++] = record;
   }
   chunk.records.resize(kept);
   return chunk;

@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include "common/hash.h"
+
 namespace parashard {
 namespace {
 
@@ -30,6 +32,12 @@ Deal DealFiles(const std::vector<DataFile>& files, uint32_t count, uint64_t larg
 
 }  // namespace
 
+// Each run of `stride` records is dealt from another start, or data that alternates, such as pairs
+// of a positive and a negative, would give each trainer one kind.
+uint64_t FileShare::RecordInFile(uint64_t index) const {
+  return index * stride + (offset + stride - Mix(index) % stride) % stride;
+}
+
 std::vector<FileShare> ShareFiles(const std::vector<DataFile>& files, uint32_t rank, uint32_t count,
                                   bool may_split) {
   uint64_t total = 0;
@@ -41,9 +49,9 @@ std::vector<FileShare> ShareFiles(const std::vector<DataFile>& files, uint32_t r
   if (may_split && deal.heaviest_load > fair + tolerance) deal = DealFiles(files, count, tolerance);
 
   std::vector<FileShare> shares;
-  for (size_t i = 0; i < files.size(); ++i) {
-    if (deal.owners[i] == rank) shares.push_back({files[i]});
-    if (deal.owners[i] == count) shares.push_back({files[i], rank, count});
+  for (uint32_t i = 0; i < files.size(); ++i) {
+    if (deal.owners[i] == rank) shares.push_back({.file = files[i], .file_index = i});
+    if (deal.owners[i] == count) shares.push_back({files[i], rank, count, i});
   }
   return shares;
 }

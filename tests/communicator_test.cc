@@ -122,6 +122,18 @@ TEST(Async, MaxStalenessBoundsHowFarAheadATrainerGets) {
   }
 }
 
+TEST(Async, AggregatedStepsAreSeenWholeAndAreNotStaleDuringTheWarmUp) {
+  FakeCluster cluster(1, kStormy);
+  const auto seen = InParallel(3, [&](uint32_t rank) {
+    return Must(Stepper(cluster, rank, 3, {.max_staleness = 2, .warm_up_steps = 10}, true).Run(40));
+  });
+  for (int step = 0; step < 40; ++step) {
+    const std::vector<float>& totals = seen[0][step];
+    EXPECT_EQ(totals, std::vector<float>(3, totals[0]));
+    EXPECT_GE(totals[0], step < 10 ? step : step - 2);
+  }
+}
+
 TEST(Async, AFastTrainerRunsAheadUpToMaxStalenessAndNoFurther) {
   FakeCluster cluster(1);
   const Stepper fast(cluster, 0, 2, {.max_staleness = 3});

@@ -29,7 +29,7 @@ struct Data {
     }
   }
 
-  PassSamples samples() const { return {nullptr, {&block, 1}, order, kBatchSize}; }
+  PassSamples samples() const { return {nullptr, {&block, 1}, order, {kBatchSize}}; }
 
   Samples block;
   std::vector<SampleRef> order;

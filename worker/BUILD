@@ -25,10 +25,12 @@ library(
 library(
     name = "job_data",
     deps = [
+        ":batching",
         ":data_checks",
         ":gather",
         ":scaling",
         ":team",
+        ":windows",
         "//common:flat",
         "//common:text",
         "//common:thread_pool",
@@ -116,6 +118,7 @@ library(
         ":folder_claim",
         ":owner",
         ":saving",
+        ":schedule",
         ":team",
         "//worker/report:metrics_log",
     ],
@@ -256,9 +259,11 @@ library(
     name = "epochs",
     deps = [
         ":data_checks",
+        ":gather",
         ":learner",
         ":progress",
         ":progress_log",
+        ":schedule",
         ":train_result",
         "//common:text",
     ],
@@ -289,6 +294,7 @@ library(
 library(
     name = "position",
     deps = [
+        ":batching",
         ":job_files",
         "//common:text",
         "//proto:model",
@@ -311,4 +317,35 @@ unit_test(
         ":predictor",
         "//tests/support:fakes",
     ],
+)
+
+library(
+    name = "batching",
+    deps = ["//dataset:pass_samples"],
+)
+
+library(
+    name = "windows",
+    deps = [
+        ":gather",
+        "//common:memory_limit",
+        "//communicator/cluster:membership",
+        "//communicator/transport:endpoint",
+        "//model:label_scaler",
+    ],
+)
+
+library(
+    name = "schedule",
+    deps = ["//common:clock"],
+)
+
+unit_test(
+    name = "schedule_test",
+    deps = [":schedule"],
+)
+
+unit_test(
+    name = "windows_test",
+    deps = [":windows"],
 )

@@ -5,25 +5,32 @@
 
 #include "common/text.h"
 #include "worker/data_checks.h"
+#include "worker/gather.h"
 #include "worker/progress_log.h"
+#include "worker/schedule.h"
 
 namespace parashard {
 namespace {
 
 // The steps from one meeting of the trainers to the next, within a portion.
 struct Stretch {
-  // This trainer's may end sooner than the stretch.
   PassSamples samples() const {
     PassSamples part = all;
-    part.order = part.order.first(std::min<uint64_t>(part.order.size(), end_step * all.batch_size));
-    part.order =
-        part.order.subspan(std::min<uint64_t>(part.order.size(), first_step * all.batch_size));
+    part.first_step = first_step;
+    part.end_step = end_step;
     return part;
   }
+  bool ends_portion() const { return end_step >= all.end_step; }
 
   PassSamples all;
   uint64_t first_step;
   uint64_t end_step;
+};
+
+// What trainer 0 decides at a meeting.
+struct Plan {
+  uint64_t steps = UINT64_MAX;  // The most until the next one.
+  uint64_t saves = 0;
 };
 
 class EpochTrainer {
@@ -34,8 +41,8 @@ class EpochTrainer {
     PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
     PS_RETURN_IF_ERROR(learner_.Prepare(resume, files));
     PS_RETURN_IF_ERROR(Load(files));
-    PS_ASSIGN_OR_RETURN(
-        at_, learner_.start().Position(files, portion_->digest, team_.role().trainer_count));
+    const DataFacts data{portion_->digest, train_->window_bytes()};
+    PS_ASSIGN_OR_RETURN(at_, learner_.start().Position(files, data, team_.role().trainer_count));
     PS_RETURN_IF_ERROR(learner_.SetUp(at_));
     if (team_.is_first() && at_.epochs + at_.windows + at_.steps > 0) {
       team_.runtime.log("resuming after " + DescribeEpochs(at_));
@@ -58,17 +65,19 @@ class EpochTrainer {
 
  private:
   absl::Status Load(const JobFiles& files) {
-    PS_ASSIGN_OR_RETURN(train_, JobData::Open(team_, learner_.card(), files.train,
-                                              JobData::Use::kTraining, "the training data"));
+    PS_ASSIGN_OR_RETURN(train_,
+                        JobData::Open(team_, learner_.card(), files.train, JobData::Use::kTraining,
+                                      "the training data", learner_.start().window_bytes()));
     PS_ASSIGN_OR_RETURN(portion_, train_->Next());
     const JobData::Tally& train = train_->tally();
     if (train.samples == 0) return NoSamples(job_, "data.train");
     JobData::Tally test;
     // Read now, so that a fault in the test data shows before hours of training, not after.
     if (!job_.test.empty()) {
-      PS_ASSIGN_OR_RETURN(test_, JobData::Open(team_, learner_.card(), files.test,
-                                               JobData::Use::kTesting, "the test data"));
-      PS_RETURN_IF_ERROR(job_.window_bytes == 0 ? test_->Next().status() : test_->Try());
+      PS_ASSIGN_OR_RETURN(test_,
+                          JobData::Open(team_, learner_.card(), files.test, JobData::Use::kTesting,
+                                        "the test data", train_->window_bytes()));
+      PS_RETURN_IF_ERROR(test_->Try());
       test = test_->tally();
       if (test_->is_whole() && test.samples == 0) return NoSamples(job_, "data.test");
     }
@@ -97,6 +106,7 @@ class EpochTrainer {
         return Refused("cannot resume: the training files give fewer samples than before");
       PS_RETURN_IF_ERROR(NextPortion());
     }
+    if (meets_often()) plan_.steps = kFirstSteps;
     // Before the clock starts, as a global shuffle is part of loading.
     PS_ASSIGN_OR_RETURN(Stretch stretch, FirstStretch(at_.epochs, at_.steps));
     std::optional<ProgressLog> log;
@@ -117,17 +127,18 @@ class EpochTrainer {
       progress.Add(batch, outputs);
     };
     while (true) {
-      const bool has_steps = stretch.end_step > stretch.first_step;
-      at_.all_steps += stretch.end_step - stretch.first_step;
+      const uint64_t steps = stretch.end_step - stretch.first_step;
+      const Seconds start = progress.elapsed();
+      at_.all_steps += steps;
       at_.steps = stretch.end_step;
       PS_ASSIGN_OR_RETURN(const std::optional<Stretch> next, Foresee(stretch));
       PS_RETURN_IF_ERROR(learner_.Train(
           stretch.samples(), next ? std::optional(next->samples()) : std::nullopt, observe));
-      PS_RETURN_IF_ERROR(Meet(progress));
+      PS_RETURN_IF_ERROR(Meet(progress, stretch.ends_portion()));
       if (at_.epochs == job_.epochs) return absl::OkStatus();
-      if (has_steps && StepsToSave() == job_.checkpoint.every_steps)
-        PS_RETURN_IF_ERROR(BeginCheckpoint());
-      stretch = next.value_or(Stretch());
+      PS_RETURN_IF_ERROR(AgreeOnPlan(steps, progress.elapsed() - start));
+      if (plan_.saves != 0) PS_RETURN_IF_ERROR(BeginCheckpoint());
+      stretch = next ? StretchFrom(next->all, next->first_step) : Stretch();
       if (next) continue;
       PS_RETURN_IF_ERROR(NextPortion());
       PS_ASSIGN_OR_RETURN(stretch, FirstStretch(at_.epochs, 0));
@@ -144,32 +155,31 @@ class EpochTrainer {
   uint64_t SamplesPerEpoch() const {
     return train_->is_whole() ? train_->tally().samples : at_.samples / std::max(at_.epochs, 1U);
   }
-  uint64_t StepsInPortion() const { return portion_->Steps(job_.batch_size); }
   uint64_t StepsToSave() const {
     const uint64_t every = job_.checkpoint.every_steps;
     return every == 0 ? UINT64_MAX : every - at_.all_steps % every;
   }
 
   Stretch StretchFrom(PassSamples all, uint64_t step) const {
-    return {std::move(all), step,
-            step + std::min(StepsInPortion() - std::min(step, StepsInPortion()), StepsToSave())};
+    const uint64_t left = all.end_step - std::min(step, all.end_step);
+    return {std::move(all), step, step + std::min({left, StepsToSave(), plan_.steps})};
   }
 
   absl::StatusOr<Stretch> FirstStretch(uint64_t epoch, uint64_t step) {
-    PS_ASSIGN_OR_RETURN(PassSamples all, train_->Arrange(portion_, epoch));
+    const bool as_in_format_1 = epoch == at_.epochs && !at_.spreads_samples;
+    PS_ASSIGN_OR_RETURN(PassSamples all, train_->Arrange(portion_, epoch, as_in_format_1));
     return StretchFrom(std::move(all), step);
   }
 
   // The stretch after `last`, if its samples are in memory.
   absl::StatusOr<std::optional<Stretch>> Foresee(const Stretch& last) {
-    if (last.end_step < StepsInPortion()) return StretchFrom(last.all, last.end_step);
+    if (!last.ends_portion()) return StretchFrom(last.all, last.end_step);
     if (!train_->is_whole() || at_.epochs + 1 == job_.epochs) return std::nullopt;
     return FirstStretch(at_.epochs + 1, 0);
   }
 
   // Waits until all trainers have come this far, and takes in their figures.
-  absl::Status Meet(ProgressTracker& progress) {
-    const bool ends_portion = at_.steps >= StepsInPortion();
+  absl::Status Meet(ProgressTracker& progress, bool ends_portion) {
     if (ends_portion && portion_->is_last) {
       PS_RETURN_IF_ERROR(EndEpoch(progress));
     } else {
@@ -183,10 +193,29 @@ class EpochTrainer {
     return absl::OkStatus();
   }
 
+  // A job can save only at a meeting. On GPUs, though, each would cost the loading of a pass.
+  bool meets_often() const { return !job_.checkpoint.dir.empty() && !job_.gpu; }
+
+  // The last stretch had `steps`, and took `time`.
+  absl::Status AgreeOnPlan(uint64_t steps, Seconds time) {
+    if (job_.checkpoint.dir.empty()) return absl::OkStatus();
+    if (meets_often())
+      plan_.steps = StepsToNextMeeting(plan_.steps, steps, time, team_.role().trainer_count);
+    const bool is_due = StepsToSave() == job_.checkpoint.every_steps ||
+                        (team_.is_first() && learner_.saver()->is_due());
+    plan_.saves = steps > 0 && is_due ? 1 : 0;
+    PS_ASSIGN_OR_RETURN(const std::vector<Plan> plans,
+                        GatherFigures(team_.membership, "plan the next steps", plan_));
+    plan_ = plans[0];
+    return absl::OkStatus();
+  }
+
   absl::Status EndEpoch(ProgressTracker& progress) {
     PS_ASSIGN_OR_RETURN(const Meter all, progress.EndEpoch());
     ++at_.epochs;
     at_.windows = 0;
+    at_.spreads_samples = true;
+    at_.batch_size = job_.batch_size.value_or(0);
     at_.samples += all.samples();
     at_.last_loss = all.MeanLoss();
     at_.meter.clear();
@@ -213,6 +242,8 @@ class EpochTrainer {
     return team_.membership.Barrier("begin a checkpoint");
   }
 
+  static constexpr uint64_t kFirstSteps = 8;
+
   Team& team_;
   const Job& job_;
   Learner& learner_;
@@ -220,6 +251,7 @@ class EpochTrainer {
   std::unique_ptr<JobData> test_;  // Null if the job has none.
   std::shared_ptr<Portion> portion_;
   proto::TrainingProgressT at_;
+  Plan plan_;
 };
 
 }  // namespace

@@ -19,6 +19,7 @@
 #include "worker/data_checks.h"
 #include "worker/gather.h"
 #include "worker/scaling.h"
+#include "worker/windows.h"
 
 namespace parashard {
 namespace {
@@ -66,12 +67,16 @@ JobData::JobData(Team& team, std::optional<ModelCard>& card, std::vector<DataFil
 
 absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(Team& team, std::optional<ModelCard>& card,
                                                        std::vector<DataFile> files, Use use,
-                                                       std::string name) {
+                                                       std::string name, uint64_t window_bytes) {
   std::unique_ptr<JobData> data(new JobData(team, card, std::move(files), use, std::move(name)));
   data->read_.format.is_test = use == Use::kTesting;
   if (card && (use != Use::kTraining || data->read_.lacks_slots()))
     data->read_ = data->read_.Expecting(card->schema);
   if (data->read_.lacks_slots()) PS_RETURN_IF_ERROR(data->FindSlots());
+  data->window_bytes_ = team.job.window_bytes > 0 ? team.job.window_bytes : window_bytes;
+  if (data->window_bytes_ == 0) {
+    PS_ASSIGN_OR_RETURN(data->room_, AgreeOnDataRoom(team.membership));
+  }
   data->Restart();
   return data;
 }
@@ -94,17 +99,64 @@ absl::Status JobData::FindSlots() {
 }
 
 void JobData::Restart() {
-  const Job& job = team_.job;
-  reader_ = std::make_unique<WindowReader>(SharesOf(team_.role().rank),
-                                           LoadOptions{read_, job.max_bad_rows, team_.threads},
-                                           job.window_bytes);
+  const LoadOptions options{.read = read_,
+                            .max_bad_rows = team_.job.max_bad_rows,
+                            .threads = team_.threads,
+                            .most_bytes = room_};
+  reader_ = std::make_unique<WindowReader>(SharesOf(team_.role().rank), options, window_bytes_);
   portions_ = 0;
   tally_ = {};
+  labels_ = {};
+}
+
+// If any trainer's share proves too large to be read at once, all start again with windows.
+absl::StatusOr<WindowReader::Window> JobData::Read() {
+  absl::StatusOr<WindowReader::Window> window = reader_->Next(team_.interrupt);
+  if (window_bytes_ > 0) return window;
+  const bool fits = window.status() != TooLargeToLoad();
+  if (fits) PS_RETURN_IF_ERROR(window.status());
+  PS_ASSIGN_OR_RETURN(const std::vector<char> all,
+                      GatherFigures<char>(team_.membership, "load " + name_, fits ? 1 : 0));
+  if (std::ranges::count(all, 0) == 0) return window;
+  window = TooLargeToLoad();
+  if (!std::ranges::all_of(SharesOf(team_.role().rank), CanBeReadAgain)) {
+    return Refused(name_, " needs more than ", FormatBytes(room_),
+                   " of memory on a trainer, and can be read only once. Set data.window.");
+  }
+  window_bytes_ = WindowIn(room_);
+  if (team_.is_first()) {
+    team_.runtime.log(absl::StrCat(name_, " needs more than ", FormatBytes(room_),
+                                   " of memory on a trainer, so it is read in windows of ",
+                                   FormatBytes(window_bytes_)));
+  }
+  Restart();
+  return reader_->Next(team_.interrupt);
+}
+
+// A user who asks for windows, or for no shuffle, has chosen the files' order.
+absl::Status JobData::CheckMixed(const Dataset& own) {
+  const Job& job = team_.job;
+  if (window_bytes_ == job.window_bytes || job.shuffle == Shuffle::kNone || use_ == Use::kTesting)
+    return absl::OkStatus();
+  LabelMoments moments;
+  for (const Samples& block : own.blocks) moments.Add(block);
+  PS_ASSIGN_OR_RETURN(moments, MergeLabelMoments(team_.membership, moments));
+  if (AreFarApart(job.model.loss, labels_, moments)) {
+    return Refused(name_,
+                   " is too large to shuffle in memory, and seems sorted by label: the mean ",
+                   "is ", moments.mean, " in window ", portions_ + 1, ", and ", labels_.mean,
+                   " before it. Shuffle its rows, or set data.window to train in this order.");
+  }
+  labels_.Merge(moments);
+  return absl::OkStatus();
 }
 
 absl::Status JobData::Try() {
   team_.times.Begin(Activity::kLoading);
-  return std::exchange(reader_, nullptr)->Next(team_.interrupt).status();
+  if (window_bytes_ > 0) return std::exchange(reader_, nullptr)->Next(team_.interrupt).status();
+  PS_RETURN_IF_ERROR(Next().status());
+  reader_.reset();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Portion>> JobData::Next() {
@@ -114,7 +166,7 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next() {
     Restart();
   }
   team_.times.Begin(Activity::kLoading);
-  PS_ASSIGN_OR_RETURN(WindowReader::Window window, reader_->Next(team_.interrupt));
+  PS_ASSIGN_OR_RETURN(WindowReader::Window window, Read());
   auto portion =
       std::make_shared<Portion>(Portion{.own = std::move(window.data), .is_last = window.is_last});
   Dataset& own = portion->own;
@@ -126,6 +178,7 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next() {
   if (portion->largest_share > 0) {
     PS_RETURN_IF_ERROR(Describe(*schema, *portion));
     PS_RETURN_IF_ERROR(CheckLabels(own));
+    PS_RETURN_IF_ERROR(CheckMixed(own));
     ThreadPool(team_.threads).ParallelFor(own.blocks.size(), [&](size_t block) {
       card_->Scale(own.blocks[block]);
     });
@@ -172,8 +225,7 @@ absl::Status JobData::Count(Portion& portion) {
   std::atomic<uint64_t> digest = 0;
   std::atomic<uint64_t> positives = 0;
   ThreadPool(team_.threads).ParallelFor(data.blocks.size(), [&](size_t block) {
-    if (use_ == Use::kTraining && team_.job.window_bytes == 0)
-      digest += DigestOf(data.blocks[block]);
+    if (use_ == Use::kTraining && window_bytes_ == 0) digest += DigestOf(data.blocks[block]);
     positives += std::ranges::count(data.blocks[block].labels, 1.0F);
   });
   const Share own{data.size(), positives, data.bad_row_count, digest, portion.is_last ? 0U : 1U};
@@ -181,6 +233,7 @@ absl::Status JobData::Count(Portion& portion) {
                       GatherFigures(team_.membership, "count " + name_, own));
   for (const Share& share : all) {
     portion.largest_share = std::max(portion.largest_share, share.samples);
+    portion.samples += share.samples;
     portion.digest += share.digest;
     portion.is_last &= share.has_more == 0;
     tally_.samples += share.samples;
@@ -260,12 +313,22 @@ absl::Status JobData::CheckLabels(const Dataset& own) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<PassSamples> JobData::Arrange(const std::shared_ptr<Portion>& portion,
-                                             uint64_t round) {
+Batching JobData::BatchingOf(const Portion& portion) const {
   const Job& job = team_.job;
-  const auto seed_for = [&](uint64_t use) {
-    return Mix(Mix(Mix(job.seed) + use + ((portions_ - 1) << 32)) + team_.role().rank);
+  const Shares shares{portion.own.size(), portion.largest_share, portion.samples};
+  if (job.batch_size) return Batching::OfBatchSize(shares, *job.batch_size);
+  const uint32_t trainers = team_.role().trainer_count;
+  const uint64_t step_size = FitStepSize(tally_.samples, is_whole() && !job.online, trainers);
+  return Batching::OfStepSize(shares, step_size);
+}
+
+absl::StatusOr<PassSamples> JobData::Arrange(const std::shared_ptr<Portion>& portion,
+                                             uint64_t round, bool as_in_format_1) {
+  const Job& job = team_.job;
+  const auto common_seed = [&](uint64_t use) {
+    return Mix(Mix(job.seed) + use + ((portions_ - 1) << 32));
   };
+  const auto seed_for = [&](uint64_t use) { return Mix(common_seed(use) + team_.role().rank); };
   team_.times.Begin(Activity::kLoading);
   if (!std::exchange(portion->is_in_ranges, true))
     PS_RETURN_IF_ERROR(WidenRanges(team_.membership, portion->own.blocks, card_->scaler));
@@ -280,10 +343,23 @@ absl::StatusOr<PassSamples> JobData::Arrange(const std::shared_ptr<Portion>& por
                         GatherFigures(team_.membership, "shuffle " + name_, portion->own.size()));
     portion->largest_share = std::ranges::max(sizes);
   }
-  const auto owner = std::make_shared<std::pair<std::shared_ptr<Portion>, std::vector<SampleRef>>>(
-      portion, portion->own.Order(job.shuffle == Shuffle::kNone ? std::nullopt
-                                                                : std::optional(seed_for(round))));
-  return PassSamples{owner, portion->own.blocks, owner->second, job.batch_size};
+  const Dataset& own = portion->own;
+  const auto owner =
+      std::make_shared<std::pair<std::shared_ptr<Portion>, std::vector<SampleRef>>>();
+  owner->first = portion;
+  if (job.shuffle == Shuffle::kNone) {
+    owner->second = own.Order(std::nullopt);
+  } else if (own.origins.empty() || portion->is_dealt || as_in_format_1) {
+    owner->second = own.Order(seed_for(round));
+  } else {
+    owner->second = own.HashedOrder(common_seed(round));
+  }
+  Batching batching = BatchingOf(*portion);
+  if (as_in_format_1) {
+    const BatchSize full{job.batch_size.value_or(kFormat1BatchSize)};
+    batching = {full, full.StepsFor(portion->largest_share)};
+  }
+  return PassSamples{owner, own.blocks, owner->second, batching.own, 0, batching.steps};
 }
 
 }  // namespace parashard

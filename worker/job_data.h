@@ -9,17 +9,15 @@
 #include "dataset/pass_samples.h"
 #include "dataset/window_reader.h"
 #include "model/card.h"
+#include "worker/batching.h"
 #include "worker/team.h"
 
 namespace parashard {
 
 // The samples that all trainers have in memory at one time.
 struct Portion {
-  uint64_t Steps(uint32_t batch_size) const {
-    return (largest_share + batch_size - 1) / batch_size;
-  }
-
-  Dataset own;  // Scaled.
+  Dataset own;           // Scaled.
+  uint64_t samples = 0;  // Of all trainers.
   uint64_t largest_share = 0;
   uint64_t digest = 0;  // Of all: the same however the samples are ordered and shared.
   bool is_last = true;
@@ -46,22 +44,29 @@ class JobData {
   };
 
   // Starts to read in the background. If there is no `card` yet, the first samples make it. `name`
-  // is for messages, as in "the test data".
+  // is for messages, as in "the test data". With no window here or in the job, the files are read
+  // at once if they fit in memory.
   static absl::StatusOr<std::unique_ptr<JobData>> Open(Team& team, std::optional<ModelCard>& card,
                                                        std::vector<DataFile> files, Use use,
-                                                       std::string name);
+                                                       std::string name, uint64_t window_bytes = 0);
 
   // After the last portion comes the first again; the only one is not read twice.
   absl::StatusOr<std::shared_ptr<Portion>> Next();
-  // In its place: only sees whether this trainer's first portion can be read.
+  // In its place: only sees whether the first portion can be read, and keeps it if it is all.
   absl::Status Try();
 
   // This trainer's samples of the latest portion, shuffled as the job says. `round` tells this use
   // of the files from the job's others. They are for training, so the card's dense ranges are
-  // widened to cover the portion.
-  absl::StatusOr<PassSamples> Arrange(const std::shared_ptr<Portion>& portion, uint64_t round);
+  // widened to cover the portion. All trainers get the same `end_step`.
+  //
+  // A checkpoint of format 1 counts its steps in another order, with a full batch in each. An epoch
+  // that it has begun is finished `as_in_format_1`.
+  absl::StatusOr<PassSamples> Arrange(const std::shared_ptr<Portion>& portion, uint64_t round,
+                                      bool as_in_format_1 = false);
 
   bool is_whole() const { return whole_ != nullptr; }
+  // 0 if there are no windows. Settled by the first portion.
+  uint64_t window_bytes() const { return window_bytes_; }
   const Tally& tally() const { return tally_; }
 
  private:
@@ -71,6 +76,9 @@ class JobData {
   std::vector<FileShare> SharesOf(uint32_t rank) const;
   absl::Status FindSlots();
   void Restart();
+  absl::StatusOr<WindowReader::Window> Read();
+  absl::Status CheckMixed(const Dataset& own);
+  Batching BatchingOf(const Portion& portion) const;
   absl::StatusOr<std::optional<Schema>> AgreeOnSchema(const Dataset& own);
   absl::Status Count(Portion& portion);
   absl::StatusOr<LabelMoments> MeasureLabels(const Portion& first);
@@ -83,6 +91,9 @@ class JobData {
   const Use use_;
   const std::string name_;
   ReadOptions read_;
+  uint64_t window_bytes_ = 0;
+  uint64_t room_ = UINT64_MAX;  // What this trainer's samples may take, if they are read at once.
+  LabelMoments labels_;  // Of the windows since the files' start, if the job has not asked for any.
   std::unique_ptr<WindowReader> reader_;  // Null after the last portion.
   std::shared_ptr<Portion> whole_;
   uint64_t portions_ = 0;  // Since the files' start.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "worker/owner.h"
+#include "worker/schedule.h"
 
 namespace parashard {
 
@@ -44,7 +45,9 @@ absl::Status JobSaver::Conclude(const Version& version) {
 }
 
 absl::Status JobSaver::SaveInBackground(Version version) {
+  began_ = runtime_.clock.Now();
   PS_ASSIGN_OR_RETURN(auto save, Begin(version));
+  ended_ = Seconds::max();
   committer_ = std::jthread([this, save = std::move(save), version = std::move(version)]() mutable {
     const absl::Status status = At(kCannotSave, save->Commit(version.attachments).status());
     if (save->was_interrupted()) {
@@ -53,8 +56,15 @@ absl::Status JobSaver::SaveInBackground(Version version) {
       cancellation_.Check(status.ok() ? Conclude(version) : status);
     }
     save.reset();
+    ended_ = runtime_.clock.Now();
   });
   return absl::OkStatus();
+}
+
+bool JobSaver::is_due() const {
+  const Seconds ended = ended_;
+  return IsSaveDue(Seconds(job_.checkpoint.every_seconds), runtime_.clock.Now() - ended,
+                   ended - began_);
 }
 
 absl::StatusOr<uint64_t> JobSaver::Save(const Version& version) {

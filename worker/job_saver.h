@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <thread>
 
@@ -35,6 +36,9 @@ class JobSaver {
   // the job, unless a server's restart was the cause.
   absl::Status SaveInBackground(Version version);
 
+  // Whether checkpoint.every_seconds calls for a save. Trainers may push during this call.
+  bool is_due() const;
+
   // Gives the version's number once it is whole.
   absl::StatusOr<uint64_t> Save(const Version& version);
 
@@ -52,6 +56,9 @@ class JobSaver {
   Cancellation& cancellation_;
   MetricsLog& metrics_;
   uint64_t last_number_ = 0;
+  // Of the latest save in the background, or else when this was made. One that runs has no end.
+  Seconds began_ = runtime_.clock.Now();
+  std::atomic<Seconds> ended_{began_};
   std::jthread committer_;
 };
 

@@ -121,14 +121,17 @@ absl::Status Learner::StartParameters() {
     if (!parameters_) parameters_ = std::make_unique<GeoCopy>(team_.client, tables_, options);
     return absl::OkStatus();
   }
+  // A new model changes fastest, so stale gradients harm it most.
+  constexpr uint64_t kWarmUpSteps = 100;
   group_id_ = Mix(group_id_) | 1;
   const StepGroup group{.id = group_id_,
                         .rank = role.rank,
                         .trainer_count = role.trainer_count,
-                        .sync = job_.mode == Mode::kSync};
-  PS_ASSIGN_OR_RETURN(parameters_,
-                      Communicator::Start(team_.client, tables_,
-                                          {.group = group, .max_staleness = job_.max_staleness}));
+                        .sync = job_.aggregates};
+  const CommunicatorOptions options{.group = group,
+                                    .max_staleness = job_.max_staleness,
+                                    .warm_up_steps = kWarmUpSteps - std::min(steps_, kWarmUpSteps)};
+  PS_ASSIGN_OR_RETURN(parameters_, Communicator::Start(team_.client, tables_, options));
   return absl::OkStatus();
 }
 
@@ -143,6 +146,7 @@ absl::Status Learner::Train(const PassSamples& samples, const std::optional<Pass
     PS_RETURN_IF_ERROR(StartParameters());
     PS_RETURN_IF_ERROR(RunPass(*model_, *parameters_, *card_, samples, Purpose::kTrain,
                                team_.cancellation, team_.times, unscale));
+    steps_ += samples.steps();
   }
   team_.times.Begin(Activity::kWaiting);
   return absl::OkStatus();
@@ -161,7 +165,7 @@ absl::StatusOr<Scores> Learner::Score(JobData& data, std::shared_ptr<Portion> fi
                         Communicator::Start(team_.client, tables_, {.missing = Missing::kZeros}));
     const std::vector<SampleRef> order = portion->own.Order(std::nullopt);
     const PassSamples samples{
-        .blocks = portion->own.blocks, .order = order, .batch_size = kScoringBatchSize};
+        .blocks = portion->own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
     PS_RETURN_IF_ERROR(RunPass(*model_, *parameters, *card_, samples, Purpose::kScore,
                                team_.cancellation, team_.times, unscale));
     if (std::exchange(portion, nullptr)->is_last) return scores.Finish(team_);

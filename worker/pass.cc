@@ -17,7 +17,7 @@ absl::Status Diverged(std::string_view how) {
 // A key is shown once for each time that a sample has it, and clicked if that sample is positive.
 BatchCounts CountsOf(const Batch& batch, Loss loss) {
   BatchCounts counts = {std::vector<Counts>(batch.keys.size()), {}};
-  const size_t slots = (batch.offsets.size() - 1) / batch.size();
+  const size_t slots = (batch.offsets.size() - 1) / std::max<size_t>(batch.size(), 1);
   for (size_t sample = 0; sample < batch.size(); ++sample) {
     const Counts one{1, loss == Loss::kLogistic ? batch.labels[sample] : 0};
     for (size_t i = batch.offsets[sample * slots]; i < batch.offsets[(sample + 1) * slots]; ++i) {

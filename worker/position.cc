@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "table/shrink_rule.h"
+#include "worker/batching.h"
 
 namespace parashard {
 namespace {
@@ -34,10 +35,14 @@ std::string DescribeChange(const proto::TrainingProgressT& before,
 
 absl::Status CheckSameSteps(const proto::TrainingProgressT& before,
                             const proto::TrainingProgressT& now) {
+  if (before.batch_size != now.batch_size) {
+    const auto describe = [](uint32_t size) { return size > 0 ? absl::StrCat(size) : "not set"; };
+    return Refused("train.batch_size was ", describe(before.batch_size), " and is now ",
+                   describe(now.batch_size));
+  }
   for (const auto& [name, was, is] :
        {std::tuple<const char*, uint64_t, uint64_t>{"the number of trainers", before.trainer_count,
                                                     now.trainer_count},
-        {"train.batch_size", before.batch_size, now.batch_size},
         {"train.seed", before.seed, now.seed},
         {"data.window", before.window_bytes, now.window_bytes}}) {
     if (was != is) return Refused(name, " was ", was, " and is now ", is);
@@ -51,16 +56,18 @@ absl::Status CheckSameSteps(const proto::TrainingProgressT& before,
 
 absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     const Job& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored,
-    const JobFiles& files, uint64_t data_digest, uint32_t trainer_count) {
+    const JobFiles& files, const DataFacts& data, uint32_t trainer_count) {
   proto::TrainingProgressT now = stored.value_or(proto::TrainingProgressT());
   now.job_id = job_id;
   now.trainer_count = trainer_count;
-  now.batch_size = job.batch_size;
+  const bool is_in_epoch = now.steps + now.windows > 0;
+  now.spreads_samples |= !is_in_epoch;
+  now.batch_size = job.batch_size.value_or(now.spreads_samples ? 0 : kFormat1BatchSize);
   now.seed = job.seed;
   now.shuffle = job.shuffle != Shuffle::kNone;
   now.global_shuffle = job.shuffle == Shuffle::kGlobal;
-  now.window_bytes = job.window_bytes;
-  now.data_digest = data_digest;
+  now.window_bytes = data.window_bytes;
+  now.data_digest = data.digest;
   now.files.clear();
   now.file_sizes.clear();
   for (const DataFile& file : files.train) {
@@ -70,10 +77,13 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
   if (!stored) return now;
   if (now.day != 0)
     return Refused("cannot resume: the job had an [online] section, and now has none", kAdvice);
-  const bool is_in_epoch = now.steps + now.windows > 0;
   if (const std::string change = DescribeChange(*stored, now); !change.empty()) {
     return Refused("cannot resume: the training data has changed since the checkpoint: ", change,
                    kAdvice);
+  }
+  if (is_in_epoch && stored->window_bytes == 0 && now.window_bytes > job.window_bytes) {
+    return Refused("cannot resume in the middle of epoch ", now.epochs + 1,
+                   ": the data fitted in the trainers' memory before, and now does not", kAdvice);
   }
   if (const absl::Status same = CheckSameSteps(*stored, now); is_in_epoch && !same.ok()) {
     return Refused("cannot resume in the middle of epoch ", now.epochs + 1, ": ", same.message(),

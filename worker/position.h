@@ -12,11 +12,17 @@ namespace parashard {
 // The progress's name among a checkpoint's attachments.
 inline constexpr char kProgressAttachment[] = "progress";
 
+// What has come out as the training data was read.
+struct DataFacts {
+  uint64_t digest = 0;  // 0 if it is not known.
+  uint64_t window_bytes = 0;
+};
+
 // Where to train from. `stored` is the progress of a job that resumes, which fails if its data, or
-// the meaning of its steps, has changed. `data_digest` is 0 if it is not known.
+// the meaning of its steps, has changed.
 absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     const Job& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored,
-    const JobFiles& files, uint64_t data_digest, uint32_t trainer_count);
+    const JobFiles& files, const DataFacts& data, uint32_t trainer_count);
 // The same for an online job.
 absl::StatusOr<proto::TrainingProgressT> PositionInDays(
     const Job& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored);

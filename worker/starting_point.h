@@ -34,10 +34,15 @@ class StartingPoint {
   // Nothing unless it starts from a built-in model.
   const std::optional<ModelCard>& card() const { return card_; }
 
+  // The window of the epoch that the job resumes in, or 0.
+  uint64_t window_bytes() const {
+    return progress_ && progress_->windows + progress_->steps > 0 ? progress_->window_bytes : 0;
+  }
+
   // Where to train from, for each kind of job.
-  absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, uint64_t data_digest,
+  absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, const DataFacts& data,
                                                     uint32_t trainer_count) const {
-    return PositionInEpochs(job_, job_id_, progress_, files, data_digest, trainer_count);
+    return PositionInEpochs(job_, job_id_, progress_, files, data, trainer_count);
   }
   absl::StatusOr<proto::TrainingProgressT> OnlinePosition() const {
     return PositionInDays(job_, job_id_, progress_);

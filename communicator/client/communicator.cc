@@ -1,5 +1,6 @@
 #include "communicator/client/communicator.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "communicator/client/servers.h"
@@ -11,9 +12,9 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Start(TableClient& c
                                                                   CommunicatorOptions options) {
   if (options.max_staleness && !options.group) return Invalid("max_staleness needs a step group");
   if (options.group && options.group->sync) {
-    // Sync is staleness 0, with steps that are neither merged nor overtaken.
-    options.max_staleness = 0;
-    options.queue_steps = 1;
+    // The servers hold one push of each trainer, and sum those into one step.
+    options.max_staleness = options.max_staleness.value_or(0);
+    options.queue_steps = std::clamp<size_t>(*options.max_staleness, 1, options.queue_steps);
     options.most_merged = 1;
     options.pushes_in_flight = 1;
   }
@@ -157,9 +158,11 @@ absl::Status Communicator::SendPull(Lookup lookup) {
     batches.emplace_back(tables_[table], (*lookup.keys)[table]);
   }
   PullOptions options{.missing = options_.missing};
-  if (options_.group && lookup.step > *options_.max_staleness) {
+  const uint64_t staleness =
+      lookup.step < options_.warm_up_steps ? 0 : options_.max_staleness.value_or(0);
+  if (options_.group && lookup.step > staleness) {
     options.group = options_.group->id;
-    options.min_steps = lookup.step - *options_.max_staleness;
+    options.min_steps = lookup.step - staleness;
   }
   PS_ASSIGN_OR_RETURN(lookup.pull, client_.StartPull(std::move(batches), options));
   const std::lock_guard lock(state_->mutex);

@@ -18,10 +18,13 @@ namespace parashard {
 struct CommunicatorOptions {
   Missing missing = Missing::kInitialValue;
 
-  // Who trains in this pass. Needed for sync, and for `max_staleness`.
+  // Who trains in this pass. Needed for aggregated steps, and for `max_staleness`.
   std::optional<StepGroup> group;
-  // Async: the rows of step t hold every active trainer's steps before t - max_staleness.
+  // The rows of step t hold every active trainer's steps before t - max_staleness. Unset, that is 0
+  // in a sync group, and there is no limit otherwise.
   std::optional<uint64_t> max_staleness;
+  // With a limit: so many steps at the start have the limit 0.
+  uint64_t warm_up_steps = 0;
 
   // Async: updates that wait for a push to be answered are merged into the next one.
   // Update blocks while this many, or 256 MiB of them, wait.

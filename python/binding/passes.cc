@@ -59,7 +59,7 @@ auto OnStream(const Pass& self, uintptr_t stream, Body body) {
 
 PassSamples Share(const InMemory& samples, size_t batch_size) {
   const auto kept = std::make_shared<const InMemory>(samples);
-  return {kept, kept->data->blocks, kept->order, batch_size};
+  return {kept, kept->data->blocks, kept->order, {batch_size}};
 }
 
 Pass Begin(const PassDevice& device, const Tables& tables, const PassShape& shape,

@@ -9,7 +9,9 @@ namespace parashard {
 struct CheckpointSettings {
   std::string dir;
   std::string init_from;
-  uint64_t every_steps = 0;  // 0 saves only at the end.
+  // 0 turns either off.
+  uint64_t every_steps = 0;
+  double every_seconds = 300;
   uint32_t keep = 3;
   uint32_t deltas = 0;  // How many follow each base.
 };

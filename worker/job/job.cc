@@ -21,6 +21,9 @@ namespace {
 
 constexpr int64_t kAnyCount = std::numeric_limits<int64_t>::max();
 
+// Enough for the next rows to travel while a batch is computed.
+constexpr uint64_t kDefaultStaleness = 1;
+
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   constexpr size_t kLargest = 4 << 20;
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
@@ -98,7 +101,7 @@ void ReadTrain(Section train, Job& job) {
   } else {
     job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
   }
-  job.batch_size = train.Integer("batch_size", 1, 1'000'000).value_or(job.batch_size);
+  job.batch_size = train.Integer("batch_size", 1, 1'000'000);
   job.shuffle = train.Choice<Shuffle>("shuffle", kShuffles).value_or(job.shuffle);
   job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
   job.threads = train.Integer("threads", 1, 1024);
@@ -110,8 +113,10 @@ void ReadTrain(Section train, Job& job) {
               : absl::StrCat("in ", kModeNames[static_cast<size_t>(job.mode)], " mode");
   if (job.mode == Mode::kAsync) {
     job.max_staleness = train.Integer("max_staleness", 0, 1'000'000'000);
+    job.aggregates = train.Boolean("aggregate").value_or(true);
+    if (job.aggregates && !job.max_staleness) job.max_staleness = kDefaultStaleness;
   } else {
-    train.PassOver("max_staleness", in_mode);
+    for (const char* key : {"max_staleness", "aggregate"}) train.PassOver(key, in_mode);
   }
   if (job.mode == Mode::kGeo) {
     job.k_steps = train.Integer("k_steps", 1, 1'000'000'000);

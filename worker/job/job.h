@@ -40,7 +40,7 @@ struct Job {
   std::vector<std::string> test;
   ReadOptions read;
   uint64_t max_bad_rows = 0;
-  uint64_t window_bytes = 0;  // 0 holds all the data in memory.
+  uint64_t window_bytes = 0;  // 0 holds all the data in memory, if it fits.
   std::string group;          // The slot of the grouped AUC, in lower case, or empty.
   std::optional<OnlineSettings> online;
 
@@ -51,11 +51,13 @@ struct Job {
 
   Mode mode = Mode::kAsync;
   uint32_t epochs = 1;
-  uint32_t batch_size = 256;
+  std::optional<uint32_t> batch_size;  // Unset, it is fitted to the data.
   Shuffle shuffle = Shuffle::kLocal;
   uint64_t seed = 0;
   std::optional<int> threads;
-  std::optional<uint64_t> max_staleness;
+  // Whether the servers sum one batch of each trainer into one step.
+  bool aggregates = true;
+  std::optional<uint64_t> max_staleness;  // Only in async mode.
   std::optional<uint64_t> k_steps;
   std::optional<GpuSettings> gpu;  // With use_ps_gpu, whose mode is sync.
 

@@ -38,7 +38,7 @@ TEST_F(JobTest, HasTheDocumentedDefaults) {
       (Optimizer{
           .kind = OptimizerKind::kAdam, .lr = 0.003, .eps = 1e-8, .beta1 = 0.9, .beta2 = 0.999}));
   EXPECT_EQ(job.mode, Mode::kAsync);
-  EXPECT_EQ(job.batch_size, 256U);
+  EXPECT_EQ(job.batch_size, std::nullopt);
   EXPECT_EQ(job.shuffle, Shuffle::kLocal);
   EXPECT_EQ(job.checkpoint.dir, std::filesystem::canonical(folder_.path()) / "model");
 }
