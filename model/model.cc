@@ -20,6 +20,7 @@ BatchRows Model::ForwardAndBackward(const Batch& batch, const BatchRows& rows) {
   RunSamples(batch, rows, /*with_backward=*/true);
   BatchRows gradients;
   for (const std::vector<float>& table : rows) gradients.emplace_back(table.size());
+  if (batch.size() == 0) return gradients;
   float* dense_gradient = gradients[ModelLayout::kDense].data();
   pool_.ParallelFor(1 + (network_ ? network_->gradient_task_count() : 0), [&](size_t task) {
     const FlushDenormals flush;
