@@ -169,3 +169,11 @@ library(
     name = "signals",
     deps = [":status"],
 )
+
+library(
+    name = "termination",
+    deps = [
+        ":cancellation",
+        ":signals",
+    ],
+)

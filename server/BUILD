@@ -85,6 +85,7 @@ library(
     deps = [
         "//common:executor",
         "//common:storage_settings",
+        "//common:termination",
     ],
 )
 
@@ -147,6 +148,7 @@ library(
     name = "server",
     visibility = ["//:from_server"],
     deps = [
+        ":grace",
         ":options",
         ":table_service",
         "//common:cancellation",
@@ -257,5 +259,14 @@ library(
         ":ledger",
         ":table_metrics",
         "//server/log:folder",
+    ],
+)
+
+library(
+    name = "grace",
+    deps = [
+        "//common:interrupt",
+        "//common:termination",
+        "//communicator/cluster:store",
     ],
 )

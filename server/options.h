@@ -9,6 +9,7 @@
 
 #include "common/executor.h"
 #include "common/storage_settings.h"
+#include "common/termination.h"
 
 namespace parashard {
 
@@ -45,6 +46,8 @@ struct ServerOptions {
   std::function<void(uint64_t lineage)> on_listening;
   // Whether its process joins a job, and ends with it.
   bool is_job_member = false;
+  // That of a process which does nothing but serve, or null. The server delays it for saves.
+  Termination* termination = nullptr;
   ExecutorMaker new_executor = NewThreadExecutor;
 };
 

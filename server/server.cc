@@ -6,6 +6,7 @@
 
 #include "common/cores.h"
 #include "communicator/cluster/store.h"
+#include "server/grace.h"
 #include "server/table_service.h"
 
 namespace parashard {
@@ -29,6 +30,7 @@ struct Server::Parts {
   std::optional<Cancellation::Subscription> tell_clients;
   std::optional<Store> store;
   std::optional<TableService> tables;
+  std::optional<Grace> grace;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
@@ -64,6 +66,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   if (storage.has_log()) parts->store->Restore(parts->folder->ReadJob());
   listener.Serve(
       {{proto::Service::Tables, &*parts->tables}, {proto::Service::Store, &*parts->store}});
+  if (options.termination != nullptr)
+    parts->grace.emplace(runtime, *options.termination, listener.presence(), *parts->store);
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 

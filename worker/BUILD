@@ -32,6 +32,7 @@ library(
         ":team",
         ":windows",
         "//common:flat",
+        "//common:signals",
         "//common:text",
         "//common:thread_pool",
         "//dataset:chunk_stream",
@@ -160,6 +161,7 @@ library(
         ":progress",
         ":train_result",
         "//common:cancellation",
+        "//common:termination",
         "//communicator/cluster:role",
         "//communicator/transport:runtime",
         "//worker/job",
@@ -209,6 +211,7 @@ library(
 library(
     name = "team",
     deps = [
+        "//common:termination",
         "//communicator/client:table_client",
         "//communicator/cluster:membership",
         "//communicator/cluster:own_host",
@@ -265,6 +268,8 @@ library(
         ":progress_log",
         ":schedule",
         ":train_result",
+        ":unsaved_work",
+        "//common:signals",
         "//common:text",
     ],
 )
@@ -348,4 +353,15 @@ unit_test(
 unit_test(
     name = "windows_test",
     deps = [":windows"],
+)
+
+library(
+    name = "unsaved_work",
+    deps = [
+        ":team",
+        "//common:completion",
+        "//common:flat",
+        "//common:termination",
+        "//proto:store",
+    ],
 )

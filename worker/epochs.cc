@@ -1,13 +1,16 @@
 #include "worker/epochs.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
+#include "common/signals.h"
 #include "common/text.h"
 #include "worker/data_checks.h"
 #include "worker/gather.h"
 #include "worker/progress_log.h"
 #include "worker/schedule.h"
+#include "worker/unsaved_work.h"
 
 namespace parashard {
 namespace {
@@ -27,10 +30,11 @@ struct Stretch {
   uint64_t end_step;
 };
 
-// What trainer 0 decides at a meeting.
+// What the trainers decide at a meeting.
 struct Plan {
   uint64_t steps = UINT64_MAX;  // The most until the next one.
-  uint64_t saves = 0;
+  bool saves = false;
+  bool stops = false;
 };
 
 class EpochTrainer {
@@ -47,13 +51,7 @@ class EpochTrainer {
     if (team_.is_first() && at_.epochs + at_.windows + at_.steps > 0) {
       team_.runtime.log("resuming after " + DescribeEpochs(at_));
     }
-    if (at_.epochs < job_.epochs) {
-      PS_RETURN_IF_ERROR(Train(view));
-      team_.times.Begin(Activity::kSaving);
-      if (JobSaver* saver = learner_.saver())
-        PS_RETURN_IF_ERROR(saver->Save(Checkpoint()).status());
-      PS_RETURN_IF_ERROR(team_.membership.Barrier("save the model"));
-    }
+    if (at_.epochs < job_.epochs) PS_RETURN_IF_ERROR(TrainAndSave(view));
     TrainResult result{.samples = at_.samples, .time = Seconds(at_.seconds), .loss = at_.last_loss};
     portion_.reset();
     train_.reset();
@@ -100,6 +98,26 @@ class EpochTrainer {
     return absl::OkStatus();
   }
 
+  absl::Status TrainAndSave(const ProgressView& view) {
+    if (job_.checkpoint.dir.empty()) return Train(view);
+    const UnsavedWork work(team_);
+    const absl::Status trained = Train(view);
+    PS_RETURN_IF_ERROR(team_.cancellation.status().ok() && trained == StoppedBy(SIGTERM)
+                           ? absl::OkStatus()
+                           : trained);
+    team_.times.Begin(Activity::kSaving);
+    if (team_.is_first()) {
+      PS_ASSIGN_OR_RETURN(const uint64_t number, learner_.saver()->Save(Checkpoint()));
+      if (!trained.ok()) {
+        team_.runtime.log(absl::StrCat("saved ", VersionName(number), " after ",
+                                       DescribeEpochs(at_), ". To go on, add --resume."));
+      }
+    }
+    PS_RETURN_IF_ERROR(team_.membership.Barrier("save the model"));
+    return trained;
+  }
+
+  // After SIGTERM, all trainers give StoppedBy(SIGTERM) with the same steps applied.
   absl::Status Train(const ProgressView& view) {
     for (uint64_t window = 0; window < at_.windows; ++window) {
       if (portion_->is_last)
@@ -137,7 +155,7 @@ class EpochTrainer {
       PS_RETURN_IF_ERROR(Meet(progress, stretch.ends_portion()));
       if (at_.epochs == job_.epochs) return absl::OkStatus();
       PS_RETURN_IF_ERROR(AgreeOnPlan(steps, progress.elapsed() - start));
-      if (plan_.saves != 0) PS_RETURN_IF_ERROR(BeginCheckpoint());
+      if (plan_.saves) PS_RETURN_IF_ERROR(BeginCheckpoint());
       stretch = next ? StretchFrom(next->all, next->first_step) : Stretch();
       if (next) continue;
       PS_RETURN_IF_ERROR(NextPortion());
@@ -147,7 +165,7 @@ class EpochTrainer {
 
   absl::Status NextPortion() {
     portion_.reset();
-    PS_ASSIGN_OR_RETURN(portion_, train_->Next());
+    PS_ASSIGN_OR_RETURN(portion_, train_->Next(/*may_stop=*/true));
     return absl::OkStatus();
   }
 
@@ -196,18 +214,20 @@ class EpochTrainer {
   // A job can save only at a meeting. On GPUs, though, each would cost the loading of a pass.
   bool meets_often() const { return !job_.checkpoint.dir.empty() && !job_.gpu; }
 
-  // The last stretch had `steps`, and took `time`.
+  // The last stretch had `steps`, and took `time`. Trainer 0's plan counts, but any may stop the
+  // job.
   absl::Status AgreeOnPlan(uint64_t steps, Seconds time) {
     if (job_.checkpoint.dir.empty()) return absl::OkStatus();
     if (meets_often())
       plan_.steps = StepsToNextMeeting(plan_.steps, steps, time, team_.role().trainer_count);
     const bool is_due = StepsToSave() == job_.checkpoint.every_steps ||
                         (team_.is_first() && learner_.saver()->is_due());
-    plan_.saves = steps > 0 && is_due ? 1 : 0;
+    plan_.saves = steps > 0 && is_due;
+    plan_.stops = team_.termination.is_requested();
     PS_ASSIGN_OR_RETURN(const std::vector<Plan> plans,
                         GatherFigures(team_.membership, "plan the next steps", plan_));
     plan_ = plans[0];
-    return absl::OkStatus();
+    return std::ranges::any_of(plans, &Plan::stops) ? StoppedBy(SIGTERM) : absl::OkStatus();
   }
 
   absl::Status EndEpoch(ProgressTracker& progress) {

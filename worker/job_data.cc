@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <csignal>
 #include <filesystem>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/flat.h"
+#include "common/signals.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
 #include "dataset/chunk_stream.h"
@@ -110,14 +112,20 @@ void JobData::Restart() {
 }
 
 // If any trainer's share proves too large to be read at once, all start again with windows.
-absl::StatusOr<WindowReader::Window> JobData::Read() {
-  absl::StatusOr<WindowReader::Window> window = reader_->Next(team_.interrupt);
-  if (window_bytes_ > 0) return window;
-  const bool fits = window.status() != TooLargeToLoad();
-  if (fits) PS_RETURN_IF_ERROR(window.status());
-  PS_ASSIGN_OR_RETURN(const std::vector<char> all,
-                      GatherFigures<char>(team_.membership, "load " + name_, fits ? 1 : 0));
-  if (std::ranges::count(all, 0) == 0) return window;
+absl::StatusOr<WindowReader::Window> JobData::Read(bool may_stop) {
+  absl::StatusOr<WindowReader::Window> window = reader_->Next([&] {
+    PS_RETURN_IF_ERROR(team_.interrupt());
+    return may_stop ? team_.termination.request().status() : absl::OkStatus();
+  });
+  struct Outcome {
+    bool is_stopped, is_too_large;
+  };
+  const Outcome own{window.status() == StoppedBy(SIGTERM), window.status() == TooLargeToLoad()};
+  if (!own.is_stopped && !own.is_too_large) PS_RETURN_IF_ERROR(window.status());
+  PS_RETURN_IF_ERROR(team_.interrupt());
+  PS_ASSIGN_OR_RETURN(const auto all, GatherFigures(team_.membership, "load " + name_, own));
+  if (std::ranges::any_of(all, &Outcome::is_stopped)) return StoppedBy(SIGTERM);
+  if (std::ranges::none_of(all, &Outcome::is_too_large)) return window;
   window = TooLargeToLoad();
   if (!std::ranges::all_of(SharesOf(team_.role().rank), CanBeReadAgain)) {
     return Refused(name_, " needs more than ", FormatBytes(room_),
@@ -159,14 +167,14 @@ absl::Status JobData::Try() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Portion>> JobData::Next() {
+absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
   if (whole_) return whole_;
   if (!reader_) {
     is_rereading_ = portions_ > 0;
     Restart();
   }
   team_.times.Begin(Activity::kLoading);
-  PS_ASSIGN_OR_RETURN(WindowReader::Window window, Read());
+  PS_ASSIGN_OR_RETURN(WindowReader::Window window, Read(may_stop));
   auto portion =
       std::make_shared<Portion>(Portion{.own = std::move(window.data), .is_last = window.is_last});
   Dataset& own = portion->own;

@@ -51,7 +51,9 @@ class JobData {
                                                        std::string name, uint64_t window_bytes = 0);
 
   // After the last portion comes the first again; the only one is not read twice.
-  absl::StatusOr<std::shared_ptr<Portion>> Next();
+  // With `may_stop`, all give StoppedBy(SIGTERM) if one gets that signal while it waits for its
+  // own.
+  absl::StatusOr<std::shared_ptr<Portion>> Next(bool may_stop = false);
   // In its place: only sees whether the first portion can be read, and keeps it if it is all.
   absl::Status Try();
 
@@ -76,7 +78,7 @@ class JobData {
   std::vector<FileShare> SharesOf(uint32_t rank) const;
   absl::Status FindSlots();
   void Restart();
-  absl::StatusOr<WindowReader::Window> Read();
+  absl::StatusOr<WindowReader::Window> Read(bool may_stop);
   absl::Status CheckMixed(const Dataset& own);
   Batching BatchingOf(const Portion& portion) const;
   absl::StatusOr<std::optional<Schema>> AgreeOnSchema(const Dataset& own);

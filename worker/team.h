@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "common/termination.h"
 #include "communicator/client/table_client.h"
 #include "communicator/cluster/membership.h"
 #include "communicator/collective/world.h"
@@ -27,6 +28,7 @@ struct Team {
   Membership& membership;
   TableClient& client;
   Cancellation& cancellation;
+  Termination& termination;
   // The other trainers fail once this has ended, so it must outlast the word of any failure.
   std::shared_ptr<World>& world;
 

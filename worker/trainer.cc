@@ -7,13 +7,13 @@ namespace parashard {
 
 absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role, const Job& job,
                                        bool resume, Cancellation& cancellation,
-                                       const ProgressView& view) {
+                                       Termination& termination, const ProgressView& view) {
   Membership membership(runtime, role, cancellation);
   absl::StatusOr<TrainResult> result;
   std::shared_ptr<World> world;
   {
     TableClient client(runtime, role.servers, cancellation);
-    Team team{runtime, job, membership, client, cancellation, world};
+    Team team{runtime, job, membership, client, cancellation, termination, world};
     Learner learner(team);
     if (const absl::Status joined = membership.Join(); !joined.ok()) {
       result = joined;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/cancellation.h"
+#include "common/termination.h"
 #include "communicator/cluster/role.h"
 #include "communicator/transport/runtime.h"
 #include "worker/job/job.h"
@@ -14,6 +15,6 @@ namespace parashard {
 // `view` gets the progress on trainer 0, whose `resume` decides for all.
 absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role, const Job& job,
                                        bool resume, Cancellation& cancellation,
-                                       const ProgressView& view);
+                                       Termination& termination, const ProgressView& view);
 
 }  // namespace parashard

@@ -68,6 +68,9 @@ void Store::Handle(Request request) {
     entry->second.responder = request.responder;
     if (!is_new)
       request.responder.SayWaiting("waiting to see whether the job before is still alive");
+  } else if (const proto::SavingT* saving = header->operation.AsSaving()) {
+    NoteSaving(request.client, saving->is_over);
+    request.responder.Reply(Message{});
   } else if (job_ && job_->roster.members.contains(request.client)) {
     Serve(job_->roster.members.at(request.client), header->operation, request);
   } else {
@@ -76,6 +79,17 @@ void Store::Handle(Request request) {
   Tick();
   // What is not answered by now waits for other processes.
   request.responder.Park();
+}
+
+void Store::NoteSaving(uint64_t client, bool is_over) {
+  const std::lock_guard lock(savers_mutex_);
+  std::erase_if(savers_, [&](uint64_t one) { return one == client || !presence_.IsAlive(one); });
+  if (!is_over) savers_.insert(client);
+}
+
+bool Store::HasSavers() const {
+  const std::lock_guard lock(savers_mutex_);
+  return std::ranges::any_of(savers_, [&](uint64_t client) { return presence_.IsAlive(client); });
 }
 
 void Store::PublishWaits() {

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "communicator/cluster/meeting.h"
@@ -32,6 +34,9 @@ class Store final : public Service {
   // it. Call before the first request.
   void ExpectHost() { expects_host_ = true; }
 
+  // Whether a trainer that has got SIGTERM still needs this server for its last save. Thread-safe.
+  bool HasSavers() const;
+
   void Handle(Request request) override;
   void Tick() override;
 
@@ -56,6 +61,7 @@ class Store final : public Service {
   absl::Status CheckFits(const proto::JoinT& join);
   // Starts the job of `join`, with those of the old one's members that belong in it.
   void StartJob(const proto::JoinT& join);
+  void NoteSaving(uint64_t client, bool is_over);
   void Serve(Member& member, const proto::StoreOperationUnion& operation, const Request& request);
   Message Report(Member& member, uint64_t round, const Buffer& values);
   void Leave(Member& member, const std::string& failure, const Responder& responder);
@@ -73,6 +79,8 @@ class Store final : public Service {
   std::optional<Job> job_;
   std::map<uint64_t, Applicant> applicants_;  // By client.
   Seconds next_report_{0};
+  mutable std::mutex savers_mutex_;
+  std::set<uint64_t> savers_;  // Their clients.
 };
 
 }  // namespace parashard

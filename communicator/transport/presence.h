@@ -33,6 +33,11 @@ class Presence {
     return last_heard_.contains(client);
   }
 
+  bool IsAnyAlive() const {
+    const std::lock_guard lock(mutex_);
+    return !last_heard_.empty();
+  }
+
   // Nothing unless it is alive.
   std::optional<Seconds> LastHeard(uint64_t client) const {
     const std::lock_guard lock(mutex_);

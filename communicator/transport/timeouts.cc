@@ -24,6 +24,7 @@ absl::StatusOr<Timeouts> Timeouts::FromVariables(const Variables& variables) {
   Timeouts timeouts;
   PS_RETURN_IF_ERROR(ReadSeconds(variables, "PARASHARD_PEER_TIMEOUT", timeouts.peer));
   PS_RETURN_IF_ERROR(ReadSeconds(variables, "PARASHARD_RECOVERY_TIMEOUT", timeouts.start));
+  PS_RETURN_IF_ERROR(ReadSeconds(variables, "PARASHARD_GRACE_PERIOD", timeouts.grace));
   if (timeouts.peer / 3 < timeouts.resend) timeouts.resend = timeouts.peer / 3;
   return timeouts;
 }

@@ -10,7 +10,7 @@
 namespace parashard {
 
 struct Timeouts {
-  // From PARASHARD_PEER_TIMEOUT and PARASHARD_RECOVERY_TIMEOUT.
+  // From PARASHARD_PEER_TIMEOUT, PARASHARD_RECOVERY_TIMEOUT and PARASHARD_GRACE_PERIOD.
   static absl::StatusOr<Timeouts> FromVariables(const Variables& variables);
 
   // Makes `limit` the most that a peer may be absent or silent. `name`, which errors give as its
@@ -32,6 +32,8 @@ struct Timeouts {
   Seconds start{300};
   // When an unanswered call is first sent again.
   Seconds resend{10};
+  // How long a process may go on after SIGTERM, so that its job can save.
+  Seconds grace{60};
   std::string_view peer_name = "PARASHARD_PEER_TIMEOUT";
   std::string_view start_name = "PARASHARD_RECOVERY_TIMEOUT";
 };

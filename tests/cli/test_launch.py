@@ -113,7 +113,8 @@ def test_servers_that_outstay_the_trainers_are_stopped(work):
 @pytest.mark.parametrize("ending", ["success", "failure", "SIGINT", "SIGTERM", "SIGKILL"])
 def test_no_child_outlives_the_launcher(work, ending):
     last = {"success": "exit 0", "failure": "[ $PADDLE_TRAINER_ID = 0 ] && wait; echo boom; exit 3"}
-    run = launch(work, "--nproc_per_node", 2, script=STUBBORN + UNTIL_GO + last.get(ending, ""))
+    script = STUBBORN + UNTIL_GO + last.get(ending, "")
+    run = launch(work, "--nproc_per_node", 2, script=script, PARASHARD_GRACE_PERIOD="0.5")
     await_up(work, 2)
     assert len(work.processes()) >= 5
     if ending in last:

@@ -122,6 +122,8 @@ library(
         "//common:descriptor",
         "//common:printable",
         "//common:signals",
+        "//common:termination",
+        "//common:text",
         "//communicator/transport:host",
         "//tools/launch:launcher_link",
     ],

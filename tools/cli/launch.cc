@@ -16,7 +16,7 @@ Exit Launch(Process& process, const LaunchFlags& flags) {
   const absl::StatusOr<Runtime> runtime = process.StartRuntime(VariableExceptMetrics);
   if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
   const Launcher launcher{*std::move(settings), runtime->timeouts.peer, runtime->log, &*runtime};
-  absl::Status ran = launcher.Run(process.cancellation());
+  absl::Status ran = launcher.Run(process.cancellation(), process.termination());
   if (ran.ok()) return Exit::kSuccess;
   const std::string& program = flags.program[0];
   if (absl::IsNotFound(ran) && program.find('/') == program.npos &&

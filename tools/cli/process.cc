@@ -13,6 +13,7 @@
 #include "common/descriptor.h"
 #include "common/printable.h"
 #include "common/signals.h"
+#include "common/text.h"
 
 namespace parashard {
 namespace {
@@ -52,22 +53,41 @@ Process::Process() : launcher_(LauncherLink::Adopt()), stop_signals_(BlockStopSi
   std::signal(SIGPIPE, SIG_IGN);  // A log that no one reads any more must not end a job.
   std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, and its error names the file.
   std::signal(SIGCHLD, SIG_DFL);  // If inherited as ignored, children's statuses would be lost.
-  signal_thread_ = std::jthread([this](const std::stop_token& stop) {
-    int signal = 0;
-    if (sigwait(&stop_signals_, &signal) != 0 || stop.stop_requested()) return;
-    cancellation_.Cancel(StoppedBy(signal));
-    // A write to a stalled reader would otherwise keep the process for ever.
-    const timespec grace{.tv_sec = 5};
-    int extensions = 5;
-    const auto drains = [&] {
-      return metrics_ != nullptr && metrics_.load()->health() > Health::kReady;
-    };
-    do {
-      signal = sigtimedwait(&stop_signals_, nullptr, &grace);
-    } while (!stop.stop_requested() && (signal == SIGTERM || signal == SIGHUP ||
-                                        (signal < 0 && drains() && extensions-- > 0)));
-    if (!stop.stop_requested()) _exit(static_cast<int>(Exit::kFailure));
-  });
+  signal_thread_ = std::jthread([this](const std::stop_token& stop) { AwaitSignals(stop); });
+}
+
+void Process::AwaitSignals(const std::stop_token& stop) {
+  int signal = 0;
+  if (sigwait(&stop_signals_, &signal) != 0 || stop.stop_requested()) return;
+  if (signal == SIGTERM) signal = AwaitGrace(stop);
+  if (stop.stop_requested()) return;
+  cancellation_.Cancel(StoppedBy(signal));
+  // A write to a stalled reader would otherwise keep the process for ever.
+  const timespec patience{.tv_sec = 5};
+  int extensions = 5;
+  const auto drains = [&] {
+    return metrics_ != nullptr && metrics_.load()->health() > Health::kReady;
+  };
+  do {
+    signal = sigtimedwait(&stop_signals_, nullptr, &patience);
+  } while (!stop.stop_requested() &&
+           (signal == SIGTERM || signal == SIGHUP || (signal < 0 && drains() && extensions-- > 0)));
+  if (!stop.stop_requested()) _exit(static_cast<int>(Exit::kFailure));
+}
+
+// A launcher and its scheduler may each send SIGTERM, so only SIGINT cuts the period short.
+int Process::AwaitGrace(const std::stop_token& stop) {
+  termination_.Request();
+  const Seconds grace = Timeouts::FromVariables(ProcessVariable).value_or(Timeouts()).grace;
+  const SteadyClock clock;
+  const timespec glance{.tv_nsec = 20'000'000};
+  for (const Seconds end = clock.Now() + grace; clock.Now() < end;) {
+    if (stop.stop_requested() || !cancellation_.status().ok()) return SIGTERM;
+    if (sigtimedwait(&stop_signals_, nullptr, &glance) == SIGINT) return SIGINT;
+  }
+  console_.Log(absl::StrCat("the grace period of ", FormatSeconds(grace),
+                            " is over (PARASHARD_GRACE_PERIOD)"));
+  return SIGTERM;
 }
 
 Process::~Process() {

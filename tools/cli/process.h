@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "common/cancellation.h"
+#include "common/termination.h"
 #include "communicator/transport/host.h"
 #include "tools/cli/console.h"
 #include "tools/launch/launcher_link.h"
@@ -38,14 +39,22 @@ class Process {
   // SIGINT, SIGTERM and SIGHUP cancel this. If the process has not ended five seconds later, or
   // thirty if it drains, it is made to.
   Cancellation& cancellation() { return cancellation_; }
+  // Lets work put off SIGTERM's cancellation, for up to the grace period.
+  Termination& termination() { return termination_; }
   const LauncherLink& launcher() const { return launcher_; }
   bool has_launcher() const { return launcher_.exists(); }
 
  private:
+  // The signal thread's work.
+  void AwaitSignals(const std::stop_token& stop);
+  // Gives the signal that the process is to stop by, once that is put off no longer.
+  int AwaitGrace(const std::stop_token& stop);
+
   const LauncherLink launcher_;
   const sigset_t stop_signals_;  // Blocked before any thread starts, so that all inherit that.
   Console console_;
   Cancellation cancellation_;
+  Termination termination_{cancellation_};
   std::unique_ptr<Host> host_;
   std::atomic<const Metrics*> metrics_{nullptr};  // The host's, for the signal thread.
   std::jthread signal_thread_;

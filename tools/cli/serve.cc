@@ -113,8 +113,9 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> ExposeMetrics(const Runtime& ru
 Exit Serve(Process& process, const ServeFlags& flags) {
   const absl::StatusOr<Endpoint> endpoint = ChooseEndpoint(flags);
   if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kWrongCall);
-  const absl::StatusOr<ServerOptions> options = ChooseOptions(flags);
+  absl::StatusOr<ServerOptions> options = ChooseOptions(flags);
   if (!options.ok()) return process.Fail(options.status(), Exit::kWrongCall);
+  options->termination = &process.termination();
   const absl::StatusOr<FollowerOptions> following =
       flags.follow ? ChooseFollowing(flags) : FollowerOptions();
   if (!following.ok()) return process.Fail(following.status(), Exit::kWrongCall);

@@ -128,7 +128,8 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const Job& jo
     process.console().Flush();
   }
   const auto log = [&](std::string_view line) { process.console().Log(line); };
-  return Launcher{cluster, timeouts.peer, log, runtime}.Run(process.cancellation());
+  return Launcher{cluster, timeouts.peer, log, runtime}.Run(process.cancellation(),
+                                                            process.termination());
 }
 
 }  // namespace

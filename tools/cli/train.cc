@@ -11,7 +11,8 @@ namespace {
 // Serves until the job ends.
 absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& role,
                         const Job& job) {
-  ServerOptions options{.lanes = DefaultLanes(), .storage = job.storage};
+  ServerOptions options{
+      .lanes = DefaultLanes(), .storage = job.storage, .termination = &process.termination()};
   for (const std::string& folder : {job.checkpoint.dir, job.checkpoint.init_from}) {
     if (!folder.empty()) options.allowed_folders.push_back(folder);
   }
@@ -26,7 +27,8 @@ absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& r
                          const TrainFlags& flags) {
   const auto show = [&](const Progress& progress) { process.console().Show(progress); };
   PS_ASSIGN_OR_RETURN(const TrainResult result,
-                      RunTrainer(runtime, role, job, flags.resume, process.cancellation(), show));
+                      RunTrainer(runtime, role, job, flags.resume, process.cancellation(),
+                                 process.termination(), show));
   if (role.rank != 0) return absl::OkStatus();
   if (result.test && job.model.loss == Loss::kLogistic && !result.test->meter.Auc()) {
     runtime.log("the test data has no AUC, as it lacks either positive or negative labels");

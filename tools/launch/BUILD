@@ -86,6 +86,7 @@ library(
         ":supervisor",
         "//common:cancellation",
         "//common:random",
+        "//common:termination",
         "//common:text",
         "//communicator/transport:runtime",
     ],

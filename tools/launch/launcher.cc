@@ -14,11 +14,12 @@ namespace {
 // All the runs of one job.
 class Runs {
  public:
-  Runs(const Launcher& launcher, const Cancellation& cancellation)
+  Runs(const Launcher& launcher, const Cancellation& cancellation, Termination& termination)
       : launcher_(launcher),
         settings_(launcher.settings),
         policy_(settings_.restarts),
         interrupt_([&cancellation] { return cancellation.status(); }),
+        termination_(termination),
         nodes_(settings_, launcher.runtime) {}
 
   absl::Status RunAll() {
@@ -53,8 +54,10 @@ class Runs {
       place.environment["PADDLE_JOB_ID"] = job_id;
       PS_RETURN_IF_ERROR(supervisor.Start(place));
     }
+    const Termination::Delay delay(termination_);
     for (bool has_reported = false;; Pause()) {
       PS_RETURN_IF_ERROR(interrupt_());
+      if (termination_.is_requested()) return PassOnTermination(supervisor);
       const bool has_ended = supervisor.has_ended();
       const std::optional<Supervisor::Trouble> trouble = supervisor.Poll();
       const bool is_done = !ServesStrangers() ? supervisor.has_succeeded() : has_ended && !trouble;
@@ -77,6 +80,15 @@ class Runs {
       PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, trouble->message, trouble->is_lost));
       return false;
     }
+  }
+
+  // The trainers need the servers to save. Nothing is restarted from here on.
+  absl::Status PassOnTermination(Supervisor& supervisor) {
+    for (const bool to_servers : {false, true}) {
+      supervisor.Terminate(to_servers);
+      for (; !supervisor.has_ended(to_servers) && interrupt_().ok(); Pause()) supervisor.Poll();
+    }
+    return termination_.request().status();
   }
 
   // Gives the job's failure, unless it is to be run again. The first that a node learns of a lost
@@ -136,6 +148,7 @@ class Runs {
   const LaunchSettings& settings_;
   const RestartPolicy& policy_;
   const Interrupt interrupt_;
+  Termination& termination_;
   OtherNodes nodes_;
   std::vector<Place> places_;
   uint32_t restarts_ = 0;
@@ -143,8 +156,8 @@ class Runs {
 
 }  // namespace
 
-absl::Status Launcher::Run(const Cancellation& cancellation) const {
-  return Runs(*this, cancellation).RunAll();
+absl::Status Launcher::Run(const Cancellation& cancellation, Termination& termination) const {
+  return Runs(*this, cancellation, termination).RunAll();
 }
 
 }  // namespace parashard

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/cancellation.h"
+#include "common/termination.h"
 #include "communicator/transport/runtime.h"
 #include "tools/launch/launch_settings.h"
 
@@ -10,8 +11,9 @@ struct Launcher {
   // Runs the program once for each of this node's processes, with its place in the environment, and
   // waits until all trainers of the job have succeeded. At a failure on any node it restarts the
   // job, if the policy allows. Otherwise, or upon cancellation, it stops the rest and says why.
+  // After SIGTERM it first lets the trainers, and then the servers, end by themselves.
   // None of the processes outlives the call, or this process.
-  absl::Status Run(const Cancellation& cancellation) const;
+  absl::Status Run(const Cancellation& cancellation, Termination& termination) const;
 
   LaunchSettings settings;
   // How long a process may be frozen, or stay after the trainers have finished.

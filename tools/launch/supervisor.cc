@@ -36,7 +36,15 @@ void Supervisor::AskToStop() {
   if (kill_at_) return;
   kill_at_ = clock_.Now() + kGrace;
   for (const Child& child : children_) {
-    child.process->Signal(SIGTERM);
+    // Those that report are parashard's own, which would take SIGTERM as a call to save.
+    child.process->Signal(log_dir_.empty() ? SIGINT : SIGTERM);
+    child.process->Signal(SIGCONT);
+  }
+}
+
+void Supervisor::Terminate(bool servers) {
+  for (const Child& child : children_) {
+    if (child.place.is_server == servers) child.process->Signal(SIGTERM);
     child.process->Signal(SIGCONT);
   }
 }
@@ -160,9 +168,12 @@ bool Supervisor::has_succeeded() {
          });
 }
 
-bool Supervisor::has_ended() {
-  return std::ranges::all_of(children_,
-                             [](const Child& child) { return child.process->Poll().has_value(); });
+bool Supervisor::has_ended() { return has_ended(/*servers=*/false) && has_ended(/*servers=*/true); }
+
+bool Supervisor::has_ended(bool servers) {
+  return std::ranges::all_of(children_, [&](const Child& child) {
+    return child.place.is_server != servers || child.process->Poll().has_value();
+  });
 }
 
 std::string Supervisor::LogTail(size_t child) const {

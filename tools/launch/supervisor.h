@@ -40,12 +40,17 @@ class Supervisor {
   // Starts that moment.
   void AskToStop();
 
+  // Sends SIGTERM to the servers or else to the trainers, and sets them no time.
+  void Terminate(bool servers);
+
   // The destructor then copies only what a slow reader of standard output has room for.
   void StopWaitingForReader() { waits_for_reader_ = false; }
 
   // Whether the trainers here have all exited, or one has reported the job's success.
   bool has_succeeded();
   bool has_ended();
+  // Likewise, of the servers or else of the trainers.
+  bool has_ended(bool servers);
 
   const Place& place(size_t child) const { return children_[child].place; }
   std::string LogTail(size_t child) const;

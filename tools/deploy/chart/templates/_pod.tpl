@@ -8,7 +8,8 @@ prometheus.io/port: "9100"
 {{/* The user's fields of a pod's spec. Takes the root and "servers" or "trainers". */}}
 {{- define "parashard.podFields" -}}
 {{- $values := (first .).Values }}
-{{- $fields := dict }}
+{{- /* It outlasts parashard's own grace period, and then a server's draining. */}}
+{{- $fields := dict "terminationGracePeriodSeconds" 90 }}
 {{- range $place, $given := dict "pod" $values.pod (printf "%s.pod" (last .)) (get $values (last .)).pod }}
 {{- range list "containers" "volumes" "restartPolicy" "hostname" "subdomain" }}
 {{- if hasKey ($given | default dict) . }}

@@ -38,7 +38,6 @@ spec:
       labels: {{- include "parashard.serverLabels" . | nindent 8 }}
       annotations: {{- include "parashard.scrapeAnnotations" . | nindent 8 }}
     spec:
-      {{- /* The default grace period, 30 seconds, outlasts a server's draining. */}}
       {{- include "parashard.podFields" (list . "servers") | nindent 6 }}
       containers:
         - name: server

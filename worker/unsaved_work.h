@@ -1,0 +1,21 @@
+#pragma once
+
+#include <thread>
+
+#include "common/termination.h"
+#include "worker/team.h"
+
+namespace parashard {
+
+// Lasts while a trainer has steps that no checkpoint holds. SIGTERM then does not cancel it, and
+// the servers are told to wait. Its owner has the grace period to save, and then destroys this.
+class UnsavedWork {
+ public:
+  explicit UnsavedWork(Team& team);
+
+ private:
+  const Termination::Delay delay_;
+  std::jthread announcer_;
+};
+
+}  // namespace parashard
