@@ -10,7 +10,7 @@
 namespace parashard {
 
 // Changes whenever a peer of the version before would misunderstand a message.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 // Of a call to a server that paces its calls: the most that its request, or its reply, may have.
 inline constexpr size_t kMaxMessageBytes = size_t{1} << 30;
