@@ -199,6 +199,19 @@ TEST_F(CheckpointTest, RefusesVersionsThatAreOutOfOrderOrLackTheirParent) {
   EXPECT_TRUE(FailsWith(open(), "version-000001/manifest is of another save"));
 }
 
+TEST_F(CheckpointTest, PruningLeavesTheVersionsOfAnotherProgram) {
+  for (const char* name : {"model", "torch", "", "model", "model"}) {
+    proto::ManifestT manifest;
+    if (*name != 0) {
+      manifest.attachments.push_back(
+          std::make_unique<proto::AttachmentT>(proto::AttachmentT{.name = name}));
+    }
+    Must(CommitVersion(files_, Must(BeginVersion(files_, folder_)), std::move(manifest)));
+  }
+  Must(PruneVersions(files_, folder_, 1));
+  EXPECT_THAT(Listed(), testing::ElementsAre("version-000002", "version-000003", "version-000005"));
+}
+
 TEST_F(CheckpointTest, PruningKeepsTheParentsOfWhatItKeepsWhereverItStops) {
   Must(BeginVersion(files_, folder_));
   for (const uint64_t parent : {0, 2, 3, 0, 5, 6, 0}) SaveEmpty(parent);

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
@@ -19,6 +20,14 @@ constexpr char kDraft[] = ".partial";
 
 std::string PathOf(const std::string& folder, uint64_t number) {
   return std::filesystem::path(folder) / VersionName(number);
+}
+
+// A job's versions have other attachments than those of a script, which may have none.
+bool IsOfSameProgram(const proto::ManifestT& version, const proto::ManifestT& other) {
+  if (version.attachments.empty() && other.attachments.empty()) return true;
+  const auto name = [](const auto& attachment) { return attachment->name; };
+  return std::ranges::find_first_of(version.attachments, other.attachments, {}, name, name) !=
+         version.attachments.end();
 }
 
 }  // namespace
@@ -144,15 +153,20 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
   if (keep >= numbers.size()) return absl::OkStatus();
   std::set<uint64_t> needed(numbers.end() - std::clamp<size_t>(keep, 1, numbers.size()),
                             numbers.end());
+  PS_ASSIGN_OR_RETURN(const proto::ManifestT newest,
+                      ReadManifest(files, PathOf(folder, numbers.back())));
   // Newest first, so a version goes before its parent does.
   bool has_published = false;
   for (const uint64_t number : std::views::reverse(numbers)) {
     const std::string path = PathOf(folder, number);
-    if (needed.contains(number) || !has_published) {
-      PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest, ReadManifest(files, path));
-      has_published |= !manifest.is_withheld;
-      if (needed.contains(number) || !manifest.is_withheld) {
-        needed.insert(manifest.parent);
+    const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, path);
+    if (needed.contains(number) || !has_published) PS_RETURN_IF_ERROR(manifest.status());
+    if (manifest.ok()) {
+      const bool is_own = IsOfSameProgram(*manifest, newest);
+      const bool is_newest_published =
+          is_own && !manifest->is_withheld && !std::exchange(has_published, true);
+      if (needed.contains(number) || is_newest_published || !is_own) {
+        needed.insert(manifest->parent);
         continue;
       }
     }

@@ -54,8 +54,9 @@ absl::Status RemoveDrafts(FileSystem& files, const std::string& folder);
 // How many versions there are from the `bases`-th newest base on.
 absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases);
 
-// Removes older drafts, and all versions but the newest `keep`, the newest published one, and those
-// that these build on. If it is cut short, every version that is left still has its parents.
+// Removes older drafts, and all versions but the newest `keep`, the newest published one, those of
+// another program, and those that these build on. If it is cut short, every version that is left
+// still has its parents.
 absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep);
 
 }  // namespace parashard

@@ -132,6 +132,7 @@ library(
         "//checkpoint:reader",
         "//checkpoint:versions",
         "//common:random",
+        "//common:text",
         "//communicator/client:servers",
         "//communicator/client:table_client",
     ],

@@ -1,11 +1,13 @@
 #include "worker/saving.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "checkpoint/chains.h"
 #include "common/random.h"
+#include "common/text.h"
 #include "communicator/client/servers.h"
 #include "prometheus/gauge.h"
 
@@ -86,6 +88,23 @@ absl::StatusOr<std::string> PendingSave::Commit(const Attachments& attachments) 
                "When this process last completed a checkpoint."})
       .Set(UnixTime());
   return version_.folder;
+}
+
+absl::Status CheckHidesNoModel(FileSystem& files, const std::string& folder,
+                               const Attachments& attachments) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  for (const std::string& version : std::views::reverse(versions)) {
+    const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, version);
+    if (!manifest.ok()) continue;
+    for (const auto& attachment : manifest->attachments) {
+      if (attachments.contains(attachment->name)) continue;
+      return Refused(version, " is the model of a job or of another program. It has the part ",
+                     Quoted(attachment->name),
+                     ", which this save lacks and would hide. Save to another folder.");
+    }
+    break;
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> SaveDespiteRestarts(

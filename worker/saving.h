@@ -48,6 +48,11 @@ class PendingSave {
   bool was_interrupted_ = false;
 };
 
+// Fails if a save with only `attachments` would hide the model in `folder` from those who read it:
+// if the newest version has a part, such as a job's model card, that the save lacks.
+absl::Status CheckHidesNoModel(FileSystem& files, const std::string& folder,
+                               const Attachments& attachments);
+
 // Commits the save that `begin` gives, and begins another if a server's restart spoils it.
 absl::StatusOr<std::string> SaveDespiteRestarts(
     absl::FunctionRef<absl::StatusOr<std::unique_ptr<PendingSave>>()> begin,

@@ -34,6 +34,7 @@ nb::bytes Save(const Tables& tables, const nb::bytes& path, bool delta, const nb
         FolderClaim::Take(runtime, connection.tables, folder, /*may_take_over=*/false,
                           connection.cancellation,
                           {kCannotSave, "Only one client may save there at a time."}));
+    PS_RETURN_IF_ERROR(At(kCannotSave, CheckHidesNoModel(runtime.files, folder, attachments)));
     return SaveDespiteRestarts(
         [&] {
           return At(kCannotSave,

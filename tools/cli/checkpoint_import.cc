@@ -13,6 +13,7 @@
 #include "dataset/limits.h"
 #include "table/day.h"
 #include "tools/cli/checkpoint_commands.h"
+#include "worker/folder_claim.h"
 
 namespace parashard {
 namespace {
@@ -106,6 +107,11 @@ absl::Status Import(Process& process, const ImportFlags& flags, const PaddleForm
     if (tables.size() > 1)
       return Invalid("--name needs one table. Name its folder, such as ", tables[0].folder);
     tables[0].name = flags.name;
+  }
+  // A job that has not saved yet would have its model hidden by this one.
+  const std::string lock_path = FolderClaim::LockPath(flags.folder);
+  if (files.Open(lock_path).ok() && absl::IsUnavailable(files.Lock(lock_path).status())) {
+    return Refused("a job is training into ", flags.folder, ". Name a new folder.");
   }
   PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, flags.folder));
   if (latest) return Refused(flags.folder, " already holds a checkpoint. Name a new folder.");
