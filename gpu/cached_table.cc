@@ -62,6 +62,7 @@ kernels::Update CachedTable::Update(const kernels::Runs& runs, float scale, doub
           .lanes = std::min(std::bit_ceil(runs.quads), kernels::kMostCooperatingLanes),
           .rule = optimizer.Constants(),
           .scale = scale,
+          .rounding_seed = device_.NextSeed(),
           .admission = spec_.admission,
           .table_seed = seed_,
           .keys = uploaded_keys_.data()};

@@ -159,6 +159,15 @@ TEST_F(KernelDeathTest, TheSanitizerSeesIntoTheBodies) {
   EXPECT_DEATH(Step(cached, {0, 1}, Normals(4), 1), "heap-buffer-overflow");
 }
 
+TEST_F(Kernel, CountsGoOnWhereAFloatLacksSomeWholeNumbers) {
+  constexpr float kStart = 1 << 25;
+  const Table table({"t", 4, {.lr = 1}});
+  const CachedTable cached = Cache(table, {1});
+  cached.Import(device_.Upload(std::vector<float>{0, 0, 0, 0, kStart, 0, 1, 0}), CountUp(1));
+  for (int step = 0; step < 400; ++step) Step(cached, {0}, {0, 0, 0, 0}, 1);
+  EXPECT_NEAR(WholeRows(cached)[4], kStart + 400, 150);
+}
+
 TEST_F(Kernel, LocatesEveryKeyAndReportsAnUnknownId) {
   for (const size_t count : {0, 2, 3, 1000}) {
     const std::vector<Key> keys = KeysByHash(count);

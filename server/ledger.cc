@@ -310,7 +310,7 @@ absl::Status Ledger::CreateTable(const proto::CreateTableT& create) {
         Counted(options_.max_tables, "table"), ". Let features of one dim share a table."));
   }
   if (!is_replaying_) PS_RETURN_IF_ERROR(engine_.budget().CheckTableCount(tables_.size() + 1));
-  tables_.Add(spec);
+  if (!create.only_checks) tables_.Add(spec);
   return absl::OkStatus();
 }
 

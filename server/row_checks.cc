@@ -86,7 +86,7 @@ absl::StatusOr<PushWork> CheckPush(const TableSet& tables, const proto::PushT& p
                                    const Frames& arrays) {
   if (arrays.size() != 3 * push.parts.size())
     return Invalid("a push needs three frames for each part");
-  PushWork work{std::vector<RowPart>(push.parts.size()), push.samples};
+  PushWork work{std::vector<RowPart>(push.parts.size()), push.samples, push.rounding_seed};
   for (size_t i = 0; i < push.parts.size(); ++i) {
     RowPart& part = work.parts[i];
     const bool are_changes = push.parts[i]->are_changes;

@@ -44,6 +44,7 @@ absl::StatusOr<std::vector<RowId>> Fetch(Table& table, std::span<const Key> keys
 struct Effect {
   float scale;
   bool are_changes;
+  uint64_t rounding_seed;
 };
 
 absl::Status Push(Table& table, const Rows& rows, Effect effect) {
@@ -51,7 +52,8 @@ absl::Status Push(Table& table, const Rows& rows, Effect effect) {
   if (rows.found.empty()) {
     PS_ASSIGN_OR_RETURN(fetched, Fetch(table, rows.keys, Tiers::Use::kChange));
   }
-  table.Push(rows.keys, {rows.values, effect.scale, rows.counts, effect.are_changes},
+  table.Push(rows.keys,
+             {rows.values, effect.scale, rows.counts, effect.are_changes, effect.rounding_seed},
              rows.found.empty() ? fetched : rows.found);
   return absl::OkStatus();
 }
@@ -152,8 +154,10 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   };
   std::vector<Terms> by_table;
   uint64_t samples = 0;
+  uint64_t rounding_seed = 0;
   for (const PushWork& push : pushes) {
     samples += push.samples;
+    rounding_seed += push.rounding_seed;
     for (const RowPart& part : push.parts) {
       auto terms = std::ranges::find_if(by_table, [&](const Terms& known) {
         return known.table == part.table && known.are_changes == part.are_changes;
@@ -166,7 +170,7 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   }
   for (const Terms& terms : by_table) {
     const Effect effect{terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F,
-                        terms.are_changes};
+                        terms.are_changes, rounding_seed};
     if (pushes.size() == 1) {
       for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, effect));
     } else {

@@ -28,6 +28,7 @@ struct RowPart {
 struct PushWork {
   std::vector<RowPart> parts;
   uint64_t samples = 0;
+  uint64_t rounding_seed = 0;
 };
 
 // What the lanes need to know of some work.

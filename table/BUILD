@@ -178,6 +178,7 @@ library(
 library(
     name = "table",
     deps = [
+        ":counting",
         ":existing",
         ":history",
         ":kernels",
@@ -264,5 +265,13 @@ unit_test(
     deps = [
         ":layered_rows",
         "//common:random",
+    ],
+)
+
+library(
+    name = "counting",
+    deps = [
+        "//common:anywhere",
+        "//common:hash",
     ],
 )

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/text.h"
+#include "table/counting.h"
 #include "table/kernels.h"
 #include "table/row_ops.h"
 
@@ -52,8 +53,8 @@ void Table::Push(std::span<const Key> keys, const Gradients& gradients,
     const Counts more = gradients.counts.empty() ? kOneShow : gradients.counts[i];
     if (row != nullptr) [[likely]] {
       tiers_.Touch(*row);
-      Record(*row, more);
-    } else if (row = Admit(keys[i], more); row == nullptr) {
+      Record(*row, more, gradients.rounding_seed);
+    } else if (row = Admit(keys[i], more, gradients.rounding_seed); row == nullptr) {
       return update_run_before(i);
     }
     run[length++] = row->values();
@@ -62,8 +63,15 @@ void Table::Push(std::span<const Key> keys, const Gradients& gradients,
   update_run_before(keys.size());
 }
 
-void Table::Record(Entry& entry, Counts more) const {
-  entry.counts += more;
+void Table::Record(Entry& entry, Counts more, uint64_t rounding_seed) const {
+  Counts& counts = entry.counts;
+  if (counts.shows < kManyShows || rounding_seed == 0) [[likely]] {
+    counts += more;
+  } else {
+    const uint64_t seed = rounding_seed ^ entry.key();
+    counts = {AddToCount(counts.shows, more.shows, seed),
+              AddToCount(counts.clicks, more.clicks, seed)};
+  }
   entry.day = today_;
   entry.generation = history_.generation;
 }
@@ -72,17 +80,17 @@ RowId Table::FindCandidate(Key key) const {
   return tiers_.candidates() != nullptr ? tiers_.candidates()->Find(key) : kNoRow;
 }
 
-Entry* Table::Admit(Key key, Counts more) {
+Entry* Table::Admit(Key key, Counts more, uint64_t rounding_seed) {
   const RowId id = FindCandidate(key);
   const Entry* candidate = id != kNoRow ? &tiers_.candidates()->At(id) : nullptr;
   const float shows = more.shows + (candidate != nullptr ? candidate->counts.shows : 0);
   if (spec_.admission.Admits(initializer_.SeedOf(key), shows)) {
     Entry& row = AddRow(key, id);
     initializer_.FillWeights(key, row.values());
-    Record(row, more);
+    Record(row, more, rounding_seed);
     return &row;
   }
-  Record(TouchCandidate(key, id), more);
+  Record(TouchCandidate(key, id), more, rounding_seed);
   return nullptr;
 }
 

@@ -30,6 +30,7 @@ struct Gradients {
   float scale = 1;                 // Multiplies the values.
   std::span<const Counts> counts;  // For each key, or empty for one show each.
   bool are_changes = false;        // They are added to the weights, past the optimizer.
+  uint64_t rounding_seed = 0;      // For large counts: see table/counting.h. 0 rounds to nearest.
 };
 
 // What a table knows of a key, apart from its weights and its optimizer's state.
@@ -109,9 +110,9 @@ class Table {
   Tiers& tiers() { return tiers_; }
 
  private:
-  void Record(Entry& entry, Counts more) const;
+  void Record(Entry& entry, Counts more, uint64_t rounding_seed = 0) const;
   // Counts a push for a key with no row, and gives its new row if that admits it.
-  Entry* Admit(Key key, Counts more);
+  Entry* Admit(Key key, Counts more, uint64_t rounding_seed);
   RowId FindCandidate(Key key) const;
   // The candidate `id`, ready to change, or a new one if that is kNoRow.
   Entry& TouchCandidate(Key key, RowId id);

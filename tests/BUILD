@@ -215,3 +215,21 @@ unit_test(
         "//tests/support:stored_tables",
     ],
 )
+
+unit_test(
+    name = "all_or_nothing_test",
+    deps = [
+        "//communicator/client:pass_client",
+        "//tests/support:fake_cluster",
+        "//tests/support:in_parallel",
+        "//tests/support:stored_tables",
+    ],
+)
+
+unit_test(
+    name = "large_counts_test",
+    deps = [
+        "//tests/support:fake_cluster",
+        "//tests/support:stored_tables",
+    ],
+)

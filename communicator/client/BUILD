@@ -72,6 +72,7 @@ library(
         ":snapshot",
         "//common:cancellation",
         "//common:completion",
+        "//common:random",
         "//common:spinner",
         "//common:text",
         "//communicator/transport:runtime",

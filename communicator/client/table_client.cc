@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "common/random.h"
 #include "common/spinner.h"
 #include "common/text.h"
 #include "communicator/client/servers.h"
@@ -22,6 +23,16 @@ Buffer KeysOf(const Slice& slice, std::span<const TableKeys> batches) {
 
 size_t RowBytesOf(const Slice& slice, std::span<const TableKeys> batches) {
   return slice.count * batches[slice.batch].spec->dim * sizeof(float);
+}
+
+// Adds an empty slice for each table that has keys only on other servers. A table that takes no
+// changes, as when a pass has leased it, then makes all servers refuse the call, not just some.
+void NameEveryTable(std::span<const TableKeys> batches, std::vector<Slice>& slices) {
+  std::vector<bool> is_named(batches.size());
+  for (const Slice& slice : slices) is_named[slice.batch] = true;
+  for (size_t batch = 0; batch < batches.size(); ++batch) {
+    if (!is_named[batch] && batches[batch].order->size() > 0) slices.push_back({batch, 0, 0});
+  }
 }
 
 Channel::ReplyCallback FinishPartOf(std::shared_ptr<Completion> completion) {
@@ -42,9 +53,16 @@ absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
                    Counted(places.size(), "key"), ", but shows and clicks for ",
                    WithCommas(batch.counts.size()));
   }
-  std::vector<Counts> sums(order.size());
+  // A float would stop growing at 2^24.
+  std::vector<std::pair<double, double>> totals(order.size());
   for (size_t i = 0; i < places.size(); ++i) {
-    sums[places[i]] += batch.counts.empty() ? kOneShow : batch.counts[i];
+    const Counts more = batch.counts.empty() ? kOneShow : batch.counts[i];
+    totals[places[i]].first += more.shows;
+    totals[places[i]].second += more.clicks;
+  }
+  std::vector<Counts> sums(totals.size());
+  for (size_t i = 0; i < sums.size(); ++i) {
+    sums[i] = {static_cast<float>(totals[i].first), static_cast<float>(totals[i].second)};
   }
   if (!batch.counts.empty())
     PS_RETURN_IF_ERROR(CheckCounts(*batch.keys.spec, order.keys().As<Key>(), sums));
@@ -70,6 +88,7 @@ Buffer TalliesOf(const Slice& slice, const std::vector<Counts>& counts) {
 TableClient::TableClient(const Runtime& runtime, const std::vector<Endpoint>& servers,
                          Cancellation& cancellation, TableClientOptions options)
     : options_(options),
+      other_pushes_(UniqueId()),
       servers_(std::make_unique<Servers>(runtime, servers, options.window_bytes, cancellation)) {}
 
 TableClient::~TableClient() = default;
@@ -101,6 +120,15 @@ absl::Status TableClient::CreateTable(const TableSpec& spec) {
   PS_RETURN_IF_ERROR(Settle(0, nullptr).status());
   proto::CreateTableT create;
   create.spec = EncodeSpec(spec);
+  if (servers_->size() > 1) {
+    proto::CreateTableT check = create;
+    check.only_checks = true;
+    PS_RETURN_IF_ERROR(ChangeAll(std::move(check)));
+    // If two clients create one name with different settings, the first server decides for all.
+    const auto decided = std::make_shared<Completion>(1);
+    (*servers_)[0].Change(TableRequest(create), {}, FinishPartOf(decided));
+    PS_RETURN_IF_ERROR(decided->Wait());
+  }
   return ChangeAll(std::move(create));
 }
 
@@ -139,6 +167,7 @@ absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& in
     for (const auto& table : reply.tables) {
       PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(table->spec.get()));
       TableInfo& info = by_name.try_emplace(spec.name, spec).first->second;
+      ++info.servers;
       info.rows += table->rows;
       info.candidates += table->candidates;
       info.rows_in_memory += table->rows_in_memory;
@@ -231,7 +260,8 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
 
   std::vector<std::pair<proto::TableRequestT, Message>> shares(servers_->size());
   for (size_t server = 0; server < shares.size(); ++server) {
-    const std::vector<Slice> slices = SlicesOf(server, batches);
+    std::vector<Slice> slices = SlicesOf(server, batches);
+    if (!slices.empty() || to_all) NameEveryTable(batches, slices);
     Frames& arrays = shares[server].second.arrays;
     for (const Slice& slice : slices) {
       const size_t dim = batches[slice.batch].spec->dim;
@@ -262,11 +292,13 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
 absl::StatusOr<std::shared_ptr<Completion>> TableClient::StartPush(
     std::span<const TableGradients> batches, const PushOptions& options,
     Completion::Callback on_done) {
+  const uint64_t rounding_seed = Mix(options.group != 0 ? ++steps_pushed_ : ++other_pushes_);
   const auto make_request = [&](const std::vector<Slice>& slices) {
     proto::PushT push;
     push.samples = options.samples;
     push.group = options.group;
     push.steps = options.steps;
+    push.rounding_seed = rounding_seed;
     for (const Slice& slice : slices) {
       const TableGradients& batch = batches[slice.batch];
       push.parts.push_back(

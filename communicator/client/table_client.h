@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -73,6 +74,7 @@ struct TableInfo {
   uint64_t candidates = 0;  // Keys that are counted, but not yet admitted.
   uint64_t rows_in_memory = 0;
   Traffic traffic;
+  uint32_t servers = 0;  // How many have it.
 };
 
 // The tables on a list of servers. Connects on first use.
@@ -147,6 +149,10 @@ class TableClient {
                                                        Completion::Callback on_done);
 
   const TableClientOptions options_;
+  // These seed the rounding of large counts. A group's steps must give the same bits in every run.
+  // Other pushes start anywhere, so that short-lived clients do not all repeat the same draws.
+  std::atomic<uint64_t> steps_pushed_{0};
+  std::atomic<uint64_t> other_pushes_;
   const std::unique_ptr<Servers> servers_;
 };
 

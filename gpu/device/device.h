@@ -61,6 +61,8 @@ class Device {
   std::string name() const { return backend().name(); }
   Backend& backend() const { return *state_->backend; }
   Counts counts() const { return state_->counts; }
+  // Another at each call, and the same ones in every run.
+  uint32_t NextSeed() const { return ++state_->seeds; }
 
   // Takes in the result of a call of backend().
   bool Check(Failure failure) const { return state_->Check(failure); }
@@ -140,6 +142,7 @@ class Device {
     std::mutex mutex;
     absl::Status status;
     Counts counts;
+    uint32_t seeds = 0;
     std::optional<std::vector<Buffer>> captured;  // The arrays of a capture that is under way.
   };
 

@@ -9,6 +9,7 @@ cc_library(
         "//common:anywhere",
         "//common:hash",
         "//table:admission",
+        "//table:counting",
         "//table:rule_constants",
         "//table:whole_row",
     ],

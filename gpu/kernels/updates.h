@@ -7,6 +7,7 @@
 
 #include "gpu/kernels/runs.h"
 #include "table/admission.h"
+#include "table/counting.h"
 #include "table/rule_constants.h"
 
 namespace parashard::kernels {
@@ -29,7 +30,8 @@ struct Update {
   Rows rows;
   uint32_t lanes;  // Each takes every so-many-th quad.
   RuleConstants rule;
-  float scale;  // Multiplies the gradients.
+  float scale;             // Multiplies the gradients.
+  uint32_t rounding_seed;  // For large counts.
   Admission admission;
   uint64_t table_seed;
   const Key* keys;  // Of all rows.
@@ -92,9 +94,20 @@ struct UpdateRows : Update {
       if (lane > 0) return;
     }
     if (kHasScalars && is_admitted) rows[held.index][kVectors * runs.quads] = NewScalars(held);
+    rows.tails[held.index] = std::bit_cast<Quad>(NewTail(held, is_admitted));
+  }
+
+  PS_ANYWHERE RowTail NewTail(const Lane& held, bool is_admitted) const {
     const Term& sum = held.columns.sum;
-    rows.tails[held.index] = std::bit_cast<Quad>(RowTail{
-        held.tail.shows + sum.shows, held.tail.clicks + sum.clicks, is_admitted ? 1.0F : 0, 1});
+    const RowTail& old = held.tail;
+    const float admitted = is_admitted ? 1.0F : 0;
+    if (old.shows < kManyShows)
+      return {old.shows + sum.shows, old.clicks + sum.clicks, admitted, 1};
+    // A graph repeats its seed at every step, but not the gradient.
+    const uint64_t seed = keys[held.index] ^ Mix(uint64_t{rounding_seed} << 32 |
+                                                 std::bit_cast<uint32_t>(sum.gradient.values[0]));
+    return {AddToCount(old.shows, sum.shows, seed), AddToCount(old.clicks, sum.clicks, seed),
+            admitted, 1};
   }
 
   // The row's loads are under way while its gradient is summed.

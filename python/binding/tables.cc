@@ -101,6 +101,8 @@ nb::list Describe(const Tables& self, uint64_t version) {
   for (const TableInfo& table : self.Use([&](Connection& connection, const Interrupt& interrupt) {
          return connection.tables.Describe(interrupt, version);
        })) {
+    // Only some servers would take a push to a table that is still being created, or partly lost.
+    if (table.servers < self.part().tables.servers().size()) continue;
     tables.append(nb::make_tuple(TableSpec(table.spec), table.rows));
   }
   return tables;

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from parashard import _admission, _arguments, _connection, _core, _init, _optim
 from parashard._arrays import ArrayLike, as_floats
 from parashard._connection import Connection
@@ -58,6 +60,11 @@ class Client:
         value = as_floats("initial_value", initial_value)
         if value.size == 0:
             raise BadValueError("initial_value must hold at least one number")
+        # The servers would refuse it only once the table exists.
+        if not (finite := np.isfinite(value).ravel()).all():
+            raise BadValueError(
+                f"table {name!r}: element {finite.argmin()} of initial_value is NaN or infinite"
+            )
         self._create(_core.dense_spec(_checked_name(name), value.size, _rule(optimizer)))
         table = DenseTable(self, name, value.shape)
         if not self._only_declares:
