@@ -177,3 +177,10 @@ library(
         ":signals",
     ],
 )
+
+library(
+    name = "home_folder",
+    deps = [":variables"],
+)
+
+library(name = "out_of_memory")

@@ -25,8 +25,8 @@ struct StorageSettings {
   }
   bool has_log() const { return promise() != Durability::kNone; }
 
-  uint64_t memory = 0;  // In bytes, or 0 for no budget.
-  std::string dir;      // For the spill and the log, or empty for neither.
+  uint64_t memory = 0;  // In bytes, or 0 for the default.
+  std::string dir;      // For the log and the spill. Without it, the spill is temporary.
   std::optional<Durability> durability;
 };
 

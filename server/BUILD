@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "library")
+load("//tools/bazel:defs.bzl", "library", "unit_test")
 
 package(default_visibility = ["//visibility:private"])
 
@@ -74,6 +74,7 @@ library(
     name = "memory_budget",
     deps = [
         ":cut_writer",
+        ":spill_opener",
         ":table_set",
         "//common:text",
     ],
@@ -232,8 +233,8 @@ library(
     name = "job_server",
     visibility = ["//:from_server"],
     deps = [
+        ":defaults",
         ":server",
-        "//common:allocator",
         "//common:signals",
         "//common:variables",
         "//communicator/cluster:membership",
@@ -269,4 +270,36 @@ library(
         "//common:termination",
         "//communicator/cluster:store",
     ],
+)
+
+library(
+    name = "spill_opener",
+    deps = [
+        ":options",
+        ":table_set",
+        "//common:logger",
+        "//common:text",
+        "//server/log:folder",
+        "//server/spill:temporary_folder",
+    ],
+)
+
+library(
+    name = "defaults",
+    visibility = ["//:from_server"],
+    deps = [
+        ":options",
+        "//common:allocator",
+        "//common:descriptor",
+        "//common:home_folder",
+        "//common:memory_limit",
+        "//common:out_of_memory",
+        "//common:variables",
+        "//communicator/cluster:role",
+    ],
+)
+
+unit_test(
+    name = "defaults_test",
+    deps = [":defaults"],
 )

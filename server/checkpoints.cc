@@ -74,15 +74,11 @@ absl::StatusOr<CheckpointReader> Checkpoints::Open(const std::string& version, u
 
 absl::Status Checkpoints::CheckLoad(const proto::CheckLoadT& check) const {
   PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint, Open(check.version, check.id));
-  uint64_t bytes = 0;
   for (size_t table = 0; table < checkpoint.tables().size(); ++table) {
-    const size_t row_size = checkpoint.tables()[table].row_size();
-    PS_RETURN_IF_ERROR(checkpoint.Read(table, tables_.shards(), [&](const Entry& entry) {
-      bytes += entry.bytes(row_size) + Table::kIndexBytes;
-      return absl::OkStatus();
-    }));
+    PS_RETURN_IF_ERROR(
+        checkpoint.Read(table, tables_.shards(), [](const Entry&) { return absl::OkStatus(); }));
   }
-  return engine_.budget().CheckCouldHold(checkpoint.tables().size(), bytes);
+  return engine_.budget().CheckTableCount(checkpoint.tables().size());
 }
 
 absl::Status Checkpoints::Load(const CheckpointReader& checkpoint) {

@@ -3,10 +3,10 @@
 #include <csignal>
 #include <future>
 
-#include "common/allocator.h"
 #include "common/signals.h"
 #include "common/variables.h"
 #include "communicator/cluster/membership.h"
+#include "server/defaults.h"
 
 namespace parashard {
 
@@ -17,7 +17,8 @@ std::string ServerFolderIn(const std::string& dir, size_t index, size_t count) {
 absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions options,
                       Cancellation& cancellation, const JobServerHooks& hooks) {
   options.storage.dir = ServerFolderIn(options.storage.dir, role.rank, role.servers.size());
-  if (options.storage.memory > 0) MakeAllocatorFrugal();
+  FitToHost(options, HostShare::Of(role, ProcessVariable));
+  DedicateProcess(options);
   // It joins while it recovers, so that the job sees it alive however long that takes.
   Membership membership(runtime, role, cancellation);
   std::future<absl::Status> joining;

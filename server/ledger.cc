@@ -11,13 +11,14 @@
 
 namespace parashard {
 
-Ledger::Ledger(const ServerOptions& options, FileSystem& files, Cancellation& failure)
+Ledger::Ledger(const ServerOptions& options, FileSystem& files, SpillOpener& spill,
+               Cancellation& failure)
     : options_(options),
       failure_(failure),
       journal_(options.storage.promise() == Durability::kFsync ? options.new_executor() : nullptr,
                failure),
       groups_([this](std::vector<Contribution> step) { SubmitStep(std::move(step)); }),
-      engine_(options, files, tables_, failure),
+      engine_(options, files, tables_, spill, failure),
       checkpoints_(files, options, tables_, engine_, journal_) {}
 
 absl::StatusOr<uint64_t> Ledger::OpenSession(uint64_t client, const proto::OpenSessionT& place) {
@@ -258,12 +259,10 @@ void Ledger::SubmitStep(std::vector<Contribution> step) {
     pushes.push_back(std::move(contribution.work));
     outcomes.push_back(contribution.outcome);
   }
-  const auto answer = [outcomes = std::move(outcomes)](const absl::StatusOr<Message>& result) {
-    for (const auto& outcome : outcomes) outcome->Set(result);
+  const auto answer = [outcomes = std::move(outcomes)] {
+    for (const auto& outcome : outcomes) outcome->Set(Message{});
   };
-  // Only a server with no folder, and so no log, can be full.
-  const absl::Status taken = engine_.Step(std::move(pushes), [answer] { answer(Message{}); });
-  if (!taken.ok()) answer(taken);
+  failure_.Check(engine_.Step(std::move(pushes), answer));
 }
 
 absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
@@ -349,7 +348,6 @@ absl::Status Ledger::Lease(uint64_t client, const proto::LeaseT& lease) {
     PS_RETURN_IF_ERROR(table->spec().CheckAttach(spec));
     names.push_back(spec.name);
   }
-  if (!is_replaying_) PS_RETURN_IF_ERROR(engine_.CheckWithinBudget());
   PS_RETURN_IF_ERROR(leases_.Grant(lease.pass_id, client, std::move(names), is_replaying_));
   // A sync push that is held would be applied in mid-pass, and then overwritten.
   groups_.Recheck([this](const PushWork& push) { return CheckNotLeased(push.parts); });

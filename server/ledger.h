@@ -20,7 +20,8 @@ namespace parashard {
 // written to the journal. Replaying them brings back the same state. Not thread-safe.
 class Ledger {
  public:
-  Ledger(const ServerOptions& options, FileSystem& files, Cancellation& failure);
+  Ledger(const ServerOptions& options, FileSystem& files, SpillOpener& spill,
+         Cancellation& failure);
 
   // Gives the id of the client's session.
   absl::StatusOr<uint64_t> OpenSession(uint64_t client, const proto::OpenSessionT& place);

@@ -15,25 +15,16 @@ constexpr uint64_t kTableBytes = 384 << 10;
 
 }  // namespace
 
-uint64_t MemoryBudget::SpillShare(uint64_t budget) {
-  constexpr uint64_t kPlenty = uint64_t{1} << 30;
-  if (budget == 0) return kPlenty / 4;
-  return budget <= kPlenty ? budget / 4 : kPlenty / 8 + budget / 8;
-}
-
 uint64_t MemoryBudget::limit() const {
   if (budget_ == 0) return std::numeric_limits<uint64_t>::max() / 2;
   // The rest is for an index that is being replaced, and for the shards that cuts have taken.
   const uint64_t usable =
       budget_ - budget_ / 64 - 2 * std::min(budget_ / 16, budget_ / tables_.shards().size());
-  if (tables_.spill() == nullptr) return usable;
   // RocksDB does not count its compactions, nor the holes that it leaves in the heap.
   return usable - SpillShare(budget_) - std::min<uint64_t>(budget_ / 16, 512 << 20);
 }
 
-uint64_t MemoryBudget::largest_request() const {
-  return tables_.spill() != nullptr ? limit() / 4 : std::numeric_limits<uint64_t>::max();
-}
+uint64_t MemoryBudget::largest_request() const { return limit() / 4; }
 
 template <typename Measure>
 uint64_t MemoryBudget::Total(Measure measure) const {
@@ -42,7 +33,7 @@ uint64_t MemoryBudget::Total(Measure measure) const {
   return total;
 }
 
-absl::StatusOr<bool> MemoryBudget::MakeRoom(uint64_t bytes) {
+absl::Status MemoryBudget::MakeRoom(uint64_t bytes) {
   const auto used = [&] {
     uint64_t total = 0;
     for (const Table& table : tables_.all()) total += table.bytes();
@@ -57,17 +48,14 @@ absl::StatusOr<bool> MemoryBudget::MakeRoom(uint64_t bytes) {
     on_moved_();
   }
   // What the lanes return, they have used by then.
-  if (const uint64_t lent = lent_; lent + used() + bytes <= limit()) return true;
+  if (const uint64_t lent = lent_; lent + used() + bytes <= limit()) return absl::OkStatus();
   lanes_.Drain();
   while (used() + bytes > limit()) {
-    if (tables_.spill() == nullptr || Total(&Tiers::slot_bytes) == 0) {
-      HelpCuts(0);
-      return tables_.spill() != nullptr || used() + bytes <= limit();
-    }
-    PS_RETURN_IF_ERROR(Evict());
-    HelpCuts(most_for_cuts);
+    PS_ASSIGN_OR_RETURN(const bool has_evicted, Total(&Tiers::slot_bytes) > 0 ? Evict() : false);
+    HelpCuts(has_evicted ? most_for_cuts : 0);
+    if (!has_evicted) break;
   }
-  return true;
+  return absl::OkStatus();
 }
 
 void MemoryBudget::HelpCuts(uint64_t until_bytes) {
@@ -76,8 +64,10 @@ void MemoryBudget::HelpCuts(uint64_t until_bytes) {
   }
 }
 
-absl::Status MemoryBudget::Evict() {
+absl::StatusOr<bool> MemoryBudget::Evict() {
   const auto locks = lanes_.LockAll();
+  PS_ASSIGN_OR_RETURN(const bool may_spill, spill_.Prepare(tables_));
+  if (!may_spill) return false;
   on_moved_();
   // Enough to spare many requests a pause, and little enough to keep this one short.
   const double goal = std::min<uint64_t>(limit() / 16, 4 << 20);
@@ -90,28 +80,14 @@ absl::Status MemoryBudget::Evict() {
   for (Table& table : tables_.all()) PS_RETURN_IF_ERROR(table.tiers().Evict(share));
   // RocksDB's buffers come and go on many threads, and leave holes in their heaps.
   malloc_trim(0);
-  return absl::OkStatus();
+  return true;
 }
 
 absl::Status MemoryBudget::CheckTableCount(size_t count) const {
-  if (count * kTableBytes <= limit() / 2) return absl::OkStatus();
+  if (is_default_ || count * kTableBytes <= budget_ / 2) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("its memory budget of ", FormatBytes(budget_),
                                                    " is too small for ", Counted(count, "table"),
                                                    ". Raise --memory or server.memory."));
-}
-
-absl::Status MemoryBudget::CheckCouldHold(size_t count, uint64_t bytes) const {
-  PS_RETURN_IF_ERROR(CheckTableCount(count));
-  // A large table also has two huge pages that it has only begun.
-  const uint64_t overhead = count * kTableBytes + std::min<uint64_t>(count * (4 << 20), 2 * bytes);
-  return tables_.spill() != nullptr || overhead + bytes <= limit() ? absl::OkStatus() : Full();
-}
-
-absl::Status MemoryBudget::Full() const {
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "its memory budget of ", FormatBytes(budget_),
-      " has no room for these new rows, and it has no folder to spill to. Give it one with --dir "
-      "or server.dir, raise the budget, or use more servers."));
 }
 
 }  // namespace parashard

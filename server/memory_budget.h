@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "server/cut_writer.h"
+#include "server/spill_opener.h"
 #include "server/table_set.h"
 
 namespace parashard {
@@ -14,21 +15,21 @@ namespace parashard {
 // may call the methods, but for Return.
 class MemoryBudget {
  public:
-  // Of a server's whole budget, what its spill may use for itself.
-  static uint64_t SpillShare(uint64_t budget);
-
-  // `budget` is 0 if there is none. `on_moved` is called whenever entries have moved.
-  MemoryBudget(uint64_t budget, const TableSet& tables, Lanes& lanes,
+  // `on_moved` is called whenever entries have moved.
+  MemoryBudget(const ServerOptions& options, TableSet& tables, SpillOpener& spill, Lanes& lanes,
                std::array<CutWriter*, 2> writers, std::function<void()> on_moved)
-      : budget_(budget),
+      : budget_(options.budget()),
+        is_default_(options.storage.memory == 0),
         tables_(tables),
+        spill_(spill),
         lanes_(lanes),
         writers_(writers),
         on_moved_(std::move(on_moved)) {}
 
-  // Sees to it that the tables may grow by `bytes`, by waiting for cuts and by spilling. Gives
-  // false if they may not and there is no spill; the lanes are then idle. Fails if the spill does.
-  absl::StatusOr<bool> MakeRoom(uint64_t bytes);
+  // Sees to it that the tables may grow by `bytes`, by waiting for cuts and by spilling. If that is
+  // not enough, they exceed the budget: other servers have their shares of the same call, so none
+  // may refuse it. Fails if the spill does.
+  absl::Status MakeRoom(uint64_t bytes);
 
   // Counts growth that the lanes have yet to bring about.
   void Lend(uint64_t bytes) { lent_ += bytes; }
@@ -37,12 +38,9 @@ class MemoryBudget {
   // The most that MakeRoom should be asked for at once.
   uint64_t largest_request() const;
 
-  // Fails if so many tables would leave too little for their rows.
+  // Fails if so many tables would leave too little of a budget that the user has set for their
+  // rows.
   absl::Status CheckTableCount(size_t count) const;
-  // Fails if `count` tables that have no spill could not hold `bytes` of entries.
-  absl::Status CheckCouldHold(size_t count, uint64_t bytes) const;
-  // The error for when MakeRoom gives false.
-  absl::Status Full() const;
 
  private:
   // What the tables may use.
@@ -50,10 +48,13 @@ class MemoryBudget {
   template <typename Measure>
   uint64_t Total(Measure measure) const;
   void HelpCuts(uint64_t until_bytes);
-  absl::Status Evict();
+  // Gives false if the spill takes no rows now.
+  absl::StatusOr<bool> Evict();
 
   const uint64_t budget_;
-  const TableSet& tables_;
+  const bool is_default_;
+  TableSet& tables_;
+  SpillOpener& spill_;
   Lanes& lanes_;
   const std::array<CutWriter*, 2> writers_;
   const std::function<void()> on_moved_;

@@ -26,7 +26,17 @@ inline uint64_t RequestRoom(uint64_t memory_budget) {
   return memory_budget == 0 ? kMost : std::clamp<uint64_t>(memory_budget / 8, 16 << 20, kMost);
 }
 
+// Of a server's whole budget, what its spill may use for itself.
+inline uint64_t SpillShare(uint64_t budget) {
+  constexpr uint64_t kPlenty = uint64_t{1} << 30;
+  if (budget == 0) return kPlenty / 4;
+  return budget <= kPlenty ? budget / 4 : kPlenty / 8 + budget / 8;
+}
+
 struct ServerOptions {
+  // In bytes, or 0 for none.
+  uint64_t budget() const { return storage.memory > 0 ? storage.memory : default_budget; }
+
   // The threads that touch rows, beside the one that orders requests. May be 0.
   int lanes = 0;
   // Clients may save and load only under these.
@@ -36,6 +46,12 @@ struct ServerOptions {
   // In place of RequestRoom, unless 0.
   uint64_t request_room = 0;
   StorageSettings storage;
+  // The budget if `storage` has none.
+  uint64_t default_budget = 0;
+  // Where it may spill if `storage` has no folder, the best first.
+  std::vector<std::string> temporary_folders;
+  // What a server with no log leaves free on the disk of its spill, for RocksDB's next flushes.
+  uint64_t disk_reserve = 256 << 20;
   std::optional<Preload> preload;
   // A snapshot is due when the log has grown by this many bytes or twice the memory budget, and
   // also by this many times the rows in memory.

@@ -39,8 +39,7 @@ Readings ReadServer(Ledger& ledger, const std::optional<ServerFolder::Usage>& us
     AddTable(table, table.tiers().rows().slots(), tables.TrafficOf(table), readings);
   }
   AddResidentBytes(readings);
-  readings.Add({"server_memory_budget_bytes", "The memory budget, or 0 if there is none."},
-               memory_budget);
+  readings.Add({"server_memory_budget_bytes", "The memory budget."}, memory_budget);
   readings.Add({"server_disk_lookups_total", "Keys not in memory that were looked for on disk."},
                tables.spill() != nullptr ? tables.spill()->lookups() : 0);
   readings.Add({"server_clients", "Clients that have a session and are not silent."},

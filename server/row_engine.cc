@@ -3,25 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "communicator/client/whole_rows.h"
 
 namespace parashard {
 namespace {
-
-// What the keys that have no row would take, if all were admitted. The tables must be at rest.
-uint64_t BytesOfNewRows(std::span<const RowPart> parts) {
-  absl::flat_hash_set<std::pair<const Table*, Key>> seen;
-  uint64_t bytes = 0;
-  for (const RowPart& part : parts) {
-    for (const Key key : part.keys.As<Key>()) {
-      if (part.table->tiers().rows().Find(key) == kNoRow && seen.emplace(part.table, key).second) {
-        bytes += part.table->bytes_per_row();
-      }
-    }
-  }
-  return bytes;
-}
 
 bool HasCandidates(const RowPart& whole_rows) {
   const size_t width = WholeRowSize(whole_rows.table->spec().row_size());
@@ -34,13 +19,13 @@ bool HasCandidates(const RowPart& whole_rows) {
 }  // namespace
 
 RowEngine::RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables,
-                     Cancellation& failure)
+                     SpillOpener& spill, Cancellation& failure)
     : tables_(tables),
       failure_(failure),
       lanes_(options.lanes),
       snapshots_(CutKind::kSnapshot, files, lanes_, options.new_executor()),
       saves_(CutKind::kSave, files, lanes_, options.new_executor()),
-      budget_(options.storage.memory, tables, lanes_, {&snapshots_, &saves_},
+      budget_(options, tables, spill, lanes_, {&snapshots_, &saves_},
               [this] { recent_pulls_.Clear(); }) {}
 
 RowEngine::~RowEngine() { lanes_.Drain(); }
@@ -108,19 +93,12 @@ absl::Status RowEngine::WriteBack(const RowPart& part, Done on_done) {
     const auto paused = Pause();
     part.table->tiers().ExpectCandidates();
   }
-  const absl::StatusOr<uint64_t> growth = Reserve({&part, 1}, /*creates_rows=*/true);
-  PS_RETURN_IF_ERROR(failure_.status());
+  PS_ASSIGN_OR_RETURN(const uint64_t growth, Reserve({&part, 1}, /*creates_rows=*/true));
   const Extent extent({&part, 1});
   Run(
-      extent, growth.value_or(0), [part](ShardRange shards) { return WriteRowsBack(part, shards); },
+      extent, growth, [part](ShardRange shards) { return WriteRowsBack(part, shards); },
       std::move(on_done));
   return absl::OkStatus();
-}
-
-absl::Status RowEngine::CheckWithinBudget() {
-  const absl::StatusOr<bool> fits = budget_.MakeRoom(0);
-  if (!failure_.Check(fits.status())) return fits.status();
-  return *fits ? absl::OkStatus() : budget_.Full();
 }
 
 absl::StatusOr<uint64_t> RowEngine::Reserve(std::span<const RowPart> parts, bool creates_rows) {
@@ -130,17 +108,7 @@ absl::StatusOr<uint64_t> RowEngine::Reserve(std::span<const RowPart> parts, bool
     growth += part.keys.As<Key>().size() * part.table->bytes_per_row();
   }
   if (growth == 0 || growth > budget_.largest_request()) return growth;
-  absl::StatusOr<bool> fits = budget_.MakeRoom(growth);
-  if (fits.ok() && !*fits) {
-    // A full server still takes pushes to the rows that it has.
-    {
-      const auto paused = Pause();
-      growth = BytesOfNewRows(parts);
-    }
-    fits = growth == 0 ? true : budget_.MakeRoom(growth);
-  }
-  if (!failure_.Check(fits.status())) return fits.status();
-  if (!*fits) return budget_.Full();
+  if (!failure_.Check(budget_.MakeRoom(growth))) return failure_.status();
   return growth;
 }
 
@@ -152,7 +120,7 @@ void RowEngine::Run(const Extent& extent, uint64_t growth, const Work& work, Don
     const uint64_t share = growth / pieces;
     if (growth > budget_.largest_request()) {
       lanes_.Drain();
-      if (!failure_.Check(budget_.MakeRoom(share).status())) return;
+      if (!failure_.Check(budget_.MakeRoom(share))) return;
     }
     budget_.Lend(share);
     lanes_.Submit(
@@ -171,9 +139,7 @@ void RowEngine::Run(const Extent& extent, uint64_t growth, const Work& work, Don
 absl::Status RowEngine::Import(Table& table, const Entry& entry) {
   if (import_room_ < table.bytes_per_row()) {
     import_room_ = std::max<uint64_t>(table.bytes_per_row(), 64 << 10);
-    const absl::StatusOr<bool> fits = budget_.MakeRoom(import_room_);
-    if (!failure_.Check(fits.status())) return fits.status();
-    if (!*fits) return budget_.Full();
+    if (!failure_.Check(budget_.MakeRoom(import_room_))) return failure_.status();
     PS_RETURN_IF_ERROR(table.CheckRoom());
   }
   import_room_ -= table.bytes_per_row();

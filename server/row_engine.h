@@ -22,19 +22,17 @@ class RowEngine {
  public:
   using Done = std::function<void()>;
 
-  RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables,
+  RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables, SpillOpener& spill,
             Cancellation& failure);
   ~RowEngine();
 
   // Each calls `on_done` on any thread, once all later work is sure to see its effect; unless it
-  // gives an error: that the memory is full, and nothing has changed.
+  // gives an error: that the spill has failed.
   void Pull(std::vector<RowPart> parts, Missing missing, Done on_done);
   absl::Status Step(std::vector<PushWork> pushes, const Done& on_done);
   absl::Status Insert(std::vector<RowPart> parts, Existing existing, Done on_done);
   void Fetch(const RowPart& part, Done on_done);
-  // It may overdraw the memory, as a refusal would leave the tables incomplete.
   absl::Status WriteBack(const RowPart& part, Done on_done);
-  absl::Status CheckWithinBudget();
 
   // Adds a stored entry to a table that nothing else is working on.
   absl::Status Import(Table& table, const Entry& entry);

@@ -39,13 +39,13 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   const StorageSettings& storage = options.storage;
   if (storage.has_log() && storage.dir.empty()) return Invalid("a server's log needs a folder");
   auto parts = std::make_unique<Parts>();
+  PS_ASSIGN_OR_RETURN(parts->listener, Listener::Bind(runtime, endpoint));
   if (!storage.dir.empty()) {
     PS_ASSIGN_OR_RETURN(parts->folder,
                         ServerFolder::Open(runtime.files, storage.dir, storage.has_log()));
   }
-  PS_ASSIGN_OR_RETURN(parts->listener, Listener::Bind(runtime, endpoint));
   Listener& listener = *parts->listener;
-  listener.Pace(options.request_room > 0 ? options.request_room : RequestRoom(storage.memory));
+  listener.Pace(options.request_room > 0 ? options.request_room : RequestRoom(options.budget()));
   parts->has_log = storage.has_log();
   parts->tell_clients.emplace(parts->failure,
                               [&](const absl::Status& why) { listener.SetFailed(why); });

@@ -18,20 +18,11 @@ Storage::~Storage() {
   if (!sealed.ok()) runtime_.log(sealed.message());
 }
 
-absl::Status Storage::OpenSpill(bool even_with_no_budget) {
-  const uint64_t budget = options_.storage.memory;
-  if (folder_ == nullptr || (budget == 0 && !even_with_no_budget)) return absl::OkStatus();
-  PS_ASSIGN_OR_RETURN(
-      auto spill, Spill::Open(folder_->spill_path(), MemoryBudget::SpillShare(budget), failure_));
-  ledger_.tables().UseSpill(std::move(spill));
-  return absl::OkStatus();
-}
-
 absl::Status Storage::Recover() {
-  if (!options_.storage.has_log()) return OpenSpill(false);
+  if (!options_.storage.has_log()) return absl::OkStatus();
   const Seconds start = runtime_.clock.Now();
   PS_ASSIGN_OR_RETURN(const std::optional<proto::SnapshotT> snapshot, folder_->ReadSnapshot());
-  PS_RETURN_IF_ERROR(snapshot ? Restore(*snapshot) : OpenSpill(false));
+  if (snapshot) PS_RETURN_IF_ERROR(Restore(*snapshot));
   uint64_t records = 0;
   uint64_t in_flight = 0;
   PS_ASSIGN_OR_RETURN(
@@ -76,11 +67,11 @@ absl::Status Storage::Restore(const proto::SnapshotT& snapshot) {
 }
 
 absl::Status Storage::RestoreSpill(const proto::SnapshotT& snapshot) {
-  if (snapshot.spill.empty()) return OpenSpill(false);
+  if (snapshot.spill.empty()) return absl::OkStatus();
   const std::string pinned = folder_->SnapshotPath(snapshot.number) + "/spill";
   PS_RETURN_IF_ERROR(RestorePinned(runtime_.files, pinned, snapshot.spill, folder_->spill_path()));
   const std::string place = "restoring " + pinned;
-  PS_RETURN_IF_ERROR(At(place, OpenSpill(true)));
+  PS_RETURN_IF_ERROR(At(place, spill_.Open(ledger_.tables())));
   // A large spill would take too long. Its blocks are checked as they are read.
   constexpr uint64_t kMostToVerify = uint64_t{1} << 30;
   uint64_t bytes = 0;
@@ -112,7 +103,7 @@ absl::Status Storage::NextLogFile(uint64_t position) {
 }
 
 uint64_t Storage::least_growth() const {
-  const uint64_t budget = options_.storage.memory;
+  const uint64_t budget = options_.budget();
   return budget > 0 ? std::min(options_.snapshot_after_bytes, 2 * budget)
                     : options_.snapshot_after_bytes;
 }
@@ -177,9 +168,7 @@ absl::Status Storage::PinSpill(const std::string& draft, proto::SnapshotT& snaps
 
 void Storage::ClearTables(uint64_t client) {
   ledger_.Clear(client);
-  if (folder_ != nullptr && failure_.Check(runtime_.files.Remove(folder_->spill_path()))) {
-    failure_.Check(OpenSpill(false));
-  }
+  if (!spill_.path().empty()) failure_.Check(runtime_.files.Remove(spill_.path()));
 }
 
 // The log cannot hold a load, as the checkpoint may be gone when it is replayed. So a snapshot

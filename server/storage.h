@@ -17,8 +17,13 @@ class Storage {
  public:
   // `folder` may be null.
   Storage(const Runtime& runtime, const ServerOptions& options, ServerFolder* folder,
-          Ledger& ledger, Cancellation& failure)
-      : runtime_(runtime), options_(options), folder_(folder), ledger_(ledger), failure_(failure) {}
+          SpillOpener& spill, Ledger& ledger, Cancellation& failure)
+      : runtime_(runtime),
+        options_(options),
+        folder_(folder),
+        spill_(spill),
+        ledger_(ledger),
+        failure_(failure) {}
   // Abandons a snapshot that is under way, and seals the log.
   ~Storage();
 
@@ -32,7 +37,6 @@ class Storage {
   void Load(uint64_t client, Change change);
 
  private:
-  absl::Status OpenSpill(bool even_with_no_budget);
   absl::Status Restore(const proto::SnapshotT& snapshot);
   absl::Status RestoreSpill(const proto::SnapshotT& snapshot);
   absl::Status RestoreEntries(const proto::SnapshotT& snapshot);
@@ -47,6 +51,7 @@ class Storage {
   const Runtime& runtime_;
   const ServerOptions& options_;
   ServerFolder* const folder_;
+  SpillOpener& spill_;
   Ledger& ledger_;
   Cancellation& failure_;
   // Since the last snapshot began, the log has grown by the journal's bytes plus these.

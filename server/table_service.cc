@@ -17,8 +17,9 @@ TableService::TableService(const Runtime& runtime, Presence& presence, ServerOpt
       options_(std::move(options)),
       folder_(folder),
       failure_(failure),
-      ledger_(options_, runtime.files, failure),
-      storage_(runtime, options_, folder, ledger_, failure),
+      spill_(options_, folder, runtime.log, failure),
+      ledger_(options_, runtime.files, spill_, failure),
+      storage_(runtime, options_, folder, spill_, ledger_, failure),
       sequencer_(options_.new_executor()) {}
 
 absl::Status TableService::Recover() {
@@ -83,7 +84,7 @@ void TableService::Sweep() {
   ledger_.DropSilent([&](uint64_t client) { return !presence_.IsAlive(client); },
                      SilenceComplaint(runtime_.timeouts));
   MeasureFolder();
-  Readings readings = ReadServer(ledger_, usage_, options_.storage.memory);
+  Readings readings = ReadServer(ledger_, usage_, options_.budget());
   readings.time = runtime_.clock.Now();
   runtime_.metrics->Publish("tables", std::move(readings));
 }

@@ -48,6 +48,7 @@ class TableService final : public Service {
   std::atomic<bool> is_sweep_posted_{false};
   std::optional<ServerFolder::Usage> usage_;
   Seconds next_measuring_{0};
+  SpillOpener spill_;
   Ledger ledger_;
   Storage storage_;
   Inbox inbox_;

@@ -51,6 +51,13 @@ void TableSet::Clear() {
   generation_ = 0;
 }
 
+void TableSet::UseSpill(std::unique_ptr<Spill> spill) {
+  spill_ = std::move(spill);
+  for (const auto& [table, spill_id] : std::views::values(tables_)) {
+    table->tiers().UseColdStore(spill_->StoreOf(spill_id, table->spec().row_size()));
+  }
+}
+
 void TableSet::SetDate(Day day) {
   today_ = day;
   for (Table& table : all()) table.set_today(day);

@@ -51,8 +51,9 @@ class TableSet {
 
   // Drops all tables, and with them the spill.
   void Clear();
-  // The tables that are added from now on spill there.
-  void UseSpill(std::unique_ptr<Spill> spill) { spill_ = std::move(spill); }
+  // All tables spill there from now on. There must be no spill yet.
+  void UseSpill(std::unique_ptr<Spill> spill);
+  // Null if there is none.
   Spill* spill() const { return spill_.get(); }
 
   void SetDate(Day day);

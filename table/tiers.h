@@ -71,6 +71,8 @@ class Tiers {
   // Null if the cold store holds nothing.
   std::unique_ptr<ColdView> ViewCold() const { return has_spilled_ ? cold_->View() : nullptr; }
 
+  // For tiers that have none yet. Uses are counted only from then on.
+  void UseColdStore(std::unique_ptr<ColdStore> cold) { cold_ = std::move(cold); }
   bool has_cold_store() const { return cold_ != nullptr; }
   // Whether the cold store may hold entries. Set it if it does from the start.
   bool has_spilled() const { return has_spilled_; }
@@ -101,7 +103,7 @@ class Tiers {
                          absl::FunctionRef<Verdict(Entry&)> judge);
 
   const size_t row_size_;
-  const std::unique_ptr<ColdStore> cold_;
+  std::unique_ptr<ColdStore> cold_;
   bool has_spilled_ = false;
   Kind rows_;
   std::unique_ptr<Kind> candidates_;

@@ -91,6 +91,7 @@ class Workspace:
         foreign = ("PADDLE_", "PARASHARD_", "TRAINING_ROLE", "POD_IP", *engines)
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.environment["XDG_CONFIG_HOME"] = str(folder / ".config")
+        self.environment["XDG_STATE_HOME"] = str(folder / ".state")
         self.environment["PYTHONPATH"] = ":".join(str(ROOT / path) for path in IMPORTABLE)
         self.environment["OPENBLAS_NUM_THREADS"] = "1"
         self.environment["OMP_NUM_THREADS"] = "1"

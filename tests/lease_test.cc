@@ -283,23 +283,6 @@ TEST_F(Lease, AWriteBackThatOneServerRefusesToBeginSpoilsNoOther) {
   Must(PushAll(client_, kLeased, keys_, -1));
 }
 
-TEST(LeaseOfAFullServer, IsRefusedOnlyOnceAWriteBackHasOverdrawnItsMemory) {
-  FakeCluster cluster(1, {}, {.storage = {.memory = 16 << 20}});
-  const auto client = cluster.NewClient();
-  Held held({"t", 1000, {.lr = 1}}, KeyRange(0, 6000));
-  Must(client->tables.CreateTable(held.spec));
-  PassClient pass(client->tables, 1);
-  Must(pass.Lease({&held.spec, 1}, nullptr));
-  Must(held.Fetch(pass));
-  held.StepAll(-1);
-  Must(pass.BeginWriteBack());
-  Must(held.WriteBack(pass));
-  Must(pass.End());
-  EXPECT_EQ(InfoOf(client->tables, held.spec).rows, 6000U);
-  EXPECT_TRUE(
-      FailsWith(PassClient(client->tables, 2).Lease({&held.spec, 1}, nullptr), "memory budget"));
-}
-
 TEST_F(Lease, ALoadEndsIt) {
   const std::string start = Save(client_, scratch_ / "saves");
   BeginPass();

@@ -1,5 +1,7 @@
 // Servers that have a memory budget, with and without a folder to spill to.
 
+#include <filesystem>
+
 #include "tests/support/fake_cluster.h"
 #include "tests/support/stored_tables.h"
 
@@ -80,40 +82,67 @@ TEST_F(Spilling, ARequestMayBeLargerThanTheBudget) {
   EXPECT_EQ(std::ranges::count(weights, 2), std::ssize(weights));
 }
 
-TEST(WithNoFolder, AFullServerRefusesNewRowsButGoesOnWithItsOwn) {
-  const ScratchFolder scratch;
-  FakeCluster cluster(1, {},
-                      {.lanes = 2, .allowed_folders = {scratch.path()}, .storage = {kBudget}});
-  const auto connection = cluster.NewClient();
-  TableClient& client = connection->tables;
-  Must(client.CreateTable(kWide));
-  Key rows = 0;
-  absl::Status pushed;
-  for (; (pushed = PushAll(client, kWide, KeyRange(rows, 100), -1)).ok(); rows += 100)
-    ASSERT_LT(rows, 3000U);
-  EXPECT_TRUE(FailsWith(pushed, "server 0", "budget of 3 MiB", "--dir"));
-  EXPECT_GE(rows, 1500U);
+class WithNoFolder : public testing::Test {
+ protected:
+  WithNoFolder() { std::filesystem::create_directory(temporary_); }
 
-  EXPECT_FALSE(PushAll(client, kWide, KeyRange(0, rows + 100), -1).ok());
-  Must(PushAll(client, kWide, KeyRange(0, rows), -1));
-  EXPECT_THAT(Pulled(client, kWide, KeyRange(0, rows)), Each(2));
-  EXPECT_EQ(Must(client.Describe())[0].rows, rows);
-  EXPECT_EQ(Must(client.Shrink("wide", {})), rows);
-  Must(PushAll(client, kWide, KeyRange(rows, 100), -1));
+  ServerOptions Options() const {
+    return {.lanes = 2,
+            .allowed_folders = {scratch_.path()},
+            .default_budget = kBudget,
+            .temporary_folders = {scratch_ / "missing", temporary_}};
+  }
+
+  size_t CountSpills() const { return Must(PosixFileSystem().List(temporary_)).size(); }
+
+  // Pushes three times the budget to each of two servers, and gives how many rows stay in memory.
+  static uint64_t Overfill(TableClient& client) {
+    Must(client.CreateTable(kWide));
+    for (Key key = 0; key < kRows; key += 100) Must(PushAll(client, kWide, KeyRange(key, 100), -1));
+    const std::vector<float> weights = Pulled(client, kWide, KeyRange(0, kRows));
+    EXPECT_EQ(std::ranges::count(weights, 1), std::ssize(weights));
+    return InfoOf(client, kWide).rows_in_memory;
+  }
+
+  static constexpr uint64_t kRows = 18'000;
+  const ScratchFolder scratch_;
+  const std::string temporary_ = scratch_ / "temporary";
+};
+
+TEST_F(WithNoFolder, ServersSpillOnlyOnceTheyMustAndLeaveNothing) {
+  {
+    FakeCluster cluster(2, {}, Options());
+    const auto client = cluster.NewClient();
+    Must(client->tables.CreateTable(kWide));
+    Must(PushAll(client->tables, kWide, KeyRange(kRows, 500), -1));
+    EXPECT_EQ(CountSpills(), 0U);
+    EXPECT_LT(Overfill(client->tables), kRows / 3);
+    EXPECT_EQ(CountSpills(), 2U);
+  }
+  EXPECT_EQ(CountSpills(), 0U);
 }
 
-TEST(WithNoFolder, ACheckpointThatCannotFitIsRefusedBeforeAnythingIsDropped) {
-  const ScratchFolder scratch;
-  FakeCluster large(1, {}, {.allowed_folders = {scratch.path()}});
-  FakeCluster small(1, {}, {.allowed_folders = {scratch.path()}, .storage = {kBudget}});
-  const auto saver = large.NewClient();
-  const auto loader = small.NewClient();
-  for (const auto* client : {&saver, &loader}) Must((*client)->tables.CreateTable(kWide));
-  Must(PushAll(saver->tables, kWide, KeyRange(0, 4000), -1));
-  Must(PushAll(loader->tables, kWide, {7}, -5));
-  EXPECT_TRUE(
-      FailsWith(Load(loader->tables, Save(saver->tables, scratch.path())), "budget of 3 MiB"));
-  EXPECT_THAT(Pulled(loader->tables, kWide, {7}), Each(5));
+TEST_F(WithNoFolder, ALoadReplacesTheSpilledRowsToo) {
+  FakeCluster cluster(2, {}, Options());
+  const auto client = cluster.NewClient();
+  Overfill(client->tables);
+  const std::string saved = Save(client->tables, scratch_ / "model");
+  Must(PushAll(client->tables, kWide, KeyRange(0, 2 * kRows), -1));
+  Must(Load(client->tables, saved));
+  EXPECT_LT(InfoOf(client->tables, kWide).rows_in_memory, kRows / 3);
+  EXPECT_THAT(Pulled(client->tables, kWide, KeyRange(0, 1000)), Each(1));
+  EXPECT_THAT(Pulled(client->tables, kWide, KeyRange(kRows, 1000)), Each(0));
+}
+
+TEST_F(WithNoFolder, ServersThatCannotSpillExceedTheBudgetAndLoseNothing) {
+  ServerOptions full_disk = Options();
+  full_disk.disk_reserve = uint64_t{1} << 60;
+  ServerOptions no_disk = Options();
+  no_disk.temporary_folders = {"/dev/shm", scratch_ / "missing"};
+  for (const ServerOptions& options : {full_disk, no_disk}) {
+    FakeCluster cluster(2, {}, options);
+    EXPECT_EQ(Overfill(cluster.NewClient()->tables), kRows);
+  }
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <map>
 #include <thread>
@@ -37,6 +38,9 @@ class ServerProcess {
                   allowed},
                  {{"PARASHARD_SECRET", kSecret}}} {
     command_.arguments.insert(command_.arguments.end(), flags.begin(), flags.end());
+    // On its fixed port it would otherwise keep a log, in the user's home folder.
+    if (std::ranges::count(flags, "--dir") == 0)
+      command_.arguments.emplace_back("--durability=none");
     command_.environment.insert(variables.begin(), variables.end());
     Restart();
   }

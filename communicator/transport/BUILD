@@ -99,6 +99,7 @@ library(
     name = "secret",
     deps = [
         "//common:descriptor",
+        "//common:home_folder",
         "//common:status",
         "//common:variables",
         "@env//:sodium",

@@ -1,7 +1,6 @@
 #include "communicator/transport/secret.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <sodium.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +16,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "common/descriptor.h"
+#include "common/home_folder.h"
 
 namespace parashard {
 namespace {
@@ -55,8 +55,7 @@ absl::StatusOr<std::string> DefaultSecretPath(const Variables& variables) {
   if (const std::string folder = variables("XDG_CONFIG_HOME"); !folder.empty()) {
     return folder + "/parashard/secret";
   }
-  std::string home = variables("HOME");
-  if (const passwd* user = home.empty() ? getpwuid(geteuid()) : nullptr) home = user->pw_dir;
+  const std::string home = HomeFolder(variables);
   if (home.empty()) return Refused("there is no home folder to keep a secret in");
   return home + "/.config/parashard/secret";
 }

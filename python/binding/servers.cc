@@ -12,6 +12,7 @@
 #include "common/signals.h"
 #include "python/binding/module.h"
 #include "python/binding/session.h"
+#include "server/defaults.h"
 #include "server/job_server.h"
 
 namespace parashard::python {
@@ -41,6 +42,7 @@ struct LocalServers {
     for (uint32_t index = 0; index < count; ++index) {
       ServerOptions own = options;
       own.lanes = options.lanes / static_cast<int>(count);
+      FitToHost(own, {.servers = count, .has_trainers = true});
       own.storage.dir = ServerFolderIn(options.storage.dir, index, count);
       // Several servers cannot share one set of metrics, so only `parashard status` sees theirs.
       local->runtimes.emplace_back(runtime).metrics = std::make_shared<Metrics>();

@@ -131,7 +131,7 @@ class Client:
 
     def _load(self, checkpoint: _core.Checkpoint) -> None:
         self._connection.flush()
-        # What a load exhausts is a server's memory budget.
+        # A load exhausts no disk, but a budget that is too small for its number of tables.
         with about_files(except_code="RESOURCE_EXHAUSTED"):
             _core.load(self._connection.core(), checkpoint)
         self._connection.after_load(was_own=True)

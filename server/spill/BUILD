@@ -30,3 +30,12 @@ library(
         "@env//:rocksdb",
     ],
 )
+
+library(
+    name = "temporary_folder",
+    deps = [
+        "//common:descriptor",
+        "//common:status",
+        "//common:text",
+    ],
+)

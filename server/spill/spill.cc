@@ -106,6 +106,12 @@ absl::Status Spill::Pin(const std::string& folder) {
   return SpillStatus(folder, checkpoint->CreateCheckpoint(folder));
 }
 
+uint64_t Spill::file_bytes() const {
+  uint64_t bytes = 0;
+  db_->GetIntProperty(rocksdb::DB::Properties::kLiveSstFilesSize, &bytes);
+  return bytes;
+}
+
 absl::Status Spill::Verify() { return SpillStatus(db_->GetName(), db_->VerifyChecksum()); }
 
 }  // namespace parashard

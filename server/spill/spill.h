@@ -33,6 +33,9 @@ class Spill {
   // How many keys its stores have been asked for.
   uint64_t lookups() const { return lookups_; }
 
+  // The size of its files on disk.
+  uint64_t file_bytes() const;
+
   // Reads all files. An error names the one at fault.
   absl::Status Verify();
 

@@ -270,16 +270,17 @@ def test_a_new_job_starts_from_yesterdays_model(work):
     assert 'has no column "user"' in complaint
 
 
-def test_a_full_server_or_disk_ends_the_job_with_the_cause(work):
+def test_a_full_server_spills_and_a_full_disk_ends_the_job_with_the_cause(work):
     rows = "".join(f"{n % 2},u{n},i{n},1\n" for n in range(30_000))
     write_pair_job(work)
     work.write("train.csv", HEADER + rows)
     big = ["model.dim=64", "server.memory=16MiB", "train.mode=sync"]
-    assert "memory budget of 16 MiB" in work.start_training(*big, servers=1).fail()
+    with_no_folder = work.train(*big, "checkpoint.dir=tight", servers=1)
 
     limited = work.start_training(*big, "server.dir=state", servers=1, file_limit=8 << 20)
     assert "state/server-0-of-1/log-000002: File too large" in limited.fail()
     spilled = json.loads(
         work.start_training(*big, "server.dir=state", servers=1, resume=True).succeed()
     )
+    assert spilled["test"] == with_no_folder["test"]
     assert spilled["test"] == work.train(big[0], big[2], "checkpoint.dir=roomy")["test"]

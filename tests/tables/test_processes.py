@@ -89,16 +89,19 @@ import parashard as ps
 
 clients = [*(ps.connect([endpoint]) for endpoint in sys.argv[1:]), ps.local()]
 tables = [client.sparse_table("wide", 1024) for client in clients]
+for endpoint in sys.argv[1:]:
+    with ps.connect([endpoint]) as other:
+        other.load(other.save("model"))  # It ends the other client's session.
 for table in tables:
     push = table.push_async(np.arange(5000), np.ones((5000, 1024), np.float32))
 """
 
 
 def test_exit_closes_every_client_and_tells_of_each_failed_push(work):
-    endpoints = [work.serve("--memory", "16MiB")[1] for _ in range(2)]
+    endpoints = [work.serve()[1] for _ in range(2)]
     run = work.python("-c", EXIT_WITH_FAILED_PUSHES, *endpoints)
     assert run.succeed() == "the client has been closed True\n"
-    assert run.stderr.count("has no room for these new rows") == 2
+    assert run.stderr.count("loading a checkpoint") == 2
 
 
 def test_a_client_that_is_dropped_waits_for_its_pushes(work, monkeypatch):

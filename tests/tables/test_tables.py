@@ -238,8 +238,9 @@ def test_a_damaged_checkpoint_is_refused_and_the_tables_stay(client, tmp_path):
     assert table.pull(1)[0] == -2
 
 
-def test_a_checkpoint_that_is_too_large_for_the_servers_is_no_file_error(client, tmp_path):
-    sums(client, dim=1024).assign(np.arange(5000), np.ones((5000, 1024), np.float32))
+def test_a_checkpoint_of_too_many_tables_for_the_budget_is_no_file_error(client, tmp_path):
+    for number in range(30):
+        client.sparse_table(f"t{number}", 1)
     client.save(tmp_path / "model")
     with ps.local(memory="16MiB") as small:
         table = sums(small)
@@ -247,6 +248,13 @@ def test_a_checkpoint_that_is_too_large_for_the_servers_is_no_file_error(client,
         with fails(RuntimeError, "memory budget"):
             small.load(tmp_path / "model")
         assert table.pull(1)[0] == 1
+
+
+def test_a_dense_table_with_a_bad_initial_value_is_not_created(client):
+    with fails(ValueError, "element 1"):
+        client.dense_table("w", [0, np.nan])
+    with fails(LookupError, "no table"):
+        client.table("w")
 
 
 def test_local_servers_with_a_folder_keep_their_rows(client, tmp_path):
@@ -277,13 +285,14 @@ def test_threads_and_async_pushes_lose_nothing(client):
     assert (table.pull(np.arange(50)) == 400).all()
 
 
-def test_the_error_of_a_push_that_no_one_waits_for_is_raised_later(client):
-    with ps.local(memory="16MiB") as small:
-        table = sums(small, dim=1024)
-        table.push_async(np.arange(5000), np.ones((5000, 1024), np.float32))
-        with fails(RuntimeError, "memory"):
-            len(table)
-        assert len(table) == 0
+def test_the_error_of_a_push_that_no_one_waits_for_is_raised_later(client, tmp_path):
+    client.save(tmp_path / "empty")
+    table = sums(client)
+    with ps.connect(client.endpoints) as other:
+        other.load(tmp_path / "empty")
+    table.push_async([1], [[1, 1]])
+    with fails(RuntimeError, "loading a checkpoint"):
+        client.close()
 
 
 def test_a_copied_table_is_the_same_table(client):

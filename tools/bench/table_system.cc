@@ -73,6 +73,10 @@ absl::StatusOr<std::unique_ptr<ParashardSystem>> ParashardSystem::Start(
       {{"PARASHARD_SECRET", settings.secret},
        {"PARASHARD_SECURITY", is_trusted ? "trusted" : "encrypted"},
        {"PARASHARD_TRANSPORT", settings.use_ipc ? "" : "tcp"}}};
+  // On its fixed port it would otherwise keep a log, in the user's home folder.
+  if (std::ranges::count(flags, "--dir") == 0) {
+    system->command_.arguments.emplace_back("--durability=none");
+  }
   std::ranges::copy(flags, std::back_inserter(system->command_.arguments));
   PS_RETURN_IF_ERROR(system->Restart());
   PS_RETURN_IF_ERROR(system->client_.CreateTable(system->table_));

@@ -112,11 +112,15 @@ void AddServe(CLI::App& app, Action& action) {
   serve.Option("--listen", "HOST:PORT", flags.listen,
                "The address; port 0 picks a free one (default: PARASHARD_LISTEN, or else POD_IP "
                "and PADDLE_PORT)");
-  serve.Option("--dir", "DIR", flags.dir, "The server's own folder, for its log and its spill");
-  serve.Option("--memory", "SIZE", flags.memory, "Its memory budget, such as 8GiB (default: none)");
+  serve.Option("--dir", "DIR", flags.dir,
+               "The server's own folder, for its log and its spill (default on a fixed port: one "
+               "under ~/.local/state/parashard/servers)");
+  serve.Option(
+      "--memory", "SIZE", flags.memory,
+      "Its memory budget, such as 8GiB (default: a share of the cgroup's or the machine's)");
   serve.Choice<Durability>("--durability", kDurabilityNames, flags.durability,
                            "What an acknowledged change survives: nothing, a kill, or a power cut "
-                           "(default: log with --dir)");
+                           "(default: log with --dir or a fixed port)");
   serve.Repeated("--allow-dir", "DIR", flags.allowed_folders,
                  "A folder that clients may save and load under (default: this one)");
   serve.Option("--metrics", "HOST:PORT", flags.metrics,

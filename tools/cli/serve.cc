@@ -5,10 +5,12 @@
 #include "absl/strings/str_split.h"
 #include "common/allocator.h"
 #include "common/completion.h"
+#include "common/out_of_memory.h"
 #include "common/text.h"
 #include "communicator/cluster/role.h"
 #include "communicator/transport/metrics_endpoint.h"
 #include "model/card.h"
+#include "server/defaults.h"
 #include "server/follower/follower.h"
 #include "server/server.h"
 #include "tools/cli/commands.h"
@@ -27,7 +29,7 @@ absl::StatusOr<Endpoint> ChooseEndpoint(const ServeFlags& flags) {
   return *listen ? **listen : own;
 }
 
-absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags) {
+absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpoint& endpoint) {
   ServerOptions options{.lanes = DefaultLanes(),
                         .allowed_folders = flags.allowed_folders,
                         .storage = {.dir = flags.dir, .durability = flags.durability}};
@@ -36,9 +38,10 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags) {
     if (!memory.ok()) return Invalid("--memory ", memory.status().message());
     options.storage.memory = *memory;
   }
-  if (options.storage.has_log() && flags.dir.empty()) {
-    return Invalid("--durability log and fsync need --dir, a folder for the log");
+  if (options.storage.has_log() && flags.dir.empty() && endpoint.port == 0) {
+    return Invalid("with port 0, --durability log and fsync need --dir, a folder for the log");
   }
+  FitToHost(options, HostShare::Of(endpoint));
   if (options.allowed_folders.empty()) options.allowed_folders = {"."};
   for (std::string& folder : options.allowed_folders) {
     std::error_code error;
@@ -79,8 +82,22 @@ absl::Status AwaitSignal(Process& process, const Endpoint& endpoint, const Cance
 }
 
 absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint& endpoint,
-                       const ServerOptions& options) {
-  if (options.storage.memory > 0) MakeAllocatorFrugal();
+                       ServerOptions options) {
+  DedicateProcess(options);
+  // Clients can find a server again only at a fixed address.
+  StorageSettings& storage = options.storage;
+  if (storage.dir.empty() && storage.durability != Durability::kNone && endpoint.port != 0) {
+    const absl::StatusOr<std::string> folder = DefaultServerFolder(endpoint, ProcessVariable);
+    if (!folder.ok()) {
+      return Refused(
+          folder.status().message(),
+          ". Name a folder for the tables with --dir, or keep none with --durability none.");
+    }
+    storage.dir = *folder;
+    runtime.log(absl::StrCat("the tables are kept in ", storage.dir,
+                             " (--dir names another folder, and --durability none keeps nothing)"));
+    process.console().Flush();
+  }
   PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
   absl::Status outcome = AwaitSignal(process, server->endpoint(), server->failure());
   server->Drain();
@@ -91,6 +108,7 @@ absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint&
 absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoint& endpoint,
                          const FollowerOptions& options) {
   MakeAllocatorFrugal();
+  SetMemoryAdvice(kReaderMemoryAdvice);
   PS_ASSIGN_OR_RETURN(const auto follower,
                       Follower::Start(runtime, endpoint, options, process.cancellation()));
   absl::Status outcome = AwaitSignal(process, follower->endpoint(), Cancellation());
@@ -113,7 +131,7 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> ExposeMetrics(const Runtime& ru
 Exit Serve(Process& process, const ServeFlags& flags) {
   const absl::StatusOr<Endpoint> endpoint = ChooseEndpoint(flags);
   if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kWrongCall);
-  absl::StatusOr<ServerOptions> options = ChooseOptions(flags);
+  absl::StatusOr<ServerOptions> options = ChooseOptions(flags, *endpoint);
   if (!options.ok()) return process.Fail(options.status(), Exit::kWrongCall);
   options->termination = &process.termination();
   const absl::StatusOr<FollowerOptions> following =
