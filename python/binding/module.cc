@@ -4,8 +4,35 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
+#include <new>
 
+#include "common/out_of_memory.h"
 #include "python/binding/frames.h"
+
+namespace parashard::python {
+namespace {
+
+// On the caller's thread a lack of memory becomes a MemoryError. On any other it ends the process.
+void ExplainLackOfMemory() {
+  SetMemoryAdvice(
+      "Lower the `memory` of local servers, use smaller batches, or stream the data with a "
+      "QueueDataset.");
+  static const std::terminate_handler before = std::set_terminate([] {
+    ReportIfOutOfMemory();
+    before();
+  });
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::bad_alloc&) {
+      PyErr_Format(PyExc_MemoryError, "out of memory. %s", MemoryAdvice());
+    }
+  });
+}
+
+}  // namespace
+}  // namespace parashard::python
 
 NB_MODULE(_core, module) {
   using namespace parashard::python;  // NOLINT(google-build-using-namespace)
@@ -19,6 +46,7 @@ NB_MODULE(_core, module) {
     });
   });
   module.def("was_interrupted", [] { return was_interrupted; });
+  ExplainLackOfMemory();
   DefineFrame(module);
   DefineRpc(module);
   DefineServices(module);

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_format.h"
+#include "common/out_of_memory.h"
 #include "common/printable.h"
 #include "tools/cli/commands.h"
 #include "worker/job/job.h"
@@ -28,6 +29,7 @@ absl::Status ScoreFiles(Process& process, const Job& job, const std::string& che
                         FindFiles({pattern == "-" ? "/dev/stdin" : pattern}, "."));
     files.insert(files.end(), found.begin(), found.end());
   }
+  SetMemoryAdvice(kReaderMemoryAdvice);
   PosixFileSystem disk;
   const Cancellation& cancellation = process.cancellation();
   PS_ASSIGN_OR_RETURN(const Predictor predictor,

@@ -7,10 +7,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
-#include <new>
 
 #include "common/allocator.h"
 #include "common/descriptor.h"
+#include "common/out_of_memory.h"
 #include "common/printable.h"
 #include "common/signals.h"
 #include "common/text.h"
@@ -33,11 +33,9 @@ sigset_t BlockStopSignals() {
 
 // Memory can run out on any thread. The job's other processes then name this one.
 [[noreturn]] void Terminate() {
+  if (ReportIfOutOfMemory()) _exit(static_cast<int>(Exit::kFailure));
   try {
     if (const std::exception_ptr error = std::current_exception()) std::rethrow_exception(error);
-  } catch (const std::bad_alloc&) {
-    std::fputs("parashard: out of memory\n", stderr);
-    _exit(static_cast<int>(Exit::kFailure));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "parashard: %s\n", Printable(error.what()).c_str());
   }

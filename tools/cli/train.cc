@@ -1,3 +1,4 @@
+#include "common/out_of_memory.h"
 #include "common/text.h"
 #include "server/job_server.h"
 #include "tools/cli/commands.h"
@@ -25,6 +26,7 @@ absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& ro
 
 absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& role, const Job& job,
                          const TrainFlags& flags) {
+  SetMemoryAdvice(kTrainerMemoryAdvice);
   const auto show = [&](const Progress& progress) { process.console().Show(progress); };
   PS_ASSIGN_OR_RETURN(const TrainResult result,
                       RunTrainer(runtime, role, job, flags.resume, process.cancellation(),

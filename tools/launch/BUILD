@@ -64,6 +64,7 @@ library(
         ":layout",
         ":process_log",
         "//common:clock",
+        "//common:out_of_memory",
         "//common:subprocess",
         "//common:text",
     ],

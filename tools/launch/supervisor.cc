@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "common/out_of_memory.h"
 #include "common/text.h"
 #include "tools/launch/launcher_link.h"
 
@@ -22,6 +23,15 @@ const std::string& Supervisor::Child::ReadReport() {
   std::array<char, LauncherLink::kLongestReport> text;
   const ssize_t size = read(report.get(), text.data(), text.size());
   return reported.append(text.data(), std::max<ssize_t>(size, 0));
+}
+
+std::string Supervisor::Child::DescribeExit(const ExitStatus& exit) const {
+  std::string text = absl::StrCat(name(), " ", exit.Describe());
+  if (exit.signal == SIGKILL && CountOutOfMemoryKills() > kills_before) {
+    absl::StrAppend(&text, " after the kernel ran out of memory (",
+                    place.is_server ? kServerMemoryAdvice : kTrainerMemoryAdvice, ")");
+  }
+  return text;
 }
 
 Supervisor::~Supervisor() {
@@ -50,7 +60,7 @@ void Supervisor::Terminate(bool servers) {
 }
 
 absl::StatusOr<Supervisor::Child> Supervisor::Spawn(const Place& place) const {
-  Child child{.place = place, .last_running = time_.now()};
+  Child child{.place = place, .last_running = time_.now(), .kills_before = CountOutOfMemoryKills()};
   Command command{program_, place.environment};
   Descriptor lent;
   if (log_dir_.empty()) {
@@ -122,8 +132,7 @@ std::optional<Supervisor::Trouble> Supervisor::Poll() {
     const std::optional<ExitStatus> exit = child.process->Poll();
     if (!exit || exit->ok()) continue;
     const bool has_reported = !child.ReadReport().empty();
-    failure = {i, has_reported ? child.reported : absl::StrCat(child.name(), " ", exit->Describe()),
-               exit->signal != 0};
+    failure = {i, has_reported ? child.reported : child.DescribeExit(*exit), exit->signal != 0};
   }
   if (failure && failure->is_lost) return failure;
   if (auto cause = failure ? FindCause(failure->child) : std::nullopt) return cause;
@@ -136,7 +145,7 @@ std::optional<Supervisor::Trouble> Supervisor::FindLost() {
   for (size_t i = 0; i < children_.size(); ++i) {
     const std::optional<ExitStatus> exit = children_[i].process->Poll();
     if (exit && exit->signal != 0) {
-      return Trouble{i, absl::StrCat(children_[i].name(), " ", exit->Describe()), true};
+      return Trouble{i, children_[i].DescribeExit(*exit), true};
     }
   }
   return FindFrozen(patience_ / 2);

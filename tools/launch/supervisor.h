@@ -59,6 +59,7 @@ class Supervisor {
   struct Child {
     std::string name() const { return absl::StrCat(place.name, " (pid ", process->pid(), ")"); }
     const std::string& ReadReport();
+    std::string DescribeExit(const ExitStatus& exit) const;
 
     Place place;
     std::unique_ptr<Subprocess> process;
@@ -66,6 +67,7 @@ class Supervisor {
     Descriptor report;
     std::string reported;
     Seconds last_running{0};
+    uint64_t kills_before = 0;  // By the kernel, for lack of memory.
   };
 
   absl::StatusOr<Child> Spawn(const Place& place) const;
