@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import parashard as ps
+from harness import wait_until
 from processes import IMPATIENT, fails, interrupt, press_ctrl_c, run_job, start, start_job
 
 
@@ -189,7 +190,10 @@ def test_a_server_saves_only_where_it_may_and_a_load_ends_other_clients(work):
 def fail_or_go_on():
     table = sums(ps.connect())
     if os.environ["PADDLE_TRAINER_ID"] == "1":
+        # A trainer that starts after the job's end would only wait for its servers.
+        wait_until(lambda: len(table) > 0)
         raise KeyError("a bug")
+    table.push([1], [[1]])
     while True:
         table.pull(1)
 
