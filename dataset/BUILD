@@ -43,12 +43,15 @@ library(
         ":file_shares",
         "//common:cancellation",
         "//common:printable",
+        "//common:text",
+        "//dataset/format:cells",
         "//dataset/format:csv",
         "//dataset/format:libsvm",
         "//dataset/format:multislot",
         "//dataset/format:named_slots",
         "//dataset/format:options",
         "//dataset/format:parser",
+        "//dataset/format:slot_order",
         "//dataset/input:compression",
         "//dataset/input:encoding",
         "//dataset/input:pipe_command",
@@ -67,7 +70,10 @@ library(
 
 library(
     name = "samples",
-    deps = ["//common:hash"],
+    deps = [
+        ":decimal_evidence",
+        "//common:hash",
+    ],
 )
 
 library(
@@ -158,6 +164,7 @@ library(
         ":file_reader",
         ":slot_census",
         "//common:thread_pool",
+        "//dataset/format:slot_order",
     ],
 )
 
@@ -203,4 +210,14 @@ library(
         ":files",
         "//common:hash",
     ],
+)
+
+library(
+    name = "decimal_evidence",
+    deps = ["//common:status"],
+)
+
+library(
+    name = "decimal_survey",
+    deps = [":file_reader"],
 )

@@ -1,14 +1,17 @@
 #include "dataset/file_reader.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "common/printable.h"
+#include "common/text.h"
+#include "dataset/format/cells.h"
 #include "dataset/format/csv.h"
 #include "dataset/format/libsvm.h"
 #include "dataset/format/multislot.h"
 #include "dataset/format/named_slots.h"
+#include "dataset/format/slot_order.h"
 #include "dataset/input/compression.h"
 #include "dataset/input/encoding.h"
 #include "dataset/input/pipe_command.h"
@@ -16,8 +19,10 @@
 namespace parashard {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Parser>> MakeParser(const FormatOptions& options,
+absl::StatusOr<std::unique_ptr<Parser>> MakeParser(FormatOptions options,
                                                    const RecordReader& records) {
+  // Only csv can show its own decimal mark.
+  if (!HasCells(options.format) && !options.decimal) options.decimal = options.spelling.decimal;
   switch (options.format) {
     case Format::kCsv:
       return MakeCsvParser(options, records);
@@ -26,12 +31,19 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeParser(const FormatOptions& options,
     case Format::kMultislot:
       return MakeMultislotParser(options, records);
     case Format::kSlot:
+      PS_RETURN_IF_ERROR(CheckSlotOrder(records, options.slots));
+      [[fallthrough]];
     case Format::kLibffm:
       return MakeNamedSlotParser(options);
     case Format::kLibsvm:
       break;
   }
   return MakeLibsvmParser(options);
+}
+
+std::string EncodingOf(const FormatOptions& options) {
+  if (!options.encoding.empty()) return options.encoding;
+  return options.spelling.rule == SpellingRule::kVerbatim ? kRawBytes : "UTF-8";
 }
 
 }  // namespace
@@ -61,8 +73,15 @@ absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOpti
     PS_ASSIGN_OR_RETURN(source, PipeThrough(options.pipe_command, options.command_folder,
                                             std::move(source), cancellation));
   }
-  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
-  return RecordReader::Open(std::move(source), options.chunk_bytes);
+  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source), EncodingOf(options.format)));
+  PS_ASSIGN_OR_RETURN(RecordReader records,
+                      RecordReader::Open(std::move(source), options.chunk_bytes));
+  // UTF-16 with no byte-order mark can be valid UTF-8, and would read as other ids.
+  for (const Record& first : records.Peek({}, 1)) {
+    if (absl::StrContains(first.text, '\0') && !absl::StrContains(options.format.delimiter, '\0'))
+      return Invalid("line ", first.line, " has a zero byte", kEncodingAdvice);
+  }
+  return records;
 }
 
 absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(FileShare share,
@@ -111,41 +130,27 @@ absl::StatusOr<std::optional<Chunk>> FileReader::Next() {
   return chunk;
 }
 
-std::vector<Record> FileReader::Untangle(const Record& record) const {
-  RecordSplitter splitter{.newline = record.text.find('\n') == std::string_view::npos ? '\r' : '\n',
-                          .dialect = {parser_->layout().dialect.delimiter},
-                          .line = record.line};
-  std::vector<Record> lines;
-  splitter.Split(record.text, /*is_end=*/true, lines);
-  const auto is_sample = [&](const Record& text) {
-    Samples scratch(0, 0);
-    return parser_->Parse(text.text, scratch).ok() && scratch.size() > 0;
-  };
-  const auto delimiters = [&](const Record& line) {
-    return std::ranges::count(line.text, *splitter.dialect.delimiter);
-  };
-  // The end of a real cell may pass for a row, but hardly its start too.
-  const bool reads_whole = is_sample(record);
-  const auto is_row = [&](const Record& line) {
-    return (!reads_whole || delimiters(lines[0]) == delimiters(line)) && is_sample(line);
-  };
-  return lines.size() > 1 && std::any_of(lines.begin() + 1, lines.end(), is_row)
-             ? lines
-             : std::vector{record};
+void FileReader::AddBadRow(const Record& record, const absl::Status& fault,
+                           ParsedChunk& parsed) const {
+  constexpr size_t kBadRowsKept = 11;
+  // A stray quote joins the rows after it to its own, and skipping them must not pass for one row.
+  const bool may_hold_rows =
+      record.line_count > 1 && !Cells().Split(record.text, parser_->layout().dialect).ok();
+  parsed.bad_row_count += may_hold_rows ? record.line_count : 1;
+  if (parsed.bad_rows.size() == kBadRowsKept) parsed.bad_rows.pop_back();
+  parsed.bad_rows.push_back(absl::StrCat(
+      Printable(share_.file.path), ":", record.line,
+      is_piped_ ? " (of the pipe command's output)" : "", ": ",
+      record.line_count > 1
+          ? absl::StrCat("in ", WithCommas(record.line_count), " lines that a quote joins, ")
+          : "",
+      fault.message()));
 }
 
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
-  constexpr size_t kBadRowsKept = 11;
   ParsedChunk parsed{.samples = parser_->NewSamples(),
                      .slots_of_amounts = parser_->layout().slots_of_amounts};
-  std::vector<Record> records;
-  for (const Record& record : chunk.records) {
-    if (record.spans_lines) {
-      std::ranges::copy(Untangle(record), std::back_inserter(records));
-    } else {
-      records.push_back(record);
-    }
-  }
+  const std::vector<Record>& records = chunk.records;
   // Most data has one id in each slot.
   const size_t likely_ids = std::min(records.size() * schema().slots.size(), chunk.text->size());
   parsed.samples.ids.reserve(likely_ids);
@@ -154,13 +159,17 @@ ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
       std::min(records.size() * schema().dense.size(), chunk.text->size()));
   for (const Record& record : records) {
     const absl::Status status = parser_->Parse(record.text, parsed.samples);
-    if (status.ok()) continue;
+    if (status.ok()) {
+      parsed.multiline_rows += record.line_count > 1 ? 1 : 0;
+      continue;
+    }
     parsed.samples.DropUnfinished();
-    if (parsed.bad_rows.size() == kBadRowsKept) parsed.bad_rows.pop_back();
-    parsed.bad_rows.push_back(absl::StrCat(Printable(share_.file.path), ":", record.line,
-                                           is_piped_ ? " (of the pipe command's output)" : "", ": ",
-                                           status.message()));
-    if (++parsed.bad_row_count > max_bad_rows) break;
+    AddBadRow(record, status, parsed);
+    if (parsed.bad_row_count > max_bad_rows) break;
+  }
+  DecimalEvidence& decimals = parsed.samples.decimals;
+  for (std::string* number : {&decimals.point.assumed_for, &decimals.comma.assumed_for}) {
+    if (!number->empty()) number->insert(0, Printable(share_.file.path) + ": ");
   }
   parsed.samples.ShrinkToFit();
   return parsed;

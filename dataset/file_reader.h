@@ -38,6 +38,7 @@ struct ParsedChunk {
   // The first few bad rows and the last, as "FILE:LINE: what is wrong".
   std::vector<std::string> bad_rows;
   std::vector<size_t> slots_of_amounts;  // As in the layout of its file.
+  uint64_t multiline_rows = 0;           // Samples with a line end in a quoted cell.
 };
 
 // A file's text: downloaded, unpacked, piped and decoded. Errors do not name the file.
@@ -63,12 +64,12 @@ class FileReader {
   ParsedChunk Parse(const Chunk& chunk, uint64_t max_bad_rows) const;
 
   const Schema& schema() const { return parser_->layout().schema; }
+  std::optional<char> proven_decimal() const { return parser_->layout().proven_decimal; }
 
  private:
   FileReader(FileShare share, bool is_piped, RecordReader records, std::unique_ptr<Parser> parser);
 
-  // The record as it is, or its lines one by one if a stray quote has joined rows into it.
-  std::vector<Record> Untangle(const Record& record) const;
+  void AddBadRow(const Record& record, const absl::Status& fault, ParsedChunk& parsed) const;
 
   const FileShare share_;
   const bool is_piped_;

@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "dataset/dataset.h"
 #include "dataset/format/fields.h"
@@ -74,6 +75,8 @@ TEST(Csv, ReadsTheSameHoweverItWasSaved) {
              with(",", ";"),
              with(",", "|"),
              with(",", " , "),
+             with(",", "\x01"),
+             with(",", "::"),
              with("\n", "\r\n"),
              with("\n", "\r"),
              with("\n", "\n\n \n"),
@@ -107,6 +110,14 @@ TEST(Csv, GivenColumnsAllowADelimiterAtTheEndOfEachLine) {
   EXPECT_EQ(Must(Read("1\ta\t\t\n0\tb\t\t\n", options)), Must(Read("1\ta\t\n0\tb\t\n", options)));
 }
 
+TEST(Csv, TwoDelimitersThatFitAreToldApartByTheValuesOrRefused) {
+  const FormatOptions options = Unlabelled({.label = "y", .dense = {"x"}, .columns = {"y", "x"}});
+  EXPECT_THAT(Must(Read("1;2,5\n", options)), ElementsAre("0*1 2.5"));
+  const FormatOptions ids = Unlabelled({.label = "y", .columns = {"y", "a", "b"}});
+  EXPECT_EQ(Must(Read("p|q|r,s\n", ids)), Must(Read("1\tp|q|r\ts\n", ids)));
+  EXPECT_TRUE(FailsWith(Read("p,q;r\n", ids), "cut at \",\" or at \";\"", "data.delimiter"));
+}
+
 TEST(Csv, QuotedCellsMaySpanLinesAndChunks) {
   std::string text = "click,site\n";
   for (int i = 0; i < 50; ++i) text += "1,\"a,\"\"b\"\"\r\nc\"\n0,5\" disk\n";
@@ -122,7 +133,7 @@ TEST(Csv, QuotedCellsMaySpanLinesAndChunks) {
 TEST(Csv, HasSampleWeightsAndCellsOfWeightedIds) {
   const FormatOptions options{
       .label = "y",
-      .positive = "buy",
+      .positive = {"buy"},
       .weight = "w",
       .ignore = {"id"},
       .column = {{"seen", {.name_space = "item", .separator = "|", .weight_separator = ":"}}}};
@@ -155,12 +166,15 @@ TEST(Csv, ErrorsNameTheLineAndColumn) {
                         "\"sight\" for data.ignore"));
   EXPECT_TRUE(FailsWith(Read(kClean, {.label = "click", .dense = {"click"}}),
                         "data.label and again in data.dense"));
-  EXPECT_TRUE(FailsWith(Read("PAR1\x15\x04", kCsv), "Parquet", "pipe_command"));
+  EXPECT_TRUE(FailsWith(Read("PAR1\x15\x04\x15\xb0", kCsv), "Parquet", "pipe_command"));
 }
 
-TEST(Csv, AStrayQuoteDoesNotSwallowTheRowsAfterIt) {
+TEST(Csv, AQuotedCellMayHoldLinesThatLookLikeRows) {
   const std::string text = "y\tquery\n1\t\"cheap tv\n0\tradio\n1\ttv 55\"\n";
-  EXPECT_TRUE(FailsWith(Read(text, {.label = "y"}), "data:2:", "never closed", "data.quotes"));
+  EXPECT_THAT(Must(Read(text, {.label = "y"})),
+              ElementsAre("1*1 [" + Id("query", "cheap tv\n0\tradio\n1\ttv 55") + "]"));
+  EXPECT_TRUE(FailsWith(Read(text + "0\t\"a\n1\tb", {.label = "y"}), "data:5: in 2 lines",
+                        "never closed", "data.quotes"));
   EXPECT_THAT(
       Must(Read(text, {.label = "y", .quotes = false})),
       ElementsAre("1*1 [" + Id("query", "\"cheap tv") + "]", "0*1 [" + Id("query", "radio") + "]",
@@ -192,11 +206,142 @@ TEST(Csv, PointsThatMayStandBetweenThousandsNeedTheDecimalMark) {
 }
 
 TEST(Csv, ARepeatedHeaderIsNoSampleAndAWholeNumberHasOneKey) {
-  const FormatOptions options{.label = "y", .positive = "buy"};
+  const FormatOptions options{.label = "y", .positive = {"buy"}};
   for (const FormatOptions& way : {options, Unlabelled(options)}) {
     const std::string sample = "0*1 [" + Id("x", "13") + "]";
     EXPECT_THAT(Must(Read("y,x\nlook,13\ny,x\nlook,13.0\n", way)), ElementsAre(sample, sample));
   }
+}
+
+TEST(Csv, TheModelsDecimalMarkDecidesWhatAFileLeavesOpen) {
+  const FormatOptions options{.label = "y", .dense = {"x"}, .spelling = {.decimal = ','}};
+  EXPECT_THAT(Must(Read("y;x\n1;1.500\n", options)), ElementsAre("1*1 1500"));
+  EXPECT_THAT(Must(Read("y;x\n1;1,500\n", options)), ElementsAre("1*1 1.5"));
+  EXPECT_THAT(Must(Read("y;x\n1;2.5\n1;0.125\n", options)), ElementsAre("1*1 2.5", "1*1 0.125"));
+  EXPECT_TRUE(
+      FailsWith(Read("y;x\n1;2.5\n1;1.500\n", options), "data:3:", "1.5 or 1500", "data.decimal"));
+}
+
+// The ids that a quoted cell gives.
+std::string IdsOf(std::string_view cell, FormatOptions options = {}) {
+  options.label = "y";
+  const absl::StatusOr<Lines> lines =
+      Read(absl::StrCat("y,x\n1,\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"\n"), options);
+  return lines.ok() ? lines->at(0).substr(4) : std::string(lines.status().message());
+}
+
+std::string Ids(std::initializer_list<std::string_view> texts) {
+  const auto add = [](std::string* out, std::string_view text) { *out += Id("x", text); };
+  return "[" + absl::StrJoin(texts, " ", add) + "]";
+}
+
+TEST(Ids, HaveOneKeyWhoeverWroteThem) {
+  for (const auto& [cell, id] : {std::pair{"True", "true"},
+                                 {"TRUE", "true"},
+                                 {"False", "false"},
+                                 {"1.2345678E7", "12345678"},
+                                 {"1.0E7", "10000000"},
+                                 {"-2.5E10", "-25000000000"},
+                                 {"9.007199254740991E15", "9007199254740991"}}) {
+    EXPECT_EQ(IdsOf(cell), Ids({id})) << cell;
+  }
+  for (const char* cell : {"", "NULL", "null", "\\N", "NaN"}) EXPECT_EQ(IdsOf(cell), "[]") << cell;
+  EXPECT_EQ(IdsOf("True|NULL|1.0E7", {.column = {{"x", {.separator = "|"}}}}),
+            Ids({"true", "10000000"}));
+}
+
+TEST(Ids, ThatOnlyLookAlikeStayApart) {
+  for (const char* cell : {"03e48276",     "1E7",
+                           "1.5E3",        "1.2e7",
+                           "1.23457E+11",  "1.2E07",
+                           "0.5E8",        "12.5E7",
+                           "1.23456789E7", "9.007199254740992E15",
+                           "1.0E16",       "1.E7",
+                           "1.0E",         "NA",
+                           "None",         "Null",
+                           "nan",          "007",
+                           "[deleted]",    "[18-25]",
+                           "[0, 10)",      "[HD] Cats, dogs [2019]"}) {
+    EXPECT_EQ(IdsOf(cell), Ids({cell})) << cell;
+  }
+}
+
+TEST(Ids, KeepTheirBytesUnderTheFirstRule) {
+  for (const char* cell : {"True", "NULL", "\\N", "1.2345678E7", "['a', 'b']", "[a, b]", "caf\xe9"})
+    EXPECT_EQ(IdsOf(cell, {.spelling = {SpellingRule::kVerbatim}}), Ids({cell})) << cell;
+}
+
+TEST(Ids, MayBeAListInOneCell) {
+  for (const char* cell : {"['a', 'b']", R"(["a","b"])", "['a'\n 'b']", "['a', None, \"b\",]"})
+    EXPECT_EQ(IdsOf(cell), Ids({"a", "b"})) << cell;
+  for (const char* cell : {"[1, 20]", "[ 1 20]", "[1.0, 20.0]", "[ 1. 20. nan]"})
+    EXPECT_EQ(IdsOf(cell), Ids({"1", "20"})) << cell;
+  EXPECT_EQ(IdsOf("[]"), "[]");
+  EXPECT_EQ(IdsOf(R"(['it\'s, x', "caf\u00e9", '\xe9', True])"),
+            Ids({"it's, x", "caf\u00e9", "\u00e9", "true"}));
+  for (const char* cell : {"[a, b]", "[[1], [2]]", "[{'id': 1}]", "['a', 'b]", "[1 2 ... 9]"})
+    EXPECT_THAT(IdsOf(cell), testing::HasSubstr("looks like a list")) << cell;
+  const FormatOptions cut{.column = {{"x", {.separator = ","}}}};
+  EXPECT_EQ(IdsOf("[a, b]", cut), Ids({"a", "b"}));
+  EXPECT_EQ(IdsOf("[a]", cut), Ids({"a"}));
+  EXPECT_EQ(IdsOf("[a, b]", {.column = {{"x", {.separator = "|"}}}}), Ids({"[a, b]"}));
+}
+
+TEST(Csv, BackslashesEscapeQuotesOnlyIfTheJobSaysSo) {
+  const std::string text =
+      "y,x\n"
+      R"(1,"24\" screen, \\ \"new\"")"
+      "\n"
+      R"(0,"c:\\")"
+      "\n";
+  EXPECT_TRUE(FailsWith(Read(text, {.label = "y"}), "data:2:", "backslash", "data.escape"));
+  EXPECT_THAT(Must(Read(text, {.label = "y", .escapes = true})),
+              ElementsAre("1*1 " + Ids({R"(24" screen, \ "new")"}), "0*1 " + Ids({"c:\\"})));
+  EXPECT_EQ(IdsOf("c:\\"), Ids({"c:\\"}));
+}
+
+TEST(Csv, ADelimiterMayHaveSeveralCharacters) {
+  const std::string text = "1::\"a::\nb\"\n0::Alien: 3, The\n";
+  const Lines expected = {"1*1 " + Ids({"a::\nb"}), "0*1 " + Ids({"Alien: 3, The"})};
+  EXPECT_EQ(Must(Read(text, {.label = "y", .columns = {"y", "x"}})), expected);
+  EXPECT_THAT(Must(Read("y<>x\n1<>a<b\n", {.label = "y", .delimiter = "<>"})),
+              ElementsAre("1*1 " + Ids({"a<b"})));
+}
+
+TEST(Labels, SeveralMayBePositiveButNoneEmpty) {
+  const FormatOptions options{.label = "y", .positive = {"4", "5"}};
+  EXPECT_THAT(Must(Read("y;x\n3;\n4;\n5.0;\n4,0;\n4,5;\n", options)),
+              ElementsAre("0*1 []", "1*1 []", "1*1 []", "1*1 []", "0*1 []"));
+  EXPECT_TRUE(FailsWith(Read("y,x\n\\N,a\n", options), "data:2:", "an empty cell"));
+}
+
+TEST(Text, IsDecodedAcrossAnyChunks) {
+  std::string utf8 = "y,x\n";
+  std::string latin = utf8;
+  for (int i = 0; i < 40; ++i) {
+    utf8 += "1,K\u00f6ln \u20ac\n";
+    latin += "1,K\xf6ln \x80\n";
+  }
+  const Lines expected(40, "1*1 " + Ids({"K\u00f6ln \u20ac"}));
+  const FormatOptions windows{.label = "y", .encoding = "windows-1252"};
+  for (const size_t chunk_bytes : {16, 17, 4096}) {
+    EXPECT_EQ(Must(Read(utf8, {.label = "y"}, chunk_bytes)), expected);
+    EXPECT_EQ(Must(Read(latin, windows, chunk_bytes)), expected);
+    EXPECT_EQ(Must(Read("\xef\xbb\xbf" + utf8, windows, chunk_bytes)), expected);
+    for (const char* end :
+         {"1,\xf6ln\n", "1,\xc3\n", "1,\xe2\x82", "1,\xed\xa0\x80\n", "1,\xc0\x80\n"}) {
+      EXPECT_TRUE(FailsWith(Read(utf8 + end, {.label = "y"}, chunk_bytes),
+                            "data: line 42: the byte 0x", "not valid UTF-8", "data.encoding"));
+    }
+  }
+}
+
+TEST(Text, InUtf16NeedsItsMarkOrItsName) {
+  const std::string bare = Utf16(kClean, false).substr(2);
+  EXPECT_TRUE(FailsWith(Read(bare, kCsv), "line 1 has a zero byte", "data.encoding"));
+  FormatOptions options = kCsv;
+  options.encoding = "UTF-16LE";
+  EXPECT_EQ(Must(Read(bare, options)), CleanSamples());
 }
 
 TEST(Numbers, TakeDecimalCommasAndThousandsButNeverGuess) {
@@ -210,7 +355,8 @@ TEST(Numbers, TakeDecimalCommasAndThousandsButNeverGuess) {
   EXPECT_EQ(Must(ParseNumber("1,250", '.')), 1250);
   EXPECT_EQ(Must(ParseNumber("1,250", ',')), 1.25);
   EXPECT_EQ(Must(ParseNumber("1.250", ',')), 1250);
-  for (const char* text : {"", "-", "1,2,3", "1 2", "0x10", "1.5.2", "+-1", "3%"}) {
+  EXPECT_TRUE(FailsWith(ParseNumber("1.5e3", ','), "not a number with a decimal comma"));
+  for (const char* text : {"", "-", "1,2,3", "1 2", "0x10", "1.5.2", "1.234 567,5", "+-1", "3%"}) {
     EXPECT_TRUE(FailsWith(ParseNumber(text), "not a number")) << text;
   }
 }

@@ -27,6 +27,7 @@ void DataProfile::Add(const ParsedChunk& chunk) {
   const Samples& samples = chunk.samples;
   rows += samples.size();
   bytes += samples.bytes();
+  multiline_rows += chunk.multiline_rows;
   bad_row_count += chunk.bad_row_count;
   for (const std::string& row : chunk.bad_rows) {
     if (first_bad_rows.size() < kBadRowsShown) first_bad_rows.push_back(row);

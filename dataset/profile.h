@@ -43,6 +43,7 @@ struct DataProfile {
 
   uint64_t rows = 0;
   uint64_t bytes = 0;  // In memory.
+  uint64_t multiline_rows = 0;
   uint64_t bad_row_count = 0;
   std::vector<std::string> first_bad_rows;
   double label_sum = 0;

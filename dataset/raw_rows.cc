@@ -14,27 +14,48 @@ namespace {
 struct SlotReader {
   absl::Status Add(std::string_view text, float weight, Samples& samples) const {
     if (text.empty()) return absl::OkStatus();
-    if (has_texts && std::isnan(weight)) return cells.Add(text, samples);
+    if (HasCells(format) && std::isnan(weight)) return cells.Add(text, samples);
     if (std::isnan(weight)) weight = 1;
     if (!std::isfinite(weight)) return Invalid("the weight of ", Quoted(text), " is not finite");
-    if (has_texts) {
-      samples.AddId(hasher(text), weight);
+    if (HasCells(format)) {
+      cells.AddId(text, weight, samples);
     } else if (weight != 0) {
-      // pandas makes floats of whole numbers once a column has a gap.
-      PS_ASSIGN_OR_RETURN(const uint64_t id, ParseId(absl::StripSuffix(text, ".0")));
-      samples.AddId(hasher(id), weight);
+      PS_ASSIGN_OR_RETURN(const Key key, KeyOfId(text, hasher, format, rule));
+      samples.AddId(key, weight);
     }
     return absl::OkStatus();
   }
 
-  bool has_texts;
+  Format format;
+  SpellingRule rule;
   CellIds cells;
   FeatureHasher hasher;
 };
 
+absl::StatusOr<float> ReadDense(const std::variant<double, std::string>& cell,
+                                std::optional<char> decimal) {
+  if (const double* number = std::get_if<double>(&cell)) {
+    if (!std::isinf(static_cast<float>(*number))) return static_cast<float>(*number);
+    return Invalid(Quoted(absl::StrCat(*number)), " is not a finite 32-bit number");
+  }
+  const std::string_view text = Trim(std::get<std::string>(cell));
+  return ParseDense(text, MarkIfAmbiguous(text, decimal));
+}
+
 }  // namespace
 
-absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format) const {
+absl::StatusOr<Key> KeyOfId(std::string_view text, const FeatureHasher& hasher, Format format,
+                            SpellingRule rule) {
+  std::string scratch;
+  text = CanonicalId(text, rule, scratch);
+  if (HasCells(format)) return hasher(text);
+  // pandas makes floats of whole numbers once a column has a gap.
+  PS_ASSIGN_OR_RETURN(const uint64_t id, ParseId(absl::StripSuffix(text, ".0")));
+  return hasher(id);
+}
+
+absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format,
+                                       Spelling spelling) const {
   Samples samples(schema.dense.size(), schema.slots.size());
   if (dense.size() != size * samples.dense_count || counts.size() != size * samples.slot_count ||
       std::reduce(counts.begin(), counts.end(), size_t{0}) != ids.size() ||
@@ -45,15 +66,14 @@ absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format) cons
   readers.reserve(schema.slots.size());
   for (const Slot& slot : schema.slots) {
     readers.push_back(
-        {HasCells(format), CellIds(slot, std::nullopt), FeatureHasher(slot.name_space)});
+        {format, spelling.rule, CellIds(slot, spelling), FeatureHasher(slot.name_space)});
   }
   for (size_t row = 0, id = 0; row < size; ++row) {
     const auto in = [&](const std::string& column, const absl::Status& error) {
       return At(absl::StrCat("row ", row, ", column ", Quoted(column)), error);
     };
     for (const std::string& column : schema.dense) {
-      const absl::StatusOr<float> value =
-          ParseDense(Trim(dense[samples.dense.size()]), std::nullopt);
+      const absl::StatusOr<float> value = ReadDense(dense[samples.dense.size()], spelling.decimal);
       if (!value.ok()) return in(column, value.status());
       samples.dense.push_back(*value);
     }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/hash.h"
+#include "dataset/decimal_evidence.h"
 
 namespace parashard {
 
@@ -101,6 +102,8 @@ struct Samples {
   static constexpr size_t kMostOtherLabels = 32;
   std::set<std::string> other_labels;
   std::string open_label;  // It joins them if its sample is ended.
+  // Of csv that was read while the model had no decimal mark.
+  DecimalEvidence decimals;
 };
 
 }  // namespace parashard

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "common/thread_pool.h"
+#include "dataset/format/slot_order.h"
 
 namespace parashard {
 namespace {
@@ -10,6 +11,8 @@ namespace {
 absl::StatusOr<SlotCensus> SurveyFile(const std::string& path, const ReadOptions& options,
                                       const Cancellation& cancellation) {
   PS_ASSIGN_OR_RETURN(RecordReader records, At(path, OpenRecords(path, options, cancellation)));
+  if (options.format.format == Format::kSlot)
+    PS_RETURN_IF_ERROR(At(path, CheckSlotOrder(records, {})));
   SlotCensus census;
   while (true) {
     PS_ASSIGN_OR_RETURN(const Chunk chunk, At(path, records.Next()));

@@ -61,6 +61,8 @@ Buffer ModelCard::Encode() const {
   if (weight_scaler)
     card.weight_scaling =
         std::make_unique<proto::WeightScalingT>(EncodeWeightScaler(*weight_scaler));
+  card.spelling_rule = static_cast<uint8_t>(spelling.rule);
+  card.decimal_mark = spelling.decimal.value_or(0);
   return Pack(card);
 }
 
@@ -73,6 +75,13 @@ absl::StatusOr<ModelCard> ModelCard::Decode(const Buffer& bytes) {
   if (!HasValidScaling(card)) return Invalid("the model's description has an invalid scaling");
   if (card.format >= std::size(kFormatNames))
     return Invalid("the model was trained on data of an unknown format");
+  const auto rule = static_cast<SpellingRule>(card.spelling_rule);
+  if (rule != SpellingRule::kVerbatim && rule != SpellingRule::kCanonical) {
+    return Invalid("the model reads its data by the spelling rule ", card.spelling_rule,
+                   ", which this release does not know");
+  }
+  if (card.decimal_mark != 0 && card.decimal_mark != '.' && card.decimal_mark != ',')
+    return Invalid("the model's description has an invalid decimal mark");
   const ModelSpec spec{static_cast<ModelType>(card.type), static_cast<Loss>(card.loss), card.dim,
                        card.hidden};
   PS_RETURN_IF_ERROR(spec.Validate());
@@ -83,7 +92,8 @@ absl::StatusOr<ModelCard> ModelCard::Decode(const Buffer& bytes) {
       static_cast<Format>(card.format),
       {card.other_labels.begin(), card.other_labels.end()},
       {card.label_offset, card.label_scale},
-      card.weight_scaling ? std::optional(DecodeWeightScaler(*card.weight_scaling)) : std::nullopt};
+      card.weight_scaling ? std::optional(DecodeWeightScaler(*card.weight_scaling)) : std::nullopt,
+      {rule, card.decimal_mark != 0 ? std::optional<char>(card.decimal_mark) : std::nullopt}};
 }
 
 void ModelCard::Scale(Samples& samples) const {

@@ -37,6 +37,7 @@ struct ModelCard {
   std::set<std::string> other_labels;  // As in Samples.
   LabelScaler label_scaler;
   std::optional<WeightScaler> weight_scaler;  // A model begun in format 1 has none.
+  Spelling spelling;
   double initial_bias = 0;  // Not stored: a saved model has its bias in the dense table.
 };
 

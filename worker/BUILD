@@ -29,6 +29,7 @@ library(
         ":data_checks",
         ":gather",
         ":scaling",
+        ":spelling_agreement",
         ":team",
         ":windows",
         "//common:flat",
@@ -73,6 +74,23 @@ library(
         "//model:card",
         "//table:parameters",
         "//worker/report:time_sheet",
+    ],
+)
+
+library(
+    name = "spelling_agreement",
+    deps = [
+        ":team",
+        "//dataset:decimal_survey",
+        "//model:card",
+    ],
+)
+
+library(
+    name = "stored_card",
+    deps = [
+        "//checkpoint:reader",
+        "//model:card",
     ],
 )
 
@@ -288,8 +306,10 @@ library(
     deps = [
         ":data_checks",
         ":job_files",
+        ":stored_card",
         "//common:text",
         "//dataset:chunk_stream",
+        "//dataset:decimal_survey",
         "//dataset:profile",
         "//dataset:slot_survey",
         "//worker/job",

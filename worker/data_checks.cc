@@ -16,6 +16,11 @@ std::string Join(const OtherLabels& labels) {
   return absl::StrJoin(labels, ", ", quote) + (IsWhole(labels) ? "" : ", ...");
 }
 
+std::string Positives(const Job& job, std::string_view between) {
+  const auto quote = [](std::string* out, const std::string& label) { *out += Quoted(label); };
+  return absl::StrJoin(job.read.format.positive, between, quote);
+}
+
 }  // namespace
 
 absl::Status CheckOtherLabels(const Job& job, const OtherLabels& trained, std::string_view data,
@@ -24,7 +29,7 @@ absl::Status CheckOtherLabels(const Job& job, const OtherLabels& trained, std::s
     if (!IsWhole(trained) || trained.contains(label)) continue;
     return Invalid(
         data, " has the label ", Quoted(label), ", which the training data lacks. Its labels are ",
-        Quoted(job.read.format.positive.value_or("")), " (data.positive) and ", Join(trained),
+        Positives(job, ", "), " (data.positive) and ", Join(trained),
         ", in any case. If it is another spelling of these, mend it with data.pipe_command. If it "
         "is a further negative label, list them all in data.negative.");
   }
@@ -32,17 +37,17 @@ absl::Status CheckOtherLabels(const Job& job, const OtherLabels& trained, std::s
 }
 
 std::string DescribeOtherLabels(const Job& job, const OtherLabels& trained) {
-  return absl::StrCat("the label ", Quoted(job.read.format.positive.value_or("")),
+  return absl::StrCat("the label ", Positives(job, " or "),
                       " is positive, and all of these count as negative: ", Join(trained));
 }
 
 absl::Status CheckHasPositives(const Job& job, uint64_t positives) {
   // With data.negative, a misspelt label makes a bad row.
   const FormatOptions& format = job.read.format;
-  if (job.model.loss != Loss::kLogistic || !format.positive || !format.negative.empty() ||
+  if (job.model.loss != Loss::kLogistic || format.positive.empty() || !format.negative.empty() ||
       positives > 0)
     return absl::OkStatus();
-  return Invalid("no training sample has the label ", Quoted(*job.read.format.positive),
+  return Invalid("no training sample has the label ", Positives(job, " or "),
                  " that data.positive names");
 }
 

@@ -5,13 +5,28 @@
 
 #include "common/text.h"
 #include "dataset/chunk_stream.h"
+#include "dataset/decimal_survey.h"
 #include "dataset/slot_survey.h"
 #include "worker/data_checks.h"
 #include "worker/job_files.h"
 #include "worker/online/arrivals.h"
+#include "worker/stored_card.h"
 
 namespace parashard {
 namespace {
+
+// That of the model which the job would resume or start from, or else that of a new model.
+Spelling StoredSpelling(const Job& job) {
+  PosixFileSystem files;
+  absl::StatusOr<CheckpointReader> checkpoint = absl::NotFoundError("");
+  if (!job.checkpoint.dir.empty())
+    checkpoint = CheckpointReader::OpenLatest(files, job.checkpoint.dir);
+  if (!checkpoint.ok() && !job.checkpoint.init_from.empty())
+    checkpoint = CheckpointReader::Open(files, job.checkpoint.init_from);
+  if (!checkpoint.ok()) return {};
+  const std::optional<ModelCard> card = ReadCard(*checkpoint).value_or(std::nullopt);
+  return card ? card->spelling : Spelling();
+}
 
 // Reads the data in the pieces in which the job would, and notes what would stop that.
 class Inspector {
@@ -50,6 +65,9 @@ class Inspector {
     const int threads = job_.thread_count();
     ReadOptions read = labels_ ? job_.read.Expecting(report_.schema) : job_.read;
     read.format.is_test = key == "test";
+    std::optional<char>& decimal = read.format.spelling.decimal;
+    read.format.spelling = spelling_;
+    if (!decimal) decimal = SurveyDecimal(files, read, cancellation_);
     if (read.lacks_slots()) {
       PS_ASSIGN_OR_RETURN(const SlotCensus census,
                           SurveySlots(shares, read, threads, cancellation_));
@@ -60,6 +78,7 @@ class Inspector {
     DataProfile& profile = report_.parts.back().profile;
     profile.other_labels.clear();
     ChunkStream chunks(shares, {read, std::numeric_limits<int64_t>::max(), threads});
+    DecimalEvidence decimals;
     const Interrupt interrupt = [&] { return cancellation_.status(); };
     while (true) {
       PS_RETURN_IF_ERROR(interrupt());
@@ -71,7 +90,11 @@ class Inspector {
           report_.notes.push_back(*note);
       }
       profile.Add(*chunk);
+      decimals.Merge(chunk->samples.decimals);
     }
+    const absl::StatusOr<std::optional<char>> settled = decimals.Settle(decimal);
+    Check(settled.status());
+    spelling_.decimal = settled.value_or(decimal);
     bad_rows_ += chunks.bad_row_count();
     if (labels_) Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
     if (labels_ || profile.rows == 0) return absl::OkStatus();
@@ -84,6 +107,13 @@ class Inspector {
     Check(CheckBadRowCount(job_, bad_rows_));
     for (const DataReport::Part& part : report_.parts) {
       if (part.profile.rows == 0) Check(NoSamples(job_, "data." + part.name));
+    }
+    for (const DataReport::Part& part : report_.parts) {
+      if (part.profile.multiline_rows == 0) continue;
+      report_.notes.push_back(absl::StrCat("data.", part.name, " has ",
+                                           Counted(part.profile.multiline_rows, "row"),
+                                           " with a quoted cell that spans lines. If its quotes "
+                                           "are plain text, set data.quotes = false"));
     }
     if (!labels_) return;
 
@@ -99,6 +129,7 @@ class Inspector {
   const Job& job_;
   const Cancellation& cancellation_;
   DataReport& report_;
+  Spelling spelling_ = StoredSpelling(job_);
   std::optional<OtherLabels> labels_;  // Those of the first piece that had samples.
   uint64_t bad_rows_ = 0;
 };

@@ -143,14 +143,22 @@ absl::StatusOr<std::vector<double>> Predictor::Score(Samples& samples, int threa
 absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
                                   const Cancellation& cancellation, Emit emit) const {
   ReadOptions options = read.Expecting(card_.schema);
-  options.format.label_kind = LabelKind::kUnused;
+  FormatOptions& format = options.format;
+  format.spelling = card_.spelling;
+  format.trained_label_kind = std::exchange(format.label_kind, LabelKind::kUnused);
+  // They help to tell the label from the weight, in a file that has only one of them.
+  if (format.negative.empty() && card_.other_labels.size() < Samples::kMostOtherLabels)
+    format.negative.assign(card_.other_labels.begin(), card_.other_labels.end());
   PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open({file}, options, cancellation));
   uint64_t scored = 0;
+  DecimalEvidence decimals;
   while (reader != nullptr) {
     PS_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, reader->Next());
     if (!chunk) break;
     ParsedChunk parsed = reader->Parse(*chunk, /*max_bad_rows=*/0);
     if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
+    decimals.Merge(parsed.samples.decimals);
+    PS_RETURN_IF_ERROR(decimals.Settle(std::nullopt).status());
     PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
                         At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
     scored += scores.size();

@@ -8,6 +8,7 @@ library(
         ":fields",
         "//common:status",
         "//common:text",
+        "//dataset/input:records",
     ],
 )
 
@@ -32,6 +33,7 @@ library(
         ":csv_habits",
         ":csv_header",
         ":fields",
+        ":file_decimal",
         ":options",
         ":parser",
         "//common:text",
@@ -55,7 +57,9 @@ library(
     deps = [
         ":cells",
         ":columns",
+        ":omissions",
         ":options",
+        "//common:text",
         "//dataset/input:records",
     ],
 )
@@ -66,6 +70,7 @@ library(
     name = "fields",
     visibility = ["//:from_dataset"],
     deps = [
+        ":id_text",
         ":options",
         "//common:hash",
         "//common:status",
@@ -91,6 +96,7 @@ library(
     deps = [
         ":columns",
         ":digits",
+        ":omissions",
         ":options",
         ":parser",
         ":slot_values",
@@ -102,6 +108,7 @@ library(
 library(
     name = "options",
     visibility = ["//:from_dataset"],
+    deps = [":spelling"],
 )
 
 library(
@@ -118,8 +125,12 @@ library(
     name = "cell_ids",
     deps = [
         ":fields",
+        ":id_text",
+        ":list_cell",
+        ":spelling",
         "//common:hash",
         "//common:status",
+        "//common:text",
         "//dataset:samples",
         "//dataset:schema",
     ],
@@ -154,5 +165,51 @@ library(
         ":fields",
         ":slot_plans",
         "//common:text",
+    ],
+)
+
+library(
+    name = "spelling",
+    visibility = ["//:from_dataset"],
+)
+
+library(name = "list_cell")
+
+library(
+    name = "id_text",
+    deps = [":spelling"],
+)
+
+library(
+    name = "file_decimal",
+    deps = [
+        ":fields",
+        ":options",
+        "//common:status",
+        "//common:text",
+        "//dataset:decimal_evidence",
+    ],
+)
+
+library(
+    name = "omissions",
+    deps = [
+        ":columns",
+        ":fields",
+        ":options",
+        "//common:status",
+        "//common:text",
+    ],
+)
+
+library(
+    name = "slot_order",
+    deps = [
+        ":columns",
+        ":fields",
+        ":options",
+        "//common:status",
+        "//common:text",
+        "//dataset/input:records",
     ],
 )

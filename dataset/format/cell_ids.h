@@ -6,6 +6,8 @@
 
 #include "common/hash.h"
 #include "common/status.h"
+#include "dataset/format/id_text.h"
+#include "dataset/format/spelling.h"
 #include "dataset/samples.h"
 #include "dataset/schema.h"
 
@@ -14,25 +16,29 @@ namespace parashard {
 // Turns the cells of one sparse column into weighted keys.
 class CellIds {
  public:
-  CellIds(Slot slot, std::optional<char> decimal)
+  CellIds(Slot slot, Spelling spelling)
       : slot_(std::move(slot)),
-        decimal_(decimal),
+        spelling_(spelling),
         hasher_(slot_.name_space),
         is_plain_(slot_.separator.empty() && slot_.weight_separator.empty()) {}
 
   // Adds to the open slot of `samples`. `cell` is trimmed.
   absl::Status Add(std::string_view cell, Samples& samples) const {
-    if (!is_plain_) return AddList(cell, samples);
-    if (!cell.empty()) samples.ids.push_back(hasher_(cell));
+    if (cell.empty()) return absl::OkStatus();
+    if (!is_plain_ || !IsOrdinaryId(cell) || cell[0] == '[') return AddAny(cell, samples);
+    samples.ids.push_back(hasher_(cell));
     return absl::OkStatus();
   }
 
+  // Likewise for one trimmed id, which no separator cuts.
+  void AddId(std::string_view text, float weight, Samples& samples) const;
+
  private:
-  absl::Status AddList(std::string_view cell, Samples& samples) const;
+  absl::Status AddAny(std::string_view cell, Samples& samples) const;
   absl::Status AddItem(std::string_view text, Samples& samples) const;
 
   Slot slot_;
-  std::optional<char> decimal_;
+  Spelling spelling_;
   FeatureHasher hasher_;
   bool is_plain_;
 };

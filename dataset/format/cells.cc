@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
 #include "dataset/format/fields.h"
@@ -40,53 +41,64 @@ void Cells::SplitPlain(std::string_view record, char delimiter) {
   end_cell(record.end());
 }
 
-absl::Status Cells::Split(std::string_view record, char delimiter, bool quotes) {
+absl::Status Cells::Split(std::string_view record, const Dialect& dialect) {
   cells_.clear();
-  const bool by_padding = delimiter == ' ';
-  if (!by_padding && (!quotes || record.find('"') == std::string_view::npos)) {
-    SplitPlain(record, delimiter);
+  const std::string_view delimiter = dialect.delimiter;
+  const bool by_padding = delimiter == " ";
+  if (!by_padding && delimiter.size() == 1 &&
+      (!dialect.quotes || record.find('"') == std::string_view::npos)) {
+    SplitPlain(record, delimiter[0]);
     return size() > kMaxSlots ? TooManyCells() : absl::OkStatus();
   }
-  const auto is_delimiter = [&](char c) { return by_padding ? IsPadding(c) : c == delimiter; };
+  const auto starts_with_delimiter = [&](std::string_view text) {
+    if (by_padding) return IsPadding(text[0]);
+    return text[0] == delimiter[0] && (delimiter.size() == 1 || text.starts_with(delimiter));
+  };
   const auto skip_padding = [&](std::string_view& text) {
-    while (!text.empty() && IsPadding(text[0]) && (by_padding || text[0] != delimiter)) {
+    while (!text.empty() && IsPadding(text[0]) && (by_padding || !starts_with_delimiter(text))) {
       text.remove_prefix(1);
     }
+  };
+  const auto bad_quotes = [&](const absl::Status& fault) {
+    const std::string_view advice = BackslashAdvice(record, dialect);
+    return Invalid(fault.message(), advice.empty() ? kQuoteAdvice : advice);
   };
   std::string_view rest = by_padding ? Trim(record) : record;
   while (true) {
     skip_padding(rest);
-    if (rest.starts_with('"') && quotes) [[unlikely]] {
-      PS_RETURN_IF_ERROR(TakeQuoted(rest));
+    if (rest.starts_with('"') && dialect.quotes) [[unlikely]] {
+      if (const absl::Status taken = TakeQuoted(rest, dialect.escapes); !taken.ok())
+        return bad_quotes(taken);
       if (!by_padding) skip_padding(rest);
-      if (!rest.empty() && !is_delimiter(rest[0])) {
-        return Invalid("cell ", size(), " goes on after its closing quote, with ", Quoted(rest),
-                       kQuoteAdvice);
+      if (!rest.empty() && !starts_with_delimiter(rest)) {
+        return bad_quotes(
+            Invalid("cell ", size(), " goes on after its closing quote, with ", Quoted(rest)));
       }
     } else {
-      size_t end = 0;
-      while (end < rest.size() && !is_delimiter(rest[end])) ++end;
-      cells_.push_back(Trim(rest.substr(0, end)));
-      rest.remove_prefix(end);
+      const char* start = rest.data();
+      while (!rest.empty() && !starts_with_delimiter(rest)) rest.remove_prefix(1);
+      cells_.push_back(Trim({start, rest.data()}));
     }
     if (size() > kMaxSlots) return TooManyCells();
     if (rest.empty()) return absl::OkStatus();
-    rest.remove_prefix(1);
+    rest.remove_prefix(delimiter.size());
   }
 }
 
-absl::Status Cells::TakeQuoted(std::string_view& rest) {
-  size_t close = rest.find('"', 1);
+absl::Status Cells::TakeQuoted(std::string_view& rest, bool escapes) {
+  size_t close = FindClosingQuote(rest, 0, escapes);
   bool has_doubled = false;
   while (close != std::string_view::npos && rest.substr(close).starts_with("\"\"")) {
     has_doubled = true;
-    close = rest.find('"', close + 2);
+    close = FindClosingQuote(rest, close + 1, escapes);
   }
-  if (close == std::string_view::npos) {
-    return Invalid("cell ", size() + 1, " opens a quote that is never closed", kQuoteAdvice);
-  }
+  if (close == std::string_view::npos)
+    return Invalid("cell ", size() + 1, " opens a quote that is never closed");
   std::string_view cell = rest.substr(1, close - 1);
-  if (has_doubled || cell.find('\r') != std::string_view::npos) {
+  if (escapes && absl::StrContains(cell, '\\')) {
+    cell = unescaped_.emplace_front(absl::StrReplaceAll(
+        cell, {{"\\\\", "\\"}, {"\\\"", "\""}, {"\"\"", "\""}, {"\r\n", "\n"}, {"\r", "\n"}}));
+  } else if (has_doubled || absl::StrContains(cell, '\r')) {
     cell = unescaped_.emplace_front(
         absl::StrReplaceAll(cell, {{"\"\"", "\""}, {"\r\n", "\n"}, {"\r", "\n"}}));
   }
@@ -99,6 +111,11 @@ size_t Cells::filled() const {
   size_t count = size();
   while (count > 0 && cells_[count - 1].empty()) --count;
   return count;
+}
+
+std::string_view BackslashAdvice(std::string_view record, const Dialect& dialect) {
+  if (!dialect.quotes || dialect.escapes || !absl::StrContains(record, "\\\"")) return "";
+  return ". If a backslash escapes quotes in this data, as in Spark's, set data.escape = '\\'";
 }
 
 }  // namespace parashard

@@ -6,6 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "common/status.h"
+#include "dataset/input/records.h"
 
 namespace parashard {
 
@@ -13,7 +14,7 @@ namespace parashard {
 class Cells {
  public:
   // `record` must outlive the cells. A space as the delimiter stands for any run of padding.
-  absl::Status Split(std::string_view record, char delimiter, bool quotes);
+  absl::Status Split(std::string_view record, const Dialect& dialect);
 
   size_t size() const { return cells_.size(); }
   std::string_view operator[](size_t index) const { return cells_[index]; }
@@ -25,10 +26,14 @@ class Cells {
   // For a record with no quotes. Gives up soon after the most cells that one may have.
   void SplitPlain(std::string_view record, char delimiter);
   // Takes a quoted cell, up to and with its closing quote, off the start of `rest`.
-  absl::Status TakeQuoted(std::string_view& rest);
+  absl::Status TakeQuoted(std::string_view& rest, bool escapes);
 
   absl::InlinedVector<std::string_view, 64> cells_;
   std::forward_list<std::string> unescaped_;
 };
+
+// What to add to the error of a record that cannot be cut, or has the wrong number of cells, if
+// backslashes before its quotes may be the cause. Otherwise "".
+std::string_view BackslashAdvice(std::string_view record, const Dialect& dialect);
 
 }  // namespace parashard

@@ -119,20 +119,6 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
   return roles;
 }
 
-std::vector<std::vector<std::string>> AllowedOmissions(const FormatOptions& options) {
-  std::vector<std::vector<std::string>> omissions(1);
-  const auto allow = [&](const std::string& name) {
-    for (size_t i = 0, count = omissions.size(); i < count && !name.empty(); ++i) {
-      std::vector<std::string> more = omissions[i];
-      more.push_back(CanonicalName(name));
-      omissions.push_back(std::move(more));
-    }
-  };
-  if (options.label_kind == LabelKind::kUnused) allow(options.label);
-  if (!options.is_for_training()) allow(options.weight);
-  return omissions;
-}
-
 Slot MakeSlot(const std::string& name, const std::string& default_name_space,
               const FormatOptions& options) {
   for (const auto& [column, settings] : options.column) {

@@ -31,10 +31,6 @@ struct ColumnRoles {
   std::vector<size_t> sparse;
 };
 
-// The sets of columns, by canonical name, that a file may leave out of those that the job lists by
-// position: none first, then the label if it is unused, and the weight unless it is for training.
-std::vector<std::vector<std::string>> AllowedOmissions(const FormatOptions& options);
-
 // The slot called `name`, with its settings from `options`.
 Slot MakeSlot(const std::string& name, const std::string& default_name_space,
               const FormatOptions& options);

@@ -13,6 +13,7 @@
 #include "dataset/format/csv_habits.h"
 #include "dataset/format/csv_header.h"
 #include "dataset/format/fields.h"
+#include "dataset/format/file_decimal.h"
 
 namespace parashard {
 namespace {
@@ -20,31 +21,35 @@ namespace {
 class CsvParser final : public Parser {
  public:
   CsvParser(Layout layout, FormatOptions options, std::vector<std::string> names, ColumnRoles roles,
-            size_t cells_allowed)
+            FileDecimal decimal, size_t cells_allowed)
       : Parser(std::move(layout)),
         options_(std::move(options)),
         names_(std::move(names)),
         roles_(std::move(roles)),
+        decimal_(decimal),
         cells_allowed_(cells_allowed) {
+    options_.decimal = decimal_.mark();
     for (const Slot& slot : this->layout().schema.slots)
-      slots_.emplace_back(slot, options_.decimal);
+      slots_.emplace_back(slot, Spelling{options_.spelling.rule, options_.decimal});
     // A delimiter at the end of the header makes a nameless column that rows need not have.
     while (cells_needed_ > 0 && names_[cells_needed_ - 1].empty()) --cells_needed_;
   }
 
   absl::Status Parse(std::string_view record, Samples& samples) const override {
     Cells cells;
-    PS_RETURN_IF_ERROR(cells.Split(record, *layout().dialect.delimiter, options_.quotes));
+    PS_RETURN_IF_ERROR(cells.Split(record, layout().dialect));
     const bool scoring = options_.label_kind == LabelKind::kUnused;
     // A spreadsheet's empty row. When scoring, it cannot be told from a sample with no features.
     if (cells.filled() == 0 && !scoring) return absl::OkStatus();
     if (cells.size() < cells_needed_) {
       return Invalid("the line ends after ", Counted(cells.size(), "cell"), " of ", cells_needed_,
-                     ", before column ", Quoted(names_[cells.size()]));
+                     ", before column ", Quoted(names_[cells.size()]),
+                     BackslashAdvice(record, layout().dialect));
     }
     if (cells.filled() > names_.size() || cells.size() > cells_allowed_) {
       return Invalid("the line has ", cells.size(), " cells, but there are only ",
-                     Counted(names_.size(), "column"), ", ending with ", Quoted(names_.back()));
+                     Counted(names_.size(), "column"), ", ending with ", Quoted(names_.back()),
+                     BackslashAdvice(record, layout().dialect));
     }
     if (IsHeader(cells)) return absl::OkStatus();
 
@@ -55,10 +60,18 @@ class CsvParser final : public Parser {
       if (!label.ok()) return In(*roles_.label, label.status());
       if (roles_.weight) weight = ParseSampleWeight(cells[*roles_.weight], options_.decimal);
       if (!weight.ok()) return In(*roles_.weight, weight.status());
+      if (options_.label_kind == LabelKind::kNumber)
+        PS_RETURN_IF_ERROR(CheckDecimal(cells, *roles_.label, samples));
+      if (roles_.weight) PS_RETURN_IF_ERROR(CheckDecimal(cells, *roles_.weight, samples));
     }
     for (const size_t column : roles_.dense) {
+      if (const std::optional<float> count = ParseCount(cells[column])) {
+        samples.dense.push_back(*count);
+        continue;
+      }
       const absl::StatusOr<float> value = ParseDense(cells[column], options_.decimal);
       if (!value.ok()) return In(column, value.status());
+      PS_RETURN_IF_ERROR(CheckDecimal(cells, column, samples));
       samples.dense.push_back(*value);
     }
     for (size_t slot = 0; slot < roles_.sparse.size(); ++slot) {
@@ -76,6 +89,12 @@ class CsvParser final : public Parser {
     return At("column " + Quoted(names_[column]), error);
   }
 
+  absl::Status CheckDecimal(const Cells& cells, size_t column, Samples& samples) const {
+    if (!decimal_.needs_checks()) return absl::OkStatus();
+    const absl::Status checked = decimal_.Check(cells[column], names_[column], samples.decimals);
+    return checked.ok() ? checked : In(column, checked);
+  }
+
   // Files that were joined repeat their header.
   bool IsHeader(const Cells& cells) const {
     for (size_t column = 0; column < cells_needed_; ++column) {
@@ -84,9 +103,10 @@ class CsvParser final : public Parser {
     return cells_needed_ > 1;
   }
 
-  const FormatOptions options_;
+  FormatOptions options_;  // With the decimal mark of this file.
   const std::vector<std::string> names_;
   const ColumnRoles roles_;
+  const FileDecimal decimal_;
   const size_t cells_allowed_;
   size_t cells_needed_ = names_.size();
   std::vector<CellIds> slots_;
@@ -107,7 +127,7 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
             : " For a file with no header, set data.columns; if its cells were cut "
               "wrongly, data.delimiter; if it is not csv, data.format.");
   }
-  Parser::Layout layout{.dialect = {header.delimiter, options.quotes},
+  Parser::Layout layout{.dialect = header.dialect,
                         .header_line = header.line,
                         .tag_count = options.keeps_tags && roles->ins_id ? 1U : 0U};
   for (const size_t column : roles->dense) layout.schema.dense.push_back(header.names[column]);
@@ -119,10 +139,10 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
     // A list of two ids, as in "12,34", only looks like a fraction.
     if (layout.schema.slots[slot].separator.empty()) layout.slots_of_amounts.push_back(slot);
   }
-  FormatOptions settled = options;
-  settled.decimal = habits.decimal;
-  return std::make_unique<CsvParser>(std::move(layout), std::move(settled), std::move(header.names),
-                                     *std::move(roles), habits.cells_allowed);
+  layout.proven_decimal = habits.proven_decimal;
+  return std::make_unique<CsvParser>(std::move(layout), options, std::move(header.names),
+                                     *std::move(roles), FileDecimal(options, habits.proven_decimal),
+                                     habits.cells_allowed);
 }
 
 absl::StatusOr<std::unique_ptr<Parser>> MakeCriteoParser(FormatOptions options,

@@ -24,15 +24,14 @@ struct MarkEvidence {
         small_wholes.insert(number);
       return;
     }
-    const absl::StatusOr<float> with_point = ParseNumber(cell, '.');
-    const absl::StatusOr<float> with_comma = ParseNumber(cell, ',');
-    if (with_point.ok() != with_comma.ok()) {
-      ++(with_point.ok() ? points : commas);
-    } else if (with_point.ok()) {
+    if (const std::optional<char> proven = MarkProvenBy(cell)) {
+      ++(proven == '.' ? points : commas);
+    } else if (IsAmbiguousNumber(cell)) {
       has_padded_point |= cell.ends_with('0') && absl::StrContains(cell, '.');
       if (!ambiguous.empty()) return;
-      ambiguous = absl::StrCat("line ", line, ": ", Quoted(cell), " could be ", *with_point, " or ",
-                               *with_comma);
+      ambiguous = absl::StrCat("line ", line, ": ", Quoted(cell), " could be ",
+                               ParseNumber(cell, '.').value_or(0), " or ",
+                               ParseNumber(cell, ',').value_or(0));
     }
   }
 
@@ -46,21 +45,25 @@ struct MarkEvidence {
   std::set<int> small_wholes;
 };
 
-absl::StatusOr<std::optional<char>> FindDecimal(std::span<const MarkEvidence> columns,
-                                                char delimiter) {
+std::optional<char> ProvenDecimal(std::span<const MarkEvidence> columns) {
   size_t points = 0;
   size_t commas = 0;
   for (const MarkEvidence& column : columns) {
     points += column.points;
     commas += column.commas;
   }
-  if (points + commas > 0) return commas > points ? ',' : '.';
+  if (points + commas == 0) return std::nullopt;
+  return commas > points ? ',' : '.';
+}
+
+// With no known mark, 1.234 has a decimal point, unless there is reason to doubt that.
+absl::Status CheckPointIsLikely(std::span<const MarkEvidence> columns, std::string_view delimiter) {
   for (const MarkEvidence& column : columns) {
     // Semicolons are the delimiter of those who write decimal commas, and points between thousands.
-    if (!column.ambiguous.empty() && (delimiter == ';' || column.suggests_thousands()))
+    if (!column.ambiguous.empty() && (delimiter == ";" || column.suggests_thousands()))
       return Invalid(column.ambiguous, ". Set data.decimal to \".\" or \",\".");
   }
-  return std::nullopt;
+  return absl::OkStatus();
 }
 
 // What the cells of a sparse column say of whether it holds amounts.
@@ -93,11 +96,9 @@ absl::StatusOr<CsvHabits> CsvHabits::Observe(const RecordReader& reader,
   std::vector<MarkEvidence> marks(numeric.size());
   // Columns that the user has listed as sparse are meant so.
   std::vector<AmountEvidence> amounts(options.sparse ? 0 : roles.sparse.size());
-  for (const Record& record : reader.Peek({header.delimiter, options.quotes}, kRowsObserved)) {
+  for (const Record& record : reader.Peek(header.dialect, kRowsObserved)) {
     Cells cells;
-    if (record.line <= header.line ||
-        !cells.Split(record.text, header.delimiter, options.quotes).ok())
-      continue;
+    if (record.line <= header.line || !cells.Split(record.text, header.dialect).ok()) continue;
     fewest_cells = std::min(cells.size(), fewest_cells.value_or(cells.size()));
     for (size_t i = 0; i < marks.size(); ++i) {
       if (numeric[i] < cells.size()) marks[i].Add(cells[numeric[i]], record.line);
@@ -107,10 +108,9 @@ absl::StatusOr<CsvHabits> CsvHabits::Observe(const RecordReader& reader,
     }
   }
 
-  CsvHabits habits{options.decimal, std::max(header.names.size(), fewest_cells.value_or(0))};
-  if (!habits.decimal) {
-    PS_ASSIGN_OR_RETURN(habits.decimal, FindDecimal(marks, header.delimiter));
-  }
+  CsvHabits habits{ProvenDecimal(marks), std::max(header.names.size(), fewest_cells.value_or(0))};
+  if (!habits.proven_decimal && !options.decimal && !options.spelling.decimal)
+    PS_RETURN_IF_ERROR(CheckPointIsLikely(marks, header.dialect.delimiter));
   for (size_t i = 0; i < amounts.size(); ++i) {
     if (amounts[i].suggests_amounts()) habits.slots_of_amounts.push_back(i);
   }

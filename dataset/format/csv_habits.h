@@ -11,11 +11,11 @@ namespace parashard {
 
 // What a csv file's first rows show of how it was written. The other rows are held to it.
 struct CsvHabits {
-  // Fails if the file's numbers can be read in two ways.
+  // Fails if the file's numbers can be read in two ways, and `options` do not say which.
   static absl::StatusOr<CsvHabits> Observe(const RecordReader& reader, const FormatOptions& options,
                                            const CsvHeader& header, const ColumnRoles& roles);
 
-  std::optional<char> decimal;
+  std::optional<char> proven_decimal;  // The mark of the numbers that can be read with only one.
   // More than the columns only if all rows end in empty cells. In a single row, an extra cell
   // means that a delimiter inside a value has shifted the rest.
   size_t cells_allowed;

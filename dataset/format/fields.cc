@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -11,7 +12,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/text.h"
+#include "dataset/format/id_text.h"
 #include "fast_float/fast_float.h"
 
 namespace parashard {
@@ -38,7 +41,12 @@ std::optional<float> ReadGrouped(std::string_view text, char decimal) {
   const std::vector<std::string> groups =
       absl::StrSplit(plain.substr(sign.size()), absl::ByAnyChar(",.' "));
   if (groups.size() > 1) {
-    const auto is_three = [](const std::string& group) { return group.size() == 3; };
+    const auto is_three = [](const std::string& group) {
+      return group.size() == 3 && std::ranges::all_of(group, absl::ascii_isdigit);
+    };
+    const char between = plain[sign.size() + groups[0].size()];
+    if (std::cmp_not_equal(std::ranges::count(plain, between), groups.size() - 1))
+      return std::nullopt;
     const bool leads = !groups[0].empty() && groups[0].size() <= 3 && groups[0][0] != '0';
     if (!leads || !std::all_of(groups.begin() + 1, groups.end(), is_three)) return std::nullopt;
   }
@@ -51,13 +59,18 @@ bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> word
 
 absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOptions& options,
                                        Samples& samples) {
-  if (options.positive) {
-    const std::optional<float> number = ReadPlain(text);
+  if (!options.positive.empty()) {
+    std::optional<float> number = ReadPlain(text);
+    if (!number && absl::StrContains(text, ',') && !IsAmbiguousNumber(text))
+      number = ReadGrouped(text, ',');
     const auto is_it = [&](const std::string& label) {
       return absl::EqualsIgnoreCase(text, label) || (number && number == ReadPlain(label));
     };
-    if (is_it(*options.positive)) return 1;
+    if (std::ranges::any_of(options.positive, is_it)) return 1;
     if (std::ranges::any_of(options.negative, is_it)) return 0;
+    if (options.spelling.rule != SpellingRule::kVerbatim && IsNullWord(text))
+      return Invalid("the label is ", Quoted(text),
+                     ", which is an empty cell. If it means a negative, list it in data.negative");
     if (!options.negative.empty()) {
       return Invalid(Quoted(text), " is neither data.positive nor in data.negative");
     }
@@ -93,33 +106,46 @@ absl::StatusOr<uint64_t> ParseId(std::string_view text) {
 absl::StatusOr<float> ParseNumber(std::string_view text, std::optional<char> decimal) {
   std::optional<float> value = decimal == ',' ? std::nullopt : ReadPlain(text);
   if (!value) [[unlikely]] {
-    const std::optional<float> with_point = decimal == ',' ? std::nullopt : ReadGrouped(text, '.');
-    const std::optional<float> with_comma = decimal == '.' ? std::nullopt : ReadGrouped(text, ',');
-    if (with_point && with_comma && with_point != with_comma) {
-      return Invalid(Quoted(text), " could be ", *with_point, " or ", *with_comma,
-                     ". Set data.decimal to \".\" or \",\"");
+    if (!decimal && IsAmbiguousNumber(text)) {
+      return Invalid(Quoted(text), " could be ", ReadGrouped(text, '.').value_or(0), " or ",
+                     ReadGrouped(text, ',').value_or(0), ". Set data.decimal to \".\" or \",\"");
     }
-    value = with_point ? with_point : with_comma;
+    value = ReadGrouped(text, decimal.value_or('.'));
+    if (!value && !decimal) value = ReadGrouped(text, ',');
+  }
+  if (!value && decimal && ReadGrouped(text, decimal == ',' ? '.' : ',')) {
+    return Invalid(Quoted(text), " is not a number with ", NameOfMark(*decimal),
+                   ", which is the mark of this data (data.decimal)");
   }
   if (!value) return Invalid(Quoted(text), " is not a number");
   if (!std::isfinite(*value)) return Invalid(Quoted(text), " is not a finite 32-bit number");
   return *value;
 }
 
-absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal) {
-  if (text.empty()) return kNoValue;
-  // Most are small counts, which a float holds exactly.
-  constexpr size_t kExactDigits = 7;
-  if (text.size() <= kExactDigits) {
-    uint32_t count = 0;
-    size_t digits = 0;
-    for (; digits < text.size() && absl::ascii_isdigit(text[digits]); ++digits)
-      count = 10 * count + (text[digits] - '0');
-    if (digits == text.size()) return static_cast<float>(count);
+bool IsAmbiguousNumber(std::string_view text) {
+  constexpr size_t kTail = 4;  // The mark and three digits.
+  if (text.size() <= kTail) return false;
+  const char mark = text[text.size() - kTail];
+  if (mark != '.' && mark != ',') return false;
+  for (const std::string_view sign : {"-", "+", "\u2212"}) {
+    if (absl::ConsumePrefix(&text, sign)) break;
   }
-  if (!absl::ascii_isdigit(text.back()) &&
-      IsOneOf(text, {"NA", "NaN", "N/A", "#N/A", "null", "None", "?", "\\N"})) {
-    return kNoValue;
+  return text.size() > kTail && text.size() <= 3 + kTail && text[0] != '0' &&
+         std::cmp_equal(std::ranges::count_if(text, absl::ascii_isdigit), text.size() - 1);
+}
+
+std::optional<char> MarkProvenBy(std::string_view text) {
+  if (text.find_first_of(".,") == text.npos || IsAmbiguousNumber(text)) return std::nullopt;
+  if (ReadPlain(text) || ReadGrouped(text, '.')) return '.';
+  return ReadGrouped(text, ',') ? std::optional(',') : std::nullopt;
+}
+
+absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal) {
+  if (const std::optional<float> count = ParseCount(text)) return *count;
+  if (!absl::ascii_isdigit(text.back())) {
+    if (IsOneOf(text, {"NA", "NaN", "N/A", "#N/A", "null", "None", "?", "\\N"})) return kNoValue;
+    if (IsOneOf(text, {"true"})) return 1;
+    if (IsOneOf(text, {"false"})) return 0;
   }
   return ParseNumber(text, decimal);
 }
@@ -146,6 +172,16 @@ absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& opt
   if (text.empty()) return Invalid("the label is empty");
   if (options.label_kind == LabelKind::kNumber) return ParseNumber(text, options.decimal);
   return ParseBinaryLabel(text, options, samples);
+}
+
+bool CouldBeLabel(std::string_view text, const FormatOptions& options) {
+  const absl::StatusOr<float> number = ParseDense(text, MarkIfAmbiguous(text, '.'));
+  if (number.ok() && (std::isnan(*number) || *number == 0 || *number == -1)) return true;
+  const bool is_unused = options.label_kind == LabelKind::kUnused;
+  if ((is_unused ? options.trained_label_kind : options.label_kind) == LabelKind::kNumber)
+    return number.ok();
+  Samples scratch(0, 0);
+  return ParseBinaryLabel(text, options, scratch).ok();
 }
 
 }  // namespace parashard

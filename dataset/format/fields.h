@@ -42,7 +42,32 @@ absl::StatusOr<uint64_t> ParseId(std::string_view text);
 absl::StatusOr<float> ParseNumber(std::string_view text,
                                   std::optional<char> decimal = std::nullopt);
 
-// Also takes an empty cell, or a usual word for one such as NA, as kNoValue.
+// Whether the two decimal marks give `text` different values, as they do 1.234 and 1,234.
+bool IsAmbiguousNumber(std::string_view text);
+
+// The decimal mark of a number that can be read with only one of the two.
+std::optional<char> MarkProvenBy(std::string_view text);
+
+// For a number that is no part of a column, and so may have either mark: `decimal` if it needs one.
+inline std::optional<char> MarkIfAmbiguous(std::string_view text, std::optional<char> decimal) {
+  return decimal && IsAmbiguousNumber(text) ? decimal : std::nullopt;
+}
+
+// A shortcut for most dense cells: one that is empty, or a count that a float holds exactly.
+inline std::optional<float> ParseCount(std::string_view text) {
+  constexpr size_t kExactDigits = 7;
+  if (text.empty()) return kNoValue;
+  if (text.size() > kExactDigits) return std::nullopt;
+  uint32_t count = 0;
+  for (const char c : text) {
+    if (c < '0' || c > '9') return std::nullopt;
+    count = 10 * count + (c - '0');
+  }
+  return static_cast<float>(count);
+}
+
+// Also takes an empty cell, or a usual word for one such as NA, as kNoValue, and true and false as
+// 1 and 0.
 absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal);
 
 absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<char> decimal);
@@ -54,5 +79,9 @@ absl::Status AddWeightedId(std::string_view text, const FeatureHasher& hasher,
 // May set `samples.open_label`, and nothing else of theirs.
 absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options,
                                  Samples& samples);
+
+// Whether `text` could stand in the column of an unused label: as a label of the training data, or
+// as a placeholder such as "?".
+bool CouldBeLabel(std::string_view text, const FormatOptions& options);
 
 }  // namespace parashard

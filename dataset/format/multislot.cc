@@ -1,6 +1,7 @@
 #include "dataset/format/multislot.h"
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "common/text.h"
 #include "dataset/format/columns.h"
 #include "dataset/format/digits.h"
+#include "dataset/format/omissions.h"
 #include "dataset/format/slot_values.h"
 
 namespace parashard {
@@ -74,6 +76,22 @@ size_t CountReadable(const Parser& parser, const std::vector<Record>& records) {
   });
 }
 
+// Whether the label or the weight, wherever `plans` put it, has a value that could be one.
+bool HasLikelyValues(std::span<const Plan> plans, std::string_view line,
+                     const FormatOptions& options) {
+  for (const Plan& plan : plans) {
+    const std::string name = CanonicalName(plan.declared.name);
+    const uint64_t count = ParseId(TakeWord(line)).value_or(0);
+    const bool is_single =
+        name == CanonicalName(options.label) || name == CanonicalName(options.weight);
+    if (is_single && count > 1) return false;
+    for (uint64_t i = 0; i < count && !line.empty(); ++i) {
+      if (!CouldBeIn(name, TakeWord(line), options)) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Parser>> MakeMultislotParser(const FormatOptions& options,
@@ -92,7 +110,12 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeMultislotParser(const FormatOptions&
   if (omissions.size() == 1) return std::make_unique<MultislotParser>(layout, options, plans);
   // The counts make a line fit only one number of slots, which shows how many it leaves out.
   const std::vector<Record> first = reader.Peek({}, 30);
-  std::unique_ptr<Parser> best;
+  struct Candidate {
+    std::vector<Plan> plans;
+    size_t readable;
+    bool is_likely;
+  };
+  std::vector<Candidate> candidates;
   for (const std::vector<std::string>& omitted : omissions) {
     std::vector<Plan> kept = plans;
     const auto is_omitted = [&](const Plan& plan) {
@@ -100,11 +123,20 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeMultislotParser(const FormatOptions&
     };
     kept.erase(std::remove_if(kept.begin() + static_cast<ptrdiff_t>(tags), kept.end(), is_omitted),
                kept.end());
-    auto parser = std::make_unique<MultislotParser>(layout, options, std::move(kept));
-    if (best == nullptr || CountReadable(*parser, first) > CountReadable(*best, first))
-      best = std::move(parser);
+    const bool is_likely = std::ranges::all_of(
+        first, [&](const Record& record) { return HasLikelyValues(kept, record.text, options); });
+    candidates.push_back(
+        {kept, CountReadable(MultislotParser(layout, options, kept), first), is_likely});
   }
-  return best;
+  const auto merit = [](const Candidate& one) { return std::pair(one.readable, one.is_likely); };
+  const Candidate& best = *std::ranges::max_element(candidates, {}, merit);
+  std::vector<std::string> names;
+  for (const SlotDeclaration& slot : options.slots) names.push_back(CanonicalName(slot.name));
+  if (best.readable > 0 && std::ranges::count(candidates, merit(best), merit) > 1 &&
+      OmissionMovesFeatures(names, options)) {
+    return LacksLabelOrWeight(options, "List its own slots with --set data.slots=[...].");
+  }
+  return std::make_unique<MultislotParser>(layout, options, best.plans);
 }
 
 }  // namespace parashard

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "dataset/format/spelling.h"
+
 namespace parashard {
 
 // The numbers of these enumerators are stored in checkpoints.
@@ -48,7 +50,7 @@ struct FormatOptions {
   Format format = Format::kCsv;
   LabelKind label_kind = LabelKind::kBinary;
   std::string label;
-  std::optional<std::string> positive;
+  std::vector<std::string> positive;
   std::vector<std::string> negative;  // If there are any, no other label is allowed.
   std::string weight;
   // Test data may lack the columns of the weight and of the instance id. Its samples then weigh 1.
@@ -59,8 +61,10 @@ struct FormatOptions {
   std::vector<std::string> ignore;
   std::map<std::string, ColumnOptions> column;
 
-  std::optional<char> delimiter;
+  std::string encoding;   // Empty for the default.
+  std::string delimiter;  // Empty if it is to be found from the first lines.
   bool quotes = true;
+  bool escapes = false;  // In a quoted cell, a backslash escapes a quote or a backslash.
   std::optional<char> decimal;
   std::vector<std::string> columns;
   std::vector<SlotDeclaration> slots;
@@ -69,6 +73,12 @@ struct FormatOptions {
   bool parse_ins_id = false;
   bool parse_content = false;
   bool keeps_tags = false;  // Those three become the samples' tags, in this order.
+
+  // These come from the model, and not from the job file.
+  Spelling spelling;
+  // What an unused label was in training. It tells a label from other columns in a file with no
+  // header.
+  LabelKind trained_label_kind = LabelKind::kBinary;
 };
 
 }  // namespace parashard

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -22,6 +23,7 @@ class Parser {
     uint64_t header_line = 0;  // Records up to this line are not samples.
     size_t tag_count = 0;
     std::vector<size_t> slots_of_amounts;  // Those that were likely meant to be dense.
+    std::optional<char> proven_decimal;    // The mark that the first rows can only be read with.
   };
 
   explicit Parser(Layout layout) : layout_(std::move(layout)) {}

@@ -20,7 +20,7 @@ class NoBytes final : public Source {
 absl::StatusOr<RecordReader> Open(std::string_view bytes, size_t chunk_bytes) {
   PS_ASSIGN_OR_RETURN(auto source,
                       Decompress(Prepend(std::string(bytes), std::make_unique<NoBytes>())));
-  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
+  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source), "UTF-8"));
   return RecordReader::Open(std::move(source), chunk_bytes);
 }
 
@@ -85,7 +85,7 @@ ReadOptions OptionsOf(Format format, uint8_t choices) {
       .format = {.format = format, .label_kind = static_cast<LabelKind>(choices % 4 % 3)},
       .chunk_bytes = has(2) ? 16U : 4096U};
   FormatOptions& options = read.format;
-  if (choices % 4 == 3) options.positive = "yes";
+  if (choices % 4 == 3) options.positive = {"yes"};
   if (has(3)) options.decimal = ',';
   options.quotes = !has(4);
   if (format == Format::kCriteo || format == Format::kLibsvm || format == Format::kLibffm)

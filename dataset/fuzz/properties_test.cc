@@ -16,7 +16,6 @@ struct Row {
   std::optional<double> x;
   std::vector<uint64_t> a;
   std::vector<uint64_t> b;
-  bool has_breaks = false;
 };
 
 template <typename T>
@@ -29,7 +28,6 @@ std::vector<Row> AnyRows(Random& random) {
   std::vector<Row> rows = {{1, 0.25, {1}, {2}}};
   for (size_t count = random.Below(40); count > 0; --count) {
     Row& row = rows.emplace_back(Row{static_cast<int>(random.Below(2))});
-    row.has_breaks = random.Below(2) == 0;
     if (random.Below(4) > 0) row.x = (static_cast<double>(random.Below(40'000)) - 20'000) / 4;
     for (auto* ids : {&row.a, &row.b}) {
       for (size_t left = random.Below(4); left > 0; --left)
@@ -39,10 +37,9 @@ std::vector<Row> AnyRows(Random& random) {
   return rows;
 }
 
-// A cell with both line breaks and delimiters could be rows that a stray quote has joined.
-std::string TextOf(const Row& row, uint64_t id) {
-  const std::string_view marks = row.has_breaks ? "\"\n' \n\"\"\n" : ",;\t \"'|,";
-  return absl::StrCat("i", marks.substr(id % 8, id % 3), id);
+std::string TextOf(uint64_t id) {
+  const std::string_view marks = "\"\n,;\n\t \"\"\n'|::,\n";
+  return absl::StrCat("i", marks.substr(id % 16, id % 5), id);
 }
 
 std::string Describe(const Samples& samples) {
@@ -58,7 +55,7 @@ std::string Expected(const std::vector<Row>& rows, Format format) {
     if (has_dense) samples.dense.push_back(row.x.value_or(kNoValue));
     for (const auto& [name, ids] : {std::pair{"a", &row.a}, {"b", &row.b}}) {
       for (const uint64_t id : *ids)
-        samples.AddId(format == Format::kCsv ? FeatureHasher(name)(TextOf(row, id)) : id);
+        samples.AddId(format == Format::kCsv ? FeatureHasher(name)(TextOf(id)) : id);
       samples.EndSlot();
     }
     samples.EndSample(row.label, 1);
@@ -67,7 +64,7 @@ std::string Expected(const std::vector<Row>& rows, Format format) {
 }
 
 Texts CsvLines(const std::vector<Row>& rows, Random& random) {
-  const char* delimiter = OneOf(random, {",", ";", "\t", "|"});
+  const char* delimiter = OneOf(random, {",", ";", "\t", "|", "\x01", "::"});
   const char* decimal = OneOf(random, {".", ","});
   const char* padding = OneOf(random, {"", " "});
   std::vector<size_t> order = {0, 1, 2, 3};
@@ -84,8 +81,8 @@ Texts CsvLines(const std::vector<Row>& rows, Random& random) {
     }
     return absl::StrJoin(written, delimiter);
   };
-  const auto list_of = [](const Row& row, const std::vector<uint64_t>& ids) {
-    return absl::StrJoin(ids, "+", [&](std::string* out, uint64_t id) { *out += TextOf(row, id); });
+  const auto list_of = [](const std::vector<uint64_t>& ids) {
+    return absl::StrJoin(ids, "+", [](std::string* out, uint64_t id) { *out += TextOf(id); });
   };
   Texts lines = {
       line_of(random.Below(2) == 0 ? Texts{"y", "x", "a", "b"} : Texts{"Y", "X", "A", "b"})};
@@ -94,7 +91,7 @@ Texts CsvLines(const std::vector<Row>& rows, Random& random) {
     lines.push_back(
         line_of({absl::StrCat(row.label),
                  row.x ? absl::StrReplaceAll(absl::StrCat(*row.x), {{".", decimal}}) : "",
-                 list_of(row, row.a), list_of(row, row.b)}));
+                 list_of(row.a), list_of(row.b)}));
   }
   return lines;
 }

@@ -6,7 +6,6 @@ library(
     name = "encoding",
     deps = [
         ":source",
-        "//common:descriptor",
         "@env//:iconv",
     ],
 )
@@ -32,6 +31,7 @@ library(
 library(
     name = "records",
     deps = [
+        ":encoding",
         ":source",
         "//dataset:limits",
     ],

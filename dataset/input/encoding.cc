@@ -1,92 +1,149 @@
 #include "dataset/input/encoding.h"
 
+#include <emmintrin.h>
 #include <iconv.h>
 
+#include <algorithm>
+#include <bit>
 #include <cerrno>
-#include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
-#include "common/descriptor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 
 namespace parashard {
 namespace {
 
 using namespace std::string_view_literals;
+using Converter = std::unique_ptr<std::remove_pointer_t<iconv_t>, decltype(&iconv_close)>;
 
-class Utf16Source final : public Source {
+constexpr char kInvalidText[] = "parashard/invalid-text";
+
+// Null if the encoding is unknown.
+Converter OpenConverter(const std::string& encoding) {
+  // To iconv, no name is the locale's encoding, and "//IGNORE" drops invalid bytes.
+  if (encoding.empty() || absl::StrContains(encoding, '/')) return {nullptr, iconv_close};
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  return {reinterpret_cast<intptr_t>(converter) == -1 ? nullptr : converter, iconv_close};
+}
+
+// The number of ASCII bytes at the start of `text`.
+size_t CountAscii(std::string_view text) {
+  size_t count = 0;
+  for (; count + sizeof(__m128i) <= text.size(); count += sizeof(__m128i)) {
+    const uint32_t high_bits =
+        _mm_movemask_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&text[count])));
+    if (high_bits != 0) return count + std::countr_zero(high_bits);
+  }
+  while (count < text.size() && absl::ascii_isascii(text[count])) ++count;
+  return count;
+}
+
+// iconv is several times slower than the parsers, so the ASCII of UTF-8 input goes past it.
+class DecodedSource final : public Source {
  public:
-  Utf16Source(iconv_t converter, std::unique_ptr<Source> wide)
-      : converter_(converter), wide_(std::move(wide)) {}
-  ~Utf16Source() override { iconv_close(converter_); }
+  DecodedSource(std::string encoding, Converter converter, std::unique_ptr<Source> source)
+      : encoding_(std::move(encoding)),
+        is_utf8_(absl::EqualsIgnoreCase(encoding_, "UTF-8")),
+        converter_(std::move(converter)),
+        source_(std::move(source)) {}
 
   absl::StatusOr<size_t> Read(std::span<char> bytes) override {
-    while (taken_ == output_.size() && !ended_) PS_RETURN_IF_ERROR(Convert());
-    const size_t count = output_.copy(bytes.data(), bytes.size(), taken_);
-    taken_ += count;
+    constexpr size_t kBlockBytes = 64 << 10;
+    while (output_.empty()) {
+      PS_RETURN_IF_ERROR(error_);
+      if (ended_) return 0;
+      PS_ASSIGN_OR_RETURN(const size_t count,
+                          source_->Read(bytes.first(std::min(bytes.size(), kBlockBytes))));
+      const std::string_view block(bytes.data(), count);
+      ended_ = count == 0;
+      if (is_utf8_ && input_.empty() && CountAscii(block) == count) return count;
+      input_ += block;
+      Convert();
+    }
+    const size_t count = output_.copy(bytes.data(), bytes.size());
+    output_.remove_prefix(count);
     return count;
   }
 
  private:
-  absl::Status Convert() {
-    PS_ASSIGN_OR_RETURN(ended_, wide_->AppendTo(input_, 64 << 10));
-    output_.resize(2 * input_.size());
+  // Leaves in `input_` only a character whose end is yet to be read, or the invalid bytes.
+  void Convert() {
+    // One byte can stand for several characters in a few encodings, such as TCVN.
+    buffer_.resize(std::max(buffer_.size(), 16 * (input_.size() + 1)));
     char* in = input_.data();
-    char* out = output_.data();
-    size_t in_left = input_.size();
-    size_t out_left = output_.size();
-    const bool stopped =
-        iconv(converter_, &in, &in_left, &out, &out_left) == static_cast<size_t>(-1);
-    // EINVAL is a character whose second half is yet to be read.
-    if (stopped && (errno != EINVAL || ended_)) return Invalid("the UTF-16 text is damaged");
-    input_.erase(0, input_.size() - in_left);
-    output_.resize(output_.size() - out_left);
-    taken_ = 0;
-    return absl::OkStatus();
+    char* const end = in + input_.size();
+    char* out = buffer_.data();
+    while (in < end) {
+      char* run_end = end;
+      if (is_utf8_) {
+        const size_t ascii = CountAscii({in, end});
+        out = std::copy_n(in, ascii, out);
+        in += ascii;
+        run_end = std::find_if(in, end, absl::ascii_isascii);
+      }
+      size_t left = run_end - in;
+      size_t room = buffer_.data() + buffer_.size() - out;
+      if (iconv(converter_.get(), &in, &left, &out, &room) != static_cast<size_t>(-1)) continue;
+      if (errno != EINVAL || run_end != end || ended_) Fail(*in);
+      break;
+    }
+    // Some converters hold a character back, in case an accent follows.
+    size_t room = buffer_.data() + buffer_.size() - out;
+    if (ended_) iconv(converter_.get(), nullptr, nullptr, &out, &room);
+    input_.erase(0, in - input_.data());
+    output_ = {buffer_.data(), out};
   }
 
-  iconv_t converter_;
-  const std::unique_ptr<Source> wide_;
+  void Fail(unsigned char byte) {
+    error_ = Invalid(absl::StrFormat("the byte 0x%02x is not valid %s", byte, encoding_));
+    error_.SetPayload(kInvalidText, absl::Cord());
+  }
+
+  const std::string encoding_;
+  const bool is_utf8_;
+  const Converter converter_;
+  const std::unique_ptr<Source> source_;
   std::string input_;
-  std::string output_;
-  size_t taken_ = 0;
+  std::string buffer_;
+  std::string_view output_;  // What is yet to be given of `buffer_`.
+  absl::Status error_;
   bool ended_ = false;
 };
 
-absl::StatusOr<std::unique_ptr<Source>> FromUtf16(const char* encoding,
-                                                  std::unique_ptr<Source> wide) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return SystemError("cannot convert UTF-16");
-  return std::make_unique<Utf16Source>(converter, std::move(wide));
-}
-
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Source>> DecodeText(std::unique_ptr<Source> source) {
+bool IsKnownEncoding(const std::string& encoding) { return OpenConverter(encoding) != nullptr; }
+
+absl::StatusOr<std::unique_ptr<Source>> DecodeText(std::unique_ptr<Source> source,
+                                                   const std::string& encoding) {
   std::string start;
-  PS_RETURN_IF_ERROR(source->AppendTo(start, 8).status());
-  for (const auto& [magic, kind] : {std::pair{"\x28\xb5\x2f\xfd"sv, "zstd"},
-                                    {"BZh91AY&"sv, "bzip2"},
-                                    {"\xfd\x37zXZ"sv, "xz"},
-                                    {"\x1f\x8b"sv, "gzip"},
-                                    {"PK\x03\x04"sv, "zip or Excel"},
-                                    {"PAR1\x15"sv, "Parquet"},
-                                    {"\xff\xfe\0\0"sv, "UTF-32"}}) {
-    if (start.starts_with(magic)) {
-      return Invalid("this is ", kind, " data, not text. Convert it with data.pipe_command.");
-    }
+  PS_RETURN_IF_ERROR(source->AppendTo(start, 4).status());
+  std::string name = encoding;
+  // UTF-32's little-endian mark starts with UTF-16's.
+  for (const auto& [mark, marked] : {std::pair{"\xff\xfe\0\0"sv, "UTF-32LE"},
+                                     {"\0\0\xfe\xff"sv, "UTF-32BE"},
+                                     {"\xff\xfe"sv, "UTF-16LE"},
+                                     {"\xfe\xff"sv, "UTF-16BE"},
+                                     {"\xef\xbb\xbf"sv, encoding.empty() ? kRawBytes : "UTF-8"}}) {
+    if (!start.starts_with(mark)) continue;
+    start.erase(0, mark.size());
+    name = marked;
+    break;
   }
-  const auto after = [&](size_t mark) { return Prepend(start.substr(mark), std::move(source)); };
-  if (start.starts_with("\xff\xfe")) return FromUtf16("UTF-16LE", after(2));
-  if (start.starts_with("\xfe\xff")) return FromUtf16("UTF-16BE", after(2));
-  // Without a mark, ASCII in UTF-16 shows by its zero bytes.
-  if (start.size() >= 4 && start[0] != 0 && start[1] == 0 && start[3] == 0) {
-    return FromUtf16("UTF-16LE", after(0));
-  }
-  if (start.size() >= 4 && start[0] == 0 && start[1] != 0 && start[2] == 0) {
-    return FromUtf16("UTF-16BE", after(0));
-  }
-  return after(start.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  source = Prepend(std::move(start), std::move(source));
+  if (name.empty()) return source;
+  Converter converter = OpenConverter(name);
+  if (converter == nullptr) return Invalid("the encoding ", name, " is unknown");
+  return std::make_unique<DecodedSource>(std::move(name), std::move(converter), std::move(source));
+}
+
+bool IsInvalidText(const absl::Status& status) {
+  return status.GetPayload(kInvalidText).has_value();
 }
 
 }  // namespace parashard

@@ -1,13 +1,24 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "dataset/input/source.h"
 
 namespace parashard {
 
-// Drops a byte-order mark, and turns UTF-16 into UTF-8. Other text passes as it is. Files of
-// well-known binary kinds give an error that names the kind.
-absl::StatusOr<std::unique_ptr<Source>> DecodeText(std::unique_ptr<Source> source);
+// For `encoding`: bytes with no byte-order mark pass as they are, unchecked.
+inline constexpr char kRawBytes[] = "";
+
+// Whether iconv can read text in `encoding`.
+bool IsKnownEncoding(const std::string& encoding);
+
+// Turns bytes into UTF-8, from the encoding that their byte-order mark names, or else from
+// `encoding`. All the text before an invalid byte is given first, and then an error.
+absl::StatusOr<std::unique_ptr<Source>> DecodeText(std::unique_ptr<Source> source,
+                                                   const std::string& encoding = kRawBytes);
+
+// Whether `status` is that error.
+bool IsInvalidText(const absl::Status& status);
 
 }  // namespace parashard

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "dataset/input/encoding.h"
 #include "dataset/limits.h"
 
 namespace parashard {
@@ -12,17 +13,20 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 
 // The index of the line end that closes the record at the start of `text`.
-size_t FindQuotedEnd(std::string_view text, char delimiter, char newline) {
+size_t FindQuotedEnd(std::string_view text, const Dialect& dialect, char newline) {
+  const std::string& delimiter = dialect.delimiter;
   bool at_cell_start = true;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == newline) return i;
     if (c == '"' && at_cell_start) {
       // A doubled quote closes and opens again, as `at_cell_start` stays set.
-      i = text.find('"', i + 1);
+      i = FindClosingQuote(text, i, dialect.escapes);
       if (i == kNone) return kNone;
-    } else if (c == delimiter) {
+    } else if (c == delimiter[0] &&
+               (delimiter.size() == 1 || text.substr(i).starts_with(delimiter))) {
       at_cell_start = true;
+      i += delimiter.size() - 1;
     } else if (c != ' ' && c != '\t') {
       at_cell_start = false;
     }
@@ -30,14 +34,22 @@ size_t FindQuotedEnd(std::string_view text, char delimiter, char newline) {
   return kNone;
 }
 
-bool IsBlank(std::string_view line, std::optional<char> delimiter) {
+bool IsBlank(std::string_view line, std::string_view delimiter) {
   // Ctrl-Z ends some DOS files.
   return std::ranges::all_of(line, [&](char c) {
-    return (absl::ascii_isspace(c) || c == '\x1a') && (c != '\t' || delimiter != '\t');
+    return (absl::ascii_isspace(c) || c == '\x1a') && (c != '\t' || delimiter != "\t");
   });
 }
 
 }  // namespace
+
+size_t FindClosingQuote(std::string_view text, size_t open, bool escapes) {
+  if (!escapes) return text.find('"', open + 1);
+  for (size_t i = open + 1; i < text.size(); i += text[i] == '\\' ? 2 : 1) {
+    if (text[i] == '"') return i;
+  }
+  return kNone;
+}
 
 size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Record>& records,
                              size_t most) {
@@ -47,7 +59,7 @@ size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Rec
     const std::string_view rest = text.substr(start);
     size_t size = rest.find(newline);
     const bool has_quote = next_quote != kNone && next_quote - start < size;
-    if (has_quote) size = FindQuotedEnd(rest, *dialect.delimiter, newline);
+    if (has_quote) size = FindQuotedEnd(rest, dialect, newline);
     if (size == kNone && !is_end) break;
 
     std::string_view record = rest.substr(0, size);
@@ -61,7 +73,7 @@ size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Rec
     // Files that were joined may each have brought a byte-order mark.
     if (record.starts_with("\xef\xbb\xbf")) record.remove_prefix(3);
     if (!IsBlank(record, dialect.delimiter))
-      records.push_back({record, first_line, line > first_line + 1});
+      records.push_back({record, first_line, line - first_line});
   }
   return start;
 }
@@ -80,9 +92,9 @@ absl::StatusOr<RecordReader> RecordReader::Open(std::unique_ptr<Source> source,
   return reader;
 }
 
-bool RecordReader::IsEmpty() const { return ended_ && IsBlank(pending_, std::nullopt); }
+bool RecordReader::IsEmpty() const { return ended_ && IsBlank(pending_, ""); }
 
-std::vector<Record> RecordReader::Peek(Dialect dialect, size_t most) const {
+std::vector<Record> RecordReader::Peek(const Dialect& dialect, size_t most) const {
   RecordSplitter splitter{.newline = splitter_.newline, .dialect = dialect};
   std::vector<Record> records;
   splitter.Split(pending_, ended_, records, most);
@@ -95,9 +107,20 @@ absl::Status RecordReader::Fill() {
                    splitter_.dialect.quotes ? ", or opens a quote that is never closed" : "");
   }
   const size_t room = kMaxLineBytes + 1 - pending_.size();
-  PS_ASSIGN_OR_RETURN(
-      ended_, source_->AppendTo(pending_, std::min(room, std::max(chunk_bytes_, pending_.size()))));
-  return absl::OkStatus();
+  const absl::StatusOr<bool> ended =
+      source_->AppendTo(pending_, std::min(room, std::max(chunk_bytes_, pending_.size())));
+  if (IsInvalidText(ended.status())) return WithLine(ended.status());
+  ended_ = ended.value_or(false);
+  return ended.status();
+}
+
+// The text before the invalid byte is pending.
+absl::Status RecordReader::WithLine(const absl::Status& invalid_text) const {
+  // In the first chunk, the kind of line end is not known yet.
+  const char newline =
+      splitter_.line == 1 && pending_.find('\n') == kNone ? '\r' : splitter_.newline;
+  return Invalid("line ", splitter_.line + std::ranges::count(pending_, newline), ": ",
+                 invalid_text.message(), kEncodingAdvice);
 }
 
 absl::StatusOr<Chunk> RecordReader::Next() {

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "dataset/input/source.h"
@@ -16,14 +16,19 @@ namespace parashard {
 struct Record {
   std::string_view text;  // Without its line end.
   uint64_t line;          // Where it starts, from 1.
-  bool spans_lines = false;
+  uint64_t line_count = 1;
 };
 
 // What decides where the records of a file end.
 struct Dialect {
-  std::optional<char> delimiter;  // If it has cells.
-  bool quotes = false;  // A double quote that starts a cell hides line ends until it closes.
+  std::string delimiter;  // Empty unless it has cells.
+  bool quotes = false;    // A double quote that starts a cell hides line ends until it closes.
+  bool escapes = false;   // In such a cell, a backslash hides the character after it.
 };
+
+// The index of the quote that closes the one at `text[open]`, or npos. A doubled quote counts as
+// closing and opening again.
+size_t FindClosingQuote(std::string_view text, size_t open, bool escapes);
 
 // Cuts text into records, leaving out blank lines.
 struct RecordSplitter {
@@ -42,6 +47,11 @@ struct Chunk {
   std::vector<Record> records;
 };
 
+// For bytes that are not the text that they were taken for.
+inline constexpr char kEncodingAdvice[] =
+    ". Set data.encoding to the file's encoding, such as \"windows-1252\" or \"UTF-16LE\". If the "
+    "file is not text, as Parquet, Excel and xz are not, convert it with data.pipe_command.";
+
 // Reads a stream as chunks of whole records. Not thread-safe.
 class RecordReader {
  public:
@@ -51,8 +61,8 @@ class RecordReader {
   // Whether the stream holds only blank lines. Only before Next.
   bool IsEmpty() const;
   // The first records, as they would be in this dialect. Only before Next.
-  std::vector<Record> Peek(Dialect dialect, size_t most) const;
-  void SetDialect(Dialect dialect) { splitter_.dialect = dialect; }
+  std::vector<Record> Peek(const Dialect& dialect, size_t most) const;
+  void SetDialect(Dialect dialect) { splitter_.dialect = std::move(dialect); }
 
   // Has no records at the end of the stream. A line that an error cuts short is never given.
   absl::StatusOr<Chunk> Next();
@@ -61,6 +71,7 @@ class RecordReader {
   RecordReader(std::unique_ptr<Source> source, size_t chunk_bytes)
       : source_(std::move(source)), chunk_bytes_(chunk_bytes) {}
 
+  absl::Status WithLine(const absl::Status& invalid_text) const;
   // Reads at least a chunk, and at least as much as is pending, so a long line is linear work.
   absl::Status Fill();
 

@@ -34,6 +34,7 @@ python_module(
         "//dataset:raw_rows",
         "//dataset:sample_stream",
         "//dataset:slot_batch",
+        "//dataset/format:columns",
         "//dataset/format:fields",
         "//gpu:open_device",
         "//gpu:split_pass",
@@ -46,6 +47,7 @@ python_module(
         "//worker:folder_claim",
         "//worker:predictor",
         "//worker:saving",
+        "//worker:stored_card",
         "@env//:abseil",
     ],
 )

@@ -25,11 +25,14 @@ struct Reading {
                 .limit_name = "the dataset's max_bad_rows"} {
     for (const nb::bytes& path : paths) shares.push_back({{ToString(path)}});
     options.read.pipe_command = ToString(pipe_command);
-    options.read.format = {.format = Format::kMultislot,
-                           .label_kind = LabelKind::kUnused,
-                           .parse_ins_id = parse_ins_id,
-                           .parse_content = parse_content,
-                           .keeps_tags = true};
+    options.read.format = {
+        .format = Format::kMultislot,
+        .label_kind = LabelKind::kUnused,
+        .parse_ins_id = parse_ins_id,
+        .parse_content = parse_content,
+        .keeps_tags = true,
+        // Its ids are numbers, and its tags are given as the bytes that they are.
+        .spelling = {SpellingRule::kVerbatim}};
     options.read.download_command = ToString(download_command);
     empty.tag_count = (parse_ins_id ? 1 : 0) + (parse_content ? 1 : 0);
     for (const auto& [name, width] : slots) {

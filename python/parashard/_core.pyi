@@ -143,6 +143,7 @@ def sparse_spec(
 def dense_spec(name: str, size: int, optimizer: Optimizer, /) -> TableSpec: ...
 def parse_day(text: str, /) -> int: ...
 def hash(texts: list[str | bytes], namespace: str, /) -> Frame: ...
+def hash_for_model(ids: list[bytes], namespace: str, folder: bytes, /) -> Frame: ...
 
 class Role:
     is_server: Final[bool]
@@ -347,7 +348,7 @@ class Scorer:
         self,
         followers: Tables | None,
         size: int,
-        dense: list[str],
+        dense: list[float | str],
         counts: list[int],
         ids: list[str],
         weights: list[float],

@@ -1,6 +1,8 @@
 """Turns rows of Python values into the cells that a file would have."""
 
+import decimal
 import difflib
+import fractions
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -32,9 +34,9 @@ class Features:
         self._slots = [name.decode(errors="replace") for name in slots]
         self._may_lack = may_lack
 
-    def cut(self, rows: list[Row]) -> tuple[list[str], list[int], list[str], list[float]]:
+    def cut(self, rows: list[Row]) -> tuple[list[float | str], list[int], list[str], list[float]]:
         """Gives the arrays of dataset/raw_rows.h."""
-        dense: list[str] = []
+        dense: list[float | str] = []
         counts: list[int] = []
         ids: list[str] = []
         weights: list[float] = []
@@ -75,7 +77,8 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """What a file would have for `value`. None and NaN are an empty cell."""
     if isinstance(value, str):
         if not value.isascii():
             value.encode()  # Refuses a lone surrogate.
@@ -90,25 +93,32 @@ def _cell(value: Any) -> str:
     raise TypeError(f"{value!r:.60} is neither a text nor a number")
 
 
-def _dense_cells(value: Any, width: int) -> list[str]:
+def _dense_cells(value: Any, width: int) -> list[float | str]:
     value = _plain(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return [""] * width
     values = value if isinstance(value, list | tuple) else [value]
     if len(values) != width:
         raise ValueError(f"its width is {width}, not {len(values)}")
-    return [_cell(int(one) if isinstance(one, bool) else one) for one in values]
+    return [_dense_cell(_plain(one)) for one in values]
+
+
+def _dense_cell(value: Any) -> float | str:
+    """A fraction stays a number, as its text would be read with the decimal mark of the data."""
+    if isinstance(value, float | decimal.Decimal | fractions.Fraction):
+        return float(value)
+    return cell_text(value)
 
 
 def _weighted_ids(value: Any) -> list[tuple[str, float]]:
     if isinstance(value, str):
-        return [(_cell(value), _WHOLE_CELL)]
+        return [(cell_text(value), _WHOLE_CELL)]
     value = _plain(value)
     if isinstance(value, Mapping):
-        pairs = [(_cell(one), float(weight)) for one, weight in value.items()]
+        pairs = [(cell_text(one), float(weight)) for one, weight in value.items()]
         if any(math.isnan(weight) for _, weight in pairs):
             raise ValueError("a weight is not a number")
         return pairs
     if isinstance(value, list | tuple | set | frozenset):
-        return [(_cell(one), 1.0) for one in value]
-    return [(_cell(value), _WHOLE_CELL)]
+        return [(cell_text(one), 1.0) for one in value]
+    return [(cell_text(value), _WHOLE_CELL)]

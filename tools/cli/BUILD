@@ -43,11 +43,13 @@ library(
         "//common:json",
         "//common:text",
         "//dataset:limits",
+        "//dataset:raw_rows",
         "//dataset/input:compression",
         "//model:card",
         "//table:day",
         "//worker:folder_claim",
         "//worker:position",
+        "//worker:stored_card",
         "@env//:json",
     ],
 )

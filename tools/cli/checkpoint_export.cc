@@ -19,10 +19,12 @@ std::string AsJson(const ModelCard& card) {
                {"dim", card.spec.dim},
                {"hidden", card.spec.hidden},
                {"format", kFormatNames[static_cast<size_t>(card.format)]},
+               {"spelling_rule", static_cast<int>(card.spelling.rule)},
                {"label_offset", card.label_scaler.offset},
                {"label_scale", card.label_scaler.scale},
                {"slots", Json::array()},
                {"dense", Json::array()}};
+  if (card.spelling.decimal) json["decimal"] = std::string{*card.spelling.decimal};
   for (const Slot& slot : card.schema.slots) {
     json["slots"].push_back({{"name", slot.name},
                              {"namespace", slot.name_space},

@@ -5,9 +5,11 @@
 #include "checkpoint/reader.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "dataset/raw_rows.h"
 #include "nlohmann/json.hpp"
 #include "table/day.h"
 #include "tools/cli/checkpoint_commands.h"
+#include "worker/stored_card.h"
 
 namespace parashard {
 namespace {
@@ -16,8 +18,15 @@ namespace {
 using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t,
                                   uint64_t, float>;
 
-absl::StatusOr<Key> ChooseKey(const GetFlags& flags) {
-  if (flags.name_space) return FeatureHasher(*flags.name_space)(flags.key);
+// By the rule of the checkpoint's model, if it has one.
+absl::StatusOr<Key> KeyOfCell(const CheckpointReader& checkpoint, const GetFlags& flags) {
+  PS_ASSIGN_OR_RETURN(const std::optional<ModelCard> card, ReadCard(checkpoint));
+  const FeatureHasher hasher(*flags.name_space);
+  if (!card) return hasher(flags.key);
+  return KeyOfId(flags.key, hasher, card->format, card->spelling.rule);
+}
+
+absl::StatusOr<Key> ParseKey(const GetFlags& flags) {
   if (Key key = 0; absl::SimpleAtoi(flags.key, &key)) return key;
   if (int64_t key = 0; absl::SimpleAtoi(flags.key, &key)) return static_cast<Key>(key);
   return Invalid(Quoted(flags.key),
@@ -55,6 +64,9 @@ absl::Status PrintRow(const GetFlags& flags, Key key) {
   PosixFileSystem files;
   PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
                       CheckpointReader::Open(files, flags.folder));
+  if (flags.name_space) {
+    PS_ASSIGN_OR_RETURN(key, KeyOfCell(checkpoint, flags));
+  }
   PS_ASSIGN_OR_RETURN(const size_t table, ChooseTable(checkpoint, flags.table));
   const TableSpec& spec = checkpoint.tables()[table];
   Json row;
@@ -76,7 +88,7 @@ absl::Status PrintRow(const GetFlags& flags, Key key) {
 }  // namespace
 
 Exit GetRow(Process& process, const GetFlags& flags) {
-  const absl::StatusOr<Key> key = ChooseKey(flags);
+  const absl::StatusOr<Key> key = flags.name_space ? Key() : ParseKey(flags);
   if (!key.ok()) return process.Fail(key.status(), Exit::kWrongCall);
   return process.Conclude(PrintRow(flags, *key));
 }

@@ -6,8 +6,10 @@ library(
     name = "data_section",
     deps = [
         ":section",
+        "//common:text",
         "//dataset:limits",
         "//dataset/format:options",
+        "//dataset/input:encoding",
     ],
 )
 

@@ -1,8 +1,12 @@
 #include "worker/job/data_section.h"
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "common/text.h"
+#include "dataset/input/encoding.h"
 #include "dataset/limits.h"
 
 namespace parashard {
@@ -31,14 +35,49 @@ void ReadColumnSettings(Section& data, bool has_cells, FormatOptions& options) {
   }
 }
 
-std::optional<char> ReadDelimiter(Section& data) {
+std::string ReadDelimiter(Section& data) {
   const std::optional<std::string> text = data.Text("delimiter");
-  if (!text) return std::nullopt;
-  if (text == "\\t") return '\t';  // As single quotes, or a shell, leave it.
-  if (text->size() != 1 || text->find_first_of("\"\r\n") == 0) {
-    data.Reject("delimiter", "must be one ASCII character, and no quote or line end");
+  if (!text) return "";
+  // As single quotes, or a shell, leave them.
+  if (text == "\\t") return "\t";
+  if (text == "\\x01" || text == "\\001" || text == "\\u0001") return "\x01";
+  if (text->empty() || text->find_first_of("\"\r\n") != text->npos)
+    data.Reject("delimiter", "must be one or more characters, and have no quote or line end");
+  return *text;
+}
+
+bool ReadEscapes(Section& data) {
+  const std::optional<std::string> text = data.Text("escape");
+  if (text && text != "\\" && text != "\"")
+    data.Reject("escape", "must be '\"' or '\\', not " + Quoted(*text));
+  return text == "\\";
+}
+
+std::string ReadEncoding(Section& data) {
+  const std::optional<std::string> name = data.Text("encoding");
+  if (name && !IsKnownEncoding(*name)) {
+    data.Reject("encoding", absl::StrCat("must be one of iconv's names, such as \"UTF-8\", "
+                                         "\"windows-1252\", \"latin1\", \"UTF-16LE\" or "
+                                         "\"GB18030\", not ",
+                                         Quoted(*name)));
   }
-  return (*text)[0];
+  return name.value_or("");
+}
+
+void ReadLabelValues(Section& data, FormatOptions& options) {
+  const std::optional<Names> positive = data.Texts("positive");
+  if (positive && positive->empty()) data.Reject("positive", "must have at least one label");
+  options.positive = positive.value_or(Names());
+  options.negative = data.Texts("negative").value_or(Names());
+  if (!options.negative.empty() && !positive) data.Reject("negative", "needs data.positive");
+  for (const std::string& label : options.negative) {
+    const auto is_it = [&](const std::string& other) {
+      return absl::EqualsIgnoreCase(label, other);
+    };
+    if (std::ranges::any_of(options.positive, is_it))
+      data.Reject("negative",
+                  absl::StrCat("has ", Quoted(label), ", which is also in data.positive"));
+  }
 }
 
 std::vector<SlotDeclaration> ReadSlots(Section& data) {
@@ -70,10 +109,8 @@ FormatOptions ReadFormat(Section& data) {
     return condition;
   };
 
-  options.positive = data.Text("positive");
-  options.negative = data.Texts("negative").value_or(Names());
-  if (!options.negative.empty() && !options.positive)
-    data.Reject("negative", "needs data.positive");
+  ReadLabelValues(data, options);
+  options.encoding = ReadEncoding(data);
   constexpr std::string_view kDecimals[] = {".", ","};
   if (const auto index = data.Choice<size_t>("decimal", kDecimals))
     options.decimal = kDecimals[*index][0];
@@ -96,9 +133,10 @@ FormatOptions ReadFormat(Section& data) {
     options.ignore = data.Texts("ignore").value_or(Names());
     ReadColumnSettings(data, has_cells, options);
   }
-  if (applies(has_cells, {"delimiter", "quotes"})) {
+  if (applies(has_cells, {"delimiter", "quotes", "escape"})) {
     options.delimiter = ReadDelimiter(data);
     options.quotes = data.Boolean("quotes").value_or(true);
+    options.escapes = ReadEscapes(data);
   }
   if (applies(format == Format::kCsv, {"columns"}))
     options.columns = data.Texts("columns").value_or(Names());

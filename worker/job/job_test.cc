@@ -108,7 +108,7 @@ TEST_F(JobTest, OverridesTakeTomlOrBareText) {
   EXPECT_EQ(job.dense_optimizer.lr, 1);
   EXPECT_EQ(job.read.pipe_command, "awk -v a=1 '#'");
   EXPECT_THAT(job.checkpoint.dir, testing::EndsWith("/2026-01-02"));
-  EXPECT_EQ(job.read.format.delimiter, '\t');
+  EXPECT_EQ(job.read.format.delimiter, "\t");
   for (const std::string name : {"2026-12-25T10:00:00+00:00", "2026_12_25", "1.10"}) {
     EXPECT_THAT(Must(Load("", {"checkpoint.dir=" + name})).checkpoint.dir,
                 testing::EndsWith("/" + name));
@@ -146,7 +146,12 @@ TEST_F(JobTest, AWrongValueIsNamedWithItsPlace) {
         {"[optimizer.dense]\nbetas = [1, 1]", "optimizer.dense.betas must be"},
         {"[optimizer.dense]\ntype = \"rowwise_adagrad\"", "no rows"},
         {"format = \"multislot\"", "data.slots is required"},
-        {"delimiter = \"::\"", "one ASCII character"},
+        {"delimiter = \"\"", "one or more characters"},
+        {"encoding = \"ansi\"", "job.toml:4: data.encoding must be one of iconv's names"},
+        {"encoding = \"UTF-8//IGNORE\"", "data.encoding"},
+        {"escape = \"/\"", "data.escape"},
+        {"positive = []", "at least one label"},
+        {"positive = [4, 5]\nnegative = [3, 4]", "also in data.positive"},
         {"column = 3", "must be a table"},
         {"test = [\"a\"", "not valid TOML"}}) {
     EXPECT_TRUE(FailsWith(Load(text), complaint));

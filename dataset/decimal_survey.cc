@@ -1,0 +1,32 @@
+#include "dataset/decimal_survey.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <span>
+
+namespace parashard {
+
+bool NeedsDecimalSurvey(const ReadOptions& options) {
+  const FormatOptions& format = options.format;
+  const bool has_numbers =
+      !format.dense.empty() || !format.weight.empty() || format.label_kind == LabelKind::kNumber;
+  return format.format == Format::kCsv && has_numbers && !format.decimal &&
+         !format.spelling.decimal && !options.has_pipe();
+}
+
+std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOptions options,
+                                  const Cancellation& cancellation) {
+  constexpr size_t kFilesExamined = 32;
+  if (!NeedsDecimalSurvey(options)) return std::nullopt;
+  options.chunk_bytes = 256 << 10;
+  for (const DataFile& file : std::span(files).first(std::min(files.size(), kFilesExamined))) {
+    std::error_code ignored;
+    if (IsRemote(file.path) || !std::filesystem::is_regular_file(file.path, ignored)) continue;
+    const auto reader = FileReader::Open({file}, options, cancellation);
+    if (reader.ok() && *reader != nullptr && (*reader)->proven_decimal())
+      return (*reader)->proven_decimal();
+  }
+  return std::nullopt;
+}
+
+}  // namespace parashard
