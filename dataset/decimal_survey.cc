@@ -29,4 +29,16 @@ std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOption
   return std::nullopt;
 }
 
+absl::StatusOr<std::optional<char>> SettleForModel(const DecimalEvidence& evidence,
+                                                   const Spelling& spelling) {
+  const DecimalEvidence::Mark& point = evidence.point;
+  if (spelling.decimal || spelling.rule == SpellingRule::kVerbatim || point.is_proven ||
+      point.assumed_for.empty() || evidence.comma.is_proven) {
+    return evidence.Settle(spelling.decimal);
+  }
+  return Invalid(point.assumed_for,
+                 " could be a fraction or a whole number, and the model has been trained only on "
+                 "whole numbers. Set data.decimal to \".\" or \",\".");
+}
+
 }  // namespace parashard

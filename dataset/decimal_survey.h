@@ -16,4 +16,10 @@ bool NeedsDecimalSurvey(const ReadOptions& options);
 std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOptions options,
                                   const Cancellation& cancellation);
 
+// The mark that data with this `evidence` has, when it is read for a model that exists already. If
+// the model has no mark, its numbers were all whole, and 1.500 may well be another such. So that is
+// refused unless some number proves the mark, or the model is older than stored marks.
+absl::StatusOr<std::optional<char>> SettleForModel(const DecimalEvidence& evidence,
+                                                   const Spelling& spelling);
+
 }  // namespace parashard

@@ -372,6 +372,9 @@ TEST(Criteo, HasThirteenCountsAndTwentySixIds) {
   EXPECT_THAT(Must(Read("1\t" + features, options)), ElementsAre("1" + expected));
   EXPECT_THAT(Must(Read("1\t" + features, Unlabelled(options))), ElementsAre("0" + expected));
   EXPECT_THAT(Must(Read(features, Unlabelled(options))), ElementsAre("0" + expected));
+  EXPECT_TRUE(
+      FailsWith(Read("Clicks" + std::string(39, '\t') + "\n1\t" + features, Unlabelled(options)),
+                "data:1:", "title"));
   EXPECT_TRUE(FailsWith(Read(features, options), "data:1:", "39 cells of 40"));
 }
 

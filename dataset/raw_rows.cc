@@ -32,14 +32,20 @@ struct SlotReader {
   FeatureHasher hasher;
 };
 
-absl::StatusOr<float> ReadDense(const std::variant<double, std::string>& cell,
-                                std::optional<char> decimal) {
+absl::StatusOr<float> ReadDense(const std::variant<double, std::string>& cell, Format format,
+                                Spelling spelling) {
   if (const double* number = std::get_if<double>(&cell)) {
     if (!std::isinf(static_cast<float>(*number))) return static_cast<float>(*number);
     return Invalid(Quoted(absl::StrCat(*number)), " is not a finite 32-bit number");
   }
   const std::string_view text = Trim(std::get<std::string>(cell));
-  return ParseDense(text, MarkIfAmbiguous(text, decimal));
+  if (HasCells(format) && spelling.rule != SpellingRule::kVerbatim && !spelling.decimal &&
+      IsAmbiguousNumber(text)) {
+    return Invalid(Quoted(text),
+                   " could be a fraction or a whole number, and the model has been "
+                   "trained only on whole numbers. Give it as a number");
+  }
+  return ParseDense(text, MarkIfAmbiguous(text, spelling.decimal));
 }
 
 }  // namespace
@@ -73,7 +79,7 @@ absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format,
       return At(absl::StrCat("row ", row, ", column ", Quoted(column)), error);
     };
     for (const std::string& column : schema.dense) {
-      const absl::StatusOr<float> value = ReadDense(dense[samples.dense.size()], spelling.decimal);
+      const absl::StatusOr<float> value = ReadDense(dense[samples.dense.size()], format, spelling);
       if (!value.ok()) return in(column, value.status());
       samples.dense.push_back(*value);
     }

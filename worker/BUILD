@@ -104,6 +104,7 @@ library(
         "//common:text",
         "//communicator/client:servers",
         "//communicator/client:table_client",
+        "//dataset:decimal_survey",
         "//dataset:file_reader",
         "//model:card",
         "//model:loss",

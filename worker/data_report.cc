@@ -15,17 +15,17 @@
 namespace parashard {
 namespace {
 
-// That of the model which the job would resume or start from, or else that of a new model.
-Spelling StoredSpelling(const Job& job) {
+// That of the model which the job would resume or start from, if any.
+std::optional<Spelling> StoredSpelling(const Job& job) {
   PosixFileSystem files;
   absl::StatusOr<CheckpointReader> checkpoint = absl::NotFoundError("");
   if (!job.checkpoint.dir.empty())
     checkpoint = CheckpointReader::OpenLatest(files, job.checkpoint.dir);
   if (!checkpoint.ok() && !job.checkpoint.init_from.empty())
     checkpoint = CheckpointReader::Open(files, job.checkpoint.init_from);
-  if (!checkpoint.ok()) return {};
+  if (!checkpoint.ok()) return std::nullopt;
   const std::optional<ModelCard> card = ReadCard(*checkpoint).value_or(std::nullopt);
-  return card ? card->spelling : Spelling();
+  return card ? std::optional(card->spelling) : std::nullopt;
 }
 
 // Reads the data in the pieces in which the job would, and notes what would stop that.
@@ -92,7 +92,9 @@ class Inspector {
       profile.Add(*chunk);
       decimals.Merge(chunk->samples.decimals);
     }
-    const absl::StatusOr<std::optional<char>> settled = decimals.Settle(decimal);
+    const absl::StatusOr<std::optional<char>> settled =
+        labels_ || stored_ ? SettleForModel(decimals, read.format.spelling)
+                           : decimals.Settle(decimal);
     Check(settled.status());
     spelling_.decimal = settled.value_or(decimal);
     bad_rows_ += chunks.bad_row_count();
@@ -129,7 +131,8 @@ class Inspector {
   const Job& job_;
   const Cancellation& cancellation_;
   DataReport& report_;
-  Spelling spelling_ = StoredSpelling(job_);
+  const std::optional<Spelling> stored_ = StoredSpelling(job_);
+  Spelling spelling_ = stored_.value_or(Spelling());
   std::optional<OtherLabels> labels_;  // Those of the first piece that had samples.
   uint64_t bad_rows_ = 0;
 };

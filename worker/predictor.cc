@@ -10,6 +10,7 @@
 #include "checkpoint/weights.h"
 #include "common/text.h"
 #include "communicator/client/servers.h"
+#include "dataset/decimal_survey.h"
 #include "model/loss.h"
 #include "table/spec_codec.h"
 #include "worker/pass.h"
@@ -158,7 +159,7 @@ absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read,
     ParsedChunk parsed = reader->Parse(*chunk, /*max_bad_rows=*/0);
     if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
     decimals.Merge(parsed.samples.decimals);
-    PS_RETURN_IF_ERROR(decimals.Settle(std::nullopt).status());
+    PS_RETURN_IF_ERROR(SettleForModel(decimals, card_.spelling).status());
     PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
                         At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
     scored += scores.size();

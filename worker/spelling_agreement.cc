@@ -20,7 +20,7 @@ absl::Status AgreeOnSpelling(Team& team, const std::optional<ModelCard>& card,
 }
 
 absl::Status SettleDecimal(Team& team, std::span<const Samples> blocks, const std::string& name,
-                           ReadOptions& read, ModelCard& card) {
+                           ReadOptions& read, std::optional<ModelCard>& card) {
   FormatOptions& format = read.format;
   std::optional<char>& mark = format.spelling.decimal;
   if (format.decimal) {
@@ -33,9 +33,10 @@ absl::Status SettleDecimal(Team& team, std::span<const Samples> blocks, const st
     DecimalEvidence all;
     for (const std::string& text : texts) all.Merge(DecimalEvidence::FromText(text));
     // Other data may have settled the card's mark since these files were opened.
-    PS_ASSIGN_OR_RETURN(mark, all.Settle(card.spelling.decimal ? card.spelling.decimal : mark));
+    if (card && card->spelling.decimal) mark = card->spelling.decimal;
+    PS_ASSIGN_OR_RETURN(mark, card ? SettleForModel(all, format.spelling) : all.Settle(mark));
   }
-  if (!format.is_test) card.spelling.decimal = mark;
+  if (card && !format.is_test) card->spelling.decimal = mark;
   return absl::OkStatus();
 }
 

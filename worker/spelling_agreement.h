@@ -21,8 +21,8 @@ absl::Status AgreeOnSpelling(Team& team, const std::optional<ModelCard>& card,
 
 // After each trainer has read some `blocks` with `read`: fails if a number was read with a mark
 // that the others contradict. Otherwise `read` keeps the mark for the rest of its files, and so
-// does `card` unless they are test data.
+// does `card` unless they are test data. A card that is yet to be made must take that of `read`.
 absl::Status SettleDecimal(Team& team, std::span<const Samples> blocks, const std::string& name,
-                           ReadOptions& read, ModelCard& card);
+                           ReadOptions& read, std::optional<ModelCard>& card);
 
 }  // namespace parashard

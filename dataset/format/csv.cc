@@ -52,6 +52,9 @@ class CsvParser final : public Parser {
                      BackslashAdvice(record, layout().dialect));
     }
     if (IsHeader(cells)) return absl::OkStatus();
+    // Training would refuse it for its label, and a score for it would shift all the others.
+    if (scoring && roles_.label == 0U && cells.filled() == 1 && !CouldBeLabel(cells[0], options_))
+      return Invalid("the line has only ", Quoted(cells[0]), ", and so looks like a title");
 
     absl::StatusOr<float> label = 0;
     absl::StatusOr<float> weight = 1;

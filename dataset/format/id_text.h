@@ -13,9 +13,9 @@ bool IsNullWord(std::string_view text);
 
 // A quick test that passes most ids: neither IsNullWord nor CanonicalId has anything to do.
 inline bool IsOrdinaryId(std::string_view text) {
-  constexpr size_t kLongestWord = 5;
+  constexpr size_t kLongestWord = 5;  // "FALSE". The shortest exponent form, "1.0E7", is as long.
   if (text.size() > kLongestWord) return text[1] != '.' && text[2] != '.';
-  return !text.empty() && text.back() <= '9';
+  return !text.empty() && text.back() <= '9' && (text.size() < kLongestWord || text[1] != '.');
 }
 
 // The one text that stands for all spellings of a trimmed id under `rule`, or "" if it is no id.

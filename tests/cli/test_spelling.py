@@ -125,6 +125,20 @@ def test_a_mark_that_shows_only_late_in_a_file_is_not_missed(work):
     assert "Set data.decimal" in work.start_training().fail()
 
 
+def test_a_model_that_knows_only_whole_numbers_does_not_guess_a_mark(work):
+    write_prices(work, "logs/a", WHOLES, str)
+    write_prices(work, "new", [1500])
+    write_prices(work, "plain", [1500, 12.5])
+    work.write("job.toml", PRICE_JOB)
+    for run in [work.start_training("data.test=new"), check(work, "data.test=new")]:
+        assert "only on whole numbers" in run.fail()
+    work.train(**ALONE)
+    assert "only on whole numbers" in work.start("predict", "job.toml", "new").fail()
+    with pytest.raises(ValueError, match="only on whole numbers"):
+        scores_of_prices(work, "1.500")
+    assert work.predict("plain") == pytest.approx(scores_of_prices(work, 1500, 12.5), abs=1e-7)
+
+
 def test_python_values_files_and_hash_agree_on_ids(work):
     work.write("train.csv", "click,id\n" + "1,true\n1,1.2345678E7\n1,13\n0,\\N\n0,other\n" * 40)
     work.write("new.csv", 'id\nTRUE\n12345678\n13.0\nNULL\n"[13, None]"\nunseen\n')
