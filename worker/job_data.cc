@@ -22,6 +22,7 @@
 #include "worker/gather.h"
 #include "worker/scaling.h"
 #include "worker/windows.h"
+#include "worker/spelling_agreement.h"
 
 namespace parashard {
 namespace {
@@ -74,6 +75,7 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(Team& team, std::optional
   data->read_.format.is_test = use == Use::kTesting;
   if (card && (use != Use::kTraining || data->read_.lacks_slots()))
     data->read_ = data->read_.Expecting(card->schema);
+  PS_RETURN_IF_ERROR(AgreeOnSpelling(team, card, data->files_, data->name_, data->read_));
   if (data->read_.lacks_slots()) PS_RETURN_IF_ERROR(data->FindSlots());
   data->window_bytes_ = team.job.window_bytes > 0 ? team.job.window_bytes : window_bytes;
   if (data->window_bytes_ == 0) {
@@ -184,6 +186,7 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
   PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema, AgreeOnSchema(own));
   PS_RETURN_IF_ERROR(Count(*portion));
   if (portion->largest_share > 0) {
+    PS_RETURN_IF_ERROR(SettleDecimal(team_, own.blocks, name_, read_, card_));
     PS_RETURN_IF_ERROR(Describe(*schema, *portion));
     PS_RETURN_IF_ERROR(CheckLabels(own));
     PS_RETURN_IF_ERROR(CheckMixed(own));
@@ -282,7 +285,7 @@ absl::Status JobData::Describe(const Schema& schema, const Portion& portion) {
     return Invalid(name_, ", unlike that of the model to start from, ", *difference);
   }
   const Dataset& own = portion.own;
-  ModelCard card{.spec = team_.job.model, .schema = schema};
+  ModelCard card{.spec = team_.job.model, .schema = schema, .spelling = read_.format.spelling};
   PS_ASSIGN_OR_RETURN(card.scaler,
                       FitDenseScaler(team_.membership, own.blocks, schema.dense.size()));
   PS_ASSIGN_OR_RETURN(card.weight_scaler, FitWeightScaler(team_.membership, own.blocks));
@@ -298,7 +301,7 @@ absl::Status JobData::Describe(const Schema& schema, const Portion& portion) {
 }
 
 absl::Status JobData::CheckLabels(const Dataset& own) {
-  if (!team_.job.read.format.positive || team_.job.model.loss != Loss::kLogistic)
+  if (team_.job.read.format.positive.empty() || team_.job.model.loss != Loss::kLogistic)
     return absl::OkStatus();
   const std::string_view between("\0", 1);
   OtherLabels found;
