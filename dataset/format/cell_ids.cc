@@ -10,6 +10,13 @@
 namespace parashard {
 
 absl::Status CellIds::AddAny(std::string_view cell, Samples& samples) const {
+  // Short words such as "web" are common. Only these characters start one that the rule changes.
+  const char first = cell[0];
+  if (is_plain_ && first > '9' && first != 'F' && first != 'N' && first != 'T' && first != 'n' &&
+      first != '[' && first != '\\') {
+    samples.ids.push_back(hasher_(cell));
+    return absl::OkStatus();
+  }
   if (spelling_.rule != SpellingRule::kVerbatim && IsInBrackets(cell)) {
     if (const auto items = ReadList(cell)) {
       for (const std::string& item : *items) PS_RETURN_IF_ERROR(AddItem(Trim(item), samples));
