@@ -6,6 +6,7 @@ library(
     name = "encoding",
     deps = [
         ":source",
+        "@env//:flatbuffers",
         "@env//:iconv",
     ],
 )

@@ -14,6 +14,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "flatbuffers/util.h"
 
 namespace parashard {
 namespace {
@@ -43,7 +44,23 @@ size_t CountAscii(std::string_view text) {
   return count;
 }
 
-// iconv is several times slower than the parsers, so the ASCII of UTF-8 input goes past it.
+// The number of bytes at the start of `text` that are whole, valid UTF-8.
+size_t CountUtf8(const std::string& text) {
+  const char* const end = text.data() + text.size();
+  const char* valid = text.data();
+  while (valid < end) {
+    const char* next = valid;
+    if (absl::ascii_isascii(*next)) {
+      next += CountAscii({next, end});
+    } else if (flatbuffers::FromUTF8(&next) < 0) {  // It stops at the string's final zero.
+      break;
+    }
+    valid = next;
+  }
+  return valid - text.data();
+}
+
+// iconv is several times slower than the parsers, so valid UTF-8 goes past it.
 class DecodedSource final : public Source {
  public:
   DecodedSource(std::string encoding, Converter converter, std::unique_ptr<Source> source)
@@ -75,25 +92,15 @@ class DecodedSource final : public Source {
   void Convert() {
     // One byte can stand for several characters in a few encodings, such as TCVN.
     buffer_.resize(std::max(buffer_.size(), 16 * (input_.size() + 1)));
-    char* in = input_.data();
-    char* const end = in + input_.size();
-    char* out = buffer_.data();
-    while (in < end) {
-      char* run_end = end;
-      if (is_utf8_) {
-        const size_t ascii = CountAscii({in, end});
-        out = std::copy_n(in, ascii, out);
-        in += ascii;
-        run_end = std::find_if(in, end, absl::ascii_isascii);
-      }
-      size_t left = run_end - in;
-      size_t room = buffer_.data() + buffer_.size() - out;
-      if (iconv(converter_.get(), &in, &left, &out, &room) != static_cast<size_t>(-1)) continue;
-      if (errno != EINVAL || run_end != end || ended_) Fail(*in);
-      break;
-    }
+    const size_t valid = is_utf8_ ? CountUtf8(input_) : 0;
+    char* in = input_.data() + valid;
+    char* out = std::copy_n(input_.data(), valid, buffer_.data());
+    size_t left = input_.size() - valid;
+    size_t room = buffer_.size() - valid;
+    const bool stopped =
+        iconv(converter_.get(), &in, &left, &out, &room) == static_cast<size_t>(-1);
+    if (stopped && (errno != EINVAL || ended_)) Fail(*in);
     // Some converters hold a character back, in case an accent follows.
-    size_t room = buffer_.data() + buffer_.size() - out;
     if (ended_) iconv(converter_.get(), nullptr, nullptr, &out, &room);
     input_.erase(0, in - input_.data());
     output_ = {buffer_.data(), out};
