@@ -120,6 +120,13 @@ void Servers::TellAll(const proto::TableRequestT& request) {
   told->Wait(WithDeadline(nullptr, runtime_.clock, runtime_.timeouts.farewell())).IgnoreError();
 }
 
+void Servers::ExpectLoad() {
+  const std::lock_guard lock(mutex_);
+  is_open_ = false;
+  connected_.reset();
+  for (const auto& session : sessions_) session->Reset();
+}
+
 absl::Status Servers::Load(const std::string& version, uint64_t id, const std::string& owner) {
   if (!version.empty()) {
     PS_RETURN_IF_ERROR(

@@ -47,6 +47,10 @@ class Servers {
   // are refused from then on. `owner` is for Describe to tell.
   absl::Status Load(const std::string& version, uint64_t id, const std::string& owner);
 
+  // Prepares for another client's Load, which closes this one's sessions. The next use connects
+  // again, and must come after that load. No call may be under way.
+  void ExpectLoad();
+
   // Hold this while sending one change to several servers. No ChangeAll then falls in between, so a
   // save has all of it or none.
   [[nodiscard]] std::shared_lock<std::shared_mutex> KeepTogether() {

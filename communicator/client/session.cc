@@ -62,6 +62,13 @@ void Session::Close(Channel::ReplyCallback on_reply) {
   Call(TableRequest(proto::CloseSessionT{}), {}, std::move(on_reply), Seconds(0.5));
 }
 
+void Session::Reset() {
+  const std::lock_guard lock(mutex_);
+  id_ = 0;
+  next_sequence_ = 1;
+  last_applied_ = 0;
+}
+
 void Session::Read(proto::TableRequestT request, Frames arrays, size_t reply_bytes,
                    Channel::ReplyCallback on_reply) {
   {

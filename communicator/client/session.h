@@ -38,6 +38,10 @@ class Session {
   // Lets the server forget the session now. Gives up quickly.
   void Close(Channel::ReplyCallback on_reply);
 
+  // For a session that the server closes, as a load does. Open must come next, and no call may be
+  // unanswered.
+  void Reset();
+
   // `reply_bytes` is the size of the arrays that it asks for.
   void Read(proto::TableRequestT request, Frames arrays, size_t reply_bytes,
             Channel::ReplyCallback on_reply);
