@@ -71,7 +71,17 @@ absl::Status Learner::SetUp(const proto::TrainingProgressT& at) {
   team_.times.Begin(Activity::kLoading);
   model_.emplace(job_.model, card_->schema, team_.threads);
   PS_RETURN_IF_ERROR(SetUpTables());
-  return team_.is_first() ? BeginRecords(at) : absl::OkStatus();
+  return team_.is_first() && !metrics_ ? BeginRecords(at) : absl::OkStatus();
+}
+
+absl::Status Learner::GoBack() {
+  // A geo copy holds rows of its own. The load tells devices that those they kept are stale.
+  parameters_.reset();
+  model_.reset();
+  if (team_.is_first()) PS_RETURN_IF_ERROR(start_.MoveToNewestVersion());
+  PS_RETURN_IF_ERROR(start_.Share(team_.membership));
+  card_ = start_.card();
+  return card_ ? SetUp({}) : absl::OkStatus();
 }
 
 absl::Status Learner::SetUpTables() {
@@ -82,6 +92,8 @@ absl::Status Learner::SetUpTables() {
   if (team_.is_first()) {
     PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_));
     PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
+  } else {
+    client.servers().ExpectLoad();
   }
   PS_ASSIGN_OR_RETURN(const auto epochs,
                       team_.membership.Gather("set up the tables", absl::StrCat(epoch)));
@@ -152,22 +164,25 @@ absl::Status Learner::Train(const PassSamples& samples, const std::optional<Pass
   return absl::OkStatus();
 }
 
+absl::Status Learner::Predict(const Dataset& own, BatchObserver observe) {
+  const auto unscale = [&](const Batch& batch, std::span<const float> outputs) {
+    ObserveUnscaled(card_->label_scaler, batch, outputs, observe);
+  };
+  PS_ASSIGN_OR_RETURN(const auto parameters,
+                      Communicator::Start(team_.client, tables_, {.missing = Missing::kZeros}));
+  const std::vector<SampleRef> order = own.Order(std::nullopt);
+  const PassSamples samples{.blocks = own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
+  return RunPass(*model_, *parameters, *card_, samples, Purpose::kScore, team_.cancellation,
+                 team_.times, unscale);
+}
+
 absl::StatusOr<Scores> Learner::Score(JobData& data, std::shared_ptr<Portion> first) {
   Scorekeeper scores(job_.model.loss, group_slot_);
   const auto add = [&](const Batch& batch, std::span<const float> outputs) {
     scores.Add(batch, outputs);
   };
-  const auto unscale = [&](const Batch& batch, std::span<const float> outputs) {
-    ObserveUnscaled(card_->label_scaler, batch, outputs, add);
-  };
   for (std::shared_ptr<Portion> portion = std::move(first);;) {
-    PS_ASSIGN_OR_RETURN(const auto parameters,
-                        Communicator::Start(team_.client, tables_, {.missing = Missing::kZeros}));
-    const std::vector<SampleRef> order = portion->own.Order(std::nullopt);
-    const PassSamples samples{
-        .blocks = portion->own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
-    PS_RETURN_IF_ERROR(RunPass(*model_, *parameters, *card_, samples, Purpose::kScore,
-                               team_.cancellation, team_.times, unscale));
+    PS_RETURN_IF_ERROR(Predict(portion->own, add));
     if (std::exchange(portion, nullptr)->is_last) return scores.Finish(team_);
     PS_ASSIGN_OR_RETURN(portion, data.Next());
   }

@@ -28,10 +28,17 @@ class Learner {
   // Needs the card. Replaces the servers' tables, and begins the metrics.
   absl::Status SetUp(const proto::TrainingProgressT& at);
   bool is_set_up() const { return model_.has_value(); }
+  // Drops what was learnt since the job's newest version or, with none, since its start. If the job
+  // began without a model, it then has no card and is not set up.
+  absl::Status GoBack();
+  // Once the model is set up.
+  const TableSpec& sparse_table() const { return tables_[ModelLayout::kSparse]; }
 
   // Returns once this trainer's share of the steps is applied. `next` is the next call's, if known.
   absl::Status Train(const PassSamples& samples, const std::optional<PassSamples>& next,
                      BatchObserver observe);
+  // Gives `observe` the outputs for this trainer's scaled samples. Needs no other trainer.
+  absl::Status Predict(const Dataset& own, BatchObserver observe);
   // Takes all of `data`, from `first` on, which Next has given.
   absl::StatusOr<Scores> Score(JobData& data, std::shared_ptr<Portion> first);
   // Scores and logs the test data.

@@ -64,6 +64,12 @@ absl::Status StartingPoint::Find(TableClient& client, bool resume) {
   return absl::OkStatus();
 }
 
+absl::Status StartingPoint::MoveToNewestVersion() {
+  const std::string& folder = job_.checkpoint.dir;
+  PS_ASSIGN_OR_RETURN(const auto newest, FindLatestVersion(runtime_.files, folder));
+  return newest ? WithWayBack(OpenCheckpoint(*newest, /*is_own=*/true), folder) : absl::OkStatus();
+}
+
 absl::Status StartingPoint::OpenCheckpoint(const std::string& folder, bool is_own) {
   PS_ASSIGN_OR_RETURN(checkpoint_, CheckpointReader::Open(runtime_.files, folder));
   const std::string& version = checkpoint_->folder();

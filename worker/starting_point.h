@@ -22,6 +22,9 @@ class StartingPoint {
   // servers hold. Changes nothing.
   absl::Status Find(TableClient& client, bool resume);
 
+  // For trainer 0: makes the job's newest version the one to start from, if it has saved any.
+  absl::Status MoveToNewestVersion();
+
   // All trainers call this together, and learn what trainer 0 found.
   absl::Status Share(Membership& membership);
 
