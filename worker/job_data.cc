@@ -190,6 +190,7 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
     PS_RETURN_IF_ERROR(Describe(*schema, *portion));
     PS_RETURN_IF_ERROR(CheckLabels(own));
     PS_RETURN_IF_ERROR(CheckMixed(own));
+    if (inspect_) inspect_(own);
     ThreadPool(team_.threads).ParallelFor(own.blocks.size(), [&](size_t block) {
       card_->Scale(own.blocks[block]);
     });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,6 +51,9 @@ class JobData {
                                                        std::vector<DataFile> files, Use use,
                                                        std::string name, uint64_t window_bytes = 0);
 
+  // From now on, Next shows `inspect` this trainer's samples before it scales them. Null ends that.
+  void Inspect(std::function<void(const Dataset&)> inspect) { inspect_ = std::move(inspect); }
+
   // After the last portion comes the first again; the only one is not read twice.
   // With `may_stop`, all give StoppedBy(SIGTERM) if one gets that signal while it waits for its
   // own.
@@ -96,6 +100,7 @@ class JobData {
   uint64_t window_bytes_ = 0;
   uint64_t room_ = UINT64_MAX;  // What this trainer's samples may take, if they are read at once.
   LabelMoments labels_;  // Of the windows since the files' start, if the job has not asked for any.
+  std::function<void(const Dataset&)> inspect_;
   std::unique_ptr<WindowReader> reader_;  // Null after the last portion.
   std::shared_ptr<Portion> whole_;
   uint64_t portions_ = 0;  // Since the files' start.
