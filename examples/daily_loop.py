@@ -3,7 +3,8 @@
     python examples/daily_loop.py [FOLDER]
 
 Click logs arrive four times a day, and new items keep replacing old ones. One job trains on each
-partition and publishes a version, which two followers take in while they answer.
+partition and publishes a version, which two followers take in while they answer. One partition
+loses its clicks on the way, and the job refuses it.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ import parashard as ps
 
 DAYS = ["20260301", "20260302", "20260303"]
 PASSES = 4
+BROKEN = 9  # The moment of the partition that loses its clicks.
 
 JOB = f"""
 [data]
@@ -32,7 +34,7 @@ first_day = {DAYS[0]}
 last_day = {DAYS[-1]}      # without it, the job never ends
 passes = {PASSES}
 done_file = "logs/{{day}}/{{pass}}/_SUCCESS"
-min_auc = 0.6             # a pass that scores less is not published
+min_auc = 0.6             # a version that scores less on held-out samples is not published
 shrink = {{max_unseen_days = 0}}
 
 [train]
@@ -61,12 +63,15 @@ def click_log(moment: int, part: int, rows: int = 3000) -> str:
     return "\n".join(lines) + "\n"
 
 
-def deliver(folder: Path, moment: int) -> None:
+def deliver(folder: Path, moment: int, is_broken: bool = False) -> None:
     """Writes a partition as a pipeline would: the done-file comes last."""
     partition = folder / "logs" / DAYS[moment // PASSES] / str(moment % PASSES)
     partition.mkdir(parents=True)
     for part in range(2):
-        (partition / f"part-{part}.csv").write_text(click_log(moment, part))
+        log = click_log(moment, part)
+        (partition / f"part-{part}.csv").write_text(
+            log.replace("\n1,", "\n0,") if is_broken else log
+        )
     (partition / "_SUCCESS").touch()
 
 
@@ -97,7 +102,7 @@ def main(folder: Path) -> None:
         predictor = ps.Predictor(client)
 
         for moment in range(len(DAYS) * PASSES):
-            deliver(folder, moment)
+            deliver(folder, moment, is_broken=moment == BROKEN)
             time.sleep(0.3)
             if moment % PASSES < PASSES - 1:
                 continue

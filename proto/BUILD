@@ -23,6 +23,8 @@ flatbuffer_library(
 
 flatbuffer_library(name = "model")
 
+flatbuffer_library(name = "online")
+
 flatbuffer_library(
     name = "server_folder",
     includes = [

@@ -23,7 +23,8 @@ struct Scores {
 class Scorekeeper {
  public:
   // With a `group_slot`, it holds 16 bytes for each sample.
-  Scorekeeper(Loss loss, std::optional<size_t> group_slot) : loss_(loss), group_slot_(group_slot) {}
+  Scorekeeper(Loss loss, std::optional<size_t> group_slot, size_t bins = Meter::kFine)
+      : loss_(loss), group_slot_(group_slot), meter_(loss, bins) {}
 
   void Add(const Batch& batch, std::span<const float> outputs);
 
@@ -36,7 +37,7 @@ class Scorekeeper {
 
   const Loss loss_;
   const std::optional<size_t> group_slot_;
-  Meter meter_{loss_, Meter::kFine};
+  Meter meter_;
   double predicted_ = 0;
   double observed_ = 0;
   std::vector<GroupedAuc::Sample> grouped_;

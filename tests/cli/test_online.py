@@ -41,9 +41,11 @@ def passes(work, *keys):
 
 
 def test_the_example_plays_three_days(work):
-    output = work.python(EXAMPLE).succeed()
+    run = work.python(EXAMPLE)
+    output = run.succeed()
+    assert run.stderr.count("; refused, as its label rate is 0%") == 1
     assert output.count("chance on i399") == 3
-    assert "train: 72,000 samples" in output
+    assert "train: 66,000 samples" in output
 
 
 def test_passes_are_deltas_and_a_day_ends_with_a_base_that_prunes(three_days):
@@ -52,7 +54,7 @@ def test_passes_are_deltas_and_a_day_ends_with_a_base_that_prunes(three_days):
     assert lines[0].startswith("version-000005")
     assert f"after all of {DAYS[0]}" in lines[0]
     assert passes(three_days, "version", "published")[:5] == [
-        (1, False),
+        (1, True),
         (2, True),
         (3, True),
         (4, True),
@@ -183,22 +185,10 @@ def test_a_done_file_in_the_home_folder_is_no_data(work):
     assert work.train(ONE_DAY, *settings, HOME=str(work.folder))["train"]["samples"] == 24_000
 
 
-def spoil(work, moment):
-    for part in work.folder.glob(f"logs/{DAYS[0]}/{moment}/part-*"):
-        header, *lines = part.read_text().splitlines(keepends=True)
-        part.write_text(header + "".join(f"{1 - int(line[0])}{line[1:]}" for line in lines))
-
-
-def test_a_bad_pass_is_withheld_and_can_be_rolled_back_and_skipped(work):
+def test_a_pass_can_be_rolled_back_and_skipped(work):
     deliver(work, 0, 1, 2, 3)
-    spoil(work, 3)
     sample = f"logs/{DAYS[0]}/0/part-0.csv"
     work.train(ONE_DAY, "checkpoint.keep=2")
-    assert passes(work, "published") == [(False,), (True,), (True,), (False,)]
-    assert metrics(work, "day_end")[0]["published"] is False
-    assert work.predict(sample) == work.predict("--checkpoint", version(3), sample)
-    assert work.predict(sample) != work.predict("--checkpoint", version(5), sample)
-
     assert "holds no version-000009" in work.checkpoint("rollback", "model", 9).fail()
     assert "version-000006" in work.checkpoint("rollback", "model", 2).succeed()
     assert work.predict(sample) == work.predict("--checkpoint", version(2), sample)
@@ -210,14 +200,17 @@ def test_a_bad_pass_is_withheld_and_can_be_rolled_back_and_skipped(work):
 
 def test_pruning_spares_the_last_published_version(work):
     deliver(work, 0, 1, 2, 3)
-    spoil(work, 3)
-    work.train(ONE_DAY, "checkpoint.keep=1")
-    assert work.versions() == [f"version-{number:06}" for number in (1, 2, 3, 5)]
+    unmet = ["online.min_auc=0.99", f"online.accept={DAYS[0]}/3"]
+    work.train(ONE_DAY, "checkpoint.keep=2")
+    work.checkpoint("rollback", "model", 3).succeed()
+    work.train(ONE_DAY, "checkpoint.keep=1", *unmet, resume=True)
+    assert passes(work, "version", "published")[-1] == (7, False)
+    assert work.versions() == [f"version-{number:06}" for number in (1, 2, 3, 6, 8)]
 
 
 def test_a_folder_in_use_is_not_rolled_back(work):
     deliver(work, 0)
-    work.start_training().await_log("waiting for")
+    work.start_training("online.min_auc=0.99").await_log("waiting for")
     assert "Stop it first" in work.checkpoint("rollback", "model", 1).fail()
     assert "no version in" in work.start("predict", "job.toml", "logs/*/0").fail()
 
@@ -280,6 +273,8 @@ def test_partitions_can_be_downloaded(work):
         ("online.passes=0", "must be a number from 1 to 1440"),
         ("online.skip=['20260301/4']", "a day's passes are 0, 1, 2 and 3"),
         ("online.skip=['monday']", "must list days or partitions"),
+        ("online.accept=['20260301/4']", "online.accept has"),
+        ("online.max_refusals=0", "online.max_refusals"),
         ("online.shrink.decay=2", "online.shrink.decay must be from 0 to 1"),
         ("checkpoint.dir=", "is required in an online job"),
     ],

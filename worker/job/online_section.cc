@@ -36,11 +36,13 @@ std::vector<std::string> ReadPasses(Section& online) {
   return {"0"};
 }
 
-void ReadSkip(Section& online, OnlineSettings& settings) {
+std::set<Partition> ReadPartitions(Section& online, std::string_view key,
+                                   const OnlineSettings& settings) {
+  std::set<Partition> partitions;
   const auto unpadded = [](const std::string& name) {
     return name.substr(std::min(name.find_first_not_of('0'), name.size()));
   };
-  for (const std::string& entry : online.Texts("skip").value_or(std::vector<std::string>())) {
+  for (const std::string& entry : online.Texts(key).value_or(std::vector<std::string>())) {
     const std::pair<std::string, std::string> pieces =
         absl::StrSplit(entry, absl::MaxSplits('/', 1));
     const absl::StatusOr<Day> day = ParseDay(pieces.first);
@@ -48,18 +50,19 @@ void ReadSkip(Section& online, OnlineSettings& settings) {
     for (uint32_t pass = 0; day.ok() && pass < settings.passes.size(); ++pass) {
       if (!pieces.second.empty() && unpadded(pieces.second) != unpadded(settings.passes[pass]))
         continue;
-      settings.skip.insert({*day, pass});
+      partitions.insert({*day, pass});
       is_known = true;
     }
     if (!is_known && day.ok()) {
-      online.Reject("skip", absl::StrCat("has ", Quoted(entry), ", but a day's passes are ",
-                                         Listed(settings.passes)));
+      online.Reject(key, absl::StrCat("has ", Quoted(entry), ", but a day's passes are ",
+                                      Listed(settings.passes)));
     } else if (!is_known) {
-      online.Reject("skip", absl::StrCat("must list days or partitions, such as ",
-                                         Quoted(settings.NameOf({settings.first_day, 0})), ", not ",
-                                         Quoted(entry)));
+      online.Reject(key, absl::StrCat("must list days or partitions, such as ",
+                                      Quoted(settings.NameOf({settings.first_day, 0})), ", not ",
+                                      Quoted(entry)));
     }
   }
+  return partitions;
 }
 
 ShrinkRule ReadShrink(Section shrink) {
@@ -131,7 +134,12 @@ std::optional<OnlineSettings> ReadOnline(Section online, Section data,
   settings.if_late = online.Choice<IfLate>("if_late", kPolicies).value_or(settings.if_late);
   settings.patience =
       Seconds(online.Integer("patience", 0, 1'000'000'000).value_or(settings.patience.count()));
-  ReadSkip(online, settings);
+  settings.skip = ReadPartitions(online, "skip", settings);
+  settings.accept = ReadPartitions(online, "accept", settings);
+  settings.drift_checks = online.Boolean("drift_checks").value_or(settings.drift_checks);
+  settings.drift_ignore = online.Texts("drift_ignore").value_or(settings.drift_ignore);
+  settings.max_refusals =
+      online.Integer("max_refusals", 1, 1'000'000'000).value_or(settings.max_refusals);
   settings.min_auc = online.Number("min_auc");
   if (const double auc = settings.min_auc.value_or(0); !(auc >= 0 && auc <= 1))
     online.Reject("min_auc", "must be from 0 to 1");

@@ -38,6 +38,10 @@ struct OnlineSettings {
   IfLate if_late = IfLate::kWait;
   Seconds patience{3600};
   std::set<Partition> skip;
+  std::set<Partition> accept;
+  bool drift_checks = true;
+  std::vector<std::string> drift_ignore;  // Columns, as the job spells them.
+  uint32_t max_refusals = 3;
   std::optional<double> min_auc;
   std::optional<double> max_loss;
   ShrinkRule shrink;

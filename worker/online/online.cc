@@ -5,25 +5,24 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_format.h"
+#include "common/flat.h"
 #include "common/text.h"
 #include "dataset/format/columns.h"
 #include "worker/data_checks.h"
-#include "worker/online/arrivals.h"
+#include "worker/online/day_end.h"
+#include "worker/online/drift.h"
+#include "worker/online/holdout.h"
+#include "worker/online/measuring.h"
+#include "worker/online/partition_feed.h"
+#include "worker/online/pass_log.h"
+#include "worker/online/quality_gate.h"
+#include "worker/online/refusals.h"
 
 namespace parashard {
 namespace {
 
-// Why a pass with these scores is not published, or "".
-std::string Shortfall(const OnlineSettings& online, const Meter& meter) {
-  if (online.min_auc && !meter.Auc())
-    return "its labels are all alike, so it has no AUC for online.min_auc";
-  if (online.min_auc && *meter.Auc() < *online.min_auc)
-    return absl::StrCat("its AUC is under online.min_auc, ", *online.min_auc);
-  if (online.max_loss && meter.MeanLoss() > online.max_loss)
-    return absl::StrCat("its loss is over online.max_loss, ", *online.max_loss);
-  return "";
-}
+// The OnlineState's name among a checkpoint's attachments.
+constexpr char kStateAttachment[] = "online";
 
 // Partitions are read with the model's columns, so a change to the job's would pass unnoticed.
 absl::Status CheckSameSparse(const Job& job, const Schema& schema) {
@@ -43,20 +42,8 @@ absl::Status CheckSameSparse(const Job& job, const Schema& schema) {
                  " of data.sparse");
 }
 
-std::string DescribePass(const MetricsRecord& record, Loss loss) {
-  std::string line = Counted(record.Get("samples").value_or(0), "sample");
-  if (const uint64_t bad = record.Get("bad_rows").value_or(0); bad > 0)
-    line += " and " + Counted(bad, "bad row");
-  for (const auto& [figure, name] : {std::pair{"auc", "AUC"},
-                                     {"grouped_auc", "grouped AUC"},
-                                     {"loss", loss == Loss::kLogistic ? "log loss" : "loss"},
-                                     {"calibration", "calibration"}}) {
-    if (const std::optional<double> value = record.Get(figure))
-      absl::StrAppendFormat(&line, ", %s %.4f", name, *value);
-  }
-  return line;
-}
-
+// Between passes, the servers hold exactly the job's newest version. Every decision is made from
+// sums over all trainers, so all take the same steps.
 class OnlineTrainer {
  public:
   OnlineTrainer(Team& team, Learner& learner) : team_(team), learner_(learner) {}
@@ -67,17 +54,15 @@ class OnlineTrainer {
     PS_ASSIGN_OR_RETURN(at_, learner_.start().OnlinePosition());
     if (learner_.card()) {
       PS_RETURN_IF_ERROR(CheckSameSparse(job_, learner_.card()->schema));
-      PS_RETURN_IF_ERROR(learner_.SetUp(at_));
-    }
-    if (const proto::ManifestT* resumed = team_.is_first() ? learner_.start().resumed() : nullptr) {
-      is_withheld_ = resumed->is_withheld;
-      team_.runtime.log(absl::StrCat("resuming on ", FormatDay(at_.day), ", after ", at_.passes,
-                                     " of its ", at_.pass_count, " passes"));
+      PS_RETURN_IF_ERROR(SetUp());
+      PS_RETURN_IF_ERROR(Resume());
     }
     while (at_.day <= last_day_) {
+      log_.SetRefusalsInARow(refusals_.in_a_row());
       PS_RETURN_IF_ERROR(at_.passes < at_.pass_count ? TakePartition({at_.day, at_.passes})
                                                      : EndDay());
     }
+    if (newest_ == Newest::kNone) PS_RETURN_IF_ERROR(refusals_.CheckNone());
     if (!learner_.is_set_up()) return NoSamples(job_, "data.train, up to online.last_day,");
     TrainResult result{.samples = at_.samples, .time = Seconds(at_.seconds), .loss = at_.last_loss};
     if (job_.test.empty()) return result;
@@ -88,117 +73,225 @@ class OnlineTrainer {
   }
 
  private:
-  struct Opened {
-    Arrival arrival;
-    std::unique_ptr<JobData> data;  // Null unless it is to be trained on.
+  // The job's newest version.
+  enum class Newest : char { kNone, kWithheld, kPublished };
+
+  // A partition that has been scored, and not yet trained on.
+  struct Pass {
+    Figures Summarize(double z) const {
+      Figures figures = before.Summarize(z);
+      figures.columns = profile.Summarize(z);
+      return figures;
+    }
+
+    Partition partition;
+    JobData& data;
+    const ColumnProfile& profile;
+    const Evaluation& before;
+    MetricsRecord record;
+    bool makes_model;        // There was none before it.
+    bool is_accepted;        // It is in online.accept.
+    bool is_change = false;  // It is accepted, and out of line.
   };
 
-  // A slip in a pattern must not pass for missing data, so the first partition must have it all.
-  bool MayGoOn(const Arrival& arrival) const {
-    return arrival.lack.empty() || (online_.if_late == IfLate::kSkip && learner_.is_set_up());
+  absl::Status SetUp() {
+    PS_ASSIGN_OR_RETURN(drift_, DriftChecks::For(*learner_.card(), online_.drift_ignore));
+    PS_RETURN_IF_ERROR(learner_.SetUp(at_));
+    log_.Open();
+    return absl::OkStatus();
   }
 
-  // Trainer 0 decides for all. Gives nothing if the partition is not done, unless it `waits`.
-  absl::StatusOr<std::optional<Opened>> Open(Partition partition, bool waits) {
-    const std::string name = "the partition " + online_.NameOf(partition);
-    team_.times.Begin(Activity::kWaiting);
-    std::optional<Arrival> found;
-    if (team_.is_first()) {
-      // A fault in the next partition must not stop this one. It shows again at its turn.
-      found = arrivals_.Look(partition).value_or(std::nullopt);
-      if (!found && waits) {
-        if (learner_.is_set_up()) learner_.metrics().WriteReport();
-        PS_ASSIGN_OR_RETURN(found,
-                            arrivals_.Await(partition, team_.runtime.clock, team_.runtime.log));
+  // Takes up the state of the version that the job resumes from, if there is one.
+  absl::Status Resume() {
+    std::string own(1, static_cast<char>(Newest::kNone));
+    if (const proto::ManifestT* resumed = team_.is_first() ? learner_.start().resumed() : nullptr) {
+      team_.runtime.log(absl::StrCat("resuming on ", FormatDay(at_.day), ", after ", at_.passes,
+                                     " of its ", at_.pass_count, " passes"));
+      own[0] = static_cast<char>(resumed->is_withheld ? Newest::kWithheld : Newest::kPublished);
+      for (const auto& attachment : resumed->attachments) {
+        if (attachment->name == kStateAttachment)
+          own.append(attachment->data.begin(), attachment->data.end());
       }
     }
-    PS_ASSIGN_OR_RETURN(const auto texts,
-                        team_.membership.Gather("find " + name, found ? found->ToText() : ""));
-    if (texts[0].empty()) return std::nullopt;
-    Opened opened{Arrival::FromText(texts[0], job_.folder)};
-    if (!opened.arrival.skipped_because.empty() || !MayGoOn(opened.arrival)) return opened;
-    const JobData::Use use = learner_.card() ? JobData::Use::kScoring : JobData::Use::kTraining;
-    PS_ASSIGN_OR_RETURN(opened.data,
-                        JobData::Open(team_, learner_.card(), opened.arrival.files, use, name));
-    return opened;
+    PS_ASSIGN_OR_RETURN(const auto all, team_.membership.Gather("find the history", own));
+    newest_ = static_cast<Newest>(all[0][0]);
+    // A version of format 1 has no such state.
+    if (all[0].size() == 1 || at_.day > last_day_) return absl::OkStatus();
+    const Buffer bytes = Buffer::CopyOf(std::string_view(all[0]).substr(1));
+    PS_ASSIGN_OR_RETURN(const auto state,
+                        Unpack<proto::OnlineStateT>(bytes, "cannot resume: the job's history"));
+    if (state.history != nullptr) {
+      PS_RETURN_IF_ERROR(
+          At("cannot resume", history_.Restore(*state.history, drift_->column_count())));
+    }
+    refusals_.Set(state.refusals_in_a_row);
+    return holdout_.Restore(team_, feed_, state.holdout);
   }
 
   absl::Status TakePartition(Partition partition) {
     const std::string name = online_.NameOf(partition);
-    std::optional<Opened> opened = std::exchange(preloaded_, std::nullopt);
-    if (!opened) {
-      PS_ASSIGN_OR_RETURN(opened, Open(partition, /*waits=*/true));
-    }
+    PS_ASSIGN_OR_RETURN(const PartitionFeed::Opened opened,
+                        feed_.Await(partition, [&] { log_.WriteReport(); }));
     ++at_.passes;
-    const std::string& lack = opened->arrival.lack;
-    if (!MayGoOn(opened->arrival)) {
-      return Refused(name, " is done, but ", lack,
-                     ". To go on without the partition, list it in online.skip.");
+    if (opened.data == nullptr) {
+      log_.Skip(name, opened.arrival.skipped_because);
+      return absl::OkStatus();
     }
-    if (!lack.empty() && team_.is_first()) team_.runtime.log(absl::StrCat(name, ": ", lack));
-    if (opened->data == nullptr) return Skip(name, opened->arrival.skipped_because);
-    JobData& data = *opened->data;
+    // Reading a partition may add to the card's labels.
+    std::optional<ModelCard> card_before = learner_.card();
+    JobData& data = *opened.data;
+    ColumnProfile profile(learner_);
+    data.Inspect([&](const Dataset& own) { profile.Add(own); });
     PS_ASSIGN_OR_RETURN(std::shared_ptr<Portion> first, data.Next());
     if (data.tally().samples == 0) {
-      return at_.samples > 0 ? Skip(name, "it has no samples")
-                             : At(name, NoSamples(job_, "data.train"));
+      if (at_.samples == 0) return At(name, NoSamples(job_, "data.train"));
+      log_.Skip(name, "it has no samples");
+      return absl::OkStatus();
     }
     if (!learner_.is_set_up()) PS_RETURN_IF_ERROR(SetUp());
-    if (const std::optional<Partition> next = online_.After(partition);
-        next && next->day <= last_day_) {
-      PS_ASSIGN_OR_RETURN(preloaded_, Open(*next, /*waits=*/false));
+    if (const auto next = online_.After(partition); next && next->day <= last_day_)
+      PS_RETURN_IF_ERROR(feed_.Preload(*next));
+    PS_ASSIGN_OR_RETURN(const Evaluation before,
+                        EvaluatePartition(team_, learner_, data, std::move(first)));
+    data.Inspect(nullptr);
+    PS_RETURN_IF_ERROR(profile.Finish(team_));
+
+    Pass pass{.partition = partition,
+              .data = data,
+              .profile = profile,
+              .before = before,
+              .record = {.event = "pass", .partition = name},
+              .makes_model = !card_before,
+              .is_accepted = online_.accept.contains(partition)};
+    before.scores().AddTo(pass.record);
+    pass.record.Set("bad_rows", data.tally().bad_rows);
+    const std::vector<Finding> findings = CheckPartition(pass);
+    if (findings.empty()) return Learn(pass);
+    if (pass.is_accepted) {
+      pass.is_change = true;
+      pass.record.reason = "online.accept lists it, though " + DescribeFindings(findings);
+      return Learn(pass);
     }
-    // Scoring ends with a meeting, so no trainer pushes before the date is set.
-    if (team_.is_first()) PS_RETURN_IF_ERROR(team_.client.SetDate(partition.day));
-    PS_ASSIGN_OR_RETURN(const Scores scores, learner_.Score(data, std::move(first)));
-    PS_ASSIGN_OR_RETURN(const Seconds time, Train(data, partition));
-    at_.samples += scores.meter.samples();
+    if (pass.makes_model) {
+      PS_RETURN_IF_ERROR(GoBack());
+    } else {
+      learner_.card() = std::move(card_before);
+    }
+    return Refuse(pass, findings);
+  }
+
+  std::vector<Finding> CheckPartition(const Pass& pass) const {
+    if (!online_.drift_checks) return {};
+    if (pass.makes_model) {
+      if (pass.before.labels_vary()) return {};
+      return {{"labels", "its labels are all alike, so no model can start from it"}};
+    }
+    // Without a history there is only the model to go by, and a withheld one may be at fault.
+    if (history_.size() == 0 && newest_ == Newest::kWithheld) return {};
+    return drift_->Run(pass.Summarize(kJudgedErrors), history_);
+  }
+
+  // Trains on the partition, judges the new model, and then saves it or goes back.
+  absl::Status Learn(Pass& pass) {
+    Holdout holdout = holdout_;
+    holdout.BeginSlice(pass.partition, pass.data.tally(), job_.model.loss);
+    if (pass.is_change) holdout.ReleaseOlder();
+    PS_ASSIGN_OR_RETURN(const Seconds time, Train(pass, holdout));
+    const uint64_t samples = pass.before.scores().meter.samples();
+    pass.record.Set("samples_per_second", samples / time.count());
+
+    // The older slices make the figures steadier, but only the newest is like the partition.
+    const std::vector<const Dataset*> slices = holdout.samples();
+    PS_ASSIGN_OR_RETURN(const Evaluation after,
+                        EvaluateHeldOut(team_, learner_, std::span(slices).last(1)));
+    PS_ASSIGN_OR_RETURN(const Evaluation held_out,
+                        slices.size() == 1 ? after : EvaluateHeldOut(team_, learner_, slices));
+    AddHeldOutScores(held_out, pass.record);
+    const std::vector<Finding> missed = CheckLimits(online_, held_out);
+    std::vector<Finding> findings;
+    if (!pass.is_accepted) {
+      if (online_.drift_checks) findings = CheckNotWorse(job_.model.loss, pass.before, after);
+      // A model that has yet to reach the limits could never do so if each step were undone.
+      if (newest_ == Newest::kPublished)
+        findings.insert(findings.end(), missed.begin(), missed.end());
+    }
+    if (!findings.empty()) {
+      PS_RETURN_IF_ERROR(GoBack());
+      return Refuse(pass, findings);
+    }
+
+    const bool is_young = !history_.is_settled() ||
+                          pass.before.Ranking(0).value > history_.Usual(Figures::kRanking).high;
+    holdout_ = std::move(holdout);
+    PS_RETURN_IF_ERROR(Remember(pass, after));
+    at_.samples += samples;
     at_.seconds += time.count();
     at_.has_trained_today = true;
-    at_.last_loss = scores.meter.MeanLoss();
-
-    MetricsRecord record{
-        .event = "pass", .partition = name, .reason = Shortfall(online_, scores.meter)};
-    is_withheld_ = !record.reason.empty();
-    scores.AddTo(record);
-    record.Set("bad_rows", data.tally().bad_rows);
-    record.Set("samples_per_second", scores.meter.samples() / time.count());
-    const std::string news = absl::StrCat(name, ": ", DescribePass(record, job_.model.loss));
-    return Publish(std::move(record), news, /*is_delta=*/true);
-  }
-
-  absl::Status SetUp() {
-    PS_RETURN_IF_ERROR(learner_.SetUp(at_));
-    for (MetricsRecord& record : std::exchange(early_skips_, {}))
-      learner_.metrics().Add(std::move(record));
-    return absl::OkStatus();
-  }
-
-  absl::Status Skip(const std::string& name, const std::string& reason) {
-    if (!team_.is_first()) return absl::OkStatus();
-    team_.runtime.log(absl::StrCat(name, ": skipped, as ", reason));
-    MetricsRecord record{.event = "skip", .partition = name, .reason = reason};
-    if (learner_.is_set_up()) {
-      learner_.metrics().Add(std::move(record));
+    at_.last_loss = pass.before.scores().meter.MeanLoss();
+    if (missed.empty() || is_young || pass.is_accepted) {
+      refusals_.Set(0);
     } else {
-      early_skips_.push_back(std::move(record));
+      refusals_.Count();
+      refusals_.NoteWithheld(pass.record.partition, missed);
     }
-    return absl::OkStatus();
+    log_.CountFindings(missed);
+    pass.record.published = missed.empty();
+    if (!missed.empty()) pass.record.reason = DescribeFindings(missed);
+    PS_RETURN_IF_ERROR(Save(std::move(pass.record)));
+    return refusals_.Check();
   }
 
   // Returns once all trainers' steps are applied, and gives how long that took.
-  absl::StatusOr<Seconds> Train(JobData& data, Partition partition) {
+  absl::StatusOr<Seconds> Train(const Pass& pass, Holdout& holdout) {
+    const Partition partition = pass.partition;
     const Seconds start = team_.runtime.clock.Now();
+    // The exchange has a meeting, so no trainer pushes before the date is set.
+    if (team_.is_first()) PS_RETURN_IF_ERROR(team_.client.SetDate(partition.day));
     const uint64_t round = uint64_t{partition.day} << 16 | partition.pass;
     for (bool is_last = false; !is_last;) {
-      PS_ASSIGN_OR_RETURN(const std::shared_ptr<Portion> portion, data.Next());
-      PS_ASSIGN_OR_RETURN(const PassSamples samples, data.Arrange(portion, round));
+      PS_ASSIGN_OR_RETURN(const std::shared_ptr<Portion> portion, pass.data.Next());
+      PS_RETURN_IF_ERROR(holdout.Exchange(team_, *portion));
+      PS_ASSIGN_OR_RETURN(const PassSamples samples, pass.data.Arrange(portion, round));
       PS_RETURN_IF_ERROR(
           learner_.Train(samples, std::nullopt, [](const Batch&, std::span<const float>) {}));
       PS_RETURN_IF_ERROR(team_.membership.Barrier("train on " + online_.NameOf(partition)));
       is_last = portion->is_last;
     }
     return team_.runtime.clock.Now() - start;
+  }
+
+  // Adds a partition that has been learnt to the history. `after` is of its held-out slice.
+  absl::Status Remember(const Pass& pass, const Evaluation& after) {
+    Figures figures = pass.Summarize(kReferenceErrors);
+    const Estimate calibration = pass.before.Calibration(after.mean_score(), kReferenceErrors);
+    if (!pass.makes_model) {
+      if (pass.is_change) history_.Clear();
+      history_.Add(std::move(figures), calibration);
+      return absl::OkStatus();
+    }
+    PS_ASSIGN_OR_RETURN(const auto known, FindKnownIds(team_, learner_, holdout_.samples()));
+    for (size_t i = 0; i < known.size(); ++i) figures.columns[i][Figures::kKnown] = known[i];
+    figures.overall[Figures::kRanking] = after.Ranking(kReferenceErrors);
+    history_.Seed(std::move(figures), calibration);
+    return absl::OkStatus();
+  }
+
+  absl::Status GoBack() {
+    PS_RETURN_IF_ERROR(learner_.GoBack());
+    if (!learner_.card()) feed_.CancelPreload();
+    return absl::OkStatus();
+  }
+
+  absl::Status Refuse(Pass& pass, const std::vector<Finding>& findings) {
+    pass.record.Set("total_samples", at_.samples);
+    PS_RETURN_IF_ERROR(log_.Refuse(pass.record, findings));
+    // With rare clicks, a small first partition may well have none.
+    constexpr uint64_t kEnoughToExpectBothLabels = 1000;
+    if (!pass.makes_model || pass.before.labels_vary() ||
+        pass.data.tally().samples >= kEnoughToExpectBothLabels)
+      refusals_.Count();
+    refusals_.NoteRefused(pass.record.partition, findings, history_.is_seed());
+    return refusals_.Check();
   }
 
   absl::Status EndDay() {
@@ -208,36 +301,27 @@ class OnlineTrainer {
     if (!std::exchange(at_.has_trained_today, false)) return absl::OkStatus();
     MetricsRecord record{.event = "day_end",
                          .partition = FormatDay(day),
-                         .reason = is_withheld_ ? "the pass before it was" : ""};
-    uint64_t deleted = 0;
-    team_.times.Begin(Activity::kSaving);
-    if (team_.is_first()) {
-      PS_RETURN_IF_ERROR(team_.client.SetDate(day));
-      PS_ASSIGN_OR_RETURN(
-          deleted,
-          team_.client.Shrink(ModelLayout::kTableNames[ModelLayout::kSparse], online_.shrink));
-    }
-    record.Set("deleted_rows", deleted);
-    return Publish(std::move(record),
-                   absl::StrCat("end of ", FormatDay(day), ": deleted ", Counted(deleted, "row")),
-                   /*is_delta=*/false);
+                         .published = newest_ == Newest::kPublished};
+    PS_ASSIGN_OR_RETURN(const std::vector<Finding> findings,
+                        ShrinkTable(team_, learner_, day, holdout_.samples(), history_, record));
+    log_.CountFindings(findings);
+    if (!findings.empty())
+      record.reason = "online.shrink was undone, as with it " + DescribeFindings(findings);
+    if (!*record.published) record.reason = "the pass before it was";
+    return Save(std::move(record));
   }
 
-  // Saves a version, which is withheld if the record has a reason.
-  absl::Status Publish(MetricsRecord record, const std::string& news, bool is_delta) {
-    record.published = record.reason.empty();
+  absl::Status Save(MetricsRecord record) {
+    newest_ = *record.published ? Newest::kPublished : Newest::kWithheld;
+    refusals_.NoteVersion();
     record.Set("total_samples", at_.samples);
-    PS_RETURN_IF_ERROR(team_.AddTimes(record));
-    team_.times.Begin(Activity::kSaving);
-    if (team_.is_first()) {
-      learner_.AddTableSize(record);
-      PS_ASSIGN_OR_RETURN(const uint64_t number,
-                          learner_.saver()->Save({learner_.Describe(at_), record, is_delta}));
-      team_.runtime.log(absl::StrCat(news, *record.published ? "; published " : "; withheld ",
-                                     VersionName(number),
-                                     *record.published ? "" : ", as " + record.reason));
-    }
-    return team_.membership.Barrier("save a version");
+    proto::OnlineStateT state;
+    state.history = std::make_unique<proto::PartitionHistoryT>(history_.Encode());
+    state.holdout = holdout_.Encode();
+    state.refusals_in_a_row = refusals_.in_a_row();
+    Attachments attachments = learner_.Describe(at_);
+    attachments[kStateAttachment] = Pack(state);
+    return log_.Save(std::move(record), std::move(attachments));
   }
 
   Team& team_;
@@ -247,12 +331,16 @@ class OnlineTrainer {
   // The day after it must still be one.
   const Day last_day_ = std::min<Day>(online_.last_day.value_or(std::numeric_limits<Day>::max()),
                                       std::numeric_limits<Day>::max() - 1);
-  Arrivals arrivals_{job_, team_.cancellation};
+  PartitionFeed feed_{team_, learner_.card()};
+  PassLog log_{team_, learner_};
+  std::optional<DriftChecks> drift_;  // Once the model is set up.
+
+  // What each version records.
   proto::TrainingProgressT at_;
-  std::optional<Opened> preloaded_;  // The next partition.
-  // These two are right only on trainer 0.
-  bool is_withheld_ = false;
-  std::vector<MetricsRecord> early_skips_;
+  Newest newest_ = Newest::kNone;
+  History history_{static_cast<uint32_t>(online_.passes.size())};
+  Holdout holdout_;
+  Refusals refusals_{job_};
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 namespace parashard {
 
-// Plays one trainer of a job that scores, trains on and publishes each partition as it arrives. It
-// ends only after online.last_day.
+// Plays one trainer of a job that checks each partition as it arrives, trains on it, and publishes
+// the model if that passes too. It ends after online.last_day, or too many refusals in a row.
 absl::StatusOr<TrainResult> TrainOnline(Team& team, Learner& learner, bool resume);
 
 }  // namespace parashard

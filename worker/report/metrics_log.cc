@@ -69,8 +69,9 @@ absl::Status MetricsLog::Open(uint64_t version) {
     const bool is_test = record->event == "test";
     if (latest_version > static_cast<double>(version) || !(is_test || record->Get("version")))
       continue;
-    // No version records the partitions that were skipped after it, so they are looked at again.
-    if (is_test) std::erase_if(unsaved, [](const auto& other) { return other.event == "skip"; });
+    // No version records the partitions that were skipped or refused after it, so they are looked
+    // at again.
+    if (is_test) std::erase_if(unsaved, [](const auto& other) { return !other.partition.empty(); });
     for (MetricsRecord& saved : std::exchange(unsaved, {})) {
       kept += ToLine(saved);
       Remember(std::move(saved));

@@ -82,9 +82,12 @@ std::string Charts(const Records& records) {
   const bool has_marks = std::ranges::any_of(blank.places, &Chart::Place::is_marked);
   return absl::StrCat(
       "<p>Each sample is scored before it is trained on.",
-      has_marks ? " A red bar marks a pass that was withheld." : "", "</p><main>",
-      chart("Loss", {{"loss", "loss"}}),
-      chart("AUC", {{"auc", "all samples"}, {"grouped_auc", "grouped"}}),
+      is_online ? " Held-out samples are scored again by the version that their pass made." : "",
+      has_marks ? " A red bar marks a pass that was not published. The history below says why."
+                : "",
+      "</p><main>", chart("Loss", {{"loss", "all samples"}, {"holdout_loss", "held out"}}),
+      chart("AUC",
+            {{"auc", "all samples"}, {"holdout_auc", "held out"}, {"grouped_auc", "grouped"}}),
       chart("Calibration: predicted over observed", {{"calibration", "calibration"}}),
       chart("Samples a second", {{"samples_per_second", "samples"}}, true),
       chart("Table size", {{"rows", "rows"}, {"candidates", "keys not yet admitted"}}, true),
@@ -124,9 +127,10 @@ std::string OutcomeOf(const MetricsRecord& record) {
     return record.Get("from_version") ? absl::StrCat("from version ", *record.Get("from_version"))
                                       : "";
   if (!record.published) return "";
+  const char* unpublished = record.Get("version") ? "withheld" : "refused";
   const std::optional<double> deleted = record.Get("deleted_rows");
   return absl::StrCat(
-      *record.published ? "published" : "withheld",
+      *record.published ? "published" : unpublished,
       record.reason.empty() ? "" : ": " + record.reason,
       deleted ? absl::StrCat("; deleted ", Counted(std::llround(*deleted), "row")) : "");
 }
@@ -144,6 +148,8 @@ std::string History(const Records& records) {
                                  {"auc", "AUC", false},
                                  {"grouped_auc", "Grouped AUC", false},
                                  {"calibration", "Calibration", false},
+                                 {"holdout_loss", "Held-out loss", false},
+                                 {"holdout_auc", "Held-out AUC", false},
                                  {"rows", "Rows", true}};
   std::erase_if(columns, [&](const Column& column) {
     return std::ranges::none_of(records, [&](const MetricsRecord& record) {

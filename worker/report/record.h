@@ -25,7 +25,7 @@ struct MetricsRecord {
 
   std::string event;
   std::string partition;  // Or day.
-  std::string reason;     // Why it was skipped or withheld.
+  std::string reason;     // Why it was skipped, refused or withheld.
   std::optional<bool> published;
   std::vector<std::pair<std::string, double>> figures;
 };

@@ -1,0 +1,167 @@
+#include "worker/online/holdout.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+#include "common/thread_pool.h"
+#include "worker/gather.h"
+
+namespace parashard {
+namespace {
+
+// A slice is a tenth of its partition, or less of a large one.
+constexpr uint64_t kOneIn = 10;
+constexpr uint64_t kMostInSlice = 50'000;
+// With these, an AUC has a standard error of about 0.02, or 0.04 with rare clicks.
+constexpr double kEnoughSamples = 1000;
+constexpr double kEnoughRarerLabels = 50;
+// Bounds what a resume reads again.
+constexpr size_t kMostSlices = 8;
+
+Samples EmptyLike(const Samples& block) {
+  return {block.dense_count, block.slot_count, block.tag_count};
+}
+
+}  // namespace
+
+// The choice goes by a sample's place. One by its content would hold out all the copies of a row,
+// which in data with few distinct rows is no random slice.
+void Holdout::Slice::TakeFrom(const Team& team, std::vector<Samples>& blocks) {
+  if (stored.one_in == 0 || blocks.empty()) return;
+  const uint64_t seed = Mix(Mix(uint64_t{stored.day} << 32 | stored.pass) + team.role().rank);
+  std::vector<uint64_t> firsts;
+  firsts.reserve(blocks.size());
+  for (const Samples& block : blocks) firsts.push_back(std::exchange(seen, seen + block.size()));
+  std::vector<Samples> taken(blocks.size(), EmptyLike(blocks[0]));
+  ThreadPool(team.threads).ParallelFor(blocks.size(), [&](size_t i) {
+    const Samples block = std::exchange(blocks[i], EmptyLike(blocks[i]));
+    blocks[i].dense.reserve(block.dense.size());
+    blocks[i].offsets.reserve(block.offsets.size());
+    blocks[i].ids.reserve(block.ids.size());
+    for (size_t row = 0; row < block.size(); ++row)
+      (Mix(seed + firsts[i] + row) % stored.one_in == 0 ? taken[i] : blocks[i]).Append(block, row);
+  });
+  std::erase_if(blocks, [](const Samples& block) { return block.size() == 0; });
+  for (Samples& block : taken) {
+    if (block.size() > 0) own.blocks.push_back(std::move(block));
+  }
+}
+
+absl::StatusOr<uint64_t> Holdout::Slice::Digest(Team& team) const {
+  uint64_t sum = 0;
+  for (const Samples& block : own.blocks) {
+    for (size_t row = 0; row < block.size(); ++row) {
+      uint64_t hash = Mix(std::bit_cast<uint32_t>(block.labels[row]));
+      const size_t cell = row * block.slot_count;
+      for (size_t i = block.offsets[cell]; i < block.offsets[cell + block.slot_count]; ++i)
+        hash = Mix(hash ^ block.ids[i]);
+      for (size_t i = row * block.dense_count; i < (row + 1) * block.dense_count; ++i)
+        hash = Mix(hash ^ std::bit_cast<uint32_t>(block.dense[i]));
+      sum += hash;
+    }
+  }
+  PS_ASSIGN_OR_RETURN(const auto sums, GatherFigures(team.membership, "hold samples out", sum));
+  return std::reduce(sums.begin(), sums.end());
+}
+
+Holdout::Stored Holdout::Encode() const {
+  Stored stored;
+  for (const auto& slice : slices_)
+    stored.push_back(std::make_unique<proto::HeldOutSliceT>(slice->stored));
+  return stored;
+}
+
+absl::StatusOr<std::shared_ptr<Holdout::Slice>> Holdout::ReadAgain(
+    Team& team, PartitionFeed& feed, const proto::HeldOutSliceT& stored) {
+  PS_ASSIGN_OR_RETURN(const auto opened, feed.Look({stored.day, stored.pass}));
+  if (!opened || opened->data == nullptr) return nullptr;
+  auto slice = std::make_shared<Slice>(Slice{stored});
+  for (bool is_last = false; !is_last;) {
+    PS_ASSIGN_OR_RETURN(const std::shared_ptr<Portion> portion, opened->data->Next());
+    slice->TakeFrom(team, portion->own.blocks);
+    is_last = portion->is_last;
+  }
+  PS_ASSIGN_OR_RETURN(const uint64_t digest, slice->Digest(team));
+  return digest == stored.digest ? slice : nullptr;
+}
+
+absl::Status Holdout::Restore(Team& team, PartitionFeed& feed, const Stored& stored) {
+  const OnlineSettings& online = *team.job.online;
+  for (const auto& wanted : stored) {
+    // A day may have fewer passes by now.
+    if (wanted->pass >= online.passes.size()) continue;
+    const std::string name = online.NameOf({wanted->day, wanted->pass});
+    PS_ASSIGN_OR_RETURN(auto slice, At(absl::StrCat("cannot read the held-out samples of ", name,
+                                                    " again (online.skip leaves them out)"),
+                                       ReadAgain(team, feed, *wanted)));
+    if (slice != nullptr) {
+      slices_.push_back(std::move(slice));
+    } else if (team.is_first()) {
+      team.runtime.log(absl::StrCat(name,
+                                    ": going on without its held-out samples, as it is skipped or "
+                                    "gone, or its files or the number of trainers have changed"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Holdout::BeginSlice(Partition partition, const JobData::Tally& tally, Loss loss) {
+  proto::HeldOutSliceT stored{.day = partition.day, .pass = partition.pass};
+  if (tally.samples >= kOneIn) {
+    stored.one_in = std::max(kOneIn, (tally.samples + kMostInSlice - 1) / kMostInSlice);
+    const uint64_t rarer = loss == Loss::kLogistic
+                               ? std::min(tally.positives, tally.samples - tally.positives)
+                               : tally.samples;
+    stored.samples = static_cast<double>(tally.samples) / stored.one_in;
+    stored.rarer_labels = static_cast<double>(rarer) / stored.one_in;
+  }
+  slices_.push_back(std::make_shared<Slice>(Slice{stored}));
+  size_t needed = 0;
+  double samples = 0;
+  double rarer_labels = 0;
+  while (needed < std::min(slices_.size(), kMostSlices) &&
+         (samples < kEnoughSamples || rarer_labels < kEnoughRarerLabels)) {
+    const proto::HeldOutSliceT& slice = slices_[slices_.size() - ++needed]->stored;
+    samples += slice.samples;
+    rarer_labels += slice.rarer_labels;
+  }
+  ReleaseAllBut(needed);
+}
+
+void Holdout::ReleaseOlder() { ReleaseAllBut(1); }
+
+void Holdout::ReleaseAllBut(size_t count) {
+  const auto first_kept = slices_.end() - static_cast<ptrdiff_t>(count);
+  released_.insert(released_.end(), slices_.begin(), first_kept);
+  slices_.erase(slices_.begin(), first_kept);
+}
+
+absl::Status Holdout::Exchange(Team& team, Portion& portion) {
+  team.times.Begin(Activity::kLoading);
+  Slice& newest = *slices_.back();
+  std::vector<Samples>& blocks = portion.own.blocks;
+  newest.TakeFrom(team, blocks);
+  auto place = blocks.begin();
+  for (const auto& slice : std::exchange(released_, {})) {
+    const std::vector<Samples>& older = slice->own.blocks;
+    place = blocks.insert(place, older.begin(), older.end()) + std::ssize(older);
+  }
+  PS_ASSIGN_OR_RETURN(const auto sizes,
+                      GatherFigures(team.membership, "count what is left", portion.own.size()));
+  portion.largest_share = std::ranges::max(sizes);
+  if (portion.is_last) {
+    PS_ASSIGN_OR_RETURN(newest.stored.digest, newest.Digest(team));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<const Dataset*> Holdout::samples() const {
+  std::vector<const Dataset*> all;
+  all.reserve(slices_.size());
+  for (const auto& slice : slices_) all.push_back(&slice->own);
+  return all;
+}
+
+}  // namespace parashard
