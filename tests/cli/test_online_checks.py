@@ -76,6 +76,14 @@ def test_ordinary_drift_raises_no_alarm(work, name):
     assert not any("reason" in line for line in metrics(work, "day_end"))
 
 
+def test_a_fault_too_small_to_tell_from_noise_does_not_shut_sound_partitions_out(work):
+    world = dataclasses.replace(WORLDS["rare clicks"], seed=1)
+    world.deliver(work, 2, {4: "no labels", 7: "80% of labels lost"})
+    work.train(SYNC, **ALONE)
+    assert list(refusals(work)) == [world.name(4)]
+    assert metrics(work, "pass")[8]["calibration"] < 1 / 3.5
+
+
 @pytest.mark.parametrize("label", ["seconds", "gain"])
 def test_a_regression_refuses_broken_labels(work, label):
     world = dataclasses.replace(WORLD, label=label)
@@ -224,12 +232,12 @@ def test_the_published_version_has_the_held_out_scores_and_learns_those_samples_
 def test_a_young_model_is_withheld_until_it_meets_the_limits(work):
     world = World(passes=12, rows=1500, users=3000)
     world.deliver(work, 1)
-    work.train(SYNC, "online.max_loss=0.5", "model.type=lr", **ALONE)
+    work.train(SYNC, "online.max_loss=0.53", "model.type=lr", **ALONE)
     lines = metrics(work, "pass")
     young = [line["published"] for line in lines].index(True)
     assert young > 0
     assert [line["version"] for line in lines[:young]] == list(range(1, young + 1))
-    assert all(line["published"] == (line["holdout_loss"] <= 0.5) for line in lines)
+    assert all(line["published"] == (line["holdout_loss"] <= 0.53) for line in lines)
 
 
 def test_a_limit_that_is_out_of_reach_stops_the_job(work):

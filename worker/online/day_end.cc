@@ -25,8 +25,9 @@ absl::StatusOr<std::vector<Finding>> ShrinkTable(Team& team, Learner& learner, D
   std::vector<Finding> findings;
   // Limits that the model missed before, on these samples, are not the deletion's fault.
   if (CheckLimits(online, before).empty()) findings = CheckLimits(online, after);
+  // Both models score the same samples, so most of the noise is common to them.
   if (findings.empty() && online.drift_checks)
-    findings = CheckNotWorse(team.job.model.loss, before, after);
+    findings = CheckNotWorse(team.job.model.loss, before, after, /*z=*/1);
   record.Set("deleted_rows", findings.empty() ? deleted : 0);
   AddHeldOutScores(findings.empty() ? after : before, record);
   if (!findings.empty()) {

@@ -1,6 +1,7 @@
 #include "worker/online/online.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <set>
 #include <utility>
@@ -210,7 +211,8 @@ class OnlineTrainer {
     const std::vector<Finding> missed = CheckLimits(online_, held_out);
     std::vector<Finding> findings;
     if (!pass.is_accepted) {
-      if (online_.drift_checks) findings = CheckNotWorse(job_.model.loss, pass.before, after);
+      if (online_.drift_checks)
+        findings = CheckNotWorse(job_.model.loss, pass.before, after, kJudgedErrors);
       // A model that has yet to reach the limits could never do so if each step were undone.
       if (newest_ == Newest::kPublished)
         findings.insert(findings.end(), missed.begin(), missed.end());
@@ -263,9 +265,15 @@ class OnlineTrainer {
   // Adds a partition that has been learnt to the history. `after` is of its held-out slice.
   absl::Status Remember(const Pass& pass, const Evaluation& after) {
     Figures figures = pass.Summarize(kReferenceErrors);
-    const Estimate calibration = pass.before.Calibration(after.mean_score(), kReferenceErrors);
+    if (pass.is_change) history_.Clear();
+    Estimate calibration = pass.before.Calibration(after.mean_score(), kReferenceErrors);
+    if (job_.model.loss == Loss::kLogistic) {
+      // An odd partition may have pulled the scores away. Usual ones must not be refused for that.
+      const double on_usual = after.mean_score() / history_.Usual(Figures::kNonzeroLabels).value;
+      calibration.low = std::fmin(calibration.low, on_usual);
+      calibration.high = std::fmax(calibration.high, on_usual);
+    }
     if (!pass.makes_model) {
-      if (pass.is_change) history_.Clear();
       history_.Add(std::move(figures), calibration);
       return absl::OkStatus();
     }

@@ -26,20 +26,21 @@ std::vector<Finding> CheckLimits(const OnlineSettings& online, const Evaluation&
   return found;
 }
 
-std::vector<Finding> CheckNotWorse(Loss loss, const Evaluation& before, const Evaluation& after) {
+std::vector<Finding> CheckNotWorse(Loss loss, const Evaluation& before, const Evaluation& after,
+                                   double z) {
   constexpr double kFarHigherLoss = 1.2;
   // Fewer samples say too little of their own noise.
   constexpr uint64_t kFewestSamples = 50;
   std::vector<Finding> found;
   if (after.scores().meter.samples() < kFewestSamples) return found;
-  const Estimate old_loss = before.MeanLoss(kReferenceErrors);
-  const Estimate new_loss = after.MeanLoss(kJudgedErrors);
+  const Estimate old_loss = before.MeanLoss(z / 2);
+  const Estimate new_loss = after.MeanLoss(z);
   if (new_loss.low > old_loss.high * kFarHigherLoss) {
     found.push_back({"worse_model", absl::StrFormat("the held-out loss rose from %.4g to %.4g",
                                                     old_loss.value, new_loss.value)});
   }
-  const Estimate old_ranking = before.Ranking(kReferenceErrors);
-  const Estimate new_ranking = after.Ranking(kJudgedErrors);
+  const Estimate old_ranking = before.Ranking(z / 2);
+  const Estimate new_ranking = after.Ranking(z);
   if (RanksFarWorse(new_ranking, old_ranking)) {
     found.push_back(
         {"worse_model",

@@ -12,7 +12,8 @@ namespace parashard {
 std::vector<Finding> CheckLimits(const OnlineSettings& online, const Evaluation& held_out);
 
 // Where it is far worse than the model `before` it was on the same samples, or on the partition
-// that they were drawn from.
-std::vector<Finding> CheckNotWorse(Loss loss, const Evaluation& before, const Evaluation& after);
+// that they were drawn from. It allows `z` standard errors for noise.
+std::vector<Finding> CheckNotWorse(Loss loss, const Evaluation& before, const Evaluation& after,
+                                   double z);
 
 }  // namespace parashard
