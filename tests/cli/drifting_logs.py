@@ -24,6 +24,7 @@ class World:
     night_rows: int | None = None  # Of a day's third and fourth passes.
     label: str = "click"  # Or "seconds", which is skewed and often 0, or "gain", of either sign.
     has_context: bool = False  # Adds a date, a session id, an hour and a timestamp.
+    padding: int = 0  # Bytes of a column with one value. A window takes at least 1 MiB of a file.
     seed: int = 0
 
     def partition(self, moment: int) -> Columns:
@@ -53,6 +54,8 @@ class World:
             columns["session"] = np.char.add(f"s{moment}-", (user // 3).astype(str))
             columns["hour"] = np.full(rows, hour % 24)
             columns["time"] = 1_772_323_200 + 3600 * hour + draw.integers(0, 3600, rows)
+        if self.padding:
+            columns["padding"] = np.full(rows, "x" * self.padding)
         return columns
 
     def name(self, moment: int) -> str:

@@ -65,9 +65,10 @@ def test_passes_are_deltas_and_a_day_ends_with_a_base_that_prunes(three_days):
 
 def test_the_table_levels_off(three_days):
     ends = metrics(three_days, "day_end")
-    # Each day shows 300 users and 550 items, of which 200 are new.
-    assert all(800 < end["rows"] <= 850 for end in ends)
-    assert all(end["deleted_rows"] >= 190 for end in ends[1:])
+    # Each day shows 300 users and 550 items, of which 200 are new. The two slices that the day
+    # before held out show up to 100 more.
+    assert all(800 < end["rows"] <= 950 for end in ends)
+    assert ends[2]["deleted_rows"] >= 190
 
 
 def test_a_pass_is_scored_by_the_version_before_it(three_days):

@@ -168,20 +168,21 @@ def test_checks_can_be_turned_off_for_a_column_or_altogether(work):
     ],
 )
 def test_after_a_refused_version_the_job_goes_on_as_if_it_had_never_trained_it(work, settings):
-    WORLD.deliver(work, 1)
+    world = dataclasses.replace(WORLD, padding=600 if "data.window=1" in settings else 0)
+    world.deliver(work, 1)
     settings = [*settings, "online.drift_checks=false", "online.min_auc=0.68"]
-    large = dataclasses.replace(WORLD, rows=20_000)
-    WORLD.write(work, f"logs/{WORLD.name(0)}.csv", large.partition(0))
+    large = dataclasses.replace(world, rows=20_000)
+    world.write(work, f"logs/{world.name(0)}.csv", large.partition(0))
     columns = large.partition(3)
     columns["price"][:100] = 1e6
     columns["label"] = np.random.default_rng(0).permutation(columns["label"])
-    WORLD.write(work, f"logs/{WORLD.name(3)}.csv", columns)
+    world.write(work, f"logs/{world.name(3)}.csv", columns)
     work.train(*settings)
     (reason,) = refusals(work).values()
     assert "is under online.min_auc, 0.68" in reason
     work.train(*settings, skipping(3), "checkpoint.dir=clean")
     assert contents(work) == contents(work, "clean")
-    WORLD.write(work, "dear.csv", WORLD.partition(1) | {"price": np.full(4000, 1e6)})
+    world.write(work, "dear.csv", world.partition(1) | {"price": np.full(4000, 1e6)})
     assert work.predict("dear.csv") == work.predict("--checkpoint", "clean", "dear.csv")
 
 
@@ -258,7 +259,7 @@ def test_a_day_end_that_would_ruin_the_model_deletes_nothing(work):
 
 @pytest.mark.parametrize("window", [[], ["data.window=1"]])
 def test_a_resume_decides_and_learns_as_an_unbroken_run(work, window):
-    world = World(passes=2, rows=4000, swing=0.3)
+    world = World(passes=2, rows=4000, swing=0.3, padding=600 if window else 0)
     world.deliver(work, 4, {4: "80% of labels lost", 6: "no prices"})
     work.train(SYNC, *window, "checkpoint.dir=unbroken")
     for day in range(4):

@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "library")
+load("//tools/bazel:defs.bzl", "library", "unit_test")
 
 package(default_visibility = ["//:from_worker"])
 
@@ -140,4 +140,9 @@ library(
         "//common:text",
         "//worker/job",
     ],
+)
+
+unit_test(
+    name = "history_test",
+    deps = [":drift"],
 )

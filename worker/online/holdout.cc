@@ -141,13 +141,15 @@ void Holdout::ReleaseAllBut(size_t count) {
 absl::Status Holdout::Exchange(Team& team, Portion& portion) {
   team.times.Begin(Activity::kLoading);
   Slice& newest = *slices_.back();
-  std::vector<Samples>& blocks = portion.own.blocks;
+  std::vector<Samples> blocks = std::move(portion.own.blocks);
   newest.TakeFrom(team, blocks);
   auto place = blocks.begin();
   for (const auto& slice : std::exchange(released_, {})) {
     const std::vector<Samples>& older = slice->own.blocks;
     place = blocks.insert(place, older.begin(), older.end()) + std::ssize(older);
   }
+  // Whatever else the dataset knew was of the blocks as they were read.
+  portion.own = {.blocks = std::move(blocks)};
   PS_ASSIGN_OR_RETURN(const auto sizes,
                       GatherFigures(team.membership, "count what is left", portion.own.size()));
   portion.largest_share = std::ranges::max(sizes);
