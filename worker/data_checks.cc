@@ -51,6 +51,17 @@ absl::Status CheckHasPositives(const Job& job, uint64_t positives) {
                  " that data.positive names");
 }
 
+absl::Status CheckHasBothLabels(const Job& job, uint64_t positives, uint64_t samples) {
+  // Fewer are only a trial of the job file.
+  constexpr uint64_t kFewest = 100;
+  if (job.online || job.model.loss != Loss::kLogistic || samples < kFewest ||
+      (positives > 0 && positives < samples))
+    return absl::OkStatus();
+  return Invalid("all ", WithCommas(samples), " samples are ",
+                 positives == 0 ? "negative" : "positive",
+                 ", so there is nothing to learn. Check data.train and data.label.");
+}
+
 absl::Status CheckBadRowCount(const Job& job, uint64_t count) {
   if (count <= job.max_bad_rows) return absl::OkStatus();
   return Invalid("the data has ", Counted(count, "bad row"), ", more than the ",

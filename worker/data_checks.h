@@ -21,6 +21,8 @@ std::string DescribeOtherLabels(const Job& job, const OtherLabels& trained);
 
 // Of the training data.
 absl::Status CheckHasPositives(const Job& job, uint64_t positives);
+// Of all the data of a job by epochs. A model can learn nothing from one label.
+absl::Status CheckHasBothLabels(const Job& job, uint64_t positives, uint64_t samples);
 absl::Status CheckBadRowCount(const Job& job, uint64_t count);
 // `key` is that of the files.
 absl::Status NoSamples(const Job& job, std::string_view key);

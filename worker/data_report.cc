@@ -1,5 +1,6 @@
 #include "worker/data_report.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -101,7 +102,10 @@ class Inspector {
     if (labels_) Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
     if (labels_ || profile.rows == 0) return absl::OkStatus();
     labels_ = profile.other_labels;
-    Check(At(name, CheckHasPositives(job_, profile.label_sum > 0 ? 1 : 0)));
+    const uint64_t positives = std::max(profile.label_sum, 0.0);
+    const absl::Status has_positives = CheckHasPositives(job_, positives);
+    Check(At(name, has_positives.ok() ? CheckHasBothLabels(job_, positives, profile.rows)
+                                      : has_positives));
     return absl::OkStatus();
   }
 

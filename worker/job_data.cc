@@ -21,8 +21,8 @@
 #include "worker/data_checks.h"
 #include "worker/gather.h"
 #include "worker/scaling.h"
-#include "worker/windows.h"
 #include "worker/spelling_agreement.h"
+#include "worker/windows.h"
 
 namespace parashard {
 namespace {
@@ -196,8 +196,10 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
     });
   }
   if (portion->is_last) reader_.reset();
-  if (portion->is_last && use_ == Use::kTraining && tally_.samples > 0)
+  if (portion->is_last && use_ == Use::kTraining && tally_.samples > 0) {
     PS_RETURN_IF_ERROR(At(name_, CheckHasPositives(team_.job, tally_.positives)));
+    PS_RETURN_IF_ERROR(At(name_, CheckHasBothLabels(team_.job, tally_.positives, tally_.samples)));
+  }
   if (portions_++ == 0 && portion->is_last) whole_ = portion;
   return portion;
 }

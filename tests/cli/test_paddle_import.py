@@ -114,3 +114,11 @@ def test_a_line_that_goes_on_and_on_is_not_held_whole(work):
     (work.folder / "paddle/000/part-001-00001.gz").write_bytes(packed)
     complaint = "part-001-00001.gz:2: the line is longer than 64 MiB"
     assert complaint in run_import(work, "adagrad").fail()
+
+
+def test_a_table_that_lacks_a_shard_is_refused(work):
+    work.write("paddle/000/part-000-00000", "")
+    work.write("paddle/000/part-000-00002", "")
+    run = work.checkpoint("import-paddle", "paddle", "imported", "--dim=2", "--rule=naive")
+    assert "only 2 of the shards 0 to 2" in run.fail()
+    assert work.versions("imported") == []

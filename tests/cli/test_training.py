@@ -189,3 +189,12 @@ def test_regression_on_multislot_from_a_pipe_command(work):
     assert "RMSE 0.0" in work.start("train", "logs/job.toml").succeed()
     scores = work.start("predict", "logs/job.toml", "logs/raw").succeed().split()
     assert [float(s) for s in scores[:5]] == pytest.approx([0, 0.5, 1, 1.5, 2], abs=0.15)
+
+
+@pytest.mark.parametrize(("label", "kind"), [("0", "negative"), ("1", "positive")])
+def test_data_of_one_label_is_refused(work, label, kind):
+    write_pair_job(work)
+    work.write("train.csv", HEADER + "".join(label + row[1:] for row in pair_rows(200, 0)))
+    assert f"all 200 samples are {kind}" in work.start_training().fail()
+    check = work.start("data", "check", "job.toml")
+    assert f"all 200 samples are {kind}" in check.fail() + check.stdout

@@ -113,16 +113,19 @@ absl::Status Import(Process& process, const ImportFlags& flags, const PaddleForm
   if (files.Open(lock_path).ok() && absl::IsUnavailable(files.Lock(lock_path).status())) {
     return Refused("a job is training into ", flags.folder, ". Name a new folder.");
   }
+  for (const PaddleTable& table : tables) {
+    const uint32_t last = *table.shards.rbegin();
+    if (last < table.shards.size()) continue;
+    return Invalid(table.folder, " has files for only ", table.shards.size(),
+                   " of the shards 0 to ", last,
+                   ". Fetch the others, or add an empty file for each that has no rows.");
+  }
   PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, flags.folder));
   if (latest) return Refused(flags.folder, " already holds a checkpoint. Name a new folder.");
   PS_ASSIGN_OR_RETURN(const auto builder, CheckpointBuilder::Begin(files, flags.folder));
   PaddleRowParser parser(format);
   std::string summary;
   for (const PaddleTable& table : tables) {
-    if (const uint32_t last = *table.shards.rbegin(); last >= table.shards.size()) {
-      process.console().Log(absl::StrCat(table.folder, " has files for only ", table.shards.size(),
-                                         " of the shards 0 to ", last, ". Are some missing?"));
-    }
     PS_RETURN_IF_ERROR(builder->BeginTable(format.Table(table.name)));
     for (const std::string& part : table.parts) {
       PS_RETURN_IF_ERROR(ImportPart(part, parser, *builder, process.cancellation()));
