@@ -78,6 +78,7 @@ absl::Status Learner::GoBack() {
   // A geo copy holds rows of its own. The load tells devices that those they kept are stale.
   parameters_.reset();
   model_.reset();
+  steps_ = 0;
   if (team_.is_first()) PS_RETURN_IF_ERROR(start_.MoveToNewestVersion());
   PS_RETURN_IF_ERROR(start_.Share(team_.membership));
   card_ = start_.card();
@@ -171,7 +172,8 @@ absl::Status Learner::Predict(const Dataset& own, BatchObserver observe) {
   PS_ASSIGN_OR_RETURN(const auto parameters,
                       Communicator::Start(team_.client, tables_, {.missing = Missing::kZeros}));
   const std::vector<SampleRef> order = own.Order(std::nullopt);
-  const PassSamples samples{.blocks = own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
+  const PassSamples samples{
+      .blocks = own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
   return RunPass(*model_, *parameters, *card_, samples, Purpose::kScore, team_.cancellation,
                  team_.times, unscale);
 }

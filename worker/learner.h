@@ -63,7 +63,7 @@ class Learner {
   StartingPoint start_{team_.runtime, job_};
   std::unique_ptr<FolderClaim> claim_;
   uint64_t group_id_ = 0;  // Of the latest steps.
-  uint64_t steps_ = 0;     // That this process has taken.
+  uint64_t steps_ = 0;     // Since the model was loaded.
   std::optional<ModelCard> card_;
   std::optional<size_t> group_slot_;
   std::optional<Model> model_;

@@ -103,6 +103,7 @@ library(
         "//worker:data_checks",
         "//worker:learner",
         "//worker:train_result",
+        "//worker:unsaved_work",
     ],
 )
 

@@ -152,6 +152,7 @@ absl::Status Holdout::Exchange(Team& team, Portion& portion) {
   portion.own = {.blocks = std::move(blocks)};
   PS_ASSIGN_OR_RETURN(const auto sizes,
                       GatherFigures(team.membership, "count what is left", portion.own.size()));
+  portion.samples = std::reduce(sizes.begin(), sizes.end());
   portion.largest_share = std::ranges::max(sizes);
   if (portion.is_last) {
     PS_ASSIGN_OR_RETURN(newest.stored.digest, newest.Digest(team));

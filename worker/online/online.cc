@@ -18,6 +18,7 @@
 #include "worker/online/pass_log.h"
 #include "worker/online/quality_gate.h"
 #include "worker/online/refusals.h"
+#include "worker/unsaved_work.h"
 
 namespace parashard {
 namespace {
@@ -194,6 +195,7 @@ class OnlineTrainer {
 
   // Trains on the partition, judges the new model, and then saves it or goes back.
   absl::Status Learn(Pass& pass) {
+    const UnsavedWork work(team_);
     Holdout holdout = holdout_;
     holdout.BeginSlice(pass.partition, pass.data.tally(), job_.model.loss);
     if (pass.is_change) holdout.ReleaseOlder();
