@@ -93,6 +93,14 @@ absl::Status Lookup::Keep(const Device& device, std::span<Lookup* const> lookups
   return absl::OkStatus();
 }
 
+absl::Status Lookup::CopyGradients(const Device& device, float* out) const {
+  if (!gradients_) return Refused("a gradient is from a backward pass that failed");
+  if (const size_t bytes = gradients_->buffer().size(); bytes > 0) {
+    device.CheckLaunch(device.backend().Copy(out, gradients_->data(), bytes));
+  }
+  return device.status();
+}
+
 IdList Lookup::TakeGradients(const float* clicks, uint32_t bags_per_click) {
   const DeviceArray<kernels::Quad> gradients = *std::exchange(gradients_, std::nullopt);
   const kernels::Bags& bags = feature_.bags;

@@ -54,6 +54,9 @@ class Lookup {
   // Copies `gradients`, one for each lookup, or adds them to those that it has kept already.
   static absl::Status Keep(const Device& device, std::span<Lookup* const> lookups,
                            std::span<const PooledGradients> gradients);
+  // Copies the kept gradients to `out` on the device, as [bags, dim padded to four]. Those of a
+  // mean are divided by their bags' sizes.
+  absl::Status CopyGradients(const Device& device, float* out) const;
   void DropGradients() { gradients_ = {}; }
   // Hands the kept gradients over. `clicks` may be null, and has one for that many bags.
   IdList TakeGradients(const float* clicks, uint32_t bags_per_click);

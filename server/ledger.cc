@@ -1,5 +1,6 @@
 #include "server/ledger.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/flat.h"
@@ -221,6 +222,11 @@ absl::Status Ledger::Apply(uint64_t client, const Change& change) {
                           insert->overwrites ? Existing::kOverwrite : Existing::kKeep,
                           [outcome = change.outcome] { outcome->Set(Message{}); });
   }
+  if (const auto* deletion = operation.AsDeleteRows()) {
+    PS_RETURN_IF_ERROR(DeleteRows(*deletion, change.arrays));
+    change.outcome->Set(Message{});
+    return absl::OkStatus();
+  }
   PS_ASSIGN_OR_RETURN(Message reply, ApplyAtOnce(client, operation));
   change.outcome->Set(std::move(reply));
   return absl::OkStatus();
@@ -242,11 +248,13 @@ absl::Status Ledger::Push(uint64_t client, const Change& change) {
 
 absl::Status Ledger::WriteBack(const Change& change) {
   const proto::WriteBackT& write = *change.request.operation.AsWriteBack();
-  PS_RETURN_IF_ERROR(leases_.CheckMayWriteBack(write.pass_id, write.name));
+  PS_RETURN_IF_ERROR(write.pass_id == 0 ? leases_.CheckNotLeased(write.name)
+                                        : leases_.CheckMayWriteBack(write.pass_id, write.name));
   PS_ASSIGN_OR_RETURN(const RowPart part, CheckWriteBack(tables_, write, change.arrays));
+  if (write.pass_id == 0) leases_.NoteChange(write.name);
   PS_RETURN_IF_ERROR(
       engine_.WriteBack(part, [outcome = change.outcome] { outcome->Set(Message{}); }));
-  Count({&part, 1}, &Traffic::written_back_rows);
+  if (write.pass_id != 0) Count({&part, 1}, &Traffic::written_back_rows);
   return absl::OkStatus();
 }
 
@@ -272,6 +280,10 @@ absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
     PS_RETURN_IF_ERROR(CreateTable(*create));
   } else if (const auto* tune = operation.AsTuneTable()) {
     PS_RETURN_IF_ERROR(TuneTable(*tune));
+  } else if (const auto* reset = operation.AsResetTable()) {
+    PS_RETURN_IF_ERROR(ResetTable(*reset));
+  } else if (const auto* seed = operation.AsSetSeed()) {
+    PS_RETURN_IF_ERROR(SetSeed(*seed));
   } else if (const auto* end = operation.AsEndSteps()) {
     PS_RETURN_IF_ERROR(groups_.End(client, end->group));
   } else if (const auto* lease = operation.AsLease()) {
@@ -300,9 +312,11 @@ absl::StatusOr<Message> Ledger::ApplyAtOnce(uint64_t client,
 }
 
 absl::Status Ledger::CreateTable(const proto::CreateTableT& create) {
-  PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(create.spec.get()));
-  if (const auto table = tables_.Find(spec.name); table.ok())
+  PS_ASSIGN_OR_RETURN(TableSpec spec, DecodeSpec(create.spec.get()));
+  if (const auto table = tables_.Find(spec.name); table.ok()) {
+    if (create.takes_any_seed) spec.initializer.seed = (*table)->spec().initializer.seed;
     return (*table)->spec().CheckAttach(spec);
+  }
   if (!is_replaying_ && tables_.size() >= options_.max_tables) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "cannot create table ", Quoted(spec.name), ": a server holds at most ",
@@ -319,6 +333,43 @@ absl::Status Ledger::TuneTable(const proto::TuneTableT& tune) {
   PS_RETURN_IF_ERROR(table->spec().CheckTune(spec));
   const auto paused = engine_.Pause();
   table->Tune(spec);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Table*> Ledger::TakeAlone(const std::string& name) {
+  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(name));
+  if (table->spec().is_dense()) return Invalid("table ", Quoted(name), " is dense");
+  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(name));
+  leases_.NoteChange(name);
+  engine_.Quiesce();
+  return table;
+}
+
+absl::Status Ledger::DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays) {
+  if (arrays.size() != 1 || arrays[0].size() % sizeof(Key) != 0) {
+    return Invalid("a deletion needs one frame of keys");
+  }
+  PS_ASSIGN_OR_RETURN(Table * table, TakeAlone(deletion.name));
+  std::vector<Key> keys(arrays[0].As<Key>().begin(), arrays[0].As<Key>().end());
+  std::ranges::sort(keys);
+  const absl::Status status =
+      table->DeleteIf([&](Key key) { return std::ranges::binary_search(keys, key); });
+  failure_.Check(status);
+  return status;
+}
+
+absl::Status Ledger::ResetTable(const proto::ResetTableT& reset) {
+  PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(reset.spec.get()));
+  PS_ASSIGN_OR_RETURN(const Table* table, TakeAlone(spec.name));
+  if (spec.dim != table->spec().dim || spec.is_dense()) return table->spec().CheckAttach(spec);
+  const absl::Status status = tables_.Reset(spec);
+  failure_.Check(status);
+  return status;
+}
+
+absl::Status Ledger::SetSeed(const proto::SetSeedT& seed) {
+  PS_ASSIGN_OR_RETURN(Table * table, TakeAlone(seed.name));
+  table->SetSeed(seed.seed);
   return absl::OkStatus();
 }
 

@@ -81,6 +81,11 @@ class Ledger {
   absl::StatusOr<Message> ApplyAtOnce(uint64_t client, const proto::TableOperationUnion& operation);
   absl::Status CreateTable(const proto::CreateTableT& create);
   absl::Status TuneTable(const proto::TuneTableT& tune);
+  absl::Status DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays);
+  absl::Status ResetTable(const proto::ResetTableT& reset);
+  absl::Status SetSeed(const proto::SetSeedT& seed);
+  // Finds a table that no pass has leased, for a change that needs all rows to itself.
+  absl::StatusOr<Table*> TakeAlone(const std::string& name);
   absl::StatusOr<Message> Shrink(const proto::ShrinkT& shrink);
   absl::Status Lease(uint64_t client, const proto::LeaseT& lease);
 

@@ -119,7 +119,7 @@ absl::Status TableService::Dispatch(Request& request) {
     return Refused("it has no versions, as it was not started with --follow");
   }
   const bool reads_tables = operation.AsPull() != nullptr || operation.AsFetch() != nullptr ||
-                            operation.AsDescribe() != nullptr;
+                            operation.AsDescribe() != nullptr || operation.AsListKeys() != nullptr;
   if (reads_tables && header.sequence >= changes->next()) {
     // The change that it has overtaken may be waiting for its room.
     responder.Park();
@@ -128,6 +128,7 @@ absl::Status TableService::Dispatch(Request& request) {
   }
   if (const auto* pull = operation.AsPull()) return Pull(request, *pull);
   if (const auto* fetch = operation.AsFetch()) return Fetch(request, *fetch);
+  if (const auto* list = operation.AsListKeys()) return ListKeys(request, *list);
   if (const auto* await = operation.AsAwaitSave()) {
     ledger_.checkpoints().AwaitSave(await->id, responder);
   } else if (const auto* check = operation.AsCheckFolder()) {
@@ -218,11 +219,25 @@ absl::Status TableService::Pull(const Request& request, const proto::PullT& pull
   return absl::OkStatus();
 }
 
+absl::Status TableService::ListKeys(const Request& request, const proto::ListKeysT& list) {
+  PS_RETURN_IF_ERROR(ledger_.CheckWhole());
+  PS_ASSIGN_OR_RETURN(const Table* table, ledger_.tables().Find(list.name));
+  const size_t bytes = size_t{list.limit} * sizeof(Key);
+  if (bytes > kMaxFrameBytes) return Invalid("the keys asked for do not fit one frame");
+  PS_RETURN_IF_ERROR(request.responder.CheckReplyRoom(bytes));
+  const auto paused = ledger_.engine().Pause();
+  PS_ASSIGN_OR_RETURN(const std::vector<Key> keys,
+                      table->ListKeys(ledger_.tables().shards(), list.first_hash, list.limit));
+  request.responder.Reply(Message{.arrays = {Buffer::CopyOf<Key>(keys)}});
+  return absl::OkStatus();
+}
+
 absl::Status TableService::Fetch(const Request& request, const proto::FetchT& fetch) {
   PS_RETURN_IF_ERROR(ledger_.CheckWhole());
-  PS_RETURN_IF_ERROR(ledger_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
+  const bool is_for_pass = fetch.pass_id != 0;
+  if (is_for_pass) PS_RETURN_IF_ERROR(ledger_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
   PS_ASSIGN_OR_RETURN(const RowPart part, CheckFetch(ledger_.tables(), fetch, request));
-  ledger_.Count({&part, 1}, &Traffic::fetched_rows);
+  if (is_for_pass) ledger_.Count({&part, 1}, &Traffic::fetched_rows);
   ledger_.engine().Fetch(part, [responder = request.responder, rows = part.values] {
     responder.Reply(Message{.arrays = {rows}});
   });

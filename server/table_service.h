@@ -35,6 +35,7 @@ class TableService final : public Service {
   absl::Status Dispatch(Request& request);
   absl::Status OpenSession(const Request& request, const proto::OpenSessionT& open);
   absl::Status Pull(const Request& request, const proto::PullT& pull);
+  absl::Status ListKeys(const Request& request, const proto::ListKeysT& list);
   absl::Status Fetch(const Request& request, const proto::FetchT& fetch);
   // Applies the changes that the arrival of this one makes due.
   absl::Status Sequence(Request& request, proto::TableRequestT header, ChangeWindow& changes);

@@ -63,6 +63,17 @@ void TableSet::SetDate(Day day) {
   for (Table& table : all()) table.set_today(day);
 }
 
+absl::Status TableSet::Reset(const TableSpec& spec) {
+  const auto& [table, spill_id] = tables_.at(spec.name);
+  if (table->tiers().has_spilled()) PS_RETURN_IF_ERROR(table->DeleteIf([](Key) { return true; }));
+  auto cold = spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr;
+  std::destroy_at(table.get());
+  std::construct_at(table.get(), spec, std::move(cold));
+  table->set_today(today_);
+  table->history() = {.generation = generation_, .oldest = generation_};
+  return absl::OkStatus();
+}
+
 void TableSet::MarkSave(uint64_t id) {
   // No table's history reaches further.
   constexpr size_t kMostSaves = 255;

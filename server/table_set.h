@@ -58,6 +58,10 @@ class TableSet {
 
   void SetDate(Day day);
 
+  // Empties the table of that name, and gives it `spec`. It keeps its address, which held pushes
+  // and pulls have.
+  absl::Status Reset(const TableSpec& spec);
+
   // Ends a generation with the save `id`.
   void MarkSave(uint64_t id);
   // The generation that a save ended, if it is remembered.

@@ -35,7 +35,7 @@ PS_ANYWHERE inline void AdamRule(const RuleConstants& c, const AdamStep& step, V
   mean = mean + (g - mean) * Splat<V>(c.beta1_complement);
   squares = squares * Splat<V>(c.beta2) + g * g * Splat<V>(c.beta2_complement);
   const V scale = Sqrt(squares) / Splat<V>(step.root_correction) + Splat<V>(c.eps);
-  w = w - Splat<V>(step.step_size) * (mean / scale);
+  w = w * Splat<V>(c.decay_factor) - Splat<V>(step.step_size) * (mean / scale);
 }
 
 // FTRL-Proximal (McMahan et al., 2013). State: the paper's n, then its z.

@@ -27,6 +27,7 @@ struct RuleConstants {
   float lr, weight_decay, eps, initial_accumulator;
   float beta1_complement, beta2, beta2_complement;
   float beta, l1, l2;
+  float decay_factor;  // What AdamW multiplies the weights by. 1 for Adam.
 };
 
 // Adam's bias corrections at one step count.

@@ -15,7 +15,8 @@ namespace {
 
 // Every setting but the learning rate.
 std::string Describe(const Optimizer& o) {
-  std::string text = absl::StrCat(kOptimizerNames[static_cast<size_t>(o.kind)], "(");
+  std::string text =
+      absl::StrCat(kOptimizerNames[static_cast<size_t>(o.kind)], o.decouples_decay ? "w(" : "(");
   const char* comma = "";
   for (const auto& [name, value] : {std::pair{"weight_decay", o.weight_decay},
                                     {"eps", o.eps},
@@ -90,6 +91,9 @@ absl::Status Optimizer::Validate() const {
     const bool in_range = value >= 0 && value < 1;
     if (!in_range) return Invalid("betas must be at least 0 and below 1, not ", value);
   }
+  if (decouples_decay && kind != OptimizerKind::kAdam) {
+    return Invalid("weight_decay can be decoupled only in adam");
+  }
   // These keep every divisor of the rules above zero in single precision.
   constexpr double kSmallest = 1e-20;
   if (kind == OptimizerKind::kFtrl) {
@@ -112,7 +116,8 @@ absl::Status Optimizer::Validate() const {
 RuleConstants Optimizer::Constants() const {
   RuleConstants c{.kind = kind, .exact = {lr, beta1, beta2}};
   c.lr = lr;
-  c.weight_decay = weight_decay;
+  c.weight_decay = decouples_decay ? 0 : weight_decay;
+  c.decay_factor = decouples_decay ? 1 - lr * weight_decay : 1;
   c.eps = eps;
   c.initial_accumulator = initial_accumulator_value;
   c.beta1_complement = 1 - beta1;

@@ -46,6 +46,7 @@ struct Optimizer {
   double initial_accumulator_value = 0;  // The Adagrads and FTRL.
   double beta1 = 0, beta2 = 0;           // Adam.
   double beta = 0, l1 = 0, l2 = 0;       // FTRL.
+  bool decouples_decay = false;          // Adam, which this makes AdamW.
 };
 
 struct Initializer {
@@ -77,8 +78,9 @@ struct TableSpec {
   // Whether a client that asks for `wanted` may use this table. The error shows what differs.
   // The learning rate is state, and may.
   absl::Status CheckAttach(const TableSpec& wanted) const;
-  // Whether this table can go on as `wanted`, which may also have another admission.
+  // Whether this table can go on as `wanted`, which may also have another admission and seed.
   absl::Status CheckTune(TableSpec wanted) const {
+    wanted.initializer.seed = initializer.seed;
     wanted.admission = admission;
     return CheckAttach(wanted);
   }

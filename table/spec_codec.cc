@@ -23,7 +23,8 @@ std::unique_ptr<proto::TableSpecT> EncodeSpec(const TableSpec& spec) {
                         .initializer_b = spec.initializer.b,
                         .initializer_seed = spec.initializer.seed,
                         .admission_count = spec.admission.count,
-                        .admission_probability = spec.admission.probability});
+                        .admission_probability = spec.admission.probability,
+                        .decouples_decay = o.decouples_decay});
 }
 
 absl::StatusOr<TableSpec> DecodeSpec(const proto::TableSpecT* encoded) {
@@ -32,7 +33,8 @@ absl::StatusOr<TableSpec> DecodeSpec(const proto::TableSpecT* encoded) {
   TableSpec spec{.name = e.name,
                  .dim = e.dim,
                  .optimizer = {static_cast<OptimizerKind>(e.optimizer), e.lr, e.weight_decay, e.eps,
-                               e.initial_accumulator_value, e.beta1, e.beta2, e.beta, e.l1, e.l2},
+                               e.initial_accumulator_value, e.beta1, e.beta2, e.beta, e.l1, e.l2,
+                               e.decouples_decay},
                  .initializer = {static_cast<InitializerKind>(e.initializer), e.initializer_a,
                                  e.initializer_b, e.initializer_seed},
                  .dense_size = e.dense_size,

@@ -205,6 +205,45 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
   return rows_before - row_count_;
 }
 
+absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> goes) {
+  // The next save holds all rows.
+  history_.Forget();
+  return tiers_.Sweep([&](Entry& entry) {
+    if (!goes(entry.key())) return Tiers::Verdict::kUnchanged;
+    --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
+    return Tiers::Verdict::kDeleted;
+  });
+}
+
+absl::StatusOr<std::vector<Key>> Table::ListKeys(ShardRange shards, uint64_t first_hash,
+                                                 size_t limit) const {
+  std::vector<Key> keys;
+  const auto note = [&](const Entry& entry) {
+    if (Mix(entry.key()) >= first_hash) keys.push_back(entry.key());
+    return absl::OkStatus();
+  };
+  const std::unique_ptr<ColdView> cold = tiers_.ViewCold();
+  shards.begin = std::max(shards.begin, ShardOfHash(first_hash));
+  for (uint32_t shard = shards.begin; shard < shards.end && keys.size() < limit; ++shard) {
+    const auto before = std::ssize(keys);
+    for (const EntryStore* store : {&tiers_.rows(), tiers_.candidates()}) {
+      if (store == nullptr) continue;
+      store->Scan(shard, [&](RowId, const Entry& entry) { note(entry).IgnoreError(); });
+    }
+    if (cold != nullptr) PS_RETURN_IF_ERROR(ForEach(*cold->Read(shard), note));
+    std::ranges::sort(keys.begin() + before, keys.end(), {}, Mix);
+    // A key may be in both tiers.
+    keys.erase(std::unique(keys.begin() + before, keys.end()), keys.end());
+  }
+  keys.resize(std::min(keys.size(), limit));
+  return keys;
+}
+
+void Table::SetSeed(uint64_t seed) {
+  spec_.initializer.seed = seed;
+  initializer_ = RowInitializer(spec_);
+}
+
 void Table::Tune(const TableSpec& spec) {
   spec_.optimizer.lr = spec.optimizer.lr;
   spec_.admission = spec.admission;

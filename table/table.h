@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "common/status.h"
 #include "table/existing.h"
@@ -88,6 +89,17 @@ class Table {
   // be under way. An error of the cold store leaves it half done.
   absl::StatusOr<uint64_t> Shrink(const ShrinkRule& rule);
 
+  // Deletes the rows and candidates of the keys that `goes` picks, on the same terms.
+  absl::Status DeleteIf(absl::FunctionRef<bool(Key)> goes);
+
+  // The first `limit` keys of rows and candidates in `shards` whose hashes are at least
+  // `first_hash`, in the order of their hashes.
+  absl::StatusOr<std::vector<Key>> ListKeys(ShardRange shards, uint64_t first_hash,
+                                            size_t limit) const;
+
+  // Sets the seed of the initial values.
+  void SetSeed(uint64_t seed);
+
   // Takes the learning rate and the admission of `spec`.
   void Tune(const TableSpec& spec);
   // The day that pushes record, and that Shrink counts from.
@@ -120,7 +132,7 @@ class Table {
   Entry& AddRow(Key key, RowId candidate);
 
   TableSpec spec_;
-  const RowInitializer initializer_;
+  RowInitializer initializer_;
   Day today_ = 0;
   History history_;
   Tiers tiers_;

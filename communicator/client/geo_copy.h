@@ -33,6 +33,9 @@ class GeoCopy final : public Parameters {
   // Ends the round.
   absl::Status Flush(const Interrupt& interrupt) override;
 
+  // Sets a table's learning rate for the rest of the round.
+  void SetRate(size_t table, double rate) { copies_.at(table).set_rate(rate); }
+
  private:
   // The rows that a batch lacked in some round, on their way.
   struct Fetch {

@@ -11,7 +11,8 @@ namespace parashard {
 // pass has its tables leased, nobody else writes to them. Not thread-safe.
 class PassClient {
  public:
-  // `pass_id` is random, not 0, and the same on all trainers.
+  // `pass_id` is random, not 0, and the same on all trainers. With 0 there is no pass: Fetch and
+  // WriteBack then need no lease, and are all that may be called.
   PassClient(TableClient& client, uint64_t pass_id);
   // Gives the lease up, if this holds it and End has not succeeded. That takes a short time at
   // most, even if servers are gone or the client is cancelled.

@@ -113,13 +113,14 @@ std::vector<Slice> TableClient::SlicesOf(size_t server, std::span<const TableKey
                    std::min(options_.frame_bytes, kMaxFrameBytes / 2));
 }
 
-absl::Status TableClient::CreateTable(const TableSpec& spec) {
+absl::Status TableClient::CreateTable(const TableSpec& spec, bool takes_any_seed) {
   PS_RETURN_IF_ERROR(spec.Validate());
   // Followers can only attach, and may still be waiting for their first version.
   PS_RETURN_IF_ERROR(Connect());
   PS_RETURN_IF_ERROR(Settle(0, nullptr).status());
   proto::CreateTableT create;
   create.spec = EncodeSpec(spec);
+  create.takes_any_seed = takes_any_seed;
   if (servers_->size() > 1) {
     proto::CreateTableT check = create;
     check.only_checks = true;

@@ -91,8 +91,9 @@ class TableClient {
   // Waits for all servers, and watches them from then on.
   absl::Status Connect();
 
-  // Creates the table, or attaches to it if it exists with the same specification.
-  absl::Status CreateTable(const TableSpec& spec);
+  // Creates the table, or attaches to it if it exists with the same specification. With
+  // `takes_any_seed`, the seed of its initializer may differ.
+  absl::Status CreateTable(const TableSpec& spec, bool takes_any_seed = false);
   // Gives a table the learning rate and the admission of `spec`.
   absl::Status TuneTable(const TableSpec& spec);
 

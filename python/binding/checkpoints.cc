@@ -6,6 +6,7 @@
 #include "python/binding/frames.h"
 #include "python/binding/module.h"
 #include "python/binding/parts.h"
+#include "table/whole_row.h"
 #include "worker/folder_claim.h"
 #include "worker/saving.h"
 
@@ -52,6 +53,28 @@ OpenCheckpoint Open(const nb::bytes& path) {
   });
 }
 
+// The keys of a table's rows and candidates in some shards, and their whole rows.
+nb::list ReadRows(const OpenCheckpoint& self, const std::string& name, uint32_t begin,
+                  uint32_t end) {
+  return ToList(Blocking([&](const Interrupt&) -> absl::StatusOr<Frames> {
+    PS_ASSIGN_OR_RETURN(const size_t table, self->reader->FindTable(name));
+    const size_t row_size = self->reader->tables()[table].row_size();
+    std::vector<Key> keys;
+    std::vector<float> rows;
+    PS_RETURN_IF_ERROR(
+        self->reader->Read(table, {begin, std::min(end, kShardCount)}, [&](const Entry& entry) {
+          const bool is_row = entry.kind == EntryKind::kRow;
+          keys.push_back(entry.key());
+          if (is_row) rows.insert(rows.end(), entry.values(), entry.values() + row_size);
+          rows.resize(keys.size() * WholeRowSize(row_size) - sizeof(RowTail) / sizeof(float));
+          rows.insert(rows.end(),
+                      {entry.counts.shows, entry.counts.clicks, is_row ? 1.0F : 0.0F, 0.0F});
+          return absl::OkStatus();
+        }));
+    return Frames{Buffer::CopyOf<Key>(keys), Buffer::CopyOf<float>(rows)};
+  }));
+}
+
 Servers::Replies Describe(const Tables& tables) {
   return tables.Use([](Connection& connection, const Interrupt& interrupt) {
     return connection.tables.servers().ReadAll(TableRequest(proto::DescribeT{}), interrupt);
@@ -71,6 +94,11 @@ void DefineCheckpoints(nb::module_& module) {
              for (const TableSpec& table : self->reader->tables()) tables.append(TableSpec(table));
              return tables;
            })
+      .def("count_rows",
+           [](const OpenCheckpoint& self, std::string_view name) {
+             return self->reader->CountRows(Unwrap(self->reader->FindTable(name)));
+           })
+      .def("read_rows", ReadRows)
       .def("attachment", [](const OpenCheckpoint& self, std::string_view name) {
         const absl::StatusOr<Buffer> data = self->reader->Attachment(name);
         return data.ok() ? nb::object(ToBytes(data->view())) : nb::none();

@@ -56,6 +56,7 @@ NB_MODULE(_core, module) {
   DefineJobs(module);
   DefineTables(module);
   DefineCheckpoints(module);
+  DefineWholeTables(module);
   DefineSteps(module);
   DefineServers(module);
   DefineDatasets(module);

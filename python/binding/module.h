@@ -19,6 +19,7 @@ void DefineSpecs(nb::module_& module);
 void DefineJobs(nb::module_& module);
 void DefineTables(nb::module_& module);
 void DefineCheckpoints(nb::module_& module);
+void DefineWholeTables(nb::module_& module);
 void DefineSteps(nb::module_& module);
 void DefineServers(nb::module_& module);
 void DefineDatasets(nb::module_& module);

@@ -134,6 +134,14 @@ void Keep(const Pass& self, uintptr_t stream, const Unforked<Calls>& own,
   });
 }
 
+void CopyGradients(const Pass& self, uintptr_t stream, const Unforked<Calls>& own, size_t place,
+                   uintptr_t out) {
+  OnStream(self, stream, [&, calls = own.Get()](Passing& passing, const Interrupt&) {
+    return calls->lookups.at(place).CopyGradients(passing.place->ranks->device(),
+                                                  AtAddress<float>(out));
+  });
+}
+
 // A call's Calls and place; its clicks, or 0; and how many bags share a click.
 using Piece = std::tuple<const Unforked<Calls>*, size_t, uintptr_t, uint32_t>;
 
@@ -217,6 +225,7 @@ void DefinePasses(nb::module_& module) {
            })
       .def("pool", Pool)
       .def("keep", Keep)
+      .def("copy_gradients", CopyGradients)
       .def("rest", Rest)
       .def("prepare", Prepare)
       .def("meet", Meet)

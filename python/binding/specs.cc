@@ -3,11 +3,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "common/flat.h"
 #include "dataset/format/fields.h"
 #include "python/binding/frames.h"
 #include "python/binding/module.h"
 #include "table/day.h"
 #include "table/spec.h"
+#include "table/spec_codec.h"
 
 namespace parashard::python {
 namespace {
@@ -25,7 +27,8 @@ Optimizer MakeOptimizer(std::string_view kind, const nb::dict& settings) {
                             .beta2 = get("beta2"),
                             .beta = get("beta"),
                             .l1 = get("l1"),
-                            .l2 = get("l2")};
+                            .l2 = get("l2"),
+                            .decouples_decay = get("decouples_decay") != 0};
   Unwrap(optimizer.Validate());
   return optimizer;
 }
@@ -58,15 +61,43 @@ Buffer Hash(const nb::list& texts, std::string_view name_space) {
 
 void DefineSpecs(nb::module_& module) {
   nb::class_<Optimizer>(module, "Optimizer")
-      .def("__init__", [](Optimizer* self, std::string_view kind, const nb::dict& settings) {
-        new (self) Optimizer(MakeOptimizer(kind, settings));
-      });
+      .def("__init__",
+           [](Optimizer* self, std::string_view kind, const nb::dict& settings) {
+             new (self) Optimizer(MakeOptimizer(kind, settings));
+           })
+      .def("equals", [](const Optimizer& self, const Optimizer& other) { return self == other; });
 
   nb::class_<TableSpec>(module, "TableSpec")
       .def_ro("name", &TableSpec::name)
       .def_ro("dim", &TableSpec::dim)
       .def_ro("dense_size", &TableSpec::dense_size)
       .def_prop_ro("lr", [](const TableSpec& self) { return self.optimizer.lr; })
+      .def_prop_ro("seed", [](const TableSpec& self) { return self.initializer.seed; })
+      .def_prop_ro("rule", [](const TableSpec& self) { return self.optimizer; })
+      .def_prop_ro("row_size", &TableSpec::row_size)
+      .def("__getstate__",
+           [](const TableSpec& self) { return ToBytes(Pack(*EncodeSpec(self)).view()); })
+      .def("__setstate__",
+           [](TableSpec& self, const nb::bytes& state) {
+             const auto encoded =
+                 Unwrap(Unpack<proto::TableSpecT>(Borrow(state), "a table's settings"));
+             new (&self) TableSpec(Unwrap(DecodeSpec(&encoded)));
+           })
+      .def("with_name",
+           [](TableSpec spec, const std::string& name) {
+             spec.name = name;
+             return Checked(std::move(spec));
+           })
+      .def("with_rule",
+           [](TableSpec spec, const Optimizer& rule) {
+             spec.optimizer = rule;
+             return Checked(std::move(spec));
+           })
+      .def("with_initializer_of",
+           [](TableSpec spec, const TableSpec& other) {
+             spec.initializer = other.initializer;
+             return spec;
+           })
       .def("with_lr", [](TableSpec spec, double lr) {
         spec.optimizer.lr = lr;
         return Checked(std::move(spec));

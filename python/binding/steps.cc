@@ -109,6 +109,12 @@ void DefineSteps(nb::module_& module) {
       .def("take", Take)
       .def("prepare", Prepare)
       .def("update", Update)
+      .def("set_rate",
+           [](const Steps& self, size_t table, double rate) {
+             // The other modes' steps are taken by the servers, at their rates.
+             if (auto* copy = dynamic_cast<GeoCopy*>(self.Get()->parameters.get()))
+               copy->SetRate(table, rate);
+           })
       .def("flush",
            [](const Steps& self) {
              self.Use([](Stepping& stepping, const Interrupt& interrupt) {

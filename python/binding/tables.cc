@@ -148,14 +148,10 @@ void DefineTables(nb::module_& module) {
              self.UseAside([](Connection& connection) { return connection.tables.Connect(); });
            })
       .def("create",
-           [](const Tables& self, const TableSpec& spec) {
-             self.UseAside(
-                 [spec](Connection& connection) { return connection.tables.CreateTable(spec); });
-           })
-      .def("tune",
-           [](const Tables& self, const TableSpec& spec) {
-             self.UseAside(
-                 [spec](Connection& connection) { return connection.tables.TuneTable(spec); });
+           [](const Tables& self, const TableSpec& spec, bool takes_any_seed) {
+             self.UseAside([spec, takes_any_seed](Connection& connection) {
+               return connection.tables.CreateTable(spec, takes_any_seed);
+             });
            })
       .def(
           "set_date",

@@ -121,7 +121,7 @@ class Client:
 
     def _create(self, spec: _core.TableSpec) -> None:
         if not self._only_declares:
-            self._connection.core().create(spec)
+            self._connection.core().create(spec, False)
         self._connection.specs[spec.name] = spec
 
     def _save(self, folder: bytes, delta: bool, attachments: dict[str, bytes]) -> bytes:

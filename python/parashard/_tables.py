@@ -38,7 +38,7 @@ class _Table:
         rate = _arguments.real_number("lr", lr)
         self._count_rows()
         tuned = self._spec.with_lr(rate)
-        self._connection.core().tune(tuned)
+        _core.tune(self._connection.core(), [tuned])
         self._connection.specs[self._name] = tuned
 
     @property

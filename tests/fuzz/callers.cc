@@ -23,8 +23,9 @@ const Table* RootOf(const Buffer& bytes) {
 void Callers::PutInSession(const Buffer& request, Session& session, bool numbers) {
   const auto* root = RootOf<proto::TableRequest>(request);
   if (root == nullptr) return;
-  const bool is_change = root->operation_type() >= proto::TableOperation::CreateTable &&
-                         root->operation_type() <= proto::TableOperation::EndLease;
+  using enum proto::TableOperation;
+  const proto::TableOperation kind = root->operation_type();
+  const bool is_change = (kind >= CreateTable && kind <= EndLease) || kind >= DeleteRows;
   auto* fields = flatbuffers::GetMutableRoot<flatbuffers::Table>(request.data());
   uint8_t* id = fields->GetAddressOf(proto::TableRequest::VT_SESSION);
   uint8_t* sequence = fields->GetAddressOf(proto::TableRequest::VT_SEQUENCE);
