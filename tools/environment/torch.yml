@@ -1,10 +1,14 @@
 # PyTorch, apart from the toolchain: the benchmarks' peer, and a user of the package in tests.
+# torch.txt has what conda-forge lacks.
 channels:
   - conda-forge
 dependencies:
   - libparquet=25.0.0
+  - lightning=2.6.6
   - numpy=2.5.4
+  - pip
   - pyarrow-core=25.0.0
   - pytest=9.1.1
   - python=3.12
   - pytorch ==2.13.0 cpu_generic*
+  - scikit-learn=1.9.1
