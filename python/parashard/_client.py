@@ -1,20 +1,22 @@
 """The client of a list of table servers."""
 
 import contextlib
+import dataclasses
 import difflib
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from parashard import _admission, _arguments, _connection, _core, _init, _optim
+from parashard import _admission, _arguments, _connection, _core, _init, _optim, _process_group
 from parashard._arrays import ArrayLike, as_floats
 from parashard._connection import Connection
 from parashard._errors import BadTypeError, BadValueError, UnknownNameError, about_files
-from parashard._tables import DenseTable, SparseTable
+from parashard._tables import Declaration, DenseTable, SparseTable
 
-_SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05)
+_SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05, initial_accumulator_value=1e-4)
 _DENSE_RULE = _optim.Adam()
 _INITIALIZER = _init.Uniform()
 
@@ -39,19 +41,31 @@ class Client:
         optimizer: _optim.Rule = _SPARSE_RULE,
         initializer: _init.Initializer = _INITIALIZER,
         admission: _admission.Admission = None,
+        *,
+        resume: bool = False,
     ) -> SparseTable:
         """Creates the table, or attaches to it if it exists with the same settings.
 
-        Only the learning rate may differ, and then stays as the servers have it.
+        A table that exists keeps its optimizer and its initializer unless one is given. Another
+        learning rate than the servers' counts from this handle's first push. With `resume`, a new
+        PyTorch model may train on from rows that an earlier one has trained.
         """
         if not isinstance(initializer, _init.Initializer):
             raise BadTypeError(
                 f"initializer must be one of parashard.init, such as Zeros(), not {initializer!r}"
             )
         width = _arguments.whole_number("dim", dim, 1, _arguments.MOST_COUNT)
+        has_initializer = initializer is not _INITIALIZER
+        if not has_initializer:
+            initializer = dataclasses.replace(_INITIALIZER, seed=_init.default_seed())
         settings = (*initializer._to_core(), *_admission.to_core(admission))
-        self._create(_core.sparse_spec(_checked_name(name), width, _rule(optimizer), *settings))
-        return SparseTable(self, name)
+        spec = _core.sparse_spec(_checked_name(name), width, _rule(optimizer), *settings)
+        table = SparseTable(self, name)
+        table._asked = Declaration(
+            spec, optimizer is not _SPARSE_RULE, has_initializer, bool(resume)
+        )
+        self._create(spec, table._asked)
+        return table
 
     def dense_table(
         self, name: str, initial_value: ArrayLike, optimizer: _optim.Rule = _DENSE_RULE
@@ -65,8 +79,10 @@ class Client:
             raise BadValueError(
                 f"table {name!r}: element {finite.argmin()} of initial_value is NaN or infinite"
             )
-        self._create(_core.dense_spec(_checked_name(name), value.size, _rule(optimizer)))
+        spec = _core.dense_spec(_checked_name(name), value.size, _rule(optimizer))
         table = DenseTable(self, name, value.shape)
+        table._asked = Declaration(spec, optimizer is not _DENSE_RULE, has_initializer=True)
+        self._create(spec, table._asked)
         if not self._only_declares:
             table._insert("initial_value", value, overwrites=False)
         return table
@@ -119,10 +135,31 @@ class Client:
         """Waits for this client's pushes, and ends the servers of `local`. Exit does the same."""
         self._connection.close()
 
-    def _create(self, spec: _core.TableSpec) -> None:
-        if not self._only_declares:
-            self._connection.core().create(spec, False)
-        self._connection.specs[spec.name] = spec
+    def _create(self, spec: _core.TableSpec, asked: Declaration) -> None:
+        connection, name = self._connection, spec.name
+        asked.lr = spec.lr if asked.has_rule else None
+        is_new_here = name not in connection.declared
+        if self._only_declares:
+            connection.specs[name] = spec
+            return
+        rows = connection.describe().get(name)
+        wanted, stored = spec, None if rows is None else connection.specs[name]
+        if stored is not None and bool(stored.dense_size) == bool(spec.dense_size):
+            wanted = wanted if asked.has_rule else wanted.with_rule(stored.rule)
+            wanted = wanted if asked.has_initializer else wanted.with_initializer_of(stored)
+        connection.core().create(wanted, not asked.has_initializer)
+        connection.specs[name] = stored or wanted
+        connection.declared.add(name)
+        if stored is not None and stored.lr != wanted.lr:
+            asked.lr_pending_at = connection.loads
+        # Ranks that differ in their seeds have raced to create it.
+        if not asked.has_initializer and not rows and is_new_here and _is_first_of_several():
+            self._reseed(spec)
+
+    def _reseed(self, spec: _core.TableSpec) -> None:
+        core = self._connection.core()
+        if not core.are_followers() and not _core.is_half_written(core):
+            _core.set_seed(core, spec.name, spec.seed)
 
     def _save(self, folder: bytes, delta: bool, attachments: dict[str, bytes]) -> bytes:
         self._connection.flush()
@@ -151,6 +188,14 @@ class Client:
 
 def _reconnect(endpoints: list[str], timeout: float) -> Client:
     return Client(_connection.find(endpoints) or Connection(endpoints, timeout))
+
+
+def _is_first_of_several() -> bool:
+    """Among ranks that use PyTorch."""
+    if "torch" not in sys.modules:
+        return False
+    rank, count = _process_group.place() or _core.place()
+    return rank == 0 and count > 1
 
 
 def _open_checkpoint(folder: bytes) -> _core.Checkpoint:

@@ -1,10 +1,11 @@
 """The ways to get a client, and to be a server."""
 
+import functools
 import os
 import sys
 from collections.abc import Collection, Sequence
 
-from parashard import _arguments, _core, _trainers
+from parashard import _arguments, _core, _process_group, _trainers, _whole_tables
 from parashard._client import Client
 from parashard._connection import Connection
 from parashard._errors import BadTypeError, BadValueError, about_files
@@ -16,8 +17,9 @@ def connect(endpoints: Sequence[str] | None = None, timeout: float | None = None
     """Gives a client of the servers at these "HOST:PORT", which every client lists in one order.
 
     With no list, it gives this process's one client of the servers that the environment names, or
-    else of a server inside the process. If the environment makes the process itself a server, it
-    serves until the job ends and then exits, unless it has imported `fleet`.
+    else of a server inside the process. The ranks of PyTorch's process group share one instead. If
+    the environment makes the process itself a server, it serves until the job ends and then exits,
+    unless it has imported `fleet`.
 
     `timeout` is how many seconds calls wait for a server to start or recover. A server that is
     silent for that long, or for PARASHARD_PEER_TIMEOUT if that is less, is taken for dead.
@@ -88,27 +90,52 @@ def job_trainers() -> _trainers.Trainers:
 def _connect_shared(timeout: float) -> Client:
     global _shared
     _shared = shared() or _make_shared(timeout)
+    join_process_group(_shared._connection)
     if timeout and not _shared._only_declares and not _shared._connection.is_open():
         _shared._connection.timeout = timeout
         _shared._connection.core()
     return _shared
 
 
+def join_process_group(connection: Connection) -> None:
+    """If `connect()` came before `init_process_group`, moves its tables to the ranks' server.
+
+    All ranks call this. Of a table that several have, rank 0's is kept.
+    """
+    is_private = _shared and _shared._connection is connection and connection.hosts_servers()
+    if not is_private or _process_group.size() == 1:
+        return
+    _process_group.share_a_server()
+    role, trainers = _core.role(), _trainers.find()
+    assert role is not None
+    assert isinstance(trainers, _trainers.Job)
+    private = connection.move_to(role.servers, trainers)
+    copy = functools.partial(_whole_tables.copy_absent_tables, private, connection)
+    trainers.leave_to_first("share the tables", copy)
+    copy()
+    private.close()
+    connection.describe()
+
+
 def _make_shared(timeout: float) -> Client:
+    listed = os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST")
+    if not listed and _process_group.size() > 1:
+        _process_group.share_a_server()
     role = _core.role()
     if role is None:
-        listed = os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST")
         if listed:
             return Client(Connection(_core.Role([listed], 0, 1).servers, timeout))
         if (count := _core.place()[1]) > 1:
             raise BadValueError(
                 f"this is one of {count} ranks, but no servers are named, so each would train a "
                 "model of its own. Launch with --server_num and --trainer_num, set "
-                "PADDLE_PSERVERS_IP_PORT_LIST, or call parashard.local() for private tables. "
+                "PADDLE_PSERVERS_IP_PORT_LIST, call torch.distributed.init_process_group first, "
+                "or call parashard.local() for private tables. "
                 "PARASHARD_ENGINE=none ignores the ranks of Slurm, torchrun and Open MPI."
             )
         return local()
     if not role.is_server:
+        _process_group.tell_lightning()
         trainers = _trainers.find()
         return Client(
             Connection(

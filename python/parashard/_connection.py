@@ -6,16 +6,19 @@ import os
 import threading
 import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from parashard import _core, _trainers
+from parashard import _core, _process_group, _trainers
 from parashard._errors import Error, NoAnswerError, PeerError, StateError, TimedOutError
 from parashard._membership import Membership
 from parashard._pushes import Unanswered
 
 if TYPE_CHECKING:
     from parashard.torch._device_pass import DevicePass
+    from parashard.torch._ownership import Owners
+    from parashard.torch._rates import TableGroups
+    from parashard.torch._weight import TableWeight
 
 
 # The connections that are inside a snapshot, with its id and its number.
@@ -35,6 +38,9 @@ class Writer(Protocol):
     def abandon(self) -> None:
         """Lets go of the core at once. Steps start anew when next used; a pass ends."""
 
+    def forget_copies(self, names: Collection[str]) -> None:
+        """Drops what it knows of these sparse tables' rows. It has been flushed."""
+
     def is_needed(self) -> bool: ...
 
 
@@ -53,7 +59,16 @@ class Connection:
         self.specs: dict[str, _core.TableSpec] = {}
         # Grows whenever rows may have changed other than by a step of training.
         self.generation = 0
-        self._is_local = servers is not None
+        self.loads = 0
+        self.is_local = servers is not None
+        self.holds_copies = False  # Its server has the tables of a copied model, and no others.
+        self.declared: set[str] = set()  # The tables that this process has asked for.
+        self.rates: dict[str, float] = {}  # What it has last set their learning rates to.
+        self.vouched: set[str] = set()  # Those that it has loaded or pushed to, with no model.
+        # What parashard.torch knows of the tables, by name.
+        self.owners: dict[str, Owners] = {}
+        self.weights: weakref.WeakValueDictionary[str, TableWeight] = weakref.WeakValueDictionary()
+        self.groups: weakref.WeakSet[TableGroups] = weakref.WeakSet()
         self._start_afresh()
         self._job = job
         self._servers = servers
@@ -69,7 +84,24 @@ class Connection:
         self.generation += 1
 
     def trainers(self) -> _trainers.Trainers:
-        return _trainers.ALONE if self._is_local else _trainers.find(self.endpoints)
+        # Forked ranks share the local servers of their parent.
+        is_inherited = self._servers is None and _process_group.size() > 1
+        is_alone = self.is_local and (self.holds_copies or not is_inherited)
+        return _trainers.ALONE if is_alone else _trainers.find(self.endpoints)
+
+    def hosts_servers(self) -> bool:
+        return self._servers is not None
+
+    def move_to(self, endpoints: list[str], job: _trainers.Job) -> "Connection":
+        """Leaves its local servers for those of `job`, and gives a connection that owns them."""
+        self.flush()
+        for writer in self.writers:
+            writer.finish()
+        self._drop_core()
+        left = Connection(self.endpoints, servers=self._servers)
+        self.endpoints, self._job, self._servers, self.is_local = endpoints, job, None, False
+        self.generation += 1
+        return left
 
     def is_open(self) -> bool:
         return self._core is not None
@@ -148,7 +180,26 @@ class Connection:
         if not was_own:
             self._drop_core()
         self.generation += 1
+        self.loads += 1
+        self.rates.clear()
+        self.owners.clear()
+        self.vouched = set(self.describe())
+
+    def after_reset(self, names: Collection[str]) -> None:
+        """A trainer has replaced these tables, and no others."""
+        self.generation += 1
         self.describe()
+        for name in names:
+            self.rates.pop(name, None)
+        for writer in self.writers:
+            writer.forget_copies(names)
+
+    def tune(self, rates: Mapping[str, float]) -> None:
+        """Sets learning rates, by table name, in one round trip."""
+        specs = [self.specs[name].with_lr(rate) for name, rate in rates.items()]
+        _core.tune(self.core(), specs)
+        self.specs.update((spec.name, spec) for spec in specs)
+        self.rates.update(rates)
 
     def describe(self) -> dict[str, int]:
         """Reads the specifications anew, and gives each table's rows."""
@@ -195,7 +246,7 @@ def _close_all(_: bool, went_well: bool) -> None:
         job.leave(went_well)
     failures = []
     # Those that own servers go last.
-    for connection in sorted(_all, key=lambda one: one._is_local):
+    for connection in sorted(_all, key=lambda one: one.is_local):
         try:
             connection.close(flushes=went_well)
         except Error as error:

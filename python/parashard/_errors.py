@@ -22,6 +22,10 @@ class UnknownNameError(BadValueError, LookupError):
     """There is no such table, worker or service."""
 
 
+class OutOfRangeError(BadValueError, IndexError):
+    """An id is beyond a layer's number of embeddings."""
+
+
 class FileError(Error, OSError):
     """A file cannot be read or written."""
 

@@ -1,5 +1,6 @@
 """The initializers that `parashard.init` offers."""
 
+import sys
 from dataclasses import dataclass
 
 from parashard import _arguments
@@ -18,6 +19,14 @@ class Initializer:
 def _checked(kind: str, seed: int, **numbers: float) -> _Settings:
     a, b = (_arguments.real_number(name, value) for name, value in numbers.items())
     return kind, a, b, _arguments.whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def default_seed() -> int:
+    """It follows `torch.manual_seed` in a process that has PyTorch, but draws no number from it."""
+    if (torch := sys.modules.get("torch")) is None:
+        return 0
+    generator = torch.Generator("cpu").set_state(torch.get_rng_state())
+    return int(torch.randint(2**62, (), generator=generator, device="cpu"))
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,14 @@ T = TypeVar("T")
 class Membership(Generic[T]):
     """At most one of a kind. A forked child starts with none."""
 
-    def __init__(self, joiner: str, leave_at_exit: Callable[[T, bool], None]) -> None:
-        """`joiner` is the function that users call. `leave_at_exit` is told if all went well."""
+    def __init__(
+        self, joiner: str, leave_at_exit: Callable[[T, bool], None], is_last: bool = False
+    ) -> None:
+        """`joiner` is the function that users call. `leave_at_exit` is told if all went well.
+
+        A child of multiprocessing leaves what it has joined last first, but for what `is_last`.
+        """
+        self._priority = -1 if is_last else 0
         self._joiner = joiner
         self._leave_at_exit = leave_at_exit
         self._forget()
@@ -41,7 +47,7 @@ class Membership(Generic[T]):
             # Its children end without running atexit's functions.
             from multiprocessing.util import Finalize
 
-            Finalize(None, self._leave_child, exitpriority=0)
+            Finalize(None, self._leave_child, exitpriority=self._priority)
             Finalize(None, self._end_child, exitpriority=-1000)
             self._has_finalizer = True
         return self.current

@@ -21,6 +21,7 @@ class Rule:
             if not isinstance(betas, tuple | list) or len(betas) != 2:
                 raise BadTypeError(f"betas must be a pair of numbers, not {betas!r}")
             given["beta1"], given["beta2"] = betas
+        given["decouples_decay"] = float(isinstance(self, AdamW))
         return _core.Optimizer(
             self._kind, {name: _arguments.real_number(name, value) for name, value in given.items()}
         )
@@ -66,6 +67,13 @@ class Adam(Rule):
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
     weight_decay: float = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights, and stays out of the two means."""
+
+    weight_decay: float = 1e-2
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Handles of tables. They may be used from any thread, in forked children, and be pickled."""
 
+import dataclasses
 import math
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,11 +17,26 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="_Table")
 
 
+@dataclasses.dataclass
+class Declaration:
+    """What the caller has asked of a table. One that only attaches has no `spec`."""
+
+    spec: _core.TableSpec | None = None
+    has_rule: bool = False  # Otherwise that of `spec` is the default.
+    has_initializer: bool = False
+    resumes: bool = True  # A new model may train on from the rows of an earlier one.
+    # The rate that a new optimizer starts at, if one is known.
+    lr: float | None = None
+    # The connection's number of loads, while the servers have another rate than `lr`.
+    lr_pending_at: int | None = None
+
+
 class _Table:
     def __init__(self, client: "Client", name: str, /) -> None:
         self._client = client
         self._connection = client._connection
         self._name = name
+        self._asked = Declaration()
 
     @property
     def name(self) -> str:
@@ -29,17 +45,23 @@ class _Table:
 
     @property
     def lr(self) -> float:
-        """The learning rate that the servers have now."""
+        """The learning rate of this handle's next push."""
         self._count_rows()
-        return self._spec.lr
+        pending = self._pending_lr()
+        return self._spec.lr if pending is None else pending
 
     def set_lr(self, lr: float) -> None:
         """Changes the learning rate for all later pushes, of all clients."""
         rate = _arguments.real_number("lr", lr)
         self._count_rows()
-        tuned = self._spec.with_lr(rate)
-        _core.tune(self._connection.core(), [tuned])
-        self._connection.specs[self._name] = tuned
+        self._connection.tune({self._name: rate})
+        self._asked.lr, self._asked.lr_pending_at = rate, None
+        for groups in self._connection.groups:
+            groups.set_rate(self._name, rate)
+
+    def _pending_lr(self) -> float | None:
+        """Attaching alone sets no rate, as a process that only scores must not undo a schedule."""
+        return self._asked.lr if self._asked.lr_pending_at == self._connection.loads else None
 
     @property
     def _spec(self) -> _core.TableSpec:
@@ -63,6 +85,9 @@ class _Table:
         self, keys: Keys, values: Floats, counts: Floats, are_changes: bool = False
     ) -> Future:
         connection = self._connection
+        if (rate := self._pending_lr()) is not None:
+            self.set_lr(rate)
+        connection.vouched.add(self._name)
         size = keys.nbytes + values.nbytes
         connection.pushes.make_room(size)
         push = connection.core().start_push(self._spec, [keys, values, counts], are_changes)

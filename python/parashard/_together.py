@@ -9,6 +9,8 @@ from parashard._errors import BadValueError, StateError
 from parashard._preloaded import DENSE_PART, note_taken
 
 _MOST_BYTES = 2**31 - 2**24
+# The last byte of what trainer 0 tells the others: which tables it has loaded.
+_SOME, _ALL = b"s", b"a"
 
 
 def check_no_pass(client: Client, action: str) -> None:
@@ -38,9 +40,16 @@ def save(
 
 
 def load(
-    client: Client, folder: _arguments.Path, check: Callable[[_core.Checkpoint, bytes], None]
+    client: Client,
+    folder: _arguments.Path,
+    load_some: Callable[[_core.Checkpoint, bytes], bool] = lambda *_: False,
+    check: Callable[[_core.Checkpoint, bytes], None] = lambda *_: None,
 ) -> bytes:
-    """Gives the dense part, which may be empty. Trainer 0 first calls `check`, which may raise."""
+    """Gives the dense part, which may be empty.
+
+    Trainer 0 first calls `check`, which may raise. It then replaces all tables, unless `load_some`
+    says that it has loaded those that are wanted.
+    """
     check_no_pass(client, "load")
     connection = client._connection
     connection.flush()
@@ -58,10 +67,12 @@ def load(
     def read() -> bytes:
         checkpoint = _open_checkpoint(path)
         dense_part = dense_part_of(checkpoint)
+        if load_some(checkpoint, dense_part):
+            return dense_part + _SOME
         client._load(checkpoint)
-        return dense_part
+        return dense_part + _ALL
 
-    dense_part = connection.trainers().share_from_first("load the model", read)
-    if connection.trainers().rank != 0:
+    result = connection.trainers().share_from_first("load the model", read)
+    if result.endswith(_ALL) and connection.trainers().rank != 0:
         connection.after_load(was_own=False)
-    return dense_part
+    return result[:-1]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from parashard import _core, _errors
+from parashard import _core, _errors, _process_group
 from parashard._errors import BadValueError, Error, PeerError, StateError
 from parashard._membership import Membership
 
@@ -128,7 +128,7 @@ class Job(Trainers):
         self.core.leave("" if went_well else "it has ended with an exception. See its log.")
 
 
-job = Membership[Job]("parashard.connect()", Job.leave)
+job = Membership[Job]("parashard.connect()", Job.leave, is_last=True)
 
 
 def _describe(role: _core.Role) -> str:
@@ -154,6 +154,8 @@ def find(servers: list[str] | None = None) -> Trainers:
     """Those that the variables name. Without a role, they meet at the first of `servers`."""
     if job.current:
         return job.current
+    if servers:
+        _process_group.take_place()
     role = _core.role()
     if role is None and servers:
         rank, count = _core.place()

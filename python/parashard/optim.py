@@ -4,8 +4,8 @@ A row's state, Adam's step count included, advances only when a push touches the
 """
 
 from parashard import _exports
-from parashard._optim import SGD, Adagrad, Adam, Ftrl, RowwiseAdagrad
+from parashard._optim import SGD, Adagrad, Adam, AdamW, Ftrl, RowwiseAdagrad
 
-__all__ = ["SGD", "Adagrad", "Adam", "Ftrl", "RowwiseAdagrad"]
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Ftrl", "RowwiseAdagrad"]
 
 _exports.adopt_classes(__name__)

@@ -2,12 +2,17 @@
 
 import copy
 
+import pytest
 import torch
 from torch import nn
 
 import parashard as ps
 
 IDS, FIELDS, DIM = 40, 3, 4
+
+
+def needs_torch(version):
+    return pytest.mark.skipif(torch.__version__ < version, reason=f"it needs PyTorch {version}")
 
 
 class DeepFM(nn.Module):
@@ -36,8 +41,8 @@ def on_table(client, *more_layers, name="features", rule=None, seed=0):
 
 def plain_twin(model):
     """Gives the twin, and the optimizer that its rows have by default."""
-    twin = copy.deepcopy(model)
-    twin.embedding = nn.Embedding.from_pretrained(rows_of(model), freeze=False)
+    plain = nn.Embedding.from_pretrained(rows_of(model), freeze=False)
+    twin = copy.deepcopy(model, {id(model.embedding): plain})
     return twin, torch.optim.Adagrad(
         twin.embedding.parameters(), 0.1, initial_accumulator_value=0.01
     )

@@ -1,6 +1,5 @@
 """PyTorch models under fleet."""
 
-import copy
 from pathlib import Path
 
 import pytest
@@ -157,12 +156,15 @@ def step_by_hand():
         fleet.train_from_dataset(lambda _: None, dataset)
     with fails(ValueError, "in eval mode, but has an optimizer"):
         fleet.train_from_dataset(model.eval(), dataset, optimizer)
-    copied = copy.deepcopy(model.bag).train()
-    optimizer, before = fleet.distributed_optimizer(None), len(copied.table)
-    copied([[77]]).sum().backward()
+    added = ps.torch.EmbeddingBag(ps.connect().table("ids"))
+    optimizer, before = fleet.distributed_optimizer(None), len(added.table)
+    added([[77]]).sum().backward()
     optimizer.step()
-    assert len(copied.table) == before + 1
+    assert len(added.table) == before + 1
     other = Regression()
+    with fails(RuntimeError, "another model's"):
+        fleet.train_from_dataset(other, dataset, torch.optim.SGD(other.parameters(), 0.1))
+    other.bag.reset_parameters()
     assert (
         fleet.train_from_dataset(other, dataset, torch.optim.SGD(other.parameters(), 0.1)).samples
         == 700

@@ -37,8 +37,8 @@ def test_one_trainer_matches_plain_pytorch_as_the_learning_rates_change(client, 
         step(twin, batch_of(seed), dense, sparse)
         for scheduler in schedulers:
             scheduler.step()
-        if mode == "async" or seed % 7 == 6:  # Async's next pull need not see its push otherwise.
-            model.embedding.table.set_lr(schedulers[2].get_last_lr()[0])
+        if mode == "async":  # Its next pull need not see its push otherwise.
+            len(model.embedding.table)
     assert_close(weights_of(model), weights_of(twin))
 
 
@@ -278,7 +278,7 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(client, tmp_path):
     with fails(ValueError, "which this model lacks"):
         ps.torch.load(tmp_path / "model", on_table(client, nn.BatchNorm1d(8)))
     with fails(ValueError, "lacks the table 'other'"):
-        ps.torch.load(tmp_path / "model", on_table(client, name="other"))
+        ps.torch.load(tmp_path / "tables", on_table(client, name="other"))
     with fails(ValueError, "the optimizer Adam", "not SGD"):
         ps.torch.load(
             tmp_path / "model",

@@ -113,7 +113,7 @@ def add_up():
         layer = ps.torch.Embedding(
             ps.connect().sparse_table(mode, 1, ps.optim.SGD(1), ps.init.Zeros())
         )
-        layer.weight = nn.Parameter(torch.full((300,), 100.0 + rank))
+        layer.offset = nn.Parameter(torch.full((300,), 100.0 + rank))
         optimizer = ps.torch.DistributedOptimizer(
             torch.optim.SGD(layer.parameters(), 1), layer, mode, k_steps=4
         )
@@ -121,21 +121,21 @@ def add_up():
             with optimizer.join():
                 for _ in range([10, 25][rank]):
                     step(
-                        lambda ids, layer=layer: -layer(ids).sum() - layer.weight.sum(),
+                        lambda ids, layer=layer: -layer(ids).sum() - layer.offset.sum(),
                         [1, 2],
                         optimizer,
                     )
-            assert_close(layer.weight.detach(), torch.full((300,), 100 + epoch * total))
-            assert_close(layer.eval()([1, 2]), [[epoch * total]] * 2)
+            assert_close(layer.offset.detach(), torch.full((300,), 100 + epoch * total))
+            assert_close(layer.eval()([1, 2]).detach(), [[epoch * total]] * 2)
             layer.train()
             ps.torch.save(f"{mode}-{epoch}", layer, optimizer)
         ps.torch.load(f"{mode}-1", layer, optimizer)
-        layer.load_state_dict({"weight": layer.weight.detach() + 7})
+        layer.load_state_dict({"offset": layer.offset.detach() + 7}, strict=False)
         with optimizer.join():
             step(
-                lambda ids, layer=layer: 0 * (layer(ids).sum() + layer.weight.sum()), [1], optimizer
+                lambda ids, layer=layer: 0 * (layer(ids).sum() + layer.offset.sum()), [1], optimizer
             )
-        assert_close(layer.weight.detach(), torch.full((300,), 107 + total))
+        assert_close(layer.offset.detach(), torch.full((300,), 107 + total))
 
 
 def test_async_and_geo_lose_no_step_and_end_with_one_model(work):

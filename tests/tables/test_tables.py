@@ -147,14 +147,27 @@ def test_a_mistake_says_what_was_expected_and_changes_nothing(client, kind, mist
     assert len(table) == 0
 
 
-def test_attaching_keeps_the_learning_rate_and_the_values(client):
+def test_attaching_keeps_the_values_and_sets_only_a_rate_that_is_asked_for(client):
     table = sums(client)
     table.set_lr(0.25)
-    assert sums(client).lr == 0.25
-    client.table("sums").push([1], [[4, 8]])
+    asking = client.sparse_table("sums", 2, ps.optim.SGD(2))
+    assert (table.lr, asking.lr) == (0.25, 2)
+    client.sparse_table("sums", 2).push([1], [[4, 8]])
     assert_array_equal(table.pull(1), [-1, -2])
+    asking.push([1], [[1, 1]])
+    assert_array_equal(table.pull(1), [-3, -4])
     client.dense_table("weights", [1, 2])
     assert_array_equal(client.dense_table("weights", [3, 4]).pull(), [1, 2])
+
+
+def test_a_table_with_the_defaults_of_an_earlier_release_attaches_with_todays(client, tmp_path):
+    old = client.sparse_table("items", 2, ps.optim.RowwiseAdagrad(0.05), ps.init.Uniform())
+    client.save(tmp_path / "model")
+    with ps.local() as other:
+        table = other.sparse_table("items", 2)
+        other.load(tmp_path / "model")
+        other.sparse_table("items", 2).push([1], [[1e-3, 1e-3]])
+        assert table.pull(1) == pytest.approx(old.pull(1) - 0.05)
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 256), (30, 7, 5)])

@@ -117,7 +117,7 @@ def main() -> None:
             model.train()
         fleet.end_pass()
     if rank == 0:
-        results += [parameter.detach().cpu().numpy() for parameter in model.parameters()]
+        results += [one.detach().cpu().numpy() for one in model.parameters() if one.numel()]
         results += [table.pull(np.arange(-KEYS, KEYS), "zeros") for table in model.tables]
         np.savetxt(options.output, np.concatenate([result.ravel() for result in results]), "%.9g")
     fleet.stop_worker()

@@ -12,5 +12,6 @@ except ModuleNotFoundError as _error:
 from parashard.torch._layers import Embedding, EmbeddingBag, prefetch
 from parashard.torch._optimizer import DistributedOptimizer
 from parashard.torch._saving import load, save
+from parashard.torch._shard import shard
 
-__all__ = ["DistributedOptimizer", "Embedding", "EmbeddingBag", "load", "prefetch", "save"]
+__all__ = ["DistributedOptimizer", "Embedding", "EmbeddingBag", "load", "prefetch", "save", "shard"]

@@ -1,5 +1,6 @@
-"""Sync mode's dense gradients."""
+"""One all-reduce of sync mode: the dense gradients, and what each trainer is waiting for."""
 
+import enum
 from typing import NamedTuple
 
 import torch
@@ -9,36 +10,72 @@ from parashard._errors import BadTypeError, BadValueError, PeerError
 from parashard._trainers import UNEVEN_DATA, Trainers
 
 
+class Intent(enum.IntEnum):
+    """Why a trainer has come to a round. Those with the lowest go on, and the others wait."""
+
+    END_BACKWARD = 1
+    SUM_ROWS = 2
+    STEP = 3
+    JOIN = 4  # It has run out of data.
+
+
 class Roll(NamedTuple):
-    active: list[int]  # The trainers that still have data.
-    failed: list[int]  # Those whose step is wrong.
+    """What all trainers learn in a round."""
+
+    intents: list[Intent]
+    failed: list[int]  # The trainers whose step is wrong.
+    has_tuned: bool  # A trainer has changed a table's learning rate for this step.
+    has_rows: list[bool]  # For each table, whether any trainer has a gradient.
+
+    def active(self) -> list[int]:
+        return [rank for rank, intent in enumerate(self.intents) if intent != Intent.JOIN]
 
 
 class Averager:
     """Averages gradients over all trainers, also those that have run out of data, as DDP does."""
 
-    def __init__(self, trainers: Trainers) -> None:
-        self.last_active = 0  # A trainer that took part in the latest step.
+    def __init__(self, trainers: Trainers, run_id: int) -> None:
         self._trainers = trainers
+        self._tag = run_id % 2**16  # Tells the rounds of several optimizers apart.
         self._buffer = torch.empty(0)
         self._spare: dict[int, torch.Tensor] = {}  # By place, for gradients that only others have.
+        # How many trainers hold the average as their gradients, or 0 if this one does not.
+        self._holders = 0
+        # All trainers agree on these two. A round with no gradients to send is a few bytes, and
+        # one that has them needs no round before it if it is expected.
+        self._expects_gradients = True
+        self._has_sent_gradients = False
 
-    def reserve(self, parameters: list[torch.Tensor], device: torch.device) -> None:
+    def reserve(self, parameters: list[torch.Tensor], device: torch.device, tables: int) -> None:
         """Takes all memory that the next `run` may need."""
         learning = [parameter for parameter in parameters if parameter.requires_grad]
-        self._pieces(learning, device)
+        self._pieces(learning, device, 2 * self._trainers.count + 2 + tables)
         self._spare = {
             place: torch.empty_like(parameter)
             for place, parameter in enumerate(learning)
             if parameter.grad is None
         }
 
+    def note_averaged(self) -> None:
+        """DistributedDataParallel has done it."""
+        self._holders = self._trainers.count
+
+    def reopen(self, parameters: list[torch.Tensor]) -> None:
+        """Before more is added to the gradients, makes their mean over all trainers the average."""
+        holders, self._holders = self._holders, 0
+        if 0 < holders < self._trainers.count:
+            for parameter in parameters:
+                if parameter.grad is not None:
+                    parameter.grad.detach().mul_(self._trainers.count / holders)
+
+    def holds_average(self) -> bool:
+        return self._holders > 0
+
     def _pieces(
-        self, learning: list[torch.Tensor], own_device: torch.device | None
+        self, learning: list[torch.Tensor], own_device: torch.device | None, flags: int
     ) -> list[torch.Tensor]:
-        """Of the buffer: one for each gradient, and three for flags."""
-        count = self._trainers.count
-        sizes = [parameter.numel() for parameter in learning] + [len(learning), count, count]
+        """Of the buffer: one for each gradient, and one for the flags and who has which."""
+        sizes = [parameter.numel() for parameter in learning] + [flags + len(learning)]
         is_wide = any(parameter.dtype is torch.float64 for parameter in learning)
         dtype = torch.float64 if is_wide else torch.float32
         device = own_device or torch.device("cpu")
@@ -49,57 +86,105 @@ class Averager:
 
     @torch.no_grad()
     def run(
-        self,
-        parameters: list[torch.Tensor],
-        is_active: bool,
-        has_failed: bool,
-        own_device: torch.device | None,
+        self, parameters: list[torch.Tensor], own: Roll, own_device: torch.device | None
     ) -> Roll:
-        """Sets the gradients if this trainer is active and none has failed.
+        """Holds a round. If any trainer has new gradients, the active ones then have the average.
 
-        They travel from `own_device`, which no other trainer has, or else through the host.
+        `own` is as if this trainer were alone. Gradients travel from `own_device`, which no other
+        trainer has, or else through the host.
         """
         count, rank = self._trainers.count, self._trainers.rank
-        learning = [parameter for parameter in parameters if parameter.requires_grad]
-        *pieces, has_gradient, active, failed = self._pieces(learning, own_device)
-        spare, self._spare = self._spare, {}
-        gradients = [
-            parameter.grad if is_active and not has_failed else None for parameter in learning
+        takes_part = own.intents[0] != Intent.JOIN and not own.failed
+        flags = [0.0] * (2 * count) + [
+            takes_part and not self._holders,
+            own.has_tuned,
+            *own.has_rows,
         ]
+        flags[rank], flags[count + rank] = 8 * self._tag + own.intents[0], bool(own.failed)
+        if self._expects_gradients:
+            said = self._average(parameters, flags, takes_part, own_device)
+        else:
+            said = self._all_reduce(torch.tensor(flags, dtype=torch.float32, device="cpu")).tolist()
+            if said[2 * count]:
+                said = self._average(parameters, flags, takes_part, own_device)
+        self._spare = {}
+        if any(int(word) // 8 != self._tag for word in said[:count]):
+            raise BadValueError(
+                "the trainers are averaging the gradients of different optimizers. With several, "
+                "run backward() inside the no_sync() of those that not all trainers reach."
+            )
+        roll = Roll(
+            [Intent(int(word) % 8) for word in said[:count]],
+            _nonzero(said[count : 2 * count]),
+            bool(said[2 * count + 1]),
+            [bool(word) for word in said[2 * count + 2 :]],
+        )
+        if said[2 * count]:
+            self._has_sent_gradients = True
+            self._holders = len(roll.active()) if takes_part else 0
+        self._expects_gradients = False
+        if min(roll.intents) >= Intent.STEP:
+            self._expects_gradients, self._has_sent_gradients = self._has_sent_gradients, False
+            self._holders = 0
+        return roll
+
+    def _average(
+        self,
+        parameters: list[torch.Tensor],
+        flags: list[float],
+        takes_part: bool,
+        own_device: torch.device | None,
+    ) -> list[float]:
+        """Gives the sums of the flags."""
+        count = self._trainers.count
+        learning = [parameter for parameter in parameters if parameter.requires_grad]
+        *pieces, words = self._pieces(learning, own_device, len(flags))
+        gradients = [parameter.grad if takes_part else None for parameter in learning]
         for piece, gradient in zip(pieces, gradients, strict=True):
             if gradient is None:
                 piece.zero_()
             else:
                 piece.view(gradient.shape).copy_(gradient)
-        self._buffer.div_(count)
-        has_gradient.copy_(torch.tensor([gradient is not None for gradient in gradients]))
-        active.zero_()[rank] = is_active
-        failed.zero_()[rank] = has_failed
+        # Where some have run out of data, those that hold the average stand in for them.
+        self._buffer.div_(self._holders or count)
+        own = flags + [gradient is not None for gradient in gradients]
+        words.copy_(torch.tensor(own, dtype=words.dtype, device="cpu"))
+        self._all_reduce(self._buffer)
+        said = words.tolist()
+        is_new = takes_part and said[2 * count] and not any(said[count : 2 * count])
+        for place in _nonzero(said[len(flags) :]) if is_new else ():
+            parameter = learning[place]
+            if parameter.grad is None:
+                spare = self._spare.get(place)
+                parameter.grad = torch.empty_like(parameter) if spare is None else spare
+            parameter.grad.copy_(pieces[place].view(parameter.shape))
+        return said[: len(flags)]
+
+    def _all_reduce(self, values: torch.Tensor) -> torch.Tensor:
         try:
-            distributed.all_reduce(self._buffer)
+            distributed.all_reduce(values)
         except (BadValueError, PeerError) as error:
             self._buffer = torch.empty(0)
             raise type(error)(
                 f"not all trainers have come to this step: {error}. {UNEVEN_DATA}"
             ) from None
-        roll = Roll(_nonzero(active), _nonzero(failed))
-        self.last_active = roll.active[0] if roll.active else self.last_active
-        for place in _nonzero(has_gradient) if is_active and not roll.failed else ():
-            parameter = learning[place]
-            if parameter.grad is None:
-                parameter.grad = spare[place] if place in spare else torch.empty_like(parameter)
-            parameter.grad.copy_(pieces[place].view(parameter.shape))
-        return roll
+        return values
+
+
+def are_averageable(parameters: list[torch.Tensor]) -> bool:
+    return not any(
+        parameter.is_complex() or (parameter.grad is not None and parameter.grad.is_sparse)
+        for parameter in parameters
+    )
 
 
 def check_averageable(parameters: list[torch.Tensor]) -> None:
-    for parameter in parameters:
-        if parameter.is_complex() or (parameter.grad is not None and parameter.grad.is_sparse):
-            raise BadTypeError(
-                "trainers can average only real, dense gradients. Make a torch.nn.Embedding "
-                "with sparse=False, or put its rows in a table."
-            )
+    if not are_averageable(parameters):
+        raise BadTypeError(
+            "trainers can average only real, dense gradients. Make a torch.nn.Embedding "
+            "with sparse=False, or put its rows in a table."
+        )
 
 
-def _nonzero(flags: torch.Tensor) -> list[int]:
-    return [place for place, flag in enumerate(flags.tolist()) if flag]
+def _nonzero(flags: list[float]) -> list[int]:
+    return [place for place, flag in enumerate(flags) if flag]

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,14 @@ import numpy as np
 import torch
 
 from parashard._errors import BadTypeError, BadValueError
+from parashard.torch._rates import TableGroups
+from parashard.torch._row_state import dense_state_of, without_rows
 
 State = dict[str, Any]
 
 _FORMAT = 1
+
+WEIGHTS_ONLY = "To load the weights alone, pass weights_only=True."
 
 
 @dataclass
@@ -22,19 +26,22 @@ class DensePart:
 
     model: torch.nn.Module | None
     optimizer: torch.optim.Optimizer | None
+    groups: TableGroups | None = None
 
     def parameters(self) -> list[torch.Tensor]:
         groups = self.optimizer.param_groups if self.optimizer else []
         return [parameter for group in groups for parameter in group["params"]]
 
-    def encode(self, extra: object = None, rest: State | None = None) -> bytes:
+    def encode(
+        self, extra: object = None, rest: State | None = None, about_tables: State | None = None
+    ) -> bytes:
         """Without a model, its state is that of `rest`, but for the optimizer's parameters."""
         if rest is not None:
             with torch.no_grad():
                 # These share their memory with the model's state.
                 for stored, parameter in zip(rest["parameters"], self.parameters(), strict=False):
                     stored.copy_(parameter)
-        model = (rest and rest["model"]) if self.model is None else self.model.state_dict()
+        model = (rest and rest["model"]) if self.model is None else dense_state_of(self.model)
         optimizer = self.optimizer and _map(self.optimizer.state_dict(), _without_numpy)
         extra = _map(extra, _without_numpy)
         _check_storable("extra", extra)
@@ -49,14 +56,17 @@ class DensePart:
                 "optimizer_type": type(self.optimizer).__name__,
                 "optimizer": optimizer,
                 "extra": extra,
+                "table_groups": self.groups and _map(self.groups.state(), _without_numpy),
+                **(about_tables or {}),
             }
         )
 
     def check(self, state: State, source: str) -> None:
         """Raises unless `restore` would succeed."""
         if self.model is not None and state["model"] is not None:
-            _check_shapes(self.model.state_dict(), state["model"], source)
-        elif self.optimizer is None and self.model is not None and self.model.state_dict():
+            own = dense_state_of(self.model)
+            _check_shapes(own, _named_as(own, state["model"]), source)
+        elif self.optimizer is None and self.model is not None and dense_state_of(self.model):
             raise BadValueError(
                 f"{source} knows its parameters only by their order, so give the optimizer too"
             )
@@ -64,14 +74,18 @@ class DensePart:
             _check_shapes(_by_place(self.parameters()), _by_place(state["parameters"]), source)
         if self.optimizer is None or state["optimizer"] is None:
             return
-        own = _describe(type(self.optimizer).__name__, self.optimizer.param_groups)
+        wanted = _describe(type(self.optimizer).__name__, self.optimizer.param_groups)
         stored = _describe(state["optimizer_type"], state["optimizer"]["param_groups"])
-        if own != stored:
-            raise BadValueError(f"{source} has the optimizer {stored}, not {own}")
+        if wanted != stored:
+            raise BadValueError(
+                f"{source} has the optimizer {stored}, not {wanted}. {WEIGHTS_ONLY}"
+            )
 
     def restore(self, state: State) -> None:
         if self.model is not None and state["model"] is not None:
-            self.model.load_state_dict(state["model"])
+            stored = _named_as(dense_state_of(self.model), state["model"])
+            with without_rows():
+                self.model.load_state_dict(stored)
         else:
             with torch.no_grad():
                 for parameter, value in zip(self.parameters(), state["parameters"], strict=False):
@@ -83,13 +97,32 @@ class DensePart:
         """For a model that was unknown to `restore`: what the optimizer does not hold."""
         if self.model is None or state["model"] is None:
             return
-        own = self.model.state_dict(keep_vars=True)
-        _check_shapes(own, state["model"], "the checkpoint")
+        own = dense_state_of(self.model, keep_vars=True)
+        stored = _named_as(own, state["model"])
+        _check_shapes(own, stored, "the checkpoint")
         optimized = {id(parameter) for parameter in self.parameters()}
-        rest = {
-            name: value for name, value in state["model"].items() if id(own[name]) not in optimized
-        }
-        self.model.load_state_dict(rest, strict=False)
+        rest = {name: value for name, value in stored.items() if id(own[name]) not in optimized}
+        with without_rows():
+            self.model.load_state_dict(rest, strict=False)
+
+
+def bare_names(names: Iterable[str]) -> list[str]:
+    """Without what torch.compile and DistributedDataParallel put in the names of a state dict."""
+    bare = [name.replace("_orig_mod.", "") for name in names]
+    while bare and all(name.startswith("module.") for name in bare):
+        bare = [name.removeprefix("module.") for name in bare]
+    return bare
+
+
+def _named_as(own: State, stored: State) -> State:
+    """Gives `stored` with the names of `own`, where either is of a wrapped model."""
+    if own.keys() == stored.keys():
+        return stored
+    names = dict(zip(bare_names(own), own, strict=True))
+    return {
+        names.get(bare, bare): value
+        for bare, value in zip(bare_names(stored), stored.values(), strict=True)
+    }
 
 
 def decode(data: bytes) -> State:

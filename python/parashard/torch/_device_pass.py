@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -17,7 +17,7 @@ from parashard.distributed._datasets import InMemoryDataset
 from parashard.torch._pass_device import PassDevice
 from parashard.torch._pass_features import Announced, Announcements, PassFeature, identify
 from parashard.torch._table_layer import TableLayer
-from parashard.torch._uses import Use, track
+from parashard.torch._uses import ById, Use, track
 
 T = TypeVar("T")
 
@@ -33,10 +33,55 @@ class _PassUse(Use):
         self, feature: PassFeature, owner: "DevicePass", calls: _core.PassCalls, place: int
     ) -> None:
         super().__init__(feature.layer, feature.samples)
-        self.bags_per_click = max(feature.bags // max(feature.samples, 1), 1)
+        self.feature = feature
         self.owner = owner
         self.calls = calls
         self.place = place
+        self._versions = self._read_versions()
+
+    def _read_versions(self) -> list[int]:
+        given = self.feature.ids, self.feature.offsets, self.feature.weights
+        return [one._version for one in given if one is not None and not one.is_inference()]
+
+    def clicks_by_bag(self, clicks: torch.Tensor | None) -> tuple[torch.Tensor | None, int]:
+        """Takes one for each sample. Gives those for the core, and how many bags share each."""
+        feature = self.feature
+        if clicks is None or feature.lengths is None:
+            return clicks, max(feature.bags // max(feature.samples, 1), 1)
+        lengths = feature.lengths.to(clicks.device)
+        return clicks.repeat_interleave(lengths, output_size=feature.bags), 1
+
+    def _bag_of_each_id(self) -> torch.Tensor:
+        feature = self.feature
+        places = torch.arange(feature.ids.numel(), device="cpu")
+        if feature.offsets is None:
+            return places // max(feature.bag_size, 1)
+        # The step reports wrong offsets.
+        starts = feature.offsets[: feature.bags].cpu()
+        return (torch.searchsorted(starts, places, right=True) - 1).clamp(min=0)
+
+    def by_id(self) -> ById:
+        feature = self.feature
+        if self._read_versions() != self._versions:
+            raise StateError(
+                f"the ids of a call on {feature.layer.table!r} have been changed in place, but its "
+                "gradient needs them. Give the layer a clone."
+            )
+        gradients = self.owner.kept_gradients(self).cpu()[self._bag_of_each_id()]
+        if feature.weights is not None:
+            gradients *= feature.weights.detach().cpu().view(-1, 1)
+        return ById(feature.ids.cpu().flatten(), gradients, feature.layer._padding_key())
+
+    def with_gradients(self, gradients: torch.Tensor) -> Use:
+        feature, use = self.feature, self
+        if feature.offsets is not None or feature.bag_size != 1 or feature.weights is not None:
+            # The core has one gradient for each bag, so each id becomes a bag.
+            lengths = torch.bincount(self._bag_of_each_id(), minlength=feature.bags)
+            use = self.owner.use_by_id(feature.layer, feature.ids, lengths)
+            use.has_gradient, use.backward = True, self.backward
+            self.drop_gradient()
+        self.owner.set_gradients(use, gradients)
+        return use
 
 
 class DevicePass:
@@ -68,6 +113,7 @@ class DevicePass:
         self._has_stepped = False
         self._can_repeat = False
         self._announcements = Announcements()
+        self._padding_rows: dict[TableLayer, torch.Tensor | None] = {}
 
         core = connection.before_change()
         connection.describe()
@@ -135,7 +181,7 @@ class DevicePass:
         group = {}
         for layer, ids, offsets in calls:
             call = identify(layer, ids, offsets)
-            if call is None or ids.device != self.place.device:
+            if call is None or ids.device != self.place.device or not layer._pools_in_pass():
                 continue
             # The call itself reports what is wrong with it.
             with contextlib.suppress(Error):
@@ -153,7 +199,9 @@ class DevicePass:
         if (group := self._announcements.take_group(call)) is None:
             return None
         alike = {
-            key: one for key, one in group.items() if one.feature.layer.training == layer.training
+            key: one
+            for key, one in group.items()
+            if _state_of(one.feature.layer) == _state_of(layer)
         }
         results = self._pool([one.feature for one in alike.values()], checks=False)
         self._announcements.keep_results(
@@ -163,20 +211,82 @@ class DevicePass:
         return self._announcements.take_result(call, self._mode_of(layer))
 
     def _mode_of(self, layer: TableLayer) -> Hashable:
-        return layer.training, layer._is_learning(), self.place.stream()
+        return _state_of(layer), layer._is_learning(), self.place.stream()
 
     def pool(self, feature: PassFeature, given: Any) -> torch.Tensor:
         """Gives a row for each bag. `given` are the ids as the layer got them."""
         is_here = isinstance(given, torch.Tensor) and given.device == self.place.device
         return self._pool([self._checked(feature)], checks=not is_here)[0]
 
+    def _by_id(self, layer: TableLayer, given: Any, lengths: torch.Tensor | None) -> PassFeature:
+        ids = self.place.integers("input", given).reshape(-1).contiguous()
+        samples = 0 if lengths is None else len(lengths)
+        return self._checked(PassFeature(layer, ids, 1, samples, len(ids), lengths=lengths))
+
+    def rows_by_id(
+        self, layer: TableLayer, given: Any, lengths: torch.Tensor | None
+    ) -> torch.Tensor:
+        """Gives a row for each id, flat. `lengths` says how many each sample has."""
+        feature = self._by_id(layer, given, lengths)
+        return self.with_padding_row(layer, feature.ids, self.pool(feature, given))
+
+    def with_padding_row(
+        self, layer: TableLayer, ids: torch.Tensor, rows: torch.Tensor
+    ) -> torch.Tensor:
+        """The kernels give zeros for the padding, but a matrix's row for it may hold anything."""
+        if layer.padding_idx is None or layer._pads_with_zeros():
+            return rows
+        if layer not in self._padding_rows:
+            row = torch.from_numpy(layer.table.pull([layer.padding_idx]))
+            self._padding_rows[layer] = row.to(rows.device) if row.any() else None
+        padding = self._padding_rows[layer]
+        return (
+            rows
+            if padding is None
+            else torch.where(ids.reshape(-1, 1) == layer.padding_idx, padding, rows)
+        )
+
+    def use_by_id(self, layer: TableLayer, given: Any, lengths: torch.Tensor) -> _PassUse:
+        """Gives a use that takes a gradient for each id, outside autograd."""
+        feature = self._by_id(layer, given, lengths)
+        return _PassUse(feature, self, self._look_up([feature], checks=False)[0], 0)
+
+    def keep_by_id(
+        self, layer: TableLayer, given: Any, lengths: torch.Tensor, gradients: torch.Tensor
+    ) -> None:
+        # The ids may be in memory that compiled code goes on to use.
+        use = self.use_by_id(layer, given.clone(), lengths)
+        self._keep([use], [gradients.reshape(-1, layer.table.dim).to(self.place.device)])
+
+    def kept_gradients(self, use: _PassUse) -> torch.Tensor:
+        """One for each of its bags."""
+        self._check_is_open()
+        dim = use.layer.table.dim
+        shape = use.feature.bags, -(-dim // 4) * 4
+        kept = torch.empty(shape, dtype=torch.float32, device=self.place.device)
+        self._call(self._core.copy_gradients, use.calls, use.place, kept.data_ptr())
+        return kept[:, :dim]
+
+    def set_gradients(self, use: _PassUse, gradients: torch.Tensor) -> None:
+        self._check_is_open()
+        here = gradients.to(self.place.device)
+        self._call(
+            self._core.keep, use.calls, [(use.place, here.data_ptr(), *here.stride(), False)]
+        )
+
+    def _check_is_open(self) -> None:
+        if not self.is_needed():
+            raise StateError("a gradient is from a pass that has ended")
+
     def _checked(self, feature: PassFeature) -> PassFeature:
+        feature.layer._check_has_rows()
         if (table := feature.layer.table).name not in self._places:
             raise StateError(f"{table!r} had no layer in the model when this pass began")
         return feature
 
-    def _pool(self, features: list[PassFeature], checks: bool) -> list[torch.Tensor]:
-        """Their layers all train, or none does. If any learns, the step may check their ids."""
+    def _look_up(
+        self, features: list[PassFeature], checks: bool
+    ) -> tuple[_core.PassCalls, list[torch.Tensor]]:
         device = self.place.device
         results = [
             torch.empty((one.bags, one.layer.table.dim), dtype=torch.float32, device=device)
@@ -199,9 +309,13 @@ class DevicePass:
             )
             for one, result in zip(features, results, strict=True)
         ]
-        is_training = features[0].layer.training
-        checks = checks or not (is_training and torch.is_grad_enabled())
-        calls = self._call(self._core.pool, described, not is_training, checks)
+        zeros = features[0].layer._gives_zeros()
+        return self._call(self._core.pool, described, zeros, checks), results
+
+    def _pool(self, features: list[PassFeature], checks: bool) -> list[torch.Tensor]:
+        """Their layers are all in one state. If they train, the step may check their ids."""
+        is_training = features[0].layer.training and torch.is_grad_enabled()
+        calls, results = self._look_up(features, checks or not is_training)
         uses = [
             _PassUse(one, self, calls, place)
             for place, one in enumerate(features)
@@ -209,7 +323,9 @@ class DevicePass:
         ]
         if uses:
             tracked = track(
-                [results[use.place] for use in uses], functools.partial(self._keep, uses)
+                [results[use.place] for use in uses],
+                functools.partial(self._keep, uses),
+                [use.layer for use in uses],
             )
             for use, result in zip(uses, tracked, strict=True):
                 # With a node of its own, its hooks are not called for the others' gradients.
@@ -220,8 +336,11 @@ class DevicePass:
         kept = []
         gradients = [None if gradient is None else _in_memory(gradient) for gradient in gradients]
         for use, gradient in zip(uses, gradients, strict=True):
+            if gradient is None:
+                continue
+            use.layer._gradient.settle()
             adds = use.has_gradient
-            if gradient is not None and use.note_gradient():
+            if use.layer._gradient.add(use):
                 kept.append((use.place, gradient.data_ptr(), *gradient.stride(), adds))
         if kept and self.is_needed():
             self._call(self._core.keep, uses[0].calls, kept)
@@ -231,12 +350,14 @@ class DevicePass:
 
     def prepare(self, uses: Sequence[tuple[Use, Any]], scale: float) -> None:
         """Checks the next step's ids and gradients, each with its clicks, and tells no one."""
-        pieces = []
-        for use, clicks in uses:
+        pieces, self._clicks = [], []
+        for use, given in uses:
             if not isinstance(use, _PassUse) or use.owner is not self:
                 raise StateError("a gradient is from before this pass began")
-            pieces.append((use.calls, use.place, _address(clicks), use.bags_per_click))
-        self._scale, self._clicks = scale, [clicks for _, clicks in uses]
+            clicks, bags_per_click = use.clicks_by_bag(given)
+            pieces.append((use.calls, use.place, _address(clicks), bags_per_click))
+            self._clicks.append(clicks)
+        self._scale = scale
         self._call(self._core.prepare, pieces)
 
     def meet(self) -> None:
@@ -290,6 +411,9 @@ class DevicePass:
     def flush(self) -> None:
         """Its steps reach the servers only at its end."""
 
+    def forget_copies(self, names: Collection[str]) -> None:
+        """Its tables cannot be replaced while it has them."""
+
     def end(self) -> None:
         """Writes the rows back."""
         try:
@@ -326,6 +450,10 @@ class DevicePass:
 
     def is_needed(self) -> bool:
         return self._connection.open_pass is self
+
+
+def _state_of(layer: TableLayer) -> tuple[bool, bool]:
+    return layer.training, layer._gives_zeros()
 
 
 def _in_memory(gradient: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""The layers. In eval mode, an id that has no row gives zeros, and nothing is pushed."""
+"""The layers. In eval mode, an id that has no row gives zeros."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,11 +10,18 @@ from numpy.typing import NDArray
 
 from parashard import _arguments
 from parashard._arrays import ArrayLike, Keys, as_array, as_floats, as_keys
+from parashard._client import Client
 from parashard._errors import BadTypeError, BadValueError
+from parashard._optim import Rule
 from parashard._tables import SparseTable
+from parashard.torch import _compiling
 from parashard.torch._device_pass import DevicePass
 from parashard.torch._pass_features import PassFeature, evenly_spaced
+from parashard.torch._sharding import Matrix, make_weights
 from parashard.torch._table_layer import TableLayer, start_prefetch
+from parashard.torch._weight import TableWeight
+
+_MODES = ("sum", "mean", "max")
 
 
 class Embedding(TableLayer):
@@ -26,18 +33,44 @@ class Embedding(TableLayer):
     def __init__(self, table: SparseTable, padding_idx: int | None = None) -> None:
         super().__init__(table, padding_idx)
 
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: ArrayLike,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        *,
+        client: Client | None = None,
+        name: str = "embedding",
+        optimizer: Rule | None = None,
+    ) -> "Embedding":
+        """Makes a layer on a new table with these rows, as `shard` does. All trainers call this."""
+        weight, padding_idx = _pretrained(embeddings, padding_idx, client, name, optimizer)
+        layer: Embedding = cls(weight._table, padding_idx).requires_grad_(not freeze)
+        layer._dtype = weight.dtype
+        return layer
+
     def forward(self, input: ArrayLike) -> torch.Tensor:
         """Gives the rows, shaped `[*input.shape, dim]`. The first axis counts the samples."""
+        if _compiling.is_compiling():
+            return _compiling.rows_of(self, torch.as_tensor(input), None).to(self._dtype)
         if (gpu := self.table._connection.open_pass) is not None:
             if (rows := gpu.announced(self, input, None)) is not None:
-                shape = input.shape
+                ids = input
             else:
                 feature = self._feature(gpu, input, None)
-                rows, shape = gpu.pool(feature, input), feature.ids.shape
-            return _beside(input, rows if len(shape) == 1 else rows.view(*shape, self.table.dim))
+                rows, ids = gpu.pool(feature, input), feature.ids
+            rows = gpu.with_padding_row(self, ids, rows)
+            return self._output(input, rows if ids.ndim == 1 else rows.view(*ids.shape, self._dim))
         keys = as_keys("input", input)
-        lengths = np.full(keys.shape[:1] or 1, math.prod(keys.shape[1:]), np.int64)
-        return _beside(input, self._rows(keys, lengths))
+        return self._output(input, self._rows(keys, self._lengths(keys, None)))
+
+    def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
+        return np.full(keys.shape[:1] or 1, math.prod(keys.shape[1:]), np.int64)
+
+    def _pads_with_zeros(self) -> bool:
+        """A matrix has a row for its padding id, which PyTorch gives whatever it holds."""
+        return self._num_embeddings is None
 
     def _feature(self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
         ids, stride = evenly_spaced(gpu.place.integers("input", input))
@@ -45,7 +78,7 @@ class Embedding(TableLayer):
 
 
 class EmbeddingBag(TableLayer):
-    """As `torch.nn.EmbeddingBag`, with the mode "sum" or "mean". A mean leaves out the padding."""
+    """As `torch.nn.EmbeddingBag`, with the mode "sum", "mean" or "max"."""
 
     def __init__(
         self,
@@ -56,8 +89,29 @@ class EmbeddingBag(TableLayer):
         include_last_offset: bool = False,
     ) -> None:
         super().__init__(table, padding_idx)
-        self.mode = _arguments.choice("mode", mode, ("sum", "mean"))
+        self.mode = _arguments.choice("mode", mode, _MODES)
         self.include_last_offset = include_last_offset
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: ArrayLike,
+        freeze: bool = True,
+        *,
+        mode: str = "mean",
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        client: Client | None = None,
+        name: str = "embedding",
+        optimizer: Rule | None = None,
+    ) -> "EmbeddingBag":
+        """Makes a layer on a new table with these rows, as `shard` does. All trainers call this."""
+        _arguments.choice("mode", mode, _MODES)
+        weight, padding_idx = _pretrained(embeddings, padding_idx, client, name, optimizer)
+        layer = cls(weight._table, mode, padding_idx, include_last_offset=include_last_offset)
+        layer.requires_grad_(not freeze)
+        layer._dtype = weight.dtype
+        return layer
 
     def forward(
         self, input: ArrayLike, offsets: ArrayLike = None, per_sample_weights: ArrayLike = None
@@ -67,17 +121,22 @@ class EmbeddingBag(TableLayer):
         `offsets` says where the runs start. `per_sample_weights`, which needs the mode "sum", has
         the shape of `input`. An empty bag gives zeros.
         """
+        if _compiling.is_compiling():
+            ids = torch.as_tensor(input)
+            starts = None if offsets is None else torch.as_tensor(offsets)
+            rows = _compiling.rows_of(self, ids, starts)
+            return self._pool_rows(ids, rows, starts, per_sample_weights).to(self._dtype)
         if (gpu := self.table._connection.open_pass) is not None:
-            return _beside(input, self._pool_in(gpu, input, offsets, per_sample_weights))
+            return self._output(input, self._pool_in(gpu, input, offsets, per_sample_weights))
         keys = as_keys("input", input)
         bounds = self._bounds(keys, offsets)
         weights = self._weights(per_sample_weights, keys.shape)
         keys = keys.ravel()
         rows = self._rows(keys, np.diff(bounds))
         if keys.size == 0:
-            return _beside(input, rows.sum(0).repeat(len(bounds) - 1, 1))
+            return self._output(input, rows.sum(0).repeat(len(bounds) - 1, 1))
         places = np.arange(keys.size)
-        padding = self._padding_in(keys) if self.mode == "mean" else places[:0]
+        padding = self._padding_in(keys) if self.mode != "sum" else places[:0]
         places[padding] = padding[:1]
         pooled = torch.nn.functional.embedding_bag(
             torch.from_numpy(places),
@@ -87,7 +146,42 @@ class EmbeddingBag(TableLayer):
             per_sample_weights=weights,
             padding_idx=int(padding[0]) if padding.size else None,
         )
-        return _beside(input, pooled)
+        return self._output(input, pooled)
+
+    def _pool_rows(
+        self, ids: torch.Tensor, rows: torch.Tensor, offsets: torch.Tensor | None, weights: Any
+    ) -> torch.Tensor:
+        """Pools a row for each id by PyTorch's operations alone. The call has been checked."""
+        rows = rows.view(ids.numel(), self._dim)
+        if offsets is None:
+            starts = torch.arange(ids.shape[0], device=rows.device) * ids.shape[1]
+        else:
+            starts = offsets.to(rows.device, torch.int64)
+            starts = starts[:-1] if self.include_last_offset else starts
+        if weights is not None:
+            self._check_takes_weights()
+            weights = (
+                torch.as_tensor(weights).to(rows.device, torch.float32).view(ids.shape).flatten()
+            )
+        # An extra first row stands for the padding.
+        places = torch.arange(1, ids.numel() + 1, device=rows.device)
+        if self.padding_idx is not None:
+            signed = (self.padding_idx + 2**63) % 2**64 - 2**63
+            places = places * (ids.flatten().to(rows.device, torch.int64) != signed)
+        return torch.nn.functional.embedding_bag(
+            places,
+            torch.cat([rows.new_zeros(1, self._dim), rows]),
+            starts,
+            mode=self.mode,
+            per_sample_weights=weights,
+            padding_idx=0,
+        )
+
+    def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
+        return np.diff(self._bounds(keys, offsets))
+
+    def _pools_in_pass(self) -> bool:
+        return self.mode != "max"
 
     def _feature(self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
         ids, stride = evenly_spaced(gpu.place.integers("input", input))
@@ -106,6 +200,12 @@ class EmbeddingBag(TableLayer):
     def _pool_in(
         self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike, given_weights: ArrayLike
     ) -> torch.Tensor:
+        if not self._pools_in_pass():
+            ids = gpu.place.integers("input", input)
+            lengths = torch.from_numpy(self._lengths(as_keys("input", ids), offsets))
+            rows = gpu.rows_by_id(self, input, lengths)
+            bounds = None if offsets is None else gpu.place.integers("offsets", offsets)
+            return self._pool_rows(ids, rows, bounds, given_weights)
         if given_weights is None:
             pooled = gpu.announced(self, input, offsets)
             return gpu.pool(self._feature(gpu, input, offsets), input) if pooled is None else pooled
@@ -185,6 +285,8 @@ def prefetch(
     In a pass, the calls whose tensors are on its device share their launches instead. Bags that
     have offsets need them here too.
     """
+    if _compiling.is_compiling():
+        return
     given = features.items() if isinstance(features, Mapping) else features
     calls = list(given) if isinstance(given, Iterable) else [given]
     for call in calls:
@@ -207,5 +309,18 @@ def _check_axes(count: int, offsets: ArrayLike) -> None:
         )
 
 
-def _beside(input: ArrayLike, output: torch.Tensor) -> torch.Tensor:
-    return output.to(input.device) if isinstance(input, torch.Tensor) else output
+def _pretrained(
+    embeddings: ArrayLike, padding: int | None, client: Client | None, name: str, rule: Rule | None
+) -> tuple[TableWeight, int | None]:
+    """Gives the new table's weight, and the padding id as it counts from the start."""
+    rows = torch.tensor(as_floats("embeddings", embeddings))
+    if rows.ndim != 2:
+        raise BadValueError(f"embeddings must be 2-D, not of the shape {tuple(rows.shape)}")
+    if isinstance(embeddings, torch.Tensor) and embeddings.is_floating_point():
+        rows = rows.to(embeddings.dtype)
+    if padding is not None:
+        padding = _arguments.whole_number("padding_idx", padding, -len(rows), len(rows) - 1) % len(
+            rows
+        )
+    matrix = Matrix(_arguments.instance("name", name, str), rows, copies=True)
+    return make_weights(client, [matrix], rule)[0], padding

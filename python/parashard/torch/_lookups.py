@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,6 +171,18 @@ class Steps:
         while self._held_back:
             if (lookup := self._held_back.popleft()()) and lookup._sent_at is None:
                 lookup.send()
+
+    def set_rates(self, rates: Mapping[str, float]) -> None:
+        """Makes sure that they count from the next step on. The servers get them afterwards."""
+        with self._lock:
+            if self.mode != "geo":
+                self.flush()
+            for name, rate in rates.items():
+                self._started().set_rate(self._places[name], rate)
+
+    def forget_copies(self, names: Collection[str]) -> None:
+        if self.mode == "geo" and self._places.keys() & set(names):
+            self.finish()
 
     def flush(self) -> None:
         with self._lock:

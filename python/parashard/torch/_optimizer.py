@@ -4,24 +4,29 @@ import contextlib
 import dataclasses
 import functools
 import secrets
-import warnings
+import sys
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from parashard import _arguments, _connecting, _core, _trainers
+from parashard import _arguments, _connecting, _core, _process_group, _trainers
 from parashard._arrays import ArrayLike, as_floats
 from parashard._client import Client
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
-from parashard.torch._averaging import Averager, Roll, check_averageable
+from parashard.torch import _ownership, _row_state, _sharding
+from parashard.torch._averaging import Intent, Roll, check_averageable
 from parashard.torch._dense_state import DensePart, decode
 from parashard.torch._device_pass import DevicePass, RepeatStepError
 from parashard.torch._lookups import Steps
+from parashard.torch._rates import TableGroups
 from parashard.torch._shared_dense import NO_NEW_GROUPS, SharedDense, name_table
+from parashard.torch._synchronizer import Synchronizer
 from parashard.torch._table_layer import TableLayer, layers_in
 from parashard.torch._uses import Use, share_out
+from parashard.torch._weight import dense_parameters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +54,16 @@ class DistributedOptimizer(torch.optim.Optimizer):
     """Steps a model's tables, by their own rules, and its dense parameters, by `dense_optimizer`.
 
     All trainers make theirs together, and start from the dense parameters of trainer 0.
-    `dense_optimizer` may be None. Learning-rate schedulers work on either of the two.
+    `dense_optimizer` may be None. Each table is a group at the end of `param_groups`.
+    Learning-rate schedulers work on either of the two optimizers, and reach the tables.
 
     - "sync": each step's gradients are averaged over the trainers, as in DDP.
     - "async": no trainer waits for another, and each step counts whole.
     - "geo": each trainer steps a copy of its own, and the copies are averaged every `k_steps`.
     """
+
+    # A fused dense optimizer would unscale only its own gradients, so a GradScaler does all.
+    _step_supports_amp_scaling = False
 
     def __init__(
         self,
@@ -94,22 +103,51 @@ class DistributedOptimizer(torch.optim.Optimizer):
                 "the dense optimizer cannot be LBFGS, which computes the loss many times in a step"
             )
         self._wrapped = wrapped or torch.optim.SGD([{"params": []}], lr=0.0)
-        self._dense = DensePart(model, wrapped)
+        self._has_dense_optimizer = wrapped is not None
+        self._groups = TableGroups(self._wrapped)
+        self._groups.take_weights()
+        self._dense = DensePart(model, wrapped, self._groups)
         self._settings = settings
         self._has_started = False
         self._trainers = _trainers.ALONE
         self._steps: Steps | None = None
         self._shared: SharedDense | None = None
-        self._averager: Averager | None = None
+        self._synchronizer: Synchronizer | None = None
+        self._inherited: set[str] = set()  # The tables that another process had trained.
+        # These run before the tables' gradients are taken.
+        self._optimizer_step_pre_hooks = OrderedDict()
         self._take_layers()
         own = weakref.ref(self)
-        self._wrapped.register_step_pre_hook(lambda *_: _warn_if_bypassed(own()))
+        self._wrapped.register_step_pre_hook(lambda *_: _check_not_bypassed(own()))
+        self._wrapped.zero_grad = functools.partial(_zero_both, weakref.ref(self._wrapped), own)  # type: ignore[method-assign]
 
     def _take_layers(self) -> None:
         self._layers = layers_in(self._dense.model)
         client_of(self._layers)
+        self._own_layers = set(self._layers)
+        # One layer for each table.
+        self._by_table = list({layer.table.name: layer for layer in self._layers}.values())
         for layer in self._layers:
             layer._work.optimizers.add(self)
+        for layer in self._by_table:
+            self._groups.add(layer.table, layer.weight)
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        """Those of the dense optimizer, and then one for each table."""
+        dense = self._wrapped.param_groups[0 if self._has_dense_optimizer else 1 :]
+        return dense + self._groups.groups()
+
+    # Lightning looks for these two without calling __getattr__.
+    @property
+    def state(self) -> Any:  # type: ignore[override]
+        """That of the dense optimizer."""
+        return self._wrapped.state
+
+    @property
+    def defaults(self) -> dict[str, Any]:  # type: ignore[override]
+        """Those of the dense optimizer."""
+        return self._wrapped.defaults
 
     def __getattr__(self, name: str) -> Any:
         if name == "_wrapped":
@@ -134,7 +172,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if self._dense.model is not None:
             return self._dense.model is model
         own = {id(parameter) for parameter in self._dense.parameters()}
-        given = {id(parameter) for parameter in model.parameters()}
+        given = {id(parameter) for parameter in dense_parameters(model)}
         return bool(own & given) if own or given else set(layers_in(model)) <= set(self._layers)
 
     def _start(self) -> None:
@@ -149,28 +187,83 @@ class DistributedOptimizer(torch.optim.Optimizer):
 
     def _meet_the_others(self, parameters: list[torch.Tensor]) -> None:
         settings, client = self._settings, self._client()
+        _connecting.join_process_group(client._connection)
         trainers = self._trainers = client._connection.trainers()
+        self._check_ranks()
         is_sync = settings.mode == "sync"
         tables = [layer.table for layer in self._layers]
         name, overwrites = "", False
         if parameters and not is_sync:
             name, overwrites = name_table(client, parameters, [table.name for table in tables])
+        self._look_at_tables(client, name)
         offer = f"{secrets.randbits(62) + 1} {name}".encode()
         waits = is_sync or not _trainers.is_test_mode()
         if waits:
             offer = trainers.gather(f"start to train in {settings.mode} mode", offer)[0]
         run_id, name = offer.decode().split(" ")
+        self._give_rules()
         if tables:
             start = functools.partial(settings.start_steps, trainers, int(run_id))
             self._steps = Steps(self, tables, start, settings.mode)
         if is_sync and trainers.count > 1:
-            self._averager = Averager(trainers)
             self._copy_dense_from(0)
+            self._synchronizer = Synchronizer(trainers, int(run_id), self._dense, self._layers)
         elif parameters and not is_sync:
             k_steps = settings.k_steps if settings.mode == "geo" else None
             self._shared = SharedDense(self, client, name, parameters, trainers.count, k_steps)
             if waits:
                 self._share_dense(overwrites)
+
+    def _check_ranks(self) -> None:
+        """Ranks of PyTorch's that are not the trainers would each train rows of their own."""
+        if not self._layers or (size := _process_group.size()) in (1, self._trainers.count):
+            return
+        connection = self._layers[0].table._connection
+        shared = _connecting.shared()
+        if connection.holds_copies:
+            raise StateError(
+                "this model is a copy, whose tables are each rank's own. Make the model anew, and "
+                "give it the copy's state_dict()."
+            )
+        if not connection.is_local or (shared and shared._connection is connection):
+            raise StateError(
+                f"torch.distributed has {size} ranks, but this optimizer is one of "
+                f"{self._trainers.count}. Launch as many trainers as there are ranks, call "
+                "parashard.connect() before making a Lightning Trainer, and make the optimizer "
+                "after init_process_group."
+            )
+
+    def _look_at_tables(self, client: Client, dense_table: str) -> None:
+        """Before any trainer can take a step."""
+        if not self._layers:
+            return
+        stored = client._connection.describe()
+        self._groups.note_servers_rates()
+        self._inherited = _ownership.find_inherited([layer.table for layer in self._layers])
+        # Where the servers have the dense parameters too, they have the whole model.
+        has_all = self._settings.mode != "sync" and (not dense_table or dense_table in stored)
+        if self._inherited and has_all:
+            names, self._inherited = sorted(self._inherited), set()
+            print(
+                f"parashard: training goes on from the servers' model, with {names}",
+                file=sys.stderr,
+            )
+
+    def _give_rules(self) -> None:
+        """To the tables that are to learn as the dense optimizer would have trained them."""
+        rules = {}
+        for layer in self._by_table:
+            if not layer.weight._takes_rule or not self._has_dense_optimizer:
+                continue
+            if (group := self._groups.source_of(layer.table.name)) is not None:
+                rules[layer] = _sharding.rule_like(self._wrapped, group, layer.table)
+            elif layer.weight.requires_grad:
+                raise BadValueError(
+                    f"the dense optimizer lacks the weight of {layer.table!r}, so it is unclear "
+                    "how that should learn. Give it the weight, freeze the layer, or pass an "
+                    "optimizer to ps.torch.shard or from_pretrained."
+                )
+        _sharding.give_rules(rules)
 
     def _share_dense(self, overwrites: bool) -> None:
         if (shared := self._shared) is not None:
@@ -186,6 +279,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
             state = decode(data)
             self._dense.check(state, f"trainer {source}")
             self._dense.restore(state)
+            self._groups.load(state["table_groups"])
 
     def _claim_layers(self) -> None:
         """A layer's rows come through the optimizer that has last stepped it."""
@@ -194,11 +288,25 @@ class DistributedOptimizer(torch.optim.Optimizer):
                 layer.table._connection.flush_steps()
                 layer._work.steps = self._steps
 
+    def _uses(self) -> list[Use]:
+        gradients = (layer._gradient for layer in self._by_table)
+        return [use for one in gradients for use in one.uses if use.layer in self._own_layers]
+
+    def _drop_row_gradients(self) -> None:
+        for layer in self._by_table:
+            layer._gradient.clear(self._own_layers)
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drops the gradients of the dense parameters and of the tables."""
-        self._wrapped.zero_grad(set_to_none)
-        for layer in self._layers:
-            layer._work.clear_gradients()
+        self._drop_row_gradients()
+        type(self._wrapped).zero_grad(self._wrapped, set_to_none)
+
+    def no_sync(self) -> contextlib.AbstractContextManager[None]:
+        """As that of DDP: a backward pass inside leaves its gradients to be averaged later.
+
+        The next one outside does that, or else the step.
+        """
+        return self._synchronizer.deferring() if self._synchronizer else contextlib.nullcontext()
 
     def step(self, clicks: ArrayLike = None, *, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
         """Makes one push for each table, and steps the dense optimizer.
@@ -211,17 +319,21 @@ class DistributedOptimizer(torch.optim.Optimizer):
         """
         if callable(clicks):
             clicks, closure = None, clicks
-        with torch.enable_grad():
-            loss = closure() if closure else None
         self._start()
         self._claim_layers()
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for hook in self._optimizer_step_pre_hooks.values():
+            hook(self, (self, clicks), {})
         try:
-            self._prepare(clicks)
-        except Error:
-            self._take_step(is_active=True, has_failed=True)
-            raise
-        if failed := self._take_step(is_active=True, dense_step=self._wrapped.step).failed:
-            raise BadValueError(f"this step is left out, as that of trainer {failed[0]} has failed")
+            roll = self._agree_on_step(clicks)
+        finally:
+            self._drop_row_gradients()
+        self._take_step(roll, self._wrapped.step)
+        if roll.failed:
+            raise BadValueError(
+                f"this step is left out, as that of trainer {roll.failed[0]} has failed"
+            )
         if self._shared is not None:
             self._shared.after_step()
         return loss
@@ -232,12 +344,58 @@ class DistributedOptimizer(torch.optim.Optimizer):
             raise StateError(f'a pass needs the mode "sync", not "{self._settings.mode}"')
         return gpu
 
-    def _prepare_tables(self, clicks: ArrayLike, uses: list[Use]) -> None:
-        scale = 1 / self._trainers.count if self._averager else 1
+    def _agree_on_step(self, clicks: ArrayLike) -> Roll:
+        """Checks the step, and waits until all trainers have come to it or run out of data."""
+        has_tuned, is_first, needs_preparing = False, True, True
+        while True:
+            try:
+                if is_first:
+                    self._check_step()
+                    has_tuned = self._groups.send(self._before_new_rates)
+                if needs_preparing:
+                    self._prepare_tables(clicks)
+                if is_first and self._shared is not None:
+                    self._shared.before_step(self._dense.parameters())
+            except Error:
+                self._fail_step()
+                raise
+            roll = self._hold_round(Intent.STEP, has_tuned=has_tuned)
+            if min(roll.intents) == Intent.STEP:
+                return roll
+            # Summing the rows for another trainer changes who pushes them.
+            is_first, needs_preparing = False, min(roll.intents) == Intent.SUM_ROWS
+
+    def _fail_step(self) -> None:
+        """Makes all trainers leave it out."""
+        while True:
+            self._drop_row_gradients()
+            if min((roll := self._hold_round(Intent.STEP, has_failed=True)).intents) == Intent.STEP:
+                self._take_step(roll)
+                return
+
+    def _check_step(self) -> None:
+        self._check_ranks()
+        for layer in self._by_table:
+            if used := [use.layer for use in layer._gradient.uses if use.layer in self._own_layers]:
+                _ownership.claim(used, self._layers, self._inherited)
+        if self._synchronizer is not None:
+            self._synchronizer.watch()
+            check_averageable(self._dense.parameters())
+        elif any(layer._work.ddp for layer in self._by_table) and self._trainers.count > 1:
+            raise StateError(
+                f'DistributedDataParallel needs the mode "sync", not "{self._settings.mode}"'
+            )
+
+    def _before_new_rates(self, rates: dict[str, float]) -> None:
+        if self._steps is not None and self._pass() is None:
+            self._steps.set_rates(rates)
+
+    def _prepare_tables(self, clicks: ArrayLike) -> None:
+        for layer in self._by_table:
+            layer._gradient.settle()
+        uses = self._uses()
+        scale = 1 / self._trainers.count if self._synchronizer else 1
         if (gpu := self._pass()) is not None:
-            if self._averager is not None:
-                # A lack of memory must show before the trainers meet.
-                self._averager.reserve(self._dense.parameters(), gpu.place.device)
             shares = share_out(None if clicks is None else gpu.clicks(clicks), uses)
             gpu.prepare(list(zip(uses, shares, strict=True)), scale)
         elif self._steps is not None:
@@ -248,44 +406,31 @@ class DistributedOptimizer(torch.optim.Optimizer):
                 [use.to_push(own) for use, own in zip(uses, labels, strict=True)], scale
             )
 
-    def _prepare(self, clicks: ArrayLike) -> None:
-        try:
-            self._prepare_tables(
-                clicks, [use for layer in self._layers for use in layer._work.uses]
-            )
-        finally:
-            for layer in self._layers:
-                layer._work.clear_gradients()
-        if self._averager is not None:
-            check_averageable(self._dense.parameters())
-        if self._shared is not None:
-            self._shared.before_step(self._dense.parameters())
-
-    def _take_step(
-        self,
-        is_active: bool,
-        has_failed: bool = False,
-        dense_step: Callable[[], object] = lambda: None,
+    def _hold_round(
+        self, intent: Intent, has_failed: bool = False, has_tuned: bool = False
     ) -> Roll:
-        """Averages the dense gradients, and steps the model, unless no trainer can."""
-        gpu = self._pass()
-        if gpu is not None:
+        if self._synchronizer is not None:
+            return self._synchronizer.hold_round(intent, has_failed, has_tuned)
+        if (gpu := self._pass()) is not None:
             gpu.meet()
-        if self._averager is None:
-            roll = Roll([0], [0] * has_failed)
-        else:
-            device = gpu.place.device if gpu else None
-            roll = self._averager.run(self._dense.parameters(), is_active, has_failed, device)
-        if not roll.active or roll.failed:
-            if roll.active and gpu is not None:
+        return Roll([intent], [0] * has_failed, has_tuned, [])
+
+    def _take_step(self, roll: Roll, dense_step: Callable[[], object] = lambda: None) -> None:
+        """Unless a trainer's has failed."""
+        gpu = self._pass()
+        if roll.failed:
+            if gpu is not None:
                 gpu.skip()
         elif gpu is not None:
+            if roll.has_tuned and roll.intents[0] == Intent.JOIN:
+                # A pass takes the rates of trainer 0, whose scheduler has stopped.
+                self._client()._connection.describe()
+                gpu.meet()
             gpu.update(dense_step, _is_plain(self._wrapped))
         else:
             if self._steps is not None:
                 self._steps.update()
             dense_step()
-        return roll
 
     @contextlib.contextmanager
     def join(self) -> Iterator[None]:
@@ -295,11 +440,11 @@ class DistributedOptimizer(torch.optim.Optimizer):
         """
         self._start()
         yield
-        if self._averager is not None:
+        if self._synchronizer is not None:
             self._accompany_the_others()
-            self._copy_dense_from(self._averager.last_active)
+            self._copy_dense_from(self._synchronizer.last_active)
         self._flush()
-        if self._averager is None:
+        if self._synchronizer is None:
             self._trainers.gather("run out of data")
         if self._shared is not None:
             self._shared.download()
@@ -307,11 +452,20 @@ class DistributedOptimizer(torch.optim.Optimizer):
 
     def _accompany_the_others(self) -> None:
         """Takes empty steps for as long as others take theirs."""
+        has_tuned = False
         while True:
-            self._prepare_tables(None, [])
+            self._drop_row_gradients()
+            self._prepare_tables(None)
             with contextlib.suppress(RepeatStepError):
-                if not self._take_step(is_active=False).active:
-                    return
+                roll = self._hold_round(Intent.JOIN)
+                has_tuned |= roll.has_tuned
+                if not roll.active():
+                    break
+                if min(roll.intents) == Intent.STEP:
+                    self._take_step(roll)
+        if has_tuned:
+            self._client()._connection.describe()
+            self._groups.note_servers_rates()
 
     def _flush(self) -> None:
         for writer in (self._steps, self._shared):
@@ -319,12 +473,26 @@ class DistributedOptimizer(torch.optim.Optimizer):
                 writer.flush()
 
     def state_dict(self) -> dict[str, Any]:
-        """That of the dense optimizer."""
-        return self._wrapped.state_dict()
+        """That of the dense optimizer, with the tables' groups and the state of their rows."""
+        tables = [_row_state.optimizer_state_of(layer.table) for layer in self._by_table]
+        return self._wrapped.state_dict() | {"table_groups": self._groups.state(), "tables": tables}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Loads that of the dense optimizer."""
-        self._wrapped.load_state_dict(state_dict)
+        """Also takes that of a dense optimizer alone, and then leaves the tables as they are."""
+        self._start()
+        dense = dict(state_dict)
+        groups, tables = dense.pop("table_groups", None), dense.pop("tables", None)
+        if tables is not None and len(tables) != len(self._by_table):
+            raise BadValueError(
+                f"the state dict has {len(tables)} tables, not {len(self._by_table)}"
+            )
+        states = list(zip(self._by_table, tables or (), strict=False))
+        for layer, state in states:
+            _row_state.check_optimizer_state(layer.table, state)
+        self._wrapped.load_state_dict(dense)
+        self._groups.load(groups, keeps=lambda _: groups is None)
+        for layer, state in states:
+            _row_state.load_optimizer_state(layer.table, state)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds to the dense optimizer. Only in sync mode, with the same values everywhere."""
@@ -332,6 +500,13 @@ class DistributedOptimizer(torch.optim.Optimizer):
             raise StateError(NO_NEW_GROUPS)
         self._wrapped.add_param_group(param_group)
         self._dense.optimizer = self._wrapped
+        if self._groups.take_weights():
+            for layer in self._by_table:
+                self._groups.add(layer.table, layer.weight)
+            if self._has_started:
+                self._give_rules()
+        if self._synchronizer is not None:
+            self._synchronizer.watch()
 
 
 def client_of(layers: list[TableLayer]) -> Client | None:
@@ -346,11 +521,21 @@ def _is_plain(optimizer: torch.optim.Optimizer) -> bool:
     return hooks == 1 and type(optimizer).__module__.startswith("torch.optim.")
 
 
-def _warn_if_bypassed(optimizer: DistributedOptimizer | None) -> None:
-    if optimizer is not None and any(layer._work.uses for layer in optimizer._layers):
-        warnings.warn(
-            "the tables do not learn from this step. Call that of the DistributedOptimizer, not "
-            "that of the optimizer inside it.",
-            RuntimeWarning,
-            stacklevel=4,
+def _check_not_bypassed(optimizer: DistributedOptimizer | None) -> None:
+    if optimizer is not None and optimizer._uses():
+        raise StateError(
+            "the tables would not learn from this step. Call that of the DistributedOptimizer, not "
+            "that of the optimizer inside it."
         )
+
+
+def _zero_both(
+    wrapped: Callable[[], torch.optim.Optimizer | None],
+    wrapper: Callable[[], DistributedOptimizer | None],
+    set_to_none: bool = True,
+) -> None:
+    """The dense optimizer's zero_grad, which had the tables' weights before it was wrapped."""
+    if (optimizer := wrapper()) is not None:
+        optimizer._drop_row_gradients()
+    if (dense := wrapped()) is not None:
+        type(dense).zero_grad(dense, set_to_none)

@@ -26,6 +26,8 @@ class PassFeature(NamedTuple):
     has_last_offset: bool = False
     weights: torch.Tensor | None = None
     is_mean: bool = False
+    # For a row for each id: how many ids each sample has, unless all have as many.
+    lengths: torch.Tensor | None = None
 
 
 def evenly_spaced(ids: torch.Tensor) -> tuple[torch.Tensor, int]:

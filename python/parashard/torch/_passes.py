@@ -17,6 +17,7 @@ from parashard.torch._device_pass import DevicePass, RepeatStepError
 from parashard.torch._foresight import Foresight
 from parashard.torch._optimizer import DistributedOptimizer
 from parashard.torch._table_layer import layers_in
+from parashard.torch._weight import dense_parameters
 
 
 def run_pass(
@@ -42,7 +43,13 @@ def run_pass(
             loss = model(given)
         foresight.prefetch(following)
         if optimizer is not None:
-            _backward(loss)
+            # Only a hook could look at the gradients before the step averages them.
+            with (
+                contextlib.nullcontext()
+                if optimizer._optimizer_step_pre_hooks
+                else optimizer.no_sync()
+            ):
+                _backward(loss)
             optimizer.step(clicks)
         return loss
 
@@ -51,7 +58,7 @@ def run_pass(
         if gpu is not None and isinstance(dataset, InMemoryDataset):
             stack.enter_context(gpu.following(dataset))
         # Async and geo trainers do not wait for each other, not even at the end.
-        if optimizer is not None and optimizer._averager is not None:
+        if optimizer is not None and optimizer._synchronizer is not None:
             stack.enter_context(optimizer.join())
         for batch, following in itertools.pairwise(itertools.chain(dataset, [{}])):
             if optimizer is None or gpu is None:
@@ -84,7 +91,7 @@ def _until_it_fits(
 
 def _device_of(module: torch.nn.Module | None, gpu: DevicePass | None) -> torch.device:
     """That of its parameters, or else that of the pass."""
-    if module is not None and (parameter := next(module.parameters(), None)) is not None:
+    if module is not None and (parameter := next(iter(dense_parameters(module)), None)) is not None:
         return parameter.device
     return gpu.place.device if gpu else torch.device("cpu")
 

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from parashard._errors import BadValueError, StateError
 from parashard._pushes import Future
 from parashard._tables import DenseTable
 
+TABLE_PREFIX = "torch.dense."
 NO_NEW_GROUPS = "in async and geo mode, a new group of parameters needs a new DistributedOptimizer"
 
 # For each client and digest, a parameter of each model that has had a table.
@@ -40,7 +41,7 @@ def name_table(
     is_known = place < len(known)
     if not is_known:
         known.append(weakref.ref(parameters[0]))
-    return f"torch.dense.{digest}.{place}", is_known or id(parameters[0]) in _loaded
+    return f"{TABLE_PREFIX}{digest}.{place}", is_known or id(parameters[0]) in _loaded
 
 
 class SharedDense:
@@ -175,6 +176,9 @@ class SharedDense:
     def abandon(self) -> None:
         self._table = self._push = self._pull = None
         self._sent_steps = self._steps
+
+    def forget_copies(self, names: Collection[str]) -> None:
+        """It has no sparse table."""
 
     def is_needed(self) -> bool:
         return self._owner() is not None

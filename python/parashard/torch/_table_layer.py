@@ -1,21 +1,27 @@
-"""What the layers have in common: getting rows, and keeping their gradients for the optimizer."""
+"""What the layers have in common: their weight, getting rows, and their part of a state dict."""
 
+import dataclasses
+import itertools
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.parallel import DistributedDataParallel
 
-from parashard import _arguments
+from parashard import _arguments, _core, _init, _together, _whole_tables
 from parashard._arrays import ArrayLike, Floats, Keys, as_keys
-from parashard._errors import BadTypeError
+from parashard._errors import BadTypeError, Error, OutOfRangeError, StateError
 from parashard._tables import SparseTable
+from parashard.torch import _ownership, _row_state
+from parashard.torch._gradient import RowGradient
 from parashard.torch._lookups import Feature, Lookup, Steps
 from parashard.torch._pass_features import PassFeature
-from parashard.torch._uses import ServerUse, Use, track
+from parashard.torch._uses import ServerUse, track
+from parashard.torch._weight import TableWeight
 
 if TYPE_CHECKING:
     from parashard.torch._device_pass import DevicePass
@@ -32,47 +38,190 @@ class _Prefetched(NamedTuple):
 
 
 class _Work:
-    """What a layer has under way. A copy of the layer starts with none."""
+    """What a layer has under way."""
 
     def __init__(self) -> None:
         self.steps: Steps | None = None
         self.optimizers = weakref.WeakSet[torch.optim.Optimizer]()
-        self.uses: list[Use] = []
         self.prefetched: deque[_Prefetched] = deque(maxlen=_MOST_PREFETCHES)
-
-    def has_optimizer(self) -> bool:
-        return len(self.optimizers) > 0
-
-    def clear_gradients(self) -> None:
-        for use in self.uses:
-            use.drop_gradient()
-        self.uses = []
-
-    def __reduce__(self) -> tuple[type["_Work"], tuple[()]]:
-        return _Work, ()
+        # The DistributedDataParallel that has last called it, and whether that was to average.
+        self.ddp: tuple[weakref.ref[DistributedDataParallel], bool] | None = None
 
 
 class TableLayer(torch.nn.Module):
+    weight: TableWeight
+    # The weight keeps these two up to date.
+    _anchor: torch.Tensor
+    _num_embeddings: int | None
+
     def __init__(self, table: SparseTable, padding_idx: int | None) -> None:
         super().__init__()
-        if not isinstance(table, SparseTable):
-            raise BadTypeError(f"table must be what Client.sparse_table gives, not {table!r}")
         if padding_idx is not None:
             padding_idx = _arguments.whole_number("padding_idx", padding_idx, high=2**64 - 1)
-        self.table = table
         self.padding_idx = padding_idx
         self._learns = True
+        self._dtype = torch.get_default_dtype()
+        self._start()
+        self.table = table
+
+    def _start(self) -> None:
         self._work = _Work()
-        _all_layers[self] = None
+        number = next(_numbers)
+        _all_layers[number] = self
+        # A compiled model finds the layer by this. A plain number would be compiled in.
+        self._number = torch.tensor(number, device="cpu")
+
+    def _attach(self, table: SparseTable, weight: TableWeight) -> None:
+        if (old := self._parameters.get("weight")) is not None:
+            assert isinstance(old, TableWeight)
+            old._layers.pop(self, None)
+        self._parameters["weight"] = weight
+        self._table = table
+        self._dim = weight._dim()
+        self._gradient: RowGradient = weight._row_gradient
+        self._is_displaced = False
+        weight._layers[self] = None
+        weight._refresh()
+
+    @property
+    def table(self) -> SparseTable:
+        """Where its rows are."""
+        return self._table
+
+    @table.setter
+    def table(self, table: SparseTable) -> None:
+        if not isinstance(table, SparseTable):
+            raise BadTypeError(f"table must be what Client.sparse_table gives, not {table!r}")
+        self._change_table(table, TableWeight.of(table))
+
+    def _change_table(self, table: SparseTable, weight: TableWeight) -> None:
+        if self._work.optimizers and weight is not self.weight:
+            raise StateError("a layer cannot change its table once a DistributedOptimizer has it")
+        self._attach(table, weight)
+
+    @property
+    def embedding_dim(self) -> int:
+        """The length of a row."""
+        return self._table.dim
+
+    @property
+    def num_embeddings(self) -> int | None:
+        """That of the layer or the matrix that it was made from, or None if it takes any id."""
+        return self._num_embeddings
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "weight":
+            super().__setattr__(name, value)
+        elif isinstance(value, TableWeight):
+            self._change_table(value._table, value)
+        else:
+            self.weight._set(value)
+            if isinstance(value, torch.nn.Parameter):
+                self.weight.requires_grad_(value.requires_grad)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_table", "_gradient", "_anchor", "_work", "_number", "_compiled_call_impl")
+        return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        _all_layers[self] = None
+        self._start()
+        self._attach(self.weight._table, self.weight)
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
+        weight = self.weight
+        self._parameters["weight"] = None
+        try:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        finally:
+            self._parameters["weight"] = weight
+        self._dtype = fn(torch.empty(0, dtype=self._dtype, device=weight.device)).dtype
+        weight._convert(fn)
+        return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
-        """With False, this layer's calls no longer change its table."""
+        """With False, this layer's calls no longer change its table. Those of other layers may."""
         self._learns = bool(requires_grad)
+        self.weight._refresh()
+        for parameter in self.parameters():
+            if parameter is not self.weight:
+                parameter.requires_grad_(requires_grad)
         return self
+
+    def reset_parameters(self) -> None:
+        """Drops the table's rows and their optimizer state. All trainers call this.
+
+        Default initial values are drawn anew.
+        """
+        table, connection = self._table, self._table._connection
+        asked = table._asked
+        spec = (asked.spec or table._spec).with_name(table.name)
+        spec = spec if asked.lr is None else spec.with_lr(asked.lr)
+        if asked.spec is not None and not asked.has_initializer:
+            initializer = dataclasses.replace(_init.Uniform(), seed=_init.default_seed())
+            seeded = _core.sparse_spec(
+                spec.name, spec.dim, spec.rule, *initializer._to_core(), 0, 1
+            )
+            spec = spec.with_initializer_of(seeded)
+        _ownership.change_together(table, lambda: _whole_tables.reset(connection, spec))
+        connection.after_reset([table.name])
+        self._gradient.clear()
+        _ownership.note_reset(self)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        del destination[f"{prefix}weight"]
+        if _row_state.are_rows_left_out():
+            return
+        self._check_has_rows()
+        if self._num_embeddings is None:
+            state = _row_state.state_of(self._table)
+        else:
+            state = {"weight": _row_state.pull_matrix(self._table, self._num_embeddings)}
+        state["weight"] = self.weight._view(state["weight"])
+        destination.update((prefix + name, value) for name, value in state.items())
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: Any,
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        rows, ids, seed = (state_dict.pop(prefix + n, None) for n in ("weight", "ids", "seed"))
+        weight = self.weight
+        self._parameters["weight"] = None
+        try:
+            super()._load_from_state_dict(
+                state_dict,
+                prefix,
+                local_metadata,
+                strict,
+                missing_keys,
+                unexpected_keys,
+                error_msgs,
+            )
+        finally:
+            self._parameters["weight"] = weight
+        if _row_state.are_rows_left_out():
+            return
+        if rows is None:
+            missing_keys.append(f"{prefix}weight")
+            return
+        count = self._num_embeddings or (len(rows) if rows.ndim else 0)
+        try:
+            keys = np.arange(count) if ids is None else as_keys("ids", ids)
+            self._check_range(as_keys("ids", keys))
+            _row_state.replace_rows(self._table, keys, rows, seed)
+        except Error as error:
+            if not isinstance(error, ValueError | TypeError):
+                raise
+            error_msgs.append(f"{prefix}weight: {error}")
+        else:
+            _ownership.note_loaded([self])
 
     def extra_repr(self) -> str:
         return repr(self.table) + (
@@ -87,13 +236,38 @@ class TableLayer(torch.nn.Module):
         key = self._padding_key()
         return np.empty(0, np.intp) if key is None else np.flatnonzero(keys == np.uint64(key))
 
+    def _pads_with_zeros(self) -> bool:
+        return True
+
+    def _gives_zeros(self) -> bool:
+        """For ids that have no row. Each of a fixed number of embeddings has its initial value."""
+        return not self.training and self._num_embeddings is None
+
+    def _check_has_rows(self) -> None:
+        if self._is_displaced:
+            raise StateError(
+                f"another model has reset {self._table!r}, so this one's rows are gone. Give each "
+                "model a table of its own, or keep this one with ps.torch.save."
+            )
+
+    def _check_range(self, keys: Keys) -> None:
+        if (count := self._num_embeddings) is not None and keys.size and keys.max() >= count:
+            raise OutOfRangeError(
+                f"the id {keys.max().astype(np.int64)} is out of range, as the layer of "
+                f"{self._table!r} has {count} embeddings"
+            )
+
     def _route(self) -> tuple[Steps | None, bool]:
         """The steps that its rows come through, and whether absent ones are zeros."""
         steps = self._work.steps
-        return steps if self.training and steps and steps.is_needed() else None, not self.training
+        return steps if self.training and steps and steps.is_needed() else None, self._gives_zeros()
 
     def _fetch(self, keys: Keys) -> tuple[Keys, Floats]:
         """Gives a flat copy of the keys, and their rows."""
+        self._check_has_rows()
+        self._check_range(keys)
+        ddp = DistributedDataParallel._active_ddp_module
+        self._work.ddp = None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)
         steps, zeros = self._route()
         prefetched = self._work.prefetched
         while steps and prefetched and steps.count - prefetched[0].step > _MOST_STEPS:
@@ -111,29 +285,60 @@ class TableLayer(torch.nn.Module):
         """Shaped `[*keys.shape, dim]`. `lengths` says how many keys each sample has."""
         own, flat = self._fetch(keys)
         dim = self.table.dim
-        flat.reshape(-1, dim)[self._padding_in(own)] = 0
+        if self._pads_with_zeros():
+            flat.reshape(-1, dim)[self._padding_in(own)] = 0
         rows = torch.from_numpy(flat.reshape(*keys.shape, dim))
         if not self._is_learning():
             return rows
-        return track([rows], ServerUse(self, own, lengths).keep)[0]
+        return track([rows], ServerUse(self, own, lengths).keep, [self])[0]
+
+    def _all_rows(self, count: int) -> torch.Tensor:
+        """The matrix, for an operation on the weight that is to have a gradient."""
+        _together.check_no_pass(self._table._client, "read a whole table")
+        keys = np.arange(count, dtype=np.uint64)
+        flat = Lookup([Feature(self._table, keys)], *self._route()).wait()[0]
+        rows = torch.from_numpy(flat.reshape(count, self._table.dim))
+        return track([rows], ServerUse(self, keys, None).keep, [self])[0]
+
+    def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
+        """How many of a call's keys each sample has. It checks the call."""
+        raise NotImplementedError
 
     def _feature(self, gpu: "DevicePass", input: ArrayLike, offsets: ArrayLike) -> PassFeature:
         """Describes a call to a pass."""
         raise NotImplementedError
 
+    def _pools_in_pass(self) -> bool:
+        """Whether the pass's own kernels give its result."""
+        return True
+
     def _is_learning(self) -> bool:
-        return self.training and self._learns and torch.is_grad_enabled()
+        return self._learns and torch.is_grad_enabled()
+
+    def _output(self, input: ArrayLike, rows: torch.Tensor) -> torch.Tensor:
+        return rows.to(input.device if isinstance(input, torch.Tensor) else None, self._dtype)
 
 
-# In the order in which they were made.
-_all_layers = weakref.WeakKeyDictionary[TableLayer, None]()
+# By their numbers, in the order in which they were made.
+_all_layers = weakref.WeakValueDictionary[int, TableLayer]()
+_numbers = itertools.count()
+
+
+def layer_numbered(number: torch.Tensor) -> TableLayer:
+    return _all_layers[int(number)]
 
 
 def layers_in(model: torch.nn.Module | None) -> list[TableLayer]:
-    """Those of the whole process if there is no model."""
-    if model is None:
-        return [layer for layer in _all_layers if not layer.table._connection.refusal]
-    return [module for module in model.modules() if isinstance(module, TableLayer)]
+    """Those of the whole process if there is no model, but for copies."""
+    if model is not None:
+        return [module for module in model.modules() if isinstance(module, TableLayer)]
+    made = [layer for layer in _all_layers.values() if "_table" in vars(layer)]
+    links = [layer.table._connection for layer in made]
+    return [
+        one
+        for one, link in zip(made, links, strict=True)
+        if not (link.refusal or link.holds_copies)
+    ]
 
 
 def start_prefetch(calls: Iterable[tuple[TableLayer, ArrayLike, ArrayLike]]) -> None:

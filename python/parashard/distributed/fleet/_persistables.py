@@ -33,12 +33,12 @@ def load_model(dirname: _arguments.Path) -> None:
     fleet = _state.current()
     client = fleet.client("load_model")
     if fleet.optimizer is None:
-        fleet.dense_part = _together.load(client, dirname, lambda *_: None)
+        fleet.dense_part = _together.load(client, dirname)
         fleet.restored.clear()
         return
     fleet.dense_part = b""
     fleet.start_optimizer()
-    fleet.keep_rest(_state.model_of(fleet.optimizer).load(dirname))
+    fleet.keep_rest(_state.model_of(fleet.optimizer).load_all(dirname))
 
 
 def shrink(**settings: Any) -> int:

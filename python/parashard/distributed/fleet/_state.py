@@ -57,14 +57,16 @@ class Fleet:
             _undo_broken_pass(optimizer._client())
             self.dense_part, is_outdated = _preloaded.preloaded(optimizer._client())
         if self.dense_part:
-            self.keep_rest(model_of(optimizer).restore(self.dense_part, is_outdated))
+            self.keep_rest(model_of(optimizer).restore(self.dense_part, is_outdated, is_preloaded))
             if is_preloaded:
                 _preloaded.note_taken(optimizer._client())
         self.dense_part = b""
 
     def restore_for_scoring(self, module: "torch.nn.Module") -> None:
         """Gives a module that no optimizer knows the dense part, once. It meets no one."""
-        if self.optimizer is not None or module in self.restored or not module.state_dict():
+        from parashard.torch._row_state import dense_state_of
+
+        if self.optimizer is not None or module in self.restored or not dense_state_of(module):
             return
         dense_part = self.dense_part
         client = _connecting.shared()
@@ -121,7 +123,7 @@ def _undo_broken_pass(client: Client) -> None:
                 f"parashard: a pass's write-back was cut short, so {name} is loaded",
                 file=sys.stderr,
             )
-        _together.load(client, name, lambda *_: None)
+        _together.load(client, name)
         connection.trainers().leave_to_first(
             "note the model", lambda: _core.set_owner(connection.core(), folder)
         )

@@ -119,6 +119,7 @@ def _choose_optimizer(
     """Gives none if there is nothing to train."""
     from parashard.torch._optimizer import DistributedOptimizer
     from parashard.torch._table_layer import layers_in
+    from parashard.torch._weight import dense_parameters
 
     if given is not None and module is not None and not module.training:
         raise BadValueError(
@@ -132,7 +133,7 @@ def _choose_optimizer(
         known = distributed_optimizer(given, model=module)
     elif given is None:
         assert module is not None
-        learning = {id(parameter) for parameter in module.parameters() if parameter.requires_grad}
+        learning = any(parameter.requires_grad for parameter in dense_parameters(module))
         is_known = known is not None and known._trains(module)
         if not (learning or layers_in(module)) or not (is_known or module.training):
             fleet.restore_for_scoring(module)

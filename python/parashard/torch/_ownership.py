@@ -1,0 +1,116 @@
+"""Which model a table's rows belong to, so that no other trains on from them by accident."""
+
+import weakref
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING
+
+from parashard import _core, _preloaded, _together, _whole_tables
+from parashard._connection import Connection
+from parashard._errors import StateError
+from parashard._tables import SparseTable
+
+if TYPE_CHECKING:
+    from parashard.torch._table_layer import TableLayer
+
+# The rows that are looked at to tell a trained table from one that has only been assigned.
+_SAMPLE = 256
+
+
+class Owners:
+    """The layers that have last trained or loaded a table's rows in this process."""
+
+    def __init__(self, layers: Iterable["TableLayer"], have_stepped: bool) -> None:
+        self.layers = weakref.WeakSet(layers)
+        self.have_stepped = have_stepped
+
+
+def change_together(table: SparseTable, change: Callable[[], None]) -> None:
+    """All trainers call this. Only trainer 0 makes the change, as they share the table."""
+    _together.check_no_pass(table._client, "set a layer's weight")
+    connection = table._connection
+    connection.before_change()
+    connection.trainers().leave_to_first(f"set the weight of {table.name!r}", change)
+    connection.generation += 1
+
+
+def is_owned_by(layers: Iterable["TableLayer"]) -> bool:
+    return any((owners := _owners_of(one)) and one in owners.layers for one in layers)
+
+
+def _owners_of(layer: "TableLayer") -> Owners | None:
+    return layer.table._connection.owners.get(layer.table.name)
+
+
+def note_loaded(layers: Iterable["TableLayer"]) -> None:
+    """A model's layers may come one at a time."""
+    for layer in list(layers):
+        layer._is_displaced = False
+        owners = _owners_of(layer)
+        if owners is None or (owners.have_stepped and layer not in owners.layers):
+            layer.table._connection.owners[layer.table.name] = Owners([layer], have_stepped=False)
+        else:
+            owners.layers.add(layer)
+
+
+def note_reset(layer: "TableLayer") -> None:
+    """The layers of another model that had the rows can no longer be called."""
+    if (owners := _owners_of(layer)) and layer not in owners.layers:
+        for other in owners.layers:
+            other._is_displaced = True
+        del layer.table._connection.owners[layer.table.name]
+    layer.table._connection.vouched.add(layer.table.name)
+    layer._is_displaced = False
+
+
+def find_trained(connection: Connection, names: Iterable[str]) -> set[str]:
+    """Those of the tables whose rows have been pushed to."""
+    core, sizes = connection.core(), connection.describe()
+    if not (filled := [name for name in names if sizes.get(name)]) or core.are_followers():
+        return set()
+    traffic = core.traffic()
+
+    def is_trained(name: str) -> bool:
+        _, pushed, _, written_back = traffic[name]
+        if pushed or written_back or _core.is_half_written(core):
+            return True
+        # The servers count pushes only since their start.
+        keys = _whole_tables.list_keys(connection, name, _SAMPLE)
+        rows = _whole_tables.fetch(connection, connection.specs[name], keys)
+        return bool(rows[:, _whole_tables.SHOWS].any())
+
+    return set(filter(is_trained, filled))
+
+
+def find_inherited(tables: Collection[SparseTable]) -> set[str]:
+    """Those that another process has trained, unless the servers were started from a checkpoint."""
+    unknown = {table.name: table for table in tables if _is_unknown(table)}
+    if not unknown or _preloaded.latest_version(client := next(iter(tables))._client):
+        return set()
+    return find_trained(client._connection, unknown)
+
+
+def _is_unknown(table: SparseTable) -> bool:
+    connection = table._connection
+    return not (
+        table._asked.resumes or table.name in connection.owners or table.name in connection.vouched
+    )
+
+
+def claim(used: list["TableLayer"], all_layers: list["TableLayer"], inherited: set[str]) -> None:
+    """Before a step on one table. `used` are those of an optimizer's layers with gradients."""
+    table, owners = used[0].table, _owners_of(used[0])
+    if owners and owners.have_stepped and all(layer in owners.layers for layer in used):
+        return
+    is_new = _is_unknown(table) and table.name in inherited if owners is None else True
+    if is_new and not is_owned_by(used) and not any(one.table._asked.resumes for one in used):
+        raise StateError(
+            f"the rows of the table {table.name!r} are another model's, which has trained or "
+            "loaded them. Give this model a table of another name, or call its layer's "
+            "reset_parameters() to drop the rows. To go on from them, load their checkpoint, or "
+            "pass resume=True to sparse_table."
+        )
+    own = [layer for layer in all_layers if layer.table.name == table.name]
+    if owners and owners.have_stepped:
+        owners.layers.update(own)
+    else:
+        table._connection.owners[table.name] = Owners(own, have_stepped=True)
