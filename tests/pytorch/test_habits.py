@@ -75,7 +75,7 @@ def start_again(zero):
     "between",
     [
         clip_by_norm,
-        clip_in_one_launch,
+        pytest.param(clip_in_one_launch, marks=needs_torch("2.4")),
         clip_by_largest,
         clip_by_value,
         clip_and_add,

@@ -10,7 +10,17 @@ import torch
 from torch import nn
 
 import parashard as ps
-from models import IDS, assert_close, batch_of, on_table, plain_twin, rows_of, step, weights_of
+from models import (
+    IDS,
+    assert_close,
+    batch_of,
+    needs_torch,
+    on_table,
+    plain_twin,
+    rows_of,
+    step,
+    weights_of,
+)
 from parashard.torch import _row_state
 from processes import fails, start
 
@@ -84,6 +94,18 @@ def test_attaching_by_name_is_on_purpose(client):
     assert (rows_of(model) != before).any(1).nonzero().tolist() == [[1]]
 
 
+def test_freezing_another_model_on_the_same_table_does_not_silently_freeze_this_one(client):
+    model, optimizer = trained(client)
+    scorer = on_table(client).requires_grad_(False)
+    with fails(RuntimeError, "two models share it"):
+        step(model, batch_of(0), optimizer)
+    model.embedding.requires_grad_()
+    before = rows_of(model)
+    step(model, batch_of(0), optimizer)
+    assert not torch.equal(rows_of(model), before)
+    assert not scorer.embedding([1]).requires_grad
+
+
 def test_state_dicts_bring_back_a_model_and_its_training(client):
     model, optimizer = trained(client)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.7)
@@ -136,6 +158,15 @@ def test_a_layer_takes_the_state_of_pytorchs_and_a_new_weight(client):
     assert len(model.embedding.table) == 2
     assert not model.embedding([1]).requires_grad
     assert model.embedding([1]).tolist() == [[1] * 5]
+
+
+def test_clones_of_all_parameters_can_be_assigned_back(client):
+    model, optimizer = trained(client)
+    expected, clones = weights_of(model), [one.data.clone() for one in model.parameters()]
+    step(model, batch_of(5), optimizer)
+    for parameter, clone in zip(model.parameters(), clones, strict=True):
+        parameter.data = clone
+    assert_close(weights_of(model), expected, 0)
 
 
 def test_many_rows_in_both_tiers_are_listed_replaced_and_reset(tmp_path):
@@ -245,6 +276,7 @@ def test_fine_tuning_keeps_the_optimizer_that_was_asked_for(client, tmp_path, is
         assert_close(weights_of(model), weights_of(twin))
 
 
+@needs_torch("2.4")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_checkpoint_of_a_wrapped_model_loads_into_the_bare_one_and_back(client, tmp_path):
     model, optimizer = trained(client)

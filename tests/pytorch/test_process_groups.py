@@ -174,6 +174,27 @@ def test_tables_from_before_the_process_group_are_shared_too(work):
     start(work, spawn, "connect_before_the_group", **LOOPBACK).succeed()
 
 
+def step_the_parents_model(rank, model, store):
+    td.init_process_group("gloo", Path(store).resolve().as_uri(), rank=rank, world_size=2)
+    # Lightning does this to end the sharing of memory.
+    model.weight.data = model.weight.data.clone()
+    step(lambda ids: -model(ids).sum(), [rank], ps.torch.DistributedOptimizer(None, model))
+    assert model([0, 1]).tolist() == [[int(store) / 2]] * 2
+
+
+def hand_a_model_to_ranks_twice():
+    table = ps.connect().sparse_table("t", 1, ps.optim.SGD(1), ps.init.Zeros())
+    model = ps.torch.Embedding(table)
+    for store in "12":
+        spawn("step_the_parents_model", model, store)
+        model.load_state_dict(model.state_dict())
+    assert table.pull([0, 1]).tolist() == [[1]] * 2
+
+
+def test_a_model_that_is_handed_to_ranks_shares_its_tables(work):
+    start(work, hand_a_model_to_ranks_twice, **LOOPBACK).succeed()
+
+
 EXAMPLE = ROOT / "examples/lightning_clicks.py"
 
 

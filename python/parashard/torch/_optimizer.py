@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import secrets
-import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 import torch
 
-from parashard import _arguments, _connecting, _core, _process_group, _trainers
+from parashard import _arguments, _connecting, _core, _trainers
 from parashard._arrays import ArrayLike, as_floats
 from parashard._client import Client
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
@@ -125,8 +124,11 @@ class DistributedOptimizer(torch.optim.Optimizer):
         self._layers = layers_in(self._dense.model)
         client_of(self._layers)
         self._own_layers = set(self._layers)
-        # One layer for each table.
-        self._by_table = list({layer.table.name: layer for layer in self._layers}.values())
+        by_name: dict[str, list[TableLayer]] = {}
+        for layer in self._layers:
+            by_name.setdefault(layer.table.name, []).append(layer)
+        self._layers_by_table = list(by_name.values())
+        self._by_table = [layers[-1] for layers in by_name.values()]  # One layer for each table.
         for layer in self._layers:
             layer._work.optimizers.add(self)
         for layer in self._by_table:
@@ -141,12 +143,10 @@ class DistributedOptimizer(torch.optim.Optimizer):
     # Lightning looks for these two without calling __getattr__.
     @property
     def state(self) -> Any:  # type: ignore[override]
-        """That of the dense optimizer."""
         return self._wrapped.state
 
     @property
     def defaults(self) -> dict[str, Any]:  # type: ignore[override]
-        """Those of the dense optimizer."""
         return self._wrapped.defaults
 
     def __getattr__(self, name: str) -> Any:
@@ -189,13 +189,18 @@ class DistributedOptimizer(torch.optim.Optimizer):
         settings, client = self._settings, self._client()
         _connecting.join_process_group(client._connection)
         trainers = self._trainers = client._connection.trainers()
-        self._check_ranks()
+        _ownership.check_ranks(self._layers, self._trainers.count)
         is_sync = settings.mode == "sync"
         tables = [layer.table for layer in self._layers]
         name, overwrites = "", False
         if parameters and not is_sync:
             name, overwrites = name_table(client, parameters, [table.name for table in tables])
-        self._look_at_tables(client, name)
+        if tables:
+            # No trainer can take a step yet.
+            stored = client._connection.describe()
+            self._groups.note_servers_rates()
+            has_dense_part = not is_sync and (not name or name in stored)
+            self._inherited = _ownership.find_inherited(tables, has_dense_part)
         offer = f"{secrets.randbits(62) + 1} {name}".encode()
         waits = is_sync or not _trainers.is_test_mode()
         if waits:
@@ -214,56 +219,9 @@ class DistributedOptimizer(torch.optim.Optimizer):
             if waits:
                 self._share_dense(overwrites)
 
-    def _check_ranks(self) -> None:
-        """Ranks of PyTorch's that are not the trainers would each train rows of their own."""
-        if not self._layers or (size := _process_group.size()) in (1, self._trainers.count):
-            return
-        connection = self._layers[0].table._connection
-        shared = _connecting.shared()
-        if connection.holds_copies:
-            raise StateError(
-                "this model is a copy, whose tables are each rank's own. Make the model anew, and "
-                "give it the copy's state_dict()."
-            )
-        if not connection.is_local or (shared and shared._connection is connection):
-            raise StateError(
-                f"torch.distributed has {size} ranks, but this optimizer is one of "
-                f"{self._trainers.count}. Launch as many trainers as there are ranks, call "
-                "parashard.connect() before making a Lightning Trainer, and make the optimizer "
-                "after init_process_group."
-            )
-
-    def _look_at_tables(self, client: Client, dense_table: str) -> None:
-        """Before any trainer can take a step."""
-        if not self._layers:
-            return
-        stored = client._connection.describe()
-        self._groups.note_servers_rates()
-        self._inherited = _ownership.find_inherited([layer.table for layer in self._layers])
-        # Where the servers have the dense parameters too, they have the whole model.
-        has_all = self._settings.mode != "sync" and (not dense_table or dense_table in stored)
-        if self._inherited and has_all:
-            names, self._inherited = sorted(self._inherited), set()
-            print(
-                f"parashard: training goes on from the servers' model, with {names}",
-                file=sys.stderr,
-            )
-
     def _give_rules(self) -> None:
-        """To the tables that are to learn as the dense optimizer would have trained them."""
-        rules = {}
-        for layer in self._by_table:
-            if not layer.weight._takes_rule or not self._has_dense_optimizer:
-                continue
-            if (group := self._groups.source_of(layer.table.name)) is not None:
-                rules[layer] = _sharding.rule_like(self._wrapped, group, layer.table)
-            elif layer.weight.requires_grad:
-                raise BadValueError(
-                    f"the dense optimizer lacks the weight of {layer.table!r}, so it is unclear "
-                    "how that should learn. Give it the weight, freeze the layer, or pass an "
-                    "optimizer to ps.torch.shard or from_pretrained."
-                )
-        _sharding.give_rules(rules)
+        if self._has_dense_optimizer:
+            _sharding.give_rules(self._by_table, self._wrapped, self._groups)
 
     def _share_dense(self, overwrites: bool) -> None:
         if (shared := self._shared) is not None:
@@ -374,10 +332,9 @@ class DistributedOptimizer(torch.optim.Optimizer):
                 return
 
     def _check_step(self) -> None:
-        self._check_ranks()
-        for layer in self._by_table:
-            if used := [use.layer for use in layer._gradient.uses if use.layer in self._own_layers]:
-                _ownership.claim(used, self._layers, self._inherited)
+        _ownership.check_ranks(self._layers, self._trainers.count)
+        for layers in self._layers_by_table:
+            _ownership.claim(layers, self._inherited)
         if self._synchronizer is not None:
             self._synchronizer.watch()
             check_averageable(self._dense.parameters())

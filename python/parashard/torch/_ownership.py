@@ -1,10 +1,11 @@
 """Which model a table's rows belong to, so that no other trains on from them by accident."""
 
+import sys
 import weakref
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
-from parashard import _core, _preloaded, _together, _whole_tables
+from parashard import _connecting, _core, _preloaded, _process_group, _together, _whole_tables
 from parashard._connection import Connection
 from parashard._errors import StateError
 from parashard._tables import SparseTable
@@ -81,12 +82,20 @@ def find_trained(connection: Connection, names: Iterable[str]) -> set[str]:
     return set(filter(is_trained, filled))
 
 
-def find_inherited(tables: Collection[SparseTable]) -> set[str]:
-    """Those that another process has trained, unless the servers were started from a checkpoint."""
+def find_inherited(tables: Collection[SparseTable], has_dense_part: bool) -> set[str]:
+    """Those that another process has trained for what may be another model.
+
+    It is this one if the servers were started from a checkpoint, or have its dense part too.
+    """
     unknown = {table.name: table for table in tables if _is_unknown(table)}
     if not unknown or _preloaded.latest_version(client := next(iter(tables))._client):
         return set()
-    return find_trained(client._connection, unknown)
+    trained = find_trained(client._connection, unknown)
+    if trained and has_dense_part:
+        notice = f"parashard: training goes on from the servers' model, with {sorted(trained)}"
+        print(notice, file=sys.stderr)
+        return set()
+    return trained
 
 
 def _is_unknown(table: SparseTable) -> bool:
@@ -96,21 +105,50 @@ def _is_unknown(table: SparseTable) -> bool:
     )
 
 
-def claim(used: list["TableLayer"], all_layers: list["TableLayer"], inherited: set[str]) -> None:
-    """Before a step on one table. `used` are those of an optimizer's layers with gradients."""
-    table, owners = used[0].table, _owners_of(used[0])
+def claim(own: list["TableLayer"], inherited: set[str]) -> None:
+    """Before each step, for an optimizer's layers on one table."""
+    table, owners = own[0].table, _owners_of(own[0])
+    for layer in own:
+        others = layer._work.frozen_with
+        if others and any(not (other in own or other._is_displaced) for other in others):
+            raise StateError(
+                f"the weight of the table {table.name!r} has been frozen, but two models share it. "
+                "Call requires_grad_ on this model's layer, to say whether that is to learn."
+            )
+    # An optimizer with no model also has the layers of earlier ones, which it does not call.
+    used = [use.layer for use in own[0]._gradient.uses if use.layer in own]
+    if not used and owners is None:
+        return
+    used = used or own
     if owners and owners.have_stepped and all(layer in owners.layers for layer in used):
         return
-    is_new = _is_unknown(table) and table.name in inherited if owners is None else True
-    if is_new and not is_owned_by(used) and not any(one.table._asked.resumes for one in used):
+    is_foreign = owners is not None or (_is_unknown(table) and table.name in inherited)
+    if is_foreign and not is_owned_by(used) and not any(one.table._asked.resumes for one in used):
         raise StateError(
             f"the rows of the table {table.name!r} are another model's, which has trained or "
             "loaded them. Give this model a table of another name, or call its layer's "
             "reset_parameters() to drop the rows. To go on from them, load their checkpoint, or "
             "pass resume=True to sparse_table."
         )
-    own = [layer for layer in all_layers if layer.table.name == table.name]
     if owners and owners.have_stepped:
         owners.layers.update(own)
     else:
         table._connection.owners[table.name] = Owners(own, have_stepped=True)
+
+
+def check_ranks(layers: list["TableLayer"], trainers: int) -> None:
+    """Ranks of PyTorch's that are not the trainers would each train rows of their own."""
+    if not layers or (size := _process_group.size()) in (1, trainers):
+        return
+    connection, shared = layers[0].table._connection, _connecting.shared()
+    if connection.holds_copies:
+        raise StateError(
+            "this model is a copy, whose tables are each rank's own. Make the model anew, and "
+            "give it the copy's state_dict()."
+        )
+    if not connection.is_local or (shared and shared._connection is connection):
+        raise StateError(
+            f"torch.distributed has {size} ranks, but this optimizer is one of {trainers}. Launch "
+            "as many trainers as there are ranks, call parashard.connect() before making a "
+            "Lightning Trainer, and make the optimizer after init_process_group."
+        )

@@ -16,7 +16,7 @@ from parashard._errors import BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
 from parashard.torch import _ownership, _row_state
-from parashard.torch._rates import Group, first_rate
+from parashard.torch._rates import Group, TableGroups, first_rate
 from parashard.torch._table_layer import TableLayer
 from parashard.torch._weight import TableWeight
 
@@ -135,7 +135,7 @@ def replaceable(model: torch.nn.Module, exclude: Collection[str]) -> dict[torch.
     return chosen
 
 
-def rule_like(dense: torch.optim.Optimizer, group: Group, table: SparseTable) -> Rule:
+def _rule_like(dense: torch.optim.Optimizer, group: Group, table: SparseTable) -> Rule:
     """The rule by which `dense` would have stepped the table's weight in `group`."""
     kind, lr, decay = type(dense), first_rate(group), group.get("weight_decay", 0)
     is_plain = not any(map(group.get, ("momentum", "amsgrad", "maximize", "lr_decay")))
@@ -159,8 +159,21 @@ def rule_like(dense: torch.optim.Optimizer, group: Group, table: SparseTable) ->
     )
 
 
-def give_rules(rules: dict[TableLayer, Rule]) -> None:
-    """All trainers call this. A table whose rule changes keeps its rows, with a new state."""
+def give_rules(layers: list[TableLayer], dense: torch.optim.Optimizer, groups: TableGroups) -> None:
+    """To the tables that are to learn as `dense` would have trained them. All trainers call this.
+
+    A table whose rule changes keeps its rows, with a new state.
+    """
+    rules = {}
+    for layer in (layer for layer in layers if layer.weight._takes_rule):
+        if (group := groups.source_of(layer.table.name)) is not None:
+            rules[layer] = _rule_like(dense, group, layer.table)
+        elif layer.weight.requires_grad:
+            raise BadValueError(
+                f"the dense optimizer lacks the weight of {layer.table!r}, so it is unclear how "
+                "that should learn. Give it the weight, freeze the layer, or pass an optimizer to "
+                "ps.torch.shard or from_pretrained."
+            )
     if not rules:
         return
     connection = next(iter(rules)).table._connection

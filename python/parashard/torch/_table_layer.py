@@ -44,6 +44,8 @@ class _Work:
         self.steps: Steps | None = None
         self.optimizers = weakref.WeakSet[torch.optim.Optimizer]()
         self.prefetched: deque[_Prefetched] = deque(maxlen=_MOST_PREFETCHES)
+        # The layers that its weight had when that was frozen. They may be of several models.
+        self.frozen_with: weakref.WeakSet[TableLayer] | None = None
         # The DistributedDataParallel that has last called it, and whether that was to average.
         self.ddp: tuple[weakref.ref[DistributedDataParallel], bool] | None = None
 
@@ -141,7 +143,7 @@ class TableLayer(torch.nn.Module):
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
         """With False, this layer's calls no longer change its table. Those of other layers may."""
-        self._learns = bool(requires_grad)
+        self._learns, self._work.frozen_with = bool(requires_grad), None
         self.weight._refresh()
         for parameter in self.parameters():
             if parameter is not self.weight:
@@ -174,12 +176,7 @@ class TableLayer(torch.nn.Module):
         if _row_state.are_rows_left_out():
             return
         self._check_has_rows()
-        if self._num_embeddings is None:
-            state = _row_state.state_of(self._table)
-        else:
-            state = {"weight": _row_state.pull_matrix(self._table, self._num_embeddings)}
-        state["weight"] = self.weight._view(state["weight"])
-        destination.update((prefix + name, value) for name, value in state.items())
+        destination.update((prefix + name, value) for name, value in self.weight._state().items())
 
     def _load_from_state_dict(
         self,

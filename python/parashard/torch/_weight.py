@@ -35,9 +35,13 @@ _WRITES_NO_VALUES = {"requires_grad_", "detach_", "share_memory_", "squeeze_", "
 class _Pulled:
     """A table's rows as a matrix. What is written to that goes back to the table."""
 
-    def __init__(self, weight: "TableWeight", matrix: torch.Tensor) -> None:
+    def __init__(
+        self, weight: "TableWeight", matrix: torch.Tensor, ids: torch.Tensor | None = None
+    ) -> None:
+        """Without `ids`, the rows are those of the ids from 0."""
         self.weight = weight
         self.matrix = matrix
+        self.ids = ids
 
     def holds(self, value: Any) -> bool:
         is_dense = isinstance(value, torch.Tensor) and value.layout is torch.strided
@@ -176,6 +180,12 @@ class _Detached(_Lazy):
     def _weight(self) -> "TableWeight":
         return self._source
 
+    def clone(self, **options: Any) -> torch.Tensor:
+        """That of a table that takes any id has its rows so far, and can be assigned back."""
+        if self._source._num_embeddings is None:
+            return self._source._state()["weight"]
+        return super().clone(**options)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._source._matrix(tracks=False).__reduce_ex__(protocol)
 
@@ -254,11 +264,17 @@ class TableWeight(_Lazy, torch.nn.Parameter):
             rows = _row_state.pull_matrix(self._table, self._num_embeddings)
         return rows.to(self.device, self.dtype)
 
-    def _view(self, rows: torch.Tensor) -> RowsView:
-        return RowsView.of(rows, _Pulled(self, rows))
+    def _state(self) -> dict[str, torch.Tensor]:
+        """Its entries in a state dict."""
+        if self._num_embeddings is None:
+            state = _row_state.state_of(self._table)
+        else:
+            state = {"weight": _row_state.pull_matrix(self._table, self._num_embeddings)}
+        rows = state["weight"]
+        return state | {"weight": RowsView.of(rows, _Pulled(self, rows, state.get("ids")))}
 
     def _set(self, rows: Any) -> None:
-        """The table then has these rows, for the ids from 0, and no others."""
+        """The table then has these rows, and no others. Those of a plain tensor count from id 0."""
         if isinstance(rows, _Lazy) and rows._weight() is self:
             return
         if not isinstance(rows, torch.Tensor):
@@ -269,10 +285,14 @@ class TableWeight(_Lazy, torch.nn.Parameter):
                 f"{tuple(rows.shape)}"
             )
         values = rows.detach().clone()
-        ids = np.arange(len(values), dtype=np.uint64)
+        ids: Any = np.arange(len(values))
+        if isinstance(rows, RowsView) and rows._plain is rows._pulled.matrix:
+            ids = ids if rows._pulled.ids is None else rows._pulled.ids
         table = self._table
         _ownership.change_together(table, lambda: _row_state.replace_rows(table, ids, values))
-        _ownership.note_loaded(self._layers)
+        # Its own clone says nothing about whose rows those are.
+        if not (isinstance(rows, RowsView) and rows._pulled.weight is self):
+            _ownership.note_loaded(self._layers)
         if self._num_embeddings is not None:
             self._num_embeddings = len(values)
         self._refresh()
@@ -310,6 +330,7 @@ class TableWeight(_Lazy, torch.nn.Parameter):
     def requires_grad_(self, requires_grad: bool = True) -> "TableWeight":
         for layer in self._layers:
             layer._learns = bool(requires_grad)
+            layer._work.frozen_with = None if requires_grad else weakref.WeakSet(self._layers)
         self._refresh()
         return self
 
