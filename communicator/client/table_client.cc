@@ -119,8 +119,8 @@ absl::Status TableClient::CreateTable(const TableSpec& spec, bool takes_any_seed
   PS_RETURN_IF_ERROR(Connect());
   PS_RETURN_IF_ERROR(Settle(0, nullptr).status());
   proto::CreateTableT create;
-  create.spec = EncodeSpec(spec);
   create.takes_any_seed = takes_any_seed;
+  create.spec = EncodeSpec(spec);
   if (servers_->size() > 1) {
     proto::CreateTableT check = create;
     check.only_checks = true;

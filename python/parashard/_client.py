@@ -16,7 +16,9 @@ from parashard._connection import Connection
 from parashard._errors import BadTypeError, BadValueError, UnknownNameError, about_files
 from parashard._tables import Declaration, DenseTable, SparseTable
 
-_SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05, initial_accumulator_value=1e-4)
+# With no first accumulator, a rare id's first step would be a whole one, and it would be learnt by
+# heart. This one suits a mean loss over batches of some hundreds.
+_SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05, initial_accumulator_value=3e-5)
 _DENSE_RULE = _optim.Adam()
 _INITIALIZER = _init.Uniform()
 
