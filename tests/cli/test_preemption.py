@@ -10,6 +10,7 @@ from click_data import HEADER, pair_rows, write_pair_job
 from harness import wait_until
 from online_jobs import metrics
 from shells import ENDLESS, MEMBERS, Shells
+from watching import Metrics
 
 SYNC = "train.mode=sync"
 SAVED = "To go on, add --resume"
@@ -22,7 +23,7 @@ def epochs_begun(log):
 
 def check_resumes_with_nothing_lost(work, log, *settings):
     assert SAVED in log
-    reached = [line["epoch"] for line in metrics(work) if line["event"] == "epoch"]
+    reached = [line["epoch"] for line in metrics(work, "epoch")]
     assert epochs_begun(log) == max(reached) + 1
     settings = [SYNC, f"train.epochs={epochs_begun(log) + 1}", *settings]
     resumed = work.train(*settings, resume=True)
@@ -99,6 +100,23 @@ def test_a_trainer_that_waits_for_its_next_window_saves_too(work):
     assert SAVED in run.fail()
     work.write("go", "")
     assert work.train(*settings, trainers=1, resume=True)["train"]["samples"] == 300_000
+
+
+def test_the_daily_loop_finishes_its_partition(work):
+    write_pair_job(work, train_rows=20_000)
+    online = ["online.done_file=day-{day}.csv", "data.train=day-{day}.csv"]
+    (work.folder / "train.csv").rename(work.folder / "day-20260301.csv")
+    settings = [*online, "online.first_day=20260301", "train.batch_size=2", "data.test=[]"]
+    shells = Shells(work, [work.reserve_port()])
+    shells.start("server 0", *settings)
+    runs = [shells.start(one, *settings, PARASHARD_METRICS="127.0.0.1:0") for one in MEMBERS[2:]]
+    for watched in map(Metrics, runs):
+        wait_until(lambda watched=watched: watched.read().get("trainer_steps_total"))
+    for run in runs:
+        run.process.terminate()
+    assert all("stopped by signal 15" in run.fail() for run in runs)
+    assert [line["samples"] for line in metrics(work, "pass")] == [20_000]
+    assert work.versions() == ["version-000001"]
 
 
 def test_the_grace_period_is_bounded(work):
