@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 
 import pytest
 import torch
@@ -268,6 +269,11 @@ def test_what_cannot_reach_the_rows_raises(client):
     ]:
         with fails(ValueError, words):
             mistake()
+    with fails(RuntimeError, "cannot be swapped"):
+        torch.func.functional_call(model, {"embedding.weight": torch.zeros(IDS, 5)}, (batch_of(0),))
+    with torch.no_grad(), warnings.catch_warnings(), fails(RuntimeError, "a trace would hold"):
+        warnings.simplefilter("ignore")
+        torch.jit.trace(model.embedding, torch.tensor([1]))
     optimizer.step()
 
 

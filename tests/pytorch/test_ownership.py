@@ -204,6 +204,12 @@ def test_a_copy_stays_as_it_was_and_can_train_by_itself(client, duplicate):
     assert_close(rows_of(best), rows_of(model), 0)
 
 
+def test_a_copy_can_be_made_in_inference_mode(client):
+    model, _ = trained(client)
+    with torch.inference_mode():
+        assert_close(copy.deepcopy(model).to("cpu")(batch_of(0)), model(batch_of(0)), 0)
+
+
 def test_a_table_over_the_limit_names_what_to_use_instead(client, tmp_path, monkeypatch):
     model, optimizer = trained(client)
     monkeypatch.setattr(_row_state, "MOST_BYTES", 100)

@@ -279,7 +279,7 @@ class DevicePass:
             raise StateError("a gradient is from a pass that has ended")
 
     def _checked(self, feature: PassFeature) -> PassFeature:
-        feature.layer._check_has_rows()
+        feature.layer._check_call()
         if (table := feature.layer.table).name not in self._places:
             raise StateError(f"{table!r} had no layer in the model when this pass began")
         return feature

@@ -240,6 +240,19 @@ class TableLayer(torch.nn.Module):
         """For ids that have no row. Each of a fixed number of embeddings has its initial value."""
         return not self.training and self._num_embeddings is None
 
+    def _check_call(self) -> None:
+        self._check_has_rows()
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            raise StateError(
+                f"a trace would hold only this call's rows of {self._table!r}. Trace a model with "
+                "nn.Embedding that has loaded this one's state_dict(), or use torch.compile."
+            )
+        if getattr(self._parameters.get("weight"), "_row_gradient", None) is not self._gradient:
+            raise StateError(
+                f"the layer of {self._table!r} reads its table, so its weight cannot be swapped "
+                "for a tensor, as torch.func, pruning and DataParallel do. Leave the layer out."
+            )
+
     def _check_has_rows(self) -> None:
         if self._is_displaced:
             raise StateError(
@@ -261,7 +274,7 @@ class TableLayer(torch.nn.Module):
 
     def _fetch(self, keys: Keys) -> tuple[Keys, Floats]:
         """Gives a flat copy of the keys, and their rows."""
-        self._check_has_rows()
+        self._check_call()
         self._check_range(keys)
         ddp = DistributedDataParallel._active_ddp_module
         self._work.ddp = None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)

@@ -207,6 +207,7 @@ class TableWeight(_Lazy, torch.nn.Parameter):
     _layers: "weakref.WeakKeyDictionary[TableLayer, None]"
 
     @classmethod
+    @torch.inference_mode(False)
     def of(cls, table: SparseTable, parameter: torch.Tensor | None = None) -> "TableWeight":
         """Gives the table's weight. If it has none yet, `parameter` may be turned into that."""
         if (weight := table._connection.weights.get(table.name)) is None:
@@ -299,7 +300,7 @@ class TableWeight(_Lazy, torch.nn.Parameter):
 
     def _convert(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> None:
         """Takes the device and the type that `Module.to` and its kin would give a parameter."""
-        with torch.no_grad(), torch._C.DisableTorchFunctionSubclass():
+        with torch.inference_mode(False), torch.no_grad(), torch._C.DisableTorchFunctionSubclass():
             empty = convert(torch.empty(0, dtype=self.dtype, device=self.device))
             if not empty.is_meta and (empty.dtype, empty.device) != (self.dtype, self.device):
                 torch.Tensor.grad.__set__(self, None)  # type: ignore[union-attr]
