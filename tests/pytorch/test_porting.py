@@ -214,7 +214,6 @@ def test_deepctrs_deepfm_is_ported_by_two_lines(client, real_data, monkeypatch):
         torch.manual_seed(0)
         history = model.fit(list(inputs), labels, epochs=3, verbose=0, validation_split=0.2)
         aucs.append(history.history["val_auc"])
-    print(aucs)
     assert max(aucs[0]) > 0.68
     assert max(aucs[1]) >= max(aucs[0]) - 1e-4
     assert_close(aucs[1], aucs[0], 1e-3)
