@@ -36,8 +36,8 @@ class FileLoad {
       ParsedChunk parsed = piece->reader->Parse(piece->chunk, allowed);
       const bool too_many = (context.bad_rows += parsed.bad_row_count) > allowed;
       if (too_many) context.stop.Cancel(absl::CancelledError("there are too many bad rows"));
-      if ((context.bytes += BytesToTrainOn(parsed.samples)) > context.options.most_bytes)
-        context.stop.Cancel(TooLargeToLoad());
+      const uint64_t bytes = context.bytes += BytesToTrainOn(parsed.samples);
+      if (bytes > context.options.most_bytes) context.stop.Cancel(TooLargeToLoad());
       const std::lock_guard lock(results_mutex_);
       chunks_.emplace(piece->index, std::move(parsed));
     }

@@ -12,6 +12,10 @@ namespace {
 // defaults suit samples of a few dozen plain ids, whose vector is about this long.
 constexpr double kSampleNorm = 7;
 
+// An id is frequent if it is in so many samples, and in this share of them.
+constexpr double kFrequentCount = 100;
+constexpr double kFrequentShare = 0.01;
+
 // Calls visit(slot and id, index in samples.ids) for each id whose weight is not 0.
 template <typename Visit>
 void ForEachId(const Samples& samples, Visit visit) {
@@ -34,13 +38,19 @@ void WeightScaler::Moments::Merge(const Moments& other) {
   squares += other.squares;
 }
 
+bool WeightScaler::Moments::is_extreme() const {
+  const double typical = std::sqrt(squares / count);
+  return typical < SignedLog(kSmallest) || typical > SignedLog(kLargest);
+}
+
 WeightScaler::Counts WeightScaler::FindAmounts(std::span<const Samples> blocks) {
+  constexpr uint64_t kExtremeCount = 1000;
   Counts counts;
   for (const Samples& block : blocks) {
     if (block.id_weights.empty()) continue;
     ForEachId(block, [&](const SlotId& id, size_t i) {
       const float size = std::abs(block.id_weight(i));
-      if (size < kSmallest || size > kLargest) ++counts[id];
+      if (size != 1) counts[id] += size < kSmallest || size > kLargest ? kExtremeCount : 1;
     });
   }
   return counts;
@@ -80,7 +90,8 @@ WeightScaler WeightScaler::FromMoments(std::span<const SlotId> ids,
   for (size_t i = 0; i < ids.size(); ++i) {
     const auto& [count, sum, squares, least, most] = moments[i];
     const double largest = std::max(-least, most);
-    if (largest >= SignedLog(kSmallest) && largest <= SignedLog(kLargest)) continue;
+    const bool is_ordinary = largest >= SignedLog(kSmallest) && largest <= SignedLog(kLargest);
+    if (is_ordinary && count < std::max(kFrequentCount, kFrequentShare * sample_count)) continue;
     // Samples without the id count as zeros. So an id that all samples have is centred, and a rare
     // one is hardly shifted and still tells by its presence.
     const double center = sum / std::max(sample_count, count);

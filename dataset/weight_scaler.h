@@ -21,7 +21,8 @@ struct WeightScaler {
   using SlotId = std::pair<uint32_t, Key>;  // A slot's index, and an id in that slot.
   using Counts = absl::flat_hash_map<SlotId, uint64_t>;
 
-  // Weights are ordinary if their largest magnitude is within these bounds.
+  // Weights are ordinary if their largest magnitude is within these bounds. A frequent id's are
+  // amounts even then, as a narrow range such as 1.0 to 1.1 would teach the model nothing.
   static constexpr float kSmallest = 0.01F;
   static constexpr float kLargest = 2;
   // Bounds the size of the model's card.
@@ -38,6 +39,8 @@ struct WeightScaler {
   // Of the signed logarithms of one id's weights.
   struct Moments {
     void Merge(const Moments& other);
+    // Whether the typical weight, and not just an odd one, is outside the ordinary bounds.
+    bool is_extreme() const;
 
     double count = 0;
     double sum = 0;
@@ -46,7 +49,7 @@ struct WeightScaler {
     double most = 0;
   };
 
-  // How often each id has a weight outside the ordinary bounds.
+  // How often each id has a weight other than 1. Those outside the ordinary bounds count for more.
   static Counts FindAmounts(std::span<const Samples> blocks);
   // The kMostAmounts ids with the highest counts, in an order that depends only on the counts.
   static std::vector<SlotId> MostFrequent(const Counts& counts);

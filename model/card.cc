@@ -34,7 +34,7 @@ WeightScaler DecodeWeightScaler(const proto::WeightScalingT& encoded) {
 bool HasValidScaling(const proto::ModelCardT& card) {
   const auto is_ordered = [](const proto::WeightRule& rule) { return rule.low() <= rule.high(); };
   return std::isfinite(card.label_offset) && std::isfinite(card.label_scale) &&
-         card.label_scale > 0 &&
+         card.label_scale > 0 && card.sample_weight_unit > 0 && card.sample_weight_unit <= 1 &&
          (card.dense_lows.empty() || card.dense_lows.size() == card.dense_means.size()) &&
          std::ranges::equal(card.dense_lows, card.dense_highs, std::less_equal()) &&
          (card.weight_scaling == nullptr ||
@@ -63,6 +63,7 @@ Buffer ModelCard::Encode() const {
         std::make_unique<proto::WeightScalingT>(EncodeWeightScaler(*weight_scaler));
   card.spelling_rule = static_cast<uint8_t>(spelling.rule);
   card.decimal_mark = spelling.decimal.value_or(0);
+  card.sample_weight_unit = sample_weight_unit;
   return Pack(card);
 }
 
@@ -93,13 +94,16 @@ absl::StatusOr<ModelCard> ModelCard::Decode(const Buffer& bytes) {
       {card.other_labels.begin(), card.other_labels.end()},
       {card.label_offset, card.label_scale},
       card.weight_scaling ? std::optional(DecodeWeightScaler(*card.weight_scaling)) : std::nullopt,
-      {rule, card.decimal_mark != 0 ? std::optional<char>(card.decimal_mark) : std::nullopt}};
+      {rule, card.decimal_mark != 0 ? std::optional<char>(card.decimal_mark) : std::nullopt},
+      card.sample_weight_unit};
 }
 
 void ModelCard::Scale(Samples& samples) const {
   scaler.Apply(samples);
   label_scaler.Apply(samples);
   if (weight_scaler) weight_scaler->Apply(samples);
+  if (sample_weight_unit == 1) return;
+  for (float& weight : samples.weights) weight /= sample_weight_unit;
 }
 
 std::vector<float> ModelCard::InitialDense(uint64_t seed) const {

@@ -38,6 +38,9 @@ struct ModelCard {
   LabelScaler label_scaler;
   std::optional<WeightScaler> weight_scaler;  // A model begun in format 1 has none.
   Spelling spelling;
+  // Samples' weights are divided by this, so that they average at least 1, as the optimizers
+  // expect.
+  double sample_weight_unit = 1;
   double initial_bias = 0;  // Not stored: a saved model has its bias in the dense table.
 };
 

@@ -23,8 +23,10 @@ Batching Batching::OfStepSize(const Shares& shares, uint64_t step_size) {
 }
 
 Batching Batching::OfBatchSize(const Shares& shares, uint32_t batch_size) {
-  return {{shares.own * batch_size, std::max<uint64_t>(shares.largest, 1)},
-          BatchSize{batch_size}.StepsFor(shares.largest)};
+  const BatchSize full{batch_size};
+  const uint64_t steps = full.StepsFor(shares.largest);
+  if (shares.largest - shares.own < batch_size) return {full, steps};
+  return {{shares.own * batch_size, shares.largest}, steps};
 }
 
 }  // namespace parashard

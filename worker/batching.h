@@ -28,7 +28,7 @@ struct Shares {
 struct Batching {
   // Steps of equal size, with at most about `step_size` samples of all trainers.
   static Batching OfStepSize(const Shares& shares, uint64_t step_size);
-  // The largest share gets batches of `batch_size`.
+  // The largest share gets batches of `batch_size`, as does any that is within one batch of it.
   static Batching OfBatchSize(const Shares& shares, uint32_t batch_size);
 
   BatchSize own;

@@ -283,9 +283,10 @@ absl::StatusOr<LabelMoments> JobData::MeasureLabels(const Portion& first) {
 // Makes the card, or checks the data against it.
 absl::Status JobData::Describe(const Schema& schema, const Portion& portion) {
   if (card_) {
-    const std::optional<std::string> difference = schema.DifferenceFrom(card_->schema);
-    if (!difference) return absl::OkStatus();
-    return Invalid(name_, ", unlike that of the model to start from, ", *difference);
+    if (const std::optional<std::string> difference = schema.DifferenceFrom(card_->schema))
+      return Invalid(name_, ", unlike that of the model to start from, ", *difference);
+    if (use_ == Use::kTesting || is_rereading_ || !card_->weight_scaler) return absl::OkStatus();
+    return ExtendWeightScaler(team_.membership, portion.own.blocks, *card_->weight_scaler);
   }
   const Dataset& own = portion.own;
   ModelCard card{.spec = team_.job.model, .schema = schema, .spelling = read_.format.spelling};
@@ -295,6 +296,7 @@ absl::Status JobData::Describe(const Schema& schema, const Portion& portion) {
   PS_ASSIGN_OR_RETURN(const LabelMoments labels, MeasureLabels(portion));
   PS_ASSIGN_OR_RETURN(card.label_scaler,
                       FitLabelScaler(team_.membership, own.blocks, card, labels));
+  if (labels.count > 0) card.sample_weight_unit = std::min(labels.weight / labels.count, 1.0);
   card.initial_bias = BiasOfMean(card.spec.loss, labels);
   card_ = std::move(card);
   if (team_.is_first() && !own.blocks.empty()) {

@@ -28,6 +28,37 @@ absl::StatusOr<std::vector<SlotId>> AgreeOnAmounts(Membership& membership,
   return WeightScaler::MostFrequent(totals);
 }
 
+// With a scaler `so_far`, it fits only ids that this lacks and whose weights are extreme.
+absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const Samples> blocks,
+                                        const WeightScaler* so_far) {
+  using Moments = WeightScaler::Moments;
+  PS_ASSIGN_OR_RETURN(std::vector<SlotId> ids, AgreeOnAmounts(membership, blocks));
+  if (so_far != nullptr) {
+    std::erase_if(ids, [&](const SlotId& id) { return so_far->rules.contains(id); });
+    ids.resize(std::min(
+        ids.size(),
+        WeightScaler::kMostAmounts - std::min(so_far->rules.size(), WeightScaler::kMostAmounts)));
+  }
+  if (ids.empty()) return WeightScaler();
+  PS_ASSIGN_OR_RETURN(
+      const std::vector<Moments> all,
+      GatherValues<Moments>(membership, "measure the amounts", WeightScaler::Measure(blocks, ids)));
+  std::vector<Moments> moments(ids.size());
+  for (size_t i = 0; i < all.size(); ++i) moments[i % ids.size()].Merge(all[i]);
+
+  std::array<double, 2> own{};
+  for (const Samples& block : blocks) {
+    own[0] += block.size();
+    own[1] += block.ids.size();
+  }
+  PS_ASSIGN_OR_RETURN(const std::vector<double> totals, membership.Sum("count their ids", own));
+  WeightScaler scaler = WeightScaler::FromMoments(ids, moments, totals[0], totals[1]);
+  for (size_t i = 0; so_far != nullptr && i < ids.size(); ++i) {
+    if (!moments[i].is_extreme()) scaler.rules.erase(ids[i]);
+  }
+  return scaler;
+}
+
 }  // namespace
 
 absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own) {
@@ -47,22 +78,14 @@ absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<con
 
 absl::StatusOr<WeightScaler> FitWeightScaler(Membership& membership,
                                              std::span<const Samples> blocks) {
-  using Moments = WeightScaler::Moments;
-  PS_ASSIGN_OR_RETURN(const std::vector<SlotId> ids, AgreeOnAmounts(membership, blocks));
-  if (ids.empty()) return WeightScaler();
-  PS_ASSIGN_OR_RETURN(
-      const std::vector<Moments> all,
-      GatherValues<Moments>(membership, "measure the amounts", WeightScaler::Measure(blocks, ids)));
-  std::vector<Moments> moments(ids.size());
-  for (size_t i = 0; i < all.size(); ++i) moments[i % ids.size()].Merge(all[i]);
+  return FitAmounts(membership, blocks, nullptr);
+}
 
-  std::array<double, 2> own{};
-  for (const Samples& block : blocks) {
-    own[0] += block.size();
-    own[1] += block.ids.size();
-  }
-  PS_ASSIGN_OR_RETURN(const std::vector<double> totals, membership.Sum("count their ids", own));
-  return WeightScaler::FromMoments(ids, moments, totals[0], totals[1]);
+absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
+                                WeightScaler& scaler) {
+  PS_ASSIGN_OR_RETURN(WeightScaler more, FitAmounts(membership, blocks, &scaler));
+  scaler.rules.merge(more.rules);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,

@@ -17,6 +17,9 @@ absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<con
                                            size_t columns);
 absl::StatusOr<WeightScaler> FitWeightScaler(Membership& membership,
                                              std::span<const Samples> blocks);
+// Adds rules for ids that have none, and whose weights in `blocks` would nearly all be lost.
+absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
+                                WeightScaler& scaler);
 
 // `blocks` must not be scaled yet, and `card` must have its weight scaler.
 absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,

@@ -165,7 +165,8 @@ TEST(Listener, OutlastsGarbageAndTellsAnotherVersionSo) {
   socket->Send({Pack(proto::EnvelopeT{.version = 99, .call = 7})});
   const proto::EnvelopeT reply = Must(Unseal(*received.Pop())).envelope;
   EXPECT_EQ(reply.call, 7U);
-  EXPECT_EQ(reply.text, "this server speaks protocol version 2, not 99");
+  EXPECT_EQ(reply.text,
+            absl::StrCat("this server speaks protocol version ", kProtocolVersion, ", not 99"));
   EXPECT_EQ(server.requests, 0);
 }
 

@@ -75,9 +75,9 @@ absl::Status Cells::Split(std::string_view record, const Dialect& dialect) {
             Invalid("cell ", size(), " goes on after its closing quote, with ", Quoted(rest)));
       }
     } else {
-      const char* start = rest.data();
+      const std::string_view start = rest;
       while (!rest.empty() && !starts_with_delimiter(rest)) rest.remove_prefix(1);
-      cells_.push_back(Trim({start, rest.data()}));
+      cells_.push_back(Trim(start.substr(0, start.size() - rest.size())));
     }
     if (size() > kMaxSlots) return TooManyCells();
     if (rest.empty()) return absl::OkStatus();

@@ -131,6 +131,7 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeMultislotParser(const FormatOptions&
   const auto merit = [](const Candidate& one) { return std::pair(one.readable, one.is_likely); };
   const Candidate& best = *std::ranges::max_element(candidates, {}, merit);
   std::vector<std::string> names;
+  names.reserve(options.slots.size());
   for (const SlotDeclaration& slot : options.slots) names.push_back(CanonicalName(slot.name));
   if (best.readable > 0 && std::ranges::count(candidates, merit(best), merit) > 1 &&
       OmissionMovesFeatures(names, options)) {

@@ -11,7 +11,12 @@ from safetensors.numpy import load_file
 
 from click_data import pair_rows, write_pair_job
 
-SAVING = ["checkpoint.every_steps=2", "checkpoint.deltas=2", "train.epochs=4"]
+SAVING = [
+    "train.batch_size=256",
+    "checkpoint.every_steps=2",
+    "checkpoint.deltas=2",
+    "train.epochs=4",
+]
 
 
 def get(work, *arguments):

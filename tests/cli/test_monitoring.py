@@ -83,10 +83,10 @@ def test_a_job_shows_its_rates_and_who_waits_for_whom(work):
     runs["trainer 1"].process.send_signal(signal.SIGSTOP)
     wait_until(lambda: any(w.startswith("trainer 0: waiting for trainer 1 to ") for w in waits()))
     values = trainer.read()
-    # Its thousand rows make four steps.
-    assert values["trainer_steps_total"] >= 4
+    # Its thousand rows make 33 steps.
+    assert values["trainer_steps_total"] >= 33
     assert values["trainer_samples_total"] / values["trainer_steps_total"] == pytest.approx(
-        253, 0.02
+        1000 / 33, 0.02
     )
     assert values['trainer_request_seconds_count{operation="push"}'] >= 8
     assert values['trainer_request_errors_total{operation="pull"}'] == 0

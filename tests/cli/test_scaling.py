@@ -158,6 +158,7 @@ def write_incomes(work, form="libsvm", unit=1.0):
     [
         *(("libsvm", 1, model) for model in MODELS),
         *(("libsvm", 1, way) for way in WAYS),
+        ("libsvm", 1e-7, []),
         ("libsvm", 1e-12, []),
         ("libsvm", -1e25, []),
         ("libffm", 1, []),
@@ -167,6 +168,42 @@ def write_incomes(work, form="libsvm", unit=1.0):
 def test_values_of_any_size_train(work, form, unit, settings):
     best = write_incomes(work, form, unit)
     assert work.train(*settings)["test"]["logloss"] < best + 0.05
+
+
+def test_small_sample_weights_train_as_weights_of_one_do(work):
+    rows = clicks(8000, 0)
+    scores = []
+    for name, weight in [("ones", 1), ("shares", 1 / 8192)]:
+        work.write("train.csv", "w," + HEADER + "".join(f"{weight},{row}" for row in rows))
+        work.write("job.toml", JOB + 'weight = "w"')
+        work.write("test.csv", HEADER + "".join(clicks(100, 1)))
+        work.train("train.mode=sync", f"checkpoint.dir={name}")
+        scores.append(work.predict("--checkpoint", name, "test.csv"))
+    assert scores[1] == pytest.approx(scores[0], abs=1e-6)
+
+
+def write_day(work, day, unit):
+    """The id 1 holds an amount that decides the label, unless `unit` is 0."""
+    draw = np.random.default_rng(day)
+    amounts = draw.uniform(10, 1000, 8000)
+    labels = draw.logistic(size=8000) < (amounts - 500) / 100
+    rows = zip(labels.tolist(), amounts * unit, draw.integers(2, 30, 8000), strict=True)
+    work.write(f"day-2026030{day}.csv", "".join(f"{y:d} 1:{x} {i}:1\n" for y, x, i in rows))
+    work.write("job.toml", 'data.format = "libsvm"\nmodel.type = "lr"')
+
+
+def test_an_amount_that_appears_in_a_later_partition_is_scaled(work):
+    write_day(work, 1, unit=0)
+    write_day(work, 2, unit=1)
+    work.train(*ONLINE, "online.drift_checks=false")
+    assert metrics(work, "pass")[1]["holdout_auc"] > 0.85
+
+
+def test_a_partition_whose_amounts_have_another_unit_is_refused(work):
+    write_day(work, 1, unit=1)
+    write_day(work, 2, unit=1000)
+    work.train(*ONLINE)
+    assert "magnitude of" in metrics(work, "pass")[1]["reason"]
 
 
 def test_predict_predictor_and_the_export_scale_labels_and_values_alike(work):

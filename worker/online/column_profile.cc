@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <set>
 
 namespace parashard {
 namespace {
@@ -42,10 +43,15 @@ void ColumnProfile::Allocate() {
   const ModelCard& card = *learner_.card();
   ids_.resize(card.schema.slots.size());
   const size_t numbers = card.schema.dense.size() + (card.spec.loss == Loss::kSquared ? 1 : 0);
+  std::set<size_t> slots_of_amounts;
+  if (card.weight_scaler) {
+    for (const auto& [id, rule] : card.weight_scaler->rules) slots_of_amounts.insert(id.first);
+  }
   starts_.push_back(0);
-  for (size_t column = 0; column < ids_.size() + numbers; ++column)
-    starts_.push_back(starts_.back() + kFirstMagnitude +
-                      (column < ids_.size() ? 0 : kMagnitudeBins));
+  for (size_t column = 0; column < ids_.size() + numbers; ++column) {
+    const bool has_numbers = column >= ids_.size() || slots_of_amounts.contains(column);
+    starts_.push_back(starts_.back() + kFirstMagnitude + (has_numbers ? kMagnitudeBins : 0));
+  }
   counts_.resize(starts_.back());
 }
 
@@ -63,7 +69,10 @@ void ColumnProfile::AddSample(const Samples& block, size_t row) {
   for (size_t slot = 0; slot < block.slot_count; ++slot) {
     const uint32_t* ids = &block.offsets[row * block.slot_count + slot];
     ++counts_[starts_[slot] + kSamples];
-    if (ids[0] < ids[1]) AddId(slot, block.ids[ids[0] + random_.Below(ids[1] - ids[0])]);
+    if (ids[0] == ids[1]) continue;
+    const size_t chosen = ids[0] + random_.Below(ids[1] - ids[0]);
+    AddId(slot, block.ids[chosen]);
+    if (block.id_weight(chosen) != 1) AddMagnitude(slot, block.id_weight(chosen));
   }
   for (size_t i = 0; i < block.dense_count; ++i)
     AddNumber(block.slot_count + i, block.dense[row * block.dense_count + i]);
@@ -87,8 +96,13 @@ void ColumnProfile::AddNumber(size_t column, float value) {
   if (std::isnan(value)) return;
   ++counts[kFilled];
   ++counts[kFirstBucket + Mix(std::bit_cast<uint32_t>(value)) % kBuckets];
-  if (value != 0)
-    ++counts[kFirstMagnitude + (std::bit_cast<uint32_t>(std::abs(value)) >> kBitsBelowBin)];
+  AddMagnitude(column, value);
+}
+
+void ColumnProfile::AddMagnitude(size_t column, float value) {
+  const size_t bins = starts_[column] + kFirstMagnitude;
+  if (value != 0 && bins < starts_[column + 1])
+    ++counts_[bins + (std::bit_cast<uint32_t>(std::abs(value)) >> kBitsBelowBin)];
 }
 
 // An id with no row reads as zeros, and a row of zeros is as good as none.

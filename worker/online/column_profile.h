@@ -40,12 +40,13 @@ class ColumnProfile {
     kLookedUp,
     kKnown,
     kFirstBucket,
-    kFirstMagnitude = kFirstBucket + kBuckets,  // Only of dense columns and labels.
+    kFirstMagnitude = kFirstBucket + kBuckets,  // Only of columns that hold numbers.
   };
 
   void Allocate();
   void AddSample(const Samples& block, size_t row);
   void AddId(size_t slot, Key id);
+  void AddMagnitude(size_t column, float value);
   void AddNumber(size_t column, float value);
   absl::Status LookUpIds(TableClient& client);
 
