@@ -101,7 +101,7 @@ class EpochTrainer {
   absl::Status TrainAndSave(const ProgressView& view) {
     if (job_.checkpoint.dir.empty()) return Train(view);
     const UnsavedWork work(team_);
-    const absl::Status trained = Train(view);
+    absl::Status trained = Train(view);
     PS_RETURN_IF_ERROR(team_.cancellation.status().ok() && trained == StoppedBy(SIGTERM)
                            ? absl::OkStatus()
                            : trained);

@@ -37,7 +37,8 @@ Closable<Planning> PlanWhole(const PassShape& shape, const std::shared_ptr<Datas
         constexpr size_t kSamplesAtOnce = 256;
         PS_RETURN_IF_ERROR(loaded.Wait(interrupt));
         const std::vector<SampleRef> order = data->Order(std::nullopt);
-        return KeyPlan::ForAnyOrder({data, data->blocks, order, kSamplesAtOnce}, shape, interrupt);
+        return KeyPlan::ForAnyOrder({data, data->blocks, order, {kSamplesAtOnce}}, shape,
+                                    interrupt);
       }));
 }
 

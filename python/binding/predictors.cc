@@ -72,7 +72,7 @@ Buffer Score(const Scorer& self, const Tables* followers, size_t size,
 
 // `name` is a namespace of the model, or a column that has one.
 absl::StatusOr<std::string> FindNamespace(const Schema& schema, const std::string& name) {
-  const std::string wanted = CanonicalName(name);
+  std::string wanted = CanonicalName(name);
   if (std::ranges::count(schema.slots, wanted, &Slot::name_space) > 0) return wanted;
   std::vector<std::string> known;
   for (const Slot& slot : schema.slots) {
