@@ -74,7 +74,7 @@ class Passes : public testing::TestWithParam<std::tuple<uint32_t, bool>> {
   absl::StatusOr<std::unique_ptr<SplitPass>> Begin(uint32_t rank, const Data& data,
                                                    uint64_t memory) {
     return all_.Begin(rank, {{{spec_, {0}}}, memory},
-                      {nullptr, {&data.block, 1}, data.order, kBatchSize});
+                      {nullptr, {&data.block, 1}, data.order, {kBatchSize}});
   }
 
   // Gives the number of parts.

@@ -196,7 +196,9 @@ def test_an_amount_that_appears_in_a_later_partition_is_scaled(work):
     write_day(work, 1, unit=0)
     write_day(work, 2, unit=1)
     work.train(*ONLINE, "online.drift_checks=false")
-    assert metrics(work, "pass")[1]["holdout_auc"] > 0.85
+    work.write("new.txt", "1:50 2:1\n1:950 2:1\n")
+    low, high = work.predict("--set=data.train=new.txt", "new.txt")
+    assert low < 0.3 < 0.6 < high
 
 
 def test_a_partition_whose_amounts_have_another_unit_is_refused(work):

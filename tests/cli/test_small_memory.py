@@ -8,7 +8,7 @@ import pytest
 from click_data import HEADER, JOB, pair_rows
 from harness import PARASHARD
 
-# Shows the command that follows a limit of $1 bytes, in both versions of cgroups. Nothing enforces it.
+# Shows the command that follows a cgroup limit of $1 bytes, which nothing enforces.
 LIMITED = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
 LIMITED += [
     """for folder in $(awk '$3 ~ /^cgroup/ {print $2}' /proc/mounts); do
