@@ -40,6 +40,7 @@ library(
 library(
     name = "file_reader",
     deps = [
+        ":column_inference",
         ":file_shares",
         "//common:cancellation",
         "//common:printable",
@@ -220,4 +221,15 @@ library(
 library(
     name = "decimal_survey",
     deps = [":file_reader"],
+)
+
+library(
+    name = "column_inference",
+    deps = [
+        ":samples",
+        ":schema",
+        "//common:text",
+        "//dataset/format:columns",
+        "//dataset/format:options",
+    ],
 )

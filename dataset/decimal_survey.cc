@@ -1,7 +1,6 @@
 #include "dataset/decimal_survey.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <span>
 
 namespace parashard {
@@ -20,8 +19,7 @@ std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOption
   if (!NeedsDecimalSurvey(options)) return std::nullopt;
   options.chunk_bytes = 256 << 10;
   for (const DataFile& file : std::span(files).first(std::min(files.size(), kFilesExamined))) {
-    std::error_code ignored;
-    if (IsRemote(file.path) || !std::filesystem::is_regular_file(file.path, ignored)) continue;
+    if (IsRemote(file.path) || !CanBeReadAgain(file)) continue;
     const auto reader = FileReader::Open({file}, options, cancellation);
     if (reader.ok() && *reader != nullptr && (*reader)->proven_decimal())
       return (*reader)->proven_decimal();

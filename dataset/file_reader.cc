@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "common/printable.h"
 #include "common/text.h"
+#include "dataset/column_inference.h"
 #include "dataset/format/cells.h"
 #include "dataset/format/csv.h"
 #include "dataset/format/libsvm.h"
@@ -51,6 +52,7 @@ std::string EncodingOf(const FormatOptions& options) {
 ReadOptions ReadOptions::Expecting(const Schema& schema) const {
   ReadOptions options = *this;
   options.expected = schema;
+  FollowSchema(schema, options.format);
   options.format.sparse.emplace();
   options.format.sparse_source =
       "the model, whose training data has it (data.ignore leaves a column out)";

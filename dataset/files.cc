@@ -113,6 +113,11 @@ bool IsRemote(std::string_view path) {
          std::ranges::all_of(scheme, fits);
 }
 
+bool CanBeReadAgain(const DataFile& file) {
+  std::error_code ignored;
+  return IsRemote(file.path) || std::filesystem::is_regular_file(file.path, ignored);
+}
+
 std::string ExpandHome(const std::string& name) {
   const char* home = std::getenv("HOME");
   return home != nullptr && name.starts_with("~/") ? home + name.substr(1) : name;

@@ -18,6 +18,9 @@ struct DataFile {
 // Whether it starts with a scheme, as "hdfs:/logs" and "s3://logs" do.
 bool IsRemote(std::string_view path);
 
+// False for a FIFO or a device, which gives its data only once.
+bool CanBeReadAgain(const DataFile& file);
+
 // With HOME in place of the "~" of a leading "~/".
 std::string ExpandHome(const std::string& name);
 

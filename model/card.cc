@@ -7,7 +7,6 @@
 
 #include "common/flat.h"
 #include "dataset/schema_codec.h"
-#include "model/layout.h"
 
 namespace parashard {
 namespace {

@@ -12,6 +12,7 @@
 #include "dataset/schema.h"
 #include "dataset/weight_scaler.h"
 #include "model/label_scaler.h"
+#include "model/layout.h"
 #include "model/spec.h"
 
 namespace parashard {
@@ -41,7 +42,9 @@ struct ModelCard {
   // Samples' weights are divided by this, so that they average at least 1, as the optimizers
   // expect.
   double sample_weight_unit = 1;
-  double initial_bias = 0;  // Not stored: a saved model has its bias in the dense table.
+  // Not stored, as a saved model has these in its tables.
+  double initial_bias = 0;
+  float initial_range = ModelLayout::kSmallestRange;
 };
 
 }  // namespace parashard

@@ -7,11 +7,12 @@
 #include "common/random.h"
 
 namespace parashard {
-namespace {
 
-constexpr float kVectorRange = 0.01F;
-
-}  // namespace
+float ModelLayout::FitInitialRange(Loss loss, double features) {
+  // Scaled labels vary less than log odds do, and bear less noise.
+  if (loss == Loss::kSquared) return kSmallestRange;
+  return std::clamp<float>(0.25 / std::max(features, 1.0), kSmallestRange, 0.05F);
+}
 
 ModelLayout::ModelLayout(const ModelSpec& spec, const Schema& schema)
     : slots(schema.slots.size()),
@@ -31,9 +32,10 @@ ModelLayout::ModelLayout(const ModelSpec& spec, const Schema& schema)
 }
 
 std::vector<TableSpec> ModelLayout::Tables(const Optimizer& sparse, const Optimizer& dense,
-                                           uint64_t seed) const {
-  const Initializer initializer =
-      factors == 0 ? Initializer::Zeros() : Initializer::Uniform(-kVectorRange, kVectorRange, seed);
+                                           uint64_t seed, float initial_range) const {
+  const Initializer initializer = factors == 0
+                                      ? Initializer::Zeros()
+                                      : Initializer::Uniform(-initial_range, initial_range, seed);
   return {{kTableNames[kSparse], static_cast<uint32_t>(row_size()), sparse, initializer},
           TableSpec::Dense(kTableNames[kDense], dense_size, dense)};
 }
@@ -49,7 +51,7 @@ std::vector<float> ModelLayout::InitialDense(uint64_t seed) const {
     std::generate_n(values.data() + first, count,
                     [&] { return range * (2 * random.Uniform() - 1); });
   };
-  if (has_pairs) fill(column_vectors, columns * factors, kVectorRange);
+  if (has_pairs) fill(column_vectors, columns * factors, kSmallestRange);
   // He's range keeps the variance through ReLU layers.
   for (const Layer& layer : layers) {
     fill(layer.weights, layer.outputs * layer.inputs, std::sqrt(6.0 / layer.inputs));

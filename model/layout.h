@@ -21,6 +21,12 @@ struct ModelLayout {
   static constexpr size_t kDense = 1;
   static constexpr const char* kTableNames[] = {"embeddings", "dense"};
 
+  static constexpr float kSmallestRange = 0.01F;
+
+  // The range for samples with so many ids and dense columns. Small vectors are slow to find the
+  // pairs that matter, but each feature's random values add noise to the output.
+  static float FitInitialRange(Loss loss, double features);
+
   struct Layer {
     size_t inputs;
     size_t outputs;
@@ -30,8 +36,9 @@ struct ModelLayout {
 
   ModelLayout(const ModelSpec& spec, const Schema& schema);
 
-  std::vector<TableSpec> Tables(const Optimizer& sparse, const Optimizer& dense,
-                                uint64_t seed) const;
+  // A new row's values are uniform within `initial_range` of 0.
+  std::vector<TableSpec> Tables(const Optimizer& sparse, const Optimizer& dense, uint64_t seed,
+                                float initial_range = kSmallestRange) const;
 
   // The keys of the dense table, and the first values of all their rows.
   std::vector<Key> DenseKeys() const;

@@ -37,6 +37,7 @@ library(
         "//common:text",
         "//common:thread_pool",
         "//dataset:chunk_stream",
+        "//dataset:column_inference",
         "//dataset:global_shuffle",
         "//dataset:pass_samples",
         "//dataset:schema_codec",
@@ -210,6 +211,7 @@ library(
     name = "gpu_training",
     deps = [
         ":pass",
+        ":safepoints",
         ":team",
         "//common:text",
         "//gpu:model_steps",
@@ -282,11 +284,9 @@ library(
     name = "epochs",
     deps = [
         ":data_checks",
-        ":gather",
         ":learner",
         ":progress",
         ":progress_log",
-        ":schedule",
         ":train_result",
         ":unsaved_work",
         "//common:signals",
@@ -310,6 +310,7 @@ library(
         ":stored_card",
         "//common:text",
         "//dataset:chunk_stream",
+        "//dataset:column_inference",
         "//dataset:decimal_survey",
         "//dataset:profile",
         "//dataset:slot_survey",
@@ -383,7 +384,19 @@ library(
         ":team",
         "//common:completion",
         "//common:flat",
+        "//common:signals",
         "//common:termination",
         "//proto:store",
+    ],
+)
+
+library(
+    name = "safepoints",
+    deps = [
+        ":gather",
+        ":job_saver",
+        ":schedule",
+        ":team",
+        "//dataset:pass_samples",
     ],
 )

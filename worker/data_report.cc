@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "dataset/chunk_stream.h"
+#include "dataset/column_inference.h"
 #include "dataset/decimal_survey.h"
 #include "dataset/slot_survey.h"
 #include "worker/data_checks.h"
@@ -17,7 +18,7 @@ namespace parashard {
 namespace {
 
 // That of the model which the job would resume or start from, if any.
-std::optional<Spelling> StoredSpelling(const Job& job) {
+std::optional<ModelCard> StoredCard(const Job& job) {
   PosixFileSystem files;
   absl::StatusOr<CheckpointReader> checkpoint = absl::NotFoundError("");
   if (!job.checkpoint.dir.empty())
@@ -25,15 +26,16 @@ std::optional<Spelling> StoredSpelling(const Job& job) {
   if (!checkpoint.ok() && !job.checkpoint.init_from.empty())
     checkpoint = CheckpointReader::Open(files, job.checkpoint.init_from);
   if (!checkpoint.ok()) return std::nullopt;
-  const std::optional<ModelCard> card = ReadCard(*checkpoint).value_or(std::nullopt);
-  return card ? std::optional(card->spelling) : std::nullopt;
+  return ReadCard(*checkpoint).value_or(std::nullopt);
 }
 
 // Reads the data in the pieces in which the job would, and notes what would stop that.
 class Inspector {
  public:
   Inspector(const Job& job, const Cancellation& cancellation, DataReport& report)
-      : job_(job), cancellation_(cancellation), report_(report) {}
+      : job_(job), cancellation_(cancellation), report_(report) {
+    if (stored_) FollowSchema(stored_->schema, read_.format);
+  }
 
   absl::Status ReadFirstDay() {
     const OnlineSettings& online = *job_.online;
@@ -64,7 +66,7 @@ class Inspector {
                     const std::vector<DataFile>& files) {
     const std::vector<FileShare> shares = ShareFiles(files, 0, 1, /*may_split=*/false);
     const int threads = job_.thread_count();
-    ReadOptions read = labels_ ? job_.read.Expecting(report_.schema) : job_.read;
+    ReadOptions read = labels_ ? read_.Expecting(report_.schema) : read_;
     read.format.is_test = key == "test";
     std::optional<char>& decimal = read.format.spelling.decimal;
     read.format.spelling = spelling_;
@@ -75,7 +77,6 @@ class Inspector {
       read.format.slots = census.Declarations();
     }
     if (report_.parts.empty() || report_.parts.back().name != key) report_.parts.push_back({key});
-    report_.parts.back().files += files.size();
     DataProfile& profile = report_.parts.back().profile;
     profile.other_labels.clear();
     ChunkStream chunks(shares, {read, std::numeric_limits<int64_t>::max(), threads});
@@ -87,12 +88,15 @@ class Inspector {
       if (!chunk) break;
       if (!labels_ && profile.rows == 0) {
         report_.schema = *chunks.schema();
+        if (std::ranges::all_of(files, CanBeReadAgain) && Infer(*chunk))
+          return Read(key, name, files);
         if (const auto note = NoteSharedIds(report_.schema, chunk->samples))
           report_.notes.push_back(*note);
       }
       profile.Add(*chunk);
       decimals.Merge(chunk->samples.decimals);
     }
+    report_.parts.back().files += files.size();
     const absl::StatusOr<std::optional<char>> settled =
         labels_ || stored_ ? SettleForModel(decimals, read.format.spelling)
                            : decimals.Settle(decimal);
@@ -128,6 +132,18 @@ class Inspector {
   }
 
  private:
+  // Gives whether a new model's first samples call for other columns.
+  bool Infer(const ParsedChunk& first) {
+    if (stored_ || !job_.checkpoint.init_from.empty() || std::exchange(has_inferred_, true))
+      return false;
+    const std::optional<Schema> inferred = InferColumns(read_.format, job_.group, report_.schema,
+                                                        first.samples, first.slots_of_amounts);
+    if (!inferred) return false;
+    report_.notes.push_back(DescribeInference(report_.schema, *inferred));
+    FollowSchema(*inferred, read_.format);
+    return true;
+  }
+
   void Check(const absl::Status& status) {
     if (!status.ok()) report_.errors.emplace_back(status.message());
   }
@@ -135,8 +151,10 @@ class Inspector {
   const Job& job_;
   const Cancellation& cancellation_;
   DataReport& report_;
-  const std::optional<Spelling> stored_ = StoredSpelling(job_);
-  Spelling spelling_ = stored_.value_or(Spelling());
+  const std::optional<ModelCard> stored_ = StoredCard(job_);
+  Spelling spelling_ = stored_ ? stored_->spelling : Spelling();
+  ReadOptions read_ = job_.read;
+  bool has_inferred_ = false;
   std::optional<OtherLabels> labels_;  // Those of the first piece that had samples.
   uint64_t bad_rows_ = 0;
 };

@@ -7,35 +7,11 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "worker/data_checks.h"
-#include "worker/gather.h"
 #include "worker/progress_log.h"
-#include "worker/schedule.h"
 #include "worker/unsaved_work.h"
 
 namespace parashard {
 namespace {
-
-// The steps from one meeting of the trainers to the next, within a portion.
-struct Stretch {
-  PassSamples samples() const {
-    PassSamples part = all;
-    part.first_step = first_step;
-    part.end_step = end_step;
-    return part;
-  }
-  bool ends_portion() const { return end_step >= all.end_step; }
-
-  PassSamples all;
-  uint64_t first_step;
-  uint64_t end_step;
-};
-
-// What the trainers decide at a meeting.
-struct Plan {
-  uint64_t steps = UINT64_MAX;  // The most until the next one.
-  bool saves = false;
-  bool stops = false;
-};
 
 class EpochTrainer {
  public:
@@ -48,7 +24,7 @@ class EpochTrainer {
     const DataFacts data{portion_->digest, train_->window_bytes()};
     PS_ASSIGN_OR_RETURN(at_, learner_.start().Position(files, data, team_.role().trainer_count));
     PS_RETURN_IF_ERROR(learner_.SetUp(at_));
-    if (team_.is_first() && at_.epochs + at_.windows + at_.steps > 0) {
+    if (team_.is_first() && (at_.epochs > 0 || IsWithinEpoch(at_))) {
       team_.runtime.log("resuming after " + DescribeEpochs(at_));
     }
     if (at_.epochs < job_.epochs) PS_RETURN_IF_ERROR(TrainAndSave(view));
@@ -102,9 +78,7 @@ class EpochTrainer {
     if (job_.checkpoint.dir.empty()) return Train(view);
     const UnsavedWork work(team_);
     absl::Status trained = Train(view);
-    PS_RETURN_IF_ERROR(team_.cancellation.status().ok() && trained == StoppedBy(SIGTERM)
-                           ? absl::OkStatus()
-                           : trained);
+    if (!trained.ok() && !IsAgreedStop(trained, team_)) return trained;
     team_.times.Begin(Activity::kSaving);
     if (team_.is_first()) {
       PS_ASSIGN_OR_RETURN(const uint64_t number, learner_.saver()->Save(Checkpoint()));
@@ -124,9 +98,9 @@ class EpochTrainer {
         return Refused("cannot resume: the training files give fewer samples than before");
       PS_RETURN_IF_ERROR(NextPortion());
     }
-    if (meets_often()) plan_.steps = kFirstSteps;
     // Before the clock starts, as a global shuffle is part of loading.
-    PS_ASSIGN_OR_RETURN(Stretch stretch, FirstStretch(at_.epochs, at_.steps));
+    PS_ASSIGN_OR_RETURN(PassSamples all, Arrange(at_.epochs));
+    std::optional<PassSamples> next_epoch;
     std::optional<ProgressLog> log;
     ProgressView show;
     if (team_.is_first()) {
@@ -145,21 +119,24 @@ class EpochTrainer {
       progress.Add(batch, outputs);
     };
     while (true) {
-      const uint64_t steps = stretch.end_step - stretch.first_step;
-      const Seconds start = progress.elapsed();
+      const PassSamples samples = UpToCheckpoint(all, at_.steps, at_.all_steps);
+      PS_ASSIGN_OR_RETURN(const std::optional<PassSamples> next, Foresee(all, samples, next_epoch));
+      PS_ASSIGN_OR_RETURN(const Pause pause, learner_.Train(samples, next, observe));
+      const uint64_t steps = pause.step - at_.steps;
+      at_.steps = pause.step;
       at_.all_steps += steps;
-      at_.steps = stretch.end_step;
-      PS_ASSIGN_OR_RETURN(const std::optional<Stretch> next, Foresee(stretch));
-      PS_RETURN_IF_ERROR(learner_.Train(
-          stretch.samples(), next ? std::optional(next->samples()) : std::nullopt, observe));
-      PS_RETURN_IF_ERROR(Meet(progress, stretch.ends_portion()));
+      const bool ends_portion = at_.steps >= all.end_step;
+      PS_RETURN_IF_ERROR(Meet(progress, ends_portion));
       if (at_.epochs == job_.epochs) return absl::OkStatus();
-      PS_RETURN_IF_ERROR(AgreeOnPlan(steps, progress.elapsed() - start));
-      if (plan_.saves) PS_RETURN_IF_ERROR(BeginCheckpoint());
-      stretch = next ? StretchFrom(next->all, next->first_step) : Stretch();
-      if (next) continue;
+      if (pause.is_terminated) return StoppedBy(SIGTERM);
+      const uint64_t every = job_.checkpoint.every_steps;
+      if (pause.is_save_due || (steps > 0 && every > 0 && at_.all_steps % every == 0))
+        PS_RETURN_IF_ERROR(BeginCheckpoint());
+      if (!ends_portion) continue;
+      all = {};
       PS_RETURN_IF_ERROR(NextPortion());
-      PS_ASSIGN_OR_RETURN(stretch, FirstStretch(at_.epochs, 0));
+      PS_ASSIGN_OR_RETURN(
+          all, next_epoch ? *std::exchange(next_epoch, std::nullopt) : Arrange(at_.epochs));
     }
   }
 
@@ -173,27 +150,34 @@ class EpochTrainer {
   uint64_t SamplesPerEpoch() const {
     return train_->is_whole() ? train_->tally().samples : at_.samples / std::max(at_.epochs, 1U);
   }
-  uint64_t StepsToSave() const {
-    const uint64_t every = job_.checkpoint.every_steps;
-    return every == 0 ? UINT64_MAX : every - at_.all_steps % every;
-  }
 
-  Stretch StretchFrom(PassSamples all, uint64_t step) const {
-    const uint64_t left = all.end_step - std::min(step, all.end_step);
-    return {std::move(all), step, step + std::min({left, StepsToSave(), plan_.steps})};
-  }
-
-  absl::StatusOr<Stretch> FirstStretch(uint64_t epoch, uint64_t step) {
+  absl::StatusOr<PassSamples> Arrange(uint64_t epoch) {
     const bool as_in_format_1 = epoch == at_.epochs && !at_.spreads_samples;
-    PS_ASSIGN_OR_RETURN(PassSamples all, train_->Arrange(portion_, epoch, as_in_format_1));
-    return StretchFrom(std::move(all), step);
+    return train_->Arrange(portion_, epoch, as_in_format_1);
   }
 
-  // The stretch after `last`, if its samples are in memory.
-  absl::StatusOr<std::optional<Stretch>> Foresee(const Stretch& last) {
-    if (!last.ends_portion()) return StretchFrom(last.all, last.end_step);
+  // The steps of `all` from `step` to the next checkpoint of checkpoint.every_steps, if the job has
+  // taken `all_steps` before it.
+  PassSamples UpToCheckpoint(PassSamples all, uint64_t step, uint64_t all_steps) const {
+    all.first_step = step;
+    if (const uint64_t every = job_.checkpoint.every_steps; every > 0)
+      all.end_step = std::min(all.end_step, step + every - all_steps % every);
+    return all;
+  }
+
+  // On GPUs: the steps of `all` or of `next_epoch` that follow `part`, if they are in memory. It
+  // arranges `next_epoch` for that.
+  absl::StatusOr<std::optional<PassSamples>> Foresee(const PassSamples& all,
+                                                     const PassSamples& part,
+                                                     std::optional<PassSamples>& next_epoch) {
+    if (!job_.gpu) return std::nullopt;
+    const uint64_t all_steps = at_.all_steps + part.end_step - part.first_step;
+    if (part.end_step < all.end_step) return UpToCheckpoint(all, part.end_step, all_steps);
     if (!train_->is_whole() || at_.epochs + 1 == job_.epochs) return std::nullopt;
-    return FirstStretch(at_.epochs + 1, 0);
+    if (!next_epoch) {
+      PS_ASSIGN_OR_RETURN(next_epoch, Arrange(at_.epochs + 1));
+    }
+    return UpToCheckpoint(*next_epoch, 0, all_steps);
   }
 
   // Waits until all trainers have come this far, and takes in their figures.
@@ -209,25 +193,6 @@ class EpochTrainer {
     if (ends_portion) at_.steps = 0;
     at_.seconds = progress.elapsed().count();
     return absl::OkStatus();
-  }
-
-  // A job can save only at a meeting. On GPUs, though, each would cost the loading of a pass.
-  bool meets_often() const { return !job_.checkpoint.dir.empty() && !job_.gpu; }
-
-  // The last stretch had `steps`, and took `time`. Trainer 0's plan counts, but any may stop the
-  // job.
-  absl::Status AgreeOnPlan(uint64_t steps, Seconds time) {
-    if (job_.checkpoint.dir.empty()) return absl::OkStatus();
-    if (meets_often())
-      plan_.steps = StepsToNextMeeting(plan_.steps, steps, time, team_.role().trainer_count);
-    const bool is_due = StepsToSave() == job_.checkpoint.every_steps ||
-                        (team_.is_first() && learner_.saver()->is_due());
-    plan_.saves = steps > 0 && is_due;
-    plan_.stops = team_.termination.is_requested();
-    PS_ASSIGN_OR_RETURN(const std::vector<Plan> plans,
-                        GatherFigures(team_.membership, "plan the next steps", plan_));
-    plan_ = plans[0];
-    return std::ranges::any_of(plans, &Plan::stops) ? StoppedBy(SIGTERM) : absl::OkStatus();
   }
 
   absl::Status EndEpoch(ProgressTracker& progress) {
@@ -262,8 +227,6 @@ class EpochTrainer {
     return team_.membership.Barrier("begin a checkpoint");
   }
 
-  static constexpr uint64_t kFirstSteps = 8;
-
   Team& team_;
   const Job& job_;
   Learner& learner_;
@@ -271,7 +234,6 @@ class EpochTrainer {
   std::unique_ptr<JobData> test_;  // Null if the job has none.
   std::shared_ptr<Portion> portion_;
   proto::TrainingProgressT at_;
-  Plan plan_;
 };
 
 }  // namespace

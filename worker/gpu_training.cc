@@ -1,5 +1,6 @@
 #include "worker/gpu_training.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -28,9 +29,10 @@ absl::StatusOr<std::unique_ptr<GpuTraining>> GpuTraining::Start(Team& team,
   return training;
 }
 
-absl::Status GpuTraining::Train(const std::vector<TableSpec>& tables, const Model& model,
-                                const Schema& schema, const PassSamples& samples,
-                                const std::optional<PassSamples>& next, BatchObserver observe) {
+absl::StatusOr<Pause> GpuTraining::Train(const std::vector<TableSpec>& tables, const Model& model,
+                                         const Schema& schema, const PassSamples& samples,
+                                         const std::optional<PassSamples>& next,
+                                         Safepoints& safepoints, BatchObserver observe) {
   std::vector<uint32_t> slots(schema.slots.size());
   std::iota(slots.begin(), slots.end(), 0);
   const PassShape shape{{{tables[ModelLayout::kSparse], slots}, {tables[ModelLayout::kDense]}},
@@ -39,7 +41,6 @@ absl::Status GpuTraining::Train(const std::vector<TableSpec>& tables, const Mode
   PS_ASSIGN_OR_RETURN(const auto pass, SplitPass::Begin(*ranks_, team_.client, carryover_, shape,
                                                         samples, ahead_.get(), interrupt_));
   ahead_ = next ? std::make_unique<Planning>(*next, 0, shape) : nullptr;
-  team_.times.Begin(Activity::kComputing);
   BatchFeed feed(schema, samples, Batch::Ids::kAsTheyCome);
   ModelSteps steps(*pass, model.layout(), model.loss(),
                    [&](const Batch& batch, std::span<const float> outputs) {
@@ -47,17 +48,25 @@ absl::Status GpuTraining::Train(const std::vector<TableSpec>& tables, const Mode
                      observe(batch, outputs);
                      return absl::OkStatus();
                    });
-  for (uint64_t step = 0; step < pass->steps(); ++step) {
-    PS_RETURN_IF_ERROR(interrupt_());
-    PS_RETURN_IF_ERROR(BlameDivergence(steps.Take(feed.Next().value_or(Batch()), interrupt_)));
-  }
+  const auto take = [&](const PassSamples& part) {
+    team_.times.Begin(Activity::kComputing);
+    const uint64_t end = std::min(part.end_step, samples.first_step + pass->steps());
+    for (uint64_t step = part.first_step; step < end; ++step) {
+      PS_RETURN_IF_ERROR(interrupt_());
+      PS_RETURN_IF_ERROR(BlameDivergence(steps.Take(feed.Next().value_or(Batch()), interrupt_)));
+    }
+    return absl::OkStatus();
+  };
+  PS_ASSIGN_OR_RETURN(const Pause pause, safepoints.Run(samples, take));
+  if (pause.step < samples.end_step) ahead_.reset();
   PS_RETURN_IF_ERROR(steps.Finish());
   if (pass->is_split() && ranks_->rank() == 0 && !std::exchange(has_told_of_split_, true)) {
     team_.runtime.log(absl::StrCat("a pass took ", Counted(pass->part() + 1, "part"),
                                    ", as its rows do not fit in ", FormatBytes(pass->memory())));
   }
   team_.times.Begin(Activity::kPushing);
-  return BlameDivergence(pass->End(interrupt_));
+  PS_RETURN_IF_ERROR(BlameDivergence(pass->End(interrupt_)));
+  return pause;
 }
 
 }  // namespace parashard

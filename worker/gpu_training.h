@@ -7,6 +7,7 @@
 #include "gpu/settings.h"
 #include "gpu/split_pass.h"
 #include "worker/pass.h"
+#include "worker/safepoints.h"
 #include "worker/team.h"
 
 namespace parashard {
@@ -19,10 +20,11 @@ class GpuTraining {
                                                             const GpuSettings& settings);
 
   // Returns once the rows are back on the servers. `next`, if there is one, is the next call's
-  // samples, whose keys are found meanwhile.
-  absl::Status Train(const std::vector<TableSpec>& tables, const Model& model, const Schema& schema,
-                     const PassSamples& samples, const std::optional<PassSamples>& next,
-                     BatchObserver observe);
+  // samples unless this one pauses early, and its keys are found meanwhile.
+  absl::StatusOr<Pause> Train(const std::vector<TableSpec>& tables, const Model& model,
+                              const Schema& schema, const PassSamples& samples,
+                              const std::optional<PassSamples>& next, Safepoints& safepoints,
+                              BatchObserver observe);
 
  private:
   explicit GpuTraining(Team& team) : team_(team) {}

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <bit>
 #include <csignal>
-#include <filesystem>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -15,6 +14,7 @@
 #include "common/text.h"
 #include "common/thread_pool.h"
 #include "dataset/chunk_stream.h"
+#include "dataset/column_inference.h"
 #include "dataset/global_shuffle.h"
 #include "dataset/schema_codec.h"
 #include "dataset/slot_survey.h"
@@ -51,10 +51,20 @@ uint64_t DigestOf(const Samples& block) {
   return sum;
 }
 
-// A FIFO or a device gives its data only once.
-bool CanBeReadAgain(const FileShare& share) {
-  std::error_code ignored;
-  return IsRemote(share.file.path) || std::filesystem::is_regular_file(share.file.path, ignored);
+// Every trainer's `own`, in rank order.
+absl::StatusOr<std::vector<std::optional<Schema>>> GatherSchemas(Membership& membership,
+                                                                 const std::string& label,
+                                                                 const std::optional<Schema>& own) {
+  const Buffer packed = own ? Pack(EncodeSchema(*own)) : Buffer();
+  PS_ASSIGN_OR_RETURN(const auto texts, membership.Gather(label, packed.view()));
+  std::vector<std::optional<Schema>> all(texts.size());
+  for (size_t rank = 0; rank < texts.size(); ++rank) {
+    if (texts[rank].empty()) continue;
+    PS_ASSIGN_OR_RETURN(const auto encoded,
+                        Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(texts[rank]), "a schema"));
+    all[rank] = DecodeSchema(encoded);
+  }
+  return all;
 }
 
 }  // namespace
@@ -73,8 +83,11 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(Team& team, std::optional
                                                        std::string name, uint64_t window_bytes) {
   std::unique_ptr<JobData> data(new JobData(team, card, std::move(files), use, std::move(name)));
   data->read_.format.is_test = use == Use::kTesting;
-  if (card && (use != Use::kTraining || data->read_.lacks_slots()))
+  if (card && (use != Use::kTraining || data->read_.lacks_slots())) {
     data->read_ = data->read_.Expecting(card->schema);
+  } else if (card) {
+    FollowSchema(card->schema, data->read_.format);
+  }
   PS_RETURN_IF_ERROR(AgreeOnSpelling(team, card, data->files_, data->name_, data->read_));
   if (data->read_.lacks_slots()) PS_RETURN_IF_ERROR(data->FindSlots());
   data->window_bytes_ = team.job.window_bytes > 0 ? team.job.window_bytes : window_bytes;
@@ -113,6 +126,10 @@ void JobData::Restart() {
   labels_ = {};
 }
 
+bool JobData::MayRestart() const {
+  return std::ranges::all_of(SharesOf(team_.role().rank), CanBeReadAgain, &FileShare::file);
+}
+
 // If any trainer's share proves too large to be read at once, all start again with windows.
 absl::StatusOr<WindowReader::Window> JobData::Read(bool may_stop) {
   absl::StatusOr<WindowReader::Window> window = reader_->Next([&] {
@@ -128,8 +145,8 @@ absl::StatusOr<WindowReader::Window> JobData::Read(bool may_stop) {
   PS_ASSIGN_OR_RETURN(const auto all, GatherFigures(team_.membership, "load " + name_, own));
   if (std::ranges::any_of(all, &Outcome::is_stopped)) return StoppedBy(SIGTERM);
   if (std::ranges::none_of(all, &Outcome::is_too_large)) return window;
-  window = TooLargeToLoad();
-  if (!std::ranges::all_of(SharesOf(team_.role().rank), CanBeReadAgain)) {
+  window = TooLargeToLoad();  // Frees the samples of a trainer whose own share did fit.
+  if (!MayRestart()) {
     return Refused(name_, " needs more than ", FormatBytes(room_),
                    " of memory on a trainer, and can be read only once. Set data.window.");
   }
@@ -143,14 +160,39 @@ absl::StatusOr<WindowReader::Window> JobData::Read(bool may_stop) {
   return reader_->Next(team_.interrupt);
 }
 
+// Gives whether a new model's first samples call for other columns. They are then read again.
+absl::StatusOr<bool> JobData::Infer(const Schema& schema, const Dataset& own) {
+  const Job& job = team_.job;
+  // A table that comes without a model's card has its ids as keys.
+  if (card_ || !job.checkpoint.init_from.empty() || std::exchange(has_inferred_, true))
+    return false;
+  std::optional<Schema> inferred;
+  if (!own.blocks.empty()) {
+    inferred = InferColumns(read_.format, job.group, schema, own.blocks[0], own.slots_of_amounts)
+                   .value_or(schema);
+  }
+  PS_ASSIGN_OR_RETURN(const auto all,
+                      GatherSchemas(team_.membership, "infer the columns of " + name_, inferred));
+  const auto first = std::ranges::find_if(all, &std::optional<Schema>::has_value);
+  if (first == all.end() || **first == schema) return false;
+  const std::string description = DescribeInference(schema, **first);
+  if (!MayRestart()) {
+    return Refused(name_, " can be read only once, so data.dense and data.column must say how. ",
+                   "In a file that can be read again, ", description);
+  }
+  if (team_.is_first()) team_.runtime.log(description);
+  FollowSchema(**first, read_.format);
+  PS_RETURN_IF_ERROR(AgreeOnSpelling(team_, card_, files_, name_, read_));
+  Restart();
+  return true;
+}
+
 // A user who asks for windows, or for no shuffle, has chosen the files' order.
 absl::Status JobData::CheckMixed(const Dataset& own) {
   const Job& job = team_.job;
   if (window_bytes_ == job.window_bytes || job.shuffle == Shuffle::kNone || use_ == Use::kTesting)
     return absl::OkStatus();
-  LabelMoments moments;
-  for (const Samples& block : own.blocks) moments.Add(block);
-  PS_ASSIGN_OR_RETURN(moments, MergeLabelMoments(team_.membership, moments));
+  PS_ASSIGN_OR_RETURN(const LabelMoments moments, MeasureLabelsOf(team_.membership, own.blocks));
   if (AreFarApart(job.model.loss, labels_, moments)) {
     return Refused(name_,
                    " is too large to shuffle in memory, and seems sorted by label: the mean ",
@@ -180,10 +222,15 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
   auto portion =
       std::make_shared<Portion>(Portion{.own = std::move(window.data), .is_last = window.is_last});
   Dataset& own = portion->own;
+  PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema, AgreeOnSchema(own));
+  PS_ASSIGN_OR_RETURN(const bool has_restarted, schema ? Infer(*schema, own) : false);
+  if (has_restarted) {
+    portion.reset();
+    return Next(may_stop);
+  }
   for (const std::string& row : own.first_bad_rows) {
     if (!is_rereading_) team_.runtime.log("skipped " + row);
   }
-  PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema, AgreeOnSchema(own));
   PS_RETURN_IF_ERROR(Count(*portion));
   if (portion->largest_share > 0) {
     PS_RETURN_IF_ERROR(SettleDecimal(team_, own.blocks, name_, read_, card_));
@@ -206,8 +253,7 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
 
 // A trainer with no data learns the schema here.
 absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own) {
-  const Buffer packed = own.schema ? Pack(EncodeSchema(*own.schema)) : Buffer();
-  PS_ASSIGN_OR_RETURN(const auto all, team_.membership.Gather("load " + name_, packed.view()));
+  PS_ASSIGN_OR_RETURN(const auto all, GatherSchemas(team_.membership, "load " + name_, own.schema));
   const auto first_file_of = [&](uint32_t rank) {
     const std::vector<FileShare> shares = SharesOf(rank);
     return shares.empty() ? "no file" : shares[0].file.path + (shares.size() > 1 ? ", ..." : "");
@@ -215,14 +261,12 @@ absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own)
   std::optional<Schema> agreed;
   size_t first = 0;
   for (size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].empty()) continue;
-    PS_ASSIGN_OR_RETURN(const auto encoded,
-                        Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(all[rank]), "a schema"));
-    const Schema schema = DecodeSchema(encoded);
+    const std::optional<Schema>& schema = all[rank];
+    if (!schema) continue;
     if (!agreed) {
       agreed = schema;
       first = rank;
-    } else if (const auto difference = schema.DifferenceFrom(*agreed)) {
+    } else if (const auto difference = schema->DifferenceFrom(*agreed)) {
       return Invalid("the data of trainer ", rank, " (", first_file_of(rank),
                      "), unlike that of trainer ", first, " (", first_file_of(first), "), ",
                      *difference, ". To use only some columns, list them in data.sparse.");
@@ -233,21 +277,25 @@ absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own)
 
 absl::Status JobData::Count(Portion& portion) {
   struct Share {
-    uint64_t samples, positives, bad_rows, digest, has_more;
+    uint64_t samples, ids, positives, bad_rows, digest, has_more;
   };
   const Dataset& data = portion.own;
   std::atomic<uint64_t> digest = 0;
+  std::atomic<uint64_t> ids = 0;
   std::atomic<uint64_t> positives = 0;
   ThreadPool(team_.threads).ParallelFor(data.blocks.size(), [&](size_t block) {
     if (use_ == Use::kTraining && window_bytes_ == 0) digest += DigestOf(data.blocks[block]);
+    ids += data.blocks[block].ids.size();
     positives += std::ranges::count(data.blocks[block].labels, 1.0F);
   });
-  const Share own{data.size(), positives, data.bad_row_count, digest, portion.is_last ? 0U : 1U};
+  const Share own{data.size(),        ids,    positives,
+                  data.bad_row_count, digest, portion.is_last ? 0U : 1U};
   PS_ASSIGN_OR_RETURN(const std::vector<Share> all,
                       GatherFigures(team_.membership, "count " + name_, own));
   for (const Share& share : all) {
     portion.largest_share = std::max(portion.largest_share, share.samples);
     portion.samples += share.samples;
+    portion.ids += share.ids;
     portion.digest += share.digest;
     portion.is_last &= share.has_more == 0;
     tally_.samples += share.samples;
@@ -261,21 +309,17 @@ absl::Status JobData::Count(Portion& portion) {
 // Of the first portion. If its labels are all alike, as in files sorted by label, they say nothing
 // of the rest, so all the data is read for them.
 absl::StatusOr<LabelMoments> JobData::MeasureLabels(const Portion& first) {
-  LabelMoments own;
-  for (const Samples& block : first.own.blocks) own.Add(block);
-  PS_ASSIGN_OR_RETURN(const LabelMoments all, MergeLabelMoments(team_.membership, own));
+  PS_ASSIGN_OR_RETURN(const LabelMoments all, MeasureLabelsOf(team_.membership, first.own.blocks));
   if (all.varies() || first.is_last) return all;
-  if (const auto shares = SharesOf(team_.role().rank);
-      std::ranges::all_of(shares, CanBeReadAgain)) {
-    own = {};
-    // On one thread, as the order of the chunks decides how the sums are rounded.
-    ChunkStream chunks(shares, {read_, team_.job.max_bad_rows, /*threads=*/1});
-    while (true) {
-      PS_RETURN_IF_ERROR(team_.interrupt());
-      PS_ASSIGN_OR_RETURN(const std::optional<ParsedChunk> chunk, chunks.Next(team_.interrupt));
-      if (!chunk) break;
-      own.Add(chunk->samples);
-    }
+  if (!MayRestart()) return MeasureLabelsOf(team_.membership, first.own.blocks);
+  LabelMoments own;
+  // On one thread, as the order of the chunks decides how the sums are rounded.
+  ChunkStream chunks(SharesOf(team_.role().rank), {read_, team_.job.max_bad_rows, /*threads=*/1});
+  while (true) {
+    PS_RETURN_IF_ERROR(team_.interrupt());
+    PS_ASSIGN_OR_RETURN(const std::optional<ParsedChunk> chunk, chunks.Next(team_.interrupt));
+    if (!chunk) break;
+    own.Add(chunk->samples);
   }
   return MergeLabelMoments(team_.membership, own);
 }
@@ -298,6 +342,8 @@ absl::Status JobData::Describe(const Schema& schema, const Portion& portion) {
                       FitLabelScaler(team_.membership, own.blocks, card, labels));
   if (labels.count > 0) card.sample_weight_unit = std::min(labels.weight / labels.count, 1.0);
   card.initial_bias = BiasOfMean(card.spec.loss, labels);
+  card.initial_range = ModelLayout::FitInitialRange(
+      card.spec.loss, static_cast<double>(portion.ids) / portion.samples + schema.dense.size());
   card_ = std::move(card);
   if (team_.is_first() && !own.blocks.empty()) {
     if (const auto note = NoteSharedIds(schema, own.blocks[0])) team_.runtime.log(*note);

@@ -19,6 +19,7 @@ namespace parashard {
 struct Portion {
   Dataset own;           // Scaled.
   uint64_t samples = 0;  // Of all trainers.
+  uint64_t ids = 0;      // Likewise, as they were read.
   uint64_t largest_share = 0;
   uint64_t digest = 0;  // Of all: the same however the samples are ordered and shared.
   bool is_last = true;
@@ -83,6 +84,8 @@ class JobData {
   absl::Status FindSlots();
   void Restart();
   absl::StatusOr<WindowReader::Window> Read(bool may_stop);
+  bool MayRestart() const;
+  absl::StatusOr<bool> Infer(const Schema& schema, const Dataset& own);
   absl::Status CheckMixed(const Dataset& own);
   Batching BatchingOf(const Portion& portion) const;
   absl::StatusOr<std::optional<Schema>> AgreeOnSchema(const Dataset& own);
@@ -105,6 +108,7 @@ class JobData {
   std::shared_ptr<Portion> whole_;
   uint64_t portions_ = 0;  // Since the files' start.
   bool is_rereading_ = false;
+  bool has_inferred_ = false;
   Tally tally_;
 };
 

@@ -11,6 +11,9 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& vers
   if (committer_.joinable()) committer_.join();
   PS_RETURN_IF_ERROR(cancellation_.status());
   PS_RETURN_IF_ERROR(claim_.CheckHeld());
+  if (version.is_in_progress)
+    return At(kCannotSave,
+              PendingSave::Begin(client_, runtime_.files, InProgressFolder(job_), false));
   bool delta = version.is_delta.value_or(false);
   if (job_.checkpoint.deltas > 0) {
     const auto newest = CheckpointReader::OpenLatest(runtime_.files, job_.checkpoint.dir);
@@ -38,6 +41,7 @@ absl::Status JobSaver::Prune() const {
 
 absl::Status JobSaver::Conclude(const Version& version) {
   PS_RETURN_IF_ERROR(claim_.CheckHeld());
+  if (version.is_in_progress) return PruneVersions(runtime_.files, InProgressFolder(job_), 1);
   PS_RETURN_IF_ERROR((Owner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Tell(client_)));
   const absl::Status pruned = version.is_delta == true ? absl::OkStatus() : Prune();
   if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
@@ -45,26 +49,33 @@ absl::Status JobSaver::Conclude(const Version& version) {
 }
 
 absl::Status JobSaver::SaveInBackground(Version version) {
-  began_ = runtime_.clock.Now();
+  const Seconds began = runtime_.clock.Now();
   PS_ASSIGN_OR_RETURN(auto save, Begin(version));
   ended_ = Seconds::max();
-  committer_ = std::jthread([this, save = std::move(save), version = std::move(version)]() mutable {
-    const absl::Status status = At(kCannotSave, save->Commit(version.attachments).status());
-    if (save->was_interrupted()) {
-      runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
-    } else {
-      cancellation_.Check(status.ok() ? Conclude(version) : status);
-    }
-    save.reset();
-    ended_ = runtime_.clock.Now();
-  });
+  committer_ =
+      std::jthread([this, began, save = std::move(save), version = std::move(version)]() mutable {
+        const absl::Status status = At(kCannotSave, save->Commit(version.attachments).status());
+        if (save->was_interrupted()) {
+          runtime_.log(absl::StrCat(status.message(), ". The next save will make up for it."));
+        } else {
+          cancellation_.Check(status.ok() ? Conclude(version) : status);
+        }
+        save.reset();
+        took_ = runtime_.clock.Now() - began;
+        ended_ = runtime_.clock.Now();
+      });
   return absl::OkStatus();
 }
 
 bool JobSaver::is_due() const {
   const Seconds ended = ended_;
-  return IsSaveDue(Seconds(job_.checkpoint.every_seconds), runtime_.clock.Now() - ended,
-                   ended - began_);
+  return IsSaveDue(Seconds(job_.checkpoint.every_seconds), runtime_.clock.Now() - ended, took_);
+}
+
+absl::Status JobSaver::DropInProgress() {
+  if (committer_.joinable()) committer_.join();
+  PS_RETURN_IF_ERROR(claim_.CheckHeld());
+  return runtime_.files.Remove(InProgressFolder(job_));
 }
 
 absl::StatusOr<uint64_t> JobSaver::Save(const Version& version) {

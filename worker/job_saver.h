@@ -11,6 +11,8 @@
 
 namespace parashard {
 
+inline std::string InProgressFolder(const Job& job) { return job.checkpoint.dir + "/in-progress"; }
+
 // Writes and prunes a job's checkpoints, on trainer 0. No trainer may push during its calls.
 class JobSaver {
  public:
@@ -21,6 +23,9 @@ class JobSaver {
     MetricsRecord record;
     // Unset, checkpoint.deltas decides.
     std::optional<bool> is_delta;
+    // Whether it is an online job's save within a partition. That is no version of the model: it
+    // goes to InProgressFolder, takes the place of the one before, and has no record.
+    bool is_in_progress = false;
   };
 
   JobSaver(Team& team, uint64_t job_id, FolderClaim& claim, MetricsLog& metrics)
@@ -42,6 +47,12 @@ class JobSaver {
   // Gives the version's number once it is whole.
   absl::StatusOr<uint64_t> Save(const Version& version);
 
+  // Waits for a save in the background, and removes InProgressFolder.
+  absl::Status DropInProgress();
+
+  // checkpoint.every_seconds counts from here. No save may be running.
+  void RestartTimer() { ended_ = runtime_.clock.Now(); }
+
  private:
   absl::StatusOr<std::unique_ptr<PendingSave>> Begin(const Version& version);
   // Follows a commit.
@@ -56,9 +67,9 @@ class JobSaver {
   Cancellation& cancellation_;
   MetricsLog& metrics_;
   uint64_t last_number_ = 0;
-  // Of the latest save in the background, or else when this was made. One that runs has no end.
-  Seconds began_ = runtime_.clock.Now();
-  std::atomic<Seconds> ended_{began_};
+  // Of the latest save in the background. One that runs has no end.
+  std::atomic<Seconds> took_{Seconds(0)};
+  std::atomic<Seconds> ended_{runtime_.clock.Now()};
   std::jthread committer_;
 };
 

@@ -85,13 +85,21 @@ absl::Status Learner::GoBack() {
   return card_ ? SetUp({}) : absl::OkStatus();
 }
 
-absl::Status Learner::SetUpTables() {
+absl::Status Learner::Load(const CheckpointReader* checkpoint) {
+  parameters_.reset();
+  steps_ = 0;
+  team_.times.Begin(Activity::kLoading);
+  return SetUpTables(checkpoint);
+}
+
+absl::Status Learner::SetUpTables(const CheckpointReader* checkpoint) {
   TableClient& client = team_.client;
-  tables_ = model_->layout().Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed);
+  tables_ = model_->layout().Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed,
+                                    card_->initial_range);
   tables_[ModelLayout::kSparse].admission = job_.admission;
   uint64_t epoch = 0;
   if (team_.is_first()) {
-    PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_));
+    PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_, checkpoint));
     PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
   } else {
     client.servers().ExpectLoad();
@@ -125,7 +133,7 @@ absl::Status Learner::BeginRecords(const proto::TrainingProgressT& at) {
   return At("checkpoint.dir", RemoveDrafts(team_.runtime.files, job_.checkpoint.dir));
 }
 
-// For the steps up to the next meeting. A geo copy lasts, as it holds the optimizers' state.
+// For the steps up to the next safepoint. A geo copy lasts, as it holds the optimizers' state.
 absl::Status Learner::StartParameters() {
   const Role& role = team_.role();
   if (job_.mode == Mode::kGeo) {
@@ -148,21 +156,23 @@ absl::Status Learner::StartParameters() {
   return absl::OkStatus();
 }
 
-absl::Status Learner::Train(const PassSamples& samples, const std::optional<PassSamples>& next,
-                            BatchObserver observe) {
+absl::StatusOr<Pause> Learner::Train(const PassSamples& samples,
+                                     const std::optional<PassSamples>& next,
+                                     BatchObserver observe) {
   const auto unscale = [&](const Batch& batch, std::span<const float> outputs) {
     ObserveUnscaled(card_->label_scaler, batch, outputs, observe);
   };
-  if (gpu_) {
-    PS_RETURN_IF_ERROR(gpu_->Train(tables_, *model_, card_->schema, samples, next, unscale));
-  } else {
+  const auto take = [&](const PassSamples& part) {
     PS_RETURN_IF_ERROR(StartParameters());
-    PS_RETURN_IF_ERROR(RunPass(*model_, *parameters_, *card_, samples, Purpose::kTrain,
-                               team_.cancellation, team_.times, unscale));
-    steps_ += samples.steps();
-  }
+    steps_ += part.steps();
+    return RunPass(*model_, *parameters_, *card_, part, Purpose::kTrain, team_.cancellation,
+                   team_.times, unscale);
+  };
+  absl::StatusOr<Pause> pause =
+      gpu_ ? gpu_->Train(tables_, *model_, card_->schema, samples, next, safepoints_, unscale)
+           : safepoints_.Run(samples, take);
   team_.times.Begin(Activity::kWaiting);
-  return absl::OkStatus();
+  return pause;
 }
 
 absl::Status Learner::Predict(const Dataset& own, BatchObserver observe) {

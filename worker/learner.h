@@ -31,12 +31,15 @@ class Learner {
   // Drops what was learnt since the job's newest version or, with none, since its start. If the job
   // began without a model, it then has no card and is not set up.
   absl::Status GoBack();
+  // Puts the tables of a checkpoint of this job on the servers. Only trainer 0 gives one.
+  absl::Status Load(const CheckpointReader* checkpoint);
   // Once the model is set up.
   const TableSpec& sparse_table() const { return tables_[ModelLayout::kSparse]; }
 
-  // Returns once this trainer's share of the steps is applied. `next` is the next call's, if known.
-  absl::Status Train(const PassSamples& samples, const std::optional<PassSamples>& next,
-                     BatchObserver observe);
+  // Returns once this trainer's share of the steps before the pause is applied. On GPUs, `next` may
+  // give the samples that follow these.
+  absl::StatusOr<Pause> Train(const PassSamples& samples, const std::optional<PassSamples>& next,
+                              BatchObserver observe);
   // Gives `observe` the outputs for this trainer's scaled samples. Needs no other trainer.
   absl::Status Predict(const Dataset& own, BatchObserver observe);
   // Takes all of `data`, from `first` on, which Next has given.
@@ -54,7 +57,8 @@ class Learner {
   void AddTableSize(MetricsRecord& record) const;
 
  private:
-  absl::Status SetUpTables();
+  // Without `checkpoint`, they are those of the starting point.
+  absl::Status SetUpTables(const CheckpointReader* checkpoint = nullptr);
   absl::Status BeginRecords(const proto::TrainingProgressT& at);
   absl::Status StartParameters();
 
@@ -72,6 +76,7 @@ class Learner {
   std::unique_ptr<GpuTraining> gpu_;  // In its place, with use_ps_gpu.
   std::optional<MetricsLog> metrics_;
   std::optional<JobSaver> saver_;
+  Safepoints safepoints_{team_, saver_};
 };
 
 }  // namespace parashard

@@ -60,7 +60,7 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
   proto::TrainingProgressT now = stored.value_or(proto::TrainingProgressT());
   now.job_id = job_id;
   now.trainer_count = trainer_count;
-  const bool is_in_epoch = now.steps + now.windows > 0;
+  const bool is_in_epoch = IsWithinEpoch(now);
   now.spreads_samples |= !is_in_epoch;
   now.batch_size = job.batch_size.value_or(now.spreads_samples ? 0 : kFormat1BatchSize);
   now.seed = job.seed;

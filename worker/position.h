@@ -27,6 +27,8 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
 absl::StatusOr<proto::TrainingProgressT> PositionInDays(
     const Job& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored);
 
+inline bool IsWithinEpoch(const proto::TrainingProgressT& at) { return at.windows + at.steps > 0; }
+
 // "2 epochs", "0 epochs, 1 window and 30 steps".
 std::string DescribeEpochs(const proto::TrainingProgressT& at);
 

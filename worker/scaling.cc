@@ -68,6 +68,13 @@ absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const Lab
   return merged;
 }
 
+absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
+                                             std::span<const Samples> blocks) {
+  LabelMoments own;
+  for (const Samples& block : blocks) own.Add(block);
+  return MergeLabelMoments(membership, own);
+}
+
 absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<const Samples> blocks,
                                            size_t columns) {
   PS_ASSIGN_OR_RETURN(

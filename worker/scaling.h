@@ -11,6 +11,8 @@
 namespace parashard {
 
 absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own);
+absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
+                                             std::span<const Samples> blocks);
 
 // `blocks` must not be scaled yet.
 absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<const Samples> blocks,

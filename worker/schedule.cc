@@ -4,7 +4,7 @@
 
 namespace parashard {
 
-uint64_t StepsToNextMeeting(uint64_t planned, uint64_t steps, Seconds time, uint32_t trainers) {
+uint64_t StepsToNextSafepoint(uint64_t planned, uint64_t steps, Seconds time, uint32_t trainers) {
   // A few steps say little of the pace.
   constexpr double kMostGrowth = 8;
   if (steps == 0) return planned;

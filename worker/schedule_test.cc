@@ -5,12 +5,12 @@
 namespace parashard {
 namespace {
 
-TEST(StepsToNextMeeting, FillsASecondButGrowsStepwise) {
-  EXPECT_EQ(StepsToNextMeeting(100, 100, Seconds(0.5), 2), 200U);
-  EXPECT_EQ(StepsToNextMeeting(100, 100, Seconds(0), 2), 800U);
-  EXPECT_EQ(StepsToNextMeeting(100, 100, Seconds(1000), 2), 1U);
-  EXPECT_EQ(StepsToNextMeeting(100, 0, Seconds(0.1), 2), 100U);
-  EXPECT_EQ(StepsToNextMeeting(100, 100, Seconds(1), 1000), 500U);
+TEST(StepsToNextSafepoint, FillsASecondButGrowsStepwise) {
+  EXPECT_EQ(StepsToNextSafepoint(100, 100, Seconds(0.5), 2), 200U);
+  EXPECT_EQ(StepsToNextSafepoint(100, 100, Seconds(0), 2), 800U);
+  EXPECT_EQ(StepsToNextSafepoint(100, 100, Seconds(1000), 2), 1U);
+  EXPECT_EQ(StepsToNextSafepoint(100, 0, Seconds(0.1), 2), 100U);
+  EXPECT_EQ(StepsToNextSafepoint(100, 100, Seconds(1), 1000), 500U);
 }
 
 TEST(IsSaveDue, WaitsForTheIntervalAndForTwentyTimesTheLastSave) {

@@ -128,24 +128,25 @@ absl::Status StartingPoint::Share(Membership& membership) {
 }
 
 absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelCard& card,
-                                        std::vector<TableSpec> tables) const {
+                                        std::vector<TableSpec> tables,
+                                        const CheckpointReader* later) const {
+  const CheckpointReader* source = later == nullptr && checkpoint_ ? &*checkpoint_ : later;
   const auto stored_as = [&](const TableSpec& table) -> const TableSpec* {
-    const auto index = checkpoint_ ? checkpoint_->FindTable(table.name) : absl::NotFoundError("");
-    return index.ok() ? &checkpoint_->tables()[*index] : nullptr;
+    const auto index = source != nullptr ? source->FindTable(table.name) : absl::NotFoundError("");
+    return index.ok() ? &source->tables()[*index] : nullptr;
   };
   for (TableSpec& table : tables) {
     const TableSpec* stored = stored_as(table);
     if (stored == nullptr) continue;
     // Whatever the seed is now, new rows start as the old ones did.
     table.initializer = stored->initializer;
-    PS_RETURN_IF_ERROR(
-        At("the job does not fit " + checkpoint_->folder(), stored->CheckTune(table)));
+    PS_RETURN_IF_ERROR(At("the job does not fit " + source->folder(), stored->CheckTune(table)));
   }
-  if (checkpoint_) runtime_.log("loading " + checkpoint_->folder());
+  if (source != nullptr) runtime_.log("loading " + source->folder());
   const Owner owner{job_id_, /*has_saved=*/progress_.has_value(), PlaceOf(job_)};
-  const absl::Status replaced =
-      ReplaceTables(client, checkpoint_ ? &*checkpoint_ : nullptr, owner.ToString());
-  PS_RETURN_IF_ERROR(progress_ ? WithWayBack(replaced, job_.checkpoint.dir) : replaced);
+  const absl::Status replaced = ReplaceTables(client, source, owner.ToString());
+  PS_RETURN_IF_ERROR(progress_ && later == nullptr ? WithWayBack(replaced, job_.checkpoint.dir)
+                                                   : replaced);
   for (const TableSpec& table : tables) {
     PS_RETURN_IF_ERROR(stored_as(table) != nullptr ? client.TuneTable(table)
                                                    : client.CreateTable(table));

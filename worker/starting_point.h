@@ -39,7 +39,7 @@ class StartingPoint {
 
   // The window of the epoch that the job resumes in, or 0.
   uint64_t window_bytes() const {
-    return progress_ && progress_->windows + progress_->steps > 0 ? progress_->window_bytes : 0;
+    return progress_ && IsWithinEpoch(*progress_) ? progress_->window_bytes : 0;
   }
 
   // Where to train from, for each kind of job.
@@ -51,10 +51,10 @@ class StartingPoint {
     return PositionInDays(job_, job_id_, progress_);
   }
 
-  // For trainer 0: replaces the servers' tables with those to start from, which then have the
-  // settings of `tables`.
+  // For trainer 0: replaces the servers' tables with those to start from, or those of `later` if
+  // it is not null. They then have the settings of `tables`.
   absl::Status SetUpTables(TableClient& client, const ModelCard& card,
-                           std::vector<TableSpec> tables) const;
+                           std::vector<TableSpec> tables, const CheckpointReader* later) const;
 
  private:
   absl::Status OpenCheckpoint(const std::string& folder, bool is_own);

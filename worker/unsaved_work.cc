@@ -1,10 +1,12 @@
 #include "worker/unsaved_work.h"
 
+#include <csignal>
 #include <deque>
 #include <latch>
 
 #include "common/completion.h"
 #include "common/flat.h"
+#include "common/signals.h"
 #include "proto/store_generated.h"
 
 namespace parashard {
@@ -38,5 +40,9 @@ UnsavedWork::UnsavedWork(Team& team)
         saved.wait();
         TellSaving(team.runtime, servers, /*is_over=*/true);
       }) {}
+
+bool IsAgreedStop(const absl::Status& status, const Team& team) {
+  return status == StoppedBy(SIGTERM) && team.cancellation.status().ok();
+}
 
 }  // namespace parashard

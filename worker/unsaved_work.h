@@ -18,4 +18,8 @@ class UnsavedWork {
   std::jthread announcer_;
 };
 
+// Whether `status` says that all trainers have stopped for SIGTERM after the same step, and can
+// save.
+bool IsAgreedStop(const absl::Status& status, const Team& team);
+
 }  // namespace parashard

@@ -22,7 +22,7 @@ class Parser {
     Dialect dialect;
     uint64_t header_line = 0;  // Records up to this line are not samples.
     size_t tag_count = 0;
-    std::vector<size_t> slots_of_amounts;  // Those that were likely meant to be dense.
+    std::vector<size_t> slots_of_amounts;  // Those whose cells are numbers with many fractions.
     std::optional<char> proven_decimal;    // The mark that the first rows can only be read with.
   };
 

@@ -103,11 +103,13 @@ def test_the_check_reports_rows_rejects_and_slots(work):
     assert not (work.folder / "model").exists()
 
 
-def test_the_check_notes_amounts_that_are_taken_as_ids(work):
+def test_the_check_says_which_columns_are_inferred_as_dense(work):
     rows = [f"{row % 2},{row % 300 / 4},{row % 300},{row % 9 + 0.5}\n" for row in range(3000)]
     write_job(work, "y,price,item,size\n,,,\n" + "".join(rows), label="y")
     (note,) = check(work)["notes"]
-    assert note.startswith('"price" holds numbers with fractions')
+    assert note.startswith(
+        'these columns hold numbers with fractions, and are read as dense: "price".'
+    )
     assert check(work, "data.dense=['price']")["notes"] == []
     assert check(work, "data.sparse=['price', 'item']")["notes"] == []
     assert check(work, "data.column.price.separator='.'")["notes"] == []

@@ -95,6 +95,24 @@ def test_a_few_hundred_samples_make_enough_steps_to_learn_from(work):
 
 def test_an_epoch_begun_in_format_1_ends_as_it_would_have(work):
     shutil.copytree(ROOT / "tests/stored/format-1/unfinished-job", work.folder, dirs_exist_ok=True)
-    assert work.train(resume=True)["train"]["samples"] == 700
+    assert work.train("optimizer.sparse.lr=0.05", resume=True)["train"]["samples"] == 700
     stored = np.loadtxt(work.folder / "scores.txt")
     assert work.predict("rows.csv") == pytest.approx(stored, abs=1e-6)
+
+
+def taste_rows(count, seed):
+    """Clicks go by how a user's taste fits an item, and a few of each make most of the rows."""
+    world, draw = np.random.default_rng(5), np.random.default_rng(seed)
+    tastes, styles = world.normal(size=(600, 3)), world.normal(size=(200, 3))
+    users, items = ((draw.random(count) ** 3 * size).astype(int) for size in (600, 200))
+    clicks = draw.logistic(size=count) < (tastes[users] * styles[items]).sum(axis=1) - 1.5
+    rows = zip(clicks.tolist(), users, items, strict=True)
+    return [f"{click:d},u{user},i{item},1\n" for click, user, item in rows]
+
+
+@pytest.mark.parametrize("trainers", [1, 4])
+def test_a_factorization_machine_finds_the_pairs_in_one_epoch(work, trainers):
+    work.write("train.csv", HEADER + "".join(taste_rows(200_000, 1)))
+    work.write("test.csv", HEADER + "".join(taste_rows(20_000, 2)))
+    work.write("job.toml", JOB)
+    assert quality(work, "model.type=fm", trainers=trainers)[0] > 0.78

@@ -2,17 +2,19 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
 
 from click_data import HEADER, pair_rows, write_pair_job
 from harness import wait_until
-from online_jobs import metrics
+from online_jobs import contents, metrics
 from shells import ENDLESS, MEMBERS, Shells
 from watching import Metrics
 
 SYNC = "train.mode=sync"
+GPU = ["train.use_ps_gpu=true", "train.device=cpu"]
 SAVED = "To go on, add --resume"
 
 
@@ -102,21 +104,81 @@ def test_a_trainer_that_waits_for_its_next_window_saves_too(work):
     assert work.train(*settings, trainers=1, resume=True)["train"]["samples"] == 300_000
 
 
-def test_the_daily_loop_finishes_its_partition(work):
-    write_pair_job(work, train_rows=20_000)
-    online = ["online.done_file=day-{day}.csv", "data.train=day-{day}.csv"]
-    (work.folder / "train.csv").rename(work.folder / "day-20260301.csv")
-    settings = [*online, "online.first_day=20260301", "train.batch_size=2", "data.test=[]"]
+def start_in_own_shells(work, *settings):
+    """Gives the trainers, once both have taken a step."""
     shells = Shells(work, [work.reserve_port()])
     shells.start("server 0", *settings)
     runs = [shells.start(one, *settings, PARASHARD_METRICS="127.0.0.1:0") for one in MEMBERS[2:]]
     for watched in map(Metrics, runs):
         wait_until(lambda watched=watched: watched.read().get("trainer_steps_total"))
-    for run in runs:
-        run.process.terminate()
+    return runs
+
+
+def write_days(work, *sizes):
+    write_pair_job(work)
+    for day, size in enumerate(sizes, 20260301):
+        work.write(f"day-{day}.csv", HEADER + "".join(pair_rows(size, day)))
+    online = ["online.done_file=day-{day}.csv", "data.train=day-{day}.csv"]
+    days = ["online.first_day=20260301", f"online.last_day={20260300 + len(sizes)}"]
+    return [*online, *days, SYNC, "train.batch_size=2", "train.max_restarts=0"]
+
+
+def test_the_daily_loop_saves_within_its_first_partition(work):
+    settings = write_days(work, 20_000)
+    runs = start_in_own_shells(work, *settings)
+    runs[1].process.terminate()
     assert all("stopped by signal 15" in run.fail() for run in runs)
-    assert [line["samples"] for line in metrics(work, "pass")] == [20_000]
-    assert work.versions() == ["version-000001"]
+    assert SAVED in runs[0].stderr
+    assert work.versions() == []
+    resumed = work.start_training(*settings, resume=True)
+    test = json.loads(resumed.succeed())["test"]
+    assert re.search(r"resuming after [\d,]+ steps of 20260301", resumed.stderr)
+    assert work.train(*settings, "checkpoint.dir=calm")["test"] == test
+    assert contents(work) == contents(work, "calm")
+    assert not (work.folder / "model/in-progress").exists()
+
+
+def kill_within_second_partition(work, *settings):
+    work.train(*settings, "online.last_day=20260301")
+    run = work.start_training(*settings, "checkpoint.every_seconds=1e-6", resume=True)
+    wait_until(lambda: work.versions("model/in-progress"))
+    os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
+    run.fail()
+    assert len(work.versions()) == 2
+
+
+@pytest.mark.parametrize("more", [[], GPU])
+def test_the_daily_loop_saves_a_long_partition_by_time(work, more):
+    settings = [*write_days(work, 2000, 8000), *more]
+    kill_within_second_partition(work, *settings)
+    resumed = work.start_training(*settings, resume=True)
+    test = json.loads(resumed.succeed())["test"]
+    assert "steps of 20260302" in resumed.stderr
+    assert work.train(*settings, "checkpoint.dir=calm")["test"] == test
+    passes = [[line["holdout_auc"] for line in metrics(work, "pass", f)] for f in ("model", "calm")]
+    assert passes[0] == passes[1]
+
+
+def test_a_partition_that_has_changed_is_learnt_from_its_start(work):
+    settings = write_days(work, 2000, 8000)
+    kill_within_second_partition(work, *settings)
+    day = work.folder / "day-20260302.csv"
+    day.write_text(day.read_text().replace(",u1,", ",u3,"))
+    resumed = work.start_training(*settings, resume=True)
+    test = json.loads(resumed.succeed())["test"]
+    assert "training from its start" in resumed.stderr
+    assert work.train(*settings, "checkpoint.dir=calm")["test"] == test
+
+
+def test_a_pass_on_gpus_ends_early_for_the_save(work):
+    write_pair_job(work, train_rows=4000)
+    settings = [*GPU, "train.batch_size=1"]
+    run = work.start_training(*settings, "checkpoint.every_seconds=1e-6")
+    wait_until(work.versions)
+    run.process.terminate()
+    assert re.search(r"after 0 epochs and [\d,]+ steps", run.fail())
+    resumed = work.train(*settings, resume=True)
+    assert work.train(*settings, "checkpoint.dir=calm")["test"] == resumed["test"]
 
 
 def test_the_grace_period_is_bounded(work):

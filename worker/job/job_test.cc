@@ -30,7 +30,7 @@ TEST_F(JobTest, HasTheDocumentedDefaults) {
   EXPECT_EQ(job.model.dim, 8U);
   EXPECT_THAT(job.model.hidden, ElementsAre(64, 32));
   EXPECT_EQ(job.sparse_optimizer, (Optimizer{.kind = OptimizerKind::kAdagrad,
-                                             .lr = 0.05,
+                                             .lr = 0.1,
                                              .eps = 1e-10,
                                              .initial_accumulator_value = 3}));
   EXPECT_EQ(

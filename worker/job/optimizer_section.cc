@@ -45,7 +45,7 @@ Optimizer ReadSparseOptimizer(Section section) {
   Optimizer optimizer =
       Optimizer::Default(section.Choice<OptimizerKind>("type", kOptimizerNames).value_or(kAdagrad));
   if (optimizer.kind == kAdagrad || optimizer.kind == kRowwiseAdagrad) {
-    optimizer.lr = 0.05;
+    optimizer.lr = 0.1;
     optimizer.initial_accumulator_value = 3;
   }
   if (optimizer.kind == kAdam) optimizer.lr = 0.003;

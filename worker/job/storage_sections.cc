@@ -28,16 +28,15 @@ CheckpointSettings ReadCheckpoint(Section section, const std::string& folder, bo
     return settings;
   }
   settings.keep = section.Integer("keep", 1, 1'000'000'000).value_or(settings.keep);
+  settings.every_seconds = section.Number("every_seconds").value_or(settings.every_seconds);
+  const bool is_time = settings.every_seconds >= 0;
+  if (!is_time) section.Reject("every_seconds", "must be 0 or more");
   if (is_online) {
-    for (const char* key : {"every_steps", "every_seconds", "deltas"})
-      section.PassOver(key, "in an online job");
+    for (const char* key : {"every_steps", "deltas"}) section.PassOver(key, "in an online job");
     return settings;
   }
   settings.every_steps =
       section.Integer("every_steps", 0, std::numeric_limits<int64_t>::max()).value_or(0);
-  settings.every_seconds = section.Number("every_seconds").value_or(settings.every_seconds);
-  const bool is_time = settings.every_seconds >= 0;
-  if (!is_time) section.Reject("every_seconds", "must be 0 or more");
   settings.deltas = section.Integer("deltas", 0, 1000).value_or(0);
   return settings;
 }

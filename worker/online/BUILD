@@ -94,6 +94,7 @@ library(
         ":holdout",
         ":measuring",
         ":partition_feed",
+        ":partition_training",
         ":pass_log",
         ":quality_gate",
         ":refusals",
@@ -146,4 +147,17 @@ library(
 unit_test(
     name = "history_test",
     deps = [":drift"],
+)
+
+library(
+    name = "partition_training",
+    deps = [
+        ":holdout",
+        "//common:flat",
+        "//common:signals",
+        "//common:text",
+        "//worker:gather",
+        "//worker:learner",
+        "//worker:unsaved_work",
+    ],
 )

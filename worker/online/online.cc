@@ -15,6 +15,7 @@
 #include "worker/online/holdout.h"
 #include "worker/online/measuring.h"
 #include "worker/online/partition_feed.h"
+#include "worker/online/partition_training.h"
 #include "worker/online/pass_log.h"
 #include "worker/online/quality_gate.h"
 #include "worker/online/refusals.h"
@@ -87,6 +88,7 @@ class OnlineTrainer {
     }
 
     Partition partition;
+    const Arrival& files;
     JobData& data;
     const ColumnProfile& profile;
     const Evaluation& before;
@@ -159,6 +161,7 @@ class OnlineTrainer {
     PS_RETURN_IF_ERROR(profile.Finish(team_));
 
     Pass pass{.partition = partition,
+              .files = opened.arrival,
               .data = data,
               .profile = profile,
               .before = before,
@@ -199,7 +202,9 @@ class OnlineTrainer {
     Holdout holdout = holdout_;
     holdout.BeginSlice(pass.partition, pass.data.tally(), job_.model.loss);
     if (pass.is_change) holdout.ReleaseOlder();
-    PS_ASSIGN_OR_RETURN(const Seconds time, Train(pass, holdout));
+    PS_ASSIGN_OR_RETURN(
+        const Seconds time,
+        TrainOnPartition(team_, learner_, pass.partition, pass.data, holdout, Fingerprint(pass)));
     const uint64_t samples = pass.before.scores().meter.samples();
     pass.record.Set("samples_per_second", samples / time.count());
 
@@ -242,26 +247,22 @@ class OnlineTrainer {
     pass.record.published = missed.empty();
     if (!missed.empty()) pass.record.reason = DescribeFindings(missed);
     PS_RETURN_IF_ERROR(Save(std::move(pass.record)));
+    PS_RETURN_IF_ERROR(DropInProgress());
     return refusals_.Check();
   }
 
-  // Returns once all trainers' steps are applied, and gives how long that took.
-  absl::StatusOr<Seconds> Train(const Pass& pass, Holdout& holdout) {
-    const Partition partition = pass.partition;
-    const Seconds start = team_.runtime.clock.Now();
-    // The exchange has a meeting, so no trainer pushes before the date is set.
-    if (team_.is_first()) PS_RETURN_IF_ERROR(team_.client.SetDate(partition.day));
-    const uint64_t round = uint64_t{partition.day} << 16 | partition.pass;
-    for (bool is_last = false; !is_last;) {
-      PS_ASSIGN_OR_RETURN(const std::shared_ptr<Portion> portion, pass.data.Next());
-      PS_RETURN_IF_ERROR(holdout.Exchange(team_, *portion));
-      PS_ASSIGN_OR_RETURN(const PassSamples samples, pass.data.Arrange(portion, round));
-      PS_RETURN_IF_ERROR(
-          learner_.Train(samples, std::nullopt, [](const Batch&, std::span<const float>) {}));
-      PS_RETURN_IF_ERROR(team_.membership.Barrier("train on " + online_.NameOf(partition)));
-      is_last = portion->is_last;
+  // Covers all that decides the steps of a pass. The scores stand for the model and the samples.
+  uint64_t Fingerprint(const Pass& pass) const {
+    std::string facts =
+        absl::StrCat(pass.record.partition, " ", team_.role().trainer_count, " ",
+                     pass.data.window_bytes(), " ", pass.is_change, " ", pass.files.ToText());
+    for (const auto& [key, value] : job_.shared_values) {
+      if (!key.starts_with("online.") && !key.starts_with("checkpoint."))
+        absl::StrAppend(&facts, key, value);
     }
-    return team_.runtime.clock.Now() - start;
+    for (const auto& slice : holdout_.Encode()) absl::StrAppend(&facts, " ", slice->digest);
+    absl::StrAppend(&facts, Buffer::CopyOf<double>(pass.before.scores().meter.sums()).view());
+    return HashBytes(facts);
   }
 
   // Adds a partition that has been learnt to the history. `after` is of its held-out slice.
@@ -286,7 +287,12 @@ class OnlineTrainer {
     return absl::OkStatus();
   }
 
+  absl::Status DropInProgress() {
+    return team_.is_first() ? learner_.saver()->DropInProgress() : absl::OkStatus();
+  }
+
   absl::Status GoBack() {
+    PS_RETURN_IF_ERROR(DropInProgress());
     PS_RETURN_IF_ERROR(learner_.GoBack());
     if (!learner_.card()) feed_.CancelPreload();
     return absl::OkStatus();

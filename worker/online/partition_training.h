@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "worker/learner.h"
+#include "worker/online/holdout.h"
+
+namespace parashard {
+
+// Trains on `data` less its held-out slice, and gives how long that took once all trainers' steps
+// are applied. All trainers call this together, while they have UnsavedWork.
+//
+// A long partition is saved to InProgressFolder, by time and after SIGTERM, which then gives
+// StoppedBy(SIGTERM). If the folder holds one with this `fingerprint`, training goes on from there.
+// So the fingerprint must cover the model before the partition, and all that decides the steps.
+absl::StatusOr<Seconds> TrainOnPartition(Team& team, Learner& learner, Partition partition,
+                                         JobData& data, Holdout& holdout, uint64_t fingerprint);
+
+}  // namespace parashard
