@@ -130,18 +130,43 @@ def count_exchanges():
     calls = []
     reduce = ps.distributed.all_reduce
     ps.distributed.all_reduce = lambda values: (calls.append(len(values) > 100), reduce(values))
-    ps.distributed.all_gather = None
-    for seed in range(3):
-        model.zero_grad()
-        with optimizer.no_sync():
-            model(batch_of(seed)).backward()
-        model(batch_of(seed)).backward()
-        optimizer.step()
-    assert calls == [True, False] * 3
+    ps.distributed.all_gather = ps.distributed.broadcast = ps.distributed.barrier = None
+    # Whether each pass is inside no_sync, and whether each all-reduce has the gradients.
+    for passes, expected in [
+        ([False], [True, False]),
+        ([True, False], [True, False]),
+        ([True], [True]),
+        ([True, True], [True]),
+    ]:
+        calls.clear()
+        for seed in range(3):
+            model.zero_grad()
+            for defers in passes:
+                with optimizer.no_sync() if defers else contextlib.nullcontext():
+                    model(batch_of(seed)).backward()
+            optimizer.step()
+        assert calls == expected * 3
 
 
 def test_a_step_that_is_not_clipped_averages_once_and_gathers_no_rows(work):
     run_job(work, count_exchanges, servers=1)
+
+
+def log_a_gradient_on_one_trainer():
+    rank = ps.distributed.get_rank()
+    model = on_table(ps.connect())
+    twin, _ = plain_twin(model)
+    optimizer = ps.torch.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.1), model)
+    model(batch_of(rank)).backward()
+    if rank == 0:
+        ((twin(batch_of(0)) + twin(batch_of(1))) / 2).backward()
+        assert_close(model.network[0].weight.grad, twin.network[0].weight.grad)
+    ps.distributed.barrier()
+    optimizer.step()
+
+
+def test_one_trainer_reads_the_averaged_dense_gradient_while_the_other_waits_elsewhere(work):
+    run_job(work, log_a_gradient_on_one_trainer, servers=1)
 
 
 def connect_before_the_group(rank):

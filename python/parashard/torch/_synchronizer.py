@@ -4,6 +4,10 @@ Dense gradients are averaged at the end of each backward pass, as under DDP. The
 by the servers, and among the trainers only if a script reads them. Both happen in rounds, which
 all trainers attend whatever they are waiting for. So a trainer may run out of data, or take fewer
 backward passes than another.
+
+The step needs a round even after that of a backward pass, when no trainer knows yet whether another
+will step or run one more pass. Nor can the dense gradients wait until they are read: one trainer
+may read them while the others wait for it elsewhere, as at a barrier.
 """
 
 import contextlib
