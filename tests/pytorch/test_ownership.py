@@ -81,10 +81,8 @@ def test_a_new_process_goes_on_from_trained_rows_only_on_purpose(work):
     _, endpoint = work.serve("--dir", "state", "--durability", "log")
     assert "another model's" in start(work, train_once, endpoint, "sync", "").fail()
     assert start(work, train_once, endpoint, "sync", "resume").succeed() == "12.0\n"
-    # The servers have its dense parameters too.
-    again = start(work, train_once, endpoint, "async", "")
-    assert again.succeed() == "13.0\n"
-    assert "goes on from the servers' model" in again.stderr
+    assert "another model's" in start(work, train_once, endpoint, "async", "").fail()
+    assert start(work, train_once, endpoint, "async", "attach").succeed() == "13.0\n"
 
 
 def test_attaching_by_name_is_on_purpose(client):

@@ -20,6 +20,7 @@ from parashard.torch._averaging import Intent, Roll, check_averageable
 from parashard.torch._dense_state import DensePart, decode
 from parashard.torch._device_pass import DevicePass, RepeatStepError
 from parashard.torch._lookups import Steps
+from parashard.torch._ownership import DenseStart
 from parashard.torch._rates import TableGroups
 from parashard.torch._shared_dense import NO_NEW_GROUPS, SharedDense, name_table
 from parashard.torch._synchronizer import Synchronizer
@@ -191,21 +192,23 @@ class DistributedOptimizer(torch.optim.Optimizer):
         trainers = self._trainers = client._connection.trainers()
         _ownership.check_ranks(self._layers, self._trainers.count)
         is_sync = settings.mode == "sync"
+        # Trainers that do not meet cannot tell another model's work from each other's.
+        meets = is_sync or trainers.count == 1 or not _trainers.is_test_mode()
         tables = [layer.table for layer in self._layers]
-        name, overwrites = "", False
-        if parameters and not is_sync:
-            name, overwrites = name_table(client, parameters, [table.name for table in tables])
         if tables:
             # No trainer can take a step yet.
-            stored = client._connection.describe()
+            client._connection.describe()
             self._groups.note_servers_rates()
-            has_dense_part = not is_sync and (not name or name in stored)
-            self._inherited = _ownership.find_inherited(tables, has_dense_part)
-        offer = f"{secrets.randbits(62) + 1} {name}".encode()
-        waits = is_sync or not _trainers.is_test_mode()
-        if waits:
+            self._inherited = _ownership.find_inherited(tables) if meets else set()
+        name, how = "", DenseStart.GO_ON
+        if parameters and not is_sync:
+            if meets:
+                how = _ownership.find_dense_start(client, self._layers, self._inherited)
+            name, how = name_table(client, parameters, [table.name for table in tables], how)
+        offer = f"{secrets.randbits(62) + 1} {name} {how.name}".encode()
+        if meets:
             offer = trainers.gather(f"start to train in {settings.mode} mode", offer)[0]
-        run_id, name = offer.decode().split(" ")
+        run_id, name, chosen = offer.decode().split(" ")
         self._give_rules()
         if tables:
             start = functools.partial(settings.start_steps, trainers, int(run_id))
@@ -215,20 +218,13 @@ class DistributedOptimizer(torch.optim.Optimizer):
             self._synchronizer = Synchronizer(trainers, int(run_id), self._dense, self._layers)
         elif parameters and not is_sync:
             k_steps = settings.k_steps if settings.mode == "geo" else None
-            self._shared = SharedDense(self, client, name, parameters, trainers.count, k_steps)
-            if waits:
-                self._share_dense(overwrites)
+            self._shared = SharedDense(self, client, name, parameters, trainers, k_steps)
+            if meets:
+                self._shared.start(DenseStart[chosen])
 
     def _give_rules(self) -> None:
         if self._has_dense_optimizer:
             _sharding.give_rules(self._by_table, self._wrapped, self._groups)
-
-    def _share_dense(self, overwrites: bool) -> None:
-        if (shared := self._shared) is not None:
-            upload = functools.partial(shared.upload, overwrites)
-            self._trainers.leave_to_first("upload the dense parameters", upload)
-            shared.download()
-            self._trainers.gather("download the dense parameters")
 
     def _copy_dense_from(self, source: int) -> None:
         is_source = self._trainers.rank == source
@@ -401,9 +397,11 @@ class DistributedOptimizer(torch.optim.Optimizer):
             self._accompany_the_others()
             self._copy_dense_from(self._synchronizer.last_active)
         self._flush()
+        if self._shared is not None and not _ownership.are_foreign(self._layers, self._inherited):
+            self._shared.take_over()
         if self._synchronizer is None:
             self._trainers.gather("run out of data")
-        if self._shared is not None:
+        if self._shared is not None and not self._shared.is_foreign:
             self._shared.download()
             self._trainers.gather("download the dense parameters")
 

@@ -1,11 +1,12 @@
-"""Which model a table's rows belong to, so that no other trains on from them by accident."""
+"""Which model a table belongs to, so that no other trains on from it by accident."""
 
-import sys
+import enum
 import weakref
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from parashard import _connecting, _core, _preloaded, _process_group, _together, _whole_tables
+from parashard._client import Client
 from parashard._connection import Connection
 from parashard._errors import StateError
 from parashard._tables import SparseTable
@@ -82,20 +83,54 @@ def find_trained(connection: Connection, names: Iterable[str]) -> set[str]:
     return set(filter(is_trained, filled))
 
 
-def find_inherited(tables: Collection[SparseTable], has_dense_part: bool) -> set[str]:
+def find_inherited(tables: Collection[SparseTable]) -> set[str]:
     """Those that another process has trained for what may be another model.
 
-    It is this one if the servers were started from a checkpoint, or have its dense part too.
+    It is this one if the servers were started from a checkpoint.
     """
     unknown = {table.name: table for table in tables if _is_unknown(table)}
     if not unknown or _preloaded.latest_version(client := next(iter(tables))._client):
         return set()
-    trained = find_trained(client._connection, unknown)
-    if trained and has_dense_part:
-        notice = f"parashard: training goes on from the servers' model, with {sorted(trained)}"
-        print(notice, file=sys.stderr)
-        return set()
-    return trained
+    return find_trained(client._connection, unknown)
+
+
+class DenseStart(enum.Enum):
+    """What a model in async or geo mode does about a dense table that the servers have."""
+
+    GO_ON = enum.auto()
+    OVERWRITE = enum.auto()
+    # The rows are still another model's, which must stay whole in case the step is refused.
+    OVERWRITE_LATER = enum.auto()
+    # The model changes no rows, so the one that has the dense table may still be in use.
+    TAKE_ANOTHER = enum.auto()
+
+
+def find_dense_start(client: Client, layers: list["TableLayer"], inherited: set[str]) -> DenseStart:
+    """The dense parameters go on from the servers' only if the rows do so on purpose."""
+    connection = client._connection
+    is_preloaded = bool(_preloaded.latest_version(client))
+    if not (learning := _learning(layers)):
+        # Attaching by name is also how a new model takes rows that it only reads.
+        resumes = any(one.table._asked.spec and one.table._asked.resumes for one in layers)
+        return DenseStart.GO_ON if resumes or is_preloaded else DenseStart.TAKE_ANOTHER
+    names = {layer.table.name for layer in learning}
+    if are_foreign(layers, inherited):
+        return DenseStart.OVERWRITE_LATER
+    if is_owned_by(learning):
+        return DenseStart.OVERWRITE
+    if is_preloaded and not names & connection.vouched:
+        return DenseStart.GO_ON
+    resumes = all(layer.table._asked.resumes for layer in learning)
+    return DenseStart.GO_ON if resumes and find_trained(connection, names) else DenseStart.OVERWRITE
+
+
+def are_foreign(layers: list["TableLayer"], inherited: set[str]) -> bool:
+    """Whether some that learn still have the rows that another process has trained."""
+    return any(one.table.name in inherited and _is_unknown(one.table) for one in _learning(layers))
+
+
+def _learning(layers: list["TableLayer"]) -> list["TableLayer"]:
+    return [layer for layer in layers if layer._learns and layer.weight.requires_grad]
 
 
 def _is_unknown(table: SparseTable) -> bool:

@@ -154,7 +154,8 @@ class Model:
         self._restore_rates(state or {}, is_preloaded)
         for optimizer in self._optimizers if state is not None else ():
             optimizer.zero_grad()
-            optimizer._share_dense(overwrites=not is_outdated)
+            if optimizer._shared is not None:
+                optimizer._shared.share(overwrites=not is_outdated)
         return state
 
     def _restore_rates(self, state: State, is_preloaded: bool) -> None:

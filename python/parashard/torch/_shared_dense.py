@@ -1,6 +1,7 @@
 """The dense parameters in async and geo mode."""
 
 import hashlib
+import itertools
 import threading
 import weakref
 from collections.abc import Collection, Iterable, Sequence
@@ -15,12 +16,14 @@ from parashard._connection import Connection
 from parashard._errors import BadValueError, StateError
 from parashard._pushes import Future
 from parashard._tables import DenseTable
+from parashard._trainers import Trainers
+from parashard.torch._ownership import DenseStart
 
 TABLE_PREFIX = "torch.dense."
 NO_NEW_GROUPS = "in async and geo mode, a new group of parameters needs a new DistributedOptimizer"
 
-# For each client and digest, a parameter of each model that has had a table.
-_models = weakref.WeakKeyDictionary[Connection, dict[str, list[weakref.ref[torch.Tensor]]]]()
+# For each client, a parameter of each model that has had a table, by the table's name.
+_models = weakref.WeakKeyDictionary[Connection, dict[str, weakref.ref[torch.Tensor]]]()
 
 # By their ids. What the servers' dense tables hold may be older.
 _loaded = weakref.WeakValueDictionary[int, torch.Tensor]()
@@ -31,17 +34,27 @@ def note_loaded(parameters: Iterable[torch.Tensor]) -> None:
 
 
 def name_table(
-    client: Client, parameters: Sequence[torch.Tensor], tables: Sequence[str]
-) -> tuple[str, bool]:
-    """Gives a name that other processes give the same model, and whether to overwrite it."""
+    client: Client, parameters: Sequence[torch.Tensor], tables: Sequence[str], start: DenseStart
+) -> tuple[str, DenseStart]:
+    """Gives a name that other processes give the same model, and how to start with that table.
+
+    `start` is what the model's rows call for, if its parameters are as they were made.
+    """
     shapes = [tuple(parameter.shape) for parameter in parameters]
     digest = hashlib.sha256(repr((shapes, sorted(set(tables)))).encode()).hexdigest()[:12]
-    known = _models.setdefault(client._connection, {}).setdefault(digest, [])
-    place = next((i for i, model in enumerate(known) if model() is parameters[0]), len(known))
-    is_known = place < len(known)
-    if not is_known:
-        known.append(weakref.ref(parameters[0]))
-    return f"{TABLE_PREFIX}{digest}.{place}", is_known or id(parameters[0]) in _loaded
+    known, stored = _models.setdefault(client._connection, {}), client._connection.describe()
+    is_loaded = id(parameters[0]) in _loaded
+    spares_stored = start is DenseStart.TAKE_ANOTHER and not is_loaded
+    for place in itertools.count():
+        name = f"{TABLE_PREFIX}{digest}.{place}"
+        is_known = name in known and known[name]() is parameters[0]
+        if is_known or not (name in known or (spares_stored and name in stored)):
+            break
+    known[name] = weakref.ref(parameters[0])
+    if start is DenseStart.OVERWRITE_LATER and name in stored:
+        return name, start
+    goes_on = start is DenseStart.GO_ON and not (is_known or is_loaded)
+    return name, DenseStart.GO_ON if goes_on else DenseStart.OVERWRITE
 
 
 class SharedDense:
@@ -57,16 +70,17 @@ class SharedDense:
         client: Client,
         name: str,
         parameters: list[torch.Tensor],
-        trainer_count: int,
+        trainers: Trainers,
         k_steps: int | None,
     ) -> None:
+        self.is_foreign = False  # The table is still another model's, and is left alone.
         self._owner = weakref.ref(owner)
         self._client = client
         self._connection = client._connection
         self._name = name
         self._parameters = parameters
         self._sizes = [parameter.numel() for parameter in parameters]
-        self._trainer_count = trainer_count
+        self._trainers = trainers
         self._k_steps = k_steps
         self._lock = threading.RLock()
         self._table: DenseTable | None = None
@@ -76,7 +90,26 @@ class SharedDense:
         self._pull: _core.Pull | None = None
         self._connection.add_writer(self)
 
-    def upload(self, overwrites: bool) -> None:
+    def start(self, how: DenseStart) -> None:
+        self.is_foreign = how is DenseStart.OVERWRITE_LATER
+        if not self.is_foreign:
+            self.share(overwrites=how is DenseStart.OVERWRITE)
+
+    def share(self, overwrites: bool) -> None:
+        """All trainers call this, and get trainer 0's values, or those that the table keeps."""
+        self.is_foreign = False
+        self._trainers.leave_to_first(
+            "upload the dense parameters", lambda: self._upload(overwrites)
+        )
+        self.download()
+        self._trainers.gather("download the dense parameters")
+
+    def take_over(self) -> None:
+        """Once the rows are this model's. Each trainer comes here at its first step, or in join."""
+        if self.is_foreign:
+            self.share(overwrites=True)
+
+    def _upload(self, overwrites: bool) -> None:
         """Makes the table, from this trainer's values."""
         self._start = self._read()
         self._table = self._client.dense_table(self._name, self._start, optim.SGD())
@@ -93,18 +126,19 @@ class SharedDense:
         """Downloads, unless the script or another optimizer has changed the parameters."""
         with self._lock:
             self.flush()
-            if np.array_equal(self._read(), self._start):
+            if not self.is_foreign and np.array_equal(self._read(), self._start):
                 self.download()
 
     def before_step(self, parameters: list[torch.Tensor]) -> None:
         if list(map(id, parameters)) != list(map(id, self._parameters)):
             raise StateError(NO_NEW_GROUPS)
+        self.take_over()
         with self._lock:
             self._attached()
-            if self._k_steps is None and self._trainer_count > 1:
+            if self._k_steps is None and self._trainers.count > 1:
                 # What the script itself has changed, it has changed on every trainer.
                 now = self._read()
-                self._start = now - (now - self._start) / np.float32(self._trainer_count)
+                self._start = now - (now - self._start) / np.float32(self._trainers.count)
 
     def after_step(self) -> None:
         with self._lock:
@@ -124,7 +158,7 @@ class SharedDense:
     def _attached(self) -> DenseTable:
         """A load may have taken the table away."""
         if self._table is None:
-            self.upload(overwrites=False)
+            self._upload(overwrites=False)
         assert self._table is not None
         return self._table
 
@@ -132,7 +166,7 @@ class SharedDense:
         now = self._read()
         changes = now - self._start
         if self._k_steps is not None:
-            changes /= self._trainer_count
+            changes /= self._trainers.count
         table = self._attached()
         rows = table._rows_of("changes", changes)
         self._sent_steps = self._steps
