@@ -95,6 +95,15 @@ def test_resetting_the_rows_starts_the_dense_parameters_afresh(rerun, mode, when
     assert run(declare(rerun(), resume=True), 30, mode) == 22
 
 
+def test_a_resume_after_several_folds_in_one_process_gets_the_last(rerun, mode):
+    client = rerun()
+    for bias in 10, 20:
+        model = Counter(declare(client), bias)
+        model.embedding.reset_parameters()
+        assert train(model, wrap(model, mode)) == bias + 1
+    assert run(declare(rerun(), resume=True), 30, mode) == 22
+
+
 def test_one_reset_table_beside_a_resumed_one_makes_a_new_model(rerun, mode):
     for bias in 10, 20:
         client = rerun()

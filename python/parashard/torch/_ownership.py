@@ -3,7 +3,7 @@
 import enum
 import weakref
 from collections.abc import Callable, Collection, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from parashard import _connecting, _core, _preloaded, _process_group, _together, _whole_tables
 from parashard._client import Client
@@ -24,6 +24,17 @@ class Owners:
     def __init__(self, layers: Iterable["TableLayer"], have_stepped: bool) -> None:
         self.layers = weakref.WeakSet(layers)
         self.have_stepped = have_stepped
+
+
+class DenseOwner(NamedTuple):
+    """A model of this process that has had a dense table."""
+
+    first_parameter: Callable[[], object]  # A weak reference.
+    tables: Collection[str]
+
+
+# For each client, by the dense table's name.
+dense_owners = weakref.WeakKeyDictionary[Connection, dict[str, DenseOwner]]()
 
 
 def change_together(table: SparseTable, change: Callable[[], None]) -> None:
@@ -60,6 +71,10 @@ def note_reset(layer: "TableLayer") -> None:
         for other in owners.layers:
             other._is_displaced = True
         del layer.table._connection.owners[layer.table.name]
+        # Its dense table is free too, so that a later process finds the one that suits the rows.
+        dense = dense_owners.get(layer.table._connection, {})
+        for name in [name for name, owner in dense.items() if layer.table.name in owner.tables]:
+            del dense[name]
     layer.table._connection.vouched.add(layer.table.name)
     layer._is_displaced = False
 

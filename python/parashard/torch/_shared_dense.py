@@ -12,18 +12,14 @@ import torch
 from parashard import _core, optim
 from parashard._arrays import NO_COUNTS, Floats
 from parashard._client import Client
-from parashard._connection import Connection
 from parashard._errors import BadValueError, StateError
 from parashard._pushes import Future
 from parashard._tables import DenseTable
 from parashard._trainers import Trainers
-from parashard.torch._ownership import DenseStart
+from parashard.torch._ownership import DenseOwner, DenseStart, dense_owners
 
 TABLE_PREFIX = "torch.dense."
 NO_NEW_GROUPS = "in async and geo mode, a new group of parameters needs a new DistributedOptimizer"
-
-# For each client, a parameter of each model that has had a table, by the table's name.
-_models = weakref.WeakKeyDictionary[Connection, dict[str, weakref.ref[torch.Tensor]]]()
 
 # By their ids. What the servers' dense tables hold may be older.
 _loaded = weakref.WeakValueDictionary[int, torch.Tensor]()
@@ -42,15 +38,15 @@ def name_table(
     """
     shapes = [tuple(parameter.shape) for parameter in parameters]
     digest = hashlib.sha256(repr((shapes, sorted(set(tables)))).encode()).hexdigest()[:12]
-    known, stored = _models.setdefault(client._connection, {}), client._connection.describe()
+    known, stored = dense_owners.setdefault(client._connection, {}), client._connection.describe()
     is_loaded = id(parameters[0]) in _loaded
     spares_stored = start is DenseStart.TAKE_ANOTHER and not is_loaded
     for place in itertools.count():
         name = f"{TABLE_PREFIX}{digest}.{place}"
-        is_known = name in known and known[name]() is parameters[0]
+        is_known = name in known and known[name].first_parameter() is parameters[0]
         if is_known or not (name in known or (spares_stored and name in stored)):
             break
-    known[name] = weakref.ref(parameters[0])
+    known[name] = DenseOwner(weakref.ref(parameters[0]), tables)
     if start is DenseStart.OVERWRITE_LATER and name in stored:
         return name, start
     goes_on = start is DenseStart.GO_ON and not (is_known or is_loaded)
