@@ -26,6 +26,8 @@ def train(folder: Path, model: str, *flags: str) -> Any:
         [model]
         dim = {clicks.DIM}
         {f"hidden = {hidden}" if hidden else 'type = "fm"'}
+        [optimizer.sparse]
+        lr = {clicks.SPARSE_RATE}
         [train]
         batch_size = {clicks.BATCH}
         [checkpoint]

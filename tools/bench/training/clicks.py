@@ -18,7 +18,7 @@ PARTS = 16
 # The ReLU layers of each model. All have the terms of a factorization machine.
 HIDDEN = {"deep": [400, 400, 400], "wide": [64, 32], "fm": []}
 
-# parashard's defaults, which the peers get too.
+# All systems train with these. But for the first, they are parashard's defaults for this data.
 SPARSE_RATE = 0.05
 FIRST_ACCUMULATOR = 3.0
 DENSE_RATE = 0.003
