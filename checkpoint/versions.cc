@@ -131,14 +131,15 @@ absl::Status RemoveDrafts(FileSystem& files, const std::string& folder) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases) {
+absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases,
+                                      bool (*counts)(const proto::ManifestT&)) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
   if (bases >= versions.size()) return versions.size();
   size_t count = 0;
   for (; count < versions.size() && bases > 0; ++count) {
     PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest,
                         ReadManifest(files, versions[versions.size() - 1 - count]));
-    if (manifest.parent == 0) --bases;
+    if (manifest.parent == 0 && (counts == nullptr || counts(manifest))) --bases;
   }
   return count;
 }

@@ -51,8 +51,10 @@ absl::Status CommitVersion(FileSystem& files, const NewVersion& version, proto::
 // may be under way.
 absl::Status RemoveDrafts(FileSystem& files, const std::string& folder);
 
-// How many versions there are from the `bases`-th newest base on.
-absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases);
+// How many versions there are from the `bases`-th newest base on. With `counts`, the bases that it
+// refuses are passed over.
+absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases,
+                                      bool (*counts)(const proto::ManifestT&) = nullptr);
 
 // Removes older drafts, and all versions but the newest `keep`, the newest published one, those of
 // another program, and those that these build on. If it is cut short, every version that is left

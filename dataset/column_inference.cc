@@ -24,41 +24,49 @@ bool HasNamespace(const FormatOptions& options, const std::string& slot) {
   return found != options.column.end() && found->second.name_space.has_value();
 }
 
-// Whether two of the ids from 1 to 63 each occur in several slots, which hashed ids hardly ever do.
-// Id 0 is often padding, and a list, such as a history, may hold another slot's ids on purpose.
-bool AreNumberedPerSlot(const FormatOptions& options, const Schema& schema, const Samples& first) {
+// Whether several slots have the ids 1 and 2, or eight small ones. Id 0 is often padding, and a
+// list, such as a history, may hold another slot's ids on purpose.
+bool AreNumberedPerSlot(const FormatOptions& options, const Schema& schema,
+                        std::span<const SlotEvidence> slots) {
   uint64_t seen = 0;
   uint64_t shared = 0;
-  for (size_t slot = 0; slot < first.slot_count; ++slot) {
-    uint64_t small_ids = 0;
-    bool is_list = false;
-    for (size_t cell = slot; cell < first.size() * first.slot_count; cell += first.slot_count) {
-      const uint32_t count = first.offsets[cell + 1] - first.offsets[cell];
-      is_list |= count > 1;
-      if (count == 1 && first.ids[first.offsets[cell]] < 64)
-        small_ids |= uint64_t{1} << first.ids[first.offsets[cell]];
-    }
-    if (is_list || HasNamespace(options, schema.slots[slot].name)) continue;
-    shared |= seen & small_ids;
-    seen |= small_ids;
+  for (size_t slot = 0; slot < slots.size(); ++slot) {
+    if (slots[slot].is_list || HasNamespace(options, schema.slots[slot].name)) continue;
+    shared |= seen & slots[slot].small_ids;
+    seen |= slots[slot].small_ids;
   }
-  return std::popcount(shared >> 1) >= 2;
+  return (shared & 0b110) == 0b110 || std::popcount(shared >> 1) >= 8;
 }
 
 }  // namespace
 
-std::optional<Schema> InferColumns(const FormatOptions& options, const std::string& group,
-                                   const Schema& read, const Samples& first,
-                                   std::span<const size_t> slots_of_amounts) {
+void ObserveIds(const Samples& samples, uint64_t count, std::span<SlotEvidence> slots) {
+  for (size_t cell = 0; cell < std::min(count, samples.size()) * slots.size(); ++cell) {
+    SlotEvidence& slot = slots[cell % slots.size()];
+    const uint32_t first = samples.offsets[cell];
+    const uint32_t ids = samples.offsets[cell + 1] - first;
+    slot.is_list |= ids > 1;
+    if (ids == 1 && samples.ids[first] < 64) slot.small_ids |= uint64_t{1} << samples.ids[first];
+  }
+}
+
+std::optional<Schema> InferColumns(const FormatOptions& options, const Schema& read,
+                                   std::span<const SlotEvidence> evidence) {
+  std::vector<SlotEvidence> slots(read.slots.size());
+  for (size_t i = 0; i < evidence.size(); ++i) {
+    SlotEvidence& slot = slots[i % slots.size()];
+    slot.small_ids |= evidence[i].small_ids;
+    slot.is_list |= evidence[i].is_list;
+    slot.has_amounts |= evidence[i].has_amounts;
+  }
   Schema inferred = read;
-  if (options.format == Format::kCsv && !options.sparse) {
-    for (const size_t slot : slots_of_amounts) {
+  if (options.format == Format::kCsv) {
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
       const std::string& name = read.slots[slot].name;
-      if (name == group || options.column.contains(SettingsName(options, name))) continue;
-      std::erase(inferred.slots, read.slots[slot]);
-      inferred.dense.push_back(name);
+      if (slots[slot].has_amounts && !options.column.contains(SettingsName(options, name)))
+        inferred.dense.push_back(name);
     }
-  } else if (!HasCells(options.format) && AreNumberedPerSlot(options, read, first)) {
+  } else if (!HasCells(options.format) && AreNumberedPerSlot(options, read, slots)) {
     for (Slot& slot : inferred.slots) {
       if (!HasNamespace(options, slot.name)) slot.name_space = slot.name;
     }
@@ -73,18 +81,18 @@ std::string DescribeInference(const Schema& read, const Schema& inferred) {
            "its own key in all slots, set data.column.NAME.namespace = \"\" for each.";
   }
   const auto quote = [](std::string* out, const std::string& name) { *out += Quoted(name); };
-  return absl::StrCat("these columns hold numbers with fractions, and are read as dense: ",
-                      absl::StrJoin(added, ", ", quote),
-                      ". To read one as ids, list it in data.sparse.");
+  return absl::StrCat(
+      "these columns hold numbers with fractions, and are read both as ids and as "
+      "dense values: ",
+      absl::StrJoin(added, ", ", quote),
+      ". List those that are amounts in data.dense, and they take no rows.");
 }
 
 void FollowSchema(const Schema& schema, FormatOptions& options) {
-  if (options.format == Format::kCsv && !options.sparse) {
+  if (options.format == Format::kCsv) {
+    options.also_dense.clear();
     for (const std::string& name : schema.dense) {
-      const auto has_it = [&](const std::vector<std::string>& names) {
-        return std::ranges::count(names, name, CanonicalName) > 0;
-      };
-      if (!has_it(options.dense) && !has_it(options.ignore)) options.dense.push_back(name);
+      if (schema.HasSlot(name)) options.also_dense.push_back(name);
     }
   } else if (!HasCells(options.format)) {
     for (const Slot& slot : schema.slots) {

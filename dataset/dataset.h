@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -55,7 +56,7 @@ struct Dataset {
   std::vector<Origin> origins;  // In the samples' order. Only Load sets them.
   uint64_t bad_row_count = 0;
   std::vector<std::string> first_bad_rows;
-  std::vector<size_t> slots_of_amounts;  // Those of the first block's chunk.
+  std::set<size_t> slots_of_amounts;  // Of all chunks.
 };
 
 // The error of a load that has passed `most_bytes`.

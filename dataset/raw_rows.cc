@@ -80,8 +80,8 @@ absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format,
     };
     for (const std::string& column : schema.dense) {
       const absl::StatusOr<float> value = ReadDense(dense[samples.dense.size()], format, spelling);
-      if (!value.ok()) return in(column, value.status());
-      samples.dense.push_back(*value);
+      if (!value.ok() && !schema.HasSlot(column)) return in(column, value.status());
+      samples.dense.push_back(value.value_or(kNoValue));
     }
     for (size_t slot = 0; slot < readers.size(); ++slot) {
       for (const size_t end = id + counts[row * readers.size() + slot]; id < end; ++id) {

@@ -25,12 +25,16 @@ std::optional<std::string> Schema::DifferenceFrom(const Schema& expected) const 
     if (*ours != slot) return absl::StrCat("has other settings in data.column.", slot.name);
   }
   for (const Slot& slot : slots) {
-    if (std::ranges::count(expected.slots, slot.name, &Slot::name) == 0) {
+    if (!expected.HasSlot(slot.name)) {
       return "has the extra column " + Quoted(slot.name);
     }
   }
   if (slots != expected.slots) return "has its slots in another order";
   return std::nullopt;
+}
+
+bool Schema::HasSlot(const std::string& name) const {
+  return std::ranges::count(slots, name, &Slot::name) > 0;
 }
 
 void Schema::AddDenseSlot(const DenseSlot& slot) {

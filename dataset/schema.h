@@ -31,9 +31,12 @@ struct Schema {
   std::optional<std::string> DifferenceFrom(const Schema& expected) const;
   bool operator==(const Schema&) const = default;
 
+  bool HasSlot(const std::string& name) const;
+
   void AddDenseSlot(const DenseSlot& slot);
   std::vector<DenseSlot> DenseSlots() const;
 
+  // A name that a slot has too is that of a sparse csv column whose numbers are also dense values.
   std::vector<std::string> dense;
   std::vector<Slot> slots;
 };

@@ -12,6 +12,9 @@ namespace {
 // defaults suit samples of a few dozen plain ids, whose vector is about this long.
 constexpr double kSampleNorm = 7;
 
+// A rule is never fitted again, so it must not rest on fewer weights. Until then they are clipped.
+constexpr double kFewestWeights = 10;
+
 // An id is frequent if it is in so many samples, and in this share of them.
 constexpr double kFrequentCount = 100;
 constexpr double kFrequentShare = 0.01;
@@ -89,6 +92,7 @@ WeightScaler WeightScaler::FromMoments(std::span<const SlotId> ids,
   WeightScaler scaler;
   for (size_t i = 0; i < ids.size(); ++i) {
     const auto& [count, sum, squares, least, most] = moments[i];
+    if (count < kFewestWeights) continue;
     const double largest = std::max(-least, most);
     const bool is_ordinary = largest >= SignedLog(kSmallest) && largest <= SignedLog(kLargest);
     if (is_ordinary && count < std::max(kFrequentCount, kFrequentShare * sample_count)) continue;

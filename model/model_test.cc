@@ -130,10 +130,11 @@ TEST(WeightScaler, StandardizesAmountsAndOnlyClipsOtherWeights) {
     samples.EndSlot();
     samples.EndSample(0, 1);
   }
-  const auto ids = WeightScaler::MostFrequent(WeightScaler::FindAmounts({&samples, 1}));
+  const std::vector<Samples> blocks(10, samples);
+  const auto ids = WeightScaler::MostFrequent(WeightScaler::FindAmounts(blocks));
   // Samples of 49 ids give amounts a deviation of 1.
   const WeightScaler scaler =
-      WeightScaler::FromMoments(ids, WeightScaler::Measure({&samples, 1}, ids), 2, 98);
+      WeightScaler::FromMoments(ids, WeightScaler::Measure(blocks, ids), 20, 980);
   for (const Key id : {1, 2, 4}) samples.AddId(id, 1e30);
   samples.AddId(1, 0);
   samples.EndSlot();

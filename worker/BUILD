@@ -138,9 +138,11 @@ library(
     deps = [
         ":folder_claim",
         ":owner",
+        ":position",
         ":saving",
         ":schedule",
         ":team",
+        "//common:flat",
         "//worker/report:metrics_log",
     ],
 )

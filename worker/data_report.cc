@@ -88,11 +88,9 @@ class Inspector {
       if (!chunk) break;
       if (!labels_ && profile.rows == 0) {
         report_.schema = *chunks.schema();
-        if (std::ranges::all_of(files, CanBeReadAgain) && Infer(*chunk))
-          return Read(key, name, files);
-        if (const auto note = NoteSharedIds(report_.schema, chunk->samples))
-          report_.notes.push_back(*note);
+        shared_ids_ = NoteSharedIds(report_.schema, chunk->samples);
       }
+      if (!labels_) Observe(*chunk, profile.rows);
       profile.Add(*chunk);
       decimals.Merge(chunk->samples.decimals);
     }
@@ -105,6 +103,7 @@ class Inspector {
     bad_rows_ += chunks.bad_row_count();
     if (labels_) Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
     if (labels_ || profile.rows == 0) return absl::OkStatus();
+    NoteInference();
     labels_ = profile.other_labels;
     const uint64_t positives = std::max(profile.label_sum, 0.0);
     const absl::Status has_positives = CheckHasPositives(job_, positives);
@@ -132,16 +131,22 @@ class Inspector {
   }
 
  private:
-  // Gives whether a new model's first samples call for other columns.
-  bool Infer(const ParsedChunk& first) {
-    if (stored_ || !job_.checkpoint.init_from.empty() || std::exchange(has_inferred_, true))
-      return false;
-    const std::optional<Schema> inferred = InferColumns(read_.format, job_.group, report_.schema,
-                                                        first.samples, first.slots_of_amounts);
-    if (!inferred) return false;
-    report_.notes.push_back(DescribeInference(report_.schema, *inferred));
-    FollowSchema(*inferred, read_.format);
-    return true;
+  void Observe(const ParsedChunk& chunk, uint64_t rows_before) {
+    evidence_.resize(chunk.samples.slot_count);
+    for (const size_t slot : chunk.slots_of_amounts) evidence_[slot].has_amounts = true;
+    ObserveIds(chunk.samples, kSamplesToInferFrom - std::min(kSamplesToInferFrom, rows_before),
+               evidence_);
+  }
+
+  // Notes what a new model would infer from the first piece.
+  void NoteInference() {
+    const bool is_new = !stored_ && job_.checkpoint.init_from.empty();
+    if (const auto inferred = InferColumns(read_.format, report_.schema, evidence_);
+        is_new && inferred) {
+      report_.notes.push_back(DescribeInference(report_.schema, *inferred));
+    } else if (shared_ids_) {
+      report_.notes.push_back(*shared_ids_);
+    }
   }
 
   void Check(const absl::Status& status) {
@@ -154,7 +159,8 @@ class Inspector {
   const std::optional<ModelCard> stored_ = StoredCard(job_);
   Spelling spelling_ = stored_ ? stored_->spelling : Spelling();
   ReadOptions read_ = job_.read;
-  bool has_inferred_ = false;
+  std::vector<SlotEvidence> evidence_;  // These two are of the first piece that had samples.
+  std::optional<std::string> shared_ids_;
   std::optional<OtherLabels> labels_;  // Those of the first piece that had samples.
   uint64_t bad_rows_ = 0;
 };
@@ -166,11 +172,7 @@ void NoteUselessColumns(const DataProfile& train, DataReport& report) {
   for (size_t i = 0; i < train.slots.size(); ++i) {
     const DataProfile::Slot& slot = train.slots[i];
     if (slot.filled == 0) note(report.schema.slots[i].name, " is always empty");
-    if (slot.has_amounts) {
-      note(report.schema.slots[i].name,
-           " holds numbers with fractions, but each is taken as an id. If they are amounts, list "
-           "it in data.dense");
-    } else if (slot.ids >= 100 && slot.distinct.count() > slot.ids * 0.9) {
+    if (!slot.has_amounts && slot.ids >= 100 && slot.distinct.count() > slot.ids * 0.9) {
       note(report.schema.slots[i].name,
            " hardly repeats an id. If it is a number or names the row, list it in data.dense or "
            "data.ignore");

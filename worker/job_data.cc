@@ -51,22 +51,6 @@ uint64_t DigestOf(const Samples& block) {
   return sum;
 }
 
-// Every trainer's `own`, in rank order.
-absl::StatusOr<std::vector<std::optional<Schema>>> GatherSchemas(Membership& membership,
-                                                                 const std::string& label,
-                                                                 const std::optional<Schema>& own) {
-  const Buffer packed = own ? Pack(EncodeSchema(*own)) : Buffer();
-  PS_ASSIGN_OR_RETURN(const auto texts, membership.Gather(label, packed.view()));
-  std::vector<std::optional<Schema>> all(texts.size());
-  for (size_t rank = 0; rank < texts.size(); ++rank) {
-    if (texts[rank].empty()) continue;
-    PS_ASSIGN_OR_RETURN(const auto encoded,
-                        Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(texts[rank]), "a schema"));
-    all[rank] = DecodeSchema(encoded);
-  }
-  return all;
-}
-
 }  // namespace
 
 JobData::JobData(Team& team, std::optional<ModelCard>& card, std::vector<DataFile> files, Use use,
@@ -166,23 +150,25 @@ absl::StatusOr<bool> JobData::Infer(const Schema& schema, const Dataset& own) {
   // A table that comes without a model's card has its ids as keys.
   if (card_ || !job.checkpoint.init_from.empty() || std::exchange(has_inferred_, true))
     return false;
-  std::optional<Schema> inferred;
-  if (!own.blocks.empty()) {
-    inferred = InferColumns(read_.format, job.group, schema, own.blocks[0], own.slots_of_amounts)
-                   .value_or(schema);
+  std::vector<SlotEvidence> slots(schema.slots.size());
+  for (const size_t slot : own.slots_of_amounts) slots[slot].has_amounts = true;
+  uint64_t left = kSamplesToInferFrom / team_.role().trainer_count;
+  for (const Samples& block : own.blocks) {
+    ObserveIds(block, left, slots);
+    left -= std::min(left, block.size());
   }
-  PS_ASSIGN_OR_RETURN(const auto all,
-                      GatherSchemas(team_.membership, "infer the columns of " + name_, inferred));
-  const auto first = std::ranges::find_if(all, &std::optional<Schema>::has_value);
-  if (first == all.end() || **first == schema) return false;
-  const std::string description = DescribeInference(schema, **first);
+  PS_ASSIGN_OR_RETURN(
+      const auto all,
+      GatherValues<SlotEvidence>(team_.membership, "infer the columns of " + name_, slots));
+  const std::optional<Schema> inferred = InferColumns(read_.format, schema, all);
+  if (!inferred) return false;
+  const std::string description = DescribeInference(schema, *inferred);
   if (!MayRestart()) {
     return Refused(name_, " can be read only once, so data.dense and data.column must say how. ",
                    "In a file that can be read again, ", description);
   }
   if (team_.is_first()) team_.runtime.log(description);
-  FollowSchema(**first, read_.format);
-  PS_RETURN_IF_ERROR(AgreeOnSpelling(team_, card_, files_, name_, read_));
+  FollowSchema(*inferred, read_.format);
   Restart();
   return true;
 }
@@ -253,7 +239,8 @@ absl::StatusOr<std::shared_ptr<Portion>> JobData::Next(bool may_stop) {
 
 // A trainer with no data learns the schema here.
 absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own) {
-  PS_ASSIGN_OR_RETURN(const auto all, GatherSchemas(team_.membership, "load " + name_, own.schema));
+  const Buffer packed = own.schema ? Pack(EncodeSchema(*own.schema)) : Buffer();
+  PS_ASSIGN_OR_RETURN(const auto all, team_.membership.Gather("load " + name_, packed.view()));
   const auto first_file_of = [&](uint32_t rank) {
     const std::vector<FileShare> shares = SharesOf(rank);
     return shares.empty() ? "no file" : shares[0].file.path + (shares.size() > 1 ? ", ..." : "");
@@ -261,12 +248,14 @@ absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own)
   std::optional<Schema> agreed;
   size_t first = 0;
   for (size_t rank = 0; rank < all.size(); ++rank) {
-    const std::optional<Schema>& schema = all[rank];
-    if (!schema) continue;
+    if (all[rank].empty()) continue;
+    PS_ASSIGN_OR_RETURN(const auto encoded,
+                        Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(all[rank]), "a schema"));
+    const Schema schema = DecodeSchema(encoded);
     if (!agreed) {
       agreed = schema;
       first = rank;
-    } else if (const auto difference = schema->DifferenceFrom(*agreed)) {
+    } else if (const auto difference = schema.DifferenceFrom(*agreed)) {
       return Invalid("the data of trainer ", rank, " (", first_file_of(rank),
                      "), unlike that of trainer ", first, " (", first_file_of(first), "), ",
                      *difference, ". To use only some columns, list them in data.sparse.");

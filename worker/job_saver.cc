@@ -2,18 +2,33 @@
 
 #include <utility>
 
+#include "common/flat.h"
 #include "worker/owner.h"
+#include "worker/position.h"
 #include "worker/schedule.h"
 
 namespace parashard {
+namespace {
+
+// A pass is a base too if the servers do not know the version before it.
+bool EndsDay(const proto::ManifestT& version) {
+  for (const auto& attachment : version.attachments) {
+    if (attachment->name != kProgressAttachment) continue;
+    const auto at = Unpack<proto::TrainingProgressT>(Buffer::CopyOf<uint8_t>(attachment->data), "");
+    return at.ok() && at->passes == 0;
+  }
+  return false;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& version) {
   if (committer_.joinable()) committer_.join();
   PS_RETURN_IF_ERROR(cancellation_.status());
   PS_RETURN_IF_ERROR(claim_.CheckHeld());
-  if (version.is_in_progress)
+  if (!version.scratch_folder.empty())
     return At(kCannotSave,
-              PendingSave::Begin(client_, runtime_.files, InProgressFolder(job_), false));
+              PendingSave::Begin(client_, runtime_.files, version.scratch_folder, false));
   bool delta = version.is_delta.value_or(false);
   if (job_.checkpoint.deltas > 0) {
     const auto newest = CheckpointReader::OpenLatest(runtime_.files, job_.checkpoint.dir);
@@ -34,14 +49,15 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& vers
 absl::Status JobSaver::Prune() const {
   size_t keep = job_.checkpoint.keep;
   if (job_.online) {
-    PS_ASSIGN_OR_RETURN(keep, CountSinceBase(runtime_.files, job_.checkpoint.dir, keep));
+    PS_ASSIGN_OR_RETURN(keep, CountSinceBase(runtime_.files, job_.checkpoint.dir, keep, EndsDay));
   }
   return PruneVersions(runtime_.files, job_.checkpoint.dir, keep);
 }
 
 absl::Status JobSaver::Conclude(const Version& version) {
   PS_RETURN_IF_ERROR(claim_.CheckHeld());
-  if (version.is_in_progress) return PruneVersions(runtime_.files, InProgressFolder(job_), 1);
+  if (!version.scratch_folder.empty())
+    return PruneVersions(runtime_.files, version.scratch_folder, 1);
   PS_RETURN_IF_ERROR((Owner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Tell(client_)));
   const absl::Status pruned = version.is_delta == true ? absl::OkStatus() : Prune();
   if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
@@ -72,10 +88,10 @@ bool JobSaver::is_due() const {
   return IsSaveDue(Seconds(job_.checkpoint.every_seconds), runtime_.clock.Now() - ended, took_);
 }
 
-absl::Status JobSaver::DropInProgress() {
+absl::Status JobSaver::RemoveScratch(const std::string& folder) {
   if (committer_.joinable()) committer_.join();
   PS_RETURN_IF_ERROR(claim_.CheckHeld());
-  return runtime_.files.Remove(InProgressFolder(job_));
+  return runtime_.files.Remove(folder);
 }
 
 absl::StatusOr<uint64_t> JobSaver::Save(const Version& version) {

@@ -11,8 +11,6 @@
 
 namespace parashard {
 
-inline std::string InProgressFolder(const Job& job) { return job.checkpoint.dir + "/in-progress"; }
-
 // Writes and prunes a job's checkpoints, on trainer 0. No trainer may push during its calls.
 class JobSaver {
  public:
@@ -23,9 +21,9 @@ class JobSaver {
     MetricsRecord record;
     // Unset, checkpoint.deltas decides.
     std::optional<bool> is_delta;
-    // Whether it is an online job's save within a partition. That is no version of the model: it
-    // goes to InProgressFolder, takes the place of the one before, and has no record.
-    bool is_in_progress = false;
+    // If it is set, the save is no version of the model. It goes to this folder, takes the place of
+    // the one that is there, and has no record.
+    std::string scratch_folder;
   };
 
   JobSaver(Team& team, uint64_t job_id, FolderClaim& claim, MetricsLog& metrics)
@@ -47,8 +45,8 @@ class JobSaver {
   // Gives the version's number once it is whole.
   absl::StatusOr<uint64_t> Save(const Version& version);
 
-  // Waits for a save in the background, and removes InProgressFolder.
-  absl::Status DropInProgress();
+  // Waits for a save in the background, and removes a scratch folder or one that holds such.
+  absl::Status RemoveScratch(const std::string& folder);
 
   // checkpoint.every_seconds counts from here. No save may be running.
   void RestartTimer() { ended_ = runtime_.clock.Now(); }

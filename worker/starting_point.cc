@@ -59,8 +59,10 @@ absl::Status StartingPoint::Find(TableClient& client, bool resume) {
   }
   PS_RETURN_IF_ERROR(CheckMayReplace(client, resume));
   job_id_ = own && stored_job_id_ != 0 ? stored_job_id_ : UniqueId();
-  if (resume && !own)
-    runtime_.log("there is no checkpoint to resume from, so the job starts from its beginning");
+  if (resume && !own) {
+    runtime_.log(absl::StrCat("there is no checkpoint to resume from, so the job starts ",
+                              job_.online ? "at its first partition" : "from its beginning"));
+  }
   return absl::OkStatus();
 }
 

@@ -105,6 +105,10 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
     PS_ASSIGN_OR_RETURN(roles.sparse.emplace_back(), claims.Claim(name, options.sparse_source));
   }
   std::ranges::sort(roles.sparse, {}, [&](size_t column) { return names[column]; });
+  for (const size_t column : roles.sparse) {
+    if (std::ranges::count(options.also_dense, names[column]) > 0)
+      roles.also_dense.push_back(column);
+  }
 
   for (const auto& entry : options.column) {
     const std::string& name = entry.first;

@@ -29,6 +29,7 @@ struct ColumnRoles {
   std::optional<size_t> ins_id;
   std::vector<size_t> dense;
   std::vector<size_t> sparse;
+  std::vector<size_t> also_dense;  // Among the sparse ones.
 };
 
 // The slot called `name`, with its settings from `options`.

@@ -77,6 +77,8 @@ class CsvParser final : public Parser {
       PS_RETURN_IF_ERROR(CheckDecimal(cells, column, samples));
       samples.dense.push_back(*value);
     }
+    for (const size_t column : roles_.also_dense)
+      samples.dense.push_back(ParseDense(cells[column], options_.decimal).value_or(kNoValue));
     for (size_t slot = 0; slot < roles_.sparse.size(); ++slot) {
       const absl::Status added = slots_[slot].Add(cells[roles_.sparse[slot]], samples);
       if (!added.ok()) return In(roles_.sparse[slot], added);
@@ -134,6 +136,7 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
                         .header_line = header.line,
                         .tag_count = options.keeps_tags && roles->ins_id ? 1U : 0U};
   for (const size_t column : roles->dense) layout.schema.dense.push_back(header.names[column]);
+  for (const size_t column : roles->also_dense) layout.schema.dense.push_back(header.names[column]);
   for (const size_t column : roles->sparse) {
     layout.schema.slots.push_back(MakeSlot(header.names[column], header.names[column], options));
   }

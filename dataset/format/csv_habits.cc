@@ -76,7 +76,7 @@ struct AmountEvidence {
   }
 
   // A few fractions are rather categories, such as sizes or versions.
-  bool suggests_amounts() const { return !has_text && fractions.size() >= 50; }
+  bool suggests_amounts() const { return !has_text && fractions.size() >= 20; }
 
   bool has_text = false;
   std::set<float> fractions;

@@ -57,7 +57,10 @@ struct FormatOptions {
   bool is_test = false;
   std::vector<std::string> dense;
   std::optional<std::vector<std::string>> sparse;  // Unset: all other columns.
-  std::string sparse_source = "data.sparse";       // For errors.
+  // Sparse csv columns that also give a dense value, which is missing if a cell is no number. The
+  // names are canonical.
+  std::vector<std::string> also_dense;
+  std::string sparse_source = "data.sparse";  // What errors call `sparse`.
   std::vector<std::string> ignore;
   std::map<std::string, ColumnOptions> column;
 

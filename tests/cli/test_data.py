@@ -107,9 +107,7 @@ def test_the_check_says_which_columns_are_inferred_as_dense(work):
     rows = [f"{row % 2},{row % 300 / 4},{row % 300},{row % 9 + 0.5}\n" for row in range(3000)]
     write_job(work, "y,price,item,size\n,,,\n" + "".join(rows), label="y")
     (note,) = check(work)["notes"]
-    assert note.startswith(
-        'these columns hold numbers with fractions, and are read as dense: "price".'
-    )
+    assert 'both as ids and as dense values: "price".' in note
     assert check(work, "data.dense=['price']")["notes"] == []
     assert check(work, "data.sparse=['price', 'item']")["notes"] == []
     assert check(work, "data.column.price.separator='.'")["notes"] == []

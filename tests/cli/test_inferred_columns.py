@@ -75,18 +75,37 @@ def test_a_history_goes_on_sharing_the_rows_of_items(work):
 
 
 @pytest.mark.parametrize("decimal", [".", ","])
-def test_amounts_are_dense_unless_they_are_listed_as_ids(work, decimal):
-    write_price_job(work)
-    stated = ["data.dense=price", "checkpoint.dir=stated"]
-    wanted = work.train(SYNC, *stated, "train.epochs=2")["test"]
+def test_amounts_are_also_dense_unless_they_are_listed_as_ids(work, decimal):
     write_price_job(work, decimal)
+    stated = work.train(SYNC, "data.dense=price", "checkpoint.dir=stated")["test"]["auc"]
     run = work.start_training(SYNC)
-    assert json.loads(run.succeed())["test"]["auc"] > 0.8
-    assert 'read as dense: "price"' in run.stderr
-    assert work.train(SYNC, "train.epochs=2", resume=True)["test"] == wanted
-    assert len(set(work.predict("test.csv"))) > 2000
+    assert json.loads(run.succeed())["test"]["auc"] == pytest.approx(stated, abs=0.005)
+    assert 'as dense values: "price"' in run.stderr
+    resumed = work.train(SYNC, "train.epochs=2", resume=True)
+    assert resumed["test"] == work.train(SYNC, "train.epochs=2", "checkpoint.dir=calm")["test"]
     as_ids = work.train("data.sparse=['user', 'price']", "checkpoint.dir=ids")
-    assert as_ids["test"]["auc"] < 0.6
+    assert as_ids["test"]["auc"] < stated - 0.2
+
+
+@pytest.mark.parametrize("trainers", [1, 3])
+def test_a_short_first_file_does_not_hide_amounts(work, trainers):
+    write_price_job(work)
+    work.write("short.csv", "y;user;price\n1;u1;2\n0;u2;90\n")
+    result = work.train("data.train=['short.csv', 'train.csv']", trainers=trainers)
+    assert result["test"]["auc"] > 0.8
+
+
+def test_codes_that_look_like_fractions_stay_ids(work):
+    write_price_job(work)
+    draw = random.Random(0)
+    codes = [draw.randrange(100) for _ in range(6000)]
+    rows = [f"{code % 2},{200 + code // 3}.{code % 3 + 1:02}\n" for code in codes]
+    work.write("train.csv", "y,code\n" + "".join(rows[:5000]) + "1,V45.81\n")
+    work.write("test.csv", "y,code\n1,V45.81\n" + "".join(rows[5000:]))
+    assert work.train()["test"]["auc"] > 0.99
+    given = [{"code": code} for code in ("V45.81", rows[5000][2:-1])]
+    scores = ps.Predictor(work.folder / "model").predict(given)
+    assert scores == pytest.approx(work.predict("test.csv")[:2], abs=1e-6)
 
 
 def test_data_that_cannot_be_read_again_must_state_its_columns(work):

@@ -141,7 +141,7 @@ def test_the_daily_loop_saves_within_its_first_partition(work):
 def kill_within_second_partition(work, *settings):
     work.train(*settings, "online.last_day=20260301")
     run = work.start_training(*settings, "checkpoint.every_seconds=1e-6", resume=True)
-    wait_until(lambda: work.versions("model/in-progress"))
+    wait_until(lambda: work.versions("model/in-progress/20260302-0"))
     os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
     run.fail()
     assert len(work.versions()) == 2
@@ -168,6 +168,27 @@ def test_a_partition_that_has_changed_is_learnt_from_its_start(work):
     test = json.loads(resumed.succeed())["test"]
     assert "training from its start" in resumed.stderr
     assert work.train(*settings, "checkpoint.dir=calm")["test"] == test
+
+
+def test_a_pass_that_resumes_does_not_count_as_a_day_to_keep(work):
+    settings = [*write_days(work, 2000, 8000), "checkpoint.keep=2"]
+    kill_within_second_partition(work, *settings)
+    work.train(*settings, resume=True)
+    work.train(*settings, "checkpoint.dir=calm")
+    assert work.versions() == work.versions("calm") == [f"version-00000{n}" for n in (2, 3, 4)]
+
+
+def test_a_partition_that_is_refused_again_leaves_the_next_ones_save(work):
+    settings = [*write_days(work, 4000, 0, 8000), "online.min_auc=0.8", "online.drift_checks=false"]
+    noise = [f"{row // 7 % 2}{text[1:]}" for row, text in enumerate(pair_rows(2000, 5))]
+    work.write("day-20260302.csv", HEADER + "".join(noise))
+    run = work.start_training(*settings, "checkpoint.every_seconds=1e-6")
+    wait_until(lambda: work.versions("model/in-progress/20260303-0"))
+    os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
+    assert "refused" in run.fail()
+    resumed = work.start_training(*settings, "checkpoint.every_seconds=1e-6", resume=True)
+    resumed.succeed()
+    assert "steps of 20260303" in resumed.stderr
 
 
 def test_a_pass_on_gpus_ends_early_for_the_save(work):

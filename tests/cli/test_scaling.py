@@ -192,8 +192,11 @@ def write_day(work, day, unit):
     work.write("job.toml", 'data.format = "libsvm"\nmodel.type = "lr"')
 
 
-def test_an_amount_that_appears_in_a_later_partition_is_scaled(work):
+@pytest.mark.parametrize("early_rows", ["", "1 1:7 2:1\n"])
+def test_an_amount_that_appears_in_a_later_partition_is_scaled(work, early_rows):
     write_day(work, 1, unit=0)
+    (first,) = work.folder.glob("*20260301*")
+    first.write_text(first.read_text() + early_rows)
     write_day(work, 2, unit=1)
     work.train(*ONLINE, "online.drift_checks=false")
     work.write("new.txt", "1:50 2:1\n1:950 2:1\n")

@@ -65,12 +65,12 @@ absl::StatusOr<DriftChecks> DriftChecks::For(const ModelCard& card,
   for (const std::string& name : names) checks.columns_.push_back({"the column " + Quoted(name)});
   if (checks.loss_ == Loss::kSquared) checks.columns_.push_back({"the label"});
   for (const std::string& name : ignored) {
-    const auto column = std::ranges::find(names, CanonicalName(name));
-    if (column == names.end()) {
+    const std::string column = CanonicalName(name);
+    if (std::ranges::count(names, column) == 0) {
       return Invalid("online.drift_ignore must name columns of the model, and ", Quoted(name),
                      " is none.", DidYouMean(name, names));
     }
-    checks.columns_[column - names.begin()].is_ignored = true;
+    for (size_t i = 0; i < names.size(); ++i) checks.columns_[i].is_ignored |= names[i] == column;
   }
   return checks;
 }

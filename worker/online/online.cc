@@ -67,6 +67,7 @@ class OnlineTrainer {
     }
     if (newest_ == Newest::kNone) PS_RETURN_IF_ERROR(refusals_.CheckNone());
     if (!learner_.is_set_up()) return NoSamples(job_, "data.train, up to online.last_day,");
+    PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
     TrainResult result{.samples = at_.samples, .time = Seconds(at_.seconds), .loss = at_.last_loss};
     if (job_.test.empty()) return result;
     PS_ASSIGN_OR_RETURN(const auto test, JobData::Open(team_, learner_.card(), files.test,
@@ -178,7 +179,7 @@ class OnlineTrainer {
       return Learn(pass);
     }
     if (pass.makes_model) {
-      PS_RETURN_IF_ERROR(GoBack());
+      PS_RETURN_IF_ERROR(GoBack(pass));
     } else {
       learner_.card() = std::move(card_before);
     }
@@ -225,7 +226,7 @@ class OnlineTrainer {
         findings.insert(findings.end(), missed.begin(), missed.end());
     }
     if (!findings.empty()) {
-      PS_RETURN_IF_ERROR(GoBack());
+      PS_RETURN_IF_ERROR(GoBack(pass));
       return Refuse(pass, findings);
     }
 
@@ -247,7 +248,7 @@ class OnlineTrainer {
     pass.record.published = missed.empty();
     if (!missed.empty()) pass.record.reason = DescribeFindings(missed);
     PS_RETURN_IF_ERROR(Save(std::move(pass.record)));
-    PS_RETURN_IF_ERROR(DropInProgress());
+    PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
     return refusals_.Check();
   }
 
@@ -287,12 +288,12 @@ class OnlineTrainer {
     return absl::OkStatus();
   }
 
-  absl::Status DropInProgress() {
-    return team_.is_first() ? learner_.saver()->DropInProgress() : absl::OkStatus();
+  absl::Status RemoveSaves(const std::string& folder) {
+    return team_.is_first() ? learner_.saver()->RemoveScratch(folder) : absl::OkStatus();
   }
 
-  absl::Status GoBack() {
-    PS_RETURN_IF_ERROR(DropInProgress());
+  absl::Status GoBack(const Pass& pass) {
+    PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_, pass.partition)));
     PS_RETURN_IF_ERROR(learner_.GoBack());
     if (!learner_.card()) feed_.CancelPreload();
     return absl::OkStatus();

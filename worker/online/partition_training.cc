@@ -76,22 +76,22 @@ class PartitionTrainer {
 
   JobSaver::Version Checkpoint() {
     at_.seconds = (team_.runtime.clock.Now() - start_).count();
-    return {.attachments = learner_.Describe(at_), .is_in_progress = true};
+    return {.attachments = learner_.Describe(at_), .scratch_folder = folder_};
   }
 
   // For trainer 0. Gives the save in progress and moves to its place, if it is of this training.
   absl::StatusOr<std::optional<CheckpointReader>> FindSave() {
     FileSystem& files = team_.runtime.files;
-    PS_ASSIGN_OR_RETURN(const auto folder, FindLatestVersion(files, InProgressFolder(team_.job)));
-    if (!folder) return std::nullopt;
-    PS_ASSIGN_OR_RETURN(CheckpointReader save, CheckpointReader::Open(files, *folder));
+    PS_ASSIGN_OR_RETURN(const auto version, FindLatestVersion(files, folder_));
+    if (!version) return std::nullopt;
+    PS_ASSIGN_OR_RETURN(CheckpointReader save, CheckpointReader::Open(files, *version));
     PS_ASSIGN_OR_RETURN(const Buffer encoded, save.Attachment(kProgressAttachment));
     PS_ASSIGN_OR_RETURN(const auto stored,
-                        Unpack<proto::TrainingProgressT>(encoded, *folder + ": its progress"));
+                        Unpack<proto::TrainingProgressT>(encoded, *version + ": its progress"));
     if (stored.data_digest != at_.data_digest) {
       team_.runtime.log(absl::StrCat(
-          name_, ": training from its start, as ", *folder,
-          " is of another partition, or the files, the settings or the trainers have changed"));
+          name_, ": training from its start, as ", *version,
+          " was made with other files, settings or trainers, or from another version"));
       return std::nullopt;
     }
     at_ = stored;
@@ -103,8 +103,7 @@ class PartitionTrainer {
     const auto with_way_out = [&](const absl::Status& status) {
       if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;
       return absl::Status(status.code(), absl::StrCat(status.message(), ". To train on ", name_,
-                                                      " from its start, remove ",
-                                                      InProgressFolder(team_.job), "."));
+                                                      " from its start, remove ", folder_, "."));
     };
     absl::StatusOr<std::optional<CheckpointReader>> save =
         team_.is_first() ? FindSave() : std::nullopt;
@@ -132,11 +131,18 @@ class PartitionTrainer {
   Learner& learner_;
   const Partition partition_;
   const std::string name_ = team_.job.online->NameOf(partition_);
+  const std::string folder_ = InProgressFolder(team_.job, partition_);
   proto::TrainingProgressT at_;  // Within the partition.
   Seconds start_{0};
 };
 
 }  // namespace
+
+std::string InProgressFolder(const Job& job) { return job.checkpoint.dir + "/in-progress"; }
+
+std::string InProgressFolder(const Job& job, Partition partition) {
+  return absl::StrCat(InProgressFolder(job), "/", FormatDay(partition.day), "-", partition.pass);
+}
 
 absl::StatusOr<Seconds> TrainOnPartition(Team& team, Learner& learner, Partition partition,
                                          JobData& data, Holdout& holdout, uint64_t fingerprint) {

@@ -1,11 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "worker/learner.h"
 #include "worker/online/holdout.h"
 
 namespace parashard {
+
+// Holds the saves within partitions, in a folder for each. A resume looks again at partitions that
+// were refused, and must not lose a later one's save by that.
+std::string InProgressFolder(const Job& job);
+std::string InProgressFolder(const Job& job, Partition partition);
 
 // Trains on `data` less its held-out slice, and gives how long that took once all trainers' steps
 // are applied. All trainers call this together, while they have UnsavedWork.
