@@ -29,6 +29,8 @@ class Declaration:
     lr: float | None = None
     # The connection's number of loads, while the servers have another rate than `lr`.
     lr_pending_at: int | None = None
+    # Names the dense optimizer that the rows' state belongs to. With None, any may go on from it.
+    stepped_by: str | None = None
 
 
 class _Table:

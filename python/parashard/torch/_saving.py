@@ -165,6 +165,7 @@ class Model:
             if not table._asked.has_rule and not self._weights_only:
                 # Not the servers' rate, which a scheduler may have brought down to 0.
                 table._asked.lr = about.get(table.name, {}).get("first_rate")
+            table._asked.stepped_by = None
 
         def keeps(table: Any) -> bool:
             asked = table._asked
