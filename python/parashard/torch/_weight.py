@@ -75,6 +75,11 @@ class _StandIn(torch.Tensor):
                 "torch.autograd.grad cannot give the gradient of a table's weight. Ask it for that "
                 "of the layer's output, or use weight.grad after backward()."
             )
+        if name == "equal" and set(map(type, args)) == {TableWeight, torch.nn.Parameter}:
+            # Lightning looks for a parameter among an optimizer's by its values.
+            first, second = (one.shape for one in args)
+            if first != second:
+                return False
         if name == "backward" and TableWeight in types:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
@@ -351,7 +356,8 @@ class TableWeight(_Lazy, torch.nn.Parameter):
                 f"the gradient of {self._table!r} has a row for each id of this step, and can be "
                 "set only to None or to a tensor that is computed from it"
             )
-        values.copy_(given.detach())
+        with torch.no_grad():
+            values.copy_(given)
 
     def register_hook(self, hook: Any) -> Any:
         raise BadValueError(
