@@ -1,6 +1,8 @@
 """One all-reduce of sync mode: the dense gradients, and what each trainer is waiting for."""
 
 import enum
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -31,6 +33,34 @@ class Roll(NamedTuple):
         return [rank for rank, intent in enumerate(self.intents) if intent != Intent.JOIN]
 
 
+class _Flags(NamedTuple):
+    """What a trainer says in a round, as numbers. The all-reduce gives their sums."""
+
+    # These two have a place for each trainer, in which the others say 0.
+    intents: list[float]  # Eight times the optimizer's tag, plus the intent.
+    failed: list[float]
+    has_new_gradients: float
+    has_tuned: float
+    has_rows: list[float]
+
+    @classmethod
+    def blank(cls, trainers: int, tables: int) -> "_Flags":
+        return cls([0] * trainers, [0] * trainers, 0, 0, [0] * tables)
+
+    def pack(self) -> list[float]:
+        return [*self.intents, *self.failed, self.has_new_gradients, self.has_tuned, *self.has_rows]
+
+    def unpack(self, words: Iterator[float]) -> "_Flags":
+        """Takes from `words` flags of the same sizes as these."""
+
+        def take(like: list[float]) -> list[float]:
+            return list(itertools.islice(words, len(like)))
+
+        return _Flags(
+            take(self.intents), take(self.failed), next(words), next(words), take(self.has_rows)
+        )
+
+
 class Averager:
     """Averages gradients over all trainers, also those that have run out of data, as DDP does."""
 
@@ -49,7 +79,7 @@ class Averager:
     def reserve(self, parameters: list[torch.Tensor], device: torch.device, tables: int) -> None:
         """Takes all memory that the next `run` may need."""
         learning = [parameter for parameter in parameters if parameter.requires_grad]
-        self._pieces(learning, device, 2 * self._trainers.count + 2 + tables)
+        self._pieces(learning, device, len(_Flags.blank(self._trainers.count, tables).pack()))
         self._spare = {
             place: torch.empty_like(parameter)
             for place, parameter in enumerate(learning)
@@ -62,14 +92,18 @@ class Averager:
 
     def reopen(self, parameters: list[torch.Tensor]) -> None:
         """Before more is added to the gradients, makes their mean over all trainers the average."""
-        holders, self._holders = self._holders, 0
-        if 0 < holders < self._trainers.count:
+        is_partial, holders, self._holders = self.holds_partial_average(), self._holders, 0
+        if is_partial:
             for parameter in parameters:
                 if parameter.grad is not None:
                     parameter.grad.detach().mul_(self._trainers.count / holders)
 
     def holds_average(self) -> bool:
         return self._holders > 0
+
+    def holds_partial_average(self) -> bool:
+        """Whether `reopen` will change the gradients, as some trainers have run out of data."""
+        return 0 < self._holders < self._trainers.count
 
     def _pieces(
         self, learning: list[torch.Tensor], own_device: torch.device | None, flags: int
@@ -95,31 +129,32 @@ class Averager:
         """
         count, rank = self._trainers.count, self._trainers.rank
         takes_part = own.intents[0] != Intent.JOIN and not own.failed
-        flags = [0.0] * (2 * count) + [
-            takes_part and not self._holders,
-            own.has_tuned,
-            *own.has_rows,
-        ]
-        flags[rank], flags[count + rank] = 8 * self._tag + own.intents[0], bool(own.failed)
+        flags = _Flags.blank(count, 0)._replace(
+            has_new_gradients=takes_part and not self._holders,
+            has_tuned=own.has_tuned,
+            has_rows=list(own.has_rows),
+        )
+        flags.intents[rank], flags.failed[rank] = 8 * self._tag + own.intents[0], bool(own.failed)
         if self._expects_gradients:
             said = self._average(parameters, flags, takes_part, own_device)
         else:
-            said = self._all_reduce(torch.tensor(flags, dtype=torch.float32, device="cpu")).tolist()
-            if said[2 * count]:
+            words = torch.tensor(flags.pack(), dtype=torch.float32, device="cpu")
+            said = flags.unpack(iter(self._all_reduce(words).tolist()))
+            if said.has_new_gradients:
                 said = self._average(parameters, flags, takes_part, own_device)
         self._spare = {}
-        if any(int(word) // 8 != self._tag for word in said[:count]):
+        if any(int(word) // 8 != self._tag for word in said.intents):
             raise BadValueError(
                 "the trainers are averaging the gradients of different optimizers. With several, "
                 "run backward() inside the no_sync() of those that not all trainers reach."
             )
         roll = Roll(
-            [Intent(int(word) % 8) for word in said[:count]],
-            _nonzero(said[count : 2 * count]),
-            bool(said[2 * count + 1]),
-            [bool(word) for word in said[2 * count + 2 :]],
+            [Intent(int(word) % 8) for word in said.intents],
+            _nonzero(said.failed),
+            bool(said.has_tuned),
+            [bool(word) for word in said.has_rows],
         )
-        if said[2 * count]:
+        if said.has_new_gradients:
             self._has_sent_gradients = True
             self._holders = len(roll.active()) if takes_part else 0
         self._expects_gradients = False
@@ -131,14 +166,14 @@ class Averager:
     def _average(
         self,
         parameters: list[torch.Tensor],
-        flags: list[float],
+        flags: _Flags,
         takes_part: bool,
         own_device: torch.device | None,
-    ) -> list[float]:
+    ) -> _Flags:
         """Gives the sums of the flags."""
-        count = self._trainers.count
+        count, packed = self._trainers.count, flags.pack()
         learning = [parameter for parameter in parameters if parameter.requires_grad]
-        *pieces, words = self._pieces(learning, own_device, len(flags))
+        *pieces, words = self._pieces(learning, own_device, len(packed))
         gradients = [parameter.grad if takes_part else None for parameter in learning]
         for piece, gradient in zip(pieces, gradients, strict=True):
             if gradient is None:
@@ -147,18 +182,19 @@ class Averager:
                 piece.view(gradient.shape).copy_(gradient)
         # Where some have run out of data, those that hold the average stand in for them.
         self._buffer.div_(self._holders or count)
-        own = flags + [gradient is not None for gradient in gradients]
+        own = packed + [gradient is not None for gradient in gradients]
         words.copy_(torch.tensor(own, dtype=words.dtype, device="cpu"))
         self._all_reduce(self._buffer)
-        said = words.tolist()
-        is_new = takes_part and said[2 * count] and not any(said[count : 2 * count])
-        for place in _nonzero(said[len(flags) :]) if is_new else ():
+        sums = iter(words.tolist())
+        said, have_gradients = flags.unpack(sums), list(sums)
+        is_new = takes_part and said.has_new_gradients and not any(said.failed)
+        for place in _nonzero(have_gradients) if is_new else ():
             parameter = learning[place]
             if parameter.grad is None:
                 spare = self._spare.get(place)
                 parameter.grad = torch.empty_like(parameter) if spare is None else spare
             parameter.grad.copy_(pieces[place].view(parameter.shape))
-        return said[: len(flags)]
+        return said
 
     def _all_reduce(self, values: torch.Tensor) -> torch.Tensor:
         try:
@@ -175,6 +211,7 @@ def are_averageable(parameters: list[torch.Tensor]) -> bool:
     return not any(
         parameter.is_complex() or (parameter.grad is not None and parameter.grad.is_sparse)
         for parameter in parameters
+        if parameter.requires_grad
     )
 
 
