@@ -34,6 +34,7 @@ class _Layout(NamedTuple):
 
 
 class _Summed(NamedTuple):
+    ids: torch.Tensor
     values: torch.Tensor  # What the script sees, and may change.
     trainers: int
     sizes: list[int]
@@ -51,6 +52,7 @@ class RowGradient:
         self.device = torch.device("cpu")  # Where the script finds it.
         self.is_elsewhere = False  # Another trainer has one.
         self.synchronizer: Callable[[], Synchronizer | None] = lambda: None
+        self.generation = 0  # How often it has been cleared.
         self._was_dropped = False
         self._layout: _Layout | None = None
         self._summed: _Summed | None = None
@@ -90,6 +92,7 @@ class RowGradient:
             if use not in kept:
                 use.drop_gradient()
         self.uses, self._summed = kept, None
+        self.generation += 1
         self.is_elsewhere = self._was_dropped = False
 
     def values(self, dim: int) -> torch.Tensor:
@@ -102,6 +105,11 @@ class RowGradient:
                 self.take_sum([self.share(dim)], 0)
         assert self._summed is not None
         return self._summed.values
+
+    def ids(self) -> torch.Tensor:
+        """Those of the rows that `values` has just given."""
+        assert self._summed is not None
+        return self._summed.ids
 
     @torch.no_grad()
     def share(self, dim: int) -> Share:
@@ -125,16 +133,16 @@ class RowGradient:
         assert self._layout is not None
         (sizes, places), self._layout = self._layout, None
         if len(shares) == 1:
-            values, rows = shares[0].gradients, torch.arange(len(places), device="cpu")
+            (distinct, values), rows = shares[0], torch.arange(len(places), device="cpu")
         else:
             ids, gradients = (torch.cat(column) for column in zip(*shares, strict=True))
-            _, values, firsts, inverse = _sum_by_id(ids, gradients)
+            distinct, values, firsts, inverse = _sum_by_id(ids, gradients)
             values /= len(shares)
             start = sum(len(share.ids) for share in shares[:rank])
             own = torch.arange(start, start + len(places), device="cpu")
             is_first = firsts[inverse[own]] == own
             rows, places = inverse[own][is_first], places[is_first]
-        self._summed = _Summed(values.to(self.device), len(shares), sizes, rows, places)
+        self._summed = _Summed(distinct, values.to(self.device), len(shares), sizes, rows, places)
 
     def settle(self) -> None:
         """Hands the sum back to the uses, with whatever the script has done to it."""
@@ -180,17 +188,25 @@ class LazyGradient(torch.Tensor):
     """What `weight.grad` gives. Its own memory is empty; operations get the `values` instead."""
 
     _source: tuple[Callable[[], RowGradient | None], int]
+    _generation: int
 
     @classmethod
     def of(cls, gradient: RowGradient, dim: int) -> "LazyGradient":
         empty = torch.empty(0, dtype=torch.float32, device=gradient.device)
         made = empty.as_subclass(cls)
         made._source = weakref.ref(gradient), dim
+        made._generation = gradient.generation
         return made
 
     def _gradient(self) -> RowGradient:
         if (gradient := self._source[0]()) is None:
             raise StateError("the layer of this gradient no longer exists")
+        if gradient.generation != self._generation:
+            raise StateError(
+                f"this gradient of the table {gradient.name!r} was dropped by zero_grad() or "
+                "step(). Read it before those. To add gradients up, call backward() again with no "
+                "zero_grad() between."
+            )
         return gradient
 
     @classmethod
@@ -206,6 +222,7 @@ class LazyGradient(torch.Tensor):
                 return first
             if name == "zero_":
                 first._gradient().clear()
+                first._generation += 1
                 return first
             if name.startswith(_BY_INDEX):
                 raise BadValueError(
@@ -214,7 +231,26 @@ class LazyGradient(torch.Tensor):
                     "it the padding_idx, or mask the layer's output."
                 )
 
-        def values(value: Any) -> Any:
-            return value._gradient().values(value._source[1]) if isinstance(value, cls) else value
+        gradients: list[RowGradient] = []
+        copied_ids: list[torch.Tensor] = []
 
-        return func(*tree_map(values, args), **tree_map(values, kwargs or {}))
+        def values(value: Any) -> Any:
+            if isinstance(value, cls):
+                gradients.append(value._gradient())
+                return gradients[-1].values(value._source[1])
+            if hasattr(value, "_table_ids"):
+                copied_ids.append(value._table_ids)
+            return value
+
+        args, kwargs = tree_map(values, args), tree_map(values, kwargs or {})
+        for ids in copied_ids:
+            if not any(torch.equal(ids, gradient.ids()) for gradient in gradients):
+                raise BadValueError(
+                    f"the gradient of the table {gradients[0].name!r} has rows for other ids than "
+                    "this clone of an earlier one. To add gradients up, call backward() again with "
+                    "no zero_grad() between."
+                )
+        result = func(*args, **kwargs)
+        if name == "clone":
+            result._table_ids = gradients[0].ids()
+        return result
