@@ -10,8 +10,10 @@ import numpy as np
 import torch
 
 from parashard._errors import BadTypeError, BadValueError
+from parashard.torch import _wrapped
 from parashard.torch._rates import TableGroups
 from parashard.torch._row_state import dense_state_of, without_rows
+from parashard.torch._weight import dense_parameters
 
 State = dict[str, Any]
 
@@ -29,8 +31,14 @@ class DensePart:
     groups: TableGroups | None = None
 
     def parameters(self) -> list[torch.Tensor]:
-        groups = self.optimizer.param_groups if self.optimizer else []
-        return [parameter for group in groups for parameter in group["params"]]
+        """Those of the optimizer."""
+        return _wrapped.parameters_of(self.optimizer) if self.optimizer else []
+
+    def other_parameters(self) -> list[torch.Tensor]:
+        """Those of the model that the optimizer lacks."""
+        own = set(map(id, self.parameters()))
+        whole = [] if self.model is None else dense_parameters(self.model)
+        return [parameter for parameter in whole if id(parameter) not in own]
 
     def encode(
         self, extra: object = None, rest: State | None = None, about_tables: State | None = None
@@ -42,7 +50,7 @@ class DensePart:
                 for stored, parameter in zip(rest["parameters"], self.parameters(), strict=False):
                     stored.copy_(parameter)
         model = (rest and rest["model"]) if self.model is None else dense_state_of(self.model)
-        optimizer = self.optimizer and _map(self.optimizer.state_dict(), _without_numpy)
+        optimizer = self.optimizer and _map(_wrapped.state_of(self.optimizer), _without_numpy)
         extra = _map(extra, _without_numpy)
         _check_storable("extra", extra)
         _check_storable("the optimizer's state", optimizer)
@@ -74,7 +82,8 @@ class DensePart:
             _check_shapes(_by_place(self.parameters()), _by_place(state["parameters"]), source)
         if self.optimizer is None or state["optimizer"] is None:
             return
-        wanted = _describe(type(self.optimizer).__name__, self.optimizer.param_groups)
+        with _wrapped.without_weights(self.optimizer):
+            wanted = _describe(type(self.optimizer).__name__, self.optimizer.param_groups)
         stored = _describe(state["optimizer_type"], state["optimizer"]["param_groups"])
         if wanted != stored:
             raise BadValueError(
@@ -91,7 +100,7 @@ class DensePart:
                 for parameter, value in zip(self.parameters(), state["parameters"], strict=False):
                     parameter.copy_(value)
         if self.optimizer is not None and state["optimizer"] is not None:
-            self.optimizer.load_state_dict(state["optimizer"])
+            _wrapped.load_state(self.optimizer, state["optimizer"])
 
     def restore_rest(self, state: State) -> None:
         """For a model that was unknown to `restore`: what the optimizer does not hold."""

@@ -1,27 +1,27 @@
 """The optimizer of a model that has tables."""
 
 import contextlib
-import dataclasses
 import functools
 import secrets
-import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from parashard import _arguments, _connecting, _core, _trainers
+from parashard import _arguments, _connecting, _trainers
 from parashard._arrays import ArrayLike, as_floats
 from parashard._client import Client
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
-from parashard.torch import _ownership, _row_state, _sharding
+from parashard.torch import _ownership, _row_state, _wrapped
 from parashard.torch._averaging import Intent, Roll, check_averageable
 from parashard.torch._dense_state import DensePart, decode
 from parashard.torch._device_pass import DevicePass, RepeatStepError
 from parashard.torch._lookups import Steps
 from parashard.torch._ownership import DenseStart
 from parashard.torch._rates import TableGroups
+from parashard.torch._rules import TableRules
+from parashard.torch._settings import Settings
 from parashard.torch._shared_dense import NO_NEW_GROUPS, SharedDense, name_table
 from parashard.torch._synchronizer import Synchronizer
 from parashard.torch._table_layer import TableLayer, layers_in
@@ -29,32 +29,11 @@ from parashard.torch._uses import Use, share_out
 from parashard.torch._weight import dense_parameters
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    mode: str
-    k_steps: int = 16
-    queue_steps: int = 16
-    most_merged: int = 1
-
-    def start_steps(
-        self,
-        trainers: _trainers.Trainers,
-        run_id: int,
-        tables: _core.Tables,
-        specs: list[_core.TableSpec],
-    ) -> _core.Steps:
-        if self.mode == "sync":
-            return _core.sync_steps(tables, specs, run_id, trainers.rank, trainers.count)
-        if self.mode == "geo":
-            return _core.geo_steps(tables, specs, trainers.count, self.k_steps)
-        return _core.async_steps(tables, specs, self.queue_steps, self.most_merged)
-
-
 class DistributedOptimizer(torch.optim.Optimizer):
     """Steps a model's tables, by their own rules, and its dense parameters, by `dense_optimizer`.
 
     All trainers make theirs together, and start from the dense parameters of trainer 0.
-    `dense_optimizer` may be None. Each table is a group at the end of `param_groups`.
+    `dense_optimizer` may be None. A table with a rate of its own has a group in `param_groups`.
     Learning-rate schedulers work on either of the two optimizers, and reach the tables.
 
     - "sync": each step's gradients are averaged over the trainers, as in DDP.
@@ -91,21 +70,11 @@ class DistributedOptimizer(torch.optim.Optimizer):
         settings: Settings,
     ) -> None:
         """Without a model, it takes all layers of the process."""
-        if isinstance(wrapped, DistributedOptimizer) or not isinstance(
-            wrapped, torch.optim.Optimizer | None
-        ):
-            raise BadTypeError(
-                "the dense optimizer must be one of torch.optim, or None, not "
-                f"{type(wrapped).__name__}"
-            )
-        if isinstance(wrapped, torch.optim.LBFGS):
-            raise BadTypeError(
-                "the dense optimizer cannot be LBFGS, which computes the loss many times in a step"
-            )
+        _wrapped.check_kind(wrapped)
         self._wrapped = wrapped or torch.optim.SGD([{"params": []}], lr=0.0)
         self._has_dense_optimizer = wrapped is not None
         self._groups = TableGroups(self._wrapped)
-        self._groups.take_weights()
+        self._rules = TableRules(self._wrapped, self._groups)
         self._dense = DensePart(model, wrapped, self._groups)
         self._settings = settings
         self._has_started = False
@@ -117,14 +86,11 @@ class DistributedOptimizer(torch.optim.Optimizer):
         # These run before the tables' gradients are taken.
         self._optimizer_step_pre_hooks = OrderedDict()
         self._take_layers()
-        own = weakref.ref(self)
-        self._wrapped.register_step_pre_hook(lambda *_: _check_not_bypassed(own()))
-        self._wrapped.zero_grad = functools.partial(_zero_both, weakref.ref(self._wrapped), own)  # type: ignore[method-assign]
+        _wrapped.redirect(self._wrapped, self)
 
     def _take_layers(self) -> None:
         self._layers = layers_in(self._dense.model)
         client_of(self._layers)
-        self._own_layers = set(self._layers)
         by_name: dict[str, list[TableLayer]] = {}
         for layer in self._layers:
             by_name.setdefault(layer.table.name, []).append(layer)
@@ -132,14 +98,40 @@ class DistributedOptimizer(torch.optim.Optimizer):
         self._by_table = [layers[-1] for layers in by_name.values()]  # One layer for each table.
         for layer in self._layers:
             layer._work.optimizers.add(self)
+        self._take_groups()
+
+    def _take_groups(self) -> None:
+        self._rules.forget(self._groups.add([(one.table, one.weight) for one in self._by_table]))
         for layer in self._by_table:
-            self._groups.add(layer.table, layer.weight)
+            for other in layer._work.optimizers:
+                if isinstance(other, DistributedOptimizer) and other is not self:
+                    self._leave_to(other, layer.table.name)
+                    other._leave_to(self, layer.table.name)
+        self._find_own_layers()
+
+    def _leave_to(self, other: "DistributedOptimizer", name: str) -> None:
+        """Of two optimizers that divide a model, only one that was given a weight steps it."""
+        if not self._has_dense_optimizer or self._groups.source_of(name):
+            return
+        own = set(map(id, self._dense.parameters()))
+        if other._groups.source_of(name) and own.isdisjoint(map(id, other._dense.parameters())):
+            self._groups.leave(name)
+            self._find_own_layers()
+
+    def _find_own_layers(self) -> None:
+        self._own_layers = {one for one in self._layers if one.table.name not in self._groups.left}
 
     @property
-    def param_groups(self) -> list[dict[str, Any]]:  # type: ignore[override]
-        """Those of the dense optimizer, and then one for each table."""
-        dense = self._wrapped.param_groups[0 if self._has_dense_optimizer else 1 :]
-        return dense + self._groups.groups()
+    def param_groups(self) -> list[dict[str, Any]]:
+        """Those of the dense optimizer, and one for each table that has a rate of its own."""
+        groups = self._groups.groups()
+        return groups if self._has_dense_optimizer else groups[1:]
+
+    @param_groups.setter
+    def param_groups(self, groups: list[dict[str, Any]]) -> None:
+        hidden = [] if self._has_dense_optimizer else self._wrapped.param_groups[:1]
+        self._groups.replace([*hidden, *groups])
+        self._after_new_groups()
 
     # Lightning looks for these two without calling __getattr__.
     @property
@@ -209,7 +201,10 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if meets:
             offer = trainers.gather(f"start to train in {settings.mode} mode", offer)[0]
         run_id, name, chosen = offer.decode().split(" ")
-        self._give_rules()
+        for layer in self._by_table if self._has_dense_optimizer else ():
+            if layer.weight.requires_grad:
+                self._rules.check_has_group(layer)
+        self._rules.give(self._by_table)
         if tables:
             start = functools.partial(settings.start_steps, trainers, int(run_id))
             self._steps = Steps(self, tables, start, settings.mode)
@@ -221,10 +216,8 @@ class DistributedOptimizer(torch.optim.Optimizer):
             self._shared = SharedDense(self, client, name, parameters, trainers, k_steps)
             if meets:
                 self._shared.start(DenseStart[chosen])
-
-    def _give_rules(self) -> None:
-        if self._has_dense_optimizer:
-            _sharding.give_rules(self._by_table, self._wrapped, self._groups)
+        if not is_sync and trainers.count > 1:
+            _wrapped.refuse_other_optimizers(self, self._dense.other_parameters())
 
     def _copy_dense_from(self, source: int) -> None:
         is_source = self._trainers.rank == source
@@ -237,7 +230,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
 
     def _claim_layers(self) -> None:
         """A layer's rows come through the optimizer that has last stepped it."""
-        for layer in self._layers:
+        for layer in self._own_layers:
             if layer._work.steps is not self._steps:
                 layer.table._connection.flush_steps()
                 layer._work.steps = self._steps
@@ -248,12 +241,14 @@ class DistributedOptimizer(torch.optim.Optimizer):
 
     def _drop_row_gradients(self) -> None:
         for layer in self._by_table:
-            layer._gradient.clear(self._own_layers)
+            if layer in self._own_layers:
+                layer._gradient.clear(self._own_layers)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drops the gradients of the dense parameters and of the tables."""
         self._drop_row_gradients()
-        type(self._wrapped).zero_grad(self._wrapped, set_to_none)
+        with self._groups.without_weights():
+            type(self._wrapped).zero_grad(self._wrapped, set_to_none)
 
     def no_sync(self) -> contextlib.AbstractContextManager[None]:
         """As that of DDP: a backward pass inside leaves its gradients to be averaged later.
@@ -283,7 +278,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
             roll = self._agree_on_step(clicks)
         finally:
             self._drop_row_gradients()
-        self._take_step(roll, self._wrapped.step)
+        self._take_step(roll, self._step_dense)
         if roll.failed:
             raise BadValueError(
                 f"this step is left out, as that of trainer {roll.failed[0]} has failed"
@@ -291,6 +286,10 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if self._shared is not None:
             self._shared.after_step()
         return loss
+
+    def _step_dense(self) -> None:
+        with self._groups.without_weights():
+            self._wrapped.step()
 
     def _pass(self) -> DevicePass | None:
         gpu = self._layers[0].table._connection.open_pass if self._layers else None
@@ -331,9 +330,10 @@ class DistributedOptimizer(torch.optim.Optimizer):
         _ownership.check_ranks(self._layers, self._trainers.count)
         for layers in self._layers_by_table:
             _ownership.claim(layers, self._inherited)
+        self._rules.check_step(self._by_table, self._has_dense_optimizer)
         if self._synchronizer is not None:
             self._synchronizer.watch()
-            check_averageable(self._dense.parameters())
+            check_averageable(self._synchronizer.parameters())
         elif any(layer._work.ddp for layer in self._by_table) and self._trainers.count > 1:
             raise StateError(
                 f'DistributedDataParallel needs the mode "sync", not "{self._settings.mode}"'
@@ -379,7 +379,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
                 # A pass takes the rates of trainer 0, whose scheduler has stopped.
                 self._client()._connection.describe()
                 gpu.meet()
-            gpu.update(dense_step, _is_plain(self._wrapped))
+            gpu.update(dense_step, _wrapped.is_plain(self._wrapped))
         else:
             if self._steps is not None:
                 self._steps.update()
@@ -430,7 +430,8 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def state_dict(self) -> dict[str, Any]:
         """That of the dense optimizer, with the tables' groups and the state of their rows."""
         tables = [_row_state.optimizer_state_of(layer.table) for layer in self._by_table]
-        return self._wrapped.state_dict() | {"table_groups": self._groups.state(), "tables": tables}
+        own = {"table_groups": self._groups.state(), "tables": tables}
+        return _wrapped.state_of(self._wrapped) | own
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Also takes that of a dense optimizer alone, and then leaves the tables as they are."""
@@ -444,22 +445,28 @@ class DistributedOptimizer(torch.optim.Optimizer):
         states = list(zip(self._by_table, tables or (), strict=False))
         for layer, state in states:
             _row_state.check_optimizer_state(layer.table, state)
-        self._wrapped.load_state_dict(dense)
+        _wrapped.load_state(self._wrapped, dense)
         self._groups.load(groups, keeps=lambda _: groups is None)
         for layer, state in states:
             _row_state.load_optimizer_state(layer.table, state)
+            if layer in self._own_layers:
+                layer.table._asked.stepped_by = self._rules.name
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds to the dense optimizer. Only in sync mode, with the same values everywhere."""
         if self._has_started and self._settings.mode != "sync":
             raise StateError(NO_NEW_GROUPS)
-        self._wrapped.add_param_group(param_group)
+        self._add_group(param_group)
+
+    def _add_group(self, param_group: dict[str, Any]) -> None:
+        type(self._wrapped).add_param_group(self._wrapped, param_group)
         self._dense.optimizer = self._wrapped
-        if self._groups.take_weights():
-            for layer in self._by_table:
-                self._groups.add(layer.table, layer.weight)
-            if self._has_started:
-                self._give_rules()
+        self._after_new_groups()
+
+    def _after_new_groups(self) -> None:
+        self._take_groups()
+        if self._has_started:
+            self._rules.give(self._by_table)
         if self._synchronizer is not None:
             self._synchronizer.watch()
 
@@ -468,29 +475,3 @@ def client_of(layers: list[TableLayer]) -> Client | None:
     if len({layer.table._connection for layer in layers}) > 1:
         raise BadValueError("all tables of a model must come from one client")
     return layers[0].table._client if layers else None
-
-
-def _is_plain(optimizer: torch.optim.Optimizer) -> bool:
-    """Whether its step runs only PyTorch's own code, and our one hook."""
-    hooks = len(optimizer._optimizer_step_pre_hooks) + len(optimizer._optimizer_step_post_hooks)
-    return hooks == 1 and type(optimizer).__module__.startswith("torch.optim.")
-
-
-def _check_not_bypassed(optimizer: DistributedOptimizer | None) -> None:
-    if optimizer is not None and optimizer._uses():
-        raise StateError(
-            "the tables would not learn from this step. Call that of the DistributedOptimizer, not "
-            "that of the optimizer inside it."
-        )
-
-
-def _zero_both(
-    wrapped: Callable[[], torch.optim.Optimizer | None],
-    wrapper: Callable[[], DistributedOptimizer | None],
-    set_to_none: bool = True,
-) -> None:
-    """The dense optimizer's zero_grad, which had the tables' weights before it was wrapped."""
-    if (optimizer := wrapper()) is not None:
-        optimizer._drop_row_gradients()
-    if (dense := wrapped()) is not None:
-        type(dense).zero_grad(dense, set_to_none)

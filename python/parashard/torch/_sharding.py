@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from parashard import _arguments, _connecting, _whole_tables, optim
+from parashard import _arguments, _connecting, _whole_tables
 from parashard._client import Client, _rule
 from parashard._errors import BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
-from parashard.torch import _ownership, _row_state
-from parashard.torch._rates import Group, TableGroups, first_rate
-from parashard.torch._table_layer import TableLayer
+from parashard.torch import _ownership
 from parashard.torch._weight import TableWeight
 
 _MOST_NAME_BYTES = 160
@@ -84,6 +82,7 @@ def make_weights(
         count = len(matrix.weight)
         weight = TableWeight.of(declare(name, matrix), matrix.weight if takes_over else None)
         weight._num_embeddings, weight._takes_rule = count, rule is None
+        weight._table._asked.stepped_by = None if resume else ""
         weight._convert(lambda empty, dtype=matrix.weight.dtype: empty.to(dtype))  # type: ignore[misc]
         connection.vouched.add(name)
         weights.append(weight)
@@ -133,71 +132,3 @@ def replaceable(model: torch.nn.Module, exclude: Collection[str]) -> dict[torch.
                 f"own, which a table's layer would lack. Remove them, or pass exclude=[{name!r}]."
             )
     return chosen
-
-
-def _rule_like(dense: torch.optim.Optimizer, group: Group, table: SparseTable) -> Rule:
-    """The rule by which `dense` would have stepped the table's weight in `group`."""
-    kind, lr, decay = type(dense), first_rate(group), group.get("weight_decay", 0)
-    is_plain = not any(map(group.get, ("momentum", "amsgrad", "maximize", "lr_decay")))
-    if is_plain and kind is torch.optim.SGD:
-        return optim.SGD(lr, weight_decay=decay)
-    if is_plain and kind is torch.optim.Adagrad:
-        first = dense.defaults["initial_accumulator_value"]
-        return optim.Adagrad(
-            lr, weight_decay=decay, initial_accumulator_value=first, eps=group["eps"]
-        )
-    if is_plain and kind in (torch.optim.Adam, torch.optim.AdamW, torch.optim.SparseAdam):
-        is_decoupled = kind is torch.optim.AdamW or group.get("decoupled_weight_decay")
-        first, second = map(float, group["betas"])
-        return (optim.AdamW if is_decoupled else optim.Adam)(
-            lr, (first, second), group["eps"], decay
-        )
-    raise BadValueError(
-        f"{table!r} is to learn as the dense parameters do, but tables have no {kind.__name__} "
-        "with these settings. They have SGD with no momentum, Adagrad, Adam and AdamW. Pass one of "
-        "parashard.optim as the optimizer of ps.torch.shard or from_pretrained."
-    )
-
-
-def give_rules(layers: list[TableLayer], dense: torch.optim.Optimizer, groups: TableGroups) -> None:
-    """To the tables that are to learn as `dense` would have trained them. All trainers call this.
-
-    A table whose rule changes keeps its rows, with a new state.
-    """
-    rules = {}
-    for layer in (layer for layer in layers if layer.weight._takes_rule):
-        if (group := groups.source_of(layer.table.name)) is not None:
-            rules[layer] = _rule_like(dense, group, layer.table)
-        elif layer.weight.requires_grad:
-            raise BadValueError(
-                f"the dense optimizer lacks the weight of {layer.table!r}, so it is unclear how "
-                "that should learn. Give it the weight, freeze the layer, or pass an optimizer to "
-                "ps.torch.shard or from_pretrained."
-            )
-    if not rules:
-        return
-    connection = next(iter(rules)).table._connection
-    connection.flush()
-    wanted = {one.table.name: one.table._spec.with_rule(_rule(rule)) for one, rule in rules.items()}
-
-    def change() -> bytes:
-        connection.describe()
-        changed = []
-        for name, asked in wanted.items():
-            old = connection.specs[name]
-            if _row_state.has_rule_of(old, asked):
-                continue
-            keys = _whole_tables.list_keys(connection, name)
-            rows = _whole_tables.fetch(connection, old, keys)
-            _whole_tables.reset(connection, new := old.with_rule(asked.rule))
-            for batch in _whole_tables.batches(len(keys), _whole_tables.width_of(new)):
-                fresh = _whole_tables.with_new_state(connection, new, rows[batch])
-                _whole_tables.write(connection, new, keys[batch], fresh)
-            changed.append(name)
-        return json.dumps(changed).encode()
-
-    changed = json.loads(connection.trainers().share_from_first("set the tables' rules", change))
-    connection.after_reset(changed)
-    for layer in rules:
-        asked, spec = layer.table._asked, wanted[layer.table.name]
-        asked.spec, asked.has_rule, asked.lr = spec, True, spec.lr

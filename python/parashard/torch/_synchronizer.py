@@ -12,6 +12,7 @@ may read them while the others wait for it elsewhere, as at a barrier.
 
 import contextlib
 import itertools
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ from parashard._trainers import Trainers
 from parashard.torch._averaging import Averager, Intent, Roll, are_averageable
 from parashard.torch._dense_state import DensePart
 from parashard.torch._gradient import Share
+from parashard.torch._stalls import StallWatch
 from parashard.torch._table_layer import TableLayer
 
 if TYPE_CHECKING:
@@ -46,7 +48,10 @@ class Synchronizer:
         self._trainers = trainers
         self._averager = Averager(trainers, run_id)
         self._dense = dense
+        # As under DDP, all of the model is averaged, for any optimizer that is not wrapped.
+        self._others = {id(parameter): parameter for parameter in dense.other_parameters()}
         self._layers = layers
+        self._stalls = StallWatch(trainers.rank)
         by_name = {layer.table.name: layer for layer in layers}
         self._tables = [
             (by_name[name]._gradient, by_name[name].table.dim) for name in sorted(by_name)
@@ -56,22 +61,36 @@ class Synchronizer:
         self._is_pending = False  # A backward pass is under way.
         self._task = -1
         self._hooks: dict[int, RemovableHandle] = {}  # By the ids of the parameters.
-        weakref.finalize(self, _remove, self._hooks)
+        self._reopening: dict[int, RemovableHandle] = {}
+        for hooks in self._hooks, self._reopening:
+            weakref.finalize(self, _remove, hooks)
         _all[next(_numbers)] = self
         self.watch()
+
+    def parameters(self) -> list[torch.Tensor]:
+        """Those whose gradients it averages."""
+        own = self._dense.parameters()
+        for parameter in own if self._others else ():
+            self._others.pop(id(parameter), None)
+        return [*own, *self._others.values()]
 
     def watch(self) -> None:
         """Takes over the parameters and tables from any other optimizer that has them."""
         own = weakref.ref(self)
         for gradient, _ in self._tables:
             gradient.synchronizer = own
-        for parameter in self._dense.parameters():
-            if id(parameter) in self._hooks or not parameter.requires_grad:
+        for parameter in self.parameters():
+            if (key := id(parameter)) in self._hooks or not parameter.requires_grad:
                 continue
             for other in _all.values():
-                if (hook := other._hooks.pop(id(parameter), None)) is not None:
+                if (hook := other._hooks.pop(key, None)) is not None:
                     hook.remove()
-            self._hooks[id(parameter)] = parameter.register_hook(_hook_for(own))
+                if key not in self._others:
+                    other._others.pop(key, None)
+            # Unlike a tensor's plain hook, this is not called by torch.autograd.grad.
+            self._hooks[key] = parameter.register_post_accumulate_grad_hook(
+                _hook_for(own, Synchronizer.note_gradient)
+            )
 
     @contextlib.contextmanager
     def deferring(self) -> Iterator[None]:
@@ -81,10 +100,21 @@ class Synchronizer:
         finally:
             self._defers = before
 
-    def note_gradient(self) -> None:
-        """In a backward pass, before a gradient is added."""
+    def _reopen(self) -> None:
         if self._averager.holds_average():
-            self._averager.reopen(self._dense.parameters())
+            self._averager.reopen(self.parameters())
+
+    def _reopen_before_gradients(self, parameters: list[torch.Tensor]) -> None:
+        """Where that changes the gradients, it must come before anything is added to them."""
+        _remove(self._reopening)
+        if self._averager.holds_partial_average():
+            hook = _hook_for(weakref.ref(self), Synchronizer._reopen)
+            for parameter in (one for one in parameters if one.requires_grad):
+                self._reopening[id(parameter)] = parameter.register_hook(hook)
+
+    def note_gradient(self) -> None:
+        """In a backward pass, for each gradient."""
+        self._reopen()
         self._is_deferred, self._is_pending = self._defers, not self._defers
         if self._is_pending and (task := torch._C._current_graph_task_id()) != self._task:
             self._task = task
@@ -95,7 +125,7 @@ class Synchronizer:
         if not self._is_pending:
             return
         self._is_pending = False
-        parameters = self._dense.parameters()
+        parameters = self.parameters()
         ddp, ddp_averages = next(
             filter(None, (one._work.ddp for one in self._layers)), (None, True)
         )
@@ -119,13 +149,17 @@ class Synchronizer:
         return not self._is_deferred
 
     def _attend(self, intent: Intent) -> None:
-        while min(self.hold_round(intent).intents) < intent:
-            pass
+        self._stalls.wait = intent, time.monotonic()
+        try:
+            while min(self.hold_round(intent).intents) < intent:
+                pass
+        finally:
+            self._stalls.wait = None
 
     def hold_round(self, intent: Intent, has_failed: bool = False, has_tuned: bool = False) -> Roll:
         for gradient, _ in self._tables:
             gradient.settle()
-        parameters = self._dense.parameters()
+        parameters = self.parameters()
         if (gpu := self._pass()) is not None:
             # A lack of memory must show before the trainers meet.
             self._averager.reserve(parameters, gpu.place.device, len(self._tables))
@@ -133,6 +167,7 @@ class Synchronizer:
         has_rows = [bool(gradient.uses) for gradient, _ in self._tables]
         own = Roll([intent], [0] * has_failed, has_tuned, has_rows)
         roll = self._averager.run(parameters, own, gpu.place.device if gpu else None)
+        self._reopen_before_gradients(parameters)
         self.last_active = next(iter(roll.active()), self.last_active)
         for (gradient, _), exists in zip(self._tables, roll.has_rows, strict=True):
             gradient.is_elsewhere = exists
@@ -172,10 +207,12 @@ def _share_in(words: Any, dim: int) -> Share:
     return Share(torch.from_numpy(ids), torch.from_numpy(gradients))
 
 
-def _hook_for(own: Callable[[], Synchronizer | None]) -> Callable[[torch.Tensor], None]:
+def _hook_for(
+    own: Callable[[], Synchronizer | None], method: Callable[[Synchronizer], None]
+) -> Callable[[torch.Tensor], None]:
     def hook(_: torch.Tensor) -> None:
         if (synchronizer := own()) is not None:
-            synchronizer.note_gradient()
+            method(synchronizer)
 
     return torch.utils.hooks.unserializable_hook(hook)  # type: ignore[no-any-return]
 
@@ -183,6 +220,7 @@ def _hook_for(own: Callable[[], Synchronizer | None]) -> Callable[[torch.Tensor]
 def _remove(hooks: dict[int, RemovableHandle]) -> None:
     for hook in hooks.values():
         hook.remove()
+    hooks.clear()
 
 
 def _after_backward(callback: Callable[[], None]) -> None:

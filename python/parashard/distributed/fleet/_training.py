@@ -44,7 +44,8 @@ def distributed_optimizer(
     """
     import torch
 
-    from parashard.torch._optimizer import DistributedOptimizer, Settings
+    from parashard.torch._optimizer import DistributedOptimizer
+    from parashard.torch._settings import Settings
 
     fleet = _state.current()
     fleet.strategy = _arguments.instance(
