@@ -17,8 +17,8 @@ from parashard._errors import BadTypeError, BadValueError, UnknownNameError, abo
 from parashard._tables import Declaration, DenseTable, SparseTable
 
 # With no first accumulator, a rare id's first step would be a whole one, and it would be learnt by
-# heart. A larger one learns too slowly from the mean loss of a large batch.
-_SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05, initial_accumulator_value=3e-6)
+# heart. This one suits a mean loss over batches of some hundreds.
+_SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05, initial_accumulator_value=3e-5)
 _DENSE_RULE = _optim.Adam()
 _INITIALIZER = _init.Uniform()
 

@@ -219,36 +219,33 @@ def test_deepctrs_deepfm_is_ported_by_two_lines(client, real_data, monkeypatch):
     assert_close(aucs[1], aucs[0], 1e-3)
 
 
-@pytest.mark.parametrize(
-    ("is_deepfm", "size", "other_accumulator", "least"),
-    [(True, 128, 0, 0.70), (False, 512, 3e-5, 0.66)],
-)
-def test_a_table_with_default_settings_neither_overfits_at_once_nor_lags(
-    client, real_data, is_deepfm, size, other_accumulator, least
-):
-    labels, counts, ids = map(torch.from_numpy, read_criteo(real_data))
+def deepfm_auc(table, folder, epochs):
+    labels, counts, ids = map(torch.from_numpy, read_criteo(folder))
     ids = ids + (torch.arange(26) << 32)
+    layer = ps.torch.Embedding(table)
+    network = nn.Sequential(nn.Linear(26 * 8 + 13, 64), nn.ReLU(), nn.Linear(64, 1))
+    model = nn.ModuleList([layer, network])
+    optimizer = ps.torch.DistributedOptimizer(torch.optim.Adam(model.parameters(), 0.003), model)
 
-    def auc_of(name, *rule):
+    def logits(batch):
+        weights, vectors = layer(ids[batch]).split([1, 8], 2)
+        pairs = (vectors.sum(1).square() - vectors.square().sum(1)).sum(1, True) / 2
+        deep = network(torch.cat([vectors.flatten(1), counts[batch]], 1))
+        return (weights.sum(1) + pairs + deep)[:, 0]
+
+    loss = nn.functional.binary_cross_entropy_with_logits
+    for batch in torch.arange(8000).repeat(epochs).split(128):
+        step(lambda batch: loss(logits(batch), labels[batch]), batch, optimizer)
+    model.eval()
+    scores, clicks = logits(slice(8000, None)), labels[8000:]
+    return (scores[clicks == 1, None] > scores[clicks == 0]).float().mean()
+
+
+def test_a_table_with_default_settings_does_not_overfit_at_once(client, real_data):
+    def auc_of(name, *rule, epochs):
         torch.manual_seed(0)
-        layer = ps.torch.Embedding(client.sparse_table(name, 9, *rule))
-        network = nn.Sequential(nn.Linear(26 * 8 + 13, 64), nn.ReLU(), nn.Linear(64, 1))
-        model = nn.ModuleList([layer, network])
-        adam = torch.optim.Adam(model.parameters(), 0.003)
-        optimizer = ps.torch.DistributedOptimizer(adam, model)
+        return deepfm_auc(client.sparse_table(name, 9, *rule), real_data, epochs)
 
-        def logits(batch):
-            weights, vectors = layer(ids[batch]).split([1, 8], 2)
-            pairs = (vectors.sum(1).square() - vectors.square().sum(1)).sum(1, True) / 2
-            deep = network(torch.cat([vectors.flatten(1), counts[batch]], 1))
-            return (weights.sum(1) + pairs + deep if is_deepfm else deep)[:, 0]
-
-        loss = nn.functional.binary_cross_entropy_with_logits
-        for batch in torch.arange(8000).split(size):
-            step(lambda batch: loss(logits(batch), labels[batch]), batch, optimizer)
-        model.eval()
-        scores, clicks = logits(slice(8000, None)), labels[8000:]
-        return (scores[clicks == 1, None] > scores[clicks == 0]).float().mean()
-
-    other = ps.optim.RowwiseAdagrad(0.05, initial_accumulator_value=other_accumulator)
-    assert auc_of("default") > max(least, auc_of("other", other) + 0.01)
+    assert auc_of("ids", epochs=2) > 0.71
+    none = ps.optim.RowwiseAdagrad(0.05, initial_accumulator_value=0)
+    assert auc_of("default", epochs=1) > max(0.70, auc_of("other", none, epochs=1) + 0.01)
