@@ -1,15 +1,19 @@
 """Which model a table belongs to, so that no other trains on from it by accident."""
 
+import contextlib
 import enum
 import weakref
-from collections.abc import Callable, Collection, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
 
 from parashard import _connecting, _core, _preloaded, _process_group, _together, _whole_tables
 from parashard._client import Client
 from parashard._connection import Connection
 from parashard._errors import StateError
 from parashard._tables import SparseTable
+from parashard.torch import _row_state
 
 if TYPE_CHECKING:
     from parashard.torch._table_layer import TableLayer
@@ -19,11 +23,32 @@ _SAMPLE = 256
 
 
 class Owners:
-    """The layers that have last trained or loaded a table's rows in this process."""
+    """The layers that have last trained or loaded a table's rows in this process.
 
-    def __init__(self, layers: Iterable["TableLayer"], have_stepped: bool) -> None:
-        self.layers = weakref.WeakSet(layers)
-        self.have_stepped = have_stepped
+    Models that have loaded the same rows all own them, until one of them changes the rows.
+    """
+
+    def __init__(self) -> None:
+        # The layers of one model have the same object as their value.
+        self.layers = weakref.WeakKeyDictionary["TableLayer", object]()
+        self.have_stepped = False
+
+    def join(self, layers: list["TableLayer"], model: object) -> None:
+        """Makes them one model, with those that were loaded or stepped together with any."""
+        known = {id(self.layers[one]) for one in layers if one in self.layers}
+        rest = [one for one, its in self.layers.items() if id(its) in known]
+        self.layers.update(dict.fromkeys(layers + rest, model))
+
+    def outside(self, model: object) -> list["TableLayer"]:
+        # No model comes to a matrix's table by its name, so the layers on one are tied on purpose.
+        layers = self.layers.items()
+        return [one for one, its in layers if its is not model and one.num_embeddings is None]
+
+    def displace(self, layers: list["TableLayer"]) -> None:
+        """They can no longer be called, as the rows are no longer theirs."""
+        for layer in layers:
+            layer._is_displaced = True
+            del self.layers[layer]
 
 
 class DenseOwner(NamedTuple):
@@ -54,22 +79,59 @@ def _owners_of(layer: "TableLayer") -> Owners | None:
     return layer.table._connection.owners.get(layer.table.name)
 
 
-def note_loaded(layers: Iterable["TableLayer"]) -> None:
-    """A model's layers may come one at a time."""
-    for layer in list(layers):
-        layer._is_displaced = False
-        owners = _owners_of(layer)
-        if owners is None or (owners.have_stepped and layer not in owners.layers):
-            layer.table._connection.owners[layer.table.name] = Owners([layer], have_stepped=False)
-        else:
-            owners.layers.add(layer)
+def _by_table(layers: Iterable["TableLayer"]) -> dict[str, list["TableLayer"]]:
+    grouped: dict[str, list[TableLayer]] = {}
+    for layer in layers:
+        grouped.setdefault(layer.table.name, []).append(layer)
+    return grouped
+
+
+def note_loaded(layers: Iterable["TableLayer"], model: object = None) -> None:
+    """If a model's layers come one at a time, they come with the same `model`."""
+    for name, own in _by_table(layers).items():
+        owners = own[0].table._connection.owners.setdefault(name, Owners())
+        owners.join(own, object() if model is None else model)
+        owners.have_stepped = False
+        for layer in own:
+            layer._is_displaced = False
+
+
+@contextlib.contextmanager
+def loading(layers: list["TableLayer"], model: object = None) -> Iterator[None]:
+    """Around a load of their rows. If it changes those, it displaces the models that had them."""
+    model = object() if model is None else model
+    shared = []
+    for own in _by_table(layers).values():
+        if owners := _owners_of(own[0]):
+            known = {id(model)} | {id(owners.layers[one]) for one in own if one in owners.layers}
+            others = [one for one in owners.outside(model) if id(owners.layers[one]) not in known]
+            shared.append((own[0].table, owners, others, others and _rows_now(own[0].table)))
+    yield
+    for table, owners, others, before in shared:
+        # A load of all tables has forgotten their owners.
+        table._connection.owners[table.name] = owners
+        after = before and _rows_now(table)
+        is_same = after and all(map(torch.equal, before, after))
+        if others and not is_same and not table._connection.core().are_followers():
+            owners.displace(others)
+    note_loaded(layers, model)
+
+
+def _rows_now(table: SparseTable) -> list[Any]:
+    """Its entries in a state dict, or nothing if they cannot be read."""
+    core = table._connection.core()
+    if table._connection.open_pass or core.are_followers() or _core.is_half_written(core):
+        return []
+    rows = table._connection.describe().get(table.name)
+    fits = rows is not None and _row_state.fits(table, rows)
+    return list(_row_state.state_of(table).values()) if fits else []
 
 
 def note_reset(layer: "TableLayer") -> None:
-    """The layers of another model that had the rows can no longer be called."""
-    if (owners := _owners_of(layer)) and layer not in owners.layers:
-        for other in owners.layers:
-            other._is_displaced = True
+    """Displaces the other models that had the rows."""
+    if owners := _owners_of(layer):
+        owners.displace(owners.outside(owners.layers.get(layer)))
+    if owners and layer not in owners.layers:
         del layer.table._connection.owners[layer.table.name]
         # Its dense table is free too, so that a later process finds the one that suits the rows.
         dense = dense_owners.get(layer.table._connection, {})
@@ -180,10 +242,11 @@ def claim(own: list["TableLayer"], inherited: set[str]) -> None:
             "reset_parameters() to drop the rows. To go on from them, load their checkpoint, or "
             "pass resume=True to sparse_table."
         )
-    if owners and owners.have_stepped:
-        owners.layers.update(own)
-    else:
-        table._connection.owners[table.name] = Owners(own, have_stepped=True)
+    owners, model = table._connection.owners.setdefault(table.name, Owners()), object()
+    # A model that resumes from one that has stepped shares the rows with that on purpose.
+    owners.join(own + list(owners.layers) if owners.have_stepped else own, model)
+    owners.displace(owners.outside(model))
+    owners.have_stepped = True
 
 
 def check_ranks(layers: list["TableLayer"], trainers: int) -> None:

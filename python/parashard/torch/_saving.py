@@ -125,8 +125,9 @@ class Model:
             has_optimizer = self._dense.groups is not None
             return loads[0].run(connection, has_optimizer, self._weights_only)
 
-        dense_part = _together.load(self._client, folder, load_some, check)
-        connection.after_reset([layer.table.name for layer in self._layers])
+        with _ownership.loading(self._layers):
+            dense_part = _together.load(self._client, folder, load_some, check)
+            connection.after_reset([layer.table.name for layer in self._layers])
         return self.restore(dense_part)
 
     def load_all(self, folder: _arguments.Path) -> State | None:
@@ -135,7 +136,9 @@ class Model:
         def check(checkpoint: _core.Checkpoint, dense_part: bytes) -> None:
             self._table_load(checkpoint, dense_part).check_same_names()
 
-        return self.restore(_together.load(self._client, folder, check=check))
+        with _ownership.loading(self._layers):
+            dense_part = _together.load(self._client, folder, check=check)
+        return self.restore(dense_part)
 
     def restore(
         self, dense_part: bytes, is_outdated: bool = False, is_preloaded: bool = False

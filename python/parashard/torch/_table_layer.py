@@ -212,13 +212,13 @@ class TableLayer(torch.nn.Module):
         try:
             keys = np.arange(count) if ids is None else as_keys("ids", ids)
             self._check_range(as_keys("ids", keys))
-            _row_state.replace_rows(self._table, keys, rows, seed)
+            # All layers get the same list in one call of load_state_dict.
+            with _ownership.loading([self], model=error_msgs):
+                _row_state.replace_rows(self._table, keys, rows, seed)
         except Error as error:
             if not isinstance(error, ValueError | TypeError):
                 raise
             error_msgs.append(f"{prefix}weight: {error}")
-        else:
-            _ownership.note_loaded([self])
 
     def extra_repr(self) -> str:
         return repr(self.table) + (
@@ -256,8 +256,9 @@ class TableLayer(torch.nn.Module):
     def _check_has_rows(self) -> None:
         if self._is_displaced:
             raise StateError(
-                f"another model has reset {self._table!r}, so this one's rows are gone. Give each "
-                "model a table of its own, or keep this one with ps.torch.save."
+                f"another model has reset, loaded or trained {self._table!r}, so its rows are now "
+                "another model's. Give each model a table of another name, or keep this one with "
+                "copy.deepcopy or ps.torch.save."
             )
 
     def _check_range(self, keys: Keys) -> None:
