@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from parashard import _arguments, _core
+from parashard import _arguments, _core, _trainers
 from parashard._client import Client, _open_checkpoint
 from parashard._errors import BadValueError, StateError
 from parashard._preloaded import DENSE_PART, note_taken
@@ -36,7 +36,10 @@ def save(
         note_taken(client, version)
         return version
 
-    return os.fsdecode(client._connection.trainers().leave_to_first("save the model", write))
+    # Each trainer has a copied model on a server of its own, but they all write to one folder.
+    job = _trainers.job.current if client._connection.holds_copies else None
+    trainers = job or client._connection.trainers()
+    return os.fsdecode(trainers.leave_to_first("save the model", write))
 
 
 def load(
