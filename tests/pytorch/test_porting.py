@@ -56,10 +56,8 @@ def towers(client, **options):
 )
 def test_a_sharded_model_trains_as_the_original(client, kind, settings):
     plain, ours = towers(client)
-    assert [type(layer) for layer in (ours.users, ours.bags["max"])] == [
-        ps.torch.Embedding,
-        ps.torch.EmbeddingBag,
-    ]
+    assert isinstance(ours.users, ps.torch.Embedding)
+    assert isinstance(ours.bags["max"], ps.torch.EmbeddingBag)
     assert (
         (ours.users.num_embeddings, ours.users.embedding_dim) == ours.users.weight.shape == (IDS, 4)
     )

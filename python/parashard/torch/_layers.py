@@ -46,7 +46,8 @@ class Embedding(TableLayer):
     ) -> "Embedding":
         """Makes a layer on a new table with these rows, as `shard` does. All trainers call this."""
         weight, padding_idx = _pretrained(embeddings, padding_idx, client, name, optimizer)
-        layer: Embedding = cls(weight._table, padding_idx).requires_grad_(not freeze)
+        kind = MatrixEmbedding if cls is Embedding else cls
+        layer: Embedding = kind(weight._table, padding_idx).requires_grad_(not freeze)
         layer._dtype = weight.dtype
         return layer
 
@@ -108,7 +109,8 @@ class EmbeddingBag(TableLayer):
         """Makes a layer on a new table with these rows, as `shard` does. All trainers call this."""
         _arguments.choice("mode", mode, _MODES)
         weight, padding_idx = _pretrained(embeddings, padding_idx, client, name, optimizer)
-        layer = cls(weight._table, mode, padding_idx, include_last_offset=include_last_offset)
+        kind = MatrixEmbeddingBag if cls is EmbeddingBag else cls
+        layer = kind(weight._table, mode, padding_idx, include_last_offset=include_last_offset)
         layer.requires_grad_(not freeze)
         layer._dtype = weight.dtype
         return layer
@@ -136,17 +138,26 @@ class EmbeddingBag(TableLayer):
         if keys.size == 0:
             return self._output(input, rows.sum(0).repeat(len(bounds) - 1, 1))
         places = np.arange(keys.size)
+        # A sum needs no help, as the padding's rows are zeros.
         padding = self._padding_in(keys) if self.mode != "sum" else places[:0]
         places[padding] = padding[:1]
-        pooled = torch.nn.functional.embedding_bag(
-            torch.from_numpy(places),
-            rows,
-            torch.from_numpy(bounds[:-1]),
-            mode=self.mode,
-            per_sample_weights=weights,
-            padding_idx=int(padding[0]) if padding.size else None,
+        starts, skipped = torch.from_numpy(bounds[:-1]), int(padding[0]) if padding.size else None
+        return self._output(
+            input, self._pool(rows, torch.from_numpy(places), starts, weights, skipped)
         )
-        return self._output(input, pooled)
+
+    def _pool(
+        self,
+        rows: torch.Tensor,
+        places: torch.Tensor,
+        starts: torch.Tensor,
+        weights: torch.Tensor | None,
+        padding: int | None,
+    ) -> torch.Tensor:
+        """`places` has each id's place in `rows`, which for all padding ids is `padding`."""
+        return torch.nn.functional.embedding_bag(
+            places, rows, starts, mode=self.mode, per_sample_weights=weights, padding_idx=padding
+        )
 
     def _pool_rows(
         self, ids: torch.Tensor, rows: torch.Tensor, offsets: torch.Tensor | None, weights: Any
@@ -163,18 +174,13 @@ class EmbeddingBag(TableLayer):
             weights = (
                 torch.as_tensor(weights).to(rows.device, torch.float32).view(ids.shape).flatten()
             )
-        # An extra first row stands for the padding.
+        # An extra first row stands for the padding, as a trace cannot depend on where that is.
         places = torch.arange(1, ids.numel() + 1, device=rows.device)
         if self.padding_idx is not None:
             signed = (self.padding_idx + 2**63) % 2**64 - 2**63
             places = places * (ids.flatten().to(rows.device, torch.int64) != signed)
-        return torch.nn.functional.embedding_bag(
-            places,
-            torch.cat([rows.new_zeros(1, self._dim), rows]),
-            starts,
-            mode=self.mode,
-            per_sample_weights=weights,
-            padding_idx=0,
+        return self._pool(
+            torch.cat([rows.new_zeros(1, self._dim), rows]), places, starts, weights, 0
         )
 
     def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
@@ -271,6 +277,26 @@ class EmbeddingBag(TableLayer):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, mode={self.mode!r}"
+
+
+class _AsPyTorchs:
+    """The settings that code may read from a layer which it takes for one of PyTorch's."""
+
+    max_norm: float | None = None
+    norm_type: float = 2.0
+    scale_grad_by_freq: bool = False
+    sparse: bool = False
+
+
+class MatrixEmbedding(_AsPyTorchs, Embedding, torch.nn.Embedding):  # type: ignore[misc, override]
+    """One from `shard` or `from_pretrained`, which `isinstance` finds as it finds the original.
+
+    A layer that takes any id is no `nn.Embedding`, as code for one expects a matrix.
+    """
+
+
+class MatrixEmbeddingBag(_AsPyTorchs, EmbeddingBag, torch.nn.EmbeddingBag):  # type: ignore[misc, override]
+    """The same for bags."""
 
 
 def prefetch(

@@ -8,7 +8,7 @@ from parashard import _arguments
 from parashard._client import Client
 from parashard._errors import BadTypeError, BadValueError
 from parashard._optim import Rule
-from parashard.torch._layers import Embedding, EmbeddingBag
+from parashard.torch._layers import MatrixEmbedding, MatrixEmbeddingBag
 from parashard.torch._sharding import Matrix, make_weights, replaceable
 from parashard.torch._table_layer import TableLayer
 from parashard.torch._weight import TableWeight
@@ -65,8 +65,10 @@ def _layer_like(old: torch.nn.Embedding | torch.nn.EmbeddingBag, weight: TableWe
     layer: TableLayer
     if isinstance(old, torch.nn.EmbeddingBag):
         has_last = old.include_last_offset
-        layer = EmbeddingBag(weight._table, old.mode, old.padding_idx, include_last_offset=has_last)
+        layer = MatrixEmbeddingBag(
+            weight._table, old.mode, old.padding_idx, include_last_offset=has_last
+        )
     else:
-        layer = Embedding(weight._table, old.padding_idx)
+        layer = MatrixEmbedding(weight._table, old.padding_idx)
     layer._dtype = weight.dtype
     return layer.train(old.training)

@@ -1,6 +1,5 @@
 """What the layers have in common: their weight, getting rows, and their part of a state dict."""
 
-import dataclasses
 import itertools
 import weakref
 from collections import deque
@@ -57,7 +56,8 @@ class TableLayer(torch.nn.Module):
     _num_embeddings: int | None
 
     def __init__(self, table: SparseTable, padding_idx: int | None) -> None:
-        super().__init__()
+        # Not that of nn.Embedding, from which some layers also derive.
+        torch.nn.Module.__init__(self)
         if padding_idx is not None:
             padding_idx = _arguments.whole_number("padding_idx", padding_idx, high=2**64 - 1)
         self.padding_idx = padding_idx
@@ -116,10 +116,10 @@ class TableLayer(torch.nn.Module):
             super().__setattr__(name, value)
         elif isinstance(value, TableWeight):
             self._change_table(value._table, value)
+        elif isinstance(value, torch.nn.Parameter):
+            self.weight._give_way_to(value, self)
         else:
-            self.weight._set(value)
-            if isinstance(value, torch.nn.Parameter):
-                self.weight.requires_grad_(value.requires_grad)
+            self.weight._set(value, self)
 
     def __getstate__(self) -> dict[str, Any]:
         own = ("_table", "_gradient", "_anchor", "_work", "_number", "_compiled_call_impl")
@@ -153,22 +153,46 @@ class TableLayer(torch.nn.Module):
     def reset_parameters(self) -> None:
         """Drops the table's rows and their optimizer state. All trainers call this.
 
-        Default initial values are drawn anew.
+        Default initial values are drawn anew. Those of a matrix are drawn as PyTorch's are.
         """
         table, connection = self._table, self._table._connection
         asked = table._asked
         spec = (asked.spec or table._spec).with_name(table.name)
         spec = spec if asked.lr is None else spec.with_lr(asked.lr)
-        if asked.spec is not None and not asked.has_initializer:
-            initializer = dataclasses.replace(_init.Uniform(), seed=_init.default_seed())
+        initializer: _init.Initializer | None = None
+        ids, rows = np.arange(0), torch.empty(0, table.dim)
+        if self._num_embeddings is not None:
+            initializer, ids, rows = self._draw_matrix(self._num_embeddings)
+        elif asked.spec is not None and not asked.has_initializer:
+            initializer = _init.Uniform(seed=_init.default_seed())
+        if initializer is not None:
             seeded = _core.sparse_spec(
                 spec.name, spec.dim, spec.rule, *initializer._to_core(), 0, 1
             )
             spec = spec.with_initializer_of(seeded)
-        _ownership.change_together(table, lambda: _whole_tables.reset(connection, spec))
+
+        def reset() -> None:
+            _whole_tables.reset(connection, spec)
+            for batch in _whole_tables.batches(len(ids), table.dim):
+                table.assign(ids[batch], rows[batch])
+
+        _ownership.change_together(table, reset)
         connection.after_reset([table.name])
         self._gradient.clear()
         _ownership.note_reset(self)
+
+    def _draw_matrix(
+        self, count: int
+    ) -> tuple[_init.Initializer | None, NDArray[np.int64], torch.Tensor]:
+        """Gives ids with their new rows, and an initializer for any others."""
+        weight = self.weight
+        padding = [] if self.padding_idx is None else [self.padding_idx]
+        if not weight._fits():
+            normal = _init.Normal(std=1, seed=int(torch.randint(2**62, (), device="cpu")))
+            return normal, np.array(padding, np.int64), torch.zeros(len(padding), self._dim)
+        rows = torch.empty(count, self._dim, dtype=weight.dtype, device=weight.device).normal_()
+        rows[padding] = 0
+        return None, np.arange(count), rows
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
