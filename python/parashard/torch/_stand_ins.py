@@ -9,6 +9,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 from parashard._errors import BadValueError, StateError
+from parashard._tables import SparseTable
 from parashard.torch import _ownership
 from parashard.torch._gradient import name_of
 
@@ -36,7 +37,10 @@ class Origin(enum.Enum):
 
 
 class Pulled:
-    """A table's rows as a matrix. What is written to that goes to the table, but for a copy."""
+    """A table's rows as a matrix. What is written to that goes to the table, but for a copy.
+
+    A table that takes any id refuses the write, which would miss the ids that have no row yet.
+    """
 
     def __init__(
         self,
@@ -60,6 +64,8 @@ class Pulled:
 
         Nor can it go ahead: if all make it, some would start from rows that others have changed.
         """
+        if self.ids is not None:
+            raise takes_any_id(self.table)
         if self.origin is Origin.STATE_DICT and self.table._connection.trainers().count > 1:
             raise StateError(
                 f"the trainers share {self.table!r}, so its entry in a state dict cannot be "
@@ -70,8 +76,16 @@ class Pulled:
     def write_changes(self, before: torch.Tensor) -> None:
         rows = self.matrix.detach()
         changed = (rows != before).any(1).nonzero()[:, 0]
-        ids, table = changed if self.ids is None else self.ids[changed], self.table
-        _ownership.change_together(table, lambda: table.assign(ids, rows[changed]))
+        _ownership.change_together(self.table, lambda: self.table.assign(changed, rows[changed]))
+
+
+def takes_any_id(table: SparseTable) -> BadValueError:
+    return BadValueError(
+        f"{table!r} takes any id, so its weight is no matrix that could be read or changed whole. "
+        "Leave it out of loops over parameters. Use the table's pull and assign for some rows, its "
+        "initializer for their first values, its optimizer's weight_decay as a regularizer, and "
+        "ps.torch.save to keep them. Layers from ps.torch.shard and from_pretrained have a matrix."
+    )
 
 
 def _address(tensor: torch.Tensor) -> int:

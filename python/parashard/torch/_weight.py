@@ -13,7 +13,14 @@ from parashard._errors import BadTypeError, BadValueError, StateError
 from parashard._tables import SparseTable
 from parashard.torch import _ownership, _row_state
 from parashard.torch._gradient import LazyGradient, RowGradient
-from parashard.torch._stand_ins import DetachedRows, LazyRows, Origin, Pulled, RowsView
+from parashard.torch._stand_ins import (
+    DetachedRows,
+    LazyRows,
+    Origin,
+    Pulled,
+    RowsView,
+    takes_any_id,
+)
 
 if TYPE_CHECKING:
     from parashard.torch._table_layer import TableLayer
@@ -107,13 +114,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
 
     def _check_fits(self) -> None:
         if self._num_embeddings is None:
-            raise BadValueError(
-                f"{self._table!r} takes any id, so its weight is no matrix that could be read or "
-                "changed whole. Leave it out of loops over parameters. Use the table's pull and "
-                "assign for some rows, its initializer for their first values, its optimizer's "
-                "weight_decay as a regularizer, and ps.torch.save to keep them. Layers from "
-                "ps.torch.shard and from_pretrained have a matrix."
-            )
+            raise takes_any_id(self._table)
         _row_state.check_fits(self._table, self._num_embeddings)
 
     def _matrix(self, tracks: bool) -> torch.Tensor:
