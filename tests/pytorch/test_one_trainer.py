@@ -363,7 +363,7 @@ def test_the_built_in_deepfm_matches_pytorch_at_its_own_gradient_scale(work, cli
     model = BuiltInDeepFM(
         *weights_after("optimizer.sparse.lr=0", "optimizer.dense.lr=0", "checkpoint.dir=first")
     )
-    sparse = torch.optim.Adagrad([model.rows], 0.05, initial_accumulator_value=3)
+    sparse = torch.optim.Adagrad([model.rows], 0.1, initial_accumulator_value=3)
     dense = torch.optim.Adam([model.dense], 0.003)
     logs = np.log1p(prices)
     columns = torch.tensor((logs - logs.mean()) / logs.std()).float()
