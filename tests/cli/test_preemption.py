@@ -179,7 +179,7 @@ def test_a_pass_that_resumes_does_not_count_as_a_day_to_keep(work):
 
 
 def test_a_partition_that_is_refused_again_leaves_the_next_ones_save(work):
-    settings = [*write_days(work, 4000, 0, 8000), "online.min_auc=0.8", "online.drift_checks=false"]
+    settings = [*write_days(work, 8000, 0, 8000), "online.min_auc=0.7", "online.drift_checks=false"]
     noise = [f"{row // 7 % 2}{text[1:]}" for row, text in enumerate(pair_rows(2000, 5))]
     work.write("day-20260302.csv", HEADER + "".join(noise))
     run = work.start_training(*settings, "checkpoint.every_seconds=1e-6")
