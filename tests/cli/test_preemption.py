@@ -104,13 +104,13 @@ def test_a_trainer_that_waits_for_its_next_window_saves_too(work):
     assert work.train(*settings, trainers=1, resume=True)["train"]["samples"] == 300_000
 
 
-def start_in_own_shells(work, *settings):
-    """Gives the trainers, once both have taken a step."""
+def start_in_own_shells(work, *settings, steps=1):
+    """Gives the trainers, once both have taken so many steps."""
     shells = Shells(work, [work.reserve_port()])
     shells.start("server 0", *settings)
     runs = [shells.start(one, *settings, PARASHARD_METRICS="127.0.0.1:0") for one in MEMBERS[2:]]
     for watched in map(Metrics, runs):
-        wait_until(lambda watched=watched: watched.read().get("trainer_steps_total"))
+        wait_until(lambda watched=watched: watched.read().get("trainer_steps_total", 0) >= steps)
     return runs
 
 
@@ -179,13 +179,17 @@ def test_a_pass_that_resumes_does_not_count_as_a_day_to_keep(work):
 
 
 def test_a_partition_that_is_refused_again_leaves_the_next_ones_save(work):
-    settings = [*write_days(work, 8000, 0, 8000), "online.min_auc=0.7", "online.drift_checks=false"]
+    settings = [
+        *write_days(work, 8000, 0, 20_000),
+        "online.min_auc=0.7",
+        "online.drift_checks=false",
+    ]
     noise = [f"{row // 7 % 2}{text[1:]}" for row, text in enumerate(pair_rows(2000, 5))]
     work.write("day-20260302.csv", HEADER + "".join(noise))
-    run = work.start_training(*settings, "checkpoint.every_seconds=1e-6")
-    wait_until(lambda: work.versions("model/in-progress/20260303-0"))
-    os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
-    assert "refused" in run.fail()
+    # A step has 4 samples, so the first two days take fewer than these.
+    runs = start_in_own_shells(work, *settings, steps=2700)
+    runs[0].process.terminate()
+    assert "refused" in runs[0].fail()
     resumed = work.start_training(*settings, "checkpoint.every_seconds=1e-6", resume=True)
     resumed.succeed()
     assert "steps of 20260303" in resumed.stderr

@@ -28,7 +28,7 @@ class PartitionTrainer {
       // The exchange has a barrier, so no trainer pushes before the date is set.
       PS_RETURN_IF_ERROR(team_.client.SetDate(partition_.day));
     }
-    const absl::Status trained = Train(data, holdout);
+    absl::Status trained = Train(data, holdout);
     if (trained.ok()) return team_.runtime.clock.Now() - start_;
     if (!IsAgreedStop(trained, team_)) return trained;
     team_.times.Begin(Activity::kSaving);
