@@ -7,19 +7,12 @@ import threading
 import traceback
 import weakref
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from parashard import _core, _process_group, _trainers
 from parashard._errors import Error, NoAnswerError, PeerError, StateError, TimedOutError
 from parashard._membership import Membership
 from parashard._pushes import Unanswered
-
-if TYPE_CHECKING:
-    from parashard.torch._device_pass import DevicePass
-    from parashard.torch._ownership import Owners
-    from parashard.torch._rates import TableGroups
-    from parashard.torch._weight import TableWeight
-
 
 # The connections that are inside a snapshot, with its id and its number.
 _snapshots = contextvars.ContextVar[tuple[tuple["Connection", int, int], ...]](
@@ -44,6 +37,12 @@ class Writer(Protocol):
     def is_needed(self) -> bool: ...
 
 
+class RateListener(Protocol):
+    """An optimizer's groups, which show the learning rates of its tables."""
+
+    def set_rate(self, name: str, rate: float) -> None: ...
+
+
 class Connection:
     def __init__(
         self,
@@ -65,10 +64,7 @@ class Connection:
         self.declared: set[str] = set()  # The tables that this process has asked for.
         self.rates: dict[str, float] = {}  # What it has last set their learning rates to.
         self.vouched: set[str] = set()  # Those that it has loaded or pushed to, with no model.
-        # What parashard.torch knows of the tables, by name.
-        self.owners: dict[str, Owners] = {}
-        self.weights: weakref.WeakValueDictionary[str, TableWeight] = weakref.WeakValueDictionary()
-        self.groups: weakref.WeakSet[TableGroups] = weakref.WeakSet()
+        self.groups: weakref.WeakSet[RateListener] = weakref.WeakSet()
         self._start_afresh()
         self._job = job
         self._servers = servers
@@ -80,7 +76,7 @@ class Connection:
         self._job = self._servers = None
         self.pushes = Unanswered()
         self.writers: list[Writer] = []
-        self.open_pass: DevicePass | None = None
+        self.open_pass: Writer | None = None  # The GPU pass that has the rows.
         self.generation += 1
 
     def trainers(self) -> _trainers.Trainers:
@@ -182,7 +178,6 @@ class Connection:
         self.generation += 1
         self.loads += 1
         self.rates.clear()
-        self.owners.clear()
         self.vouched = set(self.describe())
 
     def after_reset(self, names: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from parashard import _core
 from parashard._client import Client, _open_checkpoint
+from parashard._connection import Connection
 
 # The attachment that holds all of a PyTorch model but its tables.
 DENSE_PART = "torch"
@@ -41,11 +42,11 @@ def preloaded(client: Client) -> Preloaded:
 def note_taken(client: Client, version: bytes = b"") -> None:
     """Says that the job goes on from the preloaded checkpoint, or from this later `version`."""
     connection = client._connection
-    if connection.trainers().rank == 0 and (folder := latest_version(client)):
+    if connection.trainers().rank == 0 and (folder := latest_version(connection)):
         _core.set_owner(connection.core(), _TAKEN + (version or folder))
 
 
-def latest_version(client: Client) -> bytes:
+def latest_version(connection: Connection) -> bytes:
     """The folder of that checkpoint, or of the job's latest save since. Empty if there is none."""
-    folder = _core.owner(client._connection.core()).removeprefix(_TAKEN)
+    folder = _core.owner(connection.core()).removeprefix(_TAKEN)
     return folder if folder.startswith(b"/") else b""

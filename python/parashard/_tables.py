@@ -2,17 +2,15 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from parashard import _arguments, _core
 from parashard._arrays import NO_COUNTS, ArrayLike, Floats, Keys, as_counts, as_floats, as_keys
+from parashard._connection import Connection
 from parashard._errors import BadValueError, UnknownNameError
 from parashard._pushes import Future
-
-if TYPE_CHECKING:
-    from parashard._client import Client
 
 T = TypeVar("T", bound="_Table")
 
@@ -33,8 +31,14 @@ class Declaration:
     stepped_by: str | None = None
 
 
+class _Client(Protocol):
+    """A handle keeps its client, through which it connects again once unpickled."""
+
+    _connection: Connection
+
+
 class _Table:
-    def __init__(self, client: "Client", name: str, /) -> None:
+    def __init__(self, client: _Client, name: str, /) -> None:
         self._client = client
         self._connection = client._connection
         self._name = name
@@ -191,7 +195,7 @@ class SparseTable(_Table):
 class DenseTable(_Table):
     """One array of floats, spread over the servers."""
 
-    def __init__(self, client: "Client", name: str, shape: tuple[int, ...], /) -> None:
+    def __init__(self, client: _Client, name: str, shape: tuple[int, ...], /) -> None:
         super().__init__(client, name)
         self._shape = shape
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from parashard import _arguments, _core, _trainers
 from parashard._client import Client, _open_checkpoint
+from parashard._connection import Connection
 from parashard._errors import BadValueError, StateError
 from parashard._preloaded import DENSE_PART, note_taken
 
@@ -13,8 +14,8 @@ _MOST_BYTES = 2**31 - 2**24
 _SOME, _ALL = b"s", b"a"
 
 
-def check_no_pass(client: Client, action: str) -> None:
-    if client._connection.open_pass is not None:
+def check_no_pass(connection: Connection, action: str) -> None:
+    if connection.open_pass is not None:
         raise StateError(f"cannot {action} while a pass has the rows. Call fleet.end_pass() first.")
 
 
@@ -22,7 +23,7 @@ def save(
     client: Client, folder: _arguments.Path, delta: bool, dense_part: Callable[[], bytes] | None
 ) -> str:
     """Trainer 0 calls `dense_part` once all trainers' steps are applied."""
-    check_no_pass(client, "save")
+    check_no_pass(client._connection, "save")
     client._connection.flush()
 
     def write() -> bytes:
@@ -53,7 +54,7 @@ def load(
     Trainer 0 first calls `check`, which may raise. It then replaces all tables, unless `load_some`
     says that it has loaded those that are wanted.
     """
-    check_no_pass(client, "load")
+    check_no_pass(client._connection, "load")
     connection = client._connection
     connection.flush()
     path = _arguments.path("folder", folder)

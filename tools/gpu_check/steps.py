@@ -12,6 +12,7 @@ import torch
 import parashard as ps
 import passes
 from parashard.distributed import fleet
+from parashard.torch._device_pass import pass_on
 from slot_model import SlotModel, random_dataset
 
 KEYS = 500
@@ -27,7 +28,7 @@ def train(slots: int, way: str) -> tuple[SlotModel, Sequence[int]]:
     counts = []
 
     def count(*_: Any) -> None:
-        if (gpu := ps.connect()._connection.open_pass) is not None:
+        if (gpu := pass_on(ps.connect()._connection)) is not None:
             counts.append(np.array([*gpu.place.core.launches_and_waits(), len(pytorchs_waits)]))
 
     model.register_forward_pre_hook(count)

@@ -34,8 +34,9 @@ from parashard.distributed._collectives import (
 from parashard.distributed._datasets import InMemoryDataset, QueueDataset
 from parashard.distributed._groups import Group, init_parallel_env, new_group
 from parashard.distributed._place import get_rank, get_world_size
-from parashard.distributed._server import ServerState, start_server
+from parashard.distributed._server import ServerState
 from parashard.distributed._services import Request, Response, read_ip_config, register_service
+from parashard.distributed._serving import start_server
 from parashard.distributed._slots import Slot
 from parashard.distributed._tasks import Task
 

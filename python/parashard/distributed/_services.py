@@ -2,13 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from parashard import _arguments, _core
 from parashard._errors import BadTypeError, FileError, MissingFileError, UnknownNameError
-
-if TYPE_CHECKING:
-    from parashard.distributed._server import ServerState
+from parashard.distributed._server import ServerState
 
 
 class _Message:
@@ -28,7 +26,7 @@ class Response(_Message):
 class Request(_Message):
     """The base of a service's requests."""
 
-    def process_request(self, server_state: "ServerState") -> Response | None:
+    def process_request(self, server_state: ServerState) -> Response | None:
         """Runs on the server. Returns the service's response, or None if it is one-way."""
         raise NotImplementedError(f"{type(self).__name__} does not define process_request")
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from parashard._arrays import as_keys
+from parashard.torch._device_pass import pass_on
 from parashard.torch._table_layer import TableLayer, layer_numbered
 from parashard.torch._uses import ServerUse
 
@@ -19,7 +20,7 @@ def _lookup(
 ) -> torch.Tensor:
     layer = layer_numbered(number)
     with torch.no_grad():
-        if (gpu := layer.table._connection.open_pass) is None:
+        if (gpu := pass_on(layer.table._connection)) is None:
             keys = as_keys("input", ids)
             rows = layer._rows(keys, layer._lengths(keys, offsets))
         else:
@@ -41,7 +42,7 @@ def _keep(
     layer = layer_numbered(number)
     keys = as_keys("input", ids)
     lengths = layer._lengths(keys, offsets)
-    if (gpu := layer.table._connection.open_pass) is None:
+    if (gpu := pass_on(layer.table._connection)) is None:
         ServerUse(layer, keys.flatten(), lengths).keep([gradient])
     else:
         gpu.keep_by_id(layer, ids, torch.from_numpy(lengths), gradient)

@@ -5,18 +5,24 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
 from parashard import _core
+from parashard._connection import Connection
 from parashard._errors import BadValueError, Error, StateError, UnknownNameError
 from parashard._tables import SparseTable
 from parashard.distributed import _pass_keys
 from parashard.distributed._datasets import InMemoryDataset
 from parashard.torch._pass_device import PassDevice
-from parashard.torch._pass_features import Announced, Announcements, PassFeature, identify
-from parashard.torch._table_layer import TableLayer
+from parashard.torch._pass_features import (
+    Announced,
+    Announcements,
+    PassFeature,
+    PassLayer,
+    identify,
+)
 from parashard.torch._uses import ById, Use, track
 
 T = TypeVar("T")
@@ -64,8 +70,8 @@ class _PassUse(Use):
         feature = self.feature
         if self._read_versions() != self._versions:
             raise StateError(
-                f"the ids of a call on {feature.layer.table!r} have been changed in place, but its "
-                "gradient needs them. Give the layer a clone."
+                f"the ids of a call on {feature.layer._table!r} have been changed in place, but "
+                "its gradient needs them. Give the layer a clone."
             )
         gradients = self.owner.kept_gradients(self).cpu()[self._bag_of_each_id()]
         if feature.weights is not None:
@@ -113,7 +119,7 @@ class DevicePass:
         self._has_stepped = False
         self._can_repeat = False
         self._announcements = Announcements()
-        self._padding_rows: dict[TableLayer, torch.Tensor | None] = {}
+        self._padding_rows: dict[PassLayer, torch.Tensor | None] = {}
 
         core = connection.before_change()
         connection.describe()
@@ -176,7 +182,7 @@ class DevicePass:
         finally:
             self._can_repeat = False
 
-    def announce(self, calls: Sequence[tuple[TableLayer, Any, Any]]) -> None:
+    def announce(self, calls: Sequence[tuple[PassLayer, Any, Any]]) -> None:
         """These calls of layers, with their ids and offsets, are about to come."""
         group = {}
         for layer, ids, offsets in calls:
@@ -186,11 +192,11 @@ class DevicePass:
             # The call itself reports what is wrong with it.
             with contextlib.suppress(Error):
                 group[call] = Announced(
-                    self._checked(layer._feature(self, ids, offsets)), (ids, offsets)
+                    self._checked(layer._feature(self.place, ids, offsets)), (ids, offsets)
                 )
         self._announcements.add(group)
 
-    def announced(self, layer: TableLayer, ids: Any, offsets: Any) -> torch.Tensor | None:
+    def announced(self, layer: PassLayer, ids: Any, offsets: Any) -> torch.Tensor | None:
         """Gives the result of `pool` for a call that has been announced."""
         if not self._announcements or (call := identify(layer, ids, offsets)) is None:
             return None
@@ -210,7 +216,7 @@ class DevicePass:
         )
         return self._announcements.take_result(call, self._mode_of(layer))
 
-    def _mode_of(self, layer: TableLayer) -> Hashable:
+    def _mode_of(self, layer: PassLayer) -> Hashable:
         return _state_of(layer), layer._is_learning(), self.place.stream()
 
     def pool(self, feature: PassFeature, given: Any) -> torch.Tensor:
@@ -218,26 +224,26 @@ class DevicePass:
         is_here = isinstance(given, torch.Tensor) and given.device == self.place.device
         return self._pool([self._checked(feature)], checks=not is_here)[0]
 
-    def _by_id(self, layer: TableLayer, given: Any, lengths: torch.Tensor | None) -> PassFeature:
+    def _by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor | None) -> PassFeature:
         ids = self.place.integers("input", given).reshape(-1).contiguous()
         samples = 0 if lengths is None else len(lengths)
         return self._checked(PassFeature(layer, ids, 1, samples, len(ids), lengths=lengths))
 
     def rows_by_id(
-        self, layer: TableLayer, given: Any, lengths: torch.Tensor | None
+        self, layer: PassLayer, given: Any, lengths: torch.Tensor | None
     ) -> torch.Tensor:
         """Gives a row for each id, flat. `lengths` says how many each sample has."""
         feature = self._by_id(layer, given, lengths)
         return self.with_padding_row(layer, feature.ids, self.pool(feature, given))
 
     def with_padding_row(
-        self, layer: TableLayer, ids: torch.Tensor, rows: torch.Tensor
+        self, layer: PassLayer, ids: torch.Tensor, rows: torch.Tensor
     ) -> torch.Tensor:
         """The kernels give zeros for the padding, but a matrix's row for it may hold anything."""
         if layer.padding_idx is None or layer._pads_with_zeros():
             return rows
         if layer not in self._padding_rows:
-            row = torch.from_numpy(layer.table.pull([layer.padding_idx]))
+            row = torch.from_numpy(layer._table.pull([layer.padding_idx]))
             self._padding_rows[layer] = row.to(rows.device) if row.any() else None
         padding = self._padding_rows[layer]
         return (
@@ -246,22 +252,22 @@ class DevicePass:
             else torch.where(ids.reshape(-1, 1) == layer.padding_idx, padding, rows)
         )
 
-    def use_by_id(self, layer: TableLayer, given: Any, lengths: torch.Tensor) -> _PassUse:
+    def use_by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor) -> _PassUse:
         """Gives a use that takes a gradient for each id, outside autograd."""
         feature = self._by_id(layer, given, lengths)
         return _PassUse(feature, self, self._look_up([feature], checks=False)[0], 0)
 
     def keep_by_id(
-        self, layer: TableLayer, given: Any, lengths: torch.Tensor, gradients: torch.Tensor
+        self, layer: PassLayer, given: Any, lengths: torch.Tensor, gradients: torch.Tensor
     ) -> None:
         # The ids may be in memory that compiled code goes on to use.
         use = self.use_by_id(layer, given.clone(), lengths)
-        self._keep([use], [gradients.reshape(-1, layer.table.dim).to(self.place.device)])
+        self._keep([use], [gradients.reshape(-1, layer._table.dim).to(self.place.device)])
 
     def kept_gradients(self, use: _PassUse) -> torch.Tensor:
         """One for each of its bags."""
         self._check_is_open()
-        dim = use.layer.table.dim
+        dim = use.layer._table.dim
         shape = use.feature.bags, -(-dim // 4) * 4
         kept = torch.empty(shape, dtype=torch.float32, device=self.place.device)
         self._call(self._core.copy_gradients, use.calls, use.place, kept.data_ptr())
@@ -280,7 +286,7 @@ class DevicePass:
 
     def _checked(self, feature: PassFeature) -> PassFeature:
         feature.layer._check_call()
-        if (table := feature.layer.table).name not in self._places:
+        if (table := feature.layer._table).name not in self._places:
             raise StateError(f"{table!r} had no layer in the model when this pass began")
         return feature
 
@@ -289,12 +295,12 @@ class DevicePass:
     ) -> tuple[_core.PassCalls, list[torch.Tensor]]:
         device = self.place.device
         results = [
-            torch.empty((one.bags, one.layer.table.dim), dtype=torch.float32, device=device)
+            torch.empty((one.bags, one.layer._table.dim), dtype=torch.float32, device=device)
             for one in features
         ]
         described = [
             (
-                self._places[one.layer.table.name],
+                self._places[one.layer._table.name],
                 one.ids.data_ptr(),
                 one.id_stride,
                 one.ids.numel(),
@@ -452,7 +458,12 @@ class DevicePass:
         return self._connection.open_pass is self
 
 
-def _state_of(layer: TableLayer) -> tuple[bool, bool]:
+def pass_on(connection: Connection) -> DevicePass | None:
+    """The pass that has the rows of its tables."""
+    return cast("DevicePass | None", connection.open_pass)
+
+
+def _state_of(layer: PassLayer) -> tuple[bool, bool]:
     return layer.training, layer._gives_zeros()
 
 

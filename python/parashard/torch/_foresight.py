@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 
 from parashard.distributed._slots import Batch
+from parashard.torch._device_pass import pass_on
 from parashard.torch._table_layer import TableLayer, start_prefetch
 
 
@@ -35,7 +36,7 @@ class Foresight:
         self._batch = dict(tensors)  # The model may change its own.
         sparse = ((name, slot[0]) for name, slot in tensors.items() if isinstance(slot, tuple))
         self._slots = {(ids.data_ptr(), ids.numel()): name for name, ids in sparse if len(ids)}
-        if expected and (gpu := expected[0].layer.table._connection.open_pass) is not None:
+        if expected and (gpu := pass_on(expected[0].layer.table._connection)) is not None:
             calls = (self._arguments(call) for call in expected if call.is_plain)
             gpu.announce([call for call in calls if call is not None])
 

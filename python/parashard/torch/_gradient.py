@@ -7,18 +7,14 @@ GradScaler do. Only then is it summed by key, and in sync mode averaged over the
 import warnings
 import weakref
 from collections.abc import Callable, Container, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_map
 
 from parashard._errors import BadValueError, StateError
-from parashard.torch._uses import Use
-
-if TYPE_CHECKING:
-    from parashard.torch._synchronizer import Synchronizer
-    from parashard.torch._table_layer import TableLayer
+from parashard.torch._uses import Layer, Use
 
 
 class Share(NamedTuple):
@@ -43,6 +39,14 @@ class _Summed(NamedTuple):
     places: torch.Tensor
 
 
+class Exchange(Protocol):
+    """Sums gradients over the trainers in sync mode, as `Synchronizer` does."""
+
+    def note_gradient(self) -> None: ...
+
+    def sum_rows(self) -> bool: ...
+
+
 class RowGradient:
     """That of all layers on one table."""
 
@@ -51,7 +55,7 @@ class RowGradient:
         self.uses: list[Use] = []
         self.device = torch.device("cpu")  # Where the script finds it.
         self.is_elsewhere = False  # Another trainer has one.
-        self.synchronizer: Callable[[], Synchronizer | None] = lambda: None
+        self.synchronizer: Callable[[], Exchange | None] = lambda: None
         self.generation = 0  # How often it has been cleared.
         self._was_dropped = False
         self._layout: _Layout | None = None
@@ -62,7 +66,7 @@ class RowGradient:
 
     def add(self, use: Use) -> bool:
         """Notes that a gradient has come to `use`, and gives whether to keep it for a step."""
-        self._was_dropped = not use.layer._work.optimizers
+        self._was_dropped = not use.layer._has_optimizer()
         if self._was_dropped:
             if use.layer.training:
                 warnings.warn(f"{self._no_optimizer()}.", RuntimeWarning, stacklevel=1)
@@ -82,7 +86,7 @@ class RowGradient:
             "its layer. Make one, or freeze the layer with requires_grad_(False)"
         )
 
-    def clear(self, layers: "Container[TableLayer] | None" = None) -> None:
+    def clear(self, layers: Container[Layer] | None = None) -> None:
         """Drops what has come from these layers, by default from all."""
         kept = [] if layers is None else [use for use in self.uses if use.layer not in layers]
         if kept:

@@ -15,7 +15,8 @@ from parashard._errors import BadTypeError, BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
 from parashard.torch import _compiling
-from parashard.torch._device_pass import DevicePass
+from parashard.torch._device_pass import DevicePass, pass_on
+from parashard.torch._pass_device import PassDevice
 from parashard.torch._pass_features import PassFeature, evenly_spaced
 from parashard.torch._sharding import Matrix, make_weights
 from parashard.torch._table_layer import TableLayer, start_prefetch
@@ -55,11 +56,11 @@ class Embedding(TableLayer):
         """Gives the rows, shaped `[*input.shape, dim]`. The first axis counts the samples."""
         if _compiling.is_compiling():
             return _compiling.rows_of(self, torch.as_tensor(input), None).to(self._dtype)
-        if (gpu := self.table._connection.open_pass) is not None:
+        if (gpu := pass_on(self.table._connection)) is not None:
             if (rows := gpu.announced(self, input, None)) is not None:
                 ids = input
             else:
-                feature = self._feature(gpu, input, None)
+                feature = self._feature(gpu.place, input, None)
                 rows, ids = gpu.pool(feature, input), feature.ids
             rows = gpu.with_padding_row(self, ids, rows)
             return self._output(input, rows if ids.ndim == 1 else rows.view(*ids.shape, self._dim))
@@ -73,8 +74,8 @@ class Embedding(TableLayer):
         """A matrix has a row for its padding id, which PyTorch gives whatever it holds."""
         return self._num_embeddings is None
 
-    def _feature(self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
-        ids, stride = evenly_spaced(gpu.place.integers("input", input))
+    def _feature(self, place: PassDevice, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
+        ids, stride = evenly_spaced(place.integers("input", input))
         return PassFeature(self, ids, stride, len(ids) if ids.ndim else 1, ids.numel())
 
 
@@ -128,7 +129,7 @@ class EmbeddingBag(TableLayer):
             starts = None if offsets is None else torch.as_tensor(offsets)
             rows = _compiling.rows_of(self, ids, starts)
             return self._pool_rows(ids, rows, starts, per_sample_weights).to(self._dtype)
-        if (gpu := self.table._connection.open_pass) is not None:
+        if (gpu := pass_on(self.table._connection)) is not None:
             return self._output(input, self._pool_in(gpu, input, offsets, per_sample_weights))
         keys = as_keys("input", input)
         bounds = self._bounds(keys, offsets)
@@ -189,14 +190,14 @@ class EmbeddingBag(TableLayer):
     def _pools_in_pass(self) -> bool:
         return self.mode != "max"
 
-    def _feature(self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
-        ids, stride = evenly_spaced(gpu.place.integers("input", input))
+    def _feature(self, place: PassDevice, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
+        ids, stride = evenly_spaced(place.integers("input", input))
         _check_axes(ids.ndim, offsets)
         is_mean = self.mode == "mean"
         if offsets is None:
             bags, size = ids.shape
             return PassFeature(self, ids, stride, bags, bags, size, is_mean=is_mean)
-        starts = gpu.place.integers("offsets", offsets).contiguous()
+        starts = place.integers("offsets", offsets).contiguous()
         if starts.ndim != 1:
             raise BadValueError(f"offsets must be 1-D, not of the shape {tuple(starts.shape)}")
         has_last = self.include_last_offset and len(starts) > 0
@@ -214,8 +215,10 @@ class EmbeddingBag(TableLayer):
             return self._pool_rows(ids, rows, bounds, given_weights)
         if given_weights is None:
             pooled = gpu.announced(self, input, offsets)
-            return gpu.pool(self._feature(gpu, input, offsets), input) if pooled is None else pooled
-        feature = self._feature(gpu, input, offsets)
+            if pooled is None:
+                pooled = gpu.pool(self._feature(gpu.place, input, offsets), input)
+            return pooled
+        feature = self._feature(gpu.place, input, offsets)
         ids = feature.ids
         self._check_takes_weights()
         weights = gpu.place.floats("per_sample_weights", given_weights)

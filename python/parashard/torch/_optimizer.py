@@ -16,7 +16,7 @@ from parashard._errors import BadTypeError, BadValueError, Error, StateError
 from parashard.torch import _ownership, _row_state, _wrapped
 from parashard.torch._averaging import Intent, Roll, check_averageable
 from parashard.torch._dense_state import DensePart, decode
-from parashard.torch._device_pass import DevicePass, RepeatStepError
+from parashard.torch._device_pass import DevicePass, RepeatStepError, pass_on
 from parashard.torch._lookups import Steps
 from parashard.torch._ownership import DenseStart
 from parashard.torch._rates import TableGroups
@@ -292,7 +292,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
             self._wrapped.step()
 
     def _pass(self) -> DevicePass | None:
-        gpu = self._layers[0].table._connection.open_pass if self._layers else None
+        gpu = pass_on(self._layers[0].table._connection) if self._layers else None
         if gpu is not None and self._settings.mode != "sync":
             raise StateError(f'a pass needs the mode "sync", not "{self._settings.mode}"')
         return gpu
@@ -474,4 +474,6 @@ class DistributedOptimizer(torch.optim.Optimizer):
 def client_of(layers: list[TableLayer]) -> Client | None:
     if len({layer.table._connection for layer in layers}) > 1:
         raise BadValueError("all tables of a model must come from one client")
-    return layers[0].table._client if layers else None
+    client = layers[0].table._client if layers else None
+    assert isinstance(client, Client | None)
+    return client

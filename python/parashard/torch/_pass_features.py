@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-if TYPE_CHECKING:
-    from parashard.torch._table_layer import TableLayer
+from parashard._arrays import ArrayLike
+from parashard.torch._base_layer import BaseLayer
+from parashard.torch._pass_device import PassDevice
 
 # A pass forgets a prefetch that no call has matched after this many more.
 _MOST_ANNOUNCEMENTS = 8
@@ -16,7 +17,7 @@ _MOST_ANNOUNCEMENTS = 8
 class PassFeature(NamedTuple):
     """One call's ids and bags. Its tensors are on the pass's device."""
 
-    layer: "TableLayer"
+    layer: "PassLayer"
     ids: torch.Tensor  # They lie `id_stride` apart.
     id_stride: int
     samples: int
@@ -30,6 +31,18 @@ class PassFeature(NamedTuple):
     lengths: torch.Tensor | None = None
 
 
+class PassLayer(BaseLayer):
+    """What a pass asks of a layer."""
+
+    def _feature(self, place: PassDevice, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
+        """Describes a call to a pass."""
+        raise NotImplementedError
+
+    def _pools_in_pass(self) -> bool:
+        """Whether the pass's own kernels give its result."""
+        return True
+
+
 def evenly_spaced(ids: torch.Tensor) -> tuple[torch.Tensor, int]:
     """Gives the ids and their stride. A column of a matrix is not copied."""
     if ids.is_contiguous():
@@ -37,7 +50,7 @@ def evenly_spaced(ids: torch.Tensor) -> tuple[torch.Tensor, int]:
     return (ids, ids.stride(0)) if ids.numel() == len(ids) else (ids.contiguous(), 1)
 
 
-def identify(layer: "TableLayer", input: Any, offsets: Any) -> Hashable | None:
+def identify(layer: PassLayer, input: Any, offsets: Any) -> Hashable | None:
     """Equal for two calls only if they have the same values, while the tensors live.
 
     It is None if that cannot be told without reading them.

@@ -13,7 +13,7 @@ from parashard._errors import BadTypeError, BadValueError
 from parashard.distributed._datasets import Dataset, InMemoryDataset
 from parashard.distributed._slots import Batch
 from parashard.torch._batches import as_tensors
-from parashard.torch._device_pass import DevicePass, RepeatStepError
+from parashard.torch._device_pass import DevicePass, RepeatStepError, pass_on
 from parashard.torch._foresight import Foresight
 from parashard.torch._optimizer import DistributedOptimizer
 from parashard.torch._table_layer import layers_in
@@ -67,7 +67,7 @@ def run_pass(
                 yield batch, _until_it_fits(functools.partial(step, batch, {}), optimizer, gpu)
     if optimizer is not None:
         optimizer._flush()
-    elif layers and (gpu := layers[0].table._connection.open_pass) is not None:
+    elif layers and (gpu := pass_on(layers[0].table._connection)) is not None:
         gpu.rest()
 
 

@@ -2,7 +2,8 @@
 
 import copy
 import enum
-from typing import TYPE_CHECKING, Any
+import weakref
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,9 +13,6 @@ from parashard._errors import BadValueError, StateError
 from parashard._tables import SparseTable
 from parashard.torch import _ownership
 from parashard.torch._gradient import name_of
-
-if TYPE_CHECKING:
-    from parashard.torch._weight import TableWeight
 
 # These are answered by the empty tensor that a stand-in really is.
 _NEEDS_NO_ROWS = {
@@ -44,13 +42,13 @@ class Pulled:
 
     def __init__(
         self,
-        weight: "TableWeight",
+        table: SparseTable,
         matrix: torch.Tensor,
         origin: Origin = Origin.WEIGHT,
         ids: torch.Tensor | None = None,
     ) -> None:
         """Without `ids`, the rows are those of the ids from 0."""
-        self.table = weight._table
+        self.table = table
         self.matrix = matrix
         self.origin = origin
         self.ids = ids
@@ -184,13 +182,31 @@ class RowsView(_StandIn):
         return copy.deepcopy(self._plain, memo)
 
 
+class Weight(Protocol):
+    """What a stand-in needs of the `TableWeight` that it comes from."""
+
+    _table: SparseTable
+    _num_embeddings: int | None
+    _aliases: "weakref.WeakValueDictionary[int, DetachedRows]"
+
+    def _dim(self) -> int: ...
+
+    def _fits(self) -> bool: ...
+
+    def _matrix(self, tracks: bool) -> torch.Tensor: ...
+
+    def _copy(self) -> RowsView: ...
+
+    def _set(self, given: Any) -> None: ...
+
+
 class LazyRows(_StandIn):
     """All of a table's rows, which each operation pulls anew. Its own memory is empty."""
 
     # The rows that it had when its weight was given others, if it is not that weight itself.
     _former: RowsView | None = None
 
-    def _weight(self) -> "TableWeight":
+    def _weight(self) -> Weight:
         raise NotImplementedError
 
     def _open(self, pulled: dict[int, Pulled]) -> tuple[torch.Tensor, Pulled]:
@@ -198,7 +214,8 @@ class LazyRows(_StandIn):
             return self._former._open(pulled)
         if id(self) not in pulled:
             weight = self._weight()
-            pulled[id(self)] = Pulled(weight, weight._matrix(tracks=weight is self))
+            matrix = weight._matrix(tracks=id(weight) == id(self))
+            pulled[id(self)] = Pulled(weight._table, matrix)
         return pulled[id(self)].matrix, pulled[id(self)]
 
     def detach(self) -> torch.Tensor:
@@ -226,9 +243,9 @@ class LazyRows(_StandIn):
 class DetachedRows(LazyRows):
     """What `weight.data` gives. As in PyTorch, it keeps its rows when the weight is set."""
 
-    _source: "TableWeight"
+    _source: Weight
 
-    def _weight(self) -> "TableWeight":
+    def _weight(self) -> Weight:
         return self._source
 
     def clone(self, **options: Any) -> torch.Tensor:
@@ -238,7 +255,7 @@ class DetachedRows(LazyRows):
         if self._former is None:
             return self._source._copy()
         rows, ids = self._former._plain.clone(), self._former._pulled.ids
-        return RowsView.of(rows, Pulled(self._source, rows, Origin.COPY, ids))
+        return RowsView.of(rows, Pulled(self._source._table, rows, Origin.COPY, ids))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._open({})[0].__reduce_ex__(protocol)

@@ -15,7 +15,7 @@ import itertools
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,12 +26,10 @@ from parashard._errors import StateError
 from parashard._trainers import Trainers
 from parashard.torch._averaging import Averager, Intent, Roll, are_averageable
 from parashard.torch._dense_state import DensePart
+from parashard.torch._device_pass import DevicePass, pass_on
 from parashard.torch._gradient import Share
 from parashard.torch._stalls import StallWatch
 from parashard.torch._table_layer import TableLayer
-
-if TYPE_CHECKING:
-    from parashard.torch._device_pass import DevicePass
 
 # In the order in which they were made, which is the same on all trainers.
 _all = weakref.WeakValueDictionary[int, "Synchronizer"]()
@@ -177,8 +175,8 @@ class Synchronizer:
             self._exchange_rows()
         return roll
 
-    def _pass(self) -> "DevicePass | None":
-        return self._layers[0].table._connection.open_pass if self._layers else None
+    def _pass(self) -> DevicePass | None:
+        return pass_on(self._layers[0].table._connection) if self._layers else None
 
     def _exchange_rows(self) -> None:
         """Every trainer gets every trainer's share of every table."""

@@ -2,58 +2,32 @@
 
 import itertools
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.nn.parallel import DistributedDataParallel
 
-from parashard import _arguments, _core, _init, _together, _whole_tables
+from parashard import _arguments, _core, _init, _whole_tables
 from parashard._arrays import ArrayLike, Floats, Keys, as_keys
 from parashard._errors import BadTypeError, Error, OutOfRangeError, StateError
 from parashard._tables import SparseTable
 from parashard.torch import _ownership, _row_state
-from parashard.torch._gradient import RowGradient
+from parashard.torch._base_layer import Prefetched, Work
+from parashard.torch._device_pass import DevicePass, pass_on
 from parashard.torch._lookups import Feature, Lookup, Steps
-from parashard.torch._pass_features import PassFeature
+from parashard.torch._pass_features import PassLayer
 from parashard.torch._uses import ServerUse, track
 from parashard.torch._weight import TableWeight
 
-if TYPE_CHECKING:
-    from parashard.torch._device_pass import DevicePass
-
-# A layer forgets a prefetch that it has not used after this many more, or this many steps.
-_MOST_PREFETCHES = 128
+# A layer forgets a prefetch that it has not used after this many steps.
 _MOST_STEPS = 16
 
 
-class _Prefetched(NamedTuple):
-    lookup: Lookup
-    place: int
-    step: int
-
-
-class _Work:
-    """What a layer has under way."""
-
-    def __init__(self) -> None:
-        self.steps: Steps | None = None
-        self.optimizers = weakref.WeakSet[torch.optim.Optimizer]()
-        self.prefetched: deque[_Prefetched] = deque(maxlen=_MOST_PREFETCHES)
-        # The layers that its weight had when that was frozen. They may be of several models.
-        self.frozen_with: weakref.WeakSet[TableLayer] | None = None
-        # The DistributedDataParallel that has last called it, and whether that was to average.
-        self.ddp: tuple[weakref.ref[DistributedDataParallel], bool] | None = None
-
-
-class TableLayer(torch.nn.Module):
+class TableLayer(PassLayer):
     weight: TableWeight
-    # The weight keeps these two up to date.
-    _anchor: torch.Tensor
-    _num_embeddings: int | None
 
     def __init__(self, table: SparseTable, padding_idx: int | None) -> None:
         # Not that of nn.Embedding, from which some layers also derive.
@@ -67,7 +41,7 @@ class TableLayer(torch.nn.Module):
         self.table = table
 
     def _start(self) -> None:
-        self._work = _Work()
+        self._work = Work()
         number = next(_numbers)
         _all_layers[number] = self
         # A compiled model finds the layer by this. A plain number would be compiled in.
@@ -80,7 +54,7 @@ class TableLayer(torch.nn.Module):
         self._parameters["weight"] = weight
         self._table = table
         self._dim = weight._dim()
-        self._gradient: RowGradient = weight._row_gradient
+        self._gradient = weight._row_gradient
         self._is_displaced = False
         weight._layers[self] = None
         weight._refresh()
@@ -105,11 +79,6 @@ class TableLayer(torch.nn.Module):
     def embedding_dim(self) -> int:
         """The length of a row."""
         return self._table.dim
-
-    @property
-    def num_embeddings(self) -> int | None:
-        """That of the layer or the matrix that it was made from, or None if it takes any id."""
-        return self._num_embeddings
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "weight":
@@ -249,41 +218,10 @@ class TableLayer(torch.nn.Module):
             "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         )
 
-    def _padding_key(self) -> int | None:
-        return None if self.padding_idx is None else self.padding_idx % 2**64
-
     def _padding_in(self, keys: Keys) -> NDArray[np.intp]:
         """Its places among the flat keys."""
         key = self._padding_key()
         return np.empty(0, np.intp) if key is None else np.flatnonzero(keys == np.uint64(key))
-
-    def _pads_with_zeros(self) -> bool:
-        return True
-
-    def _gives_zeros(self) -> bool:
-        """For ids that have no row. Each of a fixed number of embeddings has its initial value."""
-        return not self.training and self._num_embeddings is None
-
-    def _check_call(self) -> None:
-        self._check_has_rows()
-        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            raise StateError(
-                f"a trace would hold only this call's rows of {self._table!r}. Trace a model with "
-                "nn.Embedding that has loaded this one's state_dict(), or use torch.compile."
-            )
-        if getattr(self._parameters.get("weight"), "_row_gradient", None) is not self._gradient:
-            raise StateError(
-                f"the layer of {self._table!r} reads its table, so its weight cannot be swapped "
-                "for a tensor, as torch.func, pruning and DataParallel do. Leave the layer out."
-            )
-
-    def _check_has_rows(self) -> None:
-        if self._is_displaced:
-            raise StateError(
-                f"another model has reset, loaded or trained {self._table!r}, so its rows are now "
-                "another model's. Give each model a table of another name, or keep this one with "
-                "copy.deepcopy or ps.torch.save."
-            )
 
     def _check_range(self, keys: Keys) -> None:
         if (count := self._num_embeddings) is not None and keys.size and keys.max() >= count:
@@ -291,11 +229,6 @@ class TableLayer(torch.nn.Module):
                 f"the id {keys.max().astype(np.int64)} is out of range, as the layer of "
                 f"{self._table!r} has {count} embeddings"
             )
-
-    def _route(self) -> tuple[Steps | None, bool]:
-        """The steps that its rows come through, and whether absent ones are zeros."""
-        steps = self._work.steps
-        return steps if self.training and steps and steps.is_needed() else None, self._gives_zeros()
 
     def _fetch(self, keys: Keys) -> tuple[Keys, Floats]:
         """Gives a flat copy of the keys, and their rows."""
@@ -326,29 +259,6 @@ class TableLayer(torch.nn.Module):
         if not self._is_learning():
             return rows
         return track([rows], ServerUse(self, own, lengths).keep, [self])[0]
-
-    def _all_rows(self, count: int) -> torch.Tensor:
-        """The matrix, for an operation on the weight that is to have a gradient."""
-        _together.check_no_pass(self._table._client, "read a whole table")
-        keys = np.arange(count, dtype=np.uint64)
-        flat = Lookup([Feature(self._table, keys)], *self._route()).wait()[0]
-        rows = torch.from_numpy(flat.reshape(count, self._table.dim))
-        return track([rows], ServerUse(self, keys, None).keep, [self])[0]
-
-    def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
-        """How many of a call's keys each sample has. It checks the call."""
-        raise NotImplementedError
-
-    def _feature(self, gpu: "DevicePass", input: ArrayLike, offsets: ArrayLike) -> PassFeature:
-        """Describes a call to a pass."""
-        raise NotImplementedError
-
-    def _pools_in_pass(self) -> bool:
-        """Whether the pass's own kernels give its result."""
-        return True
-
-    def _is_learning(self) -> bool:
-        return self._learns and torch.is_grad_enabled()
 
     def _output(self, input: ArrayLike, rows: torch.Tensor) -> torch.Tensor:
         return rows.to(input.device if isinstance(input, torch.Tensor) else None, self._dtype)
@@ -381,7 +291,7 @@ def start_prefetch(calls: Iterable[tuple[TableLayer, ArrayLike, ArrayLike]]) -> 
     announced: dict[DevicePass, list[tuple[TableLayer, ArrayLike, ArrayLike]]] = {}
     groups: dict[tuple[object, Steps | None, bool], list[tuple[TableLayer, Feature]]] = {}
     for layer, ids, offsets in calls:
-        if (gpu := layer.table._connection.open_pass) is not None:
+        if (gpu := pass_on(layer.table._connection)) is not None:
             announced.setdefault(gpu, []).append((layer, ids, offsets))
             continue
         feature = Feature(layer.table, as_keys("ids", ids).flatten())
@@ -395,4 +305,4 @@ def start_prefetch(calls: Iterable[tuple[TableLayer, ArrayLike, ArrayLike]]) -> 
         else:
             steps.prefetch(lookup)
         for place, (layer, _) in enumerate(group):
-            layer._work.prefetched.append(_Prefetched(lookup, place, steps.count if steps else 0))
+            layer._work.prefetched.append(Prefetched(lookup, place, steps.count if steps else 0))

@@ -1,7 +1,7 @@
 """Calls of layers, and the gradients that come back to them."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from parashard._arrays import NO_COUNTS, Floats, Keys
 from parashard._errors import BadValueError, StateError
+from parashard._tables import SparseTable
 from parashard.torch._lookups import Feature, Gradients
-
-if TYPE_CHECKING:
-    from parashard.torch._table_layer import TableLayer
 
 Clicks = TypeVar("Clicks", Floats, torch.Tensor)
 
@@ -25,10 +23,33 @@ class ById(NamedTuple):
     padding: int | None
 
 
+class Accumulator(Protocol):
+    """Collects the gradients of a table's uses, as `RowGradient` does."""
+
+    def add(self, use: "Use") -> bool: ...
+
+    def settle(self) -> None: ...
+
+
+class Layer(Protocol):
+    """What a call needs of its layer."""
+
+    training: bool
+    _table: SparseTable
+    _anchor: torch.Tensor
+
+    @property
+    def _gradient(self) -> Accumulator: ...
+
+    def _padding_key(self) -> int | None: ...
+
+    def _has_optimizer(self) -> bool: ...
+
+
 class Use:
     """One call of a layer. With no number of `samples`, it is a read of the whole weight."""
 
-    def __init__(self, layer: "TableLayer", samples: int | None) -> None:
+    def __init__(self, layer: Layer, samples: int | None) -> None:
         self.layer = layer
         self.samples = samples
         self.has_gradient = False
@@ -51,10 +72,10 @@ class Use:
 class ServerUse(Use):
     """One whose rows have come from the servers."""
 
-    def __init__(self, layer: "TableLayer", keys: Keys, lengths: NDArray[np.int64] | None) -> None:
+    def __init__(self, layer: Layer, keys: Keys, lengths: NDArray[np.int64] | None) -> None:
         """`lengths` says how many of the keys each sample has. Without it, they count no shows."""
         super().__init__(layer, None if lengths is None else len(lengths))
-        self._feature = Feature(layer.table, keys)
+        self._feature = Feature(layer._table, keys)
         self._lengths = lengths
         self._padding = None if lengths is None else layer._padding_key()
         self._gradient: torch.Tensor | None = None
@@ -113,7 +134,7 @@ def share_out(clicks: Clicks | None, uses: list[Use]) -> list[Clicks | None]:
             batches = f" in {len(sizes)} batches" if len(sizes) > 1 else ""
             raise BadValueError(
                 f"clicks must have a number for each of the {count} samples that a layer of "
-                f"{use.layer.table!r} was given{batches}, not {len(clicks)}"
+                f"{use.layer._table!r} was given{batches}, not {len(clicks)}"
             )
         shares.append(clicks[starts[use.backward] :][: use.samples])
     return shares
@@ -140,7 +161,7 @@ class _Tracked(torch.autograd.Function):
 
 
 def track(
-    rows: list[torch.Tensor], keep: Keep, layers: Sequence["TableLayer"]
+    rows: list[torch.Tensor], keep: Keep, layers: Sequence[Layer]
 ) -> tuple[torch.Tensor, ...]:
     """Gives the same tensors, which now depend on the weights of `layers`.
 

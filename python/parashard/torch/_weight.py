@@ -4,14 +4,16 @@ import copy
 import weakref
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
+from parashard._connection import Connection
 from parashard._errors import BadTypeError, BadValueError, StateError
 from parashard._tables import SparseTable
 from parashard.torch import _ownership, _row_state
+from parashard.torch._base_layer import BaseLayer
 from parashard.torch._gradient import LazyGradient, RowGradient
 from parashard.torch._stand_ins import (
     DetachedRows,
@@ -21,9 +23,6 @@ from parashard.torch._stand_ins import (
     RowsView,
     takes_any_id,
 )
-
-if TYPE_CHECKING:
-    from parashard.torch._table_layer import TableLayer
 
 
 class TableWeight(LazyRows, torch.nn.Parameter):
@@ -37,15 +36,15 @@ class TableWeight(LazyRows, torch.nn.Parameter):
     _num_embeddings: int | None
     _takes_rule: bool  # The table is to have the rule of the dense optimizer.
     _row_gradient: RowGradient
-    _layers: "weakref.WeakKeyDictionary[TableLayer, None]"
+    _layers: weakref.WeakKeyDictionary[BaseLayer, None]
     _aliases: weakref.WeakValueDictionary[int, DetachedRows]  # By their ids.
 
     @classmethod
     @torch.inference_mode(False)
     def of(cls, table: SparseTable, parameter: torch.Tensor | None = None) -> "TableWeight":
         """Gives the table's weight. If it has none yet, `parameter` may be turned into that."""
-        if (weight := table._connection.weights.get(table.name)) is None:
-            weight = table._connection.weights[table.name] = cls._made_of(parameter)
+        if (weight := _weights_on(table._connection).get(table.name)) is None:
+            weight = _weights_on(table._connection)[table.name] = cls._made_of(parameter)
             weight._num_embeddings, weight._takes_rule = None, False
             weight._row_gradient = RowGradient(table.name)
             weight._row_gradient.device = weight.device
@@ -68,7 +67,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
         return parameter
 
     @torch.inference_mode(False)
-    def _give_way_to(self, parameter: torch.nn.Parameter, layer: "TableLayer") -> None:
+    def _give_way_to(self, parameter: torch.nn.Parameter, layer: BaseLayer) -> None:
         """Makes `parameter` the table's weight, which ties it to whatever else holds that.
 
         This one becomes a plain Parameter, with the rows that it has had if they are a matrix.
@@ -90,7 +89,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
         vars(self).clear()
         self.__class__ = torch.nn.Parameter  # type: ignore[assignment]
         _set_data(self, former)
-        weight._table._connection.weights[weight._table.name] = weight
+        _weights_on(weight._table._connection)[weight._table.name] = weight
         weight._row_gradient.device = weight.device
         for one in weight._layers:
             one._parameters["weight"], one._dtype = weight, weight.dtype
@@ -138,16 +137,16 @@ class TableWeight(LazyRows, torch.nn.Parameter):
         """Its entries in a state dict."""
         state = self._rows()
         rows = state["weight"]
-        pulled = Pulled(self, rows, Origin.STATE_DICT, state.get("ids"))
+        pulled = Pulled(self._table, rows, Origin.STATE_DICT, state.get("ids"))
         return state | {"weight": RowsView.of(rows, pulled)}
 
     def _copy(self) -> RowsView:
         """Its rows so far. They remember their ids, for `_set`."""
         state = self._rows()
         rows = state["weight"].to(self.device, self.dtype)
-        return RowsView.of(rows, Pulled(self, rows, Origin.COPY, state.get("ids")))
+        return RowsView.of(rows, Pulled(self._table, rows, Origin.COPY, state.get("ids")))
 
-    def _set(self, given: Any, layer: "TableLayer | None" = None) -> None:
+    def _set(self, given: Any, layer: BaseLayer | None = None) -> None:
         """The table then has these rows, and no others. Those of a plain tensor count from id 0.
 
         They are for the model of `layer`, or else for all that have this weight.
@@ -261,6 +260,14 @@ class TableWeight(LazyRows, torch.nn.Parameter):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TableWeight":
         return _rebuild(_row_state.Copy(self._table).rebuild(memo), *self._settings())
+
+
+# For each client, by the table's name.
+_weights = weakref.WeakKeyDictionary[Connection, weakref.WeakValueDictionary[str, TableWeight]]()
+
+
+def _weights_on(connection: Connection) -> weakref.WeakValueDictionary[str, TableWeight]:
+    return _weights.setdefault(connection, weakref.WeakValueDictionary())
 
 
 def _set_data(parameter: torch.Tensor, data: torch.Tensor) -> None:

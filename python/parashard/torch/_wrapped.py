@@ -4,17 +4,15 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from parashard._errors import BadTypeError, StateError
+from parashard.torch._uses import Use
 from parashard.torch._weight import TableWeight
-
-if TYPE_CHECKING:
-    from parashard.torch._optimizer import DistributedOptimizer
 
 Group = dict[str, Any]
 
@@ -25,6 +23,12 @@ _REDIRECTED = {name: name for name in ("zero_grad", "state_dict", "load_state_di
 }
 
 _all = weakref.WeakSet[Optimizer]()
+
+
+class Wrapper(Protocol):
+    """The DistributedOptimizer around it."""
+
+    def _uses(self) -> list[Use]: ...
 
 
 def check_kind(dense: object) -> None:
@@ -38,7 +42,7 @@ def check_kind(dense: object) -> None:
         )
 
 
-def redirect(dense: Optimizer, wrapper: "DistributedOptimizer") -> None:
+def redirect(dense: Optimizer, wrapper: Wrapper) -> None:
     """A script that still calls the dense optimizer's methods reaches the tables too."""
     _all.add(dense)
     inner, outer = weakref.ref(dense), weakref.ref(wrapper)

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from parashard import _arguments, _connecting, _core
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
@@ -106,7 +106,7 @@ def leave(fleet: _state.Fleet) -> None:
 
 def _open_pass() -> "DevicePass | None":
     client = _connecting.shared()
-    return client._connection.open_pass if client else None
+    return cast("DevicePass | None", client._connection.open_pass) if client else None
 
 
 def _layers(fleet: _state.Fleet) -> list["TableLayer"]:

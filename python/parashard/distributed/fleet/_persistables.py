@@ -47,7 +47,7 @@ def shrink(**settings: Any) -> int:
     The settings are those of `SparseTable.shrink`.
     """
     client = _state.current().client("shrink")
-    _together.check_no_pass(client, "shrink")
+    _together.check_no_pass(client._connection, "shrink")
     connection = client._connection
     connection.before_change()
 

@@ -113,7 +113,7 @@ def _undo_broken_pass(client: Client) -> None:
     connection = client._connection
 
     def find() -> bytes:
-        folder = _preloaded.latest_version(client)
+        folder = _preloaded.latest_version(client._connection)
         return folder if folder and _core.is_half_written(connection.core()) else b""
 
     if folder := connection.trainers().leave_to_first("look at the tables", find):
