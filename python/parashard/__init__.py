@@ -8,7 +8,7 @@ from parashard import init, optim
 from parashard._client import Client
 from parashard._connecting import connect, local
 from parashard._errors import Error
-from parashard._hashing import hash
+from parashard._features._hashing import hash
 from parashard._predictor import Predictor
 from parashard._pushes import Future
 from parashard._tables import DenseTable, SparseTable

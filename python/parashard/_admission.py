@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from parashard import _arguments
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError
 
 

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from parashard import _admission, _arguments, _connection, _core, _init, _optim, _process_group
-from parashard._arrays import ArrayLike, as_floats
-from parashard._connection import Connection
+from parashard import _admission, _core, _init, _optim
+from parashard._cluster import _connection, _process_group
+from parashard._cluster._connection import Connection
+from parashard._common import _arguments
+from parashard._common._arrays import ArrayLike, as_floats
 from parashard._errors import BadTypeError, BadValueError, UnknownNameError, about_files
 from parashard._tables import Declaration, DenseTable, SparseTable
 

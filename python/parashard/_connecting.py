@@ -5,9 +5,11 @@ import os
 import sys
 from collections.abc import Collection, Sequence
 
-from parashard import _arguments, _core, _process_group, _trainers, _whole_tables
+from parashard import _core
 from parashard._client import Client
-from parashard._connection import Connection
+from parashard._cluster import _process_group, _trainers, _whole_tables
+from parashard._cluster._connection import Connection
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError, about_files
 
 _shared: Client | None = None

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 
-from parashard import _arguments
+from parashard._common import _arguments
 
 _Settings = tuple[str, float, float, int]
 

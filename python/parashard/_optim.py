@@ -3,7 +3,8 @@
 import dataclasses
 from typing import ClassVar
 
-from parashard import _arguments, _core
+from parashard import _core
+from parashard._common import _arguments
 from parashard._errors import BadTypeError
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from parashard import _arguments, _core
+from parashard import _core
 from parashard._client import Client
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, Error, about_files
-from parashard._raw_rows import Features, Row, as_rows
+from parashard._features._raw_rows import Features, Row, as_rows
 
 _TRIES = 3
 

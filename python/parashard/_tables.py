@@ -6,9 +6,18 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from parashard import _arguments, _core
-from parashard._arrays import NO_COUNTS, ArrayLike, Floats, Keys, as_counts, as_floats, as_keys
-from parashard._connection import Connection
+from parashard import _core
+from parashard._cluster._connection import Connection
+from parashard._common import _arguments
+from parashard._common._arrays import (
+    NO_COUNTS,
+    ArrayLike,
+    Floats,
+    Keys,
+    as_counts,
+    as_floats,
+    as_keys,
+)
 from parashard._errors import BadValueError, UnknownNameError
 from parashard._pushes import Future
 

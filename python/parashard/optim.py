@@ -3,7 +3,7 @@
 A row's state, Adam's step count included, advances only when a push touches the row.
 """
 
-from parashard import _exports
+from parashard._common import _exports
 from parashard._optim import SGD, Adagrad, Adam, AdamW, Ftrl, RowwiseAdagrad
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Ftrl", "RowwiseAdagrad"]

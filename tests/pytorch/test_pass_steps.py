@@ -10,7 +10,7 @@ from torch import nn
 import parashard as ps
 from parashard import distributed as dist
 from parashard.distributed import fleet
-from parashard.torch._batches import upload
+from parashard.torch._training._batches import upload
 from processes import fails, run_job, start
 
 KEYS = 400

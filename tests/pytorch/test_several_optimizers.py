@@ -9,8 +9,8 @@ from torch.optim import SGD, Adagrad
 
 import parashard as ps
 from models import DIM, IDS, DeepFM, assert_close, batch_of, step, weights_of
-from parashard.torch import _stalls
-from parashard.torch._averaging import Intent
+from parashard.torch._sync import _stalls
+from parashard.torch._sync._averaging import Intent
 from processes import fails, run_job
 
 

@@ -12,7 +12,7 @@ import torch
 import parashard as ps
 import passes
 from parashard.distributed import fleet
-from parashard.torch._device_pass import pass_on
+from parashard.torch._gpu._device_pass import pass_on
 from slot_model import SlotModel, random_dataset
 
 KEYS = 500

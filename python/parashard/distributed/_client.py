@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Iterable
 
-from parashard import _arguments, _core
+from parashard import _core
+from parashard._common import _arguments
+from parashard._common._membership import Membership
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
-from parashard._membership import Membership
 from parashard.distributed import _services, _wire
 from parashard.distributed._services import Request, Response
 

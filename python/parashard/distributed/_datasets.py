@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from parashard import _arguments, _connecting, _core
+from parashard import _connecting, _core
+from parashard._common import _arguments
 from parashard._errors import StateError, about_files
 from parashard.distributed import _pass_keys
 from parashard.distributed._slots import Batch, Layout, Slot

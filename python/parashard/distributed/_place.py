@@ -1,7 +1,8 @@
 """This process's rank, and the size of its job."""
 
 from parashard import _core
-from parashard.distributed import _client, _groups, _rpc
+from parashard._collectives import _groups
+from parashard.distributed import _client, _rpc
 
 
 def _place() -> tuple[int, int]:

@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from parashard import _arguments, _core, _errors, _membership
+from parashard import _core, _errors
+from parashard._common import _arguments, _membership
 from parashard.distributed import _wire
 
 _T = TypeVar("_T")

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from parashard import _arguments, _core
+from parashard import _core
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, FileError, MissingFileError, UnknownNameError
 from parashard.distributed._server import ServerState
 

@@ -2,7 +2,8 @@
 
 import traceback
 
-from parashard import _arguments, _core
+from parashard import _core
+from parashard._common import _arguments
 from parashard._errors import BadTypeError
 from parashard.distributed import _services, _wire
 from parashard.distributed._server import ServerState

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from parashard import _arguments, _core
+from parashard import _core
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError
 
 # By slot name: a dense slot's array, or a sparse slot's `(values, offsets)`.

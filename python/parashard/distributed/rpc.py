@@ -1,6 +1,6 @@
 """Calls of any picklable function on named workers."""
 
-from parashard import _exports
+from parashard._common import _exports
 from parashard.distributed._rpc import (
     Future,
     WorkerInfo,

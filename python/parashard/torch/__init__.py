@@ -9,9 +9,9 @@ except ModuleNotFoundError as _error:
         "parashard.torch needs PyTorch: pip install torch", name="torch"
     ) from None
 
+from parashard.torch._checkpoint._saving import load, save
 from parashard.torch._layers import Embedding, EmbeddingBag, prefetch
 from parashard.torch._optimizer import DistributedOptimizer
-from parashard.torch._saving import load, save
 from parashard.torch._shard import shard
 
 __all__ = ["DistributedOptimizer", "Embedding", "EmbeddingBag", "load", "prefetch", "save", "shard"]

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from parashard._arrays import as_keys
-from parashard.torch._device_pass import pass_on
+from parashard._common._arrays import as_keys
+from parashard.torch._embedding._uses import ServerUse
+from parashard.torch._gpu._device_pass import pass_on
 from parashard.torch._table_layer import TableLayer, layer_numbered
-from parashard.torch._uses import ServerUse
 
 
 def _lookup(

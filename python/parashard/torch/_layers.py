@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from parashard import _arguments
-from parashard._arrays import ArrayLike, Keys, as_array, as_floats, as_keys
 from parashard._client import Client
+from parashard._common import _arguments
+from parashard._common._arrays import ArrayLike, Keys, as_array, as_floats, as_keys
 from parashard._errors import BadTypeError, BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
 from parashard.torch import _compiling
-from parashard.torch._device_pass import DevicePass, pass_on
-from parashard.torch._pass_device import PassDevice
-from parashard.torch._pass_features import PassFeature, evenly_spaced
+from parashard.torch._gpu._device_pass import DevicePass, pass_on
+from parashard.torch._gpu._pass_device import PassDevice
+from parashard.torch._gpu._pass_features import PassFeature, evenly_spaced
 from parashard.torch._sharding import Matrix, make_weights
 from parashard.torch._table_layer import TableLayer, start_prefetch
 from parashard.torch._weight import TableWeight

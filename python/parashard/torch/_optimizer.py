@@ -9,23 +9,27 @@ from typing import Any
 
 import torch
 
-from parashard import _arguments, _connecting, _trainers
-from parashard._arrays import ArrayLike, as_floats
+from parashard import _connecting
 from parashard._client import Client
+from parashard._cluster import _trainers
+from parashard._common import _arguments
+from parashard._common._arrays import ArrayLike, as_floats
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
-from parashard.torch import _ownership, _row_state, _wrapped
-from parashard.torch._averaging import Intent, Roll, check_averageable
-from parashard.torch._dense_state import DensePart, decode
-from parashard.torch._device_pass import DevicePass, RepeatStepError, pass_on
-from parashard.torch._lookups import Steps
-from parashard.torch._ownership import DenseStart
-from parashard.torch._rates import TableGroups
-from parashard.torch._rules import TableRules
-from parashard.torch._settings import Settings
-from parashard.torch._shared_dense import NO_NEW_GROUPS, SharedDense, name_table
-from parashard.torch._synchronizer import Synchronizer
+from parashard.torch import _row_state
+from parashard.torch._embedding import _ownership
+from parashard.torch._embedding._lookups import Steps
+from parashard.torch._embedding._ownership import DenseStart
+from parashard.torch._embedding._uses import Use, share_out
+from parashard.torch._gpu._device_pass import DevicePass, RepeatStepError, pass_on
+from parashard.torch._optim import _wrapped
+from parashard.torch._optim._dense_state import DensePart, decode
+from parashard.torch._optim._rates import TableGroups
+from parashard.torch._optim._rules import TableRules
+from parashard.torch._optim._settings import Settings
+from parashard.torch._optim._shared_dense import NO_NEW_GROUPS, SharedDense, name_table
+from parashard.torch._sync._averaging import Intent, Roll, check_averageable
+from parashard.torch._sync._synchronizer import Synchronizer
 from parashard.torch._table_layer import TableLayer, layers_in
-from parashard.torch._uses import Use, share_out
 from parashard.torch._weight import dense_parameters
 
 

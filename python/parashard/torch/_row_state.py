@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from parashard import _connecting, _core, _together, _whole_tables
-from parashard._arrays import Floats, Keys, as_floats, as_keys
+from parashard import _connecting, _core
+from parashard._checkpoint import _together
 from parashard._client import Client
+from parashard._cluster import _whole_tables
+from parashard._cluster._whole_tables import COUNTS, IS_ADMITTED
+from parashard._common._arrays import Floats, Keys, as_floats, as_keys
 from parashard._errors import BadValueError, StateError
 from parashard._tables import Declaration, SparseTable
-from parashard._whole_tables import COUNTS, IS_ADMITTED
 
 # Of one table's ids, weights and optimizer state.
 MOST_BYTES = 1 << 30

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import torch
 
-from parashard import _arguments
 from parashard._client import Client
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError
 from parashard._optim import Rule
 from parashard.torch._layers import MatrixEmbedding, MatrixEmbeddingBag

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from parashard import _arguments, _connecting, _whole_tables
+from parashard import _connecting
 from parashard._client import Client, _rule
+from parashard._cluster import _whole_tables
+from parashard._common import _arguments
 from parashard._errors import BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
-from parashard.torch import _ownership
+from parashard.torch._embedding import _ownership
 from parashard.torch._weight import TableWeight
 
 _MOST_NAME_BYTES = 160

@@ -10,16 +10,19 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.parallel import DistributedDataParallel
 
-from parashard import _arguments, _core, _init, _whole_tables
-from parashard._arrays import ArrayLike, Floats, Keys, as_keys
+from parashard import _core, _init
+from parashard._cluster import _whole_tables
+from parashard._common import _arguments
+from parashard._common._arrays import ArrayLike, Floats, Keys, as_keys
 from parashard._errors import BadTypeError, Error, OutOfRangeError, StateError
 from parashard._tables import SparseTable
-from parashard.torch import _ownership, _row_state
-from parashard.torch._base_layer import Prefetched, Work
-from parashard.torch._device_pass import DevicePass, pass_on
-from parashard.torch._lookups import Feature, Lookup, Steps
-from parashard.torch._pass_features import PassLayer
-from parashard.torch._uses import ServerUse, track
+from parashard.torch import _row_state
+from parashard.torch._embedding import _ownership
+from parashard.torch._embedding._base_layer import Prefetched, Work
+from parashard.torch._embedding._lookups import Feature, Lookup, Steps
+from parashard.torch._embedding._uses import ServerUse, track
+from parashard.torch._gpu._device_pass import DevicePass, pass_on
+from parashard.torch._gpu._pass_features import PassLayer
 from parashard.torch._weight import TableWeight
 
 # A layer forgets a prefetch that it has not used after this many steps.

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from parashard._connection import Connection
+from parashard._cluster._connection import Connection
 from parashard._errors import BadTypeError, BadValueError, StateError
 from parashard._tables import SparseTable
-from parashard.torch import _ownership, _row_state
-from parashard.torch._base_layer import BaseLayer
-from parashard.torch._gradient import LazyGradient, RowGradient
-from parashard.torch._stand_ins import (
+from parashard.torch import _row_state
+from parashard.torch._embedding import _ownership
+from parashard.torch._embedding._base_layer import BaseLayer
+from parashard.torch._embedding._gradient import LazyGradient, RowGradient
+from parashard.torch._embedding._stand_ins import (
     DetachedRows,
     LazyRows,
     Origin,

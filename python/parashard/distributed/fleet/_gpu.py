@@ -7,14 +7,15 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from parashard import _arguments, _connecting, _core
+from parashard import _connecting, _core
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
 from parashard.distributed._datasets import InMemoryDataset
 from parashard.distributed.fleet import _state
 from parashard.distributed.fleet._strategy import DistributedStrategy
 
 if TYPE_CHECKING:
-    from parashard.torch._device_pass import DevicePass
+    from parashard.torch._gpu._device_pass import DevicePass
     from parashard.torch._table_layer import TableLayer
 
 Slots = Mapping[str, Sequence[str]]
@@ -100,7 +101,7 @@ def use_own_gpu(strategy: DistributedStrategy) -> None:
 def leave(fleet: _state.Fleet) -> None:
     """Drops a pass that is under way, and lets go of the device."""
     fleet.pass_dataset = None
-    if module := sys.modules.get("parashard.torch._pass_device"):
+    if module := sys.modules.get("parashard.torch._gpu._pass_device"):
         module.close()
 
 
@@ -128,8 +129,8 @@ def _open(fleet: _state.Fleet, dataset: Any, slots: Slots) -> "DevicePass | None
     tables = [layer.table for layer in _layers(fleet)]
     if not tables:
         return None
-    from parashard.torch import _pass_device
-    from parashard.torch._device_pass import DevicePass
+    from parashard.torch._gpu import _pass_device
+    from parashard.torch._gpu._device_pass import DevicePass
 
     client = _connecting.connect()
     if any(table._connection is not client._connection for table in tables):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parashard._arrays import ArrayLike, as_array
+from parashard._common._arrays import ArrayLike, as_array
 from parashard._connecting import job_trainers
 from parashard._errors import BadTypeError, BadValueError
 

@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from parashard import _arguments, _preloaded, _together
+from parashard._checkpoint import _preloaded, _together
+from parashard._common import _arguments
 from parashard._errors import BadTypeError
 from parashard._tables import SparseTable
 from parashard.distributed.fleet import _state

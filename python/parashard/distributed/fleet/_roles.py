@@ -4,7 +4,9 @@ import os
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from parashard import _arguments, _connecting, _core, _trainers
+from parashard import _connecting, _core
+from parashard._cluster import _trainers
+from parashard._common import _arguments
 from parashard._errors import BadTypeError, StateError
 from parashard.distributed.fleet import _gpu, _state
 from parashard.distributed.fleet._strategy import DistributedStrategy

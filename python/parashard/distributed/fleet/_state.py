@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from parashard import _connecting, _core, _preloaded, _together, _trainers
+from parashard import _connecting, _core
+from parashard._checkpoint import _preloaded, _together
 from parashard._client import Client
+from parashard._cluster import _trainers
 from parashard._errors import StateError
 from parashard.distributed.fleet._strategy import DistributedStrategy
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     import torch
 
     from parashard.torch import DistributedOptimizer
-    from parashard.torch._saving import Model
+    from parashard.torch._checkpoint._saving import Model
 
 
 @dataclass
@@ -73,7 +75,7 @@ class Fleet:
         if dense_part is None and client and client._connection.is_open():
             dense_part = _preloaded.read_preloaded(client).dense_part
         if dense_part:
-            from parashard.torch._saving import Model
+            from parashard.torch._checkpoint._saving import Model
 
             Model(module, None).restore(dense_part)
         self.restored.add(module)
@@ -103,7 +105,7 @@ def current_or_new() -> Fleet:
 
 
 def model_of(optimizer: "DistributedOptimizer") -> "Model":
-    from parashard.torch._saving import Model
+    from parashard.torch._checkpoint._saving import Model
 
     return Model(optimizer._dense.model, optimizer)
 

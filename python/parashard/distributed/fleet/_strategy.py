@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from parashard import _arguments
+from parashard._common import _arguments
 from parashard._errors import BadTypeError
 
 _DEFAULTS = {

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from parashard import _arguments, _connecting, _trainers
-from parashard._arrays import as_array, is_torch
+from parashard import _connecting
+from parashard._cluster import _trainers
+from parashard._common import _arguments
+from parashard._common._arrays import as_array, is_torch
 from parashard._errors import BadTypeError, BadValueError
 from parashard.distributed._datasets import Dataset
 from parashard.distributed._slots import Batch
@@ -44,8 +46,8 @@ def distributed_optimizer(
     """
     import torch
 
+    from parashard.torch._optim._settings import Settings
     from parashard.torch._optimizer import DistributedOptimizer
-    from parashard.torch._settings import Settings
 
     fleet = _state.current()
     fleet.strategy = _arguments.instance(
@@ -102,7 +104,7 @@ def train_from_dataset(
             client.set_date(dataset._date)
         return _sum_up(((batch, _untrained(model(batch))) for batch in dataset), stat_var_names)
 
-    from parashard.torch._passes import run_pass
+    from parashard.torch._training._passes import run_pass
 
     trainer = _choose_optimizer(fleet, model if is_module else None, optimizer)  # type: ignore[arg-type]
     if trainer is not None and dataset._date and trainer._layers:

@@ -1,0 +1,1 @@
+"""The checkpoints that a job's trainers save, load and start from together."""

@@ -1,0 +1,84 @@
+"""Saving and loading, as all of a job's trainers call them together."""
+
+import os
+from collections.abc import Callable
+
+from parashard import _core
+from parashard._checkpoint._preloaded import DENSE_PART, note_taken
+from parashard._client import Client, _open_checkpoint
+from parashard._cluster import _trainers
+from parashard._cluster._connection import Connection
+from parashard._common import _arguments
+from parashard._errors import BadValueError, StateError
+
+_MOST_BYTES = 2**31 - 2**24
+# The last byte of what trainer 0 tells the others: which tables it has loaded.
+_SOME, _ALL = b"s", b"a"
+
+
+def check_no_pass(connection: Connection, action: str) -> None:
+    if connection.open_pass is not None:
+        raise StateError(f"cannot {action} while a pass has the rows. Call fleet.end_pass() first.")
+
+
+def save(
+    client: Client, folder: _arguments.Path, delta: bool, dense_part: Callable[[], bytes] | None
+) -> str:
+    """Trainer 0 calls `dense_part` once all trainers' steps are applied."""
+    check_no_pass(client._connection, "save")
+    client._connection.flush()
+
+    def write() -> bytes:
+        attachments = {DENSE_PART: dense_part()} if dense_part else {}
+        if (size := len(attachments.get(DENSE_PART, b""))) > _MOST_BYTES:
+            raise BadValueError(
+                "a checkpoint holds under 2 GiB beside its tables, but the dense part has "
+                f"{size:,} bytes"
+            )
+        version = client._save(_arguments.path("folder", folder), delta, attachments)
+        note_taken(client, version)
+        return version
+
+    # Each trainer has a copied model on a server of its own, but they all write to one folder.
+    job = _trainers.job.current if client._connection.holds_copies else None
+    trainers = job or client._connection.trainers()
+    return os.fsdecode(trainers.leave_to_first("save the model", write))
+
+
+def load(
+    client: Client,
+    folder: _arguments.Path,
+    load_some: Callable[[_core.Checkpoint, bytes], bool] = lambda *_: False,
+    check: Callable[[_core.Checkpoint, bytes], None] = lambda *_: None,
+) -> bytes:
+    """Gives the dense part, which may be empty.
+
+    Trainer 0 first calls `check`, which may raise. It then replaces all tables, unless `load_some`
+    says that it has loaded those that are wanted.
+    """
+    check_no_pass(client._connection, "load")
+    connection = client._connection
+    connection.flush()
+    path = _arguments.path("folder", folder)
+
+    def dense_part_of(checkpoint: _core.Checkpoint) -> bytes:
+        dense_part = checkpoint.attachment(DENSE_PART) or b""
+        check(checkpoint, dense_part)
+        return dense_part
+
+    if connection.core().are_followers():
+        with client.snapshot() as number:
+            return dense_part_of(_open_checkpoint(b"%s/version-%06d" % (path, number)))
+
+    def read() -> bytes:
+        checkpoint = _open_checkpoint(path)
+        dense_part = dense_part_of(checkpoint)
+        if load_some(checkpoint, dense_part):
+            return dense_part + _SOME
+        client._load(checkpoint)
+        return dense_part + _ALL
+
+    result = connection.trainers().share_from_first("load the model", read)
+    if result.endswith(_ALL) and connection.trainers().rank != 0:
+        connection.after_load(was_own=False)
+    return result[:-1]

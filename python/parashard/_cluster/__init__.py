@@ -1,0 +1,1 @@
+"""A process's links to the servers and to the other trainers."""

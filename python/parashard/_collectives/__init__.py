@@ -1,0 +1,1 @@
+"""Collective operations, which trainers use and `parashard.distributed` offers."""

@@ -1,0 +1,1 @@
+"""Argument checks, array conversion and process exit, which all other packages use."""

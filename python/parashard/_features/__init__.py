@@ -1,0 +1,1 @@
+"""Raw feature values: their text, and the keys that they hash to."""

@@ -1,0 +1,1 @@
+"""Saving and loading a PyTorch model with its tables."""

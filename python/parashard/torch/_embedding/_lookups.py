@@ -1,0 +1,204 @@
+"""Rows on their way to layers, and the steps of training that they belong to."""
+
+import itertools
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parashard import _core
+from parashard._cluster._connection import Connection
+from parashard._common._arrays import Floats, Keys
+from parashard._tables import SparseTable
+
+Starter = Callable[[_core.Tables, list[_core.TableSpec]], _core.Steps]
+
+
+class Feature(NamedTuple):
+    table: SparseTable
+    keys: Keys  # Flat, and no one else's.
+
+
+class Gradients(NamedTuple):
+    feature: Feature
+    values: Floats
+    counts: Floats
+    padding: int | None
+
+
+class Lookup:
+    """Features whose rows come in one round trip: through `steps`, or else from the servers."""
+
+    def __init__(self, features: Sequence[Feature], steps: "Steps | None", zeros: bool) -> None:
+        self.features = features
+        self.steps = steps
+        self.zeros = zeros
+        self.rows: list[Floats] | None = None
+        self.taken_at = 0  # The step at which `steps` gave the rows.
+        self._connection = features[0].table._connection
+        self._pull: _core.Pull | None = None
+        self._sent_at: tuple[int, int, int] | None = None
+
+    def _moment(self) -> tuple[int, int, int]:
+        """Rows that were asked for at another moment are out of date."""
+        if self.steps is None:
+            taken = sum(one.count for one in self._connection.writers if isinstance(one, Steps))
+        else:
+            taken = self.steps.count if self.steps.mode == "sync" else 0
+        return self._connection.generation, taken, self._connection.version()
+
+    def send(self) -> None:
+        # Geo's rows are read from its copy when they are taken.
+        steps = self.steps
+        is_old = (
+            steps and steps.mode == "geo" and self.rows is not None and self.taken_at != steps.count
+        )
+        if self._sent_at == self._moment() and not is_old:
+            return
+        if self.steps is not None:
+            self.steps.request(self)
+        else:
+            self._connection.flush_steps()
+            specs = [table._spec for table, _ in self.features]
+            keys = [keys for _, keys in self.features]
+            self._pull = self._connection.core().start_pull(
+                specs, keys, self.zeros, self._connection.version()
+            )
+        self.rows = None
+        self._sent_at = self._moment()
+
+    def wait(self) -> list[Floats]:
+        """Gives each feature's rows, flat."""
+        while True:
+            self.send()
+            if self.steps is not None:
+                self.steps.take_until(self)
+            elif self._pull is not None:
+                pull, self._pull = self._pull, None
+                self.rows = [np.frombuffer(frame, np.float32) for frame in pull.wait()]
+            if self.rows is not None:
+                return self.rows
+            self._sent_at = None  # An interrupt has lost them.
+
+
+class Steps:
+    """One optimizer's steps on its tables."""
+
+    def __init__(
+        self, owner: object, tables: Sequence[SparseTable], start: Starter, mode: str
+    ) -> None:
+        self.mode = mode
+        self.count = 0
+        self._owner = weakref.ref(owner)
+        self._tables = list({table.name: table for table in tables}.values())
+        self._places = {table.name: place for place, table in enumerate(self._tables)}
+        self._connection: Connection = tables[0]._connection
+        self._start = start
+        self._generation = self._connection.generation
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._core: _core.Steps | None = None
+        self._tickets = itertools.count()
+        self._requested: deque[tuple[int, Lookup]] = deque()
+        self._held_back: deque[weakref.ref[Lookup]] = deque(maxlen=1024)
+        self._is_flushed = True
+        self._connection.add_writer(self)
+
+    def is_needed(self) -> bool:
+        return self._owner() is not None and self._pid == os.getpid()
+
+    def _started(self) -> _core.Steps:
+        if self._core is None:
+            specs = [table._spec for table in self._tables]
+            self._core = self._start(self._connection.core(), specs)
+        return self._core
+
+    def prefetch(self, lookup: Lookup) -> None:
+        if self.mode == "sync":
+            # It may be for the next step, whose rows do not exist yet.
+            self._held_back.append(weakref.ref(lookup))
+        else:
+            lookup.send()
+
+    def request(self, lookup: Lookup) -> None:
+        keys: list[list[Keys]] = [[] for _ in self._tables]
+        for feature in lookup.features:
+            keys[self._places[feature.table.name]].append(feature.keys)
+        with self._lock:
+            if self.mode == "geo" and self._generation != self._connection.generation:
+                self._started().flush()  # Which makes the copy read its rows anew.
+                self._generation = self._connection.generation
+            # Those that no layer has asked for must not pile up.
+            while len(self._requested) >= 256:
+                self._take()
+            self._requested.append((ticket := next(self._tickets), lookup))
+            self._started().request(ticket, keys)
+
+    def take_until(self, lookup: Lookup) -> None:
+        with self._lock:
+            while any(lookup is one for _, one in self._requested):
+                self._take()
+
+    def _take(self) -> None:
+        ticket, lookup = self._requested[0]
+        if (frames := self._started().take(ticket)) is not None:
+            rest, rows = [np.frombuffer(frame, np.float32) for frame in frames], []
+            for table, keys in lookup.features:
+                place, size = self._places[table.name], keys.size * table.dim
+                rows.append(rest[place][:size])
+                rest[place] = rest[place][size:]
+            lookup.rows, lookup.taken_at = rows, self.count
+        self._requested.popleft()
+
+    def prepare(self, gradients: Sequence[Gradients], scale: float) -> None:
+        """Checks the next step's gradients, and sends nothing."""
+        pieces: list[tuple[int, list[Any], int | None]] = [
+            (self._places[table.name], [keys, values, counts], padding)
+            for (table, keys), values, counts, padding in gradients
+        ]
+        with self._lock:
+            self._started().prepare(pieces, scale)
+
+    def update(self) -> None:
+        with self._lock:
+            self._is_flushed = False
+            self._started().update()
+            self.count += 1
+        while self._held_back:
+            if (lookup := self._held_back.popleft()()) and lookup._sent_at is None:
+                lookup.send()
+
+    def set_rates(self, rates: Mapping[str, float]) -> None:
+        """Makes sure that they count from the next step on. The servers get them afterwards."""
+        with self._lock:
+            if self.mode != "geo":
+                self.flush()
+            for name, rate in rates.items():
+                self._started().set_rate(self._places[name], rate)
+
+    def forget_copies(self, names: Collection[str]) -> None:
+        if self.mode == "geo" and self._places.keys() & set(names):
+            self.finish()
+
+    def flush(self) -> None:
+        with self._lock:
+            if self._core is not None and not self._is_flushed:
+                self._core.flush()
+                self._is_flushed = True
+
+    def finish(self) -> None:
+        with self._lock:
+            self.flush()
+            if self._core is not None:
+                self._core.finish()
+            self.abandon()
+
+    def abandon(self) -> None:
+        core, self._core = self._core, None
+        self._requested.clear()
+        if core is not None:
+            core.close()

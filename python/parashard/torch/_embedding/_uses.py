@@ -1,0 +1,175 @@
+"""Calls of layers, and the gradients that come back to them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from parashard._common._arrays import NO_COUNTS, Floats, Keys
+from parashard._errors import BadValueError, StateError
+from parashard._tables import SparseTable
+from parashard.torch._embedding._lookups import Feature, Gradients
+
+Clicks = TypeVar("Clicks", Floats, torch.Tensor)
+
+
+class ById(NamedTuple):
+    """A call's flat ids, and a gradient for each, in host memory."""
+
+    ids: torch.Tensor
+    gradients: torch.Tensor
+    padding: int | None
+
+
+class Accumulator(Protocol):
+    """Collects the gradients of a table's uses, as `RowGradient` does."""
+
+    def add(self, use: "Use") -> bool: ...
+
+    def settle(self) -> None: ...
+
+
+class Layer(Protocol):
+    """What a call needs of its layer."""
+
+    training: bool
+    _table: SparseTable
+    _anchor: torch.Tensor
+
+    @property
+    def _gradient(self) -> Accumulator: ...
+
+    def _padding_key(self) -> int | None: ...
+
+    def _has_optimizer(self) -> bool: ...
+
+
+class Use:
+    """One call of a layer. With no number of `samples`, it is a read of the whole weight."""
+
+    def __init__(self, layer: Layer, samples: int | None) -> None:
+        self.layer = layer
+        self.samples = samples
+        self.has_gradient = False
+        self.backward = 0  # Which call of backward() first came to it.
+
+    def drop_gradient(self) -> None:
+        self.has_gradient = False
+
+    def by_id(self) -> ById:
+        raise NotImplementedError
+
+    def with_gradients(self, gradients: torch.Tensor) -> "Use":
+        """Gives the use that takes this one's place, with these in place of those of `by_id`."""
+        raise NotImplementedError
+
+    def to_push(self, clicks: Floats | None) -> Gradients:
+        raise StateError("a gradient is from a pass that has ended")
+
+
+class ServerUse(Use):
+    """One whose rows have come from the servers."""
+
+    def __init__(self, layer: Layer, keys: Keys, lengths: NDArray[np.int64] | None) -> None:
+        """`lengths` says how many of the keys each sample has. Without it, they count no shows."""
+        super().__init__(layer, None if lengths is None else len(lengths))
+        self._feature = Feature(layer._table, keys)
+        self._lengths = lengths
+        self._padding = None if lengths is None else layer._padding_key()
+        self._gradient: torch.Tensor | None = None
+
+    def keep(self, gradients: Sequence[torch.Tensor | None]) -> None:
+        """Takes the one that is by its rows."""
+        if (gradient := gradients[0]) is None or not self.layer._gradient.add(self):
+            return
+        if self._gradient is None:
+            # Autograd may hand the same memory to a parameter's grad, which users change in place.
+            room = torch.empty(gradient.shape, dtype=torch.float32, device="cpu")
+            self._gradient = room.copy_(gradient.detach())
+        else:
+            self._gradient += gradient.detach().cpu()
+
+    def drop_gradient(self) -> None:
+        super().drop_gradient()
+        self._gradient = None
+
+    def by_id(self) -> ById:
+        assert self._gradient is not None
+        table, keys = self._feature
+        ids = torch.from_numpy(keys.view(np.int64))
+        return ById(ids, self._gradient.view(-1, table.dim), self._padding)
+
+    def with_gradients(self, gradients: torch.Tensor) -> Use:
+        assert self._gradient is not None
+        self._gradient = gradients.view(self._gradient.shape)
+        return self
+
+    def to_push(self, clicks: Floats | None) -> Gradients:
+        assert self._gradient is not None
+        counts = NO_COUNTS
+        if self._lengths is None:
+            counts = np.zeros((self._feature.keys.size, 2), np.float32)
+        elif clicks is not None:
+            counts = np.ones((self._feature.keys.size, 2), np.float32)
+            counts[:, 1] = np.repeat(clicks, self._lengths)
+        return Gradients(self._feature, self._gradient.numpy(), counts, self._padding)
+
+
+def share_out(clicks: Clicks | None, uses: list[Use]) -> list[Clicks | None]:
+    """Gives each use its clicks. Those of accumulated batches follow each other in `clicks`."""
+    if clicks is None:
+        return [None] * len(uses)
+    sizes = {use.backward: use.samples for use in uses if use.samples is not None}
+    starts, total = {}, 0
+    for backward in sorted(sizes):
+        starts[backward], total = total, total + sizes[backward]
+    shares: list[Clicks | None] = []
+    for use in uses:
+        if use.samples is None:
+            shares.append(None)
+            continue
+        if (count := total - sizes[use.backward] + use.samples) != len(clicks):
+            batches = f" in {len(sizes)} batches" if len(sizes) > 1 else ""
+            raise BadValueError(
+                f"clicks must have a number for each of the {count} samples that a layer of "
+                f"{use.layer._table!r} was given{batches}, not {len(clicks)}"
+            )
+        shares.append(clicks[starts[use.backward] :][: use.samples])
+    return shares
+
+
+Keep = Callable[[Sequence[torch.Tensor | None]], None]
+
+
+class _Tracked(torch.autograd.Function):
+    # The rows come in a list, as an input that is returned could not be changed in place.
+    @staticmethod
+    def forward(
+        ctx: Any, keep: Keep, rows: list[torch.Tensor], *anchors: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        ctx.keep, ctx.anchors = keep, anchors
+        ctx.set_materialize_grads(False)
+        return tuple(rows)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        ctx.keep(gradients)
+        # DistributedDataParallel expects a gradient for every parameter.
+        return None, None, *map(torch.zeros_like, ctx.anchors)
+
+
+def track(
+    rows: list[torch.Tensor], keep: Keep, layers: Sequence[Layer]
+) -> tuple[torch.Tensor, ...]:
+    """Gives the same tensors, which now depend on the weights of `layers`.
+
+    `keep` then gets their gradients, or None where there is none.
+    """
+    anchors = list({id(layer._anchor): layer._anchor for layer in layers}.values())
+    if rows[0].is_cuda:
+        # backward() makes its caller wait only for the streams of leaves.
+        anchors.append(torch.empty(0, device=rows[0].device, requires_grad=True))
+    tracked: tuple[torch.Tensor, ...] = _Tracked.apply(keep, rows, *anchors)  # type: ignore[no-untyped-call]
+    return tracked

@@ -1,0 +1,1 @@
+"""GPU passes, whose rows stay on the trainers' devices."""

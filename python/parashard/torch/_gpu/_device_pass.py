@@ -1,0 +1,490 @@
+"""A pass whose rows are on the trainers' devices. Layers and optimizers go through it."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+import torch
+
+from parashard import _core
+from parashard._cluster._connection import Connection
+from parashard._errors import BadValueError, Error, StateError, UnknownNameError
+from parashard._tables import SparseTable
+from parashard.distributed import _pass_keys
+from parashard.distributed._datasets import InMemoryDataset
+from parashard.torch._embedding._uses import ById, Use, track
+from parashard.torch._gpu._pass_device import PassDevice
+from parashard.torch._gpu._pass_features import (
+    Announced,
+    Announcements,
+    PassFeature,
+    PassLayer,
+    identify,
+)
+
+T = TypeVar("T")
+
+
+class RepeatStepError(Exception):
+    """A trainer has lacked memory. The pass is now in smaller parts, and the step is not taken."""
+
+
+class _PassUse(Use):
+    """Its gradient is kept by the core, with the call at `place` among `calls`."""
+
+    def __init__(
+        self, feature: PassFeature, owner: "DevicePass", calls: _core.PassCalls, place: int
+    ) -> None:
+        super().__init__(feature.layer, feature.samples)
+        self.feature = feature
+        self.owner = owner
+        self.calls = calls
+        self.place = place
+        self._versions = self._read_versions()
+
+    def _read_versions(self) -> list[int]:
+        given = self.feature.ids, self.feature.offsets, self.feature.weights
+        return [one._version for one in given if one is not None and not one.is_inference()]
+
+    def clicks_by_bag(self, clicks: torch.Tensor | None) -> tuple[torch.Tensor | None, int]:
+        """Takes one for each sample. Gives those for the core, and how many bags share each."""
+        feature = self.feature
+        if clicks is None or feature.lengths is None:
+            return clicks, max(feature.bags // max(feature.samples, 1), 1)
+        lengths = feature.lengths.to(clicks.device)
+        return clicks.repeat_interleave(lengths, output_size=feature.bags), 1
+
+    def _bag_of_each_id(self) -> torch.Tensor:
+        feature = self.feature
+        places = torch.arange(feature.ids.numel(), device="cpu")
+        if feature.offsets is None:
+            return places // max(feature.bag_size, 1)
+        # The step reports wrong offsets.
+        starts = feature.offsets[: feature.bags].cpu()
+        return (torch.searchsorted(starts, places, right=True) - 1).clamp(min=0)
+
+    def by_id(self) -> ById:
+        feature = self.feature
+        if self._read_versions() != self._versions:
+            raise StateError(
+                f"the ids of a call on {feature.layer._table!r} have been changed in place, but "
+                "its gradient needs them. Give the layer a clone."
+            )
+        gradients = self.owner.kept_gradients(self).cpu()[self._bag_of_each_id()]
+        if feature.weights is not None:
+            gradients *= feature.weights.detach().cpu().view(-1, 1)
+        return ById(feature.ids.cpu().flatten(), gradients, feature.layer._padding_key())
+
+    def with_gradients(self, gradients: torch.Tensor) -> Use:
+        feature, use = self.feature, self
+        if feature.offsets is not None or feature.bag_size != 1 or feature.weights is not None:
+            # The core has one gradient for each bag, so each id becomes a bag.
+            lengths = torch.bincount(self._bag_of_each_id(), minlength=feature.bags)
+            use = self.owner.use_by_id(feature.layer, feature.ids, lengths)
+            use.has_gradient, use.backward = True, self.backward
+            self.drop_gradient()
+        self.owner.set_gradients(use, gradients)
+        return use
+
+
+class DevicePass:
+    """All trainers begin it, meet for each step, and end it together.
+
+    Where the device lacks memory, it raises PyTorch's own error for that.
+    """
+
+    def __init__(
+        self,
+        place: PassDevice,
+        tables: Sequence[SparseTable],
+        slots: Mapping[str, Sequence[str]],
+        dataset: InMemoryDataset,
+    ) -> None:
+        """`slots` has, by table name, the slots whose ids are its keys."""
+        self.place = place
+        self.slots = slots
+        self.meetings = 0
+        self._tables = sorted(
+            {table.name: table for table in tables}.values(), key=lambda t: t.name
+        )
+        self._places = {table.name: index for index, table in enumerate(self._tables)}
+        self._connection = connection = tables[0]._connection
+        self._lock = threading.RLock()
+        self._scale = 1.0
+        self._clicks: list[Any] = []  # Those of the step that is prepared.
+        self._samples = dataset._loaded()
+        self._has_stepped = False
+        self._can_repeat = False
+        self._announcements = Announcements()
+        self._padding_rows: dict[PassLayer, torch.Tensor | None] = {}
+
+        core = connection.before_change()
+        connection.describe()
+        names = dataset._loaded_layout.sparse_names()
+        listed = [(table, [names.index(n) for n in slots[table.name]]) for table in self._tables]
+        shape = _pass_keys.Shape(
+            place.core.shape([(table._spec, indexes) for table, indexes in listed]),
+            names,
+            (place.settings[1:], *((table.name, *indexes) for table, indexes in listed)),
+        )
+        self._keys = dataset._keys = _pass_keys.find(self._samples, shape, dataset._keys)
+        place.empty_cache()
+        try:
+            self._core = _core.begin_pass(
+                place.core, core, shape.core, self._samples, dataset._batch_size, self._keys.plan
+            )
+        except StateError as error:
+            raise _as_pytorch_would(error) from None
+        connection.add_writer(self)
+        connection.open_pass = self
+        place.abandon_pass = self.abandon
+
+    def _call(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Calls a method of the core's pass, on the current stream."""
+        with self._lock:
+            try:
+                return method(self.place.stream(), *arguments)
+            except UnknownNameError as error:
+                raise self._explain_unknown_id(str(error)) from None
+            except StateError as error:
+                if self.is_needed() and self._core.has_written_back():
+                    self._close()
+                self.place.empty_cache()  # A caller that tries again may then have the memory.
+                raise _as_pytorch_would(error) from None
+
+    def _explain_unknown_id(self, message: str) -> BadValueError:
+        message += ", which are the ids of this trainer's dataset"
+        for table, slots in self.slots.items():
+            if message.startswith(f'table "{table}":'):
+                message += f" in the slots {list(slots)}"
+        if self._core.is_split():
+            message += ". As it is split, it needs one step for each batch, in the dataset's order"
+        return BadValueError(f"{message}.")
+
+    def can_serve(self, dataset: InMemoryDataset) -> bool:
+        """Whether it has the rows for another turn through the dataset that it was begun on."""
+        is_fresh = not self._has_stepped and dataset._loaded() is self._samples
+        can = is_fresh or (dataset._keys is self._keys and not self._core.is_split())
+        return all(self._connection.trainers().gather("go on with the pass", b"yes" * can))
+
+    @contextlib.contextmanager
+    def following(self, dataset: InMemoryDataset) -> Iterator[None]:
+        """For one step on each of its batches in order, where RepeatStepError is caught."""
+        is_new = self._has_stepped or dataset._loaded() is not self._samples
+        if is_new and not self._core.is_split():
+            self._core.rewind(dataset._loaded(), dataset._batch_size)
+        self._can_repeat = True
+        try:
+            yield
+        finally:
+            self._can_repeat = False
+
+    def announce(self, calls: Sequence[tuple[PassLayer, Any, Any]]) -> None:
+        """These calls of layers, with their ids and offsets, are about to come."""
+        group = {}
+        for layer, ids, offsets in calls:
+            call = identify(layer, ids, offsets)
+            if call is None or ids.device != self.place.device or not layer._pools_in_pass():
+                continue
+            # The call itself reports what is wrong with it.
+            with contextlib.suppress(Error):
+                group[call] = Announced(
+                    self._checked(layer._feature(self.place, ids, offsets)), (ids, offsets)
+                )
+        self._announcements.add(group)
+
+    def announced(self, layer: PassLayer, ids: Any, offsets: Any) -> torch.Tensor | None:
+        """Gives the result of `pool` for a call that has been announced."""
+        if not self._announcements or (call := identify(layer, ids, offsets)) is None:
+            return None
+        if (result := self._announcements.take_result(call, self._mode_of(layer))) is not None:
+            return result
+        if (group := self._announcements.take_group(call)) is None:
+            return None
+        alike = {
+            key: one
+            for key, one in group.items()
+            if _state_of(one.feature.layer) == _state_of(layer)
+        }
+        results = self._pool([one.feature for one in alike.values()], checks=False)
+        self._announcements.keep_results(
+            (key, (one, self._mode_of(one.feature.layer), result))
+            for (key, one), result in zip(alike.items(), results, strict=True)
+        )
+        return self._announcements.take_result(call, self._mode_of(layer))
+
+    def _mode_of(self, layer: PassLayer) -> Hashable:
+        return _state_of(layer), layer._is_learning(), self.place.stream()
+
+    def pool(self, feature: PassFeature, given: Any) -> torch.Tensor:
+        """Gives a row for each bag. `given` are the ids as the layer got them."""
+        is_here = isinstance(given, torch.Tensor) and given.device == self.place.device
+        return self._pool([self._checked(feature)], checks=not is_here)[0]
+
+    def _by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor | None) -> PassFeature:
+        ids = self.place.integers("input", given).reshape(-1).contiguous()
+        samples = 0 if lengths is None else len(lengths)
+        return self._checked(PassFeature(layer, ids, 1, samples, len(ids), lengths=lengths))
+
+    def rows_by_id(
+        self, layer: PassLayer, given: Any, lengths: torch.Tensor | None
+    ) -> torch.Tensor:
+        """Gives a row for each id, flat. `lengths` says how many each sample has."""
+        feature = self._by_id(layer, given, lengths)
+        return self.with_padding_row(layer, feature.ids, self.pool(feature, given))
+
+    def with_padding_row(
+        self, layer: PassLayer, ids: torch.Tensor, rows: torch.Tensor
+    ) -> torch.Tensor:
+        """The kernels give zeros for the padding, but a matrix's row for it may hold anything."""
+        if layer.padding_idx is None or layer._pads_with_zeros():
+            return rows
+        if layer not in self._padding_rows:
+            row = torch.from_numpy(layer._table.pull([layer.padding_idx]))
+            self._padding_rows[layer] = row.to(rows.device) if row.any() else None
+        padding = self._padding_rows[layer]
+        return (
+            rows
+            if padding is None
+            else torch.where(ids.reshape(-1, 1) == layer.padding_idx, padding, rows)
+        )
+
+    def use_by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor) -> _PassUse:
+        """Gives a use that takes a gradient for each id, outside autograd."""
+        feature = self._by_id(layer, given, lengths)
+        return _PassUse(feature, self, self._look_up([feature], checks=False)[0], 0)
+
+    def keep_by_id(
+        self, layer: PassLayer, given: Any, lengths: torch.Tensor, gradients: torch.Tensor
+    ) -> None:
+        # The ids may be in memory that compiled code goes on to use.
+        use = self.use_by_id(layer, given.clone(), lengths)
+        self._keep([use], [gradients.reshape(-1, layer._table.dim).to(self.place.device)])
+
+    def kept_gradients(self, use: _PassUse) -> torch.Tensor:
+        """One for each of its bags."""
+        self._check_is_open()
+        dim = use.layer._table.dim
+        shape = use.feature.bags, -(-dim // 4) * 4
+        kept = torch.empty(shape, dtype=torch.float32, device=self.place.device)
+        self._call(self._core.copy_gradients, use.calls, use.place, kept.data_ptr())
+        return kept[:, :dim]
+
+    def set_gradients(self, use: _PassUse, gradients: torch.Tensor) -> None:
+        self._check_is_open()
+        here = gradients.to(self.place.device)
+        self._call(
+            self._core.keep, use.calls, [(use.place, here.data_ptr(), *here.stride(), False)]
+        )
+
+    def _check_is_open(self) -> None:
+        if not self.is_needed():
+            raise StateError("a gradient is from a pass that has ended")
+
+    def _checked(self, feature: PassFeature) -> PassFeature:
+        feature.layer._check_call()
+        if (table := feature.layer._table).name not in self._places:
+            raise StateError(f"{table!r} had no layer in the model when this pass began")
+        return feature
+
+    def _look_up(
+        self, features: list[PassFeature], checks: bool
+    ) -> tuple[_core.PassCalls, list[torch.Tensor]]:
+        device = self.place.device
+        results = [
+            torch.empty((one.bags, one.layer._table.dim), dtype=torch.float32, device=device)
+            for one in features
+        ]
+        described = [
+            (
+                self._places[one.layer._table.name],
+                one.ids.data_ptr(),
+                one.id_stride,
+                one.ids.numel(),
+                one.bags,
+                one.bag_size,
+                _address(one.offsets),
+                one.has_last_offset,
+                one.layer._padding_key(),
+                _address(one.weights),
+                one.is_mean,
+                result.data_ptr(),
+            )
+            for one, result in zip(features, results, strict=True)
+        ]
+        zeros = features[0].layer._gives_zeros()
+        return self._call(self._core.pool, described, zeros, checks), results
+
+    def _pool(self, features: list[PassFeature], checks: bool) -> list[torch.Tensor]:
+        """Their layers are all in one state. If they train, the step may check their ids."""
+        is_training = features[0].layer.training and torch.is_grad_enabled()
+        calls, results = self._look_up(features, checks or not is_training)
+        uses = [
+            _PassUse(one, self, calls, place)
+            for place, one in enumerate(features)
+            if one.layer._is_learning()
+        ]
+        if uses:
+            tracked = track(
+                [results[use.place] for use in uses],
+                functools.partial(self._keep, uses),
+                [use.layer for use in uses],
+            )
+            for use, result in zip(uses, tracked, strict=True):
+                # With a node of its own, its hooks are not called for the others' gradients.
+                results[use.place] = result.view_as(result) if len(uses) > 1 else result
+        return results
+
+    def _keep(self, uses: list[_PassUse], gradients: Sequence[torch.Tensor | None]) -> None:
+        kept = []
+        gradients = [None if gradient is None else _in_memory(gradient) for gradient in gradients]
+        for use, gradient in zip(uses, gradients, strict=True):
+            if gradient is None:
+                continue
+            use.layer._gradient.settle()
+            adds = use.has_gradient
+            if use.layer._gradient.add(use):
+                kept.append((use.place, gradient.data_ptr(), *gradient.stride(), adds))
+        if kept and self.is_needed():
+            self._call(self._core.keep, uses[0].calls, kept)
+
+    def clicks(self, given: Any) -> torch.Tensor:
+        return self.place.floats("clicks", given).detach().reshape(-1)
+
+    def prepare(self, uses: Sequence[tuple[Use, Any]], scale: float) -> None:
+        """Checks the next step's ids and gradients, each with its clicks, and tells no one."""
+        pieces, self._clicks = [], []
+        for use, given in uses:
+            if not isinstance(use, _PassUse) or use.owner is not self:
+                raise StateError("a gradient is from before this pass began")
+            clicks, bags_per_click = use.clicks_by_bag(given)
+            pieces.append((use.calls, use.place, _address(clicks), bags_per_click))
+            self._clicks.append(clicks)
+        self._scale = scale
+        self._call(self._core.prepare, pieces)
+
+    def meet(self) -> None:
+        """Serves the others' layers until all have come to the step."""
+        if self._meet(lacks_memory=False):
+            raise RepeatStepError
+
+    def make_room(self) -> None:
+        """Takes the place of a step that this trainer has lacked the memory for."""
+        self._announcements.drop_results()
+        self.place.empty_cache()
+        self._meet(lacks_memory=True)
+        print("parashard: a step has lacked memory, and is repeated on fewer rows", file=sys.stderr)
+
+    def _meet(self, lacks_memory: bool) -> bool:
+        self.meetings += 1
+        self._announcements.drop_results()
+        rates = [table._spec.lr for table in self._tables]
+        return self._call(self._core.meet, rates, lacks_memory, self._can_repeat)
+
+    def is_split(self) -> bool:
+        return self._core.is_split()
+
+    def rest(self) -> None:
+        """Serves the others' layers for as long as they look up rows."""
+        self._call(self._core.rest)
+
+    def update(self, dense_step: Callable[[], object], is_local: bool) -> None:
+        """Steps the tables, and calls `dense_step`.
+
+        One that `is_local` runs while the gradients travel. Any other might start a collective,
+        and NCCL does not allow two communicators to work at once.
+        """
+        if self.place.is_alone or not is_local:
+            self._step(self._scale)
+            dense_step()
+            return
+        self._call(self._core.send)
+        try:
+            dense_step()
+        finally:
+            self._step(self._scale)
+
+    def skip(self) -> None:
+        self._step(None)
+
+    def _step(self, scale: float | None) -> None:
+        self._has_stepped = True
+        self._call(self._core.step, scale)
+
+    def flush(self) -> None:
+        """Its steps reach the servers only at its end."""
+
+    def forget_copies(self, names: Collection[str]) -> None:
+        """Its tables cannot be replaced while it has them."""
+
+    def end(self) -> None:
+        """Writes the rows back."""
+        try:
+            self._call(self._core.end)
+        finally:
+            self._close()
+
+    def abandon(self) -> None:
+        """Drops the pass. If a lack of memory is the cause, all trainers first write it back."""
+        if self.is_needed() and _is_for_lack_of_memory():
+            self._can_repeat = False
+            with contextlib.suppress(torch.cuda.OutOfMemoryError, Error):
+                self._meet(lacks_memory=True)
+        self._close()
+
+    # A client that closes cannot know whether the pass is whole.
+    finish = abandon
+
+    def _close(self) -> None:
+        if not self.is_needed():
+            return
+        if self._has_stepped and not self._core.has_written_back():
+            print(
+                "parashard: a pass has not come to its end, so the tables lack its latest steps, "
+                "though the dense parameters have them",
+                file=sys.stderr,
+            )
+        self._connection.open_pass = None
+        self._connection.generation += 1
+        self.place.abandon_pass = lambda: None
+        self._announcements = Announcements()
+        self._core.close()
+        del self._samples
+
+    def is_needed(self) -> bool:
+        return self._connection.open_pass is self
+
+
+def pass_on(connection: Connection) -> DevicePass | None:
+    """The pass that has the rows of its tables."""
+    return cast("DevicePass | None", connection.open_pass)
+
+
+def _state_of(layer: PassLayer) -> tuple[bool, bool]:
+    return layer.training, layer._gives_zeros()
+
+
+def _in_memory(gradient: torch.Tensor) -> torch.Tensor:
+    """Autograd also gives tensors whose memory does not hold their values as they are."""
+    if gradient.is_sparse:
+        return gradient.to_dense()
+    return gradient.clone() if gradient.is_neg() or gradient._is_zerotensor() else gradient
+
+
+def _is_for_lack_of_memory() -> bool:
+    """Whether that has led to the exception that is being handled, or that ends the process."""
+    error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+    while error is not None and not isinstance(error, torch.cuda.OutOfMemoryError):
+        error = error.__context__
+    return error is not None
+
+
+def _as_pytorch_would(error: StateError) -> Exception:
+    return torch.cuda.OutOfMemoryError(str(error)) if error._code == "RESOURCE_EXHAUSTED" else error
+
+
+def _address(tensor: torch.Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()

@@ -1,0 +1,1 @@
+"""The parts of DistributedOptimizer: the dense optimizer, and the tables' rules and rates."""

@@ -1,0 +1,1 @@
+"""The exchange of gradients between trainers in sync mode."""

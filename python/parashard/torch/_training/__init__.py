@@ -1,0 +1,1 @@
+"""The training loop of `fleet.train_from_dataset`."""
