@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 import parashard as ps
 from harness import ROOT
 from models import DeepFM, assert_close, batch_of, on_table, plain_twin, step, weights_of
+from parashard._collectives import _operations
 from processes import IMPATIENT, fails, run_job, start, strike_self
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
@@ -128,9 +129,9 @@ def count_exchanges():
     model = on_table(ps.connect())
     optimizer = ps.torch.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.1), model)
     calls = []
-    reduce = ps.distributed.all_reduce
-    ps.distributed.all_reduce = lambda values: (calls.append(len(values) > 100), reduce(values))
-    ps.distributed.all_gather = ps.distributed.broadcast = ps.distributed.barrier = None
+    reduce = _operations.all_reduce
+    _operations.all_reduce = lambda values: (calls.append(len(values) > 100), reduce(values))
+    _operations.all_gather = _operations.broadcast = _operations.barrier = None
     # Whether each pass is inside no_sync, and whether each all-reduce has the gradients.
     for passes, expected in [
         ([False], [True, False]),
