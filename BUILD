@@ -58,7 +58,10 @@ package_group(
 package_group(
     name = "from_communicator",
     includes = [":above_checkpoint_and_communicator"],
-    packages = ["//communicator/..."],
+    packages = [
+        "//communicator/...",
+        "//coordinator/...",
+    ],
 )
 
 package_group(

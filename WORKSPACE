@@ -31,7 +31,7 @@ python_headers(
     version = "3.11",
 )
 
-register_toolchains("//tools/bazel:toolchain")
+register_toolchains("//tools/bazel:optimized")
 
 # Bazel would otherwise download this for its own use.
 local_repository(

@@ -2,9 +2,13 @@
 channels:
   - conda-forge
 dependencies:
-  # Toolchain. The old sysroot keeps binaries running on glibc 2.28.
+  # Clang compiles against the C++ library of this GCC, which is also the host compiler of nvcc.
+  # The old sysroot keeps binaries running on glibc 2.28.
   - bazel=7.7.1
+  - clangxx=22.1.0
+  - compiler-rt=22.1.0
   - gxx_linux-64=14.4
+  - mold=2.40.4
   - sysroot_linux-64=2.28
   # Libraries
   - cli11=2.7.2
@@ -31,12 +35,11 @@ dependencies:
   - gtest=1.17.0
   - ml_dtypes=0.5.4
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - safetensors=0.8.0
-  # Linters. clang-tidy finds its own headers only if these three agree.
-  - clang-tools=22.1.0
-  - clangxx=22.1.0
-  - compiler-rt=22.1.0
+  # Linters. clang-tidy finds its own headers only if its version is Clang's.
   - buildifier=8.5.1
+  - clang-tools=22.1.0
   - mypy=1.20.0
   - ruff=0.16.9
   - shellcheck=0.11.0

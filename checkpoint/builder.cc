@@ -6,7 +6,7 @@
 #include "checkpoint/part.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "table/cursor.h"
+#include "table/rows/cursor.h"
 #include "table/spec_codec.h"
 
 namespace parashard {

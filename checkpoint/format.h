@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/buffer.h"
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 
 // The names of stored files, and the header that starts each. See docs/checkpoints.md.
 namespace parashard {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/status.h"
-#include "table/entry.h"
+#include "table/rows/entry.h"
 #include "table/spec.h"
 
 namespace parashard {

@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "proto/checkpoint_generated.h"
-#include "table/cursor.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
+#include "table/rows/cursor.h"
 
 // A part is one file of a checkpoint or a snapshot: one table's entries in a range of logical
 // shards.

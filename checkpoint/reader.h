@@ -7,10 +7,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "common/buffer.h"
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "proto/checkpoint_generated.h"
-#include "table/entry.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
+#include "table/rows/entry.h"
 #include "table/spec.h"
 
 namespace parashard {

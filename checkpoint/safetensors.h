@@ -4,7 +4,7 @@
 #include <string>
 
 #include "checkpoint/reader.h"
-#include "common/cancellation.h"
+#include "common/concurrency/cancellation.h"
 
 namespace parashard {
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
 #include "common/flat.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 namespace {

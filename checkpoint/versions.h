@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "proto/checkpoint_generated.h"
 
 // A checkpoint folder holds one subfolder for each version. It is written under another name, and

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "checkpoint/reader.h"
-#include "common/interrupt.h"
-#include "table/layered_rows.h"
-#include "table/missing.h"
+#include "common/concurrency/interrupt.h"
+#include "table/on_missing.h"
+#include "table/rows/layered_rows.h"
 
 namespace parashard {
 
@@ -29,7 +29,7 @@ class Weights {
   absl::StatusOr<size_t> FindTable(std::string_view name) const;
 
   // Writes `weights`, shaped [keys.size(), dim]. The keys must lie in its shards.
-  void Pull(size_t table, std::span<const Key> keys, Missing missing,
+  void Pull(size_t table, std::span<const Key> keys, OnMissing missing,
             std::span<float> weights) const;
 
   uint64_t CountRows(size_t table, ShardRange shards) const;

@@ -5,14 +5,14 @@
 #include <thread>
 #include <vector>
 
-#include "common/cancellation.h"
 #include "common/clock.h"
+#include "common/concurrency/cancellation.h"
+#include "common/concurrency/spinner.h"
+#include "common/concurrency/thread_pool.h"
 #include "common/hash.h"
+#include "common/os/subprocess.h"
 #include "common/random.h"
-#include "common/spinner.h"
-#include "common/subprocess.h"
 #include "common/text.h"
-#include "common/thread_pool.h"
 #include "tests/support/fakes.h"
 #include "tests/support/matchers.h"
 

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/interrupt.h"
+#include "common/concurrency/interrupt.h"
 #include "dataset/dataset.h"
 
 namespace parashard {

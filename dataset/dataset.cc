@@ -9,9 +9,9 @@
 #include <numeric>
 #include <utility>
 
+#include "common/concurrency/thread_pool.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "common/thread_pool.h"
 
 namespace parashard {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "common/cancellation.h"
+#include "common/concurrency/cancellation.h"
 #include "dataset/file_reader.h"
-#include "dataset/samples.h"
+#include "dataset/schema/samples.h"
 
 namespace parashard {
 

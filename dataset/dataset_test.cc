@@ -7,8 +7,8 @@
 #include <numeric>
 #include <thread>
 
-#include "dataset/batch.h"
-#include "dataset/dense_scaler.h"
+#include "dataset/batch/batch.h"
+#include "dataset/features/dense_scaler.h"
 #include "tests/support/fakes.h"
 #include "tests/support/matchers.h"
 

@@ -4,17 +4,17 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "common/io/encoding.h"
 #include "common/printable.h"
 #include "common/text.h"
-#include "dataset/column_inference.h"
-#include "dataset/format/cells.h"
-#include "dataset/format/csv.h"
-#include "dataset/format/libsvm.h"
-#include "dataset/format/multislot.h"
-#include "dataset/format/named_slots.h"
-#include "dataset/format/slot_order.h"
+#include "dataset/features/column_inference.h"
+#include "dataset/format/csv/cells.h"
+#include "dataset/format/csv/csv.h"
+#include "dataset/format/slots/libsvm.h"
+#include "dataset/format/slots/multislot.h"
+#include "dataset/format/slots/named_slots.h"
+#include "dataset/format/slots/slot_order.h"
 #include "dataset/input/compression.h"
-#include "dataset/input/encoding.h"
 #include "dataset/input/pipe_command.h"
 
 namespace parashard {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "common/cancellation.h"
-#include "dataset/file_shares.h"
+#include "common/concurrency/cancellation.h"
 #include "dataset/format/options.h"
 #include "dataset/format/parser.h"
+#include "dataset/input/file_shares.h"
 #include "dataset/input/records.h"
 
 namespace parashard {

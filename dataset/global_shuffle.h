@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "communicator/collective/group.h"
-#include "dataset/samples.h"
+#include "dataset/schema/samples.h"
 
 namespace parashard {
 

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/interrupt.h"
+#include "common/concurrency/interrupt.h"
 #include "dataset/dataset.h"
 
 namespace parashard {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "common/logger.h"
+#include "common/telemetry/logger.h"
 #include "gpu/device/device.h"
 #include "gpu/settings.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "common/flat.h"
-#include "dataset/schema_codec.h"
+#include "dataset/schema/schema_codec.h"
 
 namespace parashard {
 namespace {

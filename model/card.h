@@ -7,10 +7,10 @@
 
 #include "common/buffer.h"
 #include "common/status.h"
-#include "dataset/dense_scaler.h"
+#include "dataset/features/dense_scaler.h"
+#include "dataset/features/weight_scaler.h"
 #include "dataset/format/options.h"
-#include "dataset/schema.h"
-#include "dataset/weight_scaler.h"
+#include "dataset/schema/schema.h"
 #include "model/label_scaler.h"
 #include "model/layout.h"
 #include "model/spec.h"

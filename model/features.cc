@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "table/row_ops.h"
+#include "table/index/row_ops.h"
 
 // Highway compiles this file once for each instruction set, by including it again.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "model/features.cc"
 // clang-format off
-#include "table/vector_targets.h"
+#include "table/optimizer/vector_targets.h"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 // clang-format on
@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace parashard::HWY_NAMESPACE {
 namespace {
 
-#include "table/vector_columns.inc"
+#include "table/optimizer/vector_columns.inc"
 
 // One sample. It holds copies, which the compiler need not read again after each vector store.
 struct Sample {

@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "dataset/batch.h"
+#include "dataset/batch/batch.h"
 #include "model/layout.h"
 
 namespace parashard {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "dataset/samples.h"
+#include "dataset/schema/samples.h"
 #include "model/spec.h"
 
 namespace parashard {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/hash.h"
-#include "dataset/schema.h"
+#include "dataset/schema/schema.h"
 #include "model/spec.h"
 #include "table/spec.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/flush_denormals.h"
+#include "common/os/flush_denormals.h"
 #include "model/loss.h"
 
 namespace parashard {

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "common/thread_pool.h"
-#include "dataset/batch.h"
+#include "common/concurrency/thread_pool.h"
+#include "dataset/batch/batch.h"
 #include "model/features.h"
 #include "model/layout.h"
 #include "model/network.h"

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "model/gemm.h"
-#include "table/row_ops.h"
+#include "table/index/row_ops.h"
 
 namespace parashard {
 namespace {

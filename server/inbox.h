@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "communicator/transport/responder.h"
+#include "communicator/transport/calls/responder.h"
 
 namespace parashard {
 

@@ -3,10 +3,10 @@
 #include <csignal>
 #include <future>
 
-#include "common/signals.h"
-#include "common/variables.h"
-#include "communicator/cluster/membership.h"
-#include "server/defaults.h"
+#include "common/os/environment.h"
+#include "common/os/signals.h"
+#include "coordinator/membership.h"
+#include "server/config/defaults.h"
 
 namespace parashard {
 

@@ -12,7 +12,7 @@ constexpr Metric kDiskBytes{"server_disk_bytes", "Size of the log, the snapshots
 
 void AddTable(const Table& table, uint64_t in_memory, const Traffic& traffic, Readings& readings) {
   const std::string& name = table.spec().name;
-  const Census census = table.census();
+  const EntryCounts census = table.census();
   in_memory = std::min(in_memory, census.rows);
   readings.Add(kRowsMetric, in_memory, {{"table", name}, {"tier", "memory"}});
   readings.Add(kRowsMetric, census.rows - in_memory, {{"table", name}, {"tier", "disk"}});
@@ -31,7 +31,7 @@ void AddTable(const Table& table, uint64_t in_memory, const Traffic& traffic, Re
 
 }  // namespace
 
-Readings ReadServer(Ledger& ledger, const std::optional<ServerFolder::Usage>& usage,
+Readings ReadServer(StateMachine& ledger, const std::optional<ServerFolder::Usage>& usage,
                     uint64_t memory_budget) {
   Readings readings{.waits = ledger.groups().DescribeWaits()};
   TableSet& tables = ledger.tables();

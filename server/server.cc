@@ -4,9 +4,9 @@
 #include <optional>
 #include <utility>
 
-#include "common/cores.h"
-#include "communicator/cluster/store.h"
-#include "server/grace.h"
+#include "common/os/cores.h"
+#include "coordinator/store.h"
+#include "server/grace_period.h"
 #include "server/table_service.h"
 
 namespace parashard {
@@ -30,7 +30,7 @@ struct Server::Parts {
   std::optional<Cancellation::Subscription> tell_clients;
   std::optional<Store> store;
   std::optional<TableService> tables;
-  std::optional<Grace> grace;
+  std::optional<GracePeriod> grace;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "common/cancellation.h"
+#include "common/concurrency/cancellation.h"
 #include "communicator/transport/endpoint.h"
 #include "communicator/transport/runtime.h"
-#include "server/options.h"
+#include "server/config/options.h"
 
 namespace parashard {
 

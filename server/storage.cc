@@ -11,8 +11,8 @@
 namespace parashard {
 
 Storage::~Storage() {
-  ledger_.engine().writer(CutKind::kSnapshot).Stop();
-  Journal& journal = ledger_.journal();
+  ledger_.engine().writer(SnapshotKind::kSnapshot).Stop();
+  WriteAheadLog& journal = ledger_.journal();
   if (!journal.is_open() || !failure_.status().ok()) return;
   const absl::Status sealed = folder_->SealLog(journal.next_position());
   if (!sealed.ok()) runtime_.log(sealed.message());
@@ -109,7 +109,7 @@ uint64_t Storage::least_growth() const {
 }
 
 void Storage::KeepUp() {
-  const Journal& journal = ledger_.journal();
+  const WriteAheadLog& journal = ledger_.journal();
   const uint64_t grown = journal.bytes_written() + log_offset_;
   if (!journal.is_open() || grown < least_growth()) return;
   uint64_t in_memory = 0;
@@ -123,9 +123,9 @@ void Storage::KeepUp() {
 }
 
 void Storage::StartSnapshot(const std::function<void(const absl::Status&)>& on_done) {
-  CutWriter& writer = ledger_.engine().writer(CutKind::kSnapshot);
+  SnapshotWriter& writer = ledger_.engine().writer(SnapshotKind::kSnapshot);
   writer.Finish();
-  Journal& journal = ledger_.journal();
+  WriteAheadLog& journal = ledger_.journal();
   TableSet& tables = ledger_.tables();
   auto paused = ledger_.engine().Pause();
   journal.Flush();
@@ -147,10 +147,11 @@ void Storage::StartSnapshot(const std::function<void(const absl::Status&)>& on_d
   };
   if (const absl::Status pinned = PinSpill(draft, *snapshot); !pinned.ok()) return conclude(pinned);
   std::vector<FrozenTable> frozen;
-  for (Table& table : tables.all()) frozen.emplace_back(table, CutKind::kSnapshot, tables.shards());
+  for (Table& table : tables.all())
+    frozen.emplace_back(table, SnapshotKind::kSnapshot, tables.shards());
   paused.clear();
   writer.Start(std::move(frozen), tables.shards(), draft,
-               [this, snapshot, conclude](absl::StatusOr<CutWriter::Parts> parts) {
+               [this, snapshot, conclude](absl::StatusOr<SnapshotWriter::Parts> parts) {
                  if (!parts.ok()) return conclude(parts.status());
                  snapshot->parts = *std::move(parts);
                  conclude(folder_->CommitSnapshot(std::move(*snapshot)));

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "communicator/transport/runtime.h"
-#include "server/ledger.h"
-#include "server/log/folder.h"
+#include "server/partition/state_machine.h"
+#include "server/wal/folder.h"
 
 namespace parashard {
 
@@ -17,7 +17,7 @@ class Storage {
  public:
   // `folder` may be null.
   Storage(const Runtime& runtime, const ServerOptions& options, ServerFolder* folder,
-          SpillOpener& spill, Ledger& ledger, Cancellation& failure)
+          SpillOpener& spill, StateMachine& ledger, Cancellation& failure)
       : runtime_(runtime),
         options_(options),
         folder_(folder),
@@ -52,7 +52,7 @@ class Storage {
   const ServerOptions& options_;
   ServerFolder* const folder_;
   SpillOpener& spill_;
-  Ledger& ledger_;
+  StateMachine& ledger_;
   Cancellation& failure_;
   // Since the last snapshot began, the log has grown by the journal's bytes plus these.
   int64_t log_offset_ = 0;

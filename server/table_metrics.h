@@ -6,7 +6,7 @@
 
 #include <fstream>
 
-#include "common/metrics.h"
+#include "common/telemetry/metrics.h"
 
 namespace parashard {
 

@@ -5,12 +5,12 @@
 #include "common/flat.h"
 #include "common/random.h"
 #include "communicator/client/operations.h"
+#include "server/partition/row_checks.h"
 #include "server/readings.h"
-#include "server/row_checks.h"
 
 namespace parashard {
 
-TableService::TableService(const Runtime& runtime, Presence& presence, ServerOptions options,
+TableService::TableService(const Runtime& runtime, Liveness& presence, ServerOptions options,
                            ServerFolder* folder, Cancellation& failure)
     : runtime_(runtime),
       presence_(presence),
@@ -200,7 +200,7 @@ absl::Status TableService::OpenSession(const Request& request, const proto::Open
 absl::Status TableService::Pull(const Request& request, const proto::PullT& pull) {
   PS_RETURN_IF_ERROR(ledger_.CheckWhole());
   PS_ASSIGN_OR_RETURN(std::vector<RowPart> parts, CheckPull(ledger_.tables(), pull, request));
-  const Missing missing = pull.zeros_for_missing ? Missing::kZeros : Missing::kInitialValue;
+  const OnMissing missing = pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue;
   auto release = [this, missing, parts = std::move(parts)](const absl::Status& status,
                                                            const Responder& responder) {
     if (!status.ok()) return responder.Reply(status);

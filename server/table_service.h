@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "communicator/transport/listener.h"
+#include "communicator/transport/calls/listener.h"
 #include "server/inbox.h"
-#include "server/ledger.h"
+#include "server/partition/state_machine.h"
 #include "server/storage.h"
 
 namespace parashard {
@@ -16,7 +16,7 @@ namespace parashard {
 class TableService final : public Service {
  public:
   // `folder` may be null.
-  TableService(const Runtime& runtime, Presence& presence, ServerOptions options,
+  TableService(const Runtime& runtime, Liveness& presence, ServerOptions options,
                ServerFolder* folder, Cancellation& failure);
 
   // Must succeed before the first request.
@@ -41,7 +41,7 @@ class TableService final : public Service {
   absl::Status Sequence(Request& request, proto::TableRequestT header, ChangeWindow& changes);
 
   const Runtime& runtime_;
-  Presence& presence_;
+  Liveness& presence_;
   const ServerOptions options_;
   const ServerFolder* const folder_;
   Cancellation& failure_;
@@ -50,7 +50,7 @@ class TableService final : public Service {
   std::optional<ServerFolder::Usage> usage_;
   Seconds next_measuring_{0};
   SpillOpener spill_;
-  Ledger ledger_;
+  StateMachine ledger_;
   Storage storage_;
   Inbox inbox_;
   const std::unique_ptr<Executor> sequencer_;

@@ -5,14 +5,14 @@
 
 namespace parashard {
 
-FrozenTable::FrozenTable(Table& table, CutKind kind, ShardRange shards,
+FrozenTable::FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
                          std::optional<uint64_t> since)
     : tiers_(table.tiers()),
       kind_(kind),
       spec_(table.spec()),
       census_(table.census()),
-      cold_(kind == CutKind::kSave ? tiers_.ViewCold() : nullptr) {
-  const History& history = table.history();
+      cold_(kind == SnapshotKind::kSave ? tiers_.ViewCold() : nullptr) {
+  const ChangeHistory& history = table.history();
   if (since && history.Reaches(*since)) {
     changed_ = {*since, history.generation};
     for (const auto& [key, generation] : history.deletions) {

@@ -16,7 +16,7 @@ class FrozenTable {
   //
   // A snapshot has only the entries that the cold store lacks. A save has all of them; or, if the
   // table's history reaches the generation `since`, the changes and deletions after that.
-  FrozenTable(Table& table, CutKind kind, ShardRange shards,
+  FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
               std::optional<uint64_t> since = std::nullopt);
 
   // Copies the shard's share of memory. Nothing else may work on that shard meanwhile. Every shard
@@ -28,14 +28,14 @@ class FrozenTable {
   std::unique_ptr<Cursor> Read(uint32_t shard, EntryList taken) const;
 
   const TableSpec& spec() const { return spec_; }
-  const Census& census() const { return census_; }
+  const EntryCounts& census() const { return census_; }
   bool is_delta() const { return changed_.has_value(); }
 
  private:
   Tiers& tiers_;
-  const CutKind kind_;
+  const SnapshotKind kind_;
   const TableSpec spec_;
-  const Census census_;
+  const EntryCounts census_;
   std::optional<ChangedIn> changed_;
   std::unique_ptr<ColdView> cold_;
   std::vector<Key> deleted_;  // Distinct, and in shard order.

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "table/key_set.h"
-#include "table/row_ops.h"
+#include "table/index/key_set.h"
+#include "table/index/row_ops.h"
 #include "table/values.h"
 
 namespace parashard {

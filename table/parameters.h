@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "common/concurrency/interrupt.h"
 #include "common/hash.h"
-#include "common/interrupt.h"
-#include "table/entry.h"
+#include "table/rows/entry.h"
 #include "table/spec.h"
 
 namespace parashard {

@@ -3,67 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/status.h"
-#include "table/admission.h"
-#include "table/rule_constants.h"
+#include "table/lifecycle/admission.h"
+#include "table/lifecycle/initializer.h"
+#include "table/optimizer/optimizer.h"
 
 namespace parashard {
-
-// The numbers of these enumerators are stored in checkpoints.
-enum class InitializerKind : uint8_t { kZeros, kUniform, kNormal };
-
-inline constexpr std::string_view kOptimizerNames[] = {
-    "sgd", "adagrad", "rowwise_adagrad", "adam", "ftrl", "paddle_adagrad", "paddle_std_adagrad"};
-
-// The formulas are in optimizer_rules.inc. A rule ignores the fields that it does not name.
-struct Optimizer {
-  // A rule with its usual settings: PyTorch's, where it has the rule.
-  static Optimizer Default(OptimizerKind kind);
-
-  bool needs_rows() const {
-    return kind == OptimizerKind::kRowwiseAdagrad || kind == OptimizerKind::kPaddleAdagrad;
-  }
-  bool is_paddles() const {
-    return kind == OptimizerKind::kPaddleAdagrad || kind == OptimizerKind::kPaddleStdAdagrad;
-  }
-
-  // An error starts with the name of the field at fault.
-  absl::Status Validate() const;
-  RuleConstants Constants() const;
-  // The floats of state that follow a row's `dim` weights.
-  size_t StateSize(size_t dim) const;
-  // Makes the rule go on from weights that something else has written to `row`.
-  void AcceptWeights(size_t dim, float* row) const;
-  bool operator==(const Optimizer&) const = default;
-
-  OptimizerKind kind = OptimizerKind::kSgd;
-  double lr = 1e-3;
-  double weight_decay = 0;               // All but FTRL.
-  double eps = 0;                        // Adam, and the Adagrads but for Paddle's.
-  double initial_accumulator_value = 0;  // The Adagrads and FTRL.
-  double beta1 = 0, beta2 = 0;           // Adam.
-  double beta = 0, l1 = 0, l2 = 0;       // FTRL.
-  bool decouples_decay = false;          // Adam, which this makes AdamW.
-};
-
-struct Initializer {
-  static Initializer Zeros() { return {}; }
-  static Initializer Uniform(float low, float high, uint64_t seed) {
-    return {InitializerKind::kUniform, low, high, seed};
-  }
-  static Initializer Normal(float mean, float stddev, uint64_t seed) {
-    return {InitializerKind::kNormal, mean, stddev, seed};
-  }
-  bool operator==(const Initializer&) const = default;
-
-  InitializerKind kind = InitializerKind::kZeros;
-  float a = 0;  // The low end, or the mean.
-  float b = 0;  // The high end, or the standard deviation.
-  uint64_t seed = 0;
-};
 
 struct TableSpec {
   static constexpr uint32_t kMaxDim = 65536;

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "common/text.h"
-#include "table/counting.h"
-#include "table/kernels.h"
-#include "table/row_ops.h"
+#include "table/index/row_ops.h"
+#include "table/lifecycle/counting.h"
+#include "table/optimizer/kernels.h"
 
 namespace parashard {
 
@@ -16,7 +16,7 @@ Table::Table(TableSpec spec, std::unique_ptr<ColdStore> cold)
   Tune(spec_);
 }
 
-void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> weights,
+void Table::Pull(std::span<const Key> keys, OnMissing missing, std::span<float> weights,
                  std::span<RowId> found, std::span<const RowId> hints) const {
   const size_t dim = spec_.dim;
   tiers_.rows().Locate(keys, hints, dim, [&](size_t i, RowId id, const Entry* row) {
@@ -24,7 +24,7 @@ void Table::Pull(std::span<const Key> keys, Missing missing, std::span<float> we
     float* out = &weights[i * dim];
     if (row != nullptr) {
       CopyRow(row->values(), dim, out);
-    } else if (missing == Missing::kInitialValue) {
+    } else if (missing == OnMissing::kInitialValue) {
       initializer_.FillWeights(keys[i], out);
     } else {
       std::fill_n(out, dim, 0.0F);
@@ -116,11 +116,11 @@ Entry& Table::AddRow(Key key, RowId candidate) {
   return row;
 }
 
-void Table::Insert(std::span<const Key> keys, std::span<const float> weights, Existing existing) {
+void Table::Insert(std::span<const Key> keys, std::span<const float> weights, OnConflict existing) {
   tiers_.rows().Locate(keys, {}, 0, [&](size_t i, RowId, Entry* row) {
     if (row == nullptr) {
       row = &AddRow(keys[i], FindCandidate(keys[i]));
-    } else if (existing == Existing::kOverwrite) {
+    } else if (existing == OnConflict::kOverwrite) {
       tiers_.Touch(*row);
     } else {
       return;
@@ -132,7 +132,7 @@ void Table::Insert(std::span<const Key> keys, std::span<const float> weights, Ex
 }
 
 void Table::Read(std::span<const Key> keys, std::span<float> values, size_t stride,
-                 std::span<Standing> standings, std::span<const RowId> hints) const {
+                 std::span<KeyStats> standings, std::span<const RowId> hints) const {
   const size_t row_size = spec_.row_size();
   tiers_.rows().Locate(keys, hints, row_size, [&](size_t i, RowId, const Entry* row) {
     float* out = &values[i * stride];
@@ -149,7 +149,7 @@ void Table::Read(std::span<const Key> keys, std::span<float> values, size_t stri
 }
 
 void Table::Write(std::span<const Key> keys, std::span<const float> values, size_t stride,
-                  std::span<const Standing> standings, std::span<const RowId> hints) {
+                  std::span<const KeyStats> standings, std::span<const RowId> hints) {
   const size_t row_size = spec_.row_size();
   tiers_.rows().Locate(keys, hints, row_size, [&](size_t i, RowId, Entry* entry) {
     const auto& [counts, has_row] = standings[i];
@@ -191,14 +191,14 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
   const absl::Status swept = tiers_.Sweep([&](Entry& entry) {
     const Day day_before = entry.day;
     if (rule.Apply(entry, today_)) {
-      if (rule.decay == 1 && entry.day == day_before) return Tiers::Verdict::kUnchanged;
+      if (rule.decay == 1 && entry.day == day_before) return Tiers::Edit::kUnchanged;
       entry.generation = history_.generation;
-      return Tiers::Verdict::kChanged;
+      return Tiers::Edit::kChanged;
     }
     --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
     keeps_history &= history_.deletions.size() < most_deletions;
     if (keeps_history) history_.deletions.push_back({entry.key(), history_.generation});
-    return Tiers::Verdict::kDeleted;
+    return Tiers::Edit::kDeleted;
   });
   if (!keeps_history) history_.Forget();
   PS_RETURN_IF_ERROR(swept);
@@ -209,9 +209,9 @@ absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> goes) {
   // The next save holds all rows.
   history_.Forget();
   return tiers_.Sweep([&](Entry& entry) {
-    if (!goes(entry.key())) return Tiers::Verdict::kUnchanged;
+    if (!goes(entry.key())) return Tiers::Edit::kUnchanged;
     --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
-    return Tiers::Verdict::kDeleted;
+    return Tiers::Edit::kDeleted;
   });
 }
 
@@ -262,14 +262,14 @@ absl::Status Table::CheckRoom() const {
   return absl::OkStatus();
 }
 
-void Table::set_census(const Census& census) {
+void Table::set_census(const EntryCounts& census) {
   row_count_ = census.rows;
   candidate_count_ = census.candidates;
   if (census.candidates > 0) tiers_.ExpectCandidates();
 }
 
 uint64_t Table::bytes() const {
-  return tiers_.bytes() + history_.deletions.capacity() * sizeof(History::Deletion);
+  return tiers_.bytes() + history_.deletions.capacity() * sizeof(ChangeHistory::Deletion);
 }
 
 size_t Table::bytes_per_row() const { return tiers_.rows().entry_bytes() + kIndexBytes; }

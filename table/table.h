@@ -7,19 +7,19 @@
 #include <vector>
 
 #include "common/status.h"
-#include "table/existing.h"
-#include "table/history.h"
-#include "table/missing.h"
+#include "table/lifecycle/shrink_rule.h"
+#include "table/on_conflict.h"
+#include "table/on_missing.h"
 #include "table/row_initializer.h"
-#include "table/shrink_rule.h"
+#include "table/rows/change_history.h"
+#include "table/rows/tiers.h"
 #include "table/spec.h"
-#include "table/tiers.h"
 
 namespace parashard {
 
 // A table's entries, in both tiers.
-struct Census {
-  bool operator==(const Census&) const = default;
+struct EntryCounts {
+  bool operator==(const EntryCounts&) const = default;
 
   uint64_t rows = 0;
   uint64_t candidates = 0;
@@ -31,11 +31,12 @@ struct Gradients {
   float scale = 1;                 // Multiplies the values.
   std::span<const Counts> counts;  // For each key, or empty for one show each.
   bool are_changes = false;        // They are added to the weights, past the optimizer.
-  uint64_t rounding_seed = 0;      // For large counts: see table/counting.h. 0 rounds to nearest.
+  uint64_t rounding_seed =
+      0;  // For large counts: see table/lifecycle/counting.h. 0 rounds to nearest.
 };
 
 // What a table knows of a key, apart from its weights and its optimizer's state.
-struct Standing {
+struct KeyStats {
   Counts counts;
   bool has_row = false;
 };
@@ -56,7 +57,7 @@ class Table {
   // Writes the weights of `keys` to `weights`, shaped [keys.size(), dim]. Creates nothing.
   // `found`, unless empty, gets where each key's row is. `hints`, unless empty, is what an earlier
   // call found for the same keys since entries last moved, and saves their lookup.
-  void Pull(std::span<const Key> keys, Missing missing, std::span<float> weights,
+  void Pull(std::span<const Key> keys, OnMissing missing, std::span<float> weights,
             std::span<RowId> found = {}, std::span<const RowId> hints = {}) const;
 
   // For each key in turn: adds to its counts, creates its row if admission allows, and takes an
@@ -66,18 +67,18 @@ class Table {
 
   // Creates the absent rows with `weights`, shaped [keys.size(), dim], whatever admission says.
   // A row that is overwritten keeps its counts and its optimizer's state.
-  void Insert(std::span<const Key> keys, std::span<const float> weights, Existing existing);
+  void Insert(std::span<const Key> keys, std::span<const float> weights, OnConflict existing);
 
   // Gives the standing of each key, and its weights and optimizer state at every `stride` floats
   // of `values`. A key with no row gets those that it would start with. Creates nothing.
   void Read(std::span<const Key> keys, std::span<float> values, size_t stride,
-            std::span<Standing> standings, std::span<const RowId> hints = {}) const;
+            std::span<KeyStats> standings, std::span<const RowId> hints = {}) const;
 
   // The way back: sets all of that as given, whatever admission says, and records it as a push
   // would. Of a key whose standing has no row, only the counts are set: it keeps any row that it
   // has, and otherwise is a candidate, which tiers() must expect.
   void Write(std::span<const Key> keys, std::span<const float> values, size_t stride,
-             std::span<const Standing> standings, std::span<const RowId> hints = {});
+             std::span<const KeyStats> standings, std::span<const RowId> hints = {});
 
   // The row or candidate of `key`, or null.
   const Entry* Find(Key key) const;
@@ -108,9 +109,9 @@ class Table {
   // Fails if the table is near the most rows that it can address. Thread-safe.
   absl::Status CheckRoom() const;
 
-  Census census() const { return {row_count_, candidate_count_}; }
+  EntryCounts census() const { return {row_count_, candidate_count_}; }
   // For a table whose cold store holds entries from the start.
-  void set_census(const Census& census);
+  void set_census(const EntryCounts& census);
 
   // May run beside calls that take keys.
   uint64_t bytes() const;
@@ -118,7 +119,7 @@ class Table {
   size_t bytes_per_row() const;
 
   const TableSpec& spec() const { return spec_; }
-  History& history() { return history_; }
+  ChangeHistory& history() { return history_; }
   Tiers& tiers() { return tiers_; }
 
  private:
@@ -134,7 +135,7 @@ class Table {
   TableSpec spec_;
   RowInitializer initializer_;
   Day today_ = 0;
-  History history_;
+  ChangeHistory history_;
   Tiers tiers_;
   alignas(64) std::atomic<uint64_t> row_count_{0};
   std::atomic<uint64_t> candidate_count_{0};

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/random.h"
-#include "table/shard_order.h"
+#include "table/index/shard_order.h"
 #include "table/spec_codec.h"
 #include "tests/support/matchers.h"
 
@@ -19,7 +19,7 @@ using testing::ElementsAre;
 const Optimizer kUnitSgd{.lr = 1};
 
 std::vector<float> Pulled(const Table& table, const std::vector<Key>& keys,
-                          Missing missing = Missing::kInitialValue) {
+                          OnMissing missing = OnMissing::kInitialValue) {
   std::vector<float> weights(keys.size() * table.spec().dim);
   table.Pull(keys, missing, weights);
   return weights;
@@ -39,16 +39,16 @@ TEST(Table, APullCreatesNothingAndAPushStartsFromTheInitialValue) {
   Table table({"t", 1, kUnitSgd, Initializer::Uniform(1, 2, 0)});
   const std::vector<Key> keys = {0, ~Key{0}};
   const std::vector<float> initial = Pulled(table, keys);
-  EXPECT_THAT(Pulled(table, keys, Missing::kZeros), ElementsAre(0, 0));
+  EXPECT_THAT(Pulled(table, keys, OnMissing::kZeros), ElementsAre(0, 0));
   EXPECT_EQ(table.census().rows, 0U);
   table.Push(keys, {.values = std::vector<float>{4, 8}, .scale = 0.25});
-  EXPECT_THAT(Pulled(table, keys, Missing::kZeros), ElementsAre(initial[0] - 1, initial[1] - 2));
+  EXPECT_THAT(Pulled(table, keys, OnMissing::kZeros), ElementsAre(initial[0] - 1, initial[1] - 2));
 }
 
 TEST(Table, InsertLeavesExistingRows) {
   Table table({"t", 1, kUnitSgd});
-  table.Insert(std::vector<Key>{1}, std::vector<float>{5}, Existing::kKeep);
-  table.Insert(std::vector<Key>{1, 2}, std::vector<float>{6, 7}, Existing::kKeep);
+  table.Insert(std::vector<Key>{1}, std::vector<float>{5}, OnConflict::kKeep);
+  table.Insert(std::vector<Key>{1, 2}, std::vector<float>{6, 7}, OnConflict::kKeep);
   EXPECT_THAT(Pulled(table, {1, 2}), ElementsAre(5, 7));
 }
 
@@ -110,7 +110,7 @@ TEST(Table, AKeyIsAdmittedByTheShowThatReachesTheCount) {
   EXPECT_THAT(Pulled(table, keys), ElementsAre(0, 2, 0));
   table.Push(keys, {gradients});
   EXPECT_THAT(Pulled(table, keys), ElementsAre(0, 4, 3));
-  EXPECT_EQ(table.census(), (Census{.rows = 2, .candidates = 1}));
+  EXPECT_EQ(table.census(), (EntryCounts{.rows = 2, .candidates = 1}));
   EXPECT_EQ(table.Find(3)->counts, (Counts{3, 1}));
 }
 

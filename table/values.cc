@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/text.h"
-#include "table/kernels.h"
+#include "table/optimizer/kernels.h"
 
 namespace parashard {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "common/hash.h"
 #include "common/status.h"
-#include "table/entry.h"
+#include "table/rows/entry.h"
 #include "table/spec.h"
 
 namespace parashard {

@@ -6,19 +6,19 @@
 
 #include "common/text.h"
 #include "dataset/chunk_stream.h"
-#include "dataset/column_inference.h"
-#include "dataset/decimal_survey.h"
-#include "dataset/slot_survey.h"
-#include "worker/data_checks.h"
-#include "worker/job_files.h"
+#include "dataset/features/column_inference.h"
+#include "dataset/survey/decimal_survey.h"
+#include "dataset/survey/slot_survey.h"
+#include "worker/checkpointing/stored_card.h"
+#include "worker/config/job_files.h"
+#include "worker/data/data_checks.h"
 #include "worker/online/arrivals.h"
-#include "worker/stored_card.h"
 
 namespace parashard {
 namespace {
 
 // That of the model which the job would resume or start from, if any.
-std::optional<ModelCard> StoredCard(const Job& job) {
+std::optional<ModelCard> StoredCard(const JobConfig& job) {
   PosixFileSystem files;
   absl::StatusOr<CheckpointReader> checkpoint = absl::NotFoundError("");
   if (!job.checkpoint.dir.empty())
@@ -32,7 +32,7 @@ std::optional<ModelCard> StoredCard(const Job& job) {
 // Reads the data in the pieces in which the job would, and notes what would stop that.
 class Inspector {
  public:
-  Inspector(const Job& job, const Cancellation& cancellation, DataReport& report)
+  Inspector(const JobConfig& job, const Cancellation& cancellation, DataReport& report)
       : job_(job), cancellation_(cancellation), report_(report) {
     if (stored_) FollowSchema(stored_->schema, read_.format);
   }
@@ -72,7 +72,7 @@ class Inspector {
     read.format.spelling = spelling_;
     if (!decimal) decimal = SurveyDecimal(files, read, cancellation_);
     if (read.lacks_slots()) {
-      PS_ASSIGN_OR_RETURN(const SlotCensus census,
+      PS_ASSIGN_OR_RETURN(const SlotCounts census,
                           SurveySlots(shares, read, threads, cancellation_));
       read.format.slots = census.Declarations();
     }
@@ -153,7 +153,7 @@ class Inspector {
     if (!status.ok()) report_.errors.emplace_back(status.message());
   }
 
-  const Job& job_;
+  const JobConfig& job_;
   const Cancellation& cancellation_;
   DataReport& report_;
   const std::optional<ModelCard> stored_ = StoredCard(job_);
@@ -185,7 +185,8 @@ void NoteUselessColumns(const DataProfile& train, DataReport& report) {
 
 }  // namespace
 
-absl::StatusOr<DataReport> DataReport::Make(const Job& job, const Cancellation& cancellation) {
+absl::StatusOr<DataReport> DataReport::Make(const JobConfig& job,
+                                            const Cancellation& cancellation) {
   PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job));
   DataReport report;
   if (!files.held_out.empty()) report.notes.push_back(files.DescribeHeldOut());

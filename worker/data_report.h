@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "dataset/profile.h"
-#include "worker/job/job.h"
+#include "dataset/survey/profile.h"
+#include "worker/config/job_config.h"
 
 namespace parashard {
 
@@ -18,7 +18,7 @@ struct DataReport {
 
   // Fails only if the data cannot be read at all. Of an online job, it reads those partitions of
   // the first day that are done.
-  static absl::StatusOr<DataReport> Make(const Job& job, const Cancellation& cancellation);
+  static absl::StatusOr<DataReport> Make(const JobConfig& job, const Cancellation& cancellation);
 
   Schema schema;
   std::vector<Part> parts;

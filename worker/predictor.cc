@@ -10,10 +10,10 @@
 #include "checkpoint/weights.h"
 #include "common/text.h"
 #include "communicator/client/servers.h"
-#include "dataset/decimal_survey.h"
+#include "dataset/survey/decimal_survey.h"
 #include "model/loss.h"
 #include "table/spec_codec.h"
-#include "worker/pass.h"
+#include "worker/train/batch_loop.h"
 
 namespace parashard {
 namespace {
@@ -88,7 +88,7 @@ absl::StatusOr<Predictor> Predictor::Load(FileSystem& files, const std::string& 
   const auto pull = [all](const TableSpec& table, std::span<const Key> keys,
                           std::span<float> weights, const Interrupt&) -> absl::Status {
     PS_ASSIGN_OR_RETURN(const size_t index, all->FindTable(table.name));
-    all->Pull(index, keys, Missing::kZeros, weights);
+    all->Pull(index, keys, OnMissing::kZeros, weights);
     return absl::OkStatus();
   };
   return At(reader.folder(), Make(*card, reader.tables(), pull, interrupt));
@@ -106,7 +106,7 @@ absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t v
   }
   const auto pull = [&client, version](const TableSpec& table, std::span<const Key> keys,
                                        std::span<float> weights, const Interrupt& waiting) {
-    return client.Pull(TableKeys(table, keys), Missing::kZeros, weights, waiting, version);
+    return client.Pull(TableKeys(table, keys), OnMissing::kZeros, weights, waiting, version);
   };
   return Make(Buffer::CopyOf<uint8_t>(replies[0].card), tables, pull, interrupt);
 }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "common/cancellation.h"
-#include "common/file_system.h"
+#include "common/concurrency/cancellation.h"
+#include "common/io/file_system.h"
 #include "communicator/client/table_client.h"
 #include "dataset/file_reader.h"
 #include "model/card.h"

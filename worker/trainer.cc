@@ -1,19 +1,20 @@
 #include "worker/trainer.h"
 
-#include "worker/epochs.h"
 #include "worker/online/online.h"
+#include "worker/train/epochs.h"
 
 namespace parashard {
 
-absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role, const Job& job,
-                                       bool resume, Cancellation& cancellation,
-                                       Termination& termination, const ProgressView& view) {
+absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role,
+                                       const JobConfig& job, bool resume,
+                                       Cancellation& cancellation, Termination& termination,
+                                       const ProgressView& view) {
   Membership membership(runtime, role, cancellation);
   absl::StatusOr<TrainResult> result;
   std::shared_ptr<World> world;
   {
     TableClient client(runtime, role.servers, cancellation);
-    Team team{runtime, job, membership, client, cancellation, termination, world};
+    TrainerContext team{runtime, job, membership, client, cancellation, termination, world};
     Learner learner(team);
     if (const absl::Status joined = membership.Join(); !joined.ok()) {
       result = joined;

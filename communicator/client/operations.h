@@ -4,7 +4,7 @@
 
 #include "common/status.h"
 #include "proto/table_service_generated.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 

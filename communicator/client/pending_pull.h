@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/interrupt.h"
+#include "common/concurrency/interrupt.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/message.h"
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "table/entry.h"
+#include "table/rows/entry.h"
 
 namespace parashard {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "table/shard_order.h"
-#include "table/shards.h"
+#include "table/index/shard_order.h"
+#include "table/index/shards.h"
 #include "table/spec.h"
 
 namespace parashard {

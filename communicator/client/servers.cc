@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/completion.h"
+#include "common/concurrency/completion.h"
 #include "common/flat.h"
 #include "common/random.h"
 #include "communicator/cluster/role.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 

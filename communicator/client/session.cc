@@ -7,7 +7,7 @@
 #include "communicator/client/protocol.h"
 #include "communicator/cluster/role.h"
 #include "prometheus/gauge.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 

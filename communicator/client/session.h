@@ -6,9 +6,9 @@
 #include <map>
 #include <mutex>
 
-#include "common/cancellation.h"
-#include "communicator/transport/channel.h"
-#include "communicator/transport/request_meter.h"
+#include "common/concurrency/cancellation.h"
+#include "common/telemetry/request_meter.h"
+#include "communicator/transport/calls/channel.h"
 #include "proto/table_service_generated.h"
 
 namespace parashard {

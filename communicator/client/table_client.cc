@@ -5,11 +5,11 @@
 #include <map>
 #include <utility>
 
+#include "common/concurrency/spinner.h"
 #include "common/random.h"
-#include "common/spinner.h"
 #include "common/text.h"
+#include "communicator/client/published_version.h"
 #include "communicator/client/servers.h"
-#include "communicator/client/snapshot.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
@@ -103,7 +103,8 @@ absl::Status TableClient::ChangeAll(Operation operation) {
 
 absl::StatusOr<uint64_t> TableClient::Settle(uint64_t version, const Interrupt& interrupt) {
   if (version != 0 || !servers_->are_followers()) return version;
-  PS_ASSIGN_OR_RETURN(const Snapshot snapshot, Snapshot::Take(*servers_, interrupt));
+  PS_ASSIGN_OR_RETURN(const PublishedVersion snapshot,
+                      PublishedVersion::Take(*servers_, interrupt));
   return snapshot.id;
 }
 
@@ -204,7 +205,7 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
   }
   auto pending = std::make_shared<PendingPull>(std::move(batches), std::move(slices));
   for (size_t request = 0; request < asked.size(); ++request) {
-    proto::PullT pull{.zeros_for_missing = options.missing == Missing::kZeros,
+    proto::PullT pull{.zeros_for_missing = options.missing == OnMissing::kZeros,
                       .group = options.group,
                       .min_steps = options.min_steps,
                       .version = version};
@@ -223,7 +224,7 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
   return pending;
 }
 
-absl::Status TableClient::Pull(const TableKeys& keys, Missing missing, std::span<float> weights,
+absl::Status TableClient::Pull(const TableKeys& keys, OnMissing missing, std::span<float> weights,
                                const Interrupt& interrupt, uint64_t version) {
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
@@ -322,11 +323,11 @@ absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gra
 }
 
 absl::Status TableClient::Insert(const TableSpec& spec, std::span<const Key> keys,
-                                 std::span<const float> weights, Existing existing) {
+                                 std::span<const float> weights, OnConflict existing) {
   const TableGradients batch{TableKeys(spec, keys), weights};
   const auto make_request = [&](const std::vector<Slice>& slices) {
     return TableRequest(proto::InsertT{.parts = std::vector(slices.size(), spec.name),
-                                       .overwrites = existing == Existing::kOverwrite});
+                                       .overwrites = existing == OnConflict::kOverwrite});
   };
   PS_ASSIGN_OR_RETURN(const auto applied, SendRows({&batch, 1}, /*is_push=*/false,
                                                    /*to_all=*/false, make_request, nullptr));

@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "common/cancellation.h"
-#include "common/completion.h"
+#include "common/concurrency/cancellation.h"
+#include "common/concurrency/completion.h"
 #include "communicator/client/pending_pull.h"
 #include "communicator/client/protocol.h"
 #include "communicator/client/routing.h"
 #include "communicator/transport/runtime.h"
-#include "table/existing.h"
-#include "table/missing.h"
-#include "table/shrink_rule.h"
+#include "table/lifecycle/shrink_rule.h"
+#include "table/on_conflict.h"
+#include "table/on_missing.h"
 #include "table/values.h"
 
 namespace parashard {
@@ -41,14 +41,14 @@ struct StepGroup {
 };
 
 struct PullOptions {
-  Missing missing = Missing::kInitialValue;
+  OnMissing missing = OnMissing::kInitialValue;
   // With a group: waits until each of its active trainers has this many steps applied.
   uint64_t group = 0;
   uint64_t min_steps = 0;
   // Asks for each frame in a request of its own, so that some rows travel while others are looked
   // up. That costs more work in all, and suits a caller with nothing else to do meanwhile.
   bool streamed = false;
-  // On followers: the id of a Snapshot. With 0, the pull takes one of its own.
+  // On followers: the id of a PublishedVersion. With 0, the pull takes one of its own.
   uint64_t version = 0;
 };
 
@@ -108,14 +108,14 @@ class TableClient {
 
   // `weights` and `gradients` have a row for each key given. Keys may repeat; a push sums their
   // gradients and counts, and returns once they are applied.
-  absl::Status Pull(const TableKeys& keys, Missing missing, std::span<float> weights,
+  absl::Status Pull(const TableKeys& keys, OnMissing missing, std::span<float> weights,
                     const Interrupt& interrupt = nullptr, uint64_t version = 0);
   absl::Status Push(const TableKeys& keys, std::span<const float> gradients,
                     std::span<const Counts> counts = {});
   // Creates the rows that are absent, whatever admission says. A key that is repeated gets its last
   // row.
   absl::Status Insert(const TableSpec& spec, std::span<const Key> keys,
-                      std::span<const float> weights, Existing existing);
+                      std::span<const float> weights, OnConflict existing);
 
   // Several tables in one round trip, without waiting for it.
   absl::StatusOr<std::shared_ptr<PendingPull>> StartPull(std::vector<TableKeys> batches,

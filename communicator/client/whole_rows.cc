@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "common/text.h"
-#include "table/kernels.h"
+#include "table/optimizer/kernels.h"
 
 namespace parashard {
 

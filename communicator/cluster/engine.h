@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/variables.h"
+#include "common/os/environment.h"
 #include "communicator/transport/endpoint.h"
 
 namespace parashard {

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "common/text.h"
 #include "communicator/cluster/engine.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 namespace {

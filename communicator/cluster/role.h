@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "common/os/environment.h"
 #include "common/status.h"
-#include "common/variables.h"
 #include "communicator/transport/endpoint.h"
 
 namespace parashard {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/variables.h"
+#include "common/os/environment.h"
 
 namespace parashard {
 

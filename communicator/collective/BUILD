@@ -1,154 +1,37 @@
-load("//tools/bazel:defs.bzl", "library", "unit_test")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
+
+package(default_visibility = ["//:from_communicator"])
 
 library(
-    name = "arithmetic",
-    visibility = ["//:from_communicator"],
-)
-
-library(
-    name = "tensor",
-    visibility = ["//:from_communicator"],
-    deps = [
-        ":arithmetic",
-        "//common:buffer",
+    name = "collective",
+    exclude = [
+        "host_group",
+        "world",
     ],
-)
-
-library(
-    name = "operation",
     deps = [
-        ":tensor",
-        "//common:status",
-        "//common:text",
-    ],
-)
-
-library(
-    name = "group",
-    visibility = ["//:from_communicator"],
-    deps = [
-        ":operation",
-        "//common:interrupt",
-    ],
-)
-
-library(
-    name = "combine",
-    visibility = ["//tests/support:__pkg__"],
-    deps = [
-        ":tensor",
-    ],
-)
-
-library(
-    name = "stream_id",
-    deps = [
-        "//proto:collective",
-    ],
-)
-
-library(
-    name = "waits",
-    deps = [
-        ":stream_id",
-    ],
-)
-
-library(
-    name = "post_office",
-    deps = [
-        ":waits",
-        "//common:flat",
-        "//communicator/cluster:mesh",
-    ],
-)
-
-library(
-    name = "stall_watch",
-    deps = [
-        ":post_office",
-        "//common:flat",
-        "//common:text",
-    ],
-)
-
-library(
-    name = "party",
-    deps = [
-        ":post_office",
-    ],
-)
-
-library(
-    name = "agreement",
-    deps = [
-        ":operation",
-        ":party",
-        ":stall_watch",
-        "//common:flat",
-    ],
-)
-
-library(
-    name = "routes",
-    visibility = ["//:from_communicator"],
-    deps = [
-        ":operation",
-    ],
-)
-
-library(
-    name = "transfer",
-    deps = [
-        ":agreement",
-        ":combine",
-        ":operation",
-        ":party",
-        ":routes",
-    ],
-)
-
-library(
-    name = "host_group",
-    deps = [
-        ":group",
-        ":party",
-        ":transfer",
-        "//common:executor",
-    ],
-)
-
-library(
-    name = "lookout",
-    deps = [
-        ":post_office",
+        "//common",
+        "//common/concurrency",
     ],
 )
 
 library(
     name = "world",
+    units = [
+        "world",
+        "host_group",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        ":group",
-        ":host_group",
-        ":lookout",
-        ":party",
+        ":collective",
+        "//common/concurrency",
+        "//communicator/collective/algorithms",
+        "//communicator/collective/messaging",
     ],
 )
 
-unit_test(
-    name = "group_test",
-    deps = [
-        ":agreement",
-        ":world",
-        "//common:flat",
-        "//tests/support:fake_world",
-        "//tests/support:in_parallel",
-    ],
-)
-
-library(
-    name = "swap_buffers",
-    visibility = ["//:from_communicator"],
-    deps = [":group"],
-)
+unit_tests(deps = [
+    ":world",
+    "//common",
+    "//communicator/collective/algorithms",
+    "//tests/support",
+])

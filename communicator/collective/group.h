@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "common/interrupt.h"
+#include "common/concurrency/interrupt.h"
 #include "communicator/collective/operation.h"
 
 namespace parashard {

@@ -2,7 +2,7 @@
 #include <latch>
 
 #include "common/flat.h"
-#include "communicator/collective/agreement.h"
+#include "communicator/collective/algorithms/agreement.h"
 #include "communicator/collective/world.h"
 #include "tests/support/fake_world.h"
 #include "tests/support/in_parallel.h"
@@ -188,13 +188,13 @@ TEST(MalformedPost, FromARankThatDoesNotExistIsRefused) {
 template <typename Prepare>
 absl::Status VerdictOnBarrier(FakeWorld& network, Prepare prepare) {
   const auto posts = InParallel(2, [&](uint32_t rank) {
-    auto post = std::make_unique<PostOffice>(network.NewProcess().runtime);
+    auto post = std::make_unique<Mailboxes>(network.NewProcess().runtime);
     Must(post->Join(SettingsOf(rank, 2), nullptr));
     return post;
   });
   const std::vector<uint32_t> members = {0, 1};
   auto agreement = std::async(std::launch::async, [&] {
-    return Agree(Party{*posts[0], kTuning, Turn(), members, 0}, Operation(), "barrier");
+    return Agree(Participants{*posts[0], kTuning, Turn(), members, 0}, Operation(), "barrier");
   });
   const proto::IntentT intent = prepare(*posts[1]);
   posts[1]->Send(StreamId(), 0, {Pack(intent), Buffer()}, /*is_paced=*/false);
@@ -203,7 +203,7 @@ absl::Status VerdictOnBarrier(FakeWorld& network, Prepare prepare) {
 
 TEST(MalformedPost, WithTheWrongNumberOfShapesFailsTheOperation) {
   FakeWorld network;
-  const auto with_shapes = [](PostOffice&) {
+  const auto with_shapes = [](Mailboxes&) {
     return proto::IntentT{.name = "barrier", .sends = {"int64[1]", "int64[1]", "int64[1]"}};
   };
   EXPECT_TRUE(FailsWith(VerdictOnBarrier(network, with_shapes), "wrong number of shapes"));
@@ -213,7 +213,7 @@ TEST(MalformedPost, ThatBlamesARankThatDoesNotExistIsNotFollowed) {
   for (const proto::StallT& stall : {proto::StallT{.members = {0, 1}, .awaited = 2},
                                      proto::StallT{.members = {0, 2}, .awaited = 0}}) {
     FakeWorld network;
-    Must(VerdictOnBarrier(network, [&](PostOffice& post) {
+    Must(VerdictOnBarrier(network, [&](Mailboxes& post) {
       post.waits()->Started(StreamId());
       post.waits()->SetStall(StreamId(), stall);
       network.AwaitLog("waiting for rank 1 in barrier");

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "communicator/collective/transfer.h"
+#include "communicator/collective/algorithms/transfer.h"
 
 namespace parashard {
 namespace {
@@ -30,7 +30,7 @@ class HostTask final : public Task {
 
 }  // namespace
 
-HostGroup::HostGroup(PostOffice& post, const CollectiveTuning& tuning, uint32_t id,
+HostGroup::HostGroup(Mailboxes& post, const CollectiveTuning& tuning, uint32_t id,
                      std::vector<uint32_t> ranks)
     : Group(id, std::move(ranks), post.mesh().rank()), post_(post), tuning_(tuning) {}
 
@@ -59,7 +59,8 @@ TaskPtr HostGroup::Launch(Operation operation) {
       stream.self = receives ? 1 : 0;
     }
   }
-  const Party party{post_, tuning_, {name, stream.operations++}, stream.members, stream.self};
+  const Participants party{
+      post_, tuning_, {name, stream.operations++}, stream.members, stream.self};
   std::string what(operation.name());
   if (id() != 0) absl::StrAppend(&what, " of group ", id());
   auto task = std::make_shared<HostTask>(post_.waits(), name);

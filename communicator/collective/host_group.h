@@ -5,16 +5,16 @@
 #include <mutex>
 #include <vector>
 
-#include "common/executor.h"
+#include "common/concurrency/executor.h"
 #include "communicator/collective/group.h"
-#include "communicator/collective/party.h"
+#include "communicator/collective/messaging/participants.h"
 
 namespace parashard {
 
 // A group whose tensors are in host memory. Each of its streams gets a thread on first use.
 class HostGroup final : public Group {
  public:
-  HostGroup(PostOffice& post, const CollectiveTuning& tuning, uint32_t id,
+  HostGroup(Mailboxes& post, const CollectiveTuning& tuning, uint32_t id,
             std::vector<uint32_t> ranks);
   // Waits for all its operations, so close the post office first.
   ~HostGroup() override;
@@ -29,7 +29,7 @@ class HostGroup final : public Group {
 
   TaskPtr Launch(Operation operation) override;
 
-  PostOffice& post_;
+  Mailboxes& post_;
   const CollectiveTuning tuning_;
   std::mutex mutex_;
   std::map<StreamId, Stream> streams_;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "communicator/collective/group.h"
-#include "communicator/collective/lookout.h"
-#include "communicator/collective/party.h"
+#include "communicator/collective/messaging/participants.h"
+#include "communicator/collective/messaging/peer_monitor.h"
 
 namespace parashard {
 
@@ -41,7 +41,7 @@ class World {
   // A name that no other stream of the job has, for operations that a device carries.
   StreamId NewForeignStream() { return {foreign_streams_++, all_->rank()}; }
   // `members` are global ranks, this one among them. The lookout must end before the world.
-  Lookout Watch(StreamId foreign_stream, std::vector<uint32_t> members) {
+  PeerMonitor Watch(StreamId foreign_stream, std::vector<uint32_t> members) {
     return {post_, foreign_stream, std::move(members)};
   }
 
@@ -51,7 +51,7 @@ class World {
  private:
   World(const Runtime& runtime, const CollectiveTuning& tuning) : post_(runtime), tuning_(tuning) {}
 
-  PostOffice post_;
+  Mailboxes post_;
   const CollectiveTuning tuning_;
   std::unique_ptr<Group> all_;
   std::atomic<uint32_t> foreign_streams_ = 0;

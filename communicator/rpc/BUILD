@@ -1,94 +1,28 @@
-load("//tools/bazel:defs.bzl", "library", "unit_test")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
+
+package(default_visibility = ["//:from_communicator"])
 
 library(
-    name = "call_window",
+    name = "rpc",
     deps = [
-        "//common:text",
-        "//communicator/transport:channel",
-    ],
-)
-
-library(
-    name = "handler_pool",
-)
-
-library(
-    name = "replies",
-    deps = [
-        "//communicator/transport:channel",
-    ],
-)
-
-library(
-    name = "rpc_worker",
-    visibility = ["//visibility:public"],
-    deps = [
-        ":call_window",
-        ":handler_pool",
-        ":replies",
-        "//common:flat",
-        "//common:spinner",
-        "//common:text",
-        "//communicator/cluster:mesh",
+        "//common",
+        "//common/concurrency",
+        "//common/io",
+        "//communicator/mesh",
+        "//communicator/transport",
+        "//communicator/transport/calls",
         "//proto:rpc",
     ],
 )
 
-library(
-    name = "ip_config",
-    visibility = ["//:from_communicator"],
-    deps = [
-        "//common:file_system",
-        "//common:text",
-        "//communicator/transport:endpoint",
-    ],
-)
+unit_tests(deps = [
+    ":rpc",
+    "//tests/support",
+])
 
-library(
-    name = "client_groups",
-    deps = [
-        "//common:flat",
-        "//common:text",
-        "//communicator/transport:presence",
-        "//communicator/transport:responder",
-        "//communicator/transport:runtime",
-        "//proto:rpc",
-    ],
-)
-
-library(
-    name = "service_server",
+# The targets that docs/reference/cpp.md names.
+[alias(
+    name = name,
+    actual = ":rpc",
     visibility = ["//visibility:public"],
-    deps = [
-        ":client_groups",
-        ":ip_config",
-        ":replies",
-        "//common:flat",
-        "//common:interrupt",
-        "//communicator/transport:listener",
-    ],
-)
-
-library(
-    name = "service_client",
-    visibility = ["//visibility:public"],
-    deps = [
-        ":call_window",
-        ":ip_config",
-        ":replies",
-        "//common:flat",
-        "//common:spinner",
-        "//proto:rpc",
-    ],
-)
-
-unit_test(
-    name = "rpc_test",
-    deps = [
-        ":rpc_worker",
-        ":service_client",
-        ":service_server",
-        "//tests/support:fake_world",
-        "//tests/support:in_parallel",
-    ],
-)
+) for name in ("rpc_worker", "service_client", "service_server")]

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-#include "communicator/transport/channel.h"
+#include "communicator/transport/calls/channel.h"
 
 namespace parashard {
 

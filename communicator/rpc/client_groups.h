@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "communicator/transport/presence.h"
-#include "communicator/transport/responder.h"
+#include "communicator/transport/calls/liveness.h"
+#include "communicator/transport/calls/responder.h"
 #include "communicator/transport/runtime.h"
 #include "proto/rpc_generated.h"
 
@@ -24,7 +24,7 @@ struct ServiceSettings {
 // decides who is in which group. Not thread-safe.
 class ClientGroups {
  public:
-  ClientGroups(const Runtime& runtime, const Presence& presence, const ServiceSettings& settings,
+  ClientGroups(const Runtime& runtime, const Liveness& presence, const ServiceSettings& settings,
                uint32_t server_count)
       : runtime_(runtime), presence_(presence), settings_(settings), server_count_(server_count) {}
 
@@ -71,7 +71,7 @@ class ClientGroups {
   void SayWaiting(Group& group) const;
 
   const Runtime& runtime_;
-  const Presence& presence_;
+  const Liveness& presence_;
   const ServiceSettings settings_;
   const uint32_t server_count_;
   uint64_t groups_begun_ = 0;

@@ -8,7 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "common/text.h"
 
 namespace parashard {

@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "communicator/transport/channel.h"
+#include "communicator/transport/calls/channel.h"
 
 namespace parashard {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "common/concurrency/spinner.h"
 #include "common/flat.h"
-#include "common/spinner.h"
 #include "common/text.h"
 #include "communicator/rpc/replies.h"
 #include "proto/rpc_generated.h"

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "communicator/cluster/mesh.h"
+#include "communicator/mesh/mesh.h"
 #include "communicator/rpc/call_window.h"
 #include "communicator/rpc/handler_pool.h"
 

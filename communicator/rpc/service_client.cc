@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/concurrency/spinner.h"
 #include "common/flat.h"
-#include "common/spinner.h"
 #include "communicator/rpc/replies.h"
 #include "proto/rpc_generated.h"
 

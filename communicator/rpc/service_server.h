@@ -8,10 +8,10 @@
 #include <memory>
 #include <mutex>
 
-#include "common/interrupt.h"
+#include "common/concurrency/interrupt.h"
 #include "communicator/rpc/client_groups.h"
 #include "communicator/rpc/ip_config.h"
-#include "communicator/transport/listener.h"
+#include "communicator/transport/calls/listener.h"
 
 namespace parashard {
 

@@ -16,7 +16,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "common/text.h"
 
 namespace parashard {

@@ -7,11 +7,11 @@
 #include <mutex>
 #include <utility>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "common/printable.h"
 #include "communicator/cluster/engine.h"
 #include "communicator/transport/metrics_endpoint.h"
-#include "communicator/transport/zmq_network.h"
+#include "communicator/transport/zmq/zmq_network.h"
 
 namespace parashard {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "common/variables.h"
+#include "common/os/environment.h"
 #include "communicator/transport/runtime.h"
 
 namespace parashard {

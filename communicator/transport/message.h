@@ -37,6 +37,13 @@ struct Message {
   size_t reply_bytes = 0;
 };
 
+inline proto::EnvelopeT ReplyEnvelope(uint64_t call, const absl::Status& status) {
+  return {.kind = proto::Kind::Reply,
+          .call = call,
+          .code = status.raw_code(),
+          .text = std::string(status.message())};
+}
+
 // The frames of `message` behind `envelope`, which gets this protocol's version.
 Frames Seal(proto::EnvelopeT envelope, const Message& message = {});
 

@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "httplib.h"
 
 namespace parashard {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "common/metrics.h"
 #include "common/status.h"
+#include "common/telemetry/metrics.h"
 #include "communicator/transport/endpoint.h"
 
 namespace parashard {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/buffer.h"
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "common/status.h"
 #include "communicator/transport/endpoint.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "communicator/transport/endpoint.h"
 
 namespace parashard {

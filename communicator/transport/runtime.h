@@ -1,9 +1,9 @@
 #pragma once
 
 #include "common/clock.h"
-#include "common/file_system.h"
-#include "common/logger.h"
-#include "common/metrics.h"
+#include "common/io/file_system.h"
+#include "common/telemetry/logger.h"
+#include "common/telemetry/metrics.h"
 #include "communicator/transport/network.h"
 #include "communicator/transport/timeouts.h"
 

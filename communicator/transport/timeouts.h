@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "common/clock.h"
+#include "common/os/environment.h"
 #include "common/status.h"
-#include "common/variables.h"
 
 namespace parashard {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "common/text.h"
-#include "dataset/limits.h"
+#include "dataset/schema/limits.h"
 
 namespace parashard {
 namespace {

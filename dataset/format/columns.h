@@ -8,7 +8,7 @@
 
 #include "common/status.h"
 #include "dataset/format/options.h"
-#include "dataset/schema.h"
+#include "dataset/schema/schema.h"
 
 namespace parashard {
 

@@ -9,8 +9,8 @@
 #include "common/hash.h"
 #include "common/status.h"
 #include "dataset/format/options.h"
-#include "dataset/limits.h"
-#include "dataset/samples.h"
+#include "dataset/schema/limits.h"
+#include "dataset/schema/samples.h"
 
 namespace parashard {
 

@@ -9,8 +9,8 @@
 
 #include "common/status.h"
 #include "dataset/input/records.h"
-#include "dataset/samples.h"
-#include "dataset/schema.h"
+#include "dataset/schema/samples.h"
+#include "dataset/schema/schema.h"
 
 namespace parashard {
 

@@ -1,20 +1,21 @@
-load("//tools/bazel:defs.bzl", "library", "unit_test")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
 load("//tools/bazel:fuzz.bzl", "fuzzer")
 
-package(default_visibility = ["//visibility:private"])
-
 library(
-    name = "any_input",
+    name = "fuzz",
+    exclude = ["entry"],
     deps = [
-        "//dataset:file_reader",
-        "//dataset:slot_census",
+        "//common/io",
+        "//dataset",
+        "//dataset/input",
+        "//dataset/survey",
     ],
 )
 
 library(
     name = "entry",
-    hdrs = [],
-    deps = [":any_input"],
+    units = ["entry"],
+    deps = [":fuzz"],
     alwayslink = True,
 )
 
@@ -23,10 +24,4 @@ fuzzer(
     deps = [":entry"],
 )
 
-unit_test(
-    name = "properties_test",
-    deps = [
-        ":any_input",
-        "//common:random",
-    ],
-)
+unit_tests(deps = [":fuzz"])

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "absl/log/absl_check.h"
+#include "common/io/encoding.h"
 #include "dataset/input/compression.h"
-#include "dataset/input/encoding.h"
-#include "dataset/slot_census.h"
+#include "dataset/survey/slot_counts.h"
 
 namespace parashard {
 namespace {
@@ -26,13 +26,13 @@ absl::StatusOr<RecordReader> Open(std::string_view bytes, size_t chunk_bytes) {
 
 absl::StatusOr<std::vector<SlotDeclaration>> Survey(std::string_view bytes, size_t chunk_bytes) {
   PS_ASSIGN_OR_RETURN(RecordReader records, Open(bytes, chunk_bytes));
-  SlotCensus census;
+  SlotCounts census;
   while (true) {
     PS_ASSIGN_OR_RETURN(const Chunk chunk, records.Next());
     if (chunk.records.empty()) break;
     for (const Record& record : chunk.records) PS_RETURN_IF_ERROR(census.Add(record.text));
   }
-  ABSL_CHECK(SlotCensus::FromText(census.ToText()).lines == census.lines);
+  ABSL_CHECK(SlotCounts::FromText(census.ToText()).lines == census.lines);
   return census.Declarations();
 }
 

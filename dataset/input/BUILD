@@ -3,46 +3,13 @@ load("//tools/bazel:defs.bzl", "library")
 package(default_visibility = ["//:from_dataset"])
 
 library(
-    name = "encoding",
+    name = "input",
     deps = [
-        ":source",
-        "@env//:flatbuffers",
-        "@env//:iconv",
-    ],
-)
-
-library(
-    name = "compression",
-    deps = [
-        ":source",
+        "//common",
+        "//common/io",
+        "//common/os",
+        "//dataset/schema",
         "@env//:zlib",
         "@env//:zstd",
-    ],
-)
-
-library(
-    name = "pipe_command",
-    deps = [
-        ":source",
-        "//common:subprocess",
-        "//common:text",
-    ],
-)
-
-library(
-    name = "records",
-    deps = [
-        ":encoding",
-        ":source",
-        "//dataset:limits",
-    ],
-)
-
-library(
-    name = "source",
-    deps = [
-        "//common:cancellation",
-        "//common:descriptor",
-        "//common:status",
     ],
 )

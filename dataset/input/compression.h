@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "dataset/input/source.h"
+#include "common/io/source.h"
 
 namespace parashard {
 

@@ -12,7 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "common/text.h"
 
 namespace parashard {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "dataset/input/source.h"
+#include "common/io/source.h"
 
 namespace parashard {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "dataset/input/encoding.h"
-#include "dataset/limits.h"
+#include "common/io/encoding.h"
+#include "dataset/schema/limits.h"
 
 namespace parashard {
 namespace {

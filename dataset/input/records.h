@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "dataset/input/source.h"
+#include "common/io/source.h"
 
 namespace parashard {
 

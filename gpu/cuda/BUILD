@@ -1,13 +1,13 @@
 load("@cuda//:toolkit.bzl", "HAS_CUDA")
 load("@rules_cc//cc:defs.bzl", "cc_binary")
 load("//tools/bazel:cuda.bzl", "cuda_library")
-load("//tools/bazel:defs.bzl", "library", "unit_test")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
 
 library(
-    name = "entry",
-    srcs = [],
-    visibility = ["//tests/support:__pkg__"],
-    deps = ["//gpu/device:backend"],
+    name = "entry_point",
+    units = ["entry_point"],
+    visibility = ["//tests/support/gpu:__pkg__"],
+    deps = ["//gpu/device"],
 )
 
 library(
@@ -17,12 +17,12 @@ library(
         "//conditions:default": [":libparashard_cuda.so"] if HAS_CUDA else [],
     }),
     linkopts = ["-ldl"],
+    units = ["loader"],
     visibility = ["//:from_gpu"],
     deps = [
-        ":entry",
-        "//common:status",
-        "//communicator/cluster:engine",
-        "//communicator/cluster:visible_gpus",
+        ":entry_point",
+        "//common",
+        "//communicator/cluster",
         "//gpu/device",
     ],
 )
@@ -53,24 +53,25 @@ cuda_library(
     without_nccl = "no_nccl.cc",
     exports = "exports.lds",
     deps = [
-        ":entry",
-        "//gpu/kernels:all",
-        "//gpu/nccl:links",
+        ":entry_point",
+        "//gpu/kernels",
+        "//gpu/nccl",
     ],
 )
 
-unit_test(
-    name = "loader_test",
+unit_tests(
     local_defines = select({
         "//tools/bazel:sanitized": ["HAS_CUDA=0"],
         "//conditions:default": ["HAS_CUDA=%d" % (1 if HAS_CUDA else 0)],
     }),
+    names = ["loader_test"],
     deps = [":loader"],
 )
 
 library(
     name = "library_search",
     linkopts = ["-ldl"],
+    units = ["library_search"],
 )
 
 # Empty libraries under cuBLAS's names.
@@ -81,11 +82,11 @@ library(
     linkshared = True,
 ) for major in (12, 13)]
 
-unit_test(
-    name = "library_search_test",
+unit_tests(
     data = [
         ":empty/libcublas.so.12",
         ":empty/libcublas.so.13",
     ],
+    names = ["library_search_test"],
     deps = [":library_search"],
 )

@@ -1,10 +1,9 @@
-#include "gpu/cuda/entry.h"
-
 #include <dlfcn.h>
 
 #include <algorithm>
 
 #include "gpu/cuda/cuda_backend.h"
+#include "gpu/cuda/entry_point.h"
 
 namespace parashard::cuda {
 namespace {

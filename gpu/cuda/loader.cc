@@ -11,7 +11,7 @@
 
 #include "communicator/cluster/engine.h"
 #include "communicator/cluster/visible_gpus.h"
-#include "gpu/cuda/entry.h"
+#include "gpu/cuda/entry_point.h"
 
 namespace parashard {
 namespace {

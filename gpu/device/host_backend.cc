@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/flush_denormals.h"
+#include "common/os/flush_denormals.h"
 #include "gpu/device/host_lanes.h"
 #include "gpu/kernels/all.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/thread_pool.h"
+#include "common/concurrency/thread_pool.h"
 #include "gpu/device/backend.h"
 
 namespace parashard {

@@ -1,16 +1,22 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
 
 package(default_visibility = ["//:from_gpu"])
 
-cc_library(
-    name = "all",
-    hdrs = glob(["*.h"]),
+library(
+    name = "kernels",
     deps = [
-        "//common:anywhere",
-        "//common:hash",
-        "//table:admission",
-        "//table:counting",
-        "//table:rule_constants",
-        "//table:whole_row",
+        "//common",
+        "//table",
+        "//table/lifecycle",
+        "//table/optimizer",
     ],
 )
+
+unit_tests(deps = [
+    "//gpu/model",
+    "//gpu/table",
+    "//table",
+    "//tests/support",
+    "//tests/support:reference_model",
+    "//tests/support/gpu:shuffled_backend",
+])

@@ -9,8 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "common/anywhere.h"
 #include "common/hash.h"
+#include "common/host_device.h"
 #include "table/whole_row.h"
 
 // Says how far nvcc unrolls the next loop. Left to itself, it trades away the threads that hide the
@@ -38,10 +38,10 @@ inline constexpr uint32_t kNoIndex = UINT32_MAX;
 
 // Four columns of a row, which a GPU moves in one access.
 struct alignas(16) Quad {
-  PS_ANYWHERE void Add(const Quad& more) {
+  PS_HOST_DEVICE void Add(const Quad& more) {
     for (int i = 0; i < 4; ++i) values[i] += more.values[i];
   }
-  PS_ANYWHERE Quad Times(float factor) const {
+  PS_HOST_DEVICE Quad Times(float factor) const {
     return {{factor * values[0], factor * values[1], factor * values[2], factor * values[3]}};
   }
 
@@ -50,13 +50,14 @@ struct alignas(16) Quad {
 
 constexpr uint32_t QuadsOf(size_t columns) { return PaddedToFour(columns) / 4; }
 
-PS_ANYWHERE inline bool IsWhole(const float* first, uint32_t count) {
+PS_HOST_DEVICE inline bool IsWhole(const float* first, uint32_t count) {
   return count >= 4 && reinterpret_cast<uintptr_t>(first) % alignof(Quad) == 0;
 }
 
 // These two are for rows of users' tensors, which may lie anywhere. Those of the quad's columns
 // that lie beyond `dim` read as zeros, and are not written.
-PS_ANYWHERE inline Quad Load(const float* row, size_t column_stride, uint32_t dim, uint32_t quad) {
+PS_HOST_DEVICE inline Quad Load(const float* row, size_t column_stride, uint32_t dim,
+                                uint32_t quad) {
   const float* first = row + 4 * quad * column_stride;
   const uint32_t count = dim - 4 * quad;
   if (column_stride == 1 && IsWhole(first, count)) return *reinterpret_cast<const Quad*>(first);
@@ -65,7 +66,7 @@ PS_ANYWHERE inline Quad Load(const float* row, size_t column_stride, uint32_t di
   return loaded;
 }
 
-PS_ANYWHERE inline void Store(const Quad& stored, float* row, uint32_t dim, uint32_t quad) {
+PS_HOST_DEVICE inline void Store(const Quad& stored, float* row, uint32_t dim, uint32_t quad) {
   float* first = row + 4 * quad;
   const uint32_t count = dim - 4 * quad;
   if (IsWhole(first, count)) {
@@ -80,7 +81,7 @@ PS_ANYWHERE inline void Store(const Quad& stored, float* row, uint32_t dim, uint
 // The first number in [low, high) that `is_before` is false for, or else `high`. It must be true
 // for all before that one, and false for all after.
 template <typename IsBefore>
-PS_ANYWHERE uint32_t PartitionPoint(uint32_t low, uint32_t high, IsBefore is_before) {
+PS_HOST_DEVICE uint32_t PartitionPoint(uint32_t low, uint32_t high, IsBefore is_before) {
   while (low < high) {
     const uint32_t middle = low + (high - low) / 2;
     if (is_before(middle)) {
@@ -115,7 +116,7 @@ struct Pair {
 };
 
 // Many lanes may report to one place at once.
-PS_ANYWHERE inline void Report(uint64_t& place, uint64_t value) {
+PS_HOST_DEVICE inline void Report(uint64_t& place, uint64_t value) {
 #ifdef __CUDA_ARCH__
   *static_cast<volatile uint64_t*>(&place) = value;
 #else
@@ -123,7 +124,7 @@ PS_ANYWHERE inline void Report(uint64_t& place, uint64_t value) {
 #endif
 }
 
-PS_ANYWHERE inline void AtomicMax(uint32_t& place, uint32_t value) {
+PS_HOST_DEVICE inline void AtomicMax(uint32_t& place, uint32_t value) {
 #ifdef __CUDA_ARCH__
   atomicMax(&place, value);
 #else

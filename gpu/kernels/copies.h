@@ -16,7 +16,7 @@ struct CopyRanges {
     uint64_t first_chunk;
   };
 
-  PS_ANYWHERE void operator()(uint32_t chunk, uint32_t lane) const {
+  PS_HOST_DEVICE void operator()(uint32_t chunk, uint32_t lane) const {
     const auto has_begun = [&](uint32_t i) { return ranges[i].first_chunk <= chunk; };
     const Range range = ranges[PartitionPoint(1, count, has_begun) - 1];
     const uint64_t first = (chunk - range.first_chunk) * kChunkWords + lane;

@@ -11,18 +11,18 @@ namespace parashard::kernels {
 // How a list of ids is cut into bags. Offsets come from users, so whatever they are, these
 // functions stay within the ids and the bags.
 struct Bags {
-  PS_ANYWHERE int64_t Offset(uint32_t bag) const {
+  PS_HOST_DEVICE int64_t Offset(uint32_t bag) const {
     if (offsets == nullptr) return int64_t{bag} * size;
     return bag < count || has_last_offset ? offsets[bag] : ids;
   }
-  PS_ANYWHERE uint32_t Start(uint32_t bag) const {
+  PS_HOST_DEVICE uint32_t Start(uint32_t bag) const {
     return std::min<uint64_t>(Offset(bag), uint64_t{ids});
   }
-  PS_ANYWHERE bool IsSound(uint32_t bag) const {
+  PS_HOST_DEVICE bool IsSound(uint32_t bag) const {
     return Offset(bag) <= Offset(bag + 1) && (bag > 0 || Offset(0) == 0) &&
            (bag + 1 < count || Offset(count) == ids);
   }
-  PS_ANYWHERE uint32_t BagOf(uint32_t id) const {
+  PS_HOST_DEVICE uint32_t BagOf(uint32_t id) const {
     return PartitionPoint(1, count, [&](uint32_t bag) { return offsets[bag] <= id; }) - 1;
   }
 
@@ -36,14 +36,14 @@ struct Bags {
 // Items: ids. Reports those that are not among `keys`, which then count as padding. It also keeps
 // what the backward pass needs of the user's tensors.
 struct LocateKeys {
-  PS_ANYWHERE void operator()(uint32_t item, uint32_t) const {
+  PS_HOST_DEVICE void operator()(uint32_t item, uint32_t) const {
     indexes[item] = used == nullptr || item < *used ? Locate(ids[item * id_stride]) : kNoIndex;
     if (bag_of != nullptr) bag_of[item] = bags.BagOf(item);
     if (weights != nullptr) kept_weights[item] = weights[item];
     if (item == 0) *peak = 0;
   }
 
-  PS_ANYWHERE uint32_t Locate(Key id) const {
+  PS_HOST_DEVICE uint32_t Locate(Key id) const {
     if (has_padding && id == padding) return kNoIndex;
     const uint64_t bucket = Mix(id) >> shift;
     const uint32_t end = bucket_starts[bucket + 1];
@@ -76,7 +76,7 @@ struct LocateKeys {
 struct PoolBags {
   static constexpr uint32_t kAtOnce = 4;
 
-  PS_ANYWHERE void operator()(uint32_t bag, uint32_t quad) const {
+  PS_HOST_DEVICE void operator()(uint32_t bag, uint32_t quad) const {
     const uint32_t end = bags.Start(bag + 1);
     Quad sum{};
     uint32_t count = 0;
@@ -119,7 +119,7 @@ inline constexpr float kUsualGradient = 1024;
 
 // Items: bags. Lanes: quads. Copies the gradients by pooled rows out of a user's tensor.
 struct KeepGradients {
-  PS_ANYWHERE void operator()(uint32_t bag, uint32_t quad) const {
+  PS_HOST_DEVICE void operator()(uint32_t bag, uint32_t quad) const {
     Quad gradient = Load(gradients + bag * row_stride, column_stride, dim, quad);
     if (shares != nullptr) gradient = gradient.Times(shares[bag]);
     Quad& place = kept[size_t{bag} * QuadsOf(dim) + quad];

@@ -10,7 +10,7 @@ namespace parashard::kernels {
 
 // A batch, and the parts of the model that its features meet.
 struct Features {
-  PS_ANYWHERE size_t input_size() const { return size_t{slots} * factors + columns; }
+  PS_HOST_DEVICE size_t input_size() const { return size_t{slots} * factors + columns; }
 
   uint32_t slots;
   uint32_t columns;
@@ -24,7 +24,7 @@ struct Features {
 
 // Items: samples. Lanes: the factors, and then the columns.
 struct PoolFeatures {
-  PS_ANYWHERE void operator()(size_t sample, uint32_t lane) const {
+  PS_HOST_DEVICE void operator()(size_t sample, uint32_t lane) const {
     const auto& f = features;
     const float* values = f.column_values + sample * f.columns;
     float* input = inputs != nullptr ? inputs + sample * f.input_size() : nullptr;
@@ -64,7 +64,7 @@ struct PoolFeatures {
 
 // Items: samples. Lanes: units.
 struct Activate {
-  PS_ANYWHERE void operator()(size_t sample, uint32_t unit) const {
+  PS_HOST_DEVICE void operator()(size_t sample, uint32_t unit) const {
     float& value = values[sample * units + unit];
     value += biases[unit];
     if (value < 0) value = 0;
@@ -77,7 +77,7 @@ struct Activate {
 
 // Items: samples.
 struct ScoreSamples {
-  PS_ANYWHERE void operator()(size_t sample, uint32_t) const {
+  PS_HOST_DEVICE void operator()(size_t sample, uint32_t) const {
     const auto& f = features;
     float output = *bias + (network_outputs != nullptr ? network_outputs[sample] : 0);
     for (uint32_t id = f.offsets[sample * f.slots]; id < f.offsets[(sample + 1) * f.slots]; ++id) {
@@ -111,7 +111,7 @@ struct ScoreSamples {
 
 // Items: samples. Lanes: units. Turns the gradients by a ReLU's outputs into those by its inputs.
 struct PassActive {
-  PS_ANYWHERE void operator()(size_t sample, uint32_t unit) const {
+  PS_HOST_DEVICE void operator()(size_t sample, uint32_t unit) const {
     if (activations[sample * units + unit] == 0) gradients[sample * units + unit] = 0;
   }
 
@@ -122,7 +122,7 @@ struct PassActive {
 
 // Items: the slots of all samples. Lanes: the padded columns of a row. Gives a sum for each id.
 struct IdGradients {
-  PS_ANYWHERE void operator()(uint32_t bag, uint32_t column) const {
+  PS_HOST_DEVICE void operator()(uint32_t bag, uint32_t column) const {
     const auto& f = features;
     const size_t sample = bag / f.slots;
     const float slope = slopes[sample];
@@ -162,7 +162,7 @@ struct IdGradients {
 // Items: samples. Lanes: the values of the columns' vectors. Gives each sample's gradients of
 // those.
 struct ColumnVectorGradients {
-  PS_ANYWHERE void operator()(size_t sample, uint32_t lane) const {
+  PS_HOST_DEVICE void operator()(size_t sample, uint32_t lane) const {
     const auto& f = features;
     const float value = f.column_values[sample * f.columns + lane / f.factors];
     const float sum = vector_sums[sample * f.factors + lane % f.factors];

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "gpu/kernels/basics.h"
-#include "table/rule_constants.h"
+#include "table/optimizer/rule_constants.h"
 
 namespace parashard::kernels {
 
@@ -28,7 +28,7 @@ struct RowLayout {
 };
 
 struct Rows {
-  PS_ANYWHERE Quad* operator[](uint32_t index) const {
+  PS_HOST_DEVICE Quad* operator[](uint32_t index) const {
     return values + size_t{index} * layout.stride();
   }
 
@@ -40,13 +40,13 @@ struct Rows {
 // Where the weights of a list of ids are.
 struct RowView {
   // Zeros for the padding.
-  PS_ANYWHERE Quad At(uint32_t place, uint32_t quad) const {
+  PS_HOST_DEVICE Quad At(uint32_t place, uint32_t quad) const {
     if (place == kNoIndex) return {};
     if (tails != nullptr && std::bit_cast<RowTail>(tails[place]).is_admitted == 0) return {};
     return rows[size_t{place} * stride + quad];
   }
   // For a view with no padding and no tails.
-  PS_ANYWHERE const float* operator[](uint32_t id) const {
+  PS_HOST_DEVICE const float* operator[](uint32_t id) const {
     return reinterpret_cast<const float*>(rows + size_t{places[id]} * stride);
   }
 
@@ -58,7 +58,7 @@ struct RowView {
 
 // Items: whole rows. Lanes: the floats of a row on the device, and then those of its tail.
 struct ImportRows {
-  PS_ANYWHERE void operator()(uint32_t item, uint32_t lane) const {
+  PS_HOST_DEVICE void operator()(uint32_t item, uint32_t lane) const {
     const RowLayout& layout = rows.layout;
     const float* from = whole + item * WholeRowSize(layout.row_size());
     if (lane >= 4 * layout.stride()) {
@@ -82,7 +82,7 @@ struct ImportRows {
 
 // Items: whole rows. Lanes: their floats.
 struct ExportRows {
-  PS_ANYWHERE void operator()(uint32_t item, uint32_t lane) const {
+  PS_HOST_DEVICE void operator()(uint32_t item, uint32_t lane) const {
     const RowLayout& layout = rows.layout;
     float& to = whole[item * WholeRowSize(layout.row_size()) + lane];
     if (lane >= layout.row_size()) {
@@ -102,7 +102,7 @@ struct ExportRows {
 
 // Items: rows. Lanes: their quads, and then the tail. Reports rows that are not finite.
 struct CheckRows {
-  PS_ANYWHERE void operator()(uint32_t index, uint32_t lane) const {
+  PS_HOST_DEVICE void operator()(uint32_t index, uint32_t lane) const {
     const Quad quad = lane < rows.layout.stride() ? rows[index][lane] : rows.tails[index];
     bool is_finite = true;
     for (const float value : quad.values) is_finite &= fabsf(value) < INFINITY;

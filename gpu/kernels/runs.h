@@ -20,14 +20,14 @@ constexpr uint32_t SumQuads(uint32_t dim) { return QuadsOf(dim) + 1; }
 
 // One quad of a sum, and its counts.
 struct Term {
-  PS_ANYWHERE static Term Read(const Quad* sum, uint32_t quads, uint32_t quad) {
+  PS_HOST_DEVICE static Term Read(const Quad* sum, uint32_t quads, uint32_t quad) {
     return {sum[quad], sum[quads].values[0], sum[quads].values[1]};
   }
-  PS_ANYWHERE void Write(Quad* sum, uint32_t quads, uint32_t quad) const {
+  PS_HOST_DEVICE void Write(Quad* sum, uint32_t quads, uint32_t quad) const {
     sum[quad] = gradient;
     if (quad == 0) sum[quads] = {{shows, clicks, 0, 0}};
   }
-  PS_ANYWHERE void Add(const Term& more) {
+  PS_HOST_DEVICE void Add(const Term& more) {
     gradient.Add(more.gradient);
     shows += more.shows;
     clicks += more.clicks;
@@ -41,16 +41,16 @@ struct Term {
 // What each of a list of ids adds to its row's sum. The terms of a table's lists are numbered in
 // turn. The ids of a bag share one term, unless they have weights.
 struct Terms {
-  PS_ANYWHERE uint32_t BagOf(uint32_t id) const {
+  PS_HOST_DEVICE uint32_t BagOf(uint32_t id) const {
     return bag_of != nullptr ? bag_of[id] : id / bag_size;
   }
-  PS_ANYWHERE uint32_t NumberOf(uint32_t id) const {
+  PS_HOST_DEVICE uint32_t NumberOf(uint32_t id) const {
     return first + (weights != nullptr ? id : BagOf(id));
   }
-  PS_ANYWHERE float ClicksOf(uint32_t bag) const {
+  PS_HOST_DEVICE float ClicksOf(uint32_t bag) const {
     return clicks != nullptr ? clicks[bag / bags_per_click] : 0;
   }
-  PS_ANYWHERE Term At(uint32_t number, uint32_t quads, uint32_t quad) const {
+  PS_HOST_DEVICE Term At(uint32_t number, uint32_t quads, uint32_t quad) const {
     const uint32_t own = number - first;
     if (are_sums) return Term::Read(values + size_t{own} * (quads + 1), quads, quad);
     const uint32_t bag = weights != nullptr ? BagOf(own) : own;
@@ -71,7 +71,7 @@ struct Terms {
 // Items: the ids of one list. Gives what is to be sorted: each id's row among those of all tables,
 // and the number of its term. With a `peak`, it reports doubts unless all sums will be in range.
 struct ListIds {
-  PS_ANYWHERE void operator()(uint32_t id, uint32_t) const {
+  PS_HOST_DEVICE void operator()(uint32_t id, uint32_t) const {
     const uint32_t index = indexes[id];
     if (peak != nullptr && index != kNoIndex && !IsHarmless(id)) Report(faults->has_doubts, 1);
     rows[id] = first_row + std::min(index, row_count);
@@ -79,7 +79,7 @@ struct ListIds {
     if (id == 0) *kept_terms = terms;
   }
 
-  PS_ANYWHERE bool IsHarmless(uint32_t id) const {
+  PS_HOST_DEVICE bool IsHarmless(uint32_t id) const {
     const float gradient = *peak != 0 ? std::bit_cast<float>(*peak) : kUsualGradient;
     const float weight = terms.weights != nullptr ? fabsf(terms.weights[id]) : 1;
     const float clicks = terms.clicks != nullptr ? terms.ClicksOf(terms.BagOf(id)) : 0;
@@ -100,14 +100,14 @@ struct ListIds {
 
 // One table's share of the sorted ids.
 struct Runs {
-  PS_ANYWHERE uint32_t IndexAt(uint32_t place) const { return rows[place] - first_row; }
+  PS_HOST_DEVICE uint32_t IndexAt(uint32_t place) const { return rows[place] - first_row; }
   // The padding is in no run.
-  PS_ANYWHERE bool Starts(uint32_t place) const {
+  PS_HOST_DEVICE bool Starts(uint32_t place) const {
     const uint32_t before = rows[place > 0 ? place - 1 : 0];
     return IndexAt(place) < row_count && (place == 0 || rows[place] != before);
   }
   // Most runs are short, so the search widens from the start.
-  PS_ANYWHERE uint32_t EndOf(uint32_t start) const {
+  PS_HOST_DEVICE uint32_t EndOf(uint32_t start) const {
     const uint32_t row = rows[start];
     uint32_t reach = 1;
     while (reach < count - start && rows[start + reach] == row) reach *= 2;
@@ -115,20 +115,20 @@ struct Runs {
                           [&](uint32_t place) { return rows[place] == row; });
   }
 
-  PS_ANYWHERE Term TermAt(uint32_t place, uint32_t quad) const {
+  PS_HOST_DEVICE Term TermAt(uint32_t place, uint32_t quad) const {
     const uint32_t number = numbers[place];
     const auto has_begun = [&](uint32_t list) { return lists[list].first <= number; };
     return lists[PartitionPoint(1, list_count, has_begun) - 1].At(number, quads, quad);
   }
   // `level` is 1 at least. The levels lie one after the other.
-  PS_ANYWHERE Quad* Block(uint32_t level, uint32_t block) const {
+  PS_HOST_DEVICE Quad* Block(uint32_t level, uint32_t block) const {
     for (uint32_t lower = 1; lower < level; ++lower) block += count >> (lower * kBlockBits);
     return blocks + size_t{block} * (quads + 1);
   }
 
   // Adds the blocks [first, end) of a level in turn. The blocks of level 0 are the terms.
-  PS_ANYWHERE void AddBlocks(uint32_t level, uint32_t first, uint32_t end, uint32_t quad,
-                             Term& sum) const {
+  PS_HOST_DEVICE void AddBlocks(uint32_t level, uint32_t first, uint32_t end, uint32_t quad,
+                                Term& sum) const {
     if (level > 0) {
       const Quad* block = Block(level, first);
       PS_UNROLL(4)
@@ -139,7 +139,7 @@ struct Runs {
     }
   }
 
-  PS_ANYWHERE Term Sum(uint32_t start, uint32_t end, uint32_t quad) const {
+  PS_HOST_DEVICE Term Sum(uint32_t start, uint32_t end, uint32_t quad) const {
     constexpr uint32_t kLast = (1U << kBlockBits) - 1;
     Term sum{};
     while (start < end) {
@@ -172,7 +172,7 @@ struct Runs {
 
 // Items: the blocks of a level, and the part of one that may follow them. Lanes: quads.
 struct SumBlocks {
-  PS_ANYWHERE void operator()(uint32_t block, uint32_t quad) const {
+  PS_HOST_DEVICE void operator()(uint32_t block, uint32_t quad) const {
     const uint32_t bits = level * kBlockBits;
     if (block >= runs.count >> bits) return;
     const uint32_t index = runs.IndexAt(block << bits);
@@ -190,7 +190,7 @@ struct SumBlocks {
 
 // Items: sorted ids. Gives 1 where a run starts.
 struct MarkRuns {
-  PS_ANYWHERE void operator()(uint32_t place, uint32_t) const {
+  PS_HOST_DEVICE void operator()(uint32_t place, uint32_t) const {
     marks[place] = runs.Starts(place) ? 1 : 0;
   }
 
@@ -201,7 +201,7 @@ struct MarkRuns {
 // One table's share of the inclusive sum of all tables' marks.
 struct RunNumbers {
   // How many of the table's runs start before `place`.
-  PS_ANYWHERE uint32_t Before(uint32_t place) const {
+  PS_HOST_DEVICE uint32_t Before(uint32_t place) const {
     return place == 0 ? 0 : marks_so_far[place - 1] - (is_first ? 0 : marks_so_far[-1]);
   }
 
@@ -211,7 +211,7 @@ struct RunNumbers {
 
 // Items: sorted ids.
 struct ListRuns {
-  PS_ANYWHERE void operator()(uint32_t place, uint32_t) const {
+  PS_HOST_DEVICE void operator()(uint32_t place, uint32_t) const {
     const uint32_t index = runs.IndexAt(place);
     const uint32_t run = index == runs.row_count ? kNoIndex : numbers.Before(place + 1) - 1;
     if (run_of != nullptr) run_of[runs.numbers[place]] = run;
@@ -227,7 +227,7 @@ struct ListRuns {
 
 // Items: limits. Gives how many runs have an index below each.
 struct CountRuns {
-  PS_ANYWHERE void operator()(uint32_t item, uint32_t) const {
+  PS_HOST_DEVICE void operator()(uint32_t item, uint32_t) const {
     const auto is_below = [&](uint32_t place) { return runs.IndexAt(place) < limits[item]; };
     counts[item] = numbers.Before(PartitionPoint(0, runs.count, is_below));
   }
@@ -241,7 +241,7 @@ struct CountRuns {
 // Items: sorted ids. Lanes: quads. Gives each run's sum, and reports those that a server would
 // refuse.
 struct SumRuns {
-  PS_ANYWHERE void operator()(uint32_t place, uint32_t quad) const {
+  PS_HOST_DEVICE void operator()(uint32_t place, uint32_t quad) const {
     if (!runs.Starts(place)) return;
     const uint32_t run = numbers.Before(place);
     const Term sum = runs.Sum(place, runs.EndOf(place), quad);

@@ -6,23 +6,25 @@
 #include <cmath>
 
 #include "gpu/kernels/runs.h"
-#include "table/admission.h"
-#include "table/counting.h"
-#include "table/rule_constants.h"
+#include "table/lifecycle/admission.h"
+#include "table/lifecycle/counting.h"
+#include "table/optimizer/rule_constants.h"
 
 namespace parashard::kernels {
 
 template <typename V>
-PS_ANYWHERE V Splat(float value) {
+PS_HOST_DEVICE V Splat(float value) {
   return value;
 }
-PS_ANYWHERE inline float Sqrt(float x) { return sqrtf(x); }
-PS_ANYWHERE inline float Abs(float x) { return fabsf(x); }
-PS_ANYWHERE inline float Max(float a, float b) { return a > b ? a : b; }
-PS_ANYWHERE inline float CopySign(float size, float sign) { return copysignf(size, sign); }
-PS_ANYWHERE inline float IfThenElse(bool condition, float a, float b) { return condition ? a : b; }
+PS_HOST_DEVICE inline float Sqrt(float x) { return sqrtf(x); }
+PS_HOST_DEVICE inline float Abs(float x) { return fabsf(x); }
+PS_HOST_DEVICE inline float Max(float a, float b) { return a > b ? a : b; }
+PS_HOST_DEVICE inline float CopySign(float size, float sign) { return copysignf(size, sign); }
+PS_HOST_DEVICE inline float IfThenElse(bool condition, float a, float b) {
+  return condition ? a : b;
+}
 
-#include "table/optimizer_rules.inc"
+#include "table/optimizer/optimizer_rules.inc"
 
 // One table's step.
 struct Update {
@@ -65,9 +67,9 @@ struct UpdateRows : Update {
     float totals[2];
   };
 
-  PS_ANYWHERE bool HasWork(uint32_t place) const { return runs.Starts(place); }
+  PS_HOST_DEVICE bool HasWork(uint32_t place) const { return runs.Starts(place); }
 
-  PS_ANYWHERE Lane Begin(uint32_t place, uint32_t lane) const {
+  PS_HOST_DEVICE Lane Begin(uint32_t place, uint32_t lane) const {
     Lane held{runs.IndexAt(place)};
     if (lane >= runs.quads) return held;
     held.tail = std::bit_cast<RowTail>(Quad(rows.tails[held.index]));
@@ -84,7 +86,7 @@ struct UpdateRows : Update {
     return held;
   }
 
-  PS_ANYWHERE void Finish(uint32_t place, uint32_t lane, const Lane& held) const {
+  PS_HOST_DEVICE void Finish(uint32_t place, uint32_t lane, const Lane& held) const {
     if (lane >= (kTotals > 0 ? runs.quads : 1)) return;
     const bool is_admitted = IsAdmitted(held);
     if constexpr (kTotals > 0) {
@@ -97,7 +99,7 @@ struct UpdateRows : Update {
     rows.tails[held.index] = std::bit_cast<Quad>(NewTail(held, is_admitted));
   }
 
-  PS_ANYWHERE RowTail NewTail(const Lane& held, bool is_admitted) const {
+  PS_HOST_DEVICE RowTail NewTail(const Lane& held, bool is_admitted) const {
     const Term& sum = held.columns.sum;
     const RowTail& old = held.tail;
     const float admitted = is_admitted ? 1.0F : 0;
@@ -111,7 +113,7 @@ struct UpdateRows : Update {
   }
 
   // The row's loads are under way while its gradient is summed.
-  PS_ANYWHERE Columns Read(const Lane& held, uint32_t place, uint32_t quad) const {
+  PS_HOST_DEVICE Columns Read(const Lane& held, uint32_t place, uint32_t quad) const {
     Columns columns;
     for (uint32_t vector = 0; vector < kVectors; ++vector) {
       columns.vectors[vector] = rows[held.index][vector * runs.quads + quad];
@@ -121,18 +123,18 @@ struct UpdateRows : Update {
   }
 
   // Whether the key has a row, now that this step's shows count.
-  PS_ANYWHERE bool IsAdmitted(const Lane& held) const {
+  PS_HOST_DEVICE bool IsAdmitted(const Lane& held) const {
     return held.tail.is_admitted != 0 || admission.Admits(KeySeed(table_seed, keys[held.index]),
                                                           held.tail.shows + held.columns.sum.shows);
   }
 
-  PS_ANYWHERE float Gradient(const Columns& columns, uint32_t i) const {
+  PS_HOST_DEVICE float Gradient(const Columns& columns, uint32_t i) const {
     return WithWeightDecay(rule, columns.vectors[0].values[i],
                            columns.sum.gradient.values[i] * scale);
   }
 
   // The padding's weights and gradients are zeros, and add nothing.
-  PS_ANYWHERE void AddSquares(Lane& held, uint32_t quad) const {
+  PS_HOST_DEVICE void AddSquares(Lane& held, uint32_t quad) const {
     for (uint32_t i = 0; i < 4; ++i) {
       const float g = Gradient(held.columns, i);
       if (kTotals == 1 || 4 * quad + i == 0) {
@@ -143,7 +145,7 @@ struct UpdateRows : Update {
     }
   }
 
-  PS_ANYWHERE Quad NewScalars(const Lane& held) const {
+  PS_HOST_DEVICE Quad NewScalars(const Lane& held) const {
     const uint32_t dim = rows.layout.dim;
     Quad scalars = held.scalars;
     if constexpr (kKind == OptimizerKind::kAdam) scalars.values[0] += 1;
@@ -156,7 +158,7 @@ struct UpdateRows : Update {
     return scalars;
   }
 
-  PS_ANYWHERE void StepColumns(const Lane& held, Columns columns, uint32_t quad) const {
+  PS_HOST_DEVICE void StepColumns(const Lane& held, Columns columns, uint32_t quad) const {
     using enum OptimizerKind;
     [[maybe_unused]] AdamStep adam{};
     if constexpr (kKind == kAdam) adam = AdamStep::At(rule, NewScalars(held).values[0]);

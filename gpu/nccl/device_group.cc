@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "gpu/nccl/lane.h"
+#include "gpu/nccl/operation_queue.h"
 
 namespace parashard {
 namespace {
@@ -13,7 +13,8 @@ using Kind = Operation::Kind;
 
 class DeviceTask final : public Task {
  public:
-  explicit DeviceTask(const Lane::Job& job) : meeting_(job.meeting), outcome_(job.outcome) {}
+  explicit DeviceTask(const OperationQueue::Job& job)
+      : meeting_(job.meeting), outcome_(job.outcome) {}
 
   absl::Status Wait(const Interrupt& interrupt) override {
     // Waiting for the host's part lets the ranks find out if they wait for each other.
@@ -83,10 +84,10 @@ TaskPtr DeviceGroup::Launch(Operation operation) {
   }
   Stream& stream = streams_[name];
   const bool is_first = stream.lane == nullptr;
-  if (is_first) stream.lane = Lane::Start(world_, device_, members, self, always_meets);
+  if (is_first) stream.lane = OperationQueue::Start(world_, device_, members, self, always_meets);
   if (is_first && self == 0) Invite(stream);
 
-  Lane::Job job;
+  OperationQueue::Job job;
   job.what = operation.name();
   if (id() != 0) absl::StrAppend(&job.what, " of group ", id());
   // Each meeting has the invitation, as it is not yet known which will be the first to succeed.

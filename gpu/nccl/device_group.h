@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-class Lane;
+class OperationQueue;
 
 // The ranks of a host group, for tensors in a device's memory. Starting an operation is a use of
 // the device, and follows its work so far. It completes when the device has done it.
@@ -34,7 +34,7 @@ class DeviceGroup final : public Group {
  private:
   // The collectives, or the sends from one rank to another.
   struct Stream {
-    std::shared_ptr<Lane> lane;
+    std::shared_ptr<OperationQueue> lane;
     // On the rank that invites the others.
     Buffer invitation;
     absl::Status why_no_id;

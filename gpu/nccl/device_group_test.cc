@@ -4,8 +4,8 @@
 #include <chrono>
 #include <thread>
 
-#include "tests/support/fake_links.h"
 #include "tests/support/fake_world.h"
+#include "tests/support/gpu/fake_links.h"
 #include "tests/support/in_parallel.h"
 #include "tests/support/matchers.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "communicator/collective/routes.h"
+#include "communicator/collective/algorithms/routes.h"
 
 namespace parashard {
 namespace {

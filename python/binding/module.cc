@@ -7,8 +7,8 @@
 #include <exception>
 #include <new>
 
-#include "common/out_of_memory.h"
-#include "python/binding/frames.h"
+#include "common/os/out_of_memory.h"
+#include "python/binding/support/frames.h"
 
 namespace parashard::python {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "python/binding/interpreter.h"
+#include "python/binding/support/interpreter.h"
 
 namespace parashard::python {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "checkpoint/versions.h"
-#include "server/options.h"
+#include "server/config/options.h"
 
 namespace parashard {
 

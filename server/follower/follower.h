@@ -5,10 +5,10 @@
 #include <string>
 #include <thread>
 
-#include "common/cancellation.h"
-#include "communicator/transport/listener.h"
+#include "common/concurrency/cancellation.h"
+#include "communicator/transport/calls/listener.h"
 #include "server/follower/read_service.h"
-#include "server/follower/shelf.h"
+#include "server/follower/version_cache.h"
 
 namespace parashard {
 
@@ -47,7 +47,7 @@ class Follower {
   const Runtime& runtime_;
   const FollowerOptions options_;
   const std::unique_ptr<Listener> listener_;
-  Shelf shelf_;
+  VersionCache shelf_;
   ReadService service_;
   // The folder's newest version when it was last caught up with, and when that was written.
   std::pair<std::string, std::filesystem::file_time_type> seen_;

@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "communicator/client/operations.h"
 #include "server/table_metrics.h"
-#include "table/shard_order.h"
+#include "table/index/shard_order.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
@@ -24,7 +24,8 @@ absl::Status ReadOnly() { return Refused("it follows a checkpoint folder, and is
 
 }  // namespace
 
-ReadService::ReadService(const Runtime& runtime, Shelf& shelf, ShardRange shards, int threads)
+ReadService::ReadService(const Runtime& runtime, VersionCache& shelf, ShardRange shards,
+                         int threads)
     : runtime_(runtime), shelf_(shelf), shards_(shards) {
   for (int i = 0; i < threads; ++i) readers_.push_back(NewThreadExecutor());
 }
@@ -97,14 +98,14 @@ absl::StatusOr<Message> ReadService::Open(const proto::OpenSessionT& open) const
   return Message{Pack(reply)};
 }
 
-absl::StatusOr<Shelf::Version> ReadService::Find(uint64_t id) {
-  if (std::optional<Shelf::Version> version = shelf_.Use(id)) return *std::move(version);
+absl::StatusOr<VersionCache::Version> ReadService::Find(uint64_t id) {
+  if (std::optional<VersionCache::Version> version = shelf_.Use(id)) return *std::move(version);
   if (id == 0) return Refused("no version has been published in the folder that it follows");
   return absl::AbortedError("it no longer holds the version of this snapshot. Take a new one.");
 }
 
 absl::StatusOr<Message> ReadService::Describe(uint64_t session, const proto::DescribeT& describe) {
-  PS_ASSIGN_OR_RETURN(const Shelf::Version version, Find(describe.version));
+  PS_ASSIGN_OR_RETURN(const VersionCache::Version version, Find(describe.version));
   proto::TableReplyT reply;
   for (const TableSpec& spec : version.weights->tables()) {
     const uint64_t rows = version.weights->CountRows(reply.tables.size(), ShardsOf(session));
@@ -120,7 +121,7 @@ absl::StatusOr<Message> ReadService::Pull(const proto::PullT& pull, const Reques
   const Frames& keys = request.message.arrays;
   if (pull.group != 0) return ReadOnly();
   if (keys.size() != pull.parts.size()) return Invalid("a pull needs one frame for each part");
-  PS_ASSIGN_OR_RETURN(const Shelf::Version version, Find(pull.version));
+  PS_ASSIGN_OR_RETURN(const VersionCache::Version version, Find(pull.version));
   Message reply;
   size_t reply_bytes = 0;
   for (size_t i = 0; i < keys.size(); ++i) {
@@ -133,7 +134,7 @@ absl::StatusOr<Message> ReadService::Pull(const proto::PullT& pull, const Reques
     }
     PS_RETURN_IF_ERROR(request.responder.CheckReplyRoom(reply_bytes += floats * sizeof(float)));
     version.weights->Pull(table, keys[i].As<Key>(),
-                          pull.zeros_for_missing ? Missing::kZeros : Missing::kInitialValue,
+                          pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue,
                           reply.arrays.emplace_back(Buffer::Allocate<float>(floats)).As<float>());
   }
   return reply;
@@ -141,7 +142,7 @@ absl::StatusOr<Message> ReadService::Pull(const proto::PullT& pull, const Reques
 
 absl::Status ReadService::Attach(const proto::CreateTableT& create) {
   PS_ASSIGN_OR_RETURN(const TableSpec wanted, DecodeSpec(create.spec.get()));
-  PS_ASSIGN_OR_RETURN(const Shelf::Version version, Find(0));
+  PS_ASSIGN_OR_RETURN(const VersionCache::Version version, Find(0));
   PS_ASSIGN_OR_RETURN(const size_t table, version.weights->FindTable(wanted.name));
   return version.weights->tables()[table].CheckAttach(wanted);
 }

@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "common/executor.h"
-#include "communicator/transport/listener.h"
+#include "common/concurrency/executor.h"
+#include "communicator/transport/calls/listener.h"
 #include "proto/table_service_generated.h"
-#include "server/follower/shelf.h"
+#include "server/follower/version_cache.h"
 #include "server/inbox.h"
 
 namespace parashard {
@@ -15,7 +15,7 @@ namespace parashard {
 // session's id says which shards its client expects here.
 class ReadService final : public Service {
  public:
-  ReadService(const Runtime& runtime, Shelf& shelf, ShardRange shards, int threads);
+  ReadService(const Runtime& runtime, VersionCache& shelf, ShardRange shards, int threads);
 
   void Handle(Request request) override;
   void Tick() override;
@@ -23,14 +23,14 @@ class ReadService final : public Service {
  private:
   absl::StatusOr<Message> Answer(const Request& request);
   absl::StatusOr<Message> Open(const proto::OpenSessionT& open) const;
-  absl::StatusOr<Shelf::Version> Find(uint64_t id);
+  absl::StatusOr<VersionCache::Version> Find(uint64_t id);
   absl::StatusOr<Message> Describe(uint64_t session, const proto::DescribeT& describe);
   absl::StatusOr<Message> Pull(const proto::PullT& pull, const Request& request);
   absl::Status Attach(const proto::CreateTableT& create);
   void Report();
 
   const Runtime& runtime_;
-  Shelf& shelf_;
+  VersionCache& shelf_;
   const ShardRange shards_;
   Inbox inbox_;
   size_t turn_ = 0;         // The network's thread only.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "proto/server_folder_generated.h"
 
 // The copy of a spill that a snapshot pins.

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "rocksdb/write_batch.h"
-#include "table/cursor.h"
-#include "table/shards.h"
+#include "table/index/shards.h"
+#include "table/rows/cursor.h"
 
 namespace parashard {
 namespace {

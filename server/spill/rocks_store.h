@@ -6,7 +6,7 @@
 #include <string>
 
 #include "rocksdb/db.h"
-#include "table/cold_store.h"
+#include "table/rows/cold_store.h"
 
 namespace parashard {
 

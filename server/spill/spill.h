@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "common/cancellation.h"
-#include "table/cold_store.h"
+#include "common/concurrency/cancellation.h"
+#include "table/rows/cold_store.h"
 
 namespace rocksdb {
 class DB;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "common/status.h"
 
 namespace parashard {

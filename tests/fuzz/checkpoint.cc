@@ -58,7 +58,7 @@ absl::Status Follow(FileSystem& files, const CheckpointReader&) {
     for (size_t table = 0; table < weights->tables().size(); ++table) {
       const std::vector<Key> keys = SmallKeys();
       std::vector<float> pulled(keys.size() * weights->tables()[table].dim);
-      weights->Pull(table, keys, Missing::kInitialValue, pulled);
+      weights->Pull(table, keys, OnMissing::kInitialValue, pulled);
     }
     held.push_back(weights);
   }

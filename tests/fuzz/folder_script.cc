@@ -7,7 +7,7 @@
 #include "checkpoint/format.h"
 #include "common/flat.h"
 #include "proto/server_folder_generated.h"
-#include "server/log/log_file.h"
+#include "server/wal/log_file.h"
 
 namespace parashard {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "tests/fuzz/script.h"
 
 // Checkpoints and servers' folders as scripts.

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 
 namespace parashard {
 

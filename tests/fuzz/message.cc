@@ -1,8 +1,8 @@
 // Sends messages. The first step's tag says to whom, and the others are a conversation.
 
 #include "absl/log/absl_check.h"
-#include "communicator/cluster/rendezvous_host.h"
-#include "communicator/transport/channel.h"
+#include "communicator/transport/calls/channel.h"
+#include "coordinator/rendezvous_host.h"
 #include "tests/fuzz/conversations.h"
 #include "tests/fuzz/lone_server.h"
 #include "tests/fuzz/target.h"

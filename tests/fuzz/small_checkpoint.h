@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "common/file_system.h"
-#include "table/shards.h"
+#include "common/io/file_system.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 

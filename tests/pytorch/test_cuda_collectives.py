@@ -77,7 +77,7 @@ def site(work):
 
 @pytest.fixture
 def fake_cuda(site):
-    fake = ROOT / "bazel-bin/tests/support/libfake_cuda.so"
+    fake = ROOT / "bazel-bin/tests/support/gpu/libfake_cuda.so"
     shutil.copyfile(fake, site / "parashard/libparashard_cuda.so")
 
 

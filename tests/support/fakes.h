@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "common/clock.h"
-#include "common/variables.h"
+#include "common/os/environment.h"
 
 namespace parashard {
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "common/descriptor.h"
-#include "common/file_system.h"
+#include "common/io/file_system.h"
+#include "common/os/descriptor.h"
 #include "common/random.h"
 
 namespace parashard {

@@ -14,7 +14,7 @@ namespace parashard {
 class LocalParameters final : public Parameters {
  public:
   // The tables must outlive this.
-  LocalParameters(std::vector<Table*> tables, Missing missing)
+  LocalParameters(std::vector<Table*> tables, OnMissing missing)
       : tables_(std::move(tables)), missing_(missing) {}
 
   absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) override;
@@ -24,7 +24,7 @@ class LocalParameters final : public Parameters {
 
  private:
   const std::vector<Table*> tables_;
-  const Missing missing_;
+  const OnMissing missing_;
   std::deque<std::shared_ptr<const BatchKeys>> requested_;
 };
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/random.h"
-#include "dataset/batch.h"
+#include "dataset/batch/batch.h"
 #include "model/layout.h"
 #include "table/parameters.h"
 #include "tests/support/matchers.h"

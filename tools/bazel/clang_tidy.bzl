@@ -1,14 +1,16 @@
 """Runs clang-tidy as a build action for each source, so results are cached."""
 
 load("@env//:prefix.bzl", "PREFIX")
-load(":flags.bzl", "CLANG_FLAGS", "LANGUAGE_FLAGS")
+load(":flags.bzl", "COMPILE_FLAGS", "OPTIMIZED_FLAGS", "include_precompiled")
 
 def _check(ctx, source, context):
     passed = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.basename))
     args = ctx.actions.args()
     args.add_all([passed, "--quiet", "--config-file", ctx.file._config, source, "--"])
-    args.add_all(LANGUAGE_FLAGS)
-    args.add_all(CLANG_FLAGS)
+    args.add_all(COMPILE_FLAGS + OPTIMIZED_FLAGS)
+    if "no_precompiled_header" not in ctx.features:
+        is_test = "test_code" in ctx.features
+        args.add_all(include_precompiled(ctx.file._test_header if is_test else ctx.file._product_header))
     args.add_all(context.defines, format_each = "-D%s")
     args.add_all(context.local_defines, format_each = "-D%s")
     args.add_all(context.quote_includes, before_each = "-iquote")
@@ -17,7 +19,7 @@ def _check(ctx, source, context):
     # Generated headers are not ours to lint.
     args.add("--system-header-prefix=proto/")
     ctx.actions.run_shell(
-        inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+        inputs = depset([source, ctx.file._config] + ctx.files._precompiled, transitive = [context.headers]),
         outputs = [passed],
         arguments = [args],
         command = 'out=$1; shift; %s/bin/clang-tidy "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }' % PREFIX,
@@ -36,5 +38,10 @@ def _clang_tidy_impl(target, ctx):
 
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
-    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
+    attrs = {
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+        "_precompiled": attr.label(default = ":optimized_files", cfg = "exec"),
+        "_product_header": attr.label(default = ":optimized_product", allow_single_file = True, cfg = "exec"),
+        "_test_header": attr.label(default = ":optimized_test", allow_single_file = True, cfg = "exec"),
+    },
 )

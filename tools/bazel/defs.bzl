@@ -2,28 +2,48 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
-def library(name, deps = [], srcs = None, hdrs = None, **kwargs):
-    """A library of NAME.h and, if it exists, NAME.cc. Abseil is always at hand."""
+def _files(units, suffixes, exclude = []):
+    return native.glob([unit + suffix for unit in units for suffix in suffixes], exclude = exclude, allow_empty = True)
+
+def library(name, units = ["*"], exclude = [], deps = [], **kwargs):
+    """A library of the folder's sources, apart from its tests. Abseil is always at hand.
+
+    Args:
+      name: its name, which is the folder's unless the folder has several libraries.
+      units: the names, with no suffix, of its headers and sources. By default, all in the folder.
+      exclude: the units to leave out.
+      deps: the libraries whose headers it includes.
+      **kwargs: for cc_library.
+    """
+    others = _files(exclude + ["*_test"], [".h", ".cc"])
     cc_library(
         name = name,
-        srcs = native.glob([name + ".cc"], allow_empty = True) if srcs == None else srcs,
-        hdrs = [name + ".h"] if hdrs == None else hdrs,
+        srcs = _files(units, [".cc"], others),
+        hdrs = _files(units, [".h", ".inc"], others),
         deps = deps + ["@env//:abseil"],
         linkstatic = True,
         **kwargs
     )
 
-def unit_test(name, deps, size = "medium", **kwargs):
-    """A GoogleTest program of NAME.cc."""
-    cc_test(
-        name = name,
-        size = size,
-        srcs = [name + ".cc"],
-        # Test bodies compile twice as fast this way; the code under test stays optimized.
-        copts = ["-O0"],
-        deps = deps + ["//tests/support:matchers", "@env//:gtest_main"],
-        **kwargs
-    )
+# buildifier: disable=unnamed-macro
+def unit_tests(deps, size = "medium", names = None, **kwargs):
+    """A GoogleTest program for each file NAME.cc.
+
+    Args:
+      deps: the libraries whose headers they include.
+      size: Bazel's size for each.
+      names: the tests. By default, all in the folder whose names end in `_test`.
+      **kwargs: for cc_test.
+    """
+    for name in names or [file.removesuffix(".cc") for file in native.glob(["*_test.cc"])]:
+        cc_test(
+            name = name,
+            size = size,
+            srcs = [name + ".cc"],
+            features = ["test_code"],
+            deps = deps + ["//tests/support:matchers", "@env//:gtest_main"],
+            **kwargs
+        )
 
 def flatbuffer_library(name, includes = []):
     """The C++ header NAME_generated.h for the schema NAME.fbs.
@@ -41,6 +61,7 @@ def flatbuffer_library(name, includes = []):
             "--gen-compare --keep-prefix -I . -o $(RULEDIR) $(location %s.fbs)" % name,
         ]),
         tools = ["@env//:flatc"],
+        visibility = ["//tools/bazel/precompiled:__pkg__"],
     )
     cc_library(
         name = name,

@@ -1,11 +1,19 @@
-"""Compiler flags that GCC, Clang and clang-tidy share."""
+"""The flags of the compiler, the linker and clang-tidy."""
 
 load("@env//:prefix.bzl", "PREFIX")
 
-TOOL_PREFIX = PREFIX + "/bin/x86_64-conda-linux-gnu-"
+# Gives Clang the C and C++ libraries of the environment's GCC.
+_TARGET_FLAGS = [
+    "--no-default-config",
+    "--gcc-toolchain=" + PREFIX,
+    "--target=x86_64-conda-linux-gnu",
+    "--sysroot=" + PREFIX + "/x86_64-conda-linux-gnu/sysroot",
+    "-pthread",
+]
 
-LANGUAGE_FLAGS = [
+COMPILE_FLAGS = _TARGET_FLAGS + [
     "-std=c++20",
+    "-fPIC",
     "-isystem",
     PREFIX + "/include",
     # The prebuilt Abseil was compiled with this, and its headers must agree.
@@ -14,16 +22,28 @@ LANGUAGE_FLAGS = [
     "-Wextra",
     "-Wno-missing-field-initializers",
     "-Werror",
-]
-
-ARITHMETIC_FLAGS = [
     # No fused multiply-add, so a rule gives the same bits on every processor.
     "-ffp-contract=off",
     "-fno-math-errno",
 ]
 
-LINK_FLAGS = [
-    "-pthread",
+OPTIMIZED_FLAGS = [
+    "-O2",
+    "-fstack-protector",
+    "-fno-semantic-interposition",
+]
+
+SANITIZED_FLAGS = [
+    "-O1",
+    "-gline-tables-only",
+    "-gdwarf-4",
+    "-fno-omit-frame-pointer",
+    # Otherwise Abseil's hash tables get a layout that its prebuilt library lacks.
+    "-DNDEBUG_SANITIZER",
+]
+
+LINK_FLAGS = _TARGET_FLAGS + [
+    "--ld-path=" + PREFIX + "/bin/mold",
     "-L" + PREFIX + "/lib",
     "-Wl,-rpath," + PREFIX + "/lib",
     # Lets the environment's libraries find their own dependencies.
@@ -32,9 +52,6 @@ LINK_FLAGS = [
     "-Wl,-z,relro,-z,now",
 ]
 
-# Gives Clang the C and C++ libraries that GCC has.
-CLANG_FLAGS = [
-    "--gcc-toolchain=" + PREFIX,
-    "--target=x86_64-conda-linux-gnu",
-    "--sysroot=" + PREFIX + "/x86_64-conda-linux-gnu/sysroot",
-]
+def include_precompiled(file):
+    # Bazel keeps the file fresh, so Clang need not check each header in it again.
+    return ["-include-pch", file.path, "-Xclang", "-fno-validate-pch"]

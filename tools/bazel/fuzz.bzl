@@ -13,7 +13,7 @@ def fuzzer(name, deps, **kwargs):
         **kwargs
     )
 
-def fuzz_target(name, deps, data = []):
+def fuzz_target(name, deps = [], data = []):
     """NAME.cc as a target of tests/fuzz/target.h, with NAME_fuzzer and the test NAME_seeds_test."""
     cc_library(
         name = name,
@@ -21,7 +21,7 @@ def fuzz_target(name, deps, data = []):
         data = data,
         linkstatic = True,
         alwayslink = True,
-        deps = deps + ["//tests/fuzz:target"],
+        deps = deps + ["//tests/fuzz"],
     )
     fuzzer(name = name + "_fuzzer", deps = ["//tests/fuzz:entry", name])
     cc_test(name = name + "_seeds_test", deps = ["//tests/fuzz:seeds_test", name])

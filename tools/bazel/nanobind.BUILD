@@ -16,6 +16,7 @@ cc_library(
     ],
     # Modules of one domain share types and exceptions, but the wheel has its own C++ runtime.
     defines = ["NB_DOMAIN=parashard"] + ABI_DEFINES,
+    features = ["no_precompiled_header"],
     includes = [
         "nanobind/ext/robin_map/include",
         "nanobind/include",

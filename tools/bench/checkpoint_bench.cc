@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "tools/bench/workload.h"
-#include "worker/saving.h"
+#include "worker/checkpointing/saving.h"
 
 namespace parashard {
 namespace {

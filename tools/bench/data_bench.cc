@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "common/clock.h"
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 #include "common/random.h"
 #include "dataset/dataset.h"
 #include "tools/bench/figures.h"

@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "absl/strings/str_join.h"
-#include "common/subprocess.h"
-#include "common/variables.h"
+#include "common/os/environment.h"
+#include "common/os/subprocess.h"
 
 namespace parashard {
 

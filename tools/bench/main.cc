@@ -6,7 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
-#include "common/allocator.h"
+#include "common/os/allocator.h"
 #include "common/random.h"
 #include "tools/bench/checkpoint_bench.h"
 #include "tools/bench/data_bench.h"

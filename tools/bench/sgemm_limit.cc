@@ -4,8 +4,8 @@
 
 #include "common/buffer.h"
 #include "common/clock.h"
-#include "common/cores.h"
-#include "common/thread_pool.h"
+#include "common/concurrency/thread_pool.h"
+#include "common/os/cores.h"
 #include "model/gemm.h"
 
 namespace parashard {

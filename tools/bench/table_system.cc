@@ -10,8 +10,8 @@
 
 #include "absl/strings/strip.h"
 #include "communicator/client/table_client.h"
-#include "communicator/transport/secret.h"
-#include "communicator/transport/zmq_network.h"
+#include "communicator/transport/security/secret.h"
+#include "communicator/transport/zmq/zmq_network.h"
 
 namespace parashard {
 

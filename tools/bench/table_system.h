@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "communicator/client/table_client.h"
 #include "communicator/transport/reserved_port.h"
 
@@ -55,7 +55,7 @@ class ParashardSystem final : public TableSystem {
 
   void Select(std::span<const Key> keys) override { keys_.emplace(table_, keys); }
   absl::Status Pull(std::span<float> weights) override {
-    return client_.Pull(*keys_, Missing::kInitialValue, weights);
+    return client_.Pull(*keys_, OnMissing::kInitialValue, weights);
   }
   absl::Status Push(std::span<const float> gradients) override {
     return client_.Push(*keys_, gradients);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "common/cores.h"
+#include "common/os/cores.h"
 #include "tools/bench/figures.h"
 #include "tools/bench/sgemm_limit.h"
 

@@ -8,9 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "communicator/cluster/role.h"
 #include "python/version.h"
-#include "table/shards.h"
-#include "tools/cli/checkpoint_commands.h"
-#include "tools/cli/commands.h"
+#include "table/index/shards.h"
+#include "tools/cli/checkpoint/checkpoint_commands.h"
+#include "tools/cli/commands/commands.h"
 #include "tools/cli/stray_arguments.h"
 #include "tools/launch/launch_flags.h"
 

@@ -9,6 +9,7 @@ dependencies:
   - pip
   - pyarrow-core=25.0.0
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - python=3.12
   - pytorch ==2.13.0 cpu_generic*
   - scikit-learn=1.9.1

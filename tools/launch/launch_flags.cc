@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 #include "common/text.h"
 #include "communicator/cluster/visible_gpus.h"
 #include "tools/launch/surroundings.h"
@@ -73,14 +73,15 @@ absl::Status ReadNodes(const Flags& flags, const Variables& variables, LaunchSet
   return absl::OkStatus();
 }
 
-absl::StatusOr<Crew> ReadCrew(const Flags& flags, const std::string& kind, uint32_t otherwise) {
+absl::StatusOr<ProcessSet> ReadCrew(const Flags& flags, const std::string& kind,
+                                    uint32_t otherwise) {
   const std::string count = "--" + kind + "_num";
   const std::string list = "--" + kind + "s";
   if (flags.Has(count) && flags.Has(list)) {
     return Invalid(flags.Source(count), " and ", flags.Source(list), " both give the ", kind,
                    "s. Use one.");
   }
-  Crew crew;
+  ProcessSet crew;
   PS_ASSIGN_OR_RETURN(crew.listed, ParseEndpoints(flags.Source(list), flags.Text(list)));
   if (!crew.listed.empty()) return crew;
   PS_ASSIGN_OR_RETURN(

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/variables.h"
+#include "common/os/environment.h"
 #include "tools/launch/launch_settings.h"
 
 namespace parashard {

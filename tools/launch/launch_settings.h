@@ -23,7 +23,7 @@ struct RestartPolicy {
 };
 
 // The processes of one kind: so many on this node, or else those of the job's list that are here.
-struct Crew {
+struct ProcessSet {
   uint32_t count = 0;
   std::vector<Endpoint> listed;
 };
@@ -36,8 +36,8 @@ struct LaunchSettings {
   std::vector<std::string> program;
   // Whether the processes are told a TRAINING_ROLE.
   bool has_roles = false;
-  Crew servers;
-  Crew trainers;
+  ProcessSet servers;
+  ProcessSet trainers;
   // CUDA's ordinals of the GPUs that the trainers of this host take in turn.
   std::vector<int> devices;
   // Where the first process on this host serves its metrics. The others take the ports after it.

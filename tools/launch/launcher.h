@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/cancellation.h"
-#include "common/termination.h"
+#include "common/concurrency/cancellation.h"
+#include "common/os/termination.h"
 #include "communicator/transport/runtime.h"
 #include "tools/launch/launch_settings.h"
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 namespace parashard {
 

@@ -19,7 +19,7 @@ absl::StatusOr<Endpoint> Hold(const std::string& host, std::vector<ReservedPort>
   return Endpoint{host, held.back().port};
 }
 
-absl::StatusOr<Endpoints> OwnEndpoints(const Crew& crew, const std::string& given_host,
+absl::StatusOr<Endpoints> OwnEndpoints(const ProcessSet& crew, const std::string& given_host,
                                        const std::string& host, std::vector<ReservedPort>& held) {
   Endpoints own(crew.count);
   for (Endpoint& endpoint : own) {
@@ -34,7 +34,7 @@ absl::StatusOr<Endpoints> OwnEndpoints(const Crew& crew, const std::string& give
 }
 
 // The job's, in rank order.
-Endpoints All(const Crew& crew, const std::vector<Node>& nodes, Endpoints Node::* kind) {
+Endpoints All(const ProcessSet& crew, const std::vector<Node>& nodes, Endpoints Node::* kind) {
   if (!crew.listed.empty()) return crew.listed;
   Endpoints all;
   for (const Node& node : nodes) all.insert(all.end(), (node.*kind).begin(), (node.*kind).end());
@@ -121,7 +121,7 @@ absl::StatusOr<Node> Node::Reserve(const LaunchSettings& settings,
   for (const Endpoint& trainer : node.trainers) {
     PS_ASSIGN_OR_RETURN(node.rpc_workers.emplace_back(), Hold(trainer.host, held));
   }
-  const auto is_split = [](const Crew& crew, const Endpoints& own) {
+  const auto is_split = [](const ProcessSet& crew, const Endpoints& own) {
     return own.size() < crew.listed.size();
   };
   const bool is_part =

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "communicator/cluster/persistence.h"
+#include "communicator/mesh/retry.h"
 
 namespace parashard {
 

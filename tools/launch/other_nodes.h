@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "communicator/cluster/rendezvous.h"
+#include "coordinator/rendezvous.h"
 #include "tools/launch/layout.h"
 
 namespace parashard {

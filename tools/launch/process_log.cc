@@ -9,7 +9,7 @@
 #include <climits>
 
 #include "absl/strings/ascii.h"
-#include "common/file_system.h"
+#include "common/io/file_system.h"
 
 namespace parashard {
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "common/descriptor.h"
+#include "common/os/descriptor.h"
 
 namespace parashard {
 

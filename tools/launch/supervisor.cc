@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "common/out_of_memory.h"
+#include "common/os/out_of_memory.h"
 #include "common/text.h"
 #include "tools/launch/launcher_link.h"
 

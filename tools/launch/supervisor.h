@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/clock.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "tools/launch/layout.h"
 #include "tools/launch/process_log.h"
 

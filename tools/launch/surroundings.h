@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "common/variables.h"
+#include "common/os/environment.h"
 #include "communicator/cluster/engine.h"
 #include "communicator/transport/host.h"
 #include "tools/launch/launch_settings.h"

@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "common/text.h"
 #include "dataset/input/pipe_command.h"
-#include "worker/job_files.h"
+#include "worker/config/job_files.h"
 
 namespace parashard {
 namespace {

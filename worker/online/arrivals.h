@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "common/logger.h"
-#include "dataset/files.h"
-#include "worker/job/job.h"
+#include "common/telemetry/logger.h"
+#include "dataset/input/files.h"
+#include "worker/config/job_config.h"
 
 namespace parashard {
 
@@ -24,7 +24,7 @@ struct Arrival {
 // Watches for the partitions of an online job.
 class Arrivals {
  public:
-  Arrivals(const Job& job, const Cancellation& cancellation)
+  Arrivals(const JobConfig& job, const Cancellation& cancellation)
       : job_(job), online_(*job.online), cancellation_(cancellation) {}
 
   // Nothing while its done-file is missing.
@@ -49,7 +49,7 @@ class Arrivals {
   absl::StatusOr<std::optional<DoneFile>> FindDoneFile(Partition partition);
   absl::Status FindOvertaker(Partition partition, const Clock& clock);
 
-  const Job& job_;
+  const JobConfig& job_;
   const OnlineSettings& online_;
   const Cancellation& cancellation_;
   const bool is_remote_ = IsRemote(online_.done_file);

@@ -2,12 +2,12 @@
 
 #include <utility>
 
-#include "worker/online/measuring.h"
-#include "worker/online/quality_gate.h"
+#include "worker/online/checks/measuring.h"
+#include "worker/online/checks/quality_gate.h"
 
 namespace parashard {
 
-absl::StatusOr<std::vector<Finding>> ShrinkTable(Team& team, Learner& learner, Day day,
+absl::StatusOr<std::vector<Finding>> ShrinkTable(TrainerContext& team, Learner& learner, Day day,
                                                  std::span<const Dataset* const> slices,
                                                  History& history, MetricsRecord& record) {
   const OnlineSettings& online = *team.job.online;

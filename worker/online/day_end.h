@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "worker/learner.h"
-#include "worker/online/history.h"
+#include "worker/online/checks/history.h"
+#include "worker/train/learner.h"
 
 namespace parashard {
 
@@ -13,7 +13,7 @@ namespace parashard {
 // Otherwise `history` now allows for the deleted rows. Adds the figures to `record`.
 //
 // All trainers call this together.
-absl::StatusOr<std::vector<Finding>> ShrinkTable(Team& team, Learner& learner, Day day,
+absl::StatusOr<std::vector<Finding>> ShrinkTable(TrainerContext& team, Learner& learner, Day day,
                                                  std::span<const Dataset* const> slices,
                                                  History& history, MetricsRecord& record);
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "common/thread_pool.h"
-#include "worker/gather.h"
+#include "common/concurrency/thread_pool.h"
+#include "worker/context/gather.h"
 
 namespace parashard {
 namespace {
@@ -28,7 +28,7 @@ Samples EmptyLike(const Samples& block) {
 
 // The choice goes by a sample's place. One by its content would hold out all the copies of a row,
 // which in data with few distinct rows is no random slice.
-void Holdout::Slice::TakeFrom(const Team& team, std::vector<Samples>& blocks) {
+void Holdout::Slice::TakeFrom(const TrainerContext& team, std::vector<Samples>& blocks) {
   if (stored.one_in == 0 || blocks.empty()) return;
   const uint64_t seed = Mix(Mix(uint64_t{stored.day} << 32 | stored.pass) + team.role().rank);
   std::vector<uint64_t> firsts;
@@ -49,7 +49,7 @@ void Holdout::Slice::TakeFrom(const Team& team, std::vector<Samples>& blocks) {
   }
 }
 
-absl::StatusOr<uint64_t> Holdout::Slice::Digest(Team& team) const {
+absl::StatusOr<uint64_t> Holdout::Slice::Digest(TrainerContext& team) const {
   uint64_t sum = 0;
   for (const Samples& block : own.blocks) {
     for (size_t row = 0; row < block.size(); ++row) {
@@ -74,7 +74,7 @@ Holdout::Stored Holdout::Encode() const {
 }
 
 absl::StatusOr<std::shared_ptr<Holdout::Slice>> Holdout::ReadAgain(
-    Team& team, PartitionFeed& feed, const proto::HeldOutSliceT& stored) {
+    TrainerContext& team, PartitionFeed& feed, const proto::HeldOutSliceT& stored) {
   PS_ASSIGN_OR_RETURN(const auto opened, feed.Look({stored.day, stored.pass}));
   if (!opened || opened->data == nullptr) return nullptr;
   auto slice = std::make_shared<Slice>(Slice{stored});
@@ -87,7 +87,7 @@ absl::StatusOr<std::shared_ptr<Holdout::Slice>> Holdout::ReadAgain(
   return digest == stored.digest ? slice : nullptr;
 }
 
-absl::Status Holdout::Restore(Team& team, PartitionFeed& feed, const Stored& stored) {
+absl::Status Holdout::Restore(TrainerContext& team, PartitionFeed& feed, const Stored& stored) {
   const OnlineSettings& online = *team.job.online;
   for (const auto& wanted : stored) {
     // A day may have fewer passes by now.
@@ -138,7 +138,7 @@ void Holdout::ReleaseAllBut(size_t count) {
   slices_.erase(slices_.begin(), first_kept);
 }
 
-absl::Status Holdout::Exchange(Team& team, Portion& portion) {
+absl::Status Holdout::Exchange(TrainerContext& team, Portion& portion) {
   team.times.Begin(Activity::kLoading);
   Slice& newest = *slices_.back();
   std::vector<Samples> blocks = std::move(portion.own.blocks);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "proto/online_generated.h"
-#include "worker/job_data.h"
+#include "worker/data/job_data.h"
 #include "worker/online/partition_feed.h"
 
 namespace parashard {
@@ -22,7 +22,7 @@ class Holdout {
   Stored Encode() const;
   // Reads the slices from their partitions again. One that cannot be found as it was is left out,
   // as its samples may not be those that were checked.
-  absl::Status Restore(Team& team, PartitionFeed& feed, const Stored& stored);
+  absl::Status Restore(TrainerContext& team, PartitionFeed& feed, const Stored& stored);
 
   // Begins the slice of a partition that has `tally` in all, and releases those that it replaces.
   void BeginSlice(Partition partition, const JobData::Tally& tally, Loss loss);
@@ -30,7 +30,7 @@ class Holdout {
   void ReleaseOlder();
   // Takes each of the partition's portions in turn, before it is arranged for training. Moves the
   // new slice's samples out of it, and the released ones in.
-  absl::Status Exchange(Team& team, Portion& portion);
+  absl::Status Exchange(TrainerContext& team, Portion& portion);
 
   // This trainer's scaled samples of each slice, oldest first.
   std::vector<const Dataset*> samples() const;
@@ -38,8 +38,8 @@ class Holdout {
  private:
   struct Slice {
     // Moves the slice's samples out of this trainer's next `blocks` of the partition.
-    void TakeFrom(const Team& team, std::vector<Samples>& blocks);
-    absl::StatusOr<uint64_t> Digest(Team& team) const;
+    void TakeFrom(const TrainerContext& team, std::vector<Samples>& blocks);
+    absl::StatusOr<uint64_t> Digest(TrainerContext& team) const;
 
     proto::HeldOutSliceT stored;
     uint64_t seen = 0;  // Of this trainer's samples of the partition.
@@ -47,7 +47,7 @@ class Holdout {
   };
 
   // Gives null if the partition no longer has it.
-  static absl::StatusOr<std::shared_ptr<Slice>> ReadAgain(Team& team, PartitionFeed& feed,
+  static absl::StatusOr<std::shared_ptr<Slice>> ReadAgain(TrainerContext& team, PartitionFeed& feed,
                                                           const proto::HeldOutSliceT& stored);
   void ReleaseAllBut(size_t count);
 

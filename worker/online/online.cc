@@ -9,17 +9,17 @@
 #include "common/flat.h"
 #include "common/text.h"
 #include "dataset/format/columns.h"
-#include "worker/data_checks.h"
+#include "worker/checkpointing/unsaved_work.h"
+#include "worker/data/data_checks.h"
+#include "worker/online/checks/drift.h"
+#include "worker/online/checks/measuring.h"
+#include "worker/online/checks/quality_gate.h"
+#include "worker/online/checks/refusals.h"
 #include "worker/online/day_end.h"
-#include "worker/online/drift.h"
 #include "worker/online/holdout.h"
-#include "worker/online/measuring.h"
 #include "worker/online/partition_feed.h"
+#include "worker/online/partition_log.h"
 #include "worker/online/partition_training.h"
-#include "worker/online/pass_log.h"
-#include "worker/online/quality_gate.h"
-#include "worker/online/refusals.h"
-#include "worker/unsaved_work.h"
 
 namespace parashard {
 namespace {
@@ -28,7 +28,7 @@ namespace {
 constexpr char kStateAttachment[] = "online";
 
 // Partitions are read with the model's columns, so a change to the job's would pass unnoticed.
-absl::Status CheckSameSparse(const Job& job, const Schema& schema) {
+absl::Status CheckSameSparse(const JobConfig& job, const Schema& schema) {
   const FormatOptions& format = job.read.format;
   std::set<std::string> listed;
   for (const std::string& name : format.sparse.value_or(std::vector<std::string>()))
@@ -49,7 +49,7 @@ absl::Status CheckSameSparse(const Job& job, const Schema& schema) {
 // sums over all trainers, so all take the same steps.
 class OnlineTrainer {
  public:
-  OnlineTrainer(Team& team, Learner& learner) : team_(team), learner_(learner) {}
+  OnlineTrainer(TrainerContext& team, Learner& learner) : team_(team), learner_(learner) {}
 
   absl::StatusOr<TrainResult> Run(bool resume) {
     PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
@@ -341,15 +341,15 @@ class OnlineTrainer {
     return log_.Save(std::move(record), std::move(attachments));
   }
 
-  Team& team_;
+  TrainerContext& team_;
   Learner& learner_;
-  const Job& job_ = team_.job;
+  const JobConfig& job_ = team_.job;
   const OnlineSettings& online_ = *job_.online;
   // The day after it must still be one.
   const Day last_day_ = std::min<Day>(online_.last_day.value_or(std::numeric_limits<Day>::max()),
                                       std::numeric_limits<Day>::max() - 1);
   PartitionFeed feed_{team_, learner_.card()};
-  PassLog log_{team_, learner_};
+  PartitionLog log_{team_, learner_};
   std::optional<DriftChecks> drift_;  // Once the model is set up.
 
   // What each version records.
@@ -362,7 +362,7 @@ class OnlineTrainer {
 
 }  // namespace
 
-absl::StatusOr<TrainResult> TrainOnline(Team& team, Learner& learner, bool resume) {
+absl::StatusOr<TrainResult> TrainOnline(TrainerContext& team, Learner& learner, bool resume) {
   return OnlineTrainer(team, learner).Run(resume);
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
-#include "worker/job_data.h"
+#include "worker/data/job_data.h"
 #include "worker/online/arrivals.h"
 
 namespace parashard {
@@ -19,7 +19,7 @@ class PartitionFeed {
   };
 
   // Partitions are read with `card`. While there is none, the next to be read makes it.
-  PartitionFeed(Team& team, std::optional<ModelCard>& card) : team_(team), card_(card) {}
+  PartitionFeed(TrainerContext& team, std::optional<ModelCard>& card) : team_(team), card_(card) {}
 
   // Waits until it is done, or online.if_late says otherwise. If it has to wait, trainer 0 first
   // calls `before_waiting`.
@@ -38,7 +38,7 @@ class PartitionFeed {
   absl::StatusOr<std::optional<Opened>> Open(Partition partition,
                                              const std::optional<Arrival>& found);
 
-  Team& team_;
+  TrainerContext& team_;
   std::optional<ModelCard>& card_;
   const OnlineSettings& online_ = *team_.job.online;
   Arrivals arrivals_{team_.job, team_.cancellation};

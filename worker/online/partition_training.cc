@@ -5,17 +5,18 @@
 #include <optional>
 
 #include "common/flat.h"
-#include "common/signals.h"
+#include "common/os/signals.h"
 #include "common/text.h"
-#include "worker/gather.h"
-#include "worker/unsaved_work.h"
+#include "worker/checkpointing/unsaved_work.h"
+#include "worker/context/gather.h"
 
 namespace parashard {
 namespace {
 
 class PartitionTrainer {
  public:
-  PartitionTrainer(Team& team, Learner& learner, Partition partition, uint64_t fingerprint)
+  PartitionTrainer(TrainerContext& team, Learner& learner, Partition partition,
+                   uint64_t fingerprint)
       : team_(team), learner_(learner), partition_(partition) {
     at_.data_digest = fingerprint;
   }
@@ -47,13 +48,13 @@ class PartitionTrainer {
     for (uint64_t window = 0;; ++window) {
       PS_ASSIGN_OR_RETURN(const std::shared_ptr<Portion> portion, data.Next(/*may_stop=*/true));
       PS_RETURN_IF_ERROR(holdout.Exchange(team_, *portion));
-      PS_ASSIGN_OR_RETURN(const PassSamples samples, data.Arrange(portion, round));
+      PS_ASSIGN_OR_RETURN(const BatchPlan samples, data.Arrange(portion, round));
       if (window == at_.windows) PS_RETURN_IF_ERROR(TrainOnWindow(samples, portion->is_last));
       if (portion->is_last) return absl::OkStatus();
     }
   }
 
-  absl::Status TrainOnWindow(PassSamples samples, bool is_last) {
+  absl::Status TrainOnWindow(BatchPlan samples, bool is_last) {
     for (bool has_ended = false; !has_ended;) {
       samples.first_step = at_.steps;
       PS_ASSIGN_OR_RETURN(
@@ -127,7 +128,7 @@ class PartitionTrainer {
                         Counted(at_.steps, "step"), " of ", name_);
   }
 
-  Team& team_;
+  TrainerContext& team_;
   Learner& learner_;
   const Partition partition_;
   const std::string name_ = team_.job.online->NameOf(partition_);
@@ -138,14 +139,15 @@ class PartitionTrainer {
 
 }  // namespace
 
-std::string InProgressFolder(const Job& job) { return job.checkpoint.dir + "/in-progress"; }
+std::string InProgressFolder(const JobConfig& job) { return job.checkpoint.dir + "/in-progress"; }
 
-std::string InProgressFolder(const Job& job, Partition partition) {
+std::string InProgressFolder(const JobConfig& job, Partition partition) {
   return absl::StrCat(InProgressFolder(job), "/", FormatDay(partition.day), "-", partition.pass);
 }
 
-absl::StatusOr<Seconds> TrainOnPartition(Team& team, Learner& learner, Partition partition,
-                                         JobData& data, Holdout& holdout, uint64_t fingerprint) {
+absl::StatusOr<Seconds> TrainOnPartition(TrainerContext& team, Learner& learner,
+                                         Partition partition, JobData& data, Holdout& holdout,
+                                         uint64_t fingerprint) {
   return PartitionTrainer(team, learner, partition, fingerprint).Run(data, holdout);
 }
 

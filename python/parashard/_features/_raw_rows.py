@@ -35,7 +35,7 @@ class Features:
         self._may_lack = may_lack
 
     def cut(self, rows: list[Row]) -> tuple[list[float | str], list[int], list[str], list[float]]:
-        """Gives the arrays of dataset/raw_rows.h."""
+        """Gives the arrays of dataset/features/raw_rows.h."""
         dense: list[float | str] = []
         counts: list[int] = []
         ids: list[str] = []

@@ -1,0 +1,18 @@
+#include "common/telemetry/request_meter.h"
+
+#include "prometheus/counter.h"
+#include "prometheus/histogram.h"
+
+namespace parashard {
+
+void RequestMeter::Record(std::string_view operation, Seconds duration, bool is_success) {
+  Series& series = series_[operation];
+  if (series.durations == nullptr) {
+    const Labels labels = {{"operation", std::string(operation)}};
+    series = {&metrics_.Durations(durations_, labels), &metrics_.Counter(errors_, labels)};
+  }
+  series.durations->Observe(duration.count());
+  if (!is_success) series.errors->Increment();
+}
+
+}  // namespace parashard

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "communicator/collective/messaging/mailboxes.h"
+
+namespace parashard {
+
+// The sizes by which algorithms are chosen. All ranks must have the same.
+struct CollectiveTuning {
+  // Inputs go to all with the agreement, if that makes a rank send no more than this.
+  size_t eager_bytes = 256 << 10;
+  // Otherwise they move in steps, in which a rank sends about this much on each of two hops.
+  size_t step_bytes = 512 << 10;
+};
+
+// The ranks of one operation. Members are numbered by their place.
+struct Participants {
+  size_t size() const { return members.size(); }
+
+  Mailboxes& post;
+  const CollectiveTuning& tuning;
+  Turn turn;
+  const std::vector<uint32_t>& members;  // Global ranks.
+  size_t self;
+};
+
+}  // namespace parashard

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/telemetry/metrics.h"
+
+namespace parashard {
+
+// A trainer's progress, as its metrics tell it. Thread-safe.
+class StepMeter {
+ public:
+  explicit StepMeter(Metrics& metrics);
+
+  void CountStep(uint64_t samples) const;
+  // Of this trainer's own steps: those that the servers are not known to have applied, and those
+  // that have not been sent.
+  void SetStaleness(uint64_t steps) const;
+  void SetQueued(size_t steps) const;
+
+ private:
+  prometheus::Counter& steps_;
+  prometheus::Counter& samples_;
+  prometheus::Gauge& staleness_;
+  prometheus::Gauge& queued_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,360 @@
+#include "communicator/transport/calls/channel.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "common/random.h"
+#include "common/text.h"
+#include "prometheus/counter.h"
+
+namespace parashard {
+
+Channel::Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
+                 ChannelOptions options)
+    : runtime_(runtime),
+      endpoint_(std::move(endpoint)),
+      peer_(absl::StrCat(name, " (", endpoint_.ToString(), ")")),
+      options_(std::move(options)),
+      id_(UniqueId()),
+      time_(runtime.clock, runtime.timeouts.peer / 4),
+      next_notice_(runtime.timeouts.peer / 3) {}
+
+Channel::~Channel() {
+  Abort(Error(absl::StatusCode::kCancelled, "was disconnected"));
+  // After the abort, no event opens a socket.
+  if (heartbeats_ != nullptr) heartbeats_->Stop();
+  if (calls_ != nullptr) calls_->Stop();
+}
+
+void Channel::Connect() {
+  std::unique_lock lock(mutex_);
+  const absl::Status opened = failure_.ok() ? Open() : failure_;
+  lock.unlock();
+  if (!opened.ok()) Fail(opened, /*notify=*/true);
+}
+
+uint64_t Channel::Call(proto::Service service, const Message& request, ReplyCallback on_reply,
+                       std::optional<Seconds> deadline) {
+  std::unique_lock lock(mutex_);
+  const absl::Status opened = failure_.ok() ? Open() : failure_;
+  const absl::Status ready = opened.ok() && !options_.is_ordered ? request.CheckFrames() : opened;
+  if (!ready.ok()) {
+    lock.unlock();
+    if (!opened.ok()) Fail(opened, /*notify=*/true);
+    on_reply(ready);
+    return 0;
+  }
+  const uint64_t number = next_call_++;
+  OutgoingMessage parcel({.kind = proto::Kind::Request,
+                          .client = id_,
+                          .call = number,
+                          .service = service,
+                          .ordered = options_.is_ordered,
+                          .answered = std::exchange(answered_, {}),
+                          .reply_bytes = request.reply_bytes},
+                         request);
+  if (deadline) time_.Tick();  // Or it would pass up to a tick early.
+  const Seconds interval = runtime_.timeouts.resend;
+  PendingCall call{std::move(parcel), std::move(on_reply), time_.now() + interval,
+                   interval,          time_.now(),         deadline};
+  pending_.emplace(number, std::move(call));
+  pacer_.Add(number, CallCost(request.size(), request.reply_bytes));
+  SendQueued();
+  return number;
+}
+
+Future<absl::StatusOr<Message>> Channel::Start(proto::Service service, const Message& request,
+                                               std::optional<Seconds> deadline) {
+  Future<absl::StatusOr<Message>> reply;
+  Call(
+      service, request, [reply](absl::StatusOr<Message> result) { reply.Set(std::move(result)); },
+      deadline);
+  return reply;
+}
+
+void Channel::GiveUp(uint64_t call, const absl::Status& reason) {
+  std::unique_lock lock(mutex_);
+  const auto found = pending_.find(call);
+  if (found == pending_.end()) return;
+  const PendingCall pending = Take(found);
+  lock.unlock();
+  pending.on_reply(reason);
+}
+
+void Channel::GiveUpAll(const absl::Status& reason) {
+  std::unique_lock lock(mutex_);
+  const std::map<uint64_t, PendingCall> calls = std::exchange(pending_, {});
+  for (const auto& [number, call] : calls) pacer_.Remove(number);
+  lock.unlock();
+  for (const auto& [number, call] : calls) call.on_reply(reason);
+}
+
+void Channel::Abort(const absl::Status& reason) { Fail(reason, /*notify=*/false); }
+
+absl::Status Channel::Open() {
+  if (heartbeats_ != nullptr) return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(heartbeats_, At(peer_, runtime_.network.Connect(endpoint_, {})));
+  time_.Tick();
+  last_heard_ = time_.now();
+  heartbeats_->Start(
+      {.on_message = [this](Frames frames) { OnMessage(*heartbeats_, std::move(frames)); },
+       .on_tick = [this] { OnTick(); },
+       .on_reconnect =
+           [this] {
+             const std::lock_guard lock(mutex_);
+             Ping();
+           },
+       .on_refusal =
+           [this](const absl::Status& why) {
+             Fail(Error(why.code(), absl::StrCat("refused this process: ", why.message(), ".")),
+                  /*notify=*/true);
+           },
+       .on_doubt =
+           [this](const absl::Status& why) {
+             runtime_.log(absl::StrCat(peer_, " now refuses this process: ", why.message(), "."));
+           }});
+  Ping();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
+  if (past_instances_.contains(pong.instance)) return false;
+  if (pong.code != 0) return Error(absl::StatusCode::kResourceExhausted, pong.text);
+  const bool is_another = instance_ != 0 && pong.instance != instance_;
+  if (is_another && (lineage_ == 0 || pong.lineage != lineage_)) {
+    return Error(absl::StatusCode::kDataLoss, "was restarted and has lost what it held");
+  }
+  if (!pong.text.empty()) {
+    absl::Status failed = Error(absl::StatusCode::kUnavailable, "has failed: " + pong.text);
+    if (pong.lineage == 0) return failed;
+    if (std::exchange(last_words_, pong.text) != pong.text) runtime_.log(failed.message());
+    return false;
+  }
+  last_heard_ = time_.now();
+  next_notice_ = runtime_.timeouts.peer / 3;
+  if (pong.recovering || (pong.closing && instance_ == 0 && !options_.has_started)) {
+    // It is not left waiting for a whole heartbeat.
+    next_ping_ = std::min(next_ping_, time_.now() + Seconds(0.05));
+    return false;
+  }
+  pacer_.set_allowance(options_.is_ordered ? 0 : pong.allowance);
+  if (pong.instance == instance_) return false;
+  if (is_another) {
+    past_instances_.insert(instance_);
+    runtime_.log(absl::StrCat(peer_, " was restarted, and has recovered"));
+  }
+  PS_RETURN_IF_ERROR(OpenCalls(pong));
+  return is_another;
+}
+
+// Each run of a server has an ipc:// path of its own.
+absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
+  PS_ASSIGN_OR_RETURN(
+      calls_, At(peer_, runtime_.network.Connect(endpoint_, {pong.host, pong.local_address})));
+  instance_ = pong.instance;
+  lineage_ = pong.lineage;
+  last_words_.clear();
+  calls_->Start({.on_message = [this, &socket = *calls_](
+                                   Frames frames) { OnMessage(socket, std::move(frames)); },
+                 .on_reconnect =
+                     [this] {
+                       const std::lock_guard lock(mutex_);
+                       SendPending();
+                     }});
+  SendPending();
+  return absl::OkStatus();
+}
+
+void Channel::OnMessage(Socket& socket, Frames frames) {
+  absl::StatusOr<Opened> opened = Unseal(std::move(frames));
+  if (!opened.ok()) return Fail(At(peer_, opened.status()), /*notify=*/true);
+  const proto::EnvelopeT& envelope = opened->envelope;
+  if (envelope.version != kProtocolVersion) {
+    return Fail(Error(absl::StatusCode::kFailedPrecondition,
+                      absl::StrCat("speaks protocol version ", envelope.version,
+                                   ", and this process version ", kProtocolVersion,
+                                   ". Run one release of parashard everywhere.")),
+                /*notify=*/true);
+  }
+
+  if (options_.on_status) {
+    {
+      const std::lock_guard lock(mutex_);
+      last_heard_ = time_.now();
+    }
+    return options_.on_status(*opened);
+  }
+  const bool is_whole = Borrow(socket, *opened);
+
+  std::unique_lock lock(mutex_);
+  if (!failure_.ok()) return;
+  if (envelope.kind == proto::Kind::Pong) {
+    // It may replace the other socket, which one of that one's own events must not do.
+    if (&socket != heartbeats_.get()) return;
+    const absl::StatusOr<bool> restarted = OnPong(envelope);
+    lock.unlock();
+    if (!restarted.ok()) return Fail(restarted.status(), /*notify=*/true);
+    if (*restarted && options_.on_restart) options_.on_restart();
+    return;
+  }
+  last_heard_ = time_.now();
+  const auto call = pending_.find(envelope.call);
+  if (call == pending_.end()) {
+    if (envelope.kind != proto::Kind::Again || options_.is_ordered) return;
+    return socket.Send(Seal({.kind = proto::Kind::Decline, .client = id_, .call = envelope.call}));
+  }
+  if (envelope.kind == proto::Kind::Waiting) {
+    lock.unlock();
+    return runtime_.log(envelope.text);
+  }
+  is_local_ = options_.is_ordered && socket.is_sender_local();
+  if (envelope.kind == proto::Kind::Again || !is_whole) {
+    can_borrow_ &= is_whole && envelope.borrows;
+    if (calls_ == nullptr) return;
+    pacer_.Invite(call->first);
+    call->second.request.envelope().is_invited = true;
+    call->second.resend_at = time_.now() + call->second.resend_interval;
+    Send(call->second);
+    call->second.request.envelope().is_invited = false;
+    return SendQueued();
+  }
+  if (options_.is_ordered) answered_.push_back(envelope.call);
+  const ReplyCallback on_reply = Take(call).on_reply;
+  lock.unlock();
+  if (envelope.code == 0) return on_reply(std::move(opened->message));
+  on_reply(absl::Status(static_cast<absl::StatusCode>(envelope.code), envelope.text));
+}
+
+void Channel::OnTick() {
+  std::unique_lock lock(mutex_);
+  if (!failure_.ok()) return;
+  time_.Tick();
+  if (const absl::Status silence = CheckSilence(); !silence.ok()) {
+    lock.unlock();
+    return Fail(silence, /*notify=*/true);
+  }
+  const Seconds now = time_.now();
+  if (now >= next_ping_) Ping();
+
+  std::vector<PendingCall> expired;
+  for (auto entry = pending_.begin(); entry != pending_.end();) {
+    PendingCall& call = entry->second;
+    if (call.deadline && now - call.sent_at >= *call.deadline) {
+      expired.push_back(Take(entry++));
+      continue;
+    }
+    if (calls_ != nullptr && now >= call.resend_at) {
+      // An ordered call may be large and run for long, so the server says if it needs it again.
+      if (options_.is_ordered) {
+        calls_->Send(Seal(
+            {.kind = proto::Kind::Reminder, .client = id_, .call = entry->first, .ordered = true}));
+      } else {
+        Resend(entry->first);
+      }
+      call.resend_interval = std::min(2 * call.resend_interval, 8 * runtime_.timeouts.resend);
+      call.resend_at = now + call.resend_interval;
+    }
+    ++entry;
+  }
+  lock.unlock();
+  for (const PendingCall& call : expired) {
+    call.on_reply(Error(absl::StatusCode::kDeadlineExceeded,
+                        "did not answer within " + FormatSeconds(*call.deadline)));
+  }
+}
+
+absl::Status Channel::CheckSilence() {
+  const Seconds silence = time_.now() - last_heard_;
+  const Timeouts& timeouts = runtime_.timeouts;
+  if ((instance_ != 0 || options_.has_started) && lineage_ == 0) {
+    if (silence < timeouts.peer) return absl::OkStatus();
+    return Error(absl::StatusCode::kUnavailable, SilenceComplaint(timeouts));
+  }
+  if (silence >= (instance_ == 0 ? timeouts.start : timeouts.recovery())) {
+    return Error(
+        absl::StatusCode::kUnavailable,
+        absl::StrCat(instance_ == 0 ? AbsenceComplaint(timeouts) : NoReturnComplaint(timeouts),
+                     last_words_.empty() ? "" : ". It had failed: ", last_words_));
+  }
+  if (silence >= next_notice_) {
+    next_notice_ *= 2;
+    runtime_.log(
+        absl::StrCat("waiting for ", peer_, instance_ == 0 ? " to start" : " to come back"));
+  }
+  return absl::OkStatus();
+}
+
+void Channel::Ping() {
+  proto::EnvelopeT ping{.kind = proto::Kind::Ping,
+                        .client = id_,
+                        .call = next_call_,
+                        .ordered = options_.is_ordered,
+                        .wants_status = options_.on_status != nullptr};
+  if (options_.is_ordered) {
+    for (const auto& [number, call] : pending_) ping.open.push_back(number);
+    answered_.clear();
+  }
+  heartbeats_->Send(Seal(std::move(ping)));
+  next_ping_ = time_.now() + runtime_.timeouts.heartbeat();
+}
+
+void Channel::SendPending() {
+  for (auto& [number, call] : pending_) {
+    Resend(number);
+    call.resend_at = time_.now() + call.resend_interval;
+  }
+  SendQueued();
+}
+
+void Channel::SendQueued() {
+  if (calls_ == nullptr) return;
+  while (const std::optional<CreditSender::Turn> turn = pacer_.Next()) {
+    // Its time in the queue was no silence of the server's.
+    PendingCall& call = pending_.at(turn->call);
+    call.resend_interval = runtime_.timeouts.resend;
+    call.resend_at = time_.now() + call.resend_interval;
+    Send(*turn);
+  }
+}
+
+void Channel::Resend(uint64_t call) {
+  const std::optional<CreditSender::Turn> turn = pacer_.Repeat(call);
+  if (!turn) return;
+  Send(*turn);
+  // The calls to a store wait for long by their nature.
+  if (pending_.at(call).request.envelope().service != proto::Service::Tables) return;
+  runtime_.metrics->Counter({"trainer_resends_total", "Requests for tables that were sent again."})
+      .Increment();
+}
+
+void Channel::Send(const CreditSender::Turn& turn) {
+  PendingCall& call = pending_.at(turn.call);
+  if (!turn.asks_first) return Send(call);
+  proto::EnvelopeT reminder = call.request.envelope();
+  reminder.kind = proto::Kind::Reminder;
+  reminder.request_bytes = call.request.message().size();
+  calls_->Send(Seal(std::move(reminder)));
+}
+
+Channel::PendingCall Channel::Take(std::map<uint64_t, PendingCall>::iterator call) {
+  pacer_.Remove(call->first);
+  PendingCall taken = std::move(pending_.extract(call).mapped());
+  SendQueued();
+  return taken;
+}
+
+void Channel::Fail(const absl::Status& reason, bool notify) {
+  std::unique_lock lock(mutex_);
+  if (!failure_.ok()) return;
+  failure_ = reason;
+  lock.unlock();
+  if (notify && options_.on_failure) options_.on_failure(reason);
+  GiveUpAll(reason);
+}
+
+absl::Status Channel::Error(absl::StatusCode code, std::string_view what) const {
+  return {code, absl::StrCat(peer_, " ", what)};
+}
+
+}  // namespace parashard

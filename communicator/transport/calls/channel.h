@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/concurrency/future.h"
+#include "communicator/transport/flow_control/credit_sender.h"
+#include "communicator/transport/outgoing_message.h"
+#include "communicator/transport/runtime.h"
+
+namespace parashard {
+
+struct ChannelOptions {
+  // Runs once, on any thread, unless the channel is aborted first. Must not block.
+  std::function<void(const absl::Status&)> on_failure;
+  // Runs when the server is back with its state, and must not block.
+  std::function<void()> on_restart;
+  // The server gets each call once and in order, and arrays may have any size. Not for a server
+  // that has a log, which would forget this.
+  bool is_ordered = false;
+  // The server is known to have started, so it gets only the peer time-out to answer.
+  bool has_started = false;
+  // Makes it a channel that only watches. Gets each pong, whose header is then a ServerStatus.
+  // Must not block.
+  std::function<void(const Opened&)> on_status;
+};
+
+// Calls one server. A call is sent again until it is answered, so unless the channel is ordered the
+// server may get it more than once. The channel connects on first use, and from then on watches the
+// server with heartbeats. It waits for a server that has a log to be restarted, and then carries
+// on. Once it has failed, all calls fail. Thread-safe.
+class Channel {
+ public:
+  // Runs once, on any thread, and must not block.
+  using ReplyCallback = std::function<void(absl::StatusOr<Message>)>;
+
+  // `name` stands for the server in errors, as in "server 2".
+  Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
+          ChannelOptions options = {});
+  // Calls in flight fail.
+  ~Channel();
+
+  // Starts to watch the server, as the first call would.
+  void Connect();
+
+  // With no `deadline`, waits for as long as the server lives. Gives the call's number.
+  uint64_t Call(proto::Service service, const Message& request, ReplyCallback on_reply,
+                std::optional<Seconds> deadline = std::nullopt);
+
+  Future<absl::StatusOr<Message>> Start(proto::Service service, const Message& request,
+                                        std::optional<Seconds> deadline = std::nullopt);
+
+  absl::StatusOr<Message> CallAndWait(proto::Service service, const Message& request,
+                                      std::optional<Seconds> deadline = std::nullopt) {
+    return Start(service, request, deadline).Wait();
+  }
+
+  // Fails one call with `reason`, if it is still open. The server may run it all the same.
+  void GiveUp(uint64_t call, const absl::Status& reason);
+  void GiveUpAll(const absl::Status& reason);
+
+  // Fails the calls in flight and all later ones with `reason`.
+  void Abort(const absl::Status& reason);
+
+  // The name and the address, as in "server 2 (10.0.0.3:6000)".
+  const std::string& peer() const { return peer_; }
+  // Makes an error name the server, as the channel's own do.
+  absl::Status Named(const absl::Status& error) const {
+    return error.message().starts_with(peer_) ? error : At(peer_, error);
+  }
+
+ private:
+  struct PendingCall {
+    OutgoingMessage request;
+    ReplyCallback on_reply;
+    Seconds resend_at;
+    Seconds resend_interval;
+    Seconds sent_at;
+    std::optional<Seconds> deadline;
+  };
+
+  absl::Status Open();
+  // Gives whether the server has been restarted.
+  absl::StatusOr<bool> OnPong(const proto::EnvelopeT& pong);
+  absl::Status OpenCalls(const proto::EnvelopeT& pong);
+  void OnMessage(Socket& socket, Frames frames);
+  void Send(PendingCall& call) { calls_->Send(call.request.Wrap(is_local_ && can_borrow_)); }
+  void Send(const CreditSender::Turn& turn);
+  void SendQueued();
+  void Resend(uint64_t call);
+  PendingCall Take(std::map<uint64_t, PendingCall>::iterator call);
+  void OnTick();
+  absl::Status CheckSilence();
+  void Ping();
+  void SendPending();
+  void Fail(const absl::Status& reason, bool notify);
+  absl::Status Error(absl::StatusCode code, std::string_view what) const;
+
+  const Runtime& runtime_;
+  const Endpoint endpoint_;
+  const std::string peer_;
+  const ChannelOptions options_;
+  const uint64_t id_;
+
+  std::mutex mutex_;
+  absl::Status failure_;
+  AwakeTime time_;
+  Seconds last_heard_{0};
+  Seconds next_ping_{0};
+  Seconds next_notice_;
+  uint64_t instance_ = 0;  // 0 until the server has been ready.
+  std::set<uint64_t> past_instances_;
+  uint64_t lineage_ = 0;
+  std::string last_words_;  // Why the server said that it had failed.
+  uint64_t next_call_ = 1;
+  std::map<uint64_t, PendingCall> pending_;
+  CreditSender pacer_;
+  std::vector<uint64_t> answered_;  // Since the last request or ping, if ordered.
+  bool is_local_ = false;           // Known only for an ordered channel, from its first reply.
+  bool can_borrow_ = true;          // Until either end has failed to.
+  // Heartbeats have their own connection, so that they never queue behind a large frame.
+  std::unique_ptr<Socket> heartbeats_;
+  std::unique_ptr<Socket> calls_;
+};
+
+}  // namespace parashard

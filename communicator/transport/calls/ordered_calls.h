@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "communicator/transport/calls/liveness.h"
+#include "communicator/transport/calls/responder.h"
+
+namespace parashard {
+
+// The server's end of ordered channels: delivers each client's calls once and in order, however
+// the network loses, repeats and reorders them. It keeps a reply until its caller has it.
+// Not thread-safe.
+class OrderedCalls {
+ public:
+  using Deliver = std::function<void(proto::Service, Request)>;
+
+  OrderedCalls(Socket& socket, Deliver deliver) : socket_(socket), deliver_(std::move(deliver)) {}
+
+  // Answers the calls that are still open, and cuts their responders off from the socket.
+  ~OrderedCalls();
+
+  // Takes a request or a reminder.
+  void OnCall(const Buffer& route, Opened opened);
+  void OnPing(const proto::EnvelopeT& ping);
+
+  // Frees what is kept for clients that have fallen silent.
+  void Sweep(const Liveness& presence);
+
+ private:
+  struct Call {
+    Responder responder;
+    std::optional<Opened> undelivered;
+  };
+  using Calls = std::map<uint64_t, Call>;
+
+  struct Client {
+    uint64_t next = 1;  // The earlier ones were delivered, or given up by their caller.
+    Calls calls;
+  };
+
+  Client& Find(uint64_t client);
+  void Advance(Client& client);
+  static Calls::iterator Settle(Calls& calls, Calls::iterator call);
+  static Calls::iterator Forget(Calls& calls, Calls::iterator call);
+
+  Socket& socket_;
+  const Deliver deliver_;
+  std::unordered_map<uint64_t, Client> clients_;
+  // The `next` of silent clients, so that one that thaws runs nothing twice.
+  std::unordered_map<uint64_t, uint64_t> silent_;
+  std::deque<uint64_t> silent_order_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "common/clock.h"
+#include "common/os/environment.h"
+#include "common/status.h"
+
+namespace parashard {
+
+enum class Security { kEncrypted, kTrusted };
+
+struct NetworkSettings {
+  // From PARASHARD_SECURITY, PARASHARD_TRANSPORT and the secret.
+  static absl::StatusOr<NetworkSettings> FromVariables(const Variables& variables);
+
+  std::string secret;
+  Security security = Security::kEncrypted;
+  // Whether processes on one host talk over ipc://.
+  bool use_ipc = true;
+  // A TCP connection whose peer's host acknowledges nothing for this long is made anew.
+  Seconds link_timeout{10};
+};
+
+}  // namespace parashard

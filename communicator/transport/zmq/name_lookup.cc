@@ -1,0 +1,35 @@
+#include "communicator/transport/zmq/name_lookup.h"
+
+#include <system_error>
+#include <thread>
+
+#include "communicator/transport/endpoint.h"
+
+namespace parashard {
+
+std::optional<std::string> NameLookup::Poll() {
+  constexpr std::chrono::milliseconds kRenewal(250);
+  // By then, an address may be another server's.
+  constexpr std::chrono::seconds kExpiry(2);
+  const std::lock_guard lock(mutex_);
+  const auto age = std::chrono::steady_clock::now() - answered_at_;
+  if (age > kExpiry) answer_.reset();
+  if (is_looking_ || (answer_ && age < kRenewal)) return answer_;
+  try {
+    std::thread([self = shared_from_this()] { self->Look(); }).detach();
+    is_looking_ = true;
+  } catch (const std::system_error&) {
+    is_looking_ = false;  // The next call tries again.
+  }
+  return answer_;
+}
+
+void NameLookup::Look() {
+  const absl::StatusOr<std::vector<std::string>> addresses = Resolve(host_);
+  const std::lock_guard lock(mutex_);
+  answer_ = addresses.ok() ? addresses->front() : "";
+  answered_at_ = std::chrono::steady_clock::now();
+  is_looking_ = false;
+}
+
+}  // namespace parashard

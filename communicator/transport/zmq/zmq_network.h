@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "communicator/transport/network.h"
+#include "communicator/transport/security/network_settings.h"
+
+namespace parashard {
+
+// The real network: ROUTER and DEALER sockets over TCP, and ipc:// as the shortcut.
+absl::StatusOr<std::unique_ptr<Network>> StartZmqNetwork(const NetworkSettings& settings);
+
+}  // namespace parashard

@@ -1,0 +1,22 @@
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
+
+package(default_visibility = ["//:from_communicator"])
+
+library(
+    name = "coordinator",
+    deps = [
+        "//common",
+        "//common/concurrency",
+        "//communicator/cluster",
+        "//communicator/transport",
+        "//communicator/transport/calls",
+        "//proto:rendezvous",
+        "//proto:store",
+    ],
+)
+
+unit_tests(deps = [
+    ":coordinator",
+    "//common",
+    "//tests/support",
+])

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "dataset/dataset.h"
+#include "dataset/schema/schema.h"
+
+namespace parashard {
+
+// The samples of one step, with each id replaced by its place among the batch's distinct keys.
+struct Batch {
+  // As they come, `keys` has every id, repeats too, and `rows` is empty.
+  enum class Ids { kNumbered, kAsTheyCome };
+
+  // Gathers `samples` from `blocks`, whose dense values must have been scaled.
+  static Batch Gather(const Schema& schema, std::span<const Samples> blocks,
+                      std::span<const SampleRef> samples, Ids ids = Ids::kNumbered);
+
+  size_t size() const { return labels.size(); }
+
+  std::vector<Key> keys;
+  std::vector<float> labels;
+  std::vector<float> weights;
+  std::vector<float> dense;        // [size, dense columns]
+  std::vector<uint32_t> offsets;   // Into the next two, as in Samples.
+  std::vector<uint32_t> rows;      // Indexes of `keys`.
+  std::vector<float> row_weights;  // With mean pooling already in them.
+};
+
+}  // namespace parashard

@@ -1,0 +1,26 @@
+#include "dataset/batch/batch_plan.h"
+
+#include <algorithm>
+
+namespace parashard {
+
+uint64_t BatchSize::SamplesBefore(uint64_t step) const {
+  return static_cast<__uint128_t>(step) * samples / steps;
+}
+
+uint64_t BatchSize::StepsFor(uint64_t count) const {
+  return count == 0 ? 0 : (static_cast<__uint128_t>(count) * steps + samples - 1) / samples;
+}
+
+uint64_t BatchPlan::steps() const {
+  return std::max(first_step, std::min(end_step, batch_size.StepsFor(order.size()))) - first_step;
+}
+
+std::span<const SampleRef> BatchPlan::OfStep(uint64_t step) const {
+  if (step >= steps()) return {};
+  const uint64_t end = batch_size.SamplesBefore(first_step + step + 1);
+  return order.first(std::min<uint64_t>(order.size(), end))
+      .subspan(batch_size.SamplesBefore(first_step + step));
+}
+
+}  // namespace parashard

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "common/hash.h"
+#include "common/status.h"
+#include "dataset/format/id_text.h"
+#include "dataset/format/spelling.h"
+#include "dataset/schema/samples.h"
+#include "dataset/schema/schema.h"
+
+namespace parashard {
+
+// Turns the cells of one sparse column into weighted keys.
+class CellIds {
+ public:
+  CellIds(Slot slot, Spelling spelling)
+      : slot_(std::move(slot)),
+        spelling_(spelling),
+        hasher_(slot_.name_space),
+        is_plain_(slot_.separator.empty() && slot_.weight_separator.empty()) {}
+
+  // Adds to the open slot of `samples`. `cell` is trimmed.
+  absl::Status Add(std::string_view cell, Samples& samples) const {
+    if (cell.empty()) return absl::OkStatus();
+    if (!is_plain_ || !IsOrdinaryId(cell) || cell[0] == '[') return AddAny(cell, samples);
+    samples.ids.push_back(hasher_(cell));
+    return absl::OkStatus();
+  }
+
+  // Likewise for one trimmed id, which no separator cuts.
+  void AddId(std::string_view text, float weight, Samples& samples) const;
+
+ private:
+  absl::Status AddAny(std::string_view cell, Samples& samples) const;
+  absl::Status AddItem(std::string_view text, Samples& samples) const;
+
+  Slot slot_;
+  Spelling spelling_;
+  FeatureHasher hasher_;
+  bool is_plain_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,162 @@
+#include "dataset/input/files.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "common/os/descriptor.h"
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+std::string Escaped(std::string_view path) {
+  return absl::StrReplaceAll(
+      path, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"{", "\\{"}, {"~", "\\~"}});
+}
+
+// glob(3) recurses for each folder and each pair of braces, and tries every combination of the
+// braces' choices.
+absl::Status CheckPatternSize(std::string_view pattern) {
+  constexpr size_t kMostSlashes = 1000;
+  constexpr size_t kMostBraces = 32;
+  constexpr size_t kMostCombinations = 100'000;
+  size_t slashes = 0;
+  size_t braces = 0;
+  std::vector<size_t> choices;  // In each pair of braces that is open.
+  double combinations = 1;
+  for (size_t i = 0; i < pattern.size() && braces <= kMostBraces; ++i) {
+    if (pattern[i] == '\\' && !pattern.substr(i + 1).starts_with('/')) {
+      ++i;
+    } else if (pattern[i] == '/') {
+      ++slashes;
+    } else if (pattern[i] == '{') {
+      ++braces;
+      choices.push_back(1);
+    } else if (pattern[i] == ',' && !choices.empty()) {
+      ++choices.back();
+    } else if (pattern[i] == '}' && !choices.empty()) {
+      combinations *= choices.back();
+      choices.pop_back();
+    }
+  }
+  if (slashes <= kMostSlashes && braces <= kMostBraces && combinations <= kMostCombinations)
+    return absl::OkStatus();
+  return Invalid(Quoted(pattern), " is too large a pattern. The limits are ",
+                 WithCommas(kMostSlashes), " slashes, ", kMostBraces, " pairs of braces and ",
+                 WithCommas(kMostCombinations), " combinations of their choices.");
+}
+
+absl::StatusOr<std::vector<std::string>> Glob(const std::string& pattern) {
+  glob_t found{};
+  // A folder that cannot be read would otherwise be passed over in silence.
+  const auto is_fatal = [](const char*, int error) -> int {
+    return error != ENOENT && error != ENOTDIR;
+  };
+  const int result = glob(pattern.c_str(), GLOB_BRACE | GLOB_TILDE | GLOB_NOSORT, is_fatal, &found);
+  const absl::Status status = result == 0 || result == GLOB_NOMATCH
+                                  ? absl::OkStatus()
+                                  : SystemError("cannot list the files of " + pattern);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  PS_RETURN_IF_ERROR(status);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// The paths that one pattern stands for. `prefix` is put before it, and is no pattern itself.
+absl::StatusOr<std::vector<std::string>> Expand(const std::string& prefix,
+                                                const std::string& pattern) {
+  std::error_code ignored;
+  std::vector<std::string> matches = {prefix + pattern};
+  if (!std::filesystem::exists(matches[0], ignored)) {
+    PS_RETURN_IF_ERROR(CheckPatternSize(pattern));
+    PS_ASSIGN_OR_RETURN(matches, Glob(Escaped(prefix) + pattern));
+  }
+  std::vector<std::string> paths;
+  for (const std::string& match : matches) {
+    if (!std::filesystem::is_directory(match, ignored)) {
+      paths.push_back(match);
+      continue;
+    }
+    PS_ASSIGN_OR_RETURN(const auto inside,
+                        Glob(Escaped((std::filesystem::path(match) / "").string()) + "[!_]*"));
+    for (const std::string& path : inside) {
+      if (std::filesystem::is_directory(path, ignored)) {
+        return Invalid(match, " holds the folder ", path, ". Name the files in it with a pattern.");
+      }
+      paths.push_back(path);
+    }
+  }
+  return paths;
+}
+
+bool IsRooted(std::string_view name) {
+  return name.starts_with('/') || name.starts_with("~/") || IsRemote(name);
+}
+
+}  // namespace
+
+bool IsRemote(std::string_view path) {
+  const std::string_view scheme = path.substr(0, path.find(":/"));
+  const auto fits = [](char c) {
+    return absl::ascii_isalnum(c) || c == '+' || c == '-' || c == '.';
+  };
+  return !scheme.empty() && scheme.size() < path.size() && absl::ascii_isalpha(scheme[0]) &&
+         std::ranges::all_of(scheme, fits);
+}
+
+bool CanBeReadAgain(const DataFile& file) {
+  std::error_code ignored;
+  return IsRemote(file.path) || std::filesystem::is_regular_file(file.path, ignored);
+}
+
+std::string ExpandHome(const std::string& name) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && name.starts_with("~/") ? home + name.substr(1) : name;
+}
+
+std::string PathOf(const std::string& name, const std::string& folder) {
+  return IsRooted(name) || folder == "." ? ExpandHome(name)
+                                         : (std::filesystem::path(folder) / name).string();
+}
+
+absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& patterns,
+                                                const std::string& folder) {
+  std::vector<DataFile> files;
+  std::set<std::pair<dev_t, ino_t>> seen;
+  std::set<std::string> remote;
+  for (const std::string& pattern : patterns) {
+    if (IsRemote(pattern)) {
+      if (remote.insert(pattern).second) files.push_back({pattern, pattern});
+      continue;
+    }
+    const bool is_rooted = IsRooted(pattern);
+    const std::string prefix = is_rooted ? "" : PathOf("", folder);
+    PS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, Expand(prefix, pattern));
+    if (paths.empty()) {
+      std::error_code ignored;
+      const auto base =
+          std::filesystem::weakly_canonical(std::filesystem::absolute(folder, ignored), ignored);
+      return absl::NotFoundError(absl::StrCat("\"", pattern, "\" matches no file",
+                                              is_rooted ? "" : " in " + base.string()));
+    }
+    for (const std::string& path : paths) {
+      struct stat info{};
+      if (stat(path.c_str(), &info) != 0) return SystemError("cannot open " + path);
+      if (!seen.emplace(info.st_dev, info.st_ino).second) continue;
+      const uint64_t size = S_ISREG(info.st_mode) ? info.st_size : 0;
+      files.push_back({path, path.substr(prefix.size()), size});
+    }
+  }
+  return files;
+}
+
+}  // namespace parashard

@@ -1,0 +1,15 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_dataset"])
+
+library(
+    name = "survey",
+    deps = [
+        "//common",
+        "//common/concurrency",
+        "//dataset",
+        "//dataset/format",
+        "//dataset/format/slots",
+        "//dataset/schema",
+    ],
+)

@@ -1,0 +1,24 @@
+#pragma once
+
+// The errors for what the kernels have reported. The work that reports must be done. Each function
+// clears the faults that it is about.
+
+#include <span>
+
+#include "gpu/pass/pass_rows.h"
+
+namespace parashard {
+
+// For an id that is not among the keys, a NotFound error.
+absl::Status TakeUnknownIds(const PassRows& rows);
+// The same, or else an InvalidArgument error for wrong offsets.
+absl::Status TakeLookupFaults(const PassRows& rows);
+
+// Whether a sum of gradients could be out of range.
+bool TakeDoubts(const PassRows& rows);
+
+// Fails as a server would for a push of `sums`, which kernels::SumRuns has given for each table.
+absl::Status TakeSumFaults(const Device& device, const PassRows& rows,
+                           std::span<const DeviceArray<kernels::Quad>> sums);
+
+}  // namespace parashard

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gpu/pass/key_plan.h"
+#include "gpu/pass/row_lease.h"
+#include "gpu/table/replicated_table.h"
+#include "gpu/table/sharded_table.h"
+
+namespace parashard {
+
+// A trainer's share of the rows of some steps, on its device.
+struct PassRows {
+  // All trainers call this. The sparse ones of `tables` come first, and have the plan's keys before
+  // `end_step`. If a device lacks the memory, all get a ResourceExhausted error.
+  static absl::StatusOr<PassRows> Fetch(PassRanks& ranks, TableClient& client,
+                                        std::span<const PassTable> tables, const KeyPlan& plan,
+                                        uint64_t end_step, ReturnedRows earlier,
+                                        const Interrupt& interrupt);
+
+  std::vector<ShardedTable> sparse;
+  std::vector<ReplicatedTable> dense;
+  // These two are pinned, and for the sparse tables.
+  DeviceArray<kernels::Faults> faults;
+  Indexes owner_counts;  // [table][owner]
+  std::unique_ptr<RowLease> loan;
+};
+
+}  // namespace parashard

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "gpu/pass/pass_cache.h"
+
+namespace parashard {
+
+// What a trainer's pass leaves for its next.
+struct Carryover {
+  ReturnedRows rows;
+  // The bytes that a part's rows are held to since a device lacked memory. It doubles with each
+  // pass that has no such lack.
+  uint64_t memory_limit = UINT64_MAX;
+};
+
+// A pass over some samples, as one cache or, if their rows do not fit, as several parts in turn.
+// While one is in use, the keys of the next are found. If a device lacks memory, the parts get
+// smaller. All trainers make the same calls, and after an error the pass is of no more use.
+class SplitPass {
+ public:
+  // `ahead`, which may be null, plans these samples from step 0 in this shape. If it fails, the
+  // plan is made anew. `carryover` must outlive the pass.
+  static absl::StatusOr<std::unique_ptr<SplitPass>> Begin(PassRanks& ranks, TableClient& client,
+                                                          Carryover& carryover, PassShape shape,
+                                                          BatchPlan samples, const Planning* ahead,
+                                                          const Interrupt& interrupt);
+
+  // Those of the trainer that has the most.
+  uint64_t steps() const { return steps_; }
+  // Which cache is in use, from 0.
+  uint64_t part() const { return part_; }
+  bool is_split() const { return part_ > 0 || end_step_ != KeyPlan::kToTheEnd; }
+  // Whether the next Advance begins another part.
+  bool is_last_of_part() const { return step_ + 1 == end_step_; }
+  // What the rows of a part may take.
+  uint64_t memory() const { return shape_.memory; }
+  const PassRanks& ranks() const { return ranks_; }
+  PassCache& cache() { return *cache_; }
+
+  // For a pass that is not split: the next steps are those of `samples`, which have its keys.
+  void Rewind(BatchPlan samples);
+
+  // As PassCache::Meet. If a trainer lacks memory, the rows are written back. If all can repeat the
+  // step, a smaller part then begins with it. Otherwise, or if none can be smaller, the error is
+  // ResourceExhausted.
+  absl::StatusOr<Meeting> Meet(const StepShare& share, const Interrupt& interrupt);
+  // Follows each step, taken or not, but for one that is repeated.
+  absl::Status Advance(const Interrupt& interrupt);
+  absl::Status End(const Interrupt& interrupt);
+
+ private:
+  SplitPass(PassRanks& ranks, TableClient& client, Carryover& carryover, PassShape shape,
+            BatchPlan samples);
+
+  absl::StatusOr<Planning::Plan> PlanFromHere(const Interrupt& interrupt) const {
+    return Planning(samples_, step_, shape_).Wait(interrupt);
+  }
+  absl::Status BeginPart(Planning::Plan plan, const Interrupt& interrupt);
+  absl::Status TryPart(const KeyPlan& plan, const Interrupt& interrupt);
+  // Halves the memory of the latest part, and gives the plan of the next.
+  absl::StatusOr<Planning::Plan> PlanSmaller(const Interrupt& interrupt);
+
+  PassRanks& ranks_;
+  TableClient& client_;
+  Carryover& carryover_;
+  PassShape shape_;
+  BatchPlan samples_;
+  uint64_t steps_ = 0;
+  uint64_t step_ = 0;
+  uint64_t part_ = 0;
+  bool has_lacked_memory_ = false;
+  // Of the latest part.
+  uint64_t first_step_ = 0;
+  uint64_t end_step_ = 0;
+  uint64_t bytes_ = 0;
+  std::optional<PassCache> cache_;
+  std::unique_ptr<Planning> next_;
+};
+
+}  // namespace parashard

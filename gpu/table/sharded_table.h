@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "gpu/ranks/pass_ranks.h"
+#include "gpu/table/cached_table.h"
+#include "gpu/table/key_index.h"
+
+namespace parashard {
+
+// Which trainer has which of a sparse table's keys. Each key's row is on the device of one trainer,
+// its owner, by shard. A trainer numbers the keys that it uses in the order of their hashes, so by
+// owner.
+struct KeyOwners {
+  // All trainers call this, with their keys by ascending hash.
+  static absl::StatusOr<KeyOwners> Find(PassRanks& ranks, std::vector<Key> keys,
+                                        const Interrupt& interrupt);
+
+  SharedKeys used;
+  SharedKeys owned;  // For a trainer that is alone, the same list, and the next two are empty.
+  std::vector<uint32_t> owner_ends;  // Where each owner's keys end among the used ones.
+  std::vector<uint32_t> at_owner;    // For each used key, its index among its owner's rows.
+};
+
+// A trainer's share of a sparse table of a pass, on its device. See KeyOwners.
+struct ShardedTable {
+  // The rows are unset.
+  ShardedTable(const Device& device, const TableSpec& spec, const KeyOwners& owners);
+
+  CachedTable owned;
+  KeyIndex index;  // Of the used keys.
+  Indexes owner_ends;
+  Indexes at_owner;
+};
+
+}  // namespace parashard

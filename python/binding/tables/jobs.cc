@@ -1,0 +1,125 @@
+// A process's place in its job, and a trainer's membership of it.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "communicator/cluster/engine.h"
+#include "communicator/cluster/own_host.h"
+#include "communicator/transport/reserved_port.h"
+#include "python/binding/module.h"
+#include "python/binding/support/frames.h"
+#include "python/binding/support/parts.h"
+
+namespace parashard::python {
+namespace {
+
+// Ctrl-C in a meeting ends the job, as the others could no longer count on this trainer.
+template <typename Meet>
+auto Attend(const Job& self, Meet meet) {
+  return self.Use([&](TrainerLink& link, const Interrupt& interrupt) {
+    return RunCancellable(*link.cancellation(), interrupt, [&] { return link.Attend(meet); });
+  });
+}
+
+nb::list Gather(const Job& self, const std::string& label, const nb::bytes& value) {
+  const std::string own = ToString(value);
+  nb::list values;
+  for (const std::string& one :
+       Attend(self, [&](Membership& job) { return job.Gather(label, own); })) {
+    values.append(ToBytes(one));
+  }
+  return values;
+}
+
+Buffer Sum(const Job& self, const std::string& label, nb::handle values) {
+  const Buffer own = Borrow(values);
+  return Buffer::CopyOf<double>(
+      Attend(self, [&](Membership& job) { return job.Sum(label, own.As<double>()); }));
+}
+
+// A port that the other trainers can reach.
+struct HeldPort {
+  explicit HeldPort(const std::string& server)
+      : port(Unwrap(
+            ReservedPort::Take(Unwrap(OwnHostFacing(Unwrap(Endpoint::Parse(server)).host))))),
+        endpoint(Endpoint{port.host, port.port}.ToString()) {}
+
+  ReservedPort port;
+  std::string endpoint;
+};
+
+}  // namespace
+
+void DefineJobs(nb::module_& module) {
+  nb::class_<Role>(module, "Role")
+      .def("__init__",
+           [](Role* self, const std::vector<std::string>& servers, uint32_t rank, uint32_t count) {
+             new (self)
+                 Role{.rank = rank,
+                      .trainer_count = count,
+                      .servers = Unwrap(ParseEndpoints("the servers", absl::StrJoin(servers, ","))),
+                      .job_id = ProcessVariable("PADDLE_JOB_ID")};
+           })
+      .def_ro("is_server", &Role::is_server)
+      .def_ro("rank", &Role::rank)
+      .def_ro("trainer_count", &Role::trainer_count)
+      .def_prop_ro("servers", [](const Role& self) {
+        nb::list servers;
+        for (const Endpoint& server : self.servers) servers.append(server.ToString());
+        return servers;
+      });
+  module.def("role", [] {
+    const std::optional<Role> role = Unwrap(Role::FromVariables(ProcessVariable));
+    // Many lone tasks, such as those of a job array, may be clients of the same servers.
+    const bool is_lone_task = role && role->trainer_count == 1 &&
+                              ProcessVariable("TRAINING_ROLE").empty() &&
+                              ProcessVariable("PADDLE_TRAINERS_NUM").empty();
+    return is_lone_task ? std::nullopt : role;
+  });
+
+  module.def("place", [] {
+    const PeerSettings place = Unwrap(PeerSettings::PlaceFrom(ProcessVariable));
+    return nb::make_tuple(*place.rank, *place.size);
+  });
+  module.def("has_place", [] {
+    return !ProcessVariable("PADDLE_TRAINER_ID").empty() ||
+           Unwrap(Engine::FromVariables(ProcessVariable)).has_value();
+  });
+  module.def("selected_gpu", [] { return Unwrap(SelectedGpu()); });
+
+  nb::class_<HeldPort>(module, "HeldPort")
+      .def(nb::init<const std::string&>())
+      .def_ro("endpoint", &HeldPort::endpoint);
+
+  nb::class_<Job>(module, "Job")
+      .def("__init__",
+           [](Job* self, const Role& role) {
+             new (self) Job([&](const Runtime& runtime, const Interrupt&) {
+               return absl::StatusOr<std::unique_ptr<TrainerLink>>(
+                   std::make_unique<TrainerLink>(runtime, role));
+             });
+           })
+      .def("await_joined",
+           [](const Job& self, double timeout) {
+             const Clock& clock = self.runtime().clock;
+             self.Use([&](TrainerLink& link, const Interrupt& interrupt) {
+               const std::optional<Seconds> limit = TimeLimit(timeout);
+               return link.AwaitJoined(
+                   limit ? WithDeadline(interrupt, clock, *limit,
+                                        "server 0 did not answer within " + FormatSeconds(*limit))
+                         : interrupt);
+             });
+           })
+      .def("gather", Gather)
+      .def("sum", Sum)
+      .def("leave", [](Job& self, const std::string& failure) {
+        self.Use([&](TrainerLink& link, const Interrupt&) {
+          link.Leave(failure.empty() ? absl::OkStatus() : Refused(failure));
+          return absl::OkStatus();
+        });
+        self.Close();
+      });
+}
+
+}  // namespace parashard::python

@@ -1,0 +1,153 @@
+// Copying, replacing and tuning sparse tables. See table/whole_row.h for whole rows.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "communicator/client/gpu_pass_client.h"
+#include "communicator/client/servers.h"
+#include "communicator/client/whole_rows.h"
+#include "python/binding/module.h"
+#include "python/binding/support/frames.h"
+#include "python/binding/support/parts.h"
+#include "table/spec_codec.h"
+
+namespace parashard::python {
+namespace {
+
+constexpr size_t kKeysInPage = 32768;
+
+// Sends each server all of `changes`, with `arrays`, in one round trip.
+absl::Status ChangeAll(Servers& servers, const std::vector<proto::TableRequestT>& changes,
+                       const Frames& arrays = {}) {
+  PS_RETURN_IF_ERROR(servers.Epoch().status());
+  const auto applied = std::make_shared<Completion>(servers.size() * changes.size());
+  for (const proto::TableRequestT& change : changes) {
+    const auto together = servers.KeepTogether();
+    for (size_t server = 0; server < servers.size(); ++server) {
+      servers[server].Change(change, arrays, [applied](const absl::StatusOr<Message>& reply) {
+        applied->FinishPart(reply.status());
+      });
+    }
+  }
+  return applied->Wait();
+}
+
+void Change(const Tables& tables, std::vector<proto::TableRequestT> changes) {
+  tables.UseAside([changes = std::move(changes)](Connection& connection) {
+    return ChangeAll(connection.tables.servers(), changes);
+  });
+}
+
+template <typename Operation>
+proto::TableRequestT RequestWith(const TableSpec& spec) {
+  Operation operation;
+  operation.spec = EncodeSpec(spec);
+  return TableRequest(std::move(operation));
+}
+
+void Tune(const Tables& tables, const std::vector<TableSpec>& specs) {
+  std::vector<proto::TableRequestT> changes;
+  changes.reserve(specs.size());
+  for (const TableSpec& spec : specs) changes.push_back(RequestWith<proto::TuneTableT>(spec));
+  Change(tables, std::move(changes));
+}
+
+// The first `most` keys of rows and candidates, in the order of their hashes.
+Buffer ListKeys(const Tables& tables, const std::string& name, size_t most) {
+  return tables.Use([&](Connection& connection,
+                        const Interrupt& interrupt) -> absl::StatusOr<Buffer> {
+    Servers& servers = connection.tables.servers();
+    PS_RETURN_IF_ERROR(servers.Epoch().status());
+    std::vector<Key> keys;
+    uint64_t first_hash = 0;
+    for (size_t server = 0; server < servers.size() && keys.size() < most;) {
+      const auto limit = static_cast<uint32_t>(std::min(kKeysInPage, most - keys.size()));
+      const Future<absl::StatusOr<Message>> reply;
+      servers[server].Read(
+          TableRequest(proto::ListKeysT{.name = name, .first_hash = first_hash, .limit = limit}),
+          {}, limit * sizeof(Key),
+          [reply](absl::StatusOr<Message> message) { reply.Set(std::move(message)); });
+      PS_ASSIGN_OR_RETURN(const Message page, reply.Wait(interrupt));
+      if (page.arrays.size() != 1) return absl::DataLossError("a server's reply is malformed");
+      const std::span<const Key> listed = page.arrays[0].As<Key>();
+      keys.insert(keys.end(), listed.begin(), listed.end());
+      if (listed.size() < limit) {
+        ++server;
+      } else if (first_hash = Mix(listed.back()) + 1; first_hash == 0) {
+        break;
+      }
+    }
+    return Buffer::CopyOf<Key>(keys);
+  });
+}
+
+// The places of `keys`, and those keys, in the order of their hashes.
+std::pair<std::vector<size_t>, std::vector<Key>> InHashOrder(std::span<const Key> keys) {
+  std::vector<size_t> places(keys.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::sort(places, {}, [&](size_t place) { return Mix(keys[place]); });
+  std::vector<Key> sorted(keys.size());
+  std::ranges::transform(places, sorted.begin(), [&](size_t place) { return keys[place]; });
+  return {std::move(places), std::move(sorted)};
+}
+
+// The keys must be distinct, here and in WriteRows.
+Buffer FetchRows(const Tables& tables, const TableSpec& spec, nb::handle given) {
+  const Buffer keys = Borrow(given);
+  const size_t width = WholeRowSize(spec.row_size());
+  Buffer rows = Buffer::Allocate<float>(keys.As<Key>().size() * width);
+  tables.Use([&](Connection& connection, const Interrupt& interrupt) -> absl::Status {
+    const auto [places, sorted] = InHashOrder(keys.As<Key>());
+    std::vector<float> fetched(sorted.size() * width);
+    PS_RETURN_IF_ERROR(GpuPassClient(connection.tables, 0).Fetch(spec, sorted, fetched, interrupt));
+    for (size_t i = 0; i < places.size(); ++i) {
+      std::copy_n(&fetched[i * width], width, &rows.As<float>()[places[i] * width]);
+    }
+    return absl::OkStatus();
+  });
+  return rows;
+}
+
+void WriteRows(const Tables& tables, const TableSpec& spec, nb::handle keys, nb::handle rows) {
+  tables.UseAside(
+      [spec, keys = Borrow(keys), rows = Borrow(rows)](Connection& connection) -> absl::Status {
+        const size_t width = WholeRowSize(spec.row_size());
+        PS_RETURN_IF_ERROR(CheckWholeShape(spec, keys.As<Key>().size(), rows.As<float>().size()));
+        const auto [places, sorted] = InHashOrder(keys.As<Key>());
+        std::vector<float> written(sorted.size() * width);
+        for (size_t i = 0; i < places.size(); ++i) {
+          std::copy_n(&rows.As<float>()[places[i] * width], width, &written[i * width]);
+          written[(i + 1) * width - 1] = 1;  // RowTail::has_changed.
+        }
+        return GpuPassClient(connection.tables, 0).WriteBack(spec, sorted, written);
+      });
+}
+
+// Each call makes the servers walk the whole table.
+void DeleteRows(const Tables& tables, const std::string& name, nb::handle given) {
+  tables.UseAside([name, keys = Borrow(given)](Connection& connection) {
+    return ChangeAll(connection.tables.servers(), {TableRequest(proto::DeleteRowsT{.name = name})},
+                     {Buffer::CopyOf<Key>(keys.As<Key>())});
+  });
+}
+
+}  // namespace
+
+void DefineWholeTables(nb::module_& module) {
+  module.def("tune", Tune);
+  module.def("list_keys", ListKeys);
+  module.def("fetch_rows", FetchRows);
+  module.def("write_rows", WriteRows);
+  module.def("delete_rows", DeleteRows);
+  module.def("reset_table", [](const Tables& tables, const TableSpec& spec) {
+    Change(tables, {RequestWith<proto::ResetTableT>(spec)});
+  });
+  module.def("set_seed", [](const Tables& tables, const std::string& name, uint64_t seed) {
+    Change(tables, {TableRequest(proto::SetSeedT{.name = name, .seed = seed})});
+  });
+}
+
+}  // namespace parashard::python

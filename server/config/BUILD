@@ -1,0 +1,15 @@
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
+
+package(default_visibility = ["//:from_server"])
+
+library(
+    name = "config",
+    deps = [
+        "//common",
+        "//common/concurrency",
+        "//common/os",
+        "//communicator/cluster",
+    ],
+)
+
+unit_tests(deps = [":config"])

@@ -1,0 +1,76 @@
+#include "server/config/defaults.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "common/os/allocator.h"
+#include "common/os/descriptor.h"
+#include "common/os/home_folder.h"
+#include "common/os/memory_limit.h"
+#include "common/os/out_of_memory.h"
+
+namespace parashard {
+namespace {
+
+bool IsLoopback(const std::string& host) {
+  return host == "localhost" || host == "::1" || (host.starts_with("127.") && IsNumeric(host));
+}
+
+}  // namespace
+
+HostShare HostShare::Of(const Role& role, const Variables& variables) {
+  const std::string& host = role.servers[role.rank].host;
+  const auto is_here = [&](const Endpoint& other) {
+    return other.host == host || IsLoopback(other.host);
+  };
+  // Trainers that no launcher lists may be anywhere.
+  const auto trainers = ParseEndpoints("", variables("PADDLE_TRAINER_ENDPOINTS"));
+  return {static_cast<uint32_t>(std::ranges::count_if(role.servers, is_here)),
+          !trainers.ok() || trainers->empty() || std::ranges::any_of(*trainers, is_here)};
+}
+
+HostShare HostShare::Of(const Endpoint& endpoint) {
+  return {.has_trainers = IsLoopback(endpoint.host)};
+}
+
+uint64_t DefaultBudget(uint64_t limit, HostShare share) {
+  constexpr uint64_t kProgram = 64 << 20;
+  const uint64_t part = limit / 4 * (share.has_trainers ? 2 : 3) / share.servers;
+  const uint64_t beside = kProgram + 2 * RequestRoom(part);
+  return std::max(part - std::min(part, beside), StorageSettings::kLeastMemory);
+}
+
+void FitToHost(ServerOptions& options, HostShare share) {
+  options.default_budget = DefaultBudget(MemoryLimit(), share);
+  options.temporary_folders = {"/var/tmp", "/tmp"};
+  std::error_code error;
+  const std::string named = std::filesystem::absolute(ProcessVariable("TMPDIR"), error);
+  if (!error) options.temporary_folders.insert(options.temporary_folders.begin(), named);
+}
+
+void DedicateProcess(const ServerOptions& options) {
+  constexpr uint64_t kPlenty = uint64_t{2} << 30;
+  if (options.storage.memory > 0 || options.budget() < kPlenty) MakeAllocatorFrugal();
+  SetMemoryAdvice(kServerMemoryAdvice);
+}
+
+absl::StatusOr<std::string> DefaultServerFolder(const Endpoint& endpoint,
+                                                const Variables& variables) {
+  std::filesystem::path base = variables("XDG_STATE_HOME");
+  if (!base.is_absolute()) {
+    const std::string home = HomeFolder(variables);
+    if (home.empty()) return Refused("there is no home folder");
+    base = home + "/.local/state";
+  }
+  const std::string parent = base / "parashard/servers";
+  std::error_code error;
+  std::filesystem::create_directories(parent, error);
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot create the folder " + parent);
+  if (chmod(parent.c_str(), S_IRWXU) != 0) return SystemError("cannot make private " + parent);
+  // Hosts may share a home folder.
+  return absl::StrCat(parent, "/", HostName(), "-", endpoint.host, "-", endpoint.port);
+}
+
+}  // namespace parashard

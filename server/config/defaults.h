@@ -1,0 +1,41 @@
+#pragma once
+
+// What a server takes from its host when the user says nothing.
+
+#include <cstdint>
+#include <string>
+
+#include "common/os/environment.h"
+#include "communicator/cluster/role.h"
+#include "server/config/options.h"
+
+namespace parashard {
+
+// Who shares the memory of a server's host.
+struct HostShare {
+  // For the server `role`, by the addresses of its job's members.
+  static HostShare Of(const Role& role, const Variables& variables);
+  // For a server outside a job, which listens at `endpoint`.
+  static HostShare Of(const Endpoint& endpoint);
+
+  uint32_t servers = 1;
+  bool has_trainers = false;
+};
+
+// The servers divide three quarters of `limit` among them, or half if trainers run beside them.
+// Each one's part also has to hold the program and the messages in flight.
+uint64_t DefaultBudget(uint64_t limit, HostShare share);
+
+// Sets the default budget and the temporary folders.
+void FitToHost(ServerOptions& options, HostShare share);
+
+// For a process that does nothing but serve: makes its allocator frugal, unless it has plenty of
+// memory beside the budget, and says what to change should memory run out.
+void DedicateProcess(const ServerOptions& options);
+
+// The folder of a server that listens at the fixed address `endpoint`. Creates its parent, which
+// only this user may enter.
+absl::StatusOr<std::string> DefaultServerFolder(const Endpoint& endpoint,
+                                                const Variables& variables);
+
+}  // namespace parashard

@@ -1,0 +1,21 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_server"])
+
+library(
+    name = "engine",
+    deps = [
+        "//checkpoint",
+        "//common",
+        "//common/concurrency",
+        "//common/telemetry",
+        "//communicator/client",
+        "//proto:server_folder",
+        "//server/config",
+        "//server/spill",
+        "//server/wal",
+        "//table",
+        "//table/index",
+        "//table/optimizer",
+    ],
+)

@@ -1,0 +1,30 @@
+#include "server/engine/recent_pulls.h"
+
+#include <algorithm>
+
+namespace parashard {
+
+void RecentPulls::Remember(RowPart& part) {
+  constexpr size_t kFewestKeys = 64;
+  constexpr size_t kMostKeys = 1 << 20;
+  constexpr size_t kMostPulls = 512;
+  const size_t count = part.keys.As<Key>().size();
+  if (count < kFewestKeys || count > kMostKeys) return;
+  part.found = Buffer::Allocate<RowId>(count);
+  pulls_.push_back({.table = part.table, .keys = part.keys, .found = part.found});
+  for (keys_ += count; keys_ > kMostKeys || pulls_.size() > kMostPulls; pulls_.pop_front()) {
+    keys_ -= pulls_.front().keys.As<Key>().size();
+  }
+}
+
+void RecentPulls::Recall(RowPart& part) {
+  const auto pull = std::ranges::find_if(pulls_, [&](const RowPart& pulled) {
+    return pulled.table == part.table && pulled.keys.view() == part.keys.view();
+  });
+  if (pull == pulls_.end()) return;
+  part.found = pull->found;
+  keys_ -= pull->keys.As<Key>().size();
+  pulls_.erase(pull);
+}
+
+}  // namespace parashard

@@ -1,0 +1,183 @@
+#include "server/engine/row_work.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "communicator/client/whole_rows.h"
+#include "table/index/key_set.h"
+#include "table/index/row_ops.h"
+#include "table/index/shard_order.h"
+
+namespace parashard {
+namespace {
+
+struct Rows {
+  std::span<const Key> keys;
+  std::span<float> values;
+  std::span<const Counts> counts;
+  std::span<RowId> found;
+};
+
+// Each key has `width` values.
+Rows RowsIn(const RowPart& part, ShardRange shards, size_t width) {
+  const std::span<const Key> keys = part.keys.As<Key>();
+  const size_t first = FindShardStart(keys, shards.begin);
+  const size_t count = FindShardStart(keys, shards.end) - first;
+  const auto share = [&](auto all) { return all.empty() ? all : all.subspan(first, count); };
+  return {keys.subspan(first, count), part.values.As<float>().subspan(first * width, count * width),
+          share(part.counts.As<Counts>()), share(part.found.As<RowId>())};
+}
+
+Rows RowsIn(const RowPart& part, ShardRange shards) {
+  return RowsIn(part, shards, part.table->spec().dim);
+}
+
+// Where the rows of `keys` are, once they are in memory. Empty if the table has no other tier.
+absl::StatusOr<std::vector<RowId>> Fetch(Table& table, std::span<const Key> keys, Tiers::Use use) {
+  std::vector<RowId> found(table.tiers().has_cold_store() ? keys.size() : 0);
+  if (!found.empty()) PS_RETURN_IF_ERROR(table.tiers().Fetch(keys, use, found));
+  return found;
+}
+
+// What is done with the values of a push.
+struct Effect {
+  float scale;
+  bool are_changes;
+  uint64_t rounding_seed;
+};
+
+absl::Status Push(Table& table, const Rows& rows, Effect effect) {
+  std::vector<RowId> fetched;
+  if (rows.found.empty()) {
+    PS_ASSIGN_OR_RETURN(fetched, Fetch(table, rows.keys, Tiers::Use::kChange));
+  }
+  table.Push(rows.keys,
+             {rows.values, effect.scale, rows.counts, effect.are_changes, effect.rounding_seed},
+             rows.found.empty() ? fetched : rows.found);
+  return absl::OkStatus();
+}
+
+absl::Status PushSum(Table& table, std::span<const Rows> terms, Effect effect) {
+  const size_t dim = table.spec().dim;
+  size_t total = 0;
+  for (const Rows& term : terms) total += term.keys.size();
+  KeySet distinct(total);
+  const Buffer room = Buffer::Allocate<float>(total * dim);
+  const std::span<float> sums = room.As<float>();
+  std::vector<Counts> counts(total);
+  for (const Rows& term : terms) {
+    for (size_t i = 0; i < term.keys.size(); ++i) {
+      const size_t known = distinct.size();
+      const size_t place = distinct.Add(term.keys[i]);
+      counts[place] += term.counts.empty() ? kOneShow : term.counts[i];
+      if (place == known) {
+        CopyRow(&term.values[i * dim], dim, &sums[place * dim]);
+      } else {
+        AddToRow(&term.values[i * dim], dim, &sums[place * dim]);
+      }
+    }
+  }
+  const std::vector<Key> keys = std::move(distinct).TakeKeys();
+  return Push(table, {keys, sums.first(keys.size() * dim), std::span(counts).first(keys.size())},
+              effect);
+}
+
+}  // namespace
+
+Extent::Extent(std::span<const RowPart> parts) {
+  // Whatever its width, a row costs a trip to memory.
+  constexpr size_t kRowCost = 64;
+  for (const RowPart& part : parts) {
+    const std::span<const Key> keys = part.keys.As<Key>();
+    if (keys.empty()) continue;
+    shards = {std::min(shards.begin, ShardOf(keys.front())),
+              std::max(shards.end, ShardOf(keys.back()) + 1)};
+    bytes += std::max(part.values.size(), keys.size() * kRowCost);
+  }
+}
+
+absl::Status PullRows(std::span<const RowPart> parts, OnMissing missing, ShardRange shards) {
+  for (const RowPart& part : parts) {
+    const Rows rows = RowsIn(part, shards);
+    PS_ASSIGN_OR_RETURN(const auto fetched, Fetch(*part.table, rows.keys, Tiers::Use::kPull));
+    part.table->Pull(rows.keys, missing, rows.values, rows.found, fetched);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InsertRows(std::span<const RowPart> parts, OnConflict existing, ShardRange shards) {
+  for (const RowPart& part : parts) {
+    const Rows rows = RowsIn(part, shards);
+    PS_RETURN_IF_ERROR(Fetch(*part.table, rows.keys, Tiers::Use::kChange).status());
+    part.table->Insert(rows.keys, rows.values, existing);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FetchRows(const RowPart& part, ShardRange shards) {
+  const size_t row_size = part.table->spec().row_size();
+  const size_t width = WholeRowSize(row_size);
+  const Rows rows = RowsIn(part, shards, width);
+  PS_ASSIGN_OR_RETURN(const auto found, Fetch(*part.table, rows.keys, Tiers::Use::kPull));
+  std::vector<KeyStats> standings(rows.keys.size());
+  part.table->Read(rows.keys, rows.values, width, standings, found);
+  for (size_t i = 0; i < standings.size(); ++i) {
+    const auto& [counts, has_row] = standings[i];
+    const RowTail tail{counts.shows, counts.clicks, has_row ? 1.0F : 0.0F, /*has_changed=*/0};
+    float* row = &rows.values[i * width];
+    std::fill(row + row_size, row + width - kTailFloats, 0.0F);
+    std::memcpy(row + width - kTailFloats, &tail, sizeof(tail));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteRowsBack(const RowPart& part, ShardRange shards) {
+  const size_t width = WholeRowSize(part.table->spec().row_size());
+  const Rows rows = RowsIn(part, shards, width);
+  PS_ASSIGN_OR_RETURN(const auto found, Fetch(*part.table, rows.keys, Tiers::Use::kChange));
+  std::vector<KeyStats> standings(rows.keys.size());
+  for (size_t i = 0; i < standings.size(); ++i) {
+    const RowTail tail = TailOf(rows.values, width, i);
+    standings[i] = {{tail.shows, tail.clicks}, tail.is_admitted != 0};
+  }
+  part.table->Write(rows.keys, rows.values, width, standings, found);
+  return absl::OkStatus();
+}
+
+absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
+  struct Terms {
+    Table* table;
+    bool averaged;
+    bool are_changes;
+    std::vector<Rows> rows;
+  };
+  std::vector<Terms> by_table;
+  uint64_t samples = 0;
+  uint64_t rounding_seed = 0;
+  for (const PushWork& push : pushes) {
+    samples += push.samples;
+    rounding_seed += push.rounding_seed;
+    for (const RowPart& part : push.parts) {
+      auto terms = std::ranges::find_if(by_table, [&](const Terms& known) {
+        return known.table == part.table && known.are_changes == part.are_changes;
+      });
+      if (terms == by_table.end()) {
+        terms = by_table.insert(terms, {part.table, part.averaged, part.are_changes});
+      }
+      terms->rows.push_back(RowsIn(part, shards));
+    }
+  }
+  for (const Terms& terms : by_table) {
+    const Effect effect{terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F,
+                        terms.are_changes, rounding_seed};
+    if (pushes.size() == 1) {
+      for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, effect));
+    } else {
+      PS_RETURN_IF_ERROR(PushSum(*terms.table, terms.rows, effect));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,109 @@
+#include "server/engine/snapshot_writer.h"
+
+#include <limits>
+#include <utility>
+
+#include "common/text.h"
+#include "table/optimizer/kernels.h"
+
+namespace parashard {
+namespace {
+
+absl::Status CheckFinite(const TableSpec& spec, const Entry& entry) {
+  if (entry.kind != EntryKind::kRow) return absl::OkStatus();
+  const std::span<const float> row(entry.values(), spec.row_size());
+  if (FindOutOfRange(row, std::numeric_limits<float>::max()) == row.size()) return absl::OkStatus();
+  return Refused("table ", Quoted(spec.name), " has diverged: the row of key ", entry.key(),
+                 " is not finite. Lower the learning rate.");
+}
+
+}  // namespace
+
+void SnapshotWriter::Start(std::vector<FrozenTable> tables, ShardRange shards, std::string folder,
+                           Done on_done) {
+  const std::lock_guard lock(mutex_);
+  work_ = std::make_unique<Work>(std::move(tables), shards, std::move(folder), std::move(on_done));
+  work_->next_shard = shards.begin;
+  is_busy_ = true;
+  executor_->Post([this] { RunInBackground(); });
+}
+
+void SnapshotWriter::RunInBackground() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (is_busy_) Step();
+    if (is_busy_) executor_->Post([this] { RunInBackground(); });
+  }
+  ++steps_;
+  steps_.notify_all();
+}
+
+void SnapshotWriter::Help() {
+  // Waiting for the mutex could last until the very end, as the background takes it again at once.
+  const uint32_t steps = steps_;
+  if (!is_busy_) return;
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); !lock.owns_lock()) {
+    steps_.wait(steps);
+  } else if (is_busy_) {
+    Step();
+  }
+}
+
+void SnapshotWriter::Finish() {
+  const std::lock_guard lock(mutex_);
+  while (is_busy_) Step();
+}
+
+void SnapshotWriter::Step() {
+  constexpr size_t kStepBytes = 1 << 20;
+  constexpr int kStepShards = 64;
+  Work& work = *work_;
+  if (work.parts.size() == work.tables.size()) {
+    const std::unique_ptr<Work> done = std::move(work_);
+    done->tables.clear();
+    done->on_done(done->status.ok() ? absl::StatusOr<Parts>(std::move(done->parts)) : done->status);
+    is_busy_ = false;
+  } else if (FrozenTable& table = work.tables[work.parts.size()];
+             work.next_shard == work.shards.end) {
+    absl::StatusOr<proto::PartT> part = work.status.ok() ? FinishPart(table) : work.status;
+    work.status = part.status();
+    work.parts.push_back(part.ok() ? std::make_unique<proto::PartT>(*std::move(part)) : nullptr);
+    work.writer.reset();
+    work.next_shard = work.shards.begin;
+  } else {
+    size_t bytes = 0;
+    for (int i = 0; i < kStepShards && bytes < kStepBytes && work.next_shard < work.shards.end;
+         ++i) {
+      const uint32_t shard = work.next_shard++;
+      std::unique_lock paused = lanes_.LockShard(work.shards, shard);
+      EntryList taken = table.Take(shard);
+      paused.unlock();
+      bytes += taken.view().size();
+      if (work.status.ok()) work.status = WriteShard(table, shard, std::move(taken));
+    }
+  }
+}
+
+absl::Status SnapshotWriter::WriteShard(const FrozenTable& table, uint32_t shard, EntryList taken) {
+  Work& work = *work_;
+  if (work.writer == nullptr) {
+    PS_ASSIGN_OR_RETURN(work.writer, PartWriter::Create(files_, work.folder, work.parts.size(),
+                                                        table.spec().row_size(), work.shards));
+  }
+  // A snapshot is never merged with another, so it needs no order.
+  if (kind_ == SnapshotKind::kSnapshot) return work.writer->AppendAll(shard, taken);
+  return ForEach(*table.Read(shard, std::move(taken)), [&](const Entry& entry) {
+    PS_RETURN_IF_ERROR(CheckFinite(table.spec(), entry));
+    return work.writer->Append(shard, entry);
+  });
+}
+
+absl::StatusOr<proto::PartT> SnapshotWriter::FinishPart(const FrozenTable& table) {
+  PS_ASSIGN_OR_RETURN(proto::PartT part, work_->writer->Finish());
+  part.is_delta = table.is_delta();
+  part.table_rows = table.census().rows;
+  part.table_candidates = table.census().candidates;
+  return part;
+}
+
+}  // namespace parashard

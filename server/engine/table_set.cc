@@ -1,0 +1,165 @@
+#include "server/engine/table_set.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/text.h"
+#include "communicator/client/operations.h"
+#include "table/spec_codec.h"
+
+namespace parashard {
+
+absl::Status TableSet::CheckCanTake(const proto::OpenSessionT& place) const {
+  PS_RETURN_IF_ERROR(ShardsAt(place).status());
+  if (tables_.empty()) return absl::OkStatus();
+  return Refused("its tables were made when it was server ", place_->server_index, " of ",
+                 place_->server_count, ", but this client lists it as server ", place.server_index,
+                 " of ", place.server_count,
+                 ". Give all clients one list of servers, in one order.");
+}
+
+void TableSet::TakePlace(const proto::OpenSessionT& place) {
+  place_ = place;
+  shards_ = *ShardsAt(place);
+}
+
+absl::StatusOr<Table*> TableSet::Find(const std::string& name) const {
+  if (const auto found = tables_.find(name); found != tables_.end())
+    return found->second.table.get();
+  const auto known = std::views::keys(tables_);
+  const std::vector<std::string> names(known.begin(), known.end());
+  return absl::NotFoundError(
+      absl::StrCat("there is no table ", Quoted(name), ".", DidYouMean(name, names)));
+}
+
+// Tables are dropped only all at once, so their number is a new id.
+Table& TableSet::Add(const TableSpec& spec) { return Add(spec, tables_.size()); }
+
+Table& TableSet::Add(const TableSpec& spec, uint32_t spill_id) {
+  auto table = std::make_unique<Table>(
+      spec, spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr);
+  table->set_today(today_);
+  table->history() = {.generation = generation_, .oldest = generation_};
+  return *(tables_[spec.name] = {std::move(table), spill_id}).table;
+}
+
+void TableSet::Clear() {
+  tables_.clear();
+  spill_.reset();
+  saves_.clear();
+  today_ = 0;
+  generation_ = 0;
+}
+
+void TableSet::UseSpill(std::unique_ptr<Spill> spill) {
+  spill_ = std::move(spill);
+  for (const auto& [table, spill_id] : std::views::values(tables_)) {
+    table->tiers().UseColdStore(spill_->StoreOf(spill_id, table->spec().row_size()));
+  }
+}
+
+void TableSet::SetDate(Day day) {
+  today_ = day;
+  for (Table& table : all()) table.set_today(day);
+}
+
+absl::Status TableSet::Reset(const TableSpec& spec) {
+  const auto& [table, spill_id] = tables_.at(spec.name);
+  if (table->tiers().has_spilled()) PS_RETURN_IF_ERROR(table->DeleteIf([](Key) { return true; }));
+  auto cold = spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr;
+  std::destroy_at(table.get());
+  std::construct_at(table.get(), spec, std::move(cold));
+  table->set_today(today_);
+  table->history() = {.generation = generation_, .oldest = generation_};
+  return absl::OkStatus();
+}
+
+void TableSet::MarkSave(uint64_t id) {
+  // No table's history reaches further.
+  constexpr size_t kMostSaves = 255;
+  saves_.emplace_back(id, generation_++);
+  if (saves_.size() > kMostSaves) saves_.pop_front();
+  for (Table& table : all()) {
+    ChangeHistory& history = table.history();
+    history.generation = generation_;
+    std::erase_if(history.deletions, [&](const ChangeHistory::Deletion& deletion) {
+      return deletion.generation <= saves_.front().second;
+    });
+  }
+}
+
+std::optional<uint64_t> TableSet::GenerationOf(uint64_t save_id) const {
+  const auto found = std::ranges::find(saves_, save_id, &std::pair<uint64_t, uint64_t>::first);
+  return found == saves_.end() ? std::nullopt : std::optional(found->second);
+}
+
+proto::TableReplyT TableSet::Describe() const {
+  proto::TableReplyT reply;
+  reply.day = today_;
+  reply.owner = origin.owner;
+  for (Table& table : all()) {
+    proto::TableInfoT& info = *reply.tables.emplace_back(std::make_unique<proto::TableInfoT>());
+    info.spec = EncodeSpec(table.spec());
+    info.rows = table.census().rows;
+    info.candidates = table.census().candidates;
+    info.rows_in_memory = table.tiers().rows().slots();
+    const auto traffic = traffic_.find(table.spec().name);
+    if (traffic == traffic_.end()) continue;
+    info.pulled_rows = traffic->second.pulled_rows;
+    info.pushed_rows = traffic->second.pushed_rows;
+    info.fetched_rows = traffic->second.fetched_rows;
+    info.written_back_rows = traffic->second.written_back_rows;
+  }
+  return reply;
+}
+
+std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
+  auto stored = std::make_unique<proto::StoredTablesT>();
+  if (place_) stored->place = std::make_unique<proto::OpenSessionT>(*place_);
+  stored->epoch = origin.epoch;
+  stored->owner = origin.owner;
+  stored->day = today_;
+  stored->generation = generation_;
+  for (const auto& [id, generation] : saves_) {
+    stored->save_ids.push_back(id);
+    stored->save_generations.push_back(generation);
+  }
+  for (const auto& [table, spill_id] : std::views::values(tables_)) {
+    auto& entry = *stored->tables.emplace_back(std::make_unique<proto::StoredTableT>());
+    entry.spec = EncodeSpec(table->spec());
+    entry.spill_id = spill_id;
+    entry.has_spilled = table->tiers().has_spilled();
+    entry.oldest_generation = table->history().oldest;
+    for (const auto& [key, generation] : table->history().deletions) {
+      entry.deleted_keys.push_back(key);
+      entry.deleted_in.push_back(generation);
+    }
+  }
+  return stored;
+}
+
+absl::Status TableSet::Restore(const proto::StoredTablesT& stored) {
+  if (stored.place != nullptr) {
+    PS_RETURN_IF_ERROR(CheckCanTake(*stored.place));
+    TakePlace(*stored.place);
+  }
+  origin = {stored.epoch, stored.owner};
+  today_ = stored.day;
+  generation_ = stored.generation;
+  for (size_t i = 0; i < std::min(stored.save_ids.size(), stored.save_generations.size()); ++i) {
+    saves_.emplace_back(stored.save_ids[i], stored.save_generations[i]);
+  }
+  for (const auto& entry : stored.tables) {
+    PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(entry->spec.get()));
+    if (entry->has_spilled && spill_ == nullptr) return Invalid("the spill is missing");
+    Table& table = Add(spec, entry->spill_id);
+    if (entry->has_spilled) table.tiers().set_has_spilled();
+    table.history().oldest = entry->oldest_generation;
+    for (size_t i = 0; i < std::min(entry->deleted_keys.size(), entry->deleted_in.size()); ++i) {
+      table.history().deletions.push_back({entry->deleted_keys[i], entry->deleted_in[i]});
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,72 @@
+#include "server/follower/version_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace parashard {
+namespace {
+
+// Of `versions`, the newest first: how many are cheap enough to keep whether or not they are used.
+size_t CountRecent(const std::vector<Weights::Ptr>& versions) {
+  constexpr size_t kLeast = 2;
+  constexpr size_t kMost = 16;
+  constexpr uint64_t kAlwaysRoomFor = 64 << 20;
+  LayeredRows::Seen seen;
+  const uint64_t room = std::max(versions[0]->CountBytes(seen), kAlwaysRoomFor);
+  size_t count = 1;
+  for (uint64_t bytes = 0; count < std::min(versions.size(), kMost); ++count) {
+    bytes += versions[count]->CountBytes(seen);
+    if (bytes > room && count >= kLeast) break;
+  }
+  return count;
+}
+
+}  // namespace
+
+void VersionCache::Add(Weights::Ptr weights, Buffer card) {
+  std::vector<Version> replaced;  // Freed after the lock.
+  {
+    const std::lock_guard lock(mutex_);
+    replaced = versions_;
+    std::erase_if(versions_,
+                  [&](const Version& held) { return held.weights->id() == weights->id(); });
+    versions_.insert(versions_.begin(), {std::move(weights), std::move(card)});
+  }
+  recent_count_ = CountRecent(List());
+  Tidy();
+}
+
+void VersionCache::Tidy() {
+  constexpr size_t kMostInUse = 2;
+  std::vector<Version> dropped;  // Freed after the lock.
+  const std::lock_guard lock(mutex_);
+  while (versions_.size() > recent_count_) {
+    const auto stalest =
+        std::ranges::min_element(versions_.begin() + static_cast<ptrdiff_t>(recent_count_),
+                                 versions_.end(), {}, &Version::last_use);
+    const bool is_in_use = stalest->last_use && clock_.Now() < *stalest->last_use + linger_;
+    if (is_in_use && versions_.size() <= recent_count_ + kMostInUse) break;
+    dropped.push_back(std::move(*stalest));
+    versions_.erase(stalest);
+  }
+}
+
+std::vector<Weights::Ptr> VersionCache::List() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Weights::Ptr> all;
+  all.reserve(versions_.size());
+  for (const Version& version : versions_) all.push_back(version.weights);
+  return all;
+}
+
+std::optional<VersionCache::Version> VersionCache::Use(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  for (Version& version : versions_) {
+    if (id != 0 && version.weights->id() != id) continue;
+    version.last_use = clock_.Now();
+    return version;
+  }
+  return std::nullopt;
+}
+
+}  // namespace parashard

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "checkpoint/weights.h"
+#include "common/buffer.h"
+#include "common/clock.h"
+
+namespace parashard {
+
+// The versions that a follower holds. It keeps older ones so that a client finds one that all its
+// followers have, also if one of them lags. Thread-safe.
+class VersionCache {
+ public:
+  struct Version {
+    Weights::Ptr weights;
+    Buffer card;
+    std::optional<Seconds> last_use;
+  };
+
+  // A version is in use for `linger` after a read.
+  VersionCache(const Clock& clock, Seconds linger) : clock_(clock), linger_(linger) {}
+
+  // As the newest.
+  void Add(Weights::Ptr weights, Buffer card);
+  // Drops those that are neither recent nor in use. Only from the thread that adds.
+  void Tidy();
+
+  // The newest first.
+  std::vector<Weights::Ptr> List() const;
+  // An `id` of 0 is the newest.
+  std::optional<Version> Use(uint64_t id);
+
+ private:
+  const Clock& clock_;
+  const Seconds linger_;
+  size_t recent_count_ = 0;
+  mutable std::mutex mutex_;
+  std::vector<Version> versions_;  // The newest first.
+};
+
+}  // namespace parashard

@@ -1,0 +1,21 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_server"])
+
+library(
+    name = "partition",
+    deps = [
+        "//checkpoint",
+        "//common",
+        "//common/telemetry",
+        "//communicator/client",
+        "//communicator/cluster",
+        "//communicator/transport/calls",
+        "//proto:server_folder",
+        "//server/config",
+        "//server/engine",
+        "//server/wal",
+        "//table",
+        "//table/index",
+    ],
+)

@@ -1,0 +1,97 @@
+#include "server/partition/checkpoints.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/flat.h"
+#include "common/random.h"
+#include "common/telemetry/metrics.h"
+#include "server/config/allowed_folders.h"
+
+namespace parashard {
+
+absl::Status Checkpoints::CheckFolder(const proto::CheckFolderT& check) const {
+  PS_RETURN_IF_ERROR(CheckAllowed(check.folder, options_.allowed_folders));
+  if (check.probe.find('/') != std::string::npos) return Invalid("a probe is a file's name");
+  const std::string probe = absl::StrCat(check.folder, "/", check.probe);
+  if (const absl::Status seen = files_.Open(probe).status(); !seen.ok()) {
+    return Refused("it does not share the folder ", check.folder, " with trainer 0 (",
+                   seen.message(), "). Put checkpoints on a file system that all hosts mount.");
+  }
+  const std::string own = absl::StrCat(probe, "-", absl::Hex(UniqueId()));
+  const absl::Status written = files_.WriteFile(own, "probe");
+  files_.Remove(own).IgnoreError();
+  return written;
+}
+
+absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
+  PS_RETURN_IF_ERROR(CheckAllowed(save.folder, options_.allowed_folders));
+  SnapshotWriter& writer = engine_.writer(SnapshotKind::kSave);
+  writer.Finish();
+  std::vector<FrozenTable> frozen;
+  const auto reply = std::make_shared<proto::TableReplyT>();
+  {
+    const auto paused = engine_.Pause();
+    for (Table& table : tables_.all()) {
+      const bool has_base = std::ranges::count(save.parent_tables, table.spec().name) > 0;
+      frozen.emplace_back(table, SnapshotKind::kSave, tables_.shards(),
+                          has_base ? tables_.GenerationOf(save.parent_id) : std::nullopt);
+    }
+    *reply = tables_.Describe();
+    tables_.MarkSave(save.id);
+  }
+  constexpr size_t kRemembered = 8;
+  if (saves_.size() == kRemembered) saves_.pop_front();
+  const auto outcome = saves_.emplace_back(save.id, std::make_shared<CachedReply>(journal_)).second;
+  writer.Start(
+      std::move(frozen), tables_.shards(), save.folder,
+      [reply, outcome, time = last_save_time_](absl::StatusOr<SnapshotWriter::Parts> parts) {
+        if (!parts.ok()) return outcome->Set(parts.status());
+        reply->parts = *std::move(parts);
+        *time = UnixTime();
+        outcome->Set(Message{Pack(*reply)});
+      });
+  return absl::OkStatus();
+}
+
+void Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
+  for (const auto& [known, outcome] : saves_) {
+    if (known != id) continue;
+    outcome->Answer(responder);
+    return;
+  }
+  proto::TableReplyT reply;
+  reply.was_restarted = true;
+  responder.Reply(Message{Pack(reply)});
+}
+
+absl::StatusOr<CheckpointReader> Checkpoints::Open(const std::string& version, uint64_t id) const {
+  PS_RETURN_IF_ERROR(CheckAllowed(version, options_.allowed_folders));
+  PS_ASSIGN_OR_RETURN(CheckpointReader checkpoint, CheckpointReader::Open(files_, version));
+  if (checkpoint.manifest().id == id) return checkpoint;
+  return Refused("it finds another checkpoint in ", version,
+                 " than the client does. Put checkpoints on a file system that all hosts mount.");
+}
+
+absl::Status Checkpoints::CheckLoad(const proto::CheckLoadT& check) const {
+  PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint, Open(check.version, check.id));
+  for (size_t table = 0; table < checkpoint.tables().size(); ++table) {
+    PS_RETURN_IF_ERROR(
+        checkpoint.Read(table, tables_.shards(), [](const Entry&) { return absl::OkStatus(); }));
+  }
+  return engine_.budget().CheckTableCount(checkpoint.tables().size());
+}
+
+absl::Status Checkpoints::Load(const CheckpointReader& checkpoint) {
+  tables_.SetDate(checkpoint.manifest().day);
+  for (size_t index = 0; index < checkpoint.tables().size(); ++index) {
+    Table& table = tables_.Add(checkpoint.tables()[index]);
+    PS_RETURN_IF_ERROR(checkpoint.Read(
+        index, tables_.shards(), [&](const Entry& entry) { return engine_.Import(table, entry); }));
+  }
+  // So the next save can be a delta of this one.
+  tables_.MarkSave(checkpoint.manifest().id);
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

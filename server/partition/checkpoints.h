@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "checkpoint/reader.h"
+#include "server/engine/row_engine.h"
+#include "server/partition/cached_reply.h"
+
+namespace parashard {
+
+// A server's part in saving and loading checkpoints. Not thread-safe.
+class Checkpoints {
+ public:
+  Checkpoints(FileSystem& files, const ServerOptions& options, TableSet& tables, RowEngine& engine,
+              WriteAheadLog& journal)
+      : files_(files), options_(options), tables_(tables), engine_(engine), journal_(journal) {}
+
+  absl::Status CheckFolder(const proto::CheckFolderT& check) const;
+
+  // Waits for the save before, freezes the tables, and starts to write them.
+  absl::Status BeginSave(const proto::BeginSaveT& save);
+  void AwaitSave(uint64_t id, const Responder& responder) const;
+  // When the parts of a save were last written, in seconds since 1970, or 0.
+  double last_save_time() const { return *last_save_time_; }
+
+  // Opens the version, whose manifest must have `id`.
+  absl::StatusOr<CheckpointReader> Open(const std::string& version, uint64_t id) const;
+  // Reads all of this server's share, and checks that it would fit.
+  absl::Status CheckLoad(const proto::CheckLoadT& check) const;
+  // Fills a set that has no tables.
+  absl::Status Load(const CheckpointReader& checkpoint);
+
+ private:
+  FileSystem& files_;
+  const ServerOptions& options_;
+  TableSet& tables_;
+  RowEngine& engine_;
+  WriteAheadLog& journal_;
+  std::deque<std::pair<uint64_t, std::shared_ptr<CachedReply>>> saves_;  // The latest, by id.
+  // The writer's thread may outlive this.
+  const std::shared_ptr<std::atomic<double>> last_save_time_ =
+      std::make_shared<std::atomic<double>>(0);
+};
+
+}  // namespace parashard

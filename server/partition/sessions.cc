@@ -1,0 +1,161 @@
+#include "server/partition/sessions.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "communicator/client/protocol.h"
+#include "server/partition/stored_status.h"
+
+namespace parashard {
+namespace {
+
+std::shared_ptr<CachedReply> NewSuccess(WriteAheadLog& journal) {
+  auto outcome = std::make_shared<CachedReply>(journal);
+  outcome->Decide(Message{});
+  outcome->Release();
+  return outcome;
+}
+
+}  // namespace
+
+std::shared_ptr<CachedReply>* ChangeWindow::Recent(uint64_t sequence) {
+  if (sequence >= next_ || next_ - sequence > recent_.size()) return nullptr;
+  return &recent_[recent_.size() - (next_ - sequence)];
+}
+
+absl::StatusOr<std::shared_ptr<CachedReply>> ChangeWindow::Offer(proto::TableRequestT request,
+                                                                 Frames arrays) {
+  const uint64_t sequence = request.sequence;
+  if (const std::shared_ptr<CachedReply>* outcome = Recent(sequence)) return *outcome;
+  if (sequence < next_ || sequence - next_ >= kChangeWindow) {
+    return Refused("change ", sequence, " is outside the window around ", next_);
+  }
+  Change& change = early_[sequence];
+  if (change.outcome == nullptr) {
+    change = {std::move(request), std::move(arrays), std::make_shared<CachedReply>(*journal_)};
+  }
+  return change.outcome;
+}
+
+std::optional<Change> ChangeWindow::TakeNext() {
+  auto entry = early_.extract(next_);
+  if (entry.empty()) return std::nullopt;
+  ++next_;
+  recent_.push_back(entry.mapped().outcome);
+  if (recent_.size() > kChangeWindow) recent_.pop_front();
+  return std::move(entry.mapped());
+}
+
+void ChangeWindow::HoldRead(uint64_t sequence, Request read) {
+  const std::pair key(sequence, read.responder.call());
+  held_reads_.insert_or_assign(key, std::move(read));
+}
+
+std::vector<Request> ChangeWindow::TakeDueReads() {
+  std::vector<Request> due;
+  while (!held_reads_.empty() && held_reads_.begin()->first.first < next_)
+    due.push_back(std::move(held_reads_.extract(held_reads_.begin()).mapped()));
+  return due;
+}
+
+std::shared_ptr<CachedReply> ChangeWindow::Reopen(uint64_t sequence) {
+  std::shared_ptr<CachedReply>* outcome = Recent(sequence);
+  return outcome == nullptr ? nullptr : *outcome = std::make_shared<CachedReply>(*journal_);
+}
+
+void ChangeWindow::Shrink(const std::shared_ptr<CachedReply>& success) {
+  early_.clear();
+  held_reads_.clear();
+  std::ranges::replace_if(recent_, &CachedReply::is_plain_success, success);
+}
+
+void ChangeWindow::Encode(proto::StoredSessionT& stored) const {
+  stored.next_sequence = next_;
+  for (size_t i = 0; i < recent_.size(); ++i) {
+    const absl::StatusOr<Message> result = recent_[i]->result().value_or(Message{});
+    const std::string_view reply = result.ok() ? result->header.view() : "";
+    if (result.ok() && reply.empty()) continue;
+    auto& outcome = *stored.outcomes.emplace_back(std::make_unique<proto::StoredOutcomeT>());
+    outcome.sequence = next_ - recent_.size() + i;
+    outcome.verdict = EncodeStatus(result.status());
+    outcome.reply.assign(reply.begin(), reply.end());
+  }
+}
+
+void ChangeWindow::Restore(const proto::StoredSessionT& stored) {
+  next_ = stored.next_sequence;
+  recent_.assign(std::min(next_ - 1, kChangeWindow), NewSuccess(*journal_));
+  for (const auto& known : stored.outcomes) {
+    const std::shared_ptr<CachedReply> outcome = Reopen(known->sequence);
+    if (outcome == nullptr) continue;
+    if (known->verdict != nullptr) {
+      outcome->Set(DecodeStatus(known->verdict));
+    } else {
+      outcome->Set(Message{Buffer::CopyOf<uint8_t>(known->reply)});
+    }
+  }
+}
+
+void Sessions::Open(uint64_t client, uint64_t id) {
+  sessions_.insert_or_assign(client, Session{id, ++uses_, ChangeWindow(journal_)});
+  used_.insert(client);
+}
+
+void Sessions::CloseAllBut(uint64_t client) {
+  std::erase_if(sessions_, [&](const auto& entry) { return entry.first != client; });
+}
+
+uint64_t Sessions::IdOf(uint64_t client) const {
+  const auto found = sessions_.find(client);
+  return found == sessions_.end() ? 0 : found->second.id;
+}
+
+absl::StatusOr<ChangeWindow*> Sessions::Find(uint64_t client, uint64_t id) {
+  const auto found = sessions_.find(client);
+  if (found == sessions_.end() || found->second.id != id) {
+    return Refused(
+        "the server does not know this client's session: another client has since replaced the "
+        "tables by loading a checkpoint, or the server was restarted without its state, or has "
+        "forgotten an idle client. Connect again.");
+  }
+  found->second.last_use = ++uses_;
+  used_.insert(client);
+  return &found->second.changes;
+}
+
+void Sessions::ShrinkSilent(const std::function<bool(uint64_t client)>& is_gone) {
+  std::erase_if(used_, [&](uint64_t client) {
+    if (!is_gone(client)) return false;
+    const auto found = sessions_.find(client);
+    if (found != sessions_.end()) found->second.changes.Shrink(NewSuccess(journal_));
+    return true;
+  });
+}
+
+size_t Sessions::active() const {
+  return std::ranges::count_if(used_, [&](uint64_t client) { return sessions_.contains(client); });
+}
+
+uint64_t Sessions::IdlestClient() const {
+  return std::ranges::min_element(sessions_, {},
+                                  [](const auto& entry) { return entry.second.last_use; })
+      ->first;
+}
+
+std::vector<std::unique_ptr<proto::StoredSessionT>> Sessions::Encode() const {
+  std::vector<std::unique_ptr<proto::StoredSessionT>> all;
+  for (const auto& [client, session] : sessions_) {
+    proto::StoredSessionT& stored = *all.emplace_back(std::make_unique<proto::StoredSessionT>());
+    stored.client = client;
+    stored.id = session.id;
+    session.changes.Encode(stored);
+  }
+  return all;
+}
+
+void Sessions::Restore(const proto::StoredSessionT& stored) {
+  Open(stored.client, stored.id);
+  sessions_.at(stored.client).changes.Restore(stored);
+}
+
+}  // namespace parashard

@@ -1,0 +1,411 @@
+#include "server/partition/state_machine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/flat.h"
+#include "common/random.h"
+#include "common/text.h"
+#include "server/partition/row_checks.h"
+#include "server/partition/stored_status.h"
+#include "table/spec_codec.h"
+
+namespace parashard {
+
+StateMachine::StateMachine(const ServerOptions& options, FileSystem& files, SpillOpener& spill,
+                           Cancellation& failure)
+    : options_(options),
+      failure_(failure),
+      journal_(options.storage.promise() == Durability::kFsync ? options.new_executor() : nullptr,
+               failure),
+      groups_([this](std::vector<Contribution> step) { SubmitStep(std::move(step)); }),
+      engine_(options, files, tables_, spill, failure),
+      checkpoints_(files, options, tables_, engine_, journal_) {}
+
+absl::StatusOr<uint64_t> StateMachine::OpenSession(uint64_t client,
+                                                   const proto::OpenSessionT& place) {
+  if (!tables_.HasPlace(place)) {
+    PS_RETURN_IF_ERROR(tables_.CheckCanTake(place));
+  } else if (const uint64_t id = sessions_.IdOf(client); id != 0) {
+    return id;
+  }
+  if (sessions_.size() >= options_.max_sessions) CloseSession(sessions_.IdlestClient());
+  proto::SessionOpenedT opened;
+  opened.client = client;
+  opened.session = UniqueId();
+  opened.place = std::make_unique<proto::OpenSessionT>(place);
+  Record(std::move(opened));
+  return sessions_.IdOf(client);
+}
+
+void StateMachine::CloseSession(uint64_t client) {
+  Record(proto::SessionClosedT{.client = client});
+}
+
+void StateMachine::GiveUpLease(uint64_t pass_id) {
+  if (leases_.Has(pass_id)) Record(proto::LeaseGivenUpT{.pass_id = pass_id});
+}
+
+std::vector<uint64_t> StateMachine::WatchedClients() const {
+  std::vector<uint64_t> clients = groups_.ActiveClients();
+  for (const uint64_t holder : leases_.Holders()) clients.push_back(holder);
+  return clients;
+}
+
+void StateMachine::DropSilent(const std::function<bool(uint64_t client)>& is_gone,
+                              const std::string& complaint) {
+  sessions_.ShrinkSilent(is_gone);
+  std::vector<uint64_t> lost = WatchedClients();
+  std::erase_if(lost, std::not_fn(is_gone));
+  if (!lost.empty()) Record(proto::ClientsLostT{.clients = lost, .complaint = complaint});
+  const std::vector<uint64_t> deserted = groups_.Deserted(is_gone);
+  if (!deserted.empty()) Record(proto::GroupsForgottenT{.groups = deserted});
+}
+
+template <typename Event>
+void StateMachine::Record(Event event) {
+  proto::LogEventT logged;
+  logged.event.Set(std::move(event));
+  journal_.Announce();
+  failure_.Check(ApplyEvent(logged.event));
+  journal_.Append({Pack(logged)});
+}
+
+absl::Status StateMachine::ApplyEvent(const proto::EventUnion& event) {
+  if (const auto* opened = event.AsSessionOpened(); opened != nullptr && opened->place != nullptr) {
+    if (!tables_.HasPlace(*opened->place)) {
+      PS_RETURN_IF_ERROR(tables_.CheckCanTake(*opened->place));
+      engine_.Quiesce();
+      tables_.TakePlace(*opened->place);
+      // They would route keys by the old place.
+      groups_.Disband(Refused("another client has given the server another place in its list"));
+      sessions_.CloseAllBut(opened->client);
+    }
+    sessions_.Open(opened->client, opened->session);
+  } else if (const auto* closed = event.AsSessionClosed()) {
+    groups_.Lose({closed->client}, "disconnected before its data had ended");
+    leases_.Lose({closed->client}, "disconnected");
+    sessions_.Close(closed->client);
+  } else if (const auto* lost = event.AsClientsLost()) {
+    groups_.Lose(lost->clients, lost->complaint);
+    leases_.Lose(lost->clients, lost->complaint);
+  } else if (const auto* given_up = event.AsLeaseGivenUp()) {
+    leases_.GiveUp(given_up->pass_id);
+  } else if (const auto* forgotten = event.AsGroupsForgotten()) {
+    for (const uint64_t group : forgotten->groups) groups_.Forget(group);
+  } else {
+    return Invalid("it is of an unknown kind");
+  }
+  // What they hold would wait for steps that are now refused.
+  if (!leases_.CheckComplete().ok()) groups_.Disband(leases_.CheckComplete());
+  return absl::OkStatus();
+}
+
+// The lanes work on a change while its record is written.
+void StateMachine::Take(uint64_t client, Change change) {
+  journal_.Announce();
+  const absl::Status status = Apply(client, change);
+  LogChange(client, std::move(change), status);
+}
+
+void StateMachine::Refuse(uint64_t client, Change change, const absl::Status& refusal) {
+  journal_.Announce();
+  LogChange(client, std::move(change), refusal);
+}
+
+void StateMachine::LogChange(uint64_t client, Change change, const absl::Status& refusal) {
+  if (!refusal.ok()) change.outcome->Set(refusal);
+  if (!journal_.is_open()) return;
+  proto::ChangeTakenT taken;
+  taken.client = client;
+  taken.request = std::make_unique<proto::TableRequestT>(std::move(change.request));
+  taken.refusal = EncodeStatus(refusal);
+  proto::LogEventT logged;
+  logged.event.Set(std::move(taken));
+  LogRecord record = {Pack(logged)};
+  if (refusal.ok()) record.insert(record.end(), change.arrays.begin(), change.arrays.end());
+  journal_.Append(record);
+}
+
+absl::Status StateMachine::Replay(LogRecord record) {
+  PS_ASSIGN_OR_RETURN(auto logged, Unpack<proto::LogEventT>(record[0], "it"));
+  record.erase(record.begin());
+  is_replaying_ = true;
+  proto::ChangeTakenT* taken = logged.event.AsChangeTaken();
+  const absl::Status status = taken != nullptr && taken->request != nullptr
+                                  ? ReplayChange(*taken, std::move(record))
+                                  : ApplyEvent(logged.event);
+  is_replaying_ = false;
+  return status.ok() ? failure_.status() : status;
+}
+
+absl::Status StateMachine::ReplayChange(proto::ChangeTakenT& taken, Frames arrays) {
+  PS_ASSIGN_OR_RETURN(ChangeWindow * changes, sessions_.Find(taken.client, taken.request->session));
+  PS_RETURN_IF_ERROR(changes->Offer(std::move(*taken.request), std::move(arrays)).status());
+  const std::optional<Change> change = changes->TakeNext();
+  if (!change) return Invalid("it is not its client's next change");
+  if (taken.refusal == nullptr) return Apply(taken.client, *change);
+  change->outcome->Set(DecodeStatus(taken.refusal));
+  return absl::OkStatus();
+}
+
+absl::Status StateMachine::RestoreClients(const proto::SnapshotT& snapshot) {
+  leases_.Restore(snapshot);
+  for (const auto& session : snapshot.sessions) sessions_.Restore(*session);
+  for (const auto& group : snapshot.groups) {
+    groups_.Restore(*group);
+    for (const auto& trainer : group->trainers) {
+      if (trainer->held.empty()) continue;
+      Change change;
+      for (const auto& frame : trainer->held)
+        change.arrays.push_back(Buffer::CopyOf<uint8_t>(frame->bytes));
+      PS_ASSIGN_OR_RETURN(change.request,
+                          Unpack<proto::TableRequestT>(change.arrays[0], "a held push"));
+      change.arrays.erase(change.arrays.begin());
+      PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
+                          sessions_.Find(trainer->client, change.request.session));
+      change.outcome = changes->Reopen(change.request.sequence);
+      if (change.outcome == nullptr) return Invalid("a held push is outside its session's window");
+      PS_RETURN_IF_ERROR(Apply(trainer->client, change));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void StateMachine::Clear(uint64_t client) {
+  engine_.Quiesce();
+  groups_.Disband(Refused("a client has replaced the tables by loading a checkpoint"));
+  sessions_.CloseAllBut(client);
+  leases_ = {};
+  tables_.Clear();
+}
+
+absl::Status StateMachine::CheckWhole() const {
+  if (tables_.origin.failure.empty()) return leases_.CheckComplete();
+  return Refused("it has no tables, as its last load failed (", tables_.origin.failure,
+                 "). Load a checkpoint.");
+}
+
+void StateMachine::Count(std::span<const RowPart> parts, uint64_t Traffic::* counter) {
+  if (is_replaying_) return;
+  for (const RowPart& part : parts) {
+    tables_.TrafficOf(*part.table).*counter += part.keys.As<Key>().size();
+  }
+}
+
+absl::Status StateMachine::CheckNotLeased(std::span<const RowPart> parts) const {
+  for (const RowPart& part : parts) {
+    PS_RETURN_IF_ERROR(leases_.CheckNotLeased(part.table->spec().name));
+  }
+  return absl::OkStatus();
+}
+
+void StateMachine::NoteChanges(std::span<const RowPart> parts) {
+  for (const RowPart& part : parts) {
+    if (part.keys.size() > 0) leases_.NoteChange(part.table->spec().name);
+  }
+}
+
+absl::Status StateMachine::Apply(uint64_t client, const Change& change) {
+  const proto::TableOperationUnion& operation = change.request.operation;
+  // A script declares its tables before it can load them.
+  const bool leads_to_load =
+      operation.AsCheckLoad() != nullptr ||
+      (operation.AsCreateTable() != nullptr && tables_.origin.failure.empty());
+  if (!leads_to_load) PS_RETURN_IF_ERROR(CheckWhole());
+  if (operation.AsPush() != nullptr) return Push(client, change);
+  if (operation.AsWriteBack() != nullptr) return WriteBack(change);
+  if (const auto* begin = operation.AsBeginSteps())
+    return groups_.Begin(client, *begin, *change.outcome);
+  if (const auto* insert = operation.AsInsert()) {
+    PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
+    PS_RETURN_IF_ERROR(CheckNotLeased(parts));
+    NoteChanges(parts);
+    return engine_.Insert(std::move(parts),
+                          insert->overwrites ? OnConflict::kOverwrite : OnConflict::kKeep,
+                          [outcome = change.outcome] { outcome->Set(Message{}); });
+  }
+  if (const auto* deletion = operation.AsDeleteRows()) {
+    PS_RETURN_IF_ERROR(DeleteRows(*deletion, change.arrays));
+    change.outcome->Set(Message{});
+    return absl::OkStatus();
+  }
+  PS_ASSIGN_OR_RETURN(Message reply, ApplyAtOnce(client, operation));
+  change.outcome->Set(std::move(reply));
+  return absl::OkStatus();
+}
+
+absl::Status StateMachine::Push(uint64_t client, const Change& change) {
+  const proto::PushT& push = *change.request.operation.AsPush();
+  PS_ASSIGN_OR_RETURN(PushWork work, CheckPush(tables_, push, change.arrays));
+  PS_RETURN_IF_ERROR(CheckNotLeased(work.parts));
+  Contribution contribution{std::move(work), change.outcome};
+  if (push.group == 0) {
+    SubmitStep({std::move(contribution)});
+    return absl::OkStatus();
+  }
+  contribution.request = change.arrays;
+  contribution.request.insert(contribution.request.begin(), Pack(change.request));
+  return groups_.Contribute(client, push.group, push.steps, std::move(contribution));
+}
+
+absl::Status StateMachine::WriteBack(const Change& change) {
+  const proto::WriteBackT& write = *change.request.operation.AsWriteBack();
+  PS_RETURN_IF_ERROR(write.pass_id == 0 ? leases_.CheckNotLeased(write.name)
+                                        : leases_.CheckMayWriteBack(write.pass_id, write.name));
+  PS_ASSIGN_OR_RETURN(const RowPart part, CheckWriteBack(tables_, write, change.arrays));
+  if (write.pass_id == 0) leases_.NoteChange(write.name);
+  PS_RETURN_IF_ERROR(
+      engine_.WriteBack(part, [outcome = change.outcome] { outcome->Set(Message{}); }));
+  if (write.pass_id != 0) Count({&part, 1}, &Traffic::written_back_rows);
+  return absl::OkStatus();
+}
+
+void StateMachine::SubmitStep(std::vector<Contribution> step) {
+  std::vector<PushWork> pushes;
+  std::vector<std::shared_ptr<CachedReply>> outcomes;
+  for (Contribution& contribution : step) {
+    Count(contribution.work.parts, &Traffic::pushed_rows);
+    NoteChanges(contribution.work.parts);
+    pushes.push_back(std::move(contribution.work));
+    outcomes.push_back(contribution.outcome);
+  }
+  const auto answer = [outcomes = std::move(outcomes)] {
+    for (const auto& outcome : outcomes) outcome->Set(Message{});
+  };
+  failure_.Check(engine_.Step(std::move(pushes), answer));
+}
+
+absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
+                                                  const proto::TableOperationUnion& operation) {
+  if (const auto* shrink = operation.AsShrink()) return Shrink(*shrink);
+  if (const auto* create = operation.AsCreateTable()) {
+    PS_RETURN_IF_ERROR(CreateTable(*create));
+  } else if (const auto* tune = operation.AsTuneTable()) {
+    PS_RETURN_IF_ERROR(TuneTable(*tune));
+  } else if (const auto* reset = operation.AsResetTable()) {
+    PS_RETURN_IF_ERROR(ResetTable(*reset));
+  } else if (const auto* seed = operation.AsSetSeed()) {
+    PS_RETURN_IF_ERROR(SetSeed(*seed));
+  } else if (const auto* end = operation.AsEndSteps()) {
+    PS_RETURN_IF_ERROR(groups_.End(client, end->group));
+  } else if (const auto* lease = operation.AsLease()) {
+    PS_RETURN_IF_ERROR(Lease(client, *lease));
+  } else if (const auto* writing = operation.AsBeginWriteBack()) {
+    PS_RETURN_IF_ERROR(leases_.BeginWriteBack(writing->pass_id, client));
+  } else if (const auto* ending = operation.AsEndLease()) {
+    PS_RETURN_IF_ERROR(leases_.End(ending->pass_id, client));
+  } else if (const auto* owner = operation.AsSetOwner()) {
+    tables_.origin.owner = owner->owner;
+  } else if (const auto* date = operation.AsSetDate()) {
+    const auto paused = engine_.Pause();
+    tables_.SetDate(date->day);
+  } else if (const auto* save = operation.AsBeginSave(); save != nullptr && is_replaying_) {
+    const auto paused = engine_.Pause();
+    tables_.MarkSave(save->id);
+  } else if (save != nullptr) {
+    PS_RETURN_IF_ERROR(leases_.CheckMaySave());
+    PS_RETURN_IF_ERROR(checkpoints_.BeginSave(*save));
+  } else if (const auto* check = operation.AsCheckLoad()) {
+    if (!is_replaying_) PS_RETURN_IF_ERROR(checkpoints_.CheckLoad(*check));
+  } else {
+    return absl::UnimplementedError("this server does not know the request");
+  }
+  return Message{};
+}
+
+absl::Status StateMachine::CreateTable(const proto::CreateTableT& create) {
+  PS_ASSIGN_OR_RETURN(TableSpec spec, DecodeSpec(create.spec.get()));
+  if (const auto table = tables_.Find(spec.name); table.ok()) {
+    if (create.takes_any_seed) spec.initializer.seed = (*table)->spec().initializer.seed;
+    return (*table)->spec().CheckAttach(spec);
+  }
+  if (!is_replaying_ && tables_.size() >= options_.max_tables) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "cannot create table ", Quoted(spec.name), ": a server holds at most ",
+        Counted(options_.max_tables, "table"), ". Let features of one dim share a table."));
+  }
+  if (!is_replaying_) PS_RETURN_IF_ERROR(engine_.budget().CheckTableCount(tables_.size() + 1));
+  if (!create.only_checks) tables_.Add(spec);
+  return absl::OkStatus();
+}
+
+absl::Status StateMachine::TuneTable(const proto::TuneTableT& tune) {
+  PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(tune.spec.get()));
+  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(spec.name));
+  PS_RETURN_IF_ERROR(table->spec().CheckTune(spec));
+  const auto paused = engine_.Pause();
+  table->Tune(spec);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Table*> StateMachine::TakeAlone(const std::string& name) {
+  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(name));
+  if (table->spec().is_dense()) return Invalid("table ", Quoted(name), " is dense");
+  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(name));
+  leases_.NoteChange(name);
+  engine_.Quiesce();
+  return table;
+}
+
+absl::Status StateMachine::DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays) {
+  if (arrays.size() != 1 || arrays[0].size() % sizeof(Key) != 0) {
+    return Invalid("a deletion needs one frame of keys");
+  }
+  PS_ASSIGN_OR_RETURN(Table * table, TakeAlone(deletion.name));
+  std::vector<Key> keys(arrays[0].As<Key>().begin(), arrays[0].As<Key>().end());
+  std::ranges::sort(keys);
+  const absl::Status status =
+      table->DeleteIf([&](Key key) { return std::ranges::binary_search(keys, key); });
+  failure_.Check(status);
+  return status;
+}
+
+absl::Status StateMachine::ResetTable(const proto::ResetTableT& reset) {
+  PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(reset.spec.get()));
+  PS_ASSIGN_OR_RETURN(const Table* table, TakeAlone(spec.name));
+  if (spec.dim != table->spec().dim || spec.is_dense()) return table->spec().CheckAttach(spec);
+  const absl::Status status = tables_.Reset(spec);
+  failure_.Check(status);
+  return status;
+}
+
+absl::Status StateMachine::SetSeed(const proto::SetSeedT& seed) {
+  PS_ASSIGN_OR_RETURN(Table * table, TakeAlone(seed.name));
+  table->SetSeed(seed.seed);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Message> StateMachine::Shrink(const proto::ShrinkT& shrink) {
+  const ShrinkRule rule{shrink.decay, shrink.miss_weight, shrink.click_weight, shrink.min_score,
+                        shrink.max_unseen_days};
+  PS_RETURN_IF_ERROR(rule.Validate());
+  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(shrink.name));
+  if (table->spec().is_dense()) {
+    return Invalid("table ", Quoted(shrink.name), " is dense, and cannot shrink");
+  }
+  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(shrink.name));
+  leases_.NoteChange(shrink.name);
+  engine_.Quiesce();
+  const absl::StatusOr<uint64_t> deleted = table->Shrink(rule);
+  if (!failure_.Check(deleted.status())) return deleted.status();
+  proto::TableReplyT reply;
+  reply.deleted_rows = *deleted;
+  return Message{Pack(reply)};
+}
+
+absl::Status StateMachine::Lease(uint64_t client, const proto::LeaseT& lease) {
+  std::vector<std::string> names;
+  for (const auto& encoded : lease.tables) {
+    PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(encoded.get()));
+    PS_ASSIGN_OR_RETURN(const Table* table, tables_.Find(spec.name));
+    PS_RETURN_IF_ERROR(table->spec().CheckAttach(spec));
+    names.push_back(spec.name);
+  }
+  PS_RETURN_IF_ERROR(leases_.Grant(lease.pass_id, client, std::move(names), is_replaying_));
+  // A sync push that is held would be applied in mid-pass, and then overwritten.
+  groups_.Recheck([this](const PushWork& push) { return CheckNotLeased(push.parts); });
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "communicator/transport/calls/responder.h"
+#include "proto/server_folder_generated.h"
+#include "server/engine/row_work.h"
+#include "server/partition/cached_reply.h"
+
+namespace parashard {
+
+struct Contribution {
+  PushWork work;
+  std::shared_ptr<CachedReply> outcome;
+  Frames request;  // As it came, for a snapshot: its header, and then its arrays.
+};
+
+// Counts the steps of trainers that train together. It holds a sync push until the step is
+// complete, and a pull until the steps that it names are applied. Not thread-safe.
+class StepGroups {
+ public:
+  // Must order the step before whatever is submitted after it returns.
+  using ApplyStep = std::function<void(std::vector<Contribution>)>;
+  // Called once: with OK when the pull may run, or with why it never will.
+  using ReleasePull = std::function<void(const absl::Status&, const Responder&)>;
+
+  explicit StepGroups(ApplyStep apply) : apply_(std::move(apply)) {}
+
+  // Sets `outcome` unless this fails. Only a call that changes nothing fails.
+  absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin, CachedReply& outcome);
+  absl::Status End(uint64_t client, uint64_t group);
+
+  // Takes a push that stands for `steps` steps. Sets its outcome unless this fails.
+  absl::Status Contribute(uint64_t client, uint64_t group, uint64_t steps,
+                          Contribution contribution);
+
+  void AwaitSteps(uint64_t client, uint64_t group, uint64_t min_steps, const Responder& responder,
+                  ReleasePull release);
+
+  // Whom the client's held push waits for, or nothing if none is held.
+  std::optional<std::string> DescribeWait(uint64_t client) const;
+
+  bool HoldsPushOf(uint64_t client) const { return FindHolder(client).first != nullptr; }
+
+  // Who waits for whom, in words.
+  std::vector<std::string> DescribeWaits() const;
+  // The most steps by which a trainer is ahead of another of its group.
+  uint64_t LargestLead() const;
+
+  // The trainers that have not ended, in groups that have not failed.
+  std::vector<uint64_t> ActiveClients() const;
+
+  // Fails the groups in which one of `clients` is active. `complaint` says how it was lost.
+  void Lose(const std::vector<uint64_t>& clients, const std::string& complaint);
+
+  // Fails each group that holds a push to which `check` objects.
+  void Recheck(const std::function<absl::Status(const PushWork&)>& check);
+
+  // The failed groups whose trainers are all gone, and so will not ask about them.
+  std::vector<uint64_t> Deserted(const std::function<bool(uint64_t client)>& is_gone) const;
+  void Forget(uint64_t group) { groups_.erase(group); }
+
+  // Fails and forgets all groups.
+  void Disband(const absl::Status& reason);
+
+  std::vector<std::unique_ptr<proto::StoredGroupT>> Encode() const;
+  // The pushes that it held must be contributed again.
+  void Restore(const proto::StoredGroupT& stored);
+
+ private:
+  struct Trainer {
+    uint64_t client = 0;  // 0 until it begins.
+    uint64_t steps = 0;
+    bool has_ended = false;
+    std::optional<Contribution> held;
+  };
+
+  struct HeldPull {
+    uint64_t min_steps;
+    Responder responder;
+    ReleasePull release;
+  };
+
+  struct Group {
+    // The active trainers that have not sent `steps` steps.
+    std::vector<uint32_t> Behind(uint64_t steps) const;
+    uint64_t StepsAppliedByAll() const;
+
+    bool sync = false;
+    std::vector<Trainer> trainers;
+    std::map<uint64_t, uint32_t> ranks;                       // By client.
+    std::map<std::pair<uint64_t, uint64_t>, HeldPull> pulls;  // By client and call.
+    absl::Status failure;
+  };
+
+  absl::StatusOr<Group*> Find(uint64_t client, uint64_t group);
+  // The group that holds a push of `client`, and its trainer there; or nulls.
+  std::pair<const Group*, const Trainer*> FindHolder(uint64_t client) const;
+  void Advance(Group& group);
+  static void Fail(Group& group, const absl::Status& failure);
+
+  const ApplyStep apply_;
+  std::map<uint64_t, Group> groups_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "common/buffer.h"
+#include "common/io/file_system.h"
+
+// One file of a server's log: records at consecutive positions. See docs/server-folder.md.
+namespace parashard {
+
+using LogRecord = std::vector<Buffer>;
+
+// Where a file belongs.
+struct LogPlace {
+  uint64_t lineage;
+  uint64_t number;
+  uint64_t position;  // Of its first record.
+};
+
+// Gives a file that is durable under `path`, with no records yet.
+absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
+                                                            const std::string& path,
+                                                            const LogPlace& place);
+
+// The records below `durable` are. Gives the bytes written. After an error, nothing more may be
+// appended.
+absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
+                                      const LogRecord& record);
+
+struct LogExtent {
+  uint64_t end_position;
+  uint64_t bytes;
+};
+
+// Visits the records of a file that must be at `place`. Their frames are aligned to 8 bytes. The
+// log ends at a record that a crash tore before it was durable. Any other damage is an error that
+// names the file.
+absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
+                                      const LogPlace& place,
+                                      absl::FunctionRef<absl::Status(LogRecord)> visit);
+
+}  // namespace parashard

@@ -1,0 +1,77 @@
+#include "server/wal/write_ahead_log.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace parashard {
+
+void WriteAheadLog::Continue(std::shared_ptr<WritableFile> file, uint64_t position) {
+  const std::lock_guard lock(mutex_);
+  file_ = std::move(file);
+  announced_ = written_ = durable_ = position;
+}
+
+void WriteAheadLog::Announce() {
+  const std::lock_guard lock(mutex_);
+  if (is_open()) ++announced_;
+}
+
+void WriteAheadLog::Append(const LogRecord& record) {
+  if (!is_open() || !failure_.status().ok()) return;
+  std::unique_lock lock(mutex_);
+  const uint64_t durable = durable_;
+  lock.unlock();
+  const absl::StatusOr<uint64_t> bytes = AppendRecord(*file_, written_, durable, record);
+  if (!failure_.Check(bytes.status())) return;
+  bytes_written_ += *bytes;
+  lock.lock();
+  ++written_;
+  if (syncer_ == nullptr) {
+    lock.unlock();
+    Release(written_);
+  } else if (!std::exchange(is_sync_posted_, true)) {
+    syncer_->Post([this] { Sync(); });
+  }
+}
+
+void WriteAheadLog::Flush() {
+  if (syncer_ != nullptr && is_open()) Sync();
+}
+
+// One sync serves all the records that were written while the last one ran.
+void WriteAheadLog::Sync() {
+  const std::lock_guard syncing(sync_mutex_);
+  std::unique_lock lock(mutex_);
+  is_sync_posted_ = false;
+  const uint64_t written = written_;
+  const std::shared_ptr<WritableFile> file = file_;
+  if (written == durable_) return;
+  lock.unlock();
+  if (failure_.Check(file->Sync())) Release(written);
+}
+
+void WriteAheadLog::AfterDurable(std::function<void()> answer) {
+  std::unique_lock lock(mutex_);
+  if (durable_ < announced_) {
+    waiting_.emplace_back(announced_, std::move(answer));
+    return;
+  }
+  lock.unlock();
+  if (failure_.status().ok()) answer();
+}
+
+void WriteAheadLog::Release(uint64_t durable) {
+  std::vector<std::function<void()>> due;
+  {
+    const std::lock_guard lock(mutex_);
+    durable_ = std::max(durable_, durable);
+    for (; !waiting_.empty() && waiting_.front().first <= durable_; waiting_.pop_front()) {
+      due.push_back(std::move(waiting_.front().second));
+    }
+  }
+  if (!failure_.status().ok()) return;
+  for (const auto& answer : due) answer();
+}
+
+}  // namespace parashard

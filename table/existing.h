@@ -1,8 +1,0 @@
-#pragma once
-
-namespace parashard {
-
-// What an insert does to a row that is there already.
-enum class Existing { kKeep, kOverwrite };
-
-}  // namespace parashard

@@ -1,8 +1,0 @@
-#pragma once
-
-namespace parashard {
-
-// What a pull gives for a key that has no row.
-enum class Missing { kInitialValue, kZeros };
-
-}  // namespace parashard

@@ -1,0 +1,129 @@
+#include "table/rows/entry_store.h"
+
+#include <cmath>
+#include <utility>
+
+namespace parashard {
+namespace {
+
+// The next size of an index, on a ladder of sizes whose rungs are offset from shard to shard.
+// Shards fill at the same pace; this way a large table grows a few of them at a time.
+uint32_t NextBucketCount(uint32_t shard, uint32_t current) {
+  constexpr double kGrowth = 1.25;
+  constexpr uint32_t kScatter = 633;  // Odd, so that any range of shards meets all offsets evenly.
+  double size =
+      std::pow(kGrowth, static_cast<double>(shard * kScatter % kShardCount) / kShardCount);
+  while (size < current + 1) size *= kGrowth;
+  // A page that is begun costs as much as a full one.
+  constexpr uint32_t kPage = BucketPages::kBucketsPerPage;
+  return static_cast<uint32_t>(size < kPage ? size : std::ceil(size / kPage) * kPage);
+}
+
+}  // namespace
+
+EntryStore::EntryStore(size_t floats)
+    : entry_bytes_(sizeof(Entry) + floats * sizeof(float)), slots_(entry_bytes_) {
+  BuildIndexes();
+}
+
+void EntryStore::Guess(std::span<const Key> keys, std::span<const Key> later,
+                       RowId* guesses) const {
+  std::array<uint64_t, kGroup> hashes;
+  std::array<const Bucket*, kGroup> buckets;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    hashes[i] = Mix(keys[i]);
+    buckets[i] = &shards_[ShardOfHash(hashes[i])].index.HomeBucket(hashes[i]);
+  }
+  for (size_t i = 0; i < keys.size(); ++i) __builtin_prefetch(buckets[i]);
+  // Keys mostly come in shard order, so a few of them tell which shards the next group meets.
+  for (size_t i = 0; i < std::min(later.size(), kGroup); i += 8)
+    shards_[ShardOf(later[i])].index.PrefetchPageList();
+  std::array<uint8_t, kGroup> displaced;
+  size_t displaced_count = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    guesses[i] = buckets[i]->Guess(hashes[i]);
+    if (guesses[i] == kNoRow && buckets[i]->overflow > 0) [[unlikely]] {
+      __builtin_prefetch(buckets[i] + 1);
+      displaced[displaced_count++] = i;
+    }
+  }
+  for (const size_t i : std::span(displaced).first(displaced_count)) {
+    guesses[i] = shards_[ShardOfHash(hashes[i])].index.Find(hashes[i], [](RowId) { return true; });
+  }
+}
+
+RowId EntryStore::Find(Key key) const {
+  const uint64_t hash = Mix(key);
+  return shards_[ShardOfHash(hash)].index.Find(hash, [&](RowId id) { return At(id).key() == key; });
+}
+
+RowId EntryStore::Add(const Entry& entry) {
+  const RowId id = slots_.Allocate();
+  At(id) = entry;
+  Index(id);
+  return id;
+}
+
+void EntryStore::Index(RowId id) {
+  const uint64_t hash = Mix(At(id).key());
+  const uint32_t shard = ShardOfHash(hash);
+  ShardIndex& index = shards_[shard].index;
+  if (index.full()) {
+    ShardIndex larger(*bucket_pages_, NextBucketCount(shard, index.bucket_count()));
+    Scan(shard, [&](RowId old, const Entry& entry) { larger.Insert(Mix(entry.key()), old); });
+    index = std::move(larger);
+  }
+  index.Insert(hash, id);
+}
+
+void EntryStore::Remove(RowId id) {
+  const uint64_t hash = Mix(At(id).key());
+  shards_[ShardOfHash(hash)].index.Erase(hash, id);
+  At(id).kind = EntryKind::kFree;
+  gaps_.fetch_add(1, std::memory_order_relaxed);
+}
+
+RowId EntryStore::FillGap(RowId gap, RowId end) {
+  while (end > gap && At(end - 1).kind == EntryKind::kFree) --end;
+  if (end <= gap) return end;
+  std::memcpy(&At(gap), &At(--end), entry_bytes_);
+  const uint64_t hash = Mix(At(gap).key());
+  shards_[ShardOfHash(hash)].index.Move(hash, end, gap);
+  return end;
+}
+
+void EntryStore::Fill(std::span<const RowId> gaps) {
+  RowId end = slots();
+  for (const RowId gap : gaps) end = FillGap(gap, end);
+  Truncate(end);
+}
+
+void EntryStore::FillAll() {
+  RowId end = slots();
+  for (RowId id = 0; id < end; ++id) {
+    if (At(id).kind == EntryKind::kFree) end = FillGap(id, end);
+  }
+  Truncate(end);
+}
+
+void EntryStore::Truncate(RowId end) {
+  gaps_ -= slots() - end;
+  slots_.Truncate(end);
+  // An index never shrinks by itself. One that is in use takes under 20 bytes an entry.
+  constexpr uint64_t kWastefulBytes = 32;
+  if (bucket_pages_->bytes() > kWastefulBytes * end + 2 * kShardCount * sizeof(Bucket)) {
+    BuildIndexes();
+  }
+}
+
+void EntryStore::BuildIndexes() {
+  shards_.clear();
+  bucket_pages_ = std::make_unique<BucketPages>();
+  shards_.reserve(kShardCount);
+  for (uint32_t i = 0; i < kShardCount; ++i) shards_.push_back({ShardIndex(*bucket_pages_, 1)});
+  for (RowId id = 0; id < slots(); ++id) {
+    if (At(id).kind != EntryKind::kFree) Index(id);
+  }
+}
+
+}  // namespace parashard

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "table/index/shard_index.h"
+#include "table/index/slab_arena.h"
+#include "table/rows/entry.h"
+
+namespace parashard {
+
+// Entries of one size in memory, found by key. They lie in numbered slots, with no gaps but those
+// that Remove has left.
+//
+// Calls may run at the same time if their keys lie in different logical shards. Those that move
+// entries must run alone, and void all ids and pointers.
+class EntryStore {
+ public:
+  // How many keys have their memory requested at once.
+  static constexpr size_t kGroup = 64;
+
+  // `floats` follow each entry.
+  explicit EntryStore(size_t floats);
+
+  // Calls visit(i, id, entry) for each key in order, with null if it is absent, having prefetched
+  // the first `floats` of its values. `hints` is empty, or has ids that an earlier call gave for
+  // these keys. `visit` may add entries.
+  template <typename Visit>
+  void Locate(std::span<const Key> keys, std::span<const RowId> hints, size_t floats,
+              Visit visit) const;
+
+  // kNoRow if it is absent.
+  RowId Find(Key key) const;
+  Entry& At(RowId id) const { return *reinterpret_cast<Entry*>(slots_.Get(id)); }
+
+  // Calls visit(id, entry) for each entry of `shard`. `visit` may remove it.
+  template <typename Visit>
+  void Scan(uint32_t shard, Visit visit) const;
+
+  // The key must be absent. The values are left unset.
+  RowId Add(const Entry& entry);
+  void Remove(RowId id);
+
+  // These move entries from the last slots into gaps, the given ones or all, and release the
+  // memory that this frees.
+  void Fill(std::span<const RowId> gaps);
+  void FillAll();
+
+  size_t entry_bytes() const { return entry_bytes_; }
+  size_t size_of(uint32_t shard) const { return shards_[shard].index.size(); }
+
+  // Thread-safe.
+  uint64_t slots() const { return slots_.allocated(); }
+  uint64_t gaps() const { return gaps_.load(std::memory_order_relaxed); }
+  uint64_t capacity() const { return slots_.capacity(); }
+  uint64_t bytes() const { return slots_.resident_bytes() + index_bytes(); }
+
+ private:
+  struct alignas(64) Shard {
+    ShardIndex index;
+  };
+
+  // Fills `guesses` with the slots that a group of keys most likely has. `later` are the keys to
+  // come.
+  void Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const;
+  static void Prefetch(std::span<Entry* const> entries, size_t bytes);
+  void Index(RowId id);
+  // Fills `gap` from the slots before `end`, and gives the new end.
+  RowId FillGap(RowId gap, RowId end);
+  void Truncate(RowId end);
+  void BuildIndexes();
+  uint64_t index_bytes() const { return kShardCount * 2 * sizeof(Shard) + bucket_pages_->bytes(); }
+
+  const size_t entry_bytes_;
+  SlabArena slots_;
+  std::atomic<uint64_t> gaps_{0};
+  std::unique_ptr<BucketPages> bucket_pages_;
+  std::vector<Shard> shards_;
+};
+
+// Some entries may be null. The processor streams in the middle of a long row by itself.
+[[gnu::always_inline]] inline void EntryStore::Prefetch(std::span<Entry* const> entries,
+                                                        size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  const size_t last = std::min(bytes, 4 * kCacheLine) - 1;
+  for (const Entry* entry : entries) {
+    if (entry == nullptr) continue;
+    __builtin_prefetch(entry);
+    __builtin_prefetch(reinterpret_cast<const char*>(entry) + last);
+  }
+  for (size_t offset = kCacheLine; offset < last; offset += kCacheLine) {
+    for (const Entry* entry : entries) {
+      if (entry != nullptr) __builtin_prefetch(reinterpret_cast<const char*>(entry) + offset);
+    }
+  }
+}
+
+// A lookup is two dependent cache misses, the bucket and then the row. Keys go through each stage
+// in groups, and each group's prefetches have a loop to themselves: a prefetch waits for its page
+// walk, and the processor overlaps only those walks that lie close together in the code.
+template <typename Visit>
+void EntryStore::Locate(std::span<const Key> keys, std::span<const RowId> hints, size_t floats,
+                        Visit visit) const {
+  std::array<RowId, kGroup> ids;
+  std::array<Entry*, kGroup> entries;
+  for (size_t first = 0; first < keys.size(); first += kGroup) {
+    const size_t count = std::min(kGroup, keys.size() - first);
+    if (!hints.empty()) std::copy_n(&hints[first], count, ids.begin());
+    // New rows need their buckets, so a group with many of them is better off without its hints.
+    if (hints.empty() || std::count(ids.begin(), ids.begin() + count, kNoRow) > 2) {
+      Guess(keys.subspan(first, count), keys.subspan(first + count), ids.data());
+    }
+    for (size_t i = 0; i < count; ++i) entries[i] = ids[i] == kNoRow ? nullptr : &At(ids[i]);
+    Prefetch({entries.data(), count}, sizeof(Entry) + floats * sizeof(float));
+    for (size_t i = 0; i < count; ++i) {
+      if (entries[i] == nullptr || entries[i]->key() != keys[first + i]) [[unlikely]] {
+        ids[i] = Find(keys[first + i]);
+        entries[i] = ids[i] == kNoRow ? nullptr : &At(ids[i]);
+      }
+      visit(first + i, ids[i], entries[i]);
+    }
+  }
+}
+
+template <typename Visit>
+void EntryStore::Scan(uint32_t shard, Visit visit) const {
+  const std::vector<RowId> ids = shards_[shard].index.Rows();
+  std::array<Entry*, kGroup> entries;
+  for (size_t first = 0; first < ids.size(); first += kGroup) {
+    const size_t count = std::min(kGroup, ids.size() - first);
+    for (size_t i = 0; i < count; ++i) entries[i] = &At(ids[first + i]);
+    Prefetch({entries.data(), count}, entry_bytes_);
+    for (size_t i = 0; i < count; ++i) visit(ids[first + i], *entries[i]);
+  }
+}
+
+}  // namespace parashard

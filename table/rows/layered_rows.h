@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "table/index/key_set.h"
+
+namespace parashard {
+
+// Weights by key that never change. A later state shares memory with the one that it was made from:
+// it adds a layer, and merges layers of like size, so that a lookup meets few. Thread-safe.
+class LayeredRows {
+ public:
+  // Of distinct keys.
+  struct Changes {
+    // Null `row` deletes.
+    void Add(Key key, const float* row, size_t dim);
+
+    std::vector<Key> keys;
+    std::vector<float> weights;  // [keys, dim]
+    std::vector<bool> is_deleted;
+  };
+
+  // For counting the memory that several states hold together.
+  using Seen = absl::flat_hash_set<const void*>;
+
+  explicit LayeredRows(size_t dim) : dim_(dim) {}
+
+  LayeredRows With(const Changes& changes) const;
+
+  // Null if it has none.
+  const float* Find(Key key) const;
+
+  uint64_t rows() const { return rows_; }
+  // Of the layers that are not yet in `seen`, which gets them.
+  uint64_t CountBytes(Seen& seen) const;
+
+ private:
+  struct Layer {
+    KeySet keys;
+    std::vector<float> weights;
+    std::vector<bool> is_deleted;
+  };
+
+  // Puts `changes` on top, but for deletions of keys that have no row.
+  void Push(const Changes& changes);
+  void MergeTop();
+
+  size_t dim_;
+  uint64_t rows_ = 0;
+  std::vector<std::shared_ptr<const Layer>> layers_;  // The newest last.
+};
+
+}  // namespace parashard

@@ -1,0 +1,202 @@
+#include "table/rows/tiers.h"
+
+#include <cmath>
+#include <utility>
+
+namespace parashard {
+
+Tiers::Tiers(size_t row_size, std::unique_ptr<ColdStore> cold)
+    : row_size_(row_size), cold_(std::move(cold)), rows_(row_size) {}
+
+void Tiers::ExpectCandidates() {
+  if (candidates_ != nullptr) return;
+  candidates_ = std::make_unique<Kind>(0);
+  kinds_.push_back(candidates_.get());
+}
+
+absl::Status Tiers::Fetch(std::span<const Key> keys, Use use, std::span<RowId> found) {
+  std::vector<Key> missing;
+  std::vector<size_t> places;
+  rows_.store.Locate(keys, {}, 0, [&](size_t i, RowId id, Entry* entry) {
+    found[i] = id;
+    if (entry == nullptr && candidates_ != nullptr) {
+      const RowId candidate = candidates_->store.Find(keys[i]);
+      if (candidate != kNoRow) entry = &candidates_->store.At(candidate);
+    }
+    if (entry == nullptr) {
+      missing.push_back(keys[i]);
+      places.push_back(i);
+    } else if (use == Use::kPull) {
+      KindOf(*entry).heat.Warm(*entry);
+      entry->pulled = true;
+    }
+  });
+  if (missing.empty() || !has_spilled_) return absl::OkStatus();
+  return cold_->Read(missing, [&](size_t i, const Entry& stored) {
+    if (IsInMemory(stored.key())) return;  // The key came twice.
+    Entry header = stored;
+    header.pulled = true;
+    const RowId id = Place(header);
+    if (stored.kind != EntryKind::kRow) return;
+    CopyRow(stored.values(), row_size_, rows_.store.At(id).values());
+    found[places[i]] = id;
+  });
+}
+
+bool Tiers::IsInMemory(Key key) const {
+  return std::ranges::any_of(kinds_,
+                             [&](const Kind* kind) { return kind->store.Find(key) != kNoRow; });
+}
+
+Entry& Tiers::Add(const Entry& header) {
+  Entry& entry = KindOf(header).store.At(Place(header));
+  entry.dirty = true;
+  return entry;
+}
+
+RowId Tiers::Place(const Entry& header) {
+  EntryStore& store = KindOf(header).store;
+  const RowId id = store.Add(header);
+  if (open_cuts_.load(std::memory_order_relaxed) == 0) return id;
+  for (const auto& cut : cuts_) {
+    if (cut != nullptr) cut->Ignore(store.At(id));
+  }
+  return id;
+}
+
+void Tiers::RemoveCandidate(RowId id) {
+  KeepForCuts(candidates_->store.At(id));
+  candidates_->heat.Forget(candidates_->store.At(id));
+  candidates_->store.Remove(id);
+}
+
+void Tiers::KeepForCuts(Entry& entry) {
+  for (const auto& cut : cuts_) {
+    if (cut != nullptr) cut->Keep(entry);
+  }
+}
+
+absl::Status Tiers::Evict(double fraction) {
+  for (Kind* kind : kinds_) {
+    PS_RETURN_IF_ERROR(Evict(*kind, std::ceil(fraction * kind->heat.cold_slots())));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Tiers::Evict(Kind& kind, uint64_t count) {
+  const std::vector<RowId> victims = kind.heat.PickCold(count);
+  EntryList dirty(row_size_);
+  dirty.Reserve(victims.size() * kind.store.entry_bytes());
+  for (const RowId id : victims) {
+    const Entry& entry = kind.store.At(id);
+    if (entry.dirty && entry.kind != EntryKind::kFree) dirty.Append(entry);
+  }
+  if (dirty.size() > 0) {
+    has_spilled_ = true;
+    PS_RETURN_IF_ERROR(cold_->Write(dirty));
+  }
+  for (const RowId id : victims) {
+    if (kind.store.At(id).kind == EntryKind::kFree) continue;
+    if (open_cuts_ > 0) KeepForCuts(kind.store.At(id));
+    kind.store.Remove(id);
+  }
+  kind.store.Fill(victims);
+  return absl::OkStatus();
+}
+
+void Tiers::Cool(double fraction) {
+  for (Kind* kind : kinds_) kind->heat.Cool(std::ceil(fraction * kind->store.slots()));
+}
+
+bool Tiers::is_untidy() const {
+  constexpr uint64_t kFewGaps = 4096;
+  return candidates_ != nullptr &&
+         candidates_->store.gaps() > kFewGaps + candidates_->store.slots() / 2;
+}
+
+void Tiers::Tidy() {
+  for (Kind* kind : kinds_) {
+    if (kind->store.gaps() > 0) kind->store.FillAll();
+  }
+}
+
+absl::Status Tiers::Sweep(absl::FunctionRef<Edit(Entry&)> judge) {
+  const std::unique_ptr<ColdView> view = ViewCold();
+  for (uint32_t shard = 0; shard < kShardCount; ++shard) {
+    if (view != nullptr) PS_RETURN_IF_ERROR(SweepCold(*view, shard, judge));
+    EntryList deletions(row_size_);
+    for (Kind* kind : kinds_) {
+      kind->store.Scan(shard, [&](RowId id, Entry& entry) {
+        const Edit verdict = judge(entry);
+        if (verdict == Edit::kChanged) entry.dirty = true;
+        if (verdict != Edit::kDeleted) return;
+        if (has_spilled_) deletions.Append(Entry::Of(entry.key(), EntryKind::kDeletion));
+        kind->heat.Forget(entry);
+        kind->store.Remove(id);
+      });
+    }
+    if (deletions.size() > 0) PS_RETURN_IF_ERROR(cold_->Write(deletions));
+  }
+  Tidy();
+  return absl::OkStatus();
+}
+
+absl::Status Tiers::SweepCold(const ColdView& view, uint32_t shard,
+                              absl::FunctionRef<Edit(Entry&)> judge) {
+  constexpr size_t kBatchBytes = 256 << 10;
+  EntryList scratch(row_size_);
+  EntryList changes(row_size_);
+  PS_RETURN_IF_ERROR(ForEach(*view.Read(shard), [&](const Entry& stored) {
+    // What memory has of a key is newer.
+    if (IsInMemory(stored.key())) return absl::OkStatus();
+    scratch.Clear();
+    Entry& entry = scratch.Append(stored);
+    const Edit verdict = judge(entry);
+    if (verdict == Edit::kDeleted) entry.kind = EntryKind::kDeletion;
+    if (verdict != Edit::kUnchanged) changes.Append(entry);
+    if (changes.view().size() < kBatchBytes) return absl::OkStatus();
+    return cold_->Write(std::exchange(changes, EntryList(row_size_)));
+  }));
+  return changes.size() > 0 ? cold_->Write(changes) : absl::OkStatus();
+}
+
+void Tiers::BeginCut(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only) {
+  cuts_[static_cast<size_t>(kind)] = std::make_unique<CowSnapshot>(kind, row_size_, shards, only);
+  ++open_cuts_;
+}
+
+EntryList Tiers::TakeCut(SnapshotKind kind, uint32_t shard) {
+  std::vector<const EntryStore*> stores;
+  stores.reserve(kinds_.size());
+  for (const Kind* each : kinds_) stores.push_back(&each->store);
+  CowSnapshot& cut = *cuts_[static_cast<size_t>(kind)];
+  EntryList entries = cut.Take(shard, stores);
+  if (cut.is_over()) --open_cuts_;
+  return entries;
+}
+
+uint64_t Tiers::bytes() const {
+  uint64_t total = cut_bytes();
+  for (const Kind* kind : kinds_) total += kind->store.bytes();
+  return total;
+}
+
+uint64_t Tiers::cut_bytes() const {
+  uint64_t total = 0;
+  for (const auto& cut : cuts_) total += cut != nullptr ? cut->bytes() : 0;
+  return total;
+}
+
+uint64_t Tiers::slot_bytes() const {
+  uint64_t total = 0;
+  for (const Kind* kind : kinds_) total += kind->store.slots() * kind->store.entry_bytes();
+  return total;
+}
+
+uint64_t Tiers::cold_bytes() const {
+  uint64_t total = 0;
+  for (const Kind* kind : kinds_) total += kind->heat.cold_slots() * kind->store.entry_bytes();
+  return total;
+}
+
+}  // namespace parashard

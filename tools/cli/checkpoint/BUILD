@@ -1,0 +1,19 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+library(
+    name = "checkpoint",
+    deps = [
+        "//checkpoint",
+        "//common",
+        "//dataset/features",
+        "//dataset/input",
+        "//dataset/schema",
+        "//model",
+        "//table/rows",
+        "//tools/cli/console",
+        "//worker/checkpointing",
+        "@env//:json",
+    ],
+)

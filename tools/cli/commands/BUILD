@@ -1,0 +1,28 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//tools:__subpackages__"])
+
+library(
+    name = "commands",
+    deps = [
+        "//common",
+        "//common/concurrency",
+        "//common/os",
+        "//common/telemetry",
+        "//communicator/cluster",
+        "//communicator/transport",
+        "//communicator/transport/calls",
+        "//communicator/transport/security",
+        "//model",
+        "//proto:status",
+        "//server",
+        "//server/config",
+        "//server/follower",
+        "//tools/cli/console",
+        "//tools/launch",
+        "//worker",
+        "//worker/checkpointing",
+        "//worker/config",
+        "@env//:json",
+    ],
+)

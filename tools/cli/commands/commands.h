@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/storage_settings.h"
+#include "tools/cli/commands/train_flags.h"
+#include "tools/cli/console/process.h"
+
+namespace parashard {
+
+Exit Train(Process& process, const TrainFlags& flags);
+
+struct PredictFlags {
+  std::string job;
+  std::string checkpoint;
+  std::vector<std::string> overrides;
+  std::vector<std::string> files;
+  bool with_ins_ids = false;
+};
+Exit Predict(Process& process, const PredictFlags& flags);
+
+struct DataCheckFlags {
+  std::string job;
+  std::vector<std::string> overrides;
+  bool json = false;
+};
+Exit CheckData(Process& process, const DataCheckFlags& flags);
+
+struct ServeFlags {
+  std::string listen;
+  std::vector<std::string> allowed_folders;
+  std::string dir;
+  std::optional<std::string> memory;
+  std::optional<Durability> durability;
+  std::optional<std::string> follow;
+  std::string shard;
+  std::optional<std::string> metrics;
+};
+Exit Serve(Process& process, const ServeFlags& flags);
+
+struct StatusFlags {
+  std::vector<std::string> endpoints;
+  bool json = false;
+};
+Exit ShowStatus(Process& process, const StatusFlags& flags);
+
+struct LaunchFlags {
+  std::map<std::string, std::string> values;  // By flag.
+  std::vector<std::string> program;
+};
+Exit Launch(Process& process, const LaunchFlags& flags);
+
+Exit Demo(Process& process);
+
+}  // namespace parashard

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "common/concurrency/completion.h"
+#include "common/os/allocator.h"
+#include "common/os/out_of_memory.h"
+#include "common/text.h"
+#include "communicator/cluster/role.h"
+#include "communicator/transport/metrics_endpoint.h"
+#include "model/card.h"
+#include "server/config/defaults.h"
+#include "server/follower/follower.h"
+#include "server/server.h"
+#include "tools/cli/commands/commands.h"
+
+namespace parashard {
+namespace {
+
+absl::StatusOr<Endpoint> ChooseEndpoint(const ServeFlags& flags) {
+  if (!flags.listen.empty()) return At("--listen", Endpoint::Parse(flags.listen));
+  const absl::StatusOr<Endpoint> own =
+      At("with no --listen HOST:PORT, the address comes from the environment",
+         OwnEndpoint(ProcessVariable));
+  const absl::StatusOr<std::optional<Endpoint>> listen =
+      ReadListen(ProcessVariable, own.value_or(Endpoint()));
+  if (!listen.ok()) return listen.status();
+  return *listen ? **listen : own;
+}
+
+absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpoint& endpoint) {
+  ServerOptions options{.lanes = DefaultLanes(),
+                        .allowed_folders = flags.allowed_folders,
+                        .storage = {.dir = flags.dir, .durability = flags.durability}};
+  if (flags.memory) {
+    const absl::StatusOr<uint64_t> memory = StorageSettings::ParseMemory(*flags.memory);
+    if (!memory.ok()) return Invalid("--memory ", memory.status().message());
+    options.storage.memory = *memory;
+  }
+  if (options.storage.has_log() && flags.dir.empty() && endpoint.port == 0) {
+    return Invalid("with port 0, --durability log and fsync need --dir, a folder for the log");
+  }
+  FitToHost(options, HostShare::Of(endpoint));
+  if (options.allowed_folders.empty()) options.allowed_folders = {"."};
+  for (std::string& folder : options.allowed_folders) {
+    std::error_code error;
+    folder = std::filesystem::absolute(folder, error).lexically_normal();
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot locate the folder of --allow-dir");
+  }
+  return options;
+}
+
+absl::StatusOr<FollowerOptions> ChooseFollowing(const ServeFlags& flags) {
+  FollowerOptions options{.folder = *flags.follow,
+                          .card_attachment = ModelCard::kAttachment,
+                          .threads = std::max(DefaultLanes(), 1)};
+  if (options.folder.empty()) return Invalid("--follow needs a folder");
+  if (flags.shard.empty()) return options;
+  const std::pair<std::string, std::string> pieces =
+      absl::StrSplit(flags.shard, absl::MaxSplits('/', 1));
+  uint32_t index = 0;
+  uint32_t count = 0;
+  if (!absl::SimpleAtoi(pieces.first, &index) || !absl::SimpleAtoi(pieces.second, &count) ||
+      index >= count || count > kShardCount) {
+    return Invalid("--shard must be I/N, with I from 0 to N - 1 and N up to ", kShardCount,
+                   ", not ", Quoted(flags.shard));
+  }
+  options.shards = ShardMap{count}.ShardsOf(index);
+  return options;
+}
+
+// Gives the server's failure, if that comes first.
+absl::Status AwaitSignal(Process& process, const Endpoint& endpoint, const Cancellation& failure) {
+  PS_RETURN_IF_ERROR(Process::Print(absl::StrCat("listening on ", endpoint.ToString(), "\n")));
+  Completion ended(1);
+  const Cancellation::Subscription on_signal(
+      process.cancellation(), [&](const absl::Status&) { ended.FinishPart(absl::OkStatus()); });
+  const Cancellation::Subscription on_failure(
+      failure, [&](const absl::Status& why) { ended.FinishPart(why); });
+  return ended.Wait();
+}
+
+absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint& endpoint,
+                       ServerOptions options) {
+  DedicateProcess(options);
+  // Clients can find a server again only at a fixed address.
+  StorageSettings& storage = options.storage;
+  if (storage.dir.empty() && storage.durability != Durability::kNone && endpoint.port != 0) {
+    const absl::StatusOr<std::string> folder = DefaultServerFolder(endpoint, ProcessVariable);
+    if (!folder.ok()) {
+      return Refused(
+          folder.status().message(),
+          ". Name a folder for the tables with --dir, or keep none with --durability none.");
+    }
+    storage.dir = *folder;
+    runtime.log(absl::StrCat("the tables are kept in ", storage.dir,
+                             " (--dir names another folder, and --durability none keeps nothing)"));
+    process.console().Flush();
+  }
+  PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
+  absl::Status outcome = AwaitSignal(process, server->endpoint(), server->failure());
+  server->Drain();
+  outcome.Update(server->failure().status());
+  return outcome;
+}
+
+absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoint& endpoint,
+                         const FollowerOptions& options) {
+  MakeAllocatorFrugal();
+  SetMemoryAdvice(kReaderMemoryAdvice);
+  PS_ASSIGN_OR_RETURN(const auto follower,
+                      Follower::Start(runtime, endpoint, options, process.cancellation()));
+  absl::Status outcome = AwaitSignal(process, follower->endpoint(), Cancellation());
+  follower->Drain();
+  return outcome;
+}
+
+// Null if there is no --metrics.
+absl::StatusOr<std::unique_ptr<MetricsEndpoint>> ExposeMetrics(const Runtime& runtime,
+                                                               const ServeFlags& flags) {
+  if (!flags.metrics) return nullptr;
+  PS_ASSIGN_OR_RETURN(const Endpoint address, At("--metrics", Endpoint::Parse(*flags.metrics)));
+  PS_ASSIGN_OR_RETURN(auto endpoint, MetricsEndpoint::Start(address, runtime.metrics));
+  runtime.log(endpoint->Announcement());
+  return endpoint;
+}
+
+}  // namespace
+
+Exit Serve(Process& process, const ServeFlags& flags) {
+  const absl::StatusOr<Endpoint> endpoint = ChooseEndpoint(flags);
+  if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kWrongCall);
+  absl::StatusOr<ServerOptions> options = ChooseOptions(flags, *endpoint);
+  if (!options.ok()) return process.Fail(options.status(), Exit::kWrongCall);
+  options->termination = &process.termination();
+  const absl::StatusOr<FollowerOptions> following =
+      flags.follow ? ChooseFollowing(flags) : FollowerOptions();
+  if (!following.ok()) return process.Fail(following.status(), Exit::kWrongCall);
+  const absl::StatusOr<Runtime> runtime =
+      process.StartRuntime(flags.metrics ? VariableExceptMetrics : ProcessVariable);
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
+  const auto metrics = ExposeMetrics(*runtime, flags);
+  if (!metrics.ok()) {
+    return process.Fail(metrics.status(), absl::IsInvalidArgument(metrics.status())
+                                              ? Exit::kWrongCall
+                                              : Exit::kFailure);
+  }
+  return process.Conclude(flags.follow ? RunFollower(process, *runtime, *endpoint, *following)
+                                       : RunServer(process, *runtime, *endpoint, *options));
+}
+
+}  // namespace parashard

@@ -1,0 +1,216 @@
+#include "tools/cli/commands/server_report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "common/telemetry/metrics.h"
+#include "common/text.h"
+
+namespace parashard {
+namespace {
+
+using Figure = std::optional<double>;
+
+// A status, to be looked up by metric and labels.
+class Samples {
+ public:
+  explicit Samples(const proto::ServerStatusT& status) {
+    for (const auto& sample : status.samples) {
+      Labels labels;
+      for (size_t i = 0; i + 1 < sample->labels.size(); i += 2) {
+        labels[sample->labels[i]] = sample->labels[i + 1];
+      }
+      if (sample->name == "server_table_dim") tables_.push_back(labels["table"]);
+      totals_[sample->name] += values_[{sample->name, labels}] = sample->value;
+      times_[sample->name] = sample->time;
+    }
+  }
+
+  // With no labels, the sum over all.
+  Figure Value(const std::string& name, const Labels& labels = {}) const {
+    return labels.empty() ? Find(totals_, name) : Find(values_, std::pair(name, labels));
+  }
+
+  Figure SecondsSince(const Samples& earlier, const std::string& name) const {
+    const Figure start = Find(earlier.times_, name);
+    const Figure end = Find(times_, name);
+    return start && end && *end > *start ? Figure(*end - *start) : std::nullopt;
+  }
+
+  Figure Rate(const Samples& earlier, const std::string& name, const Labels& labels = {}) const {
+    // The first table may be newer than `earlier`. Its figures are read along with this one.
+    const Figure seconds =
+        SecondsSince(earlier, earlier.Value(name) ? name : "server_resident_bytes");
+    const Figure value = Value(name, labels);
+    if (!seconds || !value) return std::nullopt;
+    return std::max(0.0, *value - earlier.Value(name, labels).value_or(0)) / *seconds;
+  }
+
+  const std::vector<std::string>& tables() const { return tables_; }
+
+ private:
+  template <typename Key>
+  static Figure Find(const std::map<Key, double>& figures, const Key& key) {
+    const auto found = figures.find(key);
+    return found == figures.end() ? std::nullopt : Figure(found->second);
+  }
+
+  std::map<std::pair<std::string, Labels>, double> values_;
+  std::map<std::string, double> totals_;
+  std::map<std::string, double> times_;
+  std::vector<std::string> tables_;
+};
+
+Report Whole(Figure figure) { return figure ? Report(std::llround(*figure)) : Report(); }
+
+Report DescribeTable(const Samples& before, const Samples& now, const std::string& name) {
+  const auto rows = [&](const char* tier) {
+    return now.Value("server_rows", {{"table", name}, {"tier", tier}}).value_or(0);
+  };
+  const auto rate = [&](const char* operation) {
+    return Whole(
+        now.Rate(before, "server_moved_rows_total", {{"table", name}, {"operation", operation}}));
+  };
+  return {{"name", name},
+          {"dim", Whole(now.Value("server_table_dim", {{"table", name}}))},
+          {"rows", Whole(rows("memory") + rows("disk"))},
+          {"rows_in_memory", Whole(rows("memory"))},
+          {"memory_bytes", Whole(now.Value("server_table_bytes", {{"table", name}}))},
+          {"pulled_rows_per_second", rate("pull")},
+          {"pushed_rows_per_second", rate("push")}};
+}
+
+// Of the rows that clients have used since the server's start.
+Report HitRate(const Samples& now) {
+  const double used = now.Value("server_moved_rows_total").value_or(0);
+  if (used == 0) return {};
+  return std::max(0.0, 1 - now.Value("server_disk_lookups_total").value_or(0) / used);
+}
+
+// Gathers those parts of a line whose figures are known.
+class Line {
+ public:
+  explicit Line(const Report& report) : report_(report) {}
+
+  template <typename Format>
+  Line& Add(const char* key, Format format, std::string_view before, std::string_view after = "") {
+    if (report_[key].is_null()) return *this;
+    parts_.push_back(absl::StrCat(before, format(report_[key].get<double>()), after));
+    return *this;
+  }
+
+  std::string Under(std::string_view title) const {
+    return parts_.empty() ? "" : absl::StrFormat("  %-9s %s\n", title, absl::StrJoin(parts_, ", "));
+  }
+
+ private:
+  const Report& report_;
+  std::vector<std::string> parts_;
+};
+
+std::string Duration(double seconds) { return FormatSeconds(Seconds(seconds)); }
+std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
+
+}  // namespace
+
+bool GivesRates(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later) {
+  const Samples before(earlier);
+  const Samples now(later);
+  // One metric of each part that publishes. A server that is recovering tells of no tables yet.
+  return now.SecondsSince(before, "server_uptime_seconds") > 0.9 &&
+         (later.health != "ready" || now.SecondsSince(before, "server_resident_bytes") > 0.9);
+}
+
+void Describe(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later,
+              Report& report) {
+  const Samples before(earlier);
+  const Samples now(later);
+  const auto value = [&](const char* name, const Labels& labels = {}) {
+    return Whole(now.Value(name, labels));
+  };
+  const auto rate = [&](const char* name) { return Whole(now.Rate(before, name)); };
+  const Figure saved = now.Value("server_checkpoint_timestamp_seconds");
+  const Figure budget = now.Value("server_memory_budget_bytes");
+  report.update(Report{
+      {"state", later.health},
+      {"uptime_seconds", value("server_uptime_seconds")},
+      {"version", value("server_version")},
+      {"clients", value("server_clients")},
+      {"connections", value("server_connections")},
+      {"requests_per_second", rate("server_requests_total")},
+      {"received_bytes_per_second", rate("server_received_bytes_total")},
+      {"sent_bytes_per_second", rate("server_sent_bytes_total")},
+      {"open_requests", value("server_open_requests")},
+      {"waiting_requests", value("server_waiting_requests")},
+      {"resident_bytes", value("server_resident_bytes")},
+      {"memory_budget_bytes", Whole(budget > 0 ? budget : std::nullopt)},
+      {"hit_rate", HitRate(now)},
+      {"log_bytes", value("server_disk_bytes", {{"kind", "log"}})},
+      {"snapshot_bytes", value("server_disk_bytes", {{"kind", "snapshot"}})},
+      {"spill_bytes", value("server_disk_bytes", {{"kind", "spill"}})},
+      {"checkpoint_age_seconds", Whole(saved ? Figure(std::max(0.0, UnixTime() - *saved)) : saved)},
+      {"staleness_steps", value("server_staleness_steps")},
+      {"tables", Report::array()},
+      {"waits", later.waits}});
+  for (const std::string& name : now.tables()) {
+    report["tables"].push_back(DescribeTable(before, now, name));
+  }
+  if (later.health == "ready" && !GivesRates(earlier, later)) report["state"] = "busy";
+}
+
+std::string ReportAsText(size_t index, const Report& report) {
+  std::string text = absl::StrCat("server ", index, " (", report["endpoint"].get<std::string>(),
+                                  "): ", report["state"].get<std::string>(), "\n");
+  if (!report["error"].is_null())
+    absl::StrAppend(&text, "  ", report["error"].get<std::string>(), "\n");
+  if (!report.contains("tables")) return text;
+  const auto line = [&] { return Line(report); };
+  text += line()
+              .Add("uptime_seconds", Duration, "up for ")
+              .Add("version", WithCommas, "serving version ")
+              .Add("checkpoint_age_seconds", Duration, "last checkpoint ", " ago")
+              .Under("history");
+  text += line()
+              .Add("clients", WithCommas, "", " active")
+              .Add("connections", WithCommas, "connections ")
+              .Add("staleness_steps", WithCommas, "lead in steps ")
+              .Under("clients");
+  text += line()
+              .Add("requests_per_second", WithCommas, "", " a second")
+              .Add("received_bytes_per_second", FormatBytes, "in ", "/s")
+              .Add("sent_bytes_per_second", FormatBytes, "out ", "/s")
+              .Add("open_requests", WithCommas, "", " open")
+              .Add("waiting_requests", WithCommas, "", " held back")
+              .Under("requests");
+  text += line()
+              .Add("resident_bytes", FormatBytes, "", " in use")
+              .Add("memory_budget_bytes", FormatBytes, "budget ")
+              .Add("hit_rate", Percent, "hit rate ")
+              .Under("memory");
+  text += line()
+              .Add("log_bytes", FormatBytes, "log ")
+              .Add("snapshot_bytes", FormatBytes, "snapshots ")
+              .Add("spill_bytes", FormatBytes, "spill ")
+              .Under("disk");
+  for (const Report& table : report["tables"]) {
+    text += Line(table)
+                .Add("dim", WithCommas, Quoted(table["name"].get<std::string>()) + ": dim ")
+                .Add("rows", WithCommas, "rows ")
+                .Add("rows_in_memory", WithCommas, "in memory ")
+                .Add("memory_bytes", FormatBytes, "taking ")
+                .Add("pulled_rows_per_second", WithCommas, "pulled ", "/s")
+                .Add("pushed_rows_per_second", WithCommas, "pushed ", "/s")
+                .Under("table");
+  }
+  for (const Report& wait : report["waits"]) {
+    absl::StrAppendFormat(&text, "  %-9s %s\n", "waiting", wait.get<std::string>());
+  }
+  return text;
+}
+
+}  // namespace parashard

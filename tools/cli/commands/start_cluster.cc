@@ -1,0 +1,156 @@
+#include "tools/cli/commands/start_cluster.h"
+
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <numeric>
+
+#include "common/os/cores.h"
+#include "common/text.h"
+#include "communicator/cluster/engine.h"
+#include "communicator/cluster/visible_gpus.h"
+#include "communicator/transport/security/network_settings.h"
+#include "tools/launch/launcher.h"
+#include "tools/launch/surroundings.h"
+#include "worker/checkpointing/folder_claim.h"
+#include "worker/config/job_files.h"
+
+namespace parashard {
+namespace {
+
+// Those that the caller has selected, or else the first.
+absl::StatusOr<std::vector<int>> GpusFor(uint32_t trainers) {
+  PS_ASSIGN_OR_RETURN(std::vector<int> gpus, VisibleGpus(ProcessVariable).Selected());
+  if (!gpus.empty()) return gpus;
+  gpus.resize(trainers);
+  std::iota(gpus.begin(), gpus.end(), 0);
+  return gpus;
+}
+
+// The part of a cluster that this process starts.
+struct Share {
+  LaunchSettings settings;
+  uint32_t all_servers;
+  uint32_t all_trainers;
+  int cores_per_trainer;
+};
+
+absl::StatusOr<Share> WholeCluster(const TrainFlags& flags, const JobConfig& job) {
+  const uint32_t servers = flags.server_count.value_or(1);
+  const uint32_t trainers = flags.trainer_count.value_or(1);
+  Share share{{.servers = {servers}, .trainers = {trainers}},
+              servers,
+              trainers,
+              static_cast<int>(UsableCores() / trainers)};
+  if (job.gpu) {
+    PS_ASSIGN_OR_RETURN(share.settings.devices, GpusFor(trainers));
+  }
+  return share;
+}
+
+// One trainer, and the servers that fall to this task.
+absl::StatusOr<Share> TasksShare(const TrainFlags& flags, const JobConfig& job,
+                                 const Engine& engine) {
+  if (flags.trainer_count.value_or(engine.size) != engine.size) {
+    return Invalid(engine.name, " has started ", Counted(engine.size, "task"),
+                   ", and each is one trainer, which --trainer_num contradicts. For a job of its "
+                   "own in each task, set PARASHARD_ENGINE=none.");
+  }
+  const uint32_t servers = flags.server_count.value_or(1);
+  // Neighbouring tasks share a host, so the servers are set as far apart as can be.
+  const auto servers_before = [&](uint32_t task) {
+    return (task * servers + engine.size - 1) / engine.size;
+  };
+  // The engine may have bound this task to its share of the cores already.
+  const int cores = std::min<int>(UsableCores(), get_nprocs() / engine.local_size);
+  Share share{{.servers = {servers_before(engine.rank + 1) - servers_before(engine.rank)},
+               .trainers = {1},
+               .host = ProcessVariable("POD_IP")},
+              servers,
+              engine.size,
+              cores};
+  if (job.gpu) {
+    PS_ASSIGN_OR_RETURN(const int gpu, SelectedGpu());
+    share.settings.devices = {gpu};
+  }
+  PS_RETURN_IF_ERROR(MakeTasksNodes(engine, ProcessVariable, share.settings));
+  return share;
+}
+
+absl::StatusOr<Share> FindShare(const TrainFlags& flags, const JobConfig& job,
+                                const Variables& variables) {
+  PS_ASSIGN_OR_RETURN(const std::optional<Engine> engine, Engine::FromVariables(variables));
+  PS_ASSIGN_OR_RETURN(Share share, engine && engine->size > 1 ? TasksShare(flags, job, *engine)
+                                                              : WholeCluster(flags, job));
+  PS_RETURN_IF_ERROR(ReadHostShare(variables, share.settings));
+  return share;
+}
+
+// `runtime` is needed only if there are other tasks.
+absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConfig& job,
+                        const Share& share, const Timeouts& timeouts, const Runtime* runtime) {
+  // The trainers check these too, but these mistakes need no cluster to be found. Data may be
+  // missing for one task alone, though, and only a cluster can tell the others.
+  if (!share.settings.are_tasks) PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
+  if (PosixFileSystem files; !job.checkpoint.dir.empty() && !flags.resume)
+    PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint.dir));
+
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(flags.job, error)) {
+    return Invalid(flags.job,
+                   " is not a regular file, but each process of the cluster must read it");
+  }
+  const std::string self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error)
+    return absl::ErrnoToStatus(error.value(), "cannot find this program in /proc/self/exe");
+  LaunchSettings cluster = share.settings;
+  cluster.program = {self, "train"};
+  cluster.has_roles = true;
+  cluster.restarts = {.most = job.max_restarts,
+                      .setting = "train.max_restarts",
+                      .servers_recover = job.storage.has_log(),
+                      .arguments = {"--resume"}};
+  for (const std::string& assignment : flags.overrides)
+    cluster.program.insert(cluster.program.end(), {"--set", assignment});
+  if (!job.threads) {
+    const int threads = std::clamp(share.cores_per_trainer, 1, DefaultThreads());
+    cluster.program.insert(cluster.program.end(),
+                           {"--set", absl::StrCat("train.threads=", threads)});
+  }
+  if (flags.resume) cluster.program.emplace_back("--resume");
+  if (flags.json) cluster.program.emplace_back("--json");
+  cluster.program.push_back(flags.job.starts_with('-') ? "./" + flags.job : flags.job);
+  if (cluster.node_rank.value_or(0) == 0) {
+    process.console().Log(absl::StrCat(
+        "training ", kModelNames[static_cast<size_t>(job.model.type)], " on ",
+        Counted(share.all_servers, "server"), " and ", Counted(share.all_trainers, "trainer"), ", ",
+        kModeNames[static_cast<size_t>(job.mode)]));
+    process.console().Flush();
+  }
+  const auto log = [&](std::string_view line) { process.console().Log(line); };
+  return Launcher{cluster, timeouts.peer, log, runtime}.Run(process.cancellation(),
+                                                            process.termination());
+}
+
+}  // namespace
+
+Exit StartCluster(Process& process, const TrainFlags& flags, const JobConfig& job,
+                  const Variables& variables) {
+  const absl::StatusOr<Share> share = FindShare(flags, job, variables);
+  if (!share.ok()) return process.Fail(share.status(), Exit::kWrongCall);
+  const absl::StatusOr<Timeouts> timeouts = Timeouts::FromVariables(ProcessVariable);
+  if (!timeouts.ok()) return process.Fail(timeouts.status(), Exit::kWrongCall);
+  const absl::Status settings = NetworkSettings::FromVariables(ProcessVariable).status();
+  if (!settings.ok()) return process.Fail(settings, Exit::kWrongCall);
+  std::optional<Runtime> runtime;
+  if (share->settings.are_tasks) {
+    const absl::StatusOr<Runtime> started = process.StartRuntime(VariableExceptMetrics);
+    if (!started.ok()) return process.Fail(started.status(), Exit::kWrongCall);
+    runtime.emplace(*started);
+  }
+  return process.Conclude(
+      RunCluster(process, flags, job, *share, *timeouts, runtime ? &*runtime : nullptr));
+}
+
+}  // namespace parashard

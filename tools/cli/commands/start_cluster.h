@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tools/cli/commands/train_flags.h"
+#include "tools/cli/console/process.h"
+#include "worker/config/job_config.h"
+
+namespace parashard {
+
+// Starts the job's servers and trainers, or under a cluster engine this task's share of them, and
+// supervises them until the job ends.
+Exit StartCluster(Process& process, const TrainFlags& flags, const JobConfig& job,
+                  const Variables& variables);
+
+}  // namespace parashard

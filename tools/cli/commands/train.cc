@@ -1,0 +1,84 @@
+#include "common/os/out_of_memory.h"
+#include "common/text.h"
+#include "server/job_server.h"
+#include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/result_text.h"
+#include "tools/cli/commands/start_cluster.h"
+#include "worker/trainer.h"
+
+namespace parashard {
+namespace {
+
+// Serves until the job ends.
+absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& role,
+                        const JobConfig& job) {
+  ServerOptions options{
+      .lanes = DefaultLanes(), .storage = job.storage, .termination = &process.termination()};
+  for (const std::string& folder : {job.checkpoint.dir, job.checkpoint.init_from}) {
+    if (!folder.empty()) options.allowed_folders.push_back(folder);
+  }
+  const auto announce = [&](const Endpoint& endpoint) {
+    if (process.has_launcher()) return;
+    runtime.log(absl::StrCat(role.name(), " is listening on ", endpoint.ToString()));
+  };
+  return ServeJob(runtime, role, options, process.cancellation(), {"add --resume.", announce});
+}
+
+absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& role,
+                         const JobConfig& job, const TrainFlags& flags) {
+  SetMemoryAdvice(kTrainerMemoryAdvice);
+  const auto show = [&](const Progress& progress) { process.console().Show(progress); };
+  PS_ASSIGN_OR_RETURN(const TrainResult result,
+                      RunTrainer(runtime, role, job, flags.resume, process.cancellation(),
+                                 process.termination(), show));
+  if (role.rank != 0) return absl::OkStatus();
+  if (result.test && job.model.loss == Loss::kLogistic && !result.test->meter.Auc()) {
+    runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
+  }
+  process.console().Flush();
+  PS_RETURN_IF_ERROR(
+      Process::Print(flags.json ? ResultAsJson(job, result) : ResultAsText(job, result)));
+  process.launcher().ReportSuccess();
+  return absl::OkStatus();
+}
+
+absl::Status CheckFlagsFit(const TrainFlags& flags, const Role& role) {
+  if (flags.server_count.value_or(role.servers.size()) == role.servers.size() &&
+      flags.trainer_count.value_or(role.trainer_count) == role.trainer_count) {
+    return absl::OkStatus();
+  }
+  const char* cause =
+      ProcessVariable("TRAINING_ROLE").empty() ? "PADDLE_PSERVERS_IP_PORT_LIST" : "TRAINING_ROLE";
+  return Invalid(
+      cause, " makes this process one of ", Counted(role.servers.size(), "server"), " and ",
+      Counted(role.trainer_count, "trainer"),
+      ", which --server_num and --trainer_num contradict. Unset it to start a local cluster.");
+}
+
+Exit PlayRole(Process& process, const TrainFlags& flags, const Role& role, const JobConfig& job) {
+  if (const absl::Status fits = CheckFlagsFit(flags, role); !fits.ok())
+    return process.Fail(fits, Exit::kWrongCall);
+  const absl::StatusOr<Runtime> runtime = process.StartRuntime();
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
+  return process.Conclude(role.is_server ? PlayServer(process, *runtime, role, job)
+                                         : PlayTrainer(process, *runtime, role, job, flags));
+}
+
+}  // namespace
+
+Exit Train(Process& process, const TrainFlags& flags) {
+  const Variables variables = [&](const std::string& name) {
+    return flags.ignores_engine && name == "PARASHARD_ENGINE" ? "none" : ProcessVariable(name);
+  };
+  const absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
+  if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
+  const absl::StatusOr<std::optional<Role>> role = Role::FromVariables(variables);
+  if (!role.ok()) return process.Fail(role.status(), Exit::kWrongCall);
+  if (!process.has_launcher()) {
+    for (const std::string& notice : job->notices) process.console().Log(notice);
+  }
+  if (*role) return PlayRole(process, flags, **role, *job);
+  return StartCluster(process, flags, *job, variables);
+}
+
+}  // namespace parashard

@@ -1,0 +1,27 @@
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
+
+package(default_visibility = ["//:from_worker"])
+
+library(
+    name = "checkpointing",
+    deps = [
+        "//checkpoint",
+        "//common",
+        "//common/concurrency",
+        "//common/os",
+        "//communicator/client",
+        "//coordinator",
+        "//dataset/batch",
+        "//model",
+        "//proto:model",
+        "//proto:store",
+        "//table/lifecycle",
+        "//worker/config",
+        "//worker/context",
+        "//worker/data",
+        "//worker/report",
+        "@env//:prometheus",
+    ],
+)
+
+unit_tests(deps = [":checkpointing"])

@@ -1,0 +1,111 @@
+#include "worker/checkpointing/folder_claim.h"
+
+#include <condition_variable>
+#include <utility>
+
+#include "checkpoint/versions.h"
+#include "common/random.h"
+#include "communicator/client/servers.h"
+
+namespace parashard {
+
+absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
+  PS_ASSIGN_OR_RETURN(const auto latest, At("checkpoint.dir", FindLatestVersion(files, folder)));
+  if (!latest) return absl::OkStatus();
+  return Refused(folder,
+                 " already holds a model. To go on with it, add --resume. To train a new one, "
+                 "remove that folder, or name another with --set checkpoint.dir=FOLDER. The same "
+                 "goes for server.dir, if the job has one.");
+}
+
+FolderClaim::FolderClaim(const Runtime& runtime, std::string folder)
+    : runtime_(runtime),
+      folder_(std::move(folder)),
+      lock_path_(LockPath(folder_)),
+      token_(absl::StrCat(absl::Hex(UniqueId()), " ")) {}
+
+absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(
+    const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
+    const Cancellation& cancellation, Wording wording) {
+  std::unique_ptr<FolderClaim> claim(new FolderClaim(runtime, folder));
+  PS_ASSIGN_OR_RETURN(claim->is_new_, At(wording.name, runtime.files.CreateFolder(folder)));
+  PS_RETURN_IF_ERROR(claim->Lock(may_take_over, cancellation, wording));
+  claim->renewer_ = std::jthread([&self = *claim](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any stopped;
+    while (!stopped.wait_for(lock, stop, self.runtime_.timeouts.heartbeat(),
+                             [&] { return stop.stop_requested(); })) {
+      self.Renew().IgnoreError();
+    }
+  });
+  PS_RETURN_IF_ERROR(At(wording.name, claim->CheckShared(client)));
+  return claim;
+}
+
+absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellation,
+                               Wording wording) {
+  FileSystem& files = runtime_.files;
+  auto lock = files.Lock(lock_path_);
+  if (absl::IsUnavailable(lock.status()) && may_take_over) {
+    PS_ASSIGN_OR_RETURN(const bool is_frozen, IsHolderFrozen(cancellation));
+    if (is_frozen) PS_RETURN_IF_ERROR(files.Remove(lock_path_));
+    lock = files.Lock(lock_path_);
+  }
+  if (absl::IsUnavailable(lock.status())) {
+    return Refused("another job is training into ", folder_, ". ", wording.advice);
+  }
+  PS_ASSIGN_OR_RETURN(lock_, At(wording.name, std::move(lock)));
+  return At(wording.name, files.WriteFile(lock_path_, token_));
+}
+
+absl::StatusOr<bool> FolderClaim::IsHolderFrozen(const Cancellation& cancellation) const {
+  runtime_.log(absl::StrCat("waiting to see whether the job that holds ", folder_, " is frozen"));
+  const auto read = [&] { return runtime_.files.ReadFile(lock_path_).value_or(""); };
+  const std::string before = read();
+  for (const Seconds end = runtime_.clock.Now() + runtime_.timeouts.peer;
+       runtime_.clock.Now() < end;) {
+    std::this_thread::sleep_for(Seconds(0.05));
+    PS_RETURN_IF_ERROR(cancellation.status());
+    if (read() != before) return false;
+    // It may have died meanwhile.
+    if (runtime_.files.Lock(lock_path_).ok()) return false;
+  }
+  return true;
+}
+
+absl::Status FolderClaim::CheckShared(TableClient& client) const {
+  const proto::CheckFolderT check{.folder = folder_,
+                                  .probe = absl::StrCat(".probe-", absl::Hex(UniqueId()))};
+  const std::string path = absl::StrCat(folder_, "/", check.probe);
+  absl::Status shared = runtime_.files.WriteFile(path, "probe");
+  if (shared.ok()) shared = client.servers().ReadAll(TableRequest(check)).status();
+  runtime_.files.Remove(path).IgnoreError();
+  return shared;
+}
+
+absl::Status FolderClaim::CheckHeld() {
+  const std::lock_guard lock(mutex_);
+  const absl::StatusOr<std::string> text = runtime_.files.ReadFile(lock_path_);
+  if (text.ok() && text->starts_with(token_)) return absl::OkStatus();
+  return Refused("another job has taken over ", folder_, ", or ", lock_path_, " was removed");
+}
+
+absl::Status FolderClaim::Renew() {
+  PS_RETURN_IF_ERROR(CheckHeld());
+  const std::lock_guard lock(mutex_);
+  PS_ASSIGN_OR_RETURN(const auto file, runtime_.files.OpenToAppend(lock_path_));
+  return file->WriteAt(token_.size(), absl::StrCat(++renewals_));
+}
+
+FolderClaim::~FolderClaim() {
+  renewer_ = {};
+  FileSystem& files = runtime_.files;
+  if (lock_ != nullptr && CheckHeld().ok()) files.Remove(lock_path_).IgnoreError();
+  lock_.reset();
+  if (const auto left = files.List(folder_); is_new_ && left.ok() && left->empty()) {
+    files.Remove(folder_).IgnoreError();
+  }
+}
+
+}  // namespace parashard

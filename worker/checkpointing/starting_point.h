@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/membership.h"
+#include "model/card.h"
+#include "model/layout.h"
+#include "proto/model_generated.h"
+#include "worker/checkpointing/position.h"
+#include "worker/checkpointing/saving.h"
+
+namespace parashard {
+
+// What a run of a job starts from: nothing, its own last checkpoint, or another model.
+class StartingPoint {
+ public:
+  StartingPoint(const Runtime& runtime, const JobConfig& job) : runtime_(runtime), job_(job) {}
+
+  // For trainer 0: finds the checkpoint, and checks that the job fits it and may replace what the
+  // servers hold. Changes nothing.
+  absl::Status Find(TableClient& client, bool resume);
+
+  // For trainer 0: makes the job's newest version the one to start from, if it has saved any.
+  absl::Status MoveToNewestVersion();
+
+  // All trainers call this together, and learn what trainer 0 found.
+  absl::Status Share(Membership& membership);
+
+  // Of the job that this run belongs to. Only on trainer 0.
+  uint64_t job_id() const { return job_id_; }
+
+  // The version that the job resumes from, or null. Only on trainer 0.
+  const proto::ManifestT* resumed() const { return progress_ ? &checkpoint_->manifest() : nullptr; }
+
+  // Nothing unless it starts from a built-in model.
+  const std::optional<ModelCard>& card() const { return card_; }
+
+  // The window of the epoch that the job resumes in, or 0.
+  uint64_t window_bytes() const {
+    return progress_ && IsWithinEpoch(*progress_) ? progress_->window_bytes : 0;
+  }
+
+  // Where to train from, for each kind of job.
+  absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, const DataFacts& data,
+                                                    uint32_t trainer_count) const {
+    return PositionInEpochs(job_, job_id_, progress_, files, data, trainer_count);
+  }
+  absl::StatusOr<proto::TrainingProgressT> OnlinePosition() const {
+    return PositionInDays(job_, job_id_, progress_);
+  }
+
+  // For trainer 0: replaces the servers' tables with those to start from, or those of `later` if
+  // it is not null. They then have the settings of `tables`.
+  absl::Status SetUpTables(TableClient& client, const ModelCard& card,
+                           std::vector<TableSpec> tables, const CheckpointReader* later) const;
+
+ private:
+  absl::Status OpenCheckpoint(const std::string& folder, bool is_own);
+  absl::Status CheckMayReplace(TableClient& client, bool resume) const;
+
+  const Runtime& runtime_;
+  const JobConfig& job_;
+  // Only on trainer 0.
+  std::optional<CheckpointReader> checkpoint_;
+  uint64_t stored_job_id_ = 0;  // That of the job which saved it, if any.
+  uint64_t job_id_ = 0;
+
+  std::optional<ModelCard> card_;
+  std::optional<proto::TrainingProgressT> progress_;
+};
+
+}  // namespace parashard

@@ -1,0 +1,26 @@
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
+
+package(default_visibility = ["//:from_worker"])
+
+library(
+    name = "config",
+    deps = [
+        "//common",
+        "//common/io",
+        "//common/os",
+        "//dataset",
+        "//dataset/format",
+        "//dataset/input",
+        "//dataset/schema",
+        "//gpu",
+        "//model",
+        "//table",
+        "//table/lifecycle",
+        "@env//:toml",
+    ],
+)
+
+unit_tests(deps = [
+    ":config",
+    "//tests/support",
+])

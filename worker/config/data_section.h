@@ -1,0 +1,11 @@
+#pragma once
+
+#include "dataset/format/options.h"
+#include "worker/config/section.h"
+
+namespace parashard {
+
+// The keys of [data] that describe the format.
+FormatOptions ReadFormat(Section& data);
+
+}  // namespace parashard

@@ -1,0 +1,183 @@
+#include "worker/config/job_config.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <limits>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "common/io/encoding.h"
+#include "common/os/cores.h"
+#include "common/text.h"
+#include "worker/config/data_section.h"
+#include "worker/config/online_section.h"
+#include "worker/config/optimizer_section.h"
+#include "worker/config/section.h"
+#include "worker/config/storage_sections.h"
+
+namespace parashard {
+namespace {
+
+constexpr int64_t kAnyCount = std::numeric_limits<int64_t>::max();
+
+// Enough for the next rows to travel while a batch is computed.
+constexpr uint64_t kDefaultStaleness = 1;
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  constexpr size_t kLargest = 4 << 20;
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+    return Invalid("this is a folder, not a job file");
+  const Cancellation never;
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, OpenFile(path, never));
+  if (path.ends_with(".py"))
+    return Invalid("this is a script, not a job file. `parashard launch` runs scripts");
+  PS_ASSIGN_OR_RETURN(source, DecodeText(std::move(source)));
+  std::string text;
+  PS_ASSIGN_OR_RETURN(const bool ended, source->AppendTo(text, kLargest));
+  if (!ended) return Invalid("this is too large to be a job file");
+  return text;
+}
+
+// 0 if it is absent.
+uint64_t ReadSize(Section& section, std::string_view key) {
+  const std::optional<std::string> text = section.Text(key);
+  const uint64_t bytes = text ? ParseBytes(*text).value_or(0) : 0;
+  if (text && bytes == 0)
+    section.Reject(key, "must be a size such as \"20GiB\", not " + Quoted(*text));
+  return bytes;
+}
+
+void ReadData(Section data, JobConfig& job) {
+  job.train = data.Texts("train").value_or(job.train);
+  job.test = data.Texts("test").value_or(job.test);
+  if (job.train.empty()) data.Reject("train", "is required: it lists the files to train on");
+  for (const auto& [key, patterns] : {std::pair{"train", &job.train}, {"test", &job.test}}) {
+    if (std::ranges::count(*patterns, "") > 0) data.Reject(key, "holds an empty path");
+  }
+  job.read.format = ReadFormat(data);
+  job.read.pipe_command = data.Text("pipe_command").value_or("");
+  job.read.download_command = data.Text("download_cmd").value_or("");
+  job.read.command_folder = job.folder;
+  job.window_bytes = ReadSize(data, "window");
+  job.max_bad_rows = data.Integer("max_bad_rows", 0, kAnyCount).value_or(0);
+  if (job.model.loss == Loss::kSquared) {
+    job.read.format.label_kind = LabelKind::kNumber;
+    for (const char* key : {"positive", "negative", "group"})
+      data.PassOver(key, "with the squared loss");
+  } else {
+    job.group = absl::AsciiStrToLower(data.Text("group").value_or(""));
+  }
+}
+
+ModelSpec ReadModel(Section model) {
+  ModelSpec spec;
+  spec.type = model.Choice<ModelType>("type", kModelNames).value_or(spec.type);
+  spec.loss = model.Choice<Loss>("loss", kLossNames).value_or(spec.loss);
+  spec.dim = model.Integer("dim", 1, ModelSpec::kMaxDim).value_or(spec.dim);
+  spec.hidden = model.Integers("hidden", 1, ModelSpec::kMaxWidth).value_or(spec.hidden);
+  if (spec.has_network() && spec.hidden.empty()) {
+    model.Reject("hidden", "must list at least one layer. For none, use the type fm or lr");
+  }
+  return spec;
+}
+
+std::optional<GpuSettings> ReadGpu(Section& train) {
+  if (!train.Boolean("use_ps_gpu").value_or(false)) {
+    for (const char* key : {"device", "gpu_memory"}) train.PassOver(key, "without use_ps_gpu");
+    return std::nullopt;
+  }
+  GpuSettings gpu;
+  gpu.device = train.Choice<DeviceChoice>("device", kDeviceChoiceNames).value_or(gpu.device);
+  if (const uint64_t memory = ReadSize(train, "gpu_memory"); memory > 0) gpu.memory = memory;
+  return gpu;
+}
+
+void ReadTrain(Section train, JobConfig& job) {
+  constexpr std::string_view kShuffles[] = {"none", "local", "global"};
+  job.mode = train.Choice<Mode>("mode", kModeNames).value_or(job.mode);
+  if (job.online) {
+    train.PassOver("epochs", "in an online job");
+  } else {
+    job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
+  }
+  job.batch_size = train.Integer("batch_size", 1, 1'000'000);
+  job.shuffle = train.Choice<Shuffle>("shuffle", kShuffles).value_or(job.shuffle);
+  job.seed = train.Integer("seed", 0, kAnyCount).value_or(0);
+  job.threads = train.Integer("threads", 1, 1024);
+  job.max_restarts = train.Integer("max_restarts", 0, 1'000'000).value_or(job.max_restarts);
+  job.gpu = ReadGpu(train);
+  if (job.gpu) job.mode = Mode::kSync;
+  const std::string in_mode =
+      job.gpu ? "with use_ps_gpu"
+              : absl::StrCat("in ", kModeNames[static_cast<size_t>(job.mode)], " mode");
+  if (job.mode == Mode::kAsync) {
+    job.max_staleness = train.Integer("max_staleness", 0, 1'000'000'000);
+    job.aggregates = train.Boolean("aggregate").value_or(true);
+    if (job.aggregates && !job.max_staleness) job.max_staleness = kDefaultStaleness;
+  } else {
+    for (const char* key : {"max_staleness", "aggregate"}) train.PassOver(key, in_mode);
+  }
+  if (job.mode == Mode::kGeo) {
+    job.k_steps = train.Integer("k_steps", 1, 1'000'000'000);
+  } else {
+    train.PassOver("k_steps", in_mode);
+  }
+}
+
+Admission ReadAdmission(Section section) {
+  Admission admission;
+  admission.count = section.Integer("count", 0, Admission::kMaxCount).value_or(0);
+  admission.probability = section.Number("probability").value_or(1);
+  const bool is_chance = admission.probability > 0 && admission.probability <= 1;
+  if (!is_chance) section.Reject("probability", "must be above 0 and at most 1");
+  return admission;
+}
+
+}  // namespace
+
+int DefaultThreads() {
+  // A batch of the usual size has work for no more.
+  constexpr int kMost = 8;
+  return std::min(UsableCores(), kMost);
+}
+
+absl::StatusOr<JobConfig> JobConfig::Load(const std::string& path,
+                                          const std::vector<std::string>& overrides) {
+  PS_ASSIGN_OR_RETURN(const std::string text, At(path, ReadText(path)));
+  PS_ASSIGN_OR_RETURN(Value document, Value::ParseToml(text, path));
+  document.place = path;
+  for (const std::string& assignment : overrides) PS_RETURN_IF_ERROR(document.Override(assignment));
+
+  std::error_code ignored;
+  JobConfig job{.file = std::filesystem::weakly_canonical(path, ignored),
+                .folder = std::filesystem::path(path).parent_path()};
+  if (job.folder.empty()) job.folder = ".";
+  Findings findings(document);
+  Section root = Section::Root(findings);
+  job.model = ReadModel(root.Child("model"));
+  ReadData(root.Child("data"), job);
+  job.online = ReadOnline(root.Child("online"), root.Child("data"), job.train);
+  if (job.online && job.online->min_auc && job.model.loss == Loss::kSquared) {
+    root.Child("online").Reject("min_auc", "needs the logistic loss. Use online.max_loss");
+  }
+  Section optimizers = root.Child("optimizer");
+  job.sparse_optimizer = ReadSparseOptimizer(optimizers.Child("sparse"));
+  job.dense_optimizer = ReadDenseOptimizer(optimizers.Child("dense"));
+  ReadTrain(root.Child("train"), job);
+  job.admission = ReadAdmission(root.Child("admission"));
+  job.checkpoint = ReadCheckpoint(root.Child("checkpoint"), job.folder, job.online.has_value());
+  job.report_dir = ReadFolder(root.Child("report"), "dir", job.checkpoint.dir, job.folder);
+  job.storage = ReadServer(root.Child("server"), job.folder);
+  PS_RETURN_IF_ERROR(findings.FirstProblem());
+
+  job.notices = findings.notices();
+  job.shared_values = findings.values();
+  std::erase_if(job.shared_values, [](const auto& entry) {
+    return entry.first == "train.threads" || entry.first == "train.gpu_memory" ||
+           entry.first == "report.dir" || entry.first.starts_with("server.");
+  });
+  return job;
+}
+
+}  // namespace parashard

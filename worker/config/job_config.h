@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+#include "common/storage_settings.h"
+#include "dataset/file_reader.h"
+#include "gpu/settings.h"
+#include "model/spec.h"
+#include "table/spec.h"
+#include "worker/config/checkpoint_settings.h"
+#include "worker/config/online_settings.h"
+
+namespace parashard {
+
+enum class Mode { kAsync, kSync, kGeo };
+inline constexpr std::string_view kModeNames[] = {"async", "sync", "geo"};
+
+enum class Shuffle { kNone, kLocal, kGlobal };
+
+// The threads that a job gets if it does not say.
+int DefaultThreads();
+
+// A job file, checked. docs/job-file.md explains its keys.
+struct JobConfig {
+  // `overrides` are "KEY=VALUE". An error names the place and the key.
+  static absl::StatusOr<JobConfig> Load(const std::string& path,
+                                        const std::vector<std::string>& overrides);
+
+  int thread_count() const { return threads.value_or(DefaultThreads()); }
+
+  std::string file;    // Absolute.
+  std::string folder;  // What the file's paths are relative to.
+
+  std::vector<std::string> train;
+  std::vector<std::string> test;
+  ReadOptions read;
+  uint64_t max_bad_rows = 0;
+  uint64_t window_bytes = 0;  // 0 holds all the data in memory, if it fits.
+  std::string group;          // The slot of the grouped AUC, in lower case, or empty.
+  std::optional<OnlineSettings> online;
+
+  ModelSpec model;
+  Optimizer sparse_optimizer;
+  Optimizer dense_optimizer;
+  Admission admission;
+
+  Mode mode = Mode::kAsync;
+  uint32_t epochs = 1;
+  std::optional<uint32_t> batch_size;  // Unset, it is fitted to the data.
+  Shuffle shuffle = Shuffle::kLocal;
+  uint64_t seed = 0;
+  std::optional<int> threads;
+  // Whether the servers sum one batch of each trainer into one step.
+  bool aggregates = true;
+  std::optional<uint64_t> max_staleness;  // Only in async mode.
+  std::optional<uint64_t> k_steps;
+  std::optional<GpuSettings> gpu;  // With use_ps_gpu, whose mode is sync.
+
+  uint32_t max_restarts = 3;
+
+  StorageSettings storage;  // Its folder holds one for each server.
+  CheckpointSettings checkpoint;
+  std::string report_dir;  // Absolute, or empty for no metrics.
+
+  // Remarks on keys that have no effect.
+  std::vector<std::string> notices;
+  // The values that were given, by key, but for those in which trainers may differ.
+  std::map<std::string, std::string> shared_values;
+};
+
+}  // namespace parashard

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/config/online_settings.h"
+#include "worker/config/section.h"
+
+namespace parashard {
+
+// Nothing if the section is empty. Also checks the `patterns` of data.train against it.
+std::optional<OnlineSettings> ReadOnline(Section online, Section data,
+                                         const std::vector<std::string>& patterns);
+
+}  // namespace parashard

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/clock.h"
+#include "table/lifecycle/shrink_rule.h"
+
+namespace parashard {
+
+// The data of one pass of one day.
+struct Partition {
+  auto operator<=>(const Partition&) const = default;
+
+  Day day = 0;
+  uint32_t pass = 0;
+};
+
+enum class IfLate { kWait, kSkip, kFail };
+
+// The job file's [online] section, which docs/online.md explains.
+struct OnlineSettings {
+  // "20261201/3".
+  std::string NameOf(Partition partition) const;
+  // Puts the partition in the place of {day}, {day:%Y-%m-%d}, {pass} and {pass:02}.
+  std::string Fill(const std::string& pattern, Partition partition) const;
+  // The one that comes `count` later, unless that is past the last date.
+  std::optional<Partition> After(Partition partition, uint64_t count = 1) const;
+
+  Day first_day = 0;
+  std::optional<Day> last_day;
+  std::vector<std::string> passes;  // Their names.
+  std::string done_file;
+  IfLate if_late = IfLate::kWait;
+  Seconds patience{3600};
+  std::set<Partition> skip;
+  std::set<Partition> accept;
+  bool drift_checks = true;
+  std::vector<std::string> drift_ignore;  // Columns, as the job spells them.
+  uint32_t max_refusals = 3;
+  std::optional<double> min_auc;
+  std::optional<double> max_loss;
+  ShrinkRule shrink;
+};
+
+}  // namespace parashard

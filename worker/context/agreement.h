@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "coordinator/membership.h"
+#include "worker/config/job_config.h"
+#include "worker/config/job_files.h"
+
+namespace parashard {
+
+// Waits for all trainers, and checks that they have the same settings and see the same files.
+// Gives an id for this run, which is the same on all of them.
+absl::StatusOr<uint64_t> AgreeOnJob(Membership& membership, const JobConfig& job,
+                                    const JobFiles& files);
+
+}  // namespace parashard

@@ -1,0 +1,36 @@
+#pragma once
+
+// Checks on data that was read without error, but may not mean what its owner thinks.
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "dataset/dataset.h"
+#include "worker/config/job_config.h"
+
+namespace parashard {
+
+// All labels but data.positive count as negative, so a misspelt one would too.
+using OtherLabels = std::set<std::string>;
+
+// Fails if `data`, such as "the test data", has one that training has never seen.
+absl::Status CheckOtherLabels(const JobConfig& job, const OtherLabels& trained,
+                              std::string_view data, const OtherLabels& found);
+std::string DescribeOtherLabels(const JobConfig& job, const OtherLabels& trained);
+
+// Of the training data.
+absl::Status CheckHasPositives(const JobConfig& job, uint64_t positives);
+// Of all the data of a job by epochs. A model can learn nothing from one label.
+absl::Status CheckHasBothLabels(const JobConfig& job, uint64_t positives, uint64_t samples);
+absl::Status CheckBadRowCount(const JobConfig& job, uint64_t count);
+// `key` is that of the files.
+absl::Status NoSamples(const JobConfig& job, std::string_view key);
+
+// The slot of data.group, if the job has one.
+absl::StatusOr<std::optional<size_t>> FindGroupSlot(const JobConfig& job, const Schema& schema);
+
+// A remark if two slots with no namespace have an id in common among the first samples.
+std::optional<std::string> NoteSharedIds(const Schema& schema, const Samples& block);
+
+}  // namespace parashard

@@ -1,0 +1,128 @@
+#include "worker/data/scaling.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "worker/context/gather.h"
+
+namespace parashard {
+namespace {
+
+using SlotId = WeightScaler::SlotId;
+
+absl::StatusOr<std::vector<SlotId>> AgreeOnAmounts(Membership& membership,
+                                                   std::span<const Samples> blocks) {
+  struct Counted {
+    uint64_t slot, id, count;
+  };
+  const WeightScaler::Counts counts = WeightScaler::FindAmounts(blocks);
+  std::vector<Counted> own;
+  for (const SlotId& id : WeightScaler::MostFrequent(counts))
+    own.push_back({id.first, id.second, counts.at(id)});
+  PS_ASSIGN_OR_RETURN(const std::vector<Counted> all,
+                      GatherValues<Counted>(membership, "find the ids with amounts", own));
+  WeightScaler::Counts totals;
+  for (const auto& [slot, id, count] : all) totals[SlotId(slot, id)] += count;
+  return WeightScaler::MostFrequent(totals);
+}
+
+// With a scaler `so_far`, it fits only ids that this lacks and whose weights are extreme.
+absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const Samples> blocks,
+                                        const WeightScaler* so_far) {
+  using Moments = WeightScaler::Moments;
+  PS_ASSIGN_OR_RETURN(std::vector<SlotId> ids, AgreeOnAmounts(membership, blocks));
+  if (so_far != nullptr) {
+    std::erase_if(ids, [&](const SlotId& id) { return so_far->rules.contains(id); });
+    ids.resize(std::min(
+        ids.size(),
+        WeightScaler::kMostAmounts - std::min(so_far->rules.size(), WeightScaler::kMostAmounts)));
+  }
+  if (ids.empty()) return WeightScaler();
+  PS_ASSIGN_OR_RETURN(
+      const std::vector<Moments> all,
+      GatherValues<Moments>(membership, "measure the amounts", WeightScaler::Measure(blocks, ids)));
+  std::vector<Moments> moments(ids.size());
+  for (size_t i = 0; i < all.size(); ++i) moments[i % ids.size()].Merge(all[i]);
+
+  std::array<double, 2> own{};
+  for (const Samples& block : blocks) {
+    own[0] += block.size();
+    own[1] += block.ids.size();
+  }
+  PS_ASSIGN_OR_RETURN(const std::vector<double> totals, membership.Sum("count their ids", own));
+  WeightScaler scaler = WeightScaler::FromMoments(ids, moments, totals[0], totals[1]);
+  for (size_t i = 0; so_far != nullptr && i < ids.size(); ++i) {
+    if (!moments[i].is_extreme()) scaler.rules.erase(ids[i]);
+  }
+  return scaler;
+}
+
+}  // namespace
+
+absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own) {
+  PS_ASSIGN_OR_RETURN(const auto all, GatherFigures(membership, "measure the labels", own));
+  LabelMoments merged;
+  for (const LabelMoments& moments : all) merged.Merge(moments);
+  return merged;
+}
+
+absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
+                                             std::span<const Samples> blocks) {
+  LabelMoments own;
+  for (const Samples& block : blocks) own.Add(block);
+  return MergeLabelMoments(membership, own);
+}
+
+absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<const Samples> blocks,
+                                           size_t columns) {
+  PS_ASSIGN_OR_RETURN(
+      const std::vector<double> moments,
+      membership.Sum("measure the dense columns", DenseScaler::Moments(blocks, columns)));
+  return DenseScaler::FromMoments(moments);
+}
+
+absl::StatusOr<WeightScaler> FitWeightScaler(Membership& membership,
+                                             std::span<const Samples> blocks) {
+  return FitAmounts(membership, blocks, nullptr);
+}
+
+absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
+                                WeightScaler& scaler) {
+  PS_ASSIGN_OR_RETURN(WeightScaler more, FitAmounts(membership, blocks, &scaler));
+  scaler.rules.merge(more.rules);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,
+                                           const ModelCard& card, const LabelMoments& labels) {
+  LabelScaler scaler = LabelScaler::FromMoments(card.spec.loss, labels);
+  if (card.spec.loss != Loss::kSquared) return scaler;
+  std::array<double, 2> own{};
+  for (Samples block : blocks) {
+    card.Scale(block);
+    own[0] += block.size();
+    for (size_t i = 0; i < block.ids.size(); ++i) own[1] += block.id_weight(i) * block.id_weight(i);
+  }
+  PS_ASSIGN_OR_RETURN(const std::vector<double> totals, membership.Sum("weigh their ids", own));
+  // All ids of a sample take a step at once, so the output's noise grows with the length of their
+  // vector of weights. The labels' deviation grows with it, up to 1, to stay above that noise.
+  scaler.scale /= std::clamp(std::sqrt(totals[1] / totals[0]), 1.0, 1 / LabelScaler::kDeviation);
+  return scaler;
+}
+
+absl::Status WidenRanges(Membership& membership, std::span<const Samples> blocks,
+                         DenseScaler& scaler) {
+  if (scaler.lows.empty()) return absl::OkStatus();
+  for (const Samples& block : blocks) scaler.Widen(block.dense);
+  // A trainer's lows and highs are two samples that span all of its own.
+  std::vector<float> own = scaler.lows;
+  own.insert(own.end(), scaler.highs.begin(), scaler.highs.end());
+  PS_ASSIGN_OR_RETURN(const std::vector<float> all,
+                      GatherValues<float>(membership, "find the dense columns' ranges", own));
+  scaler.Widen(all);
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include "coordinator/membership.h"
+#include "dataset/schema/samples.h"
+#include "model/card.h"
+
+// Fits a model's scalers to the data of all trainers. All trainers call these functions together,
+// each with its own samples, and all get the same result.
+namespace parashard {
+
+absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own);
+absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
+                                             std::span<const Samples> blocks);
+
+// `blocks` must not be scaled yet.
+absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<const Samples> blocks,
+                                           size_t columns);
+absl::StatusOr<WeightScaler> FitWeightScaler(Membership& membership,
+                                             std::span<const Samples> blocks);
+// Adds rules for ids that have none, and whose weights in `blocks` would nearly all be lost.
+absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
+                                WeightScaler& scaler);
+
+// `blocks` must not be scaled yet, and `card` must have its weight scaler.
+absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,
+                                           const ModelCard& card, const LabelMoments& labels);
+
+// Widens the scaler's ranges to cover `blocks`, which it has scaled.
+absl::Status WidenRanges(Membership& membership, std::span<const Samples> blocks,
+                         DenseScaler& scaler);
+
+}  // namespace parashard

@@ -1,0 +1,44 @@
+#include "worker/data/spelling_agreement.h"
+
+#include "dataset/survey/decimal_survey.h"
+
+namespace parashard {
+
+absl::Status AgreeOnSpelling(TrainerContext& team, const std::optional<ModelCard>& card,
+                             const std::vector<DataFile>& files, const std::string& name,
+                             ReadOptions& read) {
+  Spelling& spelling = read.format.spelling;
+  if (card) spelling = card->spelling;
+  if (!NeedsDecimalSurvey(read)) return absl::OkStatus();
+  team.times.Begin(Activity::kLoading);
+  const std::optional<char> found =
+      team.is_first() ? SurveyDecimal(files, read, team.cancellation) : std::nullopt;
+  PS_ASSIGN_OR_RETURN(const auto marks, team.membership.Gather("find the decimal mark of " + name,
+                                                               found ? std::string{*found} : ""));
+  if (!marks[0].empty()) spelling.decimal = marks[0][0];
+  return absl::OkStatus();
+}
+
+absl::Status SettleDecimal(TrainerContext& team, std::span<const Samples> blocks,
+                           const std::string& name, ReadOptions& read,
+                           std::optional<ModelCard>& card) {
+  FormatOptions& format = read.format;
+  std::optional<char>& mark = format.spelling.decimal;
+  if (format.decimal) {
+    mark = format.decimal;
+  } else if (HasCells(format.format)) {
+    DecimalEvidence own;
+    for (const Samples& block : blocks) own.Merge(block.decimals);
+    PS_ASSIGN_OR_RETURN(const auto texts,
+                        team.membership.Gather("check the numbers of " + name, own.ToText()));
+    DecimalEvidence all;
+    for (const std::string& text : texts) all.Merge(DecimalEvidence::FromText(text));
+    // Other data may have settled the card's mark since these files were opened.
+    if (card && card->spelling.decimal) mark = card->spelling.decimal;
+    PS_ASSIGN_OR_RETURN(mark, card ? SettleForModel(all, format.spelling) : all.Settle(mark));
+  }
+  if (card && !format.is_test) card->spelling.decimal = mark;
+  return absl::OkStatus();
+}
+
+}  // namespace parashard

@@ -1,0 +1,13 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_worker"])
+
+library(
+    name = "evaluate",
+    deps = [
+        "//communicator/collective",
+        "//dataset/batch",
+        "//model",
+        "//worker/context",
+    ],
+)

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+
+#include "common/clock.h"
+#include "coordinator/membership.h"
+#include "dataset/batch/batch.h"
+#include "model/meter.h"
+
+namespace parashard {
+
+// How far all trainers together have come. The loss and AUC are this epoch's so far, from
+// scores given before each batch was learnt from.
+struct Progress {
+  uint32_t epoch;  // From 1.
+  uint32_t epochs;
+  std::optional<double> fraction;  // Of the whole job.
+  double samples_per_second;
+  std::optional<double> loss;
+  std::optional<double> auc;
+  std::optional<Seconds> time_left;
+  bool ends_epoch;
+  Seconds elapsed;
+  const Meter& meter;
+};
+
+using ProgressView = std::function<void(const Progress&)>;
+
+// Meters a trainer's batches, and shares the figures with the other trainers from a thread of
+// its own. The clock starts at construction.
+class ProgressTracker {
+ public:
+  struct Plan {
+    Loss loss;
+    uint32_t epochs;
+    uint64_t samples_per_epoch;  // Of all trainers. 0 leaves it to the first epoch.
+    // What earlier runs of the job did. Only one trainer may bring their sums of the open epoch.
+    uint32_t epochs_done;
+    Seconds time_spent;
+    std::vector<double> sums;
+  };
+
+  // `view` may be null. It is called on any thread, one call at a time.
+  ProgressTracker(Membership& membership, const Clock& clock, Plan plan, ProgressView view);
+
+  void Add(const Batch& batch, std::span<const float> outputs);
+
+  // Waits for all trainers, and gives the meter of the epoch so far over all of them.
+  absl::StatusOr<Meter> Meet(const std::string& label);
+
+  // Waits for all trainers to end the epoch, and gives its meter over all of them.
+  absl::StatusOr<Meter> EndEpoch();
+
+  Seconds elapsed() const { return clock_.Now() - start_; }
+
+ private:
+  std::vector<double> CopySums();
+  void Report(const std::stop_token& stop);
+  void Show(const Meter& all, bool ends_epoch) const;
+
+  Membership& membership_;
+  const Clock& clock_;
+  Plan plan_;
+  const ProgressView view_;
+  const Seconds start_;
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  uint32_t epochs_done_;
+  // Steps take only this one, so that they never wait for the view. It comes after `mutex_`.
+  std::mutex meter_mutex_;
+  Meter meter_;
+  std::jthread reporter_;
+};
+
+}  // namespace parashard
