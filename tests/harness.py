@@ -17,6 +17,10 @@ IMPORTABLE = [
     "tests/distributed",
     "tests/tables",
     "tests/pytorch",
+    "tests/pytorch/gpu",
+    "tests/pytorch/layers",
+    "tests/pytorch/optimizers",
+    "tests/pytorch/trainers",
 ]
 
 # Only a hang takes this long.

@@ -129,9 +129,10 @@ def test_pytorch_trains(install, work, python):
 
 
 def test_tables_and_layers_pass_their_tests_on_the_oldest_versions(install):
-    files = ["tables/test_tables.py", "pytorch/test_layers.py", "pytorch/test_one_trainer.py"]
+    files = ["tables/test_tables.py", "pytorch/layers/test_layers.py"]
+    files += ["pytorch/optimizers/test_one_trainer.py"]
     files += ["tables/test_surface.py", "pytorch/test_torch_surface.py"]
-    options = ["-p", "no:cacheprovider", "-o", "pythonpath=tests tests/cli tests/distributed"]
+    options = ["-p", "no:cacheprovider", "-o", "pythonpath=tests tests/distributed tests/pytorch"]
     # This PyTorch warns of its own code in every safe torch.load.
     options += ["-W", "ignore:TypedStorage is deprecated"]
     call(install("3.10-torch2.1").python, "-m", "pytest", *options, *files, cwd=ROOT / "tests")
