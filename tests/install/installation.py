@@ -14,6 +14,9 @@ from harness import ROOT
 # A build may have to compile everything.
 BUILD_PATIENCE = 3600
 
+# Keeps tests in one pytest process, so that the wheel is made once.
+SHARES_WHEEL = pytest.mark.xdist_group("wheel")
+
 # Mounts an empty folder over the first two arguments, for the command that follows them.
 _HIDE = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
 _HIDE += ['mount -t tmpfs none "$1"; mount -t tmpfs none "$2"; shift 2; exec "$@"', "hide"]

@@ -7,17 +7,18 @@ import struct
 import pytest
 
 from harness import ROOT
-from installation import call, provided
+from installation import SHARES_WHEEL, call, provided
+
+pytestmark = SHARES_WHEEL
 
 BUILT = ROOT / "bazel-bin/gpu/cuda"
 NAME = "libparashard_cuda.so"
 
 
 @pytest.fixture(scope="module", params=["this machine's", "the wheel's"])
-def library(request, tmp_path_factory):
+def library(request):
     if request.param == "the wheel's":
-        provided("PARASHARD_WHEEL_ENV")
-        call(ROOT / "dev", "wheel", tmp_path_factory.mktemp("dist"))
+        request.getfixturevalue("wheel")
         return BUILT / "cuda12" / NAME
     if not (ROOT / "bazel-bin/python/site/parashard" / NAME).exists():
         pytest.skip("this machine has no CUDA toolkit")

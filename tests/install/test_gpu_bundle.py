@@ -3,13 +3,14 @@
 import re
 
 from harness import ROOT
-from installation import BUILD_PATIENCE, call, hiding, provided
+from installation import BUILD_PATIENCE, SHARES_WHEEL, call, hiding, provided
 
 
-def test_the_bundle_is_small_and_passes_with_no_build_at_hand(work):
+@SHARES_WHEEL
+def test_the_bundle_is_small_and_passes_with_no_build_at_hand(work, wheel):
     python = provided("PARASHARD_TORCH_PYTHON")
     bundle = work.folder / "a bundle"
-    call(ROOT / "dev", "gpu-bundle", bundle)
+    call(ROOT / "dev", "gpu-bundle", bundle, wheel)
     assert sum(path.stat().st_size for path in bundle.iterdir()) < 48 << 20
 
     del work.environment["PYTHONPATH"]

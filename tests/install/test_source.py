@@ -11,6 +11,8 @@ import pytest
 from harness import ROOT, wait_until
 from installation import Installation, call, check_demo, check_torch_example, provided
 
+pytestmark = pytest.mark.xdist_group("source")
+
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):

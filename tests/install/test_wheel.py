@@ -9,7 +9,17 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT
-from installation import Installation, call, check_demo, check_torch_example, hiding, provided
+from installation import (
+    SHARES_WHEEL,
+    Installation,
+    call,
+    check_demo,
+    check_torch_example,
+    hiding,
+    provided,
+)
+
+pytestmark = SHARES_WHEEL
 
 PYTHONS = {
     "3.10-torch2.1": lambda: provided("PARASHARD_OLDEST_ENV") / "bin/python",
@@ -20,16 +30,6 @@ PYTHONS = {
 SYSTEM_LIBRARY = re.compile(r"(ld|lib(c|dl|gcc_s|m|pthread|resolv|rt))[-.].*")
 # Of symbols, by the manylinux_2_28 policy.
 NEWEST_VERSIONS = {"GLIBC": (2, 28), "GCC": (7, 0, 0)}
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    provided("PARASHARD_WHEEL_ENV")
-    folder = tmp_path_factory.mktemp("dist")
-    printed = call(ROOT / "dev", "wheel", folder).stdout
-    (path,) = folder.iterdir()
-    assert printed == f"{path}\n"
-    return path
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,6 @@ def _check(ctx, source, context):
     args.add_all(context.local_defines, format_each = "-D%s")
     args.add_all(context.quote_includes, before_each = "-iquote")
     args.add_all(context.system_includes, before_each = "-isystem")
-
-    # Generated headers are not ours to lint.
-    args.add("--system-header-prefix=proto/")
     ctx.actions.run_shell(
         inputs = depset([source, ctx.file._config] + ctx.files._precompiled, transitive = [context.headers]),
         outputs = [passed],

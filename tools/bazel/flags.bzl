@@ -16,6 +16,8 @@ COMPILE_FLAGS = _TARGET_FLAGS + [
     "-fPIC",
     "-isystem",
     PREFIX + "/include",
+    # Generated headers are not ours to warn of or to lint.
+    "--system-header-prefix=proto/",
     # The prebuilt Abseil was compiled with this, and its headers must agree.
     "-DNDEBUG",
     "-Wall",
