@@ -23,6 +23,5 @@ unit_tests(deps = [
     "//communicator/collective:world",
     "//dataset/batch",
     "//dataset/features",
-    "//dataset/format",
     "//tests/support",
 ])

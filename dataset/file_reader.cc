@@ -9,38 +9,12 @@
 #include "common/text.h"
 #include "dataset/features/column_inference.h"
 #include "dataset/format/csv/cells.h"
-#include "dataset/format/csv/csv.h"
-#include "dataset/format/slots/libsvm.h"
-#include "dataset/format/slots/multislot.h"
-#include "dataset/format/slots/named_slots.h"
-#include "dataset/format/slots/slot_order.h"
 #include "dataset/input/compression.h"
 #include "dataset/input/pipe_command.h"
+#include "dataset/make_parser.h"
 
 namespace parashard {
 namespace {
-
-absl::StatusOr<std::unique_ptr<Parser>> MakeParser(FormatOptions options,
-                                                   const RecordReader& records) {
-  // Only csv can show its own decimal mark.
-  if (!HasCells(options.format) && !options.decimal) options.decimal = options.spelling.decimal;
-  switch (options.format) {
-    case Format::kCsv:
-      return MakeCsvParser(options, records);
-    case Format::kCriteo:
-      return MakeCriteoParser(options, records);
-    case Format::kMultislot:
-      return MakeMultislotParser(options, records);
-    case Format::kSlot:
-      PS_RETURN_IF_ERROR(CheckSlotOrder(records, options.slots));
-      [[fallthrough]];
-    case Format::kLibffm:
-      return MakeNamedSlotParser(options);
-    case Format::kLibsvm:
-      break;
-  }
-  return MakeLibsvmParser(options);
-}
 
 std::string EncodingOf(const FormatOptions& options) {
   if (!options.encoding.empty()) return options.encoding;

@@ -22,7 +22,9 @@ struct ReadOptions {
   ReadOptions Expecting(const Schema& schema) const;
 
   // The slots must first be found with SurveySlots.
-  bool lacks_slots() const { return NamesItsSlots(format.format) && format.slots.empty(); }
+  bool lacks_slots() const {
+    return TraitsOf(format.format).names_its_slots && format.slots.empty();
+  }
 
   FormatOptions format;
   std::string pipe_command;

@@ -60,13 +60,13 @@ std::optional<Schema> InferColumns(const FormatOptions& options, const Schema& r
     slot.has_amounts |= evidence[i].has_amounts;
   }
   Schema inferred = read;
-  if (options.format == Format::kCsv) {
+  if (TraitsOf(options.format).has_header) {
     for (size_t slot = 0; slot < slots.size(); ++slot) {
       const std::string& name = read.slots[slot].name;
       if (slots[slot].has_amounts && !options.column.contains(SettingsName(options, name)))
         inferred.dense.push_back(name);
     }
-  } else if (!HasCells(options.format) && AreNumberedPerSlot(options, read, slots)) {
+  } else if (!TraitsOf(options.format).has_cells && AreNumberedPerSlot(options, read, slots)) {
     for (Slot& slot : inferred.slots) {
       if (!HasNamespace(options, slot.name)) slot.name_space = slot.name;
     }
@@ -89,12 +89,12 @@ std::string DescribeInference(const Schema& read, const Schema& inferred) {
 }
 
 void FollowSchema(const Schema& schema, FormatOptions& options) {
-  if (options.format == Format::kCsv) {
+  if (TraitsOf(options.format).has_header) {
     options.also_dense.clear();
     for (const std::string& name : schema.dense) {
       if (schema.HasSlot(name)) options.also_dense.push_back(name);
     }
-  } else if (!HasCells(options.format)) {
+  } else if (!TraitsOf(options.format).has_cells) {
     for (const Slot& slot : schema.slots) {
       if (slot.name_space == slot.name && !HasNamespace(options, slot.name))
         options.column[SettingsName(options, slot.name)].name_space = slot.name;

@@ -14,10 +14,10 @@ namespace {
 struct SlotReader {
   absl::Status Add(std::string_view text, float weight, Samples& samples) const {
     if (text.empty()) return absl::OkStatus();
-    if (HasCells(format) && std::isnan(weight)) return cells.Add(text, samples);
+    if (TraitsOf(format).has_cells && std::isnan(weight)) return cells.Add(text, samples);
     if (std::isnan(weight)) weight = 1;
     if (!std::isfinite(weight)) return Invalid("the weight of ", Quoted(text), " is not finite");
-    if (HasCells(format)) {
+    if (TraitsOf(format).has_cells) {
       cells.AddId(text, weight, samples);
     } else if (weight != 0) {
       PS_ASSIGN_OR_RETURN(const Key key, KeyOfId(text, hasher, format, rule));
@@ -39,7 +39,7 @@ absl::StatusOr<float> ReadDense(const std::variant<double, std::string>& cell, F
     return Invalid(Quoted(absl::StrCat(*number)), " is not a finite 32-bit number");
   }
   const std::string_view text = Trim(std::get<std::string>(cell));
-  if (HasCells(format) && spelling.rule != SpellingRule::kVerbatim && !spelling.decimal &&
+  if (TraitsOf(format).has_cells && spelling.rule != SpellingRule::kVerbatim && !spelling.decimal &&
       IsAmbiguousNumber(text)) {
     return Invalid(Quoted(text),
                    " could be a fraction or a whole number, and the model has been "
@@ -54,7 +54,7 @@ absl::StatusOr<Key> KeyOfId(std::string_view text, const FeatureHasher& hasher, 
                             SpellingRule rule) {
   std::string scratch;
   text = CanonicalId(text, rule, scratch);
-  if (HasCells(format)) return hasher(text);
+  if (TraitsOf(format).has_cells) return hasher(text);
   // pandas makes floats of whole numbers once a column has a gap.
   PS_ASSIGN_OR_RETURN(const uint64_t id, ParseId(absl::StripSuffix(text, ".0")));
   return hasher(id);

@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "library")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
 
 package(default_visibility = ["//:from_dataset"])
 
@@ -11,3 +11,9 @@ library(
         "@env//:fast_float",
     ],
 )
+
+unit_tests(deps = [
+    ":format",
+    "//dataset",
+    "//tests/support",
+])

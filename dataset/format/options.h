@@ -4,24 +4,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "dataset/format/format.h"
 #include "dataset/format/spelling.h"
 
 namespace parashard {
-
-// The numbers of these enumerators are stored in checkpoints.
-enum class Format : uint8_t { kCsv, kCriteo, kLibsvm, kMultislot, kSlot, kLibffm };
-inline constexpr std::string_view kFormatNames[] = {"csv",       "criteo", "libsvm",
-                                                    "multislot", "slot",   "libffm"};
-
-// Its ids are texts, and those of the others numbers.
-inline bool HasCells(Format format) { return format == Format::kCsv || format == Format::kCriteo; }
-// Each of its values says which slot it belongs to.
-inline bool NamesItsSlots(Format format) {
-  return format == Format::kSlot || format == Format::kLibffm;
-}
 
 enum class LabelKind {
   kBinary,

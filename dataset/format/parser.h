@@ -1,5 +1,21 @@
 #pragma once
 
+// To add a data format:
+// 1. Append it to Format and kFormats in dataset/format/format.h. Its traits decide which keys of
+//    the job file apply, and how `predict` and `Predictor` hash its ids.
+// 2. Derive a Parser in dataset/format/csv or dataset/format/slots. slots/libsvm.cc is the smallest
+//    example, and fields.h parses labels, ids and numbers.
+// 3. Add its case to dataset/make_parser.cc.
+// 4. If it needs a new job key, add that to FormatOptions in dataset/format/options.h, and read it
+//    in worker/config/data_section.cc.
+// 5. Test it in dataset/format/formats_test.cc, and give it to the fuzzer in dataset/fuzz:
+//    entry.cc, OptionsOf in any_input.cc, and seeds.sh.
+// 6. Describe it in the job file's reference, and give its number in that of the checkpoint format.
+//    `git grep -l libffm docs README.md` lists the pages.
+//
+// Downloading, decompression, decoding and splitting into lines come before the parser, in
+// dataset/input. A binary format therefore needs a Source there that gives lines of text.
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,16 +30,17 @@
 
 namespace parashard {
 
-// Reads the records of one file. Thread-safe.
+// Turns the records of one file into samples. Thread-safe: chunks are parsed in parallel.
 class Parser {
  public:
+  // What the parser has learnt from the options and the start of the file.
   struct Layout {
     Schema schema;
     Dialect dialect;
     uint64_t header_line = 0;  // Records up to this line are not samples.
     size_t tag_count = 0;
-    std::vector<size_t> slots_of_amounts;  // Those whose cells are numbers with many fractions.
-    std::optional<char> proven_decimal;    // The mark that the first rows can only be read with.
+    std::vector<size_t> slots_of_amounts;  // Sparse slots that seem to hold continuous values.
+    std::optional<char> proven_decimal;    // The decimal mark, if the first rows allow only one.
   };
 
   explicit Parser(Layout layout) : layout_(std::move(layout)) {}

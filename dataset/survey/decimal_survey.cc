@@ -9,7 +9,7 @@ bool NeedsDecimalSurvey(const ReadOptions& options) {
   const FormatOptions& format = options.format;
   const bool has_numbers =
       !format.dense.empty() || !format.weight.empty() || format.label_kind == LabelKind::kNumber;
-  return format.format == Format::kCsv && has_numbers && !format.decimal &&
+  return TraitsOf(format.format).has_header && has_numbers && !format.decimal &&
          !format.spelling.decimal && !options.has_pipe();
 }
 

@@ -42,7 +42,7 @@ nb::tuple Features(const Scorer& self) {
   const ModelCard& card = self.predictor->card();
   nb::list dense;
   nb::list slots;
-  if (HasCells(card.format)) {
+  if (TraitsOf(card.format).has_cells) {
     for (const std::string& name : card.schema.dense)
       dense.append(nb::make_tuple(ToBytes(name), 1));
   } else {
@@ -50,7 +50,7 @@ nb::tuple Features(const Scorer& self) {
       dense.append(nb::make_tuple(ToBytes(name), width));
   }
   for (const Slot& slot : card.schema.slots) slots.append(ToBytes(slot.name));
-  return nb::make_tuple(dense, slots, NamesItsSlots(card.format));
+  return nb::make_tuple(dense, slots, TraitsOf(card.format).names_its_slots);
 }
 
 Buffer Score(const Scorer& self, const Tables* followers, size_t size,
