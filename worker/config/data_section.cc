@@ -100,7 +100,8 @@ FormatOptions ReadFormat(Section& data) {
   FormatOptions options;
   options.format = data.Choice<Format>("format", kFormatNames).value_or(Format::kCsv);
   const Format format = options.format;
-  const bool has_cells = HasCells(format);
+  const FormatTraits& traits = TraitsOf(format);
+  const bool has_cells = traits.has_cells;
   const auto applies = [&](bool condition, std::initializer_list<const char*> keys) {
     for (const char* key : keys) {
       if (!condition)
@@ -114,8 +115,7 @@ FormatOptions ReadFormat(Section& data) {
   constexpr std::string_view kDecimals[] = {".", ","};
   if (const auto index = data.Choice<size_t>("decimal", kDecimals))
     options.decimal = kDecimals[*index][0];
-  if (applies(format == Format::kCsv || format == Format::kMultislot || format == Format::kSlot,
-              {"label", "weight", "dense"})) {
+  if (applies(traits.has_named_label, {"label", "weight", "dense"})) {
     options.label = data.Text("label").value_or("");
     options.weight = data.Text("weight").value_or("");
     options.dense = data.Texts("dense").value_or(Names());
@@ -128,7 +128,7 @@ FormatOptions ReadFormat(Section& data) {
                                      " data: it names the slot to predict"));
     }
   }
-  if (applies(format != Format::kLibsvm, {"sparse", "ignore", "column"})) {
+  if (applies(traits.has_many_slots, {"sparse", "ignore", "column"})) {
     options.sparse = data.Texts("sparse");
     options.ignore = data.Texts("ignore").value_or(Names());
     ReadColumnSettings(data, has_cells, options);
@@ -138,16 +138,16 @@ FormatOptions ReadFormat(Section& data) {
     options.quotes = data.Boolean("quotes").value_or(true);
     options.escapes = ReadEscapes(data);
   }
-  if (applies(format == Format::kCsv, {"columns"}))
+  if (applies(traits.has_header, {"columns"}))
     options.columns = data.Texts("columns").value_or(Names());
-  if (applies(format == Format::kMultislot || NamesItsSlots(format), {"slots"}))
+  if (applies(traits.has_positional_slots || traits.names_its_slots, {"slots"}))
     options.slots = ReadSlots(data);
-  if (format == Format::kMultislot && options.slots.empty()) {
+  if (traits.has_positional_slots && options.slots.empty()) {
     data.Reject("slots", "is required for multislot data: it lists the slots of a line, in order");
   }
-  if (applies(format == Format::kCsv || format == Format::kSlot, {"ins_id"}))
+  if (applies(traits.has_named_ins_id, {"ins_id"}))
     options.ins_id = data.Text("ins_id").value_or("");
-  if (applies(format == Format::kMultislot, {"parse_ins_id", "parse_content"})) {
+  if (applies(traits.has_positional_slots, {"parse_ins_id", "parse_content"})) {
     options.parse_ins_id = data.Boolean("parse_ins_id").value_or(false);
     options.parse_content = data.Boolean("parse_content").value_or(false);
   }

@@ -26,7 +26,7 @@ absl::Status SettleDecimal(TrainerContext& team, std::span<const Samples> blocks
   std::optional<char>& mark = format.spelling.decimal;
   if (format.decimal) {
     mark = format.decimal;
-  } else if (HasCells(format.format)) {
+  } else if (TraitsOf(format.format).has_cells) {
     DecimalEvidence own;
     for (const Samples& block : blocks) own.Merge(block.decimals);
     PS_ASSIGN_OR_RETURN(const auto texts,
