@@ -8,13 +8,13 @@ namespace parashard {
 ChunkStream::ChunkStream(std::vector<FileShare> shares, LoadOptions options)
     : shares_(std::move(shares)),
       options_(std::move(options)),
-      lanes_(std::min<size_t>(shares_.size(), options_.threads)) {
-  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-    turns_.push_back(lane);
-    readers_.emplace_back([this, lane] {
-      const absl::Status end = Read(lane);
+      queues_(std::min<size_t>(shares_.size(), options_.threads)) {
+  for (size_t thread = 0; thread < queues_.size(); ++thread) {
+    round_robin_.push_back(thread);
+    readers_.emplace_back([this, thread] {
+      const absl::Status end = Read(thread);
       const std::lock_guard lock(mutex_);
-      lanes_[lane].end = end;
+      queues_[thread].end = end;
       changed_.notify_all();
     });
   }
@@ -26,9 +26,9 @@ ChunkStream::~ChunkStream() {
   changed_.notify_all();
 }
 
-absl::Status ChunkStream::Read(size_t lane) {
+absl::Status ChunkStream::Read(size_t thread) {
   constexpr size_t kChunksAhead = 2;
-  for (size_t file = lane; file < shares_.size(); file += lanes_.size()) {
+  for (size_t file = thread; file < shares_.size(); file += queues_.size()) {
     PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open(shares_[file], options_.read, stop_));
     if (reader == nullptr) continue;
     const auto origin =
@@ -38,10 +38,11 @@ absl::Status ChunkStream::Read(size_t lane) {
       if (!chunk) break;
       ParsedChunk parsed = reader->Parse(*chunk, options_.max_bad_rows);
       std::unique_lock lock(mutex_);
-      changed_.wait(
-          lock, [&] { return lanes_[lane].chunks.size() < kChunksAhead || !stop_.status().ok(); });
+      changed_.wait(lock, [&] {
+        return queues_[thread].chunks.size() < kChunksAhead || !stop_.status().ok();
+      });
       PS_RETURN_IF_ERROR(stop_.status());
-      lanes_[lane].chunks.emplace_back(origin, std::move(parsed));
+      queues_[thread].chunks.emplace_back(origin, std::move(parsed));
       changed_.notify_all();
     }
   }
@@ -50,25 +51,25 @@ absl::Status ChunkStream::Read(size_t lane) {
 
 absl::StatusOr<std::optional<ParsedChunk>> ChunkStream::Next(const Interrupt& interrupt) {
   std::unique_lock lock(mutex_);
-  for (; !turns_.empty(); turns_.pop_front()) {
-    Lane& lane = lanes_[turns_.front()];
+  for (; !round_robin_.empty(); round_robin_.pop_front()) {
+    ReaderQueue& queue = queues_[round_robin_.front()];
     PS_RETURN_IF_ERROR(
-        Await(changed_, lock, [&] { return !lane.chunks.empty() || lane.end; }, interrupt));
-    if (!lane.chunks.empty()) break;
-    PS_RETURN_IF_ERROR(*lane.end);
+        Await(changed_, lock, [&] { return !queue.chunks.empty() || queue.end; }, interrupt));
+    if (!queue.chunks.empty()) break;
+    PS_RETURN_IF_ERROR(*queue.end);
   }
-  if (turns_.empty()) return std::nullopt;
-  auto& chunks = lanes_[turns_.front()].chunks;
-  auto& [origin, waiting] = chunks.front();
+  if (round_robin_.empty()) return std::nullopt;
+  auto& chunks = queues_[round_robin_.front()].chunks;
+  auto& [origin, front] = chunks.front();
   if (!first_) first_ = origin;
   PS_RETURN_IF_ERROR(CheckSameColumns(origin->path, origin->schema, first_->path, first_->schema));
-  PS_RETURN_IF_ERROR(options_.CheckBadRows(bad_row_count_, waiting));
-  bad_row_count_ += waiting.bad_row_count;
-  std::optional<ParsedChunk> chunk = std::move(waiting);
+  PS_RETURN_IF_ERROR(options_.CheckBadRows(bad_row_count_, front));
+  bad_row_count_ += front.bad_row_count;
+  std::optional<ParsedChunk> chunk = std::move(front);
   chunks.pop_front();
   changed_.notify_all();
-  turns_.push_back(turns_.front());
-  turns_.pop_front();
+  round_robin_.push_back(round_robin_.front());
+  round_robin_.pop_front();
   return chunk;
 }
 

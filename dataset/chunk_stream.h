@@ -13,15 +13,17 @@
 
 namespace parashard {
 
-// Files as a stream of parsed chunks, of which only a few are in memory at a time. Each thread
-// reads every so-manyth file, and their chunks come in turn, so the order depends on the number of
-// threads but not on their timing. For one consumer.
+// Streams files as parsed chunks, with bounded read-ahead. Of N threads, each reads every Nth file,
+// and Next takes their chunks round-robin. The order thus depends on the number of threads, but not
+// on their timing.
+//
+// Not thread-safe: there is one consumer.
 class ChunkStream {
  public:
   ChunkStream(std::vector<FileShare> shares, LoadOptions options);
   ~ChunkStream();
 
-  // Nothing at the end.
+  // Returns nullopt at the end.
   absl::StatusOr<std::optional<ParsedChunk>> Next(const Interrupt& interrupt);
 
   // Null before the first chunk.
@@ -34,24 +36,24 @@ class ChunkStream {
     Schema schema;
   };
 
-  struct Lane {
+  struct ReaderQueue {
     std::deque<std::pair<std::shared_ptr<const Origin>, ParsedChunk>> chunks;
     std::optional<absl::Status> end;
   };
 
-  absl::Status Read(size_t lane);
+  absl::Status Read(size_t thread);
 
   const std::vector<FileShare> shares_;
   const LoadOptions options_;
   Cancellation stop_;
 
-  std::deque<size_t> turns_;  // The lanes that have not ended.
+  std::deque<size_t> round_robin_;  // The queues that have not ended.
   std::shared_ptr<const Origin> first_;
   uint64_t bad_row_count_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Lane> lanes_;
+  std::vector<ReaderQueue> queues_;
   std::vector<std::jthread> readers_;
 };
 

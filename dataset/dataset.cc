@@ -16,13 +16,13 @@
 namespace parashard {
 namespace {
 
-// One file on its way into memory. Any number of threads can work on it: they take turns to
-// read a chunk, and parse their chunks side by side.
+// Loads one file. Any number of threads may call Work: they read chunks one at a time, and parse
+// them in parallel.
 class FileLoad {
  public:
   struct Context {
     const LoadOptions& options;
-    // Ends the whole load at its first fault.
+    // Ends the whole load at its first error.
     Cancellation stop;
     std::atomic<uint64_t> bad_rows{0};
     std::atomic<uint64_t> bytes{0};
@@ -32,35 +32,35 @@ class FileLoad {
 
   void Work(Context& context) {
     const uint64_t allowed = context.options.max_bad_rows;
-    while (std::optional<Piece> piece = TakePiece(context)) {
-      ParsedChunk parsed = piece->reader->Parse(piece->chunk, allowed);
+    while (std::optional<ParseTask> task = NextTask(context)) {
+      ParsedChunk parsed = task->reader->Parse(task->chunk, allowed);
       const bool too_many = (context.bad_rows += parsed.bad_row_count) > allowed;
       if (too_many) context.stop.Cancel(absl::CancelledError("there are too many bad rows"));
       const uint64_t bytes = context.bytes += BytesToTrainOn(parsed.samples);
       if (bytes > context.options.most_bytes) context.stop.Cancel(TooLargeToLoad());
       const std::lock_guard lock(results_mutex_);
-      chunks_.emplace(piece->index, std::move(parsed));
+      chunks_.emplace(task->index, std::move(parsed));
     }
   }
 
-  // These are for when all work has stopped.
+  // Call these only after every call of Work has returned.
   const FileShare& share() const { return share_; }
   const std::string& path() const { return share_.file.path; }
   const std::optional<Schema>& schema() const { return schema_; }
   std::map<size_t, ParsedChunk>& chunks() { return chunks_; }
 
  private:
-  struct Piece {
+  struct ParseTask {
     std::shared_ptr<const FileReader> reader;
     Chunk chunk;
     size_t index;
   };
 
-  std::optional<Piece> TakePiece(Context& context) {
+  std::optional<ParseTask> NextTask(Context& context) {
     const std::lock_guard lock(reading_mutex_);
     if (ended_ || !context.stop.status().ok()) return std::nullopt;
     absl::StatusOr<std::optional<Chunk>> chunk = ReadChunk(context);
-    if (chunk.ok() && *chunk) return Piece{reader_, **std::move(chunk), pieces_++};
+    if (chunk.ok() && *chunk) return ParseTask{reader_, **std::move(chunk), chunks_read_++};
     if (!chunk.ok()) context.stop.Cancel(chunk.status());
     ended_ = true;
     reader_.reset();
@@ -80,7 +80,7 @@ class FileLoad {
   std::mutex reading_mutex_;
   std::shared_ptr<FileReader> reader_;
   std::optional<Schema> schema_;
-  size_t pieces_ = 0;
+  size_t chunks_read_ = 0;
   bool ended_ = false;
   std::mutex results_mutex_;
   std::map<size_t, ParsedChunk> chunks_;
@@ -188,8 +188,8 @@ absl::Status CheckSameColumns(const std::string& path, const Schema& schema,
                  ". To use only some columns, list them in data.sparse.");
 }
 
-absl::Status LoadOptions::CheckBadRows(uint64_t so_far, const ParsedChunk& chunk) const {
-  if (so_far + chunk.bad_row_count <= max_bad_rows) return absl::OkStatus();
+absl::Status LoadOptions::CheckBadRows(uint64_t earlier_bad_rows, const ParsedChunk& chunk) const {
+  if (earlier_bad_rows + chunk.bad_row_count <= max_bad_rows) return absl::OkStatus();
   const std::string& description = chunk.bad_rows.back();
   if (max_bad_rows == 0) {
     return Invalid(description, ".\nFix the line, or set ", limit_name, " to skip such rows.");

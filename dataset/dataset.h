@@ -13,14 +13,14 @@
 namespace parashard {
 
 struct LoadOptions {
-  // Fails, and shows one, if `chunk` has more bad rows than those `so_far` leave room for.
-  absl::Status CheckBadRows(uint64_t so_far, const ParsedChunk& chunk) const;
+  // Fails if the bad rows of `chunk` and `earlier_bad_rows` exceed the limit. The error quotes one.
+  absl::Status CheckBadRows(uint64_t earlier_bad_rows, const ParsedChunk& chunk) const;
 
   ReadOptions read;
   uint64_t max_bad_rows = 0;
   int threads = 1;
   std::string_view limit_name = "data.max_bad_rows";  // What errors call `max_bad_rows`.
-  // Dataset::Load gives up once its samples, with their order, would take more memory than this.
+  // Dataset::Load fails once its samples and their shuffled order need more memory than this.
   uint64_t most_bytes = UINT64_MAX;
 };
 
@@ -31,7 +31,7 @@ struct SampleRef {
 
 // One trainer's samples, in memory.
 struct Dataset {
-  // A share, and how many of the samples came from it.
+  // A file share, and how many of the samples came from it.
   struct Origin {
     FileShare share;
     uint64_t samples = 0;
@@ -47,8 +47,9 @@ struct Dataset {
 
   // Every sample once: in the order of the files, or shuffled by `seed`.
   std::vector<SampleRef> Order(std::optional<uint64_t> seed) const;
-  // Shuffled by a hash of `seed` and each sample's place in its file. Any share of some files thus
-  // comes in the order that its samples have among all of them. Needs `origins`.
+  // Every sample once, sorted by a hash of `seed` and the sample's position in its file. Two
+  // samples thus have the same relative order however the files are shared among trainers. Needs
+  // `origins`.
   std::vector<SampleRef> HashedOrder(uint64_t seed) const;
 
   std::optional<Schema> schema;  // Unknown if no file held anything.
@@ -56,10 +57,10 @@ struct Dataset {
   std::vector<Origin> origins;  // In the samples' order. Only Load sets them.
   uint64_t bad_row_count = 0;
   std::vector<std::string> first_bad_rows;
-  std::set<size_t> slots_of_amounts;  // Of all chunks.
+  std::set<size_t> slots_of_amounts;  // The union over all chunks.
 };
 
-// The error of a load that has passed `most_bytes`.
+// The ResourceExhausted error of a load that exceeds `max_bytes`.
 absl::Status TooLargeToLoad();
 
 // The memory that a trainer needs for `samples`: their own, and that of shuffling them.

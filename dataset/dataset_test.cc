@@ -141,14 +141,13 @@ TEST_F(DatasetTest, APipeCommandMayFloodItsErrorsOrLeaveItsInput) {
 TEST_F(DatasetTest, AFailingPipeCommandIsReportedWithItsFileStatusAndErrors) {
   folder_.Write("a", Numbered(0, 1000));
   options_.max_bad_rows = 5;
-  for (const auto& [command, complaint] :
-       {std::pair{"cat; echo out of cheese >&2; exit 3",
-                  "status 3. Its standard error:\nout of cheese"},
-        {"cat; printf '1 7'; kill -9 $$", "killed by signal 9"},
-        {"false | cat", "status 1"},
-        {"no-such-program", "command not found"}}) {
+  for (const auto& [command, message] : {std::pair{"cat; echo out of cheese >&2; exit 3",
+                                                   "status 3. Its standard error:\nout of cheese"},
+                                         {"cat; printf '1 7'; kill -9 $$", "killed by signal 9"},
+                                         {"false | cat", "status 1"},
+                                         {"no-such-program", "command not found"}}) {
     options_.read.pipe_command = command;
-    EXPECT_TRUE(FailsWith(Load("a"), folder_ / "a", complaint));
+    EXPECT_TRUE(FailsWith(Load("a"), folder_ / "a", message));
   }
 }
 

@@ -106,10 +106,10 @@ absl::StatusOr<std::optional<Chunk>> FileReader::Next() {
   return chunk;
 }
 
-void FileReader::AddBadRow(const Record& record, const absl::Status& fault,
+void FileReader::AddBadRow(const Record& record, const absl::Status& error,
                            ParsedChunk& parsed) const {
   constexpr size_t kBadRowsKept = 11;
-  // A stray quote joins the rows after it to its own, and skipping them must not pass for one row.
+  // A stray quote joins the following rows to its own, and each of them must count as skipped.
   const bool may_hold_rows =
       record.line_count > 1 && !Cells().Split(record.text, parser_->layout().dialect).ok();
   parsed.bad_row_count += may_hold_rows ? record.line_count : 1;
@@ -120,7 +120,7 @@ void FileReader::AddBadRow(const Record& record, const absl::Status& fault,
       record.line_count > 1
           ? absl::StrCat("in ", WithCommas(record.line_count), " lines that a quote joins, ")
           : "",
-      fault.message()));
+      error.message()));
 }
 
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {

@@ -17,11 +17,11 @@ namespace parashard {
 struct ReadOptions {
   bool has_pipe() const { return !pipe_command.empty() && pipe_command != "cat"; }
 
-  // The options for more data of a model that reads `schema`: its columns are then the sparse
-  // ones, and a file with other features is an error.
+  // Returns the options for reading more data for a model that has `schema`. Its slots become the
+  // sparse columns, and a file with other features is an error.
   ReadOptions Expecting(const Schema& schema) const;
 
-  // The slots must first be found with SurveySlots.
+  // Whether SurveySlots must find the slots before the files can be parsed.
   bool lacks_slots() const {
     return TraitsOf(format.format).names_its_slots && format.slots.empty();
   }
@@ -43,26 +43,27 @@ struct ParsedChunk {
   uint64_t multiline_rows = 0;           // Samples with a line end in a quoted cell.
 };
 
-// A file's text: downloaded, unpacked, piped and decoded. Errors do not name the file.
+// Opens a file's text through the input pipeline: download, decompression, pipe command, decoding.
+// Errors do not name the file.
 absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
                                          const Cancellation& cancellation);
 
 // Reads one file's samples a chunk at a time. Errors name the file.
 class FileReader {
  public:
-  // Gives null if the file holds nothing.
+  // Returns null if the file is empty.
   static absl::StatusOr<std::unique_ptr<FileReader>> Open(FileShare share,
                                                           const ReadOptions& options,
                                                           const Cancellation& cancellation);
 
-  // The same for text that is open already.
+  // As Open, for records that are already open.
   static absl::StatusOr<std::unique_ptr<FileReader>> Over(RecordReader records, FileShare share,
                                                           const ReadOptions& options);
 
   // The next records of the share, or nothing at the end. Not thread-safe.
   absl::StatusOr<std::optional<Chunk>> Next();
 
-  // Stops at the bad row after `max_bad_rows`. May run on any threads, also during Next.
+  // Stops once there are more than `max_bad_rows` bad rows. Thread-safe, also during Next.
   ParsedChunk Parse(const Chunk& chunk, uint64_t max_bad_rows) const;
 
   const Schema& schema() const { return parser_->layout().schema; }
@@ -71,7 +72,7 @@ class FileReader {
  private:
   FileReader(FileShare share, bool is_piped, RecordReader records, std::unique_ptr<Parser> parser);
 
-  void AddBadRow(const Record& record, const absl::Status& fault, ParsedChunk& parsed) const;
+  void AddBadRow(const Record& record, const absl::Status& error, ParsedChunk& parsed) const;
 
   const FileShare share_;
   const bool is_piped_;

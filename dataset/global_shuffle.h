@@ -9,9 +9,11 @@
 
 namespace parashard {
 
-// Deals all members' samples out among them at random, in shares that differ by no more than one
-// sample from each member. All must call it, each with a `seed` of its own and with samples like
-// those of `empty`. They travel in rounds of about `round_bytes`. A failure leaves `blocks` empty.
+// A global shuffle: redistributes all ranks' samples at random, by all-to-all exchanges of about
+// `round_bytes`. The numbers that one rank sends to the others differ by at most one.
+//
+// All ranks must call it, each with its own `seed`, and with samples that have the columns of
+// `empty`. A failure leaves `blocks` empty.
 absl::Status ShuffleAmong(Group& group, std::vector<Samples>& blocks, const Samples& empty,
                           uint64_t seed, const Interrupt& interrupt, size_t round_bytes = 32 << 20);
 

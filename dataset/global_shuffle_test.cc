@@ -26,7 +26,7 @@ std::vector<Samples> Blocks(Key first, Key end) {
   return blocks;
 }
 
-TEST(GlobalShuffle, GoesOnUntilTheMemberWithTheMostRoundsHasEnded) {
+TEST(GlobalShuffle, GoesOnUntilTheRankWithTheMostRoundsHasEnded) {
   constexpr Key kFirstBlocks[] = {0, 5, 5, 7};
   FakeWorld network;
   std::latch finished(kRanks);
@@ -42,7 +42,7 @@ TEST(GlobalShuffle, GoesOnUntilTheMemberWithTheMostRoundsHasEnded) {
 
   std::vector<Key> ids;
   for (const std::vector<Samples>& blocks : shares) {
-    // A round takes one block of each member that has any left.
+    // A round takes one block of each rank that has any left.
     EXPECT_EQ(blocks.size(), kFirstBlocks[kRanks]);
     for (const Samples& block : blocks) {
       EXPECT_EQ(block.size(), kBlockSize / kRanks);

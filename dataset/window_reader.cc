@@ -11,11 +11,11 @@ WindowReader::WindowReader(std::vector<FileShare> shares, LoadOptions options,
     : reader_([this, shares = std::move(shares), options = std::move(options), window_bytes] {
         if (window_bytes > 0) {
           if (const absl::Status read = Stream(shares, options, window_bytes); !read.ok())
-            Offer(read);
+            Publish(read);
           return;
         }
         absl::StatusOr<Dataset> all = Dataset::Load(shares, options, stop_);
-        Offer(all.ok() ? absl::StatusOr<Window>(Window{*std::move(all)}) : all.status());
+        Publish(all.ok() ? absl::StatusOr<Window>(Window{*std::move(all)}) : all.status());
       }) {}
 
 WindowReader::~WindowReader() {
@@ -26,7 +26,7 @@ WindowReader::~WindowReader() {
 
 absl::Status WindowReader::Stream(std::vector<FileShare> shares, LoadOptions options,
                                   uint64_t window_bytes) {
-  // The order of the samples depends on it, so it is not the caller's.
+  // The order of the samples depends on this number, so it is fixed.
   constexpr int kFilesAtOnce = 4;
   options.threads = kFilesAtOnce;
   ChunkStream chunks(std::move(shares), std::move(options));
@@ -39,7 +39,7 @@ absl::Status WindowReader::Stream(std::vector<FileShare> shares, LoadOptions opt
     if (!chunk || bytes >= window_bytes) {
       if (chunks.schema() != nullptr) window.data.schema = *chunks.schema();
       window.is_last = !chunk;
-      Offer(std::exchange(window, {}));
+      Publish(std::exchange(window, {}));
       bytes = 0;
     }
     if (!chunk) return absl::OkStatus();
@@ -48,7 +48,7 @@ absl::Status WindowReader::Stream(std::vector<FileShare> shares, LoadOptions opt
   }
 }
 
-void WindowReader::Offer(absl::StatusOr<Window> window) {
+void WindowReader::Publish(absl::StatusOr<Window> window) {
   std::unique_lock lock(mutex_);
   ready_ = std::move(window);
   changed_.notify_all();

@@ -12,8 +12,11 @@
 
 namespace parashard {
 
-// Reads files into memory a window at a time, one window ahead, from its construction on. The
-// windows are the same on any number of threads. For one consumer.
+// Streams data that exceeds memory as windows, with double buffering: a thread, started by the
+// constructor, reads the next window while the caller uses the current one. The windows are the
+// same for any `options.threads`.
+//
+// Not thread-safe: there is one consumer.
 class WindowReader {
  public:
   struct Window {
@@ -21,17 +24,17 @@ class WindowReader {
     bool is_last = true;
   };
 
-  // A window ends with the chunk that takes it to `window_bytes`. With 0, the first has it all.
+  // A window ends with the chunk that takes it to `window_bytes`. With 0, there is one window.
   WindowReader(std::vector<FileShare> shares, LoadOptions options, uint64_t window_bytes);
   ~WindowReader();
 
-  // After the last, empty ones.
+  // After the last window, returns empty ones.
   absl::StatusOr<Window> Next(const Interrupt& interrupt);
 
  private:
   absl::Status Stream(std::vector<FileShare> shares, LoadOptions options, uint64_t window_bytes);
   // Returns once the window has been taken, or the reader is closing.
-  void Offer(absl::StatusOr<Window> window);
+  void Publish(absl::StatusOr<Window> window);
 
   Cancellation stop_;
   bool has_ended_ = false;

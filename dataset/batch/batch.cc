@@ -8,7 +8,7 @@
 namespace parashard {
 namespace {
 
-// Shuffled samples lie all over memory, so this starts to fetch them. Gives their number of ids.
+// Prefetches the samples, which a shuffle has scattered over memory. Returns their number of ids.
 size_t Prefetch(const Schema& schema, std::span<const Samples> blocks,
                 std::span<const SampleRef> samples) {
   const size_t slots = schema.slots.size();

@@ -10,9 +10,10 @@
 
 namespace parashard {
 
-// The samples of one step, with each id replaced by its place among the batch's distinct keys.
+// The samples of one step of a built-in model. Ids are deduplicated: each is replaced by its index
+// among the batch's distinct keys.
 struct Batch {
-  // As they come, `keys` has every id, repeats too, and `rows` is empty.
+  // With kRaw, `keys` has every id, including repeats, and `rows` is empty.
   enum class Ids { kNumbered, kAsTheyCome };
 
   // Gathers `samples` from `blocks`, whose dense values must have been scaled.
@@ -25,9 +26,9 @@ struct Batch {
   std::vector<float> labels;
   std::vector<float> weights;
   std::vector<float> dense;        // [size, dense columns]
-  std::vector<uint32_t> offsets;   // Into the next two, as in Samples.
+  std::vector<uint32_t> offsets;   // Into `rows` and `row_weights`, as in Samples.
   std::vector<uint32_t> rows;      // Indexes of `keys`.
-  std::vector<float> row_weights;  // With mean pooling already in them.
+  std::vector<float> row_weights;  // Already divided for mean pooling.
 };
 
 }  // namespace parashard

@@ -9,9 +9,9 @@
 
 namespace parashard {
 
-// So many samples in so many steps. If that is no whole number a step, some steps get one more.
+// A batch size as the fraction `samples` / `steps`. Some steps get one sample more than others.
 struct BatchSize {
-  // How many the steps before `step` take.
+  // The samples that the steps before `step` take.
   uint64_t SamplesBefore(uint64_t step) const;
   // How many steps it takes to use up `count` samples.
   uint64_t StepsFor(uint64_t count) const;
@@ -20,18 +20,18 @@ struct BatchSize {
   uint64_t steps = 1;
 };
 
-// One trainer's samples of a pass, in the order of its steps.
+// One trainer's samples for an epoch or a part of one, divided into the batches of its steps.
 struct BatchPlan {
-  // Until the samples end. Some steps may have none, if a batch is less than one sample.
+  // The steps until the samples end. If the batch size is under 1, some of them have no sample.
   uint64_t steps() const;
   // Counted from `first_step`. Empty once the samples have ended.
   std::span<const SampleRef> OfStep(uint64_t step) const;
 
-  std::shared_ptr<const void> owner;  // Keeps the next two.
+  std::shared_ptr<const void> owner;  // Keeps `blocks` and `order` alive.
   std::span<const Samples> blocks;
   std::span<const SampleRef> order;
   BatchSize batch_size;
-  // The pass takes only these steps through `order`.
+  // The plan covers only this range of the steps through `order`.
   uint64_t first_step = 0;
   uint64_t end_step = UINT64_MAX;
 };

@@ -19,9 +19,9 @@ absl::StatusOr<bool> SampleStream::TakeChunk(const Interrupt& interrupt) {
 void SampleStream::DropUsed() {
   samples_.erase(samples_.begin(),
                  samples_.begin() + static_cast<ptrdiff_t>(std::exchange(used_, 0)));
-  const uint32_t finished = samples_.empty() ? blocks_.size() : samples_[0].block;
-  blocks_.erase(blocks_.begin(), blocks_.begin() + finished);
-  for (SampleRef& sample : samples_) sample.block -= finished;
+  const uint32_t consumed_blocks = samples_.empty() ? blocks_.size() : samples_[0].block;
+  blocks_.erase(blocks_.begin(), blocks_.begin() + consumed_blocks);
+  for (SampleRef& sample : samples_) sample.block -= consumed_blocks;
 }
 
 absl::StatusOr<std::span<const SampleRef>> SampleStream::Next(size_t count,

@@ -9,15 +9,15 @@
 
 namespace parashard {
 
-// A ChunkStream, cut into batches. For one consumer.
+// Splits a ChunkStream into batches. Not thread-safe: there is one consumer.
 class SampleStream {
  public:
   SampleStream(std::vector<FileShare> shares, LoadOptions options)
       : chunks_(std::move(shares), std::move(options)) {}
 
-  // The next `count` samples, or fewer at the end. They last until the next call.
+  // The next `count` samples, or fewer at the end. They are valid until the next call.
   absl::StatusOr<std::span<const SampleRef>> Next(size_t count, const Interrupt& interrupt);
-  // What they refer to.
+  // The blocks that the result of Next refers to.
   std::span<const Samples> blocks() const { return blocks_; }
 
   uint64_t bad_row_count() const { return chunks_.bad_row_count(); }

@@ -11,9 +11,10 @@
 
 namespace parashard {
 
-// The samples of one step with an array for each slot, for a model that is not built in.
+// The samples of one step of a Python model, with an array for each slot. Sparse slots have the
+// values and offsets of a jagged tensor, as an EmbeddingBag takes them.
 struct SlotBatch {
-  // `widths` cuts the dense columns into slots. `samples` is not empty.
+  // `widths` splits the dense columns into slots. `samples` is not empty.
   static SlotBatch Gather(std::span<const Samples> blocks, std::span<const SampleRef> samples,
                           std::span<const uint32_t> widths);
 

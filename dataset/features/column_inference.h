@@ -1,7 +1,9 @@
 #pragma once
 
-// Settles what a job has left open about its columns. A new model infers it from its first samples
-// and stores it in its schema, and all later data is read as that schema says.
+// Infers the column settings that a job leaves open. A new model infers them from its first samples
+// and stores them in its schema, and all later data is read as that schema says.
+//
+// An "amount" is a continuous value, such as a price, as opposed to a categorical id.
 
 #include <cstdint>
 #include <optional>
@@ -14,7 +16,7 @@
 
 namespace parashard {
 
-// In more samples, even hashed ids would seem to be numbered from 0.
+// With more samples, even hashed ids would include enough small ones to seem numbered from 0.
 inline constexpr uint64_t kSamplesToInferFrom = 100'000;
 
 // What some samples show of one slot.

@@ -11,14 +11,14 @@ namespace parashard {
 
 inline double SignedLog(double value) { return std::copysign(std::log1p(std::abs(value)), value); }
 
-// Gives each dense value a signed logarithm, standardizes that, and clips it. The formula is part
-// of the checkpoint format.
+// Normalizes dense features: takes the signed logarithm, standardizes it to a z-score, and clips
+// that. The formula is part of the checkpoint format.
 struct DenseScaler {
   // No scaled value goes beyond this many deviations, in training either.
   static constexpr float kLimit = 10;
 
-  // For each of `columns`: how many values `blocks` has, their logarithms' sum, and that of
-  // their squares. The moments of several datasets add up.
+  // For each column: the number of values in `blocks`, the sum of their logarithms, and the sum of
+  // the squares of those. The moments of several datasets can be added.
   static std::vector<double> Moments(std::span<const Samples> blocks, size_t columns);
   // Its ranges hold only 0 until they are widened.
   static DenseScaler FromMoments(std::span<const double> moments);

@@ -13,7 +13,7 @@ namespace {
 constexpr double kSampleNorm = 7;
 
 // A rule is never fitted again, so it must not rest on fewer weights. Until then they are clipped.
-constexpr double kFewestWeights = 10;
+constexpr double kMinWeights = 10;
 
 // An id is frequent if it is in so many samples, and in this share of them.
 constexpr double kFrequentCount = 100;
@@ -34,8 +34,8 @@ void ForEachId(const Samples& samples, Visit visit) {
 
 void WeightScaler::Moments::Merge(const Moments& other) {
   if (other.count == 0) return;
-  least = count == 0 ? other.least : std::min(least, other.least);
-  most = count == 0 ? other.most : std::max(most, other.most);
+  min = count == 0 ? other.min : std::min(min, other.min);
+  max = count == 0 ? other.max : std::max(max, other.max);
   count += other.count;
   sum += other.sum;
   squares += other.squares;
@@ -71,15 +71,15 @@ std::vector<WeightScaler::SlotId> WeightScaler::MostFrequent(const Counts& count
 
 std::vector<WeightScaler::Moments> WeightScaler::Measure(std::span<const Samples> blocks,
                                                          std::span<const SlotId> ids) {
-  absl::flat_hash_map<SlotId, size_t> places;
-  for (size_t i = 0; i < ids.size(); ++i) places[ids[i]] = i;
+  absl::flat_hash_map<SlotId, size_t> indexes;
+  for (size_t i = 0; i < ids.size(); ++i) indexes[ids[i]] = i;
   std::vector<Moments> moments(ids.size());
   for (const Samples& block : blocks) {
     ForEachId(block, [&](const SlotId& id, size_t i) {
-      const auto place = places.find(id);
-      if (place == places.end()) return;
+      const auto index = indexes.find(id);
+      if (index == indexes.end()) return;
       const double value = SignedLog(block.id_weight(i));
-      moments[place->second].Merge({1, value, value * value, value, value});
+      moments[index->second].Merge({1, value, value * value, value, value});
     });
   }
   return moments;
@@ -91,24 +91,24 @@ WeightScaler WeightScaler::FromMoments(std::span<const SlotId> ids,
   const double spread = kSampleNorm / std::sqrt(std::max(id_count / sample_count, 1.0));
   WeightScaler scaler;
   for (size_t i = 0; i < ids.size(); ++i) {
-    const auto& [count, sum, squares, least, most] = moments[i];
-    if (count < kFewestWeights) continue;
-    const double largest = std::max(-least, most);
+    const auto& [count, sum, squares, min, max] = moments[i];
+    if (count < kMinWeights) continue;
+    const double largest = std::max(-min, max);
     const bool is_ordinary = largest >= SignedLog(kSmallest) && largest <= SignedLog(kLargest);
     if (is_ordinary && count < std::max(kFrequentCount, kFrequentShare * sample_count)) continue;
     // Samples without the id count as zeros. So an id that all samples have is centred, and a rare
-    // one is hardly shifted and still tells by its presence.
+    // one is hardly shifted and still is informative by its presence.
     const double center = sum / std::max(sample_count, count);
     const double variance = (squares - 2 * center * sum) / count + center * center;
     // What is left of a constant is rounding, which must not be blown up.
     const bool varies = variance > 1e-11 * center * center;
     const double factor = varies ? spread / std::sqrt(variance) : 1;
     // The rule is never fitted again, so its range leaves a deviation of room for later data.
-    const auto bound = [&](double value, double room) {
+    const auto bound = [&](double value, double margin) {
       const double limit = DenseScaler::kLimit * spread;
-      return static_cast<float>(std::clamp((value - center) * factor + room, -limit, limit));
+      return static_cast<float>(std::clamp((value - center) * factor + margin, -limit, limit));
     };
-    scaler.rules[ids[i]] = {center, factor, bound(least, -spread), bound(most, spread)};
+    scaler.rules[ids[i]] = {center, factor, bound(min, -spread), bound(max, spread)};
   }
   return scaler;
 }

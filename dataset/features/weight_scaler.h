@@ -11,12 +11,12 @@
 
 namespace parashard {
 
-// Brings the weights of ids, such as libsvm's values, to a size at which the optimizers' defaults
-// work. An id whose weights are amounts, such as an income, is standardized as a dense column is.
-// All other weights are only clipped. The formula is part of the checkpoint format.
+// Normalizes the weights of ids, such as libsvm's values, so that the optimizers' defaults work. An
+// id whose weights are amounts (continuous values, such as an income) is standardized as a dense
+// column is. All other weights are only clipped. The formula is part of the checkpoint format.
 //
-// It is fitted in two rounds, so that trainers can combine their figures after each: FindAmounts
-// names the ids, and Moments measures them.
+// It is fitted in two scans, so that trainers can combine their statistics after each: FindAmounts
+// selects the ids, and Measure computes their moments.
 struct WeightScaler {
   using SlotId = std::pair<uint32_t, Key>;  // A slot's index, and an id in that slot.
   using Counts = absl::flat_hash_map<SlotId, uint64_t>;
@@ -25,7 +25,7 @@ struct WeightScaler {
   // amounts even then, as a narrow range such as 1.0 to 1.1 would teach the model nothing.
   static constexpr float kSmallest = 0.01F;
   static constexpr float kLargest = 2;
-  // Bounds the size of the model's card.
+  // Bounds the size of the rules in a checkpoint.
   static constexpr size_t kMostAmounts = 16384;
 
   // A weight w becomes (SignedLog(w) - center) * factor, clipped to [low, high].
@@ -36,7 +36,7 @@ struct WeightScaler {
     float high;
   };
 
-  // Of the signed logarithms of one id's weights.
+  // The moments of the signed logarithms of one id's weights.
   struct Moments {
     void Merge(const Moments& other);
     // Whether the typical weight, and not just an odd one, is outside the ordinary bounds.
@@ -45,8 +45,8 @@ struct WeightScaler {
     double count = 0;
     double sum = 0;
     double squares = 0;
-    double least = 0;
-    double most = 0;
+    double min = 0;
+    double max = 0;
   };
 
   // How often each id has a weight other than 1. Those outside the ordinary bounds count for more.

@@ -12,10 +12,10 @@
 namespace parashard {
 namespace {
 
-// Hands out each column once.
-class ColumnClaims {
+// Gives each column at most one role, and remembers which job key asked for it.
+class ColumnAssigner {
  public:
-  ColumnClaims(const std::vector<std::string>& names, std::string_view noun)
+  ColumnAssigner(const std::vector<std::string>& names, std::string_view noun)
       : names_(names), noun_(noun), claimed_by_(names.size()) {
     for (size_t column = 0; column < names.size(); ++column)
       by_name_.emplace(names[column], column);
@@ -46,11 +46,11 @@ class ColumnClaims {
   }
 
   absl::Status Missing(std::string_view name, std::string_view key) const {
-    constexpr size_t kMostShown = 12;
+    constexpr size_t kMaxShown = 12;
     std::vector<std::string> shown;
-    for (size_t i = 0; i < std::min(names_.size(), kMostShown); ++i)
+    for (size_t i = 0; i < std::min(names_.size(), kMaxShown); ++i)
       shown.push_back(Quoted(names_[i]));
-    if (names_.size() > kMostShown) shown.emplace_back("...");
+    if (names_.size() > kMaxShown) shown.emplace_back("...");
     return Invalid("there is no ", noun_, " ", Quoted(name), " for ", key, ".",
                    DidYouMean(name, names_), " The ", noun_, "s are ", absl::StrJoin(shown, ", "),
                    ".");
@@ -76,33 +76,33 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
     return Invalid("there are ", Counted(names.size(), noun), ", but the limit is ",
                    WithCommas(kMaxSlots));
   }
-  ColumnClaims claims(names, noun);
+  ColumnAssigner assigner(names, noun);
   ColumnRoles roles;
   const bool scoring = options.label_kind == LabelKind::kUnused;
-  if (!scoring || claims.Has(options.label)) {
-    PS_ASSIGN_OR_RETURN(roles.label, claims.Claim(options.label, "data.label"));
+  if (!scoring || assigner.Has(options.label)) {
+    PS_ASSIGN_OR_RETURN(roles.label, assigner.Claim(options.label, "data.label"));
   }
   const bool training = options.is_for_training();
-  if (!options.weight.empty() && (training || claims.Has(options.weight))) {
-    PS_ASSIGN_OR_RETURN(roles.weight, claims.Claim(options.weight, "data.weight"));
+  if (!options.weight.empty() && (training || assigner.Has(options.weight))) {
+    PS_ASSIGN_OR_RETURN(roles.weight, assigner.Claim(options.weight, "data.weight"));
   }
-  if (!options.ins_id.empty() && (training || options.keeps_tags || claims.Has(options.ins_id))) {
-    PS_ASSIGN_OR_RETURN(roles.ins_id, claims.Claim(options.ins_id, "data.ins_id"));
+  if (!options.ins_id.empty() && (training || options.keeps_tags || assigner.Has(options.ins_id))) {
+    PS_ASSIGN_OR_RETURN(roles.ins_id, assigner.Claim(options.ins_id, "data.ins_id"));
   }
   for (const std::string& name : options.ignore) {
-    // A slip here would quietly turn the column into a feature.
-    if (!options.sparse && !claims.Has(name)) return claims.Missing(name, "data.ignore");
-    claims.Ignore(name);
+    // A misspelt name here would silently turn the column into a feature.
+    if (!options.sparse && !assigner.Has(name)) return assigner.Missing(name, "data.ignore");
+    assigner.Ignore(name);
   }
   for (const std::string& name : options.dense) {
-    PS_ASSIGN_OR_RETURN(roles.dense.emplace_back(), claims.Claim(name, "data.dense"));
+    PS_ASSIGN_OR_RETURN(roles.dense.emplace_back(), assigner.Claim(name, "data.dense"));
   }
   std::vector<std::string> sparse = options.sparse.value_or(std::vector<std::string>());
   for (size_t column = 0; !options.sparse && column < names.size(); ++column) {
-    if (claims.IsFree(column) && !names[column].empty()) sparse.push_back(names[column]);
+    if (assigner.IsFree(column) && !names[column].empty()) sparse.push_back(names[column]);
   }
   for (const std::string& name : sparse) {
-    PS_ASSIGN_OR_RETURN(roles.sparse.emplace_back(), claims.Claim(name, options.sparse_source));
+    PS_ASSIGN_OR_RETURN(roles.sparse.emplace_back(), assigner.Claim(name, options.sparse_source));
   }
   std::ranges::sort(roles.sparse, {}, [&](size_t column) { return names[column]; });
   for (const size_t column : roles.sparse) {
@@ -112,9 +112,9 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
 
   for (const auto& entry : options.column) {
     const std::string& name = entry.first;
-    const auto is_it = [&](size_t column) { return names[column] == CanonicalName(name); };
-    if (!claims.Has(name)) return claims.Missing(name, "data.column");
-    if (std::ranges::none_of(roles.sparse, is_it)) {
+    const auto matches = [&](size_t column) { return names[column] == CanonicalName(name); };
+    if (!assigner.Has(name)) return assigner.Missing(name, "data.column");
+    if (std::ranges::none_of(roles.sparse, matches)) {
       return Invalid("data.column has settings for ", Quoted(name), ", which is not a sparse ",
                      noun);
     }

@@ -63,11 +63,11 @@ absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOption
     std::optional<float> number = ReadPlain(text);
     if (!number && absl::StrContains(text, ',') && !IsAmbiguousNumber(text))
       number = ReadGrouped(text, ',');
-    const auto is_it = [&](const std::string& label) {
+    const auto matches = [&](const std::string& label) {
       return absl::EqualsIgnoreCase(text, label) || (number && number == ReadPlain(label));
     };
-    if (std::ranges::any_of(options.positive, is_it)) return 1;
-    if (std::ranges::any_of(options.negative, is_it)) return 0;
+    if (std::ranges::any_of(options.positive, matches)) return 1;
+    if (std::ranges::any_of(options.negative, matches)) return 0;
     if (options.spelling.rule != SpellingRule::kVerbatim && IsNullWord(text))
       return Invalid("the label is ", Quoted(text),
                      ", which is an empty cell. If it means a negative, list it in data.negative");

@@ -1,6 +1,7 @@
 #pragma once
 
-// The values that formats are made of. Errors quote the text, and leave its place to the caller.
+// Parsers for the fields that all formats share: ids, numbers, labels and weights. Errors quote the
+// text, and the caller adds its location.
 
 #include <cstdint>
 #include <optional>
@@ -48,12 +49,13 @@ bool IsAmbiguousNumber(std::string_view text);
 // The decimal mark of a number that can be read with only one of the two.
 std::optional<char> MarkProvenBy(std::string_view text);
 
-// For a number that is no part of a column, and so may have either mark: `decimal` if it needs one.
+// For a number outside a numeric column, which may have either mark: returns `decimal` if the
+// number is ambiguous.
 inline std::optional<char> MarkIfAmbiguous(std::string_view text, std::optional<char> decimal) {
   return decimal && IsAmbiguousNumber(text) ? decimal : std::nullopt;
 }
 
-// A shortcut for most dense cells: one that is empty, or a count that a float holds exactly.
+// The fast path for dense cells: one that is empty, or an integer that a float holds exactly.
 inline std::optional<float> ParseCount(std::string_view text) {
   constexpr size_t kExactDigits = 7;
   if (text.empty()) return kNoValue;
@@ -66,8 +68,7 @@ inline std::optional<float> ParseCount(std::string_view text) {
   return static_cast<float>(count);
 }
 
-// Also takes an empty cell, or a usual word for one such as NA, as kNoValue, and true and false as
-// 1 and 0.
+// As ParseNumber, but an empty cell or a word such as NA is kNoValue, and booleans are 1 and 0.
 absl::StatusOr<float> ParseDense(std::string_view text, std::optional<char> decimal);
 
 absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<char> decimal);
@@ -76,7 +77,7 @@ absl::StatusOr<float> ParseSampleWeight(std::string_view text, std::optional<cha
 absl::Status AddWeightedId(std::string_view text, const FeatureHasher& hasher,
                            std::optional<char> decimal, Samples& samples);
 
-// May set `samples.open_label`, and nothing else of theirs.
+// Changes nothing in `samples` but `open_label`.
 absl::StatusOr<float> ParseLabel(std::string_view text, const FormatOptions& options,
                                  Samples& samples);
 

@@ -145,7 +145,7 @@ TEST(Csv, HasSampleWeightsAndCellsOfWeightedIds) {
 }
 
 TEST(Csv, ErrorsNameTheLineAndColumn) {
-  for (const auto& [line, complaint] :
+  for (const auto& [line, message] :
        {std::pair{"2,1,a,b", "column \"click\": \"2\" is not 0/1"},
         {",1,a,b", "the label is empty"},
         {"1,cheap,a,b", "column \"price\": \"cheap\" is not a number"},
@@ -156,7 +156,7 @@ TEST(Csv, ErrorsNameTheLineAndColumn) {
         {"1,1,a,b,c", "5 cells"},
         {"1,1,\"a,b", "never closed"},
         {"1,1,\"a\"a,b", "after its closing quote"}}) {
-    EXPECT_TRUE(FailsWith(Read(absl::StrCat(kClean, "\n", line, "\n"), kCsv), "data:5: ", complaint,
+    EXPECT_TRUE(FailsWith(Read(absl::StrCat(kClean, "\n", line, "\n"), kCsv), "data:5: ", message,
                           "max_bad_rows"));
   }
   EXPECT_TRUE(FailsWith(Read("clik,price,a\n", kCsv), "no column \"click\" for data.label",
@@ -434,7 +434,7 @@ TEST(Multislot, ValuesOfEveryLengthReadTheSameBetweenSpacesAsBetweenTabs) {
 }
 
 TEST(Multislot, ErrorsNameTheLineAndSlot) {
-  for (const auto& [line, complaint] :
+  for (const auto& [line, message] :
        {std::pair{"3 1 2", "slot \"item\": it declares 3 values, but the line ends after 2"},
         {"99999999999 1", "slot \"item\""},
         {"1 -5", "slot \"item\": \"-5\""},
@@ -443,7 +443,7 @@ TEST(Multislot, ErrorsNameTheLineAndSlot) {
         {"0 1 1 0 0", "slot \"user\": the line ends"},
         {"0 1 1 0 0 0 7", "after the last slot"}}) {
     EXPECT_TRUE(FailsWith(Read(absl::StrCat("0 1 1 0 0 0\n", line, "\n"), kMultislot),
-                          "data:2: ", complaint));
+                          "data:2: ", message));
   }
 }
 

@@ -18,8 +18,8 @@ bool IsDigits(std::string_view text) {
 // whole number, if a double holds it exactly. Other forms stay as they are: "03e48276" is a
 // hexadecimal id, and a spreadsheet's "1.23457E+11" has lost digits.
 bool ExpandExponent(std::string_view text, std::string& whole) {
-  constexpr size_t kLeastExponent = 7;
-  constexpr size_t kGreatestExponent = 15;
+  constexpr size_t kMinExponent = 7;
+  constexpr size_t kMaxExponent = 15;
   const bool is_negative = absl::ConsumePrefix(&text, "-");
   const size_t e = text.find('E');
   if (e == text.npos || e < 2 || text[0] < '1' || text[0] > '9' || text[1] != '.') return false;
@@ -27,8 +27,8 @@ bool ExpandExponent(std::string_view text, std::string& whole) {
   const std::string_view power = text.substr(e + 1);
   size_t exponent = 0;
   if (!IsDigits(fraction) || !IsDigits(power) || power[0] == '0' ||
-      !absl::SimpleAtoi(power, &exponent) || exponent < kLeastExponent ||
-      exponent > kGreatestExponent || fraction.size() > exponent) {
+      !absl::SimpleAtoi(power, &exponent) || exponent < kMinExponent || exponent > kMaxExponent ||
+      fraction.size() > exponent) {
     return false;
   }
   whole.assign(1, text[0]).append(fraction).append(exponent - fraction.size(), '0');

@@ -63,7 +63,7 @@ struct FormatOptions {
   std::string ins_id;  // A column or a named slot.
   bool parse_ins_id = false;
   bool parse_content = false;
-  bool keeps_tags = false;  // Those three become the samples' tags, in this order.
+  bool keeps_tags = false;  // The three above become the samples' tags, in this order.
 
   // These come from the model, and not from the job file.
   Spelling spelling;

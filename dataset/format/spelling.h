@@ -5,8 +5,8 @@
 
 namespace parashard {
 
-// Which texts count as the same value. A model keeps the rule that it was begun with, as its keys
-// depend on it. The numbers are stored in checkpoints, so a released rule must never change.
+// The normalization of ids before they are hashed. A model keeps the rule that it was created with,
+// as its keys depend on it. Checkpoints store the numbers, so a released rule must never change.
 enum class SpellingRule : uint8_t {
   // An id is its bytes, which need not be UTF-8.
   kVerbatim = 1,
@@ -15,8 +15,8 @@ enum class SpellingRule : uint8_t {
   kCanonical = 2,
 };
 
-// How a model's data is spelt. It is stored with the model, so that scoring reads a value as
-// training did.
+// The text conventions of a model's data. They are stored with the model, so that scoring reads a
+// value as training did.
 struct Spelling {
   SpellingRule rule = SpellingRule::kCanonical;
   std::optional<char> decimal;  // Unset until the training data or the job has shown it.

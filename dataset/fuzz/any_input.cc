@@ -26,17 +26,17 @@ absl::StatusOr<RecordReader> Open(std::string_view bytes, size_t chunk_bytes) {
 
 absl::StatusOr<std::vector<SlotDeclaration>> Survey(std::string_view bytes, size_t chunk_bytes) {
   PS_ASSIGN_OR_RETURN(RecordReader records, Open(bytes, chunk_bytes));
-  SlotCounts census;
+  SlotCounts counts;
   while (true) {
     PS_ASSIGN_OR_RETURN(const Chunk chunk, records.Next());
     if (chunk.records.empty()) break;
-    for (const Record& record : chunk.records) PS_RETURN_IF_ERROR(census.Add(record.text));
+    for (const Record& record : chunk.records) PS_RETURN_IF_ERROR(counts.Add(record.text));
   }
-  ABSL_CHECK(SlotCounts::FromText(census.ToText()).lines == census.lines);
-  return census.Declarations();
+  ABSL_CHECK(SlotCounts::FromText(counts.ToText()).lines == counts.lines);
+  return counts.Declarations();
 }
 
-void CheckSound(const Samples& samples) {
+void CheckInvariants(const Samples& samples) {
   const auto is_finite = [](float value) { return std::isfinite(value); };
   ABSL_CHECK(samples.weights.size() == samples.size());
   ABSL_CHECK(samples.dense.size() == samples.size() * samples.dense_count);
@@ -66,7 +66,7 @@ absl::StatusOr<ParsedChunk> ReadAnyInput(std::string_view bytes, ReadOptions opt
     PS_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, reader->Next());
     if (!chunk) break;
     ParsedChunk parsed = reader->Parse(*chunk, /*max_bad_rows=*/UINT32_MAX);
-    CheckSound(parsed.samples);
+    CheckInvariants(parsed.samples);
     ABSL_CHECK(parsed.bad_rows.empty() == (parsed.bad_row_count == 0));
     if (!all) {
       all = std::move(parsed);

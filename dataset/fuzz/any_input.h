@@ -7,7 +7,7 @@
 namespace parashard {
 
 // Reads `bytes` as a file, with a survey of its slots if it needs one, and gives all its chunks as
-// one. Aborts if they are not sound, which no input may cause.
+// one. Aborts if the samples break an invariant, which no input may cause.
 absl::StatusOr<ParsedChunk> ReadAnyInput(std::string_view bytes, ReadOptions options);
 
 // One of 256 usual and unusual ways to read `format`. The columns are y, w, x, a and b.

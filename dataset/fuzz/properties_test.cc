@@ -153,13 +153,13 @@ TEST_P(EachFormat, ATableReadsTheSameHoweverItIsWritten) {
   }
 }
 
-TEST_P(EachFormat, DamageGivesSoundSamplesOrANamedFault) {
-  size_t faults = 0;
+TEST_P(EachFormat, CorruptInputGivesValidSamplesOrALocatedError) {
+  size_t bad_rows = 0;
   size_t samples = 0;
   for (uint64_t seed = 0; seed < 3000; ++seed) {
     Random random(Mix(seed));
     std::string file = AnyFile(AnyRows(random), GetParam(), random);
-    for (size_t blows = 1 + random.Below(8); blows > 0; --blows) {
+    for (size_t edits = 1 + random.Below(8); edits > 0; --edits) {
       file.replace(random.Below(file.size() + 1), random.Below(3),
                    OneOf(random, {"", "\"", ":", ",", "\n", "\r", " ", "-", "e99", "\xff"}));
     }
@@ -168,10 +168,10 @@ TEST_P(EachFormat, DamageGivesSoundSamplesOrANamedFault) {
     if (!read.ok()) continue;
     for (const std::string& row : read->bad_rows)
       ASSERT_THAT(row, testing::ContainsRegex("^input:[0-9]+: ."));
-    faults += read->bad_row_count;
+    bad_rows += read->bad_row_count;
     samples += read->samples.size();
   }
-  EXPECT_GT(faults, 0U);
+  EXPECT_GT(bad_rows, 0U);
   EXPECT_GT(samples, 0U);
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 class GzipSource final : public Source {
  public:
-  explicit GzipSource(std::unique_ptr<Source> packed) : packed_(std::move(packed)) {
+  explicit GzipSource(std::unique_ptr<Source> compressed) : compressed_(std::move(compressed)) {
     constexpr int kGzipWrapper = 16;
     if (inflateInit2(&stream_, kGzipWrapper + MAX_WBITS) != Z_OK) throw std::bad_alloc();
   }
@@ -24,7 +24,7 @@ class GzipSource final : public Source {
     stream_.avail_out = bytes.size();
     while (stream_.avail_out == bytes.size()) {
       if (stream_.avail_in == 0) {
-        PS_ASSIGN_OR_RETURN(stream_.avail_in, packed_->Read(input_));
+        PS_ASSIGN_OR_RETURN(stream_.avail_in, compressed_->Read(input_));
         stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
         if (stream_.avail_in == 0) {
           if (between_members_) return 0;
@@ -50,7 +50,7 @@ class GzipSource final : public Source {
   }
 
  private:
-  const std::unique_ptr<Source> packed_;
+  const std::unique_ptr<Source> compressed_;
   std::vector<char> input_ = std::vector<char>(256 << 10);
   z_stream stream_{};
   bool between_members_ = false;
@@ -58,7 +58,7 @@ class GzipSource final : public Source {
 
 class ZstdSource final : public Source {
  public:
-  explicit ZstdSource(std::unique_ptr<Source> packed) : packed_(std::move(packed)) {
+  explicit ZstdSource(std::unique_ptr<Source> compressed) : compressed_(std::move(compressed)) {
     if (context_ == nullptr) throw std::bad_alloc();
     // As `zstd --long=31` writes.
     ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);
@@ -79,7 +79,7 @@ class ZstdSource final : public Source {
       }
       if (out.pos > 0) return out.pos;
       if (unread_.pos < unread_.size) continue;
-      PS_ASSIGN_OR_RETURN(const size_t count, packed_->Read(input_));
+      PS_ASSIGN_OR_RETURN(const size_t count, compressed_->Read(input_));
       if (count == 0 && between_frames_) return 0;
       if (count == 0)
         return absl::DataLossError("the zstd data ends early: the file was cut short");
@@ -88,7 +88,7 @@ class ZstdSource final : public Source {
   }
 
  private:
-  const std::unique_ptr<Source> packed_;
+  const std::unique_ptr<Source> compressed_;
   ZSTD_DCtx* const context_ = ZSTD_createDCtx();
   std::vector<char> input_ = std::vector<char>(256 << 10);
   ZSTD_inBuffer unread_{};

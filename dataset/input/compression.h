@@ -6,8 +6,8 @@
 
 namespace parashard {
 
-// Unpacks `source` if it starts as gzip or zstd does, whatever its name. A stream that is cut short
-// or fails its checksum gives an error.
+// Decompresses `source` if it starts with the magic number of gzip or zstd. A stream that is
+// truncated or fails its checksum gives an error.
 absl::StatusOr<std::unique_ptr<Source>> Decompress(std::unique_ptr<Source> source);
 
 }  // namespace parashard

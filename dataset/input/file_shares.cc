@@ -9,31 +9,31 @@
 namespace parashard {
 namespace {
 
-struct Deal {
+struct Assignment {
   std::vector<uint32_t> owners;  // For each file; `count` if it is shared.
   uint64_t heaviest_load = 0;
 };
 
-// Deals out the files of up to `largest` bytes, the larger first, each to whoever has least.
-Deal DealFiles(const std::vector<DataFile>& files, uint32_t count, uint64_t largest) {
+// Assigns the files of up to `largest` bytes greedily: largest first, to the least loaded trainer.
+Assignment AssignFiles(const std::vector<DataFile>& files, uint32_t count, uint64_t largest) {
   std::vector<size_t> order(files.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return files[i].size; });
-  Deal deal{std::vector<uint32_t>(files.size(), count)};
+  Assignment assignment{std::vector<uint32_t>(files.size(), count)};
   std::vector<uint64_t> loads(count);
   for (const size_t i : order) {
     if (files[i].size > largest) continue;
-    deal.owners[i] = std::ranges::min_element(loads) - loads.begin();
-    loads[deal.owners[i]] += std::max<uint64_t>(files[i].size, 1);
+    assignment.owners[i] = std::ranges::min_element(loads) - loads.begin();
+    loads[assignment.owners[i]] += std::max<uint64_t>(files[i].size, 1);
   }
-  deal.heaviest_load = std::ranges::max(loads);
-  return deal;
+  assignment.heaviest_load = std::ranges::max(loads);
+  return assignment;
 }
 
 }  // namespace
 
-// Each run of `stride` records is dealt from another start, or data that alternates, such as pairs
-// of a positive and a negative, would give each trainer one kind.
+// Each run of `stride` records is rotated by a hash. Otherwise data that alternates, such as pairs
+// of a positive and a negative, would give each trainer only one kind.
 uint64_t FileShare::RecordInFile(uint64_t index) const {
   return index * stride + (offset + stride - Mix(index) % stride) % stride;
 }
@@ -44,14 +44,15 @@ std::vector<FileShare> ShareFiles(const std::vector<DataFile>& files, uint32_t r
   for (const DataFile& file : files) total += file.size;
   const uint64_t fair = total / count;
   const uint64_t tolerance = fair / 10;
-  Deal deal = DealFiles(files, count, total);
-  // Loads differ by no more than the largest file that is dealt whole.
-  if (may_split && deal.heaviest_load > fair + tolerance) deal = DealFiles(files, count, tolerance);
+  Assignment assignment = AssignFiles(files, count, total);
+  // Loads differ by no more than the largest file that is assigned whole.
+  if (may_split && assignment.heaviest_load > fair + tolerance)
+    assignment = AssignFiles(files, count, tolerance);
 
   std::vector<FileShare> shares;
   for (uint32_t i = 0; i < files.size(); ++i) {
-    if (deal.owners[i] == rank) shares.push_back({.file = files[i], .file_index = i});
-    if (deal.owners[i] == count) shares.push_back({files[i], rank, count, i});
+    if (assignment.owners[i] == rank) shares.push_back({.file = files[i], .file_index = i});
+    if (assignment.owners[i] == count) shares.push_back({files[i], rank, count, i});
   }
   return shares;
 }

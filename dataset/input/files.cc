@@ -25,14 +25,14 @@ std::string Escaped(std::string_view path) {
 // glob(3) recurses for each folder and each pair of braces, and tries every combination of the
 // braces' choices.
 absl::Status CheckPatternSize(std::string_view pattern) {
-  constexpr size_t kMostSlashes = 1000;
-  constexpr size_t kMostBraces = 32;
-  constexpr size_t kMostCombinations = 100'000;
+  constexpr size_t kMaxSlashes = 1000;
+  constexpr size_t kMaxBraces = 32;
+  constexpr size_t kMaxCombinations = 100'000;
   size_t slashes = 0;
   size_t braces = 0;
   std::vector<size_t> choices;  // In each pair of braces that is open.
   double combinations = 1;
-  for (size_t i = 0; i < pattern.size() && braces <= kMostBraces; ++i) {
+  for (size_t i = 0; i < pattern.size() && braces <= kMaxBraces; ++i) {
     if (pattern[i] == '\\' && !pattern.substr(i + 1).starts_with('/')) {
       ++i;
     } else if (pattern[i] == '/') {
@@ -47,16 +47,16 @@ absl::Status CheckPatternSize(std::string_view pattern) {
       choices.pop_back();
     }
   }
-  if (slashes <= kMostSlashes && braces <= kMostBraces && combinations <= kMostCombinations)
+  if (slashes <= kMaxSlashes && braces <= kMaxBraces && combinations <= kMaxCombinations)
     return absl::OkStatus();
   return Invalid(Quoted(pattern), " is too large a pattern. The limits are ",
-                 WithCommas(kMostSlashes), " slashes, ", kMostBraces, " pairs of braces and ",
-                 WithCommas(kMostCombinations), " combinations of their choices.");
+                 WithCommas(kMaxSlashes), " slashes, ", kMaxBraces, " pairs of braces and ",
+                 WithCommas(kMaxCombinations), " combinations of their choices.");
 }
 
 absl::StatusOr<std::vector<std::string>> Glob(const std::string& pattern) {
   glob_t found{};
-  // A folder that cannot be read would otherwise be passed over in silence.
+  // A folder that cannot be read would otherwise be skipped silently.
   const auto is_fatal = [](const char*, int error) -> int {
     return error != ENOENT && error != ENOTDIR;
   };

@@ -37,9 +37,12 @@ ssize_t WriteWithoutSignal(int fd, std::string_view bytes) {
 // Serves the command's three pipes from the thread that reads, so none can fill up and stall it.
 class PipeSource final : public Source {
  public:
-  // `title` is what errors call the command.
-  PipeSource(std::string title, std::unique_ptr<Source> input, const Cancellation& cancellation)
-      : title_(std::move(title)), input_(std::move(input)), cancellation_(cancellation) {}
+  // `description` is what errors call the command.
+  PipeSource(std::string description, std::unique_ptr<Source> input,
+             const Cancellation& cancellation)
+      : description_(std::move(description)),
+        input_(std::move(input)),
+        cancellation_(cancellation) {}
 
   // `arguments` become the script's $1 and so on, so they are never read as code.
   absl::Status Start(const std::string& script, const std::vector<std::string>& arguments,
@@ -61,7 +64,7 @@ class PipeSource final : public Source {
     stderr_ = std::move(err.read_end);
     for (const Descriptor* fd : {&stdin_, &stdout_, &stderr_})
       fcntl(fd->get(), F_SETFL, O_NONBLOCK);
-    // Roomy pipes let the command work while its last output is being parsed.
+    // Large pipes let the command work while its last output is being parsed.
     for (const Descriptor* fd : {&stdin_, &stdout_}) fcntl(fd->get(), F_SETPIPE_SZ, 1 << 20);
     return absl::OkStatus();
   }
@@ -70,7 +73,7 @@ class PipeSource final : public Source {
     while (true) {
       PS_RETURN_IF_ERROR(cancellation_.status());
       if (!stdout_.is_open()) {
-        if (const std::optional<ExitStatus> exit = process_->Poll()) return Conclude(*exit);
+        if (const std::optional<ExitStatus> exit = process_->Poll()) return CheckExit(*exit);
       }
       std::array<pollfd, 3> pipes = {
           {{stdin_.get(), POLLOUT}, {stdout_.get(), POLLIN}, {stderr_.get(), POLLIN}}};
@@ -109,11 +112,11 @@ class PipeSource final : public Source {
     if (errors_.size() > kKept) errors_.replace(0, errors_.size() - kKept, "...");
   }
 
-  absl::StatusOr<size_t> Conclude(const ExitStatus& exit) {
+  absl::StatusOr<size_t> CheckExit(const ExitStatus& exit) {
     if (exit.ok()) return 0;
     CollectErrors();
     absl::StripTrailingAsciiWhitespace(&errors_);
-    return Refused(title_, " ", exit.Describe(),
+    return Refused(description_, " ", exit.Describe(),
                    errors_.empty() ? ", with nothing on its standard error."
                                    : ". Its standard error:\n" + errors_,
                    errors_.find("not in gzip format") != std::string::npos
@@ -121,7 +124,7 @@ class PipeSource final : public Source {
                        : "");
   }
 
-  const std::string title_;
+  const std::string description_;
   const std::unique_ptr<Source> input_;  // May be null.
   const Cancellation& cancellation_;
   std::string feed_ = std::string(256 << 10, '\0');
@@ -149,10 +152,11 @@ absl::StatusOr<std::unique_ptr<Source>> Download(const std::string& command,
   if (command.empty()) return Invalid("a path with a scheme needs a download_cmd that prints it");
   auto source = std::make_unique<PipeSource>("the download command " + Quoted(command), nullptr,
                                              cancellation);
-  const bool has_place = absl::StrContains(command, "$1") || absl::StrContains(command, "${1");
+  const bool has_placeholder =
+      absl::StrContains(command, "$1") || absl::StrContains(command, "${1");
   PS_RETURN_IF_ERROR(source->Start(
-      absl::StrCat(absl::StripTrailingAsciiWhitespace(command), has_place ? "" : " \"$1\""), {path},
-      folder));
+      absl::StrCat(absl::StripTrailingAsciiWhitespace(command), has_placeholder ? "" : " \"$1\""),
+      {path}, folder));
   return source;
 }
 

@@ -15,7 +15,7 @@ absl::StatusOr<std::unique_ptr<Source>> PipeThrough(const std::string& command,
                                                     std::unique_ptr<Source> input,
                                                     const Cancellation& cancellation);
 
-// Likewise, the output of `command` for `path`. That is its $1, or else its last argument.
+// As PipeThrough, but the command gets `path` in place of input: as $1, or as its last argument.
 absl::StatusOr<std::unique_ptr<Source>> Download(const std::string& command,
                                                  const std::string& folder, const std::string& path,
                                                  const Cancellation& cancellation);

@@ -52,10 +52,10 @@ size_t FindClosingQuote(std::string_view text, size_t open, bool escapes) {
 }
 
 size_t RecordSplitter::Split(std::string_view text, bool is_end, std::vector<Record>& records,
-                             size_t most) {
+                             size_t max_records) {
   size_t next_quote = dialect.quotes ? text.find('"') : kNone;
   size_t start = 0;
-  while (start < text.size() && records.size() < most) {
+  while (start < text.size() && records.size() < max_records) {
     const std::string_view rest = text.substr(start);
     size_t size = rest.find(newline);
     const bool has_quote = next_quote != kNone && next_quote - start < size;
@@ -94,10 +94,10 @@ absl::StatusOr<RecordReader> RecordReader::Open(std::unique_ptr<Source> source,
 
 bool RecordReader::IsEmpty() const { return ended_ && IsBlank(pending_, ""); }
 
-std::vector<Record> RecordReader::Peek(const Dialect& dialect, size_t most) const {
+std::vector<Record> RecordReader::Peek(const Dialect& dialect, size_t max_records) const {
   RecordSplitter splitter{.newline = splitter_.newline, .dialect = dialect};
   std::vector<Record> records;
-  splitter.Split(pending_, ended_, records, most);
+  splitter.Split(pending_, ended_, records, max_records);
   return records;
 }
 
@@ -106,9 +106,9 @@ absl::Status RecordReader::Fill() {
     return Invalid("line ", splitter_.line, " is longer than ", kMaxLineBytes >> 20, " MiB",
                    splitter_.dialect.quotes ? ", or opens a quote that is never closed" : "");
   }
-  const size_t room = kMaxLineBytes + 1 - pending_.size();
+  const size_t max_bytes = kMaxLineBytes + 1 - pending_.size();
   const absl::StatusOr<bool> ended =
-      source_->AppendTo(pending_, std::min(room, std::max(chunk_bytes_, pending_.size())));
+      source_->AppendTo(pending_, std::min(max_bytes, std::max(chunk_bytes_, pending_.size())));
   if (IsInvalidText(ended.status())) return WithLine(ended.status());
   ended_ = ended.value_or(false);
   return ended.status();

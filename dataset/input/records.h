@@ -30,12 +30,12 @@ struct Dialect {
 // closing and opening again.
 size_t FindClosingQuote(std::string_view text, size_t open, bool escapes);
 
-// Cuts text into records, leaving out blank lines.
+// Splits text into records, leaving out blank lines.
 struct RecordSplitter {
   // Appends the complete records at the start of `text`, and says how many bytes they took.
   // At the end of the stream, the last needs no line end.
   size_t Split(std::string_view text, bool is_end, std::vector<Record>& records,
-               size_t most = SIZE_MAX);
+               size_t max_records = SIZE_MAX);
 
   char newline = '\n';
   Dialect dialect;
@@ -47,7 +47,7 @@ struct Chunk {
   std::vector<Record> records;
 };
 
-// For bytes that are not the text that they were taken for.
+// The advice for bytes that are not valid text in the assumed encoding.
 inline constexpr char kEncodingAdvice[] =
     ". Set data.encoding to the file's encoding, such as \"windows-1252\" or \"UTF-16LE\". If the "
     "file is not text, as Parquet, Excel and xz are not, convert it with data.pipe_command.";
@@ -61,10 +61,10 @@ class RecordReader {
   // Whether the stream holds only blank lines. Only before Next.
   bool IsEmpty() const;
   // The first records, as they would be in this dialect. Only before Next.
-  std::vector<Record> Peek(const Dialect& dialect, size_t most) const;
+  std::vector<Record> Peek(const Dialect& dialect, size_t max_records) const;
   void SetDialect(Dialect dialect) { splitter_.dialect = std::move(dialect); }
 
-  // Has no records at the end of the stream. A line that an error cuts short is never given.
+  // The chunk has no records at the end of the stream. A line that an error truncates is dropped.
   absl::StatusOr<Chunk> Next();
 
  private:

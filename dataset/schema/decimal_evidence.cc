@@ -28,7 +28,7 @@ absl::StatusOr<std::optional<char>> DecimalEvidence::Settle(std::optional<char> 
   return std::nullopt;
 }
 
-// A place has its line ends escaped, so one can stand between the two marks.
+// A location has its line ends escaped, so a line end can separate the two marks.
 std::string DecimalEvidence::ToText() const {
   return absl::StrCat(point.is_proven ? "+" : "-", point.assumed_for, "\n",
                       comma.is_proven ? "+" : "-", comma.assumed_for);

@@ -8,13 +8,12 @@
 
 namespace parashard {
 
-// Which decimal marks some numbers were read with. A file that is opened before the model's mark
-// is known has only its own first rows to go by, so its numbers are checked afterwards.
+// Records which decimal marks numbers were parsed with. A file that is opened before the model's
+// mark is known can use only its own first rows, so its numbers are checked afterwards.
 struct DecimalEvidence {
   struct Mark {
     bool is_proven = false;  // Some number can be read with this mark only.
-    // The first number, with its place, that was read with this mark and has another value with
-    // the other one. Empty if there is none.
+    // The first ambiguous number that was read with this mark, with its location. Empty if none.
     std::string assumed_for;
   };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The most that data may have. They bound what a damaged or mistaken file can cost.
+// Limits on the input. They bound the memory and time that a corrupt or mistaken file can cost.
 
 #include <cstddef>
 

@@ -16,8 +16,9 @@ namespace parashard {
 
 inline constexpr float kNoValue = std::numeric_limits<float>::quiet_NaN();
 
-// Samples, with one array for each of their fields. A parser builds a sample by appending its
-// dense values, adding each slot's ids in turn, and ending it.
+// A block of samples in columnar form, with the ids in compressed sparse rows (CSR). A parser
+// builds a sample by appending its dense values, adding each slot's ids in turn, and calling
+// EndSample.
 struct Samples {
   Samples(size_t dense_count, size_t slot_count, size_t tag_count = 0)
       : dense_count(dense_count), slot_count(slot_count), tag_count(tag_count) {}
@@ -78,7 +79,7 @@ struct Samples {
   }
 
   float id_weight(size_t index) const { return index < id_weights.size() ? id_weights[index] : 1; }
-  // Of the slot that is being built.
+  // The number of ids in the slot that is being built.
   size_t open_ids() const { return ids.size() - offsets.back(); }
   std::string_view tag(size_t sample, size_t index) const {
     const uint32_t* bounds = &tag_offsets[sample * tag_count + index];
@@ -101,8 +102,8 @@ struct Samples {
   // With a named positive label: the first few other labels, in lower case.
   static constexpr size_t kMostOtherLabels = 32;
   std::set<std::string> other_labels;
-  std::string open_label;  // It joins them if its sample is ended.
-  // Of csv that was read while the model had no decimal mark.
+  std::string open_label;  // EndSample adds it to `other_labels`.
+  // Filled only for csv that was read while the model had no decimal mark.
   DecimalEvidence decimals;
 };
 

@@ -36,7 +36,7 @@ struct Schema {
   void AddDenseSlot(const DenseSlot& slot);
   std::vector<DenseSlot> DenseSlots() const;
 
-  // A name that a slot has too is that of a sparse csv column whose numbers are also dense values.
+  // A name that is also a slot's is that of a csv column which is read both as ids and as numbers.
   std::vector<std::string> dense;
   std::vector<Slot> slots;
 };

@@ -10,7 +10,7 @@
 
 namespace parashard {
 
-// Counts distinct keys in fixed memory, from the smallest of their hashes: exactly up to 1,024, and
+// A K-minimum-values sketch, which counts distinct keys in fixed memory: exactly up to 1,024, and
 // beyond that to about 3%.
 class DistinctKeys {
  public:
@@ -22,7 +22,7 @@ class DistinctKeys {
   uint64_t bound_ = std::numeric_limits<uint64_t>::max();
 };
 
-// Figures of any amount of data.
+// Statistics of any amount of data, in fixed memory.
 struct DataProfile {
   struct Slot {
     uint64_t filled = 0;  // The samples that have an id in it.

@@ -41,12 +41,12 @@ std::string SlotCounts::ToText() const {
 }
 
 SlotCounts SlotCounts::FromText(std::string_view text) {
-  SlotCounts census;
+  SlotCounts counts;
   for (std::string_view name = TakeWord(text); !name.empty(); name = TakeWord(text)) {
     const uint32_t count = ParseId(TakeWord(text)).value_or(0);
-    census.lines[std::string(name)][count] = ParseId(TakeWord(text)).value_or(0);
+    counts.lines[std::string(name)][count] = ParseId(TakeWord(text)).value_or(0);
   }
-  return census;
+  return counts;
 }
 
 std::vector<SlotDeclaration> SlotCounts::Declarations() const {

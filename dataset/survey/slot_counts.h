@@ -11,7 +11,7 @@
 
 namespace parashard {
 
-// Which slots some data has, in a format whose words name them.
+// A histogram of the slots in data whose values name their slots.
 struct SlotCounts {
   // Fails if there are too many.
   absl::Status Add(std::string_view record);
@@ -21,7 +21,8 @@ struct SlotCounts {
   std::string ToText() const;
   static SlotCounts FromText(std::string_view text);
 
-  // With the usual number of its values as each one's width. Numbers come in their order.
+  // The slots, each with its most frequent number of values as its width. Numeric names sort by
+  // value.
   std::vector<SlotDeclaration> Declarations() const;
 
   // By canonical name and then by a number of values: the lines that have so many.

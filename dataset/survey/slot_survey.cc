@@ -13,12 +13,12 @@ absl::StatusOr<SlotCounts> SurveyFile(const std::string& path, const ReadOptions
   PS_ASSIGN_OR_RETURN(RecordReader records, At(path, OpenRecords(path, options, cancellation)));
   if (options.format.format == Format::kSlot)
     PS_RETURN_IF_ERROR(At(path, CheckSlotOrder(records, {})));
-  SlotCounts census;
+  SlotCounts counts;
   while (true) {
     PS_ASSIGN_OR_RETURN(const Chunk chunk, At(path, records.Next()));
-    if (chunk.records.empty()) return census;
+    if (chunk.records.empty()) return counts;
     for (const Record& record : chunk.records) {
-      if (const absl::Status added = census.Add(record.text); !added.ok()) {
+      if (const absl::Status added = counts.Add(record.text); !added.ok()) {
         return At(absl::StrCat(path, ":", record.line), added);
       }
     }
@@ -37,9 +37,9 @@ absl::StatusOr<SlotCounts> SurveySlots(const std::vector<FileShare>& shares,
   SlotCounts all;
   ThreadPool(threads).ParallelFor(shares.size(), [&](size_t index) {
     if (shares[index].offset != 0 || !stop.status().ok()) return;
-    const absl::StatusOr<SlotCounts> census = SurveyFile(shares[index].file.path, options, stop);
+    const absl::StatusOr<SlotCounts> counts = SurveyFile(shares[index].file.path, options, stop);
     const std::lock_guard lock(mutex);
-    if (stop.Check(census.status())) all.Merge(*census);
+    if (stop.Check(counts.status())) all.Merge(*counts);
   });
   PS_RETURN_IF_ERROR(stop.status());
   return all;

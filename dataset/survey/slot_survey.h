@@ -7,8 +7,8 @@
 
 namespace parashard {
 
-// Reads all of some files whose words name their slots, only to learn which there are. Of a file
-// that is shared, the one with the first share does that.
+// Scans files whose values name their slots, only to learn which slots there are. A file that is
+// split among trainers is scanned by the one with offset 0.
 absl::StatusOr<SlotCounts> SurveySlots(const std::vector<FileShare>& shares,
                                        const ReadOptions& options, int threads,
                                        const Cancellation& cancellation);

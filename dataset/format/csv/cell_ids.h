@@ -30,7 +30,7 @@ class CellIds {
     return absl::OkStatus();
   }
 
-  // Likewise for one trimmed id, which no separator cuts.
+  // Likewise for one trimmed id, which no separator splits.
   void AddId(std::string_view text, float weight, Samples& samples) const;
 
  private:

@@ -59,9 +59,9 @@ absl::Status Cells::Split(std::string_view record, const Dialect& dialect) {
       text.remove_prefix(1);
     }
   };
-  const auto bad_quotes = [&](const absl::Status& fault) {
+  const auto bad_quotes = [&](const absl::Status& error) {
     const std::string_view advice = BackslashAdvice(record, dialect);
-    return Invalid(fault.message(), advice.empty() ? kQuoteAdvice : advice);
+    return Invalid(error.message(), advice.empty() ? kQuoteAdvice : advice);
   };
   std::string_view rest = by_padding ? Trim(record) : record;
   while (true) {

@@ -23,7 +23,7 @@ class Cells {
   size_t filled() const;
 
  private:
-  // For a record with no quotes. Gives up soon after the most cells that one may have.
+  // The SIMD path for a record with no quotes. Stops soon after kMaxSlots cells.
   void SplitPlain(std::string_view record, char delimiter);
   // Takes a quoted cell, up to and with its closing quote, off the start of `rest`.
   absl::Status TakeQuoted(std::string_view& rest, bool escapes);
@@ -32,7 +32,7 @@ class Cells {
   std::forward_list<std::string> unescaped_;
 };
 
-// What to add to the error of a record that cannot be cut, or has the wrong number of cells, if
+// Advice for the error of a record that cannot be split or has the wrong number of cells, if
 // backslashes before its quotes may be the cause. Otherwise "".
 std::string_view BackslashAdvice(std::string_view record, const Dialect& dialect);
 

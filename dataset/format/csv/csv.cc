@@ -140,16 +140,16 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
   for (const size_t column : roles->sparse) {
     layout.schema.slots.push_back(MakeSlot(header.names[column], header.names[column], options));
   }
-  PS_ASSIGN_OR_RETURN(const CsvConventions habits,
+  PS_ASSIGN_OR_RETURN(const CsvConventions conventions,
                       CsvConventions::Observe(reader, options, header, *roles));
-  for (const size_t slot : habits.slots_of_amounts) {
+  for (const size_t slot : conventions.slots_of_amounts) {
     // A list of two ids, as in "12,34", only looks like a fraction.
     if (layout.schema.slots[slot].separator.empty()) layout.slots_of_amounts.push_back(slot);
   }
-  layout.proven_decimal = habits.proven_decimal;
-  return std::make_unique<CsvParser>(std::move(layout), options, std::move(header.names),
-                                     *std::move(roles), FileDecimal(options, habits.proven_decimal),
-                                     habits.cells_allowed);
+  layout.proven_decimal = conventions.proven_decimal;
+  return std::make_unique<CsvParser>(
+      std::move(layout), options, std::move(header.names), *std::move(roles),
+      FileDecimal(options, conventions.proven_decimal), conventions.cells_allowed);
 }
 
 absl::StatusOr<std::unique_ptr<Parser>> MakeCriteoParser(FormatOptions options,

@@ -109,14 +109,14 @@ absl::StatusOr<CsvConventions> CsvConventions::Observe(const RecordReader& reade
     }
   }
 
-  CsvConventions habits{ProvenDecimal(marks),
-                        std::max(header.names.size(), fewest_cells.value_or(0))};
-  if (!habits.proven_decimal && !options.decimal && !options.spelling.decimal)
+  CsvConventions conventions{ProvenDecimal(marks),
+                             std::max(header.names.size(), fewest_cells.value_or(0))};
+  if (!conventions.proven_decimal && !options.decimal && !options.spelling.decimal)
     PS_RETURN_IF_ERROR(CheckPointIsLikely(marks, header.dialect.delimiter));
   for (size_t i = 0; i < amounts.size(); ++i) {
-    if (amounts[i].suggests_amounts()) habits.slots_of_amounts.push_back(i);
+    if (amounts[i].suggests_amounts()) conventions.slots_of_amounts.push_back(i);
   }
-  return habits;
+  return conventions;
 }
 
 }  // namespace parashard

@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-// What a csv file's first rows show of how it was written. The other rows are held to it.
+// The conventions that are sniffed from a csv file's first rows. The other rows must follow them.
 struct CsvConventions {
   // Fails if the file's numbers can be read in two ways, and `options` do not say which.
   static absl::StatusOr<CsvConventions> Observe(const RecordReader& reader,

@@ -24,8 +24,8 @@ Dialect DialectOf(std::string_view delimiter, const FormatOptions& options) {
   return {std::string(delimiter), options.quotes, options.escapes};
 }
 
-// A line near the start of the file, cut at one possible delimiter.
-struct Reading {
+// A line near the start of the file, split at one possible delimiter.
+struct SplitLine {
   std::string_view delimiter;
   size_t index;
   uint64_t line;
@@ -33,8 +33,8 @@ struct Reading {
 };
 
 // By delimiter, the likeliest first, and then by line.
-std::vector<Reading> Readings(const RecordReader& reader, const FormatOptions& options) {
-  std::vector<Reading> readings;
+std::vector<SplitLine> SplitFirstLines(const RecordReader& reader, const FormatOptions& options) {
+  std::vector<SplitLine> lines;
   const std::string_view given[] = {options.delimiter};
   using Delimiters = std::span<const std::string_view>;
   for (const std::string_view delimiter :
@@ -44,37 +44,37 @@ std::vector<Reading> Readings(const RecordReader& reader, const FormatOptions& o
     for (size_t index = 0; index < records.size(); ++index) {
       Cells cells;
       if (!cells.Split(records[index].text, dialect).ok() || cells.filled() == 0) continue;
-      Reading& reading = readings.emplace_back(
-          Reading{.delimiter = delimiter, .index = index, .line = records[index].line});
-      for (size_t i = 0; i < cells.size(); ++i) reading.cells.push_back(CanonicalName(cells[i]));
+      SplitLine& line = lines.emplace_back(
+          SplitLine{.delimiter = delimiter, .index = index, .line = records[index].line});
+      for (size_t i = 0; i < cells.size(); ++i) line.cells.push_back(CanonicalName(cells[i]));
     }
   }
-  return readings;
+  return lines;
 }
 
-CsvHeader FindNamedHeader(const std::vector<Reading>& readings, const FormatOptions& options) {
+CsvHeader FindNamedHeader(const std::vector<SplitLine>& lines, const FormatOptions& options) {
   std::vector<std::string> wanted = {options.label, options.weight};
   wanted.insert(wanted.end(), options.dense.begin(), options.dense.end());
   if (options.sparse) wanted.insert(wanted.end(), options.sparse->begin(), options.sparse->end());
   std::erase(wanted, "");
   std::ranges::transform(wanted, wanted.begin(), CanonicalName);
-  const auto merit = [&](const Reading& reading) {
-    const std::set<std::string_view> cells(reading.cells.begin(), reading.cells.end());
+  const auto score = [&](const SplitLine& line) {
+    const std::set<std::string_view> cells(line.cells.begin(), line.cells.end());
     const auto found = std::ranges::count_if(
         wanted, [&](const std::string& name) { return cells.contains(name); });
     // A title in prose may hold a column's name among its words.
-    const bool is_prose = reading.delimiter == " " && options.delimiter.empty();
-    return std::tuple(found > 0 && reading.cells.size() > 1 && !is_prose, found, !is_prose,
-                      -static_cast<int64_t>(reading.index), reading.cells.size());
+    const bool is_prose = line.delimiter == " " && options.delimiter.empty();
+    return std::tuple(found > 0 && line.cells.size() > 1 && !is_prose, found, !is_prose,
+                      -static_cast<int64_t>(line.index), line.cells.size());
   };
-  const Reading& best = *std::ranges::max_element(readings, {}, merit);
+  const SplitLine& best = *std::ranges::max_element(lines, {}, score);
   return {DialectOf(best.delimiter, options), best.cells, best.line};
 }
 
-// `reading` has a cell for each of `names`.
-bool HasLikelyValues(const Reading& reading, const std::vector<std::string>& names,
+// `line` has a cell for each of `names`.
+bool HasLikelyValues(const SplitLine& line, const std::vector<std::string>& names,
                      const FormatOptions& options) {
-  return std::equal(names.begin(), names.end(), reading.cells.begin(),
+  return std::equal(names.begin(), names.end(), line.cells.begin(),
                     [&](const std::string& name, const std::string& cell) {
                       return CouldBeIn(name, cell, options);
                     });
@@ -82,8 +82,8 @@ bool HasLikelyValues(const Reading& reading, const std::vector<std::string>& nam
 
 // How well a delimiter and a list of columns suit the first lines of a file with no header. Greater
 // is better.
-struct Fit {
-  auto operator<=>(const Fit&) const = default;
+struct FitScore {
+  auto operator<=>(const FitScore&) const = default;
 
   size_t lines = 0;  // With a cell for each column, and perhaps a delimiter at their end.
   bool has_delimiter = false;
@@ -92,27 +92,27 @@ struct Fit {
   size_t columns = 0;
 };
 
-Fit MeasureFit(std::span<const Reading> readings, std::string_view delimiter,
-               const std::vector<std::string>& names, const FormatOptions& options) {
-  Fit fit;
-  for (const Reading& reading : readings) {
-    if (reading.delimiter != delimiter) continue;
-    const size_t cells = reading.cells.size();
+FitScore ScoreFit(std::span<const SplitLine> lines, std::string_view delimiter,
+                  const std::vector<std::string>& names, const FormatOptions& options) {
+  FitScore fit;
+  for (const SplitLine& line : lines) {
+    if (line.delimiter != delimiter) continue;
+    const size_t cells = line.cells.size();
     if (delimiter != " ") {
       fit.has_delimiter |= cells > 1;
       fit.columns = std::max(fit.columns, std::min(cells, options.columns.size()));
     }
-    if (cells != names.size() && (cells != names.size() + 1 || !reading.cells.back().empty()))
+    if (cells != names.size() && (cells != names.size() + 1 || !line.cells.back().empty()))
       continue;
     ++fit.lines;
     fit.exact_lines += cells == names.size() ? 1 : 0;
-    fit.likely_lines += HasLikelyValues(reading, names, options) ? 1 : 0;
+    fit.likely_lines += HasLikelyValues(line, names, options) ? 1 : 0;
   }
   return fit;
 }
 
 // For a file that has one column fewer than `all`, which could be the label or the weight.
-absl::StatusOr<std::vector<std::string>> ChooseOmission(std::span<const Reading> readings,
+absl::StatusOr<std::vector<std::string>> ChooseOmission(std::span<const SplitLine> lines,
                                                         std::string_view delimiter,
                                                         const std::vector<std::string>& all,
                                                         const FormatOptions& options) {
@@ -122,9 +122,9 @@ absl::StatusOr<std::vector<std::string>> ChooseOmission(std::span<const Reading>
     return names;
   };
   const auto fits = [&](const std::vector<std::string>& names) {
-    return std::ranges::all_of(readings, [&](const Reading& reading) {
-      return reading.delimiter != delimiter || reading.cells.size() < names.size() ||
-             HasLikelyValues(reading, names, options);
+    return std::ranges::all_of(lines, [&](const SplitLine& line) {
+      return line.delimiter != delimiter || line.cells.size() < names.size() ||
+             HasLikelyValues(line, names, options);
     });
   };
   const bool lacks_label = fits(without(options.label));
@@ -136,9 +136,9 @@ absl::StatusOr<std::vector<std::string>> ChooseOmission(std::span<const Reading>
   return without(lacks_label ? options.label : options.weight);
 }
 
-absl::StatusOr<CsvHeader> FitGivenColumns(const std::vector<Reading>& readings,
+absl::StatusOr<CsvHeader> FitGivenColumns(const std::vector<SplitLine>& lines,
                                           const FormatOptions& options) {
-  CsvHeader header{.dialect = DialectOf(readings[0].delimiter, options)};
+  CsvHeader header{.dialect = DialectOf(lines[0].delimiter, options)};
   std::ranges::transform(options.columns, std::back_inserter(header.names), CanonicalName);
   std::vector<std::vector<std::string>> layouts;
   for (const std::vector<std::string>& omitted : AllowedOmissions(options)) {
@@ -147,40 +147,40 @@ absl::StatusOr<CsvHeader> FitGivenColumns(const std::vector<Reading>& readings,
   }
 
   // The file may have a header all the same, with these columns in any order.
-  for (const Reading& reading : readings) {
+  for (const SplitLine& line : lines) {
     for (const std::vector<std::string>& names : layouts) {
-      if (std::ranges::is_permutation(reading.cells, names))
-        return CsvHeader{DialectOf(reading.delimiter, options), reading.cells, reading.line};
+      if (std::ranges::is_permutation(line.cells, names))
+        return CsvHeader{DialectOf(line.delimiter, options), line.cells, line.line};
     }
   }
-  // The way of reading that suits most lines wins, so that a bad first line is reported as such.
+  // The delimiter and layout that fit most lines win, so that a bad first line is reported as such.
   const std::vector<std::string>& all = layouts[0];
-  std::optional<Fit> best;
-  std::string_view rival;
-  for (size_t i = 0; i < readings.size(); ++i) {
-    const std::string_view delimiter = readings[i].delimiter;
-    if (i > 0 && readings[i - 1].delimiter == delimiter) continue;
+  std::optional<FitScore> best;
+  std::string_view tied_delimiter;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const std::string_view delimiter = lines[i].delimiter;
+    if (i > 0 && lines[i - 1].delimiter == delimiter) continue;
     for (const std::vector<std::string>& names : layouts) {
-      const Fit fit = MeasureFit(readings, delimiter, names, options);
+      const FitScore fit = ScoreFit(lines, delimiter, names, options);
       if (!best || fit > *best) {
         best = fit;
         header = {DialectOf(delimiter, options), names};
-        rival = "";
+        tied_delimiter = "";
       } else if (fit == *best && fit.lines > 0 && fit.has_delimiter &&
                  delimiter != header.dialect.delimiter) {
-        rival = delimiter;
+        tied_delimiter = delimiter;
       }
     }
   }
   // A control character is hardly ever part of a value.
-  if (!rival.empty() && !absl::ascii_iscntrl(header.dialect.delimiter[0])) {
+  if (!tied_delimiter.empty() && !absl::ascii_iscntrl(header.dialect.delimiter[0])) {
     return Invalid("the first lines fit data.columns whether they are cut at ",
-                   Quoted(header.dialect.delimiter), " or at ", Quoted(rival),
+                   Quoted(header.dialect.delimiter), " or at ", Quoted(tied_delimiter),
                    ". Set data.delimiter.");
   }
   if (header.names.size() + 1 == all.size() && OmissionMovesFeatures(all, options)) {
     PS_ASSIGN_OR_RETURN(header.names,
-                        ChooseOmission(readings, header.dialect.delimiter, all, options));
+                        ChooseOmission(lines, header.dialect.delimiter, all, options));
   }
   return header;
 }
@@ -188,13 +188,12 @@ absl::StatusOr<CsvHeader> FitGivenColumns(const std::vector<Reading>& readings,
 }  // namespace
 
 absl::StatusOr<CsvHeader> FindCsvHeader(const RecordReader& reader, const FormatOptions& options) {
-  const std::vector<Reading> readings = Readings(reader, options);
-  if (readings.empty())
+  const std::vector<SplitLine> lines = SplitFirstLines(reader, options);
+  if (lines.empty())
     return Invalid("none of the first lines can be cut into cells: check their quotes");
-  PS_ASSIGN_OR_RETURN(CsvHeader header, options.columns.empty()
-                                            ? FindNamedHeader(readings, options)
-                                            : FitGivenColumns(readings, options));
-  // Cut at the wrong delimiter, a line with too many cells is one cell.
+  PS_ASSIGN_OR_RETURN(CsvHeader header, options.columns.empty() ? FindNamedHeader(lines, options)
+                                                                : FitGivenColumns(lines, options));
+  // Split at the wrong delimiter, a line with too many cells is one cell.
   for (const Record& record :
        header.names.size() == 1 ? reader.Peek({}, 1) : std::vector<Record>()) {
     for (const std::string_view delimiter : kDelimiters) {

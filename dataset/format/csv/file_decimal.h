@@ -22,15 +22,16 @@ class FileDecimal {
   std::optional<char> mark() const { return mark_; }
 
   // Whether each number that is read with mark() must also pass Check.
-  bool needs_checks() const { return is_disputed_ || is_unsettled_; }
-  // Refuses a number that is in dispute. While the model has no mark, adds to `evidence`.
+  bool needs_checks() const { return conflicts_with_model_ || is_unresolved_; }
+  // Refuses an ambiguous number if the file and the model have different marks. While the model has
+  // no mark, adds to `evidence`.
   absl::Status Check(std::string_view number, std::string_view column,
                      DecimalEvidence& evidence) const;
 
  private:
   std::optional<char> mark_;
-  bool is_disputed_;
-  bool is_unsettled_;
+  bool conflicts_with_model_;
+  bool is_unresolved_;
 };
 
 }  // namespace parashard

@@ -9,9 +9,9 @@
 
 namespace parashard {
 
-// A shortcut for the usual word of a line: takes one space and a whole number off `text`, if
-// another space follows. It reads eight bytes at a time, so it also declines near the end of
-// `text`.
+// The fast path for integers, by SWAR (SIMD within a register). Removes one space and an integer
+// from the start of `text`, if another space follows. It reads eight bytes at a time, so it also
+// returns nullopt near the end of `text`.
 inline std::optional<uint64_t> TakeDigits(std::string_view& text) {
   constexpr uint64_t kEachByte = 0x0101010101010101;
   static constexpr std::array<uint64_t, 9> kPowers = {

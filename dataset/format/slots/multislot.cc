@@ -25,7 +25,7 @@ class MultislotParser final : public Parser {
   absl::Status Parse(std::string_view record, Samples& samples) const override {
     SlotValues values(options_, samples);
     for (const Plan& plan : plans_) {
-      if (ReadUsualSlot(plan, record, values)) continue;
+      if (ReadSingleValueSlot(plan, record, values)) continue;
       const absl::Status read = ReadSlot(plan, record, values);
       if (!read.ok()) return At("slot " + Quoted(plan.declared.name), read);
     }
@@ -38,12 +38,12 @@ class MultislotParser final : public Parser {
   }
 
  private:
-  // Reads a slot of one whole number, as most are, and leaves any other alone.
-  static bool ReadUsualSlot(const Plan& plan, std::string_view& rest, SlotValues& values) {
+  // The fast path for a slot of one integer. For any other, returns false and consumes nothing.
+  static bool ReadSingleValueSlot(const Plan& plan, std::string_view& rest, SlotValues& values) {
     if (!rest.starts_with(" 1")) return false;
     std::string_view after = rest.substr(2);
     const std::optional<uint64_t> number = TakeDigits(after);
-    if (!number || !values.TryOnly(plan, *number)) return false;
+    if (!number || !values.TryAddSingle(plan, *number)) return false;
     rest = after;
     return true;
   }
@@ -128,12 +128,12 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeMultislotParser(const FormatOptions&
     candidates.push_back(
         {kept, CountReadable(MultislotParser(layout, options, kept), first), is_likely});
   }
-  const auto merit = [](const Candidate& one) { return std::pair(one.readable, one.is_likely); };
-  const Candidate& best = *std::ranges::max_element(candidates, {}, merit);
+  const auto score = [](const Candidate& one) { return std::pair(one.readable, one.is_likely); };
+  const Candidate& best = *std::ranges::max_element(candidates, {}, score);
   std::vector<std::string> names;
   names.reserve(options.slots.size());
   for (const SlotDeclaration& slot : options.slots) names.push_back(CanonicalName(slot.name));
-  if (best.readable > 0 && std::ranges::count(candidates, merit(best), merit) > 1 &&
+  if (best.readable > 0 && std::ranges::count(candidates, score(best), score) > 1 &&
       OmissionMovesFeatures(names, options)) {
     return LacksLabelOrWeight(options, "List its own slots with --set data.slots=[...].");
   }

@@ -25,7 +25,7 @@ class NamedSlotParser final : public Parser {
   NamedSlotParser(Layout layout, FormatOptions options, SlotPlans plans)
       : Parser(std::move(layout)), options_(std::move(options)), plans_(std::move(plans)) {
     for (const Plan& plan : plans_.slots)
-      places_.emplace(CanonicalName(plan.declared.name), places_.size());
+      slot_indexes_.emplace(CanonicalName(plan.declared.name), slot_indexes_.size());
   }
 
   absl::Status Parse(std::string_view record, Samples& samples) const override {
@@ -70,9 +70,10 @@ class NamedSlotParser final : public Parser {
       if (colon == word.npos || colon == 0) {
         return Invalid(Quoted(word), " is not ", is_ffm() ? "FIELD:INDEX:VALUE" : "NAME:VALUE");
       }
-      auto place = places_.find(word.substr(0, colon));
-      if (place == places_.end()) place = places_.find(CanonicalName(word.substr(0, colon)));
-      if (place != places_.end()) found.push_back({place->second, word.substr(colon + 1)});
+      auto index = slot_indexes_.find(word.substr(0, colon));
+      if (index == slot_indexes_.end())
+        index = slot_indexes_.find(CanonicalName(word.substr(0, colon)));
+      if (index != slot_indexes_.end()) found.push_back({index->second, word.substr(colon + 1)});
     }
     return absl::OkStatus();
   }
@@ -98,19 +99,19 @@ class NamedSlotParser final : public Parser {
 
   const FormatOptions options_;
   const SlotPlans plans_;
-  absl::flat_hash_map<std::string, size_t> places_;
+  absl::flat_hash_map<std::string, size_t> slot_indexes_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Parser>> MakeNamedSlotParser(FormatOptions options) {
   if (options.format == Format::kLibffm) options.label = kFfmLabel;
-  // A line that lacks one of these is refused, so a slip in its name cannot pass.
+  // A line that lacks one of these is refused, so a misspelt name is still caught.
   for (const std::string& name : {options.label, options.weight, options.ins_id}) {
-    const auto is_it = [&](const SlotDeclaration& slot) {
+    const auto matches = [&](const SlotDeclaration& slot) {
       return CanonicalName(slot.name) == CanonicalName(name);
     };
-    if (!name.empty() && std::ranges::none_of(options.slots, is_it))
+    if (!name.empty() && std::ranges::none_of(options.slots, matches))
       options.slots.insert(options.slots.begin(), {name});
   }
   PS_ASSIGN_OR_RETURN(SlotPlans plans, SlotPlans::Make(options));

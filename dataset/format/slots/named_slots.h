@@ -10,7 +10,7 @@
 
 namespace parashard {
 
-// Reads the slots of `options.slots`, and passes over any others.
+// Reads the slots of `options.slots`, and skips any others.
 absl::StatusOr<std::unique_ptr<Parser>> MakeNamedSlotParser(FormatOptions options);
 
 }  // namespace parashard

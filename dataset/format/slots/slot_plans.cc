@@ -10,16 +10,16 @@
 namespace parashard {
 
 absl::StatusOr<SlotPlans> SlotPlans::Make(FormatOptions options) {
-  std::vector<std::string> spoken_for = options.ignore;
-  spoken_for.insert(spoken_for.end(), options.dense.begin(), options.dense.end());
-  spoken_for.insert(spoken_for.end(), {options.label, options.weight, options.ins_id});
+  std::vector<std::string> reserved = options.ignore;
+  reserved.insert(reserved.end(), options.dense.begin(), options.dense.end());
+  reserved.insert(reserved.end(), {options.label, options.weight, options.ins_id});
   std::vector<std::string> names;
   SlotPlans plans;
   for (const SlotDeclaration& slot : options.slots) {
     const std::string& name = names.emplace_back(CanonicalName(slot.name));
     plans.slots.push_back({slot});
     // Float slots are dense, unless they have another use.
-    if (slot.is_float && std::ranges::count(spoken_for, name, CanonicalName) == 0)
+    if (slot.is_float && std::ranges::count(reserved, name, CanonicalName) == 0)
       options.dense.push_back(name);
   }
   PS_ASSIGN_OR_RETURN(const ColumnRoles roles, ColumnRoles::Assign(names, options, "slot"));

@@ -15,7 +15,7 @@ class SlotValues {
   SlotValues(const FormatOptions& options, Samples& samples)
       : options_(options), samples_(samples) {}
 
-  // Must come before the slot's values. Errors leave the slot's name to the caller.
+  // Must come before the slot's values. The caller adds the slot's name to errors.
   absl::Status Begin(const SlotPlans::Plan& plan, uint64_t count);
 
   absl::Status Add(const SlotPlans::Plan& plan, std::string_view word) {
@@ -31,7 +31,7 @@ class SlotValues {
 
   // In place of Begin, Add and End, for a slot whose only value is `number`. Does nothing and
   // returns false unless the slot is a feature that takes it.
-  bool TryOnly(const SlotPlans::Plan& plan, uint64_t number) {
+  bool TryAddSingle(const SlotPlans::Plan& plan, uint64_t number) {
     if (plan.use == Use::kSparse) {
       samples_.AddId(plan.hasher(number));
       samples_.EndSlot();
