@@ -20,7 +20,7 @@ struct Comparison {
 
 using Comparisons = absl::StatusOr<std::vector<Comparison>>;
 
-// The figures of rounds in which the two took turns.
+// The measurements of alternating rounds. A comparison reports medians.
 struct Rounds {
   static double Median(std::vector<double> values) {
     std::ranges::sort(values);

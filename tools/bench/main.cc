@@ -10,9 +10,9 @@
 #include "common/random.h"
 #include "tools/bench/checkpoint_bench.h"
 #include "tools/bench/data_bench.h"
+#include "tools/bench/distributed_bench.h"
 #include "tools/bench/plain_server.h"
 #include "tools/bench/table_bench.h"
-#include "tools/bench/torch_bench.h"
 #include "tools/bench/training_bench.h"
 
 namespace parashard {

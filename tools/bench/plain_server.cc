@@ -82,13 +82,13 @@ class PlainSystem final : public TableSystem {
   void Select(std::span<const Key> keys) override { keys_ = keys; }
 
   absl::Status Pull(std::span<float> weights) override {
-    socket_.send(Borrowed(keys_), zmq::send_flags::none);
+    socket_.send(ZeroCopy(keys_), zmq::send_flags::none);
     return Receive(zmq::buffer(weights.data(), weights.size_bytes()));
   }
 
   absl::Status Push(std::span<const float> gradients) override {
-    socket_.send(Borrowed(keys_), zmq::send_flags::sndmore);
-    socket_.send(Borrowed(gradients), zmq::send_flags::none);
+    socket_.send(ZeroCopy(keys_), zmq::send_flags::sndmore);
+    socket_.send(ZeroCopy(gradients), zmq::send_flags::none);
     return Receive({});
   }
 
@@ -97,7 +97,7 @@ class PlainSystem final : public TableSystem {
  private:
   // Not copied: the caller waits for the reply, and so for the send.
   template <typename T>
-  static zmq::message_t Borrowed(std::span<const T> values) {
+  static zmq::message_t ZeroCopy(std::span<const T> values) {
     return {const_cast<T*>(values.data()), values.size_bytes(), nullptr};
   }
 
@@ -137,12 +137,12 @@ void RunPlainServer(const std::string& ipc_path) {
 }
 
 absl::StatusOr<std::unique_ptr<TableSystem>> StartPlainSystem(const std::string& folder,
-                                                              Reach reach) {
+                                                              Route route) {
   const std::string path = folder + "/plain";
   const Command serve{{std::filesystem::read_symlink("/proc/self/exe"), kPlainServerFlag, path}};
   PS_ASSIGN_OR_RETURN(ServerProcess server, ServerProcess::Start(serve));
   const std::string address =
-      reach == Reach::kOneHost ? "ipc://" + path : "tcp://" + server.endpoint.ToString();
+      route == Route::kOneHost ? "ipc://" + path : "tcp://" + server.endpoint.ToString();
   return std::make_unique<PlainSystem>(std::move(server), address);
 }
 

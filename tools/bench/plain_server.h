@@ -16,6 +16,6 @@ inline constexpr char kPlainServerFlag[] = "--plain-server";
 
 // Its client takes ipc:// for kOneHost, and otherwise TCP in the clear.
 absl::StatusOr<std::unique_ptr<TableSystem>> StartPlainSystem(const std::string& folder,
-                                                              Reach reach);
+                                                              Route route);
 
 }  // namespace parashard

@@ -19,9 +19,9 @@ double SgemmOperationsPerSecond() {
   const SteadyClock clock;
   const Seconds start = clock.Now();
   pool.ParallelFor(cores, [](size_t) {
-    const Buffer room = Buffer::Allocate<float>(3 * kSide * kSide);
-    std::ranges::fill(room.As<float>(), 0.5F);
-    float* first = room.As<float>().data();
+    const Buffer memory = Buffer::Allocate<float>(3 * kSide * kSide);
+    std::ranges::fill(memory.As<float>(), 0.5F);
+    float* first = memory.As<float>().data();
     for (size_t i = 0; i < kProducts; ++i) {
       Multiply({first, kSide}, {first + kSide * kSide, kSide}, kSide, kSide, kSide,
                first + 2 * kSide * kSide);

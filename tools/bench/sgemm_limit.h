@@ -2,7 +2,7 @@
 
 namespace parashard {
 
-// Of products of float matrices, with each core at work on its own.
+// The peak rate of float matrix products, with each core working independently.
 double SgemmOperationsPerSecond();
 
 }  // namespace parashard

@@ -9,15 +9,15 @@ namespace {
 constexpr char kPlain[] = "plain server";
 
 // Both servers, filled.
-struct Rivals {
-  static absl::StatusOr<Rivals> Start(const std::string& parashard, const std::string& folder,
-                                      Reach reach) {
-    Rivals rivals;
-    PS_ASSIGN_OR_RETURN(rivals.ours, ParashardSystem::Start(parashard, {}, reach));
-    PS_ASSIGN_OR_RETURN(rivals.theirs, StartPlainSystem(folder, reach));
-    PS_RETURN_IF_ERROR(rivals.workload.Fill(*rivals.ours).status());
-    PS_RETURN_IF_ERROR(rivals.workload.Fill(*rivals.theirs).status());
-    return rivals;
+struct ServerPair {
+  static absl::StatusOr<ServerPair> Start(const std::string& parashard, const std::string& folder,
+                                          Route route) {
+    ServerPair servers;
+    PS_ASSIGN_OR_RETURN(servers.ours, ParashardSystem::Start(parashard, {}, route));
+    PS_ASSIGN_OR_RETURN(servers.theirs, StartPlainSystem(folder, route));
+    PS_RETURN_IF_ERROR(servers.workload.Fill(*servers.ours).status());
+    PS_RETURN_IF_ERROR(servers.workload.Fill(*servers.theirs).status());
+    return servers;
   }
 
   Workload workload{Workload::Draw::kUniform};
@@ -45,17 +45,17 @@ Comparisons CompareLatency(Workload& workload, TableSystem& ours, TableSystem& t
 
 Comparisons BenchTable(const std::string& parashard, const std::string& folder) {
   std::vector<Comparison> results;
-  for (const auto& [reach, name] : {std::pair{Reach::kTrusted, "trusted"},
-                                    {Reach::kEncrypted, "encrypted"},
-                                    {Reach::kOneHost, "one host"}}) {
-    PS_ASSIGN_OR_RETURN(Rivals rivals, Rivals::Start(parashard, folder, reach));
-    auto& [workload, ours, theirs] = rivals;
-    PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 9, 300));
+  for (const auto& [route, name] : {std::pair{Route::kTrusted, "trusted"},
+                                    {Route::kEncrypted, "encrypted"},
+                                    {Route::kOneHost, "one host"}}) {
+    PS_ASSIGN_OR_RETURN(ServerPair servers, ServerPair::Start(parashard, folder, route));
+    auto& [workload, ours, theirs] = servers;
+    PS_ASSIGN_OR_RETURN(const Rounds rates, workload.RunAlternately(*ours, *theirs, 9, 300));
     // They differ on the one key in a few hundred that was ever drawn twice in a step, which the
     // plain server steps twice instead of summing.
     PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 0.98, 1e-6F));
     results.push_back(rates.Compare("table", absl::StrCat("million keys/s, ", name), kPlain));
-    if (reach != Reach::kTrusted) continue;
+    if (route != Route::kTrusted) continue;
     for (const size_t keys : {1, 1000}) {
       PS_ASSIGN_OR_RETURN(const auto rows, CompareLatency(workload, *ours, *theirs, keys));
       results.insert(results.end(), rows.begin(), rows.end());
@@ -65,12 +65,13 @@ Comparisons BenchTable(const std::string& parashard, const std::string& folder) 
 }
 
 Comparisons BenchMemory(const std::string& parashard, const std::string& folder) {
-  PS_ASSIGN_OR_RETURN(const Rivals rivals, Rivals::Start(parashard, folder, Reach::kTrusted));
+  PS_ASSIGN_OR_RETURN(const ServerPair servers,
+                      ServerPair::Start(parashard, folder, Route::kTrusted));
   std::vector<Comparison> rows;
   for (const auto& [field, unit] :
        {std::pair{"VmRSS:", "bytes/row"}, {"VmHWM:", "bytes/row at peak"}}) {
-    PS_ASSIGN_OR_RETURN(const double ours, rivals.ours->server().Bytes(field));
-    PS_ASSIGN_OR_RETURN(const double theirs, rivals.theirs->server().Bytes(field));
+    PS_ASSIGN_OR_RETURN(const double ours, servers.ours->server().Bytes(field));
+    PS_ASSIGN_OR_RETURN(const double theirs, servers.theirs->server().Bytes(field));
     rows.push_back(Rounds{{ours / Workload::kRows}, {theirs / Workload::kRows}}.Compare(
         "memory", unit, kPlain));
   }
@@ -107,7 +108,7 @@ Comparisons BenchLog(const std::string& parashard, const std::string& folder) {
   Workload workload(Workload::Draw::kUniform);
   PS_RETURN_IF_ERROR(workload.Fill(*ours).status());
   PS_RETURN_IF_ERROR(workload.Fill(*theirs).status());
-  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 5, kSteps));
+  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.RunAlternately(*ours, *theirs, 5, kSteps));
   PS_RETURN_IF_ERROR(ours->Restart());
   PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 1, 0));
   return std::vector{rates.Compare("log", "million keys/s", "no log")};
@@ -123,7 +124,7 @@ Comparisons BenchSpill(const std::string& parashard, const std::string& folder) 
                       ParashardSystem::Start(parashard, {"--dir", folder, "--durability", "none",
                                                          "--memory", absl::StrCat(budget)}));
   PS_RETURN_IF_ERROR(workload.Fill(*ours).status());
-  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.TakeTurns(*ours, *theirs, 5, 1000));
+  PS_ASSIGN_OR_RETURN(const Rounds rates, workload.RunAlternately(*ours, *theirs, 5, 1000));
   PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 1, 0));
   PS_ASSIGN_OR_RETURN(const double peak, ours->server().Bytes("VmHWM:"));
   return std::vector{rates.Compare("spill", "million keys/s", "in memory"),

@@ -42,8 +42,8 @@ absl::StatusOr<double> ServerProcess::Bytes(std::string_view field) const {
   return absl::NotFoundError(absl::StrCat("the server's status has no ", field));
 }
 
-absl::StatusOr<Seconds> ServerProcess::AwaitRest() const {
-  constexpr Seconds kGlance(0.1);
+absl::StatusOr<Seconds> ServerProcess::AwaitIdle() const {
+  constexpr Seconds kPollInterval(0.1);
   clockid_t clock = 0;
   if (clock_getcpuclockid(process->pid(), &clock) != 0)
     return absl::UnavailableError("the server has ended");
@@ -54,17 +54,17 @@ absl::StatusOr<Seconds> ServerProcess::AwaitRest() const {
   };
   const Seconds start = used();
   for (Seconds before = start;; before = used()) {
-    std::this_thread::sleep_for(kGlance);
-    if (used() - before < kGlance / 20) return used() - start;
+    std::this_thread::sleep_for(kPollInterval);
+    if (used() - before < kPollInterval / 20) return used() - start;
   }
 }
 
 absl::StatusOr<std::unique_ptr<ParashardSystem>> ParashardSystem::Start(
-    const std::string& program, const std::vector<std::string>& flags, Reach reach) {
-  const bool is_trusted = reach == Reach::kTrusted;
+    const std::string& program, const std::vector<std::string>& flags, Route route) {
+  const bool is_trusted = route == Route::kTrusted;
   const NetworkSettings settings{RandomSecret(),
                                  is_trusted ? Security::kTrusted : Security::kEncrypted,
-                                 /*use_ipc=*/reach == Reach::kOneHost};
+                                 /*use_ipc=*/route == Route::kOneHost};
   PS_ASSIGN_OR_RETURN(ReservedPort port, ReservedPort::Take());
   PS_ASSIGN_OR_RETURN(auto network, StartZmqNetwork(settings));
   std::unique_ptr<ParashardSystem> system(new ParashardSystem(std::move(port), std::move(network)));

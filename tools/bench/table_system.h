@@ -23,7 +23,7 @@ struct ServerProcess {
   // `field` is "VmRSS:" or "VmHWM:".
   absl::StatusOr<double> Bytes(std::string_view field) const;
   // Waits until it has stopped working, and gives the processor time that it took until then.
-  absl::StatusOr<Seconds> AwaitRest() const;
+  absl::StatusOr<Seconds> AwaitIdle() const;
 
   std::unique_ptr<Subprocess> process;
   Endpoint endpoint;
@@ -42,16 +42,15 @@ class TableSystem {
   virtual const ServerProcess& server() const = 0;
 };
 
-// How a client reaches its server: by loopback TCP in either security mode, or as it does by
-// default.
-enum class Reach { kTrusted, kEncrypted, kOneHost };
+// How a client connects: by loopback TCP in either security mode, or by the default for one host.
+enum class Route { kTrusted, kEncrypted, kOneHost };
 
 // `parashard serve`.
 class ParashardSystem final : public TableSystem {
  public:
   static absl::StatusOr<std::unique_ptr<ParashardSystem>> Start(
       const std::string& program, const std::vector<std::string>& flags,
-      Reach reach = Reach::kTrusted);
+      Route route = Route::kTrusted);
 
   void Select(std::span<const Key> keys) override { keys_.emplace(table_, keys); }
   absl::Status Pull(std::span<float> weights) override {

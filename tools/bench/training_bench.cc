@@ -46,14 +46,14 @@ struct Scripts {
 };
 
 // A system, with the ways to run it. The fastest of them counts.
-struct Contestant {
+struct Trainer {
   void AddOnAnyThreads(const Arguments& command) {
     for (const int threads : std::set{1, UsableCores()})
       settings.push_back(command + Arguments{absl::StrCat(threads)});
   }
 
   // The first round tries all settings, and the others only its best.
-  absl::Status TakeTurn() {
+  absl::Status RunRound() {
     std::vector<double> best = {0, 0};
     for (const Arguments& command : std::vector(settings)) {
       PS_ASSIGN_OR_RETURN(const std::vector<double> figures, RunForFigures(command, 2));
@@ -72,50 +72,51 @@ struct Contestant {
   std::vector<double> rates;
   std::vector<double> aucs;
   // A rate counts only for a model that is about as good as the others.
-  double least_auc = 0.76;
-  bool is_steady = true;  // Every round must reach that, and not only the median.
+  double min_auc = 0.76;
+  bool checks_every_round = true;  // Every round must reach that, and not only the median.
 };
 
 // With OpenBLAS and with MKL.
-absl::StatusOr<Contestant> PlainTorch(const Scripts& scripts, const std::string& model) {
+absl::StatusOr<Trainer> PlainTorch(const Scripts& scripts, const std::string& model) {
   PS_ASSIGN_OR_RETURN(const std::string with_mkl, PeersPython("FBGEMM"));
-  Contestant torch{"PyTorch"};
+  Trainer torch{"PyTorch"};
   for (const std::string& python : {scripts.torch, with_mkl})
     torch.AddOnAnyThreads(scripts.Run(python, "in_torch") + Arguments{model, "sparse"});
   return torch;
 }
 
 // parashard comes first.
-absl::StatusOr<std::vector<Contestant>> AllSystems(const Scripts& scripts,
-                                                   const std::string& model) {
+absl::StatusOr<std::vector<Trainer>> AllSystems(const Scripts& scripts, const std::string& model) {
   PS_ASSIGN_OR_RETURN(const std::string fbgemm_python, PeersPython("FBGEMM"));
   PS_ASSIGN_OR_RETURN(const std::string paddle_python, PeersPython("PADDLE"));
-  const Contestant ours{
+  const Trainer ours{
       "parashard",
       {scripts.Run(scripts.torch, "built_in") + Arguments{model, absl::StrCat(UsableCores())}}};
-  PS_ASSIGN_OR_RETURN(const Contestant torch, PlainTorch(scripts, model));
-  Contestant fbgemm{"FBGEMM"};
+  PS_ASSIGN_OR_RETURN(const Trainer torch, PlainTorch(scripts, model));
+  Trainer fbgemm{"FBGEMM"};
   for (const char* table : {"fbgemm", "fbgemm-rowwise"})
     fbgemm.AddOnAnyThreads(scripts.Run(fbgemm_python, "in_torch") + Arguments{model, table});
   // Its update rule learns this data less well, and unevenly, so its speed is taken at a lower AUC.
-  Contestant paddle{.name = "Paddle", .least_auc = 0.755, .is_steady = false};
+  Trainer paddle{.name = "Paddle", .min_auc = 0.755, .checks_every_round = false};
   paddle.AddOnAnyThreads(InOwnNetwork(scripts.Run(paddle_python, "in_paddle") + Arguments{model}));
   return std::vector{ours, torch, fbgemm, paddle};
 }
 
 // Compares the first with each of the others. `after_round` may be null.
-Comparisons Hold(const std::string& benchmark, const std::string& model,
-                 std::vector<Contestant>& all, const std::function<void()>& after_round = nullptr) {
+Comparisons RunRounds(const std::string& benchmark, const std::string& model,
+                      std::vector<Trainer>& all,
+                      const std::function<void()>& after_round = nullptr) {
   for (int round = 0; round < kRounds; ++round) {
-    for (Contestant& one : all) PS_RETURN_IF_ERROR(one.TakeTurn());
+    for (Trainer& one : all) PS_RETURN_IF_ERROR(one.RunRound());
     if (after_round) after_round();
   }
-  for (const Contestant& one : all) {
-    if ((one.is_steady ? std::ranges::min(one.aucs) : Rounds::Median(one.aucs)) < one.least_auc)
+  for (const Trainer& one : all) {
+    if ((one.checks_every_round ? std::ranges::min(one.aucs) : Rounds::Median(one.aucs)) <
+        one.min_auc)
       return absl::DataLossError(one.name + " has not learnt the data");
   }
   std::vector<Comparison> rows;
-  for (const Contestant& peer : std::span(all).subspan(1)) {
+  for (const Trainer& peer : std::span(all).subspan(1)) {
     if (Rounds::Median(all[0].aucs) < Rounds::Median(peer.aucs) - kAucTolerance)
       return absl::DataLossError("parashard has learnt less than " + peer.name);
     rows.push_back(Rounds{all[0].rates, peer.rates}.Compare(
@@ -131,9 +132,9 @@ Comparisons BenchTrainDeep(const std::string&, const std::string& folder) {
   // Each weight of clicks.py's layers is in three products, with two operations in each.
   constexpr double kOperationsPerSample = 6.0 * ((26 * 16 + 13) * 400 + 2 * 400 * 400 + 400);
   PS_ASSIGN_OR_RETURN(const Scripts scripts, Scripts::Prepare(folder));
-  PS_ASSIGN_OR_RETURN(std::vector<Contestant> all, AllSystems(scripts, "deep"));
+  PS_ASSIGN_OR_RETURN(std::vector<Trainer> all, AllSystems(scripts, "deep"));
   std::vector<double> limits;
-  PS_ASSIGN_OR_RETURN(std::vector<Comparison> rows, Hold("train-deep", "deep", all, [&] {
+  PS_ASSIGN_OR_RETURN(std::vector<Comparison> rows, RunRounds("train-deep", "deep", all, [&] {
                         limits.push_back(SgemmOperationsPerSecond() / kOperationsPerSample / 1000);
                       }));
   rows.push_back(
@@ -145,8 +146,8 @@ Comparisons BenchTrainWide(const std::string&, const std::string& folder) {
   PS_ASSIGN_OR_RETURN(const Scripts scripts, Scripts::Prepare(folder));
   std::vector<Comparison> rows;
   for (const char* model : {"wide", "fm"}) {
-    PS_ASSIGN_OR_RETURN(std::vector<Contestant> all, AllSystems(scripts, model));
-    PS_ASSIGN_OR_RETURN(const std::vector<Comparison> more, Hold("train-wide", model, all));
+    PS_ASSIGN_OR_RETURN(std::vector<Trainer> all, AllSystems(scripts, model));
+    PS_ASSIGN_OR_RETURN(const std::vector<Comparison> more, RunRounds("train-wide", model, all));
     rows.insert(rows.end(), more.begin(), more.end());
   }
   return rows;
@@ -154,13 +155,13 @@ Comparisons BenchTrainWide(const std::string&, const std::string& folder) {
 
 Comparisons BenchTrainTorch(const std::string& parashard, const std::string& folder) {
   PS_ASSIGN_OR_RETURN(const Scripts scripts, Scripts::Prepare(folder));
-  Contestant ours{"parashard"};
+  Trainer ours{"parashard"};
   ours.AddOnAnyThreads(
       Arguments{parashard, "launch", "--server_num=1", "--trainer_num=1", "--log_dir", folder} +
       scripts.Run(scripts.torch, "in_torch") + Arguments{"fm", "parashard"});
-  PS_ASSIGN_OR_RETURN(const Contestant torch, PlainTorch(scripts, "fm"));
+  PS_ASSIGN_OR_RETURN(const Trainer torch, PlainTorch(scripts, "fm"));
   std::vector both = {ours, torch};
-  return Hold("train-torch", "fm", both);
+  return RunRounds("train-torch", "fm", both);
 }
 
 Comparisons BenchScale(const std::string&, const std::string& folder) {

@@ -33,7 +33,7 @@ absl::StatusOr<Seconds> Workload::Fill(TableSystem& system) {
     PS_RETURN_IF_ERROR(system.Push(std::span(gradients_).first(keys.size() * kBenchDim)));
     slowest = std::max(slowest, clock.Now() - start);
   }
-  PS_RETURN_IF_ERROR(system.server().AwaitRest().status());
+  PS_RETURN_IF_ERROR(system.server().AwaitIdle().status());
   return slowest;
 }
 
@@ -73,7 +73,7 @@ absl::StatusOr<double> Workload::Measure(TableSystem& system) {
   const Seconds start = clock.Now();
   PS_RETURN_IF_ERROR(Run(system));
   const Seconds time = clock.Now() - start;
-  PS_ASSIGN_OR_RETURN(const Seconds afterwards, system.server().AwaitRest());
+  PS_ASSIGN_OR_RETURN(const Seconds afterwards, system.server().AwaitIdle());
   return keys_.size() / (time + afterwards).count() / 1e6;
 }
 
@@ -92,8 +92,8 @@ absl::StatusOr<std::vector<double>> Workload::TimePulls(TableSystem& system, siz
   return times;
 }
 
-absl::StatusOr<Rounds> Workload::TakeTurns(TableSystem& ours, TableSystem& theirs, size_t rounds,
-                                           size_t steps) {
+absl::StatusOr<Rounds> Workload::RunAlternately(TableSystem& ours, TableSystem& theirs,
+                                                size_t rounds, size_t steps) {
   Rounds rates;
   for (size_t round = 1; round <= rounds; ++round) {
     DrawKeys(steps);

@@ -18,18 +18,19 @@ class Workload {
 
   explicit Workload(Draw draw, size_t rows = kRows);
 
-  // By steps of new keys. Gives the time of the slowest.
+  // Creates all rows, in steps of new keys. Returns the time of the slowest step.
   absl::StatusOr<Seconds> Fill(TableSystem& system);
 
-  // Gives millions of keys a second. What a server still does after its turn counts against it.
-  absl::StatusOr<Rounds> TakeTurns(TableSystem& ours, TableSystem& theirs, size_t rounds,
-                                   size_t steps);
+  // Measures the two systems in alternating rounds, in millions of keys a second. Background work
+  // that a server does after its round counts against it.
+  absl::StatusOr<Rounds> RunAlternately(TableSystem& ours, TableSystem& theirs, size_t rounds,
+                                        size_t steps);
 
   // Draws the keys of that many steps, which Run then takes.
   void DrawKeys(size_t steps);
   absl::Status Run(TableSystem& system);
 
-  // Runs, and gives the rate as TakeTurns does.
+  // Calls Run, and returns the rate as RunAlternately measures it.
   absl::StatusOr<double> Measure(TableSystem& system);
 
   // Gives the microseconds of `pulls` pulls of `keys` drawn keys each, in ascending order.

@@ -11,7 +11,7 @@
 #include "table/index/shards.h"
 #include "tools/cli/checkpoint/checkpoint_commands.h"
 #include "tools/cli/commands/commands.h"
-#include "tools/cli/stray_arguments.h"
+#include "tools/cli/unknown_arguments.h"
 #include "tools/launch/launch_flags.h"
 
 namespace parashard {
@@ -249,13 +249,13 @@ Exit Main(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return static_cast<Exit>(app.exit(request));
   } catch (const CLI::ParseError& error) {
-    return process.Fail(Invalid(DescribeStray(app).value_or(error.what()),
+    return process.Fail(Invalid(DescribeUnknownArgument(app).value_or(error.what()),
                                 "\nRun with --help to see the commands and their flags."),
-                        Exit::kWrongCall);
+                        Exit::kUsageError);
   }
   if (action) return action(process);
   std::cerr << app.help();
-  return Exit::kWrongCall;
+  return Exit::kUsageError;
 }
 
 }  // namespace

@@ -97,7 +97,7 @@ def strategy() -> Any:
     return chosen
 
 
-def play_role(folder: Path, model: str, threads: int) -> None:
+def run_role(folder: Path, model: str, threads: int) -> None:
     import paddle
     from paddle.distributed import fleet
 
@@ -136,6 +136,6 @@ def play_role(folder: Path, model: str, threads: int) -> None:
 
 if __name__ == "__main__":
     if "TRAINING_ROLE" in os.environ:
-        play_role(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+        run_role(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
     else:
         run_job(Path(sys.argv[1]).resolve())

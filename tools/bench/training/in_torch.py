@@ -54,7 +54,7 @@ class Trainer:
         self.model = model
         self.optimizers = optimizers
 
-    def foresee(self, ids: Tensor) -> None:
+    def prefetch_batch(self, ids: Tensor) -> None:
         """Gets the next batch."""
 
     def finish(self) -> None:
@@ -111,7 +111,7 @@ class OnServer(Trainer):
         self.prefetch = ps.torch.prefetch
         super().__init__(model, ps.torch.DistributedOptimizer(model.adam(), model, "async"))
 
-    def foresee(self, ids: Tensor) -> None:
+    def prefetch_batch(self, ids: Tensor) -> None:
         self.prefetch({self.model.table: ids})
 
     def finish(self) -> None:
@@ -139,7 +139,7 @@ def main(folder: Path, model_name: str, table: str, threads: int) -> None:
     start = time.perf_counter()
     for step, (labels, columns, ids) in enumerate(train, 1):
         if step < len(train):
-            trainer.foresee(train[step][2])
+            trainer.prefetch_batch(train[step][2])
         logits = trainer.model(ids, columns)
         nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum").backward()
         for optimizer in trainer.optimizers:

@@ -75,21 +75,21 @@ Exit ExportCheckpoint(Process& process, const ExportFlags& flags) {
   const std::filesystem::file_status existing =
       std::filesystem::symlink_status(flags.file, ignored);
   if (flags.file == "-")
-    return process.Fail(Invalid("an export cannot go to standard output"), Exit::kWrongCall);
+    return process.Fail(Invalid("an export cannot go to standard output"), Exit::kUsageError);
   if (const std::string ending = std::filesystem::path(flags.file).extension();
       !ending.empty() && ending != ".safetensors") {
     return process.Fail(
         Invalid(flags.file, ": the ending ", Quoted(ending),
                 " names no format that parashard exports. It writes only safetensors: give a name "
                 "that ends in .safetensors."),
-        Exit::kWrongCall);
+        Exit::kUsageError);
   }
   if (exists(existing) && !(is_regular_file(existing) && flags.file.ends_with(".safetensors"))) {
     return process.Fail(
         Refused(flags.file,
                 " exists. An export replaces only a plain file whose name ends in .safetensors."));
   }
-  return process.Conclude(Export(flags, process.cancellation()));
+  return process.Finish(Export(flags, process.cancellation()));
 }
 
 }  // namespace parashard

@@ -89,8 +89,8 @@ absl::Status PrintRow(const GetFlags& flags, Key key) {
 
 Exit GetRow(Process& process, const GetFlags& flags) {
   const absl::StatusOr<Key> key = flags.name_space ? Key() : ParseKey(flags);
-  if (!key.ok()) return process.Fail(key.status(), Exit::kWrongCall);
-  return process.Conclude(PrintRow(flags, *key));
+  if (!key.ok()) return process.Fail(key.status(), Exit::kUsageError);
+  return process.Finish(PrintRow(flags, *key));
 }
 
 }  // namespace parashard

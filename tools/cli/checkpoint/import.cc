@@ -144,12 +144,12 @@ Exit ImportPaddle(Process& process, const ImportFlags& flags) {
   const absl::StatusOr<Day> today = flags.date.empty()
                                         ? absl::StatusOr<Day>(std::time(nullptr) / kSecondsPerDay)
                                         : At("--date", ParseDay(flags.date));
-  if (!today.ok()) return process.Fail(today.status(), Exit::kWrongCall);
+  if (!today.ok()) return process.Fail(today.status(), Exit::kUsageError);
   PaddleFormat format = flags.format;
   format.today = *today;
   const absl::Status valid = format.Table(flags.name.empty() ? "imported" : flags.name).Validate();
-  if (!valid.ok()) return process.Fail(valid, Exit::kWrongCall);
-  return process.Conclude(Import(process, flags, format));
+  if (!valid.ok()) return process.Fail(valid, Exit::kUsageError);
+  return process.Finish(Import(process, flags, format));
 }
 
 }  // namespace parashard

@@ -24,10 +24,10 @@ Exit InspectVersions(Process& process, const std::string& folder, ChainChecker::
   if (!versions.ok()) return process.Fail(versions.status());
   if (versions->empty())
     return process.Fail(Refused("there is no finished checkpoint in ", folder));
-  absl::Status first_damage;
+  absl::Status first_error;
   for (const std::string& version : *versions) {
     const absl::StatusOr<Version> checked = checker.Check(version);
-    first_damage.Update(checked.status());
+    first_error.Update(checked.status());
     const std::string line =
         checked.ok() ? describe(*checked) : absl::StrCat("unusable: ", checked.status().message());
     const std::filesystem::path path = std::filesystem::path(version) / "";
@@ -36,7 +36,7 @@ Exit InspectVersions(Process& process, const std::string& folder, ChainChecker::
     if (status.ok()) status = Process::Print(absl::StrCat(name, "  ", line, "\n"));
     if (!status.ok()) return process.Fail(status);
   }
-  return process.Conclude(first_damage);
+  return process.Finish(first_error);
 }
 
 std::string DescribeProgress(const Version& version) {
@@ -47,8 +47,8 @@ std::string DescribeProgress(const Version& version) {
   if (progress->day != 0 && progress->passes == 0)
     return "  after all of " + FormatDay(progress->day - 1);
   if (progress->day != 0) {
-    return absl::StrCat("  after ", progress->passes, " of ", progress->pass_count, " passes of ",
-                        FormatDay(progress->day));
+    return absl::StrCat("  after ", progress->passes, " of ", progress->pass_count,
+                        " partitions of ", FormatDay(progress->day));
   }
   return "  after " + DescribeEpochs(*progress);
 }
@@ -71,7 +71,7 @@ std::string DescribeVersion(const Version& version) {
   }
   if (manifest.parent != 0 && manifest.parent + 1 != manifest.version)
     absl::StrAppend(&line, "  builds on ", VersionName(manifest.parent));
-  return manifest.is_withheld ? line + "  withheld" : line;
+  return manifest.is_withheld ? line + "  unpublished" : line;
 }
 
 }  // namespace

@@ -41,9 +41,9 @@ Exit RollBackCheckpoint(Process& process, const RollbackFlags& flags) {
   if (!absl::SimpleAtoi(absl::StripPrefix(flags.version, "version-"), &number)) {
     return process.Fail(Invalid("VERSION must be a number, or a name such as ", VersionName(7),
                                 ", not ", Quoted(flags.version)),
-                        Exit::kWrongCall);
+                        Exit::kUsageError);
   }
-  return process.Conclude(RollBackTo(flags.folder, number));
+  return process.Finish(RollBackTo(flags.folder, number));
 }
 
 }  // namespace parashard

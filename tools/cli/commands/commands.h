@@ -1,5 +1,7 @@
 #pragma once
 
+// The subcommands, each with the flags that tools/cli/main.cc parses for it.
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -7,11 +9,19 @@
 #include <vector>
 
 #include "common/storage_settings.h"
-#include "tools/cli/commands/train_flags.h"
 #include "tools/cli/console/process.h"
 
 namespace parashard {
 
+struct TrainFlags {
+  std::string job;
+  std::optional<uint32_t> server_count;
+  std::optional<uint32_t> trainer_count;
+  std::vector<std::string> overrides;
+  bool resume = false;
+  bool json = false;
+  bool ignores_engine = false;
+};
 Exit Train(Process& process, const TrainFlags& flags);
 
 struct PredictFlags {

@@ -15,9 +15,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
 
-double Over(double sum, uint64_t count) { return count > 0 ? sum / count : 0; }
+double Mean(double sum, uint64_t count) { return count > 0 ? sum / count : 0; }
 
-// The first column is set left, and the others right.
+// The first column is aligned left, and the others right.
 std::string Aligned(const std::vector<Row>& rows) {
   if (rows.size() < 2) return "";
   std::vector<int> widths(rows[0].size());
@@ -35,8 +35,8 @@ std::string Aligned(const std::vector<Row>& rows) {
 
 std::string AsText(const JobConfig& job, const Schema& schema, const DataReport::Part& part) {
   const DataProfile& data = part.profile;
-  const auto share = [&](double count) {
-    return absl::StrFormat("%.1f%%", 100 * Over(count, data.rows));
+  const auto percent = [&](double count) {
+    return absl::StrFormat("%.1f%%", 100 * Mean(count, data.rows));
   };
   const auto name = [](const std::string& text) {
     const std::string quoted = Quoted(text);
@@ -46,8 +46,8 @@ std::string AsText(const JobConfig& job, const Schema& schema, const DataReport:
       part.name, ": ", Counted(data.rows, "row"), " in ", Counted(part.files, "file"), ", ",
       job.model.loss == Loss::kLogistic
           ? absl::StrCat(WithCommas(std::llround(data.label_sum)), " positive (",
-                         share(data.label_sum), ")")
-          : absl::StrCat("mean label ", Over(data.label_sum, data.rows)),
+                         percent(data.label_sum), ")")
+          : absl::StrCat("mean label ", Mean(data.label_sum, data.rows)),
       ", ", WithCommas(data.bad_row_count), " rejected; ", FormatBytes(data.bytes),
       " in memory, about ", Counted(data.keys.count(), "distinct id"), "\n");
   for (const std::string& row : data.first_bad_rows)
@@ -55,14 +55,14 @@ std::string AsText(const JobConfig& job, const Schema& schema, const DataReport:
   std::vector<Row> slots = {{"sparse", "filled", "ids a row", "at most", "distinct"}};
   for (size_t i = 0; i < data.slots.size(); ++i) {
     const DataProfile::Slot& slot = data.slots[i];
-    slots.push_back({name(schema.slots[i].name), share(slot.filled),
-                     absl::StrFormat("%.2f", Over(slot.ids, data.rows)), WithCommas(slot.most_ids),
+    slots.push_back({name(schema.slots[i].name), percent(slot.filled),
+                     absl::StrFormat("%.2f", Mean(slot.ids, data.rows)), WithCommas(slot.most_ids),
                      WithCommas(slot.distinct.count())});
   }
   std::vector<Row> dense = {{"dense", "filled", "min", "mean", "max"}};
   for (size_t i = 0; i < data.dense.size(); ++i) {
     const DataProfile::Column& column = data.dense[i];
-    Row& row = dense.emplace_back(Row{name(schema.dense[i]), share(column.filled)});
+    Row& row = dense.emplace_back(Row{name(schema.dense[i]), percent(column.filled)});
     if (column.filled > 0)
       row.insert(row.end(), {absl::StrCat(column.min), absl::StrCat(column.sum / column.filled),
                              absl::StrCat(column.max)});
@@ -88,7 +88,7 @@ std::string AsJson(const JobConfig& job, const DataReport& report) {
                                    {"rows", data.rows},
                                    {"rejected_rows", data.bad_row_count},
                                    {"first_rejected", data.first_bad_rows},
-                                   {"mean_label", Over(data.label_sum, data.rows)},
+                                   {"mean_label", Mean(data.label_sum, data.rows)},
                                    {"bytes", data.bytes},
                                    {"distinct_ids", data.keys.count()},
                                    {"sparse", Json::array()},
@@ -127,9 +127,9 @@ absl::Status Check(Process& process, const JobConfig& job, bool as_json) {
 
 Exit CheckData(Process& process, const DataCheckFlags& flags) {
   const absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
-  if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
+  if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   for (const std::string& notice : job->notices) process.console().Log(notice);
-  return process.Conclude(Check(process, *job, flags.json));
+  return process.Finish(Check(process, *job, flags.json));
 }
 
 }  // namespace parashard

@@ -53,7 +53,7 @@ absl::StatusOr<std::string> WriteDemoFolder(const Cancellation& cancellation) {
 Exit Demo(Process& process) {
   if (!ProcessVariable("TRAINING_ROLE").empty()) {
     return process.Fail(Invalid("the demo starts a cluster of its own. Unset TRAINING_ROLE."),
-                        Exit::kWrongCall);
+                        Exit::kUsageError);
   }
   const absl::StatusOr<std::string> folder = WriteDemoFolder(process.cancellation());
   if (!folder.ok()) return process.Fail(folder.status());
@@ -64,7 +64,7 @@ Exit Demo(Process& process) {
   const Exit trained =
       Train(process, {.job = job, .server_count = 2, .trainer_count = 2, .ignores_engine = true});
   if (trained != Exit::kSuccess) return trained;
-  return process.Conclude(Process::Print(absl::StrCat(
+  return process.Finish(Process::Print(absl::StrCat(
       "\nThe job file is ", job, ":\n\n", kJob,
       "\nNext (if you ran `./dev demo`, write `./dev run` for `parashard`):\n",
       "  parashard predict ", job, " ", *folder, "/held-out.csv\n", "  parashard train ", job,

@@ -49,23 +49,23 @@ Exit Predict(Process& process, const PredictFlags& flags) {
     return process.Fail(Invalid(flags.job,
                                 " is a folder. Give the job file first, which says how to read the "
                                 "data, and a model with --checkpoint."),
-                        Exit::kWrongCall);
+                        Exit::kUsageError);
   }
   absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
-  if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
+  if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   const std::string& checkpoint = flags.checkpoint.empty() ? job->checkpoint.dir : flags.checkpoint;
   if (checkpoint.empty()) {
     return process.Fail(Invalid("the job has no checkpoint.dir. Name the model with --checkpoint."),
-                        Exit::kWrongCall);
+                        Exit::kUsageError);
   }
   FormatOptions& format = job->read.format;
   format.keeps_tags = flags.with_ins_ids;
   if (flags.with_ins_ids && format.ins_id.empty() && !format.parse_ins_id) {
     return process.Fail(
         Invalid("--ins-ids needs data.ins_id or, for multislot data, data.parse_ins_id"),
-        Exit::kWrongCall);
+        Exit::kUsageError);
   }
-  return process.Conclude(ScoreFiles(process, *job, checkpoint, flags.files));
+  return process.Finish(ScoreFiles(process, *job, checkpoint, flags.files));
 }
 
 }  // namespace parashard

@@ -23,7 +23,7 @@ std::optional<double> Rmse(const Meter& meter) {
   return mean_square ? std::optional(std::sqrt(*mean_square)) : std::nullopt;
 }
 
-std::string Figure(std::optional<double> value) {
+std::string FormatMetric(std::optional<double> value) {
   return value ? absl::StrFormat("%.4f", *value) : "undefined";
 }
 
@@ -34,14 +34,15 @@ Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(nu
 std::string ResultAsText(const JobConfig& job, const TrainResult& result) {
   std::string text = absl::StrCat(
       "train: ", Counted(result.samples, "sample"), " in ", FormatSeconds(result.time), " (",
-      WithCommas(std::llround(Rate(result))), " a second), loss ", Figure(result.loss), "\n");
+      WithCommas(std::llround(Rate(result))), " a second), loss ", FormatMetric(result.loss), "\n");
   if (const Meter* test = result.test ? &result.test->meter : nullptr) {
     absl::StrAppend(
         &text, "test:  ", Counted(test->samples(), "sample"),
         job.model.loss == Loss::kSquared
-            ? ", RMSE " + Figure(Rmse(*test))
-            : absl::StrCat(", AUC ", Figure(test->Auc()), ", log loss ", Figure(test->MeanLoss())),
-        job.group.empty() ? "" : ", grouped AUC " + Figure(result.test->grouped_auc), "\n");
+            ? ", RMSE " + FormatMetric(Rmse(*test))
+            : absl::StrCat(", AUC ", FormatMetric(test->Auc()), ", log loss ",
+                           FormatMetric(test->MeanLoss())),
+        job.group.empty() ? "" : ", grouped AUC " + FormatMetric(result.test->grouped_auc), "\n");
   }
   if (!job.checkpoint.dir.empty()) absl::StrAppend(&text, "model: ", job.checkpoint.dir, "\n");
   if (!job.report_dir.empty()) absl::StrAppend(&text, "report: ", job.report_dir, "/report.html\n");

@@ -51,7 +51,7 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpo
   return options;
 }
 
-absl::StatusOr<FollowerOptions> ChooseFollowing(const ServeFlags& flags) {
+absl::StatusOr<FollowerOptions> ChooseFollowerOptions(const ServeFlags& flags) {
   FollowerOptions options{.folder = *flags.follow,
                           .card_attachment = ModelCard::kAttachment,
                           .threads = std::max(DefaultLanes(), 1)};
@@ -70,7 +70,8 @@ absl::StatusOr<FollowerOptions> ChooseFollowing(const ServeFlags& flags) {
   return options;
 }
 
-// Gives the server's failure, if that comes first.
+// Prints the address, and waits for a stop signal. Returns the server's failure if that comes
+// first.
 absl::Status AwaitSignal(Process& process, const Endpoint& endpoint, const Cancellation& failure) {
   PS_RETURN_IF_ERROR(Process::Print(absl::StrCat("listening on ", endpoint.ToString(), "\n")));
   Completion ended(1);
@@ -99,10 +100,10 @@ absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint&
     process.console().Flush();
   }
   PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
-  absl::Status outcome = AwaitSignal(process, server->endpoint(), server->failure());
+  absl::Status status = AwaitSignal(process, server->endpoint(), server->failure());
   server->Drain();
-  outcome.Update(server->failure().status());
-  return outcome;
+  status.Update(server->failure().status());
+  return status;
 }
 
 absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoint& endpoint,
@@ -111,9 +112,9 @@ absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoin
   SetMemoryAdvice(kReaderMemoryAdvice);
   PS_ASSIGN_OR_RETURN(const auto follower,
                       Follower::Start(runtime, endpoint, options, process.cancellation()));
-  absl::Status outcome = AwaitSignal(process, follower->endpoint(), Cancellation());
+  absl::Status status = AwaitSignal(process, follower->endpoint(), Cancellation());
   follower->Drain();
-  return outcome;
+  return status;
 }
 
 // Null if there is no --metrics.
@@ -130,24 +131,24 @@ absl::StatusOr<std::unique_ptr<MetricsEndpoint>> ExposeMetrics(const Runtime& ru
 
 Exit Serve(Process& process, const ServeFlags& flags) {
   const absl::StatusOr<Endpoint> endpoint = ChooseEndpoint(flags);
-  if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kWrongCall);
+  if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kUsageError);
   absl::StatusOr<ServerOptions> options = ChooseOptions(flags, *endpoint);
-  if (!options.ok()) return process.Fail(options.status(), Exit::kWrongCall);
+  if (!options.ok()) return process.Fail(options.status(), Exit::kUsageError);
   options->termination = &process.termination();
-  const absl::StatusOr<FollowerOptions> following =
-      flags.follow ? ChooseFollowing(flags) : FollowerOptions();
-  if (!following.ok()) return process.Fail(following.status(), Exit::kWrongCall);
+  const absl::StatusOr<FollowerOptions> follower_options =
+      flags.follow ? ChooseFollowerOptions(flags) : FollowerOptions();
+  if (!follower_options.ok()) return process.Fail(follower_options.status(), Exit::kUsageError);
   const absl::StatusOr<Runtime> runtime =
       process.StartRuntime(flags.metrics ? VariableExceptMetrics : ProcessVariable);
-  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kUsageError);
   const auto metrics = ExposeMetrics(*runtime, flags);
   if (!metrics.ok()) {
     return process.Fail(metrics.status(), absl::IsInvalidArgument(metrics.status())
-                                              ? Exit::kWrongCall
+                                              ? Exit::kUsageError
                                               : Exit::kFailure);
   }
-  return process.Conclude(flags.follow ? RunFollower(process, *runtime, *endpoint, *following)
-                                       : RunServer(process, *runtime, *endpoint, *options));
+  return process.Finish(flags.follow ? RunFollower(process, *runtime, *endpoint, *follower_options)
+                                     : RunServer(process, *runtime, *endpoint, *options));
 }
 
 }  // namespace parashard

@@ -14,12 +14,12 @@
 namespace parashard {
 namespace {
 
-using Figure = std::optional<double>;
+using MaybeValue = std::optional<double>;
 
 // A status, to be looked up by metric and labels.
-class Samples {
+class MetricSamples {
  public:
-  explicit Samples(const proto::ServerStatusT& status) {
+  explicit MetricSamples(const proto::ServerStatusT& status) {
     for (const auto& sample : status.samples) {
       Labels labels;
       for (size_t i = 0; i + 1 < sample->labels.size(); i += 2) {
@@ -32,21 +32,22 @@ class Samples {
   }
 
   // With no labels, the sum over all.
-  Figure Value(const std::string& name, const Labels& labels = {}) const {
+  MaybeValue Value(const std::string& name, const Labels& labels = {}) const {
     return labels.empty() ? Find(totals_, name) : Find(values_, std::pair(name, labels));
   }
 
-  Figure SecondsSince(const Samples& earlier, const std::string& name) const {
-    const Figure start = Find(earlier.times_, name);
-    const Figure end = Find(times_, name);
-    return start && end && *end > *start ? Figure(*end - *start) : std::nullopt;
+  MaybeValue SecondsSince(const MetricSamples& earlier, const std::string& name) const {
+    const MaybeValue start = Find(earlier.times_, name);
+    const MaybeValue end = Find(times_, name);
+    return start && end && *end > *start ? MaybeValue(*end - *start) : std::nullopt;
   }
 
-  Figure Rate(const Samples& earlier, const std::string& name, const Labels& labels = {}) const {
-    // The first table may be newer than `earlier`. Its figures are read along with this one.
-    const Figure seconds =
+  MaybeValue Rate(const MetricSamples& earlier, const std::string& name,
+                  const Labels& labels = {}) const {
+    // The first table may be newer than `earlier`. Its metrics are read along with this one.
+    const MaybeValue seconds =
         SecondsSince(earlier, earlier.Value(name) ? name : "server_resident_bytes");
-    const Figure value = Value(name, labels);
+    const MaybeValue value = Value(name, labels);
     if (!seconds || !value) return std::nullopt;
     return std::max(0.0, *value - earlier.Value(name, labels).value_or(0)) / *seconds;
   }
@@ -55,9 +56,9 @@ class Samples {
 
  private:
   template <typename Key>
-  static Figure Find(const std::map<Key, double>& figures, const Key& key) {
-    const auto found = figures.find(key);
-    return found == figures.end() ? std::nullopt : Figure(found->second);
+  static MaybeValue Find(const std::map<Key, double>& values, const Key& key) {
+    const auto found = values.find(key);
+    return found == values.end() ? std::nullopt : MaybeValue(found->second);
   }
 
   std::map<std::pair<std::string, Labels>, double> values_;
@@ -66,33 +67,34 @@ class Samples {
   std::vector<std::string> tables_;
 };
 
-Report Whole(Figure figure) { return figure ? Report(std::llround(*figure)) : Report(); }
+Report Rounded(MaybeValue value) { return value ? Report(std::llround(*value)) : Report(); }
 
-Report DescribeTable(const Samples& before, const Samples& now, const std::string& name) {
+Report DescribeTable(const MetricSamples& before, const MetricSamples& now,
+                     const std::string& name) {
   const auto rows = [&](const char* tier) {
     return now.Value("server_rows", {{"table", name}, {"tier", tier}}).value_or(0);
   };
   const auto rate = [&](const char* operation) {
-    return Whole(
+    return Rounded(
         now.Rate(before, "server_moved_rows_total", {{"table", name}, {"operation", operation}}));
   };
   return {{"name", name},
-          {"dim", Whole(now.Value("server_table_dim", {{"table", name}}))},
-          {"rows", Whole(rows("memory") + rows("disk"))},
-          {"rows_in_memory", Whole(rows("memory"))},
-          {"memory_bytes", Whole(now.Value("server_table_bytes", {{"table", name}}))},
+          {"dim", Rounded(now.Value("server_table_dim", {{"table", name}}))},
+          {"rows", Rounded(rows("memory") + rows("disk"))},
+          {"rows_in_memory", Rounded(rows("memory"))},
+          {"memory_bytes", Rounded(now.Value("server_table_bytes", {{"table", name}}))},
           {"pulled_rows_per_second", rate("pull")},
           {"pushed_rows_per_second", rate("push")}};
 }
 
-// Of the rows that clients have used since the server's start.
-Report HitRate(const Samples& now) {
+// The share of the rows used since the server's start that were found in memory.
+Report HitRate(const MetricSamples& now) {
   const double used = now.Value("server_moved_rows_total").value_or(0);
   if (used == 0) return {};
   return std::max(0.0, 1 - now.Value("server_disk_lookups_total").value_or(0) / used);
 }
 
-// Gathers those parts of a line whose figures are known.
+// Gathers those parts of a line whose values are known.
 class Line {
  public:
   explicit Line(const Report& report) : report_(report) {}
@@ -118,49 +120,49 @@ std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share
 
 }  // namespace
 
-bool GivesRates(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later) {
-  const Samples before(earlier);
-  const Samples now(later);
-  // One metric of each part that publishes. A server that is recovering tells of no tables yet.
+bool CanComputeRates(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later) {
+  const MetricSamples before(earlier);
+  const MetricSamples now(later);
+  // Checks one metric of each publisher. A server that is recovering has no table metrics yet.
   return now.SecondsSince(before, "server_uptime_seconds") > 0.9 &&
          (later.health != "ready" || now.SecondsSince(before, "server_resident_bytes") > 0.9);
 }
 
 void Describe(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later,
               Report& report) {
-  const Samples before(earlier);
-  const Samples now(later);
+  const MetricSamples before(earlier);
+  const MetricSamples now(later);
   const auto value = [&](const char* name, const Labels& labels = {}) {
-    return Whole(now.Value(name, labels));
+    return Rounded(now.Value(name, labels));
   };
-  const auto rate = [&](const char* name) { return Whole(now.Rate(before, name)); };
-  const Figure saved = now.Value("server_checkpoint_timestamp_seconds");
-  const Figure budget = now.Value("server_memory_budget_bytes");
-  report.update(Report{
-      {"state", later.health},
-      {"uptime_seconds", value("server_uptime_seconds")},
-      {"version", value("server_version")},
-      {"clients", value("server_clients")},
-      {"connections", value("server_connections")},
-      {"requests_per_second", rate("server_requests_total")},
-      {"received_bytes_per_second", rate("server_received_bytes_total")},
-      {"sent_bytes_per_second", rate("server_sent_bytes_total")},
-      {"open_requests", value("server_open_requests")},
-      {"waiting_requests", value("server_waiting_requests")},
-      {"resident_bytes", value("server_resident_bytes")},
-      {"memory_budget_bytes", Whole(budget > 0 ? budget : std::nullopt)},
-      {"hit_rate", HitRate(now)},
-      {"log_bytes", value("server_disk_bytes", {{"kind", "log"}})},
-      {"snapshot_bytes", value("server_disk_bytes", {{"kind", "snapshot"}})},
-      {"spill_bytes", value("server_disk_bytes", {{"kind", "spill"}})},
-      {"checkpoint_age_seconds", Whole(saved ? Figure(std::max(0.0, UnixTime() - *saved)) : saved)},
-      {"staleness_steps", value("server_staleness_steps")},
-      {"tables", Report::array()},
-      {"waits", later.waits}});
+  const auto rate = [&](const char* name) { return Rounded(now.Rate(before, name)); };
+  const MaybeValue saved = now.Value("server_checkpoint_timestamp_seconds");
+  const MaybeValue budget = now.Value("server_memory_budget_bytes");
+  report.update(Report{{"state", later.health},
+                       {"uptime_seconds", value("server_uptime_seconds")},
+                       {"version", value("server_version")},
+                       {"clients", value("server_clients")},
+                       {"connections", value("server_connections")},
+                       {"requests_per_second", rate("server_requests_total")},
+                       {"received_bytes_per_second", rate("server_received_bytes_total")},
+                       {"sent_bytes_per_second", rate("server_sent_bytes_total")},
+                       {"open_requests", value("server_open_requests")},
+                       {"waiting_requests", value("server_waiting_requests")},
+                       {"resident_bytes", value("server_resident_bytes")},
+                       {"memory_budget_bytes", Rounded(budget > 0 ? budget : std::nullopt)},
+                       {"hit_rate", HitRate(now)},
+                       {"log_bytes", value("server_disk_bytes", {{"kind", "log"}})},
+                       {"snapshot_bytes", value("server_disk_bytes", {{"kind", "snapshot"}})},
+                       {"spill_bytes", value("server_disk_bytes", {{"kind", "spill"}})},
+                       {"checkpoint_age_seconds",
+                        Rounded(saved ? MaybeValue(std::max(0.0, UnixTime() - *saved)) : saved)},
+                       {"staleness_steps", value("server_staleness_steps")},
+                       {"tables", Report::array()},
+                       {"waits", later.waits}});
   for (const std::string& name : now.tables()) {
     report["tables"].push_back(DescribeTable(before, now, name));
   }
-  if (later.health == "ready" && !GivesRates(earlier, later)) report["state"] = "busy";
+  if (later.health == "ready" && !CanComputeRates(earlier, later)) report["state"] = "busy";
 }
 
 std::string ReportAsText(size_t index, const Report& report) {

@@ -10,13 +10,13 @@ namespace parashard {
 using Report = nlohmann::ordered_json;
 
 // Whether `later` was read long enough after `earlier` to give rates.
-bool GivesRates(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later);
+bool CanComputeRates(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later);
 
-// Adds what `status --json` tells of one server to `report`. What is not known is null.
+// Adds one server's fields of `status --json` to `report`. An unknown value is null.
 void Describe(const proto::ServerStatusT& earlier, const proto::ServerStatusT& later,
               Report& report);
 
-// Such a report for people. It must also have "endpoint" and "error".
+// Formats such a report as text. It must also have "endpoint" and "error".
 std::string ReportAsText(size_t index, const Report& report);
 
 }  // namespace parashard

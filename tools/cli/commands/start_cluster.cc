@@ -19,7 +19,7 @@
 namespace parashard {
 namespace {
 
-// Those that the caller has selected, or else the first.
+// The GPUs that the caller has selected, or else the first `trainers`.
 absl::StatusOr<std::vector<int>> GpusFor(uint32_t trainers) {
   PS_ASSIGN_OR_RETURN(std::vector<int> gpus, VisibleGpus(ProcessVariable).Selected());
   if (!gpus.empty()) return gpus;
@@ -29,29 +29,29 @@ absl::StatusOr<std::vector<int>> GpusFor(uint32_t trainers) {
 }
 
 // The part of a cluster that this process starts.
-struct Share {
+struct LocalPart {
   LaunchSettings settings;
   uint32_t all_servers;
   uint32_t all_trainers;
   int cores_per_trainer;
 };
 
-absl::StatusOr<Share> WholeCluster(const TrainFlags& flags, const JobConfig& job) {
+absl::StatusOr<LocalPart> WholeCluster(const TrainFlags& flags, const JobConfig& job) {
   const uint32_t servers = flags.server_count.value_or(1);
   const uint32_t trainers = flags.trainer_count.value_or(1);
-  Share share{{.servers = {servers}, .trainers = {trainers}},
-              servers,
-              trainers,
-              static_cast<int>(UsableCores() / trainers)};
+  LocalPart part{{.servers = {servers}, .trainers = {trainers}},
+                 servers,
+                 trainers,
+                 static_cast<int>(UsableCores() / trainers)};
   if (job.gpu) {
-    PS_ASSIGN_OR_RETURN(share.settings.devices, GpusFor(trainers));
+    PS_ASSIGN_OR_RETURN(part.settings.devices, GpusFor(trainers));
   }
-  return share;
+  return part;
 }
 
 // One trainer, and the servers that fall to this task.
-absl::StatusOr<Share> TasksShare(const TrainFlags& flags, const JobConfig& job,
-                                 const Engine& engine) {
+absl::StatusOr<LocalPart> PartOfTask(const TrainFlags& flags, const JobConfig& job,
+                                     const Engine& engine) {
   if (flags.trainer_count.value_or(engine.size) != engine.size) {
     return Invalid(engine.name, " has started ", Counted(engine.size, "task"),
                    ", and each is one trainer, which --trainer_num contradicts. For a job of its "
@@ -64,35 +64,35 @@ absl::StatusOr<Share> TasksShare(const TrainFlags& flags, const JobConfig& job,
   };
   // The engine may have bound this task to its share of the cores already.
   const int cores = std::min<int>(UsableCores(), get_nprocs() / engine.local_size);
-  Share share{{.servers = {servers_before(engine.rank + 1) - servers_before(engine.rank)},
-               .trainers = {1},
-               .host = ProcessVariable("POD_IP")},
-              servers,
-              engine.size,
-              cores};
+  LocalPart part{{.servers = {servers_before(engine.rank + 1) - servers_before(engine.rank)},
+                  .trainers = {1},
+                  .host = ProcessVariable("POD_IP")},
+                 servers,
+                 engine.size,
+                 cores};
   if (job.gpu) {
     PS_ASSIGN_OR_RETURN(const int gpu, SelectedGpu());
-    share.settings.devices = {gpu};
+    part.settings.devices = {gpu};
   }
-  PS_RETURN_IF_ERROR(MakeTasksNodes(engine, ProcessVariable, share.settings));
-  return share;
+  PS_RETURN_IF_ERROR(MakeTasksNodes(engine, ProcessVariable, part.settings));
+  return part;
 }
 
-absl::StatusOr<Share> FindShare(const TrainFlags& flags, const JobConfig& job,
-                                const Variables& variables) {
+absl::StatusOr<LocalPart> FindLocalPart(const TrainFlags& flags, const JobConfig& job,
+                                        const Variables& variables) {
   PS_ASSIGN_OR_RETURN(const std::optional<Engine> engine, Engine::FromVariables(variables));
-  PS_ASSIGN_OR_RETURN(Share share, engine && engine->size > 1 ? TasksShare(flags, job, *engine)
-                                                              : WholeCluster(flags, job));
-  PS_RETURN_IF_ERROR(ReadHostShare(variables, share.settings));
-  return share;
+  PS_ASSIGN_OR_RETURN(LocalPart part, engine && engine->size > 1 ? PartOfTask(flags, job, *engine)
+                                                                 : WholeCluster(flags, job));
+  PS_RETURN_IF_ERROR(ReadHostShare(variables, part.settings));
+  return part;
 }
 
 // `runtime` is needed only if there are other tasks.
 absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConfig& job,
-                        const Share& share, const Timeouts& timeouts, const Runtime* runtime) {
+                        const LocalPart& part, const Timeouts& timeouts, const Runtime* runtime) {
   // The trainers check these too, but these mistakes need no cluster to be found. Data may be
   // missing for one task alone, though, and only a cluster can tell the others.
-  if (!share.settings.are_tasks) PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
+  if (!part.settings.are_tasks) PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
   if (PosixFileSystem files; !job.checkpoint.dir.empty() && !flags.resume)
     PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint.dir));
 
@@ -104,7 +104,7 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
   const std::string self = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error)
     return absl::ErrnoToStatus(error.value(), "cannot find this program in /proc/self/exe");
-  LaunchSettings cluster = share.settings;
+  LaunchSettings cluster = part.settings;
   cluster.program = {self, "train"};
   cluster.has_roles = true;
   cluster.restarts = {.most = job.max_restarts,
@@ -114,7 +114,7 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});
   if (!job.threads) {
-    const int threads = std::clamp(share.cores_per_trainer, 1, DefaultThreads());
+    const int threads = std::clamp(part.cores_per_trainer, 1, DefaultThreads());
     cluster.program.insert(cluster.program.end(),
                            {"--set", absl::StrCat("train.threads=", threads)});
   }
@@ -124,7 +124,7 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
   if (cluster.node_rank.value_or(0) == 0) {
     process.console().Log(absl::StrCat(
         "training ", kModelNames[static_cast<size_t>(job.model.type)], " on ",
-        Counted(share.all_servers, "server"), " and ", Counted(share.all_trainers, "trainer"), ", ",
+        Counted(part.all_servers, "server"), " and ", Counted(part.all_trainers, "trainer"), ", ",
         kModeNames[static_cast<size_t>(job.mode)]));
     process.console().Flush();
   }
@@ -137,20 +137,20 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
 
 Exit StartCluster(Process& process, const TrainFlags& flags, const JobConfig& job,
                   const Variables& variables) {
-  const absl::StatusOr<Share> share = FindShare(flags, job, variables);
-  if (!share.ok()) return process.Fail(share.status(), Exit::kWrongCall);
+  const absl::StatusOr<LocalPart> part = FindLocalPart(flags, job, variables);
+  if (!part.ok()) return process.Fail(part.status(), Exit::kUsageError);
   const absl::StatusOr<Timeouts> timeouts = Timeouts::FromVariables(ProcessVariable);
-  if (!timeouts.ok()) return process.Fail(timeouts.status(), Exit::kWrongCall);
+  if (!timeouts.ok()) return process.Fail(timeouts.status(), Exit::kUsageError);
   const absl::Status settings = NetworkSettings::FromVariables(ProcessVariable).status();
-  if (!settings.ok()) return process.Fail(settings, Exit::kWrongCall);
+  if (!settings.ok()) return process.Fail(settings, Exit::kUsageError);
   std::optional<Runtime> runtime;
-  if (share->settings.are_tasks) {
+  if (part->settings.are_tasks) {
     const absl::StatusOr<Runtime> started = process.StartRuntime(VariableExceptMetrics);
-    if (!started.ok()) return process.Fail(started.status(), Exit::kWrongCall);
+    if (!started.ok()) return process.Fail(started.status(), Exit::kUsageError);
     runtime.emplace(*started);
   }
-  return process.Conclude(
-      RunCluster(process, flags, job, *share, *timeouts, runtime ? &*runtime : nullptr));
+  return process.Finish(
+      RunCluster(process, flags, job, *part, *timeouts, runtime ? &*runtime : nullptr));
 }
 
 }  // namespace parashard

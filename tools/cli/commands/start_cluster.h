@@ -1,7 +1,6 @@
 #pragma once
 
-#include "tools/cli/commands/train_flags.h"
-#include "tools/cli/console/process.h"
+#include "tools/cli/commands/commands.h"
 #include "worker/config/job_config.h"
 
 namespace parashard {

@@ -15,27 +15,29 @@
 namespace parashard {
 namespace {
 
-// Listens to one server until it has said enough for rates. Thread-safe.
-class Watch {
+// Collects the statuses in one server's heartbeat replies until two are far enough apart to give
+// rates. Thread-safe.
+class ServerWatcher {
  public:
-  Watch(const Runtime& runtime, uint32_t index, const Endpoint& endpoint)
+  ServerWatcher(const Runtime& runtime, uint32_t index, const Endpoint& endpoint)
       : clock_(runtime.clock),
         endpoint_(endpoint),
         channel_(runtime, MemberName(true, index), endpoint,
                  {.on_failure = [this](const absl::Status& why) { Fail(why); },
-                  .on_status = [this](const Opened& pong) { Hear(pong); }}) {
+                  .on_status = [this](const Opened& pong) { OnStatus(pong); }}) {
     channel_.Connect();
   }
 
   bool is_done() {
     const std::lock_guard lock(mutex_);
-    return !error_.empty() || (first_ && GivesRates(*first_, last_));
+    return !error_.empty() || (first_ && CanComputeRates(*first_, last_));
   }
 
-  Report Conclude(Seconds waited) {
+  Report MakeReport(Seconds waited) {
     const std::lock_guard lock(mutex_);
     if (!first_ && error_.empty()) error_ = "it did not answer within " + FormatSeconds(waited);
-    if (error_.empty() && !GivesRates(*first_, last_) && clock_.Now() - last_heard_ > waited / 2) {
+    if (error_.empty() && !CanComputeRates(*first_, last_) &&
+        clock_.Now() - last_heard_ > waited / 2) {
       error_ = "it has stopped answering";
       first_.reset();
     }
@@ -52,18 +54,18 @@ class Watch {
     error_ = why.message();
   }
 
-  void Hear(const Opened& pong) {
+  void OnStatus(const Opened& pong) {
     auto status = Unpack<proto::ServerStatusT>(pong.message.header, "its status");
     if (!status.ok()) return Fail(Refused("it is no table server"));
     const std::lock_guard lock(mutex_);
-    // A server that has only just started has yet to publish some of its figures.
-    if (!first_ || (!TellsOfTables(*first_) && TellsOfTables(*status))) first_ = *status;
+    // A server that has only just started has yet to publish some of its metrics.
+    if (!first_ || (!HasTableMetrics(*first_) && HasTableMetrics(*status))) first_ = *status;
     last_ = *std::move(status);
     last_heard_ = clock_.Now();
     error_ = pong.envelope.text;
   }
 
-  static bool TellsOfTables(const proto::ServerStatusT& status) {
+  static bool HasTableMetrics(const proto::ServerStatusT& status) {
     return std::ranges::any_of(
         status.samples, [](const auto& sample) { return sample->name == "server_resident_bytes"; });
   }
@@ -93,18 +95,18 @@ absl::StatusOr<std::vector<Endpoint>> ChooseServers(const StatusFlags& flags) {
 
 Exit ShowStatus(Process& process, const StatusFlags& flags) {
   const absl::StatusOr<std::vector<Endpoint>> servers = ChooseServers(flags);
-  if (!servers.ok()) return process.Fail(servers.status(), Exit::kWrongCall);
+  if (!servers.ok()) return process.Fail(servers.status(), Exit::kUsageError);
   absl::StatusOr<Runtime> runtime = process.StartRuntime(VariableExceptMetrics);
-  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
-  constexpr Seconds kPatience(5);
-  // For ten heartbeats a second, and no word of waiting.
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kUsageError);
+  constexpr Seconds kTimeout(5);
+  // This gives ten heartbeats a second. Log lines about waiting are dropped.
   runtime->timeouts = {.peer = Seconds(1)};
   runtime->log = [](std::string_view) {};
 
-  std::deque<Watch> watches;
-  for (const Endpoint& server : *servers) watches.emplace_back(*runtime, watches.size(), server);
-  const Seconds end = runtime->clock.Now() + kPatience;
-  while (!std::ranges::all_of(watches, &Watch::is_done) && runtime->clock.Now() < end) {
+  std::deque<ServerWatcher> watchers;
+  for (const Endpoint& server : *servers) watchers.emplace_back(*runtime, watchers.size(), server);
+  const Seconds end = runtime->clock.Now() + kTimeout;
+  while (!std::ranges::all_of(watchers, &ServerWatcher::is_done) && runtime->clock.Now() < end) {
     if (const absl::Status stop = process.cancellation().status(); !stop.ok())
       return process.Fail(stop);
     std::this_thread::sleep_for(Seconds(0.05));
@@ -112,11 +114,11 @@ Exit ShowStatus(Process& process, const StatusFlags& flags) {
 
   Report reports = Report::array();
   std::string text;
-  bool are_well = true;
-  for (Watch& watch : watches) {
-    const Report report = watch.Conclude(kPatience);
+  bool are_healthy = true;
+  for (ServerWatcher& watcher : watchers) {
+    const Report report = watcher.MakeReport(kTimeout);
     text += ReportAsText(reports.size(), report);
-    are_well &= report["error"].is_null();
+    are_healthy &= report["error"].is_null();
     reports.push_back(report);
   }
   if (flags.json) {
@@ -124,7 +126,7 @@ Exit ShowStatus(Process& process, const StatusFlags& flags) {
   }
   if (const absl::Status printed = Process::Print(text); !printed.ok())
     return process.Fail(printed);
-  return are_well ? Exit::kSuccess : Exit::kFailure;
+  return are_healthy ? Exit::kSuccess : Exit::kFailure;
 }
 
 }  // namespace parashard

@@ -10,8 +10,8 @@ namespace parashard {
 namespace {
 
 // Serves until the job ends.
-absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& role,
-                        const JobConfig& job) {
+absl::Status RunAsServer(Process& process, const Runtime& runtime, const Role& role,
+                         const JobConfig& job) {
   ServerOptions options{
       .lanes = DefaultLanes(), .storage = job.storage, .termination = &process.termination()};
   for (const std::string& folder : {job.checkpoint.dir, job.checkpoint.init_from}) {
@@ -24,8 +24,8 @@ absl::Status PlayServer(Process& process, const Runtime& runtime, const Role& ro
   return ServeJob(runtime, role, options, process.cancellation(), {"add --resume.", announce});
 }
 
-absl::Status PlayTrainer(Process& process, const Runtime& runtime, const Role& role,
-                         const JobConfig& job, const TrainFlags& flags) {
+absl::Status RunAsTrainer(Process& process, const Runtime& runtime, const Role& role,
+                          const JobConfig& job, const TrainFlags& flags) {
   SetMemoryAdvice(kTrainerMemoryAdvice);
   const auto show = [&](const Progress& progress) { process.console().Show(progress); };
   PS_ASSIGN_OR_RETURN(const TrainResult result,
@@ -55,13 +55,13 @@ absl::Status CheckFlagsFit(const TrainFlags& flags, const Role& role) {
       ", which --server_num and --trainer_num contradict. Unset it to start a local cluster.");
 }
 
-Exit PlayRole(Process& process, const TrainFlags& flags, const Role& role, const JobConfig& job) {
+Exit RunRole(Process& process, const TrainFlags& flags, const Role& role, const JobConfig& job) {
   if (const absl::Status fits = CheckFlagsFit(flags, role); !fits.ok())
-    return process.Fail(fits, Exit::kWrongCall);
+    return process.Fail(fits, Exit::kUsageError);
   const absl::StatusOr<Runtime> runtime = process.StartRuntime();
-  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kWrongCall);
-  return process.Conclude(role.is_server ? PlayServer(process, *runtime, role, job)
-                                         : PlayTrainer(process, *runtime, role, job, flags));
+  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kUsageError);
+  return process.Finish(role.is_server ? RunAsServer(process, *runtime, role, job)
+                                       : RunAsTrainer(process, *runtime, role, job, flags));
 }
 
 }  // namespace
@@ -71,13 +71,13 @@ Exit Train(Process& process, const TrainFlags& flags) {
     return flags.ignores_engine && name == "PARASHARD_ENGINE" ? "none" : ProcessVariable(name);
   };
   const absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
-  if (!job.ok()) return process.Fail(job.status(), Exit::kWrongCall);
+  if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   const absl::StatusOr<std::optional<Role>> role = Role::FromVariables(variables);
-  if (!role.ok()) return process.Fail(role.status(), Exit::kWrongCall);
+  if (!role.ok()) return process.Fail(role.status(), Exit::kUsageError);
   if (!process.has_launcher()) {
     for (const std::string& notice : job->notices) process.console().Log(notice);
   }
-  if (*role) return PlayRole(process, flags, **role, *job);
+  if (*role) return RunRole(process, flags, **role, *job);
   return StartCluster(process, flags, *job, variables);
 }
 

@@ -63,8 +63,8 @@ void Console::Show(const Progress& progress) {
 }
 
 void Console::Write(std::string_view text) {
-  constexpr int kMostUnwritten = 1000;
-  if (unwritten_ >= kMostUnwritten) return;
+  constexpr int kMaxUnwritten = 1000;
+  if (unwritten_ >= kMaxUnwritten) return;
   ++unwritten_;
   // Any process of the job may have left a progress line to erase.
   queue_.Push(absl::StrCat(is_terminal_ ? "\r\x1b[K" : "", text));

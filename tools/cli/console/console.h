@@ -12,9 +12,9 @@
 
 namespace parashard {
 
-// Standard error. On a terminal, progress is one line that is redrawn; elsewhere it is a plain
-// line now and then. A thread of its own does the writing, so a reader that stalls
-// cannot stop the heartbeats or the training; it misses lines instead. Thread-safe.
+// An asynchronous logger for standard error. On a terminal, progress is one line that is redrawn;
+// elsewhere it is a plain line every few seconds. A background thread writes, so a reader that
+// stalls cannot block heartbeats or training: lines are dropped instead. Thread-safe.
 class Console {
  public:
   Console();

@@ -61,13 +61,13 @@ void Process::AwaitSignals(const std::stop_token& stop) {
   if (stop.stop_requested()) return;
   cancellation_.Cancel(StoppedBy(signal));
   // A write to a stalled reader would otherwise keep the process for ever.
-  const timespec patience{.tv_sec = 5};
+  const timespec timeout{.tv_sec = 5};
   int extensions = 5;
   const auto drains = [&] {
     return metrics_ != nullptr && metrics_.load()->health() > Health::kReady;
   };
   do {
-    signal = sigtimedwait(&stop_signals_, nullptr, &patience);
+    signal = sigtimedwait(&stop_signals_, nullptr, &timeout);
   } while (!stop.stop_requested() &&
            (signal == SIGTERM || signal == SIGHUP || (signal < 0 && drains() && extensions-- > 0)));
   if (!stop.stop_requested()) _exit(static_cast<int>(Exit::kFailure));
@@ -78,10 +78,10 @@ int Process::AwaitGrace(const std::stop_token& stop) {
   termination_.Request();
   const Seconds grace = Timeouts::FromVariables(ProcessVariable).value_or(Timeouts()).grace;
   const SteadyClock clock;
-  const timespec glance{.tv_nsec = 20'000'000};
+  const timespec poll_interval{.tv_nsec = 20'000'000};
   for (const Seconds end = clock.Now() + grace; clock.Now() < end;) {
     if (stop.stop_requested() || !cancellation_.status().ok()) return SIGTERM;
-    if (sigtimedwait(&stop_signals_, nullptr, &glance) == SIGINT) return SIGINT;
+    if (sigtimedwait(&stop_signals_, nullptr, &poll_interval) == SIGINT) return SIGINT;
   }
   console_.Log(absl::StrCat("the grace period of ", FormatSeconds(grace),
                             " is over (PARASHARD_GRACE_PERIOD)"));

@@ -14,20 +14,19 @@
 
 namespace parashard {
 
-enum class Exit { kSuccess = 0, kFailure = 1, kWrongCall = 2 };
+enum class Exit { kSuccess = 0, kFailure = 1, kUsageError = 2 };
 
-// What a command has of its process. Create one, before any thread.
+// The process-wide state of a command: signal handling, the console, and the network. Create only
+// one, before any thread starts.
 class Process {
  public:
   Process();
   ~Process();
 
-  // Tells the user of `error`, and gives `exit`.
+  // Reports `error` to the user or the launcher, and returns `exit`.
   Exit Fail(const absl::Status& error, Exit exit = Exit::kFailure);
-  // Succeeds or fails, as `outcome` says.
-  Exit Conclude(const absl::Status& outcome) {
-    return outcome.ok() ? Exit::kSuccess : Fail(outcome);
-  }
+  // Returns kSuccess for OK, and otherwise calls Fail.
+  Exit Finish(const absl::Status& status) { return status.ok() ? Exit::kSuccess : Fail(status); }
 
   // To standard output. Control characters other than line ends and tabs are escaped.
   static absl::Status Print(std::string_view text);
@@ -36,10 +35,10 @@ class Process {
   absl::StatusOr<Runtime> StartRuntime(const Variables& variables = ProcessVariable);
 
   Console& console() { return console_; }
-  // SIGINT, SIGTERM and SIGHUP cancel this. If the process has not ended five seconds later, or
-  // thirty if it drains, it is made to.
+  // SIGINT, SIGTERM and SIGHUP cancel this. A process that has not ended five seconds later, or
+  // thirty if it is draining, is forced to exit.
   Cancellation& cancellation() { return cancellation_; }
-  // Lets work put off SIGTERM's cancellation, for up to the grace period.
+  // Lets work defer SIGTERM's cancellation, for up to the grace period.
   Termination& termination() { return termination_; }
   const LauncherLink& launcher() const { return launcher_; }
   bool has_launcher() const { return launcher_.exists(); }
@@ -47,7 +46,7 @@ class Process {
  private:
   // The signal thread's work.
   void AwaitSignals(const std::stop_token& stop);
-  // Gives the signal that the process is to stop by, once that is put off no longer.
+  // Waits out the grace period after SIGTERM. Returns the signal that stops the process.
   int AwaitGrace(const std::stop_token& stop);
 
   const LauncherLink launcher_;

@@ -1,4 +1,4 @@
-#include "tools/bench/torch_bench.h"
+#include "tools/bench/distributed_bench.h"
 
 #include <limits>
 #include <vector>
@@ -13,7 +13,7 @@ struct Measure {
   double per_second;
 };
 
-struct Contest {
+struct Experiment {
   std::string benchmark;
   std::vector<Measure> measures;
   std::string peer;
@@ -22,33 +22,36 @@ struct Contest {
 };
 
 absl::StatusOr<std::vector<double>> RunRound(const std::string& parashard,
-                                             const std::string& folder, const Contest& contest,
+                                             const std::string& folder,
+                                             const Experiment& experiment,
                                              const std::string& system) {
   PS_ASSIGN_OR_RETURN(const std::string python, PeersPython());
   return RunForFigures({parashard, "launch", "--nproc_per_node=2", "--log_dir", folder, python,
-                        "tools/bench/two_processes.py", contest.benchmark, system},
-                       contest.measures.size());
+                        "tools/bench/two_processes.py", experiment.benchmark, system},
+                       experiment.measures.size());
 }
 
-Comparisons Run(const std::string& parashard, const std::string& folder, const Contest& contest) {
+Comparisons Run(const std::string& parashard, const std::string& folder,
+                const Experiment& experiment) {
   constexpr int kRounds = 5;
-  std::vector<Rounds> rounds(contest.measures.size());
+  std::vector<Rounds> rounds(experiment.measures.size());
   for (int round = 0; round < kRounds; ++round) {
-    PS_ASSIGN_OR_RETURN(const auto ours, RunRound(parashard, folder, contest, "parashard"));
+    PS_ASSIGN_OR_RETURN(const auto ours, RunRound(parashard, folder, experiment, "parashard"));
     std::vector<double> best(ours.size(), std::numeric_limits<double>::infinity());
-    for (const std::string& system : contest.peer_settings) {
-      PS_ASSIGN_OR_RETURN(const auto theirs, RunRound(parashard, folder, contest, system));
+    for (const std::string& system : experiment.peer_settings) {
+      PS_ASSIGN_OR_RETURN(const auto theirs, RunRound(parashard, folder, experiment, system));
       std::ranges::transform(best, theirs, best.begin(), std::ranges::min);
     }
     for (size_t i = 0; i < rounds.size(); ++i) {
-      rounds[i].ours.push_back(ours[i] * contest.measures[i].per_second);
-      rounds[i].theirs.push_back(best[i] * contest.measures[i].per_second);
+      rounds[i].ours.push_back(ours[i] * experiment.measures[i].per_second);
+      rounds[i].theirs.push_back(best[i] * experiment.measures[i].per_second);
     }
   }
   std::vector<Comparison> rows;
   rows.reserve(rounds.size());
   for (size_t i = 0; i < rounds.size(); ++i) {
-    rows.push_back(rounds[i].Compare(contest.benchmark, contest.measures[i].unit, contest.peer));
+    rows.push_back(
+        rounds[i].Compare(experiment.benchmark, experiment.measures[i].unit, experiment.peer));
   }
   return rows;
 }

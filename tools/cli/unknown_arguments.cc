@@ -1,4 +1,4 @@
-#include "tools/cli/stray_arguments.h"
+#include "tools/cli/unknown_arguments.h"
 
 #include <algorithm>
 #include <array>
@@ -45,24 +45,25 @@ std::string AdviceOnFlag(const CLI::App& app, std::string_view flag) {
 
 }  // namespace
 
-std::optional<std::string> DescribeStray(const CLI::App& app) {
-  std::vector<std::string> strays = app.remaining();
-  std::erase(strays, "--");
-  if (strays.empty()) {
+std::optional<std::string> DescribeUnknownArgument(const CLI::App& app) {
+  std::vector<std::string> unused = app.remaining();
+  std::erase(unused, "--");
+  if (unused.empty()) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    return chosen.empty() ? std::nullopt : DescribeStray(*chosen[0]);
+    return chosen.empty() ? std::nullopt : DescribeUnknownArgument(*chosen[0]);
   }
-  const std::string& stray = strays[0];
-  if (stray.size() > 1 && stray[0] == '-') {
-    const std::string flag = stray.substr(0, stray.find('='));
+  const std::string& argument = unused[0];
+  if (argument.size() > 1 && argument[0] == '-') {
+    const std::string flag = argument.substr(0, argument.find('='));
     return absl::StrCat("`", FullName(app), "` has no flag ", Quoted(flag), ".",
                         AdviceOnFlag(app, flag));
   }
   std::vector<std::string> commands;
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
-  if (commands.empty() || std::ranges::count(commands, stray) > 0)
-    return absl::StrCat("the argument ", Quoted(stray), " is one too many.");
-  return absl::StrCat("there is no command ", Quoted(stray), ".", DidYouMean(stray, commands));
+  if (commands.empty() || std::ranges::count(commands, argument) > 0)
+    return absl::StrCat("the argument ", Quoted(argument), " is one too many.");
+  return absl::StrCat("there is no command ", Quoted(argument), ".",
+                      DidYouMean(argument, commands));
 }
 
 }  // namespace parashard
