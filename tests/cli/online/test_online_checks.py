@@ -285,7 +285,7 @@ def test_held_out_samples_whose_files_have_changed_are_not_trained_on(work):
 def test_a_job_of_format_1_with_a_withheld_version_resumes(work):
     shutil.copytree(ROOT / "tests/stored/format-1/online", work.folder, dirs_exist_ok=True)
     stored = [float(line) for line in (work.folder / "scores.txt").read_text().split()]
-    assert work.checkpoint("list", "model").succeed().splitlines()[-1].endswith("withheld")
+    assert work.checkpoint("list", "model").succeed().splitlines()[-1].endswith("unpublished")
     assert work.predict("rows.csv") == pytest.approx(stored, abs=1e-6)
     job = (work.folder / "job.toml").read_text()
     world = World(passes=3, users=20)
