@@ -102,7 +102,7 @@ def test_a_pass_obeys_a_scaler_clipping_and_a_schedule(work, trainers, compiles)
 def count_launches():
     dataset, _, ours, optimizer = set_up()
     fleet.begin_pass(dataset)
-    device, costs = ps.connect()._connection.open_pass.place.core, []
+    device, costs = ps.connect()._connection.open_pass.pass_device.core, []
     for context in optimizer.no_sync, contextlib.nullcontext:
         before = device.launches_and_waits()
         with context():

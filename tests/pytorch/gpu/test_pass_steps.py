@@ -43,7 +43,7 @@ def new_table():
 
 
 def launches():
-    return ps.connect()._connection.open_pass.place.core.launches_and_waits()[0]
+    return ps.connect()._connection.open_pass.pass_device.core.launches_and_waits()[0]
 
 
 def learn_with_and_without_prefetch():
