@@ -25,7 +25,7 @@ class SampleStream {
   const std::string& first_bad_row() const { return first_bad_row_; }
 
  private:
-  // Adds the next chunk to the blocks, and gives whether there was one.
+  // Adds the next chunk to the blocks, and returns whether there was one.
   absl::StatusOr<bool> TakeChunk(const Interrupt& interrupt);
   void DropUsed();
 

@@ -19,7 +19,7 @@ struct DecimalEvidence {
 
   void Merge(const DecimalEvidence& other);
 
-  // Gives `known`, or without that the mark that the numbers show, if any. Fails if a number was
+  // Returns `known`, or without that the mark that the numbers show, if any. Fails if a number was
   // read with a mark that `known` or another number contradicts.
   absl::StatusOr<std::optional<char>> Settle(std::optional<char> known) const;
 

@@ -18,8 +18,8 @@ from parashard._common._arrays import ArrayLike, as_floats
 from parashard._errors import BadTypeError, BadValueError, UnknownNameError, about_files
 from parashard._tables import Declaration, DenseTable, SparseTable
 
-# With no first accumulator, a rare id's first step would be a whole one, and it would be learnt by
-# heart. This one suits a mean loss over batches of some hundreds.
+# With an initial accumulator of 0, a rare id's first step would be a full one, and the model would
+# memorize it. This value suits a mean loss over batches of some hundreds.
 _SPARSE_RULE = _optim.RowwiseAdagrad(lr=0.05, initial_accumulator_value=3e-5)
 _DENSE_RULE = _optim.Adam()
 _INITIALIZER = _init.Uniform()
@@ -58,7 +58,7 @@ class Client:
             raise BadTypeError(
                 f"initializer must be one of parashard.init, such as Zeros(), not {initializer!r}"
             )
-        width = _arguments.whole_number("dim", dim, 1, _arguments.MOST_COUNT)
+        width = _arguments.whole_number("dim", dim, 1, _arguments.MAX_COUNT)
         has_initializer = initializer is not _INITIALIZER
         if not has_initializer:
             initializer = dataclasses.replace(_INITIALIZER, seed=_init.default_seed())
@@ -114,7 +114,7 @@ class Client:
         self._connection.before_change().set_date(day)
 
     def save(self, folder: _arguments.Path, delta: bool = False) -> str:
-        """Writes all tables as the next version under `folder`, and gives that version's folder.
+        """Writes all tables as the next version under `folder`, and returns that version's folder.
 
         One client calls this, and all servers must share the folder. A `delta` holds only the
         changes since the newest version there.
@@ -195,7 +195,7 @@ def _reconnect(endpoints: list[str], timeout: float) -> Client:
 
 
 def _is_first_of_several() -> bool:
-    """Among ranks that use PyTorch."""
+    """Whether this is rank 0 of several that use PyTorch."""
     if "torch" not in sys.modules:
         return False
     rank, count = _process_group.place() or _core.place()

@@ -16,7 +16,7 @@ _shared: Client | None = None
 
 
 def connect(endpoints: Sequence[str] | None = None, timeout: float | None = None) -> Client:
-    """Gives a client of the servers at these "HOST:PORT", which every client lists in one order.
+    """Returns a client of the servers at these "HOST:PORT", which every client lists in one order.
 
     With no list, it gives this process's one client of the servers that the environment names, or
     else of a server inside the process. The ranks of PyTorch's process group share one instead. If
@@ -51,7 +51,7 @@ def local(
     dir: _arguments.Path | None = None,
     durability: str | None = None,
 ) -> Client:
-    """Starts servers inside this process, and gives their client. They end when it is closed.
+    """Starts servers inside this process, and returns their client. They end when it is closed.
 
     `memory` is each one's budget, such as "8GiB", and `dir` the folder for their spills and logs.
     """
@@ -84,7 +84,7 @@ def shared() -> Client | None:
 
 
 def job_trainers() -> _trainers.Trainers:
-    """Those of `connect()`, without making its client."""
+    """The trainers of `connect()`, without making its client."""
     client = shared()
     return client._connection.trainers() if client else _trainers.find()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 class Error(Exception):
     """The base of all failures that parashard reports."""
 
-    _code = ""  # The core's, if it comes from there.
+    _code = ""  # The name of the absl::StatusCode, if it comes from the core.
 
 
 class BadValueError(Error, ValueError):
@@ -83,7 +83,7 @@ _ABOUT_FILES: dict[str, type[Error]] = {
 
 @contextlib.contextmanager
 def about_files(except_code: str = "") -> Iterator[None]:
-    """Takes the core's errors that could be about a file or a peer to be about a file."""
+    """Raises as a `FileError` any error of the core whose code could mean a file or a peer."""
     try:
         yield
     except Error as error:

@@ -13,7 +13,7 @@ from parashard._common import _arguments
 from parashard._errors import BadTypeError, Error, about_files
 from parashard._features._raw_rows import Features, Row, as_rows
 
-_TRIES = 3
+_ATTEMPTS = 3
 
 
 class _Model(NamedTuple):
@@ -25,7 +25,7 @@ class _Model(NamedTuple):
         return _Model(scorer, Features(*scorer.features()))
 
     def score(self, rows: list[Row], followers: _core.Tables | None) -> NDArray[np.float64]:
-        scores = self.scorer.score(followers, len(rows), *self.features.cut(rows))
+        scores = self.scorer.score(followers, len(rows), *self.features.to_cells(rows))
         return np.frombuffer(scores, np.float64)
 
 
@@ -52,7 +52,7 @@ class Predictor:
             )
 
     def predict(self, rows: Iterable[Row]) -> NDArray[np.float64]:
-        """Gives each row's score: a probability, or with the squared loss the value.
+        """Returns each row's score: a probability, or with the squared loss the value.
 
         A row maps column names to what the data had there: a text or a number, or None if it is
         empty. A sparse column also takes a list of ids, or a dict of ids and their weights.
@@ -61,11 +61,11 @@ class Predictor:
         if isinstance(self._source, _Model):
             return self._source.score(listed, None)
         connection = self._source._connection
-        for _ in range(0 if connection.version() else _TRIES - 1):
+        for _ in range(0 if connection.version() else _ATTEMPTS - 1):
             try:
                 return self._on_followers(self._source, listed)
             except Error as error:
-                if error._code != "ABORTED":  # A follower has let go of the version meanwhile.
+                if error._code != "ABORTED":  # A follower has dropped the version meanwhile.
                     raise
         return self._on_followers(self._source, listed)
 

@@ -1,4 +1,4 @@
-"""Pushes that no one has waited for yet."""
+"""Asynchronous pushes."""
 
 import threading
 from collections import deque
@@ -6,9 +6,9 @@ from collections import deque
 from parashard import _core
 from parashard._errors import Error
 
-# Below what the core would block at, in a wait that Ctrl-C cannot end.
-_MOST_PUSHES = 32
-_MOST_BYTES = 32 << 20
+# Below the limits at which the core would block, in a wait that Ctrl-C cannot end.
+_MAX_PUSHES = 32
+_MAX_BYTES = 32 << 20
 
 
 class Future:
@@ -32,18 +32,21 @@ class Future:
 
 
 class Unanswered:
-    """Bounds a client's pushes, and raises the errors that their owners have not asked for."""
+    """Backpressure on a client's pushes: bounds their number and bytes in flight.
+
+    It also raises the error of a push whose future was never waited for. Thread-safe.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._pushes: deque[tuple[Future, int]] = deque()  # With their bytes.
         self._bytes = 0
 
-    def make_room(self, size: int) -> None:
+    def wait_for_capacity(self, size: int) -> None:
         with self._lock:
             while self._pushes and (
-                len(self._pushes) >= _MOST_PUSHES
-                or self._bytes + size > _MOST_BYTES
+                len(self._pushes) >= _MAX_PUSHES
+                or self._bytes + size > _MAX_BYTES
                 or self._pushes[0][0].done()
             ):
                 self._retire_oldest()

@@ -26,7 +26,10 @@ T = TypeVar("T", bound="_Table")
 
 @dataclasses.dataclass
 class Declaration:
-    """What the caller has asked of a table. One that only attaches has no `spec`."""
+    """The settings that the caller has declared for a table. Pickles hold its fields by name.
+
+    A handle that only attaches to a table has no `spec`.
+    """
 
     spec: _core.TableSpec | None = None
     has_rule: bool = False  # Otherwise that of `spec` is the default.
@@ -104,7 +107,7 @@ class _Table:
             self.set_lr(rate)
         connection.vouched.add(self._name)
         size = keys.nbytes + values.nbytes
-        connection.pushes.make_room(size)
+        connection.pushes.wait_for_capacity(size)
         push = connection.core().start_push(self._spec, [keys, values, counts], are_changes)
         connection.generation += 0 if are_changes else 1
         return connection.pushes.add(push, size)
@@ -131,7 +134,7 @@ class SparseTable(_Table):
         return self._spec.dim
 
     def pull(self, keys: ArrayLike, missing: str = "init") -> Floats:
-        """Gives the rows, shaped `[*keys.shape, dim]`, and creates none.
+        """Returns the rows, shaped `[*keys.shape, dim]`, and creates none.
 
         A key that has no row gives its initial value, or zeros with `missing="zeros"`.
         """
@@ -172,7 +175,7 @@ class SparseTable(_Table):
         miss_weight: float = 0.1,
         click_weight: float = 1,
     ) -> int:
-        """Multiplies all shows and clicks by `decay`, deletes stale rows, and gives their number.
+        """Multiplies all shows and clicks by `decay`, deletes stale rows, and returns their number.
 
         A row goes if `miss_weight * (shows - clicks) + click_weight * clicks` is under `min_score`,
         or its last push was over `max_unseen_days` before the day of `Client.set_date`.
@@ -182,7 +185,7 @@ class SparseTable(_Table):
             _arguments.real_number("miss_weight", miss_weight),
             _arguments.real_number("click_weight", click_weight),
             _arguments.real_number("min_score", min_score),
-            _arguments.whole_number("max_unseen_days", max_unseen_days, 0, _arguments.MOST_COUNT),
+            _arguments.whole_number("max_unseen_days", max_unseen_days, 0, _arguments.MAX_COUNT),
         )
         return self._connection.before_change().shrink(self._name, *settings)
 
@@ -210,11 +213,11 @@ class DenseTable(_Table):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of its initial value. `Client.table` knows only the size, and gives it flat."""
+        """That of its initial value. `Client.table` knows only the size, and returns it flat."""
         return self._shape
 
     def pull(self) -> Floats:
-        """Gives the array."""
+        """Returns the array."""
         return self._pull(self._keys(), zeros=True)[: math.prod(self._shape)].reshape(self._shape)
 
     def push(self, grad: ArrayLike) -> None:

@@ -10,7 +10,7 @@ namespace parashard {
 // The Python that has a peer: TORCH, FBGEMM or PADDLE.
 absl::StatusOr<std::string> PeersPython(std::string_view peer = "TORCH");
 
-// Runs a command, and gives the `count` numbers that it prints after the word "figures:".
+// Runs a command, and returns the `count` numbers that it prints after the word "figures:".
 absl::StatusOr<std::vector<double>> RunForFigures(const std::vector<std::string>& arguments,
                                                   size_t count);
 

@@ -22,7 +22,7 @@ struct ServerProcess {
 
   // `field` is "VmRSS:" or "VmHWM:".
   absl::StatusOr<double> Bytes(std::string_view field) const;
-  // Waits until it has stopped working, and gives the processor time that it took until then.
+  // Waits until it has stopped working, and returns the processor time that it took until then.
   absl::StatusOr<Seconds> AwaitIdle() const;
 
   std::unique_ptr<Subprocess> process;

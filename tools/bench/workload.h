@@ -33,7 +33,7 @@ class Workload {
   // Calls Run, and returns the rate as RunAlternately measures it.
   absl::StatusOr<double> Measure(TableSystem& system);
 
-  // Gives the microseconds of `pulls` pulls of `keys` drawn keys each, in ascending order.
+  // Returns the microseconds of `pulls` pulls of `keys` drawn keys each, in ascending order.
   absl::StatusOr<std::vector<double>> TimePulls(TableSystem& system, size_t pulls, size_t keys);
 
   // A rate counts only if both did the same work. Fails unless `fraction` of some rows' weights are

@@ -144,7 +144,7 @@ void AddStatus(CLI::App& app, Action& action) {
   status.app.add_flag("--json", status.flags->json, "Print it as one JSON object");
 }
 
-// Gives how many of the arguments are parashard's own. From the program on, `launch` passes them
+// Returns how many of the arguments are parashard's own. From the program on, `launch` passes them
 // on as they are, which the parser would not do with all.
 int AddLaunch(CLI::App& app, Action& action, int argc, char** argv) {
   Subcommand launch(app, "launch", "Start and supervise this node's processes of a job", Launch,

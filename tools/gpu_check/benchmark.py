@@ -24,7 +24,7 @@ from workloads import BATCHES, CASES, SLOTS, Case, Workload, dataset_of_keys
 ROUNDS = 5
 # How often a round goes through the batches, by device. PyTorch goes through them once: its steps
 # are long, and each waits for the device.
-TURNS = {"cuda": 16, "cpu": 2}
+EPOCHS = {"cuda": 16, "cpu": 2}
 # Of a pooled value. A step moves a weight by up to 0.1.
 TOLERANCE = 1e-3
 
@@ -38,7 +38,7 @@ def copy_rate(device: torch.device) -> float:
     return 2 * source.nbytes / min(seconds_of(device, copy, 4) for _ in range(ROUNDS))
 
 
-class Race:
+class Comparison:
     """The contenders on the batches of one case. The first is ours."""
 
     def __init__(self, workload: Workload, case: Case, contenders: Sequence[Contender]) -> None:
@@ -53,7 +53,7 @@ class Race:
         self._differences: dict[Contender, Tensor] = {}
 
     def warm_up(self) -> None:
-        """All races on the same tables must do this before any runs."""
+        """All comparisons on the same tables must do this before any runs."""
         for contender, inputs in self._inputs.items():
             if isinstance(contender, Fbgemm):
                 contender.choose_kernel(inputs[0])
@@ -71,11 +71,11 @@ class Race:
         return torch.stack(largest).max()
 
     def _time_round(self, contender: Contender) -> float:
-        """Gives the seconds of a step."""
+        """Returns the seconds of a step."""
         device = self._workload.device
-        turns = TURNS[device.type] if contender in self._in_step else 1
-        turn = functools.partial(contender.train, self._inputs[contender])
-        return seconds_of(device, turn, turns) / BATCHES
+        epochs = EPOCHS[device.type] if contender in self._in_step else 1
+        epoch = functools.partial(contender.train, self._inputs[contender])
+        return seconds_of(device, epoch, epochs) / BATCHES
 
     def run(self, copy_rate: float) -> Figures:
         rounds = [{one: self._time_round(one) for one in self._inputs} for _ in range(ROUNDS)]
@@ -106,9 +106,9 @@ class Race:
         is_cuda = self._workload.device.type == "cuda"
         activity = ProfilerActivity.CUDA if is_cuda else ProfilerActivity.CPU
         for contender in self._in_step:
-            turn = functools.partial(contender.train, self._inputs[contender])
+            epoch = functools.partial(contender.train, self._inputs[contender])
             with torch.profiler.profile(activities=[activity]) as profiler:
-                seconds_of(self._workload.device, turn)
+                seconds_of(self._workload.device, epoch)
             table = profiler.key_averages().table(
                 sort_by="self_device_time_total" if is_cuda else "self_cpu_time_total",
                 row_limit=20,
@@ -160,15 +160,15 @@ def measure_pass(
     contenders = [ours, PyTorch(workload, gradients)]
     if report["fbgemm"] is not None:
         contenders.append(Fbgemm(workload, gradients))
-    races = [Race(workload, case, contenders) for case in cases]
-    for race in races:
-        race.warm_up()
-    for race in races:
-        report["steps"].append(race.run(report["copy_rate"]))
+    comparisons = [Comparison(workload, case, contenders) for case in cases]
+    for comparison in comparisons:
+        comparison.warm_up()
+    for comparison in comparisons:
+        report["steps"].append(comparison.run(report["copy_rate"]))
         print(describe_step(report["steps"][-1]), flush=True)
     if profiles:
-        for race in races:
-            race.profile()
+        for comparison in comparisons:
+            comparison.profile()
 
     end = seconds_of(workload.device, fleet.end_pass)
     figures: Figures = {"dim": workload.dim, "tables": workload.tables}
@@ -230,13 +230,13 @@ def main() -> None:
             if options.json:
                 options.json.write_text(json.dumps(report, indent=1) + "\n")
 
-    if faults := [
+    if errors := [
         f"dim {step['dim']}, {step['case']}: {name}'s rows differ by {peer['difference']:g}"
         for step in report["steps"]
         for name, peer in step["peers"].items()
         if not peer["agrees"]
     ]:
-        sys.exit("\n".join(faults))
+        sys.exit("\n".join(errors))
 
 
 if __name__ == "__main__":

@@ -26,9 +26,9 @@ from numpy.typing import NDArray
 HERE = Path(__file__).resolve().parent
 SECONDS = 580
 TOLERANCE = 2e-4
-LEAST_AUC = 0.75
-LEAST_SPEED_UPS = {"PyTorch": 2, "FBGEMM": 1}
-LEAST_SHARES_OF_COPY_RATE = {16: 0.4, 128: 0.7}
+MIN_AUC = 0.75
+MIN_SPEED_UPS = {"PyTorch": 2, "FBGEMM": 1}
+MIN_SHARES_OF_COPY_RATE = {16: 0.4, 128: 0.7}
 JOB = "parashard-demo/job.toml"
 SAMPLE = "sample.csv"
 
@@ -66,18 +66,18 @@ def missed_targets(steps: list[dict[str, Any]]) -> Iterator[str]:
     """Takes the benchmark's figures."""
     for step in steps:
         name = f"dim {step['dim']}, {step['case']}"
-        if step["share_of_copy_rate"] < (least := LEAST_SHARES_OF_COPY_RATE[step["dim"]]):
-            yield f"{name} is under {least:.0%} of the copy rate"
+        if step["share_of_copy_rate"] < (minimum := MIN_SHARES_OF_COPY_RATE[step["dim"]]):
+            yield f"{name} is under {minimum:.0%} of the copy rate"
         for peer, figures in step["peers"].items():
-            if figures["speed_up"] < LEAST_SPEED_UPS[peer]:
-                yield f"{name} is under {LEAST_SPEED_UPS[peer]} times the speed of {peer}"
+            if figures["speed_up"] < MIN_SPEED_UPS[peer]:
+                yield f"{name} is under {MIN_SPEED_UPS[peer]} times the speed of {peer}"
 
 
 class Checks:
     def __init__(self, folder: Path, device: str) -> None:
         self._folder = folder
         self._device = device
-        self._ways = ["servers", "cpu"] + ["cuda"] * (device == "cuda")
+        self._modes = ["servers", "cpu"] + ["cuda"] * (device == "cuda")
         self._has_one_card = device == "cuda" and torch.cuda.device_count() == 1
         self._deadline = time.monotonic() + SECONDS
         paths = [str(folder / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -90,7 +90,7 @@ class Checks:
         unpack(folder / "site")
 
     def _run(self, *command: object, seconds: float = 60) -> str:
-        """Gives its standard output."""
+        """Returns its standard output."""
         seconds = min(seconds, self._deadline - time.monotonic())
         if seconds < 1:
             raise FailedError("no time is left")
@@ -115,24 +115,24 @@ class Checks:
         )
 
     @staticmethod
-    def _training(way: str, *settings: str) -> list[str]:
+    def _training(mode: str, *settings: str) -> list[str]:
         on = (
             ["train.mode=sync"]
-            if way == "servers"
-            else ["train.use_ps_gpu=true", f"train.device={way}"]
+            if mode == "servers"
+            else ["train.use_ps_gpu=true", f"train.device={mode}"]
         )
         return ["train", JOB, "--json", *(f"--set={setting}" for setting in (*on, *settings))]
 
-    def _short_training(self, way: str, model: str) -> list[str]:
+    def _short_training(self, mode: str, model: str) -> list[str]:
         return self._training(
-            way,
+            mode,
             f"model.type={model}",
             f"data.train={self._folder / SAMPLE}",
             "data.test=[]",
             "train.epochs=2",
             "optimizer.dense.eps=1e-4",
             "optimizer.sparse.eps=1e-2",
-            f"checkpoint.dir={self._folder / model}-{way}",
+            f"checkpoint.dir={self._folder / model}-{mode}",
         )
 
     def demo(self) -> str:
@@ -141,17 +141,19 @@ class Checks:
         (self._folder / SAMPLE).write_text("".join(lines[:2000]))
         training = self._training(self._device, 'checkpoint.dir=""')
         auc = json.loads(self._parashard(*training, seconds=90))["test"]["auc"]
-        if auc < LEAST_AUC:
+        if auc < MIN_AUC:
             raise FailedError(f"the AUC is {auc:.3f}")
         return f"the AUC is {auc:.3f}"
 
     def models(self) -> str:
-        def scores(way: str, model: str) -> list[str]:
-            self._parashard(*self._short_training(way, model))
-            return self._parashard("predict", JOB, "--checkpoint", f"{model}-{way}", SAMPLE).split()
+        def scores(mode: str, model: str) -> list[str]:
+            self._parashard(*self._short_training(mode, model))
+            return self._parashard(
+                "predict", JOB, "--checkpoint", f"{model}-{mode}", SAMPLE
+            ).split()
 
         models = ["lr", "fm", "wide_deep", "deepfm"]
-        results = {way: np.array([scores(way, m) for m in models], float) for way in self._ways}
+        results = {mode: np.array([scores(mode, m) for m in models], float) for mode in self._modes}
         shutil.rmtree(self._folder / f"deepfm-{self._device}")
         again = np.array(scores(self._device, "deepfm"), float)
         if not np.array_equal(again, results[self._device][-1]):
@@ -159,9 +161,9 @@ class Checks:
         return agreement(results)
 
     def layers(self) -> str:
-        for way in self._ways:
-            self._run(sys.executable, HERE / "train_layers.py", way, way)
-        return agreement({way: np.loadtxt(self._folder / way) for way in self._ways})
+        for mode in self._modes:
+            self._run(sys.executable, HERE / "train_layers.py", mode, mode)
+        return agreement({mode: np.loadtxt(self._folder / mode) for mode in self._modes})
 
     def setup(self) -> str:
         script = [sys.executable, HERE / "cuda_setup.py", "--device", self._device]
@@ -224,24 +226,24 @@ class Checks:
             if self._has_one_card and re.search("Duplicate GPU|invalid usage", str(error)):
                 raise SkippedError("NCCL refuses two ranks on one card") from None
             raise
-        ways = ["servers", self._device]
-        for way in ways:
-            self._launch("--server_num 2 --trainer_num 2", "train_layers.py", way, way)
-        return lines + agreement({way: np.loadtxt(self._folder / way) for way in ways})
+        modes = ["servers", self._device]
+        for mode in modes:
+            self._launch("--server_num 2 --trainer_num 2", "train_layers.py", mode, mode)
+        return lines + agreement({mode: np.loadtxt(self._folder / mode) for mode in modes})
 
 
 def report(check: Callable[[], str]) -> bool:
-    """Prints its row, and gives whether it has not failed."""
+    """Prints its row, and returns whether it has not failed."""
     start = time.monotonic()
     try:
-        outcome, text = "passed", check()
+        status, text = "passed", check()
     except SkippedError as error:
-        outcome, text = "skipped", str(error)
+        status, text = "skipped", str(error)
     except (FailedError, OSError) as error:
-        outcome, text = "FAILED", str(error)
-    head = f"{check.__name__.replace('_', ' '):10} {outcome:7} {time.monotonic() - start:4.0f} s  "
+        status, text = "FAILED", str(error)
+    head = f"{check.__name__.replace('_', ' '):10} {status:7} {time.monotonic() - start:4.0f} s  "
     print(head + text.replace("\n", "\n" + " " * len(head)), flush=True)
-    return outcome != "FAILED"
+    return status != "FAILED"
 
 
 def main() -> None:
@@ -258,8 +260,8 @@ def main() -> None:
     print(f"{name}, PyTorch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         checks = Checks(Path(folder), device)
-        outcomes = [report(getattr(checks, name)) for name in names]
-    sys.exit(0 if all(outcomes) else 1)
+        results = [report(getattr(checks, name)) for name in names]
+    sys.exit(0 if all(results) else 1)
 
 
 if __name__ == "__main__":

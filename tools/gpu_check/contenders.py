@@ -42,7 +42,7 @@ class Contender(abc.ABC):
 
     @abc.abstractmethod
     def inputs(self, batch: Tensor) -> Inputs:
-        """Gives the batch as a data loader would hand it to this contender. This is not timed."""
+        """Returns the batch as a data loader would hand it to this contender. This is not timed."""
 
     @abc.abstractmethod
     def forward(self, inputs: Inputs) -> list[Tensor]:
@@ -168,7 +168,7 @@ class Fbgemm(Contender):
 
 
 def fbgemm_version(device: torch.device) -> str | None:
-    """If no FBGEMM can use the device, this says why and gives None."""
+    """If no FBGEMM can use the device, this says why and returns None."""
     try:
         import fbgemm_gpu
     except (ImportError, OSError) as error:

@@ -24,7 +24,7 @@ DIM = 128
 
 
 def leave_free(size: int) -> torch.Tensor:
-    """Gives a tensor that takes the rest of the card."""
+    """Returns a tensor that takes the rest of the card."""
     # A pass of other tables lets go of the rows that the last has left.
     SlotModel(1, 1, torch.device("cuda"))
     fleet.begin_pass(passes.dataset_of([[0]]))

@@ -20,7 +20,7 @@ from torch import Tensor
 from parashard import distributed as dist
 
 # Puts a copy of a tensor of the host where the operations are to find it.
-Place = Callable[[Tensor], Tensor]
+ToDevice = Callable[[Tensor], Tensor]
 
 TYPES = ["float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8"]
 CYCLES_PER_SECOND = 2_000_000_000  # Of a GPU, roughly.
@@ -61,12 +61,12 @@ class Values:
 
 
 def check_collectives(
-    group: dist.Group, place: Place, values: Values, op: dist.ReduceOp, sync_op: bool
+    group: dist.Group, to_device: ToDevice, values: Values, op: dist.ReduceOp, sync_op: bool
 ) -> None:
     size, me = group.nranks, group.rank
     root = int(op) % size
-    own = [place(values.of(me)) for _ in range(5)]
-    parts = [place(values.of(me, to)) for to in range(size)]
+    own = [to_device(values.of(me)) for _ in range(5)]
+    parts = [to_device(values.of(me, to)) for to in range(size)]
     gathered: list[Tensor] = []
     exchanged: list[Tensor] = []
     tasks = [
@@ -97,16 +97,16 @@ def check_collectives(
         expect(f"alltoall {case}", exchanged[rank], values.of(rank, me))
 
 
-def check_layouts(group: dist.Group, place: Place) -> None:
+def check_layouts(group: dist.Group, to_device: ToDevice) -> None:
     size, me = group.nranks, group.rank
     values = Values(torch.float32, (6, 8))
-    tensor, expected = place(values.of(me)), values.of(me)
+    tensor, expected = to_device(values.of(me)), values.of(me)
     expected[:, ::2] = values.combined(size, dist.ReduceOp.SUM)[:, ::2]
     dist.all_reduce(tensor[:, ::2], group=group, sync_op=False)
     dist.wait(tensor, group, use_calc_stream=False)
     expect("all_reduce of a strided tensor", tensor, expected)
 
-    parts = [place(values.of(me, to)) for to in range(size)]
+    parts = [to_device(values.of(me, to)) for to in range(size)]
     dist.alltoall(in_tensor_list=parts, out_tensor_list=parts[::-1], group=group)
     for rank in range(size):
         expect("alltoall in place", parts[-1 - rank], values.of(rank, me))
@@ -114,32 +114,32 @@ def check_layouts(group: dist.Group, place: Place) -> None:
     def uneven(rank: int, to: int) -> Tensor:
         return Values(torch.int64, ((2 * rank + to) % 3 * 50, 2)).of(rank, to)
 
-    parts = [place(uneven(me, to)) for to in range(size)]
-    results = [place(0 * uneven(rank, me)) for rank in range(size)]
+    parts = [to_device(uneven(me, to)) for to in range(size)]
+    results = [to_device(0 * uneven(rank, me)) for rank in range(size)]
     dist.alltoall(in_tensor_list=parts, out_tensor_list=results, group=group)
     for rank in range(size):
         expect("an uneven alltoall", results[rank], uneven(rank, me))
 
 
-def check_one_array(group: dist.Group, place: Place) -> None:
+def check_one_array(group: dist.Group, to_device: ToDevice) -> None:
     """Lists that are the rows of one tensor, which NCCL takes as they are, and also in place."""
     size, me = group.nranks, group.rank
     values = Values(torch.float32, (1001,))
     sums = torch.stack([values.combined(size, dist.ReduceOp.SUM, to) for to in range(size)])
     for entry in None, me, (me + 1) % size:
-        whole = place(torch.stack([values.of(me, to) for to in range(size)]))
+        whole = to_device(torch.stack([values.of(me, to) for to in range(size)]))
         rows = list(whole)
-        own = place(values.of(me)) if entry is None else rows[entry]
+        own = to_device(values.of(me)) if entry is None else rows[entry]
         dist.reduce_scatter(own, rows, group=group)
         expect(f"reduce_scatter of one array into entry {entry}", own, sums[me])
         dist.all_gather(rows, own, group)
         expect(f"all_gather into one array from entry {entry}", whole, sums)
 
 
-def check_nccl_calls(world: dist.Group, place: Place, log: Path) -> None:
+def check_nccl_calls(world: dist.Group, to_device: ToDevice, log: Path) -> None:
     """NCCL logs each collective that it is given."""
-    tensor = place(torch.ones(5))
-    parts = [place(torch.ones(2, 5))[0] for _ in world.ranks]
+    tensor = to_device(torch.ones(5))
+    parts = [to_device(torch.ones(2, 5))[0] for _ in world.ranks]
     dist.all_reduce(tensor)
     start = log.stat().st_size
     dist.all_gather(parts, tensor)
@@ -149,23 +149,23 @@ def check_nccl_calls(world: dist.Group, place: Place, log: Path) -> None:
         sys.exit(f"for all_gather and reduce_scatter, NCCL has logged {calls}")
 
 
-def check_group(group: dist.Group, place: Place) -> None:
+def check_group(group: dist.Group, to_device: ToDevice) -> None:
     for name in TYPES:
         for op in dist.ReduceOp:
             values = Values(getattr(torch, name), (7, 9))
-            check_collectives(group, place, values, op, sync_op=op % 2 == 0)
+            check_collectives(group, to_device, values, op, sync_op=op % 2 == 0)
     for shape in (), (0, 3), (1_000_003,):
-        check_collectives(group, place, Values(torch.float32, shape), dist.ReduceOp.SUM, False)
-    check_collectives(group, place, Values(torch.float32, (131_073,)), dist.ReduceOp.AVG, True)
-    check_layouts(group, place)
-    check_one_array(group, place)
+        check_collectives(group, to_device, Values(torch.float32, shape), dist.ReduceOp.SUM, False)
+    check_collectives(group, to_device, Values(torch.float32, (131_073,)), dist.ReduceOp.AVG, True)
+    check_layouts(group, to_device)
+    check_one_array(group, to_device)
 
 
-def check_sends(world: dist.Group, place: Place) -> None:
+def check_sends(world: dist.Group, to_device: ToDevice) -> None:
     size, me = world.nranks, world.rank
     values = Values(torch.float32, (300_001,))
     before, after = (me - 1) % size, (me + 1) % size
-    tensor = place(values.of(me))
+    tensor = to_device(values.of(me))
     # First from one rank to the next in turn, and then all at once.
     if me > 0:
         dist.recv(tensor, before)
@@ -174,13 +174,13 @@ def check_sends(world: dist.Group, place: Place) -> None:
         dist.recv(tensor, before)
     expect("recv", tensor, values.of(0))
     dist.recv(tensor, before, sync_op=False)
-    dist.send(place(values.of(me, 1)), after)
+    dist.send(to_device(values.of(me, 1)), after)
     dist.wait(tensor)
     expect("recv beside a send", tensor, values.of(before, 1))
 
 
-def check_disagreement(world: dist.Group, place: Place) -> None:
-    tensor = place(torch.ones(2 if world.rank == 0 else 3))
+def check_disagreement(world: dist.Group, to_device: ToDevice) -> None:
+    tensor = to_device(torch.ones(2 if world.rank == 0 else 3))
     expect_error(ValueError, "the ranks disagree", lambda: dist.all_reduce(tensor))
     if tensor.is_cuda:
         mixed = tensor if world.rank == 0 else torch.ones(2)
@@ -204,9 +204,9 @@ def check_stream_order(world: dist.Group) -> None:
                 sys.exit("wait has not waited for the compute stream")
 
 
-def check_death(world: dist.Group, place: Place) -> None:
+def check_death(world: dist.Group, to_device: ToDevice) -> None:
     victim = world.nranks - 1
-    tensor = place(torch.ones(1000))
+    tensor = to_device(torch.ones(1000))
     dist.all_reduce(tensor)
     if world.rank == victim:
         if tensor.is_cuda:
@@ -242,28 +242,28 @@ def main() -> None:
         selected = os.environ.get("FLAGS_selected_gpus") or "0"  # noqa: SIM112
         torch.cuda.set_device(int(selected.split(",")[0]))
 
-    def place(tensor: Tensor) -> Tensor:
+    def to_device(tensor: Tensor) -> Tensor:
         return tensor.to(options.device, copy=True)
 
     if options.kill:
-        check_death(world, place)
+        check_death(world, to_device)
         print(f"the survivors of {world.nranks} ranks got an error on {options.device}")
         return
     if options.device == "cuda":
         # NCCL reads these at its first call.
         with tempfile.NamedTemporaryFile() as log:
             os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="COLL", NCCL_DEBUG_FILE=log.name)
-            check_nccl_calls(world, place, Path(log.name))
+            check_nccl_calls(world, to_device, Path(log.name))
     if world.nranks > 1:
-        check_disagreement(world, place)
-    check_group(world, place)
+        check_disagreement(world, to_device)
+    check_group(world, to_device)
     if options.device == "cuda":
         check_stream_order(world)
     if world.nranks > 1:
         part = dist.new_group(world.ranks[1:])
         if part.rank >= 0:
-            check_layouts(part, place)
-        check_sends(world, place)
+            check_layouts(part, to_device)
+        check_sends(world, to_device)
     dist.barrier()
     print(f"every operation is right for {world.nranks} ranks on {options.device}")
 

@@ -20,16 +20,18 @@ STEPS = 12
 TOLERANCE = 1e-5
 
 
-def train(slots: int, way: str) -> tuple[SlotModel, Sequence[int]]:
-    """Takes two passes. Gives the model, and the launches and waits of a late step."""
-    device = passes.start(way)
+def train(slots: int, mode: str) -> tuple[SlotModel, Sequence[int]]:
+    """Takes two passes. Returns the model, and the launches and waits of a late step."""
+    device = passes.start(mode)
     model = SlotModel(slots, 12, device)
     dataset = random_dataset(slots, 256 * STEPS, 256, KEYS)
     counts = []
 
     def count(*_: Any) -> None:
         if (gpu := pass_on(ps.connect()._connection)) is not None:
-            counts.append(np.array([*gpu.place.core.launches_and_waits(), len(pytorchs_waits)]))
+            counts.append(
+                np.array([*gpu.pass_device.core.launches_and_waits(), len(pytorchs_waits)])
+            )
 
     model.register_forward_pre_hook(count)
     with warnings.catch_warnings(record=True) as pytorchs_waits:
@@ -46,16 +48,16 @@ def train(slots: int, way: str) -> tuple[SlotModel, Sequence[int]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cuda", "cpu"])
-    way = parser.parse_args().device
-    _, of_two = train(2, way)
-    model, of_many = train(26, way)
+    mode = parser.parse_args().device
+    _, of_two = train(2, mode)
+    model, of_many = train(26, mode)
     if of_many != of_two or of_many[2] != 0:
         sys.exit(f"launches, waits and PyTorch's waits: {of_two} for 2 slots, {of_many} for 26")
     _, _, fetched, written = ps.connect()._connection.core().traffic()[model.tables[0].name]
     if written != 2 * fetched:
         sys.exit(f"two passes on the same keys fetch {fetched} rows, and write {written} back")
     learned = model.learned(KEYS)
-    if not np.array_equal(train(26, way)[0].learned(KEYS), learned):
+    if not np.array_equal(train(26, mode)[0].learned(KEYS), learned):
         sys.exit("two runs do not end with the same bits")
     difference = np.abs(train(26, "servers")[0].learned(KEYS) - learned).max()
     if not difference <= TOLERANCE:

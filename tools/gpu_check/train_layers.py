@@ -61,9 +61,9 @@ class Model(nn.Module):
         return logits
 
 
-def batches_of(rank: int, turn: int) -> list[Tensor]:
+def batches_of(rank: int, gpu_pass: int) -> list[Tensor]:
     """Later trainers have fewer. One is empty, and in each, one key is hot."""
-    draw = torch.Generator().manual_seed(10 * turn + rank)
+    draw = torch.Generator().manual_seed(10 * gpu_pass + rank)
     sizes = [64, 0, 2000, 1, 64, 64][: 6 - 3 * rank]
     batches = [torch.randint(-KEYS // 2, KEYS // 2, (size, 4), generator=draw) for size in sizes]
     for ids in batches:
@@ -100,10 +100,10 @@ def main() -> None:
     fleet.init_worker()
 
     results = []
-    for turn in range(2):
-        batches = batches_of(rank, turn)
+    for gpu_pass in range(2):
+        batches = batches_of(rank, gpu_pass)
         fleet.begin_pass(passes.dataset_of(row for ids in batches for row in ids.tolist()))
-        with own_stream(device) if turn else contextlib.nullcontext(), optimizer.join():
+        with own_stream(device) if gpu_pass else contextlib.nullcontext(), optimizer.join():
             for ids in (batch.to(device) for batch in batches):
                 labels = (ids[:, 2] % 2).float()
                 optimizer.zero_grad()

@@ -13,7 +13,7 @@ inline bool IsInBrackets(std::string_view cell) {
   return cell.starts_with('[') && cell.ends_with(']');
 }
 
-// The items of a cell in brackets, without None and the like. Gives nothing unless each item is a
+// The items of a cell in brackets, without None and the like. Returns nothing unless each item is a
 // quoted text, a number or a boolean, since "[deleted]" is an id of its own.
 std::optional<std::vector<std::string>> ReadList(std::string_view cell);
 

@@ -25,53 +25,54 @@ nb::object ToPython(const SlotBatch& batch) {
                         batch.slot_ends, tags);
 }
 
-InMemory Shuffled(const InMemory& self, uint64_t seed) {
-  return Blocking([&](const Interrupt&) -> absl::StatusOr<InMemory> {
-    return InMemory{self.reading, self.data, self.data->Order(Mix(seed))};
+OrderedSamples Shuffled(const OrderedSamples& self, uint64_t seed) {
+  return Blocking([&](const Interrupt&) -> absl::StatusOr<OrderedSamples> {
+    return OrderedSamples{self.config, self.data, self.data->Order(Mix(seed))};
   });
 }
 
 // With `consumes`, nothing else uses the samples of `self`, so they need not be copied.
-InMemory ShuffledAmong(InMemory& self, const Member& member, uint64_t seed, bool consumes) {
-  return member.Use([&](World& world, const Interrupt& interrupt) -> absl::StatusOr<InMemory> {
-    const auto data = std::make_shared<Dataset>();
-    if (consumes && self.data.use_count() == 1) {
-      self.order.clear();
-      data->blocks = std::move(self.data->blocks);
-    } else {
-      data->blocks = self.data->blocks;
-    }
-    PS_RETURN_IF_ERROR(
-        ShuffleAmong(world.all(), data->blocks, self.reading.empty, Mix(~seed), interrupt));
-    return InMemory{self.reading, data, data->Order(Mix(seed))};
-  });
+OrderedSamples GloballyShuffled(OrderedSamples& self, const Member& world_handle, uint64_t seed,
+                                bool consumes) {
+  return world_handle.Use(
+      [&](World& world, const Interrupt& interrupt) -> absl::StatusOr<OrderedSamples> {
+        const auto data = std::make_shared<Dataset>();
+        if (consumes && self.data.use_count() == 1) {
+          self.order.clear();
+          data->blocks = std::move(self.data->blocks);
+        } else {
+          data->blocks = self.data->blocks;
+        }
+        PS_RETURN_IF_ERROR(
+            ShuffleAmong(world.all(), data->blocks, self.config.empty, Mix(~seed), interrupt));
+        return OrderedSamples{self.config, data, data->Order(Mix(seed))};
+      });
 }
 
-nb::object BatchAt(const InMemory& self, size_t first, size_t count) {
+nb::object BatchAt(const OrderedSamples& self, size_t first, size_t count) {
   return ToPython(Blocking([&](const Interrupt&) -> absl::StatusOr<SlotBatch> {
     if (first >= self.order.size()) return Invalid("there is no sample ", first);
     const auto samples =
         std::span(self.order).subspan(first, std::min(count, self.order.size() - first));
-    return SlotBatch::Gather(self.data->blocks, samples, self.reading.widths);
+    return SlotBatch::Gather(self.data->blocks, samples, self.config.widths);
   }));
 }
 
-struct Streaming {
-  explicit Streaming(const Reading& reading)
-      : widths(reading.widths), stream(reading.shares, reading.options) {}
+struct Streamer {
+  explicit Streamer(const ReadConfig& config)
+      : widths(config.widths), stream(config.shares, config.options) {}
 
   const std::vector<uint32_t> widths;
   SampleStream stream;
 };
 
-nb::object NextBatch(const Closable<Streaming>& self, size_t count) {
-  return ToPython(
-      self.Use([&](Streaming& streaming, const Interrupt& interrupt) -> absl::StatusOr<SlotBatch> {
-        PS_ASSIGN_OR_RETURN(const auto samples, streaming.stream.Next(count, interrupt));
-        return samples.empty()
-                   ? SlotBatch()
-                   : SlotBatch::Gather(streaming.stream.blocks(), samples, streaming.widths);
-      }));
+nb::object NextBatch(const Closable<Streamer>& self, size_t count) {
+  return ToPython(self.Use([&](Streamer& streamer,
+                               const Interrupt& interrupt) -> absl::StatusOr<SlotBatch> {
+    PS_ASSIGN_OR_RETURN(const auto samples, streamer.stream.Next(count, interrupt));
+    return samples.empty() ? SlotBatch()
+                           : SlotBatch::Gather(streamer.stream.blocks(), samples, streamer.widths);
+  }));
 }
 
 }  // namespace
@@ -79,51 +80,51 @@ nb::object NextBatch(const Closable<Streaming>& self, size_t count) {
 void DefineDatasets(nb::module_& module) {
   module.def("is_remote", [](const nb::bytes& path) { return IsRemote(ToString(path)); });
 
-  nb::class_<Reading>(module, "Reading")
+  nb::class_<ReadConfig>(module, "ReadConfig")
       .def(nb::init<const std::vector<nb::bytes>&,
                     const std::vector<std::pair<std::string, uint32_t>>&, const nb::bytes&,
                     const nb::bytes&, int, uint64_t, bool, bool>());
 
-  nb::class_<InMemory>(module, "Samples")
-      .def("size", [](const InMemory& self) { return self.order.size(); })
+  nb::class_<OrderedSamples>(module, "Samples")
+      .def("size", [](const OrderedSamples& self) { return self.order.size(); })
       .def("bad_rows",
-           [](const InMemory& self) {
+           [](const OrderedSamples& self) {
              const Dataset& data = *self.data;
              return nb::make_tuple(
                  data.bad_row_count,
                  ToBytes(data.first_bad_rows.empty() ? "" : data.first_bad_rows[0]));
            })
       .def("shuffled", Shuffled)
-      .def("shuffled_among", ShuffledAmong)
+      .def("globally_shuffled", GloballyShuffled)
       .def("batch", BatchAt);
 
-  nb::class_<Closable<Loading>>(module, "Loading")
+  nb::class_<Closable<Loader>>(module, "Loader")
       .def("__init__",
-           [](Closable<Loading>* self, const Reading& reading) {
-             new (self) Closable<Loading>(std::make_shared<Loading>(reading));
+           [](Closable<Loader>* self, const ReadConfig& config) {
+             new (self) Closable<Loader>(std::make_shared<Loader>(config));
            })
       .def("wait",
-           [](const Closable<Loading>& self) {
-             return self.Use([](Loading& loading,
-                                const Interrupt& interrupt) -> absl::StatusOr<InMemory> {
-               PS_RETURN_IF_ERROR(loading.done.Wait(interrupt));
-               return InMemory{loading.reading, loading.data, loading.data->Order(std::nullopt)};
+           [](const Closable<Loader>& self) {
+             return self.Use([](Loader& loader,
+                                const Interrupt& interrupt) -> absl::StatusOr<OrderedSamples> {
+               PS_RETURN_IF_ERROR(loader.done.Wait(interrupt));
+               return OrderedSamples{loader.config, loader.data, loader.data->Order(std::nullopt)};
              });
            })
-      .def("close", &Closable<Loading>::Close);
+      .def("close", &Closable<Loader>::Close);
 
-  nb::class_<Closable<Streaming>>(module, "Stream")
+  nb::class_<Closable<Streamer>>(module, "Stream")
       .def("__init__",
-           [](Closable<Streaming>* self, const Reading& reading) {
-             new (self) Closable<Streaming>(std::make_shared<Streaming>(reading));
+           [](Closable<Streamer>* self, const ReadConfig& config) {
+             new (self) Closable<Streamer>(std::make_shared<Streamer>(config));
            })
       .def("next", NextBatch)
       .def("bad_rows",
-           [](const Closable<Streaming>& self) {
+           [](const Closable<Streamer>& self) {
              const SampleStream& stream = self.Get()->stream;
              return nb::make_tuple(stream.bad_row_count(), ToBytes(stream.first_bad_row()));
            })
-      .def("close", &Closable<Streaming>::Close);
+      .def("close", &Closable<Streamer>::Close);
 }
 
 }  // namespace parashard::python

@@ -14,12 +14,12 @@
 namespace parashard::python {
 
 // Which files to read, and how.
-struct Reading {
+struct ReadConfig {
   // A slot of width 0 is sparse.
-  Reading(const std::vector<nb::bytes>& paths,
-          const std::vector<std::pair<std::string, uint32_t>>& slots, const nb::bytes& pipe_command,
-          const nb::bytes& download_command, int threads, uint64_t max_bad_rows, bool parse_ins_id,
-          bool parse_content)
+  ReadConfig(const std::vector<nb::bytes>& paths,
+             const std::vector<std::pair<std::string, uint32_t>>& slots,
+             const nb::bytes& pipe_command, const nb::bytes& download_command, int threads,
+             uint64_t max_bad_rows, bool parse_ins_id, bool parse_content)
       : options{.max_bad_rows = max_bad_rows,
                 .threads = threads,
                 .limit_name = "the dataset's max_bad_rows"} {
@@ -49,29 +49,29 @@ struct Reading {
   Samples empty{0, 0};
 };
 
-// Samples in an order. Only a shuffle that consumes them changes them, so an iterator can keep
-// them.
-struct InMemory {
-  Reading reading;
+// Loaded samples with an order. A shuffle makes a new order and shares the samples, so an iterator
+// can keep the old one. Only a global shuffle that consumes the samples changes them.
+struct OrderedSamples {
+  ReadConfig config;
   std::shared_ptr<Dataset> data;
   std::vector<SampleRef> order;
 };
 
 // Reads the files on a thread of its own.
-struct Loading {
-  explicit Loading(Reading how)
-      : reading(std::move(how)), loader([this] {
-          absl::StatusOr<Dataset> loaded = Dataset::Load(reading.shares, reading.options, stop);
+struct Loader {
+  explicit Loader(ReadConfig read_config)
+      : config(std::move(read_config)), thread([this] {
+          absl::StatusOr<Dataset> loaded = Dataset::Load(config.shares, config.options, stop);
           if (loaded.ok()) *data = std::move(*loaded);
           done.Set(loaded.status());
         }) {}
-  ~Loading() { stop.Cancel(absl::CancelledError("the load was given up")); }
+  ~Loader() { stop.Cancel(absl::CancelledError("the load was given up")); }
 
-  const Reading reading;
+  const ReadConfig config;
   const std::shared_ptr<Dataset> data = std::make_shared<Dataset>();
   const Future<absl::Status> done;
   Cancellation stop;
-  std::jthread loader;
+  std::jthread thread;
 };
 
 }  // namespace parashard::python

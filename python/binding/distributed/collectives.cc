@@ -22,16 +22,16 @@ std::vector<Tensor> ToTensors(const Arrays& arrays) {
   return tensors;
 }
 
-Unforked<Task> Start(const Member& self, uint32_t group, std::string_view kind,
-                     const Arrays& inputs, const Arrays& outputs, int64_t peer, std::string_view op,
-                     std::string_view mistake) {
+ForkGuarded<Task> Start(const Member& self, uint32_t group, std::string_view kind,
+                        const Arrays& inputs, const Arrays& outputs, int64_t peer,
+                        std::string_view op, std::string_view error) {
   Operation operation{.kind = Named<Operation::Kind>(Operation::kNames, kind),
                       .inputs = ToTensors(inputs),
                       .outputs = ToTensors(outputs),
                       .peer = peer,
                       .op = Named<ReduceOp>(kReduceOpNames, op),
-                      .mistake = mistake.empty() ? absl::OkStatus() : Invalid(mistake)};
-  return Unforked<Task>(Unwrap(self.part().Find(group))->Start(std::move(operation)));
+                      .mistake = error.empty() ? absl::OkStatus() : Invalid(error)};
+  return ForkGuarded<Task>(Unwrap(self.object().Find(group))->Start(std::move(operation)));
 }
 
 nb::tuple Describe(const Group& group) {
@@ -41,13 +41,13 @@ nb::tuple Describe(const Group& group) {
 }  // namespace
 
 void DefineCollectives(nb::module_& module) {
-  nb::class_<Unforked<Task>>(module, "Task")
+  nb::class_<ForkGuarded<Task>>(module, "Task")
       .def("wait",
-           [](const Unforked<Task>& self) {
+           [](const ForkGuarded<Task>& self) {
              const TaskPtr task = self.Get();
              Blocking([&](const Interrupt& interrupt) { return task->Wait(interrupt); });
            })
-      .def("is_completed", [](const Unforked<Task>& self) { return self.Get()->IsCompleted(); });
+      .def("is_completed", [](const ForkGuarded<Task>& self) { return self.Get()->IsCompleted(); });
 
   nb::class_<Member>(module, "World")
       .def("__init__",
@@ -61,7 +61,7 @@ void DefineCollectives(nb::module_& module) {
                return World::Join(runtime, settings, interrupt);
              });
            })
-      .def("all", [](const Member& self) { return Describe(self.part().all()); })
+      .def("all", [](const Member& self) { return Describe(self.object().all()); })
       .def("new_group",
            [](const Member& self, const std::vector<int64_t>& ranks) {
              const uint32_t id = self.Use(
@@ -69,7 +69,7 @@ void DefineCollectives(nb::module_& module) {
                    PS_ASSIGN_OR_RETURN(const Group* group, world.NewGroup(ranks, interrupt));
                    return group->id();
                  });
-             return Describe(*Unwrap(self.part().Find(id)));
+             return Describe(*Unwrap(self.object().Find(id)));
            })
       .def("peer_timeout", [](const Member& self) { return self.runtime().timeouts.peer.count(); })
       .def("start", Start)

@@ -13,7 +13,7 @@ namespace {
 constexpr char kFunction[] = "python";
 
 using Worker = Session<RpcWorker, &RpcWorker::Abandon>;
-using Reply = Unforked<Future<RpcWorker::Result>>;
+using Reply = ForkGuarded<Future<RpcWorker::Result>>;
 
 // `handler` must live as long as the interpreter.
 void Start(Worker* self, const std::string& name, std::optional<uint32_t> rank,
@@ -63,13 +63,15 @@ void DefineRpc(nb::module_& module) {
            nb::arg())
       .def("call", Call)
       .def("call_async", CallAsync)
-      .def("own", [](const Worker& self) { return Describe(self.part().self()); })
-      .def("find", [](const Worker& self,
-                      const std::string& name) { return Describe(Unwrap(self.part().Find(name))); })
+      .def("own", [](const Worker& self) { return Describe(self.object().self()); })
+      .def("find",
+           [](const Worker& self, const std::string& name) {
+             return Describe(Unwrap(self.object().Find(name)));
+           })
       .def("all",
            [](const Worker& self) {
              nb::list all;
-             for (const Peer& peer : self.part().workers()) all.append(Describe(peer));
+             for (const Peer& peer : self.object().workers()) all.append(Describe(peer));
              return all;
            })
       .def("shutdown",

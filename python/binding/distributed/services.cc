@@ -19,7 +19,7 @@ void Serve(const IpConfig& config, uint32_t server_id, uint32_t client_count, bo
   for (const int64_t service : services) {
     handlers[service] = [=](ServiceRequest request) {
       // If it raises KeyboardInterrupt or the like, the server's interrupt then ends the server.
-      return CallHandler(handler, {service}, std::move(request.arguments), Handling::kInTurn);
+      return CallHandler(handler, {service}, std::move(request.arguments), Handling::kSerial);
     };
   }
   std::unique_ptr<Host> host = Unwrap(Host::Start());
@@ -40,9 +40,9 @@ void Stop(const IpConfig& config) {
 
 // The server, the service, and the frames or else the exception.
 nb::tuple ToTuple(const ServiceClient::Reply& reply) {
-  const nb::object outcome =
+  const nb::object result =
       reply.result.ok() ? ToList(*reply.result) : ToException(reply.result.status());
-  return nb::make_tuple(reply.server_id, reply.service, outcome);
+  return nb::make_tuple(reply.server_id, reply.service, result);
 }
 
 void Send(const Client& self, int64_t server_id, int64_t service, const nb::list& objects,
@@ -107,19 +107,19 @@ void DefineServices(nb::module_& module) {
                return ServiceClient::Connect(runtime, config, group_id, interrupt);
              });
            })
-      .def("place",
+      .def("rank_and_size",
            [](const Client& self) {
-             return nb::make_tuple(self.part().id(), self.part().group_size());
+             return nb::make_tuple(self.object().id(), self.object().group_size());
            })
       .def("pick_server", [](const Client& self,
-                             int64_t machine) { return Unwrap(self.part().PickServer(machine)); })
-      .def("expects_reply", [](const Client& self) { return self.part().expects_reply(); })
+                             int64_t machine) { return Unwrap(self.object().PickServer(machine)); })
+      .def("expects_reply", [](const Client& self) { return self.object().expects_reply(); })
       .def("peer_timeout", [](const Client& self) { return self.runtime().timeouts.peer.count(); })
       .def("send", Send)
       .def("receive", Receive)
-      .def("take_one_way_answer",
+      .def("take_one_way_reply",
            [](const Client& self) {
-             const auto reply = self.part().TakeOneWayReply();
+             const auto reply = self.object().TakeOneWayReply();
              return reply ? nb::object(ToTuple(*reply)) : nb::none();
            })
       .def("stop_servers", Await<&ServiceClient::StopServers>)

@@ -26,11 +26,11 @@ struct DeviceGroups {
 // Each has its owner, the name of its type, its address and its shape.
 using Tensors = std::vector<std::tuple<nb::object, std::string, uintptr_t, std::vector<int64_t>>>;
 
-// Keeps `object` alive. Any thread may let go, without the GIL.
+// Keeps `object` alive. Any thread may release it, without the GIL.
 std::shared_ptr<const void> Keep(nb::handle object) {
   auto view = std::make_unique<Py_buffer>();
   PyBuffer_FillInfo(view.get(), object.ptr(), nullptr, 0, /*readonly=*/1, PyBUF_SIMPLE);
-  return Share(std::move(view));
+  return OwnView(std::move(view));
 }
 
 std::vector<Tensor> ToTensors(const Tensors& given) {
@@ -44,9 +44,9 @@ std::vector<Tensor> ToTensors(const Tensors& given) {
   return tensors;
 }
 
-Unforked<Task> Start(const Closable<DeviceGroups>& self, uint32_t id, std::string_view kind,
-                     const Tensors& inputs, const Tensors& outputs, int64_t peer,
-                     std::string_view op, uintptr_t stream) {
+ForkGuarded<Task> Start(const Closable<DeviceGroups>& self, uint32_t id, std::string_view kind,
+                        const Tensors& inputs, const Tensors& outputs, int64_t peer,
+                        std::string_view op, uintptr_t stream) {
   const std::shared_ptr<DeviceGroups> groups = self.Get();
   World& world = *groups->world;
   Group& group = groups->by_id
@@ -54,11 +54,11 @@ Unforked<Task> Start(const Closable<DeviceGroups>& self, uint32_t id, std::strin
                                   DeviceGroup::Checks::kEach)
                      .first->second;
   groups->device.UseStream(stream);
-  return Unforked<Task>(group.Start({.kind = Named<Operation::Kind>(Operation::kNames, kind),
-                                     .inputs = ToTensors(inputs),
-                                     .outputs = ToTensors(outputs),
-                                     .peer = peer,
-                                     .op = Named<ReduceOp>(kReduceOpNames, op)}));
+  return ForkGuarded<Task>(group.Start({.kind = Named<Operation::Kind>(Operation::kNames, kind),
+                                        .inputs = ToTensors(inputs),
+                                        .outputs = ToTensors(outputs),
+                                        .peer = peer,
+                                        .op = Named<ReduceOp>(kReduceOpNames, op)}));
 }
 
 }  // namespace
@@ -66,12 +66,12 @@ Unforked<Task> Start(const Closable<DeviceGroups>& self, uint32_t id, std::strin
 void DefineDeviceGroups(nb::module_& module) {
   nb::class_<Closable<DeviceGroups>>(module, "DeviceGroups")
       .def("__init__",
-           [](Closable<DeviceGroups>* self, const Member& member, int ordinal) {
+           [](Closable<DeviceGroups>* self, const Member& world_handle, int ordinal) {
              const absl::StatusOr<Device> device = OpenCudaDevice(ordinal);
              // Not the error for an unknown name, which NotFound would become.
              if (!device.ok()) Raise(Refused(device.status().message()));
-             new (self)
-                 Closable<DeviceGroups>(std::make_shared<DeviceGroups>(member.Share(), *device));
+             new (self) Closable<DeviceGroups>(
+                 std::make_shared<DeviceGroups>(world_handle.Share(), *device));
            })
       .def("start", Start)
       .def("close", &Closable<DeviceGroups>::Close);

@@ -16,14 +16,14 @@ PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, 
                           const std::string& obstacle, const Member* world) {
   GpuSettings settings{Named<DeviceChoice>(kDeviceChoiceNames, choice)};
   if (!memory.empty()) settings.memory = Unwrap(At("gpu_memory", ParseBytes(memory)));
-  PassDevice opened(std::make_shared<Place>(world != nullptr ? world->Share() : nullptr));
-  opened.Use([&](Place& place, const Interrupt& interrupt) -> absl::Status {
-    const uint32_t trainers = place.world ? place.world->all().ranks().size() : 1;
-    const auto note = [&](std::string_view line) { place.notice = line; };
+  PassDevice opened(std::make_shared<DeviceState>(world != nullptr ? world->Share() : nullptr));
+  opened.Use([&](DeviceState& state, const Interrupt& interrupt) -> absl::Status {
+    const uint32_t trainers = state.world ? state.world->all().ranks().size() : 1;
+    const auto note = [&](std::string_view line) { state.notice = line; };
     PS_ASSIGN_OR_RETURN(const OpenedDevice device,
                         OpenDevice(settings, threads, trainers, note, obstacle));
-    place.memory = device.pass_memory;
-    PS_ASSIGN_OR_RETURN(place.ranks, PassRanks::Join(device.device, place.world.get(), interrupt));
+    state.memory = device.pass_memory;
+    PS_ASSIGN_OR_RETURN(state.ranks, PassRanks::Join(device.device, state.world.get(), interrupt));
     return absl::OkStatus();
   });
   return opened;
@@ -69,16 +69,16 @@ void DefinePassDevices(nb::module_& module) {
   module.def("open_pass_device", OpenPassDevice, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
 
-  nb::class_<Closable<Planning>>(module, "Planning");  // NOLINT(bugprone-unused-raii)
+  nb::class_<Closable<Planning>>(module, "KeyPlanner");  // NOLINT(bugprone-unused-raii)
   nb::class_<PassShape>(module, "PassShape")
       .def("plan",
-           [](const PassShape& self, const InMemory& samples) {
+           [](const PassShape& self, const OrderedSamples& samples) {
              const Future<absl::Status> loaded;
              loaded.Set(absl::OkStatus());
              return PlanWhole(self, samples.data, loaded);
            })
-      .def("plan_ahead", [](const PassShape& self, const Closable<Loading>& loading) {
-        return PlanWhole(self, loading.Get()->data, loading.Get()->done);
+      .def("plan_ahead", [](const PassShape& self, const Closable<Loader>& loader) {
+        return PlanWhole(self, loader.Get()->data, loader.Get()->done);
       });
 }
 

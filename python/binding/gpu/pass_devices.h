@@ -9,10 +9,10 @@
 namespace parashard::python {
 
 // The device that a trainer's passes run on, and its link to those of the others.
-struct Place {
-  // Errors of these four kinds are the same on all trainers. After any other, they are out of
-  // step.
-  absl::Status Watch(const absl::Status& status) const {
+struct DeviceState {
+  // Returns `status`. Errors with these four codes occur on all trainers alike. Any other leaves
+  // them out of step, so it aborts their link.
+  absl::Status AbortIfLocal(const absl::Status& status) const {
     if (!status.ok() && !absl::IsInvalidArgument(status) && !absl::IsFailedPrecondition(status) &&
         !absl::IsOutOfRange(status) && !absl::IsResourceExhausted(status)) {
       ranks->Abort(status);
@@ -26,6 +26,6 @@ struct Place {
   Carryover carryover;
   std::string notice;
 };
-using PassDevice = Closable<Place>;
+using PassDevice = Closable<DeviceState>;
 
 }  // namespace parashard::python

@@ -1,5 +1,5 @@
-// Passes on a device. Tensors come as addresses, of the right type, with the stream that they are
-// used on. A pass's calls come one at a time.
+// GPU passes. Tensors come as addresses, already of the right type, with the stream that they are
+// used on. Python makes one call on a pass at a time.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
@@ -19,15 +19,15 @@ T* AtAddress(uintptr_t address) {
 }
 
 // Some calls of layers that were looked up together.
-struct Calls {
+struct LookupGroup {
   uint64_t part;
   std::vector<Lookup> lookups;
 };
 
-struct Passing {
-  // An error of `work`, which needs the other trainers, ends the pass.
-  absl::Status Together(const absl::Status& work) {
-    if (place->Watch(work).ok()) return work;
+struct PassState {
+  // Takes the status of a collective operation, and returns it. An error ends the pass.
+  absl::Status EndOnError(const absl::Status& work) {
+    if (device_state->AbortIfLocal(work).ok()) return work;
     // A SplitPass gives this error only once it has written the rows back.
     has_written_back = absl::IsResourceExhausted(work);
     pass.reset();
@@ -35,48 +35,48 @@ struct Passing {
     return work;
   }
   // In the midst of a step, a lack of memory is like any other failure of the device.
-  absl::Status InStep(const absl::Status& work) {
-    return Together(absl::IsResourceExhausted(work) ? absl::InternalError(work.message()) : work);
+  absl::Status EndOnStepError(const absl::Status& work) {
+    return EndOnError(absl::IsResourceExhausted(work) ? absl::InternalError(work.message()) : work);
   }
 
-  std::shared_ptr<Place> place;
+  std::shared_ptr<DeviceState> device_state;
   std::shared_ptr<Connection> connection;
   std::unique_ptr<SplitPass> pass;
   absl::Status failure;
   bool has_written_back = false;
 };
-using Pass = Closable<Passing>;
+using Pass = Closable<PassState>;
 
 template <typename Body>
 auto OnStream(const Pass& self, uintptr_t stream, Body body) {
   return self.Use(
-      [&](Passing& passing, const Interrupt& interrupt) -> decltype(body(passing, interrupt)) {
-        PS_RETURN_IF_ERROR(passing.failure);
-        passing.place->ranks->device().UseStream(stream);
-        return body(passing, interrupt);
+      [&](PassState& state, const Interrupt& interrupt) -> decltype(body(state, interrupt)) {
+        PS_RETURN_IF_ERROR(state.failure);
+        state.device_state->ranks->device().UseStream(stream);
+        return body(state, interrupt);
       });
 }
 
-BatchPlan Share(const InMemory& samples, size_t batch_size) {
-  const auto kept = std::make_shared<const InMemory>(samples);
+BatchPlan PlanOf(const OrderedSamples& samples, size_t batch_size) {
+  const auto kept = std::make_shared<const OrderedSamples>(samples);
   return {kept, kept->data->blocks, kept->order, {batch_size}};
 }
 
 Pass Begin(const PassDevice& device, const Tables& tables, const PassShape& shape,
-           const InMemory& samples, size_t batch_size, const Closable<Planning>& ahead) {
-  Pass made(std::make_shared<Passing>(device.Get(), tables.Share()));
-  made.Use([&, shared = Share(samples, batch_size), plan = ahead.Get()](
-               Passing& passing, const Interrupt& interrupt) {
-    Place& place = *passing.place;
-    auto begun = SplitPass::Begin(*place.ranks, passing.connection->tables, place.carryover, shape,
-                                  shared, plan.get(), interrupt);
-    if (begun.ok()) passing.pass = std::move(*begun);
-    return place.Watch(begun.status());
+           const OrderedSamples& samples, size_t batch_size, const Closable<Planning>& ahead) {
+  Pass made(std::make_shared<PassState>(device.Get(), tables.Share()));
+  made.Use([&, shared = PlanOf(samples, batch_size), plan = ahead.Get()](
+               PassState& state, const Interrupt& interrupt) {
+    DeviceState& device_state = *state.device_state;
+    auto begun = SplitPass::Begin(*device_state.ranks, state.connection->tables,
+                                  device_state.carryover, shape, shared, plan.get(), interrupt);
+    if (begun.ok()) state.pass = std::move(*begun);
+    return device_state.AbortIfLocal(begun.status());
   });
   return made;
 }
 
-// The fields of a Feature, with those of its bags in their place.
+// The fields of a Feature, with those of its bags inlined.
 using GivenFeature = std::tuple<size_t, uintptr_t, size_t, size_t, size_t, size_t, uintptr_t, bool,
                                 std::optional<Key>, uintptr_t, bool, uintptr_t>;
 
@@ -96,116 +96,119 @@ absl::StatusOr<Feature> FeatureOf(const GivenFeature& given) {
       .pooled = AtAddress<float>(pooled)};
 }
 
-Unforked<Calls> Pool(const Pass& self, uintptr_t stream, const std::vector<GivenFeature>& given,
-                     bool zeros, bool checks) {
+ForkGuarded<LookupGroup> Pool(const Pass& self, uintptr_t stream,
+                              const std::vector<GivenFeature>& given, bool zeros, bool checks) {
   std::vector<Feature> features;
   features.reserve(given.size());
   for (const GivenFeature& one : given) features.push_back(Unwrap(FeatureOf(one)));
-  return Unforked<Calls>(OnStream(
+  return ForkGuarded<LookupGroup>(OnStream(
       self, stream,
-      [&](Passing& passing, const Interrupt& interrupt) -> absl::StatusOr<std::shared_ptr<Calls>> {
-        PassCache& cache = passing.pass->cache();
+      [&](PassState& state,
+          const Interrupt& interrupt) -> absl::StatusOr<std::shared_ptr<LookupGroup>> {
+        PassCache& cache = state.pass->cache();
         if (checks) cache.DeferFaults();
         PS_ASSIGN_OR_RETURN(Lookups lookups, cache.Locate(features));
         const absl::Status fetched =
             cache.Fetch(lookups, zeros ? OnMissing::kZeros : OnMissing::kInitialValue, interrupt);
         PS_RETURN_IF_ERROR(absl::IsResourceExhausted(fetched) ? fetched
-                                                              : passing.Together(fetched));
+                                                              : state.EndOnError(fetched));
         if (checks) PS_RETURN_IF_ERROR(cache.CheckLookups());
-        return std::make_shared<Calls>(passing.pass->part(), std::move(lookups.each));
+        return std::make_shared<LookupGroup>(state.pass->part(), std::move(lookups.each));
       }));
 }
 
-// A call's place among its Calls; the gradients by its result, and their two strides; and whether
-// they add to earlier ones.
+// A call's index in its LookupGroup; the gradients of its result, and their two strides; and
+// whether they add to earlier ones.
 using GivenGradients = std::tuple<size_t, uintptr_t, size_t, size_t, bool>;
 
-void Keep(const Pass& self, uintptr_t stream, const Unforked<Calls>& own,
+void Keep(const Pass& self, uintptr_t stream, const ForkGuarded<LookupGroup>& own,
           const std::vector<GivenGradients>& given) {
-  OnStream(self, stream, [&, calls = own.Get()](Passing& passing, const Interrupt&) {
+  OnStream(self, stream, [&, calls = own.Get()](PassState& state, const Interrupt&) {
     std::vector<Lookup*> lookups;
     std::vector<PooledGradients> gradients;
-    for (const auto& [place, values, row_stride, column_stride, adds] : given) {
-      lookups.push_back(&calls->lookups.at(place));
+    for (const auto& [index, values, row_stride, column_stride, adds] : given) {
+      lookups.push_back(&calls->lookups.at(index));
       if (!adds) lookups.back()->DropGradients();
       gradients.push_back({AtAddress<float>(values), row_stride, column_stride});
     }
-    return Lookup::Keep(passing.place->ranks->device(), lookups, gradients);
+    return Lookup::Keep(state.device_state->ranks->device(), lookups, gradients);
   });
 }
 
-void CopyGradients(const Pass& self, uintptr_t stream, const Unforked<Calls>& own, size_t place,
-                   uintptr_t out) {
-  OnStream(self, stream, [&, calls = own.Get()](Passing& passing, const Interrupt&) {
-    return calls->lookups.at(place).CopyGradients(passing.place->ranks->device(),
+void CopyGradients(const Pass& self, uintptr_t stream, const ForkGuarded<LookupGroup>& own,
+                   size_t index, uintptr_t out) {
+  OnStream(self, stream, [&, calls = own.Get()](PassState& state, const Interrupt&) {
+    return calls->lookups.at(index).CopyGradients(state.device_state->ranks->device(),
                                                   AtAddress<float>(out));
   });
 }
 
-// A call's Calls and place; its clicks, or 0; and how many bags share a click.
-using Piece = std::tuple<const Unforked<Calls>*, size_t, uintptr_t, uint32_t>;
+// A call's LookupGroup and index; its clicks, or 0; and how many bags share a click.
+using StepInput = std::tuple<const ForkGuarded<LookupGroup>*, size_t, uintptr_t, uint32_t>;
 
-// Checks the next step, and tells no one. The clicks must last until it is taken.
-void Prepare(const Pass& self, uintptr_t stream, const std::vector<Piece>& pieces) {
-  std::vector<std::shared_ptr<Calls>> owners;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    const bool is_as_before = i > 0 && std::get<0>(pieces[i]) == std::get<0>(pieces[i - 1]);
-    owners.push_back(is_as_before ? owners.back() : std::get<0>(pieces[i])->Get());
+// Validates the next step locally. The clicks must stay valid until the step is taken.
+void Prepare(const Pass& self, uintptr_t stream, const std::vector<StepInput>& inputs) {
+  std::vector<std::shared_ptr<LookupGroup>> owners;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_as_before = i > 0 && std::get<0>(inputs[i]) == std::get<0>(inputs[i - 1]);
+    owners.push_back(is_as_before ? owners.back() : std::get<0>(inputs[i])->Get());
   }
-  OnStream(self, stream, [&](Passing& passing, const Interrupt&) -> absl::Status {
+  OnStream(self, stream, [&](PassState& state, const Interrupt&) -> absl::Status {
     std::vector<IdList> lists;
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      const auto& [unused, place, clicks, bags_per_click] = pieces[i];
-      Lookup& lookup = owners[i]->lookups.at(place);
-      if (owners[i]->part != passing.pass->part()) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto& [unused, index, clicks, bags_per_click] = inputs[i];
+      Lookup& lookup = owners[i]->lookups.at(index);
+      if (owners[i]->part != state.pass->part()) {
         return Refused("a gradient is for rows that an earlier step has returned to the servers");
       }
       if (!lookup.has_gradients()) return Refused("a gradient is from a backward pass that failed");
       lists.push_back(lookup.TakeGradients(AtAddress<float>(clicks), bags_per_click));
     }
-    return passing.pass->cache().Prepare(std::move(lists), {}, PassCache::Checks::kAll);
+    return state.pass->cache().Prepare(std::move(lists), {}, PassCache::Checks::kAll);
   });
 }
 
-// Gives whether the step must be repeated, as a trainer lacks memory.
-bool Meet(const Pass& self, uintptr_t stream, const std::vector<double>& rates, bool lacks_memory,
-          bool can_repeat) {
+// Waits until all trainers have reached the step. Returns whether it must be repeated, as one of
+// them lacks memory.
+bool Barrier(const Pass& self, uintptr_t stream, const std::vector<double>& rates,
+             bool lacks_memory, bool can_repeat) {
   return OnStream(
-      self, stream, [&](Passing& passing, const Interrupt& interrupt) -> absl::StatusOr<bool> {
-        const absl::StatusOr<Meeting> meeting = passing.pass->Meet(
+      self, stream, [&](PassState& state, const Interrupt& interrupt) -> absl::StatusOr<bool> {
+        const absl::StatusOr<Meeting> result = state.pass->Meet(
             {.rates = rates, .lacks_memory = lacks_memory, .can_repeat = can_repeat}, interrupt);
-        PS_RETURN_IF_ERROR(passing.Together(meeting.status()));
-        return meeting->lacks_memory;
+        PS_RETURN_IF_ERROR(state.EndOnError(result.status()));
+        return result->lacks_memory;
       });
 }
 
-void Rest(const Pass& self, uintptr_t stream) {
-  OnStream(self, stream, [](Passing& passing, const Interrupt& interrupt) {
-    return passing.Together(passing.pass->cache().Rest(interrupt));
+void ServeLookups(const Pass& self, uintptr_t stream) {
+  OnStream(self, stream, [](PassState& state, const Interrupt& interrupt) {
+    return state.EndOnError(state.pass->cache().Rest(interrupt));
   });
 }
 
 void Send(const Pass& self, uintptr_t stream) {
-  OnStream(self, stream, [](Passing& passing, const Interrupt&) {
-    return passing.InStep(passing.pass->cache().Send());
+  OnStream(self, stream, [](PassState& state, const Interrupt&) {
+    return state.EndOnStepError(state.pass->cache().Send());
   });
 }
 
 // With no `scale`, the step is left out.
 void Step(const Pass& self, uintptr_t stream, std::optional<float> scale) {
-  OnStream(self, stream, [&](Passing& passing, const Interrupt& interrupt) {
-    if (scale) PS_RETURN_IF_ERROR(passing.InStep(passing.pass->cache().Step(*scale, 1, interrupt)));
-    return passing.Together(passing.pass->Advance(interrupt));
+  OnStream(self, stream, [&](PassState& state, const Interrupt& interrupt) {
+    if (scale)
+      PS_RETURN_IF_ERROR(state.EndOnStepError(state.pass->cache().Step(*scale, 1, interrupt)));
+    return state.EndOnError(state.pass->Advance(interrupt));
   });
 }
 
-// Gives the fault of a lookup that no step has checked, once the rows are back.
+// Writes the rows back, and then returns the error of any lookup that no step has checked.
 void End(const Pass& self, uintptr_t stream) {
-  OnStream(self, stream, [](Passing& passing, const Interrupt& interrupt) {
-    passing.pass->cache().DeferFaults();
-    absl::Status lookups = passing.pass->cache().TakeDeferred();
-    PS_RETURN_IF_ERROR(passing.Together(passing.pass->End(interrupt)));
-    passing.has_written_back = true;
+  OnStream(self, stream, [](PassState& state, const Interrupt& interrupt) {
+    state.pass->cache().DeferFaults();
+    absl::Status lookups = state.pass->cache().TakeDeferred();
+    PS_RETURN_IF_ERROR(state.EndOnError(state.pass->End(interrupt)));
+    state.has_written_back = true;
     return lookups;
   });
 }
@@ -214,21 +217,21 @@ void End(const Pass& self, uintptr_t stream) {
 
 void DefinePasses(nb::module_& module) {
   module.def("begin_pass", Begin);
-  nb::class_<Unforked<Calls>>(module, "PassCalls");  // NOLINT(bugprone-unused-raii)
+  nb::class_<ForkGuarded<LookupGroup>>(module, "PassCalls");  // NOLINT(bugprone-unused-raii)
   nb::class_<Pass>(module, "Pass")
       .def("is_split",
            [](const Pass& self) { return self.Get()->pass && self.Get()->pass->is_split(); })
       .def("has_written_back", [](const Pass& self) { return self.Get()->has_written_back; })
       .def("rewind",
-           [](const Pass& self, const InMemory& samples, size_t batch_size) {
-             if (const auto& pass = self.Get()->pass) pass->Rewind(Share(samples, batch_size));
+           [](const Pass& self, const OrderedSamples& samples, size_t batch_size) {
+             if (const auto& pass = self.Get()->pass) pass->Rewind(PlanOf(samples, batch_size));
            })
       .def("pool", Pool)
       .def("keep", Keep)
       .def("copy_gradients", CopyGradients)
-      .def("rest", Rest)
+      .def("serve_lookups", ServeLookups)
       .def("prepare", Prepare)
-      .def("meet", Meet)
+      .def("barrier", Barrier)
       .def("send", Send)
       .def("step", Step, nb::arg(), nb::arg().none())
       .def("end", End)

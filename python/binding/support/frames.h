@@ -9,17 +9,17 @@
 
 namespace parashard::python {
 
-// Takes over a view that has been filled. Any thread may let go of it, without the GIL.
-std::shared_ptr<Py_buffer> Share(std::unique_ptr<Py_buffer> view);
+// Takes ownership of a filled view. Any thread may release it, without the GIL.
+std::shared_ptr<Py_buffer> OwnView(std::unique_ptr<Py_buffer> view);
 
-// The memory of an object that has the buffer protocol and is contiguous in C's order. It keeps the
-// object alive. `shape`, if given, is set to the object's.
+// A zero-copy view of a C-contiguous object that has the buffer protocol. It keeps the object
+// alive. `shape`, if given, is set to the object's.
 Buffer Borrow(nb::handle object, std::vector<int64_t>* shape = nullptr);
 
-// With `may_change`, the frames hold what the objects hold now.
+// Views the objects as frames. With `may_change`, mutable objects are copied instead.
 Frames ToFrames(const nb::list& objects, bool may_change);
 
-// Objects that lend out the frames' memory, writable.
+// Wraps the frames, with no copy, as objects that have a writable buffer.
 nb::list ToList(const Frames& frames);
 
 // Where a handler runs.
@@ -29,10 +29,10 @@ enum class Handling {
   kConcurrent,
   // On the thread of a blocking call, which gets what the handler raises. Its result is copied, as
   // the next request may change it.
-  kInTurn,
+  kSerial,
 };
 
-// Calls `handler(*context, frames)` from a thread without the GIL, and gives the frames that it
+// Calls `handler(*context, frames)` from a thread without the GIL, and returns the frames that it
 // returns.
 absl::StatusOr<Frames> CallHandler(nb::handle handler, const std::vector<int64_t>& context,
                                    Frames frames, Handling handling);

@@ -44,8 +44,8 @@ class WithoutGil {
   PyThreadState* const thread_;
 };
 
-// For any thread that does not hold it. One that Python does not know keeps its state, and so its
-// threading.local values, until it ends.
+// Takes the GIL, on any thread that does not hold it. A thread that Python did not start keeps its
+// thread state, and so its threading.local values, until it ends.
 class WithGil {
  public:
   WithGil();
@@ -53,14 +53,14 @@ class WithGil {
   WithGil(const WithGil&) = delete;
 };
 
-// Lets go of `view` soon. Any thread may call this without the GIL.
+// Queues `view` for release by the next thread that calls ReleaseNow. Needs no GIL.
 void ReleaseLater(std::unique_ptr<Py_buffer> view);
 void ReleaseNow();
 
 // Whether the last blocking call, on any thread, was ended by a signal. Needs the GIL.
 inline bool was_interrupted = false;
 
-// Runs `body(interrupt)` without the GIL, and gives its value or raises its error. The interrupt
+// Runs `body(interrupt)` without the GIL, and returns its value or raises its error. The interrupt
 // is Ctrl-C, or whatever else a signal handler raises.
 template <typename Body>
 auto Blocking(Body body) {

@@ -14,15 +14,15 @@
 
 namespace parashard::python {
 
-// Shares an object of the core with the Python object that stands for it. A forked child has none
-// of the threads that such objects depend on, so there it can be neither used nor destroyed. All
-// methods need the GIL.
+// A handle by which a Python object shares a C++ object. A forked child lacks the threads that such
+// objects depend on, so there the object can be neither used nor destroyed. All methods need the
+// GIL.
 template <typename T>
-class Unforked {
+class ForkGuarded {
  public:
-  explicit Unforked(std::shared_ptr<T> object) : object_(std::move(object)) {}
-  Unforked(Unforked&&) noexcept = default;
-  ~Unforked() {
+  explicit ForkGuarded(std::shared_ptr<T> object) : object_(std::move(object)) {}
+  ForkGuarded(ForkGuarded&&) noexcept = default;
+  ~ForkGuarded() {
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): it is leaked on purpose.
     if (is_inherited()) new std::shared_ptr<T>(std::move(object_));
   }
@@ -43,11 +43,11 @@ class Unforked {
   pid_t pid_ = getpid();
 };
 
-// An Unforked whose end may take a while, and so happens without the GIL.
+// A ForkGuarded whose object may block in its destructor, and so is destroyed without the GIL.
 template <typename T>
-class Closable : public Unforked<T> {
+class Closable : public ForkGuarded<T> {
  public:
-  using Unforked<T>::Unforked;
+  using ForkGuarded<T>::ForkGuarded;
   Closable(Closable&&) noexcept = default;
   ~Closable() { Close(); }
 
@@ -68,8 +68,8 @@ class Closable : public Unforked<T> {
   }
 };
 
-// Gives `body()`, which runs on a thread of its own. An interrupt cancels `cancellation`, upon
-// which that must return.
+// Runs `body()` on a thread of its own, and returns its result. An interrupt cancels
+// `cancellation`, and `body` must then return.
 template <typename Body>
 auto RunCancellable(Cancellation& cancellation, const Interrupt& interrupt, Body body) {
   const Future<decltype(body())> result;
@@ -80,54 +80,55 @@ auto RunCancellable(Cancellation& cancellation, const Interrupt& interrupt, Body
   });
 }
 
-// A part of a job, with a host of its own. Python's threads may use and close it at once.
-template <typename Part, void (Part::*kAbort)()>
+// A handle of a networked object, such as a client, that owns the Host which the object runs on.
+// Python's threads may use and close it concurrently: Close calls `kAbort`, which ends their waits.
+template <typename T, void (T::*kAbort)()>
 class Session {
  public:
-  // `start(runtime, interrupt)` gives the part.
+  // `start(runtime, interrupt)` creates the object.
   template <typename Start>
   explicit Session(Start start) : state_(Open(start)) {}
   Session(Session&&) noexcept = default;
   ~Session() { Close(); }
 
-  // Runs `body(part, interrupt)` as Blocking does.
+  // Runs `body(object, interrupt)` as Blocking does.
   template <typename Body>
   auto Use(Body body) const {
     return Blocking([&, state = state_.Get()](const Interrupt& interrupt) mutable {
-      // The last user ends the part, which must not happen under the GIL.
+      // The last user destroys the object, which must not happen under the GIL.
       const std::shared_ptr<State> held = std::move(state);
-      return body(*held->part, interrupt);
+      return body(*held->object, interrupt);
     });
   }
 
-  // The same for a `body(part)` whose waits cannot be interrupted. It runs on a thread of its own,
-  // and goes on there after an interrupt, so it must own all that it uses.
+  // The same for a `body(object)` whose waits cannot be interrupted. It runs on a thread of its
+  // own, and goes on there after an interrupt, so it must own all that it uses.
   template <typename Body>
-  auto UseAside(Body body) const {
-    using Result = decltype(body(std::declval<Part&>()));
+  auto UseDetached(Body body) const {
+    using Result = decltype(body(std::declval<T&>()));
     const Future<Result> result;
-    std::thread([part = Share(), body = std::move(body), result]() mutable {
-      Result value = body(*part);
-      part.reset();
+    std::thread([object = Share(), body = std::move(body), result]() mutable {
+      Result value = body(*object);
+      object.reset();
       result.Set(std::move(value));
     }).detach();
     return Blocking([&](const Interrupt& interrupt) { return result.Wait(interrupt); });
   }
 
-  // Keeps the part and its host. The last copy must not go under the GIL.
-  std::shared_ptr<Part> Share() const { return {state_.Get(), &part()}; }
+  // Keeps the object and its host alive. The last copy must not be destroyed under the GIL.
+  std::shared_ptr<T> Share() const { return {state_.Get(), &object()}; }
 
   // For what does not block. The reference lasts while the GIL is held.
-  Part& part() const { return *state_.Get()->part; }
+  T& object() const { return *state_.Get()->object; }
   const Runtime& runtime() const { return state_.Get()->host->runtime(); }
 
   void Close() {
     std::shared_ptr<State> state = state_.Take();
     if (state == nullptr) return;
     const WithoutGil released;
-    (state->part.get()->*kAbort)();
-    // The process may exit next, so this thread should be the one that says goodbye.
-    for (int patience = 1000; patience > 0 && state.use_count() > 1; --patience) {
+    (state->object.get()->*kAbort)();
+    // The process may exit next, so this thread should be the one that closes the connections.
+    for (int tries = 1000; tries > 0 && state.use_count() > 1; --tries) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     state.reset();
@@ -136,7 +137,7 @@ class Session {
  private:
   struct State {
     std::unique_ptr<Host> host;
-    std::unique_ptr<Part> part;
+    std::unique_ptr<T> object;
   };
 
   template <typename Start>
@@ -144,7 +145,7 @@ class Session {
     auto state = std::make_shared<State>(Unwrap(Host::Start()));
     try {
       Blocking([&](const Interrupt& interrupt) -> absl::Status {
-        PS_ASSIGN_OR_RETURN(state->part, start(state->host->runtime(), interrupt));
+        PS_ASSIGN_OR_RETURN(state->object, start(state->host->runtime(), interrupt));
         return absl::OkStatus();
       });
     } catch (...) {
@@ -155,7 +156,7 @@ class Session {
     return state;
   }
 
-  Unforked<State> state_;
+  ForkGuarded<State> state_;
 };
 
 }  // namespace parashard::python

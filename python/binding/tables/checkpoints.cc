@@ -27,8 +27,8 @@ struct OpenCheckpoint {
 nb::bytes Save(const Tables& tables, const nb::bytes& path, bool delta, const nb::dict& attached) {
   Attachments attachments;
   for (const auto& [name, data] : attached) attachments[nb::cast<std::string>(name)] = Borrow(data);
-  return ToBytes(tables.UseAside([folder = ToString(path), delta, attachments](
-                                     Connection& connection) -> absl::StatusOr<std::string> {
+  return ToBytes(tables.UseDetached([folder = ToString(path), delta, attachments](
+                                        Connection& connection) -> absl::StatusOr<std::string> {
     const Runtime& runtime = connection.runtime;
     PS_ASSIGN_OR_RETURN(
         const auto claim,
@@ -105,7 +105,7 @@ void DefineCheckpoints(nb::module_& module) {
       });
   module.def("save", Save);
   module.def("load", [](const Tables& tables, const OpenCheckpoint& checkpoint) {
-    tables.UseAside([checkpoint](Connection& connection) {
+    tables.UseDetached([checkpoint](Connection& connection) {
       return ReplaceTables(connection.tables, &*checkpoint->reader);
     });
   });
@@ -114,7 +114,7 @@ void DefineCheckpoints(nb::module_& module) {
     return std::ranges::any_of(Describe(tables), &proto::TableReplyT::is_half_written);
   });
   module.def("set_owner", [](const Tables& tables, const nb::bytes& owner) {
-    tables.UseAside([text = ToString(owner)](Connection& connection) {
+    tables.UseDetached([text = ToString(owner)](Connection& connection) {
       const auto request = TableRequest(proto::SetOwnerT{.owner = text});
       return connection.tables.servers().ChangeAll(request).status();
     });

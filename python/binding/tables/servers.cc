@@ -120,7 +120,7 @@ void DefineServers(nb::module_& module) {
       .def("endpoints",
            [](const Local& self) {
              nb::list endpoints;
-             for (const auto& server : self.part().servers)
+             for (const auto& server : self.object().servers)
                endpoints.append(server->endpoint().ToString());
              return endpoints;
            })

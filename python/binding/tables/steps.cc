@@ -16,57 +16,59 @@
 namespace parashard::python {
 namespace {
 
-struct Stepping {
+struct StepState {
   std::shared_ptr<Connection> connection;
   std::vector<TableSpec> tables;
   std::unique_ptr<Parameters> parameters;
   uint64_t steps = 0;
-  std::deque<uint64_t> tickets;  // Of the batches that were requested but not taken.
+  std::deque<uint64_t> request_ids;  // Of the batches that were requested but not taken.
   std::optional<BatchUpdate> prepared;
 };
 
-using Steps = Closable<Stepping>;
+using Steps = Closable<StepState>;
 // A table's index; the keys, the gradients and the counts; and the padding.
 using Piece = std::tuple<size_t, nb::list, std::optional<Key>>;
 
 Steps StartCommunicator(const Tables& tables, const std::vector<TableSpec>& specs,
                         const CommunicatorOptions& options) {
-  auto stepping = std::make_shared<Stepping>(tables.Share(), specs);
-  tables.UseAside([stepping, options](Connection& connection) -> absl::Status {
-    PS_ASSIGN_OR_RETURN(stepping->parameters,
-                        Communicator::Start(connection.tables, stepping->tables, options));
+  auto state = std::make_shared<StepState>(tables.Share(), specs);
+  tables.UseDetached([state, options](Connection& connection) -> absl::Status {
+    PS_ASSIGN_OR_RETURN(state->parameters,
+                        Communicator::Start(connection.tables, state->tables, options));
     return absl::OkStatus();
   });
-  return Steps(std::move(stepping));
+  return Steps(std::move(state));
 }
 
 // `arrays` has a list of arrays of keys for each table.
-void Request(const Steps& self, uint64_t ticket, const std::vector<nb::list>& arrays) {
-  std::vector<Frames> borrowed;
-  borrowed.reserve(arrays.size());
-  for (const nb::list& list : arrays) borrowed.push_back(ToFrames(list, /*may_change=*/false));
-  self.Use([&](Stepping& stepping, const Interrupt&) -> absl::Status {
+void Request(const Steps& self, uint64_t request_id, const std::vector<nb::list>& arrays) {
+  std::vector<Frames> views;
+  views.reserve(arrays.size());
+  for (const nb::list& list : arrays) views.push_back(ToFrames(list, /*may_change=*/false));
+  self.Use([&](StepState& state, const Interrupt&) -> absl::Status {
     auto keys = std::make_shared<BatchKeys>();
-    for (const Frames& frames : borrowed) {
+    for (const Frames& frames : views) {
       std::vector<Key>& all = keys->emplace_back();
       for (const Buffer& frame : frames)
         all.insert(all.end(), frame.As<Key>().begin(), frame.As<Key>().end());
     }
-    PS_RETURN_IF_ERROR(stepping.parameters->Request(std::move(keys), stepping.steps));
-    stepping.tickets.push_back(ticket);
+    PS_RETURN_IF_ERROR(state.parameters->Request(std::move(keys), state.steps));
+    state.request_ids.push_back(request_id);
     return absl::OkStatus();
   });
 }
 
-// None unless `ticket` is the oldest: Ctrl-C may have come between a call and Python's note of it.
-nb::object Take(const Steps& self, uint64_t ticket) {
-  if (const auto& tickets = self.Get()->tickets; tickets.empty() || tickets.front() != ticket) {
+// Returns None unless `request_id` is the oldest: Ctrl-C may have come between a call and Python's
+// record of it.
+nb::object Take(const Steps& self, uint64_t request_id) {
+  if (const auto& request_ids = self.Get()->request_ids;
+      request_ids.empty() || request_ids.front() != request_id) {
     return nb::none();
   }
   const auto rows =
-      std::make_shared<BatchRows>(self.Use([](Stepping& stepping, const Interrupt& interrupt) {
-        absl::StatusOr<BatchRows> taken = stepping.parameters->Take(interrupt);
-        if (taken.ok()) stepping.tickets.pop_front();
+      std::make_shared<BatchRows>(self.Use([](StepState& state, const Interrupt& interrupt) {
+        absl::StatusOr<BatchRows> taken = state.parameters->Take(interrupt);
+        if (taken.ok()) state.request_ids.pop_front();
         return taken;
       }));
   Frames frames;
@@ -77,26 +79,26 @@ nb::object Take(const Steps& self, uint64_t ticket) {
 
 // Checks the next update, and sends nothing.
 void Prepare(const Steps& self, const std::vector<Piece>& given, float scale) {
-  std::vector<Frames> borrowed;
+  std::vector<Frames> views;
   std::vector<GradientPiece> pieces;
   for (const auto& [table, arrays, padding] : given) {
-    const Frames& frames = borrowed.emplace_back(ToFrames(arrays, /*may_change=*/false));
+    const Frames& frames = views.emplace_back(ToFrames(arrays, /*may_change=*/false));
     pieces.push_back({table, frames.at(0).As<Key>(), frames.at(1).As<float>(),
                       frames.at(2).As<Counts>(), padding});
   }
-  self.Use([&](Stepping& stepping, const Interrupt&) -> absl::Status {
-    stepping.prepared.reset();
-    PS_ASSIGN_OR_RETURN(stepping.prepared, MergePieces(stepping.tables, pieces, scale));
+  self.Use([&](StepState& state, const Interrupt&) -> absl::Status {
+    state.prepared.reset();
+    PS_ASSIGN_OR_RETURN(state.prepared, MergePieces(state.tables, pieces, scale));
     return absl::OkStatus();
   });
 }
 
 void Update(const Steps& self) {
-  self.Use([](Stepping& stepping, const Interrupt& interrupt) -> absl::Status {
-    if (!stepping.prepared) return Refused("no update has been prepared");
+  self.Use([](StepState& state, const Interrupt& interrupt) -> absl::Status {
+    if (!state.prepared) return Refused("no update has been prepared");
     PS_RETURN_IF_ERROR(
-        stepping.parameters->Update(*std::exchange(stepping.prepared, std::nullopt), interrupt));
-    ++stepping.steps;
+        state.parameters->Update(*std::exchange(state.prepared, std::nullopt), interrupt));
+    ++state.steps;
     return absl::OkStatus();
   });
 }
@@ -117,16 +119,15 @@ void DefineSteps(nb::module_& module) {
            })
       .def("flush",
            [](const Steps& self) {
-             self.Use([](Stepping& stepping, const Interrupt& interrupt) {
-               return stepping.parameters->Flush(interrupt);
+             self.Use([](StepState& state, const Interrupt& interrupt) {
+               return state.parameters->Flush(interrupt);
              });
            })
-      .def("finish",
-           [](const Steps& self) {
-             self.Use([](Stepping& stepping, const Interrupt&) {
-               return stepping.parameters->Finish();
-             });
-           })
+      .def(
+          "finish",
+          [](const Steps& self) {
+            self.Use([](StepState& state, const Interrupt&) { return state.parameters->Finish(); });
+          })
       .def("close", &Steps::Close);
 
   module.def("sync_steps", [](const Tables& tables, const std::vector<TableSpec>& specs,
@@ -141,9 +142,9 @@ void DefineSteps(nb::module_& module) {
   });
   module.def("geo_steps", [](const Tables& tables, const std::vector<TableSpec>& specs,
                              uint32_t trainer_count, uint64_t k_steps) {
-    auto copy = std::make_unique<GeoCommunicator>(tables.part().tables, specs,
+    auto copy = std::make_unique<GeoCommunicator>(tables.object().tables, specs,
                                                   GeoOptions{trainer_count, k_steps});
-    return Steps(std::make_shared<Stepping>(tables.Share(), specs, std::move(copy)));
+    return Steps(std::make_shared<StepState>(tables.Share(), specs, std::move(copy)));
   });
 }
 

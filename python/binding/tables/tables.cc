@@ -12,13 +12,13 @@ namespace parashard::python {
 namespace {
 
 // A pull of several tables that no one has waited for yet.
-struct Pulling {
+struct PullState {
   std::vector<TableSpec> specs;
   std::shared_ptr<PendingPull> pull;
 };
 
 void Open(Tables* self, const Role& role, double timeout, const Job* job) {
-  const auto job_cancellation = job != nullptr ? job->part().cancellation() : nullptr;
+  const auto job_cancellation = job != nullptr ? job->object().cancellation() : nullptr;
   new (self)
       Tables([&](Runtime runtime, const Interrupt&) -> absl::StatusOr<std::unique_ptr<Connection>> {
         if (const std::optional<Seconds> limit = TimeLimit(timeout)) {
@@ -30,51 +30,51 @@ void Open(Tables* self, const Role& role, double timeout, const Job* job) {
 
 Buffer Pull(const Tables& self, const TableSpec& spec, nb::handle keys, bool zeros,
             uint64_t version) {
-  const Buffer borrowed = Borrow(keys);
-  Buffer rows = Buffer::Allocate<float>(borrowed.As<Key>().size() * spec.dim);
+  const Buffer views = Borrow(keys);
+  Buffer rows = Buffer::Allocate<float>(views.As<Key>().size() * spec.dim);
   self.Use([&](Connection& connection, const Interrupt& interrupt) {
-    return connection.tables.Pull(TableKeys(spec, borrowed.As<Key>()),
+    return connection.tables.Pull(TableKeys(spec, views.As<Key>()),
                                   zeros ? OnMissing::kZeros : OnMissing::kInitialValue,
                                   rows.As<float>(), interrupt, version);
   });
   return rows;
 }
 
-Unforked<Pulling> StartPull(const Tables& self, std::vector<TableSpec> specs, const nb::list& keys,
-                            bool zeros, uint64_t version) {
-  const Frames borrowed = ToFrames(keys, /*may_change=*/false);
-  auto pulling = std::make_shared<Pulling>(std::move(specs));
-  pulling->pull = self.Use([&](Connection& connection, const Interrupt&) {
+ForkGuarded<PullState> StartPull(const Tables& self, std::vector<TableSpec> specs,
+                                 const nb::list& keys, bool zeros, uint64_t version) {
+  const Frames views = ToFrames(keys, /*may_change=*/false);
+  auto state = std::make_shared<PullState>(std::move(specs));
+  state->pull = self.Use([&](Connection& connection, const Interrupt&) {
     std::vector<TableKeys> batches;
-    batches.reserve(borrowed.size());
-    for (size_t i = 0; i < borrowed.size(); ++i)
-      batches.emplace_back(pulling->specs.at(i), borrowed[i].As<Key>());
+    batches.reserve(views.size());
+    for (size_t i = 0; i < views.size(); ++i)
+      batches.emplace_back(state->specs.at(i), views[i].As<Key>());
     return connection.tables.StartPull(
         std::move(batches),
         {.missing = zeros ? OnMissing::kZeros : OnMissing::kInitialValue, .version = version});
   });
-  return Unforked<Pulling>(std::move(pulling));
+  return ForkGuarded<PullState>(std::move(state));
 }
 
-nb::list Collect(const Unforked<Pulling>& self) {
-  const std::shared_ptr<Pulling> pulling = self.Get();
+nb::list Collect(const ForkGuarded<PullState>& self) {
+  const std::shared_ptr<PullState> state = self.Get();
   Frames rows;
   std::vector<std::span<float>> places;
-  for (const TableKeys& batch : pulling->pull->batches()) {
+  for (const TableKeys& batch : state->pull->batches()) {
     rows.push_back(Buffer::Allocate<float>(batch.order->places().size() * batch.spec->dim));
     places.push_back(rows.back().As<float>());
   }
-  Blocking([&](const Interrupt& interrupt) { return pulling->pull->Collect(places, interrupt); });
+  Blocking([&](const Interrupt& interrupt) { return state->pull->Collect(places, interrupt); });
   return ToList(rows);
 }
 
-Unforked<Completion> StartPush(const Tables& self, const TableSpec& spec, const nb::list& arrays,
-                               bool are_changes) {
-  const Frames borrowed = ToFrames(arrays, /*may_change=*/false);
-  return Unforked<Completion>(self.Use([&](Connection& connection, const Interrupt&) {
-    const TableGradients batch{.keys = TableKeys(spec, borrowed.at(0).As<Key>()),
-                               .values = borrowed.at(1).As<float>(),
-                               .counts = borrowed.at(2).As<Counts>(),
+ForkGuarded<Completion> StartPush(const Tables& self, const TableSpec& spec, const nb::list& arrays,
+                                  bool are_changes) {
+  const Frames views = ToFrames(arrays, /*may_change=*/false);
+  return ForkGuarded<Completion>(self.Use([&](Connection& connection, const Interrupt&) {
+    const TableGradients batch{.keys = TableKeys(spec, views.at(0).As<Key>()),
+                               .values = views.at(1).As<float>(),
+                               .counts = views.at(2).As<Counts>(),
                                .are_changes = are_changes};
     return connection.tables.StartPush({&batch, 1}, {});
   }));
@@ -82,7 +82,7 @@ Unforked<Completion> StartPush(const Tables& self, const TableSpec& spec, const 
 
 void Insert(const Tables& self, const TableSpec& spec, nb::handle keys, nb::handle rows,
             bool overwrites) {
-  self.UseAside(
+  self.UseDetached(
       [spec, keys = Borrow(keys), rows = Borrow(rows), overwrites](Connection& connection) {
         return connection.tables.Insert(spec, keys.As<Key>(), rows.As<float>(),
                                         overwrites ? OnConflict::kOverwrite : OnConflict::kKeep);
@@ -103,7 +103,7 @@ nb::list Describe(const Tables& self, uint64_t version) {
          return connection.tables.Describe(interrupt, version);
        })) {
     // Only some servers would take a push to a table that is still being created, or partly lost.
-    if (table.servers < self.part().tables.servers().size()) continue;
+    if (table.servers < self.object().tables.servers().size()) continue;
     tables.append(nb::make_tuple(TableSpec(table.spec), table.rows));
   }
   return tables;
@@ -126,41 +126,41 @@ uint64_t Shrink(const Tables& self, const std::string& table, float decay, float
                 float click_weight, float min_score, uint32_t max_unseen_days) {
   const ShrinkRule rule{decay, miss_weight, click_weight, min_score, max_unseen_days};
   Unwrap(rule.Validate());
-  return self.UseAside(
+  return self.UseDetached(
       [table, rule](Connection& connection) { return connection.tables.Shrink(table, rule); });
 }
 
 }  // namespace
 
 void DefineTables(nb::module_& module) {
-  nb::class_<Unforked<Pulling>>(module, "Pull").def("wait", Collect);
-  nb::class_<Unforked<Completion>>(module, "Push")
+  nb::class_<ForkGuarded<PullState>>(module, "Pull").def("wait", Collect);
+  nb::class_<ForkGuarded<Completion>>(module, "Push")
       .def("wait",
-           [](const Unforked<Completion>& self) {
+           [](const ForkGuarded<Completion>& self) {
              const auto push = self.Get();
              Blocking([&](const Interrupt& interrupt) { return push->Wait(interrupt); });
            })
-      .def("is_done", [](const Unforked<Completion>& self) { return self.Get()->is_done(); });
+      .def("is_done", [](const ForkGuarded<Completion>& self) { return self.Get()->is_done(); });
 
   nb::class_<Tables>(module, "Tables")
       .def("__init__", Open, nb::arg(), nb::arg(), nb::arg().none())
       .def("connect",
            [](const Tables& self) {
-             self.UseAside([](Connection& connection) { return connection.tables.Connect(); });
+             self.UseDetached([](Connection& connection) { return connection.tables.Connect(); });
            })
       .def("create",
            [](const Tables& self, const TableSpec& spec, bool takes_any_seed) {
-             self.UseAside([spec, takes_any_seed](Connection& connection) {
+             self.UseDetached([spec, takes_any_seed](Connection& connection) {
                return connection.tables.CreateTable(spec, takes_any_seed);
              });
            })
-      .def(
-          "set_date",
-          [](const Tables& self, Day day) {
-            self.UseAside([day](Connection& connection) { return connection.tables.SetDate(day); });
-          })
+      .def("set_date",
+           [](const Tables& self, Day day) {
+             self.UseDetached(
+                 [day](Connection& connection) { return connection.tables.SetDate(day); });
+           })
       .def("are_followers",
-           [](const Tables& self) { return self.part().tables.servers().are_followers(); })
+           [](const Tables& self) { return self.object().tables.servers().are_followers(); })
       .def("snapshot", TakeSnapshot)
       .def("describe", Describe)
       .def("traffic", Traffic)

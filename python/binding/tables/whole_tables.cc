@@ -17,7 +17,7 @@
 namespace parashard::python {
 namespace {
 
-constexpr size_t kKeysInPage = 32768;
+constexpr size_t kKeysPerPage = 32768;
 
 // Sends each server all of `changes`, with `arrays`, in one round trip.
 absl::Status ChangeAll(Servers& servers, const std::vector<proto::TableRequestT>& changes,
@@ -36,7 +36,7 @@ absl::Status ChangeAll(Servers& servers, const std::vector<proto::TableRequestT>
 }
 
 void Change(const Tables& tables, std::vector<proto::TableRequestT> changes) {
-  tables.UseAside([changes = std::move(changes)](Connection& connection) {
+  tables.UseDetached([changes = std::move(changes)](Connection& connection) {
     return ChangeAll(connection.tables.servers(), changes);
   });
 }
@@ -55,16 +55,16 @@ void Tune(const Tables& tables, const std::vector<TableSpec>& specs) {
   Change(tables, std::move(changes));
 }
 
-// The first `most` keys of rows and candidates, in the order of their hashes.
-Buffer ListKeys(const Tables& tables, const std::string& name, size_t most) {
+// The first `max_keys` keys of rows and candidates, in the order of their hashes.
+Buffer ListKeys(const Tables& tables, const std::string& name, size_t max_keys) {
   return tables.Use([&](Connection& connection,
                         const Interrupt& interrupt) -> absl::StatusOr<Buffer> {
     Servers& servers = connection.tables.servers();
     PS_RETURN_IF_ERROR(servers.Epoch().status());
     std::vector<Key> keys;
     uint64_t first_hash = 0;
-    for (size_t server = 0; server < servers.size() && keys.size() < most;) {
-      const auto limit = static_cast<uint32_t>(std::min(kKeysInPage, most - keys.size()));
+    for (size_t server = 0; server < servers.size() && keys.size() < max_keys;) {
+      const auto limit = static_cast<uint32_t>(std::min(kKeysPerPage, max_keys - keys.size()));
       const Future<absl::StatusOr<Message>> reply;
       servers[server].Read(
           TableRequest(proto::ListKeysT{.name = name, .first_hash = first_hash, .limit = limit}),
@@ -84,14 +84,14 @@ Buffer ListKeys(const Tables& tables, const std::string& name, size_t most) {
   });
 }
 
-// The places of `keys`, and those keys, in the order of their hashes.
+// The indexes of `keys`, and those keys, in the order of their hashes.
 std::pair<std::vector<size_t>, std::vector<Key>> InHashOrder(std::span<const Key> keys) {
-  std::vector<size_t> places(keys.size());
-  std::iota(places.begin(), places.end(), 0);
-  std::ranges::sort(places, {}, [&](size_t place) { return Mix(keys[place]); });
+  std::vector<size_t> indexes(keys.size());
+  std::iota(indexes.begin(), indexes.end(), 0);
+  std::ranges::sort(indexes, {}, [&](size_t index) { return Mix(keys[index]); });
   std::vector<Key> sorted(keys.size());
-  std::ranges::transform(places, sorted.begin(), [&](size_t place) { return keys[place]; });
-  return {std::move(places), std::move(sorted)};
+  std::ranges::transform(indexes, sorted.begin(), [&](size_t index) { return keys[index]; });
+  return {std::move(indexes), std::move(sorted)};
 }
 
 // The keys must be distinct, here and in WriteRows.
@@ -100,11 +100,11 @@ Buffer FetchRows(const Tables& tables, const TableSpec& spec, nb::handle given) 
   const size_t width = WholeRowSize(spec.row_size());
   Buffer rows = Buffer::Allocate<float>(keys.As<Key>().size() * width);
   tables.Use([&](Connection& connection, const Interrupt& interrupt) -> absl::Status {
-    const auto [places, sorted] = InHashOrder(keys.As<Key>());
+    const auto [indexes, sorted] = InHashOrder(keys.As<Key>());
     std::vector<float> fetched(sorted.size() * width);
     PS_RETURN_IF_ERROR(GpuPassClient(connection.tables, 0).Fetch(spec, sorted, fetched, interrupt));
-    for (size_t i = 0; i < places.size(); ++i) {
-      std::copy_n(&fetched[i * width], width, &rows.As<float>()[places[i] * width]);
+    for (size_t i = 0; i < indexes.size(); ++i) {
+      std::copy_n(&fetched[i * width], width, &rows.As<float>()[indexes[i] * width]);
     }
     return absl::OkStatus();
   });
@@ -112,14 +112,14 @@ Buffer FetchRows(const Tables& tables, const TableSpec& spec, nb::handle given) 
 }
 
 void WriteRows(const Tables& tables, const TableSpec& spec, nb::handle keys, nb::handle rows) {
-  tables.UseAside(
+  tables.UseDetached(
       [spec, keys = Borrow(keys), rows = Borrow(rows)](Connection& connection) -> absl::Status {
         const size_t width = WholeRowSize(spec.row_size());
         PS_RETURN_IF_ERROR(CheckWholeShape(spec, keys.As<Key>().size(), rows.As<float>().size()));
-        const auto [places, sorted] = InHashOrder(keys.As<Key>());
+        const auto [indexes, sorted] = InHashOrder(keys.As<Key>());
         std::vector<float> written(sorted.size() * width);
-        for (size_t i = 0; i < places.size(); ++i) {
-          std::copy_n(&rows.As<float>()[places[i] * width], width, &written[i * width]);
+        for (size_t i = 0; i < indexes.size(); ++i) {
+          std::copy_n(&rows.As<float>()[indexes[i] * width], width, &written[i * width]);
           written[(i + 1) * width - 1] = 1;  // RowTail::has_changed.
         }
         return GpuPassClient(connection.tables, 0).WriteBack(spec, sorted, written);
@@ -128,7 +128,7 @@ void WriteRows(const Tables& tables, const TableSpec& spec, nb::handle keys, nb:
 
 // Each call makes the servers walk the whole table.
 void DeleteRows(const Tables& tables, const std::string& name, nb::handle given) {
-  tables.UseAside([name, keys = Borrow(given)](Connection& connection) {
+  tables.UseDetached([name, keys = Borrow(given)](Connection& connection) {
     return ChangeAll(connection.tables.servers(), {TableRequest(proto::DeleteRowsT{.name = name})},
                      {Buffer::CopyOf<Key>(keys.As<Key>())});
   });

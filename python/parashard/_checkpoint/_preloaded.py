@@ -10,8 +10,9 @@ from parashard._cluster._connection import Connection
 
 # The attachment that holds all of a PyTorch model but its tables.
 DENSE_PART = "torch"
-# The owner of preloaded tables is their version's folder, behind this once they are in use.
-_TAKEN = b"taken "
+# The servers' `owner` of preloaded tables is their version's folder. It gets this prefix once
+# trainers use the tables.
+_IN_USE = b"taken "
 
 
 class Preloaded(NamedTuple):
@@ -20,16 +21,16 @@ class Preloaded(NamedTuple):
 
 
 def read_preloaded(client: Client) -> Preloaded:
-    """Of the checkpoint that the servers started from, or else of the job's latest save since."""
+    """Reads the checkpoint that the servers started from, or else the job's latest save since."""
     owner = _core.owner(client._connection.core())
-    folder = owner.removeprefix(_TAKEN)
+    folder = owner.removeprefix(_IN_USE)
     if not folder.startswith(b"/") or (folder != owner and not Path(os.fsdecode(folder)).exists()):
         return Preloaded(b"", False)
     return Preloaded(_open_checkpoint(folder).attachment(DENSE_PART) or b"", folder != owner)
 
 
 def preloaded(client: Client) -> Preloaded:
-    """The same for all trainers."""
+    """As `read_preloaded`, but all trainers call it and get trainer 0's result."""
 
     def read() -> bytes:
         dense_part, is_outdated = read_preloaded(client)
@@ -39,14 +40,14 @@ def preloaded(client: Client) -> Preloaded:
     return Preloaded(found[1:], found[:1] == b"\1")
 
 
-def note_taken(client: Client, version: bytes = b"") -> None:
-    """Says that the job goes on from the preloaded checkpoint, or from this later `version`."""
+def mark_in_use(client: Client, version: bytes = b"") -> None:
+    """Records that the job continues from the preloaded checkpoint, or from a later `version`."""
     connection = client._connection
     if connection.trainers().rank == 0 and (folder := latest_version(connection)):
-        _core.set_owner(connection.core(), _TAKEN + (version or folder))
+        _core.set_owner(connection.core(), _IN_USE + (version or folder))
 
 
 def latest_version(connection: Connection) -> bytes:
     """The folder of that checkpoint, or of the job's latest save since. Empty if there is none."""
-    folder = _core.owner(connection.core()).removeprefix(_TAKEN)
+    folder = _core.owner(connection.core()).removeprefix(_IN_USE)
     return folder if folder.startswith(b"/") else b""

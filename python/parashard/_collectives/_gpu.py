@@ -41,13 +41,15 @@ class Gpu:
         """It follows the work that is in PyTorch's current stream."""
         assert self._groups is not None
         stream = current_stream(self._ordinal).cuda_stream
-        return self._groups.start(group, kind, _placed(inputs), _placed(outputs), peer, op, stream)
+        return self._groups.start(
+            group, kind, _with_addresses(inputs), _with_addresses(outputs), peer, op, stream
+        )
 
     def close(self) -> None:
         if self._groups is not None:
             self._groups.close()
 
 
-def _placed(views: Sequence[View]) -> list[tuple[Any, str, int, Sequence[int]]]:
+def _with_addresses(views: Sequence[View]) -> list[tuple[Any, str, int, Sequence[int]]]:
     tensors: list[tuple[Any, str]] = [(view.array, view.type) for view in views]
     return [(tensor, name, tensor.data_ptr(), tuple(tensor.shape)) for tensor, name in tensors]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from parashard import _core
 from parashard._collectives._gpu import Gpu
-from parashard._collectives._tasks import Unfinished
+from parashard._collectives._tasks import PendingTasks
 from parashard._common import _arguments
 from parashard._common._membership import Membership
 from parashard._errors import BadTypeError, Error
@@ -35,21 +35,21 @@ class Group:
 
 class World:
     def __init__(self, master: str = "", is_the_trainers: bool = False) -> None:
-        """`master` is for when the variables do not say where the ranks meet."""
+        """`master` is for when the variables do not say where the rendezvous is."""
         self.core = _core.World(master)
         self.is_the_trainers = is_the_trainers  # The user has not asked for it.
         self.all = Group(*self.core.all())
-        self.unfinished = Unfinished()
+        self.pending = PendingTasks()
         self.gpu = Gpu(self.core)
 
-    def tell_mistake(self, group: Group, kind: str, error: Error) -> None:
+    def report_error(self, group: Group, kind: str, error: Error) -> None:
         """Fails the operation for the others, who would otherwise wait for this rank."""
         self.core.start(group.id, kind, [], [], 0, "SUM", str(error))
 
     def leave(self, finishes_tasks: bool) -> None:
         try:
             if finishes_tasks:
-                self.unfinished.wait_for_what_others_need(self.core.peer_timeout())
+                self.pending.wait_before_exit(self.core.peer_timeout())
         finally:
             self.gpu.close()
             self.core.close()
@@ -59,7 +59,7 @@ world = Membership[World]("init_parallel_env()", World.leave)
 
 
 def init_parallel_env() -> Group:
-    """Joins the ranks that the environment names, and gives the group of them all.
+    """Joins the ranks that the environment names, and returns the group of them all.
 
     With no such variables, this process is alone. A second call gives the same group.
     """
@@ -78,6 +78,6 @@ def new_group(ranks: Iterable[int] | None = None) -> Group:
             raise BadTypeError(f"ranks must be a list of integers, not {type(ranks).__name__}")
         numbers = [_arguments.whole_number("a rank", rank) for rank in ranks]
     except Error as error:
-        current.tell_mistake(current.all, "new_group", error)
+        current.report_error(current.all, "new_group", error)
         raise
     return Group(*current.core.new_group(numbers))

@@ -162,7 +162,7 @@ def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = Tru
     current = world.get()
     if group is None or _arguments.instance("group", group, Group).rank >= 0:
         view = view_of(tensor)
-        current.unfinished.wait_for_users(view)
+        current.pending.wait_for_users(view)
         if use_calc_stream and (gpu := view.gpu()) is not None:
             current_stream(gpu).synchronize()
 
@@ -201,7 +201,7 @@ def _run(
     group = current.all if group is None else _arguments.instance("group", group, Group)
     if group.rank < 0:
         return Task()
-    operands = Operands(current.unfinished)
+    operands = Operands(current.pending)
     try:
         peer = _arguments.whole_number("the rank", peer)
         op_name = _name_of(op)
@@ -209,7 +209,7 @@ def _run(
         if operands.gpu is not None:
             current.gpu.open(operands.gpu)
     except Error as error:
-        current.tell_mistake(group, kind, error)
+        current.report_error(group, kind, error)
         raise type(error)(f"{kind}: {error}") from None
     inputs, outputs = operands.inputs, operands.outputs
     if operands.gpu is None:
@@ -218,12 +218,12 @@ def _run(
         started = current.gpu.start(group.id, kind, inputs, outputs, peer, op_name)
     task = Task(started, operands)
     if not sync_op and not started.is_completed():
-        current.unfinished.add(task, kind)
+        current.pending.add(task, kind)
         return task
     try:
         task.wait()
     except BaseException:
-        current.unfinished.add(task, kind)  # After Ctrl-C, it goes on.
+        current.pending.add(task, kind)  # After Ctrl-C, it goes on.
         raise
-    current.unfinished.copy_back()
+    current.pending.copy_back()
     return task

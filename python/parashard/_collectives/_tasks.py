@@ -11,16 +11,16 @@ from parashard._errors import BadValueError, Error, TimedOutError
 
 
 class Operands:
-    """One operation's tensors as the core takes them. A strided one is stood in for by a copy."""
+    """One operation's tensors as the core takes them. A strided one gets a contiguous copy."""
 
-    def __init__(self, unfinished: "Unfinished") -> None:
-        self._unfinished = unfinished
+    def __init__(self, pending: "PendingTasks") -> None:
+        self._pending = pending
         self._views: dict[int, tuple[Tensor, View, View]] = {}
         self.copies_back: list[tuple[View, View]] = []
         self._written: list[View] = []
         self.inputs: list[View] = []
         self.outputs: list[View] = []
-        self.gpu: int | None = None  # That all the tensors are on.
+        self.gpu: int | None = None  # The GPU that all the tensors are on.
 
     def read(self, tensor: Tensor) -> None:
         self.inputs.append(self._views_of(tensor)[1])
@@ -34,7 +34,7 @@ class Operands:
         self._written.append(original)
         self.outputs.append(used)
 
-    def touch(self, view: View, only_writing: bool) -> bool:
+    def overlaps(self, view: View, only_writing: bool) -> bool:
         all_used = [original for _, original, _ in self._views.values()]
         return any(share_memory(view, own) for own in (self._written if only_writing else all_used))
 
@@ -44,10 +44,10 @@ class Operands:
             if not self._views:
                 self.gpu = original.gpu()
             elif original.gpu() != self.gpu:
-                places = " and ".join(map(_place, (self.gpu, original.gpu())))
-                raise BadValueError(f"its tensors must be in one place, not in {places}")
+                devices = " and ".join(map(_device_name, (self.gpu, original.gpu())))
+                raise BadValueError(f"its tensors must be in one place, not in {devices}")
             is_usable = original.is_packed()
-            self._unfinished.wait_for_writers(original, only_copies=is_usable)
+            self._pending.wait_for_writers(original, only_copies=is_usable)
             if not is_usable:
                 used = original.packed_copy()
             self._views[id(tensor)] = (tensor, original, used)
@@ -88,8 +88,11 @@ class Task:
             self._operands = None
 
 
-class Unfinished:
-    """The tasks that no one has waited for, unless they are known to have succeeded."""
+class PendingTasks:
+    """Tracks asynchronous tasks until they succeed or their error is raised.
+
+    A later operation waits for those whose memory overlaps its own.
+    """
 
     def __init__(self) -> None:
         self._tasks: dict[Task, str] = {}  # With their kinds.
@@ -98,7 +101,7 @@ class Unfinished:
 
     def add(self, task: Task, kind: str) -> None:
         if len(self._tasks) >= self._next_sweep:
-            for done in [old for old in list(self._tasks) if _is_settled(old)]:
+            for done in [old for old in list(self._tasks) if _is_finished(old)]:
                 self._tasks.pop(done, None)
             self._next_sweep = 2 * len(self._tasks)
         self._tasks[task] = kind
@@ -113,15 +116,15 @@ class Unfinished:
                     self._with_copies.remove(task)
 
     def wait_for_users(self, view: View) -> None:
-        _wait_for_those_that_touch(self._tasks, view, only_writing=False)
+        _wait_for_overlapping(self._tasks, view, only_writing=False)
 
     def wait_for_writers(self, view: View, only_copies: bool) -> None:
-        """Copies are made by the caller's thread, which keeps to the operations' order this way."""
+        """Copies are made on the caller's thread, so this wait keeps them in operation order."""
         tasks = self._with_copies if only_copies else self._tasks
-        _wait_for_those_that_touch(tasks, view, only_writing=True)
+        _wait_for_overlapping(tasks, view, only_writing=True)
 
-    def wait_for_what_others_need(self, seconds: float) -> None:
-        """For a process that exits. It may be doing so to report a failure, so this is bounded."""
+    def wait_before_exit(self, seconds: float) -> None:
+        """Waits for the tasks that other ranks need, with a timeout: the exit may be a failure."""
         deadline = time.monotonic() + seconds
         for task, kind in list(self._tasks.items()):
             if kind == "recv" or task._has_raised:
@@ -136,15 +139,15 @@ class Unfinished:
             task.wait()
 
 
-def _place(gpu: int | None) -> str:
+def _device_name(gpu: int | None) -> str:
     return "host memory" if gpu is None else f"GPU {gpu}"
 
 
-def _is_settled(task: Task) -> bool:
+def _is_finished(task: Task) -> bool:
     return task._has_raised or (task.is_completed() and task._operands is None)
 
 
-def _wait_for_those_that_touch(tasks: Iterable[Task], view: View, only_writing: bool) -> None:
+def _wait_for_overlapping(tasks: Iterable[Task], view: View, only_writing: bool) -> None:
     for task in list(tasks):
-        if not task._has_raised and (used := task._operands) and used.touch(view, only_writing):
+        if not task._has_raised and (used := task._operands) and used.overlaps(view, only_writing):
             task.wait()

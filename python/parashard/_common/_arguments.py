@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 Path = str | os.PathLike[str]
 
-MOST_COUNT = 2**31 - 1
+MAX_COUNT = 2**31 - 1
 
 
 def whole_number(
@@ -36,7 +36,7 @@ def instance(name: str, value: object, kind: type[T]) -> T:
 
 
 def time_limit(value: object) -> float:
-    """Gives 0 for no limit."""
+    """Returns 0 for no limit."""
     if value is None or (type(value) is int and value <= 0):
         return 0.0
     if not isinstance(value, numbers.Real) or math.isnan(value):
@@ -60,7 +60,7 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def path(name: str, value: Path) -> bytes:
-    """Gives it absolute."""
+    """Returns it absolute."""
     try:
         encoded = os.fsencode(value)
     except TypeError:

@@ -1,4 +1,4 @@
-"""Holds what a process has joined, and leaves it when the process exits."""
+"""Process-wide objects that are closed when the process exits."""
 
 import atexit
 import os
@@ -15,14 +15,18 @@ T = TypeVar("T")
 
 
 class Membership(Generic[T]):
-    """At most one of a kind. A forked child starts with none."""
+    """Holds at most one object for the process, such as its RPC worker, and closes it at exit.
+
+    A forked child starts with none. Exit handlers run in reverse order of construction.
+    """
 
     def __init__(
         self, joiner: str, leave_at_exit: Callable[[T, bool], None], is_last: bool = False
     ) -> None:
-        """`joiner` is the function that users call. `leave_at_exit` is told if all went well.
+        """`joiner` names the function that users call. `leave_at_exit` is told if all went well.
 
-        A child of multiprocessing leaves what it has joined last first, but for what `is_last`.
+        A child of multiprocessing closes its objects in reverse order of joining, except that those
+        with `is_last` come at the end.
         """
         self._priority = -1 if is_last else 0
         self._joiner = joiner

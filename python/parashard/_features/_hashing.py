@@ -10,7 +10,7 @@ from parashard._features._raw_rows import cell_text
 
 
 def hash(strings: ArrayLike, namespace: str = "", *, model: _arguments.Path | None = None) -> Keys:
-    """Gives a key for each text, as uint64 of the same shape. An integer stands for its digits.
+    """Returns a key for each text, as uint64 of the same shape. An integer stands for its digits.
 
     With `model`, a checkpoint folder of `parashard train` or one version in it, the keys are those
     that this model gives the ids in that namespace or column. It then also takes floats, booleans

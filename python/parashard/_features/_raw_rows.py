@@ -27,15 +27,17 @@ def as_rows(rows: Iterable[Row]) -> list[Row]:
 
 
 class Features:
-    """Those of one model."""
+    """The dense and sparse columns that one model reads."""
 
     def __init__(self, dense: list[tuple[bytes, int]], slots: list[bytes], may_lack: bool) -> None:
         self._dense = [(name.decode(errors="replace"), width) for name, width in dense]
         self._slots = [name.decode(errors="replace") for name in slots]
         self._may_lack = may_lack
 
-    def cut(self, rows: list[Row]) -> tuple[list[float | str], list[int], list[str], list[float]]:
-        """Gives the arrays of dataset/features/raw_rows.h."""
+    def to_cells(
+        self, rows: list[Row]
+    ) -> tuple[list[float | str], list[int], list[str], list[float]]:
+        """Returns the arrays of dataset/features/raw_rows.h."""
         dense: list[float | str] = []
         counts: list[int] = []
         ids: list[str] = []

@@ -5,20 +5,8 @@ import types as _types
 import typing as _typing
 
 from parashard._admission import CountFilterEntry, ProbabilityEntry
-from parashard.distributed import rpc
-from parashard.distributed._client import (
-    client_barrier,
-    connect_to_server,
-    exit_client,
-    recv_response,
-    remote_call,
-    remote_call_to_machine,
-    send_request,
-    send_request_to_machine,
-    shutdown_servers,
-)
-from parashard.distributed._collectives import (
-    ReduceOp,
+from parashard._collectives._groups import init_parallel_env, new_group
+from parashard._collectives._operations import (
     all_gather,
     all_reduce,
     alltoall,
@@ -31,14 +19,27 @@ from parashard.distributed._collectives import (
     send,
     wait,
 )
+from parashard._collectives._tasks import Task
+from parashard.distributed import rpc
+from parashard.distributed._client import (
+    client_barrier,
+    connect_to_server,
+    exit_client,
+    recv_response,
+    remote_call,
+    remote_call_to_machine,
+    send_request,
+    send_request_to_machine,
+    shutdown_servers,
+)
+from parashard.distributed._collectives import ReduceOp
 from parashard.distributed._datasets import InMemoryDataset, QueueDataset
-from parashard.distributed._groups import Group, init_parallel_env, new_group
-from parashard.distributed._place import get_rank, get_world_size
+from parashard.distributed._groups import Group
+from parashard.distributed._rank import get_rank, get_world_size
 from parashard.distributed._server import ServerState
 from parashard.distributed._services import Request, Response, read_ip_config, register_service
 from parashard.distributed._serving import start_server
 from parashard.distributed._slots import Slot
-from parashard.distributed._tasks import Task
 
 if _typing.TYPE_CHECKING:
     from parashard.distributed import fleet as fleet

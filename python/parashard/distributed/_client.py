@@ -17,9 +17,9 @@ class Connection:
         self.core = _core.Client(config, group_id)
 
     def raise_one_way_failure(self) -> None:
-        """No one waits for such a request's answer, so this is where its error comes out."""
-        if answer := self.core.take_one_way_answer():
-            _response_in(answer)
+        """Raises the error of a one-way request, which has no caller waiting for its reply."""
+        if reply := self.core.take_one_way_reply():
+            _response_in(reply)
 
     def leave(self, finishes_requests: bool) -> None:
         try:
@@ -80,18 +80,18 @@ def recv_response(timeout: float | None = 0) -> Response | None:
     """
     current = connection.get()
     limit = _arguments.time_limit(timeout) / 1000
-    while (answer := current.core.receive(limit or current.core.peer_timeout())) is None:
+    while (reply := current.core.receive(limit or current.core.peer_timeout())) is None:
         if limit:
             return None
         if not current.core.expects_reply() and threading.active_count() == 1:
             raise StateError("recv_response would wait for ever, as no request awaits a response")
-    return _response_in(answer)
+    return _response_in(reply)
 
 
 def remote_call(
     target_and_requests: Iterable[tuple[int, Request]], timeout: float | None = 0
 ) -> list[Response | None]:
-    """Sends each `(machine_id, request)` at once, and gives the responses in the same order.
+    """Sends each `(machine_id, request)` at once, and returns the responses in the same order.
 
     That of a one-way request is None. After `timeout` milliseconds, unless that is 0, this raises
     a TimeoutError. If requests fail, it raises the exception of the first.
@@ -101,8 +101,8 @@ def remote_call(
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise BadTypeError(f"expected (machine_id, request) pairs, not {type(pair).__name__}")
         calls.append((_pick_server(pair[0]), *_pack(pair[1])))
-    answers = connection.get().core.call(calls, _arguments.time_limit(timeout) / 1000)
-    return [_response_in(answer) for answer in answers]
+    replies = connection.get().core.call(calls, _arguments.time_limit(timeout) / 1000)
+    return [_response_in(reply) for reply in replies]
 
 
 def remote_call_to_machine(
@@ -128,12 +128,12 @@ def _pack(request: Request) -> tuple[int, _wire.Frames]:
     return service.id, _wire.pack(request.__getstate__(), f"a {type(request).__name__}")
 
 
-def _response_in(answer: "_core._Answer") -> Response | None:
-    server_id, service_id, frames = answer
+def _response_in(reply: "_core._ServiceReply") -> Response | None:
+    server_id, service_id, frames = reply
     if isinstance(frames, Error):
         raise frames
     kind = _services.by_id[service_id].response_class
-    state = _wire.unpack_outcome(frames, f"server {server_id}") if frames else None
+    state = _wire.unpack_result(frames, f"server {server_id}") if frames else None
     if (kind is None) == bool(frames):
         raise BadValueError(
             f"service {service_id} is one-way on only one of server {server_id} and this client"

@@ -1,34 +1,8 @@
-"""The public collective operations. `ReduceOp` is pickled under this module's name."""
+"""`ReduceOp`, which pickles name as a member of this module."""
 
-from parashard._collectives._operations import (
-    ReduceOp,
-    all_gather,
-    all_reduce,
-    alltoall,
-    barrier,
-    broadcast,
-    recv,
-    reduce,
-    reduce_scatter,
-    scatter,
-    send,
-    wait,
-)
+from parashard._collectives._operations import ReduceOp
 from parashard._common import _exports
 
-__all__ = [
-    "ReduceOp",
-    "all_gather",
-    "all_reduce",
-    "alltoall",
-    "barrier",
-    "broadcast",
-    "recv",
-    "reduce",
-    "reduce_scatter",
-    "scatter",
-    "send",
-    "wait",
-]
+__all__ = ["ReduceOp"]
 
 _exports.adopt_classes(__name__)

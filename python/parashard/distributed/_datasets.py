@@ -40,7 +40,7 @@ class Dataset:
         warning.
         """
         self._batch_size = _arguments.whole_number(
-            "batch_size", batch_size, 1, _arguments.MOST_COUNT
+            "batch_size", batch_size, 1, _arguments.MAX_COUNT
         )
         self._threads = _arguments.whole_number("thread_num", thread_num, 1, 1024)
         self._layout = Layout(use_var, bool(parse_ins_id), bool(parse_content))
@@ -63,12 +63,12 @@ class Dataset:
         _core.parse_day(_arguments.instance("date", date, str))
         self._date = date
 
-    def _reading(self) -> _core.Reading:
+    def _read_config(self) -> _core.ReadConfig:
         if not self._layout.shapes:
             raise StateError("the dataset has no slots. Give them to init(), as use_var.")
         if self._files is None:
             raise StateError("the dataset has no files. Call set_filelist() first.")
-        return _core.Reading(
+        return _core.ReadConfig(
             self._files,
             self._layout.to_core(),
             self._pipe_command,
@@ -84,12 +84,12 @@ class Dataset:
 
 
 class QueueDataset(Dataset):
-    """Reads its files anew for each pass, and holds only a few megabytes for each thread."""
+    """Reads its files anew for each epoch, and holds only a few megabytes for each thread."""
 
     def __iter__(self) -> Iterator[Batch]:
-        """Gives batches, as dicts by slot name. The last may be smaller."""
+        """Returns batches, as dicts by slot name. The last may be smaller."""
         layout, size = self._layout, self._batch_size
-        stream = _core.Stream(self._reading())
+        stream = _core.Stream(self._read_config())
         try:
             while True:
                 with about_files():
@@ -97,7 +97,7 @@ class QueueDataset(Dataset):
                 if gathered is None:
                     break
                 yield layout.batch_of(gathered)
-            _tell_of_bad_rows(*stream.bad_rows())
+            _warn_of_bad_rows(*stream.bad_rows())
         finally:
             stream.close()
 
@@ -109,11 +109,11 @@ class InMemoryDataset(Dataset):
         super().__init__()
         self._samples: _core.Samples | None = None
         self._loaded_layout = self._layout
-        self._loading: tuple[_core.Loading, Layout] | None = None
+        self._loading: tuple[_core.Loader, Layout] | None = None
         self._keys: _pass_keys.Keys | None = None
         self._loading_keys: _pass_keys.Keys | None = None
         self._shuffles = 0
-        self._passes_under_way = 0
+        self._active_iterators = 0
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
         """Replaces the samples with those of the files, in a local shuffle if `is_shuffle`."""
@@ -129,7 +129,7 @@ class InMemoryDataset(Dataset):
     def preload_into_memory(self) -> None:
         """Starts to load the files in the background. The samples in memory stay meanwhile."""
         self._stop_loading()
-        self._loading = (_core.Loading(self._reading()), self._layout)
+        self._loading = (_core.Loader(self._read_config()), self._layout)
         self._loading_keys = _pass_keys.find_ahead(*self._loading)
 
     def wait_preload_done(self) -> None:
@@ -141,14 +141,14 @@ class InMemoryDataset(Dataset):
         self._loaded_layout = self._loading[1]
         self._keys = self._loading_keys
         self._stop_loading()
-        _tell_of_bad_rows(*self._samples.bad_rows())
+        _warn_of_bad_rows(*self._samples.bad_rows())
 
     def local_shuffle(self) -> None:
         """Puts this trainer's samples in a new order."""
         self._samples = self._loaded().shuffled(self._next_seed())
 
     def global_shuffle(self, fleet: object = None) -> None:
-        """Deals all trainers' samples out among them, evenly and at random. All must call this.
+        """Redistributes all trainers' samples among them, evenly and at random. All must call this.
 
         `fleet` is for scripts that come from PaddlePaddle, and changes nothing.
         """
@@ -160,8 +160,8 @@ class InMemoryDataset(Dataset):
         trainers.gather("shuffle their samples")
         world = trainers.open_collectives()
         self.release_memory()
-        self._samples = samples.shuffled_among(
-            world, self._next_seed(), self._passes_under_way == 0
+        self._samples = samples.globally_shuffled(
+            world, self._next_seed(), self._active_iterators == 0
         )
 
     def release_memory(self) -> None:
@@ -180,14 +180,14 @@ class InMemoryDataset(Dataset):
         return self.get_memory_data_size(fleet)
 
     def __iter__(self) -> Iterator[Batch]:
-        """Gives batches, as dicts by slot name. The last may be smaller."""
+        """Returns batches, as dicts by slot name. The last may be smaller."""
         samples, layout, size = self._loaded(), self._loaded_layout, self._batch_size
-        self._passes_under_way += 1
+        self._active_iterators += 1
         try:
             for first in range(0, samples.size(), size):
                 yield layout.batch_of(samples.batch(first, size))
         finally:
-            self._passes_under_way -= 1
+            self._active_iterators -= 1
 
     def _loaded(self) -> _core.Samples:
         if self._samples is None:
@@ -204,7 +204,7 @@ class InMemoryDataset(Dataset):
         return _core.place()[0] << 32 | self._shuffles
 
 
-def _tell_of_bad_rows(count: int, first: bytes) -> None:
+def _warn_of_bad_rows(count: int, first: bytes) -> None:
     if count > 0:
         warnings.warn(
             f"skipped {count:,} bad row{'s' * (count > 1)}. The first: "

@@ -1,8 +1,8 @@
-"""The public names for groups of ranks. `Group` is pickled under this module's name."""
+"""`Group`, which pickles name as a member of this module."""
 
-from parashard._collectives._groups import Group, init_parallel_env, new_group
+from parashard._collectives._groups import Group
 from parashard._common import _exports
 
-__all__ = ["Group", "init_parallel_env", "new_group"]
+__all__ = ["Group"]
 
 _exports.adopt_classes(__name__)

@@ -17,14 +17,14 @@ class Shape(NamedTuple):
 
 class Keys(NamedTuple):
     identity: Hashable  # Of their shape.
-    plan: _core.Planning
+    plan: _core.KeyPlanner
 
 
-# That of the process's latest pass, which the next will probably have too.
+# The shape of the process's latest GPU pass, which the next will probably have too.
 _latest: list[Shape] = []
 
 
-def find_ahead(loading: _core.Loading, layout: Layout) -> Keys | None:
+def find_ahead(loading: _core.Loader, layout: Layout) -> Keys | None:
     if not _latest or _latest[0].slots != layout.sparse_names():
         return None
     return Keys(_latest[0].identity, _latest[0].core.plan_ahead(loading))

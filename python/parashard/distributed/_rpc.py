@@ -35,7 +35,7 @@ class Future(Generic[_T]):
     def wait(self) -> _T:
         """Returns what the function returned, or raises as `rpc_sync` does."""
         if not self._results:
-            self._results.append(_unpack_outcome(self._reply.wait(), self._to))
+            self._results.append(_unpack_result(self._reply.wait(), self._to))
         return self._results[0]
 
 
@@ -52,9 +52,9 @@ def init_rpc(
     """
     _arguments.instance("name", name, str)
     if rank is not None:
-        rank = _arguments.whole_number("rank", rank, 0, _arguments.MOST_COUNT)
+        rank = _arguments.whole_number("rank", rank, 0, _arguments.MAX_COUNT)
     if world_size is not None:
-        world_size = _arguments.whole_number("world_size", world_size, 1, _arguments.MOST_COUNT)
+        world_size = _arguments.whole_number("world_size", world_size, 1, _arguments.MAX_COUNT)
     if master_endpoint is not None:
         _arguments.instance("master_endpoint", master_endpoint, str)
     _worker.join(
@@ -96,7 +96,7 @@ def rpc_sync(
     """
     frames = _pack_call(to, fn, args, kwargs)
     reply = _worker.get().call(to, frames, _arguments.time_limit(timeout))
-    return cast("_T", _unpack_outcome(reply, to))
+    return cast("_T", _unpack_result(reply, to))
 
 
 def rpc_async(
@@ -146,8 +146,8 @@ def _pack_call(
     return _wire.pack(call, "the function or an argument")
 
 
-def _unpack_outcome(frames: list[_core.Frame], to: str) -> Any:
-    return _wire.unpack_outcome(frames, f'worker "{to}"')
+def _unpack_result(frames: list[_core.Frame], to: str) -> Any:
+    return _wire.unpack_result(frames, f'worker "{to}"')
 
 
 def _run(frames: list[_core.Frame]) -> _wire.Frames:

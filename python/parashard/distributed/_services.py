@@ -95,7 +95,7 @@ def load_config(path: _arguments.Path, num_servers: int) -> _core.IpConfig:
 
 
 def read_ip_config(path: _arguments.Path, num_servers: int) -> dict[int, list[int | str]]:
-    """Gives `{server_id: [machine_id, ip, port, num_servers]}`.
+    """Returns `{server_id: [machine_id, ip, port, num_servers]}`.
 
     The file has one machine a line, as `ip` or `ip port`. Each runs `num_servers` servers, on
     consecutive ports from that one, or from 30050.

@@ -24,8 +24,8 @@ def start_server(
     _arguments.instance("server_state", server_state, ServerState)
     _core.serve(
         _services.load_config(ip_config, num_servers),
-        _arguments.whole_number("server_id", server_id, 0, _arguments.MOST_COUNT),
-        _arguments.whole_number("num_clients", num_clients, 1, _arguments.MOST_COUNT),
+        _arguments.whole_number("server_id", server_id, 0, _arguments.MAX_COUNT),
+        _arguments.whole_number("num_clients", num_clients, 1, _arguments.MAX_COUNT),
         bool(server_state.keep_alive),
         list(_services.by_id),
         lambda service, frames: _handle(_services.by_id[service], frames, server_state),

@@ -15,7 +15,7 @@ from parashard._errors import BadTypeError, BadValueError
 # Instance ids and contents are lists of texts.
 Batch: TypeAlias = dict[str, Any]
 
-_MOST_WIDTH = 65536
+_MAX_WIDTH = 65536
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Slot:
                 f"the shape of the slot {self.name!r} must be a list such as [-1, 1], not "
                 f"{self.shape!r}"
             )
-        if math.prod(self._sample_shape()) > _MOST_WIDTH:
-            raise BadValueError(f"the slot {self.name!r} may have at most {_MOST_WIDTH:,} values")
+        if math.prod(self._sample_shape()) > _MAX_WIDTH:
+            raise BadValueError(f"the slot {self.name!r} may have at most {_MAX_WIDTH:,} values")
 
     def _sample_shape(self) -> tuple[int, ...]:
         lengths: Sequence[Any] = (

@@ -83,8 +83,8 @@ def pack_failure(error: BaseException) -> Frames:
     return pack((pickled, "".join(traceback.format_exception(error))), "an exception")
 
 
-def unpack_outcome(frames: Sequence[Frame], origin: str) -> Any:
-    """Gives a packed result. Raises a packed failure as itself, if that can be unpickled here."""
+def unpack_result(frames: Sequence[Frame], origin: str) -> Any:
+    """Returns a packed result. Raises a packed failure as itself, if that can be unpickled here."""
     value, remote_traceback = unpack(frames, f"the reply of {origin}")
     if remote_traceback is None:
         return value

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from parashard._common._arrays import as_keys
-from parashard.torch._embedding._uses import ServerUse
+from parashard.torch._embedding._calls import ServerCall
 from parashard.torch._gpu._device_pass import pass_on
 from parashard.torch._table_layer import TableLayer, layer_numbered
 
@@ -38,12 +38,12 @@ def _keep(
     offsets: torch.Tensor | None,
     gradient: torch.Tensor,
 ) -> torch.Tensor:
-    """Gives the anchor's gradient, so that the compiler does not drop the call."""
+    """Returns the anchor's gradient, so that the compiler does not drop the call."""
     layer = layer_numbered(number)
     keys = as_keys("input", ids)
     lengths = layer._lengths(keys, offsets)
     if (gpu := pass_on(layer.table._connection)) is None:
-        ServerUse(layer, keys.flatten(), lengths).keep([gradient])
+        ServerCall(layer, keys.flatten(), lengths).keep([gradient])
     else:
         gpu.keep_by_id(layer, ids, torch.from_numpy(lengths), gradient)
     return torch.zeros_like(anchor)

@@ -53,14 +53,14 @@ class Embedding(TableLayer):
         return layer
 
     def forward(self, input: ArrayLike) -> torch.Tensor:
-        """Gives the rows, shaped `[*input.shape, dim]`. The first axis counts the samples."""
+        """Returns the rows, shaped `[*input.shape, dim]`. The first axis counts the samples."""
         if _compiling.is_compiling():
             return _compiling.rows_of(self, torch.as_tensor(input), None).to(self._dtype)
         if (gpu := pass_on(self.table._connection)) is not None:
-            if (rows := gpu.announced(self, input, None)) is not None:
+            if (rows := gpu.prefetched(self, input, None)) is not None:
                 ids = input
             else:
-                feature = self._feature(gpu.place, input, None)
+                feature = self._feature(gpu.pass_device, input, None)
                 rows, ids = gpu.pool(feature, input), feature.ids
             rows = gpu.with_padding_row(self, ids, rows)
             return self._output(input, rows if ids.ndim == 1 else rows.view(*ids.shape, self._dim))
@@ -74,8 +74,10 @@ class Embedding(TableLayer):
         """A matrix has a row for its padding id, which PyTorch gives whatever it holds."""
         return self._num_embeddings is None
 
-    def _feature(self, place: PassDevice, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
-        ids, stride = evenly_spaced(place.integers("input", input))
+    def _feature(
+        self, pass_device: PassDevice, input: ArrayLike, offsets: ArrayLike
+    ) -> PassFeature:
+        ids, stride = evenly_spaced(pass_device.integers("input", input))
         return PassFeature(self, ids, stride, len(ids) if ids.ndim else 1, ids.numel())
 
 
@@ -119,7 +121,7 @@ class EmbeddingBag(TableLayer):
     def forward(
         self, input: ArrayLike, offsets: ArrayLike = None, per_sample_weights: ArrayLike = None
     ) -> torch.Tensor:
-        """Gives a row for each bag: each row of a 2-D `input`, or each run of a 1-D one.
+        """Returns a row for each bag: each row of a 2-D `input`, or each run of a 1-D one.
 
         `offsets` says where the runs start. `per_sample_weights`, which needs the mode "sum", has
         the shape of `input`. An empty bag gives zeros.
@@ -138,26 +140,26 @@ class EmbeddingBag(TableLayer):
         rows = self._rows(keys, np.diff(bounds))
         if keys.size == 0:
             return self._output(input, rows.sum(0).repeat(len(bounds) - 1, 1))
-        places = np.arange(keys.size)
+        indexes = np.arange(keys.size)
         # A sum needs no help, as the padding's rows are zeros.
-        padding = self._padding_in(keys) if self.mode != "sum" else places[:0]
-        places[padding] = padding[:1]
+        padding = self._padding_in(keys) if self.mode != "sum" else indexes[:0]
+        indexes[padding] = padding[:1]
         starts, skipped = torch.from_numpy(bounds[:-1]), int(padding[0]) if padding.size else None
         return self._output(
-            input, self._pool(rows, torch.from_numpy(places), starts, weights, skipped)
+            input, self._pool(rows, torch.from_numpy(indexes), starts, weights, skipped)
         )
 
     def _pool(
         self,
         rows: torch.Tensor,
-        places: torch.Tensor,
+        indexes: torch.Tensor,
         starts: torch.Tensor,
         weights: torch.Tensor | None,
         padding: int | None,
     ) -> torch.Tensor:
-        """`places` has each id's place in `rows`, which for all padding ids is `padding`."""
+        """`indexes` has each id's index in `rows`, which for all padding ids is `padding`."""
         return torch.nn.functional.embedding_bag(
-            places, rows, starts, mode=self.mode, per_sample_weights=weights, padding_idx=padding
+            indexes, rows, starts, mode=self.mode, per_sample_weights=weights, padding_idx=padding
         )
 
     def _pool_rows(
@@ -176,12 +178,12 @@ class EmbeddingBag(TableLayer):
                 torch.as_tensor(weights).to(rows.device, torch.float32).view(ids.shape).flatten()
             )
         # An extra first row stands for the padding, as a trace cannot depend on where that is.
-        places = torch.arange(1, ids.numel() + 1, device=rows.device)
+        indexes = torch.arange(1, ids.numel() + 1, device=rows.device)
         if self.padding_idx is not None:
             signed = (self.padding_idx + 2**63) % 2**64 - 2**63
-            places = places * (ids.flatten().to(rows.device, torch.int64) != signed)
+            indexes = indexes * (ids.flatten().to(rows.device, torch.int64) != signed)
         return self._pool(
-            torch.cat([rows.new_zeros(1, self._dim), rows]), places, starts, weights, 0
+            torch.cat([rows.new_zeros(1, self._dim), rows]), indexes, starts, weights, 0
         )
 
     def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
@@ -190,14 +192,16 @@ class EmbeddingBag(TableLayer):
     def _pools_in_pass(self) -> bool:
         return self.mode != "max"
 
-    def _feature(self, place: PassDevice, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
-        ids, stride = evenly_spaced(place.integers("input", input))
+    def _feature(
+        self, pass_device: PassDevice, input: ArrayLike, offsets: ArrayLike
+    ) -> PassFeature:
+        ids, stride = evenly_spaced(pass_device.integers("input", input))
         _check_axes(ids.ndim, offsets)
         is_mean = self.mode == "mean"
         if offsets is None:
             bags, size = ids.shape
             return PassFeature(self, ids, stride, bags, bags, size, is_mean=is_mean)
-        starts = place.integers("offsets", offsets).contiguous()
+        starts = pass_device.integers("offsets", offsets).contiguous()
         if starts.ndim != 1:
             raise BadValueError(f"offsets must be 1-D, not of the shape {tuple(starts.shape)}")
         has_last = self.include_last_offset and len(starts) > 0
@@ -208,20 +212,20 @@ class EmbeddingBag(TableLayer):
         self, gpu: DevicePass, input: ArrayLike, offsets: ArrayLike, given_weights: ArrayLike
     ) -> torch.Tensor:
         if not self._pools_in_pass():
-            ids = gpu.place.integers("input", input)
+            ids = gpu.pass_device.integers("input", input)
             lengths = torch.from_numpy(self._lengths(as_keys("input", ids), offsets))
             rows = gpu.rows_by_id(self, input, lengths)
-            bounds = None if offsets is None else gpu.place.integers("offsets", offsets)
+            bounds = None if offsets is None else gpu.pass_device.integers("offsets", offsets)
             return self._pool_rows(ids, rows, bounds, given_weights)
         if given_weights is None:
-            pooled = gpu.announced(self, input, offsets)
+            pooled = gpu.prefetched(self, input, offsets)
             if pooled is None:
-                pooled = gpu.pool(self._feature(gpu.place, input, offsets), input)
+                pooled = gpu.pool(self._feature(gpu.pass_device, input, offsets), input)
             return pooled
-        feature = self._feature(gpu.place, input, offsets)
+        feature = self._feature(gpu.pass_device, input, offsets)
         ids = feature.ids
         self._check_takes_weights()
-        weights = gpu.place.floats("per_sample_weights", given_weights)
+        weights = gpu.pass_device.floats("per_sample_weights", given_weights)
         if weights.shape != ids.shape:
             raise BadValueError(
                 f"per_sample_weights must have the shape {tuple(ids.shape)}, not "
@@ -341,7 +345,7 @@ def _check_axes(count: int, offsets: ArrayLike) -> None:
 def _pretrained(
     embeddings: ArrayLike, padding: int | None, client: Client | None, name: str, rule: Rule | None
 ) -> tuple[TableWeight, int | None]:
-    """Gives the new table's weight, and the padding id as it counts from the start."""
+    """Returns the new table's weight, and the padding id as it counts from the start."""
     rows = torch.tensor(as_floats("embeddings", embeddings))
     if rows.ndim != 2:
         raise BadValueError(f"embeddings must be 2-D, not of the shape {tuple(rows.shape)}")

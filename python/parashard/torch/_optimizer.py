@@ -17,9 +17,9 @@ from parashard._common._arrays import ArrayLike, as_floats
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
 from parashard.torch import _row_state
 from parashard.torch._embedding import _ownership
+from parashard.torch._embedding._calls import LayerCall, split_clicks
 from parashard.torch._embedding._lookups import Steps
 from parashard.torch._embedding._ownership import DenseStart
-from parashard.torch._embedding._uses import Use, share_out
 from parashard.torch._gpu._device_pass import DevicePass, RepeatStepError, pass_on
 from parashard.torch._optim import _wrapped
 from parashard.torch._optim._dense_state import DensePart, decode
@@ -27,7 +27,7 @@ from parashard.torch._optim._rates import TableGroups
 from parashard.torch._optim._rules import TableRules
 from parashard.torch._optim._settings import Settings
 from parashard.torch._optim._shared_dense import NO_NEW_GROUPS, SharedDense, name_table
-from parashard.torch._sync._averaging import Intent, Roll, check_averageable
+from parashard.torch._sync._averaging import Intent, RoundResult, check_averageable
 from parashard.torch._sync._synchronizer import Synchronizer
 from parashard.torch._table_layer import TableLayer, layers_in
 from parashard.torch._weight import dense_parameters
@@ -101,29 +101,31 @@ class DistributedOptimizer(torch.optim.Optimizer):
         self._layers_by_table = list(by_name.values())
         self._by_table = [layers[-1] for layers in by_name.values()]  # One layer for each table.
         for layer in self._layers:
-            layer._work.optimizers.add(self)
+            layer._transient.optimizers.add(self)
         self._take_groups()
 
     def _take_groups(self) -> None:
         self._rules.forget(self._groups.add([(one.table, one.weight) for one in self._by_table]))
         for layer in self._by_table:
-            for other in layer._work.optimizers:
+            for other in layer._transient.optimizers:
                 if isinstance(other, DistributedOptimizer) and other is not self:
-                    self._leave_to(other, layer.table.name)
-                    other._leave_to(self, layer.table.name)
+                    self._delegate_to(other, layer.table.name)
+                    other._delegate_to(self, layer.table.name)
         self._find_own_layers()
 
-    def _leave_to(self, other: "DistributedOptimizer", name: str) -> None:
+    def _delegate_to(self, other: "DistributedOptimizer", name: str) -> None:
         """Of two optimizers that divide a model, only one that was given a weight steps it."""
         if not self._has_dense_optimizer or self._groups.source_of(name):
             return
         own = set(map(id, self._dense.parameters()))
         if other._groups.source_of(name) and own.isdisjoint(map(id, other._dense.parameters())):
-            self._groups.leave(name)
+            self._groups.delegate(name)
             self._find_own_layers()
 
     def _find_own_layers(self) -> None:
-        self._own_layers = {one for one in self._layers if one.table.name not in self._groups.left}
+        self._own_layers = {
+            one for one in self._layers if one.table.name not in self._groups.delegated
+        }
 
     @property
     def param_groups(self) -> list[dict[str, Any]]:
@@ -178,37 +180,37 @@ class DistributedOptimizer(torch.optim.Optimizer):
         self._take_layers()
         parameters = self._dense.parameters()
         if self._layers or parameters:
-            self._meet_the_others(parameters)
+            self._start_with_peers(parameters)
         self._has_started = True
         self._claim_layers()
 
-    def _meet_the_others(self, parameters: list[torch.Tensor]) -> None:
+    def _start_with_peers(self, parameters: list[torch.Tensor]) -> None:
         settings, client = self._settings, self._client()
         _connecting.join_process_group(client._connection)
         trainers = self._trainers = client._connection.trainers()
         _ownership.check_ranks(self._layers, self._trainers.count)
         is_sync = settings.mode == "sync"
-        # Trainers that do not meet cannot tell another model's work from each other's.
-        meets = is_sync or trainers.count == 1 or not _trainers.is_test_mode()
+        # Trainers that do not synchronize cannot tell another model's work from each other's.
+        synchronizes = is_sync or trainers.count == 1 or not _trainers.is_test_mode()
         tables = [layer.table for layer in self._layers]
         if tables:
             # No trainer can take a step yet.
             client._connection.describe()
             self._groups.note_servers_rates()
-            self._inherited = _ownership.find_inherited(tables) if meets else set()
-        name, how = "", DenseStart.GO_ON
+            self._inherited = _ownership.find_inherited(tables) if synchronizes else set()
+        name, how = "", DenseStart.RESUME
         if parameters and not is_sync:
-            if meets:
+            if synchronizes:
                 how = _ownership.find_dense_start(client, self._layers, self._inherited)
             name, how = name_table(client, parameters, [table.name for table in tables], how)
-        offer = f"{secrets.randbits(62) + 1} {name} {how.name}".encode()
-        if meets:
-            offer = trainers.gather(f"start to train in {settings.mode} mode", offer)[0]
-        run_id, name, chosen = offer.decode().split(" ")
+        proposal = f"{secrets.randbits(62) + 1} {name} {how.name}".encode()
+        if synchronizes:
+            proposal = trainers.gather(f"start to train in {settings.mode} mode", proposal)[0]
+        run_id, name, chosen = proposal.decode().split(" ")
         for layer in self._by_table if self._has_dense_optimizer else ():
             if layer.weight.requires_grad:
                 self._rules.check_has_group(layer)
-        self._rules.give(self._by_table)
+        self._rules.assign(self._by_table)
         if tables:
             start = functools.partial(settings.start_steps, trainers, int(run_id))
             self._steps = Steps(self, tables, start, settings.mode)
@@ -218,7 +220,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         elif parameters and not is_sync:
             k_steps = settings.k_steps if settings.mode == "geo" else None
             self._shared = SharedDense(self, client, name, parameters, trainers, k_steps)
-            if meets:
+            if synchronizes:
                 self._shared.start(DenseStart[chosen])
         if not is_sync and trainers.count > 1:
             _wrapped.refuse_other_optimizers(self, self._dense.other_parameters())
@@ -235,13 +237,13 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def _claim_layers(self) -> None:
         """A layer's rows come through the optimizer that has last stepped it."""
         for layer in self._own_layers:
-            if layer._work.steps is not self._steps:
+            if layer._transient.steps is not self._steps:
                 layer.table._connection.flush_steps()
-                layer._work.steps = self._steps
+                layer._transient.steps = self._steps
 
-    def _uses(self) -> list[Use]:
+    def _calls(self) -> list[LayerCall]:
         gradients = (layer._gradient for layer in self._by_table)
-        return [use for one in gradients for use in one.uses if use.layer in self._own_layers]
+        return [call for one in gradients for call in one.calls if call.layer in self._own_layers]
 
     def _drop_row_gradients(self) -> None:
         for layer in self._by_table:
@@ -279,13 +281,13 @@ class DistributedOptimizer(torch.optim.Optimizer):
         for hook in self._optimizer_step_pre_hooks.values():
             hook(self, (self, clicks), {})
         try:
-            roll = self._agree_on_step(clicks)
+            result = self._agree_on_step(clicks)
         finally:
             self._drop_row_gradients()
-        self._take_step(roll, self._step_dense)
-        if roll.failed:
+        self._take_step(result, self._step_dense)
+        if result.failed:
             raise BadValueError(
-                f"this step is left out, as that of trainer {roll.failed[0]} has failed"
+                f"this step is left out, as that of trainer {result.failed[0]} has failed"
             )
         if self._shared is not None:
             self._shared.after_step()
@@ -301,14 +303,14 @@ class DistributedOptimizer(torch.optim.Optimizer):
             raise StateError(f'a pass needs the mode "sync", not "{self._settings.mode}"')
         return gpu
 
-    def _agree_on_step(self, clicks: ArrayLike) -> Roll:
+    def _agree_on_step(self, clicks: ArrayLike) -> RoundResult:
         """Checks the step, and waits until all trainers have come to it or run out of data."""
-        has_tuned, is_first, needs_preparing = False, True, True
+        changed_rates, is_first, needs_preparing = False, True, True
         while True:
             try:
                 if is_first:
                     self._check_step()
-                    has_tuned = self._groups.send(self._before_new_rates)
+                    changed_rates = self._groups.send(self._before_new_rates)
                 if needs_preparing:
                     self._prepare_tables(clicks)
                 if is_first and self._shared is not None:
@@ -316,18 +318,21 @@ class DistributedOptimizer(torch.optim.Optimizer):
             except Error:
                 self._fail_step()
                 raise
-            roll = self._hold_round(Intent.STEP, has_tuned=has_tuned)
-            if min(roll.intents) == Intent.STEP:
-                return roll
+            result = self._run_round(Intent.STEP, changed_rates=changed_rates)
+            if min(result.intents) == Intent.STEP:
+                return result
             # Summing the rows for another trainer changes who pushes them.
-            is_first, needs_preparing = False, min(roll.intents) == Intent.SUM_ROWS
+            is_first, needs_preparing = False, min(result.intents) == Intent.SUM_ROWS
 
     def _fail_step(self) -> None:
-        """Makes all trainers leave it out."""
+        """Makes all trainers skip the step."""
         while True:
             self._drop_row_gradients()
-            if min((roll := self._hold_round(Intent.STEP, has_failed=True)).intents) == Intent.STEP:
-                self._take_step(roll)
+            if (
+                min((result := self._run_round(Intent.STEP, has_failed=True)).intents)
+                == Intent.STEP
+            ):
+                self._take_step(result)
                 return
 
     def _check_step(self) -> None:
@@ -338,7 +343,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if self._synchronizer is not None:
             self._synchronizer.watch()
             check_averageable(self._synchronizer.parameters())
-        elif any(layer._work.ddp for layer in self._by_table) and self._trainers.count > 1:
+        elif any(layer._transient.ddp for layer in self._by_table) and self._trainers.count > 1:
             raise StateError(
                 f'DistributedDataParallel needs the mode "sync", not "{self._settings.mode}"'
             )
@@ -349,40 +354,42 @@ class DistributedOptimizer(torch.optim.Optimizer):
 
     def _prepare_tables(self, clicks: ArrayLike) -> None:
         for layer in self._by_table:
-            layer._gradient.settle()
-        uses = self._uses()
+            layer._gradient.scatter_sum()
+        calls = self._calls()
         scale = 1 / self._trainers.count if self._synchronizer else 1
         if (gpu := self._pass()) is not None:
-            shares = share_out(None if clicks is None else gpu.clicks(clicks), uses)
-            gpu.prepare(list(zip(uses, shares, strict=True)), scale)
+            shares = split_clicks(None if clicks is None else gpu.clicks(clicks), calls)
+            gpu.prepare(list(zip(calls, shares, strict=True)), scale)
         elif self._steps is not None:
-            labels = share_out(
-                None if clicks is None else as_floats("clicks", clicks).ravel(), uses
+            labels = split_clicks(
+                None if clicks is None else as_floats("clicks", clicks).ravel(), calls
             )
             self._steps.prepare(
-                [use.to_push(own) for use, own in zip(uses, labels, strict=True)], scale
+                [call.to_push(own) for call, own in zip(calls, labels, strict=True)], scale
             )
 
-    def _hold_round(
-        self, intent: Intent, has_failed: bool = False, has_tuned: bool = False
-    ) -> Roll:
+    def _run_round(
+        self, intent: Intent, has_failed: bool = False, changed_rates: bool = False
+    ) -> RoundResult:
         if self._synchronizer is not None:
-            return self._synchronizer.hold_round(intent, has_failed, has_tuned)
+            return self._synchronizer.run_round(intent, has_failed, changed_rates)
         if (gpu := self._pass()) is not None:
-            gpu.meet()
-        return Roll([intent], [0] * has_failed, has_tuned, [])
+            gpu.barrier()
+        return RoundResult([intent], [0] * has_failed, changed_rates, [])
 
-    def _take_step(self, roll: Roll, dense_step: Callable[[], object] = lambda: None) -> None:
-        """Unless a trainer's has failed."""
+    def _take_step(
+        self, result: RoundResult, dense_step: Callable[[], object] = lambda: None
+    ) -> None:
+        """Applies the step, unless it has failed on any trainer."""
         gpu = self._pass()
-        if roll.failed:
+        if result.failed:
             if gpu is not None:
                 gpu.skip()
         elif gpu is not None:
-            if roll.has_tuned and roll.intents[0] == Intent.JOIN:
+            if result.changed_rates and result.intents[0] == Intent.JOIN:
                 # A pass takes the rates of trainer 0, whose scheduler has stopped.
                 self._client()._connection.describe()
-                gpu.meet()
+                gpu.barrier()
             gpu.update(dense_step, _wrapped.is_plain(self._wrapped))
         else:
             if self._steps is not None:
@@ -398,7 +405,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         self._start()
         yield
         if self._synchronizer is not None:
-            self._accompany_the_others()
+            self._shadow_active_trainers()
             self._copy_dense_from(self._synchronizer.last_active)
         self._flush()
         if self._shared is not None and not _ownership.are_foreign(self._layers, self._inherited):
@@ -409,20 +416,20 @@ class DistributedOptimizer(torch.optim.Optimizer):
             self._shared.download()
             self._trainers.gather("download the dense parameters")
 
-    def _accompany_the_others(self) -> None:
-        """Takes empty steps for as long as others take theirs."""
-        has_tuned = False
+    def _shadow_active_trainers(self) -> None:
+        """Takes empty steps while other trainers have data, as DDP's `join` does."""
+        changed_rates = False
         while True:
             self._drop_row_gradients()
             self._prepare_tables(None)
             with contextlib.suppress(RepeatStepError):
-                roll = self._hold_round(Intent.JOIN)
-                has_tuned |= roll.has_tuned
-                if not roll.active():
+                result = self._run_round(Intent.JOIN)
+                changed_rates |= result.changed_rates
+                if not result.active():
                     break
-                if min(roll.intents) == Intent.STEP:
-                    self._take_step(roll)
-        if has_tuned:
+                if min(result.intents) == Intent.STEP:
+                    self._take_step(result)
+        if changed_rates:
             self._client()._connection.describe()
             self._groups.note_servers_rates()
 
@@ -470,7 +477,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def _after_new_groups(self) -> None:
         self._take_groups()
         if self._has_started:
-            self._rules.give(self._by_table)
+            self._rules.assign(self._by_table)
         if self._synchronizer is not None:
             self._synchronizer.watch()
 

@@ -23,7 +23,7 @@ def shard(
     exclude: Collection[str] = (),
     resume: bool = False,
 ) -> torch.nn.Module:
-    """Swaps the model's `nn.Embedding` and `nn.EmbeddingBag` layers for ours, and gives the model.
+    """Swaps the model's `nn.Embedding` and `nn.EmbeddingBag` layers for ours. Returns the model.
 
     All trainers call this. Each weight gets a new table, which starts from trainer 0's values, or
     without `weights` from the default initializer. The tables learn by `optimizer`, by default as

@@ -20,7 +20,7 @@ from parashard._tables import SparseTable
 from parashard.torch._embedding import _ownership
 from parashard.torch._weight import TableWeight
 
-_MOST_NAME_BYTES = 160
+_MAX_NAME_BYTES = 160
 
 
 @dataclass
@@ -93,7 +93,7 @@ def make_weights(
 
 def _names_for(wanted: str) -> Any:
     """A table that belongs to another model is never taken, so there may be a number at the end."""
-    if len(encoded := wanted.encode()) > _MOST_NAME_BYTES:
+    if len(encoded := wanted.encode()) > _MAX_NAME_BYTES:
         wanted = f"{wanted[-30:]}.{hashlib.sha256(encoded).hexdigest()[:12]}"
     yield wanted
     yield from (f"{wanted}.{number}" for number in itertools.count(2))

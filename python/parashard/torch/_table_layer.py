@@ -18,18 +18,20 @@ from parashard._errors import BadTypeError, Error, OutOfRangeError, StateError
 from parashard._tables import SparseTable
 from parashard.torch import _row_state
 from parashard.torch._embedding import _ownership
-from parashard.torch._embedding._base_layer import Prefetched, Work
+from parashard.torch._embedding._base_layer import Prefetched, TransientState
+from parashard.torch._embedding._calls import ServerCall, track
 from parashard.torch._embedding._lookups import Feature, Lookup, Steps
-from parashard.torch._embedding._uses import ServerUse, track
 from parashard.torch._gpu._device_pass import DevicePass, pass_on
 from parashard.torch._gpu._pass_features import PassLayer
 from parashard.torch._weight import TableWeight
 
 # A layer forgets a prefetch that it has not used after this many steps.
-_MOST_STEPS = 16
+_MAX_STEPS = 16
 
 
 class TableLayer(PassLayer):
+    """The base of `Embedding` and `EmbeddingBag`. Pickles hold its attributes by name."""
+
     weight: TableWeight
 
     def __init__(self, table: SparseTable, padding_idx: int | None) -> None:
@@ -44,7 +46,7 @@ class TableLayer(PassLayer):
         self.table = table
 
     def _start(self) -> None:
-        self._work = Work()
+        self._transient = TransientState()
         number = next(_numbers)
         _all_layers[number] = self
         # A compiled model finds the layer by this. A plain number would be compiled in.
@@ -74,7 +76,7 @@ class TableLayer(PassLayer):
         self._change_table(table, TableWeight.of(table))
 
     def _change_table(self, table: SparseTable, weight: TableWeight) -> None:
-        if self._work.optimizers and weight is not self.weight:
+        if self._transient.optimizers and weight is not self.weight:
             raise StateError("a layer cannot change its table once a DistributedOptimizer has it")
         self._attach(table, weight)
 
@@ -94,7 +96,7 @@ class TableLayer(PassLayer):
             self.weight._set(value, self)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = ("_table", "_gradient", "_anchor", "_work", "_number", "_compiled_call_impl")
+        own = ("_table", "_gradient", "_anchor", "_transient", "_number", "_compiled_call_impl")
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -115,7 +117,7 @@ class TableLayer(PassLayer):
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
         """With False, this layer's calls no longer change its table. Those of other layers may."""
-        self._learns, self._work.frozen_with = bool(requires_grad), None
+        self._learns, self._transient.frozen_with = bool(requires_grad), None
         self.weight._refresh()
         for parameter in self.parameters():
             if parameter is not self.weight:
@@ -148,7 +150,7 @@ class TableLayer(PassLayer):
             for batch in _whole_tables.batches(len(ids), table.dim):
                 table.assign(ids[batch], rows[batch])
 
-        _ownership.change_together(table, reset)
+        _ownership.change_on_first_trainer(table, reset)
         connection.after_reset([table.name])
         self._gradient.clear()
         _ownership.note_reset(self)
@@ -156,7 +158,7 @@ class TableLayer(PassLayer):
     def _draw_matrix(
         self, count: int
     ) -> tuple[_init.Initializer | None, NDArray[np.int64], torch.Tensor]:
-        """Gives ids with their new rows, and an initializer for any others."""
+        """Returns ids with their new rows, and an initializer for any others."""
         weight = self.weight
         padding = [] if self.padding_idx is None else [self.padding_idx]
         if not weight._fits():
@@ -222,7 +224,7 @@ class TableLayer(PassLayer):
         )
 
     def _padding_in(self, keys: Keys) -> NDArray[np.intp]:
-        """Its places among the flat keys."""
+        """The indexes of the padding id among the flat keys."""
         key = self._padding_key()
         return np.empty(0, np.intp) if key is None else np.flatnonzero(keys == np.uint64(key))
 
@@ -234,21 +236,23 @@ class TableLayer(PassLayer):
             )
 
     def _fetch(self, keys: Keys) -> tuple[Keys, Floats]:
-        """Gives a flat copy of the keys, and their rows."""
+        """Returns a flat copy of the keys, and their rows."""
         self._check_call()
         self._check_range(keys)
         ddp = DistributedDataParallel._active_ddp_module
-        self._work.ddp = None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)
+        self._transient.ddp = (
+            None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)
+        )
         steps, zeros = self._route()
-        prefetched = self._work.prefetched
-        while steps and prefetched and steps.count - prefetched[0].step > _MOST_STEPS:
+        prefetched = self._transient.prefetched
+        while steps and prefetched and steps.count - prefetched[0].step > _MAX_STEPS:
             prefetched.popleft()
         flat = keys.ravel()
-        for index, (lookup, place, _) in enumerate(prefetched):
-            own = lookup.features[place].keys
+        for position, (lookup, index, _) in enumerate(prefetched):
+            own = lookup.features[index].keys
             if (lookup.steps, lookup.zeros) == (steps, zeros) and np.array_equal(own, flat):
-                del prefetched[index]
-                return own, lookup.wait()[place]
+                del prefetched[position]
+                return own, lookup.wait()[index]
         own = flat.copy()
         return own, Lookup([Feature(self.table, own)], steps, zeros).wait()[0]
 
@@ -261,7 +265,7 @@ class TableLayer(PassLayer):
         rows = torch.from_numpy(flat.reshape(*keys.shape, dim))
         if not self._is_learning():
             return rows
-        return track([rows], ServerUse(self, own, lengths).keep, [self])[0]
+        return track([rows], ServerCall(self, own, lengths).keep, [self])[0]
 
     def _output(self, input: ArrayLike, rows: torch.Tensor) -> torch.Tensor:
         return rows.to(input.device if isinstance(input, torch.Tensor) else None, self._dtype)
@@ -277,7 +281,7 @@ def layer_numbered(number: torch.Tensor) -> TableLayer:
 
 
 def layers_in(model: torch.nn.Module | None) -> list[TableLayer]:
-    """Those of the whole process if there is no model, but for copies."""
+    """The model's table layers. With no model, all in the process except those of copies."""
     if model is not None:
         return [module for module in model.modules() if isinstance(module, TableLayer)]
     made = [layer for layer in _all_layers.values() if "_table" in vars(layer)]
@@ -291,21 +295,23 @@ def layers_in(model: torch.nn.Module | None) -> list[TableLayer]:
 
 def start_prefetch(calls: Iterable[tuple[TableLayer, ArrayLike, ArrayLike]]) -> None:
     """Takes layers with their ids and offsets. Only a pass has use for the offsets."""
-    announced: dict[DevicePass, list[tuple[TableLayer, ArrayLike, ArrayLike]]] = {}
+    on_device: dict[DevicePass, list[tuple[TableLayer, ArrayLike, ArrayLike]]] = {}
     groups: dict[tuple[object, Steps | None, bool], list[tuple[TableLayer, Feature]]] = {}
     for layer, ids, offsets in calls:
         if (gpu := pass_on(layer.table._connection)) is not None:
-            announced.setdefault(gpu, []).append((layer, ids, offsets))
+            on_device.setdefault(gpu, []).append((layer, ids, offsets))
             continue
         feature = Feature(layer.table, as_keys("ids", ids).flatten())
         groups.setdefault((layer.table._connection, *layer._route()), []).append((layer, feature))
-    for gpu, own in announced.items():
-        gpu.announce(own)
+    for gpu, own in on_device.items():
+        gpu.prefetch(own)
     for (_, steps, zeros), group in groups.items():
         lookup = Lookup([feature for _, feature in group], steps, zeros)
         if steps is None:
             lookup.send()
         else:
             steps.prefetch(lookup)
-        for place, (layer, _) in enumerate(group):
-            layer._work.prefetched.append(Prefetched(lookup, place, steps.count if steps else 0))
+        for index, (layer, _) in enumerate(group):
+            layer._transient.prefetched.append(
+                Prefetched(lookup, index, steps.count if steps else 0)
+            )

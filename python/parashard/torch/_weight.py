@@ -16,11 +16,11 @@ from parashard.torch import _row_state
 from parashard.torch._embedding import _ownership
 from parashard.torch._embedding._base_layer import BaseLayer
 from parashard.torch._embedding._gradient import LazyGradient, RowGradient
-from parashard.torch._embedding._stand_ins import (
+from parashard.torch._embedding._proxies import (
     DetachedRows,
     LazyRows,
     Origin,
-    Pulled,
+    PulledRows,
     RowsView,
     takes_any_id,
 )
@@ -43,7 +43,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
     @classmethod
     @torch.inference_mode(False)
     def of(cls, table: SparseTable, parameter: torch.Tensor | None = None) -> "TableWeight":
-        """Gives the table's weight. If it has none yet, `parameter` may be turned into that."""
+        """Returns the table's weight. If it has none yet, `parameter` may be turned into that."""
         if (weight := _weights_on(table._connection).get(table.name)) is None:
             weight = _weights_on(table._connection)[table.name] = cls._made_of(parameter)
             weight._num_embeddings, weight._takes_rule = None, False
@@ -56,7 +56,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
 
     @classmethod
     def _made_of(cls, parameter: torch.Tensor | None) -> "TableWeight":
-        """Gives the same object, so that whatever holds it follows."""
+        """Returns the same object, so that whatever holds it follows."""
         device = torch.empty(0).device if parameter is None else parameter.device
         empty = torch.empty(0, device="cpu" if device.type == "meta" else device)
         if parameter is None or parameter.is_meta:
@@ -73,7 +73,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
 
         This one becomes a plain Parameter, with the rows that it has had if they are a matrix.
         """
-        optimizers = {one for layer in self._layers for one in layer._work.optimizers}
+        optimizers = {one for layer in self._layers for one in layer._transient.optimizers}
         groups = [group["params"] for one in optimizers for group in one.param_groups]
         if any(one is parameter for group in groups for one in group):
             raise StateError(
@@ -121,7 +121,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
         """With `tracks`, its gradient goes to the table."""
         self._check_fits()
         assert self._num_embeddings is not None
-        layers = sorted(self._layers, key=lambda layer: not layer._work.optimizers)
+        layers = sorted(self._layers, key=lambda layer: not layer._transient.optimizers)
         learning = next((layer for layer in layers if layer._is_learning()), None)
         if tracks and learning is not None:
             rows = learning._all_rows(self._num_embeddings)
@@ -138,14 +138,14 @@ class TableWeight(LazyRows, torch.nn.Parameter):
         """Its entries in a state dict."""
         state = self._rows()
         rows = state["weight"]
-        pulled = Pulled(self._table, rows, Origin.STATE_DICT, state.get("ids"))
+        pulled = PulledRows(self._table, rows, Origin.STATE_DICT, state.get("ids"))
         return state | {"weight": RowsView.of(rows, pulled)}
 
     def _copy(self) -> RowsView:
         """Its rows so far. They remember their ids, for `_set`."""
         state = self._rows()
         rows = state["weight"].to(self.device, self.dtype)
-        return RowsView.of(rows, Pulled(self._table, rows, Origin.COPY, state.get("ids")))
+        return RowsView.of(rows, PulledRows(self._table, rows, Origin.COPY, state.get("ids")))
 
     def _set(self, given: Any, layer: BaseLayer | None = None) -> None:
         """The table then has these rows, and no others. Those of a plain tensor count from id 0.
@@ -179,7 +179,9 @@ class TableWeight(LazyRows, torch.nn.Parameter):
         aliases = [one for one in self._aliases.values() if one._former is None]
         former = self._copy() if aliases else None
         with _ownership.loading(layers):
-            _ownership.change_together(table, lambda: _row_state.replace_rows(table, ids, values))
+            _ownership.change_on_first_trainer(
+                table, lambda: _row_state.replace_rows(table, ids, values)
+            )
         for alias in aliases:
             alias._former = former
         if isinstance(given, DetachedRows) and given._source is self:
@@ -222,7 +224,7 @@ class TableWeight(LazyRows, torch.nn.Parameter):
     def requires_grad_(self, requires_grad: bool = True) -> "TableWeight":
         for layer in self._layers:
             layer._learns = bool(requires_grad)
-            layer._work.frozen_with = None if requires_grad else weakref.WeakSet(self._layers)
+            layer._transient.frozen_with = None if requires_grad else weakref.WeakSet(self._layers)
         self._refresh()
         return self
 

@@ -10,7 +10,7 @@ import clicks
 
 
 def train(folder: Path, model: str, *flags: str) -> Any:
-    """Gives what `parashard train --json` prints."""
+    """Returns what `parashard train --json` prints."""
     hidden = clicks.HIDDEN[model]
     slots = [f'{{name = "id{slot}", type = "uint64"}}' for slot in range(clicks.SLOTS)]
     job = folder / "job.toml"

@@ -47,7 +47,7 @@ def run_job(folder: Path) -> None:
 
 
 def deepfm(hidden: list[int]) -> tuple[list[Any], Any]:
-    """Gives the inputs, of which the label is the first, and the logits."""
+    """Returns the inputs, of which the label is the first, and the logits."""
     import paddle
     from paddle import static
 

@@ -1,6 +1,6 @@
 """What a sample costs a whole cluster on TCP. Arguments: FOLDER SERVERS TRAINERS.
 
-Gives microseconds of processor time and bytes on the wire. Must run in a new network namespace.
+Returns microseconds of processor time and bytes on the wire. Must run in a new network namespace.
 """
 
 import os

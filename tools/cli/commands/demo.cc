@@ -27,7 +27,7 @@ epochs = 3
 dir = "model"
 )";
 
-// Gives the new folder.
+// Returns the new folder.
 absl::StatusOr<std::string> WriteDemoFolder(const Cancellation& cancellation) {
   PosixFileSystem files;
   std::string folder = "parashard-demo";

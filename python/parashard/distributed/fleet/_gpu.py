@@ -1,4 +1,4 @@
-"""Passes, with use_ps_gpu."""
+"""GPU passes, with use_ps_gpu."""
 
 import contextlib
 import importlib.util
@@ -32,7 +32,7 @@ def begin_pass(dataset: InMemoryDataset, *, slots: Slots | None = None) -> None:
     if fleet.pass_dataset is not None:
         raise StateError("a pass is under way. Call fleet.end_pass() first.")
     fleet.pass_slots = {} if slots is None else slots
-    if fleet.strategy._settle()[1]["use_ps_gpu"]:
+    if fleet.strategy._resolve()[1]["use_ps_gpu"]:
         _open(fleet, dataset, fleet.pass_slots)
     fleet.pass_dataset = dataset
 
@@ -49,8 +49,8 @@ def end_pass() -> None:
 
 @contextlib.contextmanager
 def pass_over(fleet: _state.Fleet, dataset: Any) -> Iterator[None]:
-    """For one turn of training: the pass that is under way, or else one of its own."""
-    if not fleet.strategy._settle()[1]["use_ps_gpu"]:
+    """Around one epoch: uses the pass that is under way, or else begins and ends one."""
+    if not fleet.strategy._resolve()[1]["use_ps_gpu"]:
         yield
     elif fleet.pass_dataset is None:
         current = _open(fleet, dataset, {})
@@ -71,7 +71,7 @@ def pass_over(fleet: _state.Fleet, dataset: Any) -> Iterator[None]:
         if _open_pass() is None:
             _open(fleet, dataset, fleet.pass_slots)
         yield
-        # Its last part could neither score the dataset nor take another turn.
+        # Its last part could neither score the dataset nor run another epoch.
         if (current := _open_pass()) and current.is_split():
             current.end()
 
@@ -99,7 +99,7 @@ def use_own_gpu(strategy: DistributedStrategy) -> None:
 
 
 def leave(fleet: _state.Fleet) -> None:
-    """Drops a pass that is under way, and lets go of the device."""
+    """Drops a pass that is under way, and closes the device."""
     fleet.pass_dataset = None
     if module := sys.modules.get("parashard.torch._gpu._pass_device"):
         module.close()
@@ -138,10 +138,10 @@ def _open(fleet: _state.Fleet, dataset: Any, slots: Slots) -> "DevicePass | None
     chosen = _choose_slots(slots, [t.name for t in tables], dataset._loaded_layout.sparse_names())
     if dataset._date:
         client.set_date(dataset._date)
-    configs = fleet.strategy._settle()[1]
+    configs = fleet.strategy._resolve()[1]
     memory = "" if configs["gpu_memory"] is None else str(configs["gpu_memory"])
-    place = _pass_device.find(client._connection.trainers(), configs["device"], memory)
-    return DevicePass(place, tables, chosen, dataset)
+    device = _pass_device.find(client._connection.trainers(), configs["device"], memory)
+    return DevicePass(device, tables, chosen, dataset)
 
 
 def _choose_slots(given: Slots, tables: list[str], sparse: list[str]) -> Slots:

@@ -1,4 +1,4 @@
-"""The figures that `fleet.metrics` offers."""
+"""The functions that `fleet.metrics` offers."""
 
 import math
 from typing import Any

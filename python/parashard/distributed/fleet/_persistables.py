@@ -1,9 +1,9 @@
-"""What all trainers do to the model together."""
+"""Save, load and shrink, which all trainers call together."""
 
 import os
 from typing import Any
 
-from parashard._checkpoint import _preloaded, _together
+from parashard._checkpoint import _coordinated, _preloaded
 from parashard._common import _arguments
 from parashard._errors import BadTypeError
 from parashard._tables import SparseTable
@@ -11,7 +11,7 @@ from parashard.distributed.fleet import _state
 
 
 def save_persistables(dirname: _arguments.Path, mode: int = 0) -> str:
-    """Writes the next version under `dirname`, and gives its folder. All trainers call this.
+    """Writes the next version under `dirname`, and returns its folder. All trainers call this.
 
     It has all tables, and the dense part of the model that fleet trains. The mode 1 writes only
     the rows that have changed since the version before; 0 and 2 write all.
@@ -24,7 +24,7 @@ def save_persistables(dirname: _arguments.Path, mode: int = 0) -> str:
     if fleet.optimizer is None:
         kept = fleet.dense_part
         kept = _preloaded.preloaded(client).dense_part if kept is None else kept
-        return _together.save(client, dirname, delta, (lambda: kept) if kept else None)
+        return _coordinated.save(client, dirname, delta, (lambda: kept) if kept else None)
     fleet.start_optimizer()
     return _state.model_of(fleet.optimizer).save(dirname, None, delta, rest=fleet.rest)
 
@@ -34,7 +34,7 @@ def load_model(dirname: _arguments.Path) -> None:
     fleet = _state.current()
     client = fleet.client("load_model")
     if fleet.optimizer is None:
-        fleet.dense_part = _together.load(client, dirname)
+        fleet.dense_part = _coordinated.load(client, dirname)
         fleet.restored.clear()
         return
     fleet.dense_part = b""
@@ -43,12 +43,12 @@ def load_model(dirname: _arguments.Path) -> None:
 
 
 def shrink(**settings: Any) -> int:
-    """Shrinks all sparse tables, and gives how many rows went. All trainers call this.
+    """Shrinks all sparse tables, and returns how many rows went. All trainers call this.
 
     The settings are those of `SparseTable.shrink`.
     """
     client = _state.current().client("shrink")
-    _together.check_no_pass(client._connection, "shrink")
+    _coordinated.check_no_pass(client._connection, "shrink")
     connection = client._connection
     connection.before_change()
 

@@ -141,7 +141,7 @@ def init_worker() -> None:
     """Waits for the servers, and gives all trainers the dense parameters of trainer 0."""
     fleet = _state.current()
     client = fleet.client("init_worker")
-    if fleet.strategy._settle()[1]["launch_barrier"]:
+    if fleet.strategy._resolve()[1]["launch_barrier"]:
         client._connection.core()
     fleet.is_working = True
     if not _trainers.is_test_mode():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from parashard import _connecting, _core
-from parashard._checkpoint import _preloaded, _together
+from parashard._checkpoint import _coordinated, _preloaded
 from parashard._client import Client
 from parashard._cluster import _trainers
 from parashard._errors import StateError
@@ -30,12 +30,12 @@ class Fleet:
     # The arguments of begin_pass, until end_pass.
     pass_dataset: object = None
     pass_slots: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    # The one that checkpoints hold: the latest that fleet has made or trained with.
+    # The optimizer that checkpoints hold: the latest that fleet has made or trained with.
     optimizer: "DistributedOptimizer | None" = None
     # A checkpoint's dense part, until there is an optimizer to take it. None until the servers have
     # been asked whether they started from one.
     dense_part: bytes | None = None
-    # What the optimizer has taken, until there is a model to take the rest.
+    # The checkpoint's state, kept until there is a model to take what the optimizer has not.
     rest: dict[str, Any] | None = field(default=None, repr=False)
     # The modules that have had `dense_part` with no optimizer.
     restored: "WeakSet[torch.nn.Module]" = field(default_factory=WeakSet)
@@ -46,7 +46,7 @@ class Fleet:
         return _connecting.connect()
 
     def start_optimizer(self) -> None:
-        """With the dense part of the checkpoint that the tables come from, if there is one."""
+        """Starts the optimizer, and restores the dense part of the tables' checkpoint, if any."""
         optimizer = self.optimizer
         if optimizer is None:
             return
@@ -61,11 +61,11 @@ class Fleet:
         if self.dense_part:
             self.keep_rest(model_of(optimizer).restore(self.dense_part, is_outdated, is_preloaded))
             if is_preloaded:
-                _preloaded.note_taken(optimizer._client())
+                _preloaded.mark_in_use(optimizer._client())
         self.dense_part = b""
 
     def restore_for_scoring(self, module: "torch.nn.Module") -> None:
-        """Gives a module that no optimizer knows the dense part, once. It meets no one."""
+        """Gives a module that no optimizer knows the dense part, once. It has no barrier."""
         from parashard.torch._row_state import dense_state_of
 
         if self.optimizer is not None or module in self.restored or not dense_state_of(module):
@@ -125,7 +125,7 @@ def _undo_broken_pass(client: Client) -> None:
                 f"parashard: a pass's write-back was cut short, so {name} is loaded",
                 file=sys.stderr,
             )
-        _together.load(client, name)
+        _coordinated.load(client, name)
         connection.trainers().leave_to_first(
             "note the model", lambda: _core.set_owner(connection.core(), folder)
         )

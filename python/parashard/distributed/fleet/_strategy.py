@@ -16,7 +16,7 @@ _DEFAULTS = {
     "send_queue_size": 16,
     "max_merge_var_num": 1,
 }
-_IDLE = (
+_IGNORED = (
     "independent_recv_thread",
     "min_send_grad_num_before_recv",
     "thread_pool_size",
@@ -62,8 +62,8 @@ class DistributedStrategy:
             raise BadTypeError(f"a_sync_configs must be a dict, not {type(configs).__name__}")
         self._configs = _checked({**self._configs, **configs})
 
-    def _settle(self) -> tuple[str, dict[str, Any]]:
-        """Gives the mode and the configs, which may have been changed in place."""
+    def _resolve(self) -> tuple[str, dict[str, Any]]:
+        """Returns the mode and the configs, which may have been changed in place."""
         if self.a_sync not in (True, False):
             raise BadTypeError(f"a_sync must be True or False, not {self.a_sync!r}")
         configs = self._configs = _checked({**_DEFAULTS, **self._configs})
@@ -77,15 +77,15 @@ class DistributedStrategy:
 
 def _checked(configs: dict[str, Any]) -> dict[str, Any]:
     for key in configs:
-        _arguments.choice("a key of a_sync_configs", key, (*_DEFAULTS, *_IDLE))
+        _arguments.choice("a key of a_sync_configs", key, (*_DEFAULTS, *_IGNORED))
     _arguments.whole_number("k_steps", configs["k_steps"])
     for key in ("send_queue_size", "max_merge_var_num"):
         _arguments.whole_number(key, configs[key], 1)
     _arguments.choice("device", configs["device"], ("auto", "cuda", "cpu"))
     if configs["use_ps_gpu"] not in (True, False):
         raise BadTypeError(f"use_ps_gpu must be True or False, not {configs['use_ps_gpu']!r}")
-    if idle := [key for key in configs if key in _IDLE]:
+    if ignored := [key for key in configs if key in _IGNORED]:
         warnings.warn(
-            f"these a_sync_configs do nothing in parashard: {', '.join(idle)}", stacklevel=3
+            f"these a_sync_configs do nothing in parashard: {', '.join(ignored)}", stacklevel=3
         )
-    return {key: value for key, value in configs.items() if key not in _IDLE}
+    return {key: value for key, value in configs.items() if key not in _IGNORED}

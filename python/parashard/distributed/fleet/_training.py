@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrainResult:
-    """One trainer's figures for one pass. `stats` has the sum of each slot that was named."""
+    """One trainer's results for one epoch. `stats` has the sum of each slot that was named."""
 
     loss: float  # The mean over the samples, or NaN if there are none.
     samples: int
@@ -39,7 +39,7 @@ def distributed_optimizer(
     *,
     model: "torch.nn.Module | None" = None,
 ) -> "DistributedOptimizer":
-    """Gives a `parashard.torch.DistributedOptimizer` in the strategy's mode.
+    """Returns a `parashard.torch.DistributedOptimizer` in the strategy's mode.
 
     Without `model`, it trains all `parashard.torch` layers that the process has made, and
     checkpoints lack the model's buffers until `train_from_dataset` has seen it.
@@ -53,7 +53,7 @@ def distributed_optimizer(
     fleet.strategy = _arguments.instance(
         "strategy", strategy or fleet.strategy, DistributedStrategy
     )
-    mode, configs = fleet.strategy._settle()
+    mode, configs = fleet.strategy._resolve()
     if model is not None:
         _arguments.instance("model", model, torch.nn.Module)
     settings = Settings(
@@ -104,14 +104,14 @@ def train_from_dataset(
             client.set_date(dataset._date)
         return _sum_up(((batch, _untrained(model(batch))) for batch in dataset), stat_var_names)
 
-    from parashard.torch._training._passes import run_pass
+    from parashard.torch._training._epoch import run_epoch
 
     trainer = _choose_optimizer(fleet, model if is_module else None, optimizer)  # type: ignore[arg-type]
     if trainer is not None and dataset._date and trainer._layers:
         trainer._client().set_date(dataset._date)
     with (
         _gpu.pass_over(fleet, dataset) if trainer is not None else contextlib.nullcontext(),
-        contextlib.closing(run_pass(model, dataset, trainer, click_var_name)) as steps,
+        contextlib.closing(run_epoch(model, dataset, trainer, click_var_name)) as steps,
     ):
         return _sum_up(steps, stat_var_names)
 
@@ -119,7 +119,7 @@ def train_from_dataset(
 def _choose_optimizer(
     fleet: _state.Fleet, module: "torch.nn.Module | None", given: "torch.optim.Optimizer | None"
 ) -> "DistributedOptimizer | None":
-    """Gives none if there is nothing to train."""
+    """Returns none if there is nothing to train."""
     from parashard.torch._optimizer import DistributedOptimizer
     from parashard.torch._table_layer import layers_in
     from parashard.torch._weight import dense_parameters

@@ -1,4 +1,4 @@
-"""Sharing out work among the trainers."""
+"""Dividing work among the trainers."""
 
 from parashard.distributed.fleet._roles import get_file_shard
 

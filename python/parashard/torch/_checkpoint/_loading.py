@@ -100,7 +100,7 @@ class TableLoad:
         return has_optimizer or (has_rule_of(asked, stored) and asked.lr == rate)
 
     def run(self, connection: Connection, has_optimizer: bool, weights_only: bool) -> bool:
-        """Gives False, and loads nothing, if replacing all of the servers' tables does the same.
+        """Returns False, and loads nothing, if replacing all of the servers' tables does the same.
 
         That is faster, as each server reads its own share. Here the rows pass through this process.
         """

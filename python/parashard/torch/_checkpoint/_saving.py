@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from parashard import _connecting, _core
-from parashard._checkpoint import _together
+from parashard._checkpoint import _coordinated
 from parashard._client import Client
 from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError
@@ -27,7 +27,7 @@ def save(
     extra: object = None,
     delta: bool = False,
 ) -> str:
-    """Writes the next version under `folder`, and gives its folder. All trainers call this.
+    """Writes the next version under `folder`, and returns its folder. All trainers call this.
 
     It has all tables, and trainer 0's dense parameters, buffers, optimizer state and `extra`, which
     may hold tensors and plain values. With `delta`, it has only the rows that have changed.
@@ -44,7 +44,7 @@ def load(
     *,
     weights_only: bool = False,
 ) -> Any:
-    """Restores the newest version under `folder`, and gives its `extra`. All trainers call this.
+    """Restores the newest version under `folder`, and returns its `extra`. All trainers call this.
 
     It changes only this model's tables. With `weights_only`, they keep their own optimizers and
     learning rates, and start with a new state. So does, with no `optimizer`, a table that was given
@@ -78,7 +78,10 @@ class Model:
             self._dense = DensePart(module, optimizer._dense.optimizer, optimizer._groups)
         # Also those that are not named must hear of a load.
         known = [
-            one for layer in self._layers for one in layer._work.optimizers if module is not None
+            one
+            for layer in self._layers
+            for one in layer._transient.optimizers
+            if module is not None
         ]
         self._optimizers = [
             one
@@ -99,7 +102,7 @@ class Model:
                     optimizer._shared.catch_up()
             return self._dense.encode(extra, rest, describe_tables(self._dense.model, self._layers))
 
-        return _together.save(self._client, folder, delta, dense_part)
+        return _coordinated.save(self._client, folder, delta, dense_part)
 
     def _table_load(self, checkpoint: _core.Checkpoint, dense_part: bytes) -> TableLoad:
         state = decode(dense_part) if dense_part else {}
@@ -128,7 +131,7 @@ class Model:
             return loads[0].run(connection, has_optimizer, self._weights_only)
 
         with _ownership.loading(self._layers):
-            dense_part = _together.load(self._client, folder, load_some, check)
+            dense_part = _coordinated.load(self._client, folder, load_some, check)
             connection.after_reset([layer.table.name for layer in self._layers])
         return self.restore(dense_part)
 
@@ -139,7 +142,7 @@ class Model:
             self._table_load(checkpoint, dense_part).check_same_names()
 
         with _ownership.loading(self._layers):
-            dense_part = _together.load(self._client, folder, check=check)
+            dense_part = _coordinated.load(self._client, folder, check=check)
         return self.restore(dense_part)
 
     def restore(

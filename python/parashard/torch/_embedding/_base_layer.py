@@ -9,31 +9,31 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.parallel import DistributedDataParallel
 
-from parashard._checkpoint import _together
+from parashard._checkpoint import _coordinated
 from parashard._common._arrays import ArrayLike, Keys
 from parashard._errors import StateError
 from parashard._tables import SparseTable
+from parashard.torch._embedding._calls import ServerCall, track
 from parashard.torch._embedding._gradient import RowGradient
 from parashard.torch._embedding._lookups import Feature, Lookup, Steps
-from parashard.torch._embedding._uses import ServerUse, track
 
 # A layer forgets a prefetch that it has not used after this many more.
-_MOST_PREFETCHES = 128
+_MAX_PREFETCHES = 128
 
 
 class Prefetched(NamedTuple):
     lookup: Lookup
-    place: int
+    feature_index: int
     step: int
 
 
-class Work:
-    """What a layer has under way."""
+class TransientState:
+    """The state of a layer that is not pickled: its optimizers and its outstanding prefetches."""
 
     def __init__(self) -> None:
         self.steps: Steps | None = None
         self.optimizers = weakref.WeakSet[torch.optim.Optimizer]()
-        self.prefetched: deque[Prefetched] = deque(maxlen=_MOST_PREFETCHES)
+        self.prefetched: deque[Prefetched] = deque(maxlen=_MAX_PREFETCHES)
         # The layers that its weight had when that was frozen. They may be of several models.
         self.frozen_with: weakref.WeakSet[BaseLayer] | None = None
         # The DistributedDataParallel that has last called it, and whether that was to average.
@@ -47,7 +47,7 @@ class BaseLayer(torch.nn.Module):
     padding_idx: int | None
     _table: SparseTable
     _gradient: RowGradient
-    _work: Work
+    _transient: TransientState
     _dtype: torch.dtype
     _learns: bool
     _is_displaced: bool
@@ -67,7 +67,7 @@ class BaseLayer(torch.nn.Module):
         return True
 
     def _gives_zeros(self) -> bool:
-        """For ids that have no row. Each of a fixed number of embeddings has its initial value."""
+        """Whether an id that has no row gives zeros, and not its initial value."""
         return not self.training and self._num_embeddings is None
 
     def _check_call(self) -> None:
@@ -92,17 +92,17 @@ class BaseLayer(torch.nn.Module):
             )
 
     def _route(self) -> tuple[Steps | None, bool]:
-        """The steps that its rows come through, and whether absent ones are zeros."""
-        steps = self._work.steps
+        """The `Steps` that its rows come through, if any, and whether absent rows are zeros."""
+        steps = self._transient.steps
         return steps if self.training and steps and steps.is_needed() else None, self._gives_zeros()
 
     def _all_rows(self, count: int) -> torch.Tensor:
         """The matrix, for an operation on the weight that is to have a gradient."""
-        _together.check_no_pass(self._table._connection, "read a whole table")
+        _coordinated.check_no_pass(self._table._connection, "read a whole table")
         keys = np.arange(count, dtype=np.uint64)
         flat = Lookup([Feature(self._table, keys)], *self._route()).wait()[0]
         rows = torch.from_numpy(flat.reshape(count, self._table.dim))
-        return track([rows], ServerUse(self, keys, None).keep, [self])[0]
+        return track([rows], ServerCall(self, keys, None).keep, [self])[0]
 
     def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
         """How many of a call's keys each sample has. It checks the call."""
@@ -112,4 +112,4 @@ class BaseLayer(torch.nn.Module):
         return self._learns and torch.is_grad_enabled()
 
     def _has_optimizer(self) -> bool:
-        return bool(self._work.optimizers)
+        return bool(self._transient.optimizers)

@@ -14,10 +14,10 @@ import torch
 from torch.utils._pytree import tree_map
 
 from parashard._errors import BadValueError, StateError
-from parashard.torch._embedding._uses import Layer, Use
+from parashard.torch._embedding._calls import Layer, LayerCall
 
 
-class Share(NamedTuple):
+class LocalSum(NamedTuple):
     """One trainer's gradients, summed by key."""
 
     ids: torch.Tensor
@@ -25,8 +25,8 @@ class Share(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    sizes: list[int]  # How many ids each use has.
-    firsts: torch.Tensor  # For each id of the share, where it first is among those of all uses.
+    sizes: list[int]  # How many ids each call has.
+    firsts: torch.Tensor  # For each distinct id, its first index among the ids of all calls.
 
 
 class _Summed(NamedTuple):
@@ -34,9 +34,9 @@ class _Summed(NamedTuple):
     values: torch.Tensor  # What the script sees, and may change.
     trainers: int
     sizes: list[int]
-    # The rows of `values` that this trainer pushes, and their places among the ids of its uses.
+    # The rows of `values` that this trainer pushes, and their indexes among the ids of its calls.
     rows: torch.Tensor
-    places: torch.Tensor
+    indexes: torch.Tensor
 
 
 class Exchange(Protocol):
@@ -48,11 +48,11 @@ class Exchange(Protocol):
 
 
 class RowGradient:
-    """That of all layers on one table."""
+    """The sparse gradient of one table, accumulated over the calls of all its layers."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.uses: list[Use] = []
+        self.calls: list[LayerCall] = []
         self.device = torch.device("cpu")  # Where the script finds it.
         self.is_elsewhere = False  # Another trainer has one.
         self.synchronizer: Callable[[], Exchange | None] = lambda: None
@@ -62,20 +62,20 @@ class RowGradient:
         self._summed: _Summed | None = None
 
     def exists(self) -> bool:
-        return bool(self.uses) or self.is_elsewhere or self._was_dropped
+        return bool(self.calls) or self.is_elsewhere or self._was_dropped
 
-    def add(self, use: Use) -> bool:
-        """Notes that a gradient has come to `use`, and gives whether to keep it for a step."""
-        self._was_dropped = not use.layer._has_optimizer()
+    def add(self, call: LayerCall) -> bool:
+        """Notes that a gradient has come to `call`, and returns whether to keep it for a step."""
+        self._was_dropped = not call.layer._has_optimizer()
         if self._was_dropped:
-            if use.layer.training:
+            if call.layer.training:
                 warnings.warn(f"{self._no_optimizer()}.", RuntimeWarning, stacklevel=1)
             return False
-        self.settle()
-        if not use.has_gradient:
-            use.has_gradient = True
-            use.backward = torch._C._current_graph_task_id()
-            self.uses.append(use)
+        self.scatter_sum()
+        if not call.has_gradient:
+            call.has_gradient = True
+            call.backward = torch._C._current_graph_task_id()
+            self.calls.append(call)
         if (synchronizer := self.synchronizer()) is not None:
             synchronizer.note_gradient()
         return True
@@ -88,25 +88,25 @@ class RowGradient:
 
     def clear(self, layers: Container[Layer] | None = None) -> None:
         """Drops what has come from these layers, by default from all."""
-        kept = [] if layers is None else [use for use in self.uses if use.layer not in layers]
+        kept = [] if layers is None else [call for call in self.calls if call.layer not in layers]
         if kept:
-            self.settle()
-            kept = [use for use in self.uses if use.layer not in (layers or ())]
-        for use in self.uses:
-            if use not in kept:
-                use.drop_gradient()
-        self.uses, self._summed = kept, None
+            self.scatter_sum()
+            kept = [call for call in self.calls if call.layer not in (layers or ())]
+        for call in self.calls:
+            if call not in kept:
+                call.drop_gradient()
+        self.calls, self._summed = kept, None
         self.generation += 1
         self.is_elsewhere = self._was_dropped = False
 
     def values(self, dim: int) -> torch.Tensor:
         """A row for each key that has a gradient, in the order of the keys as int64."""
         if self._summed is None:
-            if self._was_dropped and not self.uses:
+            if self._was_dropped and not self.calls:
                 raise StateError(f"{self._no_optimizer()}.")
             synchronizer = self.synchronizer()
             if synchronizer is None or not synchronizer.sum_rows():
-                self.take_sum([self.share(dim)], 0)
+                self.take_sum([self.local_sum(dim)], 0)
         assert self._summed is not None
         return self._summed.values
 
@@ -116,58 +116,62 @@ class RowGradient:
         return self._summed.ids
 
     @torch.no_grad()
-    def share(self, dim: int) -> Share:
-        """`take_sum` must follow."""
-        self.settle()
-        parts = [use.by_id() for use in self.uses]
+    def local_sum(self, dim: int) -> LocalSum:
+        """Sums this trainer's gradients by key. `take_sum` must follow."""
+        self.scatter_sum()
+        parts = [call.by_id() for call in self.calls]
         ids = torch.cat([torch.empty(0, dtype=torch.int64, device="cpu")] + [p.ids for p in parts])
         nothing = torch.empty((0, dim), dtype=torch.float32, device="cpu")
         gradients = torch.cat([nothing] + [part.gradients for part in parts])
-        counts = [np.ones(0, bool)] + [_counts(part.ids, part.padding) for part in parts]
-        places = torch.from_numpy(np.flatnonzero(np.concatenate(counts)))
-        if len(places) < len(ids):
-            ids, gradients = ids[places], gradients[places]
+        counts = [np.ones(0, bool)] + [_is_not_padding(part.ids, part.padding) for part in parts]
+        indexes = torch.from_numpy(np.flatnonzero(np.concatenate(counts)))
+        if len(indexes) < len(ids):
+            ids, gradients = ids[indexes], gradients[indexes]
         distinct, sums, firsts, _ = _sum_by_id(ids, gradients)
-        self._layout = _Layout([len(part.ids) for part in parts], places[firsts])
-        return Share(distinct, sums)
+        self._layout = _Layout([len(part.ids) for part in parts], indexes[firsts])
+        return LocalSum(distinct, sums)
 
     @torch.no_grad()
-    def take_sum(self, shares: Sequence[Share], rank: int) -> None:
-        """Averages all trainers' shares. The first that has a key will push its whole sum."""
+    def take_sum(self, local_sums: Sequence[LocalSum], rank: int) -> None:
+        """Averages all trainers' sums. The first trainer that has a key will push its whole sum."""
         assert self._layout is not None
-        (sizes, places), self._layout = self._layout, None
-        if len(shares) == 1:
-            (distinct, values), rows = shares[0], torch.arange(len(places), device="cpu")
+        (sizes, indexes), self._layout = self._layout, None
+        if len(local_sums) == 1:
+            (distinct, values), rows = local_sums[0], torch.arange(len(indexes), device="cpu")
         else:
-            ids, gradients = (torch.cat(column) for column in zip(*shares, strict=True))
+            ids, gradients = (torch.cat(column) for column in zip(*local_sums, strict=True))
             distinct, values, firsts, inverse = _sum_by_id(ids, gradients)
-            values /= len(shares)
-            start = sum(len(share.ids) for share in shares[:rank])
-            own = torch.arange(start, start + len(places), device="cpu")
+            values /= len(local_sums)
+            start = sum(len(local_sum.ids) for local_sum in local_sums[:rank])
+            own = torch.arange(start, start + len(indexes), device="cpu")
             is_first = firsts[inverse[own]] == own
-            rows, places = inverse[own][is_first], places[is_first]
-        self._summed = _Summed(distinct, values.to(self.device), len(shares), sizes, rows, places)
+            rows, indexes = inverse[own][is_first], indexes[is_first]
+        self._summed = _Summed(
+            distinct, values.to(self.device), len(local_sums), sizes, rows, indexes
+        )
 
-    def settle(self) -> None:
-        """Hands the sum back to the uses, with whatever the script has done to it."""
+    def scatter_sum(self) -> None:
+        """Writes the sum back to the calls, with any change that the script has made to it."""
         if (summed := self._summed) is None:
             return
         self._summed = None
         values = summed.values.detach().cpu()
         gradients = values.new_zeros((sum(summed.sizes), values.shape[1]))
         # The step divides by the number of trainers.
-        gradients[summed.places] = values[summed.rows] * summed.trainers
-        pieces = gradients.split(summed.sizes) if self.uses else ()
-        self.uses = [use.with_gradients(own) for use, own in zip(self.uses, pieces, strict=True)]
+        gradients[summed.indexes] = values[summed.rows] * summed.trainers
+        pieces = gradients.split(summed.sizes) if self.calls else ()
+        self.calls = [
+            call.with_gradients(own) for call, own in zip(self.calls, pieces, strict=True)
+        ]
 
 
-def _counts(ids: torch.Tensor, padding: int | None) -> Any:
+def _is_not_padding(ids: torch.Tensor, padding: int | None) -> Any:
     keys = ids.numpy().view(np.uint64)
     return np.ones(len(keys), bool) if padding is None else keys != np.uint64(padding)
 
 
 def _sum_by_id(ids: torch.Tensor, gradients: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Gives the distinct ids, their sums, where each first is, and which of them each id is."""
+    """Returns the distinct ids, their sums, where each first is, and which of them each id is."""
     found = np.unique(ids.numpy(), return_index=True, return_inverse=True)
     distinct, firsts, inverse = map(torch.from_numpy, found)
     sums = gradients.new_zeros((len(distinct), gradients.shape[1]))
@@ -175,7 +179,7 @@ def _sum_by_id(ids: torch.Tensor, gradients: torch.Tensor) -> tuple[torch.Tensor
 
 
 def name_of(function: Any) -> str:
-    """That of the attribute, for the getter or setter of one."""
+    """The function's name, or for a getter or setter that of its attribute."""
     name: str = getattr(function, "__name__", "")
     return getattr(function.__self__, "__name__", name) if name in ("__get__", "__set__") else name
 

@@ -1,4 +1,4 @@
-"""Rows on their way to layers, and the steps of training that they belong to."""
+"""Pulls of rows for layers, and the training steps that order them with pushes."""
 
 import itertools
 import os
@@ -20,7 +20,7 @@ Starter = Callable[[_core.Tables, list[_core.TableSpec]], _core.Steps]
 
 class Feature(NamedTuple):
     table: SparseTable
-    keys: Keys  # Flat, and no one else's.
+    keys: Keys  # Flat, and not shared with the caller.
 
 
 class Gradients(NamedTuple):
@@ -43,8 +43,8 @@ class Lookup:
         self._pull: _core.Pull | None = None
         self._sent_at: tuple[int, int, int] | None = None
 
-    def _moment(self) -> tuple[int, int, int]:
-        """Rows that were asked for at another moment are out of date."""
+    def _version_stamp(self) -> tuple[int, int, int]:
+        """Rows that were requested under another stamp are stale."""
         if self.steps is None:
             taken = sum(one.count for one in self._connection.writers if isinstance(one, Steps))
         else:
@@ -57,7 +57,7 @@ class Lookup:
         is_old = (
             steps and steps.mode == "geo" and self.rows is not None and self.taken_at != steps.count
         )
-        if self._sent_at == self._moment() and not is_old:
+        if self._sent_at == self._version_stamp() and not is_old:
             return
         if self.steps is not None:
             self.steps.request(self)
@@ -69,10 +69,10 @@ class Lookup:
                 specs, keys, self.zeros, self._connection.version()
             )
         self.rows = None
-        self._sent_at = self._moment()
+        self._sent_at = self._version_stamp()
 
     def wait(self) -> list[Floats]:
-        """Gives each feature's rows, flat."""
+        """Returns each feature's rows, flat."""
         while True:
             self.send()
             if self.steps is not None:
@@ -86,7 +86,10 @@ class Lookup:
 
 
 class Steps:
-    """One optimizer's steps on its tables."""
+    """One optimizer's pulls and pushes on its tables, through the core's sync, async or geo mode.
+
+    Requests are answered in order. Thread-safe.
+    """
 
     def __init__(
         self, owner: object, tables: Sequence[SparseTable], start: Starter, mode: str
@@ -95,16 +98,16 @@ class Steps:
         self.count = 0
         self._owner = weakref.ref(owner)
         self._tables = list({table.name: table for table in tables}.values())
-        self._places = {table.name: place for place, table in enumerate(self._tables)}
+        self._indexes = {table.name: index for index, table in enumerate(self._tables)}
         self._connection: Connection = tables[0]._connection
         self._start = start
         self._generation = self._connection.generation
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._core: _core.Steps | None = None
-        self._tickets = itertools.count()
+        self._request_ids = itertools.count()
         self._requested: deque[tuple[int, Lookup]] = deque()
-        self._held_back: deque[weakref.ref[Lookup]] = deque(maxlen=1024)
+        self._deferred: deque[weakref.ref[Lookup]] = deque(maxlen=1024)
         self._is_flushed = True
         self._connection.add_writer(self)
 
@@ -120,14 +123,14 @@ class Steps:
     def prefetch(self, lookup: Lookup) -> None:
         if self.mode == "sync":
             # It may be for the next step, whose rows do not exist yet.
-            self._held_back.append(weakref.ref(lookup))
+            self._deferred.append(weakref.ref(lookup))
         else:
             lookup.send()
 
     def request(self, lookup: Lookup) -> None:
         keys: list[list[Keys]] = [[] for _ in self._tables]
         for feature in lookup.features:
-            keys[self._places[feature.table.name]].append(feature.keys)
+            keys[self._indexes[feature.table.name]].append(feature.keys)
         with self._lock:
             if self.mode == "geo" and self._generation != self._connection.generation:
                 self._started().flush()  # Which makes the copy read its rows anew.
@@ -135,8 +138,8 @@ class Steps:
             # Those that no layer has asked for must not pile up.
             while len(self._requested) >= 256:
                 self._take()
-            self._requested.append((ticket := next(self._tickets), lookup))
-            self._started().request(ticket, keys)
+            self._requested.append((request_id := next(self._request_ids), lookup))
+            self._started().request(request_id, keys)
 
     def take_until(self, lookup: Lookup) -> None:
         with self._lock:
@@ -144,20 +147,20 @@ class Steps:
                 self._take()
 
     def _take(self) -> None:
-        ticket, lookup = self._requested[0]
-        if (frames := self._started().take(ticket)) is not None:
+        request_id, lookup = self._requested[0]
+        if (frames := self._started().take(request_id)) is not None:
             rest, rows = [np.frombuffer(frame, np.float32) for frame in frames], []
             for table, keys in lookup.features:
-                place, size = self._places[table.name], keys.size * table.dim
-                rows.append(rest[place][:size])
-                rest[place] = rest[place][size:]
+                index, size = self._indexes[table.name], keys.size * table.dim
+                rows.append(rest[index][:size])
+                rest[index] = rest[index][size:]
             lookup.rows, lookup.taken_at = rows, self.count
         self._requested.popleft()
 
     def prepare(self, gradients: Sequence[Gradients], scale: float) -> None:
         """Checks the next step's gradients, and sends nothing."""
         pieces: list[tuple[int, list[Any], int | None]] = [
-            (self._places[table.name], [keys, values, counts], padding)
+            (self._indexes[table.name], [keys, values, counts], padding)
             for (table, keys), values, counts, padding in gradients
         ]
         with self._lock:
@@ -168,8 +171,8 @@ class Steps:
             self._is_flushed = False
             self._started().update()
             self.count += 1
-        while self._held_back:
-            if (lookup := self._held_back.popleft()()) and lookup._sent_at is None:
+        while self._deferred:
+            if (lookup := self._deferred.popleft()()) and lookup._sent_at is None:
                 lookup.send()
 
     def set_rates(self, rates: Mapping[str, float]) -> None:
@@ -178,10 +181,10 @@ class Steps:
             if self.mode != "geo":
                 self.flush()
             for name, rate in rates.items():
-                self._started().set_rate(self._places[name], rate)
+                self._started().set_rate(self._indexes[name], rate)
 
     def forget_copies(self, names: Collection[str]) -> None:
-        if self.mode == "geo" and self._places.keys() & set(names):
+        if self.mode == "geo" and self._indexes.keys() & set(names):
             self.finish()
 
     def flush(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from parashard import _connecting, _core
-from parashard._checkpoint import _preloaded, _together
+from parashard._checkpoint import _coordinated, _preloaded
 from parashard._client import Client
 from parashard._cluster import _process_group, _whole_tables
 from parashard._cluster._connection import Connection
@@ -80,9 +80,9 @@ def _owners_on(connection: Connection) -> dict[str, Owners]:
     return claims.owners
 
 
-def change_together(table: SparseTable, change: Callable[[], None]) -> None:
+def change_on_first_trainer(table: SparseTable, change: Callable[[], None]) -> None:
     """All trainers call this. Only trainer 0 makes the change, as they share the table."""
-    _together.check_no_pass(table._connection, "set a layer's weight")
+    _coordinated.check_no_pass(table._connection, "set a layer's weight")
     connection = table._connection
     connection.before_change()
     connection.trainers().leave_to_first(f"set the weight of {table.name!r}", change)
@@ -179,9 +179,9 @@ def find_trained(connection: Connection, names: Iterable[str]) -> set[str]:
 
 
 def find_inherited(tables: Collection[SparseTable]) -> set[str]:
-    """Those that another process has trained for what may be another model.
+    """The tables that another process has trained, possibly for another model.
 
-    It is this one if the servers were started from a checkpoint.
+    Servers that were started from a checkpoint are taken to hold this model.
     """
     unknown = {table.name: table for table in tables if _is_unknown(table)}
     if not unknown or _preloaded.latest_version(connection := next(iter(tables))._connection):
@@ -192,7 +192,7 @@ def find_inherited(tables: Collection[SparseTable]) -> set[str]:
 class DenseStart(enum.Enum):
     """What a model in async or geo mode does about a dense table that the servers have."""
 
-    GO_ON = enum.auto()
+    RESUME = enum.auto()
     OVERWRITE = enum.auto()
     # The rows are still another model's, which must stay whole in case the step is refused.
     OVERWRITE_LATER = enum.auto()
@@ -209,20 +209,22 @@ def find_dense_start(
     if not (learning := _learning(layers)):
         # Attaching by name is also how a new model takes rows that it only reads.
         resumes = any(one._table._asked.spec and one._table._asked.resumes for one in layers)
-        return DenseStart.GO_ON if resumes or is_preloaded else DenseStart.TAKE_ANOTHER
+        return DenseStart.RESUME if resumes or is_preloaded else DenseStart.TAKE_ANOTHER
     names = {layer._table.name for layer in learning}
     if are_foreign(layers, inherited):
         return DenseStart.OVERWRITE_LATER
     if is_owned_by(learning):
         return DenseStart.OVERWRITE
     if is_preloaded and not names & connection.vouched:
-        return DenseStart.GO_ON
+        return DenseStart.RESUME
     resumes = all(layer._table._asked.resumes for layer in learning)
-    return DenseStart.GO_ON if resumes and find_trained(connection, names) else DenseStart.OVERWRITE
+    return (
+        DenseStart.RESUME if resumes and find_trained(connection, names) else DenseStart.OVERWRITE
+    )
 
 
 def are_foreign(layers: Sequence[BaseLayer], inherited: set[str]) -> bool:
-    """Whether some that learn still have the rows that another process has trained."""
+    """Whether a layer that learns still has the rows that another process has trained."""
     return any(
         one._table.name in inherited and _is_unknown(one._table) for one in _learning(layers)
     )
@@ -242,17 +244,17 @@ def _is_unknown(table: SparseTable) -> bool:
 
 
 def claim(own: Sequence[BaseLayer], inherited: set[str]) -> None:
-    """Before each step, for an optimizer's layers on one table."""
+    """Before each step, makes these layers their table's owners, or raises if another model is."""
     table, owners = own[0]._table, _owners_of(own[0])
     for layer in own:
-        others = layer._work.frozen_with
+        others = layer._transient.frozen_with
         if others and any(not (other in own or other._is_displaced) for other in others):
             raise StateError(
                 f"the weight of the table {table.name!r} has been frozen, but two models share it. "
                 "Call requires_grad_ on this model's layer, to say whether that is to learn."
             )
     # An optimizer with no model also has the layers of earlier ones, which it does not call.
-    called = {use.layer for use in own[0]._gradient.uses}
+    called = {call.layer for call in own[0]._gradient.calls}
     used = [layer for layer in own if layer in called]
     if not used and owners is None:
         return

@@ -15,13 +15,13 @@ from parashard._errors import BadValueError, Error, StateError, UnknownNameError
 from parashard._tables import SparseTable
 from parashard.distributed import _pass_keys
 from parashard.distributed._datasets import InMemoryDataset
-from parashard.torch._embedding._uses import ById, Use, track
+from parashard.torch._embedding._calls import ById, LayerCall, track
 from parashard.torch._gpu._pass_device import PassDevice
 from parashard.torch._gpu._pass_features import (
-    Announced,
-    Announcements,
     PassFeature,
     PassLayer,
+    PrefetchedCall,
+    PrefetchGroups,
     identify,
 )
 
@@ -32,17 +32,17 @@ class RepeatStepError(Exception):
     """A trainer has lacked memory. The pass is now in smaller parts, and the step is not taken."""
 
 
-class _PassUse(Use):
-    """Its gradient is kept by the core, with the call at `place` among `calls`."""
+class _PassCall(LayerCall):
+    """Its gradient is kept by the core, with the call at `index` in `core_calls`."""
 
     def __init__(
-        self, feature: PassFeature, owner: "DevicePass", calls: _core.PassCalls, place: int
+        self, feature: PassFeature, owner: "DevicePass", core_calls: _core.PassCalls, index: int
     ) -> None:
         super().__init__(feature.layer, feature.samples)
         self.feature = feature
         self.owner = owner
-        self.calls = calls
-        self.place = place
+        self.core_calls = core_calls
+        self.index = index
         self._versions = self._read_versions()
 
     def _read_versions(self) -> list[int]:
@@ -50,7 +50,7 @@ class _PassUse(Use):
         return [one._version for one in given if one is not None and not one.is_inference()]
 
     def clicks_by_bag(self, clicks: torch.Tensor | None) -> tuple[torch.Tensor | None, int]:
-        """Takes one for each sample. Gives those for the core, and how many bags share each."""
+        """Takes one for each sample. Returns those for the core, and how many bags share each."""
         feature = self.feature
         if clicks is None or feature.lengths is None:
             return clicks, max(feature.bags // max(feature.samples, 1), 1)
@@ -59,12 +59,12 @@ class _PassUse(Use):
 
     def _bag_of_each_id(self) -> torch.Tensor:
         feature = self.feature
-        places = torch.arange(feature.ids.numel(), device="cpu")
+        positions = torch.arange(feature.ids.numel(), device="cpu")
         if feature.offsets is None:
-            return places // max(feature.bag_size, 1)
+            return positions // max(feature.bag_size, 1)
         # The step reports wrong offsets.
         starts = feature.offsets[: feature.bags].cpu()
-        return (torch.searchsorted(starts, places, right=True) - 1).clamp(min=0)
+        return (torch.searchsorted(starts, positions, right=True) - 1).clamp(min=0)
 
     def by_id(self) -> ById:
         feature = self.feature
@@ -78,39 +78,39 @@ class _PassUse(Use):
             gradients *= feature.weights.detach().cpu().view(-1, 1)
         return ById(feature.ids.cpu().flatten(), gradients, feature.layer._padding_key())
 
-    def with_gradients(self, gradients: torch.Tensor) -> Use:
-        feature, use = self.feature, self
+    def with_gradients(self, gradients: torch.Tensor) -> LayerCall:
+        feature, call = self.feature, self
         if feature.offsets is not None or feature.bag_size != 1 or feature.weights is not None:
             # The core has one gradient for each bag, so each id becomes a bag.
             lengths = torch.bincount(self._bag_of_each_id(), minlength=feature.bags)
-            use = self.owner.use_by_id(feature.layer, feature.ids, lengths)
-            use.has_gradient, use.backward = True, self.backward
+            call = self.owner.call_by_id(feature.layer, feature.ids, lengths)
+            call.has_gradient, call.backward = True, self.backward
             self.drop_gradient()
-        self.owner.set_gradients(use, gradients)
-        return use
+        self.owner.set_gradients(call, gradients)
+        return call
 
 
 class DevicePass:
-    """All trainers begin it, meet for each step, and end it together.
+    """A GPU pass. All trainers begin and end it together, and pass a barrier at each step.
 
-    Where the device lacks memory, it raises PyTorch's own error for that.
+    If the device lacks memory, it raises PyTorch's `OutOfMemoryError`.
     """
 
     def __init__(
         self,
-        place: PassDevice,
+        pass_device: PassDevice,
         tables: Sequence[SparseTable],
         slots: Mapping[str, Sequence[str]],
         dataset: InMemoryDataset,
     ) -> None:
         """`slots` has, by table name, the slots whose ids are its keys."""
-        self.place = place
+        self.pass_device = pass_device
         self.slots = slots
-        self.meetings = 0
+        self.barriers = 0
         self._tables = sorted(
             {table.name: table for table in tables}.values(), key=lambda t: t.name
         )
-        self._places = {table.name: index for index, table in enumerate(self._tables)}
+        self._indexes = {table.name: index for index, table in enumerate(self._tables)}
         self._connection = connection = tables[0]._connection
         self._lock = threading.RLock()
         self._scale = 1.0
@@ -118,7 +118,7 @@ class DevicePass:
         self._samples = dataset._loaded()
         self._has_stepped = False
         self._can_repeat = False
-        self._announcements = Announcements()
+        self._prefetched = PrefetchGroups()
         self._padding_rows: dict[PassLayer, torch.Tensor | None] = {}
 
         core = connection.before_change()
@@ -126,33 +126,38 @@ class DevicePass:
         names = dataset._loaded_layout.sparse_names()
         listed = [(table, [names.index(n) for n in slots[table.name]]) for table in self._tables]
         shape = _pass_keys.Shape(
-            place.core.shape([(table._spec, indexes) for table, indexes in listed]),
+            pass_device.core.shape([(table._spec, indexes) for table, indexes in listed]),
             names,
-            (place.settings[1:], *((table.name, *indexes) for table, indexes in listed)),
+            (pass_device.settings[1:], *((table.name, *indexes) for table, indexes in listed)),
         )
         self._keys = dataset._keys = _pass_keys.find(self._samples, shape, dataset._keys)
-        place.empty_cache()
+        pass_device.empty_cache()
         try:
             self._core = _core.begin_pass(
-                place.core, core, shape.core, self._samples, dataset._batch_size, self._keys.plan
+                pass_device.core,
+                core,
+                shape.core,
+                self._samples,
+                dataset._batch_size,
+                self._keys.plan,
             )
         except StateError as error:
             raise _as_pytorch_would(error) from None
         connection.add_writer(self)
         connection.open_pass = self
-        place.abandon_pass = self.abandon
+        pass_device.abandon_pass = self.abandon
 
     def _call(self, method: Callable[..., T], *arguments: Any) -> T:
         """Calls a method of the core's pass, on the current stream."""
         with self._lock:
             try:
-                return method(self.place.stream(), *arguments)
+                return method(self.pass_device.stream(), *arguments)
             except UnknownNameError as error:
                 raise self._explain_unknown_id(str(error)) from None
             except StateError as error:
                 if self.is_needed() and self._core.has_written_back():
                     self._close()
-                self.place.empty_cache()  # A caller that tries again may then have the memory.
+                self.pass_device.empty_cache()  # A retry may then have the memory.
                 raise _as_pytorch_would(error) from None
 
     def _explain_unknown_id(self, message: str) -> BadValueError:
@@ -165,14 +170,14 @@ class DevicePass:
         return BadValueError(f"{message}.")
 
     def can_serve(self, dataset: InMemoryDataset) -> bool:
-        """Whether it has the rows for another turn through the dataset that it was begun on."""
+        """Whether it has the rows for another epoch of the dataset that it was begun on."""
         is_fresh = not self._has_stepped and dataset._loaded() is self._samples
         can = is_fresh or (dataset._keys is self._keys and not self._core.is_split())
         return all(self._connection.trainers().gather("go on with the pass", b"yes" * can))
 
     @contextlib.contextmanager
-    def following(self, dataset: InMemoryDataset) -> Iterator[None]:
-        """For one step on each of its batches in order, where RepeatStepError is caught."""
+    def over_epoch(self, dataset: InMemoryDataset) -> Iterator[None]:
+        """Around a loop that steps on each batch in order, and catches RepeatStepError."""
         is_new = self._has_stepped or dataset._loaded() is not self._samples
         if is_new and not self._core.is_split():
             self._core.rewind(dataset._loaded(), dataset._batch_size)
@@ -182,27 +187,27 @@ class DevicePass:
         finally:
             self._can_repeat = False
 
-    def announce(self, calls: Sequence[tuple[PassLayer, Any, Any]]) -> None:
-        """These calls of layers, with their ids and offsets, are about to come."""
+    def prefetch(self, calls: Sequence[tuple[PassLayer, Any, Any]]) -> None:
+        """Notes that these calls of layers are about to come, so that they can share a launch."""
         group = {}
         for layer, ids, offsets in calls:
             call = identify(layer, ids, offsets)
-            if call is None or ids.device != self.place.device or not layer._pools_in_pass():
+            if call is None or ids.device != self.pass_device.device or not layer._pools_in_pass():
                 continue
             # The call itself reports what is wrong with it.
             with contextlib.suppress(Error):
-                group[call] = Announced(
-                    self._checked(layer._feature(self.place, ids, offsets)), (ids, offsets)
+                group[call] = PrefetchedCall(
+                    self._checked(layer._feature(self.pass_device, ids, offsets)), (ids, offsets)
                 )
-        self._announcements.add(group)
+        self._prefetched.add(group)
 
-    def announced(self, layer: PassLayer, ids: Any, offsets: Any) -> torch.Tensor | None:
-        """Gives the result of `pool` for a call that has been announced."""
-        if not self._announcements or (call := identify(layer, ids, offsets)) is None:
+    def prefetched(self, layer: PassLayer, ids: Any, offsets: Any) -> torch.Tensor | None:
+        """Returns the result of `pool` for a call that has been prefetched."""
+        if not self._prefetched or (call := identify(layer, ids, offsets)) is None:
             return None
-        if (result := self._announcements.take_result(call, self._mode_of(layer))) is not None:
+        if (result := self._prefetched.take_result(call, self._mode_of(layer))) is not None:
             return result
-        if (group := self._announcements.take_group(call)) is None:
+        if (group := self._prefetched.take_group(call)) is None:
             return None
         alike = {
             key: one
@@ -210,29 +215,29 @@ class DevicePass:
             if _state_of(one.feature.layer) == _state_of(layer)
         }
         results = self._pool([one.feature for one in alike.values()], checks=False)
-        self._announcements.keep_results(
+        self._prefetched.keep_results(
             (key, (one, self._mode_of(one.feature.layer), result))
             for (key, one), result in zip(alike.items(), results, strict=True)
         )
-        return self._announcements.take_result(call, self._mode_of(layer))
+        return self._prefetched.take_result(call, self._mode_of(layer))
 
     def _mode_of(self, layer: PassLayer) -> Hashable:
-        return _state_of(layer), layer._is_learning(), self.place.stream()
+        return _state_of(layer), layer._is_learning(), self.pass_device.stream()
 
     def pool(self, feature: PassFeature, given: Any) -> torch.Tensor:
-        """Gives a row for each bag. `given` are the ids as the layer got them."""
-        is_here = isinstance(given, torch.Tensor) and given.device == self.place.device
+        """Returns a row for each bag. `given` are the ids as the layer got them."""
+        is_here = isinstance(given, torch.Tensor) and given.device == self.pass_device.device
         return self._pool([self._checked(feature)], checks=not is_here)[0]
 
     def _by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor | None) -> PassFeature:
-        ids = self.place.integers("input", given).reshape(-1).contiguous()
+        ids = self.pass_device.integers("input", given).reshape(-1).contiguous()
         samples = 0 if lengths is None else len(lengths)
         return self._checked(PassFeature(layer, ids, 1, samples, len(ids), lengths=lengths))
 
     def rows_by_id(
         self, layer: PassLayer, given: Any, lengths: torch.Tensor | None
     ) -> torch.Tensor:
-        """Gives a row for each id, flat. `lengths` says how many each sample has."""
+        """Returns a row for each id, flat. `lengths` says how many each sample has."""
         feature = self._by_id(layer, given, lengths)
         return self.with_padding_row(layer, feature.ids, self.pool(feature, given))
 
@@ -252,32 +257,32 @@ class DevicePass:
             else torch.where(ids.reshape(-1, 1) == layer.padding_idx, padding, rows)
         )
 
-    def use_by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor) -> _PassUse:
-        """Gives a use that takes a gradient for each id, outside autograd."""
+    def call_by_id(self, layer: PassLayer, given: Any, lengths: torch.Tensor) -> _PassCall:
+        """Returns a call that takes a gradient for each id, outside autograd."""
         feature = self._by_id(layer, given, lengths)
-        return _PassUse(feature, self, self._look_up([feature], checks=False)[0], 0)
+        return _PassCall(feature, self, self._look_up([feature], checks=False)[0], 0)
 
     def keep_by_id(
         self, layer: PassLayer, given: Any, lengths: torch.Tensor, gradients: torch.Tensor
     ) -> None:
         # The ids may be in memory that compiled code goes on to use.
-        use = self.use_by_id(layer, given.clone(), lengths)
-        self._keep([use], [gradients.reshape(-1, layer._table.dim).to(self.place.device)])
+        call = self.call_by_id(layer, given.clone(), lengths)
+        self._keep([call], [gradients.reshape(-1, layer._table.dim).to(self.pass_device.device)])
 
-    def kept_gradients(self, use: _PassUse) -> torch.Tensor:
+    def kept_gradients(self, call: _PassCall) -> torch.Tensor:
         """One for each of its bags."""
         self._check_is_open()
-        dim = use.layer._table.dim
-        shape = use.feature.bags, -(-dim // 4) * 4
-        kept = torch.empty(shape, dtype=torch.float32, device=self.place.device)
-        self._call(self._core.copy_gradients, use.calls, use.place, kept.data_ptr())
+        dim = call.layer._table.dim
+        shape = call.feature.bags, -(-dim // 4) * 4
+        kept = torch.empty(shape, dtype=torch.float32, device=self.pass_device.device)
+        self._call(self._core.copy_gradients, call.core_calls, call.index, kept.data_ptr())
         return kept[:, :dim]
 
-    def set_gradients(self, use: _PassUse, gradients: torch.Tensor) -> None:
+    def set_gradients(self, call: _PassCall, gradients: torch.Tensor) -> None:
         self._check_is_open()
-        here = gradients.to(self.place.device)
+        here = gradients.to(self.pass_device.device)
         self._call(
-            self._core.keep, use.calls, [(use.place, here.data_ptr(), *here.stride(), False)]
+            self._core.keep, call.core_calls, [(call.index, here.data_ptr(), *here.stride(), False)]
         )
 
     def _check_is_open(self) -> None:
@@ -286,21 +291,21 @@ class DevicePass:
 
     def _checked(self, feature: PassFeature) -> PassFeature:
         feature.layer._check_call()
-        if (table := feature.layer._table).name not in self._places:
+        if (table := feature.layer._table).name not in self._indexes:
             raise StateError(f"{table!r} had no layer in the model when this pass began")
         return feature
 
     def _look_up(
         self, features: list[PassFeature], checks: bool
     ) -> tuple[_core.PassCalls, list[torch.Tensor]]:
-        device = self.place.device
+        device = self.pass_device.device
         results = [
             torch.empty((one.bags, one.layer._table.dim), dtype=torch.float32, device=device)
             for one in features
         ]
         described = [
             (
-                self._places[one.layer._table.name],
+                self._indexes[one.layer._table.name],
                 one.ids.data_ptr(),
                 one.id_stride,
                 one.ids.numel(),
@@ -321,75 +326,75 @@ class DevicePass:
     def _pool(self, features: list[PassFeature], checks: bool) -> list[torch.Tensor]:
         """Their layers are all in one state. If they train, the step may check their ids."""
         is_training = features[0].layer.training and torch.is_grad_enabled()
-        calls, results = self._look_up(features, checks or not is_training)
-        uses = [
-            _PassUse(one, self, calls, place)
-            for place, one in enumerate(features)
+        core_calls, results = self._look_up(features, checks or not is_training)
+        calls = [
+            _PassCall(one, self, core_calls, index)
+            for index, one in enumerate(features)
             if one.layer._is_learning()
         ]
-        if uses:
+        if calls:
             tracked = track(
-                [results[use.place] for use in uses],
-                functools.partial(self._keep, uses),
-                [use.layer for use in uses],
+                [results[call.index] for call in calls],
+                functools.partial(self._keep, calls),
+                [call.layer for call in calls],
             )
-            for use, result in zip(uses, tracked, strict=True):
+            for call, result in zip(calls, tracked, strict=True):
                 # With a node of its own, its hooks are not called for the others' gradients.
-                results[use.place] = result.view_as(result) if len(uses) > 1 else result
+                results[call.index] = result.view_as(result) if len(calls) > 1 else result
         return results
 
-    def _keep(self, uses: list[_PassUse], gradients: Sequence[torch.Tensor | None]) -> None:
+    def _keep(self, calls: list[_PassCall], gradients: Sequence[torch.Tensor | None]) -> None:
         kept = []
         gradients = [None if gradient is None else _in_memory(gradient) for gradient in gradients]
-        for use, gradient in zip(uses, gradients, strict=True):
+        for call, gradient in zip(calls, gradients, strict=True):
             if gradient is None:
                 continue
-            use.layer._gradient.settle()
-            adds = use.has_gradient
-            if use.layer._gradient.add(use):
-                kept.append((use.place, gradient.data_ptr(), *gradient.stride(), adds))
+            call.layer._gradient.scatter_sum()
+            adds = call.has_gradient
+            if call.layer._gradient.add(call):
+                kept.append((call.index, gradient.data_ptr(), *gradient.stride(), adds))
         if kept and self.is_needed():
-            self._call(self._core.keep, uses[0].calls, kept)
+            self._call(self._core.keep, calls[0].core_calls, kept)
 
     def clicks(self, given: Any) -> torch.Tensor:
-        return self.place.floats("clicks", given).detach().reshape(-1)
+        return self.pass_device.floats("clicks", given).detach().reshape(-1)
 
-    def prepare(self, uses: Sequence[tuple[Use, Any]], scale: float) -> None:
-        """Checks the next step's ids and gradients, each with its clicks, and tells no one."""
+    def prepare(self, calls: Sequence[tuple[LayerCall, Any]], scale: float) -> None:
+        """Validates the next step's ids and gradients locally. Each call comes with its clicks."""
         pieces, self._clicks = [], []
-        for use, given in uses:
-            if not isinstance(use, _PassUse) or use.owner is not self:
+        for call, given in calls:
+            if not isinstance(call, _PassCall) or call.owner is not self:
                 raise StateError("a gradient is from before this pass began")
-            clicks, bags_per_click = use.clicks_by_bag(given)
-            pieces.append((use.calls, use.place, _address(clicks), bags_per_click))
+            clicks, bags_per_click = call.clicks_by_bag(given)
+            pieces.append((call.core_calls, call.index, _address(clicks), bags_per_click))
             self._clicks.append(clicks)
         self._scale = scale
         self._call(self._core.prepare, pieces)
 
-    def meet(self) -> None:
-        """Serves the others' layers until all have come to the step."""
-        if self._meet(lacks_memory=False):
+    def barrier(self) -> None:
+        """Serves the other trainers' lookups until all have reached the step."""
+        if self._barrier(lacks_memory=False):
             raise RepeatStepError
 
-    def make_room(self) -> None:
-        """Takes the place of a step that this trainer has lacked the memory for."""
-        self._announcements.drop_results()
-        self.place.empty_cache()
-        self._meet(lacks_memory=True)
+    def shrink_after_oom(self) -> None:
+        """Takes the place of the step's barrier after a lack of memory, and splits the pass."""
+        self._prefetched.drop_results()
+        self.pass_device.empty_cache()
+        self._barrier(lacks_memory=True)
         print("parashard: a step has lacked memory, and is repeated on fewer rows", file=sys.stderr)
 
-    def _meet(self, lacks_memory: bool) -> bool:
-        self.meetings += 1
-        self._announcements.drop_results()
+    def _barrier(self, lacks_memory: bool) -> bool:
+        self.barriers += 1
+        self._prefetched.drop_results()
         rates = [table._spec.lr for table in self._tables]
-        return self._call(self._core.meet, rates, lacks_memory, self._can_repeat)
+        return self._call(self._core.barrier, rates, lacks_memory, self._can_repeat)
 
     def is_split(self) -> bool:
         return self._core.is_split()
 
-    def rest(self) -> None:
-        """Serves the others' layers for as long as they look up rows."""
-        self._call(self._core.rest)
+    def serve_lookups(self) -> None:
+        """Serves the other trainers' lookups until they have no more."""
+        self._call(self._core.serve_lookups)
 
     def update(self, dense_step: Callable[[], object], is_local: bool) -> None:
         """Steps the tables, and calls `dense_step`.
@@ -397,7 +402,7 @@ class DevicePass:
         One that `is_local` runs while the gradients travel. Any other might start a collective,
         and NCCL does not allow two communicators to work at once.
         """
-        if self.place.is_alone or not is_local:
+        if self.pass_device.is_alone or not is_local:
             self._step(self._scale)
             dense_step()
             return
@@ -432,7 +437,7 @@ class DevicePass:
         if self.is_needed() and _is_for_lack_of_memory():
             self._can_repeat = False
             with contextlib.suppress(torch.cuda.OutOfMemoryError, Error):
-                self._meet(lacks_memory=True)
+                self._barrier(lacks_memory=True)
         self._close()
 
     # A client that closes cannot know whether the pass is whole.
@@ -449,8 +454,8 @@ class DevicePass:
             )
         self._connection.open_pass = None
         self._connection.generation += 1
-        self.place.abandon_pass = lambda: None
-        self._announcements = Announcements()
+        self.pass_device.abandon_pass = lambda: None
+        self._prefetched = PrefetchGroups()
         self._core.close()
         del self._samples
 

@@ -11,7 +11,7 @@ from parashard import _core
 from parashard._cluster._trainers import Trainers
 from parashard._common._arrays import ArrayLike, as_floats, as_keys
 from parashard._common._membership import Membership
-from parashard.distributed import _place  # noqa: F401
+from parashard.distributed import _rank  # noqa: F401
 
 
 class PassDevice:
@@ -66,7 +66,8 @@ class PassDevice:
             self.core.close()
 
 
-# It is made after those of the collectives and the clients, and so ends before them.
+# Exit handlers run in reverse order. The import of `_rank` registers those of the collectives and
+# the clients first, so the device closes before them.
 _current = Membership[PassDevice]("fleet.begin_pass()", lambda device, _: device.close())
 
 

@@ -1,4 +1,4 @@
-"""Calls of layers in a pass, and the announcements that let many share one launch."""
+"""Calls of layers in a pass, and the prefetches that let many share one launch."""
 
 from collections import deque
 from collections.abc import Hashable, Iterable
@@ -11,7 +11,7 @@ from parashard.torch._embedding._base_layer import BaseLayer
 from parashard.torch._gpu._pass_device import PassDevice
 
 # A pass forgets a prefetch that no call has matched after this many more.
-_MOST_ANNOUNCEMENTS = 8
+_MAX_PREFETCH_GROUPS = 8
 
 
 class PassFeature(NamedTuple):
@@ -34,7 +34,9 @@ class PassFeature(NamedTuple):
 class PassLayer(BaseLayer):
     """What a pass asks of a layer."""
 
-    def _feature(self, place: PassDevice, input: ArrayLike, offsets: ArrayLike) -> PassFeature:
+    def _feature(
+        self, pass_device: PassDevice, input: ArrayLike, offsets: ArrayLike
+    ) -> PassFeature:
         """Describes a call to a pass."""
         raise NotImplementedError
 
@@ -44,7 +46,7 @@ class PassLayer(BaseLayer):
 
 
 def evenly_spaced(ids: torch.Tensor) -> tuple[torch.Tensor, int]:
-    """Gives the ids and their stride. A column of a matrix is not copied."""
+    """Returns the ids and their stride. A column of a matrix is not copied."""
     if ids.is_contiguous():
         return ids, 1
     return (ids, ids.stride(0)) if ids.numel() == len(ids) else (ids.contiguous(), 1)
@@ -63,34 +65,34 @@ def identify(layer: PassLayer, input: Any, offsets: Any) -> Hashable | None:
     return tuple(parts)
 
 
-class Announced(NamedTuple):
+class PrefetchedCall(NamedTuple):
     feature: PassFeature
     arguments: tuple[Any, Any]  # They keep their memory from going to other tensors.
 
 
-class Announcements:
+class PrefetchGroups:
     """Groups of calls that are about to come. The first call of a group computes all of it."""
 
     def __init__(self) -> None:
-        self._groups: deque[dict[Hashable, Announced]] = deque(maxlen=_MOST_ANNOUNCEMENTS)
-        self._results: dict[Hashable, tuple[Announced, Hashable, torch.Tensor]] = {}
+        self._groups: deque[dict[Hashable, PrefetchedCall]] = deque(maxlen=_MAX_PREFETCH_GROUPS)
+        self._results: dict[Hashable, tuple[PrefetchedCall, Hashable, torch.Tensor]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._groups or self._results)
 
-    def add(self, group: dict[Hashable, Announced]) -> None:
+    def add(self, group: dict[Hashable, PrefetchedCall]) -> None:
         if len(group) > 1:
             self._groups.append(group)
 
-    def take_group(self, call: Hashable) -> dict[Hashable, Announced] | None:
-        for place, group in enumerate(self._groups):
+    def take_group(self, call: Hashable) -> dict[Hashable, PrefetchedCall] | None:
+        for index, group in enumerate(self._groups):
             if call in group:
-                del self._groups[place]
+                del self._groups[index]
                 return group
         return None
 
     def keep_results(
-        self, results: Iterable[tuple[Hashable, tuple[Announced, Hashable, torch.Tensor]]]
+        self, results: Iterable[tuple[Hashable, tuple[PrefetchedCall, Hashable, torch.Tensor]]]
     ) -> None:
         """Each is for a call, and has the mode that it was computed in. Older ones are dropped."""
         self._results = dict(results)

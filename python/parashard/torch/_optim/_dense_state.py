@@ -24,7 +24,10 @@ WEIGHTS_ONLY = "To load the weights alone, pass weights_only=True."
 
 @dataclass
 class DensePart:
-    """Either may be unknown. Without a model, parameters go by their places in the optimizer."""
+    """A model's dense parameters and optimizer state. Either of the two may be unknown.
+
+    Without a model, parameters are matched by their order in the optimizer.
+    """
 
     model: torch.nn.Module | None
     optimizer: torch.optim.Optimizer | None
@@ -79,7 +82,7 @@ class DensePart:
                 f"{source} knows its parameters only by their order, so give the optimizer too"
             )
         else:
-            _check_shapes(_by_place(self.parameters()), _by_place(state["parameters"]), source)
+            _check_shapes(_by_index(self.parameters()), _by_index(state["parameters"]), source)
         if self.optimizer is None or state["optimizer"] is None:
             return
         with _wrapped.without_weights(self.optimizer):
@@ -124,7 +127,7 @@ def bare_names(names: Iterable[str]) -> list[str]:
 
 
 def _named_as(own: State, stored: State) -> State:
-    """Gives `stored` with the names of `own`, where either is of a wrapped model."""
+    """Returns `stored` with the names of `own`, where either is of a wrapped model."""
     if own.keys() == stored.keys():
         return stored
     names = dict(zip(bare_names(own), own, strict=True))
@@ -175,8 +178,8 @@ def _load(data: bytes) -> Any:
     return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
 
 
-def _by_place(parameters: list[torch.Tensor]) -> State:
-    return {f"parameter {place}": parameter for place, parameter in enumerate(parameters)}
+def _by_index(parameters: list[torch.Tensor]) -> State:
+    return {f"parameter {index}": parameter for index, parameter in enumerate(parameters)}
 
 
 def _describe(kind: str, groups: list[dict[str, Any]]) -> str:

@@ -61,10 +61,10 @@ class _Entry:
 
 
 class TableGroups:
-    """Those of one dense optimizer."""
+    """The tables' entries among the `param_groups` of one dense optimizer."""
 
     def __init__(self, dense: torch.optim.Optimizer) -> None:
-        self.left: set[str] = set()  # The tables that only another optimizer steps.
+        self.delegated: set[str] = set()  # The tables that only another optimizer steps.
         self._dense = dense
         self._entries: dict[str, _Entry] = {}
         # The tables' own groups, each with the number of dense groups that come before it.
@@ -90,11 +90,15 @@ class TableGroups:
             return self._dense.param_groups
         for name, entry in self._entries.items():
             # A thawed table that no group was added for. A GradScaler must find its gradient.
-            if entry.has_own_rate and name not in self.left and entry.weight._row_gradient.exists():
+            if (
+                entry.has_own_rate
+                and name not in self.delegated
+                and entry.weight._row_gradient.exists()
+            ):
                 entry.group["params"] = [entry.weight]
         groups = list(self._dense.param_groups)
-        for place, group in reversed(self._listed):
-            groups.insert(place, group)
+        for index, group in reversed(self._listed):
+            groups.insert(index, group)
         return groups
 
     def replace(self, groups: list[Group]) -> None:
@@ -112,10 +116,10 @@ class TableGroups:
                 "given in. Make a new optimizer instead."
             )
         self._dense.param_groups = dense
-        for index, (place, given) in enumerate(own):
+        for index, (position, given) in enumerate(own):
             group = self._listed[index][1]
             group.update(_settings(given))
-            self._listed[index] = place, group
+            self._listed[index] = position, group
 
     def without_weights(self) -> contextlib.AbstractContextManager[None]:
         """Inside, the dense optimizer has only dense parameters."""
@@ -133,19 +137,21 @@ class TableGroups:
     def add(self, tables: list[tuple[SparseTable, TableWeight]]) -> list[str]:
         """Takes all tables of the model, at the start and after each change of the dense groups.
 
-        Gives the names of those that are new, or in another group.
+        Returns the names of those that are new, or in another group.
         """
         moved = []
         before, self._members = self._members, {}
         for index, group in enumerate(self._dense.param_groups):
             self._members.update((weight._table.name, index) for weight in weights_in(group))
-        self.left -= self._members.keys()
+        self.delegated -= self._members.keys()
         for table, weight in tables:
             name, old = table.name, self._entries.get(table.name)
             if old is not None and before.get(name) == self._members.get(name):
                 continue
             if old is not None:
-                old.group["params"] = []  # It stays listed, as schedulers go by the groups' places.
+                old.group[
+                    "params"
+                ] = []  # It stays listed, as schedulers go by the groups' indexes.
             self._entries[name] = self._new_entry(table, weight)
             self._dense.state.pop(weight, None)
             table._connection.groups.add(self)
@@ -175,9 +181,9 @@ class TableGroups:
         entry.ratio = entry.seen = rate, first_rate(dense)
         return entry
 
-    def leave(self, name: str) -> None:
-        """To another optimizer, which was given the table's weight."""
-        self.left.add(name)
+    def delegate(self, name: str) -> None:
+        """Leaves the table to another optimizer, which was given its weight."""
+        self.delegated.add(name)
         self._entries[name].group["params"] = []
 
     def set_rate(self, name: str, rate: float) -> None:
@@ -215,7 +221,7 @@ class TableGroups:
         """Gives the servers the rates that have changed, after a call of `before` with those."""
         changed = {}
         for name, entry in self._entries.items():
-            if name in self.left:
+            if name in self.delegated:
                 continue
             self._follow(entry)
             connection = entry.table._connection
@@ -242,11 +248,11 @@ class TableGroups:
         Those that `keeps` picks stay as they are.
         """
         has_all = state is not None and len(state) == len(self._entries)
-        for place, (name, entry) in enumerate(self._entries.items()):
+        for index, (name, entry) in enumerate(self._entries.items()):
             if name in self._members and not has_all:
                 continue
             stored: Group = (
-                dict(state[place]) if state and has_all else {"lr": entry.table._spec.lr}
+                dict(state[index]) if state and has_all else {"lr": entry.table._spec.lr}
             )
             if not keeps(entry.table):
                 entry.ratio = tuple(stored.pop("ratio", entry.ratio))

@@ -21,7 +21,7 @@ from parashard.torch._optim._wrapped import Group
 from parashard.torch._table_layer import TableLayer
 
 # How many steps a gradient may wait for another optimizer. Each backward pass adds to its memory.
-_MOST_STEPS = 100
+_MAX_STEPS = 100
 
 # What a table knows each dense optimizer by, also once it has been copied or pickled.
 _names = weakref.WeakKeyDictionary[torch.optim.Optimizer, str]()
@@ -39,10 +39,10 @@ class TableRules:
         self._fixed: dict[str, Group] = {}  # What its group had when its rule was settled.
         self._waits: dict[str, tuple[int, int]] = {}  # Which gradient, and for how many steps.
 
-    def give(self, layers: list[TableLayer]) -> None:
-        """To the tables that have not had theirs yet. All trainers call this.
+    def assign(self, layers: list[TableLayer]) -> None:
+        """Gives a rule to each table that has not had one yet. All trainers call this.
 
-        They keep their rows. Their state starts anew if it is of another rule or dense optimizer.
+        The tables keep their rows. Their state is reset if it is of another rule or optimizer.
         """
         wanted = {}
         for layer in layers:
@@ -76,7 +76,7 @@ class TableRules:
             asked.stepped_by = self.name
 
     def forget(self, names: list[str]) -> None:
-        """These tables are in other groups now. `give` must follow."""
+        """These tables are in other groups now. `assign` must follow."""
         for name in names:
             self._fixed.pop(name, None)
 
@@ -86,8 +86,8 @@ class TableRules:
         return self._groups.own_group(name) or self._groups.source_of(name)
 
     def check_has_group(self, layer: TableLayer) -> None:
-        is_left = layer.table.name in self._groups.left
-        if layer.weight._takes_rule and self._group_of(layer) is None and not is_left:
+        is_delegated = layer.table.name in self._groups.delegated
+        if layer.weight._takes_rule and self._group_of(layer) is None and not is_delegated:
             raise BadValueError(
                 f"the dense optimizer lacks the weight of {layer.table!r}, so it is unclear how "
                 "that should learn. Give it the weight, freeze the layer, or pass an optimizer to "
@@ -98,10 +98,10 @@ class TableRules:
     def check_step(self, layers: list[TableLayer], needs_groups: bool) -> None:
         """Raises if a table that has a gradient would not learn as the groups say."""
         for layer in layers:
-            if not layer._gradient.uses:
+            if not layer._gradient.calls:
                 continue
             table = layer.table
-            if table.name in self._groups.left:
+            if table.name in self._groups.delegated:
                 self._check_wait(layer)
                 continue
             if (group := self._group_of(layer)) is None:
@@ -128,9 +128,9 @@ class TableRules:
         name, now = layer.table.name, layer._gradient.generation
         generation, steps = self._waits.get(name, (now, 0))
         self._waits[name] = now, (steps := steps + 1 if generation == now else 1)
-        if steps > _MOST_STEPS:
+        if steps > _MAX_STEPS:
             raise StateError(
-                f"the gradients of {layer.table!r} have piled up for {_MOST_STEPS} steps, as its "
+                f"the gradients of {layer.table!r} have piled up for {_MAX_STEPS} steps, as its "
                 "weight was given to another optimizer. Step that one too, or freeze the layer."
             )
 

@@ -11,7 +11,7 @@ class Settings:
     mode: str
     k_steps: int = 16
     queue_steps: int = 16
-    most_merged: int = 1
+    max_merged: int = 1
 
     def start_steps(
         self,
@@ -24,4 +24,4 @@ class Settings:
             return _core.sync_steps(tables, specs, run_id, trainers.rank, trainers.count)
         if self.mode == "geo":
             return _core.geo_steps(tables, specs, trainers.count, self.k_steps)
-        return _core.async_steps(tables, specs, self.queue_steps, self.most_merged)
+        return _core.async_steps(tables, specs, self.queue_steps, self.max_merged)

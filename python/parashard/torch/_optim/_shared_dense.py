@@ -32,7 +32,7 @@ def note_loaded(parameters: Iterable[torch.Tensor]) -> None:
 def name_table(
     client: Client, parameters: Sequence[torch.Tensor], tables: Sequence[str], start: DenseStart
 ) -> tuple[str, DenseStart]:
-    """Gives a name that other processes give the same model, and how to start with that table.
+    """Returns a name that other processes give the same model, and how to start with that table.
 
     `start` is what the model's rows call for, if its parameters are as they were made.
     """
@@ -41,20 +41,20 @@ def name_table(
     known, stored = dense_owners.setdefault(client._connection, {}), client._connection.describe()
     is_loaded = id(parameters[0]) in _loaded
     spares_stored = start is DenseStart.TAKE_ANOTHER and not is_loaded
-    for place in itertools.count():
-        name = f"{TABLE_PREFIX}{digest}.{place}"
+    for index in itertools.count():
+        name = f"{TABLE_PREFIX}{digest}.{index}"
         is_known = name in known and known[name].first_parameter() is parameters[0]
         if is_known or not (name in known or (spares_stored and name in stored)):
             break
     known[name] = DenseOwner(weakref.ref(parameters[0]), tables)
     if start is DenseStart.OVERWRITE_LATER and name in stored:
         return name, start
-    goes_on = start is DenseStart.GO_ON and not (is_known or is_loaded)
-    return name, DenseStart.GO_ON if goes_on else DenseStart.OVERWRITE
+    resumes = start is DenseStart.RESUME and not (is_known or is_loaded)
+    return name, DenseStart.RESUME if resumes else DenseStart.OVERWRITE
 
 
 class SharedDense:
-    """Trainers step their own copies, and add the changes to one dense table.
+    """Local SGD on the dense parameters: trainers step copies, and add the changes to one table.
 
     With `k_steps`, they do so that often, and each change counts as one trainer's share of the
     mean. Without, they do so at each step, and take in the others' changes one step later.

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from parashard._errors import BadTypeError, StateError
-from parashard.torch._embedding._uses import Use
+from parashard.torch._embedding._calls import LayerCall
 from parashard.torch._weight import TableWeight
 
 Group = dict[str, Any]
@@ -28,7 +28,7 @@ _all = weakref.WeakSet[Optimizer]()
 class Wrapper(Protocol):
     """The DistributedOptimizer around it."""
 
-    def _uses(self) -> list[Use]: ...
+    def _calls(self) -> list[LayerCall]: ...
 
 
 def check_kind(dense: object) -> None:
@@ -54,7 +54,7 @@ def redirect(dense: Optimizer, wrapper: Wrapper) -> None:
         return alone and getattr(type(alone), name)(alone, *args, **kwargs)
 
     def check_not_bypassed(*_: object) -> None:
-        if (optimizer := outer()) is not None and optimizer._uses():
+        if (optimizer := outer()) is not None and optimizer._calls():
             raise StateError(
                 "the tables would not learn from this step. Call that of the DistributedOptimizer, "
                 "not that of the optimizer inside it."
@@ -97,7 +97,7 @@ def parameters_of(dense: Optimizer) -> list[torch.Tensor]:
 
 
 def take_out(group: Group, weights: list[TableWeight]) -> Group:
-    """Gives the entries of the group that have changed, as they were."""
+    """Returns the entries of the group that have changed, as they were."""
     taken = set(map(id, weights))
     stays = [id(one) not in taken for one in group["params"]]
     before = {key: group[key] for key in ("params", "param_names") if key in group}
@@ -108,17 +108,17 @@ def take_out(group: Group, weights: list[TableWeight]) -> Group:
 
 @contextlib.contextmanager
 def without_weights(dense: Optimizer) -> Iterator[None]:
-    """Inside, it has only dense parameters. Loading makes new groups, so they go by place."""
+    """Inside, it has only dense parameters. Loading makes new groups, so they go by index."""
     before = {
-        place: take_out(group, weights)
-        for place, group in enumerate(dense.param_groups)
+        index: take_out(group, weights)
+        for index, group in enumerate(dense.param_groups)
         if (weights := weights_in(group))
     }
     try:
         yield
     finally:
-        for place, entries in before.items():
-            dense.param_groups[place].update(entries)
+        for index, entries in before.items():
+            dense.param_groups[index].update(entries)
 
 
 def state_of(dense: Optimizer) -> dict[str, Any]:

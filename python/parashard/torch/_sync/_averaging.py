@@ -13,7 +13,7 @@ from parashard._errors import BadTypeError, BadValueError, PeerError
 
 
 class Intent(enum.IntEnum):
-    """Why a trainer has come to a round. Those with the lowest go on, and the others wait."""
+    """What a trainer waits for in a round. Those with the lowest go on, and the others wait."""
 
     END_BACKWARD = 1
     SUM_ROWS = 2
@@ -21,12 +21,12 @@ class Intent(enum.IntEnum):
     JOIN = 4  # It has run out of data.
 
 
-class Roll(NamedTuple):
+class RoundResult(NamedTuple):
     """What all trainers learn in a round."""
 
     intents: list[Intent]
     failed: list[int]  # The trainers whose step is wrong.
-    has_tuned: bool  # A trainer has changed a table's learning rate for this step.
+    changed_rates: bool  # A trainer has changed a table's learning rate for this step.
     has_rows: list[bool]  # For each table, whether any trainer has a gradient.
 
     def active(self) -> list[int]:
@@ -34,13 +34,13 @@ class Roll(NamedTuple):
 
 
 class _Flags(NamedTuple):
-    """What a trainer says in a round, as numbers. The all-reduce gives their sums."""
+    """A trainer's control values in a round. The all-reduce gives their sums."""
 
-    # These two have a place for each trainer, in which the others say 0.
+    # These two have an entry for each trainer, which the others leave at 0.
     intents: list[float]  # Eight times the optimizer's tag, plus the intent.
     failed: list[float]
     has_new_gradients: float
-    has_tuned: float
+    changed_rates: float
     has_rows: list[float]
 
     @classmethod
@@ -48,7 +48,13 @@ class _Flags(NamedTuple):
         return cls([0] * trainers, [0] * trainers, 0, 0, [0] * tables)
 
     def pack(self) -> list[float]:
-        return [*self.intents, *self.failed, self.has_new_gradients, self.has_tuned, *self.has_rows]
+        return [
+            *self.intents,
+            *self.failed,
+            self.has_new_gradients,
+            self.changed_rates,
+            *self.has_rows,
+        ]
 
     def unpack(self, words: Iterator[float]) -> "_Flags":
         """Takes from `words` flags of the same sizes as these."""
@@ -68,7 +74,7 @@ class Averager:
         self._trainers = trainers
         self._tag = run_id % 2**16  # Tells the rounds of several optimizers apart.
         self._buffer = torch.empty(0)
-        self._spare: dict[int, torch.Tensor] = {}  # By place, for gradients that only others have.
+        self._spare: dict[int, torch.Tensor] = {}  # By index, for gradients that only others have.
         # How many trainers hold the average as their gradients, or 0 if this one does not.
         self._holders = 0
         # All trainers agree on these two. A round with no gradients to send is a few bytes, and
@@ -81,8 +87,8 @@ class Averager:
         learning = [parameter for parameter in parameters if parameter.requires_grad]
         self._pieces(learning, device, len(_Flags.blank(self._trainers.count, tables).pack()))
         self._spare = {
-            place: torch.empty_like(parameter)
-            for place, parameter in enumerate(learning)
+            index: torch.empty_like(parameter)
+            for index, parameter in enumerate(learning)
             if parameter.grad is None
         }
 
@@ -120,9 +126,9 @@ class Averager:
 
     @torch.no_grad()
     def run(
-        self, parameters: list[torch.Tensor], own: Roll, own_device: torch.device | None
-    ) -> Roll:
-        """Holds a round. If any trainer has new gradients, the active ones then have the average.
+        self, parameters: list[torch.Tensor], own: RoundResult, own_device: torch.device | None
+    ) -> RoundResult:
+        """Runs a round. If any trainer has new gradients, the active ones then have the average.
 
         `own` is as if this trainer were alone. Gradients travel from `own_device`, which no other
         trainer has, or else through the host.
@@ -131,37 +137,37 @@ class Averager:
         takes_part = own.intents[0] != Intent.JOIN and not own.failed
         flags = _Flags.blank(count, 0)._replace(
             has_new_gradients=takes_part and not self._holders,
-            has_tuned=own.has_tuned,
+            changed_rates=own.changed_rates,
             has_rows=list(own.has_rows),
         )
         flags.intents[rank], flags.failed[rank] = 8 * self._tag + own.intents[0], bool(own.failed)
         if self._expects_gradients:
-            said = self._average(parameters, flags, takes_part, own_device)
+            totals = self._average(parameters, flags, takes_part, own_device)
         else:
             words = torch.tensor(flags.pack(), dtype=torch.float32, device="cpu")
-            said = flags.unpack(iter(self._all_reduce(words).tolist()))
-            if said.has_new_gradients:
-                said = self._average(parameters, flags, takes_part, own_device)
+            totals = flags.unpack(iter(self._all_reduce(words).tolist()))
+            if totals.has_new_gradients:
+                totals = self._average(parameters, flags, takes_part, own_device)
         self._spare = {}
-        if any(int(word) // 8 != self._tag for word in said.intents):
+        if any(int(word) // 8 != self._tag for word in totals.intents):
             raise BadValueError(
                 "the trainers are averaging the gradients of different optimizers. With several, "
                 "run backward() inside the no_sync() of those that not all trainers reach."
             )
-        roll = Roll(
-            [Intent(int(word) % 8) for word in said.intents],
-            _nonzero(said.failed),
-            bool(said.has_tuned),
-            [bool(word) for word in said.has_rows],
+        result = RoundResult(
+            [Intent(int(word) % 8) for word in totals.intents],
+            _nonzero(totals.failed),
+            bool(totals.changed_rates),
+            [bool(word) for word in totals.has_rows],
         )
-        if said.has_new_gradients:
+        if totals.has_new_gradients:
             self._has_sent_gradients = True
-            self._holders = len(roll.active()) if takes_part else 0
+            self._holders = len(result.active()) if takes_part else 0
         self._expects_gradients = False
-        if min(roll.intents) >= Intent.STEP:
+        if min(result.intents) >= Intent.STEP:
             self._expects_gradients, self._has_sent_gradients = self._has_sent_gradients, False
             self._holders = 0
-        return roll
+        return result
 
     def _average(
         self,
@@ -170,7 +176,7 @@ class Averager:
         takes_part: bool,
         own_device: torch.device | None,
     ) -> _Flags:
-        """Gives the sums of the flags."""
+        """Returns the sums of the flags."""
         count, packed = self._trainers.count, flags.pack()
         learning = [parameter for parameter in parameters if parameter.requires_grad]
         *pieces, words = self._pieces(learning, own_device, len(packed))
@@ -186,15 +192,15 @@ class Averager:
         words.copy_(torch.tensor(own, dtype=words.dtype, device="cpu"))
         self._all_reduce(self._buffer)
         sums = iter(words.tolist())
-        said, have_gradients = flags.unpack(sums), list(sums)
-        is_new = takes_part and said.has_new_gradients and not any(said.failed)
-        for place in _nonzero(have_gradients) if is_new else ():
-            parameter = learning[place]
+        totals, have_gradients = flags.unpack(sums), list(sums)
+        is_new = takes_part and totals.has_new_gradients and not any(totals.failed)
+        for index in _nonzero(have_gradients) if is_new else ():
+            parameter = learning[index]
             if parameter.grad is None:
-                spare = self._spare.get(place)
+                spare = self._spare.get(index)
                 parameter.grad = torch.empty_like(parameter) if spare is None else spare
-            parameter.grad.copy_(pieces[place].view(parameter.shape))
-        return said
+            parameter.grad.copy_(pieces[index].view(parameter.shape))
+        return totals
 
     def _all_reduce(self, values: torch.Tensor) -> torch.Tensor:
         try:
@@ -224,4 +230,4 @@ def check_averageable(parameters: list[torch.Tensor]) -> None:
 
 
 def _nonzero(flags: list[float]) -> list[int]:
-    return [place for place, flag in enumerate(flags) if flag]
+    return [index for index, flag in enumerate(flags) if flag]

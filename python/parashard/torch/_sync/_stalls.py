@@ -1,4 +1,4 @@
-"""Says why a trainer waits, if it does for long.
+"""A watchdog that logs why a trainer has waited for long.
 
 It cannot raise: from here, trainers that wait for this one elsewhere look the same as slow ones.
 """
@@ -39,13 +39,13 @@ class StallWatch:
 
 
 def _watch(watch: "weakref.ref[StallWatch]", rank: int) -> None:
-    unsaid = set(_CAUSES)
-    while unsaid and watch() is not None:
+    unreported = set(_CAUSES)
+    while unreported and watch() is not None:
         intent, since = getattr(watch(), "wait", None) or (None, 0.0)
-        if intent is not None and intent in unsaid:
+        if intent is not None and intent in unreported:
             seconds, cause = _CAUSES[intent]
             if time.monotonic() - since >= seconds:
-                unsaid.remove(intent)
+                unreported.remove(intent)
                 message = "parashard: trainer %d has waited %g s %s."
                 logging.getLogger("parashard").warning(message, rank, seconds, cause)
         time.sleep(1)

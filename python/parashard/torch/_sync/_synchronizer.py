@@ -24,10 +24,10 @@ from torch.utils.hooks import RemovableHandle
 from parashard._cluster._trainers import Trainers
 from parashard._collectives import _operations
 from parashard._errors import StateError
-from parashard.torch._embedding._gradient import Share
+from parashard.torch._embedding._gradient import LocalSum
 from parashard.torch._gpu._device_pass import DevicePass, pass_on
 from parashard.torch._optim._dense_state import DensePart
-from parashard.torch._sync._averaging import Averager, Intent, Roll, are_averageable
+from parashard.torch._sync._averaging import Averager, Intent, RoundResult, are_averageable
 from parashard.torch._sync._stalls import StallWatch
 from parashard.torch._table_layer import TableLayer
 
@@ -37,7 +37,7 @@ _numbers = itertools.count()
 
 
 class Synchronizer:
-    """That of one optimizer with several trainers."""
+    """Runs the rounds of one sync optimizer that has several trainers."""
 
     def __init__(
         self, trainers: Trainers, run_id: int, dense: DensePart, layers: list[TableLayer]
@@ -116,7 +116,7 @@ class Synchronizer:
         self._is_deferred, self._is_pending = self._defers, not self._defers
         if self._is_pending and (task := torch._C._current_graph_task_id()) != self._task:
             self._task = task
-            # The second turn comes after DistributedDataParallel has finished its own work.
+            # The inner callback runs after DistributedDataParallel has finished its own work.
             _after_backward(lambda: _after_backward(_end_backward))
 
     def end_backward(self) -> None:
@@ -125,7 +125,7 @@ class Synchronizer:
         self._is_pending = False
         parameters = self.parameters()
         ddp, ddp_averages = next(
-            filter(None, (one._work.ddp for one in self._layers)), (None, True)
+            filter(None, (one._transient.ddp for one in self._layers)), (None, True)
         )
         # The step reports gradients that cannot be averaged.
         self._is_deferred = not ddp_averages or not are_averageable(parameters)
@@ -133,7 +133,7 @@ class Synchronizer:
             return
         if ddp is not None and self._has_averaged(ddp(), parameters):
             self._averager.note_averaged()
-        self._attend(Intent.END_BACKWARD)
+        self._wait_in_rounds(Intent.END_BACKWARD)
 
     def _has_averaged(self, ddp: Any, parameters: list[torch.Tensor]) -> bool:
         if ddp is None or ddp.process_group.size() != self._trainers.count:
@@ -143,50 +143,56 @@ class Synchronizer:
     def sum_rows(self) -> bool:
         """Gives all tables the mean of the trainers' gradients, unless averaging is deferred."""
         if not self._is_deferred:
-            self._attend(Intent.SUM_ROWS)
+            self._wait_in_rounds(Intent.SUM_ROWS)
         return not self._is_deferred
 
-    def _attend(self, intent: Intent) -> None:
+    def _wait_in_rounds(self, intent: Intent) -> None:
         self._stalls.wait = intent, time.monotonic()
         try:
-            while min(self.hold_round(intent).intents) < intent:
+            while min(self.run_round(intent).intents) < intent:
                 pass
         finally:
             self._stalls.wait = None
 
-    def hold_round(self, intent: Intent, has_failed: bool = False, has_tuned: bool = False) -> Roll:
+    def run_round(
+        self, intent: Intent, has_failed: bool = False, changed_rates: bool = False
+    ) -> RoundResult:
         for gradient, _ in self._tables:
-            gradient.settle()
+            gradient.scatter_sum()
         parameters = self.parameters()
         if (gpu := self._pass()) is not None:
-            # A lack of memory must show before the trainers meet.
-            self._averager.reserve(parameters, gpu.place.device, len(self._tables))
-            gpu.meet()
-        has_rows = [bool(gradient.uses) for gradient, _ in self._tables]
-        own = Roll([intent], [0] * has_failed, has_tuned, has_rows)
-        roll = self._averager.run(parameters, own, gpu.place.device if gpu else None)
+            # A lack of memory must show before the barrier.
+            self._averager.reserve(parameters, gpu.pass_device.device, len(self._tables))
+            gpu.barrier()
+        has_rows = [bool(gradient.calls) for gradient, _ in self._tables]
+        own = RoundResult([intent], [0] * has_failed, changed_rates, has_rows)
+        result = self._averager.run(parameters, own, gpu.pass_device.device if gpu else None)
         self._reopen_before_gradients(parameters)
-        self.last_active = next(iter(roll.active()), self.last_active)
-        for (gradient, _), exists in zip(self._tables, roll.has_rows, strict=True):
+        self.last_active = next(iter(result.active()), self.last_active)
+        for (gradient, _), exists in zip(self._tables, result.has_rows, strict=True):
             gradient.is_elsewhere = exists
-        if min(roll.intents) == Intent.SUM_ROWS:
-            if gpu is not None and Intent.STEP in roll.intents:
+        if min(result.intents) == Intent.SUM_ROWS:
+            if gpu is not None and Intent.STEP in result.intents:
                 raise StateError("in a pass, either all trainers read weight.grad or none does")
             self._exchange_rows()
-        return roll
+        return result
 
     def _pass(self) -> DevicePass | None:
         return pass_on(self._layers[0].table._connection) if self._layers else None
 
     def _exchange_rows(self) -> None:
-        """Every trainer gets every trainer's share of every table."""
-        shares = [gradient.share(dim) for gradient, dim in self._tables]
+        """Every trainer gets every trainer's local sum for every table."""
+        local_sums = [gradient.local_sum(dim) for gradient, dim in self._tables]
         counts: list[Any] = []
-        _operations.all_gather(counts, np.array([len(share.ids) for share in shares], np.int64))
+        _operations.all_gather(
+            counts, np.array([len(local_sum.ids) for local_sum in local_sums], np.int64)
+        )
         # In words of four bytes, an id takes two.
         widths = np.array([2 + dim for _, dim in self._tables])
         words = np.zeros(max(1, *(int(one @ widths) for one in counts)), np.int32)
-        own = [part.numpy().view(np.int32).ravel() for share in shares for part in share]
+        own = [
+            part.numpy().view(np.int32).ravel() for local_sum in local_sums for part in local_sum
+        ]
         np.concatenate(own, out=words[: sum(map(len, own))])
         gathered: list[Any] = []
         _operations.all_gather(gathered, words)
@@ -194,15 +200,17 @@ class Synchronizer:
             np.split(one, np.cumsum(sizes * widths))
             for one, sizes in zip(gathered, counts, strict=True)
         ]
-        for place, (gradient, dim) in enumerate(self._tables):
-            gradient.take_sum([_share_in(one[place], dim) for one in pieces], self._trainers.rank)
+        for index, (gradient, dim) in enumerate(self._tables):
+            gradient.take_sum(
+                [_local_sum_in(one[index], dim) for one in pieces], self._trainers.rank
+            )
 
 
-def _share_in(words: Any, dim: int) -> Share:
+def _local_sum_in(words: Any, dim: int) -> LocalSum:
     count = len(words) // (2 + dim)
     ids = words[: 2 * count].copy().view(np.int64)
     gradients = words[2 * count :].view(np.float32).reshape(count, dim)
-    return Share(torch.from_numpy(ids), torch.from_numpy(gradients))
+    return LocalSum(torch.from_numpy(ids), torch.from_numpy(gradients))
 
 
 def _hook_for(

@@ -36,13 +36,13 @@ def upload(arrays: list[NDArray[Any]], device: torch.device) -> list[torch.Tenso
     """Makes one copy for each type, from pinned memory."""
     uploaded: dict[int, torch.Tensor] = {}
     for dtype in {array.dtype for array in arrays}:
-        own = {place: array for place, array in enumerate(arrays) if array.dtype == dtype}
+        own = {index: array for index, array in enumerate(arrays) if array.dtype == dtype}
         sizes = [array.size for array in own.values()]
         kind = torch.from_numpy(np.empty(0, dtype)).dtype
         joined = torch.empty(sum(sizes), dtype=kind, pin_memory=device.type == "cuda")
         np.concatenate([array.ravel() for array in own.values()], out=joined.numpy())
         # Unlike views, these do not count a change of one as a change of all.
         pieces = joined.to(device, non_blocking=True).unsafe_split_with_sizes(sizes)
-        for (place, array), piece in zip(own.items(), pieces, strict=True):
-            uploaded[place] = piece if array.ndim == 1 else piece.view(array.shape)
-    return [uploaded[place] for place in range(len(arrays))]
+        for (index, array), piece in zip(own.items(), pieces, strict=True):
+            uploaded[index] = piece if array.ndim == 1 else piece.view(array.shape)
+    return [uploaded[index] for index in range(len(arrays))]

@@ -24,11 +24,11 @@ class ById(NamedTuple):
 
 
 class Accumulator(Protocol):
-    """Collects the gradients of a table's uses, as `RowGradient` does."""
+    """Collects the gradients of the calls on one table, as `RowGradient` does."""
 
-    def add(self, use: "Use") -> bool: ...
+    def add(self, call: "LayerCall") -> bool: ...
 
-    def settle(self) -> None: ...
+    def scatter_sum(self) -> None: ...
 
 
 class Layer(Protocol):
@@ -46,7 +46,7 @@ class Layer(Protocol):
     def _has_optimizer(self) -> bool: ...
 
 
-class Use:
+class LayerCall:
     """One call of a layer. With no number of `samples`, it is a read of the whole weight."""
 
     def __init__(self, layer: Layer, samples: int | None) -> None:
@@ -61,16 +61,16 @@ class Use:
     def by_id(self) -> ById:
         raise NotImplementedError
 
-    def with_gradients(self, gradients: torch.Tensor) -> "Use":
-        """Gives the use that takes this one's place, with these in place of those of `by_id`."""
+    def with_gradients(self, gradients: torch.Tensor) -> "LayerCall":
+        """Returns the call that replaces this one, with these gradients for the ids of `by_id`."""
         raise NotImplementedError
 
     def to_push(self, clicks: Floats | None) -> Gradients:
         raise StateError("a gradient is from a pass that has ended")
 
 
-class ServerUse(Use):
-    """One whose rows have come from the servers."""
+class ServerCall(LayerCall):
+    """A call whose rows have come from the servers."""
 
     def __init__(self, layer: Layer, keys: Keys, lengths: NDArray[np.int64] | None) -> None:
         """`lengths` says how many of the keys each sample has. Without it, they count no shows."""
@@ -81,13 +81,13 @@ class ServerUse(Use):
         self._gradient: torch.Tensor | None = None
 
     def keep(self, gradients: Sequence[torch.Tensor | None]) -> None:
-        """Takes the one that is by its rows."""
+        """Accumulates the gradient of its rows, which is the only one in `gradients`."""
         if (gradient := gradients[0]) is None or not self.layer._gradient.add(self):
             return
         if self._gradient is None:
             # Autograd may hand the same memory to a parameter's grad, which users change in place.
-            room = torch.empty(gradient.shape, dtype=torch.float32, device="cpu")
-            self._gradient = room.copy_(gradient.detach())
+            buffer = torch.empty(gradient.shape, dtype=torch.float32, device="cpu")
+            self._gradient = buffer.copy_(gradient.detach())
         else:
             self._gradient += gradient.detach().cpu()
 
@@ -101,7 +101,7 @@ class ServerUse(Use):
         ids = torch.from_numpy(keys.view(np.int64))
         return ById(ids, self._gradient.view(-1, table.dim), self._padding)
 
-    def with_gradients(self, gradients: torch.Tensor) -> Use:
+    def with_gradients(self, gradients: torch.Tensor) -> LayerCall:
         assert self._gradient is not None
         self._gradient = gradients.view(self._gradient.shape)
         return self
@@ -117,26 +117,26 @@ class ServerUse(Use):
         return Gradients(self._feature, self._gradient.numpy(), counts, self._padding)
 
 
-def share_out(clicks: Clicks | None, uses: list[Use]) -> list[Clicks | None]:
-    """Gives each use its clicks. Those of accumulated batches follow each other in `clicks`."""
+def split_clicks(clicks: Clicks | None, calls: list[LayerCall]) -> list[Clicks | None]:
+    """Returns each call's clicks. Those of accumulated batches are concatenated in `clicks`."""
     if clicks is None:
-        return [None] * len(uses)
-    sizes = {use.backward: use.samples for use in uses if use.samples is not None}
+        return [None] * len(calls)
+    sizes = {call.backward: call.samples for call in calls if call.samples is not None}
     starts, total = {}, 0
     for backward in sorted(sizes):
         starts[backward], total = total, total + sizes[backward]
     shares: list[Clicks | None] = []
-    for use in uses:
-        if use.samples is None:
+    for call in calls:
+        if call.samples is None:
             shares.append(None)
             continue
-        if (count := total - sizes[use.backward] + use.samples) != len(clicks):
+        if (count := total - sizes[call.backward] + call.samples) != len(clicks):
             batches = f" in {len(sizes)} batches" if len(sizes) > 1 else ""
             raise BadValueError(
                 f"clicks must have a number for each of the {count} samples that a layer of "
-                f"{use.layer._table!r} was given{batches}, not {len(clicks)}"
+                f"{call.layer._table!r} was given{batches}, not {len(clicks)}"
             )
-        shares.append(clicks[starts[use.backward] :][: use.samples])
+        shares.append(clicks[starts[call.backward] :][: call.samples])
     return shares
 
 
@@ -163,7 +163,7 @@ class _Tracked(torch.autograd.Function):
 def track(
     rows: list[torch.Tensor], keep: Keep, layers: Sequence[Layer]
 ) -> tuple[torch.Tensor, ...]:
-    """Gives the same tensors, which now depend on the weights of `layers`.
+    """Returns the same tensors, which now depend on the weights of `layers`.
 
     `keep` then gets their gradients, or None where there is none.
     """

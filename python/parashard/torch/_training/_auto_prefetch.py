@@ -17,8 +17,8 @@ class _Call(NamedTuple):
     is_plain: bool  # It has no argument but the slot's ids and offsets.
 
 
-class Foresight:
-    """Sees which slots the model hands to which layers, and expects the same of the next batch."""
+class AutoPrefetcher:
+    """Records which slots the model passes to which layers, to prefetch them for the next batch."""
 
     def __init__(self, layers: list[TableLayer]) -> None:
         self._hooks = [
@@ -29,7 +29,7 @@ class Foresight:
         self._calls: list[_Call] = []
 
     def watch(self, tensors: Batch) -> None:
-        """The model is about to get these. In a pass, the calls that it expects are announced."""
+        """The model is about to get these. In a GPU pass, the expected calls are prefetched."""
         expected, self._calls = self._calls, []
         if not self._hooks:
             return
@@ -38,7 +38,7 @@ class Foresight:
         self._slots = {(ids.data_ptr(), ids.numel()): name for name, ids in sparse if len(ids)}
         if expected and (gpu := pass_on(expected[0].layer.table._connection)) is not None:
             calls = (self._arguments(call) for call in expected if call.is_plain)
-            gpu.announce([call for call in calls if call is not None])
+            gpu.prefetch([call for call in calls if call is not None])
 
     def _arguments(self, call: _Call) -> tuple[TableLayer, Any, Any] | None:
         ids, offsets = self._batch[call.slot]
@@ -65,7 +65,7 @@ class Foresight:
         if batch:
             start_prefetch((call.layer, batch[call.slot][0], None) for call in self._calls)
 
-    def __enter__(self) -> "Foresight":
+    def __enter__(self) -> "AutoPrefetcher":
         return self
 
     def __exit__(self, *_: object) -> None:

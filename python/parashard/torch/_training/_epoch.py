@@ -1,4 +1,4 @@
-"""A pass of a PyTorch model over a dataset."""
+"""One epoch of a PyTorch model over a dataset."""
 
 import contextlib
 import functools
@@ -15,33 +15,33 @@ from parashard.distributed._slots import Batch
 from parashard.torch._gpu._device_pass import DevicePass, RepeatStepError, pass_on
 from parashard.torch._optimizer import DistributedOptimizer
 from parashard.torch._table_layer import layers_in
+from parashard.torch._training._auto_prefetch import AutoPrefetcher
 from parashard.torch._training._batches import as_tensors
-from parashard.torch._training._foresight import Foresight
 from parashard.torch._weight import dense_parameters
 
 
-def run_pass(
+def run_epoch(
     model: Callable[[Batch], Any],
     dataset: Dataset,
     optimizer: DistributedOptimizer | None,
     click_slot: str | None,
 ) -> Generator[tuple[Batch, Any], None, None]:
-    """Gives each batch and its loss. With no optimizer, it only scores."""
+    """Returns each batch and its loss. With no optimizer, it only scores."""
     module = model if isinstance(model, torch.nn.Module) else None
     layers = layers_in(module) if module is not None else []
     gpu = optimizer._pass() if optimizer is not None else None
     device = _device_of(module, gpu)
-    foresight = Foresight(layers)
+    prefetcher = AutoPrefetcher(layers)
 
-    def step(batch: Batch, following: Batch) -> Any:
+    def step(batch: Batch, next_batch: Batch) -> Any:
         if optimizer is not None:
             optimizer.zero_grad()
         given = as_tensors(batch, device) if module is not None else batch
         with torch.set_grad_enabled(optimizer is not None):
-            foresight.watch(given)
+            prefetcher.watch(given)
             clicks = _clicks(batch, given, click_slot) if optimizer is not None else None
             loss = model(given)
-        foresight.prefetch(following)
+        prefetcher.prefetch(next_batch)
         if optimizer is not None:
             # Only a hook could look at the gradients before the step averages them.
             with (
@@ -54,46 +54,44 @@ def run_pass(
         return loss
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(foresight)
+        stack.enter_context(prefetcher)
         if gpu is not None and isinstance(dataset, InMemoryDataset):
-            stack.enter_context(gpu.following(dataset))
+            stack.enter_context(gpu.over_epoch(dataset))
         # Async and geo trainers do not wait for each other, not even at the end.
         if optimizer is not None and optimizer._synchronizer is not None:
             stack.enter_context(optimizer.join())
-        for batch, following in itertools.pairwise(itertools.chain(dataset, [{}])):
+        for batch, next_batch in itertools.pairwise(itertools.chain(dataset, [{}])):
             if optimizer is None or gpu is None:
-                yield batch, step(batch, following)
+                yield batch, step(batch, next_batch)
             else:
-                yield batch, _until_it_fits(functools.partial(step, batch, {}), optimizer, gpu)
+                yield batch, _retry_on_oom(functools.partial(step, batch, {}), optimizer, gpu)
     if optimizer is not None:
         optimizer._flush()
     elif layers and (gpu := pass_on(layers[0].table._connection)) is not None:
-        gpu.rest()
+        gpu.serve_lookups()
 
 
-def _until_it_fits(
-    step: Callable[[], Any], optimizer: DistributedOptimizer, gpu: DevicePass
-) -> Any:
+def _retry_on_oom(step: Callable[[], Any], optimizer: DistributedOptimizer, gpu: DevicePass) -> Any:
     """Repeats the step with fewer rows on the devices for as long as any trainer lacks memory."""
     while True:
-        meetings = gpu.meetings
+        barriers = gpu.barriers
         try:
             return step()
         except RepeatStepError:
             continue
         except torch.cuda.OutOfMemoryError:
-            if gpu.meetings != meetings:  # A part of the step may have been taken.
+            if gpu.barriers != barriers:  # A part of the step may have been taken.
                 raise
         # Only here have the exception's frames let go of the step's tensors.
         optimizer.zero_grad()
-        gpu.make_room()
+        gpu.shrink_after_oom()
 
 
 def _device_of(module: torch.nn.Module | None, gpu: DevicePass | None) -> torch.device:
     """That of its parameters, or else that of the pass."""
     if module is not None and (parameter := next(iter(dense_parameters(module)), None)) is not None:
         return parameter.device
-    return gpu.place.device if gpu else torch.device("cpu")
+    return gpu.pass_device.device if gpu else torch.device("cpu")
 
 
 def _backward(loss: Any) -> None:

@@ -1,4 +1,7 @@
-"""Tensors that stand for a table's rows: operations read those, and write them back."""
+"""Proxy tensors for a table's rows, by `__torch_function__`.
+
+An operation on one pulls the rows, and an in-place operation writes its changes back.
+"""
 
 import copy
 import enum
@@ -14,7 +17,7 @@ from parashard._tables import SparseTable
 from parashard.torch._embedding import _ownership
 from parashard.torch._embedding._gradient import name_of
 
-# These are answered by the empty tensor that a stand-in really is.
+# These are answered by the empty tensor that a proxy really is.
 _NEEDS_NO_ROWS = {
     *("device", "dtype", "layout", "is_sparse", "is_cuda", "is_cpu", "is_meta", "is_xla", "is_mps"),
     *("is_quantized", "is_mkldnn", "is_nested", "is_floating_point", "is_complex", "is_inference"),
@@ -34,7 +37,7 @@ class Origin(enum.Enum):
     COPY = enum.auto()
 
 
-class Pulled:
+class PulledRows:
     """A table's rows as a matrix. What is written to that goes to the table, but for a copy.
 
     A table that takes any id refuses the write, which would miss the ids that have no row yet.
@@ -74,7 +77,9 @@ class Pulled:
     def write_changes(self, before: torch.Tensor) -> None:
         rows = self.matrix.detach()
         changed = (rows != before).any(1).nonzero()[:, 0]
-        _ownership.change_together(self.table, lambda: self.table.assign(changed, rows[changed]))
+        _ownership.change_on_first_trainer(
+            self.table, lambda: self.table.assign(changed, rows[changed])
+        )
 
 
 def takes_any_id(table: SparseTable) -> BadValueError:
@@ -90,11 +95,11 @@ def _address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-class _StandIn(torch.Tensor):
+class _ProxyTensor(torch.Tensor):
     """A tensor whose operations work on the rows of a table."""
 
-    def _open(self, pulled: dict[int, Pulled]) -> tuple[torch.Tensor, Pulled]:
-        """Gives its values, and what they are a view of. `pulled` is shared by one operation."""
+    def _open(self, pulled: dict[int, PulledRows]) -> tuple[torch.Tensor, PulledRows]:
+        """Returns its values, and what they are a view of. `pulled` is shared by one operation."""
         raise NotImplementedError
 
     @classmethod
@@ -130,14 +135,14 @@ class _StandIn(torch.Tensor):
 
 
 def _apply(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Calls it with the rows in place of the stand-ins."""
-    pulled: dict[int, Pulled] = {}
+    """Calls it with the rows in place of the proxies."""
+    pulled: dict[int, PulledRows] = {}
     is_in_place = name.endswith("_") and not name.endswith("__") and name not in _WRITES_NO_VALUES
     # torch.nn.init passes its tensor by name.
     first = args[0] if args else kwargs.get("tensor")
     targets = [first if is_in_place or name in _WRITING_OPERATORS else None, kwargs.get("out")]
     written = [
-        one._open(pulled)[1] for one in tree_flatten(targets)[0] if isinstance(one, _StandIn)
+        one._open(pulled)[1] for one in tree_flatten(targets)[0] if isinstance(one, _ProxyTensor)
     ]
     written = [one for one in written if one.origin is not Origin.COPY]
     for one in written:
@@ -145,7 +150,7 @@ def _apply(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     before = {one: one.matrix.detach().clone() for one in written}
 
     def values(value: Any) -> Any:
-        return value._open(pulled)[0] if isinstance(value, _StandIn) else value
+        return value._open(pulled)[0] if isinstance(value, _ProxyTensor) else value
 
     def result(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -159,19 +164,19 @@ def _apply(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     return type(given)(map(result, given)) if type(given) in (tuple, list) else result(given)
 
 
-class RowsView(_StandIn):
+class RowsView(_ProxyTensor):
     """Rows that have been pulled, or a view of them. It is saved and copied as a plain tensor."""
 
     _plain: torch.Tensor
-    _pulled: Pulled
+    _pulled: PulledRows
 
     @classmethod
-    def of(cls, plain: torch.Tensor, pulled: Pulled) -> "RowsView":
+    def of(cls, plain: torch.Tensor, pulled: PulledRows) -> "RowsView":
         made = plain.as_subclass(cls)
         made._plain, made._pulled = plain, pulled
         return made
 
-    def _open(self, pulled: dict[int, Pulled]) -> tuple[torch.Tensor, Pulled]:
+    def _open(self, pulled: dict[int, PulledRows]) -> tuple[torch.Tensor, PulledRows]:
         pulled[id(self._pulled)] = self._pulled
         return self._plain, self._pulled
 
@@ -183,7 +188,7 @@ class RowsView(_StandIn):
 
 
 class Weight(Protocol):
-    """What a stand-in needs of the `TableWeight` that it comes from."""
+    """What a proxy needs of the `TableWeight` that it comes from."""
 
     _table: SparseTable
     _num_embeddings: int | None
@@ -200,7 +205,7 @@ class Weight(Protocol):
     def _set(self, given: Any) -> None: ...
 
 
-class LazyRows(_StandIn):
+class LazyRows(_ProxyTensor):
     """All of a table's rows, which each operation pulls anew. Its own memory is empty."""
 
     # The rows that it had when its weight was given others, if it is not that weight itself.
@@ -209,13 +214,13 @@ class LazyRows(_StandIn):
     def _weight(self) -> Weight:
         raise NotImplementedError
 
-    def _open(self, pulled: dict[int, Pulled]) -> tuple[torch.Tensor, Pulled]:
+    def _open(self, pulled: dict[int, PulledRows]) -> tuple[torch.Tensor, PulledRows]:
         if self._former is not None:
             return self._former._open(pulled)
         if id(self) not in pulled:
             weight = self._weight()
             matrix = weight._matrix(tracks=id(weight) == id(self))
-            pulled[id(self)] = Pulled(weight._table, matrix)
+            pulled[id(self)] = PulledRows(weight._table, matrix)
         return pulled[id(self)].matrix, pulled[id(self)]
 
     def detach(self) -> torch.Tensor:
@@ -255,7 +260,7 @@ class DetachedRows(LazyRows):
         if self._former is None:
             return self._source._copy()
         rows, ids = self._former._plain.clone(), self._former._pulled.ids
-        return RowsView.of(rows, Pulled(self._source._table, rows, Origin.COPY, ids))
+        return RowsView.of(rows, PulledRows(self._source._table, rows, Origin.COPY, ids))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._open({})[0].__reduce_ex__(protocol)

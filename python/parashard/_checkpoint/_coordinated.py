@@ -1,17 +1,17 @@
-"""Saving and loading, as all of a job's trainers call them together."""
+"""Collective save and load: all of a job's trainers call them, and trainer 0 does the work."""
 
 import os
 from collections.abc import Callable
 
 from parashard import _core
-from parashard._checkpoint._preloaded import DENSE_PART, note_taken
+from parashard._checkpoint._preloaded import DENSE_PART, mark_in_use
 from parashard._client import Client, _open_checkpoint
 from parashard._cluster import _trainers
 from parashard._cluster._connection import Connection
 from parashard._common import _arguments
 from parashard._errors import BadValueError, StateError
 
-_MOST_BYTES = 2**31 - 2**24
+_MAX_BYTES = 2**31 - 2**24
 # The last byte of what trainer 0 tells the others: which tables it has loaded.
 _SOME, _ALL = b"s", b"a"
 
@@ -30,13 +30,13 @@ def save(
 
     def write() -> bytes:
         attachments = {DENSE_PART: dense_part()} if dense_part else {}
-        if (size := len(attachments.get(DENSE_PART, b""))) > _MOST_BYTES:
+        if (size := len(attachments.get(DENSE_PART, b""))) > _MAX_BYTES:
             raise BadValueError(
                 "a checkpoint holds under 2 GiB beside its tables, but the dense part has "
                 f"{size:,} bytes"
             )
         version = client._save(_arguments.path("folder", folder), delta, attachments)
-        note_taken(client, version)
+        mark_in_use(client, version)
         return version
 
     # Each trainer has a copied model on a server of its own, but they all write to one folder.
@@ -51,7 +51,7 @@ def load(
     load_some: Callable[[_core.Checkpoint, bytes], bool] = lambda *_: False,
     check: Callable[[_core.Checkpoint, bytes], None] = lambda *_: None,
 ) -> bytes:
-    """Gives the dense part, which may be empty.
+    """Returns the dense part, which may be empty.
 
     Trainer 0 first calls `check`, which may raise. It then replaces all tables, unless `load_some`
     says that it has loaded those that are wanted.
