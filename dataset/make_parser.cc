@@ -11,7 +11,8 @@ namespace parashard {
 absl::StatusOr<std::unique_ptr<Parser>> MakeParser(FormatOptions options,
                                                    const RecordReader& records) {
   // Only delimited cells can show their own decimal mark.
-  if (!HasCells(options.format) && !options.decimal) options.decimal = options.spelling.decimal;
+  if (!TraitsOf(options.format).has_cells && !options.decimal)
+    options.decimal = options.spelling.decimal;
   switch (options.format) {
     case Format::kCsv:
       return MakeCsvParser(options, records);
