@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "common/text.h"
 #include "table/values.h"
 
@@ -29,9 +30,12 @@ absl::Status TakeUnknownIds(const PassRows& rows) {
   for (size_t table = 0; table < rows.sparse.size(); ++table) {
     kernels::Faults& faults = rows.faults.data()[table];
     if (std::exchange(faults.has_unknown_id, 0) == 0) continue;
-    status.Update(absl::NotFoundError(
-        absl::StrCat("table ", Quoted(rows.sparse[table].owned.spec().name), ": the id ",
-                     faults.unknown_id, " is not among the keys of this pass")));
+    const std::string& name = rows.sparse[table].owned.spec().name;
+    absl::Status error =
+        absl::NotFoundError(absl::StrCat("table ", Quoted(name), ": the id ", faults.unknown_id,
+                                         " is not among the keys of this pass"));
+    error.SetPayload("parashard/table", absl::Cord(name));  // Python adds the table's slots.
+    status.Update(error);
   }
   return status;
 }

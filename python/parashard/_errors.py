@@ -1,13 +1,14 @@
 """The exceptions. Users catch `parashard.Error`, or the built-in that each also derives from."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 
 class Error(Exception):
     """The base of all failures that parashard reports."""
 
     _code = ""  # The name of the absl::StatusCode, if it comes from the core.
+    _payloads: Mapping[str, bytes] = {}  # Those of that status, by key.
 
 
 class BadValueError(Error, ValueError):
@@ -66,10 +67,10 @@ _BY_CODE: dict[str, type[Error]] = {
 }
 
 
-def from_status(code: str, message: bytes) -> Error:
+def from_status(code: str, message: bytes, payloads: dict[str, bytes]) -> Error:
     """The exception for an error of the core."""
     error = _BY_CODE.get(code, StateError)(message.decode(errors="backslashreplace"))
-    error._code = code
+    error._code, error._payloads = code, payloads
     return error
 
 

@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "absl/strings/cord.h"
 #include "common/printable.h"
 
 namespace parashard::python {
@@ -45,8 +46,13 @@ std::atomic<Unreleased*> unreleased{nullptr};
 nb::object ToException(const absl::Status& error) {
   const std::string text = Printable(error.message(), kLinesAndTabs);
   const nb::bytes message(text.data(), text.size());
+  nb::dict payloads;
+  error.ForEachPayload([&](std::string_view key, const absl::Cord& value) {
+    const std::string bytes(value);
+    payloads[std::string(key).c_str()] = nb::bytes(bytes.data(), bytes.size());
+  });
   return nb::module_::import_("parashard._errors")
-      .attr("from_status")(absl::StatusCodeToString(error.code()).c_str(), message);
+      .attr("from_status")(absl::StatusCodeToString(error.code()).c_str(), message, payloads);
 }
 
 void Raise(const absl::Status& error) {

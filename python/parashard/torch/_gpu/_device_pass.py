@@ -153,18 +153,17 @@ class DevicePass:
             try:
                 return method(self.pass_device.stream(), *arguments)
             except UnknownNameError as error:
-                raise self._explain_unknown_id(str(error)) from None
+                raise self._explain_unknown_id(error) from None
             except StateError as error:
                 if self.is_needed() and self._core.has_written_back():
                     self._close()
                 self.pass_device.empty_cache()  # A retry may then have the memory.
                 raise _as_pytorch_would(error) from None
 
-    def _explain_unknown_id(self, message: str) -> BadValueError:
-        message += ", which are the ids of this trainer's dataset"
-        for table, slots in self.slots.items():
-            if message.startswith(f'table "{table}":'):
-                message += f" in the slots {list(slots)}"
+    def _explain_unknown_id(self, error: Error) -> BadValueError:
+        message = f"{error}, which are the ids of this trainer's dataset"
+        if (table := error._payloads.get("parashard/table", b"").decode()) in self.slots:
+            message += f" in the slots {list(self.slots[table])}"
         if self._core.is_split():
             message += ". As it is split, it needs one step for each batch, in the dataset's order"
         return BadValueError(f"{message}.")
