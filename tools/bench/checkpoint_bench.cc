@@ -1,7 +1,6 @@
-#include "tools/bench/checkpoint_bench.h"
-
 #include <iostream>
 
+#include "tools/bench/benchmarks.h"
 #include "tools/bench/workload.h"
 #include "worker/checkpointing/saving.h"
 

@@ -1,5 +1,3 @@
-#include "tools/bench/data_bench.h"
-
 #include <cmath>
 
 #include "absl/strings/str_format.h"
@@ -7,6 +5,7 @@
 #include "common/io/file_system.h"
 #include "common/random.h"
 #include "dataset/dataset.h"
+#include "tools/bench/benchmarks.h"
 #include "tools/bench/figures.h"
 
 namespace parashard {

@@ -1,8 +1,7 @@
-#include "tools/bench/distributed_bench.h"
-
 #include <limits>
 #include <vector>
 
+#include "tools/bench/benchmarks.h"
 #include "tools/bench/figures.h"
 
 namespace parashard {

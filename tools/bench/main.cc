@@ -8,12 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "common/os/allocator.h"
 #include "common/random.h"
-#include "tools/bench/checkpoint_bench.h"
-#include "tools/bench/data_bench.h"
-#include "tools/bench/distributed_bench.h"
+#include "tools/bench/benchmarks.h"
 #include "tools/bench/plain_server.h"
-#include "tools/bench/table_bench.h"
-#include "tools/bench/training_bench.h"
 
 namespace parashard {
 namespace {

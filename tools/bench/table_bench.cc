@@ -1,5 +1,4 @@
-#include "tools/bench/table_bench.h"
-
+#include "tools/bench/benchmarks.h"
 #include "tools/bench/plain_server.h"
 #include "tools/bench/workload.h"
 

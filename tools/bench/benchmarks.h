@@ -1,0 +1,33 @@
+#pragma once
+
+// The benchmarks that main.cc lists. docs/benchmarks.md gives their methods. `parashard` is the
+// program, and `folder` an empty one. They find their scripts from the repository's root, and each
+// peer's Python in a variable such as PARASHARD_TORCH_PYTHON.
+
+#include <string>
+
+#include "tools/bench/comparison.h"
+
+namespace parashard {
+
+// table_bench.cc: a table server beside a plain one, and its write-ahead log and spill.
+Comparisons BenchTable(const std::string& parashard, const std::string& folder);
+Comparisons BenchMemory(const std::string& parashard, const std::string& folder);
+Comparisons BenchLargeTable(const std::string& parashard, const std::string& folder);
+Comparisons BenchLog(const std::string& parashard, const std::string& folder);
+Comparisons BenchSpill(const std::string& parashard, const std::string& folder);
+// training_bench.cc: training beside PyTorch, FBGEMM and PaddlePaddle, and on larger clusters.
+Comparisons BenchTrainDeep(const std::string& parashard, const std::string& folder);
+Comparisons BenchTrainWide(const std::string& parashard, const std::string& folder);
+Comparisons BenchTrainTorch(const std::string& parashard, const std::string& folder);
+Comparisons BenchScale(const std::string& parashard, const std::string& folder);
+// checkpoint_bench.cc: saving, loading and recovering.
+Comparisons BenchCheckpoint(const std::string& parashard, const std::string& folder);
+// data_bench.cc: parsing beside pyarrow, and the memory of datasets and of a follower.
+Comparisons BenchLoad(const std::string& parashard, const std::string& folder);
+Comparisons BenchFollow(const std::string& parashard, const std::string& folder);
+// distributed_bench.cc: RPC and all-reduce beside torch.distributed.
+Comparisons BenchRpc(const std::string& parashard, const std::string& folder);
+Comparisons BenchAllReduce(const std::string& parashard, const std::string& folder);
+
+}  // namespace parashard

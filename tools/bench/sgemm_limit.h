@@ -1,8 +1,0 @@
-#pragma once
-
-namespace parashard {
-
-// The peak rate of float matrix products, with each core working independently.
-double SgemmOperationsPerSecond();
-
-}  // namespace parashard
