@@ -1,10 +1,14 @@
-// A server and its clients on one thread, where a seed decides all: the order of work, which
-// messages are dropped, repeated and delayed, and when the server dies, its disk fills or the power
-// fails. To run a failing seed again: --gtest_filter=Seeds/Simulated.*/SEED
+// Deterministic simulation, as in FoundationDB. A server and its clients run on one thread, and a
+// seed decides the order of their work, which messages are dropped, repeated and delayed, and when
+// the server dies, its disk fills or the power fails.
+//
+// Each run draws a fresh base seed and prints it. Set PARASHARD_SIMULATION_SEED to repeat a run.
 
 #include <deque>
+#include <iostream>
 #include <list>
 
+#include "absl/strings/numbers.h"
 #include "common/flat.h"
 #include "communicator/client/session.h"
 #include "table/spec_codec.h"
@@ -257,20 +261,56 @@ class Simulation {
   std::deque<Client> clients_;
 };
 
-class Simulated : public testing::TestWithParam<uint64_t> {};
+constexpr char kSeedVariable[] = "PARASHARD_SIMULATION_SEED";
+
+uint64_t ChooseBaseSeed() {
+  const std::string text = ProcessVariable(kSeedVariable);
+  uint64_t seed = UniqueId();
+  if (!text.empty() && !absl::SimpleAtoi(text, &seed)) {
+    Must(Invalid(kSeedVariable, " must be a whole number, not ", text));
+  }
+  std::cout << kSeedVariable << "=" << seed << '\n' << std::flush;
+  return seed;
+}
+
+// The parameter is added to the base seed.
+class Seeded : public testing::TestWithParam<uint64_t> {
+ protected:
+  static uint64_t BaseSeed() {
+    static const uint64_t seed = ChooseBaseSeed();
+    return seed;
+  }
+
+  static std::string HowToRepeat() {
+    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+    return absl::StrCat("To repeat this failure: ./dev bazel test --test_env=", kSeedVariable, "=",
+                        BaseSeed(), " --test_filter=", test.test_suite_name(), ".", test.name(),
+                        " //tests/core/faults:simulation_test");
+  }
+
+  const uint64_t seed_ = BaseSeed() + GetParam();
+  // As a member, it also annotates an exception that ends the test's body.
+  const testing::ScopedTrace trace_{__FILE__, __LINE__, HowToRepeat()};
+};
+
+class Simulated : public Seeded {};
 
 TEST_P(Simulated, EveryTotalIsExactAndRecoveryKeepsEveryBit) {
-  Simulation simulation(GetParam());
+  Simulation simulation(seed_);
   simulation.Run();
   EXPECT_GT(simulation.restarts, 6);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Simulated, testing::Range<uint64_t>(0, 10));
 
+class SimulatedTwice : public Seeded {};
+
 // The Adam rows depend on the order in which the clients' pushes came.
-TEST(Simulation, ASeedReproduces) {
-  for (const uint64_t seed : {100, 101}) EXPECT_EQ(Simulation(seed).Run(), Simulation(seed).Run());
+TEST_P(SimulatedTwice, ASeedReproduces) {
+  EXPECT_EQ(Simulation(seed_).Run(), Simulation(seed_).Run());
 }
+
+INSTANTIATE_TEST_SUITE_P(Seeds, SimulatedTwice, testing::Values(100, 101));
 
 }  // namespace
 }  // namespace parashard
