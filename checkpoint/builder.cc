@@ -12,7 +12,7 @@
 namespace parashard {
 namespace {
 
-constexpr size_t kPiles = 256;
+constexpr size_t kBuckets = 256;
 
 absl::Status AppendSorted(const std::string& rows, const TableSpec& spec, PartWriter& writer) {
   std::optional<Key> previous;
@@ -35,40 +35,40 @@ absl::StatusOr<std::unique_ptr<CheckpointBuilder>> CheckpointBuilder::Begin(
 
 CheckpointBuilder::~CheckpointBuilder() { files_.Remove(version_.draft).IgnoreError(); }
 
-std::string CheckpointBuilder::PathOfPile(size_t pile) const {
-  return NumberedName(version_.draft + "/pile-", pile);
+std::string CheckpointBuilder::PathOfBucket(size_t bucket) const {
+  return NumberedName(version_.draft + "/bucket-", bucket);
 }
 
 absl::Status CheckpointBuilder::BeginTable(const TableSpec& spec) {
   PS_RETURN_IF_ERROR(spec.Validate());
   spec_ = spec;
-  for (size_t pile = 0; pile < kPiles; ++pile) {
-    PS_ASSIGN_OR_RETURN(auto file, files_.Create(PathOfPile(pile)));
-    piles_.push_back({std::move(file), EntryList(spec.row_size())});
+  for (size_t bucket = 0; bucket < kBuckets; ++bucket) {
+    PS_ASSIGN_OR_RETURN(auto file, files_.Create(PathOfBucket(bucket)));
+    buckets_.push_back({std::move(file), EntryList(spec.row_size())});
   }
   return absl::OkStatus();
 }
 
 absl::Status CheckpointBuilder::Add(const Entry& row) {
   constexpr size_t kWriteBytes = 32 << 10;
-  Pile& pile = piles_[ShardOf(row.key()) * kPiles / kShardCount];
-  pile.unwritten.Append(row);
-  if (pile.unwritten.view().size() < kWriteBytes) return absl::OkStatus();
-  PS_RETURN_IF_ERROR(pile.file->Append(pile.unwritten.view()));
-  pile.unwritten.Clear();
+  Bucket& bucket = buckets_[ShardOf(row.key()) * kBuckets / kShardCount];
+  bucket.unwritten.Append(row);
+  if (bucket.unwritten.view().size() < kWriteBytes) return absl::OkStatus();
+  PS_RETURN_IF_ERROR(bucket.file->Append(bucket.unwritten.view()));
+  bucket.unwritten.Clear();
   return absl::OkStatus();
 }
 
 absl::StatusOr<uint64_t> CheckpointBuilder::EndTable() {
-  const std::vector<Pile> piles = std::exchange(piles_, {});
+  const std::vector<Bucket> buckets = std::exchange(buckets_, {});
   PS_ASSIGN_OR_RETURN(const auto writer,
                       PartWriter::Create(files_, version_.draft, manifest_.tables.size(),
                                          spec_.row_size(), ShardRange()));
-  for (size_t pile = 0; pile < kPiles; ++pile) {
-    PS_ASSIGN_OR_RETURN(std::string rows, files_.ReadFile(PathOfPile(pile)));
-    rows += piles[pile].unwritten.view();
+  for (size_t bucket = 0; bucket < kBuckets; ++bucket) {
+    PS_ASSIGN_OR_RETURN(std::string rows, files_.ReadFile(PathOfBucket(bucket)));
+    rows += buckets[bucket].unwritten.view();
     PS_RETURN_IF_ERROR(AppendSorted(rows, spec_, *writer));
-    PS_RETURN_IF_ERROR(files_.Remove(PathOfPile(pile)));
+    PS_RETURN_IF_ERROR(files_.Remove(PathOfBucket(bucket)));
   }
   PS_ASSIGN_OR_RETURN(proto::PartT part, writer->Finish());
   part.table_rows = part.entries;

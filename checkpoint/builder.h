@@ -11,8 +11,8 @@
 
 namespace parashard {
 
-// Makes a version of a checkpoint, with no cluster, out of rows that come in any order. It sorts
-// them on disk, and holds about a 256th of a table in memory. Not thread-safe.
+// Builds a checkpoint version, with no cluster, from rows that come in any order. It uses an
+// external bucket sort, and holds about a 256th of a table in memory. Not thread-safe.
 class CheckpointBuilder {
  public:
   static absl::StatusOr<std::unique_ptr<CheckpointBuilder>> Begin(FileSystem& files,
@@ -31,7 +31,7 @@ class CheckpointBuilder {
 
  private:
   // The rows of some neighbouring shards.
-  struct Pile {
+  struct Bucket {
     std::unique_ptr<WritableFile> file;
     EntryList unwritten;
   };
@@ -39,13 +39,13 @@ class CheckpointBuilder {
   CheckpointBuilder(FileSystem& files, NewVersion version)
       : files_(files), version_(std::move(version)) {}
 
-  std::string PathOfPile(size_t pile) const;
+  std::string PathOfBucket(size_t bucket) const;
 
   FileSystem& files_;
   const NewVersion version_;
   proto::ManifestT manifest_;
   TableSpec spec_;
-  std::vector<Pile> piles_;
+  std::vector<Bucket> buckets_;
 };
 
 }  // namespace parashard

@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks of delta chains whose cost does not grow with the square of their length.
+// Checks of delta chains, at a cost that is not quadratic in their length.
 
 #include <cstdint>
 #include <map>

@@ -97,7 +97,7 @@ class CheckpointTest : public testing::Test {
 TEST_F(CheckpointTest, ASaveThatStopsAnywhereLeavesAWholeVersionEvenAfterAPowerCut) {
   Must(Save());
   Rows before = rows_;
-  // Its first few hundred writes are to the builder's piles.
+  // Its first few hundred writes are to the builder's buckets.
   int kept_old = 0;
   for (uint64_t writes = 0;; writes += writes < 520 ? 130 : 1) {
     Train();

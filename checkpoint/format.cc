@@ -47,12 +47,12 @@ absl::Status Damaged(const std::string& path, std::string_view how) {
   return absl::DataLossError(absl::StrCat(path, " is damaged: ", how));
 }
 
-std::string Sealed(std::string_view magic, std::string_view body) {
+std::string ChecksummedFile(std::string_view magic, std::string_view body) {
   return absl::StrCat(FileHeader(magic, Checksum(body)), body);
 }
 
-absl::StatusOr<Buffer> ReadSealed(FileSystem& files, const std::string& path,
-                                  std::string_view magic) {
+absl::StatusOr<Buffer> ReadChecksummedFile(FileSystem& files, const std::string& path,
+                                           std::string_view magic) {
   PS_ASSIGN_OR_RETURN(const std::string bytes, files.ReadFile(path));
   PS_ASSIGN_OR_RETURN(const uint32_t checksum, ReadFileHeader(bytes, magic, path));
   Buffer body = Buffer::CopyOf(std::string_view(bytes).substr(kFileHeaderBytes));

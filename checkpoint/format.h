@@ -11,7 +11,8 @@
 #include "common/buffer.h"
 #include "common/io/file_system.h"
 
-// The names of stored files, and the header that starts each. See docs/checkpoints.md.
+// The names of stored files, and the header that starts each. See
+// docs/internals/checkpoint-format.md.
 namespace parashard {
 
 static_assert(std::endian::native == std::endian::little, "stored numbers are little-endian");
@@ -22,17 +23,17 @@ inline constexpr size_t kFileHeaderBytes = 16;
 inline constexpr std::string_view kManifestMagic = "PSHDMNFT";
 inline constexpr std::string_view kPartMagic = "PSHDPART";
 
-// `word` is the file's own: a sealed file's checksum, or a part's row size.
+// The meaning of `word` depends on the file: the checksum of its body, or a part's row size.
 std::string FileHeader(std::string_view magic, uint32_t word);
 
 // Checks the header at the start of `bytes`, and gives its word. An error names `path`.
 absl::StatusOr<uint32_t> ReadFileHeader(std::string_view bytes, std::string_view magic,
                                         const std::string& path);
 
-// A sealed file is a header with the checksum of the rest, which is read at once.
-std::string Sealed(std::string_view magic, std::string_view body);
-absl::StatusOr<Buffer> ReadSealed(FileSystem& files, const std::string& path,
-                                  std::string_view magic);
+// A checksummed file is a header and a body. The body is read and verified at once.
+std::string ChecksummedFile(std::string_view magic, std::string_view body);
+absl::StatusOr<Buffer> ReadChecksummedFile(FileSystem& files, const std::string& path,
+                                           std::string_view magic);
 
 // `prefix` and then at least six digits, as in "log-000012".
 std::string NumberedName(std::string_view prefix, uint64_t number);

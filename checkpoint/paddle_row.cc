@@ -108,10 +108,10 @@ absl::StatusOr<float> PaddleRowParser::AdamSteps(float beta1_power, float beta2_
   // The first changes faster, so six digits of it say more, for as long as it lasts.
   const bool by_first = beta1_power > 1e-30F && format_.beta1 > 0;
   const double power = by_first ? beta1_power : beta2_power;
-  constexpr double kMostSteps = 1 << 24;
-  if (power < std::numeric_limits<float>::min()) return kMostSteps;
+  constexpr double kMaxSteps = 1 << 24;
+  if (power < std::numeric_limits<float>::min()) return kMaxSteps;
   const double exponent = std::log(power) / std::log(by_first ? format_.beta1 : format_.beta2);
-  return std::clamp(std::round(exponent) - 1, 0.0, kMostSteps);
+  return std::clamp(std::round(exponent) - 1, 0.0, kMaxSteps);
 }
 
 }  // namespace parashard

@@ -14,7 +14,7 @@ namespace parashard {
 enum class PaddleRule : uint8_t { kNaive, kAdagrad, kStdAdagrad, kAdam };
 inline constexpr std::string_view kPaddleRuleNames[] = {"naive", "adagrad", "std_adagrad", "adam"};
 
-// What a text checkpoint of PaddlePaddle's does not say of itself. The defaults are Paddle's.
+// The settings that a text checkpoint of PaddlePaddle's does not record. The defaults are Paddle's.
 struct PaddleFormat {
   // The table that takes its rows: embed_w, and then embedx.
   TableSpec Table(std::string name) const;

@@ -9,8 +9,8 @@
 #include "table/index/shards.h"
 #include "table/rows/cursor.h"
 
-// A part is one file of a checkpoint or a snapshot: one table's entries in a range of logical
-// shards.
+// Writes a part: one file of a checkpoint or of a server's snapshot, with one table's entries in a
+// range of logical shards, in checksummed blocks. Not thread-safe.
 namespace parashard {
 
 class PartWriter {
@@ -41,7 +41,7 @@ class PartWriter {
   uint32_t shard_ = 0;
 };
 
-// Errors name the file.
+// Reads a part. Errors name the file.
 class PartReader {
  public:
   // `part` must outlive the reader.

@@ -27,7 +27,7 @@ const proto::PartT& PartWith(const proto::ManifestT& manifest, size_t table, uin
   });
 }
 
-// Those who merge or load a shard's entries count on their order, and on each key coming once.
+// Checks that a shard's keys are ascending and distinct, which merging and loading rely on.
 class AscendingCursor final : public Cursor {
  public:
   AscendingCursor(const PartReader& reader, const std::string& folder, uint32_t shard)
@@ -68,9 +68,9 @@ absl::StatusOr<CheckpointReader> CheckpointReader::Open(FileSystem& files,
   PS_ASSIGN_OR_RETURN(const auto published, FindPublishedVersion(files, folder));
   if (published) return OpenLatest(files, *published);
   PS_ASSIGN_OR_RETURN(const CheckpointReader latest, OpenLatest(files, folder));
-  return absl::NotFoundError(absl::StrCat("no version in ", folder,
-                                          " is published. To use a withheld one, name it, as in ",
-                                          latest.folder()));
+  return absl::NotFoundError(
+      absl::StrCat("no version in ", folder,
+                   " is published. To use an unpublished one, name it, as in ", latest.folder()));
 }
 
 absl::StatusOr<CheckpointReader> CheckpointReader::OpenLatest(FileSystem& files,

@@ -18,7 +18,8 @@ namespace parashard {
 // An error ends the reading.
 using EntryVisitor = absl::FunctionRef<absl::Status(const Entry&)>;
 
-// One version of a checkpoint, with the versions that it builds on. Errors name the file at fault.
+// Reads one version of a checkpoint, by merging its chain of deltas over their base. Errors name
+// the file at fault.
 class CheckpointReader {
  public:
   // One version by itself, without those that it builds on.

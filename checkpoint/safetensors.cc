@@ -30,14 +30,14 @@ struct Tensor {
 };
 
 // The rows that a table's tensors have.
-uint64_t RoomFor(const CheckpointReader& checkpoint, size_t table) {
+uint64_t TensorRows(const CheckpointReader& checkpoint, size_t table) {
   const TableSpec& spec = checkpoint.tables()[table];
   return spec.is_dense() ? spec.dense_rows() : checkpoint.CountRows(table);
 }
 
 std::vector<Tensor> TensorsOf(const CheckpointReader& checkpoint, size_t table, bool with_state) {
   const TableSpec& spec = checkpoint.tables()[table];
-  const uint64_t rows = RoomFor(checkpoint, table);
+  const uint64_t rows = TensorRows(checkpoint, table);
   const size_t weight_bytes = spec.dim * sizeof(float);
   const size_t state_size = spec.optimizer.StateSize(spec.dim);
   std::vector<Tensor> tensors;
@@ -61,7 +61,7 @@ std::vector<Tensor> TensorsOf(const CheckpointReader& checkpoint, size_t table, 
   return tensors;
 }
 
-// Gives each tensor its place, and returns the file's first bytes.
+// Sets each tensor's offsets, and returns the file's header.
 std::string LayOut(std::vector<Tensor>& tensors, Json metadata) {
   // With the widest items first, all are aligned.
   std::ranges::stable_sort(tensors, std::greater(), &Tensor::item_bytes);
@@ -118,12 +118,12 @@ absl::Status WriteTable(const CheckpointReader& checkpoint, size_t table,
     return absl::DataLossError(absl::StrCat(checkpoint.folder(), ": table ", Quoted(spec.name),
                                             " does not have the rows that the manifest says"));
   };
-  const uint64_t room = RoomFor(checkpoint, table);
+  const uint64_t tensor_rows = TensorRows(checkpoint, table);
   uint64_t rows = 0;
   PS_RETURN_IF_ERROR(checkpoint.Read(table, ShardRange(), [&](const Entry& entry) {
     if (entry.kind != EntryKind::kRow) return absl::OkStatus();
     const uint64_t row = spec.is_dense() ? entry.key() : rows;
-    if (row >= room) return miscounted();
+    if (row >= tensor_rows) return miscounted();
     for (TensorWriter& writer : writers) {
       PS_RETURN_IF_ERROR(writer.Put(row, entry));
     }
@@ -143,10 +143,10 @@ absl::Status ExportSafetensors(const CheckpointReader& checkpoint, FileSystem& f
   for (const auto& [name, text] : options.metadata) metadata[name] = text;
   for (size_t table = 0; table < checkpoint.tables().size(); ++table) {
     const TableSpec& spec = checkpoint.tables()[table];
-    // No disk holds this, and the tensors' places would overflow.
-    constexpr double kMostFloats = 0x1p50;
+    // No disk holds this, and the tensors' offsets would overflow.
+    constexpr double kMaxFloats = 0x1p50;
     const double rows = spec.is_dense() ? spec.dense_size / spec.dim : checkpoint.CountRows(table);
-    if (rows * spec.row_size() > kMostFloats)
+    if (rows * spec.row_size() > kMaxFloats)
       return Invalid(checkpoint.folder(), ": table ", Quoted(spec.name), " is too large to export");
     metadata[spec.name + ".optimizer"] = kOptimizerNames[static_cast<size_t>(spec.optimizer.kind)];
     std::ranges::move(TensorsOf(checkpoint, table, options.with_optimizer_state),

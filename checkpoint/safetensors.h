@@ -15,7 +15,7 @@ struct ExportOptions {
 };
 
 // Writes the checkpoint's rows as one safetensors file, in bounded memory. After a failure, `path`
-// is as it was. docs/command.md names the tensors.
+// is as it was. docs/reference/command.md names the tensors.
 absl::Status ExportSafetensors(const CheckpointReader& checkpoint, FileSystem& files,
                                const std::string& path, const ExportOptions& options,
                                const Cancellation& cancellation);

@@ -73,7 +73,7 @@ absl::StatusOr<std::optional<std::string>> FindPublishedVersion(FileSystem& file
 
 absl::StatusOr<proto::ManifestT> ReadManifest(FileSystem& files, const std::string& version) {
   const std::filesystem::path path = std::filesystem::path(version) / kManifestName;
-  PS_ASSIGN_OR_RETURN(const Buffer body, ReadSealed(files, path, kManifestMagic));
+  PS_ASSIGN_OR_RETURN(const Buffer body, ReadChecksummedFile(files, path, kManifestMagic));
   PS_ASSIGN_OR_RETURN(auto manifest, Unpack<proto::ManifestT>(body, path.string()));
   if (manifest.shard_count != kShardCount || manifest.parent >= manifest.version) {
     return Refused(path.string(),
@@ -113,7 +113,7 @@ absl::Status CommitVersion(FileSystem& files, const NewVersion& version,
   manifest.shard_count = kShardCount;
   manifest.time = std::time(nullptr);
   PS_RETURN_IF_ERROR(files.WriteFile(absl::StrCat(version.draft, "/", kManifestName),
-                                     Sealed(kManifestMagic, Pack(manifest).view())));
+                                     ChecksummedFile(kManifestMagic, Pack(manifest).view())));
   // The files' names must be durable before the version's is.
   PS_RETURN_IF_ERROR(files.Sync(version.draft));
   PS_RETURN_IF_ERROR(files.Rename(version.draft, version.folder));

@@ -8,8 +8,8 @@
 #include "common/io/file_system.h"
 #include "proto/checkpoint_generated.h"
 
-// A checkpoint folder holds one subfolder for each version. It is written under another name, and
-// gets its own once it is whole.
+// A checkpoint folder holds one subfolder for each version. A version is written as a draft under a
+// temporary name, and is committed by an atomic rename.
 namespace parashard {
 
 inline constexpr char kManifestName[] = "manifest";
@@ -17,18 +17,18 @@ inline constexpr char kManifestName[] = "manifest";
 // "version-000012".
 std::string VersionName(uint64_t number);
 
-// The numbers of those of `names` that are such, ascending.
+// The numbers of the version names among `names`, ascending.
 std::vector<uint64_t> VersionNumbersAmong(const std::vector<std::string>& names);
 
 // The folders of the versions under `folder`, oldest first; or `folder` itself if it is one.
 // Empty if there is no such folder.
 absl::StatusOr<std::vector<std::string>> ListVersions(FileSystem& files, const std::string& folder);
 
-// The last of those, if there are any.
+// The newest version of ListVersions, if there is one.
 absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
                                                              const std::string& folder);
 
-// The last that is not withheld; or `folder` itself if it is a version.
+// The newest published version; or `folder` itself if it is a version.
 absl::StatusOr<std::optional<std::string>> FindPublishedVersion(FileSystem& files,
                                                                 const std::string& folder);
 
@@ -44,20 +44,20 @@ struct NewVersion {
 // Makes the empty draft of the next version.
 absl::StatusOr<NewVersion> BeginVersion(FileSystem& files, const std::string& folder);
 
-// Makes the version whole, in one durable step. Its parts must have been synced.
+// Commits the version in one atomic, durable step. Its parts must have been synced.
 absl::Status CommitVersion(FileSystem& files, const NewVersion& version, proto::ManifestT manifest);
 
 // Removes the drafts of saves that never finished, so that their numbers are used again. No save
 // may be under way.
 absl::Status RemoveDrafts(FileSystem& files, const std::string& folder);
 
-// How many versions there are from the `bases`-th newest base on. With `counts`, the bases that it
-// refuses are passed over.
+// How many versions there are from the `bases`-th newest base on. Bases for which `counts` returns
+// false are skipped.
 absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases,
                                       bool (*counts)(const proto::ManifestT&) = nullptr);
 
 // Removes older drafts, and all versions but the newest `keep`, the newest published one, those of
-// another program, and those that these build on. If it is cut short, every version that is left
+// another program, and those that these build on. If it is interrupted, every version that is left
 // still has its parents.
 absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep);
 

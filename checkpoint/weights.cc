@@ -52,7 +52,7 @@ absl::Status Weights::ReadTable(const CheckpointReader& version, size_t table, S
       end_shard();
       if (interrupt) PS_RETURN_IF_ERROR(interrupt());
     }
-    // A candidate may stand where a deleted row stood.
+    // A candidate may have replaced a deleted row.
     changes.Add(entry.key(), entry.kind == EntryKind::kRow ? entry.values() : nullptr, spec.dim);
     return absl::OkStatus();
   }));
@@ -66,7 +66,7 @@ absl::StatusOr<size_t> Weights::FindTable(std::string_view name) const {
   return absl::NotFoundError(absl::StrCat(VersionName(number_), " has no table ", Quoted(name)));
 }
 
-void Weights::Pull(size_t table, std::span<const Key> keys, OnMissing missing,
+void Weights::Pull(size_t table, std::span<const Key> keys, OnMissing on_missing,
                    std::span<float> weights) const {
   const TableSpec& spec = tables_[table];
   const RowInitializer initializer(spec);
@@ -74,7 +74,7 @@ void Weights::Pull(size_t table, std::span<const Key> keys, OnMissing missing,
     float* out = &weights[i * spec.dim];
     if (const float* row = rows_[table][ShardOf(keys[i])].Find(keys[i])) {
       std::copy_n(row, spec.dim, out);
-    } else if (missing == OnMissing::kZeros) {
+    } else if (on_missing == OnMissing::kZeros) {
       std::fill_n(out, spec.dim, 0.0F);
     } else {
       initializer.FillWeights(keys[i], out);

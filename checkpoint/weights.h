@@ -13,7 +13,8 @@
 
 namespace parashard {
 
-// What scoring needs of one version, in memory: no counts and no optimizer state. Thread-safe.
+// The weights of one checkpoint version in memory, without counts or optimizer state. They are
+// immutable, and so thread-safe.
 class Weights {
  public:
   using Ptr = std::shared_ptr<const Weights>;
@@ -29,7 +30,7 @@ class Weights {
   absl::StatusOr<size_t> FindTable(std::string_view name) const;
 
   // Writes `weights`, shaped [keys.size(), dim]. The keys must lie in its shards.
-  void Pull(size_t table, std::span<const Key> keys, OnMissing missing,
+  void Pull(size_t table, std::span<const Key> keys, OnMissing on_missing,
             std::span<float> weights) const;
 
   uint64_t CountRows(size_t table, ShardRange shards) const;

@@ -19,10 +19,10 @@ Buffer Buffer::Join(std::span<const Buffer> parts) {
 
 Buffer Buffer::AllocateBytes(size_t size) {
   constexpr size_t kCacheLine = 64;
-  size_t room = size + kCacheLine;
-  std::shared_ptr<char[]> owner = std::make_shared_for_overwrite<char[]>(room);
+  size_t space = size + kCacheLine;
+  std::shared_ptr<char[]> owner = std::make_shared_for_overwrite<char[]>(space);
   void* data = owner.get();
-  std::align(kCacheLine, size, data, room);
+  std::align(kCacheLine, size, data, space);
   // Memory this large is never reused, and filling it would be mostly page faults.
   if (constexpr size_t kPage = 4096; size >= 32 << 20) {
     const size_t gap = -reinterpret_cast<uintptr_t>(data) % kPage;

@@ -20,7 +20,7 @@ class Buffer {
   Buffer(std::shared_ptr<const void> owner, void* data, size_t size)
       : owner_(std::move(owner)), data_(static_cast<char*>(data)), size_(size) {}
 
-  // Uninitialized room for `count` values, aligned to a cache line.
+  // Uninitialized memory for `count` values, aligned to a cache line.
   template <typename T = char>
   static Buffer Allocate(size_t count) {
     return AllocateBytes(count * sizeof(T));

@@ -19,7 +19,7 @@
 namespace parashard {
 namespace {
 
-// Worked out from docs/checkpoints.md with Python's xxhash.
+// Worked out from docs/internals/checkpoint-format.md with Python's xxhash.
 TEST(Hash, HasItsStoredValues) {
   EXPECT_EQ(Mix(0), 0xe220a8397b1dcdafU);
   EXPECT_EQ(Mix(1), 0x910a2dec89025cc1U);

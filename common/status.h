@@ -23,16 +23,16 @@ absl::Status Refused(const Pieces&... pieces) {
   return absl::FailedPreconditionError(absl::StrCat(pieces...));
 }
 
-// Puts "`place`: " before the message of an error. OK stays OK.
-inline absl::Status At(std::string_view place, const absl::Status& status) {
+// Puts "`where`: " before the message of an error. OK stays OK.
+inline absl::Status At(std::string_view where, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(place, ": ", status.message())};
+  return {status.code(), absl::StrCat(where, ": ", status.message())};
 }
 
 template <typename T>
-absl::StatusOr<T> At(std::string_view place, absl::StatusOr<T> result) {
+absl::StatusOr<T> At(std::string_view where, absl::StatusOr<T> result) {
   if (result.ok()) return result;
-  return At(place, result.status());
+  return At(where, result.status());
 }
 
 }  // namespace parashard

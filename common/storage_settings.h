@@ -13,11 +13,11 @@ namespace parashard {
 enum class Durability : uint8_t { kNone, kLog, kFsync };
 inline constexpr std::string_view kDurabilityNames[] = {"none", "log", "fsync"};
 
-// What a user says of where one server keeps its rows.
+// A user's settings for where one server keeps its rows.
 struct StorageSettings {
   static constexpr uint64_t kLeastMemory = 16 << 20;
 
-  // Reads a budget such as "8GiB". An error goes on from the setting's name.
+  // Parses a budget such as "8GiB". The caller puts the setting's name before an error's message.
   static absl::StatusOr<uint64_t> ParseMemory(std::string_view text);
 
   Durability promise() const {

@@ -57,10 +57,10 @@ std::string Counted(uint64_t count, std::string_view noun) {
 }
 
 std::string Listed(std::vector<std::string> names) {
-  constexpr size_t kMostNamed = 8;
-  if (names.size() > kMostNamed) {
-    names[kMostNamed] = absl::StrCat(names.size() - kMostNamed, " more");
-    names.resize(kMostNamed + 1);
+  constexpr size_t kMaxNamed = 8;
+  if (names.size() > kMaxNamed) {
+    names[kMaxNamed] = absl::StrCat(names.size() - kMaxNamed, " more");
+    names.resize(kMaxNamed + 1);
   }
   if (names.size() < 2) return absl::StrJoin(names, "");
   return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " and ", names.back());

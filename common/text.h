@@ -31,7 +31,7 @@ std::string Listed(std::string_view noun, const std::vector<uint32_t>& numbers);
 // "0.5 s", "42 s", "3 min 20 s", "2 h 5 min".
 std::string FormatSeconds(Seconds duration);
 
-// The candidate that `word` is most likely a slip for, or "" if none is close.
+// The candidate of which `word` is most likely a misspelling, or "" if none is close.
 std::string Nearest(std::string_view word, std::span<const std::string> candidates);
 
 // " Did you mean "x"?" for the nearest candidate, or "".

@@ -9,13 +9,13 @@
 
 namespace parashard {
 
-// The requests that wait for a thread. A resend replaces its call here, so the clients' windows
-// bound this however long a wait lasts. Thread-safe.
+// The requests that wait for a thread. A resend replaces the earlier copy of its call, so the
+// clients' windows bound this queue however long the wait lasts. Thread-safe.
 class Inbox {
  public:
-  using Call = std::pair<uint64_t, uint64_t>;  // The client, and its number for it.
+  using Call = std::pair<uint64_t, uint64_t>;  // The client's id and its call number.
 
-  // Gives the call, unless that was waiting already.
+  // Returns the request's call, or nothing if that call was already waiting.
   std::optional<Call> Put(Request request) {
     const Call call(request.client, request.responder.call());
     const std::lock_guard lock(mutex_);

@@ -6,29 +6,29 @@
 #include "common/random.h"
 #include "communicator/client/operations.h"
 #include "server/partition/row_checks.h"
-#include "server/readings.h"
+#include "server/server_metrics.h"
 
 namespace parashard {
 
-TableService::TableService(const Runtime& runtime, Liveness& presence, ServerOptions options,
+TableService::TableService(const Runtime& runtime, Liveness& liveness, ServerOptions options,
                            ServerFolder* folder, Cancellation& failure)
     : runtime_(runtime),
-      presence_(presence),
+      liveness_(liveness),
       options_(std::move(options)),
       folder_(folder),
       failure_(failure),
       spill_(options_, folder, runtime.log, failure),
-      ledger_(options_, runtime.files, spill_, failure),
-      storage_(runtime, options_, folder, spill_, ledger_, failure),
-      sequencer_(options_.new_executor()) {}
+      state_(options_, runtime.files, spill_, failure),
+      storage_(runtime, options_, folder, spill_, state_, failure),
+      dispatcher_(options_.new_executor()) {}
 
 absl::Status TableService::Recover() {
   PS_RETURN_IF_ERROR(storage_.Recover());
-  // They get the usual time to be heard from.
-  for (const uint64_t client : ledger_.WatchedClients()) presence_.Hear(client);
+  // Recovered clients get a full peer timeout to reconnect.
+  for (const uint64_t client : state_.WatchedClients()) liveness_.Hear(client);
   if (!options_.preload) return absl::OkStatus();
   const std::string& folder = options_.preload->folder;
-  if (ledger_.tables().size() == 0) {
+  if (state_.tables().size() == 0) {
     const absl::Status loaded = LoadAtStart(*options_.preload);
     // Its own code would be taken for a fault of the server's folder.
     return loaded.ok() ? loaded : Invalid("cannot load ", folder, ": ", loaded.message());
@@ -37,64 +37,65 @@ absl::Status TableService::Recover() {
   return absl::OkStatus();
 }
 
-// The server plays a client. The servers cannot agree on a random epoch, so it is the version's id.
+// The server acts as a client. The servers cannot agree on a random epoch, so they use the
+// version's id.
 absl::Status TableService::LoadAtStart(const Preload& preload) {
   PS_ASSIGN_OR_RETURN(const auto checkpoint,
                       CheckpointReader::Open(runtime_.files, preload.folder));
   const uint64_t id = checkpoint.manifest().id;
-  PS_RETURN_IF_ERROR(ledger_.checkpoints().CheckLoad({.version = checkpoint.folder(), .id = id}));
+  PS_RETURN_IF_ERROR(state_.checkpoints().CheckLoad({.version = checkpoint.folder(), .id = id}));
   const uint64_t client = UniqueId();
   proto::TableRequestT request;
   request.sequence = 1;
   request.operation.Set(proto::LoadT{
       .version = checkpoint.folder(), .id = id, .epoch = id, .owner = checkpoint.folder()});
   PS_ASSIGN_OR_RETURN(request.session,
-                      ledger_.OpenSession(client, {.map_version = ShardMap::kVersion,
-                                                   .server_index = preload.server_index,
-                                                   .server_count = preload.server_count}));
-  PS_ASSIGN_OR_RETURN(ChangeWindow * changes, ledger_.sessions().Find(client, request.session));
-  PS_ASSIGN_OR_RETURN(const auto outcome, changes->Offer(std::move(request), {}));
+                      state_.OpenSession(client, {.map_version = ShardMap::kVersion,
+                                                  .server_index = preload.server_index,
+                                                  .server_count = preload.server_count}));
+  PS_ASSIGN_OR_RETURN(DuplicateWindow * changes, state_.sessions().Find(client, request.session));
+  PS_ASSIGN_OR_RETURN(const auto reply, changes->Receive(std::move(request), {}));
   storage_.Load(client, *changes->TakeNext());
   PS_RETURN_IF_ERROR(failure_.status());
-  ledger_.CloseSession(client);
-  return outcome->result()->status();
+  state_.CloseSession(client);
+  return reply->result()->status();
 }
 
 void TableService::Handle(Request request) {
   if (const auto call = inbox_.Put(std::move(request))) {
-    sequencer_->Post([this, call] { Serve(inbox_.Take(*call)); });
+    dispatcher_->Post([this, call] { Serve(inbox_.Take(*call)); });
   }
 }
 
 void TableService::Serve(Request request) {
   if (!failure_.status().ok()) return;
   if (const absl::Status status = Dispatch(request); !status.ok()) request.responder.Reply(status);
-  storage_.KeepUp();
+  storage_.MaybeSnapshot();
 }
 
 void TableService::Tick() {
-  if (presence_.now() < next_sweep_) return;
-  next_sweep_ = presence_.now() + runtime_.timeouts.heartbeat();
-  if (!is_sweep_posted_.exchange(true)) sequencer_->Post([this] { Sweep(); });
+  if (liveness_.now() < next_periodic_work_) return;
+  next_periodic_work_ = liveness_.now() + runtime_.timeouts.heartbeat();
+  if (!is_periodic_work_posted_.exchange(true)) dispatcher_->Post([this] { RunPeriodicWork(); });
 }
 
-void TableService::Sweep() {
-  is_sweep_posted_ = false;
+void TableService::RunPeriodicWork() {
+  is_periodic_work_posted_ = false;
   if (!failure_.status().ok()) return;
-  ledger_.DropSilent([&](uint64_t client) { return !presence_.IsAlive(client); },
-                     SilenceComplaint(runtime_.timeouts));
+  state_.DropSilent([&](uint64_t client) { return !liveness_.IsAlive(client); },
+                    SilenceComplaint(runtime_.timeouts));
   MeasureFolder();
-  Readings readings = ReadServer(ledger_, usage_, options_.budget());
-  readings.time = runtime_.clock.Now();
-  runtime_.metrics->Publish("tables", std::move(readings));
+  Readings collected = CollectServerMetrics(state_, usage_, options_.budget());
+  collected.time = runtime_.clock.Now();
+  runtime_.metrics->Publish("tables", std::move(collected));
 }
 
 // Requests wait meanwhile, so on a slow volume it is done less often.
 void TableService::MeasureFolder() {
   const Seconds start = runtime_.clock.Now();
-  if (folder_ == nullptr || start < next_measuring_) return;
+  if (folder_ == nullptr || start < next_measurement_) return;
   usage_ = folder_->Measure();
-  next_measuring_ = start + std::min(200 * (runtime_.clock.Now() - start), Seconds(30));
+  next_measurement_ = start + std::min(200 * (runtime_.clock.Now() - start), Seconds(30));
 }
 
 absl::Status TableService::Dispatch(Request& request) {
@@ -108,20 +109,20 @@ absl::Status TableService::Dispatch(Request& request) {
   responder.Name(OperationName(header));
   if (const auto* open = operation.AsOpenSession()) return OpenSession(request, *open);
   if (const auto* give_up = operation.AsGiveUpLease()) {
-    ledger_.GiveUpLease(give_up->pass_id);
-    ledger_.journal().AfterDurable([responder] { responder.Reply(Message{}); });
+    state_.GiveUpLease(give_up->pass_id);
+    state_.wal().AfterDurable([responder] { responder.Reply(Message{}); });
     return absl::OkStatus();
   }
 
-  PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
-                      ledger_.sessions().Find(request.client, header.session));
+  PS_ASSIGN_OR_RETURN(DuplicateWindow * changes,
+                      state_.sessions().Find(request.client, header.session));
   if (operation.AsListVersions() != nullptr) {
     return Refused("it has no versions, as it was not started with --follow");
   }
   const bool reads_tables = operation.AsPull() != nullptr || operation.AsFetch() != nullptr ||
                             operation.AsDescribe() != nullptr || operation.AsListKeys() != nullptr;
   if (reads_tables && header.sequence >= changes->next()) {
-    // The change that it has overtaken may be waiting for its room.
+    // The change that this read has overtaken may be waiting for the credit that the read holds.
     responder.Park();
     changes->HoldRead(header.sequence, std::move(request));
     return absl::OkStatus();
@@ -130,9 +131,9 @@ absl::Status TableService::Dispatch(Request& request) {
   if (const auto* fetch = operation.AsFetch()) return Fetch(request, *fetch);
   if (const auto* list = operation.AsListKeys()) return ListKeys(request, *list);
   if (const auto* await = operation.AsAwaitSave()) {
-    ledger_.checkpoints().AwaitSave(await->id, responder);
+    state_.checkpoints().AwaitSave(await->id, responder);
   } else if (const auto* check = operation.AsCheckFolder()) {
-    PS_RETURN_IF_ERROR(ledger_.checkpoints().CheckFolder(*check));
+    PS_RETURN_IF_ERROR(state_.checkpoints().CheckFolder(*check));
     responder.Reply(Message{});
   } else if (const auto* resume = operation.AsResumeSession()) {
     if (changes->next() <= resume->answered) {
@@ -142,33 +143,33 @@ absl::Status TableService::Dispatch(Request& request) {
     }
     responder.Reply(Message{});
   } else if (operation.AsDescribe() != nullptr) {
-    const auto paused = ledger_.engine().Pause();
-    proto::TableReplyT reply = ledger_.tables().Describe();
-    reply.is_half_written = ledger_.leases().is_half_written();
+    const auto paused = state_.engine().Pause();
+    proto::TableReplyT reply = state_.tables().Describe();
+    reply.is_half_written = state_.leases().is_half_written();
     responder.Reply(Message{Pack(reply)});
   } else if (const auto* lease = operation.AsDescribeLease()) {
     proto::TableReplyT reply;
     PS_ASSIGN_OR_RETURN(reply.unchanged_since,
-                        ledger_.leases().UnchangedSince(lease->pass_id, request.client));
+                        state_.leases().UnchangedSince(lease->pass_id, request.client));
     responder.Reply(Message{Pack(reply)});
   } else if (operation.AsCloseSession() != nullptr) {
-    ledger_.CloseSession(request.client);
+    state_.CloseSession(request.client);
     responder.Reply(Message{});
   } else {
-    return Sequence(request, std::move(header), *changes);
+    return ReceiveChange(request, std::move(header), *changes);
   }
   return absl::OkStatus();
 }
 
-absl::Status TableService::Sequence(Request& request, proto::TableRequestT header,
-                                    ChangeWindow& changes) {
+absl::Status TableService::ReceiveChange(Request& request, proto::TableRequestT header,
+                                         DuplicateWindow& changes) {
   const uint64_t sequence = header.sequence;
   const bool is_repeat = sequence < changes.next();
-  PS_ASSIGN_OR_RETURN(const auto outcome,
-                      changes.Offer(std::move(header), std::move(request.message.arrays)));
-  // The first server's word is enough for the trainer's log.
-  if (!outcome->Answer(request.responder) && is_repeat && ledger_.tables().shards().begin == 0) {
-    const std::optional<std::string> wait = ledger_.groups().DescribeWait(request.client);
+  PS_ASSIGN_OR_RETURN(const auto reply,
+                      changes.Receive(std::move(header), std::move(request.message.arrays)));
+  // The trainer logs the wait, so it needs to hear of it from only one server.
+  if (!reply->Attach(request.responder) && is_repeat && state_.tables().shards().begin == 0) {
+    const std::optional<std::string> wait = state_.groups().DescribeWait(request.client);
     if (wait) request.responder.SayWaiting(*wait);
   }
   while (failure_.status().ok()) {
@@ -177,11 +178,11 @@ absl::Status TableService::Sequence(Request& request, proto::TableRequestT heade
     if (change->request.operation.AsLoad() != nullptr) {
       storage_.Load(request.client, *std::move(change));
     } else {
-      ledger_.Take(request.client, *std::move(change));
+      state_.ApplyAndLog(request.client, *std::move(change));
     }
   }
   if (!failure_.status().ok()) return absl::OkStatus();
-  if (sequence >= changes.next() || ledger_.groups().HoldsPushOf(request.client)) {
+  if (sequence >= changes.next() || state_.groups().HoldsPushOf(request.client)) {
     request.responder.Park();
   }
   for (Request& read : changes.TakeDueReads()) Serve(std::move(read));
@@ -190,55 +191,56 @@ absl::Status TableService::Sequence(Request& request, proto::TableRequestT heade
 
 absl::Status TableService::OpenSession(const Request& request, const proto::OpenSessionT& open) {
   proto::TableReplyT reply;
-  PS_ASSIGN_OR_RETURN(reply.session, ledger_.OpenSession(request.client, open));
-  reply.epoch = ledger_.tables().origin.epoch;
-  ledger_.journal().AfterDurable(
+  PS_ASSIGN_OR_RETURN(reply.session, state_.OpenSession(request.client, open));
+  reply.epoch = state_.tables().last_load.epoch;
+  state_.wal().AfterDurable(
       [responder = request.responder, header = Pack(reply)] { responder.Reply(Message{header}); });
   return absl::OkStatus();
 }
 
 absl::Status TableService::Pull(const Request& request, const proto::PullT& pull) {
-  PS_RETURN_IF_ERROR(ledger_.CheckWhole());
-  PS_ASSIGN_OR_RETURN(std::vector<RowPart> parts, CheckPull(ledger_.tables(), pull, request));
-  const OnMissing missing = pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue;
-  auto release = [this, missing, parts = std::move(parts)](const absl::Status& status,
-                                                           const Responder& responder) {
+  PS_RETURN_IF_ERROR(state_.CheckUsable());
+  PS_ASSIGN_OR_RETURN(std::vector<RowPart> parts, CheckPull(state_.tables(), pull, request));
+  const OnMissing on_missing =
+      pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue;
+  auto release = [this, on_missing, parts = std::move(parts)](const absl::Status& status,
+                                                              const Responder& responder) {
     if (!status.ok()) return responder.Reply(status);
-    ledger_.Count(parts, &Traffic::pulled_rows);
+    state_.CountTraffic(parts, &Traffic::pulled_rows);
     Message reply;
     for (const RowPart& part : parts) reply.arrays.push_back(part.values);
-    ledger_.engine().Pull(parts, missing,
-                          [responder, reply = std::move(reply)] { responder.Reply(reply); });
+    state_.engine().Pull(parts, on_missing,
+                         [responder, reply = std::move(reply)] { responder.Reply(reply); });
   };
   if (pull.group == 0) {
     release(absl::OkStatus(), request.responder);
   } else {
-    ledger_.groups().AwaitSteps(request.client, pull.group, pull.min_steps, request.responder,
-                                release);
+    state_.groups().AwaitSteps(request.client, pull.group, pull.min_steps, request.responder,
+                               release);
   }
   return absl::OkStatus();
 }
 
 absl::Status TableService::ListKeys(const Request& request, const proto::ListKeysT& list) {
-  PS_RETURN_IF_ERROR(ledger_.CheckWhole());
-  PS_ASSIGN_OR_RETURN(const Table* table, ledger_.tables().Find(list.name));
+  PS_RETURN_IF_ERROR(state_.CheckUsable());
+  PS_ASSIGN_OR_RETURN(const Table* table, state_.tables().Find(list.name));
   const size_t bytes = size_t{list.limit} * sizeof(Key);
   if (bytes > kMaxFrameBytes) return Invalid("the keys asked for do not fit one frame");
   PS_RETURN_IF_ERROR(request.responder.CheckReplyRoom(bytes));
-  const auto paused = ledger_.engine().Pause();
+  const auto paused = state_.engine().Pause();
   PS_ASSIGN_OR_RETURN(const std::vector<Key> keys,
-                      table->ListKeys(ledger_.tables().shards(), list.first_hash, list.limit));
+                      table->ListKeys(state_.tables().shards(), list.first_hash, list.limit));
   request.responder.Reply(Message{.arrays = {Buffer::CopyOf<Key>(keys)}});
   return absl::OkStatus();
 }
 
 absl::Status TableService::Fetch(const Request& request, const proto::FetchT& fetch) {
-  PS_RETURN_IF_ERROR(ledger_.CheckWhole());
+  PS_RETURN_IF_ERROR(state_.CheckUsable());
   const bool is_for_pass = fetch.pass_id != 0;
-  if (is_for_pass) PS_RETURN_IF_ERROR(ledger_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
-  PS_ASSIGN_OR_RETURN(const RowPart part, CheckFetch(ledger_.tables(), fetch, request));
-  if (is_for_pass) ledger_.Count({&part, 1}, &Traffic::fetched_rows);
-  ledger_.engine().Fetch(part, [responder = request.responder, rows = part.values] {
+  if (is_for_pass) PS_RETURN_IF_ERROR(state_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
+  PS_ASSIGN_OR_RETURN(const RowPart part, CheckFetch(state_.tables(), fetch, request));
+  if (is_for_pass) state_.CountTraffic({&part, 1}, &Traffic::fetched_rows);
+  state_.engine().Fetch(part, [responder = request.responder, rows = part.values] {
     responder.Reply(Message{.arrays = {rows}});
   });
   return absl::OkStatus();

@@ -10,7 +10,7 @@ FrozenTable::FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
     : tiers_(table.tiers()),
       kind_(kind),
       spec_(table.spec()),
-      census_(table.census()),
+      entry_counts_(table.census()),
       cold_(kind == SnapshotKind::kSave ? tiers_.ViewCold() : nullptr) {
   const ChangeHistory& history = table.history();
   if (since && history.Reaches(*since)) {
@@ -22,7 +22,7 @@ FrozenTable::FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
     deleted_.erase(std::ranges::unique(deleted_).begin(), deleted_.end());
   }
   // An unchanged entry in memory must still hide its older state in the cold store.
-  tiers_.BeginCut(kind, shards, cold_ == nullptr ? changed_ : std::nullopt);
+  tiers_.BeginSnapshot(kind, shards, cold_ == nullptr ? changed_ : std::nullopt);
 }
 
 std::unique_ptr<Cursor> FrozenTable::Read(uint32_t shard, EntryList taken) const {

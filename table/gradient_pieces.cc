@@ -20,21 +20,21 @@ absl::StatusOr<BatchUpdate> MergePieces(std::span<const TableSpec> tables,
   }
   std::vector<KeySet> distinct(totals.begin(), totals.end());
   BatchUpdate update{.gradients = BatchRows(tables.size()), .counts = BatchCounts(tables.size())};
-  std::vector<uint32_t> places;
+  std::vector<uint32_t> indices;
   for (const GradientPiece& piece : pieces) {
     const size_t dim = tables[piece.table].dim;
-    places.resize(piece.keys.size());
-    for (size_t i = 0; i < places.size(); ++i) {
-      if (piece.keys[i] != piece.padding) places[i] = distinct[piece.table].Add(piece.keys[i]);
+    indices.resize(piece.keys.size());
+    for (size_t i = 0; i < indices.size(); ++i) {
+      if (piece.keys[i] != piece.padding) indices[i] = distinct[piece.table].Add(piece.keys[i]);
     }
     std::vector<float>& sums = update.gradients[piece.table];
     std::vector<Counts>& counts = update.counts[piece.table];
     counts.resize(distinct[piece.table].size());
     sums.resize(counts.size() * dim);
-    for (size_t i = 0; i < places.size(); ++i) {
+    for (size_t i = 0; i < indices.size(); ++i) {
       if (piece.keys[i] == piece.padding) continue;
-      AddScaledToRow(&piece.gradients[i * dim], scale, dim, &sums[places[i] * dim]);
-      counts[places[i]] += piece.counts.empty() ? kOneShow : piece.counts[i];
+      AddScaledToRow(&piece.gradients[i * dim], scale, dim, &sums[indices[i] * dim]);
+      counts[indices[i]] += piece.counts.empty() ? kOneShow : piece.counts[i];
     }
   }
   BatchKeys keys;

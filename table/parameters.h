@@ -21,7 +21,7 @@ using BatchRows = std::vector<std::vector<float>>;
 // none for any table may leave the whole list empty.
 using BatchCounts = std::vector<std::vector<Counts>>;
 
-// What one step hands back. Its keys are distinct.
+// The gradients of one step. Each table's keys are distinct.
 struct BatchUpdate {
   // Checks that it has finite gradients and sound counts for each of `tables`.
   absl::Status Check(std::span<const TableSpec> tables) const;
@@ -36,14 +36,14 @@ struct BatchUpdate {
   uint32_t samples = 1;  // A dense table's gradients are divided by this.
 };
 
-// What a training loop knows of where its parameters live. A call that is interrupted or given a
-// bad update may be made again; after any other error, training is over. Not thread-safe.
+// A training loop's interface to its parameters, wherever they live. A call that is interrupted or
+// given a bad update may be made again; after any other error, training is over. Not thread-safe.
 class Parameters {
  public:
   virtual ~Parameters() = default;
 
-  // Announces a batch, so that its rows can travel while earlier batches are computed. `step` is
-  // the number of updates that will have been made by the time it is taken.
+  // Prefetches a batch's rows, which travel while earlier batches are computed. `step` is the
+  // number of updates that will have been made by the time the batch is taken.
   virtual absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) = 0;
 
   // Waits for the rows of the oldest batch that was requested but not taken.

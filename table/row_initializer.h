@@ -13,7 +13,7 @@ class RowInitializer {
  public:
   explicit RowInitializer(const TableSpec& spec);
 
-  // The start of all that is drawn for `key`.
+  // The seed of every random draw for `key`.
   uint64_t SeedOf(Key key) const { return KeySeed(table_seed_, key); }
   uint64_t table_seed() const { return table_seed_; }
 

@@ -36,26 +36,26 @@ absl::Status TableSpec::Validate() const {
   if (name.empty() || name.size() > kMaxNameSize) {
     return Invalid("a table's name must have 1 to ", kMaxNameSize, " bytes, unlike ", Quoted(name));
   }
-  const std::string place = "table " + Quoted(name);
+  const std::string where = "table " + Quoted(name);
   if (dim == 0 || dim > kMaxDim) {
-    return Invalid(place, ": dim must be from 1 to ", kMaxDim, ", not ", dim);
+    return Invalid(where, ": dim must be from 1 to ", kMaxDim, ", not ", dim);
   }
-  PS_RETURN_IF_ERROR(At(place + ": optimizer", optimizer.Validate()));
+  PS_RETURN_IF_ERROR(At(where + ": optimizer", optimizer.Validate()));
   if (is_dense() && dim != kDenseRowSize) {
-    return Invalid(place, ": a dense table has rows of ", kDenseRowSize, " values");
+    return Invalid(where, ": a dense table has rows of ", kDenseRowSize, " values");
   }
   if (is_dense() && optimizer.needs_rows()) {
-    return Invalid(place, ": ", kOptimizerNames[static_cast<size_t>(optimizer.kind)],
+    return Invalid(where, ": ", kOptimizerNames[static_cast<size_t>(optimizer.kind)],
                    " needs rows, which a dense table lacks. Use adagrad.");
   }
   if (is_dense() && admission != Admission())
-    return Invalid(place, ": a dense table has no admission");
+    return Invalid(where, ": a dense table has no admission");
   const bool is_chance = admission.probability > 0 && admission.probability <= 1;
   if (!is_chance || admission.count > Admission::kMaxCount) {
-    return Invalid(place, ": admission needs a count up to ", WithCommas(Admission::kMaxCount),
+    return Invalid(where, ": admission needs a count up to ", WithCommas(Admission::kMaxCount),
                    " and a probability above 0 and up to 1, not ", Describe(admission));
   }
-  return At(place, initializer.Validate());
+  return At(where, initializer.Validate());
 }
 
 absl::Status TableSpec::CheckAttach(const TableSpec& wanted) const {

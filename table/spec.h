@@ -16,14 +16,14 @@ struct TableSpec {
   static constexpr uint32_t kMaxDim = 65536;
   static constexpr size_t kMaxNameSize = 200;
 
-  // A dense table is an array cut into rows of kDenseRowSize values, whose keys count from 0;
+  // A dense table is an array split into rows of kDenseRowSize values, whose keys count from 0;
   // zeros pad the last. So it is sharded, updated and saved just as a sparse table is.
   static constexpr uint32_t kDenseRowSize = 256;
   static TableSpec Dense(std::string name, uint64_t size, const Optimizer& optimizer);
 
   absl::Status Validate() const;
-  // Whether a client that asks for `wanted` may use this table. The error shows what differs.
-  // The learning rate is state, and may.
+  // Checks that a client that asks for `wanted` may use this table. The error shows what differs.
+  // The learning rate may differ, as it changes during training.
   absl::Status CheckAttach(const TableSpec& wanted) const;
   // Whether this table can go on as `wanted`, which may also have another admission and seed.
   absl::Status CheckTune(TableSpec wanted) const {

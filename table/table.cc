@@ -16,7 +16,7 @@ Table::Table(TableSpec spec, std::unique_ptr<ColdStore> cold)
   Tune(spec_);
 }
 
-void Table::Pull(std::span<const Key> keys, OnMissing missing, std::span<float> weights,
+void Table::Pull(std::span<const Key> keys, OnMissing on_missing, std::span<float> weights,
                  std::span<RowId> found, std::span<const RowId> hints) const {
   const size_t dim = spec_.dim;
   tiers_.rows().Locate(keys, hints, dim, [&](size_t i, RowId id, const Entry* row) {
@@ -24,7 +24,7 @@ void Table::Pull(std::span<const Key> keys, OnMissing missing, std::span<float> 
     float* out = &weights[i * dim];
     if (row != nullptr) {
       CopyRow(row->values(), dim, out);
-    } else if (missing == OnMissing::kInitialValue) {
+    } else if (on_missing == OnMissing::kInitialValue) {
       initializer_.FillWeights(keys[i], out);
     } else {
       std::fill_n(out, dim, 0.0F);
@@ -34,7 +34,7 @@ void Table::Pull(std::span<const Key> keys, OnMissing missing, std::span<float> 
 
 void Table::Push(std::span<const Key> keys, const Gradients& gradients,
                  std::span<const RowId> hints) {
-  // Runs of rows are updated together, while they are still in the nearest cache.
+  // Runs of rows are updated together, while they are still in the L1 cache.
   std::array<float*, EntryStore::kGroup> run;
   size_t length = 0;
   const auto update_run_before = [&](size_t end) {
@@ -53,7 +53,7 @@ void Table::Push(std::span<const Key> keys, const Gradients& gradients,
     const Counts more = gradients.counts.empty() ? kOneShow : gradients.counts[i];
     if (row != nullptr) [[likely]] {
       tiers_.Touch(*row);
-      Record(*row, more, gradients.rounding_seed);
+      RecordUse(*row, more, gradients.rounding_seed);
     } else if (row = Admit(keys[i], more, gradients.rounding_seed); row == nullptr) {
       return update_run_before(i);
     }
@@ -63,7 +63,7 @@ void Table::Push(std::span<const Key> keys, const Gradients& gradients,
   update_run_before(keys.size());
 }
 
-void Table::Record(Entry& entry, Counts more, uint64_t rounding_seed) const {
+void Table::RecordUse(Entry& entry, Counts more, uint64_t rounding_seed) const {
   Counts& counts = entry.counts;
   if (counts.shows < kManyShows || rounding_seed == 0) [[likely]] {
     counts += more;
@@ -87,10 +87,10 @@ Entry* Table::Admit(Key key, Counts more, uint64_t rounding_seed) {
   if (spec_.admission.Admits(initializer_.SeedOf(key), shows)) {
     Entry& row = AddRow(key, id);
     initializer_.FillWeights(key, row.values());
-    Record(row, more, rounding_seed);
+    RecordUse(row, more, rounding_seed);
     return &row;
   }
-  Record(TouchCandidate(key, id), more, rounding_seed);
+  RecordUse(TouchCandidate(key, id), more, rounding_seed);
   return nullptr;
 }
 
@@ -116,43 +116,44 @@ Entry& Table::AddRow(Key key, RowId candidate) {
   return row;
 }
 
-void Table::Insert(std::span<const Key> keys, std::span<const float> weights, OnConflict existing) {
+void Table::Insert(std::span<const Key> keys, std::span<const float> weights,
+                   OnConflict on_conflict) {
   tiers_.rows().Locate(keys, {}, 0, [&](size_t i, RowId, Entry* row) {
     if (row == nullptr) {
       row = &AddRow(keys[i], FindCandidate(keys[i]));
-    } else if (existing == OnConflict::kOverwrite) {
+    } else if (on_conflict == OnConflict::kOverwrite) {
       tiers_.Touch(*row);
     } else {
       return;
     }
     CopyRow(&weights[i * spec_.dim], spec_.dim, row->values());
     spec_.optimizer.AcceptWeights(spec_.dim, row->values());
-    Record(*row, {});
+    RecordUse(*row, {});
   });
 }
 
 void Table::Read(std::span<const Key> keys, std::span<float> values, size_t stride,
-                 std::span<KeyStats> standings, std::span<const RowId> hints) const {
+                 std::span<KeyStats> stats, std::span<const RowId> hints) const {
   const size_t row_size = spec_.row_size();
   tiers_.rows().Locate(keys, hints, row_size, [&](size_t i, RowId, const Entry* row) {
     float* out = &values[i * stride];
     if (row != nullptr) {
       CopyRow(row->values(), row_size, out);
-      standings[i] = {row->counts, true};
+      stats[i] = {row->counts, true};
       return;
     }
     initializer_.FillWeights(keys[i], out);
     initializer_.FillState(out + spec_.dim);
     const RowId id = FindCandidate(keys[i]);
-    standings[i] = {id != kNoRow ? tiers_.candidates()->At(id).counts : Counts(), false};
+    stats[i] = {id != kNoRow ? tiers_.candidates()->At(id).counts : Counts(), false};
   });
 }
 
 void Table::Write(std::span<const Key> keys, std::span<const float> values, size_t stride,
-                  std::span<const KeyStats> standings, std::span<const RowId> hints) {
+                  std::span<const KeyStats> stats, std::span<const RowId> hints) {
   const size_t row_size = spec_.row_size();
   tiers_.rows().Locate(keys, hints, row_size, [&](size_t i, RowId, Entry* entry) {
-    const auto& [counts, has_row] = standings[i];
+    const auto& [counts, has_row] = stats[i];
     if (entry != nullptr) {
       tiers_.Touch(*entry);
     } else {
@@ -160,7 +161,7 @@ void Table::Write(std::span<const Key> keys, std::span<const float> values, size
       entry = has_row ? &AddRow(keys[i], candidate) : &TouchCandidate(keys[i], candidate);
     }
     if (has_row) CopyRow(&values[i * stride], row_size, entry->values());
-    Record(*entry, {});
+    RecordUse(*entry, {});
     entry->counts = counts;
   });
 }
@@ -185,7 +186,7 @@ void Table::Import(const Entry& entry) {
 absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
   // Decay changes every row, and a long list of deletions would cost too much memory. In both
   // cases the next save holds all rows.
-  const size_t most_deletions = 65536 + tiers_.rows().slots() / 16;
+  const size_t max_deletions = 65536 + tiers_.rows().slots() / 16;
   bool keeps_history = rule.decay == 1;
   const uint64_t rows_before = row_count_;
   const absl::Status swept = tiers_.Sweep([&](Entry& entry) {
@@ -196,7 +197,7 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
       return Tiers::Edit::kChanged;
     }
     --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
-    keeps_history &= history_.deletions.size() < most_deletions;
+    keeps_history &= history_.deletions.size() < max_deletions;
     if (keeps_history) history_.deletions.push_back({entry.key(), history_.generation});
     return Tiers::Edit::kDeleted;
   });
@@ -205,11 +206,11 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
   return rows_before - row_count_;
 }
 
-absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> goes) {
+absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> should_delete) {
   // The next save holds all rows.
   history_.Forget();
   return tiers_.Sweep([&](Entry& entry) {
-    if (!goes(entry.key())) return Tiers::Edit::kUnchanged;
+    if (!should_delete(entry.key())) return Tiers::Edit::kUnchanged;
     --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
     return Tiers::Edit::kDeleted;
   });
@@ -262,10 +263,10 @@ absl::Status Table::CheckRoom() const {
   return absl::OkStatus();
 }
 
-void Table::set_census(const EntryCounts& census) {
-  row_count_ = census.rows;
-  candidate_count_ = census.candidates;
-  if (census.candidates > 0) tiers_.ExpectCandidates();
+void Table::set_entry_counts(const EntryCounts& counts) {
+  row_count_ = counts.rows;
+  candidate_count_ = counts.candidates;
+  if (counts.candidates > 0) tiers_.ExpectCandidates();
 }
 
 uint64_t Table::bytes() const {

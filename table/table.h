@@ -17,7 +17,7 @@
 
 namespace parashard {
 
-// A table's entries, in both tiers.
+// How many entries a table has, in both tiers together.
 struct EntryCounts {
   bool operator==(const EntryCounts&) const = default;
 
@@ -30,9 +30,8 @@ struct Gradients {
   std::span<const float> values;   // [keys, dim]
   float scale = 1;                 // Multiplies the values.
   std::span<const Counts> counts;  // For each key, or empty for one show each.
-  bool are_changes = false;        // They are added to the weights, past the optimizer.
-  uint64_t rounding_seed =
-      0;  // For large counts: see table/lifecycle/counting.h. 0 rounds to nearest.
+  bool are_changes = false;        // The values are added to the weights, bypassing the optimizer.
+  uint64_t rounding_seed = 0;      // See table/lifecycle/counting.h.
 };
 
 // What a table knows of a key, apart from its weights and its optimizer's state.
@@ -41,11 +40,11 @@ struct KeyStats {
   bool has_row = false;
 };
 
-// The rows of one table that one process holds.
+// The rows of one embedding table, or dense table, that one process holds.
 //
-// Calls that take keys may run at the same time if those lie in different logical shards, and see
-// only what is in memory: with a cold store, fetch the keys through tiers() first. Other calls must
-// run alone. Inputs are trusted: check them with CheckValues, and the room with CheckRoom.
+// Calls that take keys may run concurrently if the keys lie in different logical shards. They see
+// only what is in memory, so with a cold store, call tiers().PageIn first. Other calls must run
+// alone. Inputs are trusted: call CheckValues and CheckCapacity first.
 class Table {
  public:
   // The most that the index takes for each entry, over time.
@@ -57,7 +56,7 @@ class Table {
   // Writes the weights of `keys` to `weights`, shaped [keys.size(), dim]. Creates nothing.
   // `found`, unless empty, gets where each key's row is. `hints`, unless empty, is what an earlier
   // call found for the same keys since entries last moved, and saves their lookup.
-  void Pull(std::span<const Key> keys, OnMissing missing, std::span<float> weights,
+  void Pull(std::span<const Key> keys, OnMissing on_missing, std::span<float> weights,
             std::span<RowId> found = {}, std::span<const RowId> hints = {}) const;
 
   // For each key in turn: adds to its counts, creates its row if admission allows, and takes an
@@ -67,18 +66,18 @@ class Table {
 
   // Creates the absent rows with `weights`, shaped [keys.size(), dim], whatever admission says.
   // A row that is overwritten keeps its counts and its optimizer's state.
-  void Insert(std::span<const Key> keys, std::span<const float> weights, OnConflict existing);
+  void Insert(std::span<const Key> keys, std::span<const float> weights, OnConflict on_conflict);
 
-  // Gives the standing of each key, and its weights and optimizer state at every `stride` floats
-  // of `values`. A key with no row gets those that it would start with. Creates nothing.
+  // Writes each key's stats, and its weights and optimizer state at every `stride` floats of
+  // `values`. A key with no row gets the values that it would start with. Creates nothing.
   void Read(std::span<const Key> keys, std::span<float> values, size_t stride,
-            std::span<KeyStats> standings, std::span<const RowId> hints = {}) const;
+            std::span<KeyStats> stats, std::span<const RowId> hints = {}) const;
 
-  // The way back: sets all of that as given, whatever admission says, and records it as a push
-  // would. Of a key whose standing has no row, only the counts are set: it keeps any row that it
-  // has, and otherwise is a candidate, which tiers() must expect.
+  // The inverse of Read. It ignores admission, and dates the entries as a push would. If a key's
+  // stats have no row, only its counts are set: it keeps any row that it has, and otherwise is a
+  // candidate, which tiers() must expect.
   void Write(std::span<const Key> keys, std::span<const float> values, size_t stride,
-             std::span<const KeyStats> standings, std::span<const RowId> hints = {});
+             std::span<const KeyStats> stats, std::span<const RowId> hints = {});
 
   // The row or candidate of `key`, or null.
   const Entry* Find(Key key) const;
@@ -86,12 +85,12 @@ class Table {
   // Adds a stored row or candidate as it is. Its key must not be in memory.
   void Import(const Entry& entry);
 
-  // Applies `rule` to all rows and candidates, and gives the number of rows deleted. No cut may
-  // be under way. An error of the cold store leaves it half done.
+  // Applies `rule` to all rows and candidates, and returns the number of rows deleted. No snapshot
+  // may be open. An error of the cold store leaves the work half done.
   absl::StatusOr<uint64_t> Shrink(const ShrinkRule& rule);
 
-  // Deletes the rows and candidates of the keys that `goes` picks, on the same terms.
-  absl::Status DeleteIf(absl::FunctionRef<bool(Key)> goes);
+  // Deletes the rows and candidates of the keys that match, on the same terms as Shrink.
+  absl::Status DeleteIf(absl::FunctionRef<bool(Key)> should_delete);
 
   // The first `limit` keys of rows and candidates in `shards` whose hashes are at least
   // `first_hash`, in the order of their hashes.
@@ -111,7 +110,7 @@ class Table {
 
   EntryCounts census() const { return {row_count_, candidate_count_}; }
   // For a table whose cold store holds entries from the start.
-  void set_census(const EntryCounts& census);
+  void set_entry_counts(const EntryCounts& counts);
 
   // May run beside calls that take keys.
   uint64_t bytes() const;
@@ -123,7 +122,7 @@ class Table {
   Tiers& tiers() { return tiers_; }
 
  private:
-  void Record(Entry& entry, Counts more, uint64_t rounding_seed = 0) const;
+  void RecordUse(Entry& entry, Counts more, uint64_t rounding_seed = 0) const;
   // Counts a push for a key with no row, and gives its new row if that admits it.
   Entry* Admit(Key key, Counts more, uint64_t rounding_seed);
   RowId FindCandidate(Key key) const;

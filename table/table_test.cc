@@ -19,13 +19,13 @@ using testing::ElementsAre;
 const Optimizer kUnitSgd{.lr = 1};
 
 std::vector<float> Pulled(const Table& table, const std::vector<Key>& keys,
-                          OnMissing missing = OnMissing::kInitialValue) {
+                          OnMissing on_missing = OnMissing::kInitialValue) {
   std::vector<float> weights(keys.size() * table.spec().dim);
-  table.Pull(keys, missing, weights);
+  table.Pull(keys, on_missing, weights);
   return weights;
 }
 
-// Worked out from docs/checkpoints.md in Python.
+// Worked out from docs/internals/checkpoint-format.md in Python.
 TEST(Format, ShardsAndInitialValuesAreTheStoredOnes) {
   EXPECT_THAT((std::vector{ShardOf(0), ShardOf(1), ShardOf(42), ShardOf(~Key{0})}),
               ElementsAre(904, 580, 759, 915));
@@ -86,10 +86,10 @@ TEST(Table, ThreadsMayWorkOnDifferentShardsAcrossSlabs) {
   {
     std::vector<std::jthread> threads;
     threads.reserve(4);
-    for (uint32_t lane = 0; lane < 4; ++lane) {
-      threads.emplace_back([&, lane] {
+    for (uint32_t thread = 0; thread < 4; ++thread) {
+      threads.emplace_back([&, thread] {
         for (const Key key : keys) {
-          if (ShardOf(key) % 4 == lane)
+          if (ShardOf(key) % 4 == thread)
             table.Push({&key, 1}, {std::vector<float>(kDim, -1.0F * key)});
         }
       });
@@ -123,7 +123,8 @@ TEST(Table, AdmissionByProbabilityDrawsAnewAtEachPush) {
   EXPECT_NEAR(table.census().rows, 2500, 150);
   table.Push(keys, {gradients});
   EXPECT_NEAR(table.census().rows, 4375, 150);
-  // The draws are part of the format. These were worked out from docs/checkpoints.md in Python.
+  // The draws are part of the format. These were worked out from
+  // docs/internals/checkpoint-format.md in Python.
   EXPECT_THAT(Pulled(table, {0, 1, 2, 3, 4, 5, 6, 7}), ElementsAre(0, 2, 2, 2, 0, 1, 0, 1));
 }
 

@@ -37,13 +37,12 @@ absl::Status CheckValues(const TableSpec& spec, ValueKind kind, std::span<const 
   if (bad == values.size()) return absl::OkStatus();
 
   const Key key = keys[bad / spec.dim];
-  const std::string place = spec.is_dense()
+  const std::string where = spec.is_dense()
                                 ? absl::StrCat("element ", key * spec.dim + bad % spec.dim)
                                 : absl::StrCat("key ", key, ", column ", bad % spec.dim, ",");
-  // Training tells divergence from other faults by this code, which survives the way between
-  // processes.
+  // Training tells divergence from other errors by this code, which also crosses the network.
   return absl::OutOfRangeError(absl::StrCat(
-      "table ", Quoted(spec.name), ": the ", Noun(kind), " of ", place, " is ",
+      "table ", Quoted(spec.name), ": the ", Noun(kind), " of ", where, " is ",
       std::isnan(values[bad]) ? "NaN" : absl::StrCat(values[bad]),
       std::isfinite(values[bad]) ? ", which would overflow the optimizer's state" : ""));
 }
@@ -54,10 +53,10 @@ absl::Status CheckCounts(const TableSpec& spec, std::span<const Key> keys,
     return Invalid("table ", Quoted(spec.name), ": there are ", Counted(keys.size(), "key"),
                    ", but shows and clicks for ", WithCommas(counts.size()));
   }
-  constexpr float kMostShows = 1e15F;
+  constexpr float kMaxShows = 1e15F;
   for (size_t i = 0; i < counts.size(); ++i) {
     const auto [shows, clicks] = counts[i];
-    if (clicks >= 0 && clicks <= shows && shows <= kMostShows) continue;
+    if (clicks >= 0 && clicks <= shows && shows <= kMaxShows) continue;
     return Invalid("table ", Quoted(spec.name), ": key ", keys[i], " has ", shows, " shows and ",
                    clicks, " clicks. Clicks must be from 0 to the shows, and those at most 1e15.");
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// A key's whole state as a pass holds it, in the same floats on the wire and on a device: the
+// A key's whole state as a GPU pass holds it, in the same floats on the wire and on a device: the
 // weights, the optimizer's state, zeros up to a multiple of four, and a RowTail. A key that has no
 // row has the weights and the state that it would start with.
 

@@ -8,7 +8,7 @@
 
 namespace parashard {
 
-// Tells all the parts of a job to stop, and why. The first reason stays. Thread-safe.
+// A cancellation token, which tells work to stop, and why. The first reason stays. Thread-safe.
 class Cancellation {
  public:
   using Callback = std::function<void(const absl::Status& reason)>;
@@ -31,7 +31,7 @@ class Cancellation {
   // set off further calls.
   void Cancel(const absl::Status& reason);
 
-  // Does so if `status` is an error, and returns whether it is OK.
+  // Cancels if `status` is an error, and returns whether it is OK.
   bool Check(const absl::Status& status) {
     if (!status.ok()) Cancel(status);
     return status.ok();

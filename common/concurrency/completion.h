@@ -9,8 +9,8 @@
 
 namespace parashard {
 
-// The outcome of work done in several parts. It completes when all have succeeded or
-// as soon as one fails. Thread-safe.
+// A countdown latch with a status, for work done in several parts. It completes when all have
+// succeeded, or as soon as one fails. Thread-safe.
 class Completion {
  public:
   using Callback = std::function<void(const absl::Status&)>;

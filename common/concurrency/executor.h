@@ -5,8 +5,8 @@
 
 namespace parashard {
 
-// Runs tasks one at a time, in the order they were posted. Tests replace it, to choose how the
-// work of several executors interleaves. Thread-safe.
+// A serial executor: it runs tasks one at a time, in the order they were posted. Tests replace it,
+// to choose how the work of several executors interleaves. Thread-safe.
 class Executor {
  public:
   virtual ~Executor() = default;
@@ -17,7 +17,7 @@ class Executor {
   virtual void Stop() = 0;
 };
 
-using ExecutorMaker = std::function<std::unique_ptr<Executor>()>;
+using ExecutorFactory = std::function<std::unique_ptr<Executor>()>;
 
 // One with a thread of its own.
 std::unique_ptr<Executor> NewThreadExecutor();

@@ -19,9 +19,9 @@ using Interrupt = std::function<absl::Status()>;
 template <typename Predicate>
 absl::Status Await(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
                    Predicate is_done, const Interrupt& interrupt) {
-  constexpr std::chrono::milliseconds kGlance(20);
+  constexpr std::chrono::milliseconds kPollInterval(20);
   if (!interrupt) changed.wait(lock, is_done);
-  while (!changed.wait_for(lock, kGlance, is_done)) {
+  while (!changed.wait_for(lock, kPollInterval, is_done)) {
     lock.unlock();
     absl::Status status = interrupt();
     lock.lock();
@@ -39,13 +39,13 @@ inline absl::Status Sleep(const Clock& clock, Seconds time, const Interrupt& int
   return absl::OkStatus();
 }
 
-// Also gives DeadlineExceeded, with `complaint`, once `limit` has passed from now.
+// Also gives DeadlineExceeded, with `message`, once `limit` has passed from now.
 inline Interrupt WithDeadline(Interrupt interrupt, const Clock& clock, Seconds limit,
-                              std::string complaint = "the time is up") {
+                              std::string message = "the time is up") {
   return [interrupt = std::move(interrupt), &clock, end = clock.Now() + limit,
-          complaint = std::move(complaint)] {
+          message = std::move(message)] {
     if (interrupt) PS_RETURN_IF_ERROR(interrupt());
-    return clock.Now() < end ? absl::OkStatus() : absl::DeadlineExceededError(complaint);
+    return clock.Now() < end ? absl::OkStatus() : absl::DeadlineExceededError(message);
   };
 }
 

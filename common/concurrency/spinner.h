@@ -6,10 +6,10 @@
 
 namespace parashard {
 
-// Keeps a thread's core awake while it waits for an answer that tends to come at once. Waking a
-// core that has gone idle can take longer than the work, above all in a virtual machine.
+// Adaptive spin-waiting, for a reply that tends to come at once. Waking a core that has gone idle
+// can take longer than the work, above all in a virtual machine.
 //
-// Answers that are slow, or a busy core, make it spin ever more rarely. Not thread-safe.
+// After slow replies, or on a busy core, it backs off exponentially. Not thread-safe.
 class Spinner {
  public:
   // Returns when `is_done()`, or sooner: the caller must still wait in the usual way.
@@ -19,19 +19,19 @@ class Spinner {
       --skips_left_;
       return;
     }
-    const auto end = std::chrono::steady_clock::now() + kLongest;
+    const auto end = std::chrono::steady_clock::now() + kMaxSpin;
     while (!is_done()) {
       std::this_thread::yield();
       if (std::chrono::steady_clock::now() < end) continue;
-      skips_left_ = skips_ = std::min(2 * skips_ + 1, kMostSkips);
+      skips_left_ = skips_ = std::min(2 * skips_ + 1, kMaxSkips);
       return;
     }
     skips_ /= 2;
   }
 
  private:
-  static constexpr std::chrono::microseconds kLongest{500};
-  static constexpr int kMostSkips = 1023;
+  static constexpr std::chrono::microseconds kMaxSpin{500};
+  static constexpr int kMaxSkips = 1023;
 
   int skips_ = 0;  // After the latest spin that was in vain.
   int skips_left_ = 0;

@@ -13,7 +13,7 @@ namespace parashard {
 
 ThreadPool::ThreadPool(int threads) {
   for (int i = 1; i < threads; ++i) {
-    helpers_.emplace_back([this] {
+    workers_.emplace_back([this] {
       while (auto task = tasks_.Pop()) (*task)();
     });
   }
@@ -27,8 +27,8 @@ void ThreadPool::ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body)
     std::atomic<size_t> next{0};
     Completion finished;
   };
-  // The caller waits for the iterations, not for the helpers. One that wakes late finds
-  // none left, and so never calls the `body` that is gone by then.
+  // The caller waits for the iterations, not for the workers. One that wakes late finds none left,
+  // and so never calls the `body` that is gone by then.
   const auto run = [loop = std::make_shared<Loop>(count), count, body] {
     for (size_t i = loop->next++; i < count; i = loop->next++) {
       body(i);
@@ -36,13 +36,13 @@ void ThreadPool::ParallelFor(size_t count, absl::FunctionRef<void(size_t)> body)
     }
     return loop;
   };
-  for (size_t i = 0; i < helpers_.size() && i + 1 < count; ++i) tasks_.Push(run);
+  for (size_t i = 0; i < workers_.size() && i + 1 < count; ++i) tasks_.Push(run);
   run()->finished.Wait().IgnoreError();
 }
 
 void ThreadPool::ParallelStages(size_t items, size_t stages,
                                 absl::FunctionRef<void(size_t, size_t)> body) {
-  const size_t threads = helpers_.size() + 1;
+  const size_t threads = workers_.size() + 1;
   // An item that stays with one thread keeps its data in that core's cache.
   const size_t whole = threads == 1 ? items : items - std::min(items, 2 * threads);
   std::mutex mutex;

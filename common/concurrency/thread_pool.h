@@ -27,7 +27,7 @@ class ThreadPool {
 
  private:
   WorkQueue<std::function<void()>> tasks_;
-  std::vector<std::jthread> helpers_;
+  std::vector<std::jthread> workers_;
 };
 
 }  // namespace parashard

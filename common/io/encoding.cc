@@ -96,12 +96,12 @@ class DecodedSource final : public Source {
     char* in = input_.data() + valid;
     char* out = std::copy_n(input_.data(), valid, buffer_.data());
     size_t left = input_.size() - valid;
-    size_t room = buffer_.size() - valid;
+    size_t space = buffer_.size() - valid;
     const bool stopped =
-        iconv(converter_.get(), &in, &left, &out, &room) == static_cast<size_t>(-1);
+        iconv(converter_.get(), &in, &left, &out, &space) == static_cast<size_t>(-1);
     if (stopped && (errno != EINVAL || ended_)) Fail(*in);
     // Some converters hold a character back, in case an accent follows.
-    if (ended_) iconv(converter_.get(), nullptr, nullptr, &out, &room);
+    if (ended_) iconv(converter_.get(), nullptr, nullptr, &out, &space);
     input_.erase(0, in - input_.data());
     output_ = {buffer_.data(), out};
   }

@@ -71,12 +71,12 @@ class PosixWritableFile final : public WritableFile {
   // it does not crowd out the spill, and reuses pages, which is several times as fast as taking new
   // ones.
   void WriteBehind() {
-    constexpr uint64_t kStretch = 8 << 20;
-    if (appended_ - sent_ < kStretch) return;
+    constexpr uint64_t kChunk = 8 << 20;
+    if (appended_ - sent_ < kChunk) return;
     sync_file_range(fd_.get(), sent_, appended_ - sent_, SYNC_FILE_RANGE_WRITE);
-    if (sent_ > 4 * kStretch) {
-      const uint64_t end = sent_ - 4 * kStretch;
-      const uint64_t begin = end - std::min(end, 32 * kStretch);
+    if (sent_ > 4 * kChunk) {
+      const uint64_t end = sent_ - 4 * kChunk;
+      const uint64_t begin = end - std::min(end, 32 * kChunk);
       posix_fadvise(fd_.get(), begin, end - begin, POSIX_FADV_DONTNEED);
     }
     sent_ = appended_;

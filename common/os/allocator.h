@@ -11,7 +11,7 @@ inline void TuneAllocator() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-// For a server with a memory budget. Each thread's heap would otherwise keep that much unused.
+// For a server with a memory budget. Each thread's heap would otherwise keep up to 64 MiB unused.
 inline void MakeAllocatorFrugal() {
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
   mallopt(M_TRIM_THRESHOLD, 4 << 20);

@@ -12,7 +12,8 @@
 namespace parashard {
 namespace {
 
-// Forking is the whole process's affair. It is never destroyed, as threads may outlive main.
+// Fork handlers are global to the process. The list is never destroyed, as threads may outlive
+// main.
 struct ForkList {
   static ForkList& Get() {
     static ForkList* const list = [] {

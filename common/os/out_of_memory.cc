@@ -32,9 +32,9 @@ bool ReportIfOutOfMemory() {
 }
 
 uint64_t CountOutOfMemoryKills() {
-  std::ifstream figures("/proc/vmstat");
+  std::ifstream vmstat("/proc/vmstat");
   std::string name;
-  for (uint64_t count = 0; figures >> name >> count;) {
+  for (uint64_t count = 0; vmstat >> name >> count;) {
     if (name == "oom_kill") return count;
   }
   return 0;

@@ -46,7 +46,7 @@ absl::StatusOr<pid_t> Spawn(const Command& command, pid_t group) {
     posix_spawn_file_actions_adddup2(&actions, source.get(), target);
   }
 
-  // What this process blocks or ignores is none of the child's business.
+  // The child must not inherit the signals that this process blocks or ignores.
   sigset_t none;
   sigset_t all;
   sigemptyset(&none);

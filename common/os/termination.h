@@ -8,8 +8,8 @@
 
 namespace parashard {
 
-// A process's SIGTERM. It cancels the process's work, unless there is some to be saved first.
-// Thread-safe.
+// Graceful shutdown on SIGTERM. The signal cancels the process's work, unless a Delay holds that
+// off so that the work can be saved first. Thread-safe.
 class Termination {
  public:
   // While any exists, a request does not cancel. It does once the last is gone.

@@ -18,14 +18,14 @@ auto& FamilyOf(Builder builder, const Metric& metric, prometheus::Registry& regi
   return builder.Name(FullName(metric)).Help(std::string(metric.help)).Register(registry);
 }
 
-void AddTo(prometheus::MetricFamily& family, const Readings::Reading& reading) {
-  family.name = FullName(reading.metric);
-  family.help = reading.metric.help;
+void AddTo(prometheus::MetricFamily& family, const Readings::Sample& sample) {
+  family.name = FullName(sample.metric);
+  family.help = sample.metric.help;
   family.type = family.name.ends_with("_total") ? prometheus::MetricType::Counter
                                                 : prometheus::MetricType::Gauge;
-  prometheus::ClientMetric& sample = family.metric.emplace_back();
-  for (const auto& [name, value] : reading.labels) sample.label.push_back({name, value});
-  sample.counter.value = sample.gauge.value = reading.value;
+  prometheus::ClientMetric& exported = family.metric.emplace_back();
+  for (const auto& [name, value] : sample.labels) exported.label.push_back({name, value});
+  exported.counter.value = exported.gauge.value = sample.value;
 }
 
 }  // namespace
@@ -67,8 +67,8 @@ std::vector<std::shared_ptr<const Readings>> Metrics::Published() const {
 std::string Metrics::Text() const {
   std::map<std::string_view, prometheus::MetricFamily> by_name;
   for (const auto& readings : Published()) {
-    for (const Readings::Reading& reading : readings->values) {
-      AddTo(by_name[reading.metric.name], reading);
+    for (const Readings::Sample& sample : readings->values) {
+      AddTo(by_name[sample.metric.name], sample);
     }
   }
   std::vector<prometheus::MetricFamily> families = registry_->Collect();

@@ -27,9 +27,9 @@ struct Metric {
 
 using Labels = std::map<std::string, std::string>;
 
-// What one part of a process has found out about itself, at one time.
+// The values of some metrics, as one component has collected them at one time.
 struct Readings {
-  struct Reading {
+  struct Sample {
     Metric metric;
     Labels labels;
     double value;
@@ -40,7 +40,7 @@ struct Readings {
   }
 
   Seconds time{0};
-  std::vector<Reading> values;
+  std::vector<Sample> values;
   std::vector<std::string> waits;  // Who waits for whom, in words.
 };
 
@@ -50,8 +50,15 @@ inline constexpr std::string_view kHealthNames[] = {"starting", "ready", "draini
 // Seconds since 1970, for metrics that tell when something last happened.
 double UnixTime();
 
-// What a process tells of itself. Reading it never waits for the parts that it tells of.
-// Thread-safe.
+// A process's Prometheus metrics and its health. Reading them never waits for the work that they
+// describe. Thread-safe.
+//
+// To add a metric, use one of two ways, and list it in docs/reference/metrics.md:
+// - For something that happens, get a Counter, Gauge or DurationHistogram from `runtime.metrics`
+//   and update it there, as communicator/step_meter.cc does.
+// - For state that one thread owns, add a sample to the CollectedMetrics that it publishes. A
+//   server's are in server/server_metrics.cc, and a follower's in server/follower/read_service.cc.
+//   Only these reach `parashard status`, which tools/cli/commands/server_report.cc formats.
 class Metrics {
  public:
   Metrics();
@@ -66,7 +73,7 @@ class Metrics {
   void Publish(const std::string& part, Readings readings);
   std::vector<std::shared_ptr<const Readings>> Published() const;
 
-  // All of it, in Prometheus's text format.
+  // All metrics, in Prometheus's text format.
   std::string Text() const;
 
   // Health only moves on, in the order of its enumerators.

@@ -7,8 +7,8 @@
 
 namespace parashard {
 
-// Fails unless `folder` is an absolute path that, with its links followed, lies in one of
-// `allowed`. It need not exist.
+// Fails unless `folder` is an absolute path that, with its symbolic links resolved, lies in one of
+// `allowed`. The folder need not exist.
 absl::Status CheckAllowed(const std::string& folder, const std::vector<std::string>& allowed);
 
 }  // namespace parashard

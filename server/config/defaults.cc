@@ -36,10 +36,10 @@ HostShare HostShare::Of(const Endpoint& endpoint) {
 }
 
 uint64_t DefaultBudget(uint64_t limit, HostShare share) {
-  constexpr uint64_t kProgram = 64 << 20;
+  constexpr uint64_t kProgramBytes = 64 << 20;
   const uint64_t part = limit / 4 * (share.has_trainers ? 2 : 3) / share.servers;
-  const uint64_t beside = kProgram + 2 * RequestRoom(part);
-  return std::max(part - std::min(part, beside), StorageSettings::kLeastMemory);
+  const uint64_t overhead = kProgramBytes + 2 * RequestRoom(part);
+  return std::max(part - std::min(part, overhead), StorageSettings::kLeastMemory);
 }
 
 void FitToHost(ServerOptions& options, HostShare share) {
@@ -51,8 +51,8 @@ void FitToHost(ServerOptions& options, HostShare share) {
 }
 
 void DedicateProcess(const ServerOptions& options) {
-  constexpr uint64_t kPlenty = uint64_t{2} << 30;
-  if (options.storage.memory > 0 || options.budget() < kPlenty) MakeAllocatorFrugal();
+  constexpr uint64_t kLargeBudget = uint64_t{2} << 30;
+  if (options.storage.memory > 0 || options.budget() < kLargeBudget) MakeAllocatorFrugal();
   SetMemoryAdvice(kServerMemoryAdvice);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a server takes from its host when the user says nothing.
+// The defaults that a server derives from its host.
 
 #include <cstdint>
 #include <string>
@@ -11,7 +11,7 @@
 
 namespace parashard {
 
-// Who shares the memory of a server's host.
+// The processes that share the memory of a server's host.
 struct HostShare {
   // For the server `role`, by the addresses of its job's members.
   static HostShare Of(const Role& role, const Variables& variables);
@@ -29,8 +29,8 @@ uint64_t DefaultBudget(uint64_t limit, HostShare share);
 // Sets the default budget and the temporary folders.
 void FitToHost(ServerOptions& options, HostShare share);
 
-// For a process that does nothing but serve: makes its allocator frugal, unless it has plenty of
-// memory beside the budget, and says what to change should memory run out.
+// For a process that does nothing but serve. Limits the freed memory that the allocator keeps,
+// unless the default budget is large, and sets the advice to print if memory runs out.
 void DedicateProcess(const ServerOptions& options);
 
 // The folder of a server that listens at the fixed address `endpoint`. Creates its parent, which

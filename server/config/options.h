@@ -20,35 +20,36 @@ struct Preload {
   uint32_t server_count = 1;
 };
 
-// What the requests to a server, and its replies, may take beside its memory budget.
+// The size of a server's credit window: the bytes that requests in progress and unsent replies may
+// take, in addition to the memory budget.
 inline uint64_t RequestRoom(uint64_t memory_budget) {
-  constexpr uint64_t kMost = 256 << 20;
-  return memory_budget == 0 ? kMost : std::clamp<uint64_t>(memory_budget / 8, 16 << 20, kMost);
+  constexpr uint64_t kMax = 256 << 20;
+  return memory_budget == 0 ? kMax : std::clamp<uint64_t>(memory_budget / 8, 16 << 20, kMax);
 }
 
-// Of a server's whole budget, what its spill may use for itself.
-inline uint64_t SpillShare(uint64_t budget) {
-  constexpr uint64_t kPlenty = uint64_t{1} << 30;
-  if (budget == 0) return kPlenty / 4;
-  return budget <= kPlenty ? budget / 4 : kPlenty / 8 + budget / 8;
+// The part of a server's memory budget that goes to RocksDB's buffers and cache.
+inline uint64_t SpillMemory(uint64_t budget) {
+  constexpr uint64_t kLargeBudget = uint64_t{1} << 30;
+  if (budget == 0) return kLargeBudget / 4;
+  return budget <= kLargeBudget ? budget / 4 : kLargeBudget / 8 + budget / 8;
 }
 
 struct ServerOptions {
   // In bytes, or 0 for none.
   uint64_t budget() const { return storage.memory > 0 ? storage.memory : default_budget; }
 
-  // The threads that touch rows, beside the one that orders requests. May be 0.
+  // The threads that work on rows. With 0, the dispatcher thread does that too.
   int lanes = 0;
   // Clients may save and load only under these.
   std::vector<std::string> allowed_folders;
   size_t max_sessions = 65536;
   size_t max_tables = 4096;
-  // In place of RequestRoom, unless 0.
+  // Overrides CreditWindowBytes, unless 0.
   uint64_t request_room = 0;
   StorageSettings storage;
   // The budget if `storage` has none.
   uint64_t default_budget = 0;
-  // Where it may spill if `storage` has no folder, the best first.
+  // Where the server may spill if `storage` has no folder, in order of preference.
   std::vector<std::string> temporary_folders;
   // What a server with no log leaves free on the disk of its spill, for RocksDB's next flushes.
   uint64_t disk_reserve = 256 << 20;
@@ -57,14 +58,15 @@ struct ServerOptions {
   // also by this many times the rows in memory.
   uint64_t snapshot_after_bytes = 256 << 20;
   double snapshot_after_sizes = 4;
-  // Called before the server recovers, with what it is known by across restarts, or 0 if it has no
-  // log. Must not block.
+  // Called before the server recovers, with the id that its folder keeps across restarts, or with 0
+  // if it has no log. Must not block.
   std::function<void(uint64_t lineage)> on_listening;
-  // Whether its process joins a job, and ends with it.
+  // Whether the server's process joins a job, and ends with it.
   bool is_job_member = false;
-  // That of a process which does nothing but serve, or null. The server delays it for saves.
+  // SIGTERM's handling in a process that does nothing but serve, or null. The server delays its
+  // exit while trainers save.
   Termination* termination = nullptr;
-  ExecutorMaker new_executor = NewThreadExecutor;
+  ExecutorFactory new_executor = NewThreadExecutor;
 };
 
 }  // namespace parashard

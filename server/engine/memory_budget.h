@@ -11,32 +11,32 @@
 
 namespace parashard {
 
-// Keeps a server's tables, and the copies that their cuts make, within its memory. Only one thread
-// may call the methods, but for Return.
+// Keeps a server's tables, and the copies that their snapshots make, within the memory budget by
+// evicting rows to the spill. Call it from the dispatcher thread, except for Release.
 class MemoryBudget {
  public:
   // `on_moved` is called whenever entries have moved.
   MemoryBudget(const ServerOptions& options, TableSet& tables, SpillOpener& spill,
-               WorkerThreads& lanes, std::array<SnapshotWriter*, 2> writers,
+               WorkerThreads& workers, std::array<SnapshotWriter*, 2> writers,
                std::function<void()> on_moved)
       : budget_(options.budget()),
         is_default_(options.storage.memory == 0),
         tables_(tables),
         spill_(spill),
-        lanes_(lanes),
+        workers_(workers),
         writers_(writers),
         on_moved_(std::move(on_moved)) {}
 
-  // Sees to it that the tables may grow by `bytes`, by waiting for cuts and by spilling. If that is
-  // not enough, they exceed the budget: other servers have their shares of the same call, so none
-  // may refuse it. Fails if the spill does.
-  absl::Status MakeRoom(uint64_t bytes);
+  // Frees memory until the tables can grow by `bytes`, by waiting for snapshots and by evicting. If
+  // that is not enough, the tables exceed the budget: other servers apply their shares of the same
+  // call, so none may refuse it. Fails only if the spill does.
+  absl::Status EnsureFree(uint64_t bytes);
 
-  // Counts growth that the lanes have yet to bring about.
-  void Lend(uint64_t bytes) { lent_ += bytes; }
-  void Return(uint64_t bytes) { lent_ -= bytes; }
+  // Accounts for the growth from work that is submitted but not yet done.
+  void Reserve(uint64_t bytes) { reserved_ += bytes; }
+  void Release(uint64_t bytes) { reserved_ -= bytes; }
 
-  // The most that MakeRoom should be asked for at once.
+  // The most that EnsureFree should be asked for at once.
   uint64_t largest_request() const;
 
   // Fails if so many tables would leave too little of a budget that the user has set for their
@@ -48,18 +48,18 @@ class MemoryBudget {
   uint64_t limit() const;
   template <typename Measure>
   uint64_t Total(Measure measure) const;
-  void HelpCuts(uint64_t until_bytes);
-  // Gives false if the spill takes no rows now.
+  void WaitForSnapshots(uint64_t until_bytes);
+  // Returns false if the spill cannot take rows now.
   absl::StatusOr<bool> Evict();
 
   const uint64_t budget_;
   const bool is_default_;
   TableSet& tables_;
   SpillOpener& spill_;
-  WorkerThreads& lanes_;
+  WorkerThreads& workers_;
   const std::array<SnapshotWriter*, 2> writers_;
   const std::function<void()> on_moved_;
-  std::atomic<uint64_t> lent_{0};
+  std::atomic<uint64_t> reserved_{0};
 };
 
 }  // namespace parashard

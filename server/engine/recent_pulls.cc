@@ -5,14 +5,14 @@
 namespace parashard {
 
 void RecentPulls::Remember(RowPart& part) {
-  constexpr size_t kFewestKeys = 64;
-  constexpr size_t kMostKeys = 1 << 20;
-  constexpr size_t kMostPulls = 512;
+  constexpr size_t kMinKeys = 64;
+  constexpr size_t kMaxKeys = 1 << 20;
+  constexpr size_t kMaxPulls = 512;
   const size_t count = part.keys.As<Key>().size();
-  if (count < kFewestKeys || count > kMostKeys) return;
+  if (count < kMinKeys || count > kMaxKeys) return;
   part.found = Buffer::Allocate<RowId>(count);
   pulls_.push_back({.table = part.table, .keys = part.keys, .found = part.found});
-  for (keys_ += count; keys_ > kMostKeys || pulls_.size() > kMostPulls; pulls_.pop_front()) {
+  for (keys_ += count; keys_ > kMaxKeys || pulls_.size() > kMaxPulls; pulls_.pop_front()) {
     keys_ -= pulls_.front().keys.As<Key>().size();
   }
 }

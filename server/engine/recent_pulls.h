@@ -7,15 +7,15 @@
 
 namespace parashard {
 
-// Where the latest pulls found their rows. A trainer pushes the keys that it has just pulled, and
-// with this the push need not look them up again. Not thread-safe.
+// A cache of the row ids that the latest pulls found. A trainer pushes the keys that it has just
+// pulled, so the push can skip the index. Not thread-safe.
 class RecentPulls {
  public:
-  // Gives the part of a pull room to note its rows in. The pull must be submitted before any push
-  // that recalls it.
+  // Gives a pull's part a buffer for its row ids. The pull must be submitted before any push that
+  // recalls them.
   void Remember(RowPart& part);
 
-  // Gives the part of a push the notes of a pull of exactly its keys, if there are any.
+  // Gives a push's part the row ids from a pull of exactly the same keys, if there was one.
   void Recall(RowPart& part);
 
   // Call when rows have moved or left memory.

@@ -14,10 +14,11 @@
 
 namespace parashard {
 
-// Does a server's work on rows, in the order in which it is handed in and within its memory.
+// Runs a server's work on rows on the worker threads, in the order of submission and within the
+// memory budget.
 //
-// A failure of the spill cancels `failure`. The tables are then in no state to go on from, and
-// `on_done` is no longer called. Only one thread may call the methods.
+// A failure of the spill cancels `failure`. The tables are then unusable, and no `on_done` is
+// called any more. Not thread-safe: call from the dispatcher thread.
 class RowEngine {
  public:
   using Done = std::function<void()>;
@@ -26,11 +27,11 @@ class RowEngine {
             Cancellation& failure);
   ~RowEngine();
 
-  // Each calls `on_done` on any thread, once all later work is sure to see its effect; unless it
-  // gives an error: that the spill has failed.
-  void Pull(std::vector<RowPart> parts, OnMissing missing, Done on_done);
+  // Each of these calls `on_done`, on any thread, once all later work is sure to see its effect.
+  // For Step, that may be before the rows have changed. An error means that the spill has failed.
+  void Pull(std::vector<RowPart> parts, OnMissing on_missing, Done on_done);
   absl::Status Step(std::vector<PushWork> pushes, const Done& on_done);
-  absl::Status Insert(std::vector<RowPart> parts, OnConflict existing, Done on_done);
+  absl::Status Insert(std::vector<RowPart> parts, OnConflict on_conflict, Done on_done);
   void Fetch(const RowPart& part, Done on_done);
   absl::Status WriteBack(const RowPart& part, Done on_done);
 
@@ -38,8 +39,9 @@ class RowEngine {
   absl::Status Import(Table& table, const Entry& entry);
 
   // Waits for all work. While the result lives, the caller may touch rows but not move them.
-  [[nodiscard]] auto Pause() { return lanes_.LockAll(); }
-  // Waits for all work and all cuts. Until it hands in more, the caller may do anything.
+  [[nodiscard]] auto Pause() { return workers_.LockAll(); }
+  // Waits for all work and all snapshots. The caller then has the tables to itself until it submits
+  // more.
   void Quiesce();
 
   SnapshotWriter& writer(SnapshotKind kind) {
@@ -50,16 +52,16 @@ class RowEngine {
  private:
   using Work = std::function<absl::Status(ShardRange)>;
 
-  // Makes room for what `parts` may add to memory, and gives how much that is. If it is too much
-  // for once, Run makes the room piece by piece.
-  absl::StatusOr<uint64_t> Reserve(std::span<const RowPart> parts, bool creates_rows);
-  void Run(const Extent& extent, uint64_t growth, const Work& work, Done on_done);
+  // Frees the memory that `parts` may add, and returns that amount. If it is too much to free at
+  // once, Run frees it piece by piece.
+  absl::StatusOr<uint64_t> PrepareMemory(std::span<const RowPart> parts, bool creates_rows);
+  void Run(const WorkExtent& extent, uint64_t growth, const Work& work, Done on_done);
 
   TableSet& tables_;
   Cancellation& failure_;
   RecentPulls recent_pulls_;
-  uint64_t import_room_ = 0;
-  WorkerThreads lanes_;
+  uint64_t import_bytes_left_ = 0;
+  WorkerThreads workers_;
   SnapshotWriter snapshots_;
   SnapshotWriter saves_;
   MemoryBudget budget_;

@@ -33,60 +33,61 @@ Rows RowsIn(const RowPart& part, ShardRange shards) {
   return RowsIn(part, shards, part.table->spec().dim);
 }
 
-// Where the rows of `keys` are, once they are in memory. Empty if the table has no other tier.
-absl::StatusOr<std::vector<RowId>> Fetch(Table& table, std::span<const Key> keys, Tiers::Use use) {
+// Brings the entries of `keys` into memory, and returns their row ids. The result is empty if the
+// table has no cold store.
+absl::StatusOr<std::vector<RowId>> PageIn(Table& table, std::span<const Key> keys, Tiers::Use use) {
   std::vector<RowId> found(table.tiers().has_cold_store() ? keys.size() : 0);
-  if (!found.empty()) PS_RETURN_IF_ERROR(table.tiers().Fetch(keys, use, found));
+  if (!found.empty()) PS_RETURN_IF_ERROR(table.tiers().PageIn(keys, use, found));
   return found;
 }
 
-// What is done with the values of a push.
-struct Effect {
+// How the values of a push are applied.
+struct PushMode {
   float scale;
   bool are_changes;
   uint64_t rounding_seed;
 };
 
-absl::Status Push(Table& table, const Rows& rows, Effect effect) {
-  std::vector<RowId> fetched;
+absl::Status Push(Table& table, const Rows& rows, PushMode mode) {
+  std::vector<RowId> paged_in;
   if (rows.found.empty()) {
-    PS_ASSIGN_OR_RETURN(fetched, Fetch(table, rows.keys, Tiers::Use::kChange));
+    PS_ASSIGN_OR_RETURN(paged_in, PageIn(table, rows.keys, Tiers::Use::kChange));
   }
   table.Push(rows.keys,
-             {rows.values, effect.scale, rows.counts, effect.are_changes, effect.rounding_seed},
-             rows.found.empty() ? fetched : rows.found);
+             {rows.values, mode.scale, rows.counts, mode.are_changes, mode.rounding_seed},
+             rows.found.empty() ? paged_in : rows.found);
   return absl::OkStatus();
 }
 
-absl::Status PushSum(Table& table, std::span<const Rows> terms, Effect effect) {
+absl::Status PushSum(Table& table, std::span<const Rows> terms, PushMode mode) {
   const size_t dim = table.spec().dim;
   size_t total = 0;
   for (const Rows& term : terms) total += term.keys.size();
   KeySet distinct(total);
-  const Buffer room = Buffer::Allocate<float>(total * dim);
-  const std::span<float> sums = room.As<float>();
+  const Buffer buffer = Buffer::Allocate<float>(total * dim);
+  const std::span<float> sums = buffer.As<float>();
   std::vector<Counts> counts(total);
   for (const Rows& term : terms) {
     for (size_t i = 0; i < term.keys.size(); ++i) {
       const size_t known = distinct.size();
-      const size_t place = distinct.Add(term.keys[i]);
-      counts[place] += term.counts.empty() ? kOneShow : term.counts[i];
-      if (place == known) {
-        CopyRow(&term.values[i * dim], dim, &sums[place * dim]);
+      const size_t index = distinct.Add(term.keys[i]);
+      counts[index] += term.counts.empty() ? kOneShow : term.counts[i];
+      if (index == known) {
+        CopyRow(&term.values[i * dim], dim, &sums[index * dim]);
       } else {
-        AddToRow(&term.values[i * dim], dim, &sums[place * dim]);
+        AddToRow(&term.values[i * dim], dim, &sums[index * dim]);
       }
     }
   }
   const std::vector<Key> keys = std::move(distinct).TakeKeys();
   return Push(table, {keys, sums.first(keys.size() * dim), std::span(counts).first(keys.size())},
-              effect);
+              mode);
 }
 
 }  // namespace
 
-Extent::Extent(std::span<const RowPart> parts) {
-  // Whatever its width, a row costs a trip to memory.
+WorkExtent::WorkExtent(std::span<const RowPart> parts) {
+  // Whatever its width, a row costs a cache miss.
   constexpr size_t kRowCost = 64;
   for (const RowPart& part : parts) {
     const std::span<const Key> keys = part.keys.As<Key>();
@@ -97,20 +98,20 @@ Extent::Extent(std::span<const RowPart> parts) {
   }
 }
 
-absl::Status PullRows(std::span<const RowPart> parts, OnMissing missing, ShardRange shards) {
+absl::Status PullRows(std::span<const RowPart> parts, OnMissing on_missing, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);
-    PS_ASSIGN_OR_RETURN(const auto fetched, Fetch(*part.table, rows.keys, Tiers::Use::kPull));
-    part.table->Pull(rows.keys, missing, rows.values, rows.found, fetched);
+    PS_ASSIGN_OR_RETURN(const auto paged_in, PageIn(*part.table, rows.keys, Tiers::Use::kPull));
+    part.table->Pull(rows.keys, on_missing, rows.values, rows.found, paged_in);
   }
   return absl::OkStatus();
 }
 
-absl::Status InsertRows(std::span<const RowPart> parts, OnConflict existing, ShardRange shards) {
+absl::Status InsertRows(std::span<const RowPart> parts, OnConflict on_conflict, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);
-    PS_RETURN_IF_ERROR(Fetch(*part.table, rows.keys, Tiers::Use::kChange).status());
-    part.table->Insert(rows.keys, rows.values, existing);
+    PS_RETURN_IF_ERROR(PageIn(*part.table, rows.keys, Tiers::Use::kChange).status());
+    part.table->Insert(rows.keys, rows.values, on_conflict);
   }
   return absl::OkStatus();
 }
@@ -119,11 +120,11 @@ absl::Status FetchRows(const RowPart& part, ShardRange shards) {
   const size_t row_size = part.table->spec().row_size();
   const size_t width = WholeRowSize(row_size);
   const Rows rows = RowsIn(part, shards, width);
-  PS_ASSIGN_OR_RETURN(const auto found, Fetch(*part.table, rows.keys, Tiers::Use::kPull));
-  std::vector<KeyStats> standings(rows.keys.size());
-  part.table->Read(rows.keys, rows.values, width, standings, found);
-  for (size_t i = 0; i < standings.size(); ++i) {
-    const auto& [counts, has_row] = standings[i];
+  PS_ASSIGN_OR_RETURN(const auto found, PageIn(*part.table, rows.keys, Tiers::Use::kPull));
+  std::vector<KeyStats> stats(rows.keys.size());
+  part.table->Read(rows.keys, rows.values, width, stats, found);
+  for (size_t i = 0; i < stats.size(); ++i) {
+    const auto& [counts, has_row] = stats[i];
     const RowTail tail{counts.shows, counts.clicks, has_row ? 1.0F : 0.0F, /*has_changed=*/0};
     float* row = &rows.values[i * width];
     std::fill(row + row_size, row + width - kTailFloats, 0.0F);
@@ -135,13 +136,13 @@ absl::Status FetchRows(const RowPart& part, ShardRange shards) {
 absl::Status WriteRowsBack(const RowPart& part, ShardRange shards) {
   const size_t width = WholeRowSize(part.table->spec().row_size());
   const Rows rows = RowsIn(part, shards, width);
-  PS_ASSIGN_OR_RETURN(const auto found, Fetch(*part.table, rows.keys, Tiers::Use::kChange));
-  std::vector<KeyStats> standings(rows.keys.size());
-  for (size_t i = 0; i < standings.size(); ++i) {
+  PS_ASSIGN_OR_RETURN(const auto found, PageIn(*part.table, rows.keys, Tiers::Use::kChange));
+  std::vector<KeyStats> stats(rows.keys.size());
+  for (size_t i = 0; i < stats.size(); ++i) {
     const RowTail tail = TailOf(rows.values, width, i);
-    standings[i] = {{tail.shows, tail.clicks}, tail.is_admitted != 0};
+    stats[i] = {{tail.shows, tail.clicks}, tail.is_admitted != 0};
   }
-  part.table->Write(rows.keys, rows.values, width, standings, found);
+  part.table->Write(rows.keys, rows.values, width, stats, found);
   return absl::OkStatus();
 }
 
@@ -169,12 +170,12 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
     }
   }
   for (const Terms& terms : by_table) {
-    const Effect effect{terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F,
+    const PushMode mode{terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F,
                         terms.are_changes, rounding_seed};
     if (pushes.size() == 1) {
-      for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, effect));
+      for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, mode));
     } else {
-      PS_RETURN_IF_ERROR(PushSum(*terms.table, terms.rows, effect));
+      PS_RETURN_IF_ERROR(PushSum(*terms.table, terms.rows, mode));
     }
   }
   return absl::OkStatus();

@@ -1,6 +1,6 @@
 #pragma once
 
-// Checked requests for rows, and how a lane does its share of each.
+// Validated requests for rows, and the functions with which a worker thread does its share of each.
 
 #include <cstdint>
 #include <span>
@@ -31,17 +31,17 @@ struct PushWork {
   uint64_t rounding_seed = 0;
 };
 
-// What the lanes need to know of some work.
-struct Extent {
-  explicit Extent(std::span<const RowPart> parts);
+// Which shards a task touches and how large it is. WorkerThreads schedules by this.
+struct WorkExtent {
+  explicit WorkExtent(std::span<const RowPart> parts);
 
   ShardRange shards{kShardCount, 0};  // From the first that is touched to the last.
   size_t bytes = 0;                   // Roughly the data that is moved.
 };
 
 // These fail only if the spill does, and then leave the work half done.
-absl::Status PullRows(std::span<const RowPart> parts, OnMissing missing, ShardRange shards);
-absl::Status InsertRows(std::span<const RowPart> parts, OnConflict existing, ShardRange shards);
+absl::Status PullRows(std::span<const RowPart> parts, OnMissing on_missing, ShardRange shards);
+absl::Status InsertRows(std::span<const RowPart> parts, OnConflict on_conflict, ShardRange shards);
 // For these two, the values are whole rows.
 absl::Status FetchRows(const RowPart& part, ShardRange shards);
 absl::Status WriteRowsBack(const RowPart& part, ShardRange shards);

@@ -31,32 +31,32 @@ void SnapshotWriter::Start(std::vector<FrozenTable> tables, ShardRange shards, s
 void SnapshotWriter::RunInBackground() {
   {
     const std::lock_guard lock(mutex_);
-    if (is_busy_) Step();
+    if (is_busy_) WriteSome();
     if (is_busy_) executor_->Post([this] { RunInBackground(); });
   }
-  ++steps_;
-  steps_.notify_all();
+  ++writes_;
+  writes_.notify_all();
 }
 
-void SnapshotWriter::Help() {
+void SnapshotWriter::Advance() {
   // Waiting for the mutex could last until the very end, as the background takes it again at once.
-  const uint32_t steps = steps_;
+  const uint32_t writes = writes_;
   if (!is_busy_) return;
   if (const std::unique_lock lock(mutex_, std::try_to_lock); !lock.owns_lock()) {
-    steps_.wait(steps);
+    writes_.wait(writes);
   } else if (is_busy_) {
-    Step();
+    WriteSome();
   }
 }
 
 void SnapshotWriter::Finish() {
   const std::lock_guard lock(mutex_);
-  while (is_busy_) Step();
+  while (is_busy_) WriteSome();
 }
 
-void SnapshotWriter::Step() {
-  constexpr size_t kStepBytes = 1 << 20;
-  constexpr int kStepShards = 64;
+void SnapshotWriter::WriteSome() {
+  constexpr size_t kBytesPerWrite = 1 << 20;
+  constexpr int kShardsPerWrite = 64;
   Work& work = *work_;
   if (work.parts.size() == work.tables.size()) {
     const std::unique_ptr<Work> done = std::move(work_);
@@ -72,10 +72,10 @@ void SnapshotWriter::Step() {
     work.next_shard = work.shards.begin;
   } else {
     size_t bytes = 0;
-    for (int i = 0; i < kStepShards && bytes < kStepBytes && work.next_shard < work.shards.end;
-         ++i) {
+    for (int i = 0;
+         i < kShardsPerWrite && bytes < kBytesPerWrite && work.next_shard < work.shards.end; ++i) {
       const uint32_t shard = work.next_shard++;
-      std::unique_lock paused = lanes_.LockShard(work.shards, shard);
+      std::unique_lock paused = workers_.LockShard(work.shards, shard);
       EntryList taken = table.Take(shard);
       paused.unlock();
       bytes += taken.view().size();
@@ -90,8 +90,8 @@ absl::Status SnapshotWriter::WriteShard(const FrozenTable& table, uint32_t shard
     PS_ASSIGN_OR_RETURN(work.writer, PartWriter::Create(files_, work.folder, work.parts.size(),
                                                         table.spec().row_size(), work.shards));
   }
-  // A snapshot is never merged with another, so it needs no order.
-  if (kind_ == SnapshotKind::kSnapshot) return work.writer->AppendAll(shard, taken);
+  // A snapshot for recovery is never merged with another, so it need not be sorted.
+  if (kind_ == SnapshotKind::kRecovery) return work.writer->AppendAll(shard, taken);
   return ForEach(*table.Read(shard, std::move(taken)), [&](const Entry& entry) {
     PS_RETURN_IF_ERROR(CheckFinite(table.spec(), entry));
     return work.writer->Append(shard, entry);

@@ -14,23 +14,24 @@
 
 namespace parashard {
 
-// Writes frozen tables to parts in the background, one set at a time, while the lanes go on.
-// Only one thread may call the methods, and never while it holds a lock of the lanes.
+// Writes copy-on-write snapshots of tables to part files in the background, one set of tables at a
+// time, while the worker threads go on. Call it from the dispatcher thread, and never while holding
+// a lock of WorkerThreads.
 class SnapshotWriter {
  public:
   using Parts = std::vector<std::unique_ptr<proto::PartT>>;
   // Gets a part for each table, on any thread.
   using Done = std::function<void(absl::StatusOr<Parts>)>;
 
-  SnapshotWriter(SnapshotKind kind, FileSystem& files, WorkerThreads& lanes,
+  SnapshotWriter(SnapshotKind kind, FileSystem& files, WorkerThreads& workers,
                  std::unique_ptr<Executor> executor)
-      : kind_(kind), files_(files), lanes_(lanes), executor_(std::move(executor)) {}
+      : kind_(kind), files_(files), workers_(workers), executor_(std::move(executor)) {}
 
   // The writer must be idle.
   void Start(std::vector<FrozenTable> tables, ShardRange shards, std::string folder, Done on_done);
 
-  // Returns once a little more has been written, if the writer is busy.
-  void Help();
+  // If the writer is busy, returns once it has written a little more, on this thread or its own.
+  void Advance();
   // Returns once it is idle.
   void Finish();
   // Abandons the work for good.
@@ -46,23 +47,23 @@ class SnapshotWriter {
     Parts parts;  // One for each table that is done.
     std::unique_ptr<PartWriter> writer;
     uint32_t next_shard = 0;
-    // After an error, the remaining shards are still taken, to end the tables' cuts.
+    // After an error the remaining shards are still taken, so that the tables stop copying.
     absl::Status status;
   };
 
   void RunInBackground();
   // Needs the mutex.
-  void Step();
+  void WriteSome();
   absl::Status WriteShard(const FrozenTable& table, uint32_t shard, EntryList taken);
   absl::StatusOr<proto::PartT> FinishPart(const FrozenTable& table);
 
   const SnapshotKind kind_;
   FileSystem& files_;
-  WorkerThreads& lanes_;
+  WorkerThreads& workers_;
   std::mutex mutex_;
   std::unique_ptr<Work> work_;
   std::atomic<bool> is_busy_{false};
-  std::atomic<uint32_t> steps_{0};  // How often the background has let go of the mutex.
+  std::atomic<uint32_t> writes_{0};  // How often the background has let go of the mutex.
   const std::unique_ptr<Executor> executor_;
 };
 

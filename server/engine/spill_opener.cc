@@ -22,12 +22,12 @@ absl::Status SpillOpener::Open(TableSet& tables) {
   if (path().empty()) {
     PS_ASSIGN_OR_RETURN(temporary_, TemporaryFolder::Create(options_.temporary_folders));
   }
-  PS_ASSIGN_OR_RETURN(auto spill, Spill::Open(path(), SpillShare(options_.budget()), failure_));
+  PS_ASSIGN_OR_RETURN(auto spill, Spill::Open(path(), SpillMemory(options_.budget()), failure_));
   tables.UseSpill(std::move(spill));
   return absl::OkStatus();
 }
 
-absl::Status SpillOpener::CheckDiskRoom(const Spill& spill) const {
+absl::Status SpillOpener::CheckDiskSpace(const Spill& spill) const {
   std::error_code error;
   const uint64_t free = std::filesystem::space(path(), error).available;
   // A compaction may write all files anew before it removes any.
@@ -51,11 +51,11 @@ absl::StatusOr<bool> SpillOpener::Prepare(TableSet& tables) {
     PS_RETURN_IF_ERROR(ready);
     return true;
   }
-  if (ready.ok()) ready = CheckDiskRoom(*tables.spill());
+  if (ready.ok()) ready = CheckDiskSpace(*tables.spill());
   if (!ready.ok() && !std::exchange(has_warned_, true)) {
     log_(absl::StrCat("a server exceeds its memory budget of ", FormatBytes(options_.budget()),
                       ", as it cannot spill: ", ready.message(),
-                      ". Name a folder with room in --dir, server.dir or TMPDIR."));
+                      ". Name a folder with free space in --dir, server.dir or TMPDIR."));
   }
   return ready.ok();
 }

@@ -9,18 +9,18 @@
 
 namespace parashard {
 
-absl::Status TableSet::CheckCanTake(const proto::OpenSessionT& place) const {
-  PS_RETURN_IF_ERROR(ShardsAt(place).status());
+absl::Status TableSet::CheckPlacement(const proto::OpenSessionT& placement) const {
+  PS_RETURN_IF_ERROR(ShardsAt(placement).status());
   if (tables_.empty()) return absl::OkStatus();
-  return Refused("its tables were made when it was server ", place_->server_index, " of ",
-                 place_->server_count, ", but this client lists it as server ", place.server_index,
-                 " of ", place.server_count,
+  return Refused("its tables were made when it was server ", placement_->server_index, " of ",
+                 placement_->server_count, ", but this client lists it as server ",
+                 placement.server_index, " of ", placement.server_count,
                  ". Give all clients one list of servers, in one order.");
 }
 
-void TableSet::TakePlace(const proto::OpenSessionT& place) {
-  place_ = place;
-  shards_ = *ShardsAt(place);
+void TableSet::SetPlacement(const proto::OpenSessionT& placement) {
+  placement_ = placement;
+  shards_ = *ShardsAt(placement);
 }
 
 absl::StatusOr<Table*> TableSet::Find(const std::string& name) const {
@@ -76,9 +76,9 @@ absl::Status TableSet::Reset(const TableSpec& spec) {
 
 void TableSet::MarkSave(uint64_t id) {
   // No table's history reaches further.
-  constexpr size_t kMostSaves = 255;
+  constexpr size_t kMaxSaves = 255;
   saves_.emplace_back(id, generation_++);
-  if (saves_.size() > kMostSaves) saves_.pop_front();
+  if (saves_.size() > kMaxSaves) saves_.pop_front();
   for (Table& table : all()) {
     ChangeHistory& history = table.history();
     history.generation = generation_;
@@ -96,7 +96,7 @@ std::optional<uint64_t> TableSet::GenerationOf(uint64_t save_id) const {
 proto::TableReplyT TableSet::Describe() const {
   proto::TableReplyT reply;
   reply.day = today_;
-  reply.owner = origin.owner;
+  reply.owner = last_load.owner;
   for (Table& table : all()) {
     proto::TableInfoT& info = *reply.tables.emplace_back(std::make_unique<proto::TableInfoT>());
     info.spec = EncodeSpec(table.spec());
@@ -115,9 +115,9 @@ proto::TableReplyT TableSet::Describe() const {
 
 std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
   auto stored = std::make_unique<proto::StoredTablesT>();
-  if (place_) stored->place = std::make_unique<proto::OpenSessionT>(*place_);
-  stored->epoch = origin.epoch;
-  stored->owner = origin.owner;
+  if (placement_) stored->placement = std::make_unique<proto::OpenSessionT>(*placement_);
+  stored->epoch = last_load.epoch;
+  stored->owner = last_load.owner;
   stored->day = today_;
   stored->generation = generation_;
   for (const auto& [id, generation] : saves_) {
@@ -139,11 +139,11 @@ std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
 }
 
 absl::Status TableSet::Restore(const proto::StoredTablesT& stored) {
-  if (stored.place != nullptr) {
-    PS_RETURN_IF_ERROR(CheckCanTake(*stored.place));
-    TakePlace(*stored.place);
+  if (stored.placement != nullptr) {
+    PS_RETURN_IF_ERROR(CheckPlacement(*stored.placement));
+    SetPlacement(*stored.placement);
   }
-  origin = {stored.epoch, stored.owner};
+  last_load = {stored.epoch, stored.owner};
   today_ = stored.day;
   generation_ = stored.generation;
   for (size_t i = 0; i < std::min(stored.save_ids.size(), stored.save_generations.size()); ++i) {

@@ -15,22 +15,23 @@
 
 namespace parashard {
 
-// Which load a server's tables stem from.
-struct Origin {
+// The checkpoint load that a server's tables come from.
+struct LastLoad {
   uint64_t epoch = 0;
   std::string owner;
   std::string failure;  // Not empty if that load failed, and left a server with no log empty.
 };
 
-// A server's tables, and what they have in common. Not thread-safe.
+// A server's tables, and the state that they share: the shard range, the spill, the date and the
+// generations of saves. Not thread-safe.
 class TableSet {
  public:
-  // Whether the server already has the place among the servers that a client gives it.
-  bool HasPlace(const proto::OpenSessionT& place) const { return place_ == place; }
-  // Possible only while there are no tables: their rows were routed by the old place.
-  absl::Status CheckCanTake(const proto::OpenSessionT& place) const;
-  // CheckCanTake must have passed.
-  void TakePlace(const proto::OpenSessionT& place);
+  // A placement is the server's index in a client's list of servers, which decides its shards.
+  bool HasPlacement(const proto::OpenSessionT& placement) const { return placement_ == placement; }
+  // The placement may change only while there are no tables, as their rows were routed by it.
+  absl::Status CheckPlacement(const proto::OpenSessionT& placement) const;
+  // CheckPlacement must have passed.
+  void SetPlacement(const proto::OpenSessionT& placement);
   ShardRange shards() const { return shards_; }
 
   absl::StatusOr<Table*> Find(const std::string& name) const;
@@ -44,10 +45,10 @@ class TableSet {
   // The name must be new.
   Table& Add(const TableSpec& spec);
 
-  // It goes by the name, and so outlasts a load.
+  // The counters belong to the table's name, so they outlast a load.
   Traffic& TrafficOf(const Table& table) { return traffic_[table.spec().name]; }
 
-  // The methods from here on need all rows to themselves.
+  // No other work on rows may run during the methods from here on.
 
   // Drops all tables, and with them the spill.
   void Clear();
@@ -58,8 +59,8 @@ class TableSet {
 
   void SetDate(Day day);
 
-  // Empties the table of that name, and gives it `spec`. It keeps its address, which held pushes
-  // and pulls have.
+  // Empties the table of that name, and gives it `spec`. The table keeps its address, as waiting
+  // pushes and pulls point to it.
   absl::Status Reset(const TableSpec& spec);
 
   // Ends a generation with the save `id`.
@@ -69,11 +70,11 @@ class TableSet {
 
   proto::TableReplyT Describe() const;
 
-  // All but the entries.
+  // Encodes everything except the entries.
   std::unique_ptr<proto::StoredTablesT> Encode() const;
   absl::Status Restore(const proto::StoredTablesT& stored);
 
-  Origin origin;
+  LastLoad last_load;
 
  private:
   struct Member {
@@ -83,7 +84,7 @@ class TableSet {
 
   Table& Add(const TableSpec& spec, uint32_t spill_id);
 
-  std::optional<proto::OpenSessionT> place_;
+  std::optional<proto::OpenSessionT> placement_;
   ShardRange shards_;
   Day today_ = 0;
   uint64_t generation_ = 0;

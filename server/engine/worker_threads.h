@@ -14,9 +14,9 @@
 
 namespace parashard {
 
-// The threads that touch rows. Each owns a slice of the server's shards and takes tasks in the
-// order they were submitted. So every shard sees one order of changes, and rows need no locks.
-// Only one thread may call the methods, but for LockShard.
+// The threads that work on rows. Each owns a range of the server's shards and runs tasks in the
+// order of submission. So every shard sees one order of changes, and rows need no locks. Call it
+// from the dispatcher thread, except for LockShard.
 class WorkerThreads {
  public:
   // With no threads, tasks run in Submit.
@@ -26,7 +26,7 @@ class WorkerThreads {
 
   // Runs `work` on those pieces of `owned` that the extent touches, then `on_done`, on any
   // threads. Drain before passing other owned shards than last time.
-  void Submit(ShardRange owned, const Extent& extent, std::function<void(ShardRange)> work,
+  void Submit(ShardRange owned, const WorkExtent& extent, std::function<void(ShardRange)> work,
               std::function<void()> on_done);
 
   bool is_idle() const { return unfinished_ == 0; }
@@ -37,7 +37,7 @@ class WorkerThreads {
   // Drains. While the result lives, the caller alone may touch any row.
   [[nodiscard]] std::vector<std::unique_lock<std::mutex>> LockAll();
 
-  // Pauses the lane of one of the `owned` shards between two tasks. Thread-safe.
+  // Pauses the thread that owns `shard` between two tasks. Thread-safe.
   [[nodiscard]] std::unique_lock<std::mutex> LockShard(ShardRange owned, uint32_t shard);
 
  private:
@@ -45,13 +45,13 @@ class WorkerThreads {
     ShardRange shards;
     std::function<void(ShardRange)> work;
     std::function<void()> on_done;
-    std::atomic<size_t> lanes_left;
+    std::atomic<size_t> workers_left;
   };
 
-  void Run(size_t lane);
+  void Run(size_t worker);
 
   std::atomic<uint32_t> unfinished_{0};
-  std::vector<std::mutex> working_;  // One for each lane, and at least one.
+  std::vector<std::mutex> working_;  // One for each thread, and at least one.
   std::vector<WorkQueue<std::shared_ptr<Task>>> queues_;
   std::vector<std::jthread> threads_;
 };

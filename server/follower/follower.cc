@@ -15,8 +15,8 @@ Follower::Follower(const Runtime& runtime, std::unique_ptr<Listener> listener,
     : runtime_(runtime),
       options_(std::move(options)),
       listener_(std::move(listener)),
-      shelf_(runtime.clock, runtime.timeouts.peer),
-      service_(runtime, shelf_, options_.shards, options_.threads) {}
+      cache_(runtime.clock, runtime.timeouts.peer),
+      service_(runtime, cache_, options_.shards, options_.threads) {}
 
 Follower::~Follower() { listener_->Stop(); }
 
@@ -31,9 +31,9 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(const Runtime& runtime
   // Its state is in the folder, so clients wait for its restart as for a server with a log.
   const ShardRange shards = follower->options_.shards;
   follower->listener_->StartHeartbeats(Mix(shards.begin * kShardCount + shards.end) | 1);
-  follower->TakeInAnyVersion([&] { return cancellation.status(); });
+  follower->LoadAnyVersion([&] { return cancellation.status(); });
   PS_RETURN_IF_ERROR(cancellation.status());
-  const bool is_empty = follower->shelf_.List().empty();
+  const bool is_empty = follower->cache_.List().empty();
   if (is_empty) {
     runtime.log(
         absl::StrCat("waiting for a version to be published in ", follower->options_.folder));
@@ -45,27 +45,27 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(const Runtime& runtime
   return follower;
 }
 
-absl::Status Follower::TakeIn(const std::string& folder, const Interrupt& interrupt) {
+absl::Status Follower::LoadVersion(const std::string& folder, const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(const CheckpointReader version,
                       CheckpointReader::Open(runtime_.files, folder));
-  const std::vector<Weights::Ptr> held = shelf_.List();
+  const std::vector<Weights::Ptr> held = cache_.List();
   if (!held.empty() && held[0]->id() == version.manifest().id) return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(Weights::Ptr weights,
                       Weights::Read(version, options_.shards, held, interrupt));
-  shelf_.Add(std::move(weights), version.Attachment(options_.card_attachment).value_or(Buffer()));
+  cache_.Add(std::move(weights), version.Attachment(options_.card_attachment).value_or(Buffer()));
   runtime_.log("serving " + VersionName(version.manifest().version));
   return absl::OkStatus();
 }
 
-// The watcher then meets any fault again, and logs it.
-void Follower::TakeInAnyVersion(const Interrupt& interrupt) {
+// Falls back to older versions. The watcher thread meets any error again, and logs it.
+void Follower::LoadAnyVersion(const Interrupt& interrupt) {
   if (CatchUp(interrupt).ok()) return;
   const auto versions =
       ListVersions(runtime_.files, options_.folder).value_or(std::vector<std::string>());
   for (const std::string& version : std::views::reverse(versions)) {
     const auto manifest = ReadManifest(runtime_.files, version);
     if (!interrupt().ok() ||
-        (manifest.ok() && !manifest->is_withheld && TakeIn(version, interrupt).ok()))
+        (manifest.ok() && !manifest->is_withheld && LoadVersion(version, interrupt).ok()))
       return;
   }
 }
@@ -76,18 +76,18 @@ absl::Status Follower::CatchUp(const Interrupt& interrupt) {
   if (!latest) return absl::OkStatus();
   // A new job in the same folder uses the same names.
   std::error_code ignored;
-  const std::pair mark(*latest, std::filesystem::last_write_time(*latest, ignored));
-  if (mark == seen_) return absl::OkStatus();
+  const std::pair stamp(*latest, std::filesystem::last_write_time(*latest, ignored));
+  if (stamp == seen_) return absl::OkStatus();
 
   PS_ASSIGN_OR_RETURN(const auto published, FindPublishedVersion(files, options_.folder));
-  if (published) PS_RETURN_IF_ERROR(TakeIn(*published, interrupt));
-  seen_ = mark;
+  if (published) PS_RETURN_IF_ERROR(LoadVersion(*published, interrupt));
+  seen_ = stamp;
   return absl::OkStatus();
 }
 
 void Follower::Watch(const std::stop_token& stop) {
-  constexpr Seconds kPause(0.05);
-  constexpr Seconds kLongestPause(5);
+  constexpr Seconds kPollInterval(0.05);
+  constexpr Seconds kMaxBackoff(5);
   const Interrupt interrupt = [&] {
     return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
   };
@@ -95,17 +95,17 @@ void Follower::Watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex);
   std::condition_variable_any stopped;
   absl::Status last;
-  for (Seconds pause = kPause;
-       !stopped.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });) {
+  for (Seconds interval = kPollInterval;
+       !stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });) {
     const absl::Status status = CatchUp(interrupt);
     if (status != last && !status.ok() && !stop.stop_requested()) {
-      runtime_.log(absl::StrCat("cannot take in the newest version, and will try again: ",
-                                status.message()));
+      runtime_.log(
+          absl::StrCat("cannot load the newest version, and will try again: ", status.message()));
     }
-    if (!shelf_.List().empty()) runtime_.metrics->Become(Health::kReady);
+    if (!cache_.List().empty()) runtime_.metrics->Become(Health::kReady);
     last = status;
-    pause = status.ok() ? kPause : std::min(2 * pause, kLongestPause);
-    shelf_.Tidy();
+    interval = status.ok() ? kPollInterval : std::min(2 * interval, kMaxBackoff);
+    cache_.DropUnused();
   }
 }
 

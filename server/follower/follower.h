@@ -19,9 +19,9 @@ struct FollowerOptions {
   int threads = 1;
 };
 
-// A read-only server that takes in each version that is published in a checkpoint folder, while it
-// answers from those before. One that cannot be read is logged and tried again. It serves until
-// destroyed.
+// A read-only server for scoring. It polls a checkpoint folder and loads each version that is
+// published there, while it answers from the earlier ones. It logs a version that it cannot read,
+// and retries with backoff. It serves until it is destroyed.
 class Follower {
  public:
   // Returns once it holds the newest version that it can read, if there is one.
@@ -39,17 +39,17 @@ class Follower {
  private:
   Follower(const Runtime& runtime, std::unique_ptr<Listener> listener, FollowerOptions options);
 
-  absl::Status TakeIn(const std::string& folder, const Interrupt& interrupt);
-  void TakeInAnyVersion(const Interrupt& interrupt);
+  absl::Status LoadVersion(const std::string& folder, const Interrupt& interrupt);
+  void LoadAnyVersion(const Interrupt& interrupt);
   absl::Status CatchUp(const Interrupt& interrupt);
   void Watch(const std::stop_token& stop);
 
   const Runtime& runtime_;
   const FollowerOptions options_;
   const std::unique_ptr<Listener> listener_;
-  VersionCache shelf_;
+  VersionCache cache_;
   ReadService service_;
-  // The folder's newest version when it was last caught up with, and when that was written.
+  // The folder's newest version at the last successful poll, and that version's modification time.
   std::pair<std::string, std::filesystem::file_time_type> seen_;
   std::jthread watcher_;
 };

@@ -6,7 +6,7 @@
 #include "common/flat.h"
 #include "common/text.h"
 #include "communicator/client/operations.h"
-#include "server/table_metrics.h"
+#include "server/shared_metrics.h"
 #include "table/index/shard_order.h"
 #include "table/spec_codec.h"
 
@@ -24,41 +24,41 @@ absl::Status ReadOnly() { return Refused("it follows a checkpoint folder, and is
 
 }  // namespace
 
-ReadService::ReadService(const Runtime& runtime, VersionCache& shelf, ShardRange shards,
+ReadService::ReadService(const Runtime& runtime, VersionCache& cache, ShardRange shards,
                          int threads)
-    : runtime_(runtime), shelf_(shelf), shards_(shards) {
+    : runtime_(runtime), cache_(cache), shards_(shards) {
   for (int i = 0; i < threads; ++i) readers_.push_back(NewThreadExecutor());
 }
 
 void ReadService::Handle(Request request) {
   const auto call = inbox_.Put(std::move(request));
   if (!call) return;
-  readers_[turn_++ % readers_.size()]->Post([this, call] {
+  readers_[next_reader_++ % readers_.size()]->Post([this, call] {
     const Request taken = inbox_.Take(*call);
     taken.responder.Reply(Answer(taken));
   });
 }
 
 void ReadService::Tick() {
-  if (runtime_.clock.Now() < next_report_) return;
-  next_report_ = runtime_.clock.Now() + runtime_.timeouts.heartbeat();
-  readers_[0]->Post([this] { Report(); });
+  if (runtime_.clock.Now() < next_publication_) return;
+  next_publication_ = runtime_.clock.Now() + runtime_.timeouts.heartbeat();
+  readers_[0]->Post([this] { PublishMetrics(); });
 }
 
-void ReadService::Report() {
-  Readings readings{.time = runtime_.clock.Now()};
-  AddResidentBytes(readings);
-  if (const std::vector<Weights::Ptr> held = shelf_.List(); !held.empty()) {
+void ReadService::PublishMetrics() {
+  Readings collected{.time = runtime_.clock.Now()};
+  AddResidentBytes(collected);
+  if (const std::vector<Weights::Ptr> held = cache_.List(); !held.empty()) {
     const Weights& newest = *held[0];
-    readings.Add({"server_version", "The newest version that a follower holds."}, newest.number());
+    collected.Add({"server_version", "The newest version that a follower holds."}, newest.number());
     for (size_t table = 0; table < newest.tables().size(); ++table) {
       const TableSpec& spec = newest.tables()[table];
-      readings.Add(kRowsMetric, newest.CountRows(table, shards_),
-                   {{"table", spec.name}, {"tier", "memory"}});
-      readings.Add(kDimMetric, spec.dim, {{"table", spec.name}});
+      collected.Add(kRowsMetric, newest.CountRows(table, shards_),
+                    {{"table", spec.name}, {"tier", "memory"}});
+      collected.Add(kDimMetric, spec.dim, {{"table", spec.name}});
     }
   }
-  runtime_.metrics->Publish("tables", std::move(readings));
+  runtime_.metrics->Publish("tables", std::move(collected));
 }
 
 absl::StatusOr<Message> ReadService::Answer(const Request& request) {
@@ -71,7 +71,7 @@ absl::StatusOr<Message> ReadService::Answer(const Request& request) {
   if (const auto* describe = operation.AsDescribe()) return Describe(header.session, *describe);
   if (operation.AsListVersions() != nullptr) {
     proto::TableReplyT reply;
-    for (const Weights::Ptr& held : shelf_.List())
+    for (const Weights::Ptr& held : cache_.List())
       reply.versions.emplace_back(held->id(), held->number());
     return Message{Pack(reply)};
   }
@@ -99,7 +99,7 @@ absl::StatusOr<Message> ReadService::Open(const proto::OpenSessionT& open) const
 }
 
 absl::StatusOr<VersionCache::Version> ReadService::Find(uint64_t id) {
-  if (std::optional<VersionCache::Version> version = shelf_.Use(id)) return *std::move(version);
+  if (std::optional<VersionCache::Version> version = cache_.Use(id)) return *std::move(version);
   if (id == 0) return Refused("no version has been published in the folder that it follows");
   return absl::AbortedError("it no longer holds the version of this snapshot. Take a new one.");
 }

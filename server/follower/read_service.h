@@ -11,11 +11,11 @@
 
 namespace parashard {
 
-// Answers a table client's reads from a shelf, and refuses its changes. It keeps no sessions: a
-// session's id says which shards its client expects here.
+// A follower's table service. It answers reads from the version cache on a pool of threads, and
+// refuses changes. It keeps no sessions: a session id encodes the shards that the client expects.
 class ReadService final : public Service {
  public:
-  ReadService(const Runtime& runtime, VersionCache& shelf, ShardRange shards, int threads);
+  ReadService(const Runtime& runtime, VersionCache& cache, ShardRange shards, int threads);
 
   void Handle(Request request) override;
   void Tick() override;
@@ -27,14 +27,14 @@ class ReadService final : public Service {
   absl::StatusOr<Message> Describe(uint64_t session, const proto::DescribeT& describe);
   absl::StatusOr<Message> Pull(const proto::PullT& pull, const Request& request);
   absl::Status Attach(const proto::CreateTableT& create);
-  void Report();
+  void PublishMetrics();
 
   const Runtime& runtime_;
-  VersionCache& shelf_;
+  VersionCache& cache_;
   const ShardRange shards_;
   Inbox inbox_;
-  size_t turn_ = 0;         // The network's thread only.
-  Seconds next_report_{0};  // Likewise.
+  size_t next_reader_ = 0;       // Only for the network thread.
+  Seconds next_publication_{0};  // Likewise.
   std::vector<std::unique_ptr<Executor>> readers_;
 };
 

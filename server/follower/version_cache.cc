@@ -6,17 +6,17 @@
 namespace parashard {
 namespace {
 
-// Of `versions`, the newest first: how many are cheap enough to keep whether or not they are used.
+// How many of `versions`, the newest first, are cheap enough to keep even if they are unused.
 size_t CountRecent(const std::vector<Weights::Ptr>& versions) {
-  constexpr size_t kLeast = 2;
-  constexpr size_t kMost = 16;
-  constexpr uint64_t kAlwaysRoomFor = 64 << 20;
+  constexpr size_t kMinVersions = 2;
+  constexpr size_t kMaxVersions = 16;
+  constexpr uint64_t kMinBytes = 64 << 20;
   LayeredRows::Seen seen;
-  const uint64_t room = std::max(versions[0]->CountBytes(seen), kAlwaysRoomFor);
+  const uint64_t max_bytes = std::max(versions[0]->CountBytes(seen), kMinBytes);
   size_t count = 1;
-  for (uint64_t bytes = 0; count < std::min(versions.size(), kMost); ++count) {
+  for (uint64_t bytes = 0; count < std::min(versions.size(), kMaxVersions); ++count) {
     bytes += versions[count]->CountBytes(seen);
-    if (bytes > room && count >= kLeast) break;
+    if (bytes > max_bytes && count >= kMinVersions) break;
   }
   return count;
 }
@@ -33,21 +33,21 @@ void VersionCache::Add(Weights::Ptr weights, Buffer card) {
     versions_.insert(versions_.begin(), {std::move(weights), std::move(card)});
   }
   recent_count_ = CountRecent(List());
-  Tidy();
+  DropUnused();
 }
 
-void VersionCache::Tidy() {
-  constexpr size_t kMostInUse = 2;
+void VersionCache::DropUnused() {
+  constexpr size_t kMaxInUse = 2;
   std::vector<Version> dropped;  // Freed after the lock.
   const std::lock_guard lock(mutex_);
   while (versions_.size() > recent_count_) {
-    const auto stalest =
+    const auto oldest =
         std::ranges::min_element(versions_.begin() + static_cast<ptrdiff_t>(recent_count_),
                                  versions_.end(), {}, &Version::last_use);
-    const bool is_in_use = stalest->last_use && clock_.Now() < *stalest->last_use + linger_;
-    if (is_in_use && versions_.size() <= recent_count_ + kMostInUse) break;
-    dropped.push_back(std::move(*stalest));
-    versions_.erase(stalest);
+    const bool is_in_use = oldest->last_use && clock_.Now() < *oldest->last_use + linger_;
+    if (is_in_use && versions_.size() <= recent_count_ + kMaxInUse) break;
+    dropped.push_back(std::move(*oldest));
+    versions_.erase(oldest);
   }
 }
 

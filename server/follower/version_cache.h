@@ -10,8 +10,8 @@
 
 namespace parashard {
 
-// The versions that a follower holds. It keeps older ones so that a client finds one that all its
-// followers have, also if one of them lags. Thread-safe.
+// The checkpoint versions that a follower holds in memory. It keeps older ones so that a client can
+// find a version that all its followers have, even if one of them lags. Thread-safe.
 class VersionCache {
  public:
   struct Version {
@@ -23,14 +23,14 @@ class VersionCache {
   // A version is in use for `linger` after a read.
   VersionCache(const Clock& clock, Seconds linger) : clock_(clock), linger_(linger) {}
 
-  // As the newest.
+  // Adds a version as the newest.
   void Add(Weights::Ptr weights, Buffer card);
-  // Drops those that are neither recent nor in use. Only from the thread that adds.
-  void Tidy();
+  // Drops the versions that are neither recent nor in use. Call from the thread that calls Add.
+  void DropUnused();
 
   // The newest first.
   std::vector<Weights::Ptr> List() const;
-  // An `id` of 0 is the newest.
+  // Finds a version and marks it as in use. An `id` of 0 means the newest.
   std::optional<Version> Use(uint64_t id);
 
  private:

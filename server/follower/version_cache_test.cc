@@ -13,25 +13,25 @@ constexpr Seconds kLinger(60);
 // Of versions as small as these.
 constexpr size_t kRecent = 16;
 
-class ShelfTest : public testing::Test {
+class VersionCacheTest : public testing::Test {
  protected:
   // Gives the version's id.
   uint64_t Add() {
     const auto builder = Must(CheckpointBuilder::Begin(files_, scratch_ / "model"));
     Must(builder->Commit(0));
     const CheckpointReader version = Must(CheckpointReader::Open(files_, scratch_ / "model"));
-    shelf_.Add(Must(Weights::Read(version, ShardRange(), {}, nullptr)), Buffer());
+    cache_.Add(Must(Weights::Read(version, ShardRange(), {}, nullptr)), Buffer());
     return version.manifest().id;
   }
 
   void Use(uint64_t id) {
     clock_.Advance(Seconds(1));
-    EXPECT_TRUE(shelf_.Use(id).has_value());
+    EXPECT_TRUE(cache_.Use(id).has_value());
   }
 
   // Those that are listed after the recent ones.
   std::vector<uint64_t> OlderIds() const {
-    const std::vector<Weights::Ptr> all = shelf_.List();
+    const std::vector<Weights::Ptr> all = cache_.List();
     std::vector<uint64_t> ids;
     for (size_t i = kRecent; i < all.size(); ++i) ids.push_back(all[i]->id());
     return ids;
@@ -40,10 +40,10 @@ class ShelfTest : public testing::Test {
   const ScratchFolder scratch_;
   PosixFileSystem files_;
   ManualClock clock_;
-  VersionCache shelf_{clock_, kLinger};
+  VersionCache cache_{clock_, kLinger};
 };
 
-TEST_F(ShelfTest, ListsTheNewestFirstAndDropsTheLeastRecentlyUsed) {
+TEST_F(VersionCacheTest, ListsTheNewestFirstAndDropsTheLeastRecentlyUsed) {
   const uint64_t first = Add();
   const uint64_t second = Add();
   const uint64_t third = Add();
@@ -55,8 +55,8 @@ TEST_F(ShelfTest, ListsTheNewestFirstAndDropsTheLeastRecentlyUsed) {
   Add();
   EXPECT_THAT(OlderIds(), ElementsAre(third, first));
   clock_.Advance(kLinger);
-  shelf_.Tidy();
-  EXPECT_EQ(shelf_.List().size(), kRecent);
+  cache_.DropUnused();
+  EXPECT_EQ(cache_.List().size(), kRecent);
 }
 
 }  // namespace

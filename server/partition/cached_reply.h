@@ -10,18 +10,20 @@
 
 namespace parashard {
 
-// The answer to a change, kept for whenever the client asks again. Thread-safe.
+// The reply to a change, kept so that a resend gets the same one. Every change is acknowledged
+// here. The reply is sent once it has a result, has been released, and has a responder.
+// Thread-safe.
 class CachedReply : public std::enable_shared_from_this<CachedReply> {
  public:
-  explicit CachedReply(WriteAheadLog& journal) : journal_(journal) {}
+  explicit CachedReply(WriteAheadLog& wal) : wal_(wal) {}
 
-  // Decides, and releases the answer once the journal has all that led to it.
-  void Set(absl::StatusOr<Message> result) {
-    Decide(std::move(result));
-    journal_.AfterDurable([self = shared_from_this()] { self->Release(); });
+  // Sets the result, and releases it once all log records up to now are durable.
+  void SendWhenDurable(absl::StatusOr<Message> result) {
+    SetResult(std::move(result));
+    wal_.AfterDurable([self = shared_from_this()] { self->Release(); });
   }
 
-  void Decide(absl::StatusOr<Message> result) {
+  void SetResult(absl::StatusOr<Message> result) {
     const std::lock_guard lock(mutex_);
     result_ = std::move(result);
   }
@@ -32,8 +34,8 @@ class CachedReply : public std::enable_shared_from_this<CachedReply> {
     if (responder_) responder_->Reply(*result_);
   }
 
-  // Answers now if it can, and returns true; otherwise later.
-  bool Answer(const Responder& responder) {
+  // Makes `responder` the recipient. Returns whether the reply was ready, and so has been sent.
+  bool Attach(const Responder& responder) {
     const std::lock_guard lock(mutex_);
     responder_ = responder;
     if (is_released_) responder.Reply(*result_);
@@ -51,7 +53,7 @@ class CachedReply : public std::enable_shared_from_this<CachedReply> {
   }
 
  private:
-  WriteAheadLog& journal_;
+  WriteAheadLog& wal_;
   std::mutex mutex_;
   std::optional<Responder> responder_;
   std::optional<absl::StatusOr<Message>> result_;

@@ -29,7 +29,7 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
   SnapshotWriter& writer = engine_.writer(SnapshotKind::kSave);
   writer.Finish();
   std::vector<FrozenTable> frozen;
-  const auto reply = std::make_shared<proto::TableReplyT>();
+  const auto header = std::make_shared<proto::TableReplyT>();
   {
     const auto paused = engine_.Pause();
     for (Table& table : tables_.all()) {
@@ -37,32 +37,30 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
       frozen.emplace_back(table, SnapshotKind::kSave, tables_.shards(),
                           has_base ? tables_.GenerationOf(save.parent_id) : std::nullopt);
     }
-    *reply = tables_.Describe();
+    *header = tables_.Describe();
     tables_.MarkSave(save.id);
   }
   constexpr size_t kRemembered = 8;
   if (saves_.size() == kRemembered) saves_.pop_front();
-  const auto outcome = saves_.emplace_back(save.id, std::make_shared<CachedReply>(journal_)).second;
+  const auto reply = saves_.emplace_back(save.id, std::make_shared<CachedReply>(wal_)).second;
   writer.Start(
       std::move(frozen), tables_.shards(), save.folder,
-      [reply, outcome, time = last_save_time_](absl::StatusOr<SnapshotWriter::Parts> parts) {
-        if (!parts.ok()) return outcome->Set(parts.status());
-        reply->parts = *std::move(parts);
+      [header, reply, time = last_save_time_](absl::StatusOr<SnapshotWriter::Parts> parts) {
+        if (!parts.ok()) return reply->SendWhenDurable(parts.status());
+        header->parts = *std::move(parts);
         *time = UnixTime();
-        outcome->Set(Message{Pack(*reply)});
+        reply->SendWhenDurable(Message{Pack(*header)});
       });
   return absl::OkStatus();
 }
 
 void Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
-  for (const auto& [known, outcome] : saves_) {
+  for (const auto& [known, reply] : saves_) {
     if (known != id) continue;
-    outcome->Answer(responder);
+    reply->Attach(responder);
     return;
   }
-  proto::TableReplyT reply;
-  reply.was_restarted = true;
-  responder.Reply(Message{Pack(reply)});
+  responder.Reply(Message{Pack(proto::TableReplyT{.was_restarted = true})});
 }
 
 absl::StatusOr<CheckpointReader> Checkpoints::Open(const std::string& version, uint64_t id) const {

@@ -11,16 +11,18 @@
 
 namespace parashard {
 
-// A server's part in saving and loading checkpoints. Not thread-safe.
+// A server's share of saving and loading checkpoints: it writes and reads the parts of its own
+// shards. The client writes the manifest. Not thread-safe.
 class Checkpoints {
  public:
   Checkpoints(FileSystem& files, const ServerOptions& options, TableSet& tables, RowEngine& engine,
-              WriteAheadLog& journal)
-      : files_(files), options_(options), tables_(tables), engine_(engine), journal_(journal) {}
+              WriteAheadLog& wal)
+      : files_(files), options_(options), tables_(tables), engine_(engine), wal_(wal) {}
 
   absl::Status CheckFolder(const proto::CheckFolderT& check) const;
 
-  // Waits for the save before, freezes the tables, and starts to write them.
+  // Waits for the previous save, takes copy-on-write snapshots of the tables, and starts to write
+  // them in the background.
   absl::Status BeginSave(const proto::BeginSaveT& save);
   void AwaitSave(uint64_t id, const Responder& responder) const;
   // When the parts of a save were last written, in seconds since 1970, or 0.
@@ -30,7 +32,7 @@ class Checkpoints {
   absl::StatusOr<CheckpointReader> Open(const std::string& version, uint64_t id) const;
   // Reads all of this server's share, and checks that it would fit.
   absl::Status CheckLoad(const proto::CheckLoadT& check) const;
-  // Fills a set that has no tables.
+  // There must be no tables yet.
   absl::Status Load(const CheckpointReader& checkpoint);
 
  private:
@@ -38,7 +40,7 @@ class Checkpoints {
   const ServerOptions& options_;
   TableSet& tables_;
   RowEngine& engine_;
-  WriteAheadLog& journal_;
+  WriteAheadLog& wal_;
   std::deque<std::pair<uint64_t, std::shared_ptr<CachedReply>>> saves_;  // The latest, by id.
   // The writer's thread may outlive this.
   const std::shared_ptr<std::atomic<double>> last_save_time_ =

@@ -72,20 +72,20 @@ absl::Status Leases::End(uint64_t pass_id, uint64_t client) {
 
 void Leases::GiveUp(uint64_t pass_id) { Abandon(pass_id, "gave up"); }
 
-void Leases::Lose(const std::vector<uint64_t>& clients, std::string_view complaint) {
+void Leases::DropClients(const std::vector<uint64_t>& clients, std::string_view reason) {
   std::vector<uint64_t> lost;
   for (const auto& [pass_id, lease] : leases_) {
     if (std::ranges::count(clients, lease.holder) > 0) lost.push_back(pass_id);
   }
-  for (const uint64_t pass_id : lost) Abandon(pass_id, complaint);
+  for (const uint64_t pass_id : lost) Abandon(pass_id, reason);
 }
 
-void Leases::Abandon(uint64_t pass_id, std::string_view complaint) {
+void Leases::Abandon(uint64_t pass_id, std::string_view reason) {
   const auto lease = leases_.extract(pass_id);
   if (lease.empty() || !lease.mapped().is_writing_back) return;
   incomplete_.Update(Refused("its tables are incomplete: while a pass was writing back table ",
                              Quoted(lease.mapped().tables.front()), ", the trainer that led it ",
-                             complaint, ". Load a checkpoint."));
+                             reason, ". Load a checkpoint."));
 }
 
 bool Leases::IsLeased(const std::string& table) const {

@@ -11,8 +11,9 @@
 
 namespace parashard {
 
-// Which passes have which tables to themselves, whether one has left them half written, and which
-// tables are still as a pass left them. A call that fails changes nothing. Not thread-safe.
+// The exclusive leases that GPU passes hold on tables. This also tracks whether a pass has left
+// tables half written, and which tables are still as a pass left them. A call that fails changes
+// nothing. Not thread-safe.
 class Leases {
  public:
   // Fails with Aborted if another pass has one of the tables. `is_recovered` says that the lease
@@ -23,10 +24,10 @@ class Leases {
   absl::Status BeginWriteBack(uint64_t pass_id, uint64_t client);
   absl::Status End(uint64_t pass_id, uint64_t client);
 
-  // These end leases against the plan, and mark the tables incomplete if one was writing back.
-  // `complaint` says how its holder was lost.
+  // These abort leases, and mark the tables incomplete if one was writing back. `reason` says how
+  // the holder was lost.
   void GiveUp(uint64_t pass_id);
-  void Lose(const std::vector<uint64_t>& clients, std::string_view complaint);
+  void DropClients(const std::vector<uint64_t>& clients, std::string_view reason);
 
   // Must be called for every change of a table's rows or counts that is not a write-back.
   void NoteChange(const std::string& table) { last_pass_.erase(table); }
@@ -34,12 +35,12 @@ class Leases {
   // changed since, or else 0. A restart forgets this. Only for the holder.
   absl::StatusOr<uint64_t> UnchangedSince(uint64_t pass_id, uint64_t client) const;
 
-  // For all writers but passes.
+  // For every writer other than a pass.
   absl::Status CheckNotLeased(const std::string& table) const;
   absl::Status CheckMayFetch(uint64_t pass_id, const std::string& table) const;
   absl::Status CheckMayWriteBack(uint64_t pass_id, const std::string& table) const;
   absl::Status CheckMaySave() const;
-  // Fails from when a write-back was cut short.
+  // Fails once a write-back has been interrupted.
   const absl::Status& CheckComplete() const { return incomplete_; }
   bool is_half_written() const { return !incomplete_.ok() || !CheckMaySave().ok(); }
 
@@ -63,7 +64,7 @@ class Leases {
   absl::Status CheckHolder(uint64_t pass_id, uint64_t client) const;
   // The entry of last_pass_ that all of `tables` share, or 0.
   uint64_t LastPassOf(const std::vector<std::string>& tables) const;
-  void Abandon(uint64_t pass_id, std::string_view complaint);
+  void Abandon(uint64_t pass_id, std::string_view reason);
 
   std::map<uint64_t, Lease> leases_;  // By pass.
   // For each table that is as a pass left it, that pass. It is in neither the log nor snapshots.

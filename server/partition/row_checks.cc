@@ -36,8 +36,7 @@ absl::StatusOr<RowPart> CheckRows(const TableSet& tables, const std::string& nam
   return part;
 }
 
-// Gives the part room for a reply with `width` floats for each key, and adds that to
-// `reply_bytes`.
+// Allocates the part's reply, of `width` floats for each key, and adds its size to `reply_bytes`.
 absl::Status AllocateReply(RowPart& part, size_t width, const Responder& responder,
                            size_t& reply_bytes) {
   const size_t floats = part.keys.As<Key>().size() * width;

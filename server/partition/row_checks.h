@@ -6,7 +6,7 @@
 #include "server/engine/row_work.h"
 #include "server/engine/table_set.h"
 
-// Each of these checks a whole request for rows against the tables, and changes nothing.
+// Each of these validates a whole request for rows against the tables, and changes nothing.
 namespace parashard {
 
 absl::StatusOr<std::vector<RowPart>> CheckPull(const TableSet& tables, const proto::PullT& pull,

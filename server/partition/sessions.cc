@@ -9,95 +9,95 @@
 namespace parashard {
 namespace {
 
-std::shared_ptr<CachedReply> NewSuccess(WriteAheadLog& journal) {
-  auto outcome = std::make_shared<CachedReply>(journal);
-  outcome->Decide(Message{});
-  outcome->Release();
-  return outcome;
+std::shared_ptr<CachedReply> NewSuccess(WriteAheadLog& wal) {
+  auto reply = std::make_shared<CachedReply>(wal);
+  reply->SetResult(Message{});
+  reply->Release();
+  return reply;
 }
 
 }  // namespace
 
-std::shared_ptr<CachedReply>* ChangeWindow::Recent(uint64_t sequence) {
+std::shared_ptr<CachedReply>* DuplicateWindow::Recent(uint64_t sequence) {
   if (sequence >= next_ || next_ - sequence > recent_.size()) return nullptr;
   return &recent_[recent_.size() - (next_ - sequence)];
 }
 
-absl::StatusOr<std::shared_ptr<CachedReply>> ChangeWindow::Offer(proto::TableRequestT request,
-                                                                 Frames arrays) {
+absl::StatusOr<std::shared_ptr<CachedReply>> DuplicateWindow::Receive(proto::TableRequestT request,
+                                                                      Frames arrays) {
   const uint64_t sequence = request.sequence;
-  if (const std::shared_ptr<CachedReply>* outcome = Recent(sequence)) return *outcome;
+  if (const std::shared_ptr<CachedReply>* reply = Recent(sequence)) return *reply;
   if (sequence < next_ || sequence - next_ >= kChangeWindow) {
     return Refused("change ", sequence, " is outside the window around ", next_);
   }
-  Change& change = early_[sequence];
-  if (change.outcome == nullptr) {
-    change = {std::move(request), std::move(arrays), std::make_shared<CachedReply>(*journal_)};
+  Change& change = out_of_order_[sequence];
+  if (change.reply == nullptr) {
+    change = {std::move(request), std::move(arrays), std::make_shared<CachedReply>(*wal_)};
   }
-  return change.outcome;
+  return change.reply;
 }
 
-std::optional<Change> ChangeWindow::TakeNext() {
-  auto entry = early_.extract(next_);
+std::optional<Change> DuplicateWindow::TakeNext() {
+  auto entry = out_of_order_.extract(next_);
   if (entry.empty()) return std::nullopt;
   ++next_;
-  recent_.push_back(entry.mapped().outcome);
+  recent_.push_back(entry.mapped().reply);
   if (recent_.size() > kChangeWindow) recent_.pop_front();
   return std::move(entry.mapped());
 }
 
-void ChangeWindow::HoldRead(uint64_t sequence, Request read) {
+void DuplicateWindow::HoldRead(uint64_t sequence, Request read) {
   const std::pair key(sequence, read.responder.call());
   held_reads_.insert_or_assign(key, std::move(read));
 }
 
-std::vector<Request> ChangeWindow::TakeDueReads() {
+std::vector<Request> DuplicateWindow::TakeDueReads() {
   std::vector<Request> due;
   while (!held_reads_.empty() && held_reads_.begin()->first.first < next_)
     due.push_back(std::move(held_reads_.extract(held_reads_.begin()).mapped()));
   return due;
 }
 
-std::shared_ptr<CachedReply> ChangeWindow::Reopen(uint64_t sequence) {
-  std::shared_ptr<CachedReply>* outcome = Recent(sequence);
-  return outcome == nullptr ? nullptr : *outcome = std::make_shared<CachedReply>(*journal_);
+std::shared_ptr<CachedReply> DuplicateWindow::ResetReply(uint64_t sequence) {
+  std::shared_ptr<CachedReply>* reply = Recent(sequence);
+  return reply == nullptr ? nullptr : *reply = std::make_shared<CachedReply>(*wal_);
 }
 
-void ChangeWindow::Shrink(const std::shared_ptr<CachedReply>& success) {
-  early_.clear();
+void DuplicateWindow::Trim(const std::shared_ptr<CachedReply>& success) {
+  out_of_order_.clear();
   held_reads_.clear();
   std::ranges::replace_if(recent_, &CachedReply::is_plain_success, success);
 }
 
-void ChangeWindow::Encode(proto::StoredSessionT& stored) const {
+void DuplicateWindow::Encode(proto::StoredSessionT& stored) const {
   stored.next_sequence = next_;
   for (size_t i = 0; i < recent_.size(); ++i) {
     const absl::StatusOr<Message> result = recent_[i]->result().value_or(Message{});
-    const std::string_view reply = result.ok() ? result->header.view() : "";
-    if (result.ok() && reply.empty()) continue;
-    auto& outcome = *stored.outcomes.emplace_back(std::make_unique<proto::StoredOutcomeT>());
-    outcome.sequence = next_ - recent_.size() + i;
-    outcome.verdict = EncodeStatus(result.status());
-    outcome.reply.assign(reply.begin(), reply.end());
+    const std::string_view header = result.ok() ? result->header.view() : "";
+    if (result.ok() && header.empty()) continue;
+    auto& reply = *stored.replies.emplace_back(std::make_unique<proto::StoredOutcomeT>());
+    reply.sequence = next_ - recent_.size() + i;
+    reply.status = EncodeStatus(result.status());
+    reply.header.assign(header.begin(), header.end());
   }
 }
 
-void ChangeWindow::Restore(const proto::StoredSessionT& stored) {
+void DuplicateWindow::Restore(const proto::StoredSessionT& stored) {
   next_ = stored.next_sequence;
-  recent_.assign(std::min(next_ - 1, kChangeWindow), NewSuccess(*journal_));
-  for (const auto& known : stored.outcomes) {
-    const std::shared_ptr<CachedReply> outcome = Reopen(known->sequence);
-    if (outcome == nullptr) continue;
-    if (known->verdict != nullptr) {
-      outcome->Set(DecodeStatus(known->verdict));
+  recent_.assign(std::min(next_ - 1, kChangeWindow), NewSuccess(*wal_));
+  for (const auto& known : stored.replies) {
+    const std::shared_ptr<CachedReply> reply = ResetReply(known->sequence);
+    if (reply == nullptr) continue;
+    if (known->status != nullptr) {
+      reply->SendWhenDurable(DecodeStatus(known->status));
     } else {
-      outcome->Set(Message{Buffer::CopyOf<uint8_t>(known->reply)});
+      reply->SendWhenDurable(Message{Buffer::CopyOf<uint8_t>(known->header)});
     }
   }
 }
 
 void Sessions::Open(uint64_t client, uint64_t id) {
-  sessions_.insert_or_assign(client, Session{id, ++uses_, ChangeWindow(journal_)});
+  sessions_.insert_or_assign(client, Session{id, ++uses_, DuplicateWindow(wal_)});
   used_.insert(client);
 }
 
@@ -110,7 +110,7 @@ uint64_t Sessions::IdOf(uint64_t client) const {
   return found == sessions_.end() ? 0 : found->second.id;
 }
 
-absl::StatusOr<ChangeWindow*> Sessions::Find(uint64_t client, uint64_t id) {
+absl::StatusOr<DuplicateWindow*> Sessions::Find(uint64_t client, uint64_t id) {
   const auto found = sessions_.find(client);
   if (found == sessions_.end() || found->second.id != id) {
     return Refused(
@@ -123,11 +123,11 @@ absl::StatusOr<ChangeWindow*> Sessions::Find(uint64_t client, uint64_t id) {
   return &found->second.changes;
 }
 
-void Sessions::ShrinkSilent(const std::function<bool(uint64_t client)>& is_gone) {
+void Sessions::TrimSilent(const std::function<bool(uint64_t client)>& is_dead) {
   std::erase_if(used_, [&](uint64_t client) {
-    if (!is_gone(client)) return false;
+    if (!is_dead(client)) return false;
     const auto found = sessions_.find(client);
-    if (found != sessions_.end()) found->second.changes.Shrink(NewSuccess(journal_));
+    if (found != sessions_.end()) found->second.changes.Trim(NewSuccess(wal_));
     return true;
   });
 }
@@ -136,7 +136,7 @@ size_t Sessions::active() const {
   return std::ranges::count_if(used_, [&](uint64_t client) { return sessions_.contains(client); });
 }
 
-uint64_t Sessions::IdlestClient() const {
+uint64_t Sessions::LeastRecentlyUsed() const {
   return std::ranges::min_element(sessions_, {},
                                   [](const auto& entry) { return entry.second.last_use; })
       ->first;

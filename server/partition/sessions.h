@@ -15,40 +15,42 @@
 
 namespace parashard {
 
+// A request that changes the server's state, such as a push.
 struct Change {
   proto::TableRequestT request;
   Frames arrays;
-  std::shared_ptr<CachedReply> outcome;
+  std::shared_ptr<CachedReply> reply;
 };
 
-// Turns one client's changes, which may come twice or out of order, into each change once, in
-// the order the client numbered them. Not thread-safe.
-class ChangeWindow {
+// Exactly-once delivery of one client's changes. They may arrive twice or out of order, and come
+// out once each, by sequence number. A duplicate gets the cached reply. Not thread-safe.
+class DuplicateWindow {
  public:
-  explicit ChangeWindow(WriteAheadLog& journal) : journal_(&journal) {}
+  explicit DuplicateWindow(WriteAheadLog& wal) : wal_(&wal) {}
 
-  // Takes the change, unless it has come before. Gives its outcome either way.
-  absl::StatusOr<std::shared_ptr<CachedReply>> Offer(proto::TableRequestT request, Frames arrays);
+  // Stores the change, unless it is a duplicate. Returns its cached reply either way.
+  absl::StatusOr<std::shared_ptr<CachedReply>> Receive(proto::TableRequestT request, Frames arrays);
 
-  // The next change, if it has come. The caller must set its outcome.
+  // The next change in sequence, if it has arrived. The caller must give its reply a result.
   std::optional<Change> TakeNext();
 
   // Keeps a read that has overtaken the change `sequence`, until that is taken. A read that is sent
   // again replaces its earlier copy.
   void HoldRead(uint64_t sequence, Request read);
-  // Gives up the reads whose changes have been taken.
+  // Removes and returns the reads whose changes have been taken.
   std::vector<Request> TakeDueReads();
 
-  // Makes the outcome of a change that was taken undecided again. Null if it is forgotten.
-  std::shared_ptr<CachedReply> Reopen(uint64_t sequence);
+  // Replaces the reply of a taken change with one that has no result. Returns null if the change
+  // has left the window.
+  std::shared_ptr<CachedReply> ResetReply(uint64_t sequence);
 
-  // An undecided outcome is restored as a success, unless it is reopened.
+  // A reply with no result is restored as a success, unless ResetReply follows.
   void Encode(proto::StoredSessionT& stored) const;
   void Restore(const proto::StoredSessionT& stored);
 
-  // For a client that is probably dead. Drops what it would have to send again anyway, and lets
-  // `success` stand for each outcome that is just like it.
-  void Shrink(const std::shared_ptr<CachedReply>& success);
+  // Frees memory for a client that is probably dead. Drops what the client would resend anyway, and
+  // replaces every plain success with the shared `success`.
+  void Trim(const std::shared_ptr<CachedReply>& success);
 
   uint64_t next() const { return next_; }
 
@@ -56,17 +58,17 @@ class ChangeWindow {
   // Null unless it is remembered.
   std::shared_ptr<CachedReply>* Recent(uint64_t sequence);
 
-  WriteAheadLog* journal_;
+  WriteAheadLog* wal_;
   uint64_t next_ = 1;
-  std::map<uint64_t, Change> early_;
+  std::map<uint64_t, Change> out_of_order_;
   std::map<std::pair<uint64_t, uint64_t>, Request> held_reads_;  // By change, and then by call.
   std::deque<std::shared_ptr<CachedReply>> recent_;  // Of the changes just before `next_`.
 };
 
-// The clients that a server knows. Not thread-safe.
+// The sessions of a server's clients, each with its duplicate window. Not thread-safe.
 class Sessions {
  public:
-  explicit Sessions(WriteAheadLog& journal) : journal_(journal) {}
+  explicit Sessions(WriteAheadLog& wal) : wal_(wal) {}
 
   // A client that was forgotten gets a new id, so the changes that it sent under the old one can
   // never be mistaken for new ones.
@@ -76,16 +78,16 @@ class Sessions {
 
   // 0 if the client has no session.
   uint64_t IdOf(uint64_t client) const;
-  absl::StatusOr<ChangeWindow*> Find(uint64_t client, uint64_t id);
+  absl::StatusOr<DuplicateWindow*> Find(uint64_t client, uint64_t id);
 
-  // Makes the sessions of silent clients small. They can still be used.
-  void ShrinkSilent(const std::function<bool(uint64_t client)>& is_gone);
+  // Trims the sessions of silent clients. The sessions stay usable.
+  void TrimSilent(const std::function<bool(uint64_t client)>& is_dead);
 
   size_t size() const { return sessions_.size(); }
-  // Those that are in use by clients that were not silent when last looked at.
+  // The sessions whose clients were not silent at the last check.
   size_t active() const;
-  // There must be one.
-  uint64_t IdlestClient() const;
+  // Returns a client's id. There must be a session.
+  uint64_t LeastRecentlyUsed() const;
 
   std::vector<std::unique_ptr<proto::StoredSessionT>> Encode() const;
   void Restore(const proto::StoredSessionT& stored);
@@ -94,12 +96,12 @@ class Sessions {
   struct Session {
     uint64_t id;
     uint64_t last_use;
-    ChangeWindow changes;
+    DuplicateWindow changes;
   };
 
-  WriteAheadLog& journal_;
+  WriteAheadLog& wal_;
   uint64_t uses_ = 0;
-  std::set<uint64_t> used_;  // The clients whose sessions are not shrunk.
+  std::set<uint64_t> used_;  // The clients whose sessions are not trimmed.
   std::map<uint64_t, Session> sessions_;
 };
 

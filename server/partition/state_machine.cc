@@ -16,34 +16,34 @@ StateMachine::StateMachine(const ServerOptions& options, FileSystem& files, Spil
                            Cancellation& failure)
     : options_(options),
       failure_(failure),
-      journal_(options.storage.promise() == Durability::kFsync ? options.new_executor() : nullptr,
-               failure),
-      groups_([this](std::vector<Contribution> step) { SubmitStep(std::move(step)); }),
+      wal_(options.storage.promise() == Durability::kFsync ? options.new_executor() : nullptr,
+           failure),
+      groups_([this](std::vector<PendingPush> step) { SubmitStep(std::move(step)); }),
       engine_(options, files, tables_, spill, failure),
-      checkpoints_(files, options, tables_, engine_, journal_) {}
+      checkpoints_(files, options, tables_, engine_, wal_) {}
 
 absl::StatusOr<uint64_t> StateMachine::OpenSession(uint64_t client,
-                                                   const proto::OpenSessionT& place) {
-  if (!tables_.HasPlace(place)) {
-    PS_RETURN_IF_ERROR(tables_.CheckCanTake(place));
+                                                   const proto::OpenSessionT& placement) {
+  if (!tables_.HasPlacement(placement)) {
+    PS_RETURN_IF_ERROR(tables_.CheckPlacement(placement));
   } else if (const uint64_t id = sessions_.IdOf(client); id != 0) {
     return id;
   }
-  if (sessions_.size() >= options_.max_sessions) CloseSession(sessions_.IdlestClient());
+  if (sessions_.size() >= options_.max_sessions) CloseSession(sessions_.LeastRecentlyUsed());
   proto::SessionOpenedT opened;
   opened.client = client;
   opened.session = UniqueId();
-  opened.place = std::make_unique<proto::OpenSessionT>(place);
-  Record(std::move(opened));
+  opened.placement = std::make_unique<proto::OpenSessionT>(placement);
+  ApplyAndLogRecord(std::move(opened));
   return sessions_.IdOf(client);
 }
 
 void StateMachine::CloseSession(uint64_t client) {
-  Record(proto::SessionClosedT{.client = client});
+  ApplyAndLogRecord(proto::SessionClosedT{.client = client});
 }
 
 void StateMachine::GiveUpLease(uint64_t pass_id) {
-  if (leases_.Has(pass_id)) Record(proto::LeaseGivenUpT{.pass_id = pass_id});
+  if (leases_.Has(pass_id)) ApplyAndLogRecord(proto::LeaseGivenUpT{.pass_id = pass_id});
 }
 
 std::vector<uint64_t> StateMachine::WatchedClients() const {
@@ -52,100 +52,102 @@ std::vector<uint64_t> StateMachine::WatchedClients() const {
   return clients;
 }
 
-void StateMachine::DropSilent(const std::function<bool(uint64_t client)>& is_gone,
-                              const std::string& complaint) {
-  sessions_.ShrinkSilent(is_gone);
+void StateMachine::DropSilent(const std::function<bool(uint64_t client)>& is_dead,
+                              const std::string& reason) {
+  sessions_.TrimSilent(is_dead);
   std::vector<uint64_t> lost = WatchedClients();
-  std::erase_if(lost, std::not_fn(is_gone));
-  if (!lost.empty()) Record(proto::ClientsLostT{.clients = lost, .complaint = complaint});
-  const std::vector<uint64_t> deserted = groups_.Deserted(is_gone);
-  if (!deserted.empty()) Record(proto::GroupsForgottenT{.groups = deserted});
+  std::erase_if(lost, std::not_fn(is_dead));
+  if (!lost.empty()) ApplyAndLogRecord(proto::ClientsLostT{.clients = lost, .reason = reason});
+  const std::vector<uint64_t> abandoned = groups_.FindAbandoned(is_dead);
+  if (!abandoned.empty()) ApplyAndLogRecord(proto::GroupsForgottenT{.groups = abandoned});
 }
 
-template <typename Event>
-void StateMachine::Record(Event event) {
-  proto::LogEventT logged;
-  logged.event.Set(std::move(event));
-  journal_.Announce();
-  failure_.Check(ApplyEvent(logged.event));
-  journal_.Append({Pack(logged)});
+template <typename Content>
+void StateMachine::ApplyAndLogRecord(Content content) {
+  proto::LogRecordHeaderT header;
+  header.content.Set(std::move(content));
+  wal_.ReservePosition();
+  failure_.Check(ApplyRecord(header.content));
+  wal_.Append({Pack(header)});
 }
 
-absl::Status StateMachine::ApplyEvent(const proto::EventUnion& event) {
-  if (const auto* opened = event.AsSessionOpened(); opened != nullptr && opened->place != nullptr) {
-    if (!tables_.HasPlace(*opened->place)) {
-      PS_RETURN_IF_ERROR(tables_.CheckCanTake(*opened->place));
+absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content) {
+  if (const auto* opened = content.AsSessionOpened();
+      opened != nullptr && opened->placement != nullptr) {
+    if (!tables_.HasPlacement(*opened->placement)) {
+      PS_RETURN_IF_ERROR(tables_.CheckPlacement(*opened->placement));
       engine_.Quiesce();
-      tables_.TakePlace(*opened->place);
-      // They would route keys by the old place.
-      groups_.Disband(Refused("another client has given the server another place in its list"));
+      tables_.SetPlacement(*opened->placement);
+      // They would route keys by the old placement.
+      groups_.FailAll(Refused("another client lists the server at a different index"));
       sessions_.CloseAllBut(opened->client);
     }
     sessions_.Open(opened->client, opened->session);
-  } else if (const auto* closed = event.AsSessionClosed()) {
-    groups_.Lose({closed->client}, "disconnected before its data had ended");
-    leases_.Lose({closed->client}, "disconnected");
+  } else if (const auto* closed = content.AsSessionClosed()) {
+    groups_.DropClients({closed->client}, "disconnected before its data had ended");
+    leases_.DropClients({closed->client}, "disconnected");
     sessions_.Close(closed->client);
-  } else if (const auto* lost = event.AsClientsLost()) {
-    groups_.Lose(lost->clients, lost->complaint);
-    leases_.Lose(lost->clients, lost->complaint);
-  } else if (const auto* given_up = event.AsLeaseGivenUp()) {
+  } else if (const auto* lost = content.AsClientsLost()) {
+    groups_.DropClients(lost->clients, lost->reason);
+    leases_.DropClients(lost->clients, lost->reason);
+  } else if (const auto* given_up = content.AsLeaseGivenUp()) {
     leases_.GiveUp(given_up->pass_id);
-  } else if (const auto* forgotten = event.AsGroupsForgotten()) {
+  } else if (const auto* forgotten = content.AsGroupsForgotten()) {
     for (const uint64_t group : forgotten->groups) groups_.Forget(group);
   } else {
     return Invalid("it is of an unknown kind");
   }
-  // What they hold would wait for steps that are now refused.
-  if (!leases_.CheckComplete().ok()) groups_.Disband(leases_.CheckComplete());
+  // The requests that the groups hold would wait for steps that are now refused.
+  if (!leases_.CheckComplete().ok()) groups_.FailAll(leases_.CheckComplete());
   return absl::OkStatus();
 }
 
-// The lanes work on a change while its record is written.
-void StateMachine::Take(uint64_t client, Change change) {
-  journal_.Announce();
+// The worker threads apply a change while its record is written.
+void StateMachine::ApplyAndLog(uint64_t client, Change change) {
+  wal_.ReservePosition();
   const absl::Status status = Apply(client, change);
   LogChange(client, std::move(change), status);
 }
 
-void StateMachine::Refuse(uint64_t client, Change change, const absl::Status& refusal) {
-  journal_.Announce();
+void StateMachine::RefuseAndLog(uint64_t client, Change change, const absl::Status& refusal) {
+  wal_.ReservePosition();
   LogChange(client, std::move(change), refusal);
 }
 
 void StateMachine::LogChange(uint64_t client, Change change, const absl::Status& refusal) {
-  if (!refusal.ok()) change.outcome->Set(refusal);
-  if (!journal_.is_open()) return;
-  proto::ChangeTakenT taken;
-  taken.client = client;
-  taken.request = std::make_unique<proto::TableRequestT>(std::move(change.request));
-  taken.refusal = EncodeStatus(refusal);
-  proto::LogEventT logged;
-  logged.event.Set(std::move(taken));
-  LogRecord record = {Pack(logged)};
+  if (!refusal.ok()) change.reply->SendWhenDurable(refusal);
+  if (!wal_.is_open()) return;
+  proto::ClientChangeT logged;
+  logged.client = client;
+  logged.request = std::make_unique<proto::TableRequestT>(std::move(change.request));
+  logged.refusal = EncodeStatus(refusal);
+  proto::LogRecordHeaderT header;
+  header.content.Set(std::move(logged));
+  LogRecord record = {Pack(header)};
   if (refusal.ok()) record.insert(record.end(), change.arrays.begin(), change.arrays.end());
-  journal_.Append(record);
+  wal_.Append(record);
 }
 
 absl::Status StateMachine::Replay(LogRecord record) {
-  PS_ASSIGN_OR_RETURN(auto logged, Unpack<proto::LogEventT>(record[0], "it"));
+  PS_ASSIGN_OR_RETURN(auto header, Unpack<proto::LogRecordHeaderT>(record[0], "it"));
   record.erase(record.begin());
   is_replaying_ = true;
-  proto::ChangeTakenT* taken = logged.event.AsChangeTaken();
-  const absl::Status status = taken != nullptr && taken->request != nullptr
-                                  ? ReplayChange(*taken, std::move(record))
-                                  : ApplyEvent(logged.event);
+  proto::ClientChangeT* logged = header.content.AsClientChange();
+  const absl::Status status = logged != nullptr && logged->request != nullptr
+                                  ? ReplayChange(*logged, std::move(record))
+                                  : ApplyRecord(header.content);
   is_replaying_ = false;
   return status.ok() ? failure_.status() : status;
 }
 
-absl::Status StateMachine::ReplayChange(proto::ChangeTakenT& taken, Frames arrays) {
-  PS_ASSIGN_OR_RETURN(ChangeWindow * changes, sessions_.Find(taken.client, taken.request->session));
-  PS_RETURN_IF_ERROR(changes->Offer(std::move(*taken.request), std::move(arrays)).status());
+absl::Status StateMachine::ReplayChange(proto::ClientChangeT& logged, Frames arrays) {
+  PS_ASSIGN_OR_RETURN(DuplicateWindow * changes,
+                      sessions_.Find(logged.client, logged.request->session));
+  PS_RETURN_IF_ERROR(changes->Receive(std::move(*logged.request), std::move(arrays)).status());
   const std::optional<Change> change = changes->TakeNext();
   if (!change) return Invalid("it is not its client's next change");
-  if (taken.refusal == nullptr) return Apply(taken.client, *change);
-  change->outcome->Set(DecodeStatus(taken.refusal));
+  if (logged.refusal == nullptr) return Apply(logged.client, *change);
+  change->reply->SendWhenDurable(DecodeStatus(logged.refusal));
   return absl::OkStatus();
 }
 
@@ -162,10 +164,10 @@ absl::Status StateMachine::RestoreClients(const proto::SnapshotT& snapshot) {
       PS_ASSIGN_OR_RETURN(change.request,
                           Unpack<proto::TableRequestT>(change.arrays[0], "a held push"));
       change.arrays.erase(change.arrays.begin());
-      PS_ASSIGN_OR_RETURN(ChangeWindow * changes,
+      PS_ASSIGN_OR_RETURN(DuplicateWindow * changes,
                           sessions_.Find(trainer->client, change.request.session));
-      change.outcome = changes->Reopen(change.request.sequence);
-      if (change.outcome == nullptr) return Invalid("a held push is outside its session's window");
+      change.reply = changes->ResetReply(change.request.sequence);
+      if (change.reply == nullptr) return Invalid("a held push is outside its session's window");
       PS_RETURN_IF_ERROR(Apply(trainer->client, change));
     }
   }
@@ -174,19 +176,19 @@ absl::Status StateMachine::RestoreClients(const proto::SnapshotT& snapshot) {
 
 void StateMachine::Clear(uint64_t client) {
   engine_.Quiesce();
-  groups_.Disband(Refused("a client has replaced the tables by loading a checkpoint"));
+  groups_.FailAll(Refused("a client has replaced the tables by loading a checkpoint"));
   sessions_.CloseAllBut(client);
   leases_ = {};
   tables_.Clear();
 }
 
-absl::Status StateMachine::CheckWhole() const {
-  if (tables_.origin.failure.empty()) return leases_.CheckComplete();
-  return Refused("it has no tables, as its last load failed (", tables_.origin.failure,
+absl::Status StateMachine::CheckUsable() const {
+  if (tables_.last_load.failure.empty()) return leases_.CheckComplete();
+  return Refused("it has no tables, as its last load failed (", tables_.last_load.failure,
                  "). Load a checkpoint.");
 }
 
-void StateMachine::Count(std::span<const RowPart> parts, uint64_t Traffic::* counter) {
+void StateMachine::CountTraffic(std::span<const RowPart> parts, uint64_t Traffic::* counter) {
   if (is_replaying_) return;
   for (const RowPart& part : parts) {
     tables_.TrafficOf(*part.table).*counter += part.keys.As<Key>().size();
@@ -211,27 +213,27 @@ absl::Status StateMachine::Apply(uint64_t client, const Change& change) {
   // A script declares its tables before it can load them.
   const bool leads_to_load =
       operation.AsCheckLoad() != nullptr ||
-      (operation.AsCreateTable() != nullptr && tables_.origin.failure.empty());
-  if (!leads_to_load) PS_RETURN_IF_ERROR(CheckWhole());
+      (operation.AsCreateTable() != nullptr && tables_.last_load.failure.empty());
+  if (!leads_to_load) PS_RETURN_IF_ERROR(CheckUsable());
   if (operation.AsPush() != nullptr) return Push(client, change);
   if (operation.AsWriteBack() != nullptr) return WriteBack(change);
   if (const auto* begin = operation.AsBeginSteps())
-    return groups_.Begin(client, *begin, *change.outcome);
+    return groups_.Begin(client, *begin, *change.reply);
   if (const auto* insert = operation.AsInsert()) {
     PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
     PS_RETURN_IF_ERROR(CheckNotLeased(parts));
     NoteChanges(parts);
     return engine_.Insert(std::move(parts),
                           insert->overwrites ? OnConflict::kOverwrite : OnConflict::kKeep,
-                          [outcome = change.outcome] { outcome->Set(Message{}); });
+                          [reply = change.reply] { reply->SendWhenDurable(Message{}); });
   }
   if (const auto* deletion = operation.AsDeleteRows()) {
     PS_RETURN_IF_ERROR(DeleteRows(*deletion, change.arrays));
-    change.outcome->Set(Message{});
+    change.reply->SendWhenDurable(Message{});
     return absl::OkStatus();
   }
-  PS_ASSIGN_OR_RETURN(Message reply, ApplyAtOnce(client, operation));
-  change.outcome->Set(std::move(reply));
+  PS_ASSIGN_OR_RETURN(Message result, ApplyAtOnce(client, operation));
+  change.reply->SendWhenDurable(std::move(result));
   return absl::OkStatus();
 }
 
@@ -239,14 +241,14 @@ absl::Status StateMachine::Push(uint64_t client, const Change& change) {
   const proto::PushT& push = *change.request.operation.AsPush();
   PS_ASSIGN_OR_RETURN(PushWork work, CheckPush(tables_, push, change.arrays));
   PS_RETURN_IF_ERROR(CheckNotLeased(work.parts));
-  Contribution contribution{std::move(work), change.outcome};
+  PendingPush pending{std::move(work), change.reply};
   if (push.group == 0) {
-    SubmitStep({std::move(contribution)});
+    SubmitStep({std::move(pending)});
     return absl::OkStatus();
   }
-  contribution.request = change.arrays;
-  contribution.request.insert(contribution.request.begin(), Pack(change.request));
-  return groups_.Contribute(client, push.group, push.steps, std::move(contribution));
+  pending.request = change.arrays;
+  pending.request.insert(pending.request.begin(), Pack(change.request));
+  return groups_.AddPush(client, push.group, push.steps, std::move(pending));
 }
 
 absl::Status StateMachine::WriteBack(const Change& change) {
@@ -256,24 +258,24 @@ absl::Status StateMachine::WriteBack(const Change& change) {
   PS_ASSIGN_OR_RETURN(const RowPart part, CheckWriteBack(tables_, write, change.arrays));
   if (write.pass_id == 0) leases_.NoteChange(write.name);
   PS_RETURN_IF_ERROR(
-      engine_.WriteBack(part, [outcome = change.outcome] { outcome->Set(Message{}); }));
-  if (write.pass_id != 0) Count({&part, 1}, &Traffic::written_back_rows);
+      engine_.WriteBack(part, [reply = change.reply] { reply->SendWhenDurable(Message{}); }));
+  if (write.pass_id != 0) CountTraffic({&part, 1}, &Traffic::written_back_rows);
   return absl::OkStatus();
 }
 
-void StateMachine::SubmitStep(std::vector<Contribution> step) {
+void StateMachine::SubmitStep(std::vector<PendingPush> step) {
   std::vector<PushWork> pushes;
-  std::vector<std::shared_ptr<CachedReply>> outcomes;
-  for (Contribution& contribution : step) {
-    Count(contribution.work.parts, &Traffic::pushed_rows);
-    NoteChanges(contribution.work.parts);
-    pushes.push_back(std::move(contribution.work));
-    outcomes.push_back(contribution.outcome);
+  std::vector<std::shared_ptr<CachedReply>> replies;
+  for (PendingPush& pending : step) {
+    CountTraffic(pending.work.parts, &Traffic::pushed_rows);
+    NoteChanges(pending.work.parts);
+    pushes.push_back(std::move(pending.work));
+    replies.push_back(pending.reply);
   }
-  const auto answer = [outcomes = std::move(outcomes)] {
-    for (const auto& outcome : outcomes) outcome->Set(Message{});
+  const auto acknowledge = [replies = std::move(replies)] {
+    for (const auto& reply : replies) reply->SendWhenDurable(Message{});
   };
-  failure_.Check(engine_.Step(std::move(pushes), answer));
+  failure_.Check(engine_.Step(std::move(pushes), acknowledge));
 }
 
 absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
@@ -296,7 +298,7 @@ absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
   } else if (const auto* ending = operation.AsEndLease()) {
     PS_RETURN_IF_ERROR(leases_.End(ending->pass_id, client));
   } else if (const auto* owner = operation.AsSetOwner()) {
-    tables_.origin.owner = owner->owner;
+    tables_.last_load.owner = owner->owner;
   } else if (const auto* date = operation.AsSetDate()) {
     const auto paused = engine_.Pause();
     tables_.SetDate(date->day);
@@ -339,7 +341,7 @@ absl::Status StateMachine::TuneTable(const proto::TuneTableT& tune) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Table*> StateMachine::TakeAlone(const std::string& name) {
+absl::StatusOr<Table*> StateMachine::FindExclusive(const std::string& name) {
   PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(name));
   if (table->spec().is_dense()) return Invalid("table ", Quoted(name), " is dense");
   PS_RETURN_IF_ERROR(leases_.CheckNotLeased(name));
@@ -352,7 +354,7 @@ absl::Status StateMachine::DeleteRows(const proto::DeleteRowsT& deletion, const 
   if (arrays.size() != 1 || arrays[0].size() % sizeof(Key) != 0) {
     return Invalid("a deletion needs one frame of keys");
   }
-  PS_ASSIGN_OR_RETURN(Table * table, TakeAlone(deletion.name));
+  PS_ASSIGN_OR_RETURN(Table * table, FindExclusive(deletion.name));
   std::vector<Key> keys(arrays[0].As<Key>().begin(), arrays[0].As<Key>().end());
   std::ranges::sort(keys);
   const absl::Status status =
@@ -363,7 +365,7 @@ absl::Status StateMachine::DeleteRows(const proto::DeleteRowsT& deletion, const 
 
 absl::Status StateMachine::ResetTable(const proto::ResetTableT& reset) {
   PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(reset.spec.get()));
-  PS_ASSIGN_OR_RETURN(const Table* table, TakeAlone(spec.name));
+  PS_ASSIGN_OR_RETURN(const Table* table, FindExclusive(spec.name));
   if (spec.dim != table->spec().dim || spec.is_dense()) return table->spec().CheckAttach(spec);
   const absl::Status status = tables_.Reset(spec);
   failure_.Check(status);
@@ -371,7 +373,7 @@ absl::Status StateMachine::ResetTable(const proto::ResetTableT& reset) {
 }
 
 absl::Status StateMachine::SetSeed(const proto::SetSeedT& seed) {
-  PS_ASSIGN_OR_RETURN(Table * table, TakeAlone(seed.name));
+  PS_ASSIGN_OR_RETURN(Table * table, FindExclusive(seed.name));
   table->SetSeed(seed.seed);
   return absl::OkStatus();
 }

@@ -35,11 +35,11 @@ uint64_t StepGroups::Group::StepsAppliedByAll() const {
 }
 
 absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin,
-                               CachedReply& outcome) {
+                               CachedReply& reply) {
   if (begin.group == 0 || begin.rank >= begin.trainer_count ||
       begin.trainer_count > Role::kMaxTrainers) {
-    return Invalid("rank ", begin.rank, " of ", begin.trainer_count, " in group ", begin.group,
-                   " is no place to train in");
+    return Invalid("a trainer cannot have rank ", begin.rank, " of ", begin.trainer_count,
+                   " in group ", begin.group);
   }
   Group& group = groups_[begin.group];
   if (group.trainers.empty()) {
@@ -55,7 +55,7 @@ absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin,
     group.trainers[begin.rank].client = client;
     group.ranks[client] = begin.rank;
   }
-  outcome.Set(group.failure.ok() ? absl::StatusOr<Message>(Message{}) : group.failure);
+  reply.SendWhenDurable(group.failure.ok() ? absl::StatusOr<Message>(Message{}) : group.failure);
   return absl::OkStatus();
 }
 
@@ -63,7 +63,7 @@ absl::StatusOr<StepGroups::Group*> StepGroups::Find(uint64_t client, uint64_t gr
   const auto found = groups_.find(group);
   if (found == groups_.end() || !found->second.ranks.contains(client) ||
       found->second.trainers[found->second.ranks.at(client)].has_ended) {
-    return Refused("this trainer has not begun the steps of this pass, or has ended them");
+    return Refused("this trainer has not begun the steps of this group, or has ended them");
   }
   PS_RETURN_IF_ERROR(found->second.failure);
   return &found->second;
@@ -79,16 +79,16 @@ absl::Status StepGroups::End(uint64_t client, uint64_t group_id) {
   return absl::OkStatus();
 }
 
-absl::Status StepGroups::Contribute(uint64_t client, uint64_t group_id, uint64_t steps,
-                                    Contribution contribution) {
+absl::Status StepGroups::AddPush(uint64_t client, uint64_t group_id, uint64_t steps,
+                                 PendingPush pending) {
   PS_ASSIGN_OR_RETURN(Group * group, Find(client, group_id));
   Trainer& trainer = group->trainers[group->ranks.at(client)];
   if (group->sync) {
     if (trainer.held || steps != 1) return Refused("a sync trainer sends one step at a time");
-    trainer.held = std::move(contribution);
+    trainer.held = std::move(pending);
   } else {
     trainer.steps += steps;
-    apply_({std::move(contribution)});
+    apply_({std::move(pending)});
   }
   Advance(*group);
   return absl::OkStatus();
@@ -97,7 +97,7 @@ absl::Status StepGroups::Contribute(uint64_t client, uint64_t group_id, uint64_t
 void StepGroups::Advance(Group& group) {
   const auto is_ready = [](const Trainer& trainer) { return trainer.has_ended || trainer.held; };
   if (group.sync && std::ranges::all_of(group.trainers, is_ready)) {
-    std::vector<Contribution> step;
+    std::vector<PendingPush> step;
     for (Trainer& trainer : group.trainers) {
       if (!trainer.held) continue;
       step.push_back(*std::exchange(trainer.held, std::nullopt));
@@ -195,39 +195,39 @@ std::vector<uint64_t> StepGroups::ActiveClients() const {
   return clients;
 }
 
-void StepGroups::Lose(const std::vector<uint64_t>& clients, const std::string& complaint) {
+void StepGroups::DropClients(const std::vector<uint64_t>& clients, const std::string& reason) {
   for (auto& [id, group] : groups_) {
     for (const uint64_t client : clients) {
       const auto rank = group.ranks.find(client);
       if (rank == group.ranks.end() || group.trainers[rank->second].has_ended) continue;
       Fail(group,
-           absl::UnavailableError(absl::StrCat(MemberName(false, rank->second), " ", complaint)));
+           absl::UnavailableError(absl::StrCat(MemberName(false, rank->second), " ", reason)));
     }
   }
 }
 
 void StepGroups::Recheck(const std::function<absl::Status(const PushWork&)>& check) {
   for (auto& [id, group] : groups_) {
-    absl::Status objection;
+    absl::Status failure;
     for (const Trainer& trainer : group.trainers) {
-      if (trainer.held) objection.Update(check(trainer.held->work));
+      if (trainer.held) failure.Update(check(trainer.held->work));
     }
-    if (!objection.ok()) Fail(group, objection);
+    if (!failure.ok()) Fail(group, failure);
   }
 }
 
-std::vector<uint64_t> StepGroups::Deserted(
-    const std::function<bool(uint64_t client)>& is_gone) const {
-  std::vector<uint64_t> deserted;
+std::vector<uint64_t> StepGroups::FindAbandoned(
+    const std::function<bool(uint64_t client)>& is_dead) const {
+  std::vector<uint64_t> abandoned;
   for (const auto& [id, group] : groups_) {
-    if (!group.failure.ok() && std::ranges::all_of(group.ranks | std::views::keys, is_gone)) {
-      deserted.push_back(id);
+    if (!group.failure.ok() && std::ranges::all_of(group.ranks | std::views::keys, is_dead)) {
+      abandoned.push_back(id);
     }
   }
-  return deserted;
+  return abandoned;
 }
 
-void StepGroups::Disband(const absl::Status& reason) {
+void StepGroups::FailAll(const absl::Status& reason) {
   for (auto& [id, group] : groups_) Fail(group, reason);
   groups_.clear();
 }
@@ -240,12 +240,12 @@ std::vector<std::unique_ptr<proto::StoredGroupT>> StepGroups::Encode() const {
     stored.sync = group.sync;
     stored.failure = EncodeStatus(group.failure);
     for (const Trainer& trainer : group.trainers) {
-      auto& place = *stored.trainers.emplace_back(std::make_unique<proto::StoredTrainerT>());
-      place.client = trainer.client;
-      place.steps = trainer.steps;
-      place.has_ended = trainer.has_ended;
+      auto& saved = *stored.trainers.emplace_back(std::make_unique<proto::StoredTrainerT>());
+      saved.client = trainer.client;
+      saved.steps = trainer.steps;
+      saved.has_ended = trainer.has_ended;
       for (const Buffer& frame : trainer.held ? trainer.held->request : Frames()) {
-        place.held.push_back(std::make_unique<proto::StoredFrameT>(
+        saved.held.push_back(std::make_unique<proto::StoredFrameT>(
             proto::StoredFrameT{.bytes = {frame.view().begin(), frame.view().end()}}));
       }
     }
@@ -266,7 +266,8 @@ void StepGroups::Restore(const proto::StoredGroupT& stored) {
 void StepGroups::Fail(Group& group, const absl::Status& failure) {
   group.failure.Update(failure);
   for (Trainer& trainer : group.trainers) {
-    if (trainer.held) std::exchange(trainer.held, std::nullopt)->outcome->Set(group.failure);
+    if (trainer.held)
+      std::exchange(trainer.held, std::nullopt)->reply->SendWhenDurable(group.failure);
   }
   for (const auto& [key, pull] : std::exchange(group.pulls, {})) {
     pull.release(group.failure, pull.responder);

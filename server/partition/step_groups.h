@@ -16,30 +16,31 @@
 
 namespace parashard {
 
-struct Contribution {
+struct PendingPush {
   PushWork work;
-  std::shared_ptr<CachedReply> outcome;
-  Frames request;  // As it came, for a snapshot: its header, and then its arrays.
+  std::shared_ptr<CachedReply> reply;
+  Frames request;  // For a snapshot: the request's header, and then its arrays.
 };
 
-// Counts the steps of trainers that train together. It holds a sync push until the step is
-// complete, and a pull until the steps that it names are applied. Not thread-safe.
+// The step barrier of synchronous training, and the staleness bound of asynchronous training. It
+// counts the steps of each group of trainers. It holds a sync push until every trainer has sent
+// that step, and a pull until the steps that it names are applied. Not thread-safe.
 class StepGroups {
  public:
   // Must order the step before whatever is submitted after it returns.
-  using ApplyStep = std::function<void(std::vector<Contribution>)>;
+  using ApplyStep = std::function<void(std::vector<PendingPush>)>;
   // Called once: with OK when the pull may run, or with why it never will.
   using ReleasePull = std::function<void(const absl::Status&, const Responder&)>;
 
   explicit StepGroups(ApplyStep apply) : apply_(std::move(apply)) {}
 
-  // Sets `outcome` unless this fails. Only a call that changes nothing fails.
-  absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin, CachedReply& outcome);
+  // Gives `reply` a result, unless this fails. A call that fails changes nothing.
+  absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin, CachedReply& reply);
   absl::Status End(uint64_t client, uint64_t group);
 
-  // Takes a push that stands for `steps` steps. Sets its outcome unless this fails.
-  absl::Status Contribute(uint64_t client, uint64_t group, uint64_t steps,
-                          Contribution contribution);
+  // Adds a push that stands for `steps` steps. Unless this fails, its reply gets a result, now or
+  // later.
+  absl::Status AddPush(uint64_t client, uint64_t group, uint64_t steps, PendingPush pending);
 
   void AwaitSteps(uint64_t client, uint64_t group, uint64_t min_steps, const Responder& responder,
                   ReleasePull release);
@@ -57,21 +58,21 @@ class StepGroups {
   // The trainers that have not ended, in groups that have not failed.
   std::vector<uint64_t> ActiveClients() const;
 
-  // Fails the groups in which one of `clients` is active. `complaint` says how it was lost.
-  void Lose(const std::vector<uint64_t>& clients, const std::string& complaint);
+  // Fails the groups in which one of `clients` is active. `reason` says how it was lost.
+  void DropClients(const std::vector<uint64_t>& clients, const std::string& reason);
 
-  // Fails each group that holds a push to which `check` objects.
+  // Fails each group that holds a push for which `check` fails.
   void Recheck(const std::function<absl::Status(const PushWork&)>& check);
 
   // The failed groups whose trainers are all gone, and so will not ask about them.
-  std::vector<uint64_t> Deserted(const std::function<bool(uint64_t client)>& is_gone) const;
+  std::vector<uint64_t> FindAbandoned(const std::function<bool(uint64_t client)>& is_dead) const;
   void Forget(uint64_t group) { groups_.erase(group); }
 
   // Fails and forgets all groups.
-  void Disband(const absl::Status& reason);
+  void FailAll(const absl::Status& reason);
 
   std::vector<std::unique_ptr<proto::StoredGroupT>> Encode() const;
-  // The pushes that it held must be contributed again.
+  // The pushes that the group held must be added again.
   void Restore(const proto::StoredGroupT& stored);
 
  private:
@@ -79,7 +80,7 @@ class StepGroups {
     uint64_t client = 0;  // 0 until it begins.
     uint64_t steps = 0;
     bool has_ended = false;
-    std::optional<Contribution> held;
+    std::optional<PendingPush> held;
   };
 
   struct HeldPull {

@@ -15,9 +15,9 @@ inline std::unique_ptr<proto::StoredStatusT> EncodeStatus(const absl::Status& st
       proto::StoredStatusT{.code = status.raw_code(), .text = std::string(status.message())});
 }
 
-inline absl::Status DecodeStatus(const std::unique_ptr<proto::StoredStatusT>& verdict) {
-  if (verdict == nullptr) return absl::OkStatus();
-  return {static_cast<absl::StatusCode>(verdict->code), verdict->text};
+inline absl::Status DecodeStatus(const std::unique_ptr<proto::StoredStatusT>& stored) {
+  if (stored == nullptr) return absl::OkStatus();
+  return {static_cast<absl::StatusCode>(stored->code), stored->text};
 }
 
 }  // namespace parashard

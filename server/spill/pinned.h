@@ -7,7 +7,7 @@
 #include "common/io/file_system.h"
 #include "proto/server_folder_generated.h"
 
-// The copy of a spill that a snapshot pins.
+// A pinned spill is the RocksDB checkpoint inside a server's snapshot. See Spill::Pin.
 namespace parashard {
 
 using SpillFiles = std::vector<std::unique_ptr<proto::SpillFileT>>;

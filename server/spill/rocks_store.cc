@@ -40,49 +40,52 @@ class StoredKey {
 };
 
 // What all parts of one store share.
-struct Place {
+struct StoreContext {
   rocksdb::DB& db;
   uint32_t table;
   size_t row_size;
 };
 
-// A value is its entry without the key. This puts the two together again, aligned.
+// A stored value is an entry without its key. This joins the two in an aligned buffer.
 class EntryDecoder {
  public:
-  explicit EntryDecoder(const Place& place)
-      : place_(place), room_(sizeof(Entry) / sizeof(float) + place.row_size) {}
+  explicit EntryDecoder(const StoreContext& context)
+      : context_(context), buffer_(sizeof(Entry) / sizeof(float) + context.row_size) {}
 
   // Null if the value is of the wrong size.
   const Entry* Decode(Key key, const rocksdb::Slice& value) {
-    char* bytes = reinterpret_cast<char*>(room_.data());
+    char* bytes = reinterpret_cast<char*>(buffer_.data());
     const size_t size = sizeof(key) + value.size();
-    if (size > room_.size() * sizeof(float)) return nullptr;
+    if (size > buffer_.size() * sizeof(float)) return nullptr;
     std::memcpy(bytes, &key, sizeof(key));
     std::memcpy(bytes + sizeof(key), value.data(), value.size());
     const auto* entry = reinterpret_cast<const Entry*>(bytes);
-    return entry->bytes(place_.row_size) == size ? entry : nullptr;
+    return entry->bytes(context_.row_size) == size ? entry : nullptr;
   }
 
-  absl::Status Complaint() const {
-    return SpillStatus(place_.db.GetName(),
+  absl::Status WrongSizeError() const {
+    return SpillStatus(context_.db.GetName(),
                        rocksdb::Status::Corruption("a row has the wrong size"));
   }
 
  private:
-  const Place& place_;
-  std::vector<float> room_;
+  const StoreContext& context_;
+  std::vector<float> buffer_;
 };
 
 class RocksCursor final : public Cursor {
  public:
-  RocksCursor(const Place& place, const rocksdb::Snapshot* snapshot, uint32_t shard)
-      : place_(place), decoder_(place), end_(place.table, shard + 1, 0), end_slice_(end_.slice()) {
+  RocksCursor(const StoreContext& context, const rocksdb::Snapshot* snapshot, uint32_t shard)
+      : context_(context),
+        decoder_(context),
+        end_(context.table, shard + 1, 0),
+        end_slice_(end_.slice()) {
     rocksdb::ReadOptions options;
     options.snapshot = snapshot;
     options.fill_cache = false;
     options.iterate_upper_bound = &end_slice_;
-    iterator_.reset(place.db.NewIterator(options));
-    iterator_->Seek(StoredKey(place.table, shard, 0).slice());
+    iterator_.reset(context.db.NewIterator(options));
+    iterator_->Seek(StoredKey(context.table, shard, 0).slice());
   }
 
   const Entry* Next() override {
@@ -94,12 +97,12 @@ class RocksCursor final : public Cursor {
   }
 
   absl::Status status() const override {
-    return is_malformed_ ? decoder_.Complaint()
-                         : SpillStatus(place_.db.GetName(), iterator_->status());
+    return is_malformed_ ? decoder_.WrongSizeError()
+                         : SpillStatus(context_.db.GetName(), iterator_->status());
   }
 
  private:
-  const Place& place_;
+  const StoreContext& context_;
   EntryDecoder decoder_;
   const StoredKey end_;
   const rocksdb::Slice end_slice_;
@@ -109,22 +112,22 @@ class RocksCursor final : public Cursor {
 
 class RocksView final : public ColdView {
  public:
-  explicit RocksView(const Place& place) : place_(place), snapshot_(&place.db) {}
+  explicit RocksView(const StoreContext& context) : context_(context), snapshot_(&context.db) {}
 
   std::unique_ptr<Cursor> Read(uint32_t shard) const override {
-    return std::make_unique<RocksCursor>(place_, pinned_, shard);
+    return std::make_unique<RocksCursor>(context_, pinned_, shard);
   }
 
  private:
-  const Place place_;
+  const StoreContext context_;
   rocksdb::ManagedSnapshot snapshot_;
   const rocksdb::Snapshot* const pinned_ = snapshot_.snapshot();
 };
 
 class RocksStore final : public ColdStore {
  public:
-  RocksStore(const Place& place, std::atomic<uint64_t>& lookups)
-      : place_(place), lookups_(lookups) {}
+  RocksStore(const StoreContext& context, std::atomic<uint64_t>& lookups)
+      : context_(context), lookups_(lookups) {}
 
   absl::Status Read(std::span<const Key> keys,
                     absl::FunctionRef<void(size_t, const Entry&)> found) override {
@@ -135,21 +138,21 @@ class RocksStore final : public ColdStore {
     std::array<rocksdb::Slice, kBatch> slices;
     std::array<rocksdb::PinnableSlice, kBatch> values;
     std::array<rocksdb::Status, kBatch> statuses;
-    EntryDecoder decoder(place_);
+    EntryDecoder decoder(context_);
     stored.reserve(kBatch);
     for (size_t first = 0; first < keys.size(); first += kBatch) {
       const size_t count = std::min(kBatch, keys.size() - first);
       stored.clear();
       for (size_t i = 0; i < count; ++i) {
-        slices[i] = stored.emplace_back(place_.table, keys[first + i]).slice();
+        slices[i] = stored.emplace_back(context_.table, keys[first + i]).slice();
       }
-      place_.db.MultiGet({}, place_.db.DefaultColumnFamily(), count, slices.data(), values.data(),
-                         statuses.data());
+      context_.db.MultiGet({}, context_.db.DefaultColumnFamily(), count, slices.data(),
+                           values.data(), statuses.data());
       for (size_t i = 0; i < count; ++i) {
         if (statuses[i].IsNotFound()) continue;
-        PS_RETURN_IF_ERROR(SpillStatus(place_.db.GetName(), statuses[i]));
+        PS_RETURN_IF_ERROR(SpillStatus(context_.db.GetName(), statuses[i]));
         const Entry* entry = decoder.Decode(keys[first + i], values[i]);
-        if (entry == nullptr) return decoder.Complaint();
+        if (entry == nullptr) return decoder.WrongSizeError();
         values[i].Reset();
         found(first + i, *entry);
       }
@@ -159,14 +162,14 @@ class RocksStore final : public ColdStore {
 
   absl::Status Write(const EntryList& entries) override {
     // In order, each goes into the memtable next to the one before.
-    const auto order = InStoredOrder(entries.view(), place_.row_size);
+    const auto order = InStoredOrder(entries.view(), context_.row_size);
     rocksdb::WriteOptions options;
     options.disableWAL = true;
     rocksdb::WriteBatch batch;
     for (const auto& [shard, key, entry] : order) {
-      const StoredKey stored(place_.table, shard, key);
+      const StoredKey stored(context_.table, shard, key);
       const rocksdb::Slice value(reinterpret_cast<const char*>(entry) + sizeof(Key),
-                                 entry->bytes(place_.row_size) - sizeof(Key));
+                                 entry->bytes(context_.row_size) - sizeof(Key));
       rocksdb::Status status = entry->kind == EntryKind::kDeletion
                                    ? batch.Delete(stored.slice())
                                    : batch.Put(stored.slice(), value);
@@ -174,18 +177,18 @@ class RocksStore final : public ColdStore {
       constexpr size_t kBatchBytes = 128 << 10;
       if (status.ok() &&
           (batch.GetDataSize() >= kBatchBytes || entry == std::get<2>(order.back()))) {
-        status = place_.db.Write(options, &batch);
+        status = context_.db.Write(options, &batch);
         batch.Clear();
       }
-      PS_RETURN_IF_ERROR(SpillStatus(place_.db.GetName(), status));
+      PS_RETURN_IF_ERROR(SpillStatus(context_.db.GetName(), status));
     }
     return absl::OkStatus();
   }
 
-  std::unique_ptr<ColdView> View() override { return std::make_unique<RocksView>(place_); }
+  std::unique_ptr<ColdView> View() override { return std::make_unique<RocksView>(context_); }
 
  private:
-  const Place place_;
+  const StoreContext context_;
   std::atomic<uint64_t>& lookups_;
 };
 
@@ -193,7 +196,7 @@ class RocksStore final : public ColdStore {
 
 std::unique_ptr<ColdStore> NewRocksStore(rocksdb::DB& db, uint32_t table_id, size_t row_size,
                                          std::atomic<uint64_t>& lookups) {
-  return std::make_unique<RocksStore>(Place{db, table_id, row_size}, lookups);
+  return std::make_unique<RocksStore>(StoreContext{db, table_id, row_size}, lookups);
 }
 
 absl::Status SpillStatus(const std::string& folder, const rocksdb::Status& status) {

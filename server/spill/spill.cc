@@ -15,7 +15,7 @@
 namespace parashard {
 namespace {
 
-// RocksDB would otherwise hold writes back until the disk has room again.
+// RocksDB would otherwise hold writes back until the disk has space again.
 class FailOnError final : public rocksdb::EventListener {
  public:
   FailOnError(std::string folder, Cancellation& failure)
@@ -62,7 +62,7 @@ rocksdb::Options OptionsFor(uint64_t memory) {
   // Most keys are in the last level, so its filters would cost much and save little.
   options.optimize_filters_for_hits = true;
 
-  // Indexes and filters are cut up and live in the cache, so rows on disk cost no memory each.
+  // Indexes and filters are partitioned and cached, so a row on disk costs no memory.
   rocksdb::BlockBasedTableOptions table;
   rocksdb::LRUCacheOptions cache;
   cache.capacity = memory - std::min<uint64_t>(memory / 2, 2 * options.write_buffer_size);
@@ -74,7 +74,7 @@ rocksdb::Options OptionsFor(uint64_t memory) {
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   table.partition_filters = true;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(7));
-  // The format that this release's folders are promised to have.
+  // The stored format fixes this version, whatever RocksDB's default is.
   table.format_version = 6;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   return options;

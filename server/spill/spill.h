@@ -14,8 +14,8 @@ class DB;
 
 namespace parashard {
 
-// The cold stores of a server's tables, in one RocksDB database. It keeps no log: after a crash,
-// only a pinned copy is of use. Thread-safe.
+// The disk tier of a server's tables: one RocksDB database with a cold store for each table.
+// RocksDB's own log is off, so after a crash only a pinned copy is usable. Thread-safe.
 class Spill {
  public:
   // Opens or creates the database, with about `memory` bytes for its buffers, indexes and filters.
@@ -27,7 +27,7 @@ class Spill {
   // The spill must outlive the store.
   std::unique_ptr<ColdStore> StoreOf(uint32_t table_id, size_t row_size);
 
-  // Makes `folder` a synced database of the present contents, which shares this one's large files.
+  // Makes `folder` a synced RocksDB checkpoint, which shares this database's table files.
   absl::Status Pin(const std::string& folder);
 
   // How many keys its stores have been asked for.

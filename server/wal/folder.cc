@@ -12,25 +12,25 @@
 namespace parashard {
 namespace {
 
-constexpr char kCardName[] = "server";
+constexpr char kMetadataName[] = "server";
 constexpr char kLockName[] = "lock";
 constexpr char kLogPrefix[] = "log-";
 constexpr char kSnapshotPrefix[] = "snapshot-";
-constexpr std::string_view kCardMagic = "PSHDSRVR";
+constexpr std::string_view kMetadataMagic = "PSHDSRVR";
 constexpr std::string_view kSnapshotMagic = "PSHDSNAP";
 constexpr std::string_view kJobMagic = "PSHDSTOR";
 
-// Whether a folder with no card may hold this and still count as new.
+// Whether a folder with no metadata file may hold this name and still count as new.
 bool IsHarmless(const std::string& name) {
   return name.starts_with('.') || name == "lost+found" || name == kLockName ||
-         name == absl::StrCat(kCardName, ".partial");
+         name == absl::StrCat(kMetadataName, ".partial");
 }
 
 absl::Status CheckIsOursOrNew(const std::string& path, const std::vector<std::string>& names) {
   const auto other = std::ranges::find_if_not(names, IsHarmless);
-  if (other == names.end() || std::ranges::count(names, kCardName) > 0) return absl::OkStatus();
-  return Refused(path, " holds ", Quoted(*other), " but lacks the file ", path, "/", kCardName,
-                 ", so it is no whole folder of a server. Give a new server an empty folder.");
+  if (other == names.end() || std::ranges::count(names, kMetadataName) > 0) return absl::OkStatus();
+  return Refused(path, " holds ", Quoted(*other), " but lacks the file ", path, "/", kMetadataName,
+                 ", so it is not a complete server folder. Give a new server an empty folder.");
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ absl::StatusOr<std::unique_ptr<ServerFolder>> ServerFolder::Open(FileSystem& fil
   }
   PS_ASSIGN_OR_RETURN(folder->lock_, std::move(lock));
   PS_ASSIGN_OR_RETURN(names, files.List(path));
-  PS_RETURN_IF_ERROR(folder->ReadOrCreateCard(names));
+  PS_RETURN_IF_ERROR(folder->ReadOrCreateMetadata(names));
   if (!keeps_log && folder->last_log() > 0) {
     return Refused(path,
                    " holds the state of a server with a log, which the durability none would "
@@ -61,27 +61,27 @@ absl::StatusOr<std::unique_ptr<ServerFolder>> ServerFolder::Open(FileSystem& fil
   return folder;
 }
 
-absl::Status ServerFolder::ReadOrCreateCard(const std::vector<std::string>& names) {
-  if (std::ranges::count(names, kCardName) == 0) {
-    card_.lineage = UniqueId();
-    PS_RETURN_IF_ERROR(WriteCard());
+absl::Status ServerFolder::ReadOrCreateMetadata(const std::vector<std::string>& names) {
+  if (std::ranges::count(names, kMetadataName) == 0) {
+    metadata_.lineage = UniqueId();
+    PS_RETURN_IF_ERROR(WriteMetadata());
     // The folder may itself be new, but we may have no right to read its parents.
     for (const char* parent : {"/..", "/../.."}) files_.Sync(path_ + parent).IgnoreError();
     return absl::OkStatus();
   }
-  const std::string path = absl::StrCat(path_, "/", kCardName);
-  PS_ASSIGN_OR_RETURN(const Buffer body, ReadSealed(files_, path, kCardMagic));
-  PS_ASSIGN_OR_RETURN(card_, Unpack<proto::FolderCardT>(body, path));
-  // A crash may have come between a log file's creation and the card's update.
+  const std::string path = absl::StrCat(path_, "/", kMetadataName);
+  PS_ASSIGN_OR_RETURN(const Buffer body, ReadChecksummedFile(files_, path, kMetadataMagic));
+  PS_ASSIGN_OR_RETURN(metadata_, Unpack<proto::FolderMetadataT>(body, path));
+  // A crash may have come between a log file's creation and the metadata's update.
   for (const uint64_t number : NumbersAmong(names, kLogPrefix)) {
-    card_.last_log = std::max(card_.last_log, number);
+    metadata_.last_log = std::max(metadata_.last_log, number);
   }
   return absl::OkStatus();
 }
 
-absl::Status ServerFolder::WriteCard() {
-  return files_.ReplaceFile(absl::StrCat(path_, "/", kCardName),
-                            Sealed(kCardMagic, Pack(card_).view()));
+absl::Status ServerFolder::WriteMetadata() {
+  return files_.ReplaceFile(absl::StrCat(path_, "/", kMetadataName),
+                            ChecksummedFile(kMetadataMagic, Pack(metadata_).view()));
 }
 
 std::string ServerFolder::SnapshotPath(uint64_t number) const {
@@ -122,7 +122,7 @@ absl::StatusOr<std::optional<proto::SnapshotT>> ServerFolder::ReadSnapshot() con
         absl::StrCat(SnapshotPath(logs[0]), " or ", LogPath(logs[0] - 1), " is missing"));
   }
   const std::string path = SnapshotPath(numbers.back()) + "/manifest";
-  PS_ASSIGN_OR_RETURN(const Buffer body, ReadSealed(files_, path, kSnapshotMagic));
+  PS_ASSIGN_OR_RETURN(const Buffer body, ReadChecksummedFile(files_, path, kSnapshotMagic));
   PS_ASSIGN_OR_RETURN(auto snapshot, Unpack<proto::SnapshotT>(body, path));
   if (snapshot.lineage != lineage() || snapshot.number != numbers.back()) {
     return absl::DataLossError(
@@ -150,18 +150,18 @@ absl::StatusOr<ServerFolder::Replayed> ServerFolder::ReadLog(
     replayed.position = extent->end_position;
     replayed.bytes += extent->bytes;
   }
-  if (replayed.position >= card_.reached) return replayed;
+  if (replayed.position >= metadata_.sealed_position) return replayed;
   return Damaged(LogPath(last),
                  absl::StrCat("it ends before record ", replayed.position, ", but the log had ",
-                              Counted(card_.reached, "record")));
+                              Counted(metadata_.sealed_position, "record")));
 }
 
 absl::StatusOr<std::unique_ptr<WritableFile>> ServerFolder::NextLogFile(uint64_t position) {
   const uint64_t number = last_log() + 1;
   PS_ASSIGN_OR_RETURN(auto file,
                       CreateLogFile(files_, LogPath(number), {lineage(), number, position}));
-  card_.last_log = number;
-  PS_RETURN_IF_ERROR(WriteCard());
+  metadata_.last_log = number;
+  PS_RETURN_IF_ERROR(WriteMetadata());
   return file;
 }
 
@@ -170,15 +170,15 @@ absl::Status ServerFolder::SealLog(uint64_t position) {
   for (const uint64_t number : NumbersAmong(names, kLogPrefix)) {
     PS_RETURN_IF_ERROR(files_.Sync(LogPath(number)));
   }
-  card_.reached = position;
-  return WriteCard();
+  metadata_.sealed_position = position;
+  return WriteMetadata();
 }
 
 absl::Status ServerFolder::CommitSnapshot(proto::SnapshotT snapshot) const {
   snapshot.lineage = lineage();
   const std::string draft = DraftPath(snapshot.number);
-  PS_RETURN_IF_ERROR(
-      files_.WriteFile(draft + "/manifest", Sealed(kSnapshotMagic, Pack(snapshot).view())));
+  PS_RETURN_IF_ERROR(files_.WriteFile(draft + "/manifest",
+                                      ChecksummedFile(kSnapshotMagic, Pack(snapshot).view())));
   PS_RETURN_IF_ERROR(files_.Sync(draft));
   PS_RETURN_IF_ERROR(files_.Rename(draft, SnapshotPath(snapshot.number)));
   PS_RETURN_IF_ERROR(files_.Sync(path_));
@@ -193,12 +193,12 @@ absl::Status ServerFolder::CommitSnapshot(proto::SnapshotT snapshot) const {
 }
 
 Buffer ServerFolder::ReadJob() const {
-  return ReadSealed(files_, path_ + "/job", kJobMagic).value_or(Buffer());
+  return ReadChecksummedFile(files_, path_ + "/job", kJobMagic).value_or(Buffer());
 }
 
 absl::Status ServerFolder::WriteJob(const Buffer& job, bool sync) const {
   const std::string path = path_ + "/job";
-  const std::string bytes = Sealed(kJobMagic, job.view());
+  const std::string bytes = ChecksummedFile(kJobMagic, job.view());
   if (sync) return files_.ReplaceFile(path, bytes);
   PS_ASSIGN_OR_RETURN(const auto file, files_.Create(path + ".partial"));
   PS_RETURN_IF_ERROR(file->Append(bytes));

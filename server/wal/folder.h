@@ -12,14 +12,15 @@
 
 namespace parashard {
 
-// A server's folder, held against other servers. Snapshot N is the state before log file N.
-// docs/server-folder.md has the layout. Errors name the file at fault.
+// A server's folder of log files and snapshots, locked against other servers. Snapshot N is the
+// state before log file N. docs/internals/server-folder.md has the layout. Errors name the file at
+// fault.
 //
-// The methods for snapshots and those for the job may each run beside the others.
+// The methods for snapshots, and those for the job, may each run concurrently with the others.
 class ServerFolder {
  public:
   struct Replayed {
-    uint64_t position = 0;  // The next.
+    uint64_t position = 0;  // The position after the last record.
     uint64_t bytes = 0;
     uint64_t files = 0;
   };
@@ -37,13 +38,13 @@ class ServerFolder {
                                                             const std::string& path,
                                                             bool keeps_log);
 
-  uint64_t lineage() const { return card_.lineage; }
+  uint64_t lineage() const { return metadata_.lineage; }
   const std::string& path() const { return path_; }
   std::string spill_path() const { return path_ + "/spill"; }
   std::string SnapshotPath(uint64_t number) const;
   std::string DraftPath(uint64_t number) const { return SnapshotPath(number) + ".partial"; }
 
-  // May run beside all others, and leaves out what they remove meanwhile.
+  // May run concurrently with any method, and leaves out files that are removed meanwhile.
   Usage Measure() const;
 
   // The newest snapshot's manifest, if there is one.
@@ -55,29 +56,29 @@ class ServerFolder {
 
   // Begins the log file last_log() + 1.
   absl::StatusOr<std::unique_ptr<WritableFile>> NextLogFile(uint64_t position);
-  uint64_t last_log() const { return card_.last_log; }
+  uint64_t last_log() const { return metadata_.last_log; }
 
-  // Syncs the log, and notes that it has all below `position`, so that a later loss shows.
+  // Syncs the log and records its end, `position`, so that a later loss of its tail is detected.
   absl::Status SealLog(uint64_t position);
 
-  // Makes the draft of `snapshot` whole, and removes all that it makes needless.
+  // Commits the draft of `snapshot` by renaming it, and removes older snapshots and log files.
   absl::Status CommitSnapshot(proto::SnapshotT snapshot) const;
 
-  // What the rendezvous store knows of its job. Empty if nothing, or if a power cut spoilt it.
+  // The coordinator's stored state. Empty if there is none, or if a power cut damaged it.
   Buffer ReadJob() const;
   absl::Status WriteJob(const Buffer& job, bool sync) const;
 
  private:
   ServerFolder(FileSystem& files, std::string path) : files_(files), path_(std::move(path)) {}
 
-  absl::Status ReadOrCreateCard(const std::vector<std::string>& names);
-  absl::Status WriteCard();
+  absl::Status ReadOrCreateMetadata(const std::vector<std::string>& names);
+  absl::Status WriteMetadata();
   std::string LogPath(uint64_t number) const;
 
   FileSystem& files_;
   const std::string path_;
   std::unique_ptr<FileLock> lock_;
-  proto::FolderCardT card_;
+  proto::FolderMetadataT metadata_;
 };
 
 }  // namespace parashard

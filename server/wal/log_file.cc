@@ -13,7 +13,7 @@ constexpr std::string_view kMagic = "PSHDWLOG";
 constexpr size_t kFirstRecord = kFileHeaderBytes + sizeof(LogPlace);
 
 // Followed by the size of each frame, and then the frames, each padded to 8 bytes.
-struct Head {
+struct RecordHead {
   uint64_t position;
   uint64_t body_bytes;
   uint32_t frames;
@@ -27,8 +27,8 @@ std::string_view BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-uint32_t OwnChecksum(const Head& head) {
-  return Checksum(BytesOf(head).substr(0, offsetof(Head, own_checksum)));
+uint32_t OwnChecksum(const RecordHead& head) {
+  return Checksum(BytesOf(head).substr(0, offsetof(RecordHead, own_checksum)));
 }
 
 size_t Padding(size_t size) { return -size % 8; }
@@ -48,11 +48,11 @@ absl::StatusOr<bool> HasLostSector(const ReadableFile& file, uint64_t begin, uin
 // Whether a record from byte `offset` on says that the one at `position` had been durable.
 absl::StatusOr<bool> WasDurable(const ReadableFile& file, uint64_t offset, uint64_t position) {
   std::string bytes;
-  while (file.size() - offset >= sizeof(Head)) {
+  while (file.size() - offset >= sizeof(RecordHead)) {
     bytes.resize(std::min<uint64_t>(1 << 20, file.size() - offset));
     PS_RETURN_IF_ERROR(file.Read(offset, bytes));
-    for (size_t at = 0; at + sizeof(Head) <= bytes.size(); at += 8, offset += 8) {
-      Head head;
+    for (size_t at = 0; at + sizeof(RecordHead) <= bytes.size(); at += 8, offset += 8) {
+      RecordHead head;
       std::memcpy(&head, &bytes[at], sizeof(head));
       if (head.position > position + head.unsynced && head.own_checksum == OwnChecksum(head))
         return true;
@@ -61,7 +61,7 @@ absl::StatusOr<bool> WasDurable(const ReadableFile& file, uint64_t offset, uint6
   return false;
 }
 
-std::optional<LogRecord> SplitFrames(const Head& head, const Buffer& body) {
+std::optional<LogRecord> SplitFrames(const RecordHead& head, const Buffer& body) {
   if (head.frames == 0 || head.frames > body.size() / sizeof(uint64_t)) return std::nullopt;
   LogRecord record;
   size_t offset = head.frames * sizeof(uint64_t);
@@ -73,7 +73,7 @@ std::optional<LogRecord> SplitFrames(const Head& head, const Buffer& body) {
   return record;
 }
 
-absl::Status CheckPlace(const ReadableFile& file, const std::string& path, const LogPlace& place) {
+absl::Status CheckId(const ReadableFile& file, const std::string& path, const LogPlace& id) {
   std::string start(std::min<uint64_t>(kFirstRecord, file.size()), '\0');
   PS_RETURN_IF_ERROR(file.Read(0, start));
   PS_ASSIGN_OR_RETURN(const uint32_t checksum, ReadFileHeader(start, kMagic, path));
@@ -82,11 +82,11 @@ absl::Status CheckPlace(const ReadableFile& file, const std::string& path, const
   }
   LogPlace found;
   std::memcpy(&found, &start[kFileHeaderBytes], sizeof(found));
-  if (found.lineage != place.lineage || found.number != place.number) {
+  if (found.lineage != id.lineage || found.number != id.number) {
     return absl::DataLossError(
         path + " is out of place: it was written under another name, or by another server");
   }
-  if (found.position == place.position) return absl::OkStatus();
+  if (found.position == id.position) return absl::OkStatus();
   return absl::OutOfRangeError(absl::StrCat(path, " goes on from record ", found.position));
 }
 
@@ -94,8 +94,8 @@ absl::Status CheckPlace(const ReadableFile& file, const std::string& path, const
 
 absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
                                                             const std::string& path,
-                                                            const LogPlace& place) {
-  PS_RETURN_IF_ERROR(files.ReplaceFile(path, Sealed(kMagic, BytesOf(place))));
+                                                            const LogPlace& id) {
+  PS_RETURN_IF_ERROR(files.ReplaceFile(path, ChecksummedFile(kMagic, BytesOf(id))));
   return files.OpenToAppend(path);
 }
 
@@ -108,9 +108,9 @@ absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uin
     static constexpr char kZeros[8] = {};
     pieces.insert(pieces.end(), {frame.view(), {kZeros, Padding(frame.size())}});
   }
-  Head head{.position = position,
-            .frames = static_cast<uint32_t>(record.size()),
-            .unsynced = static_cast<uint32_t>(position - durable)};
+  RecordHead head{.position = position,
+                  .frames = static_cast<uint32_t>(record.size()),
+                  .unsynced = static_cast<uint32_t>(position - durable)};
   for (const std::string_view piece : pieces) head.body_bytes += piece.size();
   head.body_checksum = Checksum(pieces);
   head.own_checksum = OwnChecksum(head);
@@ -120,12 +120,12 @@ absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uin
 }
 
 absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
-                                      const LogPlace& place,
+                                      const LogPlace& id,
                                       absl::FunctionRef<absl::Status(LogRecord)> visit) {
   PS_ASSIGN_OR_RETURN(const auto file, files.Open(path));
-  PS_RETURN_IF_ERROR(CheckPlace(*file, path, place));
-  LogExtent extent{place.position, kFirstRecord};
-  for (Head head; file->size() - extent.bytes >= sizeof(head); ++extent.end_position) {
+  PS_RETURN_IF_ERROR(CheckId(*file, path, id));
+  LogExtent extent{id.position, kFirstRecord};
+  for (RecordHead head; file->size() - extent.bytes >= sizeof(head); ++extent.end_position) {
     PS_RETURN_IF_ERROR(file->Read(extent.bytes, {reinterpret_cast<char*>(&head), sizeof(head)}));
     uint64_t end = extent.bytes + sizeof(head);
     std::optional<LogRecord> record;
@@ -142,7 +142,7 @@ absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path
                           is_torn ? WasDurable(*file, end, extent.end_position) : false);
       if (is_torn && !was_durable) break;
       return Damaged(path, absl::StrCat("the record at byte ", extent.bytes,
-                                        " does not match its checksum or its place"));
+                                        " does not match its checksum or its position"));
     }
     PS_RETURN_IF_ERROR(visit(*std::move(record)));
     extent.bytes = end;

@@ -9,12 +9,13 @@
 #include "common/buffer.h"
 #include "common/io/file_system.h"
 
-// One file of a server's log: records at consecutive positions. See docs/server-folder.md.
+// One file of a server's log: records at consecutive positions. See
+// docs/internals/server-folder.md.
 namespace parashard {
 
 using LogRecord = std::vector<Buffer>;
 
-// Where a file belongs.
+// Stored in a log file's header, so that a misplaced file is detected.
 struct LogPlace {
   uint64_t lineage;
   uint64_t number;
@@ -24,10 +25,10 @@ struct LogPlace {
 // Gives a file that is durable under `path`, with no records yet.
 absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
                                                             const std::string& path,
-                                                            const LogPlace& place);
+                                                            const LogPlace& id);
 
-// The records below `durable` are. Gives the bytes written. After an error, nothing more may be
-// appended.
+// `durable` is the first position that is not yet durable. Returns the bytes written. After an
+// error, nothing more may be appended.
 absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
                                       const LogRecord& record);
 
@@ -36,11 +37,10 @@ struct LogExtent {
   uint64_t bytes;
 };
 
-// Visits the records of a file that must be at `place`. Their frames are aligned to 8 bytes. The
-// log ends at a record that a crash tore before it was durable. Any other damage is an error that
-// names the file.
+// Visits the records of a file, which must have `id`. Their frames are aligned to 8 bytes. The log
+// ends at a torn record that was not yet durable. Any other damage is an error that names the file.
 absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
-                                      const LogPlace& place,
+                                      const LogPlace& id,
                                       absl::FunctionRef<absl::Status(LogRecord)> visit);
 
 }  // namespace parashard

@@ -6,31 +6,30 @@
 namespace parashard {
 namespace {
 
-constexpr LogPlace kPlace{.lineage = 7, .number = 3, .position = 100};
+constexpr LogPlace kId{.lineage = 7, .number = 3, .position = 100};
 
 class LogFileTest : public testing::Test {
  protected:
   LogFileTest() {
-    const auto file = Must(CreateLogFile(files_, path_, kPlace));
+    const auto file = Must(CreateLogFile(files_, path_, kId));
     ends_ = {Must(files_.ReadFile(path_)).size()};
     for (const std::string& text : texts_) {
       const LogRecord record = {Buffer::CopyOf("x"), Buffer(), Buffer::CopyOf(text)};
-      const uint64_t position = kPlace.position + ends_.size() - 1;
+      const uint64_t position = kId.position + ends_.size() - 1;
       ends_.push_back(ends_.back() + Must(AppendRecord(*file, position, position, record)));
     }
     whole_ = Must(files_.ReadFile(path_));
   }
 
-  absl::StatusOr<std::vector<std::string>> Read(std::string_view bytes,
-                                                const LogPlace& place = kPlace) {
+  absl::StatusOr<std::vector<std::string>> Read(std::string_view bytes, const LogPlace& id = kId) {
     scratch_.Write("log", bytes);
     std::vector<std::string> texts;
     PS_ASSIGN_OR_RETURN(const LogExtent extent,
-                        ReadLogFile(files_, path_, place, [&](const LogRecord& record) {
+                        ReadLogFile(files_, path_, id, [&](const LogRecord& record) {
                           texts.emplace_back(record.at(2).view());
                           return absl::OkStatus();
                         }));
-    EXPECT_EQ(extent.end_position, place.position + texts.size());
+    EXPECT_EQ(extent.end_position, id.position + texts.size());
     return texts;
   }
 
@@ -83,7 +82,7 @@ TEST_F(LogFileTest, AnyAlteredByteIsRefusedByName) {
 
 TEST_F(LogFileTest, SoAreRecordsOrFilesOutOfPlace) {
   EXPECT_TRUE(
-      FailsWith(Read(whole_.substr(0, ends_[0]) + whole_.substr(ends_[1])), path_, "its place"));
+      FailsWith(Read(whole_.substr(0, ends_[0]) + whole_.substr(ends_[1])), path_, "its position"));
   EXPECT_TRUE(FailsWith(Read(whole_, {7, 4, 100}), path_, "out of place"));
   EXPECT_TRUE(FailsWith(Read(whole_, {8, 3, 100}), path_, "out of place"));
   EXPECT_TRUE(FailsWith(Read(whole_, {7, 3, 99}), path_, "goes on from record 100"));

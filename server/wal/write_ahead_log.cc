@@ -6,15 +6,15 @@
 
 namespace parashard {
 
-void WriteAheadLog::Continue(std::shared_ptr<WritableFile> file, uint64_t position) {
+void WriteAheadLog::SwitchTo(std::shared_ptr<WritableFile> file, uint64_t position) {
   const std::lock_guard lock(mutex_);
   file_ = std::move(file);
-  announced_ = written_ = durable_ = position;
+  reserved_ = written_ = durable_ = position;
 }
 
-void WriteAheadLog::Announce() {
+void WriteAheadLog::ReservePosition() {
   const std::lock_guard lock(mutex_);
-  if (is_open()) ++announced_;
+  if (is_open()) ++reserved_;
 }
 
 void WriteAheadLog::Append(const LogRecord& record) {
@@ -51,14 +51,14 @@ void WriteAheadLog::Sync() {
   if (failure_.Check(file->Sync())) Release(written);
 }
 
-void WriteAheadLog::AfterDurable(std::function<void()> answer) {
+void WriteAheadLog::AfterDurable(std::function<void()> callback) {
   std::unique_lock lock(mutex_);
-  if (durable_ < announced_) {
-    waiting_.emplace_back(announced_, std::move(answer));
+  if (durable_ < reserved_) {
+    waiting_.emplace_back(reserved_, std::move(callback));
     return;
   }
   lock.unlock();
-  if (failure_.status().ok()) answer();
+  if (failure_.status().ok()) callback();
 }
 
 void WriteAheadLog::Release(uint64_t durable) {
@@ -71,7 +71,7 @@ void WriteAheadLog::Release(uint64_t durable) {
     }
   }
   if (!failure_.status().ok()) return;
-  for (const auto& answer : due) answer();
+  for (const auto& callback : due) callback();
 }
 
 }  // namespace parashard

@@ -12,11 +12,11 @@
 
 namespace parashard {
 
-// Gives a server's changes their positions in its log, and holds answers back until what they
-// tell of is durable. Until it has a file, it keeps nothing and holds nothing back.
+// A server's write-ahead log, with group commit. It numbers the records, and holds replies back
+// until the records before them are durable. Until it has a file, it stores and delays nothing.
 //
-// A failure to write cancels `failure`. Once that is cancelled, no answer is let out.
-// AfterDurable may be called on any thread, the rest on one at a time.
+// A failure to write cancels `failure`, and from then on no callback runs. AfterDurable is
+// thread-safe; call the other methods from one thread at a time.
 class WriteAheadLog {
  public:
   // With a `syncer`, a record is durable once that has synced it; otherwise once it is written.
@@ -24,21 +24,21 @@ class WriteAheadLog {
       : failure_(failure), syncer_(std::move(syncer)) {}
 
   // Writes to `file` from now on, starting at `position`.
-  void Continue(std::shared_ptr<WritableFile> file, uint64_t position);
+  void SwitchTo(std::shared_ptr<WritableFile> file, uint64_t position);
 
-  // Announces the next record, so that the answers which its change brings about wait for it.
-  // Each call must be followed by one of Append.
-  void Announce();
+  // Reserves the next record's position, so that replies which its change causes wait for it even
+  // before it is appended. Each call must be followed by one of Append.
+  void ReservePosition();
   void Append(const LogRecord& record);
 
-  // Runs `answer` once all records announced so far are durable: now, or on any thread.
-  void AfterDurable(std::function<void()> answer);
+  // Runs `callback` once all records reserved so far are durable: now, or later on any thread.
+  void AfterDurable(std::function<void()> callback);
 
-  // Makes all records as durable as they are promised to be, now.
+  // Makes all appended records durable before it returns.
   void Flush();
 
   bool is_open() const { return file_ != nullptr; }
-  uint64_t next_position() const { return announced_; }
+  uint64_t next_position() const { return reserved_; }
   // Of all files together.
   uint64_t bytes_written() const { return bytes_written_; }
 
@@ -51,8 +51,8 @@ class WriteAheadLog {
 
   std::mutex mutex_;
   std::shared_ptr<WritableFile> file_;
-  // Each is the first position that has not come so far.
-  uint64_t announced_ = 0;
+  // Each is the first position that has not reached that stage.
+  uint64_t reserved_ = 0;
   uint64_t written_ = 0;
   uint64_t durable_ = 0;
   bool is_sync_posted_ = false;

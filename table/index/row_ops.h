@@ -30,13 +30,12 @@ inline void AddScaledToRow(const float* __restrict from, float scale, size_t cou
   for (size_t i = 0; i < count; ++i) to[i] += scale * from[i];
 }
 
-// Starts loading the first bytes of a row. The processor streams in the rest of a long one.
-// Always inlined, as GCC drops a call to a function that does nothing but prefetch.
+// Prefetches the first bytes of a row. The processor streams in the rest of a long one.
 [[gnu::always_inline]] inline void PrefetchRow(const void* row, size_t bytes) {
   constexpr size_t kCacheLine = 64;
-  constexpr size_t kMost = 8 * kCacheLine;
+  constexpr size_t kMaxBytes = 8 * kCacheLine;
   const char* first = static_cast<const char*>(row);
-  const size_t size = bytes < kMost ? bytes : kMost;
+  const size_t size = bytes < kMaxBytes ? bytes : kMaxBytes;
   for (size_t offset = 0; offset < size; offset += kCacheLine) __builtin_prefetch(first + offset);
   __builtin_prefetch(first + size - 1);
 }

@@ -72,8 +72,9 @@ class BucketPages {
   std::atomic<int64_t> small_buckets_{0};
 };
 
-// Maps the hashes of one logical shard's keys to rows. It has a fixed capacity: its owner,
-// who can read the keys, replaces it when it is full. Not thread-safe.
+// An open-addressing hash table, in the style of F14, from the keys of one logical shard to their
+// rows. Its capacity is fixed: its owner, who can read the keys, replaces it when it is full. Not
+// thread-safe.
 class ShardIndex {
  public:
   // `pages` must outlive the index.

@@ -16,24 +16,24 @@ constexpr size_t kLookahead = 16;
 
 ShardOrder::ShardOrder(std::span<const Key> keys)
     : keys_(Buffer::Allocate<Key>(keys.size())),
-      places_(keys.size()),
+      inverse_(keys.size()),
       sources_(keys.size()),
       shard_starts_(kShardCount + 1) {
-  // A counting sort by shard. Until it is done, `places_` holds bits of each key's hash.
+  // A counting sort by shard. Until it is done, `inverse_` holds bits of each key's hash.
   constexpr int kSpareBits = 32 - kShardBits;
   for (size_t i = 0; i < keys.size(); ++i) {
-    places_[i] = Mix(keys[i]) >> 32;
-    ++shard_starts_[(places_[i] >> kSpareBits) + 1];
+    inverse_[i] = Mix(keys[i]) >> 32;
+    ++shard_starts_[(inverse_[i] >> kSpareBits) + 1];
   }
-  const uint32_t fullest = std::ranges::max(shard_starts_);
+  const uint32_t largest_shard = std::ranges::max(shard_starts_);
   std::partial_sum(shard_starts_.begin(), shard_starts_.end(), shard_starts_.begin());
   std::vector<uint32_t> shard_ends = shard_starts_;
-  for (size_t i = 0; i < keys.size(); ++i) sources_[shard_ends[places_[i] >> kSpareBits]++] = i;
+  for (size_t i = 0; i < keys.size(); ++i) sources_[shard_ends[inverse_[i] >> kSpareBits]++] = i;
 
-  // Repeats lie in one shard, so a set that fits the nearest cache finds them. It holds places
+  // A key's repeats lie in one shard, so a set that fits the L1 cache finds them. It holds indices
   // plus one, and what earlier shards left in it counts as free.
   std::vector<uint32_t> set(std::bit_ceil(
-      std::max<size_t>(2 * size_t{fullest}, std::min<size_t>(keys.size() + 1, 2048))));
+      std::max<size_t>(2 * size_t{largest_shard}, std::min<size_t>(keys.size() + 1, 2048))));
   const size_t mask = set.size() - 1;
   Key* distinct = keys_.As<Key>().data();
   uint32_t count = 0;
@@ -42,7 +42,7 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
     for (; next < shard_ends[shard]; ++next) {
       const uint32_t source = sources_[next];
       const Key key = keys[source];
-      size_t slot = places_[source] & mask;
+      size_t slot = inverse_[source] & mask;
       while (set[slot] > shard_start && distinct[set[slot] - 1] != key) slot = (slot + 1) & mask;
       if (set[slot] > shard_start) {
         repeats_.push_back(source);
@@ -51,7 +51,7 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
         sources_[count] = source;
         set[slot] = ++count;
       }
-      places_[source] = set[slot] - 1;
+      inverse_[source] = set[slot] - 1;
     }
   }
   shard_starts_.back() = count;
@@ -62,20 +62,20 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
 Buffer ShardOrder::SumRows(std::span<const float> rows, size_t dim) const {
   Buffer sums = Buffer::Allocate<float>(size() * dim);
   float* out = sums.As<float>().data();
-  for (size_t place = 0; place < size(); ++place) {
-    if (place + kLookahead < size())
-      PrefetchRow(&rows[sources_[place + kLookahead] * dim], dim * sizeof(float));
-    CopyRow(&rows[sources_[place] * dim], dim, out + place * dim);
+  for (size_t index = 0; index < size(); ++index) {
+    if (index + kLookahead < size())
+      PrefetchRow(&rows[sources_[index + kLookahead] * dim], dim * sizeof(float));
+    CopyRow(&rows[sources_[index] * dim], dim, out + index * dim);
   }
   for (const uint32_t source : repeats_)
-    AddToRow(&rows[source * dim], dim, out + places_[source] * dim);
+    AddToRow(&rows[source * dim], dim, out + inverse_[source] * dim);
   return sums;
 }
 
 Buffer ShardOrder::LastRows(std::span<const float> rows, size_t dim) const {
   Buffer last = Buffer::Allocate<float>(size() * dim);
-  for (size_t source = 0; source < places_.size(); ++source) {
-    CopyRow(&rows[source * dim], dim, &last.As<float>()[places_[source] * dim]);
+  for (size_t source = 0; source < inverse_.size(); ++source) {
+    CopyRow(&rows[source * dim], dim, &last.As<float>()[inverse_[source] * dim]);
   }
   return last;
 }
@@ -92,7 +92,7 @@ void ShardOrder::SpreadRows(size_t first, std::span<const float> rows, size_t di
 
 void ShardOrder::FillRepeats(size_t dim, std::span<float> out) const {
   for (const uint32_t source : repeats_)
-    CopyRow(&out[sources_[places_[source]] * dim], dim, &out[source * dim]);
+    CopyRow(&out[sources_[inverse_[source]] * dim], dim, &out[source * dim]);
 }
 
 size_t FindShardStart(std::span<const Key> keys, uint32_t shard) {

@@ -23,7 +23,7 @@ class ShardOrder {
   // The index of the first key in `shard` or a later one. `shard` may be kShardCount.
   size_t StartOf(uint32_t shard) const { return shard_starts_[shard]; }
   // For each of the batch's keys, its index among the distinct ones.
-  std::span<const uint32_t> places() const { return places_; }
+  std::span<const uint32_t> places() const { return inverse_; }
 
   // Arranges `rows`, one for each of the batch's keys, in this order. The rows of a repeated
   // key are summed in the batch's order.
@@ -31,15 +31,15 @@ class ShardOrder {
   // The same, but a repeated key gets the last of its rows.
   Buffer LastRows(std::span<const float> rows, size_t dim) const;
 
-  // The way back. Copies the `rows` of the distinct keys from `first` on to where the batch first
-  // has each in `out`. Once all are there, FillRepeats completes it.
+  // The inverse of SumRows' arrangement. Copies the `rows` of the distinct keys from `first` on to
+  // each key's first position in `out`. Once all are there, FillRepeats completes `out`.
   void SpreadRows(size_t first, std::span<const float> rows, size_t dim,
                   std::span<float> out) const;
   void FillRepeats(size_t dim, std::span<float> out) const;
 
  private:
   Buffer keys_;
-  std::vector<uint32_t> places_;
+  std::vector<uint32_t> inverse_;
   std::vector<uint32_t> sources_;  // For each distinct key, where the batch first has it.
   std::vector<uint32_t> repeats_;  // Where the batch has a key again.
   std::vector<uint32_t> shard_starts_;

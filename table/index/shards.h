@@ -1,6 +1,6 @@
 #pragma once
 
-// Where keys live. ShardOf is part of the checkpoint format.
+// Hash partitioning of keys into logical shards. ShardOf is part of the checkpoint format.
 
 #include <cstdint>
 
@@ -19,7 +19,7 @@ struct ShardRange {
   bool contains(uint32_t shard) const { return shard >= begin && shard < end; }
   uint32_t size() const { return end - begin; }
 
-  // Piece `index` of this range cut into `count` nearly equal ones.
+  // Piece `index` of this range, when it is split into `count` nearly equal ones.
   ShardRange Piece(uint32_t index, uint32_t count) const {
     return {begin + size() * index / count, begin + size() * (index + 1) / count};
   }

@@ -53,8 +53,8 @@ void SlabArena::MapSlab() {
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   const size_t slab_bytes = mapping_bytes_ - kHugePage;
   void* aligned = mapping;
-  size_t room = mapping_bytes_;
-  char* slab = static_cast<char*>(std::align(kHugePage, slab_bytes, aligned, room));
+  size_t space = mapping_bytes_;
+  char* slab = static_cast<char*>(std::align(kHugePage, slab_bytes, aligned, space));
   // Ordinary pages at the very start keep a small table small.
   const size_t ordinary = mappings_.empty() ? kHugePage : 0;
   madvise(slab + ordinary, slab_bytes - ordinary, MADV_HUGEPAGE);

@@ -9,8 +9,8 @@
 
 namespace parashard {
 
-// Numbered items of one size, in large slabs on huge pages. Items never move, and memory
-// becomes resident only as they are touched. Thread-safe, but for Truncate.
+// A slab allocator for numbered items of one size, on huge pages. Items never move, and memory
+// becomes resident only as they are touched. Thread-safe, except for Truncate.
 class SlabArena {
  public:
   using Id = uint32_t;
@@ -33,7 +33,7 @@ class SlabArena {
   char* Get(Id id) const { return slabs_[id >> slab_bits_] + (id & slab_mask_) * item_bytes_; }
 
   uint64_t allocated() const { return allocated_.load(std::memory_order_relaxed); }
-  // At most.
+  // An upper bound.
   uint64_t resident_bytes() const;
   uint64_t capacity() const;
 

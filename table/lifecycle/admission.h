@@ -7,15 +7,16 @@
 
 namespace parashard {
 
-// The start of all that is drawn for a key of a table.
+// The seed of every random draw for one key of a table.
 constexpr uint64_t KeySeed(uint64_t table_seed, Key key) { return Mix(key ^ table_seed); }
 
-// When a key gets its row. Until then its pushes are counted, but not applied.
+// Feature admission: when a key gets its row. Until then the key is a candidate, whose pushes are
+// counted but not applied.
 struct Admission {
   // Shows are floats, which count exactly up to here.
   static constexpr uint32_t kMaxCount = 1 << 24;
 
-  // `shows` is the key's total, with the push at hand. `seed` is the key's own.
+  // `shows` is the key's total, including the current push. `seed` is the key's KeySeed.
   constexpr bool Admits(uint64_t seed, float shows) const {
     if (shows < count) return false;
     return probability == 1 ||

@@ -7,7 +7,8 @@
 
 namespace parashard {
 
-// Which rows have outlived their use. The defaults are PaddlePaddle's.
+// Feature eviction: which rows a shrink deletes, by score and by age. The defaults are
+// PaddlePaddle's.
 struct ShrinkRule {
   absl::Status Validate() const;
 

@@ -188,6 +188,7 @@ void UpdateRowsKernel(const Optimizer& optimizer, size_t dim, std::span<float* c
                                  UpdateEach<&RowUpdater::Ftrl>,
                                  UpdatePaddle,
                                  UpdateEach<&RowUpdater::PaddleStdAdagrad>};
+  static_assert(kLoops.size() == std::size(kOptimizerNames));
   kLoops[static_cast<size_t>(optimizer.kind)](optimizer, dim, rows, gradients, scale);
 }
 

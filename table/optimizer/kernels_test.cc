@@ -60,7 +60,7 @@ TEST_P(Rule, FollowsItsFormulaWithTheSameBitsOnEveryInstructionSet) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Rule, testing::Range(0, 7),
+INSTANTIATE_TEST_SUITE_P(All, Rule, testing::Range<int>(0, std::size(kOptimizerNames)),
                          [](const auto& info) { return std::string(kOptimizerNames[info.param]); });
 
 TEST(Rules, FtrlKeepsAnInitialValueThatNoGradientMoves) {

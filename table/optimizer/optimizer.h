@@ -12,7 +12,25 @@ namespace parashard {
 inline constexpr std::string_view kOptimizerNames[] = {
     "sgd", "adagrad", "rowwise_adagrad", "adam", "ftrl", "paddle_adagrad", "paddle_std_adagrad"};
 
-// The formulas are in optimizer_rules.inc. A rule ignores the fields that it does not name.
+// The rule by which a table applies gradients, and its settings. A rule ignores the fields that are
+// not marked for it.
+//
+// To add an optimizer:
+// 1. Append it to OptimizerKind (rule_constants.h) and to kOptimizerNames. The number is stored.
+// 2. Write its formula in optimizer_rules.inc, which servers and GPUs share.
+// 3. Add its cases to optimizer.cc and, if its state is per row, to needs_rows. Check how
+//    table/row_initializer.cc starts its state.
+// 4. For servers, add a RowUpdater method and an entry of kLoops in kernels.cc.
+// 5. For GPUs, extend VectorsOf in gpu/kernels/rows.h, UpdateRows in gpu/kernels/updates.h and the
+//    list in gpu/kernels/all.h.
+// 6. For job files, say which keys apply in worker/config/optimizer_section.cc.
+// 7. For Python, add a class to python/parashard/_optim.py and optim.py, and to
+//    tests/tables/surface.txt. python/parashard/torch/_optim/_rules.py maps PyTorch's optimizers.
+// 8. Add the formula to tests/support/reference_row.h. The kernels' tests then cover it.
+// 9. Document it, and its state's layout, where docs/ lists FTRL.
+//
+// A new setting also needs a field here, in RuleConstants and at the end of proto/table.fbs, and a
+// line in table/spec_codec.cc and in python/binding/tables/specs.cc.
 struct Optimizer {
   // A rule with its usual settings: PyTorch's, where it has the rule.
   static Optimizer Default(OptimizerKind kind);
@@ -29,7 +47,7 @@ struct Optimizer {
   RuleConstants Constants() const;
   // The floats of state that follow a row's `dim` weights.
   size_t StateSize(size_t dim) const;
-  // Makes the rule go on from weights that something else has written to `row`.
+  // Updates the state in `row` after something other than this rule has written its weights.
   void AcceptWeights(size_t dim, float* row) const;
   bool operator==(const Optimizer&) const = default;
 

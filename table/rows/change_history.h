@@ -8,7 +8,8 @@
 
 namespace parashard {
 
-// What a table needs to tell its changes since an earlier save. Each save ends a generation.
+// What a table needs for delta checkpoints: each save ends a generation, an entry notes the
+// generation of its last change, and deletions are listed here.
 struct ChangeHistory {
   struct Deletion {
     Key key;
@@ -21,7 +22,7 @@ struct ChangeHistory {
            generation - since <= std::numeric_limits<uint8_t>::max();
   }
 
-  // Gives up all that came before now.
+  // Drops the history, so that the next save holds all rows.
   void Forget() {
     oldest = generation;
     deletions = {};
@@ -32,8 +33,8 @@ struct ChangeHistory {
   std::vector<Deletion> deletions;
 };
 
-// Picks the entries that changed after one generation and up to another. As an entry has only the
-// low byte of its generation, a few much older ones pass too, which does a delta no harm.
+// Matches the entries that changed after one generation and up to another. An entry has only the
+// low byte of its generation, so a few much older ones match too, which is harmless in a delta.
 struct ChangedIn {
   bool operator()(const Entry& entry) const {
     return static_cast<uint8_t>(until - entry.generation) < until - since;

@@ -18,7 +18,7 @@ class ColdView {
   virtual std::unique_ptr<Cursor> Read(uint32_t shard) const = 0;
 };
 
-// Where one table's entries go when memory is short. Thread-safe.
+// The disk tier of one table, which takes the entries that are evicted from memory. Thread-safe.
 class ColdStore {
  public:
   virtual ~ColdStore() = default;

@@ -8,28 +8,29 @@ CowSnapshot::CowSnapshot(SnapshotKind kind, size_t row_size, ShardRange shards,
                          std::optional<ChangedIn> only)
     : bit_(1 << static_cast<int>(kind)),
       only_(only),
-      kept_(kShardCount),
+      copies_(kShardCount),
       shards_left_(shards.size()) {
-  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) kept_[shard].emplace(row_size);
+  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) copies_[shard].emplace(row_size);
 }
 
-void CowSnapshot::KeepUnsettled(Entry& entry) {
-  std::optional<EntryList>& kept = kept_[ShardOf(entry.key())];
-  if (!kept) return;
+void CowSnapshot::Capture(Entry& entry) {
+  std::optional<EntryList>& copies = copies_[ShardOf(entry.key())];
+  if (!copies) return;
   entry.settled |= bit_;
   if (!Wants(entry)) return;
-  const size_t before = kept->capacity();
-  kept->Append(entry);
-  if (kept->capacity() > before) bytes_ += kept->capacity() - before;
+  const size_t before = copies->capacity();
+  copies->Append(entry);
+  if (copies->capacity() > before) bytes_ += copies->capacity() - before;
 }
 
 EntryList CowSnapshot::Take(uint32_t shard, std::span<const EntryStore* const> stores) {
-  EntryList entries = *std::exchange(kept_[shard], std::nullopt);
+  EntryList entries = *std::exchange(copies_[shard], std::nullopt);
   bytes_ -= entries.capacity();
   if (!only_) {
-    size_t most = entries.view().size();
-    for (const EntryStore* store : stores) most += store->size_of(shard) * store->entry_bytes();
-    entries.Reserve(most);
+    size_t max_bytes = entries.view().size();
+    for (const EntryStore* store : stores)
+      max_bytes += store->size_of(shard) * store->entry_bytes();
+    entries.Reserve(max_bytes);
   }
   for (const EntryStore* store : stores) {
     store->Scan(shard, [&](RowId, Entry& entry) {

@@ -12,42 +12,42 @@
 
 namespace parashard {
 
-// One of each may be under way at a time.
-enum class SnapshotKind : uint8_t { kSnapshot, kSave };
+// What a snapshot is for: a server's recovery, or a checkpoint. One of each may be open at a time.
+enum class SnapshotKind : uint8_t { kRecovery, kSave };
 
-// A table's dirty entries as they were at one moment, to be taken shard by shard while the table
-// goes on changing. Until a shard is taken, the cut keeps a copy of each entry before it first
-// changes. The clean entries of that moment are those of the cold store.
+// A copy-on-write snapshot of a table's dirty entries, which is taken shard by shard while the
+// table goes on changing. Until a shard is taken, each of its entries is copied before it first
+// changes. The entries that were clean at that moment are in the cold store.
 //
-// Calls may run at the same time for different logical shards.
+// Calls may run concurrently for different logical shards.
 class CowSnapshot {
  public:
   // With `only`, other entries are left out.
   CowSnapshot(SnapshotKind kind, size_t row_size, ShardRange shards, std::optional<ChangedIn> only);
 
   // Call before `entry` changes or leaves memory.
-  void Keep(Entry& entry) {
-    if ((entry.settled & bit_) == 0) KeepUnsettled(entry);
+  void CopyBeforeWrite(Entry& entry) {
+    if ((entry.settled & bit_) == 0) Capture(entry);
   }
   // Call when `entry` has come into memory.
-  void Ignore(Entry& entry) const {
-    if (kept_[ShardOf(entry.key())].has_value()) entry.settled |= bit_;
+  void Exclude(Entry& entry) const {
+    if (copies_[ShardOf(entry.key())].has_value()) entry.settled |= bit_;
   }
 
   // The entries of `shard` in `stores`, in no order. Each shard must be taken once.
   EntryList Take(uint32_t shard, std::span<const EntryStore* const> stores);
 
   // Thread-safe.
-  bool is_over() const { return shards_left_.load(std::memory_order_relaxed) == 0; }
+  bool is_complete() const { return shards_left_.load(std::memory_order_relaxed) == 0; }
   uint64_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
  private:
   bool Wants(const Entry& entry) const { return entry.dirty && (!only_ || (*only_)(entry)); }
-  void KeepUnsettled(Entry& entry);
+  void Capture(Entry& entry);
 
   const uint8_t bit_;
   const std::optional<ChangedIn> only_;
-  std::vector<std::optional<EntryList>> kept_;  // Set for the shards that are yet to be taken.
+  std::vector<std::optional<EntryList>> copies_;  // Set for the shards that are yet to be taken.
   std::atomic<uint32_t> shards_left_;
   std::atomic<uint64_t> bytes_{0};
 };

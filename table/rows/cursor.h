@@ -11,7 +11,7 @@
 
 namespace parashard {
 
-// Reads entries of one logical shard, in ascending order of their keys.
+// An iterator over the entries of one logical shard, in ascending order of their keys.
 class Cursor {
  public:
   virtual ~Cursor() = default;

@@ -32,11 +32,11 @@ enum class EntryKind : uint8_t {
   kFree,
   kRow,
   kCandidate,  // Counted, but not yet admitted.
-  kDeletion,   // Undoes an older entry of its key.
+  kDeletion,   // A tombstone, which hides an older entry of its key.
 };
 
-// What a table knows of one key: the same bytes in memory, in the spill and in checkpoints.
-// A row's weights and optimizer state follow it.
+// The header of one key's entry, with the same bytes in memory, in the spill and in checkpoints. A
+// row's weights and optimizer state follow it.
 struct Entry {
   static Entry Of(Key key, EntryKind kind) {
     Entry entry{.kind = kind};
@@ -57,8 +57,8 @@ struct Entry {
     return sizeof(Entry) + (kind == EntryKind::kRow ? row_size * sizeof(float) : 0);
   }
 
-  // Clears what only matters in memory.
-  void ClearMarks() { dirty = pulled = heat = settled = 0; }
+  // Clears the flags that matter only in memory.
+  void ClearFlags() { dirty = pulled = heat = settled = 0; }
 
   uint32_t key_halves[2];  // Entries are packed, so a key is aligned only as a float is.
   Counts counts;
@@ -66,9 +66,9 @@ struct Entry {
   uint8_t generation;  // The low byte of the generation in which it last changed.
   EntryKind kind : 2;
   uint8_t dirty : 1;    // The cold store lacks it, or has an older state.
-  uint8_t pulled : 1;   // The next push belongs to a use that is already in `heat`.
-  uint8_t heat : 2;     // Recent uses since it came into memory.
-  uint8_t settled : 2;  // A bit for each cut that needs no more of it.
+  uint8_t pulled : 1;   // A pull has already counted the next push's reference.
+  uint8_t heat : 2;     // ClockEviction's reference count.
+  uint8_t settled : 2;  // A bit for each SnapshotKind that needs no more copy of it.
 };
 static_assert(sizeof(Entry) == 20 && alignof(Entry) == alignof(float));
 
@@ -77,14 +77,14 @@ class EntryList {
  public:
   explicit EntryList(size_t row_size) : row_size_(row_size) {}
 
-  // The copy has no marks, and is valid until the next Append.
+  // The copy's flags are cleared. It is valid until the next Append.
   Entry& Append(const Entry& entry) {
     const size_t offset = bytes_.size();
     const char* first = reinterpret_cast<const char*>(&entry);
     bytes_.insert(bytes_.end(), first, first + entry.bytes(row_size_));
     ++size_;
     auto& copy = reinterpret_cast<Entry&>(bytes_[offset]);
-    copy.ClearMarks();
+    copy.ClearFlags();
     return copy;
   }
 

@@ -6,8 +6,8 @@
 namespace parashard {
 namespace {
 
-// The next size of an index, on a ladder of sizes whose rungs are offset from shard to shard.
-// Shards fill at the same pace; this way a large table grows a few of them at a time.
+// The next size of an index, from a geometric series that each shard starts at a different offset.
+// Shards fill at the same pace, so this makes a large table rehash only a few of them at a time.
 uint32_t NextBucketCount(uint32_t shard, uint32_t current) {
   constexpr double kGrowth = 1.25;
   constexpr uint32_t kScatter = 633;  // Odd, so that any range of shards meets all offsets evenly.
@@ -92,13 +92,13 @@ RowId EntryStore::FillGap(RowId gap, RowId end) {
   return end;
 }
 
-void EntryStore::Fill(std::span<const RowId> gaps) {
+void EntryStore::FillGaps(std::span<const RowId> gaps) {
   RowId end = slots();
   for (const RowId gap : gaps) end = FillGap(gap, end);
   Truncate(end);
 }
 
-void EntryStore::FillAll() {
+void EntryStore::FillAllGaps() {
   RowId end = slots();
   for (RowId id = 0; id < end; ++id) {
     if (At(id).kind == EntryKind::kFree) end = FillGap(id, end);

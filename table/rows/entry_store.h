@@ -14,14 +14,14 @@
 
 namespace parashard {
 
-// Entries of one size in memory, found by key. They lie in numbered slots, with no gaps but those
-// that Remove has left.
+// An in-memory hash table of entries of one size. They lie in numbered slots, with no gaps but
+// those that Remove has left.
 //
-// Calls may run at the same time if their keys lie in different logical shards. Those that move
-// entries must run alone, and void all ids and pointers.
+// Calls may run concurrently if their keys lie in different logical shards. Calls that move entries
+// must run alone, and invalidate all ids and pointers.
 class EntryStore {
  public:
-  // How many keys have their memory requested at once.
+  // How many keys are prefetched at once.
   static constexpr size_t kGroup = 64;
 
   // `floats` follow each entry.
@@ -46,10 +46,10 @@ class EntryStore {
   RowId Add(const Entry& entry);
   void Remove(RowId id);
 
-  // These move entries from the last slots into gaps, the given ones or all, and release the
-  // memory that this frees.
-  void Fill(std::span<const RowId> gaps);
-  void FillAll();
+  // These compact the store. They move entries from the last slots into the given gaps, or into
+  // all, and release the memory that this frees.
+  void FillGaps(std::span<const RowId> gaps);
+  void FillAllGaps();
 
   size_t entry_bytes() const { return entry_bytes_; }
   size_t size_of(uint32_t shard) const { return shards_[shard].index.size(); }

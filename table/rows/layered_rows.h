@@ -9,8 +9,9 @@
 
 namespace parashard {
 
-// Weights by key that never change. A later state shares memory with the one that it was made from:
-// it adds a layer, and merges layers of like size, so that a lookup meets few. Thread-safe.
+// An immutable map from keys to weights. A later state shares memory with the one that it was made
+// from: as in an LSM tree, it adds a layer and merges layers of similar size, so that a lookup
+// visits few. Thread-safe.
 class LayeredRows {
  public:
   // Of distinct keys.
@@ -44,7 +45,7 @@ class LayeredRows {
     std::vector<bool> is_deleted;
   };
 
-  // Puts `changes` on top, but for deletions of keys that have no row.
+  // Adds `changes` as the top layer, except for deletions of keys that have no row.
   void Push(const Changes& changes);
   void MergeTop();
 

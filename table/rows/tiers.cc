@@ -14,9 +14,9 @@ void Tiers::ExpectCandidates() {
   kinds_.push_back(candidates_.get());
 }
 
-absl::Status Tiers::Fetch(std::span<const Key> keys, Use use, std::span<RowId> found) {
-  std::vector<Key> missing;
-  std::vector<size_t> places;
+absl::Status Tiers::PageIn(std::span<const Key> keys, Use use, std::span<RowId> found) {
+  std::vector<Key> absent;
+  std::vector<size_t> positions;
   rows_.store.Locate(keys, {}, 0, [&](size_t i, RowId id, Entry* entry) {
     found[i] = id;
     if (entry == nullptr && candidates_ != nullptr) {
@@ -24,22 +24,22 @@ absl::Status Tiers::Fetch(std::span<const Key> keys, Use use, std::span<RowId> f
       if (candidate != kNoRow) entry = &candidates_->store.At(candidate);
     }
     if (entry == nullptr) {
-      missing.push_back(keys[i]);
-      places.push_back(i);
+      absent.push_back(keys[i]);
+      positions.push_back(i);
     } else if (use == Use::kPull) {
-      KindOf(*entry).heat.Warm(*entry);
+      KindOf(*entry).eviction.Reference(*entry);
       entry->pulled = true;
     }
   });
-  if (missing.empty() || !has_spilled_) return absl::OkStatus();
-  return cold_->Read(missing, [&](size_t i, const Entry& stored) {
+  if (absent.empty() || !has_spilled_) return absl::OkStatus();
+  return cold_->Read(absent, [&](size_t i, const Entry& stored) {
     if (IsInMemory(stored.key())) return;  // The key came twice.
     Entry header = stored;
     header.pulled = true;
-    const RowId id = Place(header);
+    const RowId id = AddToMemory(header);
     if (stored.kind != EntryKind::kRow) return;
     CopyRow(stored.values(), row_size_, rows_.store.At(id).values());
-    found[places[i]] = id;
+    found[positions[i]] = id;
   });
 }
 
@@ -49,42 +49,42 @@ bool Tiers::IsInMemory(Key key) const {
 }
 
 Entry& Tiers::Add(const Entry& header) {
-  Entry& entry = KindOf(header).store.At(Place(header));
+  Entry& entry = KindOf(header).store.At(AddToMemory(header));
   entry.dirty = true;
   return entry;
 }
 
-RowId Tiers::Place(const Entry& header) {
+RowId Tiers::AddToMemory(const Entry& header) {
   EntryStore& store = KindOf(header).store;
   const RowId id = store.Add(header);
-  if (open_cuts_.load(std::memory_order_relaxed) == 0) return id;
-  for (const auto& cut : cuts_) {
-    if (cut != nullptr) cut->Ignore(store.At(id));
+  if (open_snapshots_.load(std::memory_order_relaxed) == 0) return id;
+  for (const auto& snapshot : snapshots_) {
+    if (snapshot != nullptr) snapshot->Exclude(store.At(id));
   }
   return id;
 }
 
 void Tiers::RemoveCandidate(RowId id) {
-  KeepForCuts(candidates_->store.At(id));
-  candidates_->heat.Forget(candidates_->store.At(id));
+  CopyForSnapshots(candidates_->store.At(id));
+  candidates_->eviction.Forget(candidates_->store.At(id));
   candidates_->store.Remove(id);
 }
 
-void Tiers::KeepForCuts(Entry& entry) {
-  for (const auto& cut : cuts_) {
-    if (cut != nullptr) cut->Keep(entry);
+void Tiers::CopyForSnapshots(Entry& entry) {
+  for (const auto& snapshot : snapshots_) {
+    if (snapshot != nullptr) snapshot->CopyBeforeWrite(entry);
   }
 }
 
 absl::Status Tiers::Evict(double fraction) {
   for (Kind* kind : kinds_) {
-    PS_RETURN_IF_ERROR(Evict(*kind, std::ceil(fraction * kind->heat.cold_slots())));
+    PS_RETURN_IF_ERROR(Evict(*kind, std::ceil(fraction * kind->eviction.evictable_slots())));
   }
   return absl::OkStatus();
 }
 
 absl::Status Tiers::Evict(Kind& kind, uint64_t count) {
-  const std::vector<RowId> victims = kind.heat.PickCold(count);
+  const std::vector<RowId> victims = kind.eviction.PickVictims(count);
   EntryList dirty(row_size_);
   dirty.Reserve(victims.size() * kind.store.entry_bytes());
   for (const RowId id : victims) {
@@ -97,52 +97,52 @@ absl::Status Tiers::Evict(Kind& kind, uint64_t count) {
   }
   for (const RowId id : victims) {
     if (kind.store.At(id).kind == EntryKind::kFree) continue;
-    if (open_cuts_ > 0) KeepForCuts(kind.store.At(id));
+    if (open_snapshots_ > 0) CopyForSnapshots(kind.store.At(id));
     kind.store.Remove(id);
   }
-  kind.store.Fill(victims);
+  kind.store.FillGaps(victims);
   return absl::OkStatus();
 }
 
-void Tiers::Cool(double fraction) {
-  for (Kind* kind : kinds_) kind->heat.Cool(std::ceil(fraction * kind->store.slots()));
+void Tiers::Age(double fraction) {
+  for (Kind* kind : kinds_) kind->eviction.Age(std::ceil(fraction * kind->store.slots()));
 }
 
-bool Tiers::is_untidy() const {
+bool Tiers::is_fragmented() const {
   constexpr uint64_t kFewGaps = 4096;
   return candidates_ != nullptr &&
          candidates_->store.gaps() > kFewGaps + candidates_->store.slots() / 2;
 }
 
-void Tiers::Tidy() {
+void Tiers::Compact() {
   for (Kind* kind : kinds_) {
-    if (kind->store.gaps() > 0) kind->store.FillAll();
+    if (kind->store.gaps() > 0) kind->store.FillAllGaps();
   }
 }
 
-absl::Status Tiers::Sweep(absl::FunctionRef<Edit(Entry&)> judge) {
+absl::Status Tiers::Sweep(absl::FunctionRef<Edit(Entry&)> visit) {
   const std::unique_ptr<ColdView> view = ViewCold();
   for (uint32_t shard = 0; shard < kShardCount; ++shard) {
-    if (view != nullptr) PS_RETURN_IF_ERROR(SweepCold(*view, shard, judge));
+    if (view != nullptr) PS_RETURN_IF_ERROR(SweepCold(*view, shard, visit));
     EntryList deletions(row_size_);
     for (Kind* kind : kinds_) {
       kind->store.Scan(shard, [&](RowId id, Entry& entry) {
-        const Edit verdict = judge(entry);
-        if (verdict == Edit::kChanged) entry.dirty = true;
-        if (verdict != Edit::kDeleted) return;
+        const Edit edit = visit(entry);
+        if (edit == Edit::kChanged) entry.dirty = true;
+        if (edit != Edit::kDeleted) return;
         if (has_spilled_) deletions.Append(Entry::Of(entry.key(), EntryKind::kDeletion));
-        kind->heat.Forget(entry);
+        kind->eviction.Forget(entry);
         kind->store.Remove(id);
       });
     }
     if (deletions.size() > 0) PS_RETURN_IF_ERROR(cold_->Write(deletions));
   }
-  Tidy();
+  Compact();
   return absl::OkStatus();
 }
 
 absl::Status Tiers::SweepCold(const ColdView& view, uint32_t shard,
-                              absl::FunctionRef<Edit(Entry&)> judge) {
+                              absl::FunctionRef<Edit(Entry&)> visit) {
   constexpr size_t kBatchBytes = 256 << 10;
   EntryList scratch(row_size_);
   EntryList changes(row_size_);
@@ -151,39 +151,40 @@ absl::Status Tiers::SweepCold(const ColdView& view, uint32_t shard,
     if (IsInMemory(stored.key())) return absl::OkStatus();
     scratch.Clear();
     Entry& entry = scratch.Append(stored);
-    const Edit verdict = judge(entry);
-    if (verdict == Edit::kDeleted) entry.kind = EntryKind::kDeletion;
-    if (verdict != Edit::kUnchanged) changes.Append(entry);
+    const Edit edit = visit(entry);
+    if (edit == Edit::kDeleted) entry.kind = EntryKind::kDeletion;
+    if (edit != Edit::kUnchanged) changes.Append(entry);
     if (changes.view().size() < kBatchBytes) return absl::OkStatus();
     return cold_->Write(std::exchange(changes, EntryList(row_size_)));
   }));
   return changes.size() > 0 ? cold_->Write(changes) : absl::OkStatus();
 }
 
-void Tiers::BeginCut(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only) {
-  cuts_[static_cast<size_t>(kind)] = std::make_unique<CowSnapshot>(kind, row_size_, shards, only);
-  ++open_cuts_;
+void Tiers::BeginSnapshot(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only) {
+  snapshots_[static_cast<size_t>(kind)] =
+      std::make_unique<CowSnapshot>(kind, row_size_, shards, only);
+  ++open_snapshots_;
 }
 
-EntryList Tiers::TakeCut(SnapshotKind kind, uint32_t shard) {
+EntryList Tiers::TakeSnapshotShard(SnapshotKind kind, uint32_t shard) {
   std::vector<const EntryStore*> stores;
   stores.reserve(kinds_.size());
   for (const Kind* each : kinds_) stores.push_back(&each->store);
-  CowSnapshot& cut = *cuts_[static_cast<size_t>(kind)];
-  EntryList entries = cut.Take(shard, stores);
-  if (cut.is_over()) --open_cuts_;
+  CowSnapshot& snapshot = *snapshots_[static_cast<size_t>(kind)];
+  EntryList entries = snapshot.Take(shard, stores);
+  if (snapshot.is_complete()) --open_snapshots_;
   return entries;
 }
 
 uint64_t Tiers::bytes() const {
-  uint64_t total = cut_bytes();
+  uint64_t total = snapshot_bytes();
   for (const Kind* kind : kinds_) total += kind->store.bytes();
   return total;
 }
 
-uint64_t Tiers::cut_bytes() const {
+uint64_t Tiers::snapshot_bytes() const {
   uint64_t total = 0;
-  for (const auto& cut : cuts_) total += cut != nullptr ? cut->bytes() : 0;
+  for (const auto& snapshot : snapshots_) total += snapshot != nullptr ? snapshot->bytes() : 0;
   return total;
 }
 
@@ -193,9 +194,10 @@ uint64_t Tiers::slot_bytes() const {
   return total;
 }
 
-uint64_t Tiers::cold_bytes() const {
+uint64_t Tiers::evictable_bytes() const {
   uint64_t total = 0;
-  for (const Kind* kind : kinds_) total += kind->heat.cold_slots() * kind->store.entry_bytes();
+  for (const Kind* kind : kinds_)
+    total += kind->eviction.evictable_slots() * kind->store.entry_bytes();
   return total;
 }
 

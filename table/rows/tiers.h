@@ -14,15 +14,15 @@
 
 namespace parashard {
 
-// Where one table's entries are: in memory, in a cold store, or both. An entry is worked on only
-// in memory. Keeps the cuts whole as entries change and move.
+// One table's entries in two tiers: memory is a write-back cache of the cold store. An entry is
+// worked on only in memory. Open snapshots get their copies as entries change and move.
 //
-// Calls that take keys, or an entry, may run at the same time for different logical shards. The
-// others must run alone, but for those marked otherwise.
+// Calls that take keys, or an entry, may run concurrently for different logical shards. The others
+// must run alone, unless they say otherwise.
 class Tiers {
  public:
   enum class Use { kPull, kChange };
-  // What a sweep makes of an entry.
+  // What a sweep's visitor has done with an entry.
   enum class Edit { kUnchanged, kChanged, kDeleted };
 
   // `cold` may be null.
@@ -33,16 +33,15 @@ class Tiers {
   const EntryStore* candidates() const { return candidates_ ? &candidates_->store : nullptr; }
   void ExpectCandidates();
 
-  // Brings the entries of `keys` into memory, and gives each key's row
-  // in `found`.
-  absl::Status Fetch(std::span<const Key> keys, Use use, std::span<RowId> found);
+  // Brings the entries of `keys` into memory, and writes each key's row id to `found`.
+  absl::Status PageIn(std::span<const Key> keys, Use use, std::span<RowId> found);
 
   // Call before an entry in memory changes.
   void Touch(Entry& entry) {
-    if (open_cuts_.load(std::memory_order_relaxed) > 0) [[unlikely]]
-      KeepForCuts(entry);
+    if (open_snapshots_.load(std::memory_order_relaxed) > 0) [[unlikely]]
+      CopyForSnapshots(entry);
     if (cold_ != nullptr) {
-      if (!entry.pulled) KindOf(entry).heat.Warm(entry);
+      if (!entry.pulled) KindOf(entry).eviction.Reference(entry);
       entry.pulled = false;
     }
     entry.dirty = true;
@@ -53,25 +52,25 @@ class Tiers {
   // For a candidate whose row has been added.
   void RemoveCandidate(RowId id);
 
-  // Moves about `fraction` of the cold entries to the cold store. After an error, none is lost.
+  // Evicts about `fraction` of the unreferenced entries to the cold store. An error loses none.
   absl::Status Evict(double fraction);
-  // Cools `fraction` of the entries.
-  void Cool(double fraction);
+  // Decrements the reference counts of `fraction` of the entries.
+  void Age(double fraction);
   // Frees the slots of admitted candidates.
-  void Tidy();
+  void Compact();
 
-  // Shows `judge` each entry of both tiers, which it may change. No cut may be under way. After
-  // an error, only some have been judged.
-  absl::Status Sweep(absl::FunctionRef<Edit(Entry&)> judge);
+  // Calls `visit` on each entry of both tiers, which it may change. No snapshot may be open. After
+  // an error, only some entries have been visited.
+  absl::Status Sweep(absl::FunctionRef<Edit(Entry&)> visit);
 
-  // The last cut of this kind must be over.
-  void BeginCut(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only);
+  // The previous snapshot of this kind must be complete.
+  void BeginSnapshot(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only);
   // May run beside calls for other shards.
-  EntryList TakeCut(SnapshotKind kind, uint32_t shard);
+  EntryList TakeSnapshotShard(SnapshotKind kind, uint32_t shard);
   // Null if the cold store holds nothing.
   std::unique_ptr<ColdView> ViewCold() const { return has_spilled_ ? cold_->View() : nullptr; }
 
-  // For tiers that have none yet. Uses are counted only from then on.
+  // There must be no cold store yet. References are counted only from then on.
   void UseColdStore(std::unique_ptr<ColdStore> cold) { cold_ = std::move(cold); }
   bool has_cold_store() const { return cold_ != nullptr; }
   // Whether the cold store may hold entries. Set it if it does from the start.
@@ -80,10 +79,10 @@ class Tiers {
 
   // May run beside calls that take keys.
   uint64_t bytes() const;
-  uint64_t cut_bytes() const;
+  uint64_t snapshot_bytes() const;
   uint64_t slot_bytes() const;
-  uint64_t cold_bytes() const;
-  bool is_untidy() const;
+  uint64_t evictable_bytes() const;
+  bool is_fragmented() const;
 
  private:
   // The entries of one kind in memory.
@@ -91,16 +90,16 @@ class Tiers {
     explicit Kind(size_t floats) : store(floats) {}
 
     EntryStore store;
-    ClockEviction heat{store};
+    ClockEviction eviction{store};
   };
 
   Kind& KindOf(const Entry& entry) { return entry.kind == EntryKind::kRow ? rows_ : *candidates_; }
   bool IsInMemory(Key key) const;
-  RowId Place(const Entry& header);
-  void KeepForCuts(Entry& entry);
+  RowId AddToMemory(const Entry& header);
+  void CopyForSnapshots(Entry& entry);
   absl::Status Evict(Kind& kind, uint64_t count);
   absl::Status SweepCold(const ColdView& view, uint32_t shard,
-                         absl::FunctionRef<Edit(Entry&)> judge);
+                         absl::FunctionRef<Edit(Entry&)> visit);
 
   const size_t row_size_;
   std::unique_ptr<ColdStore> cold_;
@@ -108,8 +107,8 @@ class Tiers {
   Kind rows_;
   std::unique_ptr<Kind> candidates_;
   std::vector<Kind*> kinds_ = {&rows_};
-  std::array<std::unique_ptr<CowSnapshot>, 2> cuts_;  // By SnapshotKind.
-  std::atomic<int> open_cuts_{0};
+  std::array<std::unique_ptr<CowSnapshot>, 2> snapshots_;  // By SnapshotKind.
+  std::atomic<int> open_snapshots_{0};
 };
 
 }  // namespace parashard

@@ -1,4 +1,4 @@
-// Servers that have room for only a few of their clients' requests.
+// Servers whose credit windows fit only a few of their clients' requests.
 
 #include "communicator/client/servers.h"
 #include "tests/support/cluster/fake_cluster.h"
@@ -8,26 +8,27 @@
 namespace parashard {
 namespace {
 
-// A gradient of -1 adds 1. All the rows have 400 KB, which is more than a client's allowance.
+// A gradient of -1 adds 1. All the rows have 400 KB, which is more than a client's initial credit.
 const TableSpec kWide{"wide", 1000, {.lr = 1}};
 const std::vector<Key> kKeys = KeyRange(0, 100);
 constexpr uint32_t kTrainers = 6;
 constexpr uint64_t kSteps = 5;
 
-double Reading(FakeCluster& cluster, std::string_view name) {
+double MetricValue(FakeCluster& cluster, std::string_view name) {
   cluster.world.Pass(2 * cluster.world.timeouts.heartbeat());
-  for (const auto& readings : cluster.processes[0]->runtime.metrics->Published()) {
-    for (const Readings::Reading& reading : readings->values) {
-      if (reading.metric.name == name) return reading.value;
+  for (const auto& collected : cluster.processes[0]->runtime.metrics->Published()) {
+    for (const Readings::Sample& sample : collected->values) {
+      if (sample.metric.name == name) return sample.value;
     }
   }
   throw std::runtime_error("there is no such metric");
 }
 
-class LittleRoom : public testing::TestWithParam<bool> {};
+class SmallCreditWindow : public testing::TestWithParam<bool> {};
 
-// In sync, one step's pushes and pulls have many times the room, and all must be there at once.
-TEST_P(LittleRoom, TotalsAreExactOnAFaultyNetwork) {
+// In sync mode, one step's pushes and pulls are many times the window, and all must be there at
+// once.
+TEST_P(SmallCreditWindow, TotalsAreExactOnAFaultyNetwork) {
   const bool sync = GetParam();
   FakeCluster cluster(1, {.drop = 0.05, .repeat = 0.05, .delay = 0.05},
                       {.lanes = 2, .request_room = 512 << 10});
@@ -50,13 +51,13 @@ TEST_P(LittleRoom, TotalsAreExactOnAFaultyNetwork) {
   });
   EXPECT_THAT(last_seen, testing::Each(kTrainers * kSteps));
   EXPECT_THAT(Pulled(observer->tables, kWide, kKeys), testing::Each(kTrainers * kSteps));
-  EXPECT_GE(Reading(cluster, "server_deferred_requests_total"), kTrainers * kSteps);
-  // Repeated invitations lapse.
-  while (Reading(cluster, "server_open_request_bytes") > 0) {
+  EXPECT_GE(MetricValue(cluster, "server_deferred_requests_total"), kTrainers * kSteps);
+  // Repeated grants expire.
+  while (MetricValue(cluster, "server_open_request_bytes") > 0) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(SyncOrNot, LittleRoom, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(SyncOrNot, SmallCreditWindow, testing::Bool());
 
 TEST(Limits, AServerHoldsSoManyTables) {
   FakeCluster cluster(1, {}, {.max_tables = 2});

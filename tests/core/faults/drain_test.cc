@@ -50,7 +50,7 @@ std::string Get(const MetricsEndpoint& endpoint, const std::string& path) {
   return reply;
 }
 
-TEST(AServer, AnswersWhatItHasTakenInAndIsReadyOnlyInBetween) {
+TEST(AServer, AnswersWhatItHasAcceptedAndIsReadyOnlyInBetween) {
   const auto start_host = [] {
     return Must(Host::Start([](std::string_view) {}, VariablesOf({{"PARASHARD_SECRET", kSecret}})));
   };

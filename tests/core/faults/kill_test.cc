@@ -114,10 +114,10 @@ TEST_F(Processes, ATableTenTimesItsBudgetEqualsOneInMemoryAndStaysWithinIt) {
   const uint64_t rows = 10 * kBudget / (sizeof(Key) + spec.row_size() * sizeof(float));
   constexpr size_t kBatch = 16'384;
   ServerProcess spilling = StartWithBudget("state");
-  const ServerProcess roomy(scratch_.path(), {});
+  const ServerProcess unlimited(scratch_.path(), {});
   std::vector<std::string> parts;
   std::vector<uint64_t> pulled;
-  for (const Endpoint& endpoint : {spilling.endpoint(), roomy.endpoint()}) {
+  for (const Endpoint& endpoint : {spilling.endpoint(), unlimited.endpoint()}) {
     Client client(runtime_, {endpoint});
     Must(client.tables.CreateTable(spec));
     Random random(0);
@@ -141,7 +141,7 @@ TEST_F(Processes, ATableTenTimesItsBudgetEqualsOneInMemoryAndStaysWithinIt) {
   EXPECT_TRUE(parts[0] == parts[1]);
   EXPECT_EQ(pulled[0], pulled[1]);
   if (!kMeasuresMemory) return;
-  EXPECT_GT(roomy.PeakBytes(), 10 * kBudget);
+  EXPECT_GT(unlimited.PeakBytes(), 10 * kBudget);
   EXPECT_LT(spilling.PeakBytes(), kBudget + (64 << 20));
 }
 

@@ -105,7 +105,7 @@ class Overload : public testing::TestWithParam<Security> {
   }
 
   const ScratchFolder scratch_;
-  // So it has 16 MiB for requests.
+  // So its credit window has 16 MiB.
   const ServerProcess server_{scratch_.path(),
                               {"--memory", "64MiB"},
                               {{"PARASHARD_SECURITY", is_trusted() ? "trusted" : "encrypted"},
@@ -233,7 +233,7 @@ TEST_P(Overload, ClientsThatNeverReadHoldLittleAndAreCutOff) {
       if (number < 30) ExpectServing();
     }
   }
-  // This needs all the room, so it gets through only when the others have lost theirs.
+  // This needs the whole window, so it gets through only when the others have lost their credit.
   Must(PushAll(client_.tables, kWide, KeyRange(0, 4200), -1));
   ExpectServing();
   ExpectGrowthBelow(120 * kMiB);  // They ask for 12,000.

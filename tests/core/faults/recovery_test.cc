@@ -127,9 +127,9 @@ TEST_F(Recovery, AMissingSnapshotOrANewerFormatIsRefused) {
       NumberedName("snapshot-", NumbersAmong(Must(files_.List(folder_)), "snapshot-").at(0));
   fs::remove_all(folder_ + "/" + snapshot);
   EXPECT_TRUE(FailsWith(cluster_.Start(0), snapshot, "missing"));
-  std::string card = Must(files_.ReadFile(folder_ + "/server"));
-  card[8] = 3;
-  Must(files_.WriteFile(folder_ + "/server", card));
+  std::string metadata = Must(files_.ReadFile(folder_ + "/server"));
+  metadata[8] = 3;
+  Must(files_.WriteFile(folder_ + "/server", metadata));
   EXPECT_TRUE(FailsWith(cluster_.Start(0), folder_ + "/server", "newer release"));
 }
 
@@ -169,18 +169,18 @@ TEST_F(Recovery, ClientsFailLoudlyIfTheFolderIsGone) {
 
 TEST_F(Recovery, AServerWithAFullDiskTellsWhyAndIsWaitedForUntilTheRecoveryTimeout) {
   cluster_.world.timeouts.start = Seconds(100);
-  const auto impatient = cluster_.NewClient();
-  Must(impatient->tables.Connect());
+  const auto short_timeout = cluster_.NewClient();
+  Must(short_timeout->tables.Connect());
   cluster_.processes[0]->files.FillAfter(0);
   auto pushed = std::async([&] { AddOne(); });
-  EXPECT_TRUE(FailsWith(PushAll(impatient->tables, kCounts, {9999}, -1), "server 0",
+  EXPECT_TRUE(FailsWith(PushAll(short_timeout->tables, kCounts, {9999}, -1), "server 0",
                         "did not come back within 100 s", "No space"));
   cluster_.Restart(0);
   pushed.get();
   EXPECT_TRUE(AllAre(1));
 }
 
-TEST_F(Recovery, TrainersGoOnMeetingAndSteppingWhileServer0IsKilled) {
+TEST_F(Recovery, BarriersAndStepsGoOnWhileServer0IsKilled) {
   constexpr int kSteps = 60;
   std::atomic<int> done = 0;
   const std::jthread killer([&](const std::stop_token& stop) {

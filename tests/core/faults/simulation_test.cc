@@ -53,7 +53,7 @@ class Simulation {
     for (uint32_t rank = 0; rank < kClients; ++rank) {
       Client& client = clients_.emplace_back(world_.NewProcess().runtime);
       ++unanswered_;
-      client.session.Open(1, [this](const auto& greeting) { Count(greeting.status()); });
+      client.session.Open(1, [this](const auto& reply) { Count(reply.status()); });
       Settle();
       for (const TableSpec& spec : {kCounts, kAdam}) {
         proto::CreateTableT create;
@@ -72,7 +72,7 @@ class Simulation {
     uint64_t digest = 0;
     for (int round = 0; round < 3; ++round) {
       for (int fault = 0; fault < 4; ++fault) {
-        Injure();
+        InjectFault();
         for (uint64_t steps = 200 + random_.Below(1000); steps > 0; --steps) {
           if (random_.Below(25) == 0) Push(random_.Below(kClients));
           Step();
@@ -130,14 +130,14 @@ class Simulation {
       server_.reset();
       host_->files.Heal();
       if (is_synced_ && random_.Below(2) == 0) host_->files.CutPower(random_);
-      const bool is_doomed = random_.Below(3) == 0;
-      if (is_doomed) host_->files.DieAfter(random_.Below(16));
+      const bool dies_again = random_.Below(3) == 0;
+      if (dies_again) host_->files.DieAfter(random_.Below(16));
       const absl::Status started = StartServer();
-      if (!is_doomed) return Must(started);
+      if (!dies_again) return Must(started);
     }
   }
 
-  void Injure() {
+  void InjectFault() {
     host_->files.Heal();
     const uint64_t writes = random_.Below(random_.Below(2) == 0 ? 30 : 2500);
     switch (random_.Below(3)) {

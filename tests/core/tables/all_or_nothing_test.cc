@@ -8,7 +8,7 @@
 namespace parashard {
 namespace {
 
-TEST(AllOrNothing, ATableThatOneServerHasNoRoomForIsCreatedOnNone) {
+TEST(AllOrNothing, ATableThatExceedsOneServersLimitIsCreatedOnNone) {
   FakeCluster cluster(2);
   cluster.options.max_tables = 0;
   cluster.Restart(1);

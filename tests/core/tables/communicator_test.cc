@@ -13,7 +13,7 @@ namespace {
 
 // Trainer r adds 1 to key r at each step, so a pull shows how many steps of each it holds.
 const TableSpec kSteps{"steps", 1, {.lr = 1}};
-constexpr Faults kStormy{.drop = 0.1, .repeat = 0.1, .delay = 0.2};
+constexpr Faults kFaultyNetwork{.drop = 0.1, .repeat = 0.1, .delay = 0.2};
 
 struct Stepper {
   Stepper(FakeCluster& cluster, uint32_t rank, uint32_t count, CommunicatorOptions options,
@@ -60,7 +60,7 @@ struct Stepper {
 };
 
 TEST(Async, APullSeesTheClientsEarlierPushesThoughTheyAreLostOrDelayed) {
-  FakeCluster cluster(2, kStormy);
+  FakeCluster cluster(2, kFaultyNetwork);
   const auto client = cluster.NewClient();
   Must(client->tables.CreateTable(kSteps));
   const std::vector<Key> keys = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -75,7 +75,7 @@ TEST(Async, APullSeesTheClientsEarlierPushesThoughTheyAreLostOrDelayed) {
 }
 
 TEST(Sync, EachStepSeesExactlyTheStepsBeforeItWithTrainersOf0And1And100Batches) {
-  FakeCluster cluster(3, kStormy);
+  FakeCluster cluster(3, kFaultyNetwork);
   const std::vector<int> steps = {0, 100, 1, 30};
   const auto seen = InParallel(
       4, [&](uint32_t rank) { return Must(Stepper(cluster, rank, 4, {}, true).Run(steps[rank])); });
@@ -103,14 +103,14 @@ TEST(Sync, ATrainerThatDisconnectsEarlyIsNamed) {
   FakeCluster cluster(2);
   const Stepper stays(cluster, 0, 2, {}, true);
   {
-    const Stepper goes(cluster, 1, 2, {}, true);
+    const Stepper leaves(cluster, 1, 2, {}, true);
   }
   EXPECT_TRUE(FailsWith(stays.Run(5), "trainer 1 disconnected"));
 }
 
 TEST(Async, MaxStalenessBoundsHowFarAheadATrainerGets) {
   for (const int staleness : {0, 3}) {
-    FakeCluster cluster(2, kStormy);
+    FakeCluster cluster(2, kFaultyNetwork);
     const std::vector<int> steps = {40, 0, 25};
     const auto seen = InParallel(3, [&](uint32_t rank) {
       return Must(Stepper(cluster, rank, 3, {.max_staleness = staleness}).Run(steps[rank]));
@@ -123,7 +123,7 @@ TEST(Async, MaxStalenessBoundsHowFarAheadATrainerGets) {
 }
 
 TEST(Async, AggregatedStepsAreSeenWholeAndAreNotStaleDuringTheWarmUp) {
-  FakeCluster cluster(1, kStormy);
+  FakeCluster cluster(1, kFaultyNetwork);
   const auto seen = InParallel(3, [&](uint32_t rank) {
     return Must(Stepper(cluster, rank, 3, {.max_staleness = 2, .warm_up_steps = 10}, true).Run(40));
   });
@@ -149,7 +149,7 @@ TEST(Async, AFastTrainerRunsAheadUpToMaxStalenessAndNoFurther) {
 }
 
 TEST(Async, NothingIsLostWhenTrainersDoNotWaitForEachOther) {
-  FakeCluster cluster(2, kStormy);
+  FakeCluster cluster(2, kFaultyNetwork);
   const auto ran = InParallel(
       3, [&](uint32_t rank) { return Stepper(cluster, rank, 3, {}).Run(40 * rank).status(); });
   EXPECT_THAT(ran, testing::Each(absl::OkStatus()));

@@ -14,7 +14,7 @@ using testing::Each;
 using testing::ElementsAre;
 
 const TableSpec kSums{"sums", 1, {.lr = 1}};
-constexpr Faults kStormy{.drop = 0.1, .repeat = 0.1, .delay = 0.2};
+constexpr Faults kFaultyNetwork{.drop = 0.1, .repeat = 0.1, .delay = 0.2};
 
 std::shared_ptr<const BatchKeys> Batch(std::vector<Key> keys) {
   return std::make_shared<BatchKeys>(BatchKeys{std::move(keys)});
@@ -51,9 +51,9 @@ TEST(Geo, ChangesReachTheServersEveryKStepsAsOneTrainersShare) {
   EXPECT_THAT(other.Step({7}), ElementsAre(3));
 }
 
-TEST(Geo, NothingIsLostInAStormOrToEviction) {
+TEST(Geo, NothingIsLostOnAFaultyNetworkOrToEviction) {
   for (const uint64_t cache_bytes : {uint64_t{1} << 30, uint64_t{2000}, uint64_t{1}}) {
-    FakeCluster cluster(2, kStormy);
+    FakeCluster cluster(2, kFaultyNetwork);
     InParallel(2, [&](uint32_t) {
       GeoTrainer trainer(cluster, {.trainer_count = 2, .k_steps = 7, .cache_bytes = cache_bytes});
       for (int step = 0; step < 30; ++step) trainer.Step(KeyRange(step % 10 * 10, 10));

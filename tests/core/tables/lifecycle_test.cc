@@ -33,10 +33,10 @@ struct Model {
       auto& [shows, clicks] = entry->second.counts;
       shows *= rule.decay;
       clicks *= rule.decay;
-      const bool goes = 0.1F * (shows - clicks) + clicks < rule.min_score ||
-                        today - entry->second.day > static_cast<int>(rule.max_unseen_days);
-      deleted += goes && entry->second.weight ? 1 : 0;
-      entry = goes ? entries.erase(entry) : std::next(entry);
+      const bool is_deleted = 0.1F * (shows - clicks) + clicks < rule.min_score ||
+                              today - entry->second.day > static_cast<int>(rule.max_unseen_days);
+      deleted += is_deleted && entry->second.weight ? 1 : 0;
+      entry = is_deleted ? entries.erase(entry) : std::next(entry);
     }
     return deleted;
   }
@@ -59,7 +59,7 @@ struct Model {
   std::map<Key, Known> entries;
 };
 
-struct Plan {
+struct Scenario {
   uint16_t servers;
   int lanes;
   uint64_t memory;
@@ -67,22 +67,22 @@ struct Plan {
 };
 
 // Does the same random things to a cluster and to the model. A second table, of Adam rows that are
-// admitted by chance, must come out the same in every plan.
-class Life {
+// admitted by chance, must come out the same in every scenario.
+class Workload {
  public:
-  explicit Life(const Plan& plan)
-      : random_(plan.seed),
-        cluster_(plan.servers, {},
-                 {.lanes = plan.lanes,
+  explicit Workload(const Scenario& scenario)
+      : random_(scenario.seed),
+        cluster_(scenario.servers, {},
+                 {.lanes = scenario.lanes,
                   .allowed_folders = {scratch_.path()},
-                  .storage = {.memory = plan.memory, .dir = scratch_ / "state"},
+                  .storage = {.memory = scenario.memory, .dir = scratch_ / "state"},
                   .snapshot_after_bytes = 3 << 20,
                   .snapshot_after_sizes = 0}) {
     for (const TableSpec& spec : {plain_, adam_}) Must(client_.CreateTable(spec));
     Must(client_.SetDate(model_.today));
   }
 
-  Contents Live() {
+  Contents Run() {
     for (int step = 0; step < 150 && !testing::Test::HasFailure(); ++step) {
       const uint64_t draw = random_.Below(100);
       if (draw < 62) {
@@ -147,13 +147,13 @@ class Life {
 
   void SaveWhileTraining() {
     auto save = Must(PendingSave::Begin(client_, files_, folder_, /*delta=*/random_.Below(5) > 0));
-    const Model at_cut = model_;
+    const Model at_snapshot = model_;
     Train();
     Train();
     // One that is never committed must not make the next delta miss anything.
     if (random_.Below(5) == 0) return;
-    at_cut.Check(ContentsOf(Must(save->Commit({})))["plain"], plain_.dim);
-    saved_ = at_cut;
+    at_snapshot.Check(ContentsOf(Must(save->Commit({})))["plain"], plain_.dim);
+    saved_ = at_snapshot;
     const CheckpointReader version = Must(CheckpointReader::Open(files_, folder_));
     deltas += version.depth() > 0 ? 1 : 0;
     for (const auto& part : version.manifest().parts) deletions_in_deltas += part->deletions;
@@ -181,12 +181,12 @@ class Life {
 class Lifecycle : public testing::TestWithParam<uint64_t> {};
 
 TEST_P(Lifecycle, FollowsTheModelWhateverTheServersAndTheirMemory) {
-  Life in_memory({.servers = 3, .lanes = 0, .memory = 0, .seed = GetParam()});
-  const Contents expected = in_memory.Live();
+  Workload in_memory({.servers = 3, .lanes = 0, .memory = 0, .seed = GetParam()});
+  const Contents expected = in_memory.Run();
   for (const uint16_t servers : {1, 2}) {
-    Life spilling(
+    Workload spilling(
         {.servers = servers, .lanes = servers + 1, .memory = 2500 << 10, .seed = GetParam()});
-    EXPECT_TRUE(spilling.Live() == expected);
+    EXPECT_TRUE(spilling.Run() == expected);
     EXPECT_TRUE(spilling.has_spilled);
     EXPECT_GT(spilling.deltas, 2);
     EXPECT_GT(spilling.deletions_in_deltas, 0U);

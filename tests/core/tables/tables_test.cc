@@ -21,14 +21,14 @@ using testing::ElementsAre;
 // A gradient of -1 adds 1.
 const TableSpec kCounts{"counts", 2, {.lr = 1}};
 
-std::vector<Key> FirstKeys(size_t count) { return KeyRange(0, count); }
-
-Faults Stormy(uint64_t seed) { return {.drop = 0.2, .repeat = 0.2, .delay = 0.3, .seed = seed}; }
+Faults FaultyNetwork(uint64_t seed) {
+  return {.drop = 0.2, .repeat = 0.2, .delay = 0.3, .seed = seed};
+}
 
 class Seeded : public testing::TestWithParam<int> {};
 
 TEST_P(Seeded, EveryPushIsAppliedExactlyOnce) {
-  FakeCluster cluster(3, Stormy(GetParam()));
+  FakeCluster cluster(3, FaultyNetwork(GetParam()));
   const auto sent = InParallel(4, [&](uint32_t rank) {
     // Small limits, so that frames are split and the window fills.
     const auto client = cluster.NewClient({.frame_bytes = 2048, .window_bytes = 200'000});
@@ -53,7 +53,7 @@ TEST_P(Seeded, EveryPushIsAppliedExactlyOnce) {
   std::vector<float> totals(sent[0].size());
   for (const auto& counts : sent)
     std::ranges::transform(totals, counts, totals.begin(), std::plus());
-  EXPECT_EQ(Pulled(cluster.NewClient({.frame_bytes = 2048})->tables, kCounts, FirstKeys(5000)),
+  EXPECT_EQ(Pulled(cluster.NewClient({.frame_bytes = 2048})->tables, kCounts, KeyRange(0, 5000)),
             totals);
   EXPECT_GT(cluster.world.faults_injected(), 500U);
 }
@@ -62,14 +62,15 @@ TEST_P(Seeded, EveryPushIsAppliedExactlyOnce) {
 TEST_P(Seeded, AClientsPushesAreAppliedInOrder) {
   const TableSpec spec{"adam", 3, Optimizer::Default(OptimizerKind::kAdam),
                        Initializer::Normal(0, 1, 1)};
-  FakeCluster cluster(2, Stormy(GetParam()));
+  FakeCluster cluster(2, FaultyNetwork(GetParam()));
   const auto client = cluster.NewClient();
   Must(client->tables.CreateTable(spec));
   Table expected(spec);
   Random random(GetParam());
   std::vector<std::shared_ptr<Completion>> pushes;
   for (int step = 0; step < 100; ++step) {
-    const std::vector<Key> keys = FirstKeys(step % 5 == 0 ? 4000 : 10);  // On the lanes, or not.
+    const std::vector<Key> keys =
+        KeyRange(0, step % 5 == 0 ? 4000 : 10);  // On the worker threads, or not.
     std::vector<float> gradients(keys.size() * spec.dim);
     for (float& g : gradients) g = random.Uniform() - 0.5;
     expected.Push(keys, {gradients});
@@ -78,8 +79,8 @@ TEST_P(Seeded, AClientsPushesAreAppliedInOrder) {
   }
   for (const auto& push : pushes) Must(push->Wait());
   std::vector<float> weights(4100 * spec.dim);
-  expected.Pull(FirstKeys(4100), OnMissing::kInitialValue, weights);
-  EXPECT_EQ(Pulled(client->tables, spec, FirstKeys(4100)), weights);
+  expected.Pull(KeyRange(0, 4100), OnMissing::kInitialValue, weights);
+  EXPECT_EQ(Pulled(client->tables, spec, KeyRange(0, 4100)), weights);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Seeded, testing::Range(0, 4));
@@ -96,7 +97,7 @@ class Tables : public testing::Test {
 };
 
 TEST_F(Tables, ABadPushIsRefusedAndChangesNothingOnAnyServer) {
-  const std::vector<Key> keys = FirstKeys(100);
+  const std::vector<Key> keys = KeyRange(0, 100);
   std::vector<float> gradients(200, -1);
   gradients[199] = std::nanf("");
   EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, keys), gradients), "\"counts\"",
@@ -122,7 +123,7 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
   Cancellation cancellation;
   Session session(client_->process.runtime, 1, cluster_.endpoints[1], 1 << 20, cancellation);
   Completion opened(1);
-  session.Open(2, [&](const auto& greeting) { opened.FinishPart(greeting.status()); });
+  session.Open(2, [&](const auto& reply) { opened.FinishPart(reply.status()); });
   Must(opened.Wait());
   const auto push = [&](const std::vector<Key>& keys, const std::vector<float>& gradients,
                         const std::vector<Tally>& tallies = {}) {
@@ -151,9 +152,9 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
 }
 
 TEST_F(Tables, APushAfterAPullOfTheSameKeysAlsoFindsRowsMadeInBetween) {
-  const std::vector<Key> keys = FirstKeys(5000);
+  const std::vector<Key> keys = KeyRange(0, 5000);
   const auto add_one = [&](size_t count) {
-    Must(tables_.Push(TableKeys(kCounts, FirstKeys(count)), std::vector<float>(2 * count, -1)));
+    Must(tables_.Push(TableKeys(kCounts, KeyRange(0, count)), std::vector<float>(2 * count, -1)));
   };
   add_one(4950);
   Pulled(tables_, kCounts, keys);
@@ -174,7 +175,7 @@ TEST_F(Tables, CreatingAgainAttachesOrShowsTheDifference) {
 TEST_F(Tables, ADenseTableIsShardedAndKeepsItsFirstValue) {
   const TableSpec dense = TableSpec::Dense("dense", 5000, {.lr = 1});
   Must(tables_.CreateTable(dense));
-  const std::vector<Key> keys = FirstKeys(dense.dense_rows());
+  const std::vector<Key> keys = KeyRange(0, dense.dense_rows());
   const std::vector<float> sixes(keys.size() * dense.dim, 6);
   Must(tables_.Insert(dense, keys, sixes, OnConflict::kKeep));
   const TableGradients batch{TableKeys(dense, keys), sixes, /*averaged=*/true};
@@ -201,12 +202,12 @@ TEST_F(Tables, AForgottenClientIsRefusedNotTakenForANewOne) {
 }
 
 TEST_F(Tables, AClientThatWasTakenForDeadCarriesOn) {
-  Must(PushAll(tables_, kCounts, FirstKeys(100), -1));
+  Must(PushAll(tables_, kCounts, KeyRange(0, 100), -1));
   client_->process.frozen = true;
   cluster_.world.Pass(2 * cluster_.world.timeouts.peer);
   client_->process.frozen = false;
-  Must(PushAll(tables_, kCounts, FirstKeys(100), -1));
-  EXPECT_THAT(Pulled(tables_, kCounts, FirstKeys(100)), Each(2));
+  Must(PushAll(tables_, kCounts, KeyRange(0, 100), -1));
+  EXPECT_THAT(Pulled(tables_, kCounts, KeyRange(0, 100)), Each(2));
 }
 
 TEST_F(Tables, AFrozenServerIsNamed) {
@@ -216,7 +217,7 @@ TEST_F(Tables, AFrozenServerIsNamed) {
 
 TEST_F(Tables, AServerThatComesBackEmptyIsNotTrainedOn) {
   cluster_.Restart(1);
-  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, FirstKeys(100)), std::vector<float>(200)),
+  EXPECT_TRUE(FailsWith(tables_.Push(TableKeys(kCounts, KeyRange(0, 100)), std::vector<float>(200)),
                         "server 1", "restarted"));
 }
 

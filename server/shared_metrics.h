@@ -1,6 +1,6 @@
 #pragma once
 
-// The metrics that servers and followers share.
+// The metrics that both servers (server_metrics.cc) and followers (read_service.cc) publish.
 
 #include <unistd.h>
 
@@ -13,12 +13,12 @@ namespace parashard {
 inline constexpr Metric kRowsMetric{"server_rows", "Rows of a table, in memory or only on disk."};
 inline constexpr Metric kDimMetric{"server_table_dim", "Weights in each row of a table."};
 
-inline void AddResidentBytes(Readings& readings) {
+inline void AddResidentBytes(Readings& collected) {
   double all_pages = 0;
   double resident_pages = 0;
   std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;
-  readings.Add({"server_resident_bytes", "Memory of the whole process."},
-               resident_pages * getpagesize());
+  collected.Add({"server_resident_bytes", "Memory of the whole process."},
+                resident_pages * getpagesize());
 }
 
 }  // namespace parashard
