@@ -24,8 +24,9 @@ Optimizer Optimizer::Default(OptimizerKind kind) {
   return {};
 }
 
-absl::Status Optimizer::Validate() const {
-  if (static_cast<size_t>(kind) >= std::size(kOptimizerNames)) return Invalid("type is unknown");
+std::optional<Optimizer::BadSetting> Optimizer::FindBadSetting() const {
+  if (static_cast<size_t>(kind) >= std::size(kOptimizerNames))
+    return BadSetting{"type", "is unknown"};
   constexpr double kLargest = 1e12;
   for (const auto& [name, value] : {std::pair{"lr", lr},
                                     {"weight_decay", weight_decay},
@@ -35,32 +36,39 @@ absl::Status Optimizer::Validate() const {
                                     {"l1", l1},
                                     {"l2", l2}}) {
     const bool in_range = value >= 0 && value <= kLargest;
-    if (!in_range) return Invalid(name, " must be from 0 to ", kLargest, ", not ", value);
+    if (!in_range)
+      return BadSetting{name, absl::StrCat("must be from 0 to ", kLargest, ", not ", value)};
   }
   for (const double value : {beta1, beta2}) {
     const bool in_range = value >= 0 && value < 1;
-    if (!in_range) return Invalid("betas must be at least 0 and below 1, not ", value);
+    if (!in_range)
+      return BadSetting{"betas", absl::StrCat("must be at least 0 and below 1, not ", value)};
   }
   if (decouples_decay && kind != OptimizerKind::kAdam) {
-    return Invalid("weight_decay can be decoupled only in adam");
+    return BadSetting{"weight_decay", "can be decoupled only in adam"};
   }
   // These keep every divisor of the rules above zero in single precision.
   constexpr double kSmallest = 1e-20;
   if (kind == OptimizerKind::kFtrl) {
-    if (lr < kSmallest) return Invalid("lr must be above 0 for ftrl");
+    if (lr < kSmallest) return BadSetting{"lr", "must be above 0 for ftrl"};
     if (beta + l2 + initial_accumulator_value < kSmallest) {
-      return Invalid("beta must be above 0 when l2 and initial_accumulator_value are 0");
+      return BadSetting{"beta", "must be above 0 when l2 and initial_accumulator_value are 0"};
     }
   } else if (is_paddles()) {
     if (initial_accumulator_value < kSmallest)
-      return Invalid("initial_accumulator_value must be above 0");
+      return BadSetting{"initial_accumulator_value", "must be above 0"};
   } else if (kind == OptimizerKind::kAdam) {
     // Its state starts at zero, whatever initial_accumulator_value is.
-    if (eps < kSmallest) return Invalid("eps must be above 0 for adam");
+    if (eps < kSmallest) return BadSetting{"eps", "must be above 0 for adam"};
   } else if (kind != OptimizerKind::kSgd && eps + initial_accumulator_value < kSmallest) {
-    return Invalid("eps must be above 0");
+    return BadSetting{"eps", "must be above 0"};
   }
-  return absl::OkStatus();
+  return std::nullopt;
+}
+
+absl::Status Optimizer::Validate() const {
+  const std::optional<BadSetting> bad = FindBadSetting();
+  return bad ? Invalid(bad->name, " ", bad->problem) : absl::OkStatus();
 }
 
 RuleConstants Optimizer::Constants() const {

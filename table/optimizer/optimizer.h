@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -32,6 +33,11 @@ inline constexpr std::string_view kOptimizerNames[] = {
 // A new setting also needs a field here, in RuleConstants and at the end of proto/table.fbs, and a
 // line in table/spec_codec.cc and in python/binding/tables/specs.cc.
 struct Optimizer {
+  struct BadSetting {
+    std::string_view name;  // As users write it.
+    std::string problem;    // Such as "must be above 0".
+  };
+
   // A rule with its usual settings: PyTorch's, where it has the rule.
   static Optimizer Default(OptimizerKind kind);
 
@@ -42,7 +48,7 @@ struct Optimizer {
     return kind == OptimizerKind::kPaddleAdagrad || kind == OptimizerKind::kPaddleStdAdagrad;
   }
 
-  // An error starts with the name of the field at fault.
+  std::optional<BadSetting> FindBadSetting() const;
   absl::Status Validate() const;
   RuleConstants Constants() const;
   // The floats of state that follow a row's `dim` weights.

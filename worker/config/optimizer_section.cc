@@ -31,10 +31,7 @@ Optimizer ReadSettings(Section& section, Optimizer optimizer) {
   } else if (betas) {
     section.Reject("betas", "must be two numbers");
   }
-  if (const absl::Status valid = optimizer.Validate(); !valid.ok()) {
-    const size_t space = valid.message().find(' ');
-    section.Reject(valid.message().substr(0, space), valid.message().substr(space + 1));
-  }
+  if (const auto bad = optimizer.FindBadSetting()) section.Reject(bad->name, bad->problem);
   return optimizer;
 }
 
