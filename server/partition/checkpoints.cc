@@ -60,7 +60,9 @@ void Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
     reply->Attach(responder);
     return;
   }
-  responder.Reply(Message{Pack(proto::TableReplyT{.was_restarted = true})});
+  proto::TableReplyT restarted;
+  restarted.was_restarted = true;
+  responder.Reply(Message{Pack(restarted)});
 }
 
 absl::StatusOr<CheckpointReader> Checkpoints::Open(const std::string& version, uint64_t id) const {

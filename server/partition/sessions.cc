@@ -75,7 +75,7 @@ void DuplicateWindow::Encode(proto::StoredSessionT& stored) const {
     const absl::StatusOr<Message> result = recent_[i]->result().value_or(Message{});
     const std::string_view header = result.ok() ? result->header.view() : "";
     if (result.ok() && header.empty()) continue;
-    auto& reply = *stored.replies.emplace_back(std::make_unique<proto::StoredOutcomeT>());
+    auto& reply = *stored.replies.emplace_back(std::make_unique<proto::StoredReplyT>());
     reply.sequence = next_ - recent_.size() + i;
     reply.status = EncodeStatus(result.status());
     reply.header.assign(header.begin(), header.end());
