@@ -228,7 +228,7 @@ def test_a_follower_outlasts_a_damaged_version_and_clients_its_restart(work):
         whole = part.read_bytes()
         part.write_bytes(whole[:-1] + b"?")
         part.parent.rename(work.folder / version(2))
-        run.await_log("cannot take in the newest version")
+        run.await_log("cannot load the newest version")
         assert served.pull([7]).item() == 1
         with ps.connect(follow(work, "model")) as latecomer:
             assert newest(latecomer) == 1
