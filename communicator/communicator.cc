@@ -74,13 +74,13 @@ absl::Status Communicator::Update(BatchUpdate update, const Interrupt& interrupt
   for (const std::vector<float>& rows : update.gradients) bytes += rows.size() * sizeof(float);
   State& state = *state_;
   constexpr size_t kQueueBytes = 256 << 20;
-  const auto has_room = [&] {
+  const auto fits = [&] {
     return !state.failure.ok() || state.queued.empty() ||
            (state.queued.size() < options_.queue_steps &&
             state.queued_bytes + bytes <= kQueueBytes);
   };
   std::unique_lock lock(state.mutex);
-  PS_RETURN_IF_ERROR(Await(state.changed, lock, has_room, interrupt));
+  PS_RETURN_IF_ERROR(Await(state.changed, lock, fits, interrupt));
   PS_RETURN_IF_ERROR(state.failure);
   auto pull = update.keys == taken_.keys ? taken_.pull : nullptr;
   meter_.CountStep(update.samples);

@@ -18,12 +18,12 @@ namespace parashard {
 struct CommunicatorOptions {
   OnMissing missing = OnMissing::kInitialValue;
 
-  // Who trains in this pass. Needed for aggregated steps, and for `max_staleness`.
+  // The trainers that step together. Needed for aggregated steps, and for `max_staleness`.
   std::optional<StepGroup> group;
-  // The rows of step t hold every active trainer's steps before t - max_staleness. Unset, that is 0
-  // in a sync group, and there is no limit otherwise.
+  // Bounded staleness: the rows of step t hold every active trainer's steps before t -
+  // max_staleness. If it is unset, it is 0 in a sync group, and there is no limit otherwise.
   std::optional<uint64_t> max_staleness;
-  // With a limit: so many steps at the start have the limit 0.
+  // With `max_staleness`: this many steps at the start have a staleness of 0.
   uint64_t warm_up_steps = 0;
 
   // Async: updates that wait for a push to be answered are merged into the next one.
@@ -33,8 +33,15 @@ struct CommunicatorOptions {
   size_t pushes_in_flight = 2;
 };
 
-// Parameters that live on servers. A thread of its own routes and sends the pulls and pushes,
-// in the order they were asked for. Dense tables get the mean gradient, sparse ones the sum.
+// A trainer's Parameters in sync and async mode: the rows are on the servers, and a background
+// thread routes and sends pulls and pushes in the order they were asked for, so that they overlap
+// the model's computation. Dense tables get the mean gradient, sparse ones the sum.
+//
+// Updates wait in a bounded queue, where several can be merged into one push. That queue limits how
+// many steps the training loop runs ahead of all the servers. It holds what is not yet sent,
+// whereas a session's SendWindow bounds what is in flight to one server.
+//
+// Call from one thread. After a push has failed, every call returns its error.
 class Communicator final : public Parameters {
  public:
   // `client` must outlive the communicator, and hold `tables`.
@@ -91,8 +98,8 @@ class Communicator final : public Parameters {
   const CommunicatorOptions options_;
   const StepMeter meter_;
   const std::shared_ptr<State> state_ = std::make_shared<State>();
-  size_t untaken_ = 0;  // The caller's thread only.
-  Lookup taken_;        // Likewise.
+  size_t untaken_ = 0;  // Used only by the caller's thread.
+  Lookup taken_;        // Used only by the caller's thread.
   std::jthread thread_;
 };
 

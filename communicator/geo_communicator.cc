@@ -17,18 +17,18 @@ GeoCommunicator::GeoCommunicator(TableClient& client, std::vector<TableSpec> tab
 
 absl::Status GeoCommunicator::Request(std::shared_ptr<const BatchKeys> keys, uint64_t) {
   if (keys->size() != tables_.size()) return Invalid("a batch must have keys for every table");
-  Fetch ahead{};
+  Fetch prefetch{};
   if (changes_->is_done()) {
-    PS_ASSIGN_OR_RETURN(ahead, StartFetch(*keys));
+    PS_ASSIGN_OR_RETURN(prefetch, StartFetch(*keys));
   }
-  requested_.push_back({std::move(keys), std::move(ahead)});
+  requested_.push_back({std::move(keys), std::move(prefetch)});
   return absl::OkStatus();
 }
 
 absl::StatusOr<BatchRows> GeoCommunicator::Take(const Interrupt& interrupt) {
   if (requested_.empty()) return Refused("no batch has been requested");
   Lookup& lookup = requested_.front();
-  PS_RETURN_IF_ERROR(TakeIn(std::exchange(lookup.ahead, {}), interrupt));
+  PS_RETURN_IF_ERROR(ApplyFetch(std::exchange(lookup.prefetch, {}), interrupt));
   PS_RETURN_IF_ERROR(MakeFresh(*lookup.keys, interrupt));
   BatchRows rows(tables_.size());
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = copies_[i].Read((*lookup.keys)[i]);
@@ -59,7 +59,7 @@ absl::Status GeoCommunicator::Flush(const Interrupt& interrupt) {
 
 absl::StatusOr<GeoCommunicator::Fetch> GeoCommunicator::StartFetch(const BatchKeys& keys) {
   Fetch fetch{round_, BatchKeys(tables_.size())};
-  for (size_t i = 0; i < tables_.size(); ++i) fetch.keys[i] = copies_[i].Lacking(keys[i]);
+  for (size_t i = 0; i < tables_.size(); ++i) fetch.keys[i] = copies_[i].MissingKeys(keys[i]);
   if (std::ranges::all_of(fetch.keys, &std::vector<Key>::empty)) return Fetch{};
   std::vector<TableKeys> batches;
   batches.reserve(tables_.size());
@@ -68,7 +68,7 @@ absl::StatusOr<GeoCommunicator::Fetch> GeoCommunicator::StartFetch(const BatchKe
   return fetch;
 }
 
-absl::Status GeoCommunicator::TakeIn(const Fetch& fetch, const Interrupt& interrupt) {
+absl::Status GeoCommunicator::ApplyFetch(const Fetch& fetch, const Interrupt& interrupt) {
   // Rows from an earlier round lack the changes that this trainer has sent since.
   if (fetch.round != round_) return absl::OkStatus();
   BatchRows rows(tables_.size());
@@ -81,7 +81,7 @@ absl::Status GeoCommunicator::TakeIn(const Fetch& fetch, const Interrupt& interr
 absl::Status GeoCommunicator::MakeFresh(const BatchKeys& keys, const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(changes_->Wait(interrupt));
   PS_ASSIGN_OR_RETURN(const Fetch fetch, StartFetch(keys));
-  return TakeIn(fetch, interrupt);
+  return ApplyFetch(fetch, interrupt);
 }
 
 absl::Status GeoCommunicator::ReadRates(const Interrupt& interrupt) {
@@ -101,7 +101,7 @@ absl::Status GeoCommunicator::EndRound() {
     changes[i] = copies_[i].EndRound(1.0F / options_.trainer_count);
   while (sparse_bytes() > options_.cache_bytes) {
     for (GeoRows& copy : copies_) {
-      if (!copy.spec().is_dense()) copy.Halve();
+      if (!copy.spec().is_dense()) copy.EvictHalf();
     }
   }
   if (std::exchange(steps_in_round_, 0) == 0) return absl::OkStatus();

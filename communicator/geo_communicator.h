@@ -19,12 +19,13 @@ struct GeoOptions {
   uint64_t cache_bytes = uint64_t{1} << 30;
 };
 
-// Parameters that a trainer optimizes in a copy of its own. After each round of `k_steps`, it adds
-// its changes, divided by the number of trainers, to the servers' rows. A row takes in the others'
-// changes when it is next used, and the copy their learning rates.
+// A trainer's Parameters in geo mode (GEO-SGD, a form of local SGD): it optimizes a local copy of
+// the rows that it uses. After each round of `k_steps`, it adds its deltas, divided by the number
+// of trainers, to the servers' rows. A row takes in the other trainers' deltas when it is next
+// used, and each round starts with the servers' learning rates. Not thread-safe.
 class GeoCommunicator final : public Parameters {
  public:
-  // `client` must outlive the copy, and hold `tables`.
+  // `client` must outlive the communicator, and hold `tables`.
   GeoCommunicator(TableClient& client, std::vector<TableSpec> tables, GeoOptions options);
 
   absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) override;
@@ -37,7 +38,7 @@ class GeoCommunicator final : public Parameters {
   void SetRate(size_t table, double rate) { copies_.at(table).set_rate(rate); }
 
  private:
-  // The rows that a batch lacked in some round, on their way.
+  // A pull of the rows that a batch was missing in one round.
   struct Fetch {
     uint64_t round;
     BatchKeys keys;
@@ -46,11 +47,11 @@ class GeoCommunicator final : public Parameters {
 
   struct Lookup {
     std::shared_ptr<const BatchKeys> keys;
-    Fetch ahead;
+    Fetch prefetch;
   };
 
   absl::StatusOr<Fetch> StartFetch(const BatchKeys& keys);
-  absl::Status TakeIn(const Fetch& fetch, const Interrupt& interrupt);
+  absl::Status ApplyFetch(const Fetch& fetch, const Interrupt& interrupt);
   absl::Status MakeFresh(const BatchKeys& keys, const Interrupt& interrupt);
   absl::Status ReadRates(const Interrupt& interrupt);
   // Sends the changes, and does not wait.
@@ -65,7 +66,7 @@ class GeoCommunicator final : public Parameters {
   std::deque<Lookup> requested_;
   uint64_t round_ = 1;
   uint64_t steps_in_round_ = 0;
-  // Of the last round. No row is fetched until they are applied.
+  // The push of the last round's deltas. No row is fetched until they are applied.
   std::shared_ptr<Completion> changes_ = std::make_shared<Completion>(0);
 };
 

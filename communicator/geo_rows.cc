@@ -9,13 +9,13 @@
 
 namespace parashard {
 
-std::vector<Key> GeoRows::Lacking(std::span<const Key> keys) const {
-  std::vector<Key> lacking;
+std::vector<Key> GeoRows::MissingKeys(std::span<const Key> keys) const {
+  std::vector<Key> missing;
   for (const Key key : keys) {
     const auto found = places_.find(key);
-    if (found == places_.end() || rows_[found->second].fresh_in != round_) lacking.push_back(key);
+    if (found == places_.end() || rows_[found->second].fresh_in != round_) missing.push_back(key);
   }
-  return lacking;
+  return missing;
 }
 
 void GeoRows::Refresh(std::span<const Key> keys, std::span<const float> weights) {
@@ -70,7 +70,7 @@ GeoRows::Changes GeoRows::EndRound(float share) {
   return changes;
 }
 
-void GeoRows::Halve() {
+void GeoRows::EvictHalf() {
   std::vector<size_t> kept(rows_.size());
   std::iota(kept.begin(), kept.end(), 0);
   std::ranges::stable_sort(kept, std::greater(), [&](size_t row) { return rows_[row].last_step; });

@@ -23,8 +23,8 @@ class GeoRows {
 
   explicit GeoRows(const TableSpec& spec) : spec_(spec), initializer_(spec) {}
 
-  // Those of `keys` that have no fresh row, with their repeats.
-  std::vector<Key> Lacking(std::span<const Key> keys) const;
+  // Returns those of `keys` that have no fresh row, with their repeats.
+  std::vector<Key> MissingKeys(std::span<const Key> keys) const;
   // Takes the servers' `weights` for those of `keys` that have no fresh row.
   void Refresh(std::span<const Key> keys, std::span<const float> weights);
 
@@ -36,8 +36,9 @@ class GeoRows {
   // Gives how far the rows have moved in this round, times `share`.
   Changes EndRound(float share);
 
-  // Forgets the half of the rows that were last stepped longest ago. Only between rounds.
-  void Halve();
+  // LRU eviction: drops the half of the rows that were stepped longest ago. Call only between
+  // rounds.
+  void EvictHalf();
 
   size_t bytes() const;
   const TableSpec& spec() const { return spec_; }

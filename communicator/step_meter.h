@@ -7,14 +7,14 @@
 
 namespace parashard {
 
-// A trainer's progress, as its metrics tell it. Thread-safe.
+// Records a trainer's progress in its metrics. Thread-safe.
 class StepMeter {
  public:
   explicit StepMeter(Metrics& metrics);
 
   void CountStep(uint64_t samples) const;
-  // Of this trainer's own steps: those that the servers are not known to have applied, and those
-  // that have not been sent.
+  // How many of this trainer's steps the servers are not known to have applied, and how many have
+  // not been sent.
   void SetStaleness(uint64_t steps) const;
   void SetQueued(size_t steps) const;
 

@@ -45,7 +45,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
                         ServerFolder::Open(runtime.files, storage.dir, storage.has_log()));
   }
   Listener& listener = *parts->listener;
-  listener.Pace(options.request_room > 0 ? options.request_room : RequestRoom(options.budget()));
+  listener.EnableFlowControl(
+      options.request_room > 0 ? options.request_room : RequestRoom(options.budget()),
+      options.new_executor());
   parts->has_log = storage.has_log();
   parts->tell_clients.emplace(parts->failure,
                               [&](const absl::Status& why) { listener.SetFailed(why); });

@@ -56,11 +56,19 @@ void Metrics::Publish(const std::string& part, Readings readings) {
   published_[part].swap(shared);
 }
 
+void Metrics::SetCollector(const std::string& part, std::function<Readings()> collect) {
+  const std::lock_guard lock(mutex_);
+  collectors_[part] = std::move(collect);
+}
+
 std::vector<std::shared_ptr<const Readings>> Metrics::Published() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<const Readings>> all;
   all.reserve(published_.size());
   for (const auto& [part, readings] : published_) all.push_back(readings);
+  for (const auto& [part, collect] : collectors_) {
+    if (collect) all.push_back(std::make_shared<const Readings>(collect()));
+  }
   return all;
 }
 

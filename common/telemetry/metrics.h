@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -71,6 +72,9 @@ class Metrics {
 
   // Replaces what `part` has published before.
   void Publish(const std::string& part, Readings readings);
+  // For a part that has no thread to spare for publishing: Published calls `collect`, which must be
+  // quick, on the reader's thread. Null removes the collector, and waits until it is not running.
+  void SetCollector(const std::string& part, std::function<Readings()> collect);
   std::vector<std::shared_ptr<const Readings>> Published() const;
 
   // All metrics, in Prometheus's text format.
@@ -85,6 +89,7 @@ class Metrics {
   std::atomic<Health> health_{Health::kStarting};
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const Readings>> published_;
+  std::map<std::string, std::function<Readings()>> collectors_;
 };
 
 }  // namespace parashard

@@ -6,6 +6,7 @@
 namespace parashard {
 
 void RequestMeter::Record(std::string_view operation, Seconds duration, bool is_success) {
+  const std::lock_guard lock(mutex_);
   Series& series = series_[operation];
   if (series.durations == nullptr) {
     const Labels labels = {{"operation", std::string(operation)}};

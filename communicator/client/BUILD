@@ -11,6 +11,7 @@ library(
         "//communicator/cluster",
         "//communicator/transport",
         "//communicator/transport/calls",
+        "//communicator/transport/flow_control",
         "//proto:table_service",
         "//table",
         "//table/index",

@@ -24,19 +24,19 @@ struct Piece {
   size_t count;
 };
 
-// Each request is one frame of rows, as a server makes room in memory for a whole request at once.
+// Each request is one frame of rows, as a server reserves memory for a whole request at once.
 // The servers take turns, so that none is idle while another's window is full.
-std::vector<Piece> CutIntoPieces(TableClient& client, std::span<const Key> keys, size_t width) {
+std::vector<Piece> SplitIntoPieces(TableClient& client, std::span<const Key> keys, size_t width) {
   const size_t frame_bytes = std::min(client.options().frame_bytes, kMaxFrameBytes / 2);
-  const size_t most = std::max<size_t>(1, frame_bytes / (width * sizeof(float)));
+  const size_t max_keys = std::max<size_t>(1, frame_bytes / (width * sizeof(float)));
   const ShardMap map{static_cast<uint32_t>(client.servers().size())};
   std::vector<Piece> pieces;
-  for (size_t offset = 0, taken = 0; taken < keys.size(); offset += most) {
+  for (size_t offset = 0, taken = 0; taken < keys.size(); offset += max_keys) {
     for (uint32_t server = 0; server < map.server_count; ++server) {
       const size_t first = FindShardStart(keys, map.ShardsOf(server).begin) + offset;
       const size_t end = FindShardStart(keys, map.ShardsOf(server).end);
       if (first >= end) continue;
-      pieces.push_back({server, first, std::min(most, end - first)});
+      pieces.push_back({server, first, std::min(max_keys, end - first)});
       taken += pieces.back().count;
     }
   }
@@ -73,8 +73,8 @@ absl::Status GpuPassClient::Lease(std::span<const TableSpec> tables, const Inter
 
   const Runtime& runtime = servers.runtime();
   // Servers look for silent clients once a heartbeat.
-  const Seconds patience = runtime.timeouts.peer + 3 * runtime.timeouts.heartbeat();
-  const Seconds end = runtime.clock.Now() + patience;
+  const Seconds timeout = runtime.timeouts.peer + 3 * runtime.timeouts.heartbeat();
+  const Seconds end = runtime.clock.Now() + timeout;
   // Two passes that each got some of the servers must not try again in step.
   Random jitter(pass_id_);
   for (bool is_first = true;; is_first = false) {
@@ -82,7 +82,7 @@ absl::Status GpuPassClient::Lease(std::span<const TableSpec> tables, const Inter
     absl::Status leased = TryLease(tables);
     if (!absl::IsAborted(leased) || servers.is_cancelled()) return leased;
     if (is_last) {
-      return Refused(leased.message(), ", which has not ended within ", FormatSeconds(patience),
+      return Refused(leased.message(), ", which has not ended within ", FormatSeconds(timeout),
                      ". Only one job at a time can train a table by passes.");
     }
     if (is_first) runtime.log(absl::StrCat(leased.message(), "; waiting for it to end"));
@@ -99,8 +99,8 @@ absl::Status GpuPassClient::TryLease(std::span<const TableSpec> tables) {
   absl::Status leased = servers.ChangeAll(TableRequest(std::move(lease))).status();
   may_hold_lease_ = leased.ok();
   if (leased.ok()) return leased;
-  // Those that refused the lease refuse this too. Unlike giving up, it cannot overtake the next
-  // try.
+  // The servers that refused the lease refuse this too. Unlike GiveUpLease, this change cannot
+  // overtake the next try.
   servers.ChangeAll(TableRequest(proto::EndLeaseT{.pass_id = pass_id_})).IgnoreError();
   may_hold_lease_ = servers.is_cancelled();
   return leased;
@@ -143,7 +143,7 @@ absl::Status GpuPassClient::Fetch(const TableSpec& spec, std::span<const Key> ke
   Servers& servers = client_.servers();
   PS_RETURN_IF_ERROR(servers.Epoch().status());
   const size_t width = WholeRowSize(spec.row_size());
-  const std::vector<Piece> pieces = CutIntoPieces(client_, keys, width);
+  const std::vector<Piece> pieces = SplitIntoPieces(client_, keys, width);
   std::deque<Future<absl::StatusOr<Message>>> replies;
   for (const auto& [server, first, count] : pieces) {
     servers[server].Read(TableRequest(proto::FetchT{.pass_id = pass_id_, .name = spec.name}),
@@ -169,26 +169,27 @@ absl::Status GpuPassClient::WriteBack(const TableSpec& spec, std::span<const Key
                                       std::span<const float> rows) {
   PS_RETURN_IF_ERROR(CheckBatch(spec, keys, rows.size()));
   const size_t width = WholeRowSize(spec.row_size());
-  const Buffer key_room = Buffer::Allocate<Key>(keys.size());
-  const Buffer row_room = Buffer::Allocate<float>(rows.size());
+  const Buffer key_buffer = Buffer::Allocate<Key>(keys.size());
+  const Buffer row_buffer = Buffer::Allocate<float>(rows.size());
   size_t changed = 0;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (TailOf(rows, width, i).has_changed == 0) continue;
-    key_room.As<Key>()[changed] = keys[i];
-    std::copy_n(&rows[i * width], width, &row_room.As<float>()[changed++ * width]);
+    key_buffer.As<Key>()[changed] = keys[i];
+    std::copy_n(&rows[i * width], width, &row_buffer.As<float>()[changed++ * width]);
   }
   if (changed == 0) return absl::OkStatus();
-  const std::span<const Key> changed_keys = key_room.As<Key>().first(changed);
+  const std::span<const Key> changed_keys = key_buffer.As<Key>().first(changed);
   PS_RETURN_IF_ERROR(
-      CheckWholeRows(spec, changed_keys, row_room.As<float>().first(changed * width)));
+      CheckWholeRows(spec, changed_keys, row_buffer.As<float>().first(changed * width)));
   Servers& servers = client_.servers();
   PS_RETURN_IF_ERROR(servers.Epoch().status());
-  const std::vector<Piece> pieces = CutIntoPieces(client_, changed_keys, width);
+  const std::vector<Piece> pieces = SplitIntoPieces(client_, changed_keys, width);
   const auto applied = std::make_shared<Completion>(pieces.size());
   for (const auto& [server, first, count] : pieces) {
     servers[server].Change(
         TableRequest(proto::WriteBackT{.pass_id = pass_id_, .name = spec.name}),
-        {key_room.Slice<Key>(first, count), row_room.Slice<float>(first * width, count * width)},
+        {key_buffer.Slice<Key>(first, count),
+         row_buffer.Slice<float>(first * width, count * width)},
         [applied](const absl::StatusOr<Message>& reply) { applied->FinishPart(reply.status()); });
   }
   return applied->Wait();

@@ -7,8 +7,9 @@
 
 namespace parashard {
 
-// One trainer's part in one pass: whole rows leave the servers, and come back changed. While the
-// pass has its tables leased, nobody else writes to them. Not thread-safe.
+// One trainer's client for one GPU pass: it fetches whole rows, optimizer state included, and
+// writes them back at the end. The pass holds an exclusive write lease on its tables meanwhile. Not
+// thread-safe.
 class GpuPassClient {
  public:
   // `pass_id` is random, not 0, and the same on all trainers. With 0 there is no pass: Fetch and
@@ -21,11 +22,11 @@ class GpuPassClient {
   GpuPassClient(const GpuPassClient&) = delete;
   GpuPassClient& operator=(const GpuPassClient&) = delete;
 
-  // One trainer, the holder, calls these three in turn.
+  // One trainer, the lease's holder, calls these three in turn.
   //
-  // The servers' tables must be as specified, but for their learning rates. If another pass has
-  // one, this waits a little longer than the peer time-out, since its holder may have just died. A
-  // failure leaves no table leased. With no tables, the pass needs no server.
+  // The servers' tables must be as specified, except for their learning rates. If another pass has
+  // leased one, this waits a little longer than the peer time-out, since its holder may have just
+  // died. A failure leaves no table leased. With no tables, the pass needs no server.
   absl::Status Lease(std::span<const TableSpec> tables, const Interrupt& interrupt);
   // From here to End, losing the holder leaves the servers' tables incomplete until a load. A
   // failure ends the lease.

@@ -8,7 +8,7 @@
 
 namespace parashard {
 
-// What a request is counted as in metrics.
+// A request's label in metrics.
 inline std::string_view OperationName(const proto::TableRequestT& request) {
   switch (request.operation.type) {
     case proto::TableOperation::Pull:
@@ -26,7 +26,7 @@ inline std::string_view OperationName(const proto::TableRequestT& request) {
   }
 }
 
-// The shards of the server whose place a client gives.
+// The shards of a server, from the index and the server count that a client opens its session with.
 inline absl::StatusOr<ShardRange> ShardsAt(const proto::OpenSessionT& place) {
   if (place.map_version != ShardMap::kVersion || place.server_index >= place.server_count ||
       place.server_count > kShardCount) {

@@ -13,7 +13,8 @@
 
 namespace parashard {
 
-// The rows of a pull, as they come in from the servers.
+// The gather half of a scatter-gather pull: collects the servers' replies, and puts their rows in
+// the caller's order. Replies may arrive on any thread; one thread collects.
 class PendingPull {
  public:
   // `slices` holds what each request asks for.
@@ -26,7 +27,7 @@ class PendingPull {
   // Makes Collect give `error`, unless the rows have all come.
   void Abandon(const absl::Status& error) { Receive(0, error); }
 
-  // Until Collect has succeeded.
+  // Valid until Collect has succeeded.
   bool has_all_arrived() {
     const std::lock_guard lock(mutex_);
     return arrivals_.size() >= slices_.size();

@@ -19,7 +19,7 @@ std::optional<PublishedVersion> NewestInCommon(const Servers::Replies& replies) 
   return std::nullopt;
 }
 
-absl::Status NoneInCommon(const Servers::Replies& replies) {
+absl::Status NoCommonVersion(const Servers::Replies& replies) {
   std::vector<std::string> states;
   for (const proto::TableReplyT& reply : replies) {
     states.push_back(absl::StrCat(
@@ -40,8 +40,8 @@ absl::StatusOr<PublishedVersion> PublishedVersion::Take(Servers& servers,
   while (true) {
     PS_ASSIGN_OR_RETURN(const Servers::Replies replies,
                         servers.ReadAll(TableRequest(proto::ListVersionsT{}), interrupt));
-    if (const std::optional<PublishedVersion> snapshot = NewestInCommon(replies)) return *snapshot;
-    if (runtime.clock.Now() >= end) return NoneInCommon(replies);
+    if (const std::optional<PublishedVersion> newest = NewestInCommon(replies)) return *newest;
+    if (runtime.clock.Now() >= end) return NoCommonVersion(replies);
     PS_RETURN_IF_ERROR(Sleep(runtime.clock, Seconds(0.02), interrupt));
   }
 }

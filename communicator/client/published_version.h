@@ -8,7 +8,7 @@ namespace parashard {
 
 // A published version that all of a client's followers hold.
 struct PublishedVersion {
-  // The newest such. If there is none, this waits for up to the peer time-out.
+  // Finds the newest one. If there is none, this waits for up to the peer time-out.
   static absl::StatusOr<PublishedVersion> Take(Servers& servers, const Interrupt& interrupt);
 
   uint64_t id = 0;

@@ -11,7 +11,8 @@
 
 namespace parashard {
 
-// A batch of one table's keys, ready to route. A pull and the push that follows can share it.
+// A batch of one table's keys, deduplicated and sorted by shard, so that each server's keys are one
+// range. A pull and the push that follows can share it.
 struct TableKeys {
   // `spec` must outlive this.
   TableKeys(const TableSpec& spec, std::span<const Key> keys)

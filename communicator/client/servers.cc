@@ -1,6 +1,7 @@
 #include "communicator/client/servers.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "common/concurrency/completion.h"
@@ -41,7 +42,7 @@ absl::Status Servers::Connect() {
   }
   const auto opened = std::make_shared<Completion>(size());
   for (size_t i = 0; i < size(); ++i) {
-    sessions_[i]->Open(size(), [this, i, opened](const absl::StatusOr<Session::Greeting>& reply) {
+    sessions_[i]->Open(size(), [this, i, opened](const absl::StatusOr<Session::OpenReply>& reply) {
       if (reply.ok()) epochs_[i] = reply->epoch;
       if (reply.ok() && reply->is_follower) ++follower_count_;
       opened->FinishPart(reply.status());
@@ -69,15 +70,15 @@ absl::StatusOr<uint64_t> Servers::Epoch() {
 
 absl::StatusOr<Servers::Replies> Servers::ReadAll(const proto::TableRequestT& request,
                                                   const Interrupt& interrupt) {
-  return AskAll(request, /*is_change=*/false, interrupt);
+  return CallAll(request, /*is_change=*/false, interrupt);
 }
 
 absl::StatusOr<Servers::Replies> Servers::ChangeAll(const proto::TableRequestT& request) {
-  return AskAll(request, /*is_change=*/true, nullptr);
+  return CallAll(request, /*is_change=*/true, nullptr);
 }
 
-absl::StatusOr<Servers::Replies> Servers::AskAll(const proto::TableRequestT& request,
-                                                 bool is_change, const Interrupt& interrupt) {
+absl::StatusOr<Servers::Replies> Servers::CallAll(const proto::TableRequestT& request,
+                                                  bool is_change, const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(Connect());
   const std::vector<Future<absl::StatusOr<Message>>> answers(size());
   std::unique_lock sending =
@@ -103,21 +104,14 @@ absl::StatusOr<Servers::Replies> Servers::AskAll(const proto::TableRequestT& req
 }
 
 void Servers::TellAll(const proto::TableRequestT& request) {
-  const auto told = std::make_shared<Completion>(size());
-  const auto on_reply = [told](const absl::StatusOr<Message>&) {
-    told->FinishPart(absl::OkStatus());
-  };
-  // Cancelling has aborted the sessions' own.
-  std::vector<std::unique_ptr<Channel>> channels;
+  // Cancelling has aborted the sessions' channels, so it takes new ones.
+  std::deque<Channel> fresh;
+  std::vector<Channel*> channels(size());
   for (uint32_t i = 0; i < size(); ++i) {
-    if (is_cancelled()) {
-      channels.push_back(std::make_unique<Channel>(runtime_, MemberName(true, i), endpoints_[i]));
-      channels.back()->Call(proto::Service::Tables, {Pack(request)}, on_reply);
-    } else {
-      sessions_[i]->Read(request, {}, 0, on_reply);
-    }
+    channels[i] = is_cancelled() ? &fresh.emplace_back(runtime_, MemberName(true, i), endpoints_[i])
+                                 : &sessions_[i]->channel();
   }
-  told->Wait(WithDeadline(nullptr, runtime_.clock, runtime_.timeouts.farewell())).IgnoreError();
+  NotifyAll(runtime_, channels, proto::Service::Tables, {Pack(request)});
 }
 
 void Servers::ExpectLoad() {

@@ -13,7 +13,8 @@
 
 namespace parashard {
 
-// A client's sessions with all the servers of a list. Connects on first use. Thread-safe.
+// A client's sessions with all the servers of a list, and the requests that fan out to all of them.
+// Connects on first use. Thread-safe.
 class Servers {
  public:
   using Replies = std::vector<proto::TableReplyT>;
@@ -38,8 +39,8 @@ class Servers {
                                   const Interrupt& interrupt = nullptr);
   absl::StatusOr<Replies> ChangeAll(const proto::TableRequestT& request);
 
-  // For a request that needs no session, and is safe to repeat. Waits only a short time for the
-  // answers, though resends go on while the client lives. Works even if that is cancelled.
+  // NotifyAll for a request that needs no session, and is safe to repeat. Works even if the client
+  // is cancelled.
   void TellAll(const proto::TableRequestT& request);
 
   // Replaces all tables with those of a version, whose manifest has `id`, or with none if `version`
@@ -65,8 +66,8 @@ class Servers {
   Session& operator[](size_t server) const { return *sessions_[server]; }
 
  private:
-  absl::StatusOr<Replies> AskAll(const proto::TableRequestT& request, bool is_change,
-                                 const Interrupt& interrupt);
+  absl::StatusOr<Replies> CallAll(const proto::TableRequestT& request, bool is_change,
+                                  const Interrupt& interrupt);
 
   const Runtime& runtime_;
   const std::vector<Endpoint> endpoints_;

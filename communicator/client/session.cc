@@ -14,11 +14,11 @@ namespace parashard {
 Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
                  size_t window_bytes, Cancellation& cancellation)
     : server_index_(server_index),
-      window_bytes_(window_bytes),
       cancellation_(cancellation),
       clock_(runtime.clock),
       unanswered_gauge_(runtime.metrics->Gauge(
           {"trainer_unanswered_bytes", "Bytes of changes that servers have not acknowledged."})),
+      window_(window_bytes, kChangeWindow),
       meter_(*runtime.metrics,
              {"trainer_request_seconds", "Time from making a request to a server to its reply."},
              {"trainer_request_errors_total", "Requests to servers that failed."}),
@@ -28,7 +28,7 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
            .on_restart = [this] { Resume(); }}),
       abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
 
-void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<Greeting>)> on_done) {
+void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<OpenReply>)> on_done) {
   const proto::OpenSessionT open{.map_version = ShardMap::kVersion,
                                  .server_index = server_index_,
                                  .server_count = server_count};
@@ -41,7 +41,7 @@ void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<Gree
            const std::lock_guard lock(mutex_);
            id_ = reply->session;
          }
-         on_done(Greeting{reply->epoch, reply->is_follower});
+         on_done(OpenReply{reply->epoch, reply->is_follower});
        });
 }
 
@@ -65,17 +65,15 @@ void Session::Close(Channel::ReplyCallback on_reply) {
 void Session::Reset() {
   const std::lock_guard lock(mutex_);
   id_ = 0;
-  next_sequence_ = 1;
+  window_.Reset();
   last_applied_ = 0;
 }
 
 void Session::Read(proto::TableRequestT request, Frames arrays, size_t reply_bytes,
                    Channel::ReplyCallback on_reply) {
-  {
-    // A change that is lost, or must wait for room, arrives after this. The server then holds this.
-    const std::lock_guard lock(mutex_);
-    if (!unanswered_.empty()) request.sequence = unanswered_.rbegin()->first;
-  }
+  // Read-your-writes: a change that is lost, or waits for credit, arrives after this read. The
+  // server then holds the read until it has that change.
+  request.sequence = window_.newest();
   Call(std::move(request), {.arrays = std::move(arrays), .reply_bytes = reply_bytes},
        std::move(on_reply));
 }
@@ -83,25 +81,17 @@ void Session::Read(proto::TableRequestT request, Frames arrays, size_t reply_byt
 void Session::Change(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply) {
   size_t bytes = 0;
   for (const Buffer& array : arrays) bytes += array.size();
-  std::unique_lock lock(mutex_);
-  // A failure answers every change, so this cannot outlast one.
-  window_moved_.wait(lock, [&] {
-    return unanswered_.empty() || (next_sequence_ - unanswered_.begin()->first < kChangeWindow &&
-                                   unanswered_bytes_ + bytes <= window_bytes_);
-  });
-  const uint64_t sequence = request.sequence = next_sequence_++;
-  unanswered_bytes_ += unanswered_[sequence] = bytes;
-  lock.unlock();
+  // A failure answers every change, so the wait cannot outlast one.
+  const uint64_t sequence = request.sequence = *window_.Acquire(bytes);
   unanswered_gauge_.Increment(bytes);
   Call(std::move(request), {.arrays = std::move(arrays)},
        [this, sequence, bytes, on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
          unanswered_gauge_.Decrement(bytes);
-         {
-           const std::lock_guard answered(mutex_);
-           unanswered_bytes_ -= unanswered_.extract(sequence).mapped();
-           if (reply.ok()) last_applied_ = std::max(last_applied_, sequence);
-           window_moved_.notify_all();
+         if (reply.ok()) {
+           const std::lock_guard lock(mutex_);
+           last_applied_ = std::max(last_applied_, sequence);
          }
+         window_.Release(sequence);
          on_reply(std::move(reply));
        });
 }
@@ -117,10 +107,7 @@ void Session::Call(proto::TableRequestT request, Message message, Channel::Reply
       proto::Service::Tables, message,
       [this, operation = OperationName(request), start = clock_.Now(),
        on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
-        {
-          const std::lock_guard lock(mutex_);
-          meter_.Record(operation, clock_.Now() - start, reply.ok());
-        }
+        meter_.Record(operation, clock_.Now() - start, reply.ok());
         // An error that is not the cancellation's is the server's own, and gets its name.
         const bool from_server = !reply.ok() && reply.status() != cancellation_.status();
         on_reply(from_server ? At(channel_.peer(), reply.status()) : std::move(reply));

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <map>
 #include <mutex>
 
 #include "common/concurrency/cancellation.h"
 #include "common/telemetry/request_meter.h"
 #include "communicator/transport/calls/channel.h"
+#include "communicator/transport/flow_control/send_window.h"
 #include "proto/table_service_generated.h"
 
 namespace parashard {
@@ -20,21 +19,38 @@ proto::TableRequestT TableRequest(Operation operation) {
   return request;
 }
 
-// A client's session with one table server, which applies the session's changes exactly once
-// and in order, however often they are sent. Losing the server cancels `cancellation`, and
-// cancelling that fails all calls. Thread-safe.
+// A client's session with one table server, which makes changes (pushes, inserts and the like)
+// exactly-once by sequence numbers and a duplicate window.
+//
+// How a push is acknowledged:
+//
+// 1. Change numbers it within a SendWindow, and the Channel resends it until it is answered.
+// 2. server/table_service.cc offers it to the client's ChangeWindow (server/partition/sessions.h),
+//    which drops duplicates and puts changes in order.
+// 3. server/partition/state_machine.cc logs and applies it, and sets its CachedReply
+//    (server/partition/cached_reply.h).
+// 4. That reply is the acknowledgement. It is released once the write-ahead log
+//    (server/wal/write_ahead_log.h) has made the change as durable as the server promises, and a
+//    duplicate gets the same reply.
+// 5. Change then frees its place in the window, and runs `on_reply`.
+//
+// An ordered channel (transport/calls/ordered_calls.h) would not serve here: it forgets its calls
+// when the server restarts, whereas a session is in the server's log and snapshots. It would also
+// keep every pull's reply until that is acknowledged, though reads are safe to repeat.
+//
+// Losing the server cancels `cancellation`, and cancelling that fails all calls. Thread-safe.
 class Session {
  public:
   Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
           size_t window_bytes, Cancellation& cancellation);
 
-  struct Greeting {
+  struct OpenReply {
     uint64_t epoch = 0;  // Of the server's tables.
     bool is_follower = false;
   };
 
   // Must succeed before any other call.
-  void Open(uint32_t server_count, std::function<void(absl::StatusOr<Greeting>)> on_done);
+  void Open(uint32_t server_count, std::function<void(absl::StatusOr<OpenReply>)> on_done);
   // Lets the server forget the session now. Gives up quickly.
   void Close(Channel::ReplyCallback on_reply);
 
@@ -42,13 +58,16 @@ class Session {
   // unanswered.
   void Reset();
 
-  // `reply_bytes` is the size of the arrays that it asks for.
+  // A read sees the changes that this session has sent before it. `reply_bytes` is the size of the
+  // arrays that it asks for.
   void Read(proto::TableRequestT request, Frames arrays, size_t reply_bytes,
             Channel::ReplyCallback on_reply);
 
   // Blocks while the unanswered changes fill the window. Neither a frame nor the whole may be over
   // its limit.
   void Change(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply);
+
+  Channel& channel() { return channel_; }
 
  private:
   // Checks that a restarted server has all that it acknowledged.
@@ -57,19 +76,15 @@ class Session {
             std::optional<Seconds> deadline = std::nullopt);
 
   const uint32_t server_index_;
-  const size_t window_bytes_;
   Cancellation& cancellation_;
   const Clock& clock_;
   prometheus::Gauge& unanswered_gauge_;
 
   std::atomic<bool> is_closing_{false};
   std::mutex mutex_;
-  std::condition_variable window_moved_;
   uint64_t id_ = 0;
-  uint64_t next_sequence_ = 1;
-  uint64_t last_applied_ = 0;              // The latest change that is known to have succeeded.
-  std::map<uint64_t, size_t> unanswered_;  // Their bytes, by sequence number.
-  size_t unanswered_bytes_ = 0;
+  uint64_t last_applied_ = 0;  // The latest change that is known to have succeeded.
+  SendWindow window_;          // Numbers the changes.
   RequestMeter meter_;
 
   Channel channel_;

@@ -15,7 +15,7 @@
 namespace parashard {
 namespace {
 
-constexpr size_t kMostHeaderPerPart = TableSpec::kMaxNameSize + 64;
+constexpr size_t kMaxHeaderPerPart = TableSpec::kMaxNameSize + 64;
 
 Buffer KeysOf(const Slice& slice, std::span<const TableKeys> batches) {
   return batches[slice.batch].order->keys().Slice<Key>(slice.first, slice.count);
@@ -26,7 +26,7 @@ size_t RowBytesOf(const Slice& slice, std::span<const TableKeys> batches) {
 }
 
 // Adds an empty slice for each table that has keys only on other servers. A table that takes no
-// changes, as when a pass has leased it, then makes all servers refuse the call, not just some.
+// changes, as when a GPU pass has leased it, then makes all servers refuse the call, not just some.
 void NameEveryTable(std::span<const TableKeys> batches, std::vector<Slice>& slices) {
   std::vector<bool> is_named(batches.size());
   for (const Slice& slice : slices) is_named[slice.batch] = true;
@@ -69,18 +69,18 @@ absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
   return sums;
 }
 
-Buffer TalliesOf(const Slice& slice, const std::vector<Counts>& counts) {
+Buffer EncodeCounts(const Slice& slice, const std::vector<Counts>& counts) {
   if (counts.empty()) return {};
-  const Buffer room = Buffer::Allocate<Tally>(slice.count);
-  const std::span<Tally> tallies = room.As<Tally>();
+  const Buffer buffer = Buffer::Allocate<Tally>(slice.count);
+  const std::span<Tally> entries = buffer.As<Tally>();
   size_t kept = 0;
   // Each is written and then perhaps kept, as a branch would often be mispredicted.
   for (uint32_t i = 0; i < slice.count; ++i) {
     const Counts own = counts[slice.first + i];
-    tallies[kept] = {i, own};
+    entries[kept] = {i, own};
     kept += std::bit_cast<uint64_t>(own) != std::bit_cast<uint64_t>(kOneShow) ? 1 : 0;
   }
-  return Buffer::CopyOf<Tally>(tallies.first(kept));
+  return Buffer::CopyOf<Tally>(entries.first(kept));
 }
 
 }  // namespace
@@ -101,11 +101,10 @@ absl::Status TableClient::ChangeAll(Operation operation) {
   return servers_->ChangeAll(TableRequest(std::move(operation))).status();
 }
 
-absl::StatusOr<uint64_t> TableClient::Settle(uint64_t version, const Interrupt& interrupt) {
+absl::StatusOr<uint64_t> TableClient::ResolveVersion(uint64_t version, const Interrupt& interrupt) {
   if (version != 0 || !servers_->are_followers()) return version;
-  PS_ASSIGN_OR_RETURN(const PublishedVersion snapshot,
-                      PublishedVersion::Take(*servers_, interrupt));
-  return snapshot.id;
+  PS_ASSIGN_OR_RETURN(const PublishedVersion newest, PublishedVersion::Take(*servers_, interrupt));
+  return newest.id;
 }
 
 std::vector<Slice> TableClient::SlicesOf(size_t server, std::span<const TableKeys> batches) const {
@@ -118,7 +117,7 @@ absl::Status TableClient::CreateTable(const TableSpec& spec, bool takes_any_seed
   PS_RETURN_IF_ERROR(spec.Validate());
   // Followers can only attach, and may still be waiting for their first version.
   PS_RETURN_IF_ERROR(Connect());
-  PS_RETURN_IF_ERROR(Settle(0, nullptr).status());
+  PS_RETURN_IF_ERROR(ResolveVersion(0, nullptr).status());
   proto::CreateTableT create;
   create.takes_any_seed = takes_any_seed;
   create.spec = EncodeSpec(spec);
@@ -160,7 +159,7 @@ absl::StatusOr<uint64_t> TableClient::Shrink(const std::string& table, const Shr
 absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& interrupt,
                                                              uint64_t version) {
   PS_RETURN_IF_ERROR(Connect());
-  PS_ASSIGN_OR_RETURN(version, Settle(version, interrupt));
+  PS_ASSIGN_OR_RETURN(version, ResolveVersion(version, interrupt));
   PS_ASSIGN_OR_RETURN(
       const auto replies,
       servers_->ReadAll(TableRequest(proto::DescribeT{.version = version}), interrupt));
@@ -188,7 +187,7 @@ absl::StatusOr<std::vector<TableInfo>> TableClient::Describe(const Interrupt& in
 absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<TableKeys> batches,
                                                                     const PullOptions& options) {
   PS_RETURN_IF_ERROR(servers_->Epoch().status());
-  PS_ASSIGN_OR_RETURN(const uint64_t version, Settle(options.version, nullptr));
+  PS_ASSIGN_OR_RETURN(const uint64_t version, ResolveVersion(options.version, nullptr));
   std::vector<Session*> asked;
   std::vector<std::vector<Slice>> slices;
   for (size_t server = 0; server < servers_->size(); ++server) {
@@ -228,7 +227,7 @@ absl::Status TableClient::Pull(const TableKeys& keys, OnMissing missing, std::sp
                                const Interrupt& interrupt, uint64_t version) {
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
-  PS_ASSIGN_OR_RETURN(version, Settle(version, interrupt));
+  PS_ASSIGN_OR_RETURN(version, ResolveVersion(version, interrupt));
   PS_ASSIGN_OR_RETURN(
       const auto pending,
       StartPull({keys}, {.missing = missing, .streamed = true, .version = version}));
@@ -269,12 +268,12 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
       const size_t dim = batches[slice.batch].spec->dim;
       arrays.push_back(KeysOf(slice, batches));
       arrays.push_back(sums[slice.batch].Slice<float>(slice.first * dim, slice.count * dim));
-      if (is_push) arrays.push_back(TalliesOf(slice, counts[slice.batch]));
+      if (is_push) arrays.push_back(EncodeCounts(slice, counts[slice.batch]));
     }
     shares[server].first = make_request(slices);
     // A server's own refusal would come when others have applied their shares.
-    const size_t most_header = kMostHeaderPerPart * (slices.size() + 1);
-    PS_RETURN_IF_ERROR(CheckCallSize(shares[server].second.size() + most_header, 0));
+    const size_t max_header = kMaxHeaderPerPart * (slices.size() + 1);
+    PS_RETURN_IF_ERROR(CheckCallSize(shares[server].second.size() + max_header, 0));
   }
 
   auto applied = std::make_shared<Completion>(shares.size(), std::move(on_done));
@@ -323,11 +322,11 @@ absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gra
 }
 
 absl::Status TableClient::Insert(const TableSpec& spec, std::span<const Key> keys,
-                                 std::span<const float> weights, OnConflict existing) {
+                                 std::span<const float> weights, OnConflict on_conflict) {
   const TableGradients batch{TableKeys(spec, keys), weights};
   const auto make_request = [&](const std::vector<Slice>& slices) {
     return TableRequest(proto::InsertT{.parts = std::vector(slices.size(), spec.name),
-                                       .overwrites = existing == OnConflict::kOverwrite});
+                                       .overwrites = on_conflict == OnConflict::kOverwrite});
   };
   PS_ASSIGN_OR_RETURN(const auto applied, SendRows({&batch, 1}, /*is_push=*/false,
                                                    /*to_all=*/false, make_request, nullptr));

@@ -25,7 +25,8 @@ class Servers;
 struct TableClientOptions {
   // Larger arrays travel in several frames.
   size_t frame_bytes = 256 << 10;
-  // The most bytes of unanswered changes to one server, unless a single change is larger.
+  // The SendWindow for one server: the most bytes of unanswered changes, unless a single change is
+  // larger.
   size_t window_bytes = 64 << 20;
   // A pull of more rows than this from one server is made in several requests.
   size_t pull_bytes = 4 << 20;
@@ -64,8 +65,8 @@ struct TableGradients {
   TableKeys keys;
   std::span<const float> values;  // A row for each key given, repeats included.
   bool averaged = false;
-  std::span<const Counts> counts;  // Likewise, or empty for one show each.
-  bool are_changes = false;        // They are added to the weights, past the optimizer.
+  std::span<const Counts> counts;  // One for each key given, or empty for one show each.
+  bool are_changes = false;        // Deltas that bypass the optimizer.
 };
 
 struct TableInfo {
@@ -77,11 +78,13 @@ struct TableInfo {
   uint32_t servers = 0;  // How many have it.
 };
 
-// The tables on a list of servers. Connects on first use.
+// The client of the parameter servers: pulls rows from sharded embedding tables, and pushes
+// gradients to them. It routes each key to the server that has its shard (routing.h), over one
+// Session for each server. session.h describes how a push is acknowledged, on both sides.
 //
-// A change is checked whole before any of it is sent, and each server applies it exactly once.
-// Losing a server cancels `cancellation`; once that is cancelled, every call fails with its
-// reason. Thread-safe.
+// A change is checked whole before any of it is sent, and each server applies it exactly once. The
+// client connects on first use. Losing a server cancels `cancellation`; once that is cancelled,
+// every call fails with its reason. Thread-safe.
 class TableClient {
  public:
   TableClient(const Runtime& runtime, const std::vector<Endpoint>& servers,
@@ -115,7 +118,7 @@ class TableClient {
   // Creates the rows that are absent, whatever admission says. A key that is repeated gets its last
   // row.
   absl::Status Insert(const TableSpec& spec, std::span<const Key> keys,
-                      std::span<const float> weights, OnConflict existing);
+                      std::span<const float> weights, OnConflict on_conflict);
 
   // Several tables in one round trip, without waiting for it.
   absl::StatusOr<std::shared_ptr<PendingPull>> StartPull(std::vector<TableKeys> batches,
@@ -130,15 +133,15 @@ class TableClient {
   // The others no longer wait for this trainer. Its pushes must have been answered.
   absl::Status EndSteps(uint64_t group);
 
-  // For saving, loading and passes.
+  // For saving, loading and GPU passes.
   Servers& servers() { return *servers_; }
   const TableClientOptions& options() const { return options_; }
 
  private:
   template <typename Operation>
   absl::Status ChangeAll(Operation operation);
-  // Gives 0 unless the servers are followers.
-  absl::StatusOr<uint64_t> Settle(uint64_t version, const Interrupt& interrupt);
+  // Returns `version`, or if that is 0 the newest that all followers hold. 0 for other servers.
+  absl::StatusOr<uint64_t> ResolveVersion(uint64_t version, const Interrupt& interrupt);
   std::vector<Slice> SlicesOf(size_t server, std::span<const TableKeys> batches) const;
 
   // Sends each server its share of `rows`, in the request that `make_request` makes of its slices.

@@ -10,13 +10,13 @@ using Kind = Operation::Kind;
 
 class EndedTask final : public Task {
  public:
-  explicit EndedTask(absl::Status outcome) : outcome_(std::move(outcome)) {}
+  explicit EndedTask(absl::Status result) : result_(std::move(result)) {}
 
-  absl::Status Wait(const Interrupt&) override { return outcome_; }
+  absl::Status Wait(const Interrupt&) override { return result_; }
   bool IsCompleted() override { return true; }
 
  private:
-  const absl::Status outcome_;
+  const absl::Status result_;
 };
 
 std::vector<Tensor> If(bool condition, const Tensor& tensor) {

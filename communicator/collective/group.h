@@ -21,16 +21,16 @@ class Task {
 
   // Not part of the API:
 
-  // For a thread that starts no operations, and so has no say in whether the rank is at work.
-  virtual absl::Status WaitAside(const Interrupt& interrupt) { return Wait(interrupt); }
+  // For a thread that starts no operations, and so does not count in deadlock detection.
+  virtual absl::Status WaitInBackground(const Interrupt& interrupt) { return Wait(interrupt); }
 };
 
 using TaskPtr = std::shared_ptr<Task>;
 
-// Some of a job's ranks. All members must start the same collectives in the same order, and these
-// run in that order. Sends and receives are matched in order for each sender and receiver, and run
-// beside the collectives. Roots and peers are global ranks. For a process that is no member, every
-// operation does nothing.
+// A process group: some of a job's ranks, and the collective operations among them. All members
+// must start the same collectives in the same order, and these run in that order. Sends and
+// receives are matched in order for each sender and receiver, and run beside the collectives. Roots
+// and peers are global ranks. For a process that is not a member, every operation does nothing.
 //
 // A back end implements Launch. Nothing here reads a tensor's memory, so it may be a device's.
 // Thread-safe.
@@ -57,7 +57,7 @@ class Group {
 
   TaskPtr Barrier();
 
-  // What the others are short for.
+  // The general form, which all the methods above call.
   TaskPtr Start(Operation operation);
 
   uint32_t id() const { return id_; }
@@ -69,7 +69,7 @@ class Group {
  protected:
   Group(uint32_t id, std::vector<uint32_t> ranks, uint32_t global_rank);
 
-  // Gets, in a member, operations that have passed their check or else have a mistake.
+  // Called only in a member. The operation has passed its check, or else has its `mistake` set.
   virtual TaskPtr Launch(Operation operation) = 0;
 
   uint32_t global_rank() const { return global_rank_; }

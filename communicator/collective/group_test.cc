@@ -138,7 +138,7 @@ TEST(Group, ARankThatFreezesInMidOperationIsNamedByAll) {
 
 TEST(Group, ASendFailsIfItsReceiverExitsHalfway) {
   FakeWorld network;
-  const auto outcomes = InParallel(2, [&](uint32_t rank) {
+  const auto results = InParallel(2, [&](uint32_t rank) {
     const auto world = JoinAs(network.NewProcess(), rank, 2);
     const Tensor tensor = TensorOf(Values(1'000'000, 1 - rank));
     if (rank == 0) return world->all().Send(tensor, 1)->Wait();
@@ -146,7 +146,7 @@ TEST(Group, ASendFailsIfItsReceiverExitsHalfway) {
     while (std::atomic_ref(tensor.data.As<int64_t>()[0]) == 0) std::this_thread::yield();
     return absl::OkStatus();
   });
-  EXPECT_TRUE(FailsWith(outcomes[0], "rank 1 has exited"));
+  EXPECT_TRUE(FailsWith(results[0], "rank 1 has exited"));
 }
 
 TEST(Group, RanksThatWaitForEachOtherAreNoDeadlockWhileOneCanStillAct) {
@@ -173,49 +173,51 @@ TEST(Group, RanksThatWaitForEachOtherAreNoDeadlockWhileOneCanStillAct) {
   });
 }
 
-TEST(MalformedPost, FromARankThatDoesNotExistIsRefused) {
+TEST(MalformedMessage, FromARankThatDoesNotExistIsRefused) {
   FakeWorld network;
   const auto world = JoinAs(network.NewProcess(), 0, 1);
   Channel channel(network.NewProcess().runtime, "rank 0", {"rank0", 1}, {.is_ordered = true});
-  proto::PostT post{.sender = 1};
-  post.content.Set(proto::GoodbyeT{});
-  EXPECT_TRUE(FailsWith(channel.CallAndWait(proto::Service::Collectives, Message{Pack(post)}),
+  proto::RankMessageT message{.sender = 1};
+  message.content.Set(proto::GoodbyeT{});
+  EXPECT_TRUE(FailsWith(channel.CallAndWait(proto::Service::Collectives, Message{Pack(message)}),
                         "there is no rank 1"));
   Must(world->all().Barrier()->Wait());
 }
 
-// Rank 0's verdict on a barrier, to which rank 1 brings what `prepare(post)` gives.
+// Rank 0's result for a barrier, in which rank 1 sends the intent that `prepare(mailboxes)`
+// returns.
 template <typename Prepare>
-absl::Status VerdictOnBarrier(FakeWorld& network, Prepare prepare) {
-  const auto posts = InParallel(2, [&](uint32_t rank) {
-    auto post = std::make_unique<Mailboxes>(network.NewProcess().runtime);
-    Must(post->Join(SettingsOf(rank, 2), nullptr));
-    return post;
+absl::Status AgreeOnBarrier(FakeWorld& network, Prepare prepare) {
+  const auto mailboxes_by_rank = InParallel(2, [&](uint32_t rank) {
+    auto mailboxes = std::make_unique<Mailboxes>(network.NewProcess().runtime);
+    Must(mailboxes->Join(SettingsOf(rank, 2), nullptr));
+    return mailboxes;
   });
   const std::vector<uint32_t> members = {0, 1};
   auto agreement = std::async(std::launch::async, [&] {
-    return Agree(Participants{*posts[0], kTuning, Turn(), members, 0}, Operation(), "barrier");
+    return Agree(Participants{*mailboxes_by_rank[0], kTuning, OperationId(), members, 0},
+                 Operation(), "barrier");
   });
-  const proto::IntentT intent = prepare(*posts[1]);
-  posts[1]->Send(StreamId(), 0, {Pack(intent), Buffer()}, /*is_paced=*/false);
-  return Must(agreement.get()).verdict;
+  const proto::IntentT intent = prepare(*mailboxes_by_rank[1]);
+  mailboxes_by_rank[1]->Send(StreamId(), 0, {Pack(intent), Buffer()}, /*ack_on_take=*/false);
+  return Must(agreement.get()).status;
 }
 
-TEST(MalformedPost, WithTheWrongNumberOfShapesFailsTheOperation) {
+TEST(MalformedMessage, WithTheWrongNumberOfShapesFailsTheOperation) {
   FakeWorld network;
   const auto with_shapes = [](Mailboxes&) {
     return proto::IntentT{.name = "barrier", .sends = {"int64[1]", "int64[1]", "int64[1]"}};
   };
-  EXPECT_TRUE(FailsWith(VerdictOnBarrier(network, with_shapes), "wrong number of shapes"));
+  EXPECT_TRUE(FailsWith(AgreeOnBarrier(network, with_shapes), "wrong number of shapes"));
 }
 
-TEST(MalformedPost, ThatBlamesARankThatDoesNotExistIsNotFollowed) {
+TEST(MalformedMessage, ThatBlamesARankThatDoesNotExistIsNotFollowed) {
   for (const proto::StallT& stall : {proto::StallT{.members = {0, 1}, .awaited = 2},
                                      proto::StallT{.members = {0, 2}, .awaited = 0}}) {
     FakeWorld network;
-    Must(VerdictOnBarrier(network, [&](Mailboxes& post) {
-      post.waits()->Started(StreamId());
-      post.waits()->SetStall(StreamId(), stall);
+    Must(AgreeOnBarrier(network, [&](Mailboxes& mailboxes) {
+      mailboxes.waits()->Started(StreamId());
+      mailboxes.waits()->SetStall(StreamId(), stall);
       network.AwaitLog("waiting for rank 1 in barrier");
       return proto::IntentT{.name = "barrier"};
     }));

@@ -9,30 +9,34 @@ namespace {
 
 class HostTask final : public Task {
  public:
-  HostTask(std::shared_ptr<Waits> waits, StreamId stream)
+  HostTask(std::shared_ptr<WaitRegistry> waits, StreamId stream)
       : waits_(std::move(waits)), stream_(stream) {}
 
   absl::Status Wait(const Interrupt& interrupt) override {
     waits_->SetAwaited(stream_);
-    absl::Status status = outcome.Wait(interrupt);
+    absl::Status status = result.Wait(interrupt);
     waits_->SetAwaited(std::nullopt);
     return status;
   }
-  absl::Status WaitAside(const Interrupt& interrupt) override { return outcome.Wait(interrupt); }
-  bool IsCompleted() override { return outcome.is_ready(); }
+  absl::Status WaitInBackground(const Interrupt& interrupt) override {
+    return result.Wait(interrupt);
+  }
+  bool IsCompleted() override { return result.is_ready(); }
 
-  const Future<absl::Status> outcome;
+  const Future<absl::Status> result;
 
  private:
-  const std::shared_ptr<Waits> waits_;
+  const std::shared_ptr<WaitRegistry> waits_;
   const StreamId stream_;
 };
 
 }  // namespace
 
-HostGroup::HostGroup(Mailboxes& post, const CollectiveTuning& tuning, uint32_t id,
+HostGroup::HostGroup(Mailboxes& mailboxes, const CollectiveTuning& tuning, uint32_t id,
                      std::vector<uint32_t> ranks)
-    : Group(id, std::move(ranks), post.mesh().rank()), post_(post), tuning_(tuning) {}
+    : Group(id, std::move(ranks), mailboxes.mesh().rank()),
+      mailboxes_(mailboxes),
+      tuning_(tuning) {}
 
 HostGroup::~HostGroup() {
   for (auto& [id, stream] : streams_) {
@@ -59,17 +63,17 @@ TaskPtr HostGroup::Launch(Operation operation) {
       stream.self = receives ? 1 : 0;
     }
   }
-  const Participants party{
-      post_, tuning_, {name, stream.operations++}, stream.members, stream.self};
+  const Participants participants{
+      mailboxes_, tuning_, {name, stream.operations++}, stream.members, stream.self};
   std::string what(operation.name());
   if (id() != 0) absl::StrAppend(&what, " of group ", id());
-  auto task = std::make_shared<HostTask>(post_.waits(), name);
-  post_.waits()->Started(name);
-  stream.executor->Post([party, what, outcome = task->outcome,
+  auto task = std::make_shared<HostTask>(mailboxes_.waits(), name);
+  mailboxes_.waits()->Started(name);
+  stream.executor->Post([participants, what, result = task->result,
                          pending = std::make_shared<Operation>(std::move(operation))] {
-    const absl::Status status = Perform(party, std::move(*pending), what);
-    party.post.waits()->Finished(party.turn.stream);
-    outcome.Set(status);
+    const absl::Status status = Perform(participants, std::move(*pending), what);
+    participants.mailboxes.waits()->Finished(participants.operation_id.stream);
+    result.Set(status);
   });
   return task;
 }

@@ -14,9 +14,9 @@ namespace parashard {
 // A group whose tensors are in host memory. Each of its streams gets a thread on first use.
 class HostGroup final : public Group {
  public:
-  HostGroup(Mailboxes& post, const CollectiveTuning& tuning, uint32_t id,
+  HostGroup(Mailboxes& mailboxes, const CollectiveTuning& tuning, uint32_t id,
             std::vector<uint32_t> ranks);
-  // Waits for all its operations, so close the post office first.
+  // Waits for all its operations, so close the mailboxes first.
   ~HostGroup() override;
 
  private:
@@ -29,7 +29,7 @@ class HostGroup final : public Group {
 
   TaskPtr Launch(Operation operation) override;
 
-  Mailboxes& post_;
+  Mailboxes& mailboxes_;
   const CollectiveTuning tuning_;
   std::mutex mutex_;
   std::map<StreamId, Stream> streams_;

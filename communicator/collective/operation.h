@@ -59,7 +59,8 @@ struct Operation {
   std::string purpose;
   // This rank cannot take part. Unless the operation is pairwise, it fails for the others too.
   absl::Status mistake;
-  // Of one by which ranks agree on another, which a device then carries out: that other.
+  // For an operation by which the ranks agree on another, which a device then carries out: that
+  // other operation.
   std::shared_ptr<const Operation> stands_for;
 };
 

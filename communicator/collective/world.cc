@@ -27,16 +27,16 @@ absl::StatusOr<std::unique_ptr<World>> World::Join(const Runtime& runtime,
                                                    const Interrupt& interrupt,
                                                    const CollectiveTuning& tuning) {
   std::unique_ptr<World> world(new World(runtime, tuning));
-  PS_RETURN_IF_ERROR(world->post_.Join(settings, interrupt));
+  PS_RETURN_IF_ERROR(world->mailboxes_.Join(settings, interrupt));
   std::vector<uint32_t> ranks(*settings.size);
   std::iota(ranks.begin(), ranks.end(), 0);
-  world->all_ = std::make_unique<HostGroup>(world->post_, tuning, 0, std::move(ranks));
+  world->all_ = std::make_unique<HostGroup>(world->mailboxes_, tuning, 0, std::move(ranks));
   // After this no one needs the master, and each rank has neighbours to say goodbye to.
   PS_RETURN_IF_ERROR(world->all_->Barrier()->Wait(interrupt));
   return world;
 }
 
-World::~World() { post_.Close(); }
+World::~World() { mailboxes_.Close(); }
 
 absl::StatusOr<Group*> World::NewGroup(std::vector<int64_t> ranks, const Interrupt& interrupt) {
   std::ranges::sort(ranks);
@@ -44,13 +44,14 @@ absl::StatusOr<Group*> World::NewGroup(std::vector<int64_t> ranks, const Interru
   const std::lock_guard making(making_group_);
   // A rank whose earlier call was interrupted has fallen behind, so the ranks compare ids.
   const uint32_t id = groups_.size() + 1;
-  const TaskPtr meeting = all_->Start({.kind = Operation::Kind::kNewGroup,
-                                       .purpose = absl::StrCat("to make group ", id, " of ranks [",
-                                                               absl::StrJoin(ranks, ", "), "]"),
-                                       .mistake = checked});
-  PS_RETURN_IF_ERROR(meeting->Wait(interrupt));
+  const TaskPtr agreement =
+      all_->Start({.kind = Operation::Kind::kNewGroup,
+                   .purpose = absl::StrCat("to make group ", id, " of ranks [",
+                                           absl::StrJoin(ranks, ", "), "]"),
+                   .mistake = checked});
+  PS_RETURN_IF_ERROR(agreement->Wait(interrupt));
   const std::lock_guard lock(mutex_);
-  groups_.push_back(std::make_unique<HostGroup>(post_, tuning_, id,
+  groups_.push_back(std::make_unique<HostGroup>(mailboxes_, tuning_, id,
                                                 std::vector<uint32_t>(ranks.begin(), ranks.end())));
   return groups_.back().get();
 }

@@ -34,27 +34,28 @@ class World {
   absl::StatusOr<Group*> Find(uint32_t id);
 
   // Fails all operations here, now and later.
-  void Abort() { post_.Close(); }
+  void Abort() { mailboxes_.Close(); }
 
   // Not part of the API:
 
   // A name that no other stream of the job has, for operations that a device carries.
-  StreamId NewForeignStream() { return {foreign_streams_++, all_->rank()}; }
-  // `members` are global ranks, this one among them. The lookout must end before the world.
-  PeerMonitor Watch(StreamId foreign_stream, std::vector<uint32_t> members) {
-    return {post_, foreign_stream, std::move(members)};
+  StreamId NewDeviceStream() { return {device_streams_++, all_->rank()}; }
+  // `members` are global ranks, this one among them. The monitor must end before the world.
+  PeerMonitor Watch(StreamId device_stream, std::vector<uint32_t> members) {
+    return {mailboxes_, device_stream, std::move(members)};
   }
 
   // Fails the collectives of all(), on all ranks, now and later.
-  void Break(const absl::Status& reason) { post_.Break({}, all_->ranks(), reason); }
+  void Break(const absl::Status& reason) { mailboxes_.Break({}, all_->ranks(), reason); }
 
  private:
-  World(const Runtime& runtime, const CollectiveTuning& tuning) : post_(runtime), tuning_(tuning) {}
+  World(const Runtime& runtime, const CollectiveTuning& tuning)
+      : mailboxes_(runtime), tuning_(tuning) {}
 
-  Mailboxes post_;
+  Mailboxes mailboxes_;
   const CollectiveTuning tuning_;
   std::unique_ptr<Group> all_;
-  std::atomic<uint32_t> foreign_streams_ = 0;
+  std::atomic<uint32_t> device_streams_ = 0;
   std::mutex making_group_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Group>> groups_;

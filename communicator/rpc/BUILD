@@ -11,6 +11,7 @@ library(
         "//communicator/mesh",
         "//communicator/transport",
         "//communicator/transport/calls",
+        "//communicator/transport/flow_control",
         "//proto:rpc",
     ],
 )

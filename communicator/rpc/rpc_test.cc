@@ -49,10 +49,19 @@ TEST(RpcWorker, NamesWhatFailed) {
       world, 0, 1,
       {{"refuse", [](RpcWorker&, const Frames&) { return Invalid("not today"); }},
        {"throw", [](RpcWorker&, const Frames&) -> Frames { throw std::runtime_error("thrown"); }}});
-  EXPECT_EQ(worker->Call("w0", "refuse", {}).status(), Invalid("worker \"w0\" (w0:1): not today"));
+  const absl::Status refused = worker->Call("w0", "refuse", {}).status();
+  EXPECT_EQ(refused.code(), absl::StatusCode::kInvalidArgument);
+  EXPECT_EQ(refused.message(), "worker \"w0\" (w0:1): not today");
   EXPECT_TRUE(FailsWith(worker->Call("w0", "throw", {}), "thrown"));
   EXPECT_TRUE(
       FailsWith(worker->Call("w0", "refuze", {}), "\"refuze\"", "Did you mean \"refuse\"?"));
+}
+
+TEST(RpcWorker, NamesAWorkerOnceInAnErrorThatPassesThroughItTwice) {
+  FakeWorld world;
+  const auto forward = [](RpcWorker& self, const Frames&) { return self.Call("w0", "absent", {}); };
+  const auto worker = StartWorker(world, 0, 1, {{"forward", forward}});
+  EXPECT_EQ(worker->Call("w0", "forward", {}).status(), worker->Call("w0", "absent", {}).status());
 }
 
 TEST(RpcWorker, PushesBackWhenTooMuchIsInFlight) {
@@ -60,7 +69,7 @@ TEST(RpcWorker, PushesBackWhenTooMuchIsInFlight) {
   const Future<absl::StatusOr<Frames>> gate;
   const auto worker =
       StartWorker(world, 0, 1, {{"wait", [&](RpcWorker&, const Frames&) { return gate.Wait(); }}});
-  const Frames large(5, Buffer::CopyOf(std::string(CallWindow::kMostBytes / 8, 'x')));
+  const Frames large(5, Buffer::CopyOf(std::string(kCallWindowBytes / 8, 'x')));
   Must(worker->CallAsync("w0", "wait", large));
   EXPECT_TRUE(
       FailsWith(worker->CallAsync("w0", "wait", large, {.timeout = Seconds(1)}), "still busy"));

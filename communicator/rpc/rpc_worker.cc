@@ -38,8 +38,10 @@ absl::StatusOr<std::unique_ptr<RpcWorker>> RpcWorker::Start(const Runtime& runti
   if (name.empty()) return Invalid("a worker's name must not be empty");
   std::unique_ptr<RpcWorker> worker(new RpcWorker(runtime, std::move(functions)));
   PS_RETURN_IF_ERROR(worker->mesh_.Join(settings, name, proto::Service::Rpc, *worker, interrupt));
-  for (const Peer& peer : worker->workers()) worker->ranks_[peer.name] = peer.rank;
-  worker->windows_.resize(worker->workers().size());
+  for (const Peer& peer : worker->workers()) {
+    worker->ranks_[peer.name] = peer.rank;
+    worker->windows_.emplace_back(kCallWindowBytes);
+  }
   worker->pool_->Open();
   return worker;
 }
@@ -76,11 +78,11 @@ absl::StatusOr<RpcWorker::Sent> RpcWorker::Send(std::string_view to, std::string
   Future<Result> result;
   PS_ASSIGN_OR_RETURN(
       const uint64_t call,
-      windows_[peer.rank].Call(mesh_.runtime().clock, channel, proto::Service::Rpc,
-                               {Pack(header), std::move(arguments)}, options, callers_above,
-                               [result, &channel](absl::StatusOr<Message> reply) {
-                                 result.Set(ResultOf(std::move(reply), channel));
-                               }));
+      CallInWindow(windows_[peer.rank], mesh_.runtime().clock, channel, proto::Service::Rpc,
+                   {Pack(header), std::move(arguments)}, options, callers_above,
+                   [result, &channel](absl::StatusOr<Message> reply) {
+                     result.Set(ResultOf(std::move(reply), channel));
+                   }));
   return Sent{&channel, call, result};
 }
 
@@ -140,7 +142,7 @@ absl::Status RpcWorker::AwaitQuiet(const Interrupt& interrupt) {
   std::string before;
   for (uint64_t round = 0;; ++round) {
     uint64_t calls = 0;
-    for (CallWindow& window : windows_) {
+    for (SendWindow& window : windows_) {
       PS_ASSIGN_OR_RETURN(const uint64_t made, window.AwaitEmpty(interrupt));
       calls += made;
     }

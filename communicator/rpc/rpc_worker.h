@@ -73,7 +73,7 @@ class RpcWorker final : private Service {
 
   const std::shared_ptr<const Functions> functions_;
   std::map<std::string, uint32_t, std::less<>> ranks_;
-  std::deque<CallWindow> windows_;  // By rank.
+  std::deque<SendWindow> windows_;  // By rank.
   std::atomic<bool> is_shutting_down_{false};
   std::unique_ptr<HandlerPool> pool_ = std::make_unique<HandlerPool>();
   Mesh mesh_;

@@ -118,8 +118,8 @@ absl::StatusOr<uint64_t> ServiceClient::Start(Outgoing request, const CallOption
   PS_RETURN_IF_ERROR(config_.CheckServer(request.server_id));
   const auto id = static_cast<uint32_t>(request.server_id);
   Channel& channel = *servers_[id].channel;
-  return servers_[id].window.Call(
-      runtime_.clock, channel, kService,
+  return CallInWindow(
+      servers_[id].window, runtime_.clock, channel, kService,
       MessageOf(proto::CallServiceT{.service = request.service}, std::move(request.arguments)),
       options, /*depth=*/0,
       [id, service = request.service, is_one_way = request.is_one_way, &channel,

@@ -81,7 +81,7 @@ class ServiceClient {
 
  private:
   struct Server {
-    CallWindow window;
+    SendWindow window{kCallWindowBytes};
     std::unique_ptr<Channel> channel;
     std::atomic<uint32_t> picks{0};  // Of its machine, if it is the first there.
   };

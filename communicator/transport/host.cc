@@ -16,7 +16,7 @@
 namespace parashard {
 namespace {
 
-// The network's thread logs too, so a reader that has stalled misses lines instead of stopping it.
+// The network thread logs too, so a reader that has stalled misses lines instead of stopping it.
 void LogToStandardError(std::string_view line) {
   pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
   if (poll(&output, 1, 0) != 1 || output.revents != POLLOUT) return;
@@ -27,14 +27,14 @@ void LogToStandardError(std::string_view line) {
 
 }  // namespace
 
-struct Host::Exposure {
+struct Host::SharedMetrics {
   const std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>();
   std::unique_ptr<MetricsEndpoint> endpoint;
 };
 
-absl::StatusOr<std::shared_ptr<Host::Exposure>> Host::Expose(const Variables& variables,
-                                                             const Logger& log) {
-  auto fresh = std::make_shared<Exposure>();
+absl::StatusOr<std::shared_ptr<Host::SharedMetrics>> Host::StartMetrics(const Variables& variables,
+                                                                        const Logger& log) {
+  auto fresh = std::make_shared<SharedMetrics>();
   if (variables(kMetricsVariable).empty()) return fresh;
   PS_ASSIGN_OR_RETURN(Endpoint address,
                       At(kMetricsVariable, Endpoint::Parse(variables(kMetricsVariable))));
@@ -50,9 +50,9 @@ absl::StatusOr<std::shared_ptr<Host::Exposure>> Host::Expose(const Variables& va
   static const pid_t owner = getpid();
   if (owner != getpid()) return fresh;
   static std::mutex mutex;
-  static std::weak_ptr<Exposure> shared;
+  static std::weak_ptr<SharedMetrics> shared;
   const std::lock_guard lock(mutex);
-  if (std::shared_ptr<Exposure> running = shared.lock()) return running;
+  if (std::shared_ptr<SharedMetrics> running = shared.lock()) return running;
   shared = fresh;
   // A program's own children inherit the variable, and must not fail for that.
   auto endpoint = MetricsEndpoint::Start(address, fresh->metrics);
@@ -67,17 +67,17 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Start(Logger log, const Variables& v
   PS_ASSIGN_OR_RETURN(NetworkSettings settings, NetworkSettings::FromVariables(variables));
   settings.link_timeout = timeouts.peer / 3;
   if (!log) log = LogToStandardError;
-  PS_ASSIGN_OR_RETURN(auto exposure, Expose(variables, log));
+  PS_ASSIGN_OR_RETURN(auto metrics, StartMetrics(variables, log));
   RaiseDescriptorLimit();
   PS_ASSIGN_OR_RETURN(auto network, StartZmqNetwork(settings));
   return std::unique_ptr<Host>(
-      new Host(std::move(network), timeouts, std::move(log), std::move(exposure)));
+      new Host(std::move(network), timeouts, std::move(log), std::move(metrics)));
 }
 
 Host::Host(std::unique_ptr<Network> network, const Timeouts& timeouts, Logger log,
-           std::shared_ptr<Exposure> exposure)
-    : exposure_(std::move(exposure)),
+           std::shared_ptr<SharedMetrics> metrics)
+    : metrics_(std::move(metrics)),
       network_(std::move(network)),
-      runtime_{*network_, clock_, files_, timeouts, std::move(log), exposure_->metrics} {}
+      runtime_{*network_, clock_, files_, timeouts, std::move(log), metrics_->metrics} {}
 
 }  // namespace parashard

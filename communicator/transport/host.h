@@ -27,14 +27,14 @@ class Host {
   const Runtime& runtime() const { return runtime_; }
 
  private:
-  struct Exposure;
+  struct SharedMetrics;
 
-  static absl::StatusOr<std::shared_ptr<Exposure>> Expose(const Variables& variables,
-                                                          const Logger& log);
+  static absl::StatusOr<std::shared_ptr<SharedMetrics>> StartMetrics(const Variables& variables,
+                                                                     const Logger& log);
   Host(std::unique_ptr<Network> network, const Timeouts& timeouts, Logger log,
-       std::shared_ptr<Exposure> exposure);
+       std::shared_ptr<SharedMetrics> metrics);
 
-  const std::shared_ptr<Exposure> exposure_;
+  const std::shared_ptr<SharedMetrics> metrics_;
   const std::unique_ptr<Network> network_;
   SteadyClock clock_;
   PosixFileSystem files_;

@@ -5,6 +5,7 @@
 
 #include "common/flat.h"
 #include "common/text.h"
+#include "communicator/transport/error_subject.h"
 
 namespace parashard {
 namespace {
@@ -41,6 +42,14 @@ absl::Status Message::CheckFrames() const {
   if (largest <= kMaxFrameBytes) return absl::OkStatus();
   return Invalid("a frame of ", Counted(largest, "byte"), " is over the limit of ",
                  WithCommas(kMaxFrameBytes));
+}
+
+proto::EnvelopeT ReplyEnvelope(uint64_t call, const absl::Status& status) {
+  return {.kind = proto::Kind::Reply,
+          .call = call,
+          .code = status.raw_code(),
+          .text = std::string(status.message()),
+          .subject = status.ok() ? "" : SubjectOf(status)};
 }
 
 Frames Seal(proto::EnvelopeT envelope, const Message& message) {

@@ -12,11 +12,11 @@ namespace parashard {
 // Changes whenever a peer of the version before would misunderstand a message.
 inline constexpr uint32_t kProtocolVersion = 3;
 
-// Of a call to a server that paces its calls: the most that its request, or its reply, may have.
+// The limit on a request, and on its reply, at a server with flow control.
 inline constexpr size_t kMaxMessageBytes = size_t{1} << 30;
 absl::Status CheckCallSize(uint64_t request_bytes, uint64_t reply_bytes);
 
-// What such a call takes of that server's memory.
+// The credit that a call needs: what it takes of its server's memory.
 inline size_t CallCost(size_t request_bytes, size_t reply_bytes) {
   constexpr size_t kBookkeeping = 2048;
   return kBookkeeping + request_bytes + reply_bytes;
@@ -30,25 +30,20 @@ struct Message {
 
   Buffer header;  // A FlatBuffers table of the service's own.
   Frames arrays;
-  // Of an ordered request: the arrays may change as soon as the call is given up. Those that
-  // are not lent are then copied, as a socket may send them later still.
-  bool is_fleeting = false;
-  // Of a request to a server that paces its calls: the bytes of the arrays that it asks for.
+  // For an ordered request whose arrays may change as soon as the call is cancelled. Those that are
+  // not sent by reference are then copied, as a socket may send them later still.
+  bool copies_on_send = false;
+  // For a request to a server with flow control: the bytes of the arrays that it asks for.
   size_t reply_bytes = 0;
 };
 
-inline proto::EnvelopeT ReplyEnvelope(uint64_t call, const absl::Status& status) {
-  return {.kind = proto::Kind::Reply,
-          .call = call,
-          .code = status.raw_code(),
-          .text = std::string(status.message())};
-}
+proto::EnvelopeT ReplyEnvelope(uint64_t call, const absl::Status& status);
 
-// The frames of `message` behind `envelope`, which gets this protocol's version.
+// Returns the frames of `message` behind `envelope`, which gets this protocol's version.
 Frames Seal(proto::EnvelopeT envelope, const Message& message = {});
 
 // What a bound socket sends to reach the client at `route`.
-inline Frames Routed(Buffer route, Frames frames) {
+inline Frames WithRoute(Buffer route, Frames frames) {
   frames.insert(frames.begin(), std::move(route));
   return frames;
 }

@@ -19,13 +19,13 @@ void Answer(const Metrics& metrics, const std::string& path, httplib::Response& 
     return response.set_content("There are /metrics, /healthz and /readyz.\n", "text/plain");
   }
   const Health health = metrics.health();
-  const bool is_well = path == "/healthz" ? health != Health::kFailed : health == Health::kReady;
-  response.status = is_well ? httplib::OK_200 : httplib::ServiceUnavailable_503;
+  const bool is_ok = path == "/healthz" ? health != Health::kFailed : health == Health::kReady;
+  response.status = is_ok ? httplib::OK_200 : httplib::ServiceUnavailable_503;
   response.set_content(absl::StrCat(kHealthNames[static_cast<size_t>(health)], "\n"), "text/plain");
 }
 
 // The library limits only the wait for each byte, so a peer could keep a thread for ever.
-class ImpatientServer final : public httplib::Server {
+class DeadlineServer final : public httplib::Server {
   bool process_and_close_socket(int socket) override {
     constexpr time_t kMillisecondsToAsk = 1000;
     constexpr time_t kSecondsToRead = 2;
@@ -80,7 +80,7 @@ class HttpEndpoint final : public MetricsEndpoint {
   }
 
  private:
-  ImpatientServer server_;
+  DeadlineServer server_;
   int socket_ = -1;
   std::optional<ClosedInForks> port_;
   Endpoint endpoint_;

@@ -20,7 +20,7 @@ using Frames = std::vector<Buffer>;
 // A peer that sends a larger frame is disconnected.
 inline constexpr size_t kMaxFrameBytes = 64 << 20;
 
-// These run on the network's thread, one at a time, and must not block. Any may be null.
+// These run on the network thread, one at a time, and must not block. Any may be null.
 struct SocketEvents {
   std::function<void(Frames)> on_message;
   // Many times a second.
@@ -30,10 +30,10 @@ struct SocketEvents {
   // The server did not admit this process.
   std::function<void(const absl::Status&)> on_refusal;
   // A server that once admitted it seems not to any more, but may only be restarting.
-  std::function<void(const absl::Status&)> on_doubt;
-  // Of a bound socket: this connection has ended.
+  std::function<void(const absl::Status&)> on_suspected_refusal;
+  // For a bound socket: this connection has ended.
   std::function<void(int)> on_disconnect;
-  // Soon after Nudge.
+  // Soon after a call of Wake.
   std::function<void()> on_nudge;
 };
 
@@ -50,29 +50,30 @@ class Socket {
 
   // Never blocks.
   virtual void Send(Frames frames) = 0;
-  // Also keeps `held` for as long as it keeps the message, and lets go of it on any thread.
+  // Also keeps `held` for as long as it keeps the message, and then releases it on any thread.
   virtual void SendHolding(Frames frames, const std::shared_ptr<void>& /*held*/) {
     Send(std::move(frames));
   }
 
-  // Takes no lock that Send takes. A socket may leave it to the next tick instead.
+  // Asks for `on_wake`, and takes no lock that Send takes. A socket may do nothing, and leave the
+  // work to the next tick.
   virtual void Nudge() {}
 
-  // Of a bound socket, and only during its events: how many connections its admitted peers have,
-  // whether that is too many, and which one the message of on_message came by.
+  // For a bound socket, and only during its events: how many connections its authenticated peers
+  // have, whether that is too many, and which one the message of `on_message` came by.
   virtual size_t connections() const { return 0; }
-  virtual bool is_crowded() const { return false; }
+  virtual bool is_over_limit() const { return false; }
   virtual int sender_connection() const { return -1; }
-  // Likewise. Drops what waits to be sent there. The peer may connect again.
+  // Also only during events. Drops what waits to be sent there. The peer may connect again.
   virtual void Disconnect(int /*connection*/) {}
 
-  // Both only during on_message: whether the message came by a shortcut, and if so a copy of its
-  // sender's memory, which the system may refuse.
+  // Both only during `on_message`: whether the message came by a LocalAddress, and if so a
+  // cross-process copy from its sender's memory, which the system may refuse.
   virtual bool is_sender_local() const { return false; }
   virtual bool ReadSender(uint64_t /*address*/, const Buffer& /*into*/) { return false; }
 };
 
-// A way to reach a server that works only on its host.
+// A faster address of a server, which works only on its host.
 struct Shortcut {
   std::string host;
   std::string address;
@@ -80,8 +81,8 @@ struct Shortcut {
 
 struct BoundSocket {
   std::unique_ptr<Socket> socket;
-  Endpoint endpoint;  // With the port that was picked, if 0 was asked for.
-  Shortcut shortcut;  // Empty if there is none.
+  Endpoint endpoint;       // With the port that was picked, if 0 was asked for.
+  Shortcut local_address;  // Empty if there is none.
   // A forked child would otherwise keep the port busy for as long as it lives.
   std::unique_ptr<ClosedInForks> port;
 };
@@ -94,10 +95,10 @@ class Network {
 
   virtual absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) = 0;
 
-  // Connects in the background, and again whenever the connection breaks. Takes the shortcut
-  // if it works from here.
+  // Connects in the background, and again whenever the connection breaks. Uses `local_address` if
+  // it works from here.
   virtual absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                          const Shortcut& shortcut) = 0;
+                                                          const Shortcut& local_address) = 0;
 
   // The same network, but encrypted over TCP whatever the security mode.
   virtual Network& Encrypted() = 0;

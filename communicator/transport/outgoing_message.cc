@@ -8,64 +8,65 @@ namespace parashard {
 namespace {
 
 // Below this, the extra system calls cost more than the copy that they save.
-constexpr size_t kSmallestLoan = 64 << 10;
+constexpr size_t kMinReferenceBytes = 64 << 10;
 
-uint64_t NewSeal() {
+uint64_t NewGuard() {
   thread_local Random random(UniqueId());
   return random.Next() | 1;
 }
 
-// So that no memory is taken for a size that is a lie.
-bool IsPlausible(Socket& socket, const proto::Loan& loan) {
+// Checks a large size before memory is allocated for it.
+bool IsPlausible(Socket& socket, const proto::ArrayReference& reference) {
   static const uint64_t all_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (constexpr size_t kHarmless = 4 << 20; loan.size() <= kHarmless) return true;
+  if (constexpr size_t kHarmless = 4 << 20; reference.size() <= kHarmless) return true;
   char last = 0;
-  return loan.size() <= all_memory &&
-         socket.ReadSender(loan.address() + loan.size() - 1, {nullptr, &last, 1});
+  return reference.size() <= all_memory &&
+         socket.ReadSender(reference.address() + reference.size() - 1, {nullptr, &last, 1});
 }
 
 }  // namespace
 
 OutgoingMessage::~OutgoingMessage() {
-  if (seal_ != nullptr) *seal_ = 0;
+  if (guard_ != nullptr) *guard_ = 0;
 }
 
-Frames OutgoingMessage::Wrap(bool lends) {
+Frames OutgoingMessage::Encode(bool by_reference) {
   proto::EnvelopeT envelope = envelope_;
-  envelope.borrows = lends;
+  envelope.accepts_references = by_reference;
   Message message = message_;
   for (uint32_t i = 0; i < message.arrays.size(); ++i) {
     Buffer& array = message.arrays[i];
-    if (lends && array.size() >= kSmallestLoan) {
-      envelope.loans.emplace_back(reinterpret_cast<uintptr_t>(array.data()), array.size(), i);
+    if (by_reference && array.size() >= kMinReferenceBytes) {
+      envelope.references.emplace_back(reinterpret_cast<uintptr_t>(array.data()), array.size(), i);
       array = {};
-    } else if (message.is_fleeting) {
+    } else if (message.copies_on_send) {
       array = Buffer::CopyOf(array.view());
     }
   }
-  if (!envelope.loans.empty()) {
-    if (seal_ == nullptr) seal_ = std::make_unique<std::atomic<uint64_t>>(NewSeal());
-    envelope.seal_address = reinterpret_cast<uintptr_t>(seal_.get());
-    envelope.seal = *seal_;
+  if (!envelope.references.empty()) {
+    if (guard_ == nullptr) guard_ = std::make_unique<std::atomic<uint64_t>>(NewGuard());
+    envelope.guard_address = reinterpret_cast<uintptr_t>(guard_.get());
+    envelope.guard = *guard_;
   }
   return Seal(std::move(envelope), message);
 }
 
-bool Borrow(Socket& socket, Opened& opened) {
-  if (opened.envelope.loans.empty()) return true;
-  const auto is_sealed = [&] {
-    uint64_t seal = 0;
-    return socket.ReadSender(opened.envelope.seal_address, {nullptr, &seal, sizeof(seal)}) &&
-           seal == opened.envelope.seal;
+bool CopyReferencedArrays(Socket& socket, Opened& opened) {
+  if (opened.envelope.references.empty()) return true;
+  const auto has_guard = [&] {
+    uint64_t guard = 0;
+    return socket.ReadSender(opened.envelope.guard_address, {nullptr, &guard, sizeof(guard)}) &&
+           guard == opened.envelope.guard;
   };
-  if (!is_sealed()) return false;
-  for (const proto::Loan& loan : opened.envelope.loans) {
-    if (loan.array() >= opened.message.arrays.size() || !IsPlausible(socket, loan)) return false;
-    Buffer& array = opened.message.arrays[loan.array()];
-    array = Buffer::Allocate(loan.size());
-    if (!socket.ReadSender(loan.address(), array)) return false;
+  if (!has_guard()) return false;
+  for (const proto::ArrayReference& reference : opened.envelope.references) {
+    if (reference.array() >= opened.message.arrays.size() || !IsPlausible(socket, reference))
+      return false;
+    Buffer& array = opened.message.arrays[reference.array()];
+    array = Buffer::Allocate(reference.size());
+    if (!socket.ReadSender(reference.address(), array)) return false;
   }
-  return is_sealed();
+  return has_guard();
 }
 
 }  // namespace parashard

@@ -1,8 +1,5 @@
 #pragma once
 
-// Within a host, an ordered channel does not send its large arrays. It says where they are, and the
-// receiver copies them from the sender's memory: once, where a socket copies twice.
-
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -12,8 +9,11 @@
 
 namespace parashard {
 
-// A message that may have to be sent again. What it has lent can be borrowed for as long as it
-// lives.
+// A message that is kept for retransmission, and can send its large arrays by reference.
+//
+// Within a host, an ordered channel sends only the addresses of large arrays, and the receiver
+// makes a cross-process copy of them: one copy, where a socket makes two. The references are valid
+// for as long as this object lives. Not thread-safe.
 class OutgoingMessage {
  public:
   OutgoingMessage(proto::EnvelopeT envelope, Message message)
@@ -21,8 +21,9 @@ class OutgoingMessage {
   OutgoingMessage(OutgoingMessage&&) = default;
   ~OutgoingMessage();
 
-  // If it `lends`, the receiver may also lend its reply.
-  Frames Wrap(bool lends);
+  // Returns the frames to send. With `by_reference`, the receiver may send its reply by reference
+  // too.
+  Frames Encode(bool by_reference);
 
   proto::EnvelopeT& envelope() { return envelope_; }
   const Message& message() const { return message_; }
@@ -30,12 +31,13 @@ class OutgoingMessage {
  private:
   proto::EnvelopeT envelope_;
   Message message_;
-  // The borrower reads this last. Unless it is still there, what was read may be anything.
-  std::unique_ptr<std::atomic<uint64_t>> seal_;
+  // A random word that the receiver reads before and after its copy, and that the destructor
+  // clears. Unless it is still there, the copy may hold anything.
+  std::unique_ptr<std::atomic<uint64_t>> guard_;
 };
 
-// Puts the lent arrays of `opened`, which `socket` is delivering, in their places. Gives false if
-// the system forbids that, or the sender has dropped them.
-bool Borrow(Socket& socket, Opened& opened);
+// Copies the arrays that `opened` refers to out of the memory of its sender, while `socket` is
+// delivering it. Returns false if the system forbids that, or the sender has dropped them.
+bool CopyReferencedArrays(Socket& socket, Opened& opened);
 
 }  // namespace parashard

@@ -9,8 +9,9 @@
 
 namespace parashard {
 
-// A process's view of the world. Tests put fakes here and run a cluster in one process.
-// It must outlive whatever it is given to.
+// The dependencies that are injected into everything that does I/O: network, clock, files, log and
+// metrics. Tests put fakes here, and run a cluster in one process. It must outlive whatever it is
+// given to.
 struct Runtime {
   // For traffic that carries code to run.
   Runtime Encrypted() const { return {network.Encrypted(), clock, files, timeouts, log, metrics}; }

@@ -20,17 +20,17 @@ struct Timeouts {
   // How often a channel pings its server.
   Seconds heartbeat() const { return peer / 10 < Seconds(1) ? peer / 10 : Seconds(1); }
 
-  // How long a process that is going waits for its peers to hear so. They may be dead.
+  // How long an exiting process waits for its peers to acknowledge its goodbye. They may be dead.
   Seconds farewell() const { return peer / 3 < Seconds(2) ? peer / 3 : Seconds(2); }
 
-  // How long a server that has a log may be silent.
+  // How long a server with a write-ahead log may be silent.
   Seconds recovery() const { return start < peer ? peer : start; }
 
   // A peer that is silent for this long is dead.
   Seconds peer{30};
   // How long to wait for a peer to start.
   Seconds start{300};
-  // When an unanswered call is first sent again.
+  // When an unanswered call is first retransmitted.
   Seconds resend{10};
   // How long a process may go on after SIGTERM, so that its job can save.
   Seconds grace{60};
@@ -38,8 +38,7 @@ struct Timeouts {
   std::string_view start_name = "PARASHARD_RECOVERY_TIMEOUT";
 };
 
-// What an error says, after a peer's name, when the peer's, the start's or the recovery's time has
-// run out.
+// What an error says, after a peer's name, when the peer, start or recovery time-out has run out.
 std::string SilenceComplaint(const Timeouts& timeouts);
 std::string AbsenceComplaint(const Timeouts& timeouts);
 std::string NoReturnComplaint(const Timeouts& timeouts);

@@ -22,33 +22,35 @@ Failure CheckDriverVersion() {
               driver >= kOldest ? ". The wheel of `./dev wheel` runs on it" : "");
 }
 
-Opening Open(int ordinal, Backend*& backend, Failure& failure) {
-  const auto refuse = [&](Opening why, Failure message) {
+OpenResult Open(int ordinal, Backend*& backend, Failure& failure) {
+  const auto refuse = [&](OpenResult why, Failure message) {
     failure = message;
     return why;
   };
   // The runtime gives one error for a driver that is missing and one that is old.
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (driver == nullptr)
-    return refuse(Opening::kNoGpu, Fail("there is no NVIDIA driver: %s", dlerror()));
+    return refuse(OpenResult::kNoGpu, Fail("there is no NVIDIA driver: %s", dlerror()));
   int count = 0;
   const cudaError_t counted = cudaGetDeviceCount(&count);
   if (counted == cudaErrorStubLibrary) {
-    return refuse(Opening::kNoGpu, "there is no NVIDIA driver: libcuda.so.1 is the toolkit's stub");
+    return refuse(OpenResult::kNoGpu,
+                  "there is no NVIDIA driver: libcuda.so.1 is the toolkit's stub");
   }
   if (counted == cudaErrorNoDevice || (counted == cudaSuccess && count == 0)) {
-    return refuse(Opening::kNoGpu, "the NVIDIA driver finds no GPU that this process may use");
+    return refuse(OpenResult::kNoGpu, "the NVIDIA driver finds no GPU that this process may use");
   }
-  if (const Failure old = CheckDriverVersion()) return refuse(Opening::kFailed, old);
-  if (counted != cudaSuccess) return refuse(Opening::kFailed, Check("cudaGetDeviceCount", counted));
+  if (const Failure old = CheckDriverVersion()) return refuse(OpenResult::kFailed, old);
+  if (counted != cudaSuccess)
+    return refuse(OpenResult::kFailed, Check("cudaGetDeviceCount", counted));
   if (ordinal < 0 || ordinal >= count) {
-    return refuse(Opening::kBadOrdinal,
+    return refuse(OpenResult::kBadOrdinal,
                   Fail("there is no GPU %d: the GPUs go from 0 to %d", ordinal, count - 1));
   }
   Context context;
   failure = context.Open(driver, ordinal);
   if (failure == nullptr) failure = NewBackend(context, ordinal, backend);
-  return failure == nullptr ? Opening::kDone : Opening::kFailed;
+  return failure == nullptr ? OpenResult::kDone : OpenResult::kFailed;
 }
 
 }  // namespace
@@ -56,7 +58,7 @@ Opening Open(int ordinal, Backend*& backend, Failure& failure) {
 
 namespace parashard {
 
-Opening ParashardOpenCuda(int ordinal, Backend** backend, Failure* failure) {
+OpenResult ParashardOpenCuda(int ordinal, Backend** backend, Failure* failure) {
   return cuda::Open(ordinal, *backend, *failure);
 }
 

@@ -6,9 +6,9 @@
 
 namespace parashard {
 
-enum class Opening { kDone, kNoGpu, kBadOrdinal, kFailed };
+enum class OpenResult { kDone, kNoGpu, kBadOrdinal, kFailed };
 
 // Gives a `backend` that the caller deletes, or else a `failure`.
-extern "C" Opening ParashardOpenCuda(int ordinal, Backend** backend, Failure* failure);
+extern "C" OpenResult ParashardOpenCuda(int ordinal, Backend** backend, Failure* failure);
 
 }  // namespace parashard

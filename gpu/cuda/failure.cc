@@ -18,7 +18,8 @@ Failure Fail(const char* format, ...) {
 Failure Check(const char* call, cudaError_t result) {
   if (result == cudaSuccess) return nullptr;
   cudaGetLastError();  // Clears it, or the next launch would get the blame.
-  return Fail("%s: %s", call, cudaGetErrorString(result));
+  return {Fail("%s: %s", call, cudaGetErrorString(result)).message,
+          /*is_out_of_memory=*/result == cudaErrorMemoryAllocation};
 }
 
 }  // namespace parashard::cuda

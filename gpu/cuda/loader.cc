@@ -74,16 +74,16 @@ absl::StatusOr<Device> OpenCudaDevice(std::optional<int> ordinal) {
   Backend* backend = nullptr;
   Failure failure = nullptr;
   switch (reinterpret_cast<decltype(&ParashardOpenCuda)>(entry)(chosen, &backend, &failure)) {
-    case Opening::kDone:
+    case OpenResult::kDone:
       return Device(std::shared_ptr<Backend>(backend));
-    case Opening::kNoGpu:
-      return absl::NotFoundError(failure);
-    case Opening::kBadOrdinal:
-      return ordinal ? Invalid(failure) : At(kVariable, Invalid(failure));
-    case Opening::kFailed:
+    case OpenResult::kNoGpu:
+      return absl::NotFoundError(failure.message);
+    case OpenResult::kBadOrdinal:
+      return ordinal ? Invalid(failure.message) : At(kVariable, Invalid(failure.message));
+    case OpenResult::kFailed:
       break;
   }
-  return Refused(failure);
+  return Refused(failure.message);
 }
 
 }  // namespace parashard

@@ -12,11 +12,21 @@ namespace parashard {
 
 class Links;
 
-// Null for success. Otherwise what went wrong, until the calling thread's next failure.
-using Failure = const char*;
+// The result of a back end's call: null for success, and otherwise what went wrong. It is a plain
+// value, as an absl::Status cannot cross into the CUDA library.
+struct Failure {
+  // NOLINTNEXTLINE(google-explicit-constructor): a call returns nullptr or a message.
+  constexpr Failure(const char* message = nullptr, bool is_out_of_memory = false)
+      : message(message), is_out_of_memory(is_out_of_memory) {}
 
-// A failure that ends with these words has done nothing, and the back end is still of use.
-inline constexpr char kOutOfMemory[] = "out of memory";
+  explicit operator bool() const { return message != nullptr; }
+  bool operator==(std::nullptr_t) const { return message == nullptr; }
+
+  const char* message;    // Valid until the calling thread's next failure.
+  bool is_out_of_memory;  // The call has done nothing, and the back end is still usable.
+};
+
+inline constexpr Failure kOutOfMemory("it is out of memory", /*is_out_of_memory=*/true);
 
 // A kernel's body is called once for each lane of each item, in any order.
 struct Grid {

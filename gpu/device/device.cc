@@ -1,7 +1,6 @@
 #include "gpu/device/device.h"
 
 #include <cstring>
-#include <string_view>
 #include <utility>
 
 namespace parashard {
@@ -11,11 +10,10 @@ Device::Device(std::shared_ptr<Backend> backend)
 
 bool Device::State::Check(Failure failure) {
   if (failure == nullptr) return true;
-  const absl::StatusCode code = std::string_view(failure).ends_with(kOutOfMemory)
-                                    ? absl::StatusCode::kResourceExhausted
-                                    : absl::StatusCode::kInternal;
+  const absl::StatusCode code =
+      failure.is_out_of_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal;
   const std::lock_guard lock(mutex);
-  status.Update({code, absl::StrCat(backend->name(), ": ", failure)});
+  status.Update({code, absl::StrCat(backend->name(), ": ", failure.message)});
   return false;
 }
 

@@ -37,11 +37,13 @@ class DeviceArray {
 
 using Indexes = DeviceArray<uint32_t>;
 
-// A back end whose first failure stays: from then on no call does anything, and all that give a
-// status give that one. So a run of calls needs one check, before its results are used. Counts may
-// be 0. Arrays may outlive the device, and end on any thread; all else is for one thread at a time.
+// A GPU, or the processor in its place, with a sticky error: after the back end's first failure no
+// call does anything, and all that return a status return that failure. So a run of calls needs one
+// check, before its results are used. A lack of memory is a ResourceExhausted error, and stays only
+// until Recover.
 //
-// A lack of memory is a ResourceExhausted error, and stays only until Recover.
+// Counts may be 0. Arrays may outlive the device, and be destroyed on any thread. Everything else
+// is for one thread at a time.
 class Device {
  public:
   // What the host has asked of the device. Sorts, copies, products and graphs are launches too.
@@ -61,12 +63,12 @@ class Device {
   std::string name() const { return backend().name(); }
   Backend& backend() const { return *state_->backend; }
   Counts counts() const { return state_->counts; }
-  // Another at each call, and the same ones in every run.
+  // Returns a new seed at each call, and the same sequence in every run.
   uint32_t NextSeed() const { return ++state_->seeds; }
 
-  // Takes in the result of a call of backend().
+  // Records the result of a call of backend(), and returns whether it succeeded.
   bool Check(Failure failure) const { return state_->Check(failure); }
-  // Likewise for one that gives the device work.
+  // The same for a call that gives the device work.
   void CheckLaunch(Failure failure) const;
 
   absl::StatusOr<size_t> FreeMemory() const;
@@ -129,7 +131,7 @@ class Device {
   absl::StatusOr<std::shared_ptr<Graph>> Capture(absl::FunctionRef<absl::Status()> enqueue) const;
   void Replay(Graph& graph) const;
 
-  // Whether work on that many values is to be done.
+  // Whether to do work on `count` values: there are some, and the device has not failed.
   bool IsFor(size_t count) const { return count > 0 && status().ok(); }
 
   void UseStream(uintptr_t stream) const;

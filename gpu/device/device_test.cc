@@ -19,7 +19,7 @@ TEST(Device, DoesNothingAfterItsFirstFailure) {
   const auto backend = std::make_shared<StreamKeeper>();
   const Device device(backend);
   device.UseStream(1);
-  device.Check("it is out of memory");
+  device.Check(kOutOfMemory);
   EXPECT_TRUE(absl::IsResourceExhausted(device.Recover()));
   Must(device.status());
   device.Check("the card is gone");
@@ -27,6 +27,12 @@ TEST(Device, DoesNothingAfterItsFirstFailure) {
   device.UseStream(2);
   EXPECT_EQ(backend->stream, 1U);
   EXPECT_TRUE(FailsWith(device.FreeMemory(), "the card is gone"));
+}
+
+TEST(Device, TellsALackOfMemoryByItsFlagAndNotByItsText) {
+  const Device device(std::make_shared<HostBackend>());
+  device.Check(kOutOfMemory.message);
+  EXPECT_TRUE(absl::IsInternal(device.Recover()));
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ Failure HostBackend::FreeMemory(size_t& bytes) {
 
 Failure HostBackend::Allocate(size_t bytes, void*& memory) {
   memory = std::malloc(bytes);
-  return memory == nullptr ? "it is out of memory" : nullptr;
+  return memory == nullptr ? kOutOfMemory : nullptr;
 }
 
 Failure HostBackend::Free(void* memory) {

@@ -13,28 +13,28 @@ using Kind = Operation::Kind;
 
 class DeviceTask final : public Task {
  public:
-  explicit DeviceTask(const OperationQueue::Job& job)
-      : meeting_(job.meeting), outcome_(job.outcome) {}
+  explicit DeviceTask(const OperationQueue::PendingOperation& pending)
+      : agreement_(pending.agreement), result_(pending.result) {}
 
   absl::Status Wait(const Interrupt& interrupt) override {
-    // Waiting for the host's part lets the ranks find out if they wait for each other.
+    // Waiting for the agreement registers this thread with deadlock detection.
     absl::Status interrupted;
-    const Interrupt unless_moot = [&] {
+    const Interrupt unless_ready = [&] {
       if (interrupt) interrupted = interrupt();
-      return outcome_.is_ready() ? absl::CancelledError() : interrupted;
+      return result_.is_ready() ? absl::CancelledError() : interrupted;
     };
-    if (meeting_ != nullptr) meeting_->Wait(unless_moot).IgnoreError();
-    return interrupted.ok() ? outcome_.Wait(interrupt) : interrupted;
+    if (agreement_ != nullptr) agreement_->Wait(unless_ready).IgnoreError();
+    return interrupted.ok() ? result_.Wait(interrupt) : interrupted;
   }
-  bool IsCompleted() override { return outcome_.is_ready(); }
+  bool IsCompleted() override { return result_.is_ready(); }
 
  private:
-  const TaskPtr meeting_;
-  const Future<absl::Status> outcome_;
+  const TaskPtr agreement_;
+  const Future<absl::Status> result_;
 };
 
 // What the ranks compare, with no hold on the memory.
-Operation Outline(Operation operation) {
+Operation WithoutData(Operation operation) {
   for (std::vector<Tensor>* tensors : {&operation.inputs, &operation.outputs}) {
     for (Tensor& tensor : *tensors) tensor.data = {};
   }
@@ -54,8 +54,8 @@ DeviceGroup::DeviceGroup(World& world, Group& host_group, Device device, Checks 
 DeviceGroup::~DeviceGroup() {
   std::vector<Future<absl::Status>> ends;
   for (const auto& [name, stream] : streams_) {
-    stream.lane->Stop();
-    ends.push_back(stream.lane->end());
+    stream.queue->Stop();
+    ends.push_back(stream.queue->end());
   }
   streams_.clear();
   // Ending a link may wait for ranks that are frozen or busy. Its thread then goes on alone.
@@ -67,10 +67,10 @@ DeviceGroup::~DeviceGroup() {
 }
 
 TaskPtr DeviceGroup::Launch(Operation operation) {
-  const bool always_meets = checks_ == Checks::kEach;
+  const bool checks_each = checks_ == Checks::kEach;
   const std::lock_guard lock(mutex_);
   if (operation.kind == Kind::kBarrier || operation.kind == Kind::kNewGroup ||
-      (always_meets && !operation.mistake.ok())) {
+      (checks_each && !operation.mistake.ok())) {
     return host_group_.Start(std::move(operation));
   }
   StreamId name;
@@ -83,44 +83,45 @@ TaskPtr DeviceGroup::Launch(Operation operation) {
     name = {id(), static_cast<int32_t>(members[0]), static_cast<int32_t>(members[1])};
   }
   Stream& stream = streams_[name];
-  const bool is_first = stream.lane == nullptr;
-  if (is_first) stream.lane = OperationQueue::Start(world_, device_, members, self, always_meets);
-  if (is_first && self == 0) Invite(stream);
+  const bool is_first = stream.queue == nullptr;
+  if (is_first) stream.queue = OperationQueue::Start(world_, device_, members, self, checks_each);
+  if (is_first && self == 0) MakeConnectInfo(stream);
 
-  OperationQueue::Job job;
-  job.what = operation.name();
-  if (id() != 0) absl::StrAppend(&job.what, " of group ", id());
-  // Each meeting has the invitation, as it is not yet known which will be the first to succeed.
-  if (is_first || always_meets) {
-    job.invitation = self == 0 ? stream.invitation : Buffer::Allocate<Invitation>(1);
-    job.meeting = Meet(operation, job.invitation);
+  OperationQueue::PendingOperation pending;
+  pending.what = operation.name();
+  if (id() != 0) absl::StrAppend(&pending.what, " of group ", id());
+  // Each agreement carries the connect info, as it is not yet known which will be the first to
+  // succeed.
+  if (is_first || checks_each) {
+    pending.connect_info = self == 0 ? stream.connect_info : Buffer::Allocate<ConnectInfo>(1);
+    pending.agreement = StartAgreement(operation, pending.connect_info);
   }
-  absl::Status obstacle = operation.mistake;
-  obstacle.Update(stream.why_no_id);
-  job.plan = obstacle.ok() ? Plan::Make(device_, std::move(operation), members, self) : obstacle;
-  auto task = std::make_shared<DeviceTask>(job);
-  stream.lane->Push(std::move(job));
+  absl::Status error = operation.mistake;
+  error.Update(stream.why_no_id);
+  pending.plan = error.ok() ? Plan::Make(device_, std::move(operation), members, self) : error;
+  auto task = std::make_shared<DeviceTask>(pending);
+  stream.queue->Push(std::move(pending));
   return task;
 }
 
-void DeviceGroup::Invite(Stream& stream) {
-  Invitation invitation{.stream = world_.NewForeignStream()};
-  const Failure failure = device_.backend().links()->NewId(invitation.id);
-  invitation.has_id = failure == nullptr ? 1 : 0;
-  if (failure != nullptr) stream.why_no_id = Refused(device_.name(), ": ", failure);
-  stream.invitation = Buffer::CopyOf<Invitation>({&invitation, 1});
+void DeviceGroup::MakeConnectInfo(Stream& stream) {
+  ConnectInfo connect_info{.stream = world_.NewDeviceStream()};
+  const Failure failure = device_.backend().links()->NewId(connect_info.id);
+  connect_info.has_id = failure == nullptr ? 1 : 0;
+  if (failure != nullptr) stream.why_no_id = Refused(device_.name(), ": ", failure.message);
+  stream.connect_info = Buffer::CopyOf<ConnectInfo>({&connect_info, 1});
 }
 
-TaskPtr DeviceGroup::Meet(const Operation& operation, const Buffer& invitation) {
-  Operation meeting{.kind = Kind::kBroadcast, .peer = ranks()[0]};
-  if (operation.is_pairwise()) meeting = {.kind = operation.kind, .peer = operation.peer};
-  const bool invites = operation.is_pairwise() ? operation.kind == Kind::kSend : rank() == 0;
-  (invites ? meeting.inputs : meeting.outputs)
-      .push_back({DataType::kUint8, {sizeof(Invitation)}, invitation});
-  meeting.stands_for = std::make_shared<Operation>(
-      checks_ == Checks::kEach ? Outline(operation)
+TaskPtr DeviceGroup::StartAgreement(const Operation& operation, const Buffer& connect_info) {
+  Operation agreement{.kind = Kind::kBroadcast, .peer = ranks()[0]};
+  if (operation.is_pairwise()) agreement = {.kind = operation.kind, .peer = operation.peer};
+  const bool is_root = operation.is_pairwise() ? operation.kind == Kind::kSend : rank() == 0;
+  (is_root ? agreement.inputs : agreement.outputs)
+      .push_back({DataType::kUint8, {sizeof(ConnectInfo)}, connect_info});
+  agreement.stands_for = std::make_shared<Operation>(
+      checks_ == Checks::kEach ? WithoutData(operation)
                                : Operation{.kind = Kind::kNewGroup, .purpose = "of GPUs"});
-  return host_group_.Start(std::move(meeting));
+  return host_group_.Start(std::move(agreement));
 }
 
 }  // namespace parashard

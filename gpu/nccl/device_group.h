@@ -11,11 +11,12 @@ namespace parashard {
 
 class OperationQueue;
 
-// The ranks of a host group, for tensors in a device's memory. Starting an operation is a use of
-// the device, and follows its work so far. It completes when the device has done it.
+// Collectives over NCCL: the ranks of a host group, for tensors in a device's memory. Starting an
+// operation is a use of the device, and follows its work so far. The operation completes when the
+// device has done it.
 //
-// Operations take turns with those of the host group, so all ranks must start the two kinds in one
-// order. A barrier is the host group's, and waits for no device.
+// Operations share one order with those of the host group, so all ranks must start the two kinds in
+// the same order. A barrier is the host group's, and waits for no device.
 class DeviceGroup final : public Group {
  public:
   enum class Checks {
@@ -34,15 +35,15 @@ class DeviceGroup final : public Group {
  private:
   // The collectives, or the sends from one rank to another.
   struct Stream {
-    std::shared_ptr<OperationQueue> lane;
-    // On the rank that invites the others.
-    Buffer invitation;
+    std::shared_ptr<OperationQueue> queue;
+    // Set only on the stream's first rank.
+    Buffer connect_info;
     absl::Status why_no_id;
   };
 
   TaskPtr Launch(Operation operation) override;
-  void Invite(Stream& stream);
-  TaskPtr Meet(const Operation& operation, const Buffer& invitation);
+  void MakeConnectInfo(Stream& stream);
+  TaskPtr StartAgreement(const Operation& operation, const Buffer& connect_info);
 
   World& world_;
   Group& host_group_;

@@ -30,7 +30,7 @@ struct Rank {
   }
   absl::Status AddOne() const { return group->AllReduce(Of({1}))->Wait(); }
   FakeLinks::Counts counts() const { return links.counts(number); }
-  void Meet() const { everyone.arrive_and_wait(); }
+  void Barrier() const { everyone.arrive_and_wait(); }
 
   const int number;
   FakeWorld::Process& process;
@@ -57,7 +57,7 @@ void RunRanks(uint32_t size, Checks checks, Body body) {
     rank.world = Must(World::Join(rank.process.runtime, settings));
     rank.group = std::make_unique<DeviceGroup>(*rank.world, rank.world->all(), rank.device, checks);
     body(rank);
-    rank.Meet();
+    rank.Barrier();
     rank.process.frozen = false;
     links.SetStalled(rank.number, false);
     return true;
@@ -214,23 +214,23 @@ TEST_P(AnyChecks, TheTensorOfAllGatherAndReduceScatterMayBeAnyEntryOfTheList) {
 TEST_P(AnyChecks, ADeviceThatCannotStageAListFailsAllRanks) {
   RunRanks(2, GetParam(), [](Rank& rank) {
     const std::vector<Tensor> list = Slices(rank, 2, 5, /*is_contiguous=*/false);
-    if (rank.number == 1) rank.device.Check("out of memory");
+    if (rank.number == 1) rank.device.Check(kOutOfMemory);
     EXPECT_TRUE(FailsWith(rank.group->AllGather(list, list[0])->Wait(), "rank 1", "out of memory"));
   });
 }
 
 TEST_P(AnyChecks, SendsRunBesideTheCollectives) {
   RunRanks(2, GetParam(), [](Rank& rank) {
-    const Tensor letter = rank.Of({rank.number});
+    const Tensor message = rank.Of({rank.number});
     if (rank.number == 0) {
       const TaskPtr sum = rank.group->AllReduce(rank.Of({1}));
-      EXPECT_EQ(rank.group->Recv(letter, 1)->Wait(), absl::OkStatus());
+      EXPECT_EQ(rank.group->Recv(message, 1)->Wait(), absl::OkStatus());
       EXPECT_EQ(sum->Wait(), absl::OkStatus());
     } else {
-      EXPECT_EQ(rank.group->Send(letter, 0)->Wait(), absl::OkStatus());
+      EXPECT_EQ(rank.group->Send(message, 0)->Wait(), absl::OkStatus());
       EXPECT_EQ(rank.AddOne(), absl::OkStatus());
     }
-    EXPECT_EQ(rank.In(letter), Values{1});
+    EXPECT_EQ(rank.In(message), Values{1});
   });
 }
 
@@ -241,29 +241,30 @@ TEST_P(AnyChecks, ALostRankIsNamedAndTheLinksAreAborted) {
     for (const Loss loss : {Loss::kFreezes, Loss::kExits, Loss::kAborts, Loss::kEndsItsGroup}) {
       RunRanks(3, GetParam(), [&](Rank& rank) {
         if (is_connected) Must(rank.AddOne());
-        rank.Meet();
+        rank.Barrier();
         // Rank 0 stalls, so that rank 2 can end its link.
         if (rank.number == 0) rank.links.SetStalled(0, true);
-        rank.Meet();
+        rank.Barrier();
         const TaskPtr task = rank.group->AllReduce(rank.Of({1}));
         const TaskPtr next = rank.group->AllReduce(rank.Of({1}));
         AwaitThat(
             [&] { return rank.counts().opened > 0 && rank.counts().batches == 2 * is_connected; });
-        rank.Meet();
+        rank.Barrier();
         if (rank.number == 2) {
           rank.process.frozen = loss == Loss::kFreezes;
           if (loss == Loss::kAborts) rank.world->Abort();
           if (loss == Loss::kExits || loss == Loss::kEndsItsGroup) rank.group.reset();
           if (loss == Loss::kExits) rank.world.reset();
           EXPECT_TRUE(loss == Loss::kFreezes || !task->Wait().ok());
-          rank.Meet();
+          rank.Barrier();
           return;
         }
         EXPECT_TRUE(FailsWith(task->Wait(), "all_reduce", "rank 2"));
         EXPECT_TRUE(absl::IsUnavailable(task->Wait())) << task->Wait();
         EXPECT_TRUE(FailsWith(next->Wait(), "rank 2"));
         EXPECT_TRUE(FailsWith(rank.AddOne(), "rank 2"));
-        rank.Meet();  // Once rank 0 moves, the sum may be completed for one that has not yet heard.
+        rank.Barrier();  // Once rank 0 moves, the sum may be completed for one that has not yet
+                         // heard.
         rank.links.SetStalled(rank.number, false);
         AwaitThat([&] { return rank.counts().aborted == 1; });
       });
@@ -287,7 +288,7 @@ TEST_P(AnyChecks, ARankThatHasLeftIsNamedInTheNextOperation) {
 TEST_P(AnyChecks, ARankMayExitWhileOthersFinishAnOperationThatItHasCompleted) {
   RunRanks(3, GetParam(), [](Rank& rank) {
     Must(rank.AddOne());
-    rank.Meet();
+    rank.Barrier();
     if (rank.number == 1) rank.links.SetStalled(1, true);
     // Only ranks 0 and 1 have anything for each other.
     std::vector<Tensor> list(3, rank.Of({}));
@@ -298,9 +299,9 @@ TEST_P(AnyChecks, ARankMayExitWhileOthersFinishAnOperationThatItHasCompleted) {
       rank.group.reset();
       rank.world.reset();
     }
-    rank.Meet();
+    rank.Barrier();
     if (rank.number == 2) return;
-    // Time enough for the lane to look at the others again.
+    // Time enough for the queue to look at the others again.
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     rank.links.SetStalled(rank.number, false);
     EXPECT_EQ(task->Wait(), absl::OkStatus());
@@ -326,12 +327,12 @@ TEST_P(AnyChecks, OneRanksFailureReachesAll) {
 TEST_P(AnyChecks, ALinkThatFailsBecauseARankHasDiedNamesThatRank) {
   RunRanks(2, GetParam(), [](Rank& rank) {
     Must(rank.AddOne());
-    rank.Meet();
+    rank.Barrier();
     if (rank.number == 1) rank.links.SetStalled(1, true);
     const TaskPtr task = rank.group->AllReduce(rank.Of({1}));
     AwaitThat([&] { return rank.counts().batches == 2; });
     if (rank.number == 1) rank.process.frozen = true;
-    rank.Meet();
+    rank.Barrier();
     if (rank.number == 1) return;
     rank.links.Fail(0, "a remote process has exited");
     EXPECT_TRUE(FailsWith(task->Wait(), "rank 1", "silent"));
@@ -403,7 +404,7 @@ TEST(DeviceGroup, AnInterruptedWaitLeavesTheOperationStarted) {
       EXPECT_TRUE(FailsWith(task->Wait([] { return absl::CancelledError("Ctrl-C"); }), "Ctrl-C"));
       EXPECT_FALSE(task->IsCompleted());
     }
-    rank.Meet();
+    rank.Barrier();
     if (rank.number == 1) task = rank.group->AllReduce(tensor);
     EXPECT_EQ(task->Wait(), absl::OkStatus());
     EXPECT_EQ(rank.In(tensor), Values{2});

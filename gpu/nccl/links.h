@@ -23,7 +23,7 @@ struct Transfer {
     kReduce,     // Only the root needs `to`.
     kAllReduce,
     kAllGather,      // `to` has `count` values for each rank, in rank order.
-    kReduceScatter,  // `from` has.
+    kReduceScatter,  // `from` has `count` values for each rank, in rank order.
     kSend,           // To another rank.
     kRecv,
   };
@@ -37,8 +37,8 @@ struct Transfer {
   int peer = 0;  // The place of the root, or of the other end.
 };
 
-// One rank's end of a communicator, with a stream of its own. It is used only by the thread that
-// opened it, and closed before it is deleted. After a failure it can only be aborted.
+// One rank's end of an NCCL communicator, with a CUDA stream of its own. It is used only by the
+// thread that opened it, and closed before it is deleted. After a failure it can only be aborted.
 class Link {
  public:
   virtual ~Link() = default;

@@ -8,84 +8,85 @@
 namespace parashard {
 
 OperationQueue::OperationQueue(World& world, Device device, std::vector<uint32_t> members, int self,
-                               bool always_meets)
+                               bool checks_each)
     : world_(world),
       device_(std::move(device)),
       members_(std::move(members)),
       self_(self),
-      always_meets_(always_meets) {}
+      checks_each_(checks_each) {}
 
 std::shared_ptr<OperationQueue> OperationQueue::Start(World& world, Device device,
                                                       std::vector<uint32_t> members, int self,
-                                                      bool always_meets) {
-  std::shared_ptr<OperationQueue> lane(
-      new OperationQueue(world, std::move(device), std::move(members), self, always_meets));
-  std::thread([held = lane, end = lane->end_]() mutable {
+                                                      bool checks_each) {
+  std::shared_ptr<OperationQueue> queue(
+      new OperationQueue(world, std::move(device), std::move(members), self, checks_each));
+  std::thread([held = queue, end = queue->end_]() mutable {
     held->Run();
     held.reset();  // First, so that the device's memory is back when the group has ended.
     end.Set(absl::OkStatus());
   }).detach();
-  return lane;
+  return queue;
 }
 
-void OperationQueue::Push(Job job) {
-  const Future<absl::Status> outcome = job.outcome;
-  const std::string what = job.what;
-  if (!jobs_.Push(std::move(job))) outcome.Set(At(what, retirement_.Wait()));
+void OperationQueue::Push(PendingOperation pending) {
+  const Future<absl::Status> result = pending.result;
+  const std::string what = pending.what;
+  if (!pending_.Push(std::move(pending))) result.Set(At(what, closed_.Wait()));
 }
 
 void OperationQueue::Stop() {
   is_stopping_ = true;
-  jobs_.Close();
-  retirement_.Wait().IgnoreError();
+  pending_.Close();
+  closed_.Wait().IgnoreError();
 }
 
 void OperationQueue::Run() {
   absl::Status failure;
-  std::optional<Job> job;
-  while ((job = jobs_.Pop())) {
-    absl::Status met;
-    if (job->meeting) met = job->meeting->WaitAside([&] { return CheckStop(); });
-    if (!always_meets_ || !absl::IsInvalidArgument(met)) failure = met.ok() ? Carry(*job) : met;
+  std::optional<PendingOperation> pending;
+  while ((pending = pending_.Pop())) {
+    absl::Status agreed;
+    if (pending->agreement)
+      agreed = pending->agreement->WaitInBackground([&] { return CheckStop(); });
+    if (!checks_each_ || !absl::IsInvalidArgument(agreed))
+      failure = agreed.ok() ? Execute(*pending) : agreed;
     if (!failure.ok()) break;
-    job->plan = Plan();
-    job->outcome.Set(met);
+    pending->plan = Plan();
+    pending->result.Set(agreed);
   }
-  Retire(failure.ok() ? CheckStop() : failure);
-  if (job) {
-    // A meeting's error may have the name already.
-    job->outcome.Set(failure.message().starts_with(job->what) ? failure : At(job->what, failure));
-  }
-  // No one is left to hear of an error. `job` keeps its memory until the device has let go of it.
+  CloseQueue(failure.ok() ? CheckStop() : failure);
+  // The agreement's error may name the operation already.
+  if (pending) pending->result.Set(AtSubject(pending->what, failure));
+  // No one is left to hear of an error. `pending` keeps its memory while the device may use it.
   if (link_ != nullptr) failure.ok() ? link_->Close() : link_->Abort();
   link_.reset();
 }
 
-absl::Status OperationQueue::Carry(const Job& job) {
-  const Invitation* invitation = lookout_ ? nullptr : job.invitation.As<Invitation>().data();
-  if (invitation != nullptr) lookout_.emplace(world_.Watch(invitation->stream, members_));
-  PS_RETURN_IF_ERROR(Own(job.plan.status()));
+absl::Status OperationQueue::Execute(const PendingOperation& pending) {
+  const ConnectInfo* connect_info =
+      monitor_ ? nullptr : pending.connect_info.As<ConnectInfo>().data();
+  if (connect_info != nullptr) monitor_.emplace(world_.Watch(connect_info->stream, members_));
+  PS_RETURN_IF_ERROR(WithRank(pending.plan.status()));
   PS_RETURN_IF_ERROR(CheckStop());
-  PS_RETURN_IF_ERROR(lookout_->Check());
-  if (invitation != nullptr) {
+  PS_RETURN_IF_ERROR(monitor_->Check());
+  if (connect_info != nullptr) {
     Link* link = nullptr;
-    if (invitation->has_id != 0) {
+    if (connect_info->has_id != 0) {
       const int size = static_cast<int>(members_.size());
       PS_RETURN_IF_ERROR(
-          Explain(device_.backend().links()->Open(invitation->id, size, self_, link)));
+          Diagnose(device_.backend().links()->Open(connect_info->id, size, self_, link)));
     }
     link_.reset(link);
     PS_RETURN_IF_ERROR(AwaitLink());
   }
-  for (const std::vector<Transfer>& batch : job.plan->batches) {
-    PS_RETURN_IF_ERROR(Explain(link_->Start(*job.plan->after, batch.data(), batch.size())));
+  for (const std::vector<Transfer>& batch : pending.plan->batches) {
+    PS_RETURN_IF_ERROR(Diagnose(link_->Start(*pending.plan->after, batch.data(), batch.size())));
     PS_RETURN_IF_ERROR(AwaitLink());
   }
-  lookout_->Advance();
+  monitor_->Advance();
   return absl::OkStatus();
 }
 
-// With no link, it waits for the error.
+// If the first rank could not make an id, there is no link, and this waits for that rank's error.
 absl::Status OperationQueue::AwaitLink() {
   using std::chrono::steady_clock;
   // A short operation is watched without a pause. Later, pauses add at most a sixteenth.
@@ -94,10 +95,10 @@ absl::Status OperationQueue::AwaitLink() {
   const steady_clock::time_point start = steady_clock::now();
   while (true) {
     bool is_done = false;
-    if (link_ != nullptr) PS_RETURN_IF_ERROR(Explain(link_->Poll(is_done)));
+    if (link_ != nullptr) PS_RETURN_IF_ERROR(Diagnose(link_->Poll(is_done)));
     if (is_done) return absl::OkStatus();
     PS_RETURN_IF_ERROR(CheckStop());
-    PS_RETURN_IF_ERROR(lookout_->Check());
+    PS_RETURN_IF_ERROR(monitor_->Check());
     const steady_clock::duration waited = steady_clock::now() - start;
     if (waited < kShort) {
       std::this_thread::yield();
@@ -108,10 +109,11 @@ absl::Status OperationQueue::AwaitLink() {
 }
 
 // A link also fails when another rank ends its own, and then says nothing of which.
-absl::Status OperationQueue::Explain(Failure failure) {
+absl::Status OperationQueue::Diagnose(Failure failure) {
   if (failure == nullptr) return absl::OkStatus();
-  absl::Status own = Own(absl::InternalError(absl::StrCat(device_.name(), ": ", failure)));
-  PS_RETURN_IF_ERROR(lookout_->FindCause([&] { return CheckStop(); }));
+  absl::Status own =
+      WithRank(absl::InternalError(absl::StrCat(device_.name(), ": ", failure.message)));
+  PS_RETURN_IF_ERROR(monitor_->FindCause([&] { return CheckStop(); }));
   return own;
 }
 
@@ -119,21 +121,22 @@ absl::Status OperationQueue::CheckStop() const {
   return is_stopping_ ? absl::CancelledError("this process has left the group") : absl::OkStatus();
 }
 
-absl::Status OperationQueue::Own(const absl::Status& error) const {
+absl::Status OperationQueue::WithRank(const absl::Status& error) const {
   return error.ok() ? error : At(absl::StrCat("rank ", members_[self_]), error);
 }
 
-void OperationQueue::Retire(const absl::Status& reason) {
-  if (lookout_) {
-    lookout_->Break(
+void OperationQueue::CloseQueue(const absl::Status& reason) {
+  if (monitor_) {
+    monitor_->Break(
         absl::IsCancelled(reason)
             ? absl::UnavailableError(absl::StrCat("rank ", members_[self_], " has left the group"))
             : reason);
   }
-  lookout_.reset();
-  jobs_.Close();
-  while (const std::optional<Job> job = jobs_.Pop()) job->outcome.Set(At(job->what, reason));
-  retirement_.Set(reason);
+  monitor_.reset();
+  pending_.Close();
+  while (const std::optional<PendingOperation> pending = pending_.Pop())
+    pending->result.Set(At(pending->what, reason));
+  closed_.Set(reason);
 }
 
 }  // namespace parashard

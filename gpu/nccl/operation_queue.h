@@ -14,34 +14,36 @@
 
 namespace parashard {
 
-// What the first rank of a lane tells the others.
-struct Invitation {
+// What the first rank of a queue broadcasts, so that the others can open its link.
+struct ConnectInfo {
   LinkId id;
   StreamId stream;
-  uint32_t has_id;  // If not, it will break the stream with the reason.
+  uint32_t has_id;  // If 0, that rank breaks the stream with the reason.
 };
 
-// Operations that run in turn over one link, on a thread of their own. The link opens with the
-// first that the ranks agree on. Any failure but a disagreement ends the lane, on all its ranks.
+// Runs one stream's operations in order over one link, on a thread of its own. The link opens with
+// the first operation that the ranks agree on. Any failure other than a disagreement closes the
+// queue, on all its ranks.
 class OperationQueue {
  public:
-  struct Job {
+  struct PendingOperation {
     std::string what;
-    // The host's part, which fills `invitation`. Only the lane's first job must have one.
-    TaskPtr meeting;
-    Buffer invitation;
+    // The ranks' agreement on the host, which fills `connect_info`. Only the first operation must
+    // have one.
+    TaskPtr agreement;
+    Buffer connect_info;
     absl::StatusOr<Plan> plan;
-    Future<absl::Status> outcome;
+    Future<absl::Status> result;
   };
 
   // `members` are global ranks, and `self` is a place among them.
   static std::shared_ptr<OperationQueue> Start(World& world, Device device,
                                                std::vector<uint32_t> members, int self,
-                                               bool always_meets);
+                                               bool checks_each);
 
-  void Push(Job job);
+  void Push(PendingOperation pending);
 
-  // Fails the jobs that have not completed. When this returns, the world is no longer used.
+  // Fails the operations that have not completed. When this returns, the world is no longer used.
   void Stop();
 
   // Ready once the link has ended too, which the other ranks can put off for ever.
@@ -49,29 +51,29 @@ class OperationQueue {
 
  private:
   OperationQueue(World& world, Device device, std::vector<uint32_t> members, int self,
-                 bool always_meets);
+                 bool checks_each);
 
   void Run();
-  absl::Status Carry(const Job& job);
+  absl::Status Execute(const PendingOperation& pending);
   absl::Status AwaitLink();
-  absl::Status Explain(Failure failure);
+  absl::Status Diagnose(Failure failure);
   absl::Status CheckStop() const;
-  absl::Status Own(const absl::Status& error) const;
-  void Retire(const absl::Status& reason);
+  absl::Status WithRank(const absl::Status& error) const;
+  void CloseQueue(const absl::Status& reason);
 
   World& world_;
   const Device device_;
   const std::vector<uint32_t> members_;
   const int self_;
-  const bool always_meets_;
+  const bool checks_each_;
 
-  WorkQueue<Job> jobs_;
+  WorkQueue<PendingOperation> pending_;
   std::atomic<bool> is_stopping_ = false;
-  const Future<absl::Status> retirement_;  // Why it takes no more jobs.
+  const Future<absl::Status> closed_;  // Why it takes no more operations.
   const Future<absl::Status> end_;
 
-  // For its own thread.
-  std::optional<PeerMonitor> lookout_;
+  // Used only by the queue's thread.
+  std::optional<PeerMonitor> monitor_;
   std::unique_ptr<Link> link_;
 };
 

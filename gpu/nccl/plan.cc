@@ -25,7 +25,7 @@ class Planner {
   Planner(const Device& device, Operation operation, int size, int self, int peer)
       : device_(device), operation_(std::move(operation)), size_(size), self_(self), peer_(peer) {}
 
-  // All but its mark.
+  // Sets everything except `after`.
   Plan Make() && {
     // The link copies, as an earlier operation may be yet to write the input.
     DetachInputs(operation_, self_, [&](const Buffer& input) {

@@ -29,7 +29,7 @@ std::vector<Tensor> Split(const Buffer& buffer, const Numbers& counts, size_t ru
 
 size_t Total(const Numbers& counts) { return std::reduce(counts.begin(), counts.end()); }
 
-std::vector<Tensor> Room(const Numbers& counts) {
+std::vector<Tensor> AllocateLists(const Numbers& counts) {
   return Split(Buffer::Allocate<uint64_t>(Total(counts)), counts, sizeof(uint64_t));
 }
 
@@ -66,7 +66,7 @@ absl::StatusOr<std::unique_ptr<PassRanks>> PassRanks::Join(Device device, World*
 absl::StatusOr<std::vector<Numbers>> PassRanks::Gather(const Numbers& own,
                                                        const Interrupt& interrupt) {
   if (count() == 1) return std::vector<Numbers>{own};
-  const std::vector<Tensor> all = Room(Numbers(count(), own.size()));
+  const std::vector<Tensor> all = AllocateLists(Numbers(count(), own.size()));
   PS_RETURN_IF_ERROR(
       world_->all().AllGather(all, BytesOf(Buffer::CopyOf<uint64_t>(own)))->Wait(interrupt));
   return NumbersIn(all);
@@ -74,11 +74,11 @@ absl::StatusOr<std::vector<Numbers>> PassRanks::Gather(const Numbers& own,
 
 absl::Status PassRanks::Agree(const absl::Status& own, const Interrupt& interrupt) {
   if (count() == 1) return own;
-  constexpr size_t kMostText = 1024;
+  constexpr size_t kMaxText = 1024;
   // The code, and then the message with zeros after it.
-  Numbers record(2 + kMostText / sizeof(uint64_t));
+  Numbers record(2 + kMaxText / sizeof(uint64_t));
   record[0] = own.raw_code();
-  own.message().copy(reinterpret_cast<char*>(&record[1]), kMostText);
+  own.message().copy(reinterpret_cast<char*>(&record[1]), kMaxText);
   const absl::StatusOr<std::vector<Numbers>> all = Gather(record, interrupt);
   PS_RETURN_IF_ERROR(own);
   PS_RETURN_IF_ERROR(all.status());

@@ -10,8 +10,9 @@
 
 namespace parashard {
 
-// A trainer's device, and its ways to those of the others. All trainers make the same calls. For
-// one that is alone, they cost nothing. Not thread-safe.
+// The collectives of a GPU pass: a trainer's device, and its connections to the other trainers and
+// their devices. All trainers make the same calls. For a single trainer, they cost nothing. Not
+// thread-safe.
 class PassRanks {
  public:
   using Numbers = std::vector<uint64_t>;
@@ -24,7 +25,7 @@ class PassRanks {
   uint32_t rank() const { return world_ != nullptr ? world_->all().rank() : 0; }
   uint32_t count() const { return world_ != nullptr ? world_->all().ranks().size() : 1; }
 
-  // Every trainer's numbers, of which all have as many.
+  // An all-gather on the host. All trainers must give the same count of numbers.
   absl::StatusOr<std::vector<Numbers>> Gather(const Numbers& own, const Interrupt& interrupt);
   // Waits for all, and fails on all if it does on one.
   absl::Status Agree(const absl::Status& own, const Interrupt& interrupt);
@@ -32,14 +33,14 @@ class PassRanks {
   absl::Status AgreeOnMemory(const Interrupt& interrupt) {
     return Agree(device_.Recover(), interrupt);
   }
-  // Gives each trainer its list, and gets one from each.
+  // An all-to-all on the host: sends each trainer its list, and returns one from each.
   absl::StatusOr<std::vector<Numbers>> Swap(std::vector<Numbers> lists, const Interrupt& interrupt);
 
-  // Likewise between the devices, after their work so far. Each buffer is cut by its sizes, in
-  // bytes. It needs several trainers.
+  // An all-to-all between the devices, after their work so far. Each buffer is split by its sizes,
+  // in bytes. It needs several trainers.
   TaskPtr StartAllToAll(const Buffer& sent, const Numbers& sent_sizes, const Buffer& received,
                         const Numbers& received_sizes);
-  // On the devices, in place.
+  // An all-reduce on the devices, in place.
   absl::Status Sum(const DeviceArray<float>& values, const Interrupt& interrupt);
 
   // For a trainer that can no longer keep step: the others get an error instead of waiting.

@@ -12,7 +12,7 @@ namespace parashard {
 // How many rows of each table a trainer names at each owner: [table][owner].
 using OwnerCounts = std::vector<PassRanks::Numbers>;
 
-// What a trainer says in a round.
+// What one trainer wants in a round.
 struct Call {
   enum class Intent : uint64_t { kLookup, kRest, kStep, kEnd, kLacksMemory };
 
@@ -30,7 +30,8 @@ struct RowTraffic {
   OwnerCounts as_owner;
 };
 
-// All trainers' calls at one time.
+// One round of a GPU pass's lockstep protocol: an all-gather, on the host, of what each trainer
+// wants. From it each trainer knows the sizes of the all-to-all that follows.
 class Round {
  public:
   // All trainers call this, with as many tables.

@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(const Runtime& runtime
                                                           FollowerOptions options,
                                                           const Cancellation& cancellation) {
   PS_ASSIGN_OR_RETURN(auto listener, Listener::Bind(runtime, endpoint));
-  listener->Pace(RequestRoom(0));
+  listener->EnableFlowControl(RequestRoom(0), NewThreadExecutor());
   std::unique_ptr<Follower> follower(
       new Follower(runtime, std::move(listener), std::move(options)));
   // Its state is in the folder, so clients wait for its restart as for a server with a log.

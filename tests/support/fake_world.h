@@ -27,9 +27,9 @@ struct Faults {
   uint64_t seed = 0;
 };
 
-// Processes on an in-memory network, with a clock that runs about a hundred times as fast as the
-// real one. One thread delivers all messages and moves the clock, so however busy the machine
-// is, only a frozen process misses its heartbeats.
+// A simulated cluster with fault injection: processes on an in-memory network, with a clock that
+// runs about a hundred times as fast as the real one. One thread delivers all messages and moves
+// the clock, so however busy the machine is, only a frozen process misses its heartbeats.
 class FakeWorld {
  public:
   class Process final : public Network {
@@ -54,7 +54,8 @@ class FakeWorld {
 
   explicit FakeWorld(Faults faults = {}, Pace pace = Pace::kOwnThread);
 
-  // For a world that goes by hand: delivers a message if one is due, or else moves the clock.
+  // For a world that is stepped manually: delivers a message if one is due, or else moves the
+  // clock.
   void Step();
   bool has_mail();
 

@@ -7,7 +7,6 @@ library(
     deps = [
         "//checkpoint",
         "//common",
-        "//common/concurrency",
         "//common/os",
         "//communicator/client",
         "//coordinator",

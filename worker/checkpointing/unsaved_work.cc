@@ -4,7 +4,6 @@
 #include <deque>
 #include <latch>
 
-#include "common/concurrency/completion.h"
 #include "common/flat.h"
 #include "common/os/signals.h"
 #include "proto/store_generated.h"
@@ -12,16 +11,10 @@
 namespace parashard {
 namespace {
 
-// Does not wait long for servers that may be gone.
-void TellSaving(const Runtime& runtime, std::deque<Channel>& servers, bool is_over) {
+Message SavingRequest(bool is_over) {
   proto::StoreRequestT request;
   request.operation.Set(proto::SavingT{.is_over = is_over});
-  const auto told = std::make_shared<Completion>(servers.size());
-  for (Channel& server : servers) {
-    server.Call(proto::Service::Store, {Pack(request)},
-                [told](const absl::StatusOr<Message>&) { told->FinishPart(absl::OkStatus()); });
-  }
-  told->Wait(WithDeadline(nullptr, runtime.clock, runtime.timeouts.farewell())).IgnoreError();
+  return {Pack(request)};
 }
 
 }  // namespace
@@ -32,13 +25,15 @@ UnsavedWork::UnsavedWork(TrainerContext& team)
         team.runtime.log(
             absl::StrCat(team.role().name(), " has got SIGTERM, and saves before it stops"));
         std::deque<Channel> servers;
+        std::vector<Channel*> channels;
         for (const Endpoint& server : team.role().servers)
-          servers.emplace_back(team.runtime, MemberName(true, servers.size()), server);
-        TellSaving(team.runtime, servers, /*is_over=*/false);
+          channels.push_back(
+              &servers.emplace_back(team.runtime, MemberName(true, servers.size()), server));
+        NotifyAll(team.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/false));
         std::latch saved(1);
         const std::stop_callback wake(stop, [&] { saved.count_down(); });
         saved.wait();
-        TellSaving(team.runtime, servers, /*is_over=*/true);
+        NotifyAll(team.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/true));
       }) {}
 
 bool IsAgreedStop(const absl::Status& status, const TrainerContext& team) {

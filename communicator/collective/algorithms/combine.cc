@@ -43,15 +43,16 @@ void Fold(std::span<const Buffer> inputs, const Buffer& output, Step step, Finis
   }
 }
 
-// `Wrapping` holds sums and products, `Ordered` compares, and `Roomy` holds a sum to be divided.
+// `Wrapping` holds sums and products, `Ordered` compares, and `Accumulator` holds a sum to be
+// divided.
 template <typename Stored, typename Wrapping, typename Ordered = Wrapping,
-          typename Roomy = Wrapping>
+          typename Accumulator = Wrapping>
 void CombineAs(ReduceOp op, std::span<const Buffer> inputs, const Buffer& output) {
   // NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself.
   const auto larger = [](Ordered a, Ordered b) { return b > a || b != b ? b : a; };
   const auto smaller = [](Ordered a, Ordered b) { return b < a || b != b ? b : a; };
   // NOLINTEND(misc-redundant-expression)
-  const auto count = static_cast<Roomy>(inputs.size());
+  const auto count = static_cast<Accumulator>(inputs.size());
   switch (op) {
     case ReduceOp::kSum:
       return Fold<Stored, Wrapping>(inputs, output, std::plus());
@@ -62,8 +63,8 @@ void CombineAs(ReduceOp op, std::span<const Buffer> inputs, const Buffer& output
     case ReduceOp::kMin:
       return Fold<Stored, Ordered>(inputs, output, smaller);
     case ReduceOp::kAvg:
-      return Fold<Stored, Roomy>(inputs, output, std::plus(),
-                                 [=](Roomy sum) { return sum / count; });
+      return Fold<Stored, Accumulator>(inputs, output, std::plus(),
+                                       [=](Accumulator sum) { return sum / count; });
   }
 }
 

@@ -39,7 +39,7 @@ Routes Routes::Direct(const Operation& operation, size_t members, size_t self, s
   return routes;
 }
 
-Routes Routes::Spread(const Operation& operation, size_t members, size_t self, size_t root) {
+Routes Routes::Segmented(const Operation& operation, size_t members, size_t self, size_t root) {
   Routes routes(members);
   const bool gives = !operation.inputs.empty();
   const bool gets = !operation.outputs.empty();

@@ -14,11 +14,12 @@ namespace parashard {
 struct Routes {
   // For an operation whose root, if any, is the member `root`.
   //
-  // Direct: each input goes straight to those who need it. Spread: a broadcast, reduce or
-  // all_reduce is cut into a segment for each member, which gets that segment on the first hop and
-  // passes the result on in the second. No member then sends more than twice the tensor.
+  // Direct: each input goes straight to the members that need it. Segmented: a broadcast, reduce or
+  // all_reduce is a scatter or reduce-scatter followed by a gather or all-gather. Each member gets
+  // one segment on the first hop, and sends the result on in the second. No member then sends more
+  // than twice the tensor.
   static Routes Direct(const Operation& operation, size_t members, size_t self, size_t root);
-  static Routes Spread(const Operation& operation, size_t members, size_t self, size_t root);
+  static Routes Segmented(const Operation& operation, size_t members, size_t self, size_t root);
 
   explicit Routes(size_t members)
       : send(members), receive(members), relay(members), collect(members) {}

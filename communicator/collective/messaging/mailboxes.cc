@@ -25,195 +25,198 @@ absl::Status Mailboxes::Join(const PeerSettings& settings, const Interrupt& inte
 
 Mailboxes::~Mailboxes() {
   std::unique_lock lock(mutex_);
-  std::set<uint32_t> peers = has_joined_ ? acquaintances_ : std::set<uint32_t>();
+  std::set<uint32_t> peers = has_joined_ ? contacted_ : std::set<uint32_t>();
   std::erase_if(peers, [&](uint32_t peer) { return gone_.contains(peer); });
-  proto::GoodbyeT words{.trouble = trouble_};
-  for (const auto& [stream, mailbox] : mailboxes_)
-    words.progress.emplace_back(stream.ToProto(), mailbox.completed);
-  const Message goodbye = Wrap(std::move(words));
+  proto::GoodbyeT content{.error = first_error_};
+  for (const auto& [stream, mailbox] : by_stream_)
+    content.progress.emplace_back(stream.ToProto(), mailbox.completed);
+  const Message goodbye = Encode(std::move(content));
   lock.unlock();
-  std::vector<Future<absl::StatusOr<Message>>> answers;
-  answers.reserve(peers.size());
-  for (const uint32_t peer : peers) {
-    answers.push_back(mesh_.To(peer).Start(kService, goodbye, mesh_.runtime().timeouts.farewell()));
-  }
-  for (const auto& answer : answers) answer.Wait().IgnoreError();
+  std::vector<Channel*> channels;
+  channels.reserve(peers.size());
+  for (const uint32_t peer : peers) channels.push_back(&mesh_.To(peer));
+  NotifyAll(mesh_.runtime(), channels, kService, goodbye);
 }
 
 template <typename Content>
-Message Mailboxes::Wrap(Content content, Frames arrays) const {
-  proto::PostT post{.sender = mesh_.rank()};
-  post.content.Set(std::move(content));
-  return {Pack(post), std::move(arrays)};
+Message Mailboxes::Encode(Content content, Frames arrays) const {
+  proto::RankMessageT message{.sender = mesh_.rank()};
+  message.content.Set(std::move(content));
+  return {Pack(message), std::move(arrays)};
 }
 
 Channel& Mailboxes::Open(uint32_t peer) {
   {
     const std::lock_guard lock(mutex_);
-    acquaintances_.insert(peer);
+    contacted_.insert(peer);
   }
   return mesh_.To(peer);
 }
 
-Mailboxes::ReceiptPtr Mailboxes::Send(StreamId stream, uint32_t peer, Frames arrays,
-                                      bool is_paced) {
-  auto receipt = std::make_shared<Receipt>(peer);
-  const proto::LetterT letter{.stream = stream.ToProto(), .is_paced = is_paced};
+Mailboxes::AckPtr Mailboxes::Send(StreamId stream, uint32_t peer, Frames arrays, bool ack_on_take) {
+  auto ack = std::make_shared<Ack>(peer);
+  const proto::StreamDataT data{.stream = stream.ToProto(), .ack_on_take = ack_on_take};
   Channel& channel = Open(peer);
-  channel.Call(kService, Wrap(letter, std::move(arrays)),
-               [this, stream, receipt, &channel](const absl::StatusOr<Message>& reply) {
+  channel.Call(kService, Encode(data, std::move(arrays)),
+               [this, stream, ack, &channel](const absl::StatusOr<Message>& reply) {
                  const std::lock_guard lock(mutex_);
-                 receipt->outcome = channel.Named(reply.status());
-                 mailboxes_[stream].changed.notify_all();
+                 ack->result = channel.Named(reply.status());
+                 by_stream_[stream].changed.notify_all();
                });
-  return receipt;
+  return ack;
 }
 
-absl::Status Mailboxes::AwaitReceipts(Turn turn, const std::vector<ReceiptPtr>& receipts) {
+absl::Status Mailboxes::AwaitAcks(OperationId id, const std::vector<AckPtr>& acks) {
   std::unique_lock lock(mutex_);
-  Mailbox& mailbox = mailboxes_[turn.stream];
-  for (const ReceiptPtr& receipt : receipts) {
-    const auto has_exited = [&] { return exited_.contains(receipt->peer); };
+  Mailbox& mailbox = by_stream_[id.stream];
+  for (const AckPtr& ack : acks) {
+    const auto has_exited = [&] { return exited_.contains(ack->peer); };
     mailbox.changed.wait(
-        lock, [&] { return receipt->outcome || has_exited() || !CheckLocked(mailbox, turn).ok(); });
-    PS_RETURN_IF_ERROR(CheckLocked(mailbox, turn));
+        lock, [&] { return ack->result || has_exited() || !CheckLocked(mailbox, id).ok(); });
+    PS_RETURN_IF_ERROR(CheckLocked(mailbox, id));
     if (!has_exited()) {
-      PS_RETURN_IF_ERROR(*receipt->outcome);
-    } else if (turn.operation >= exited_[receipt->peer][turn.stream]) {
-      // Otherwise its goodbye has only overtaken the receipt.
-      PS_RETURN_IF_ERROR(receipt->outcome.value_or(gone_.at(receipt->peer)));
+      PS_RETURN_IF_ERROR(*ack->result);
+    } else if (id.operation >= exited_[ack->peer][id.stream]) {
+      // Otherwise its goodbye has only overtaken the acknowledgement.
+      PS_RETURN_IF_ERROR(ack->result.value_or(gone_.at(ack->peer)));
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Frames> Mailboxes::Take(Turn turn, uint32_t peer, const Interrupt& interrupt) {
+absl::StatusOr<Frames> Mailboxes::Take(OperationId id, uint32_t peer, const Interrupt& interrupt) {
   Watch(peer);
   std::unique_lock lock(mutex_);
-  Mailbox& mailbox = mailboxes_[turn.stream];
+  Mailbox& mailbox = by_stream_[id.stream];
   PS_RETURN_IF_ERROR(
-      Await(mailbox.changed, lock, [&] { return HasNewsLocked(mailbox, turn, peer); }, interrupt));
-  PS_RETURN_IF_ERROR(CheckLocked(mailbox, turn));
-  std::deque<Letter>& letters = mailbox.letters[peer];
-  if (letters.empty()) return gone_.at(peer);
-  Letter letter = std::move(letters.front());
-  letters.pop_front();
+      Await(mailbox.changed, lock, [&] { return CanTakeLocked(mailbox, id, peer); }, interrupt));
+  PS_RETURN_IF_ERROR(CheckLocked(mailbox, id));
+  std::deque<QueuedMessage>& messages = mailbox.messages[peer];
+  if (messages.empty()) return gone_.at(peer);
+  QueuedMessage data = std::move(messages.front());
+  messages.pop_front();
   lock.unlock();
-  if (letter.unanswered) letter.unanswered->Reply(Message());
-  return std::move(letter.arrays);
+  if (data.unanswered) data.unanswered->Reply(Message());
+  return std::move(data.arrays);
 }
 
-absl::Status Mailboxes::CheckLocked(const Mailbox& mailbox, Turn turn) const {
+absl::Status Mailboxes::CheckLocked(const Mailbox& mailbox, OperationId id) const {
   if (is_closed_) return absl::CancelledError("this process has left its job");
-  return turn.operation >= mailbox.broken_from ? mailbox.why_broken : absl::OkStatus();
+  return id.operation >= mailbox.broken_from ? mailbox.why_broken : absl::OkStatus();
 }
 
-bool Mailboxes::HasNewsLocked(Mailbox& mailbox, Turn turn, uint32_t peer) const {
-  return !mailbox.letters[peer].empty() || gone_.contains(peer) || !CheckLocked(mailbox, turn).ok();
+bool Mailboxes::CanTakeLocked(Mailbox& mailbox, OperationId id, uint32_t peer) const {
+  return !mailbox.messages[peer].empty() || gone_.contains(peer) || !CheckLocked(mailbox, id).ok();
 }
 
-void Mailboxes::SetCompleted(Turn turn) {
+void Mailboxes::SetCompleted(OperationId id) {
   const std::lock_guard lock(mutex_);
-  mailboxes_[turn.stream].completed = turn.operation + 1;
+  by_stream_[id.stream].completed = id.operation + 1;
 }
 
-absl::Status Mailboxes::Check(Turn turn) {
+absl::Status Mailboxes::Check(OperationId id) {
   const std::lock_guard lock(mutex_);
-  return CheckLocked(mailboxes_[turn.stream], turn);
+  return CheckLocked(by_stream_[id.stream], id);
 }
 
-absl::Status Mailboxes::Check(Turn turn, const std::vector<uint32_t>& peers) {
+absl::Status Mailboxes::Check(OperationId id, const std::vector<uint32_t>& peers) {
   const std::lock_guard lock(mutex_);
-  PS_RETURN_IF_ERROR(CheckLocked(mailboxes_[turn.stream], turn));
+  PS_RETURN_IF_ERROR(CheckLocked(by_stream_[id.stream], id));
   for (const auto& [peer, why] : gone_) {
-    const bool has_completed =
-        exited_.contains(peer) && turn.operation < exited_[peer][turn.stream];
+    const bool has_completed = exited_.contains(peer) && id.operation < exited_[peer][id.stream];
     if (!has_completed && std::ranges::find(peers, peer) != peers.end()) return why;
   }
   return absl::OkStatus();
 }
 
-bool Mailboxes::HasNews(Turn turn, uint32_t peer) {
+bool Mailboxes::CanTake(OperationId id, uint32_t peer) {
   const std::lock_guard lock(mutex_);
-  return HasNewsLocked(mailboxes_[turn.stream], turn, peer);
+  return CanTakeLocked(by_stream_[id.stream], id, peer);
 }
 
-void Mailboxes::SetBroken(Turn turn, const absl::Status& reason) {
-  Mailbox& mailbox = mailboxes_[turn.stream];
-  if (!mailbox.why_broken.ok() && mailbox.broken_from <= turn.operation) return;
-  mailbox.broken_from = turn.operation;
+void Mailboxes::SetBroken(OperationId id, const absl::Status& reason) {
+  Mailbox& mailbox = by_stream_[id.stream];
+  if (!mailbox.why_broken.ok() && mailbox.broken_from <= id.operation) return;
+  mailbox.broken_from = id.operation;
   mailbox.why_broken = reason;
-  // A foreign stream is also broken when a rank has merely finished with it.
-  if (trouble_.empty() && !turn.stream.is_foreign()) trouble_ = reason.message();
+  // A device stream is also broken when a rank has merely finished with it.
+  if (first_error_.empty() && !id.stream.is_on_device()) first_error_ = reason.message();
   mailbox.changed.notify_all();
 }
 
-void Mailboxes::Break(Turn turn, const std::vector<uint32_t>& members, const absl::Status& reason) {
-  const Message news = Wrap(proto::BreakT{.stream = turn.stream.ToProto(),
-                                          .operation = turn.operation,
-                                          .code = reason.raw_code(),
-                                          .reason = std::string(reason.message())});
+void Mailboxes::Break(OperationId id, const std::vector<uint32_t>& members,
+                      const absl::Status& reason) {
+  const Message notice = Encode(proto::BreakT{.stream = id.stream.ToProto(),
+                                              .operation = id.operation,
+                                              .code = reason.raw_code(),
+                                              .reason = std::string(reason.message()),
+                                              .subject = SubjectOf(reason)});
   for (const uint32_t member : members) {
-    if (member != mesh_.rank()) Open(member).Start(kService, news);
+    if (member != mesh_.rank()) Open(member).Start(kService, notice);
   }
   const std::lock_guard lock(mutex_);
-  SetBroken(turn, reason);
+  SetBroken(id, reason);
 }
 
-Future<absl::StatusOr<Message>> Mailboxes::Ask(uint32_t peer, Turn turn, Seconds deadline) {
+Future<absl::StatusOr<Message>> Mailboxes::QueryStalls(uint32_t peer, OperationId id,
+                                                       Seconds deadline) {
   return Open(peer).Start(
-      kService, Wrap(proto::AskT{.stream = turn.stream.ToProto(), .operation = turn.operation}),
+      kService,
+      Encode(proto::StallQueryT{.stream = id.stream.ToProto(), .operation = id.operation}),
       deadline);
 }
 
 void Mailboxes::Close() {
   const std::lock_guard lock(mutex_);
   is_closed_ = true;
-  for (auto& [stream, mailbox] : mailboxes_) mailbox.changed.notify_all();
+  for (auto& [stream, mailbox] : by_stream_) mailbox.changed.notify_all();
 }
 
 void Mailboxes::SetGone(uint32_t peer, const absl::Status& reason) {
   const std::lock_guard lock(mutex_);
   gone_.emplace(peer, reason);
-  for (auto& [stream, mailbox] : mailboxes_) mailbox.changed.notify_all();
+  for (auto& [stream, mailbox] : by_stream_) mailbox.changed.notify_all();
 }
 
 void Mailboxes::Handle(Request request) {
-  const auto post = Unpack<proto::PostT>(request.message.header, "a message between ranks");
-  if (!post.ok()) return request.responder.Reply(post.status());
-  if (post->sender >= world_size_) {
-    return request.responder.Reply(
-        Invalid("there is no rank ", post->sender, ": the ranks go from 0 to ", world_size_ - 1));
+  const auto message =
+      Unpack<proto::RankMessageT>(request.message.header, "a message between ranks");
+  if (!message.ok()) return request.responder.Reply(message.status());
+  if (message->sender >= world_size_) {
+    return request.responder.Reply(Invalid("there is no rank ", message->sender,
+                                           ": the ranks go from 0 to ", world_size_ - 1));
   }
-  if (const proto::AskT* ask = post->content.AsAsk()) {
-    const StreamId stream = StreamId::From(ask->stream);
-    if (const absl::Status broken = Check({stream, ask->operation});
+  if (const proto::StallQueryT* query = message->content.AsStallQuery()) {
+    const StreamId stream = StreamId::From(query->stream);
+    if (const absl::Status broken = Check({stream, query->operation});
         !broken.ok() && !absl::IsCancelled(broken)) {
-      return request.responder.Reply(absl::AbortedError(broken.message()));
+      return request.responder.Reply(WithCode(absl::StatusCode::kAborted, broken));
     }
     return request.responder.Reply(Message{Pack(waits_->Explain(stream))});
   }
-  const proto::LetterT* letter = post->content.AsLetter();
-  const bool is_paced = letter != nullptr && letter->is_paced;
+  const proto::StreamDataT* data = message->content.AsStreamData();
+  const bool ack_on_take = data != nullptr && data->ack_on_take;
   // First, so that it is on its way before this process can finish the operation and exit.
-  if (!is_paced) request.responder.Reply(Message());
+  if (!ack_on_take) request.responder.Reply(Message());
 
   std::unique_lock lock(mutex_);
-  const uint32_t peer = post->sender;
-  acquaintances_.insert(peer);
-  if (letter != nullptr) {
-    Mailbox& mailbox = mailboxes_[StreamId::From(letter->stream)];
-    mailbox.letters[peer].push_back({std::move(request.message.arrays),
-                                     is_paced ? std::optional(request.responder) : std::nullopt});
+  const uint32_t peer = message->sender;
+  contacted_.insert(peer);
+  if (data != nullptr) {
+    Mailbox& mailbox = by_stream_[StreamId::From(data->stream)];
+    mailbox.messages[peer].push_back(
+        {std::move(request.message.arrays),
+         ack_on_take ? std::optional(request.responder) : std::nullopt});
     lock.unlock();
     mailbox.changed.notify_all();
-  } else if (const proto::BreakT* news = post->content.AsBreak()) {
-    SetBroken({StreamId::From(news->stream), news->operation},
-              {static_cast<absl::StatusCode>(news->code), news->reason});
-  } else if (const proto::GoodbyeT* goodbye = post->content.AsGoodbye()) {
+  } else if (const proto::BreakT* notice = message->content.AsBreak()) {
+    SetBroken(
+        {StreamId::From(notice->stream), notice->operation},
+        ErrorAbout(notice->subject, static_cast<absl::StatusCode>(notice->code), notice->reason));
+  } else if (const proto::GoodbyeT* goodbye = message->content.AsGoodbye()) {
     const absl::Status exit = absl::UnavailableError(
         absl::StrCat("rank ", peer, " has exited",
-                     goodbye->trouble.empty() ? "" : " after an error: ", goodbye->trouble));
+                     goodbye->error.empty() ? "" : " after an error: ", goodbye->error));
     gone_.emplace(peer, exit);
     auto& completed = exited_[peer];
     for (const proto::Progress& one : goodbye->progress)

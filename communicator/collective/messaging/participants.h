@@ -10,19 +10,19 @@ namespace parashard {
 
 // The sizes by which algorithms are chosen. All ranks must have the same.
 struct CollectiveTuning {
-  // Inputs go to all with the agreement, if that makes a rank send no more than this.
+  // The eager protocol: inputs travel with the agreement, if a rank then sends no more than this.
   size_t eager_bytes = 256 << 10;
   // Otherwise they move in steps, in which a rank sends about this much on each of two hops.
   size_t step_bytes = 512 << 10;
 };
 
-// The ranks of one operation. Members are numbered by their place.
+// The ranks that take part in one operation. A member is an index into `members`.
 struct Participants {
   size_t size() const { return members.size(); }
 
-  Mailboxes& post;
+  Mailboxes& mailboxes;
   const CollectiveTuning& tuning;
-  Turn turn;
+  OperationId operation_id;
   const std::vector<uint32_t>& members;  // Global ranks.
   size_t self;
 };

@@ -4,15 +4,15 @@
 
 namespace parashard {
 
-PeerMonitor::PeerMonitor(Mailboxes& post, StreamId stream, std::vector<uint32_t> members)
-    : post_(post), turn_{stream}, peers_(std::move(members)) {
-  std::erase(peers_, post_.mesh().rank());
-  for (const uint32_t peer : peers_) post_.Watch(peer);
+PeerMonitor::PeerMonitor(Mailboxes& mailboxes, StreamId stream, std::vector<uint32_t> members)
+    : mailboxes_(mailboxes), operation_id_{stream}, peers_(std::move(members)) {
+  std::erase(peers_, mailboxes_.mesh().rank());
+  for (const uint32_t peer : peers_) mailboxes_.Watch(peer);
 }
 
 void PeerMonitor::Advance() {
-  post_.SetCompleted(turn_);
-  ++turn_.operation;
+  mailboxes_.SetCompleted(operation_id_);
+  ++operation_id_.operation;
 }
 
 absl::Status PeerMonitor::FindCause(const Interrupt& interrupt) const {
@@ -21,12 +21,13 @@ absl::Status PeerMonitor::FindCause(const Interrupt& interrupt) const {
     return Check();
   };
   for (const uint32_t peer : peers_) {
-    // The heartbeats' verdict comes first, and says more.
-    const Seconds deadline = 2 * post_.mesh().runtime().timeouts.peer;
-    const absl::Status answer = post_.Ask(peer, turn_, deadline).Wait(unless_known).status();
+    // Longer than the heartbeats' time-out, whose error says more.
+    const Seconds deadline = 2 * mailboxes_.mesh().runtime().timeouts.peer;
+    const absl::Status answer =
+        mailboxes_.QueryStalls(peer, operation_id_, deadline).Wait(unless_known).status();
     PS_RETURN_IF_ERROR(unless_known());
-    if (absl::IsAborted(answer)) return absl::UnavailableError(answer.message());
-    PS_RETURN_IF_ERROR(post_.mesh().To(peer).Named(answer));
+    if (absl::IsAborted(answer)) return WithCode(absl::StatusCode::kUnavailable, answer);
+    PS_RETURN_IF_ERROR(mailboxes_.mesh().To(peer).Named(answer));
   }
   return absl::OkStatus();
 }

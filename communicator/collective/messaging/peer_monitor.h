@@ -7,14 +7,15 @@
 
 namespace parashard {
 
-// Watches the ranks of a foreign stream. A device that carries its operations would wait for ever
-// for a rank that is gone, and cannot say which it is. For one thread at a time.
+// Failure detection for a stream whose data a device carries. NCCL would wait for ever for a rank
+// that is gone, and cannot say which rank that is, so this watches the ranks by the host's
+// heartbeats. Not thread-safe.
 class PeerMonitor {
  public:
-  PeerMonitor(Mailboxes& post, StreamId stream, std::vector<uint32_t> members);
+  PeerMonitor(Mailboxes& mailboxes, StreamId stream, std::vector<uint32_t> members);
 
   // OK while the present operation can still complete.
-  absl::Status Check() const { return post_.Check(turn_, peers_); }
+  absl::Status Check() const { return mailboxes_.Check(operation_id_, peers_); }
 
   // The present operation has completed on this rank.
   void Advance();
@@ -24,11 +25,11 @@ class PeerMonitor {
   absl::Status FindCause(const Interrupt& interrupt) const;
 
   // Fails the present operation and all later ones, on all ranks.
-  void Break(const absl::Status& reason) const { post_.Break(turn_, peers_, reason); }
+  void Break(const absl::Status& reason) const { mailboxes_.Break(operation_id_, peers_, reason); }
 
  private:
-  Mailboxes& post_;
-  Turn turn_;
+  Mailboxes& mailboxes_;
+  OperationId operation_id_;
   std::vector<uint32_t> peers_;
 };
 

@@ -124,17 +124,17 @@ TEST(Security, TheServersPublicKeyAloneAdmitsNoOne) {
   zmq_socket_monitor(socket.handle(), nullptr, 0);
 }
 
-TEST(Network, TheShortcutIsAPrivateSocketThatGoesWithItsServer) {
+TEST(Network, TheLocalAddressIsAPrivateSocketThatGoesWithItsServer) {
   const Host host(kSettings);
   BoundSocket bound = Must(host.network->Bind({"127.0.0.1", 0}));
-  const std::filesystem::path path = bound.shortcut.address;
+  const std::filesystem::path path = bound.local_address.address;
   EXPECT_EQ(std::filesystem::status(path.parent_path()).permissions(),
             std::filesystem::perms::owner_all);
   WorkQueue<Frames> received;
   bound.socket->Start({.on_message = [&](Frames frames) { received.Push(std::move(frames)); }});
-  // The TCP port is that of another socket, so only the shortcut can deliver this.
+  // The TCP port is that of another socket, so only the local address can deliver this.
   const BoundSocket decoy = Must(host.network->Bind({"127.0.0.1", 0}));
-  const auto client = Must(host.network->Connect(decoy.endpoint, bound.shortcut));
+  const auto client = Must(host.network->Connect(decoy.endpoint, bound.local_address));
   client->Send({Buffer::CopyOf("hello")});
   EXPECT_EQ(received.Pop()->back().view(), "hello");
   bound.socket.reset();
@@ -170,6 +170,32 @@ TEST(Listener, OutlastsGarbageAndTellsAnotherVersionSo) {
   EXPECT_EQ(server.requests, 0);
 }
 
+TEST(Listener, ReadsMetricsForStatusOffTheThreadThatAnswersHeartbeats) {
+  const Host server(kSettings);
+  const Future<absl::Status> collecting;
+  const Future<absl::Status> released;
+  server.runtime.metrics->SetCollector("slow", [=] {
+    collecting.Set(absl::OkStatus());
+    released.Wait().IgnoreError();
+    return Readings();
+  });
+  const auto listener = Must(Listener::Bind(server.runtime, {"127.0.0.1", 0}));
+  listener->EnableFlowControl(1 << 20, NewThreadExecutor());
+  listener->Start({});
+
+  const Host client(kSettings);
+  WorkQueue<Frames> pongs;
+  const auto socket = Must(client.network->Connect(listener->endpoint(), {}));
+  socket->Start({.on_message = [&](Frames frames) { pongs.Push(std::move(frames)); }});
+  socket->Send(Seal({.kind = proto::Kind::Ping, .wants_status = true}));
+  Must(collecting.Wait());
+  socket->Send(Seal({.kind = proto::Kind::Ping}));
+  EXPECT_EQ(Must(Unseal(*pongs.Pop())).message.header.size(), 0U);
+  released.Set(absl::OkStatus());
+  EXPECT_THAT(Must(Unseal(*pongs.Pop())).message.header.view(),
+              testing::HasSubstr("server_open_requests"));
+}
+
 TEST(Channel, NamesTheVersionOfAServerThatSpeaksAnother) {
   const Host host(kSettings);
   const BoundSocket bound = Must(host.network->Bind({"127.0.0.1", 0}));
@@ -189,6 +215,17 @@ TEST(Channel, ADeadlineOrAnOversizedFrameFailsOnlyItsOwnCall) {
                         "over the limit"));
   EXPECT_TRUE(FailsWith(channel.CallAndWait(proto::Service::Store, {}), "no such service"));
   Must(channel.CallAndWait(kService, {}));
+}
+
+TEST(Channel, NamesItsPeerOnceWhateverAnErrorSays) {
+  const EchoServer server(kSettings);
+  Channel channel(server.host.runtime, "server 3", server.listener->endpoint());
+  const absl::Status own =
+      channel.CallAndWait(kService, {Buffer::CopyOf("ignore")}, Seconds(0.01)).status();
+  EXPECT_EQ(channel.Named(own), own);
+  const absl::Status named = channel.Named(Invalid(channel.peer()));
+  EXPECT_EQ(named.message(), channel.peer() + ": " + channel.peer());
+  EXPECT_EQ(channel.Named(named), named);
 }
 
 TEST(Endpoint, Parses) {

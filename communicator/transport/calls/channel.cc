@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/concurrency/completion.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "prometheus/counter.h"
@@ -46,20 +47,24 @@ uint64_t Channel::Call(proto::Service service, const Message& request, ReplyCall
     return 0;
   }
   const uint64_t number = next_call_++;
-  OutgoingMessage parcel({.kind = proto::Kind::Request,
-                          .client = id_,
-                          .call = number,
-                          .service = service,
-                          .ordered = options_.is_ordered,
-                          .answered = std::exchange(answered_, {}),
-                          .reply_bytes = request.reply_bytes},
-                         request);
+  OutgoingMessage outgoing({.kind = proto::Kind::Request,
+                            .client = id_,
+                            .call = number,
+                            .service = service,
+                            .ordered = options_.is_ordered,
+                            .answered = std::exchange(answered_, {}),
+                            .reply_bytes = request.reply_bytes},
+                           request);
   if (deadline) time_.Tick();  // Or it would pass up to a tick early.
   const Seconds interval = runtime_.timeouts.resend;
-  PendingCall call{std::move(parcel), std::move(on_reply), time_.now() + interval,
-                   interval,          time_.now(),         deadline};
+  PendingCall call{std::move(outgoing),
+                   std::move(on_reply),
+                   time_.now() + interval,
+                   interval,
+                   time_.now(),
+                   deadline};
   pending_.emplace(number, std::move(call));
-  pacer_.Add(number, CallCost(request.size(), request.reply_bytes));
+  credit_.Add(number, CallCost(request.size(), request.reply_bytes));
   SendQueued();
   return number;
 }
@@ -85,7 +90,7 @@ void Channel::GiveUp(uint64_t call, const absl::Status& reason) {
 void Channel::GiveUpAll(const absl::Status& reason) {
   std::unique_lock lock(mutex_);
   const std::map<uint64_t, PendingCall> calls = std::exchange(pending_, {});
-  for (const auto& [number, call] : calls) pacer_.Remove(number);
+  for (const auto& [number, call] : calls) credit_.Remove(number);
   lock.unlock();
   for (const auto& [number, call] : calls) call.on_reply(reason);
 }
@@ -94,7 +99,9 @@ void Channel::Abort(const absl::Status& reason) { Fail(reason, /*notify=*/false)
 
 absl::Status Channel::Open() {
   if (heartbeats_ != nullptr) return absl::OkStatus();
-  PS_ASSIGN_OR_RETURN(heartbeats_, At(peer_, runtime_.network.Connect(endpoint_, {})));
+  auto socket = runtime_.network.Connect(endpoint_, {});
+  if (!socket.ok()) return Named(socket.status());
+  heartbeats_ = *std::move(socket);
   time_.Tick();
   last_heard_ = time_.now();
   heartbeats_->Start(
@@ -110,7 +117,7 @@ absl::Status Channel::Open() {
              Fail(Error(why.code(), absl::StrCat("refused this process: ", why.message(), ".")),
                   /*notify=*/true);
            },
-       .on_doubt =
+       .on_suspected_refusal =
            [this](const absl::Status& why) {
              runtime_.log(absl::StrCat(peer_, " now refuses this process: ", why.message(), "."));
            }});
@@ -128,17 +135,17 @@ absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
   if (!pong.text.empty()) {
     absl::Status failed = Error(absl::StatusCode::kUnavailable, "has failed: " + pong.text);
     if (pong.lineage == 0) return failed;
-    if (std::exchange(last_words_, pong.text) != pong.text) runtime_.log(failed.message());
+    if (std::exchange(last_failure_, pong.text) != pong.text) runtime_.log(failed.message());
     return false;
   }
   last_heard_ = time_.now();
   next_notice_ = runtime_.timeouts.peer / 3;
   if (pong.recovering || (pong.closing && instance_ == 0 && !options_.has_started)) {
-    // It is not left waiting for a whole heartbeat.
+    // Pings again soon, so that calls do not wait a whole heartbeat for the server.
     next_ping_ = std::min(next_ping_, time_.now() + Seconds(0.05));
     return false;
   }
-  pacer_.set_allowance(options_.is_ordered ? 0 : pong.allowance);
+  credit_.set_initial_credit(options_.is_ordered ? 0 : pong.initial_credit);
   if (pong.instance == instance_) return false;
   if (is_another) {
     past_instances_.insert(instance_);
@@ -150,11 +157,12 @@ absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
 
 // Each run of a server has an ipc:// path of its own.
 absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
-  PS_ASSIGN_OR_RETURN(
-      calls_, At(peer_, runtime_.network.Connect(endpoint_, {pong.host, pong.local_address})));
+  auto connected = runtime_.network.Connect(endpoint_, {pong.host, pong.local_address});
+  if (!connected.ok()) return Named(connected.status());
+  calls_ = *std::move(connected);
   instance_ = pong.instance;
   lineage_ = pong.lineage;
-  last_words_.clear();
+  last_failure_.clear();
   calls_->Start({.on_message = [this, &socket = *calls_](
                                    Frames frames) { OnMessage(socket, std::move(frames)); },
                  .on_reconnect =
@@ -168,7 +176,7 @@ absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
 
 void Channel::OnMessage(Socket& socket, Frames frames) {
   absl::StatusOr<Opened> opened = Unseal(std::move(frames));
-  if (!opened.ok()) return Fail(At(peer_, opened.status()), /*notify=*/true);
+  if (!opened.ok()) return Fail(Named(opened.status()), /*notify=*/true);
   const proto::EnvelopeT& envelope = opened->envelope;
   if (envelope.version != kProtocolVersion) {
     return Fail(Error(absl::StatusCode::kFailedPrecondition,
@@ -185,12 +193,12 @@ void Channel::OnMessage(Socket& socket, Frames frames) {
     }
     return options_.on_status(*opened);
   }
-  const bool is_whole = Borrow(socket, *opened);
+  const bool is_whole = CopyReferencedArrays(socket, *opened);
 
   std::unique_lock lock(mutex_);
   if (!failure_.ok()) return;
   if (envelope.kind == proto::Kind::Pong) {
-    // It may replace the other socket, which one of that one's own events must not do.
+    // A pong may replace the socket for calls, which one of its own events must not do.
     if (&socket != heartbeats_.get()) return;
     const absl::StatusOr<bool> restarted = OnPong(envelope);
     lock.unlock();
@@ -201,7 +209,7 @@ void Channel::OnMessage(Socket& socket, Frames frames) {
   last_heard_ = time_.now();
   const auto call = pending_.find(envelope.call);
   if (call == pending_.end()) {
-    if (envelope.kind != proto::Kind::Again || options_.is_ordered) return;
+    if (envelope.kind != proto::Kind::Grant) return;
     return socket.Send(Seal({.kind = proto::Kind::Decline, .client = id_, .call = envelope.call}));
   }
   if (envelope.kind == proto::Kind::Waiting) {
@@ -209,21 +217,22 @@ void Channel::OnMessage(Socket& socket, Frames frames) {
     return runtime_.log(envelope.text);
   }
   is_local_ = options_.is_ordered && socket.is_sender_local();
-  if (envelope.kind == proto::Kind::Again || !is_whole) {
-    can_borrow_ &= is_whole && envelope.borrows;
+  if (envelope.kind == proto::Kind::Grant || envelope.kind == proto::Kind::Resend || !is_whole) {
+    can_use_references_ &= is_whole && envelope.accepts_references;
     if (calls_ == nullptr) return;
-    pacer_.Invite(call->first);
-    call->second.request.envelope().is_invited = true;
+    credit_.OnGrant(call->first);
+    call->second.request.envelope().has_grant = true;
     call->second.resend_at = time_.now() + call->second.resend_interval;
     Send(call->second);
-    call->second.request.envelope().is_invited = false;
+    call->second.request.envelope().has_grant = false;
     return SendQueued();
   }
   if (options_.is_ordered) answered_.push_back(envelope.call);
   const ReplyCallback on_reply = Take(call).on_reply;
   lock.unlock();
   if (envelope.code == 0) return on_reply(std::move(opened->message));
-  on_reply(absl::Status(static_cast<absl::StatusCode>(envelope.code), envelope.text));
+  on_reply(
+      ErrorAbout(envelope.subject, static_cast<absl::StatusCode>(envelope.code), envelope.text));
 }
 
 void Channel::OnTick() {
@@ -245,10 +254,10 @@ void Channel::OnTick() {
       continue;
     }
     if (calls_ != nullptr && now >= call.resend_at) {
-      // An ordered call may be large and run for long, so the server says if it needs it again.
+      // An ordered call may be large and run for long, so it is resent only if the server asks.
       if (options_.is_ordered) {
         calls_->Send(Seal(
-            {.kind = proto::Kind::Reminder, .client = id_, .call = entry->first, .ordered = true}));
+            {.kind = proto::Kind::Probe, .client = id_, .call = entry->first, .ordered = true}));
       } else {
         Resend(entry->first);
       }
@@ -275,7 +284,7 @@ absl::Status Channel::CheckSilence() {
     return Error(
         absl::StatusCode::kUnavailable,
         absl::StrCat(instance_ == 0 ? AbsenceComplaint(timeouts) : NoReturnComplaint(timeouts),
-                     last_words_.empty() ? "" : ". It had failed: ", last_words_));
+                     last_failure_.empty() ? "" : ". It had failed: ", last_failure_));
   }
   if (silence >= next_notice_) {
     next_notice_ *= 2;
@@ -309,36 +318,36 @@ void Channel::SendPending() {
 
 void Channel::SendQueued() {
   if (calls_ == nullptr) return;
-  while (const std::optional<CreditSender::Turn> turn = pacer_.Next()) {
-    // Its time in the queue was no silence of the server's.
-    PendingCall& call = pending_.at(turn->call);
+  while (const std::optional<CreditSender::Transmission> transmission = credit_.Next()) {
+    // The time that it has spent queued does not count towards its retransmission.
+    PendingCall& call = pending_.at(transmission->call);
     call.resend_interval = runtime_.timeouts.resend;
     call.resend_at = time_.now() + call.resend_interval;
-    Send(*turn);
+    Send(*transmission);
   }
 }
 
 void Channel::Resend(uint64_t call) {
-  const std::optional<CreditSender::Turn> turn = pacer_.Repeat(call);
-  if (!turn) return;
-  Send(*turn);
-  // The calls to a store wait for long by their nature.
+  const std::optional<CreditSender::Transmission> transmission = credit_.Repeat(call);
+  if (!transmission) return;
+  Send(*transmission);
+  // The calls to a coordinator wait for long by their nature.
   if (pending_.at(call).request.envelope().service != proto::Service::Tables) return;
   runtime_.metrics->Counter({"trainer_resends_total", "Requests for tables that were sent again."})
       .Increment();
 }
 
-void Channel::Send(const CreditSender::Turn& turn) {
-  PendingCall& call = pending_.at(turn.call);
-  if (!turn.asks_first) return Send(call);
-  proto::EnvelopeT reminder = call.request.envelope();
-  reminder.kind = proto::Kind::Reminder;
-  reminder.request_bytes = call.request.message().size();
-  calls_->Send(Seal(std::move(reminder)));
+void Channel::Send(const CreditSender::Transmission& transmission) {
+  PendingCall& call = pending_.at(transmission.call);
+  if (!transmission.needs_grant) return Send(call);
+  proto::EnvelopeT credit_request = call.request.envelope();
+  credit_request.kind = proto::Kind::CreditRequest;
+  credit_request.request_bytes = call.request.message().size();
+  calls_->Send(Seal(std::move(credit_request)));
 }
 
 Channel::PendingCall Channel::Take(std::map<uint64_t, PendingCall>::iterator call) {
-  pacer_.Remove(call->first);
+  credit_.Remove(call->first);
   PendingCall taken = std::move(pending_.extract(call).mapped());
   SendQueued();
   return taken;
@@ -354,7 +363,17 @@ void Channel::Fail(const absl::Status& reason, bool notify) {
 }
 
 absl::Status Channel::Error(absl::StatusCode code, std::string_view what) const {
-  return {code, absl::StrCat(peer_, " ", what)};
+  return ErrorAbout(peer_, code, absl::StrCat(peer_, " ", what));
+}
+
+void NotifyAll(const Runtime& runtime, const std::vector<Channel*>& channels,
+               proto::Service service, const Message& request) {
+  const auto done = std::make_shared<Completion>(channels.size());
+  for (Channel* channel : channels) {
+    channel->Call(service, request,
+                  [done](const absl::StatusOr<Message>&) { done->FinishPart(absl::OkStatus()); });
+  }
+  done->Wait(WithDeadline(nullptr, runtime.clock, runtime.timeouts.farewell())).IgnoreError();
 }
 
 }  // namespace parashard

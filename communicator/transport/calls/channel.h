@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/concurrency/future.h"
+#include "communicator/transport/error_subject.h"
 #include "communicator/transport/flow_control/credit_sender.h"
 #include "communicator/transport/outgoing_message.h"
 #include "communicator/transport/runtime.h"
@@ -22,20 +23,24 @@ struct ChannelOptions {
   std::function<void(const absl::Status&)> on_failure;
   // Runs when the server is back with its state, and must not block.
   std::function<void()> on_restart;
-  // The server gets each call once and in order, and arrays may have any size. Not for a server
-  // that has a log, which would forget this.
+  // The server gets each call exactly once and in order, and arrays may have any size: see
+  // OrderedCalls. Not for a server with a write-ahead log, which would forget the order in a
+  // restart.
   bool is_ordered = false;
   // The server is known to have started, so it gets only the peer time-out to answer.
   bool has_started = false;
-  // Makes it a channel that only watches. Gets each pong, whose header is then a ServerStatus.
-  // Must not block.
+  // Makes this a channel that only sends heartbeats. The callback gets each pong, whose header is
+  // then a ServerStatus. It must not block.
   std::function<void(const Opened&)> on_status;
 };
 
-// Calls one server. A call is sent again until it is answered, so unless the channel is ordered the
-// server may get it more than once. The channel connects on first use, and from then on watches the
-// server with heartbeats. It waits for a server that has a log to be restarted, and then carries
-// on. Once it has failed, all calls fail. Thread-safe.
+// The client's end of a request-reply connection to one server, with at-least-once delivery. A call
+// is retransmitted, with exponential back-off, until it is answered. So the server may get a call
+// more than once, unless the channel is ordered.
+//
+// The channel connects on first use, and from then on detects the server's failure by heartbeats.
+// It waits for a server with a write-ahead log to be restarted, and then carries on. Once the
+// channel has failed, all calls fail. Thread-safe.
 class Channel {
  public:
   // Runs once, on any thread, and must not block.
@@ -71,10 +76,8 @@ class Channel {
 
   // The name and the address, as in "server 2 (10.0.0.3:6000)".
   const std::string& peer() const { return peer_; }
-  // Makes an error name the server, as the channel's own do.
-  absl::Status Named(const absl::Status& error) const {
-    return error.message().starts_with(peer_) ? error : At(peer_, error);
-  }
+  // Puts `peer()` before an error's message, unless the error is already about this peer.
+  absl::Status Named(const absl::Status& error) const { return AtSubject(peer_, error); }
 
  private:
   struct PendingCall {
@@ -87,12 +90,14 @@ class Channel {
   };
 
   absl::Status Open();
-  // Gives whether the server has been restarted.
+  // Returns whether the server has been restarted.
   absl::StatusOr<bool> OnPong(const proto::EnvelopeT& pong);
   absl::Status OpenCalls(const proto::EnvelopeT& pong);
   void OnMessage(Socket& socket, Frames frames);
-  void Send(PendingCall& call) { calls_->Send(call.request.Wrap(is_local_ && can_borrow_)); }
-  void Send(const CreditSender::Turn& turn);
+  void Send(PendingCall& call) {
+    calls_->Send(call.request.Encode(is_local_ && can_use_references_));
+  }
+  void Send(const CreditSender::Transmission& transmission);
   void SendQueued();
   void Resend(uint64_t call);
   PendingCall Take(std::map<uint64_t, PendingCall>::iterator call);
@@ -118,16 +123,21 @@ class Channel {
   uint64_t instance_ = 0;  // 0 until the server has been ready.
   std::set<uint64_t> past_instances_;
   uint64_t lineage_ = 0;
-  std::string last_words_;  // Why the server said that it had failed.
+  std::string last_failure_;  // Why the server said that it had failed.
   uint64_t next_call_ = 1;
   std::map<uint64_t, PendingCall> pending_;
-  CreditSender pacer_;
+  CreditSender credit_;
   std::vector<uint64_t> answered_;  // Since the last request or ping, if ordered.
   bool is_local_ = false;           // Known only for an ordered channel, from its first reply.
-  bool can_borrow_ = true;          // Until either end has failed to.
+  bool can_use_references_ = true;  // Until either end fails to copy an array.
   // Heartbeats have their own connection, so that they never queue behind a large frame.
   std::unique_ptr<Socket> heartbeats_;
   std::unique_ptr<Socket> calls_;
 };
+
+// A best-effort broadcast: sends `request` on all `channels`, and waits only a short time for the
+// replies, as the servers may be gone. Errors are ignored. Resends go on while a channel lives.
+void NotifyAll(const Runtime& runtime, const std::vector<Channel*>& channels,
+               proto::Service service, const Message& request);
 
 }  // namespace parashard

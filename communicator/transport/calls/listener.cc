@@ -10,6 +10,8 @@
 namespace parashard {
 namespace {
 
+constexpr char kMetricsPart[] = "requests";
+
 Buffer EncodeStatus(const Metrics& metrics) {
   proto::ServerStatusT status;
   status.health = kHealthNames[static_cast<size_t>(metrics.health())];
@@ -37,10 +39,29 @@ Listener::Listener(const Runtime& runtime, BoundSocket bound)
     : runtime_(runtime),
       bound_(std::move(bound)),
       instance_(UniqueId()),
-      presence_(runtime.clock, runtime.timeouts.peer),
+      liveness_(runtime.clock, runtime.timeouts.peer),
       ordered_(*bound_.socket, [this](proto::Service service, Request request) {
         Deliver(service, std::move(request));
       }) {}
+
+Listener::~Listener() {
+  Stop();
+  if (window_) runtime_.metrics->SetCollector(kMetricsPart, nullptr);
+}
+
+void Listener::EnableFlowControl(size_t window_bytes, std::unique_ptr<Executor> status_executor) {
+  window_.emplace(runtime_, *bound_.socket, window_bytes);
+  status_executor_ = std::move(status_executor);
+  runtime_.metrics->SetCollector(kMetricsPart, [this] {
+    Readings readings{.time = runtime_.clock.Now()};
+    window_->Report(readings);
+    readings.Add({"server_connections", "Connections of clients, each of which has two or four."},
+                 connections_);
+    readings.Add({"server_uptime_seconds", "Time since the server's start."},
+                 liveness_.now().count());
+    return readings;
+  });
+}
 
 void Listener::StartHeartbeats(uint64_t lineage) {
   lineage_ = lineage;
@@ -48,9 +69,9 @@ void Listener::StartHeartbeats(uint64_t lineage) {
                         .on_tick = [this] { OnTick(); },
                         .on_disconnect =
                             [this](int connection) {
-                              if (intake_) intake_->Forget(connection);
+                              if (window_) window_->Forget(connection);
                             },
-                        .on_nudge = [this] { intake_->Invite(); }});
+                        .on_nudge = [this] { window_->SendGrants(); }});
 }
 
 void Listener::Serve(std::map<proto::Service, Service*> services, Health health) {
@@ -66,7 +87,7 @@ void Listener::Start(std::map<proto::Service, Service*> services) {
 
 void Listener::SetFailed(const absl::Status& failure) {
   failure_.Cancel(failure);
-  if (intake_) runtime_.metrics->Become(Health::kFailed);
+  if (window_) runtime_.metrics->Become(Health::kFailed);
 }
 
 void Listener::OnMessage(Frames frames) {
@@ -81,89 +102,88 @@ void Listener::OnMessage(Frames frames) {
                                      ", not ", envelope.version));
   }
   if (envelope.kind == proto::Kind::Ping) return OnPing(route, envelope);
-  presence_.Hear(envelope.client);
+  liveness_.Hear(envelope.client);
   // The caller sends it again when a pong tells it to.
   if (!takes_calls()) return;
-  if (envelope.ordered && intake_) {
+  if (envelope.ordered && window_) {
     return responder().Reply(Refused("this is a table server, and takes no such calls"));
   }
   if (envelope.ordered) return ordered_.OnCall(route, *std::move(opened));
-  if (envelope.kind == proto::Kind::Decline && intake_)
-    return intake_->Decline(route, envelope.call);
-  if (envelope.kind != proto::Kind::Request && envelope.kind != proto::Kind::Reminder) return;
-  const std::shared_ptr<Credit> ticket = intake_ ? intake_->Admit(route, *opened) : nullptr;
-  if (intake_ ? ticket == nullptr : envelope.kind != proto::Kind::Request) return;
-  const Responder paced(*bound_.socket, route, envelope.call, /*is_ordered=*/false, ticket);
-  Deliver(envelope.service, {envelope.client, std::move(opened->message), paced});
+  if (envelope.kind == proto::Kind::Decline && window_)
+    return window_->Decline(route, envelope.call);
+  if (envelope.kind != proto::Kind::Request && envelope.kind != proto::Kind::CreditRequest) return;
+  const std::shared_ptr<Credit> credit = window_ ? window_->Admit(route, *opened) : nullptr;
+  if (window_ ? credit == nullptr : envelope.kind != proto::Kind::Request) return;
+  const Responder with_credit(*bound_.socket, route, envelope.call, /*is_ordered=*/false, credit);
+  Deliver(envelope.service, {envelope.client, std::move(opened->message), with_credit});
 }
 
 void Listener::OnPing(const Buffer& route, const proto::EnvelopeT& ping) {
   proto::EnvelopeT pong{.kind = proto::Kind::Pong,
                         .text = std::string(failure_.status().message()),
                         .instance = instance_,
-                        .host = bound_.shortcut.host,
-                        .local_address = bound_.shortcut.address,
+                        .host = bound_.local_address.host,
+                        .local_address = bound_.local_address.address,
                         .lineage = lineage_,
                         .recovering = !is_serving_,
                         .closing = is_closing_,
-                        .allowance = intake_ ? intake_->allowance() : 0};
-  Message status;
+                        .initial_credit = window_ ? window_->initial_credit() : 0};
   if (ping.wants_status) {
-    if (intake_) status.header = EncodeStatus(*runtime_.metrics);
-  } else if (bound_.socket->is_crowded() && !presence_.IsAlive(ping.client)) {
+    if (window_) return PostStatus(route, pong);
+  } else if (bound_.socket->is_over_limit() && !liveness_.IsAlive(ping.client)) {
     pong.code = static_cast<int>(absl::StatusCode::kResourceExhausted);
     pong.text = absl::StrCat("has ", Counted(bound_.socket->connections(), "connection"),
                              ", and takes no more clients. Use fewer, or raise its limit of open "
                              "files (ulimit -n).");
   } else {
-    presence_.Hear(ping.client);
-    if (takes_calls() && ping.ordered && !intake_) ordered_.OnPing(ping);
+    liveness_.Hear(ping.client);
+    if (takes_calls() && ping.ordered && !window_) ordered_.OnPing(ping);
   }
-  bound_.socket->Send(Routed(route, Seal(std::move(pong), status)));
+  bound_.socket->Send(WithRoute(route, Seal(std::move(pong))));
+}
+
+void Listener::PostStatus(const Buffer& route, const proto::EnvelopeT& pong) {
+  // A ping beyond these is dropped, and its sender pings again.
+  constexpr int kMaxQueued = 256;
+  if (queued_status_pings_ >= kMaxQueued) return;
+  ++queued_status_pings_;
+  status_executor_->Post([this, route, pong] {
+    --queued_status_pings_;
+    bound_.socket->Send(WithRoute(route, Seal(pong, {EncodeStatus(*runtime_.metrics)})));
+  });
 }
 
 void Listener::OnTick() {
-  presence_.Tick();
-  ordered_.Sweep(presence_);
-  has_connections_ = bound_.socket->connections() > 0;
-  if (intake_) intake_->Tick();
-  if (intake_ && presence_.now() >= next_report_) {
-    next_report_ = presence_.now() + runtime_.timeouts.heartbeat();
-    Readings readings{.time = runtime_.clock.Now()};
-    intake_->Report(readings);
-    readings.Add({"server_connections", "Connections of clients, each of which has two or four."},
-                 bound_.socket->connections());
-    readings.Add({"server_uptime_seconds", "Time since the server's start."},
-                 presence_.now().count());
-    runtime_.metrics->Publish("requests", std::move(readings));
-  }
+  liveness_.Tick();
+  ordered_.Sweep(liveness_);
+  connections_ = bound_.socket->connections();
+  if (window_) window_->Tick();
   if (!is_serving_) return;
   for (const auto& [id, service] : services_) service->Tick();
 }
 
 template <typename Condition>
-bool Listener::AwaitWithin(Seconds patience, Condition condition) const {
-  const Seconds end = runtime_.clock.Now() + patience;
+bool Listener::AwaitWithin(Seconds timeout, Condition condition) const {
+  const Seconds end = runtime_.clock.Now() + timeout;
   while (!condition() && runtime_.clock.Now() < end) std::this_thread::sleep_for(Seconds(0.002));
   return condition();
 }
 
 void Listener::Drain() {
   // Kubernetes and Slurm give a process 30 seconds.
-  constexpr Seconds kPatience(25);
+  constexpr Seconds kTimeout(25);
   runtime_.metrics->Become(Health::kDraining);
   SetClosing();
-  intake_->Close();
-  if (!AwaitWithin(kPatience, [&] { return intake_->is_idle() || !failure_.status().ok(); })) {
-    runtime_.log("stopping with requests that were not answered within " +
-                 FormatSeconds(kPatience));
+  window_->Close();
+  if (!AwaitWithin(kTimeout, [&] { return window_->is_idle() || !failure_.status().ok(); })) {
+    runtime_.log("stopping with requests that were not answered within " + FormatSeconds(kTimeout));
   }
 }
 
 void Listener::Linger() const {
   // A new connection is counted only a few ticks later.
   std::this_thread::sleep_for(Seconds(0.1));
-  AwaitWithin(2 * runtime_.timeouts.heartbeat(), [&] { return !has_connections_; });
+  AwaitWithin(2 * runtime_.timeouts.heartbeat(), [&] { return connections_ == 0; });
 }
 
 void Listener::Deliver(proto::Service service, Request request) {

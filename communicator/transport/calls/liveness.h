@@ -9,7 +9,8 @@
 
 namespace parashard {
 
-// Which of a server's clients are alive. Thread-safe.
+// A heartbeat failure detector: a client is alive until it has been silent for the peer time-out.
+// Time for which this process was suspended does not count. Thread-safe.
 class Liveness {
  public:
   Liveness(const Clock& clock, Seconds peer_timeout)
@@ -38,7 +39,7 @@ class Liveness {
     return !last_heard_.empty();
   }
 
-  // Nothing unless it is alive.
+  // Returns nothing unless the client is alive.
   std::optional<Seconds> LastHeard(uint64_t client) const {
     const std::lock_guard lock(mutex_);
     const auto found = last_heard_.find(client);

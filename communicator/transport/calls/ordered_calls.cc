@@ -5,7 +5,7 @@
 namespace parashard {
 namespace {
 
-constexpr size_t kMostSilentClients = 65536;
+constexpr size_t kMaxSilentClients = 65536;
 
 }  // namespace
 
@@ -35,7 +35,7 @@ OrderedCalls::Calls::iterator OrderedCalls::Forget(Calls& calls, Calls::iterator
   return calls.erase(call);
 }
 
-OrderedCalls::Calls::iterator OrderedCalls::Settle(Calls& calls, Calls::iterator call) {
+OrderedCalls::Calls::iterator OrderedCalls::Finish(Calls& calls, Calls::iterator call) {
   call->second.responder.path_->is_settled = true;
   return Forget(calls, call);
 }
@@ -44,34 +44,35 @@ void OrderedCalls::OnCall(const Buffer& route, Opened opened) {
   Client& client = Find(opened.envelope.client);
   for (const uint64_t number : opened.envelope.answered) {
     const auto call = client.calls.find(number);
-    if (call != client.calls.end() && number < client.next) Settle(client.calls, call);
+    if (call != client.calls.end() && number < client.next) Finish(client.calls, call);
   }
   const uint64_t number = opened.envelope.call;
-  const bool is_reminder = opened.envelope.kind == proto::Kind::Reminder;
-  const bool lends = socket_.is_sender_local() && opened.envelope.borrows;
-  const auto ask_again = [&](bool borrows = true) {
-    socket_.Send(
-        Routed(route, Seal({.kind = proto::Kind::Again, .call = number, .borrows = borrows})));
+  const bool is_probe = opened.envelope.kind == proto::Kind::Probe;
+  const bool by_reference = socket_.is_sender_local() && opened.envelope.accepts_references;
+  const auto ask_to_resend = [&](bool accepts_references = true) {
+    socket_.Send(WithRoute(route, Seal({.kind = proto::Kind::Resend,
+                                        .call = number,
+                                        .accepts_references = accepts_references})));
   };
   if (const auto known = client.calls.find(number); known != client.calls.end()) {
     Responder::Path& path = *known->second.responder.path_;
     const std::lock_guard lock(path.mutex);
     path.route = route;
-    if (!is_reminder) path.lends = lends;
+    if (!is_probe) path.by_reference = by_reference;
     // A large reply may still be on its way. If so, it arrives before this, and is not repeated.
-    if (path.reply) is_reminder ? ask_again() : path.Send(path.reply->Wrap(lends));
+    if (path.reply) is_probe ? ask_to_resend() : path.Send(path.reply->Encode(by_reference));
   } else if (number < client.next) {
     // Only a client that was swept can still be waiting for this.
     Responder(socket_, route, number)
         .Reply(absl::UnavailableError("its answer is lost, as this process was silent for longer "
                                       "than PARASHARD_PEER_TIMEOUT"));
-  } else if (is_reminder) {
-    ask_again();
-  } else if (!Borrow(socket_, opened)) {
-    ask_again(/*borrows=*/false);
+  } else if (is_probe) {
+    ask_to_resend();
+  } else if (!CopyReferencedArrays(socket_, opened)) {
+    ask_to_resend(/*accepts_references=*/false);
   } else {
     const Responder responder(socket_, route, number, /*is_ordered=*/true);
-    responder.path_->lends = lends;
+    responder.path_->by_reference = by_reference;
     client.calls.emplace(number, Call{responder, std::move(opened)});
     Advance(client);
   }
@@ -81,7 +82,7 @@ void OrderedCalls::OnPing(const proto::EnvelopeT& ping) {
   Client& client = Find(ping.client);
   for (auto call = client.calls.begin(); call != client.calls.end() && call->first < ping.call;) {
     const bool is_open = std::ranges::binary_search(ping.open, call->first);
-    call = is_open ? std::next(call) : Settle(client.calls, call);
+    call = is_open ? std::next(call) : Finish(client.calls, call);
   }
   // A call that timed out may never come, and must not hold up the later ones.
   for (uint64_t before = 0; client.next < ping.call && before != client.next;) {
@@ -100,10 +101,10 @@ void OrderedCalls::Advance(Client& client) {
   }
 }
 
-void OrderedCalls::Sweep(const Liveness& presence) {
+void OrderedCalls::Sweep(const Liveness& liveness) {
   for (auto entry = clients_.begin(); entry != clients_.end();) {
     auto& [id, client] = *entry;
-    if (presence.IsAlive(id)) {
+    if (liveness.IsAlive(id)) {
       ++entry;
       continue;
     }
@@ -112,7 +113,7 @@ void OrderedCalls::Sweep(const Liveness& presence) {
     silent_order_.push_back(id);
     entry = clients_.erase(entry);
   }
-  for (; silent_order_.size() > kMostSilentClients; silent_order_.pop_front()) {
+  for (; silent_order_.size() > kMaxSilentClients; silent_order_.pop_front()) {
     silent_.erase(silent_order_.front());
   }
 }

@@ -13,9 +13,15 @@
 
 namespace parashard {
 
-// The server's end of ordered channels: delivers each client's calls once and in order, however
-// the network loses, repeats and reorders them. It keeps a reply until its caller has it.
-// Not thread-safe.
+// Exactly-once, in-order delivery for ordered channels, on the server's side. It reorders each
+// client's calls by their numbers, drops duplicates, and keeps each reply until the client
+// acknowledges it. RPC, services and collectives use it, as their calls are not safe to repeat.
+//
+// Its state is in memory and ends with the process or the channel. Table changes must be applied
+// exactly once across a restart too, and their reads need no order, so they use the sessions of
+// communicator/client/session.h instead.
+//
+// Not thread-safe: call from the network thread.
 class OrderedCalls {
  public:
   using Deliver = std::function<void(proto::Service, Request)>;
@@ -25,12 +31,12 @@ class OrderedCalls {
   // Answers the calls that are still open, and cuts their responders off from the socket.
   ~OrderedCalls();
 
-  // Takes a request or a reminder.
+  // Takes a Request or a Probe.
   void OnCall(const Buffer& route, Opened opened);
   void OnPing(const proto::EnvelopeT& ping);
 
   // Frees what is kept for clients that have fallen silent.
-  void Sweep(const Liveness& presence);
+  void Sweep(const Liveness& liveness);
 
  private:
   struct Call {
@@ -46,13 +52,13 @@ class OrderedCalls {
 
   Client& Find(uint64_t client);
   void Advance(Client& client);
-  static Calls::iterator Settle(Calls& calls, Calls::iterator call);
+  static Calls::iterator Finish(Calls& calls, Calls::iterator call);
   static Calls::iterator Forget(Calls& calls, Calls::iterator call);
 
   Socket& socket_;
   const Deliver deliver_;
   std::unordered_map<uint64_t, Client> clients_;
-  // The `next` of silent clients, so that one that thaws runs nothing twice.
+  // The `next` of silent clients, so that one that comes back runs nothing twice.
   std::unordered_map<uint64_t, uint64_t> silent_;
   std::deque<uint64_t> silent_order_;
 };

@@ -68,7 +68,7 @@ class TwoProcesses : public testing::Test {
   Channel channel_{client_.runtime, "server", {"server", 1}, {.is_ordered = true}};
 };
 
-TEST_F(TwoProcesses, ACallThatIsLostAndGivenUpHoldsUpNoOther) {
+TEST_F(TwoProcesses, ACallThatIsLostAndCancelledHoldsUpNoOther) {
   client_.frozen = true;
   channel_.GiveUp(channel_.Call(kService, Saying("lost"), [](const auto&) {}),
                   absl::CancelledError());
@@ -98,7 +98,8 @@ TEST_F(TwoProcesses, AReplyIsKeptOnlyUntilItsCallerHasIt) {
   EXPECT_EQ(memory.use_count(), 1);
 }
 
-// The real network, but it counts what its sockets borrow, and can forbid that as a kernel might.
+// The real network, but it counts the bytes of cross-process copies, and can forbid them as a
+// kernel might.
 class WatchedNetwork final : public Network {
  public:
   absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override {
@@ -107,13 +108,13 @@ class WatchedNetwork final : public Network {
     return bound;
   }
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& shortcut) override {
-    return std::make_unique<Watched>(*this, Must(real_->Connect(endpoint, shortcut)));
+                                                  const Shortcut& local_address) override {
+    return std::make_unique<Watched>(*this, Must(real_->Connect(endpoint, local_address)));
   }
   Network& Encrypted() override { return *this; }
 
   std::function<bool(size_t bytes)> allows = [](size_t) { return true; };
-  std::atomic<size_t> borrowed{0};
+  std::atomic<size_t> copied{0};
   SteadyClock clock;
   PosixFileSystem files;
   Runtime runtime{*this, clock, files, Timeouts(), [](std::string_view) {}};
@@ -128,7 +129,7 @@ class WatchedNetwork final : public Network {
     bool is_sender_local() const override { return real->is_sender_local(); }
     bool ReadSender(uint64_t address, const Buffer& into) override {
       if (!network.allows(into.size()) || !real->ReadSender(address, into)) return false;
-      network.borrowed += into.size();
+      network.copied += into.size();
       return true;
     }
 
@@ -139,9 +140,9 @@ class WatchedNetwork final : public Network {
   const std::unique_ptr<Network> real_ = Must(StartZmqNetwork({"secret"}));
 };
 
-class Loans : public testing::Test {
+class ArrayReferences : public testing::Test {
  protected:
-  Loans() {
+  ArrayReferences() {
     std::iota(large_.As<uint8_t>().begin(), large_.As<uint8_t>().end(), 0);
     const auto first = channel_.Start(kService, {});
     server_.Echo();
@@ -164,13 +165,13 @@ class Loans : public testing::Test {
       client_side_.runtime, "server", server_.listener->endpoint(), {.is_ordered = true}};
 };
 
-TEST_F(Loans, CarryLargeArraysBothWays) {
+TEST_F(ArrayReferences, CarryLargeArraysBothWays) {
   ExpectEcho();
-  EXPECT_GE(client_side_.borrowed, large_.size());
-  EXPECT_GE(server_side_.borrowed, large_.size());
+  EXPECT_GE(client_side_.copied, large_.size());
+  EXPECT_GE(server_side_.copied, large_.size());
 }
 
-TEST_F(Loans, GiveWayToTheSocketIfTheServerMayNotBorrow) {
+TEST_F(ArrayReferences, FallBackToTheSocketIfTheServerMayNotCopy) {
   int attempts = 0;
   server_side_.allows = [&](size_t) { return ++attempts < 0; };
   ExpectEcho();
@@ -178,7 +179,7 @@ TEST_F(Loans, GiveWayToTheSocketIfTheServerMayNotBorrow) {
   EXPECT_EQ(attempts, 1);
 }
 
-TEST_F(Loans, GiveWayToTheSocketIfTheClientMayNotBorrow) {
+TEST_F(ArrayReferences, FallBackToTheSocketIfTheClientMayNotCopy) {
   int attempts = 0;
   client_side_.allows = [&](size_t) { return ++attempts < 0; };
   ExpectEcho();
@@ -186,8 +187,8 @@ TEST_F(Loans, GiveWayToTheSocketIfTheClientMayNotBorrow) {
   EXPECT_EQ(attempts, 1);
 }
 
-TEST(ALoan, ThatIsLargerThanItsLendersMemoryIsNotAllocated) {
-  struct Lender final : Socket {
+TEST(AnArrayReference, ThatIsLargerThanItsSendersMemoryIsNotAllocated) {
+  struct Sender final : Socket {
     void Start(SocketEvents) override {}
     void Stop() override {}
     void Send(Frames) override {}
@@ -195,14 +196,14 @@ TEST(ALoan, ThatIsLargerThanItsLendersMemoryIsNotAllocated) {
       EXPECT_LE(into.size(), 8U);
       return address == 0;
     }
-  } lender;
+  } sender;
   for (const uint64_t size : {uint64_t{1} << 30, uint64_t{1} << 50, ~uint64_t{0}}) {
-    Opened opened{{.loans = {proto::Loan(64, size, 0)}}, {.arrays = Frames(1)}};
-    EXPECT_FALSE(Borrow(lender, opened));
+    Opened opened{{.references = {proto::ArrayReference(64, size, 0)}}, {.arrays = Frames(1)}};
+    EXPECT_FALSE(CopyReferencedArrays(sender, opened));
   }
 }
 
-TEST_F(Loans, AreVoidIfTheCallIsGivenUpWhileTheyAreRead) {
+TEST_F(ArrayReferences, AreInvalidIfTheCallIsCancelledWhileTheyAreRead) {
   const Future<absl::Status> read;
   server_side_.allows = [&](size_t bytes) {
     if (bytes != large_.size()) return true;

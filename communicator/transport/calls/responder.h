@@ -12,13 +12,14 @@
 
 namespace parashard {
 
-// The way back to one call. Copies share it. Thread-safe.
+// The handle by which a service answers one call, from any thread. Copies share the call.
+// Thread-safe.
 class Responder {
  public:
-  // That of an ordered call keeps its reply, and is safe to use after its listener has gone.
-  // Others are usable only while the listener exists.
+  // The responder of an ordered call keeps its reply, and is safe to use after its listener is
+  // gone. Others are usable only while the listener exists.
   Responder(Socket& socket, Buffer route, uint64_t call, bool is_ordered = false,
-            std::shared_ptr<Credit> ticket = nullptr);
+            std::shared_ptr<Credit> credit = nullptr);
 
   // An ordered call takes only its first reply.
   void Reply(const absl::StatusOr<Message>& reply) const;
@@ -26,17 +27,17 @@ class Responder {
   // Leaves the call open, and has the caller log `text`.
   void SayWaiting(std::string text) const;
 
-  // What the call is counted as in metrics. `operation` must live for ever.
+  // Sets the call's label in metrics. `operation` must have static storage duration.
   void Name(std::string_view operation) const;
-  // For a call that waits for other calls. It gives up its room in the server's memory, which
-  // those may need.
+  // For a call that waits for other calls: returns its credit to the server's window, as those
+  // calls may need it.
   void Park() const;
   // Fails unless the caller has announced a reply with so many bytes of arrays.
   absl::Status CheckReplyRoom(size_t bytes) const;
 
   uint64_t call() const { return path_->call; }
 
-  // Of an ordered call: its caller has said that it has the reply, or wants none any more.
+  // For an ordered call: whether its caller has acknowledged the reply, or cancelled the call.
   bool is_settled() const { return path_->is_settled; }
 
  private:
@@ -50,10 +51,10 @@ class Responder {
     std::mutex mutex;
     Socket* socket;  // Null once the listener has gone.
     Buffer route;
-    std::shared_ptr<Credit> ticket;  // Null once it is answered, and if the call is not paced.
-    bool lends = false;
+    std::shared_ptr<Credit> credit;  // Null once it is answered, or without flow control.
+    bool by_reference = false;
     std::atomic<bool> is_settled{false};
-    std::optional<OutgoingMessage> reply;  // Of an ordered call.
+    std::optional<OutgoingMessage> reply;  // Kept for an ordered call.
   };
 
   std::shared_ptr<Path> path_;

@@ -5,6 +5,7 @@ package(default_visibility = ["//:from_communicator"])
 library(
     name = "flow_control",
     deps = [
+        "//common/concurrency",
         "//common/telemetry",
         "//communicator/transport",
     ],

@@ -5,21 +5,22 @@
 
 namespace parashard {
 
-// A request's room in its server's memory, which is free again when this is destroyed.
-// Thread-safe.
+// One admitted call's share of a CreditWindow. It covers the request and then the reply, and goes
+// back to the window when this is destroyed. Thread-safe.
 class Credit {
  public:
   virtual ~Credit() = default;
 
-  // What the request is counted as in metrics. `operation` must live for ever.
-  virtual void Name(std::string_view operation) = 0;
-  // Frees the room now.
-  virtual void Free() = 0;
-  // The room is from now on that of the reply, until that has been sent.
+  // Sets the call's label in metrics. `operation` must have static storage duration.
+  virtual void SetOperation(std::string_view operation) = 0;
+  // Returns the credit to the window early.
+  virtual void Release() = 0;
+  // Records the reply in metrics, on the caller's thread. The credit then covers the reply until
+  // the socket has sent it.
   virtual void Answer(bool is_success, size_t reply_bytes) = 0;
 
   // The bytes of arrays that the request has announced for its reply.
-  virtual size_t reply_room() const = 0;
+  virtual size_t reply_limit() const = 0;
 };
 
 }  // namespace parashard

@@ -4,29 +4,30 @@ namespace parashard {
 
 void CreditSender::Remove(uint64_t call) {
   queued_.erase(call);
-  asking_.erase(call);
-  if (const auto allowed = allowed_.extract(call)) allowed_bytes_ -= allowed.mapped();
+  awaiting_grant_.erase(call);
+  if (const auto sent = within_credit_.extract(call)) used_credit_ -= sent.mapped();
 }
 
-// No call waits here for the reply to another, as that may be one that waits for it in turn.
-std::optional<CreditSender::Turn> CreditSender::Next() {
-  constexpr size_t kMostAsking = 256;
-  if (queued_.empty() || asking_.size() >= kMostAsking) return std::nullopt;
+// No call waits here for another's reply, as that other call may depend on it.
+std::optional<CreditSender::Transmission> CreditSender::Next() {
+  constexpr size_t kMaxAwaitingGrant = 256;
+  if (queued_.empty() || awaiting_grant_.size() >= kMaxAwaitingGrant) return std::nullopt;
   auto next = queued_.extract(queued_.begin());
-  const Turn turn{next.key(), allowance_ != 0 && (!asking_.empty() ||
-                                                  allowed_bytes_ + next.mapped() > allowance_)};
-  if (turn.asks_first) {
-    asking_.insert(turn.call);
+  const Transmission transmission{
+      next.key(), initial_credit_ != 0 &&
+                      (!awaiting_grant_.empty() || used_credit_ + next.mapped() > initial_credit_)};
+  if (transmission.needs_grant) {
+    awaiting_grant_.insert(transmission.call);
   } else {
-    allowed_bytes_ += next.mapped();
-    allowed_.insert(std::move(next));
+    used_credit_ += next.mapped();
+    within_credit_.insert(std::move(next));
   }
-  return turn;
+  return transmission;
 }
 
-std::optional<CreditSender::Turn> CreditSender::Repeat(uint64_t call) const {
+std::optional<CreditSender::Transmission> CreditSender::Repeat(uint64_t call) const {
   if (queued_.contains(call)) return std::nullopt;
-  return Turn{call, !allowed_.contains(call)};
+  return Transmission{call, !within_credit_.contains(call)};
 }
 
 }  // namespace parashard

@@ -15,107 +15,109 @@
 namespace parashard {
 namespace {
 
-constexpr size_t kLargestSmallCall = CreditWindow::kOwnRoom / 4;
-// Of one connection. Further ones are forgotten, and their caller's timer brings them back.
-constexpr size_t kMostWaiting = 1024;
+constexpr size_t kLargestSmallCall = CreditWindow::kReservedBytes / 4;
+// For each connection. Further calls are forgotten, until their client's timer resends them.
+constexpr size_t kMaxWaiting = 1024;
 
 constexpr Metric kDurations{"server_request_seconds", "Time from taking a request to its reply."};
 constexpr Metric kErrors{"server_request_errors_total", "Requests that were answered by an error."};
 
-struct Wish {
+struct CreditRequest {
   uint64_t call;
   size_t bytes;
 };
 
-struct Invitation {
+struct Grant {
   size_t bytes;
   Seconds time;
 };
 
-// What one connection has of the server's memory, and what it waits for.
+// The credit that one connection holds, and the credit that it waits for.
 struct Account {
-  bool is_empty() const { return own_bytes == 0 && shared_bytes == 0 && waiting.empty(); }
-  bool is_in_line() const { return !waiting.empty() && !mute_since; }
+  bool is_empty() const { return reserved_bytes == 0 && shared_bytes == 0 && waiting.empty(); }
+  bool is_queued() const { return !waiting.empty() && !expired_at; }
 
   int connection = -1;
-  size_t own_bytes = 0;
-  size_t shared_bytes = 0;  // With those of its invitations.
-  size_t invited_bytes = 0;
-  std::multiset<uint64_t> open;  // The calls that have room.
-  // It has let an invitation lapse, and gets no other until it is heard from.
-  std::optional<Seconds> mute_since;
-  std::deque<Wish> waiting;
-  std::map<uint64_t, Invitation> invited;  // By call.
+  size_t reserved_bytes = 0;
+  size_t shared_bytes = 0;  // Includes `granted_bytes`.
+  size_t granted_bytes = 0;
+  std::multiset<uint64_t> open;  // The calls that hold credit.
+  // When it let a grant expire. It gets no other until it is heard from.
+  std::optional<Seconds> expired_at;
+  std::deque<CreditRequest> waiting;
+  std::map<uint64_t, Grant> granted;  // By call.
   size_t unsent_replies = 0;
   Seconds last_progress{0};  // Of those replies.
 };
 
 }  // namespace
 
-// The mutex is never held while sending: ZeroMQ destroys tickets under locks of its own.
+// The mutex is never held while sending: ZeroMQ destroys credits under locks of its own.
 struct CreditWindow::State {
   bool FitsShare(const Account& account, size_t bytes) const {
-    return account.shared_bytes == 0 || account.shared_bytes + bytes <= room / 4;
+    return account.shared_bytes == 0 || account.shared_bytes + bytes <= capacity / 4;
   }
-  bool FitsRoom(size_t bytes) const { return shared_bytes == 0 || shared_bytes + bytes <= room; }
+  bool FitsWindow(size_t bytes) const {
+    return shared_bytes == 0 || shared_bytes + bytes <= capacity;
+  }
 
-  void Lend(Account& account, size_t bytes) {
+  void Charge(Account& account, size_t bytes) {
     account.shared_bytes += bytes;
     shared_bytes += bytes;
   }
-  void TakeBack(Account& account, size_t bytes) {
+  void Refund(Account& account, size_t bytes) {
     account.shared_bytes -= bytes;
     shared_bytes -= bytes;
   }
 
-  // Gives the bytes of the invitation that it ends, if there is one.
-  std::optional<size_t> Uninvite(Account& account, uint64_t call) {
-    const auto invitation = account.invited.extract(call);
-    if (!invitation) return std::nullopt;
-    const size_t bytes = invitation.mapped().bytes;
-    TakeBack(account, bytes);
-    account.invited_bytes -= bytes;
-    invited_bytes -= bytes;
+  // Returns the grant's bytes, if the call had one.
+  std::optional<size_t> RevokeGrant(Account& account, uint64_t call) {
+    const auto grant = account.granted.extract(call);
+    if (!grant) return std::nullopt;
+    const size_t bytes = grant.mapped().bytes;
+    Refund(account, bytes);
+    account.granted_bytes -= bytes;
+    granted_bytes -= bytes;
     return bytes;
   }
 
-  // Applies `change`, and keeps the account in the line exactly while it belongs there.
+  // Applies `change`, and keeps the account in the queue exactly while it belongs there.
   template <typename Change>
   void Update(const std::string& route, Account& account, Change change) {
-    const bool was_in_line = account.is_in_line();
+    const bool was_queued = account.is_queued();
     change();
-    if (!was_in_line && account.is_in_line()) line.push_back(route);
-    if (was_in_line && !account.is_in_line()) std::erase(line, route);
+    if (!was_queued && account.is_queued()) queue.push_back(route);
+    if (was_queued && !account.is_queued()) std::erase(queue, route);
   }
 
-  void Defer(const std::string& route, Account& account, const Wish& wish) {
-    if (account.waiting.size() >= kMostWaiting ||
-        std::ranges::count(account.waiting, wish.call, &Wish::call) > 0)
+  void Defer(const std::string& route, Account& account, const CreditRequest& request) {
+    if (account.waiting.size() >= kMaxWaiting ||
+        std::ranges::count(account.waiting, request.call, &CreditRequest::call) > 0)
       return;
-    Update(route, account, [&] { account.waiting.push_back(wish); });
+    Update(route, account, [&] { account.waiting.push_back(request); });
     ++deferred;
   }
 
-  void DropWishes(const std::string& route, Account& account) {
+  void DropWaiting(const std::string& route, Account& account) {
     Update(route, account, [&] { account.waiting.clear(); });
   }
 
-  // Of the runtime, which may be gone before the last ticket is.
+  // Copied from the runtime, which may be gone before the last credit is.
   const std::shared_ptr<Metrics> metrics;
   const Timeouts timeouts;
-  const size_t room;
+  const size_t capacity;
   RequestMeter meter{*metrics, kDurations, kErrors};
 
   mutable std::mutex mutex;
-  // Both null once the intake is gone.
+  // Both are null once the window is destroyed.
   Socket* socket = nullptr;
   const Clock* clock = nullptr;
   bool is_closed = false;
   std::map<std::string, Account, std::less<>> accounts;  // By route.
-  std::deque<std::string> line;                          // The routes that wait, in turn.
+  std::deque<std::string> queue;  // The routes that wait, in round-robin order.
   size_t shared_bytes = 0;
-  size_t invited_bytes = 0;  // Of those.
-  size_t open = 0;           // The tickets that have room.
+  size_t granted_bytes = 0;  // Part of `shared_bytes`.
+  size_t open = 0;           // The calls that hold credit.
   uint64_t admitted = 0;
   uint64_t deferred = 0;
   uint64_t received_bytes = 0;
@@ -123,69 +125,72 @@ struct CreditWindow::State {
   uint64_t disconnected = 0;
 };
 
-class CreditWindow::Admission final : public Credit {
+class CreditWindow::CallCredit final : public Credit {
  public:
   // Needs the mutex. The account must stay for as long as it holds these bytes.
-  Admission(std::shared_ptr<State> state, Account& account, uint64_t call, size_t bytes,
-            bool is_shared, size_t reply_room)
+  CallCredit(std::shared_ptr<State> state, Account& account, uint64_t call, size_t bytes,
+             bool is_shared, size_t reply_limit)
       : state_(std::move(state)),
         account_(&account),
         entry_(account.open.insert(call)),
         bytes_(bytes),
         is_shared_(is_shared),
-        reply_room_(reply_room),
+        reply_limit_(reply_limit),
         start_(state_->clock->Now()) {
-    is_shared_ ? state_->Lend(account, bytes) : void(account.own_bytes += bytes);
+    is_shared_ ? state_->Charge(account, bytes) : void(account.reserved_bytes += bytes);
     ++state_->open;
     ++state_->admitted;
   }
-  ~Admission() override { Admission::Free(); }
+  ~CallCredit() override { CallCredit::Release(); }
 
-  void Name(std::string_view operation) override {
+  void SetOperation(std::string_view operation) override {
     const std::lock_guard lock(state_->mutex);
     operation_ = operation;
   }
 
-  void Free() override {
+  void Release() override {
     const std::lock_guard lock(state_->mutex);
     Account* account = std::exchange(account_, nullptr);
     if (account == nullptr || state_->socket == nullptr) return;
-    is_shared_ ? state_->TakeBack(*account, bytes_) : void(account->own_bytes -= bytes_);
+    is_shared_ ? state_->Refund(*account, bytes_) : void(account->reserved_bytes -= bytes_);
     account->open.erase(entry_);
     --state_->open;
     if (is_answered_) {
       --account->unsent_replies;
       account->last_progress = state_->clock->Now();
     }
-    if (!state_->line.empty()) state_->socket->Nudge();
+    if (!state_->queue.empty()) state_->socket->Nudge();
   }
 
   void Answer(bool is_success, size_t reply_bytes) override {
-    const std::lock_guard lock(state_->mutex);
+    std::unique_lock lock(state_->mutex);
     if (state_->socket == nullptr) return;
     const Seconds now = state_->clock->Now();
-    state_->meter.Record(operation_, now - start_, is_success);
     state_->sent_bytes += reply_bytes;
     is_answered_ = true;
     if (account_ != nullptr && account_->unsent_replies++ == 0) account_->last_progress = now;
+    const std::string_view operation = operation_;
+    // The network thread needs the mutex, and must not wait for the histogram.
+    lock.unlock();
+    state_->meter.Record(operation, now - start_, is_success);
   }
 
-  size_t reply_room() const override { return reply_room_; }
+  size_t reply_limit() const override { return reply_limit_; }
 
  private:
   const std::shared_ptr<State> state_;
-  Account* account_;  // Null once it is freed.
+  Account* account_;  // Null once it is released.
   const std::multiset<uint64_t>::iterator entry_;
   const size_t bytes_;
   const bool is_shared_;
-  const size_t reply_room_;
+  const size_t reply_limit_;
   const Seconds start_;
   std::string_view operation_ = "other";
   bool is_answered_ = false;
 };
 
-CreditWindow::CreditWindow(const Runtime& runtime, Socket& socket, size_t room)
-    : state_(new State{runtime.metrics, runtime.timeouts, room}) {
+CreditWindow::CreditWindow(const Runtime& runtime, Socket& socket, size_t capacity)
+    : state_(new State{runtime.metrics, runtime.timeouts, capacity}) {
   state_->socket = &socket;
   state_->clock = &runtime.clock;
 }
@@ -202,7 +207,7 @@ std::shared_ptr<Credit> CreditWindow::Admit(const Buffer& route, const Opened& c
   const bool is_whole = envelope.kind == proto::Kind::Request;
   const uint64_t request_bytes = is_whole ? call.message.size() : envelope.request_bytes;
   if (const absl::Status fits = CheckCallSize(request_bytes, envelope.reply_bytes); !fits.ok()) {
-    state.socket->Send(Routed(route, Seal(ReplyEnvelope(envelope.call, fits))));
+    state.socket->Send(WithRoute(route, Seal(ReplyEnvelope(envelope.call, fits))));
     return nullptr;
   }
   const size_t bytes = CallCost(request_bytes, envelope.reply_bytes);
@@ -213,41 +218,44 @@ std::shared_ptr<Credit> CreditWindow::Admit(const Buffer& route, const Opened& c
   if (found == state.accounts.end()) found = state.accounts.emplace(route.view(), Account()).first;
   Account& account = found->second;
   account.connection = state.socket->sender_connection();
-  state.Update(found->first, account, [&] { account.mute_since.reset(); });
+  state.Update(found->first, account, [&] { account.expired_at.reset(); });
   const auto admit = [&](bool is_shared) {
-    const auto is_this = [&](const Wish& wish) { return wish.call == envelope.call; };
+    const auto is_this = [&](const CreditRequest& request) {
+      return request.call == envelope.call;
+    };
     state.Update(found->first, account, [&] { std::erase_if(account.waiting, is_this); });
     state.received_bytes += request_bytes;
-    return std::make_shared<Admission>(state_, account, envelope.call, bytes, is_shared,
-                                       envelope.reply_bytes);
+    return std::make_shared<CallCredit>(state_, account, envelope.call, bytes, is_shared,
+                                        envelope.reply_bytes);
   };
-  // Its reply or its invitation is on the way.
+  // Its reply or its grant is on the way.
   if (!is_whole &&
-      (account.open.contains(envelope.call) || account.invited.contains(envelope.call)))
+      (account.open.contains(envelope.call) || account.granted.contains(envelope.call)))
     return nullptr;
-  if (state.Uninvite(account, envelope.call) >= bytes) return admit(true);
-  // On a slow link, a call may take longer to arrive than its invitation lasts. Those made since
-  // do not count against it, or two such calls would turn each other away for ever.
-  if (is_whole && envelope.is_invited &&
-      account.shared_bytes - account.invited_bytes <= state.room / 4 &&
-      state.shared_bytes - state.invited_bytes <= state.room) {
+  if (state.RevokeGrant(account, envelope.call) >= bytes) return admit(true);
+  // On a slow link, a call may take longer to arrive than its grant lasts. Grants made since then
+  // do not count against it, or two such calls would starve each other.
+  if (is_whole && envelope.has_grant &&
+      account.shared_bytes - account.granted_bytes <= state.capacity / 4 &&
+      state.shared_bytes - state.granted_bytes <= state.capacity) {
     return admit(true);
   }
   if (is_whole && account.waiting.empty()) {
-    if (bytes <= kLargestSmallCall && account.own_bytes + bytes <= kOwnRoom) return admit(false);
-    // Those who wait only for their own share are no reason to wait.
-    const auto waits_for_room = [&](const std::string& other) {
+    if (bytes <= kLargestSmallCall && account.reserved_bytes + bytes <= kReservedBytes)
+      return admit(false);
+    // A connection that waits only because its own quarter is full holds up no other.
+    const auto waits_for_window = [&](const std::string& other) {
       const Account& waiter = state.accounts.find(other)->second;
       return state.FitsShare(waiter, waiter.waiting.front().bytes);
     };
-    if (state.FitsShare(account, bytes) && state.FitsRoom(bytes) &&
-        std::ranges::none_of(state.line, waits_for_room)) {
+    if (state.FitsShare(account, bytes) && state.FitsWindow(bytes) &&
+        std::ranges::none_of(state.queue, waits_for_window)) {
       return admit(true);
     }
   }
   state.Defer(found->first, account, {envelope.call, bytes});
   lock.unlock();
-  Invite();
+  SendGrants();
   return nullptr;
 }
 
@@ -257,10 +265,10 @@ void CreditWindow::Decline(const Buffer& route, uint64_t call) {
   const auto found = state.accounts.find(route.view());
   if (found == state.accounts.end()) return;
   Account& account = found->second;
-  state.Uninvite(account, call);
-  state.Update(found->first, account, [&] { account.mute_since.reset(); });
+  state.RevokeGrant(account, call);
+  state.Update(found->first, account, [&] { account.expired_at.reset(); });
   lock.unlock();
-  Invite();
+  SendGrants();
 }
 
 void CreditWindow::Forget(int connection) {
@@ -269,38 +277,38 @@ void CreditWindow::Forget(int connection) {
   for (auto& [route, account] : state.accounts) {
     if (account.connection != connection) continue;
     account.connection = -1;
-    state.DropWishes(route, account);
-    while (!account.invited.empty()) state.Uninvite(account, account.invited.begin()->first);
+    state.DropWaiting(route, account);
+    while (!account.granted.empty()) state.RevokeGrant(account, account.granted.begin()->first);
   }
   lock.unlock();
-  Invite();
+  SendGrants();
 }
 
-void CreditWindow::Invite() {
+void CreditWindow::SendGrants() {
   State& state = *state_;
-  std::vector<Frames> invitations;
+  std::vector<Frames> grants;
   std::unique_lock lock(state.mutex);
-  for (size_t turn = 0; turn < state.line.size() && !state.is_closed;) {
-    const std::string route = state.line[turn];
+  for (size_t position = 0; position < state.queue.size() && !state.is_closed;) {
+    const std::string route = state.queue[position];
     Account& account = state.accounts.find(route)->second;
-    const Wish wish = account.waiting.front();
-    if (!state.FitsShare(account, wish.bytes)) {
-      ++turn;
+    const CreditRequest request = account.waiting.front();
+    if (!state.FitsShare(account, request.bytes)) {
+      ++position;
       continue;
     }
-    if (!state.FitsRoom(wish.bytes)) break;
+    if (!state.FitsWindow(request.bytes)) break;
     account.waiting.pop_front();
-    state.line.erase(state.line.begin() + turn);
-    if (!account.waiting.empty()) state.line.push_back(route);
-    state.Lend(account, wish.bytes);
-    account.invited_bytes += wish.bytes;
-    state.invited_bytes += wish.bytes;
-    account.invited[wish.call] = {wish.bytes, state.clock->Now()};
-    invitations.push_back(
-        Routed(Buffer::CopyOf(route), Seal({.kind = proto::Kind::Again, .call = wish.call})));
+    state.queue.erase(state.queue.begin() + position);
+    if (!account.waiting.empty()) state.queue.push_back(route);
+    state.Charge(account, request.bytes);
+    account.granted_bytes += request.bytes;
+    state.granted_bytes += request.bytes;
+    account.granted[request.call] = {request.bytes, state.clock->Now()};
+    grants.push_back(
+        WithRoute(Buffer::CopyOf(route), Seal({.kind = proto::Kind::Grant, .call = request.call})));
   }
   lock.unlock();
-  for (Frames& frames : invitations) state.socket->Send(std::move(frames));
+  for (Frames& frames : grants) state.socket->Send(std::move(frames));
 }
 
 void CreditWindow::Tick() {
@@ -309,33 +317,33 @@ void CreditWindow::Tick() {
   std::unique_lock lock(state.mutex);
   const Seconds now = state.clock->Now();
   for (auto& [route, account] : state.accounts) {
-    for (auto next = account.invited.begin(); next != account.invited.end();) {
-      const auto [call, invitation] = *next++;
-      if (now - invitation.time < state.timeouts.resend) continue;
-      state.Uninvite(account, call);
-      state.Update(route, account, [&] { account.mute_since = now; });
+    for (auto next = account.granted.begin(); next != account.granted.end();) {
+      const auto [call, grant] = *next++;
+      if (now - grant.time < state.timeouts.resend) continue;
+      state.RevokeGrant(account, call);
+      state.Update(route, account, [&] { account.expired_at = now; });
     }
-    if (now - account.mute_since.value_or(now) >= state.timeouts.peer)
-      state.DropWishes(route, account);
+    if (now - account.expired_at.value_or(now) >= state.timeouts.peer)
+      state.DropWaiting(route, account);
 
-    const bool is_awaited = state.is_closed || state.line.size() > (account.is_in_line() ? 1 : 0);
-    const Seconds patience = is_awaited ? state.timeouts.resend : state.timeouts.peer;
-    if (account.unsent_replies == 0 || now - account.last_progress < patience) continue;
+    const bool is_awaited = state.is_closed || state.queue.size() > (account.is_queued() ? 1 : 0);
+    const Seconds timeout = is_awaited ? state.timeouts.resend : state.timeouts.peer;
+    if (account.unsent_replies == 0 || now - account.last_progress < timeout) continue;
     stuck.push_back(account.connection);
     ++state.disconnected;
     account.last_progress = now;
-    state.DropWishes(route, account);
+    state.DropWaiting(route, account);
   }
   std::erase_if(state.accounts, [](const auto& entry) { return entry.second.is_empty(); });
   lock.unlock();
   for (const int connection : stuck) state.socket->Disconnect(connection);
-  Invite();
+  SendGrants();
 }
 
-size_t CreditWindow::allowance() const {
+size_t CreditWindow::initial_credit() const {
   // Each caller has two connections.
   const size_t callers = std::max<size_t>(1, state_->socket->connections() / 2);
-  return std::max(kOwnRoom, state_->room / std::max<size_t>(callers, 4));
+  return std::max(kReservedBytes, state_->capacity / std::max<size_t>(callers, 4));
 }
 
 void CreditWindow::Close() {
@@ -354,7 +362,7 @@ void CreditWindow::Report(Readings& readings) const {
   size_t bytes = state.shared_bytes;
   size_t waiting = 0;
   for (const auto& [route, account] : state.accounts) {
-    bytes += account.own_bytes;
+    bytes += account.reserved_bytes;
     waiting += account.waiting.size();
   }
   readings.Add({"server_requests_total", "Requests taken in."}, state.admitted);
@@ -364,10 +372,11 @@ void CreditWindow::Report(Readings& readings) const {
                state.open);
   readings.Add({"server_open_request_bytes", "Memory taken by open requests and their replies."},
                bytes);
-  readings.Add({"server_request_room_bytes", "Memory that all open requests share."}, state.room);
+  readings.Add({"server_request_room_bytes", "Memory that all open requests share."},
+               state.capacity);
   readings.Add({"server_waiting_requests", "Requests that their clients hold back for now."},
                waiting);
-  readings.Add({"server_deferred_requests_total", "Requests that had to be invited."},
+  readings.Add({"server_deferred_requests_total", "Requests that had to wait for credit."},
                state.deferred);
   readings.Add({"server_slow_readers_total", "Connections ended as their replies went unread."},
                state.disconnected);

@@ -9,48 +9,50 @@
 
 namespace parashard {
 
-// Bounds the bytes of the requests that a server has taken in and of the replies that it has not
-// yet sent. A request for which there is no room is dropped, and its caller is asked for it again
-// when its turn has come. Connections take turns, and none gets more than a quarter of the room.
+// Credit-based flow control for one listener. Bounds the bytes of requests in progress and of
+// replies not yet sent, so that a server's memory does not grow with its number of clients.
 //
-// Only the network's thread may call the methods, but for those marked thread-safe.
+// A client sends within its initial credit, and asks for a grant for any call beyond that: see
+// CreditSender. A request that does not fit in the window is dropped, and treated as a request for
+// credit. Credit is granted round-robin, and no connection holds more than a quarter of the window.
+//
+// Not thread-safe, except where a method says so: call from the network thread.
 class CreditWindow {
  public:
-  // Beside the room that all share, each connection has this much for small requests.
-  static constexpr size_t kOwnRoom = 256 << 10;
+  // Outside the shared window, each connection has this much for small calls.
+  static constexpr size_t kReservedBytes = 256 << 10;
 
-  // A request that is larger than `room` is taken alone.
-  CreditWindow(const Runtime& runtime, Socket& socket, size_t room);
+  // `capacity` is the size of the shared window. A larger call is admitted alone.
+  CreditWindow(const Runtime& runtime, Socket& socket, size_t capacity);
   ~CreditWindow();
 
-  // Takes a request, or the reminder that announces one, while `socket` is delivering it. Gives
-  // null unless that is to be served now.
+  // Takes a Request or a CreditRequest, while `socket` is delivering it. Returns null unless the
+  // call is to be served now.
   std::shared_ptr<Credit> Admit(const Buffer& route, const Opened& call);
 
-  // The caller was invited, but has its reply by now.
+  // Takes back the grant for a call whose client has its reply by now.
   void Decline(const Buffer& route, uint64_t call);
-  // The connection has ended, so none of its calls will come.
+  // Drops the grants and the waiting calls of a connection that has ended.
   void Forget(int connection);
 
-  // Asks for the requests that there is room for by now.
-  void Invite();
-  // Takes room back from connections that do not use it, or do not read their replies.
+  // Grants credit to the waiting calls that fit by now.
+  void SendGrants();
+  // Expires unused grants, and disconnects clients that do not read their replies.
   void Tick();
 
-  // The bytes of calls that each caller may have open without asking first.
-  size_t allowance() const;
+  // The bytes of calls that each client may have open without a grant.
+  size_t initial_credit() const;
 
-  // Both thread-safe. Once it is closed, it admits nothing.
+  // These three are thread-safe. A closed window admits nothing.
   void Close();
   bool is_idle() const;
-
   void Report(Readings& readings) const;
 
  private:
   struct State;
-  class Admission;
+  class CallCredit;
 
-  const std::shared_ptr<State> state_;  // Tickets may outlive this.
+  const std::shared_ptr<State> state_;  // Credits may outlive the window.
 };
 
 }  // namespace parashard

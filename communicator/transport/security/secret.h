@@ -14,7 +14,7 @@ absl::StatusOr<std::string> LoadSecret(const Variables& variables);
 // A new secret of 256 random bits, as text.
 std::string RandomSecret();
 
-// What peers prove themselves with. Each value is derived from the secret on its own, so the
+// The keys by which peers authenticate. Each is derived from the secret independently, so the
 // token, which crosses the network in the clear in trusted mode, reveals no key.
 struct Credentials {
   static Credentials Derive(const std::string& secret);
@@ -26,7 +26,7 @@ struct Credentials {
   std::string token;
 };
 
-// Takes as long wherever the two differ.
+// A constant-time comparison.
 bool SecretsEqual(std::string_view a, std::string_view b);
 
 }  // namespace parashard

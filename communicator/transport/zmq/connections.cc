@@ -18,51 +18,53 @@ namespace {
 // ZeroMQ does not say which connection has passed its handshake, but the bytes sent on it do. After
 // the greeting's 64, CURVE sends at most 182 to a peer that it refuses and 237 to one that it
 // admits (RFC 26); PLAIN sends 12 and 53 (RFC 24).
-constexpr uint64_t kCurveAdmission = 272;
-constexpr uint64_t kPlainAdmission = 96;
+constexpr uint64_t kCurveAdmittedBytes = 272;
+constexpr uint64_t kPlainAdmittedBytes = 96;
 // A peer's handshake has less than 1 KiB.
-constexpr uint64_t kMostFromStranger = 16 << 10;
+constexpr uint64_t kMaxUnauthenticatedBytes = 16 << 10;
 
 }  // namespace
 
 size_t Connections::Limit() {
-  constexpr size_t kMost = 32768;
+  constexpr size_t kMax = 32768;
   rlimit descriptors{};
-  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return kMost;
-  return std::min<size_t>(kMost, descriptors.rlim_cur / 2);
+  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return kMax;
+  return std::min<size_t>(kMax, descriptors.rlim_cur / 2);
 }
 
 void Connections::Add(int descriptor) {
   admitted_.erase(descriptor);
-  strangers_[descriptor] = arrivals_++;
-  // The extra room is for telling newcomers that there is none.
-  const auto is_over = [&] { return admitted_.size() + strangers_.size() > limit_ + limit_ / 4; };
+  unauthenticated_[descriptor] = arrivals_++;
+  // The extra quarter is for telling new clients that the server is full.
+  const auto is_over = [&] {
+    return admitted_.size() + unauthenticated_.size() > limit_ + limit_ / 4;
+  };
   if (!is_over()) return;
   const auto oldest =
-      std::ranges::min_element(strangers_, {}, [](auto& one) { return one.second; });
+      std::ranges::min_element(unauthenticated_, {}, [](auto& one) { return one.second; });
   End(oldest->first);
-  strangers_.erase(oldest);
+  unauthenticated_.erase(oldest);
 }
 
 void Connections::Remove(int descriptor) {
-  strangers_.erase(descriptor);
+  unauthenticated_.erase(descriptor);
   admitted_.erase(descriptor);
 }
 
-void Connections::Review() {
-  std::erase_if(strangers_, [&](const auto& stranger) {
-    const int descriptor = stranger.first;
+void Connections::CheckHandshakes() {
+  std::erase_if(unauthenticated_, [&](const auto& entry) {
+    const int descriptor = entry.first;
     tcp_info info{};
     socklen_t size = sizeof(info);
     // Only its own user can reach an ipc:// path. A system that counts no bytes leaves no choice.
     const bool is_counted = getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
                             size >= offsetof(tcp_info, tcpi_segs_out);
     if (!is_counted ||
-        info.tcpi_bytes_acked > (is_encrypted_ ? kCurveAdmission : kPlainAdmission)) {
+        info.tcpi_bytes_acked > (is_encrypted_ ? kCurveAdmittedBytes : kPlainAdmittedBytes)) {
       if (IsOwn(descriptor)) admitted_.insert(descriptor);
       return true;
     }
-    if (info.tcpi_bytes_received <= kMostFromStranger) return false;
+    if (info.tcpi_bytes_received <= kMaxUnauthenticatedBytes) return false;
     End(descriptor);
     return true;
   });

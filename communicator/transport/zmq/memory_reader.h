@@ -10,7 +10,7 @@
 
 namespace parashard {
 
-// Copies from the memory of another process. Not thread-safe.
+// Makes cross-process copies, with process_vm_readv. Not thread-safe.
 class MemoryReader {
  public:
   // Gives false if the memory is not there, or the system does not let this process read it.

@@ -14,22 +14,22 @@ std::optional<std::string> NameLookup::Poll() {
   const std::lock_guard lock(mutex_);
   const auto age = std::chrono::steady_clock::now() - answered_at_;
   if (age > kExpiry) answer_.reset();
-  if (is_looking_ || (answer_ && age < kRenewal)) return answer_;
+  if (is_running_ || (answer_ && age < kRenewal)) return answer_;
   try {
-    std::thread([self = shared_from_this()] { self->Look(); }).detach();
-    is_looking_ = true;
+    std::thread([self = shared_from_this()] { self->RunLookup(); }).detach();
+    is_running_ = true;
   } catch (const std::system_error&) {
-    is_looking_ = false;  // The next call tries again.
+    is_running_ = false;  // The next call tries again.
   }
   return answer_;
 }
 
-void NameLookup::Look() {
+void NameLookup::RunLookup() {
   const absl::StatusOr<std::vector<std::string>> addresses = Resolve(host_);
   const std::lock_guard lock(mutex_);
   answer_ = addresses.ok() ? addresses->front() : "";
   answered_at_ = std::chrono::steady_clock::now();
-  is_looking_ = false;
+  is_running_ = false;
 }
 
 }  // namespace parashard

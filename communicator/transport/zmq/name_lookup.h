@@ -9,8 +9,8 @@
 
 namespace parashard {
 
-// Resolves one host name, again and again, on threads that no one waits for: a name server may
-// take many seconds to answer, or to fail. Thread-safe.
+// Asynchronous DNS resolution of one host name. Each lookup runs on a detached thread, as a name
+// server may take many seconds to answer, or to fail. Thread-safe.
 class NameLookup : public std::enable_shared_from_this<NameLookup> {
  public:
   explicit NameLookup(std::string host) : host_(std::move(host)) {}
@@ -20,11 +20,11 @@ class NameLookup : public std::enable_shared_from_this<NameLookup> {
   std::optional<std::string> Poll();
 
  private:
-  void Look();
+  void RunLookup();
 
   const std::string host_;
   std::mutex mutex_;
-  bool is_looking_ = false;
+  bool is_running_ = false;
   std::optional<std::string> answer_;
   std::chrono::steady_clock::time_point answered_at_;
 };

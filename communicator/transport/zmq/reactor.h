@@ -14,7 +14,8 @@
 
 namespace parashard {
 
-// One thread that waits on many descriptors and keeps time. Thread-safe.
+// The network thread: an epoll event loop with a periodic tick. Callbacks run on that thread, one
+// at a time. Thread-safe.
 class Reactor {
  public:
   using Id = uint64_t;

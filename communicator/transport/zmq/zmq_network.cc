@@ -23,12 +23,12 @@ namespace {
 // The default for local sockets is too small to hold one batch.
 constexpr int kLocalBufferBytes = 4 << 20;
 
-constexpr int kDialingEvents = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED |
-                               ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-                               ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
-                               ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
+constexpr int kClientEvents = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED |
+                              ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                              ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+                              ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
 
-constexpr int kConnectionEvents = ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED;
+constexpr int kServerEvents = ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED;
 
 constexpr char kZapDomain[] = "parashard";
 // Makes a handshake fail, instead of pass, if the ZAP handler is missing. zmq.h keeps this
@@ -47,7 +47,7 @@ absl::StatusOr<std::string> AddressToBind(const std::string& host) {
 }
 
 // ZeroMQ closes a socket in the background, so the port of one that was just closed is busy still.
-void BindPatiently(zmq::socket_t& socket, const std::string& address) {
+void BindWithRetry(zmq::socket_t& socket, const std::string& address) {
   for (int attempts_left = 50; zmq_bind(socket.handle(), address.c_str()) != 0; --attempts_left) {
     if ((errno != EADDRINUSE && errno != EINTR) || attempts_left == 0) throw zmq::error_t();
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -75,8 +75,8 @@ class ZmqNetwork final : public Network {
     return Bind(endpoint, encrypted_);
   }
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& shortcut) override {
-    return Connect(endpoint, shortcut, encrypted_);
+                                                  const Shortcut& local_address) override {
+    return Connect(endpoint, local_address, encrypted_);
   }
   Network& Encrypted() override { return always_encrypted_; }
 
@@ -89,8 +89,8 @@ class ZmqNetwork final : public Network {
       return network_.Bind(endpoint, true);
     }
     absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                    const Shortcut& shortcut) override {
-      return network_.Connect(endpoint, shortcut, true);
+                                                    const Shortcut& local_address) override {
+      return network_.Connect(endpoint, local_address, true);
     }
     Network& Encrypted() override { return *this; }
 
@@ -105,8 +105,8 @@ class ZmqNetwork final : public Network {
       zmq::socket_t socket = NewSocket(zmq::socket_type::router);
       socket.set(zmq::sockopt::linger, 500);  // Time for the last replies to leave.
       socket.set(zmq::sockopt::backlog, 4096);
-      // Both are for each connection, and matter only with a peer that heeds no window. Beyond the
-      // first, the peer waits; beyond the second, its answers are dropped.
+      // Both are for each connection, and matter only with a peer that ignores flow control. Beyond
+      // the first, the peer waits; beyond the second, its replies are dropped.
       socket.set(zmq::sockopt::rcvhwm, 256);
       socket.set(zmq::sockopt::sndhwm, 1 << 16);
       socket.set(zmq::sockopt::ipv6, IsIpv6(address));
@@ -118,7 +118,7 @@ class ZmqNetwork final : public Network {
       } else {
         socket.set(zmq::sockopt::plain_server, true);
       }
-      zmq::socket_t monitor = Monitor(socket, kConnectionEvents);
+      zmq::socket_t monitor = Monitor(socket, kServerEvents);
       const int listening = BindTcp(socket, monitor, {address, endpoint.port});
       const std::string bound = socket.get(zmq::sockopt::last_endpoint);
       const auto port = static_cast<uint16_t>(std::stoi(bound.substr(bound.rfind(':') + 1)));
@@ -136,8 +136,9 @@ class ZmqNetwork final : public Network {
   }
 
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& shortcut, bool encrypted) {
-    const bool ipc = use_ipc_ && shortcut.host == HostIdentity() && IsOwnIpcPath(shortcut.address);
+                                                  const Shortcut& local_address, bool encrypted) {
+    const bool ipc =
+        use_ipc_ && local_address.host == HostIdentity() && IsOwnIpcPath(local_address.address);
     try {
       zmq::socket_t socket = NewSocket(zmq::socket_type::dealer);
       socket.set(zmq::sockopt::linger, 0);
@@ -155,15 +156,15 @@ class ZmqNetwork final : public Network {
         socket.set(zmq::sockopt::plain_username, kZapDomain);
         socket.set(zmq::sockopt::plain_password, credentials_.token);
       }
-      zmq::socket_t monitor = Monitor(socket, kDialingEvents);
+      zmq::socket_t monitor = Monitor(socket, kClientEvents);
       if (ipc) socket.set(zmq::sockopt::sndbuf, kLocalBufferBytes);
       socket.set(zmq::sockopt::ipv6, IsIpv6(endpoint.host));
       const bool is_named = !ipc && !IsNumeric(endpoint.host);
       if (!is_named)
-        socket.connect(ipc ? "ipc://" + shortcut.address : "tcp://" + endpoint.ToString());
+        socket.connect(ipc ? "ipc://" + local_address.address : "tcp://" + endpoint.ToString());
       auto made = std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket),
                                               std::move(monitor), "");
-      if (is_named) made->Follow(LookupOf(endpoint.host), endpoint.port);
+      if (is_named) made->ConnectByName(LookupOf(endpoint.host), endpoint.port);
       return made;
     } catch (const zmq::error_t& error) {
       return absl::UnavailableError(absl::StrCat("cannot open a connection: ", error.what()));
@@ -187,7 +188,7 @@ class ZmqNetwork final : public Network {
 
   // Returns the listening descriptor, which ZeroMQ tells only to a monitor.
   static int BindTcp(zmq::socket_t& socket, zmq::socket_t& monitor, const Endpoint& endpoint) {
-    BindPatiently(socket, "tcp://" + endpoint.ToString());
+    BindWithRetry(socket, "tcp://" + endpoint.ToString());
     zmq::message_t frames[2];
     for (zmq::message_t& frame : frames) {
       while (zmq_msg_recv(frame.handle(), monitor.handle(), 0) < 0) {

@@ -7,7 +7,7 @@
 
 namespace parashard {
 
-// The real network: ROUTER and DEALER sockets over TCP, and ipc:// as the shortcut.
+// The real network: ROUTER and DEALER sockets over TCP, and ipc:// within a host.
 absl::StatusOr<std::unique_ptr<Network>> StartZmqNetwork(const NetworkSettings& settings);
 
 }  // namespace parashard

@@ -120,8 +120,11 @@ void ZmqSocket::Start(SocketEvents events) {
   const std::lock_guard lock(socket_mutex_);
   watcher_ = reactor_.Add(socket_.get(zmq::sockopt::fd), [this] { OnReady(); }, events_.on_tick);
   if (!monitor_) return;
-  const auto review = [this] { connections_ != nullptr ? connections_->Review() : SeekName(); };
-  monitor_watcher_ = reactor_.Add(monitor_.get(zmq::sockopt::fd), [this] { OnReport(); }, review);
+  const auto on_tick = [this] {
+    connections_ != nullptr ? connections_->CheckHandshakes() : RefreshAddress();
+  };
+  monitor_watcher_ =
+      reactor_.Add(monitor_.get(zmq::sockopt::fd), [this] { OnMonitorReady(); }, on_tick);
 }
 
 void ZmqSocket::Stop() {
@@ -143,14 +146,14 @@ void ZmqSocket::SendHolding(Frames frames, const std::shared_ptr<void>& held) {
 }
 
 void ZmqSocket::Nudge() {
-  if (!is_nudged_.exchange(true)) reactor_.Wake(watcher_);
+  if (!is_wake_requested_.exchange(true)) reactor_.Wake(watcher_);
 }
 
-void ZmqSocket::OnReport() {
+void ZmqSocket::OnMonitorReady() {
   for (Frames report = Receive(monitor_); !report.empty(); report = Receive(monitor_)) {
     const MonitorEvent event = MonitorEvent::Read(report[0].data());
     if (connections_ == nullptr) {
-      OnDialing(event.kind);
+      OnClientEvent(event.kind);
     } else if (event.kind == ZMQ_EVENT_ACCEPTED) {
       connections_->Add(event.descriptor);
     } else if (event.kind == ZMQ_EVENT_DISCONNECTED) {
@@ -161,7 +164,7 @@ void ZmqSocket::OnReport() {
 }
 
 void ZmqSocket::OnReady() {
-  if (is_nudged_.exchange(false) && events_.on_nudge) events_.on_nudge();
+  if (is_wake_requested_.exchange(false) && events_.on_nudge) events_.on_nudge();
   // A busy socket gives way now and then, so that the others and the ticks get their turn.
   constexpr int kBurst = 64;
   for (int i = 0; i < kBurst; ++i) {
@@ -174,7 +177,7 @@ void ZmqSocket::OnReady() {
   reactor_.Wake(watcher_);
 }
 
-void ZmqSocket::OnDialing(uint16_t event) {
+void ZmqSocket::OnClientEvent(uint16_t event) {
   if (event == ZMQ_EVENT_CONNECTED || event == ZMQ_EVENT_CONNECT_RETRIED) {
     is_failing_ = event == ZMQ_EVENT_CONNECT_RETRIED;
   } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
@@ -202,31 +205,31 @@ void ZmqSocket::OnHandshakeFailure(uint16_t event) {
         "it keeps closing the connection, as it holds another secret or uses another security "
         "mode. Give every process the same PARASHARD_SECRET or secret file, and the same "
         "PARASHARD_SECURITY. Behind a proxy, this also happens while the server is not running";
-    if (has_connected_) tell = &events_.on_doubt;
+    if (has_connected_) tell = &events_.on_suspected_refusal;
   }
   if (reason != nullptr && *tell) (*tell)(absl::UnauthenticatedError(reason));
 }
 
-void ZmqSocket::Follow(std::shared_ptr<NameLookup> name, uint16_t port) {
+void ZmqSocket::ConnectByName(std::shared_ptr<NameLookup> name, uint16_t port) {
   name_ = std::move(name);
-  aim_.port = port;
-  SeekName();
-  may_have_lost_messages_ = aim_.host.empty();
+  target_.port = port;
+  RefreshAddress();
+  may_have_lost_messages_ = target_.host.empty();
 }
 
-void ZmqSocket::SeekName() {
-  if (name_ == nullptr || (!is_failing_ && !aim_.host.empty())) return;
+void ZmqSocket::RefreshAddress() {
+  if (name_ == nullptr || (!is_failing_ && !target_.host.empty())) return;
   const std::optional<std::string> address = name_->Poll();
-  if (!address || *address == aim_.host) return;
+  if (!address || *address == target_.host) return;
   const auto call = [&](auto function) {
-    const std::string target = "tcp://" + aim_.ToString();
+    const std::string target = "tcp://" + target_.ToString();
     return Retrying([&] { return function(socket_.handle(), target.c_str()); });
   };
   const std::lock_guard lock(socket_mutex_);
-  if (!aim_.host.empty()) call(zmq_disconnect);
-  aim_.host = *address;
-  socket_.set(zmq::sockopt::ipv6, IsIpv6(aim_.host));
-  if (!aim_.host.empty() && !call(zmq_connect)) aim_.host.clear();
+  if (!target_.host.empty()) call(zmq_disconnect);
+  target_.host = *address;
+  socket_.set(zmq::sockopt::ipv6, IsIpv6(target_.host));
+  if (!target_.host.empty() && !call(zmq_connect)) target_.host.clear();
   may_have_lost_messages_ = true;
   if (HasInput(socket_)) reactor_.Wake(watcher_);
 }

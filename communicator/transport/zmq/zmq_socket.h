@@ -31,9 +31,9 @@ class ZmqSocket final : public Socket {
             std::string ipc_path, std::unique_ptr<Connections> connections = nullptr);
   ~ZmqSocket() override;
 
-  // Connects to the address that `name` has, and to its next one whenever connecting fails.
-  // ZeroMQ would look it up on the thread that carries all other connections. Call before Start.
-  void Follow(std::shared_ptr<NameLookup> name, uint16_t port);
+  // Connects to the address that `name` has, and resolves it again whenever connecting fails.
+  // ZeroMQ would resolve it on the thread that carries all other connections. Call before Start.
+  void ConnectByName(std::shared_ptr<NameLookup> name, uint16_t port);
 
   void Start(SocketEvents events) override;
   void Stop() override;
@@ -41,7 +41,7 @@ class ZmqSocket final : public Socket {
   void SendHolding(Frames frames, const std::shared_ptr<void>& held) override;
   void Nudge() override;
   size_t connections() const override { return connections_->admitted(); }
-  bool is_crowded() const override { return connections_->is_crowded(); }
+  bool is_over_limit() const override { return connections_->is_over_limit(); }
   int sender_connection() const override { return sender_.connection; }
   void Disconnect(int connection) override { connections_->End(connection); }
   bool is_sender_local() const override { return sender_.local_pid > 0; }
@@ -59,16 +59,16 @@ class ZmqSocket final : public Socket {
   static Frames Receive(zmq::socket_t& socket, Sender* sender = nullptr);
 
   void OnReady();
-  void OnReport();
-  void OnDialing(uint16_t event);
+  void OnMonitorReady();
+  void OnClientEvent(uint16_t event);
   void OnHandshakeFailure(uint16_t event);
-  void SeekName();
+  void RefreshAddress();
 
   Reactor& reactor_;
   MemoryReader& memory_;
   std::atomic<Reactor::Id> watcher_{0};
   std::atomic<Reactor::Id> monitor_watcher_{0};
-  std::atomic<bool> is_nudged_{false};
+  std::atomic<bool> is_wake_requested_{false};
   SocketEvents events_;
   const std::string ipc_path_;
 
@@ -83,7 +83,7 @@ class ZmqSocket final : public Socket {
   bool may_have_lost_messages_ = false;
   int unexplained_failures_ = 0;  // In a row.
   std::shared_ptr<NameLookup> name_;
-  Endpoint aim_;  // Where it connects for that name. The host is empty if nowhere.
+  Endpoint target_;  // Where it connects for that name. The host is empty if nowhere.
   bool is_failing_ = false;
 };
 

@@ -6,13 +6,13 @@
 
 namespace parashard {
 
-Opening ParashardOpenCuda(int ordinal, Backend** backend, Failure* failure) {
+OpenResult ParashardOpenCuda(int ordinal, Backend** backend, Failure* failure) {
   if (ordinal > 1) {
     *failure = "there is no such GPU";
-    return Opening::kBadOrdinal;
+    return OpenResult::kBadOrdinal;
   }
   *backend = FakeLinks().NewBackend().release();
-  return Opening::kDone;
+  return OpenResult::kDone;
 }
 
 }  // namespace parashard

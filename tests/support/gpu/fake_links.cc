@@ -166,7 +166,7 @@ struct Communicator {
 
 }  // namespace
 
-struct FakeLinks::Switchboard {
+struct FakeLinks::SharedState {
   std::mutex mutex;
   std::condition_variable unstalled;
   std::deque<Card> cards;
@@ -175,7 +175,7 @@ struct FakeLinks::Switchboard {
 
 namespace {
 
-using Switchboard = FakeLinks::Switchboard;
+using SharedState = FakeLinks::SharedState;
 
 Failure FailureOf(const Card& card) {
   return card.failure.empty() ? nullptr : card.failure.c_str();
@@ -183,11 +183,8 @@ Failure FailureOf(const Card& card) {
 
 class FakeLink final : public Link {
  public:
-  FakeLink(Switchboard& switchboard, Communicator& communicator, int rank)
-      : switchboard_(switchboard),
-        communicator_(communicator),
-        rank_(rank),
-        end_(communicator.ends[rank]) {}
+  FakeLink(SharedState& shared, Communicator& communicator, int rank)
+      : shared_(shared), communicator_(communicator), rank_(rank), end_(communicator.ends[rank]) {}
   ~FakeLink() override { ABSL_CHECK(end_.has_ended) << "a link is deleted while it is open"; }
 
   Failure Poll(bool& is_done) override {
@@ -229,7 +226,7 @@ class FakeLink final : public Link {
 
  private:
   std::unique_lock<std::mutex> Enter() const {
-    std::unique_lock lock(switchboard_.mutex);
+    std::unique_lock lock(shared_.mutex);
     ABSL_CHECK(std::this_thread::get_id() == opener_) << "another thread uses a link";
     ABSL_CHECK(!end_.has_ended) << "a link is used after its end";
     return lock;
@@ -237,13 +234,13 @@ class FakeLink final : public Link {
 
   Failure Finish(int& count) {
     auto lock = Enter();
-    switchboard_.unstalled.wait(lock, [&] { return !end_.card->is_stalled; });
+    shared_.unstalled.wait(lock, [&] { return !end_.card->is_stalled; });
     end_.has_ended = true;
     ++count;
     return nullptr;
   }
 
-  Switchboard& switchboard_;
+  SharedState& shared_;
   Communicator& communicator_;
   const int rank_;
   End& end_;
@@ -253,66 +250,66 @@ class FakeLink final : public Link {
 
 class LinkedBackend final : public HostBackend, private Links {
  public:
-  LinkedBackend(std::shared_ptr<Switchboard> switchboard, Card& card)
-      : switchboard_(std::move(switchboard)), card_(card) {}
+  LinkedBackend(std::shared_ptr<SharedState> shared, Card& card)
+      : shared_(std::move(shared)), card_(card) {}
 
   Links* links() override { return this; }
 
  private:
   Failure NewId(LinkId& id) override {
-    const std::lock_guard lock(switchboard_->mutex);
+    const std::lock_guard lock(shared_->mutex);
     if (const Failure failure = FailureOf(card_)) return failure;
-    switchboard_->communicators.emplace_back();
-    const size_t number = switchboard_->communicators.size();
+    shared_->communicators.emplace_back();
+    const size_t number = shared_->communicators.size();
     // At the far end, so that an id that is cut short is noticed.
     std::memcpy(std::end(id.bytes) - sizeof number, &number, sizeof number);
     return nullptr;
   }
 
   Failure Open(const LinkId& id, int size, int rank, Link*& link) override {
-    const std::lock_guard lock(switchboard_->mutex);
+    const std::lock_guard lock(shared_->mutex);
     if (const Failure failure = FailureOf(card_)) return failure;
     size_t number = 0;
     std::memcpy(&number, std::end(id.bytes) - sizeof number, sizeof number);
-    Communicator& communicator = switchboard_->communicators.at(number - 1);
+    Communicator& communicator = shared_->communicators.at(number - 1);
     if (communicator.ends.empty()) communicator.ends.resize(size);
     ABSL_CHECK(std::ssize(communicator.ends) == size) << "the ranks disagree on a link's size";
     ABSL_CHECK(communicator.ends.at(rank).card == nullptr) << "two ranks take one place in a link";
     communicator.ends[rank].card = &card_;
     ++card_.counts.opened;
-    link = new FakeLink(*switchboard_, communicator, rank);
+    link = new FakeLink(*shared_, communicator, rank);
     return nullptr;
   }
 
-  const std::shared_ptr<Switchboard> switchboard_;
+  const std::shared_ptr<SharedState> shared_;
   Card& card_;
 };
 
 }  // namespace
 
-FakeLinks::FakeLinks() : switchboard_(std::make_shared<Switchboard>()) {}
+FakeLinks::FakeLinks() : shared_(std::make_shared<SharedState>()) {}
 
 Device FakeLinks::NewDevice() { return Device(NewBackend()); }
 
 std::unique_ptr<Backend> FakeLinks::NewBackend() {
-  const std::lock_guard lock(switchboard_->mutex);
-  return std::make_unique<LinkedBackend>(switchboard_, switchboard_->cards.emplace_back());
+  const std::lock_guard lock(shared_->mutex);
+  return std::make_unique<LinkedBackend>(shared_, shared_->cards.emplace_back());
 }
 
 void FakeLinks::SetStalled(int device, bool is_stalled) {
-  const std::lock_guard lock(switchboard_->mutex);
-  switchboard_->cards.at(device).is_stalled = is_stalled;
-  switchboard_->unstalled.notify_all();
+  const std::lock_guard lock(shared_->mutex);
+  shared_->cards.at(device).is_stalled = is_stalled;
+  shared_->unstalled.notify_all();
 }
 
 void FakeLinks::Fail(int device, std::string failure) {
-  const std::lock_guard lock(switchboard_->mutex);
-  switchboard_->cards.at(device).failure = std::move(failure);
+  const std::lock_guard lock(shared_->mutex);
+  shared_->cards.at(device).failure = std::move(failure);
 }
 
 FakeLinks::Counts FakeLinks::counts(int device) const {
-  const std::lock_guard lock(switchboard_->mutex);
-  return switchboard_->cards.at(device).counts;
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->cards.at(device).counts;
 }
 
 }  // namespace parashard

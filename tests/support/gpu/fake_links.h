@@ -34,10 +34,10 @@ class FakeLinks {
   };
   Counts counts(int device) const;
 
-  struct Switchboard;
+  struct SharedState;
 
  private:
-  const std::shared_ptr<Switchboard> switchboard_;
+  const std::shared_ptr<SharedState> shared_;
 };
 
 }  // namespace parashard

@@ -13,7 +13,7 @@
 
 namespace parashard {
 
-// Two servers, and trainers that are ready for passes.
+// Two servers, and trainers that are ready for GPU passes.
 class PassTrainers {
  public:
   // With `has_links`, the devices use a stand-in for NCCL, and otherwise the host's collectives.

@@ -1,11 +1,11 @@
-#include "communicator/collective/messaging/waits.h"
+#include "communicator/collective/messaging/wait_registry.h"
 
 #include <set>
 #include <utility>
 
 namespace parashard {
 
-Waits::Caller& Waits::ThisCaller() {
+WaitRegistry::Caller& WaitRegistry::ThisCaller() {
   thread_local const auto life = std::make_shared<bool>();
   const std::thread::id id = std::this_thread::get_id();
   if (!callers_.contains(id)) {
@@ -16,28 +16,28 @@ Waits::Caller& Waits::ThisCaller() {
   return caller;
 }
 
-void Waits::Started(StreamId stream) {
+void WaitRegistry::Started(StreamId stream) {
   const std::lock_guard lock(mutex_);
   ThisCaller();
   ++streams_[stream].unfinished;
 }
 
-void Waits::Finished(StreamId stream) {
+void WaitRegistry::Finished(StreamId stream) {
   const std::lock_guard lock(mutex_);
   --streams_[stream].unfinished;
 }
 
-void Waits::SetAwaited(std::optional<StreamId> stream) {
+void WaitRegistry::SetAwaited(std::optional<StreamId> stream) {
   const std::lock_guard lock(mutex_);
   ThisCaller().awaited = stream;
 }
 
-void Waits::SetStall(StreamId stream, std::optional<proto::StallT> stall) {
+void WaitRegistry::SetStall(StreamId stream, std::optional<proto::StallT> stall) {
   const std::lock_guard lock(mutex_);
   streams_[stream].stall = std::move(stall);
 }
 
-proto::StallsT Waits::Explain(StreamId stream) {
+proto::StallsT WaitRegistry::Explain(StreamId stream) {
   const std::lock_guard lock(mutex_);
   std::set<StreamId> obstacles;
   if (streams_[stream].unfinished > 0) {

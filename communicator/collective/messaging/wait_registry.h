@@ -10,15 +10,16 @@
 
 namespace parashard {
 
-// What one rank's threads and streams are waiting for. Thread-safe.
-class Waits {
+// One rank's part of the wait-for graph that a DeadlockDetector follows: what the rank's threads
+// and streams are waiting for. Thread-safe.
+class WaitRegistry {
  public:
   // For the thread that starts an operation. From then on, and while it lives, the rank counts as
-  // being at work whenever this thread is not waiting for a task.
+  // running whenever this thread is not waiting for a task.
   void Started(StreamId stream);
   void Finished(StreamId stream);
 
-  // For a thread that waits for a task. Nothing means that it has stopped waiting.
+  // For a thread that waits for a task. An empty `stream` means that it has stopped waiting.
   void SetAwaited(std::optional<StreamId> stream);
 
   void SetStall(StreamId stream, std::optional<proto::StallT> stall);
