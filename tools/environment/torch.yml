@@ -12,4 +12,5 @@ dependencies:
   - pytest-xdist=3.8.0
   - python=3.12
   - pytorch ==2.13.0 cpu_generic*
+  - safetensors=0.8.0
   - scikit-learn=1.9.1
