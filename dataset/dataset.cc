@@ -171,8 +171,16 @@ std::vector<SampleRef> Dataset::HashedOrder(uint64_t seed) const {
   return order;
 }
 
+constexpr char kTooLargePayload[] = "parashard/too-large-to-load";
+
 absl::Status TooLargeToLoad() {
-  return absl::ResourceExhaustedError("the samples do not fit in memory");
+  absl::Status status = absl::ResourceExhaustedError("the samples do not fit in memory");
+  status.SetPayload(kTooLargePayload, absl::Cord());
+  return status;
+}
+
+bool IsTooLargeToLoad(const absl::Status& status) {
+  return status.GetPayload(kTooLargePayload).has_value();
 }
 
 // Two epochs' orders, and the buckets that the next one is made with.

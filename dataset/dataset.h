@@ -62,6 +62,7 @@ struct Dataset {
 
 // The ResourceExhausted error of a load that exceeds `max_bytes`.
 absl::Status TooLargeToLoad();
+bool IsTooLargeToLoad(const absl::Status& status);
 
 // The memory that a trainer needs for `samples`: their own, and that of shuffling them.
 uint64_t BytesToTrainOn(const Samples& samples);

@@ -13,8 +13,9 @@ struct OpenedDevice {
   uint64_t pass_memory;
 };
 
-// `obstacle`, unless empty, says why a GPU is of no use even if there is one. `log` is told when
-// the processor stands in for a GPU.
+// Opens the GPU, or the host back end that stands in for one, and chooses the memory for a pass's
+// rows. `obstacle`, unless it is empty, says why a GPU cannot be used even if there is one. A
+// fallback to the processor is logged.
 absl::StatusOr<OpenedDevice> OpenDevice(const GpuSettings& settings, int threads,
                                         uint32_t trainer_count, const Logger& log,
                                         std::string_view obstacle = "");

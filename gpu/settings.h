@@ -9,7 +9,7 @@ namespace parashard {
 enum class DeviceChoice { kAuto, kCuda, kCpu };
 inline constexpr std::string_view kDeviceChoiceNames[] = {"auto", "cuda", "cpu"};
 
-// What users say of use_ps_gpu.
+// The settings of use_ps_gpu.
 struct GpuSettings {
   DeviceChoice device = DeviceChoice::kAuto;
   // The bytes that the rows of a pass may take on each trainer's device.

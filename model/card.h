@@ -17,7 +17,8 @@
 
 namespace parashard {
 
-// All that is needed, beside its tables, to use a trained model.
+// The metadata of a trained model: its architecture, feature schema and fitted scalers. With the
+// tables, it is all that scoring needs.
 struct ModelCard {
   // The card's name among a checkpoint's attachments.
   static constexpr char kAttachment[] = "model";

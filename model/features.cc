@@ -44,7 +44,7 @@ struct Sample {
   const float* column_values;
 };
 
-// Another core wrote these rows last, so each takes long to come.
+// Another core wrote these rows last, so each is a slow cache miss.
 HWY_INLINE void PrefetchRowsAfter(const Features& features, size_t index, const float* rows) {
   if (index + 1 == features.batch.size()) return;
   const Sample next(features, index + 1);
@@ -93,26 +93,27 @@ float ForwardKernel(const Features& features, size_t index, float* vector_sum, f
   return output;
 }
 
-void BackwardKernel(const Features& features, size_t index, const FeatureSlopes& slopes,
+void BackwardKernel(const Features& features, size_t index, const FeatureGradients& upstream,
                     float* row_gradients, float* dense_gradient) {
   const Sample sample(features, index);
   const ModelLayout& layout = features.layout;
   const float* rows = features.rows;
   PrefetchRowsAfter(features, index, rows);
   PrefetchRowsAfter(features, index, row_gradients);
-  const float slope = slopes.output;
-  const float* input_slopes = slopes.input;
+  const float output_gradient = upstream.output;
+  const float* input_gradients = upstream.input;
   for (uint32_t id = sample.offsets[0]; id < sample.offsets[sample.slots]; ++id)
-    row_gradients[sample.RowOf(id)] += slope * sample.id_values[id];
-  dense_gradient[layout.bias] += slope;
+    row_gradients[sample.RowOf(id)] += output_gradient * sample.id_values[id];
+  dense_gradient[layout.bias] += output_gradient;
   for (size_t column = 0; column < sample.columns; ++column)
-    dense_gradient[layout.column_weights + column] += slope * sample.column_values[column];
+    dense_gradient[layout.column_weights + column] +=
+        output_gradient * sample.column_values[column];
 
   ForEachColumns(sample.factors, [&](auto at) HWY_ATTR {
-    const Vector sum = sample.has_pairs ? at.Load(slopes.vector_sum) : Splat(0);
-    // A feature meets all the others, whose vectors add up to `sum` less its own.
+    const Vector sum = sample.has_pairs ? at.Load(upstream.vector_sum) : Splat(0);
+    // A feature interacts with all the others, whose vectors add up to `sum` less its own.
     const auto of_pairs = [&](float value, const float* vector) HWY_ATTR {
-      return Splat(slope * value) * (sum - Splat(value) * at.Load(vector));
+      return Splat(output_gradient * value) * (sum - Splat(value) * at.Load(vector));
     };
     for (size_t slot = 0; slot < sample.slots; ++slot) {
       for (uint32_t id = sample.offsets[slot]; id < sample.offsets[slot + 1]; ++id) {
@@ -120,8 +121,8 @@ void BackwardKernel(const Features& features, size_t index, const FeatureSlopes&
         const float value = sample.id_values[id];
         Vector gradient = at.Load(row_gradients + place);
         if (sample.has_pairs) gradient += of_pairs(value, rows + place);
-        if (input_slopes != nullptr)
-          gradient += Splat(value) * at.Load(input_slopes + slot * sample.factors);
+        if (input_gradients != nullptr)
+          gradient += Splat(value) * at.Load(input_gradients + slot * sample.factors);
         at.Store(gradient, row_gradients + place);
       }
     }
@@ -150,9 +151,9 @@ float ForwardFeatures(const Features& features, size_t sample, float* vector_sum
   return HWY_DYNAMIC_DISPATCH(ForwardKernel)(features, sample, vector_sum, input);
 }
 
-void BackwardFeatures(const Features& features, size_t sample, const FeatureSlopes& slopes,
+void BackwardFeatures(const Features& features, size_t sample, const FeatureGradients& upstream,
                       float* row_gradients, float* dense_gradient) {
-  HWY_DYNAMIC_DISPATCH(BackwardKernel)(features, sample, slopes, row_gradients, dense_gradient);
+  HWY_DYNAMIC_DISPATCH(BackwardKernel)(features, sample, upstream, row_gradients, dense_gradient);
 }
 
 }  // namespace parashard

@@ -6,8 +6,8 @@
 
 namespace parashard {
 
-// The mean of each group's own AUC, by the weight of its samples. A group whose labels are all
-// alike has none. These sums add up over disjoint sets of groups.
+// Group AUC (GAUC): the mean of each group's own AUC, weighted by its samples. A group whose labels
+// are all alike is left out. The two sums can be added over disjoint sets of groups.
 struct GroupedAuc {
   struct Sample {
     Key group;

@@ -23,8 +23,8 @@ struct ModelLayout {
 
   static constexpr float kSmallestRange = 0.01F;
 
-  // The range for samples with so many ids and dense columns. Small vectors are slow to find the
-  // pairs that matter, but each feature's random values add noise to the output.
+  // Chooses the range of new rows for samples with so many ids and dense columns. Small vectors are
+  // slow to find the pairs that matter, but each feature's random values add noise to the output.
   static float FitInitialRange(Loss loss, double features);
 
   struct Layer {
@@ -40,7 +40,7 @@ struct ModelLayout {
   std::vector<TableSpec> Tables(const Optimizer& sparse, const Optimizer& dense, uint64_t seed,
                                 float initial_range = kSmallestRange) const;
 
-  // The keys of the dense table, and the first values of all their rows.
+  // The keys of the dense table, and the initial values of all their rows.
   std::vector<Key> DenseKeys() const;
   std::vector<float> InitialDense(uint64_t seed) const;
 

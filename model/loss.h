@@ -18,7 +18,7 @@ inline double LossOf(Loss loss, double output, double label) {
 }
 
 // The derivative of LossOf by the output.
-inline double LossSlope(Loss loss, double output, double label) {
+inline double LossGradient(Loss loss, double output, double label) {
   return (Score(loss, output) - label) * (loss == Loss::kSquared ? 2 : 1);
 }
 

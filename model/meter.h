@@ -10,8 +10,8 @@
 
 namespace parashard {
 
-// The loss and AUC of a stream of samples, each counted by its weight. All its state is sums,
-// so the meters of several trainers are combined by adding them.
+// Streaming loss and AUC, with each sample counted by its weight. The state consists of sums, so
+// the meters of several trainers are merged by adding them.
 class Meter {
  public:
   // AUC comes from two histograms of outputs between -16 and 16, with this many bins. Samples in
@@ -29,9 +29,9 @@ class Meter {
   const std::vector<double>& sums() const { return sums_; }
   uint64_t samples() const { return static_cast<uint64_t>(sums_[kSamples]); }
 
-  // Log loss or mean squared error. Nothing if no sample has weight.
+  // Log loss or mean squared error. Nullopt if no sample has weight.
   std::optional<double> MeanLoss() const;
-  // Nothing unless there are both positive and negative samples.
+  // Nullopt unless there are both positive and negative samples.
   std::optional<double> Auc() const;
 
  private:

@@ -27,9 +27,11 @@ BatchRows Model::ForwardAndBackward(const Batch& batch, const BatchRows& rows) {
     if (task > 0) return network_->RunGradientTask(task - 1, dense_gradient);
     const Features features = FeaturesOf(batch, rows);
     for (size_t i = 0; i < batch.size(); ++i) {
-      const FeatureSlopes slopes{slopes_[i], vector_sums_.data() + i * layout_.factors,
-                                 network_ ? network_->input_gradient(i) : nullptr};
-      BackwardFeatures(features, i, slopes, gradients[ModelLayout::kSparse].data(), dense_gradient);
+      const FeatureGradients upstream{output_gradients_[i],
+                                      vector_sums_.data() + i * layout_.factors,
+                                      network_ ? network_->input_gradient(i) : nullptr};
+      BackwardFeatures(features, i, upstream, gradients[ModelLayout::kSparse].data(),
+                       dense_gradient);
     }
   });
   return gradients;
@@ -37,7 +39,7 @@ BatchRows Model::ForwardAndBackward(const Batch& batch, const BatchRows& rows) {
 
 void Model::RunSamples(const Batch& batch, const BatchRows& rows, bool with_backward) {
   outputs_.resize(batch.size());
-  slopes_.resize(batch.size());
+  output_gradients_.resize(batch.size());
   vector_sums_.resize(batch.size() * layout_.factors);
   if (network_) network_->Resize(batch.size());
   const Features features = FeaturesOf(batch, rows);
@@ -50,7 +52,7 @@ void Model::RunSamples(const Batch& batch, const BatchRows& rows, bool with_back
     const SampleRange samples{task * kSamplesPerTask,
                               std::min(batch.size(), (task + 1) * kSamplesPerTask)};
     if (stage >= forward_stages)
-      return network_->Backward(stages - 1 - stage, samples, features.dense, slopes_);
+      return network_->Backward(stages - 1 - stage, samples, features.dense, output_gradients_);
     for (size_t i = samples.begin; stage == 0 && i < samples.end; ++i) {
       outputs_[i] = ForwardFeatures(features, i, vector_sums_.data() + i * layout_.factors,
                                     network_ ? network_->input(i) : nullptr);
@@ -58,7 +60,7 @@ void Model::RunSamples(const Batch& batch, const BatchRows& rows, bool with_back
     if (network_) network_->Forward(stage, samples, features.dense, outputs_);
     if (!with_backward || stage + 1 < forward_stages) return;
     for (size_t i = samples.begin; i < samples.end; ++i) {
-      slopes_[i] = batch.weights[i] * LossSlope(loss_, outputs_[i], batch.labels[i]);
+      output_gradients_[i] = batch.weights[i] * LossGradient(loss_, outputs_[i], batch.labels[i]);
     }
   });
 }

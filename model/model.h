@@ -14,6 +14,8 @@
 
 namespace parashard {
 
+inline constexpr size_t kScoringBatchSize = 1024;
+
 // The arithmetic of the built-in models. A sample's features are its weighted ids and its dense
 // columns, and its output is the sum of
 //   - a bias, and each feature's weight times its value;
@@ -31,7 +33,7 @@ class Model {
 
   // `rows` holds the rows of the batch's keys, then the whole dense table.
   void Forward(const Batch& batch, const BatchRows& rows);
-  // Also gives the gradients of the batch's summed, weighted loss, shaped as `rows` is.
+  // Also returns the gradients of the batch's summed, weighted loss, shaped as `rows` is.
   BatchRows ForwardAndBackward(const Batch& batch, const BatchRows& rows);
 
   // The raw outputs for the last batch.
@@ -47,8 +49,8 @@ class Model {
   std::optional<ReluNetwork> network_;
 
   std::vector<float> outputs_;
-  std::vector<float> slopes_;       // The derivative of the loss by each output.
-  std::vector<float> vector_sums_;  // [samples, factors], over a sample's weighted features.
+  std::vector<float> output_gradients_;  // The derivative of the loss by each output.
+  std::vector<float> vector_sums_;       // [samples, factors], over a sample's weighted features.
 };
 
 }  // namespace parashard

@@ -10,8 +10,8 @@ namespace parashard {
 namespace {
 
 // Zeroes the gradients of inactive units, and adds the others to `sums`.
-void PassThroughRelu(const float* __restrict activations, size_t units, float* __restrict gradients,
-                     float* __restrict sums) {
+void ReluBackward(const float* __restrict activations, size_t units, float* __restrict gradients,
+                  float* __restrict sums) {
   for (size_t k = 0; k < units; ++k) {
     const float passed = gradients[k];  // Read either way, so that the loop vectorizes.
     sums[k] += gradients[k] = activations[k] == 0 ? 0 : passed;
@@ -70,18 +70,19 @@ void ReluNetwork::Forward(size_t layer, SampleRange samples, const float* dense,
 }
 
 void ReluNetwork::Backward(size_t layer, SampleRange samples, const float* dense,
-                           std::span<const float> slopes) {
+                           std::span<const float> output_gradients) {
   const auto [inputs, units, weights, biases] = layout_.layers[layer];
   const size_t sums = samples.begin / kSamplesPerTask * units;
   for (size_t i = samples.begin; i < samples.end; ++i) {
     const float* activations = &activations_[layer + 1][i * units];
     float* gradients = &gradients_[layer + 1][i * units];
     if (layer + 1 == layout_.layers.size()) {
-      const float slope = slopes[i];
-      for (size_t k = 0; k < units; ++k) gradients[k] = slope * dense[layout_.output_weights + k];
-      AddScaledToRow(activations, slope, units, &partial_sums_.back()[sums]);
+      const float output_gradient = output_gradients[i];
+      for (size_t k = 0; k < units; ++k)
+        gradients[k] = output_gradient * dense[layout_.output_weights + k];
+      AddScaledToRow(activations, output_gradient, units, &partial_sums_.back()[sums]);
     }
-    PassThroughRelu(activations, units, gradients, &partial_sums_[layer][sums]);
+    ReluBackward(activations, units, gradients, &partial_sums_[layer][sums]);
   }
   Multiply({&gradients_[layer + 1][samples.begin * units], units}, {dense + weights, inputs},
            samples.size(), inputs, units, &gradients_[layer][samples.begin * inputs]);

@@ -19,7 +19,7 @@ struct SampleRange {
   size_t end;
 };
 
-// The ReLU layers of a model, and their activations for one batch. `dense` is the dense table.
+// A model's multilayer perceptron, and its activations for one batch. `dense` is the dense table.
 // Calls for different samples, and different gradient tasks, may run at the same time.
 class ReluNetwork {
  public:
@@ -34,9 +34,10 @@ class ReluNetwork {
 
   // For each layer, from the first. The last adds the network's part to the batch's `outputs`.
   void Forward(size_t layer, SampleRange samples, const float* dense, std::span<float> outputs);
-  // For each layer, from the last. `slopes` holds the derivative of the loss by each output.
+  // For each layer, from the last. `output_gradients` holds the derivative of the loss by each
+  // output.
   void Backward(size_t layer, SampleRange samples, const float* dense,
-                std::span<const float> slopes);
+                std::span<const float> output_gradients);
 
   // After Backward on all samples, these tasks write the network's part of `dense_gradient`,
   // which must start as zeros.

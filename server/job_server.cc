@@ -46,7 +46,7 @@ absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions op
   // parashard's launcher takes a server's end for that of its job. Other supervisors start it
   // again.
   const bool has_launcher = !ProcessVariable("PADDLE_GLOBAL_RANK").empty();
-  if (outcome == StoppedBy(SIGTERM) && options.storage.has_log() && !has_launcher) {
+  if (IsStoppedBy(outcome, SIGTERM) && options.storage.has_log() && !has_launcher) {
     (*server)->Drain();
     runtime.log(
         absl::StrCat(role.name(), " has stopped. Its job waits for it to be started again"));

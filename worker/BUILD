@@ -24,7 +24,6 @@ library(
         "//worker/online",
         "//worker/report",
         "//worker/train",
-        "//worker/train:batch_loop",
     ],
 )
 

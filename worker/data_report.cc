@@ -12,12 +12,12 @@
 #include "worker/checkpointing/stored_card.h"
 #include "worker/config/job_files.h"
 #include "worker/data/data_checks.h"
-#include "worker/online/arrivals.h"
+#include "worker/online/partition_watcher.h"
 
 namespace parashard {
 namespace {
 
-// That of the model which the job would resume or start from, if any.
+// The card of the model that the job would resume or start from, if there is one.
 std::optional<ModelCard> StoredCard(const JobConfig& job) {
   PosixFileSystem files;
   absl::StatusOr<CheckpointReader> checkpoint = absl::NotFoundError("");
@@ -29,7 +29,8 @@ std::optional<ModelCard> StoredCard(const JobConfig& job) {
   return ReadCard(*checkpoint).value_or(std::nullopt);
 }
 
-// Reads the data in the pieces in which the job would, and notes what would stop that.
+// Reads the data in the same units as the job (the training files, the test files, or one
+// partition), and records what would stop the job.
 class Inspector {
  public:
   Inspector(const JobConfig& job, const Cancellation& cancellation, DataReport& report)
@@ -39,18 +40,18 @@ class Inspector {
 
   absl::Status ReadFirstDay() {
     const OnlineSettings& online = *job_.online;
-    Arrivals arrivals(job_, cancellation_);
+    PartitionWatcher watcher(job_, cancellation_);
     Partition first{online.first_day, 0};
     while (online.skip.contains(first)) first = online.After(first).value_or(Partition());
-    for (Partition next = first; next.pass < online.passes.size(); ++next.pass) {
-      PS_ASSIGN_OR_RETURN(const std::optional<Arrival> arrival, arrivals.Look(next));
+    for (Partition next = first; next.index < online.partition_names.size(); ++next.index) {
+      PS_ASSIGN_OR_RETURN(const std::optional<PartitionFiles> arrival, watcher.Find(next));
       if (!arrival || !arrival->skipped_because.empty()) continue;
       const std::string name = "the partition " + online.NameOf(next);
       const bool is_first = report_.parts.empty();
-      const bool may_lack = online.if_late == IfLate::kSkip && labels_;
-      if (!arrival->lack.empty())
-        (may_lack ? report_.notes : report_.errors)
-            .push_back(absl::StrCat(name, ": ", arrival->lack));
+      const bool may_be_unmatched = online.if_late == IfLate::kSkip && labels_;
+      if (!arrival->unmatched_pattern.empty())
+        (may_be_unmatched ? report_.notes : report_.errors)
+            .push_back(absl::StrCat(name, ": ", arrival->unmatched_pattern));
       PS_RETURN_IF_ERROR(Read("train", name, arrival->files));
       Check(At(name, CheckBadRowCount(job_, std::exchange(bad_rows_, 0))));
       if (is_first && !labels_) Check(At(name, NoSamples(job_, "data.train")));
@@ -72,9 +73,9 @@ class Inspector {
     read.format.spelling = spelling_;
     if (!decimal) decimal = SurveyDecimal(files, read, cancellation_);
     if (read.lacks_slots()) {
-      PS_ASSIGN_OR_RETURN(const SlotCounts census,
+      PS_ASSIGN_OR_RETURN(const SlotCounts slot_counts,
                           SurveySlots(shares, read, threads, cancellation_));
-      read.format.slots = census.Declarations();
+      read.format.slots = slot_counts.Declarations();
     }
     if (report_.parts.empty() || report_.parts.back().name != key) report_.parts.push_back({key});
     DataProfile& profile = report_.parts.back().profile;
@@ -138,7 +139,7 @@ class Inspector {
                evidence_);
   }
 
-  // Notes what a new model would infer from the first piece.
+  // Notes the columns that a new model would infer from its first samples.
   void NoteInference() {
     const bool is_new = !stored_ && job_.checkpoint.init_from.empty();
     if (const auto inferred = InferColumns(read_.format, report_.schema, evidence_);
@@ -159,9 +160,10 @@ class Inspector {
   const std::optional<ModelCard> stored_ = StoredCard(job_);
   Spelling spelling_ = stored_ ? stored_->spelling : Spelling();
   ReadOptions read_ = job_.read;
-  std::vector<SlotEvidence> evidence_;  // These two are of the first piece that had samples.
+  // These three come from the first Read that found samples.
+  std::vector<SlotEvidence> evidence_;
   std::optional<std::string> shared_ids_;
-  std::optional<OtherLabels> labels_;  // Those of the first piece that had samples.
+  std::optional<OtherLabels> labels_;
   uint64_t bad_rows_ = 0;
 };
 

@@ -8,7 +8,8 @@
 
 namespace parashard {
 
-// What a job would find in its data, read by one process in little memory.
+// The result of `parashard data check`: a profile of a job's data, and the errors that the job
+// would meet in it. One process streams the files, in little memory.
 struct DataReport {
   struct Part {
     std::string name;  // "train" or "test".
@@ -16,8 +17,8 @@ struct DataReport {
     DataProfile profile;
   };
 
-  // Fails only if the data cannot be read at all. Of an online job, it reads those partitions of
-  // the first day that are done.
+  // Fails only if the data cannot be read at all. For an online job, it reads the first day's
+  // partitions that have a done-file.
   static absl::StatusOr<DataReport> Make(const JobConfig& job, const Cancellation& cancellation);
 
   Schema schema;

@@ -12,8 +12,8 @@
 #include "communicator/client/servers.h"
 #include "dataset/survey/decimal_survey.h"
 #include "model/loss.h"
+#include "model/model.h"
 #include "table/spec_codec.h"
-#include "worker/train/batch_loop.h"
 
 namespace parashard {
 namespace {
@@ -26,7 +26,8 @@ absl::Status NoModelIn(std::string_view version) {
 
 }  // namespace
 
-// What one call needs for itself. It is costly to make: threads, buffers and the dense weights.
+// The state that one call needs for itself. It is costly to create: threads, buffers and a copy of
+// the dense weights.
 struct Predictor::Scratch {
   Scratch(const Predictor& predictor, int threads)
       : model(predictor.card_.spec, predictor.card_.schema, threads), rows{{}, predictor.dense_} {}
@@ -35,8 +36,8 @@ struct Predictor::Scratch {
   BatchRows rows;
 };
 
-// Those that no call is using. It never waits for its lock, which
-// a forked child may have inherited as held: the caller then makes or drops one.
+// An object pool of idle Scratch. It never blocks on its mutex, which a forked child may have
+// inherited in the locked state. If the mutex is taken, the caller creates or drops an object.
 class Predictor::ScratchPool {
  public:
   std::unique_ptr<Scratch> Take(const Predictor& predictor, int threads) {
@@ -147,7 +148,7 @@ absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read,
   FormatOptions& format = options.format;
   format.spelling = card_.spelling;
   format.trained_label_kind = std::exchange(format.label_kind, LabelKind::kUnused);
-  // They help to tell the label from the weight, in a file that has only one of them.
+  // The known labels help to tell the label from the weight, in a file that has only one of them.
   if (format.negative.empty() && card_.other_labels.size() < Samples::kMostOtherLabels)
     format.negative.assign(card_.other_labels.begin(), card_.other_labels.end());
   PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open({file}, options, cancellation));

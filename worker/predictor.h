@@ -15,31 +15,32 @@
 
 namespace parashard {
 
-// One version of a trained built-in model. An id that it never saw counts as zeros. Thread-safe.
+// Scores samples with one version of a trained built-in model. An id that the model has never seen
+// reads as a row of zeros. Thread-safe.
 class Predictor {
  public:
-  // With its weights in this process: of the newest published version under `folder`, or of the
-  // version that it is.
+  // Loads all weights into this process. `folder` is a version, or a checkpoint folder, whose
+  // newest published version is then used.
   static absl::StatusOr<Predictor> Load(FileSystem& files, const std::string& folder,
                                         const Interrupt& interrupt);
 
-  // With its rows on followers, which `client` must outlive this to reach. `version` is the id of a
-  // Snapshot.
+  // Pulls embedding rows from followers for each call. `version` is the id of a Snapshot, and
+  // `client` must outlive the predictor.
   static absl::StatusOr<Predictor> OnFollowers(TableClient& client, uint64_t version,
                                                const Interrupt& interrupt);
 
   const ModelCard& card() const { return card_; }
 
-  // Scales `samples` in place, and gives each one's score. An error counts the samples
-  // from `first_number`.
+  // Scales `samples` in place, and returns their scores. Error messages number the samples from
+  // `first_number`.
   absl::StatusOr<std::vector<double>> Score(Samples& samples, int threads,
                                             const Interrupt& interrupt,
                                             uint64_t first_number = 0) const;
 
   using Emit =
       absl::FunctionRef<absl::Status(const Samples& samples, std::span<const double> scores)>;
-  // Gives `emit` all of the file's samples in order, a run at a time. A bad row is an error, as
-  // skipping it would shift the rest.
+  // Passes all of the file's samples to `emit`, in order, a chunk at a time. A bad row is an error,
+  // because skipping it would misalign the scores and the lines.
   absl::Status ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
                          const Cancellation& cancellation, Emit emit) const;
 

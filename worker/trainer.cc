@@ -14,15 +14,16 @@ absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role,
   std::shared_ptr<World> world;
   {
     TableClient client(runtime, role.servers, cancellation);
-    TrainerContext team{runtime, job, membership, client, cancellation, termination, world};
-    Learner learner(team);
+    TrainerContext context{runtime, job, membership, client, cancellation, termination, world};
+    JobModel model(context);
     if (const absl::Status joined = membership.Join(); !joined.ok()) {
       result = joined;
     } else {
-      result = job.online ? TrainOnline(team, learner, resume)
-                          : TrainEpochs(team, learner, resume, view);
+      result = job.online ? TrainOnline(context, model, resume)
+                          : TrainEpochs(context, model, resume, view);
     }
-    // Cancelled, the client goes without a word, so the others hear the cause and not its effect.
+    // A cancelled client closes without telling the servers, so the other processes learn the cause
+    // of the failure and not a consequence of it.
     if (!result.ok()) cancellation.Cancel(result.status());
   }
   PS_RETURN_IF_ERROR(membership.Leave(result.ok() ? absl::OkStatus() : cancellation.status()));

@@ -10,9 +10,11 @@
 
 namespace parashard {
 
-// Plays one trainer of a job: loads, trains, saves and tests. A failure here ends the job for
-// all its processes, and a failure anywhere ends this; the error names where it began.
-// `view` gets the progress on trainer 0, whose `resume` decides for all.
+// Runs one trainer of a job: loads the data, trains, saves and tests. A failure here ends all of
+// the job's processes, and a failure in any of them ends this call. The error names the process in
+// which it began.
+//
+// Only trainer 0 calls `view`, and its `resume` decides for all trainers.
 absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role,
                                        const JobConfig& job, bool resume,
                                        Cancellation& cancellation, Termination& termination,

@@ -12,6 +12,7 @@
 
 namespace parashard {
 
+// The registry of kernels. A back end launches a kernel by its index in this list.
 template <typename... Bodies>
 struct KernelList {
   static constexpr size_t kCount = sizeof...(Bodies);
@@ -38,8 +39,8 @@ using Kernels = KernelList<
     kernels::UpdateRows<OptimizerKind::kRowwiseAdagrad>, kernels::UpdateRows<OptimizerKind::kAdam>,
     kernels::UpdateRows<OptimizerKind::kFtrl>, kernels::UpdateRows<OptimizerKind::kPaddleAdagrad>,
     kernels::UpdateRows<OptimizerKind::kPaddleStdAdagrad>, kernels::ImportRows, kernels::ExportRows,
-    kernels::CheckRows, kernels::CopyRanges, kernels::PoolFeatures, kernels::Activate,
-    kernels::ScoreSamples, kernels::PassActive, kernels::IdGradients,
+    kernels::CheckRows, kernels::CopyRanges, kernels::PoolFeatures, kernels::BiasAndRelu,
+    kernels::ScoreSamples, kernels::ReluBackward, kernels::IdGradients,
     kernels::ColumnVectorGradients>;
 
 }  // namespace parashard

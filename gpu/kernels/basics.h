@@ -1,7 +1,8 @@
 #pragma once
 
-// A kernel is a struct of plain values, whose call does one lane of one item. Calls share nothing
-// and wait for nothing, so the same body runs on a GPU and, in any order, on the processor.
+// A kernel is a struct of plain values, whose call operator computes one lane of one item. A lane
+// is one GPU thread, and each kernel's comment says what its items and lanes stand for. Calls share
+// nothing and wait for nothing, so the same body runs on a GPU and, in any order, on the processor.
 
 #include <algorithm>
 #include <atomic>
@@ -24,19 +25,19 @@
 
 namespace parashard::kernels {
 
-// The lanes of a cooperative kernel's item meet once. If `HasWork(item)`, each lane calls
-// `Begin(item, lane)`, which gives a `Lane`. Then each of the first `kTotals` of its `totals` is
-// summed over the lanes, and each lane calls `Finish(item, lane, its Lane)`.
+// A cooperative kernel has one reduction across the lanes of an item. If `HasWork(item)`, each lane
+// calls `Begin(item, lane)`, which returns a `Lane`. Each of the first `kTotals` of its `totals` is
+// then summed over the lanes, and each lane calls `Finish(item, lane, its Lane)`.
 template <typename Body>
 concept Cooperative = requires { typename Body::Lane; };
 
-// They are a power of two, and at most a warp.
+// The lanes of such an item are a power of two, and at most a warp.
 inline constexpr uint32_t kMostCooperatingLanes = 32;
 
-// In place of a row's index: the padding id.
+// The row index that stands for the padding id.
 inline constexpr uint32_t kNoIndex = UINT32_MAX;
 
-// Four columns of a row, which a GPU moves in one access.
+// Four columns of a row, which a GPU moves in one access, like CUDA's float4.
 struct alignas(16) Quad {
   PS_HOST_DEVICE void Add(const Quad& more) {
     for (int i = 0; i < 4; ++i) values[i] += more.values[i];
@@ -93,15 +94,15 @@ PS_HOST_DEVICE uint32_t PartitionPoint(uint32_t low, uint32_t high, IsBefore is_
   return low;
 }
 
-// What the kernels have found wrong with one table's input. It is in pinned memory, so the host
-// reads it with no copy, and starts as zeros. Of several faults of a kind, any one stays.
+// The errors that kernels have found in one table's input. It lies in pinned memory, so the host
+// reads it without a copy, and it starts as zeros. Of several errors of one kind, any one is kept.
 struct Faults {
   uint64_t has_unknown_id;
   Key unknown_id;
-  uint64_t bad_bag;     // A Pair of the bag and the number of ids.
-  uint64_t has_doubts;  // Whether a sum of gradients or of clicks could be out of range.
-  uint64_t bad_sum;     // A Pair of the sum's place and its row's index.
-  uint64_t bad_row;     // A Pair of its index and 0.
+  uint64_t bad_bag;       // A Pair of the bag and the number of ids.
+  uint64_t may_overflow;  // Whether a sum of gradients or of clicks could be out of range.
+  uint64_t bad_sum;       // A Pair of the sum's place and its row's index.
+  uint64_t bad_row;       // A Pair of its index and 0.
 };
 
 // Two numbers below 2^31 in one word, which is not 0.

@@ -110,8 +110,8 @@ class Kernel : public testing::Test {
   CachedTable Cache(const Table& table, const std::vector<Key>& keys) {
     CachedTable cached(device_, table.spec(), std::make_shared<std::vector<Key>>(keys));
     std::vector<float> rows(keys.size() * cached.whole_row_size());
-    std::vector<KeyStats> standings(keys.size());
-    table.Read(keys, rows, cached.whole_row_size(), standings);
+    std::vector<KeyStats> stats(keys.size());
+    table.Read(keys, rows, cached.whole_row_size(), stats);
     cached.Import(device_.Upload(rows), CountUp(keys.size()));
     return cached;
   }
@@ -306,7 +306,7 @@ TEST_F(Kernel, PoolsBagsAndSumsTheirGradients) {
       ExpectSums(SumsOf(grouping, 0, dim), expected, dim);
     }
   }
-  EXPECT_EQ(faults_.has_unknown_id | faults_.bad_bag | faults_.has_doubts, 0U);
+  EXPECT_EQ(faults_.has_unknown_id | faults_.bad_bag | faults_.may_overflow, 0U);
 }
 
 TEST_F(Kernel, ReportsOffsetsThatDoNotCutTheIdsAndStaysInBounds) {
@@ -332,21 +332,22 @@ TEST_F(Kernel, ReportsOffsetsThatDoNotCutTheIdsAndStaysInBounds) {
   }
 }
 
-TEST_F(Kernel, DoubtsEverySumThatCouldBeOutOfRange) {
+TEST_F(Kernel, FlagsEverySumThatCouldBeOutOfRange) {
   struct Case {
     float gradient, weight, click;
-    bool is_doubted, is_bad;
+    bool may_overflow, is_bad;
   };
   const std::vector<Key> ids(4, 100);
-  for (const auto [gradient, weight, click, is_doubted, is_bad] : {Case{-1e6, 1e6, 1, false, false},
-                                                                   {2e14, 1, 0, true, false},
-                                                                   {-3e14, 1, 0, true, true},
-                                                                   {1000, 3e11, 0, true, true},
-                                                                   {NAN, 1, 0, true, true},
-                                                                   {INFINITY, 0, 0, true, true},
-                                                                   {0, NAN, 0, true, true},
-                                                                   {1, 1, 1.5, true, true},
-                                                                   {1, 1, NAN, true, true}}) {
+  for (const auto [gradient, weight, click, may_overflow, is_bad] :
+       {Case{-1e6, 1e6, 1, false, false},
+        {2e14, 1, 0, true, false},
+        {-3e14, 1, 0, true, true},
+        {1000, 3e11, 0, true, true},
+        {NAN, 1, 0, true, true},
+        {INFINITY, 0, 0, true, true},
+        {0, NAN, 0, true, true},
+        {1, 1, 1.5, true, true},
+        {1, 1, NAN, true, true}}) {
     SCOPED_TRACE(absl::StrCat(gradient, " ", weight, " ", click));
     faults_ = {};
     const std::vector<float> weights(4, weight);
@@ -354,7 +355,7 @@ TEST_F(Kernel, DoubtsEverySumThatCouldBeOutOfRange) {
         Locate({100}, 1, {.ids = ids.data(), .bags = {4, 1, 4}, .weights = weights.data()});
     Must(Lookup::Keep(device_, {{&lookup}}, {{{&gradient, 1}}}));
     SumsOf(Group({{1, 1, &faults_, 1e15}}, {lookup.TakeGradients(&click, 1)}), 0, 1);
-    EXPECT_EQ(faults_.has_doubts != 0, is_doubted);
+    EXPECT_EQ(faults_.may_overflow != 0, may_overflow);
     EXPECT_EQ(faults_.bad_sum, is_bad ? Pair{}.word() : 0);
   }
 }
@@ -461,10 +462,10 @@ TEST_F(Kernel, EveryModelAgreesWithFiniteDifferences) {
       const Batch batch = RandomBatch(schema, 9, random_);
       const BatchRows rows = RandomRows(layout, batch, random_);
       const uint32_t dim = layout.row_size();
-      Batch as_they_come = batch;
-      as_they_come.keys.resize(batch.rows.size());
-      const DeviceBatch inputs(device_, layout, as_they_come);
-      inputs.Pack(as_they_come, inputs.memory().data());
+      Batch with_raw_ids = batch;
+      with_raw_ids.keys.resize(batch.rows.size());
+      const DeviceBatch inputs(device_, layout, with_raw_ids);
+      inputs.Pack(with_raw_ids, inputs.memory().data());
       const Indexes places = device_.Upload(batch.rows);
       const DeviceArray<Quad> sparse = UploadRows(rows[0], dim);
       const DeviceModel model(device_, layout, spec.loss, inputs,

@@ -1,6 +1,7 @@
 #pragma once
 
-// From ids to pooled rows, and the first step of their gradients' way back.
+// The forward pass of an embedding bag, from ids to pooled rows, and the first step of its backward
+// pass.
 
 #include <cmath>
 
@@ -18,7 +19,7 @@ struct Bags {
   PS_HOST_DEVICE uint32_t Start(uint32_t bag) const {
     return std::min<uint64_t>(Offset(bag), uint64_t{ids});
   }
-  PS_HOST_DEVICE bool IsSound(uint32_t bag) const {
+  PS_HOST_DEVICE bool IsValid(uint32_t bag) const {
     return Offset(bag) <= Offset(bag + 1) && (bag > 0 || Offset(0) == 0) &&
            (bag + 1 < count || Offset(count) == ids);
   }
@@ -100,7 +101,7 @@ struct PoolBags {
       if (quad == 0) shares[bag] = share;
     }
     Store(sum, pooled + size_t{bag} * width, width, quad);
-    if (quad == 0 && bags.offsets != nullptr && !bags.IsSound(bag)) {
+    if (quad == 0 && bags.offsets != nullptr && !bags.IsValid(bag)) {
       Report(faults->bad_bag, Pair{bag, bags.ids}.word());
     }
   }
@@ -114,7 +115,8 @@ struct PoolBags {
   Faults* faults;
 };
 
-// No gradient of a lookup is larger than this or than its peak.
+// A lookup's "peak" is its largest gradient magnitude. It is recorded only if it exceeds this,
+// which spares ordinary gradients the atomic operation.
 inline constexpr float kUsualGradient = 1024;
 
 // Items: bags. Lanes: quads. Copies the gradients by pooled rows out of a user's tensor.

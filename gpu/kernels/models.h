@@ -8,7 +8,7 @@
 
 namespace parashard::kernels {
 
-// A batch, and the parts of the model that its features meet.
+// A batch, and the parameters that its features are multiplied with.
 struct Features {
   PS_HOST_DEVICE size_t input_size() const { return size_t{slots} * factors + columns; }
 
@@ -63,7 +63,7 @@ struct PoolFeatures {
 };
 
 // Items: samples. Lanes: units.
-struct Activate {
+struct BiasAndRelu {
   PS_HOST_DEVICE void operator()(size_t sample, uint32_t unit) const {
     float& value = values[sample * units + unit];
     value += biases[unit];
@@ -90,9 +90,9 @@ struct ScoreSamples {
       output += pair_terms[sample * f.factors + k];
     }
     outputs[sample] = output;
-    const float slope =
+    const float output_gradient =
         is_logistic ? 1 / (1 + expf(-output)) - labels[sample] : 2 * (output - labels[sample]);
-    slopes[sample] = weights[sample] * slope;
+    output_gradients[sample] = weights[sample] * output_gradient;
     ones[sample] = 1;
   }
 
@@ -105,12 +105,12 @@ struct ScoreSamples {
   const float* labels;
   const float* weights;
   float* outputs;
-  float* slopes;  // The derivative of the loss by each output.
-  float* ones;    // A product with these sums over the samples.
+  float* output_gradients;  // The derivative of the loss by each output.
+  float* ones;              // A product with these sums over the samples.
 };
 
 // Items: samples. Lanes: units. Turns the gradients by a ReLU's outputs into those by its inputs.
-struct PassActive {
+struct ReluBackward {
   PS_HOST_DEVICE void operator()(size_t sample, uint32_t unit) const {
     if (activations[sample * units + unit] == 0) gradients[sample * units + unit] = 0;
   }
@@ -125,12 +125,12 @@ struct IdGradients {
   PS_HOST_DEVICE void operator()(uint32_t bag, uint32_t column) const {
     const auto& f = features;
     const size_t sample = bag / f.slots;
-    const float slope = slopes[sample];
+    const float output_gradient = output_gradients[sample];
     for (uint32_t id = f.offsets[bag]; id < f.offsets[bag + 1]; ++id) {
       auto* sum = reinterpret_cast<float*>(sums + size_t{id} * SumQuads(1 + f.factors));
       const float value = f.id_values[id];
       if (column == 0) {
-        sum[0] = slope * value;
+        sum[0] = output_gradient * value;
         sum[PaddedToFour(1 + f.factors)] = 1;
         sum[PaddedToFour(1 + f.factors) + 1] = clicks != nullptr ? clicks[sample] : 0;
         continue;
@@ -142,7 +142,8 @@ struct IdGradients {
       const uint32_t k = column - 1;
       float gradient = 0;
       if (f.column_vectors != nullptr) {
-        gradient = slope * (vector_sums[sample * f.factors + k] - value * f.rows[id][column]);
+        gradient =
+            output_gradient * (vector_sums[sample * f.factors + k] - value * f.rows[id][column]);
       }
       if (input_gradients != nullptr) {
         gradient += input_gradients[sample * f.input_size() + bag % f.slots * f.factors + k];
@@ -152,7 +153,7 @@ struct IdGradients {
   }
 
   Features features;
-  const float* slopes;
+  const float* output_gradients;
   const float* vector_sums;
   const float* input_gradients;  // Null if there is no network.
   const float* clicks;           // Null for none.
@@ -167,11 +168,11 @@ struct ColumnVectorGradients {
     const float value = f.column_values[sample * f.columns + lane / f.factors];
     const float sum = vector_sums[sample * f.factors + lane % f.factors];
     gradients[sample * f.columns * f.factors + lane] =
-        slopes[sample] * value * (sum - value * f.column_vectors[lane]);
+        output_gradients[sample] * value * (sum - value * f.column_vectors[lane]);
   }
 
   Features features;
-  const float* slopes;
+  const float* output_gradients;
   const float* vector_sums;
   float* gradients;
 };

@@ -1,10 +1,11 @@
 #pragma once
 
-// Sums by row, with no atomic additions, so that they have one order. A step's ids are sorted by
-// table and row, and those of one row are a run. Each aligned block of 32 that has only one row is
-// summed first, and likewise each block of 32 such blocks, and so on. A run's sum takes the largest
-// blocks that it can, so even a row that has all of a million ids takes under 300 additions in
-// turn.
+// A deterministic segmented reduction of gradients by row, with no atomic additions. A step's ids
+// are sorted by table and row, and the ids of one row form a "run", or segment.
+//
+// Each aligned block of 32 ids that has only one row is summed first, then each block of 32 such
+// blocks, and so on. A run's sum uses the largest blocks that it can, so even a row with a million
+// ids takes under 300 sequential additions.
 
 #include <cmath>
 
@@ -68,18 +69,19 @@ struct Terms {
   uint32_t first;  // The number of its first term.
 };
 
-// Items: the ids of one list. Gives what is to be sorted: each id's row among those of all tables,
-// and the number of its term. With a `peak`, it reports doubts unless all sums will be in range.
+// Items: the ids of one list. Writes the pairs to sort: each id's row among those of all tables,
+// and the number of its term. With a `peak`, it sets `may_overflow` unless all sums must be in
+// range.
 struct ListIds {
   PS_HOST_DEVICE void operator()(uint32_t id, uint32_t) const {
     const uint32_t index = indexes[id];
-    if (peak != nullptr && index != kNoIndex && !IsHarmless(id)) Report(faults->has_doubts, 1);
+    if (peak != nullptr && index != kNoIndex && !IsInRange(id)) Report(faults->may_overflow, 1);
     rows[id] = first_row + std::min(index, row_count);
     numbers[id] = terms.NumberOf(id);
     if (id == 0) *kept_terms = terms;
   }
 
-  PS_HOST_DEVICE bool IsHarmless(uint32_t id) const {
+  PS_HOST_DEVICE bool IsInRange(uint32_t id) const {
     const float gradient = *peak != 0 ? std::bit_cast<float>(*peak) : kUsualGradient;
     const float weight = terms.weights != nullptr ? fabsf(terms.weights[id]) : 1;
     const float clicks = terms.clicks != nullptr ? terms.ClicksOf(terms.BagOf(id)) : 0;
@@ -246,9 +248,9 @@ struct SumRuns {
     const uint32_t run = numbers.Before(place);
     const Term sum = runs.Sum(place, runs.EndOf(place), quad);
     sum.Write(sums + size_t{run} * (runs.quads + 1), runs.quads, quad);
-    bool is_sound = sum.clicks >= 0 && sum.clicks <= sum.shows;
-    for (const float value : sum.gradient.values) is_sound &= fabsf(value) <= largest;
-    if (!is_sound) Report(faults->bad_sum, Pair{run, runs.IndexAt(place)}.word());
+    bool is_valid = sum.clicks >= 0 && sum.clicks <= sum.shows;
+    for (const float value : sum.gradient.values) is_valid &= fabsf(value) <= largest;
+    if (!is_valid) Report(faults->bad_sum, Pair{run, runs.IndexAt(place)}.word());
   }
 
   Runs runs;

@@ -1,7 +1,7 @@
 #pragma once
 
-// An optimizer's step, as Table::Push takes it. The sum of a row's gradients goes straight into its
-// update, and is never stored.
+// The fused gradient sum and optimizer step, with the semantics of Table::Push. The sum of a row's
+// gradients goes straight into its update, and is never stored.
 
 #include <cmath>
 
@@ -41,8 +41,8 @@ struct Update {
 
 // Cooperative. Items: sorted ids, of which each run's first does the work.
 //
-// All lanes read the row's tail and scalars before they meet, and the first writes them after. A
-// rule that needs the whole row's gradient also steps the weights after, and any other before.
+// All lanes read the row's tail and scalars before the reduction, and lane 0 writes them after it.
+// A rule that needs the whole row's gradient also steps the weights after it, and any other before.
 template <OptimizerKind kKind>
 struct UpdateRows : Update {
   static constexpr uint32_t kVectors = VectorsOf(kKind);

@@ -5,17 +5,18 @@
 
 namespace parashard {
 
-// The room is an eighth, so that few batches outgrow a graph, and little padding is sorted.
+// The spare capacity is an eighth, so that few batches outgrow a graph, and little padding is
+// sorted.
 DeviceBatch::DeviceBatch(const Device& device, const ModelLayout& layout, const Batch& batch)
     : samples_(batch.size()),
-      id_room_(batch.keys.size() + batch.keys.size() / 8),
+      id_capacity_(batch.keys.size() + batch.keys.size() / 8),
       labels_(Append(samples_ * sizeof(float))),
       weights_(Append(samples_ * sizeof(float))),
       columns_(Append(samples_ * layout.columns * sizeof(float))),
       offsets_(Append((samples_ * layout.slots + 1) * sizeof(uint32_t))),
       id_count_(Append(sizeof(uint32_t))),
-      ids_(Append(id_room_ * sizeof(Key))),
-      id_values_(Append(id_room_ * sizeof(float))),
+      ids_(Append(id_capacity_ * sizeof(Key))),
+      id_values_(Append(id_capacity_ * sizeof(float))),
       memory_(device.Allocate<char>(bytes_)) {}
 
 // cuBLAS chooses its algorithms by alignments of up to 256 bytes.

@@ -8,15 +8,15 @@
 
 namespace parashard {
 
-// The arrays of a batch, whose ids are as they come, in one piece of memory. So it goes to a device
-// in one copy, and batches of one shape lie at the same addresses, as a graph needs.
+// The arrays of a batch with Batch::Ids::kAsTheyCome, in one block of device memory. The batch is
+// uploaded in one copy, and batches of one shape lie at the same addresses, as a CUDA graph needs.
 class DeviceBatch {
  public:
-  // The batch's own shape, but for some room for more ids. Its values are unset.
+  // Allocates for the shape of `batch`, with spare capacity for more ids. The values are unset.
   DeviceBatch(const Device& device, const ModelLayout& layout, const Batch& batch);
 
   bool Fits(const Batch& batch) const {
-    return batch.size() == samples_ && batch.keys.size() <= id_room_;
+    return batch.size() == samples_ && batch.keys.size() <= id_capacity_;
   }
   size_t bytes() const { return bytes_; }
   // Writes a batch that fits to `bytes()` of the host's memory.
@@ -26,7 +26,7 @@ class DeviceBatch {
   const DeviceArray<char>& memory() const { return memory_; }
 
   size_t samples() const { return samples_; }
-  size_t id_room() const { return id_room_; }
+  size_t id_capacity() const { return id_capacity_; }
   const float* labels() const { return At<float>(labels_); }
   const float* weights() const { return At<float>(weights_); }
   const float* columns() const { return At<float>(columns_); }
@@ -40,11 +40,11 @@ class DeviceBatch {
   const T* At(size_t start) const {
     return reinterpret_cast<const T*>(memory_.data() + start);
   }
-  // Gives where one more array starts.
+  // Returns the offset of one more array.
   size_t Append(size_t bytes);
 
   size_t samples_;
-  size_t id_room_;
+  size_t id_capacity_;
   size_t bytes_ = 0;
   size_t labels_, weights_, columns_, offsets_, id_count_, ids_, id_values_;  // Where they start.
   DeviceArray<char> memory_;

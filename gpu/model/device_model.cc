@@ -20,12 +20,12 @@ DeviceModel::DeviceModel(Device device, const ModelLayout& layout, Loss loss,
                 batch.columns(),
                 layout.has_pairs && dense_.data() != nullptr ? dense_.data() + layout.column_vectors
                                                              : nullptr},
-      slopes_(PerSample(1)),
+      output_gradients_(PerSample(1)),
       ones_(PerSample(1)),
       outputs_(PerSample(1)),
       dense_gradients_(device_.Zeros<float>(dense_.size())),
-      id_sums_(
-          device_.Allocate<kernels::Quad>(batch.id_room() * kernels::SumQuads(layout.row_size()))) {
+      id_sums_(device_.Allocate<kernels::Quad>(batch.id_capacity() *
+                                               kernels::SumQuads(layout.row_size()))) {
   if (!device_.IsFor(samples_)) return;
   Forward(loss);
   Backward(loss);
@@ -44,8 +44,8 @@ void DeviceModel::Forward(Loss loss) {
   Launch(device_, samples_, 1,
          kernels::ScoreSamples{features_, dense + layout_.bias, dense + layout_.column_weights,
                                pair_terms.data(), network_outputs.data(), loss == Loss::kLogistic,
-                               batch_.labels(), batch_.weights(), outputs_.data(), slopes_.data(),
-                               ones_.data()});
+                               batch_.labels(), batch_.weights(), outputs_.data(),
+                               output_gradients_.data(), ones_.data()});
 }
 
 DeviceModel::Floats DeviceModel::ForwardNetwork() {
@@ -55,7 +55,7 @@ DeviceModel::Floats DeviceModel::ForwardNetwork() {
     Multiply({activations_.back().data(), inputs}, {dense + weights, inputs, /*transposed=*/true},
              samples_, units, inputs, out.data());
     Launch(device_, samples_, units,
-           kernels::Activate{dense + biases, static_cast<uint32_t>(units), out.data()});
+           kernels::BiasAndRelu{dense + biases, static_cast<uint32_t>(units), out.data()});
     activations_.push_back(out);
   }
   const size_t width = layout_.layers.back().outputs;
@@ -70,24 +70,24 @@ void DeviceModel::Backward(Loss loss) {
     gradients_.push_back(device_.Allocate<float>(activations.size()));
   }
   if (!layout_.layers.empty()) BackwardNetwork();
-  Launch(
-      device_, samples_ * layout_.slots, PaddedToFour(layout_.row_size()),
-      kernels::IdGradients{features_, slopes_.data(), vector_sums_.data(), gradients_[0].data(),
-                           loss == Loss::kLogistic ? batch_.labels() : nullptr, id_sums_.data()});
+  Launch(device_, samples_ * layout_.slots, PaddedToFour(layout_.row_size()),
+         kernels::IdGradients{
+             features_, output_gradients_.data(), vector_sums_.data(), gradients_[0].data(),
+             loss == Loss::kLogistic ? batch_.labels() : nullptr, id_sums_.data()});
   vector_gradients_ = PerSample(layout_.has_pairs ? layout_.columns * layout_.factors : 0);
 }
 
 void DeviceModel::BackwardNetwork() {
   const float* dense = dense_.data();
   const size_t width = layout_.layers.back().outputs;
-  Multiply({slopes_.data(), 1}, {dense + layout_.output_weights, width}, samples_, width, 1,
-           gradients_.back().data());
+  Multiply({output_gradients_.data(), 1}, {dense + layout_.output_weights, width}, samples_, width,
+           1, gradients_.back().data());
   for (size_t level = layout_.layers.size(); level-- > 0;) {
     const auto& [inputs, units, weights, biases] = layout_.layers[level];
     float* above = gradients_[level + 1].data();
     Launch(
         device_, samples_, units,
-        kernels::PassActive{activations_[level + 1].data(), static_cast<uint32_t>(units), above});
+        kernels::ReluBackward{activations_[level + 1].data(), static_cast<uint32_t>(units), above});
     Multiply({above, units}, {dense + weights, inputs}, samples_, inputs, units,
              gradients_[level].data());
   }
@@ -102,12 +102,13 @@ void DeviceModel::ComputeDenseGradients() const {
     Multiply({above.data(), units, /*transposed=*/true}, {activations_[level].data(), inputs},
              units, inputs, samples_, dense_gradients_.data() + weights);
   }
-  if (!layout_.layers.empty()) SumSamples(slopes_, activations_.back(), layout_.output_weights);
-  SumSamples(slopes_, ones_, layout_.bias);
-  SumSamples(slopes_, Borrowed(batch_.columns(), samples_ * layout_.columns),
+  if (!layout_.layers.empty())
+    SumSamples(output_gradients_, activations_.back(), layout_.output_weights);
+  SumSamples(output_gradients_, ones_, layout_.bias);
+  SumSamples(output_gradients_, Borrowed(batch_.columns(), samples_ * layout_.columns),
              layout_.column_weights);
   Launch(device_, samples_, vector_gradients_.size() / samples_,
-         kernels::ColumnVectorGradients{features_, slopes_.data(), vector_sums_.data(),
+         kernels::ColumnVectorGradients{features_, output_gradients_.data(), vector_sums_.data(),
                                         vector_gradients_.data()});
   SumSamples(ones_, vector_gradients_, layout_.column_vectors);
 }

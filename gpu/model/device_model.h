@@ -14,8 +14,9 @@ class DeviceModel {
  public:
   using Floats = DeviceArray<float>;
 
-  // Does the forward pass, the way back to the ids, and all allocations. `rows` has the rows of the
-  // batch's ids, and `dense` is the dense table. The batch and the layout must outlive this.
+  // Does all allocations, the forward pass, and the backward pass as far as the ids. `rows` has the
+  // rows of the batch's ids, and `dense` is the dense table. `batch` and `layout` must outlive
+  // this.
   DeviceModel(Device device, const ModelLayout& layout, Loss loss, const DeviceBatch& batch,
               const kernels::RowView& rows, Floats dense);
 
@@ -29,7 +30,7 @@ class DeviceModel {
 
  private:
   void Forward(Loss loss);
-  // Gives the network's part of the outputs.
+  // Returns the network's part of the outputs.
   Floats ForwardNetwork();
   void Backward(Loss loss);
   void BackwardNetwork();
@@ -48,7 +49,7 @@ class DeviceModel {
   const kernels::Features features_;
   // The network's inputs and then each layer's outputs, and the gradients by them.
   std::vector<Floats> activations_, gradients_;
-  Floats vector_sums_, vector_gradients_, slopes_, ones_, outputs_, dense_gradients_;
+  Floats vector_sums_, vector_gradients_, output_gradients_, ones_, outputs_, dense_gradients_;
   DeviceArray<kernels::Quad> id_sums_;
 };
 

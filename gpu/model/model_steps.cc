@@ -4,16 +4,9 @@
 
 namespace parashard {
 
-ModelSteps::ModelSteps(SplitPass& pass, const ModelLayout& layout, Loss loss, Observer observe)
-    : pass_(pass),
-      device_(pass.ranks().device()),
-      layout_(layout),
-      loss_(loss),
-      observe_(std::move(observe)) {}
-
-absl::Status ModelSteps::Take(Batch batch, const Interrupt& interrupt) {
+absl::Status ModelSteps::Step(Batch batch, Emit emit, const Interrupt& interrupt) {
   Slot& slot = slots_[taken_++ % slots_.size()];
-  PS_RETURN_IF_ERROR(Observe(slot));
+  PS_RETURN_IF_ERROR(Collect(slot, emit));
   slot.batch = std::move(batch);
   for (bool is_taken = false; !is_taken;) {
     PS_ASSIGN_OR_RETURN(is_taken, Try(slot, interrupt));
@@ -27,18 +20,18 @@ absl::Status ModelSteps::Take(Batch batch, const Interrupt& interrupt) {
   return pass_.Advance(interrupt);
 }
 
-absl::Status ModelSteps::Finish() {
+absl::Status ModelSteps::Finish(Emit emit) {
   for (size_t age = 0; age < slots_.size(); ++age) {
-    PS_RETURN_IF_ERROR(Observe(slots_[(taken_ + age) % slots_.size()]));
+    PS_RETURN_IF_ERROR(Collect(slots_[(taken_ + age) % slots_.size()], emit));
   }
   Release();
   return absl::OkStatus();
 }
 
-absl::Status ModelSteps::Observe(Slot& slot) {
+absl::Status ModelSteps::Collect(Slot& slot, Emit emit) {
   if (slot.done == nullptr) return absl::OkStatus();
   PS_RETURN_IF_ERROR(device_.Wait(std::exchange(slot.done, nullptr)));
-  return observe_(slot.batch, {slot.outputs.data(), slot.batch.size()});
+  return emit(slot.batch, {slot.outputs.data(), slot.batch.size()});
 }
 
 absl::StatusOr<bool> ModelSteps::Try(Slot& slot, const Interrupt& interrupt) {
@@ -53,11 +46,11 @@ absl::StatusOr<bool> ModelSteps::Try(Slot& slot, const Interrupt& interrupt) {
     Release();
   }
   PS_ASSIGN_OR_RETURN(
-      const Meeting meeting,
+      const Meeting agreement,
       pass_.Meet({.samples = slot.batch.size(), .lacks_memory = lacks_memory, .can_repeat = true},
                  interrupt));
-  if (meeting.lacks_memory) return false;
-  if (!is_alone) PS_RETURN_IF_ERROR(Update(meeting.samples, interrupt));
+  if (agreement.lacks_memory) return false;
+  if (!is_alone) PS_RETURN_IF_ERROR(Update(agreement.samples, interrupt));
   return true;
 }
 
@@ -100,8 +93,8 @@ absl::Status ModelSteps::Compute(const Interrupt& interrupt) {
   constexpr size_t kTable = ModelLayout::kSparse;
   model_.reset();
   PassCache& cache = pass_.cache();
-  if (!CheckItems(device_, inputs_->id_room())) return device_.status();
-  const auto ids = static_cast<uint32_t>(inputs_->id_room());
+  if (!CheckItems(device_, inputs_->id_capacity())) return device_.status();
+  const auto ids = static_cast<uint32_t>(inputs_->id_capacity());
   const Feature feature{.table = kTable,
                         .ids = inputs_->ids(),
                         .bags = {.ids = ids, .count = ids},

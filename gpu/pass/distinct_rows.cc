@@ -19,7 +19,7 @@ absl::StatusOr<DistinctRows> DistinctRows::Find(const PassRanks& ranks, const Pa
   Bodies<kernels::CountRuns> counts(device);
   Bodies<kernels::SumRuns> sums(device);
   for (size_t table = 0; table < rows.sparse.size(); ++table) {
-    const ShardedTable& spread = rows.sparse[table];
+    const ShardedTable& sharded = rows.sparse[table];
     const kernels::Runs& runs = grouping.runs(table);
     const kernels::RunNumbers numbers = grouping.run_numbers(table);
     const size_t most = std::min(runs.count, runs.row_count);
@@ -28,17 +28,17 @@ absl::StatusOr<DistinctRows> DistinctRows::Find(const PassRanks& ranks, const Pa
     found.sums.push_back(device.Allocate<kernels::Quad>(is_step ? most * (runs.quads + 1) : 0));
     if (is_step) {
       sums.Add(runs.count, runs.quads,
-               {runs, numbers, LargestValue(spread.owned.spec(), ValueKind::kGradients),
+               {runs, numbers, LargestValue(sharded.owned.spec(), ValueKind::kGradients),
                 found.sums[table].data(), rows.faults.data() + table});
     }
     if (owners == 0) continue;
     found.at_owners.push_back(device.Allocate<uint32_t>(most));
     lists.Add(runs.count, 1,
-              {runs, numbers, spread.at_owner.data(), found.at_owners[table].data(),
+              {runs, numbers, sharded.at_owner.data(), found.at_owners[table].data(),
                found.places[table].data()});
     counts.Add(
         runs.count > 0 ? owners : 0, 1,
-        {runs, numbers, spread.owner_ends.data(), rows.owner_counts.data() + table * owners});
+        {runs, numbers, sharded.owner_ends.data(), rows.owner_counts.data() + table * owners});
   }
   lists.Launch();
   counts.Launch();

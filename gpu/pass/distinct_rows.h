@@ -8,8 +8,8 @@
 
 namespace parashard {
 
-// The distinct rows of a trainer's ids in each sparse table, by owner. The arrays have room for as
-// many as there could be, so that the device need not be asked first.
+// The deduplicated rows of a trainer's ids in each sparse table, ordered by owner. The arrays are
+// allocated for the worst case, so the host need not wait for the count first.
 struct DistinctRows {
   enum class Purpose {
     kLookup,  // Gives `places`. The lists' terms must be their ids.
@@ -20,7 +20,7 @@ struct DistinctRows {
   static absl::StatusOr<DistinctRows> Find(const PassRanks& ranks, const PassRows& rows,
                                            Grouping& grouping, Purpose purpose);
 
-  // For a trainer that is alone, these two are empty.
+  // For a single trainer, these two are empty.
   OwnerCounts counts;
   std::vector<Indexes> at_owners;  // Each row's index at its owner.
 

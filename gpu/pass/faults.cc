@@ -52,12 +52,12 @@ absl::Status TakeLookupFaults(const PassRows& rows) {
   return status;
 }
 
-bool TakeDoubts(const PassRows& rows) {
-  bool has_doubts = false;
+bool TakeMayOverflow(const PassRows& rows) {
+  bool may_overflow = false;
   for (kernels::Faults& faults : rows.faults.buffer().As<kernels::Faults>()) {
-    has_doubts |= std::exchange(faults.has_doubts, 0) != 0;
+    may_overflow |= std::exchange(faults.may_overflow, 0) != 0;
   }
-  return has_doubts;
+  return may_overflow;
 }
 
 absl::Status TakeSumFaults(const Device& device, const PassRows& rows,

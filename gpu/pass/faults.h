@@ -1,7 +1,7 @@
 #pragma once
 
-// The errors for what the kernels have reported. The work that reports must be done. Each function
-// clears the faults that it is about.
+// Turns kernels::Faults into errors. The kernels that report them must have finished. Each function
+// clears the faults that it reads.
 
 #include <span>
 
@@ -15,7 +15,7 @@ absl::Status TakeUnknownIds(const PassRows& rows);
 absl::Status TakeLookupFaults(const PassRows& rows);
 
 // Whether a sum of gradients could be out of range.
-bool TakeDoubts(const PassRows& rows);
+bool TakeMayOverflow(const PassRows& rows);
 
 // Fails as a server would for a push of `sums`, which kernels::SumRuns has given for each table.
 absl::Status TakeSumFaults(const Device& device, const PassRows& rows,

@@ -23,12 +23,13 @@ struct PassShape {
   uint64_t memory;
 };
 
-// The keys of as many steps as fit. All trainers' keys together are spread over their devices, so
-// each holds about as many rows as the largest plan has keys, or fewer.
+// The distinct keys of as many steps as fit in a device's memory. All trainers' keys together are
+// sharded over their devices, so each device holds about as many rows as the largest plan has keys,
+// or fewer.
 struct KeyPlan {
   static constexpr uint64_t kToTheEnd = UINT64_MAX;
 
-  // It has one step at least.
+  // The plan has at least one step.
   static absl::StatusOr<KeyPlan> Make(const BatchPlan& samples, uint64_t first_step,
                                       const PassShape& shape, const Interrupt& interrupt);
 
@@ -36,7 +37,7 @@ struct KeyPlan {
   static absl::StatusOr<KeyPlan> ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
                                              const Interrupt& interrupt);
 
-  // By ascending hash.
+  // The keys that the steps before `step` use, by ascending hash.
   std::vector<Key> KeysBefore(size_t table, uint64_t step) const;
   // What the rows of those keys take on a device, in all tables.
   uint64_t BytesBefore(const PassShape& shape, uint64_t step) const;
@@ -51,7 +52,7 @@ struct KeyPlan {
   std::vector<std::vector<Planned>> tables;
 };
 
-// A plan that is made on a thread of its own, which stops when this ends.
+// Makes a KeyPlan on a background thread. The destructor cancels the work.
 class Planning {
  public:
   using Plan = std::shared_ptr<const KeyPlan>;

@@ -13,9 +13,10 @@ using kernels::Quad;
 
 PassCache::PassCache(PassRanks& ranks, PassRows rows) : ranks_(ranks), rows_(std::move(rows)) {
   for (size_t table = 0; table < rows_.sparse.size(); ++table) {
-    const ShardedTable& spread = rows_.sparse[table];
-    lookup_tables_.push_back({&spread.index, spread.owned.spec().dim, rows_.faults.data() + table});
-    rates_.push_back(spread.owned.spec().optimizer.lr);
+    const ShardedTable& sharded = rows_.sparse[table];
+    lookup_tables_.push_back(
+        {&sharded.index, sharded.owned.spec().dim, rows_.faults.data() + table});
+    rates_.push_back(sharded.owned.spec().optimizer.lr);
   }
 }
 
@@ -60,35 +61,35 @@ absl::Status PassCache::Fetch(Lookups& lookups, OnMissing missing, const Interru
   } else {
     // If there is nothing but padding, no rows come.
     for (Lookup& lookup : lookups.each) lookup.SetRows({.places = lookup.indexes().data()});
-    Call call = Blank(Intent::kLookup);
+    Call call = EmptyCall(Intent::kLookup);
     call.missing = missing;
     call.counts = lookups.distinct.counts;
-    PS_RETURN_IF_ERROR(HoldRound(call, &lookups, interrupt).status());
+    PS_RETURN_IF_ERROR(RunRound(call, &lookups, interrupt).status());
   }
   Lookup::Pool(device(), lookups.each);
   return device().Recover();
 }
 
-Call PassCache::Blank(Intent intent) const {
+Call PassCache::EmptyCall(Intent intent) const {
   return {.intent = intent,
           .rates = rates_,
           .counts = OwnerCounts(rates_.size(), PassRanks::Numbers(ranks_.count()))};
 }
 
-absl::StatusOr<Round> PassCache::HoldRound(const Call& call, Lookups* own,
-                                           const Interrupt& interrupt) {
+absl::StatusOr<Round> PassCache::RunRound(const Call& call, Lookups* own,
+                                          const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(Round round, Round::Hold(ranks_, call, interrupt));
-  absl::Status own_outcome;
+  absl::Status own_status;
   for (const OnMissing missing : {OnMissing::kInitialValue, OnMissing::kZeros}) {
     const std::optional<RowTraffic> traffic = round.TrafficOf(Intent::kLookup, missing);
     if (!traffic) continue;
     Lookups* const served = missing == call.missing ? own : nullptr;
-    const absl::Status outcome = Serve(*traffic, missing, served, interrupt);
+    const absl::Status status = Serve(*traffic, missing, served, interrupt);
     // A lack of memory concerns only those whose rows have not come.
-    if (!absl::IsResourceExhausted(outcome)) PS_RETURN_IF_ERROR(outcome);
-    if (served != nullptr) own_outcome = outcome;
+    if (!absl::IsResourceExhausted(status)) PS_RETURN_IF_ERROR(status);
+    if (served != nullptr) own_status = status;
   }
-  PS_RETURN_IF_ERROR(own_outcome);
+  PS_RETURN_IF_ERROR(own_status);
   return round;
 }
 
@@ -101,11 +102,11 @@ absl::Status PassCache::Serve(const RowTraffic& traffic, OnMissing missing, Look
     arrays.push_back({own != nullptr ? own->distinct.at_owners[table].buffer() : Buffer(),
                       traffic.as_user[table], traffic.as_owner[table], sizeof(uint32_t)});
   }
-  Exchange questions(ranks_, std::exchange(arrays, {}));
+  Exchange requests(ranks_, std::exchange(arrays, {}));
   Bodies<kernels::PoolBags> gathers(device());
   for (size_t table = 0; table < tables; ++table) {
     const CachedTable& owned = rows_.sparse[table].owned;
-    const Indexes wanted = questions.received<uint32_t>(table);
+    const Indexes wanted = requests.received<uint32_t>(table);
     const uint32_t count = wanted.size();
     const uint32_t width = PaddedToFour(owned.spec().dim);
     const auto weights = device().Allocate<float>(size_t{count} * width);
@@ -117,17 +118,17 @@ absl::Status PassCache::Serve(const RowTraffic& traffic, OnMissing missing, Look
     arrays.push_back(
         {weights.buffer(), traffic.as_owner[table], traffic.as_user[table], width * sizeof(float)});
   }
-  Exchange answers(ranks_, std::move(arrays));
+  Exchange replies(ranks_, std::move(arrays));
   PS_RETURN_IF_ERROR(ranks_.AgreeOnMemory(interrupt));
 
-  PS_RETURN_IF_ERROR(questions.Start());
-  PS_RETURN_IF_ERROR(questions.Finish(interrupt));
+  PS_RETURN_IF_ERROR(requests.Start());
+  PS_RETURN_IF_ERROR(requests.Finish(interrupt));
   gathers.Launch();
-  PS_RETURN_IF_ERROR(answers.Start());
-  PS_RETURN_IF_ERROR(answers.Finish(interrupt));
+  PS_RETURN_IF_ERROR(replies.Start());
+  PS_RETURN_IF_ERROR(replies.Finish(interrupt));
   for (size_t i = 0; own != nullptr && i < own->each.size(); ++i) {
     const size_t table = own->each[i].table();
-    const DeviceArray<Quad> weights = answers.received<Quad>(table);
+    const DeviceArray<Quad> weights = replies.received<Quad>(table);
     const Indexes& places = own->distinct.places[table];
     own->each[i].SetRows({weights.data(), kernels::QuadsOf(lookup_tables_[table].dim),
                           places.data() + own->first_places[i]},
@@ -138,7 +139,7 @@ absl::Status PassCache::Serve(const RowTraffic& traffic, OnMissing missing, Look
 
 absl::StatusOr<Round> PassCache::AwaitAll(const Call& own, const Interrupt& interrupt) {
   while (true) {
-    PS_ASSIGN_OR_RETURN(Round round, HoldRound(own, nullptr, interrupt));
+    PS_ASSIGN_OR_RETURN(Round round, RunRound(own, nullptr, interrupt));
     if (round.Find(Intent::kLookup)) continue;
     if (own.intent == Intent::kRest) return round;
     if (round.Find(Intent::kRest)) continue;
@@ -152,12 +153,12 @@ absl::StatusOr<Round> PassCache::AwaitAll(const Call& own, const Interrupt& inte
 }
 
 absl::Status PassCache::Rest(const Interrupt& interrupt) {
-  return AwaitAll(Blank(Intent::kRest), interrupt).status();
+  return AwaitAll(EmptyCall(Intent::kRest), interrupt).status();
 }
 
-absl::StatusOr<ReturnedRows> PassCache::End(const Interrupt& interrupt) {
+absl::StatusOr<WrittenBackRows> PassCache::End(const Interrupt& interrupt) {
   DropStep();
-  PS_RETURN_IF_ERROR(AwaitAll(Blank(Intent::kEnd), interrupt).status());
+  PS_RETURN_IF_ERROR(AwaitAll(EmptyCall(Intent::kEnd), interrupt).status());
   return WriteBack(interrupt);
 }
 
@@ -200,7 +201,7 @@ absl::Status PassCache::Prepare(std::vector<IdList> lists,
 absl::Status PassCache::PrepareAlone(std::vector<IdList> lists, Checks checks) {
   Grouping& grouping = step_.grouping.emplace(GroupOwned(std::move(lists), checks));
   grouping.List();
-  // The device sorts while the host waits for the lists alone, and so never runs dry.
+  // The device sorts while the host waits only for the lists, so the device is never idle.
   const auto listed = checks == Checks::kAll ? device().RecordEvent() : nullptr;
   grouping.Sort();
   grouping.SumBlocks();
@@ -208,9 +209,9 @@ absl::Status PassCache::PrepareAlone(std::vector<IdList> lists, Checks checks) {
   if (checks != Checks::kAll) return absl::OkStatus();
 
   PS_RETURN_IF_ERROR(device().Wait(listed));
-  const bool has_doubts = TakeDoubts(rows_);
+  const bool may_overflow = TakeMayOverflow(rows_);
   PS_RETURN_IF_ERROR(TakeLookupFaults(rows_));
-  if (!has_doubts) return absl::OkStatus();
+  if (!may_overflow) return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(const DistinctRows distinct,
                       DistinctRows::Find(ranks_, rows_, grouping, DistinctRows::Purpose::kStep));
   return TakeSumFaults(device(), rows_, distinct.sums);
@@ -256,27 +257,28 @@ void PassCache::PrepareToReceive(const std::optional<RowTraffic>& traffic) {
   step_.grouping = GroupOwned(std::move(lists), Checks::kIfFree);
 }
 
-absl::StatusOr<Meeting> PassCache::Meet(const StepShare& share, const Interrupt& interrupt) {
-  if (share.lacks_memory) DropStep();
-  Call call = Blank(share.lacks_memory ? Intent::kLacksMemory : Intent::kStep);
-  call.samples = share.samples;
-  call.can_repeat = share.can_repeat;
-  if (!share.rates.empty()) call.rates = share.rates;
+absl::StatusOr<Meeting> PassCache::Meet(const StepContribution& contribution,
+                                        const Interrupt& interrupt) {
+  if (contribution.lacks_memory) DropStep();
+  Call call = EmptyCall(contribution.lacks_memory ? Intent::kLacksMemory : Intent::kStep);
+  call.samples = contribution.samples;
+  call.can_repeat = contribution.can_repeat;
+  if (!contribution.rates.empty()) call.rates = contribution.rates;
   if (!step_.distinct.counts.empty()) call.counts = step_.distinct.counts;
   PS_ASSIGN_OR_RETURN(const Round round, AwaitAll(call, interrupt));
 
-  Meeting meeting{.lacks_memory = round.Find(Intent::kLacksMemory).has_value(),
-                  .can_repeat = std::ranges::all_of(round.calls(), &Call::can_repeat)};
-  for (const Call& one : round.calls()) meeting.samples += one.samples;
+  Meeting agreement{.lacks_memory = round.Find(Intent::kLacksMemory).has_value(),
+                    .can_repeat = std::ranges::all_of(round.calls(), &Call::can_repeat)};
+  for (const Call& one : round.calls()) agreement.samples += one.samples;
   rates_ = round.calls()[0].rates;
-  if (!is_alone() && !meeting.lacks_memory) {
+  if (!is_alone() && !agreement.lacks_memory) {
     PrepareToReceive(round.TrafficOf(Intent::kStep));
     const absl::Status agreed = ranks_.AgreeOnMemory(interrupt);
-    meeting.lacks_memory = absl::IsResourceExhausted(agreed);
-    if (!meeting.lacks_memory) PS_RETURN_IF_ERROR(agreed);
+    agreement.lacks_memory = absl::IsResourceExhausted(agreed);
+    if (!agreement.lacks_memory) PS_RETURN_IF_ERROR(agreed);
   }
-  if (meeting.lacks_memory) DropStep();
-  return meeting;
+  if (agreement.lacks_memory) DropStep();
+  return agreement;
 }
 
 absl::Status PassCache::Send() {

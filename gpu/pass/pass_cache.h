@@ -20,15 +20,15 @@ struct Lookups {
   std::vector<uint32_t> first_places;
 };
 
-// What a trainer brings to a step, besides its gradients.
-struct StepShare {
-  std::vector<double> rates;  // For each sparse table, or none for their own. Trainer 0's count.
+// What a trainer reports about a step, besides its gradients.
+struct StepContribution {
+  std::vector<double> rates;  // Learning rates by sparse table, or empty. Trainer 0's apply.
   uint64_t samples = 0;
-  bool lacks_memory = false;  // It could not compute its share.
-  bool can_repeat = false;    // It could compute its share once more.
+  bool lacks_memory = false;  // It ran out of memory while it computed its batch.
+  bool can_repeat = false;    // It can compute its batch again.
 };
 
-// What all trainers learn when they meet for a step.
+// What all trainers learn from AgreeOnStep.
 struct Meeting {
   uint64_t samples = 0;  // Of all.
   // If a trainer lacks memory, there is no step, and all must call WriteBack.
@@ -36,16 +36,20 @@ struct Meeting {
   bool can_repeat = false;  // Whether all can.
 };
 
-// Lookups and steps on the rows that are on the trainers' devices. They use no server. The number
-// of their launches and waits depends on neither the features nor the tables, up to kMostBodies.
+// The GPU embedding cache of a pass: lookups and optimizer steps on rows that are sharded over the
+// trainers' devices. They use no server. The number of launches and waits depends on neither the
+// features nor the tables, up to kMostBodies.
 //
-// Trainers work in rounds. In each, all say what they want, and serve each other's lookups. So they
-// may look up different tables, in any number and order, between two meetings. A ResourceExhausted
-// error says that a device lacks memory, and leaves the cache as it was. Not thread-safe.
+// Trainers communicate in rounds. A round is an all-gather of what each trainer wants to do, and
+// then an all-to-all that serves any lookups. Between two steps, trainers may therefore look up
+// different tables, in any number and order.
+//
+// A ResourceExhausted error means that a device is out of memory, and leaves the cache as it was.
+// Not thread-safe.
 class PassCache {
  public:
-  // Whether Prepare makes sure that a server would take the gradients, and checks the lookups so
-  // far. For a trainer that is alone, that is a step's only wait.
+  // Whether Prepare verifies that a server would accept the gradients, and checks the lookups so
+  // far. For a single trainer, that is a step's only wait.
   enum class Checks { kAll, kIfFree };
 
   PassCache(PassRanks& ranks, PassRows rows);
@@ -68,27 +72,28 @@ class PassCache {
   absl::Status Prepare(std::vector<IdList> lists, std::vector<DeviceArray<float>> dense_gradients,
                        Checks checks);
 
-  // After any other error of the rest, the cache is of no more use.
+  // The methods below involve the other trainers. After any error but ResourceExhausted, the cache
+  // is unusable.
 
   // Sets the lookups' rows, which are valid until the next step, and pools them.
   absl::Status Fetch(Lookups& lookups, OnMissing missing, const Interrupt& interrupt);
-  // Serves the others' lookups until they have no more.
+  // Serves the other trainers' lookups until they have no more.
   absl::Status Rest(const Interrupt& interrupt);
-  // Waits until all have come with what they have prepared, if anything. A trainer that is alone
-  // need not call it.
-  absl::StatusOr<Meeting> Meet(const StepShare& share, const Interrupt& interrupt);
+  // A barrier at which the trainers agree whether to take the step that they have prepared, if any.
+  // A single trainer need not call it.
+  absl::StatusOr<Meeting> Meet(const StepContribution& contribution, const Interrupt& interrupt);
   // Starts to send the gradients to their owners, so that the device can compute meanwhile. It is
   // optional, and Step must follow before any other collective of the devices.
   absl::Status Send();
-  // Takes the step of the last meeting, on gradients times their scale. All call it, or none.
+  // Takes the agreed step, on the gradients times their scale. All trainers call it, or none.
   absl::Status Step(float sparse_scale, float dense_scale, const Interrupt& interrupt);
-  // Lets go of a step that has been prepared, and is not taken.
+  // Discards a prepared step.
   void DropStep() { step_ = {}; }
-  // Waits until all have come, and writes the rows back.
-  absl::StatusOr<ReturnedRows> End(const Interrupt& interrupt);
-  // Writes them back after a meeting.
-  absl::StatusOr<ReturnedRows> WriteBack(const Interrupt& interrupt) const {
-    return rows_.loan->Return(interrupt);
+  // Waits until all trainers have called it, and writes the rows back to the servers.
+  absl::StatusOr<WrittenBackRows> End(const Interrupt& interrupt);
+  // Writes the rows back directly after AgreeOnStep.
+  absl::StatusOr<WrittenBackRows> WriteBack(const Interrupt& interrupt) const {
+    return rows_.lease->WriteBack(interrupt);
   }
 
  private:
@@ -102,12 +107,13 @@ class PassCache {
   };
 
   bool is_alone() const { return ranks_.count() == 1; }
-  Call Blank(Call::Intent intent) const;
-  // Holds a round, and serves the lookups in it. `own` are this trainer's, if it has any.
-  absl::StatusOr<Round> HoldRound(const Call& call, Lookups* own, const Interrupt& interrupt);
+  Call EmptyCall(Call::Intent intent) const;
+  // Runs one round, and serves the lookups in it. `own` are this trainer's lookups, or null.
+  absl::StatusOr<Round> RunRound(const Call& call, Lookups* own, const Interrupt& interrupt);
   absl::Status Serve(const RowTraffic& traffic, OnMissing missing, Lookups* own,
                      const Interrupt& interrupt);
-  // Takes part in rounds until no one looks up. But for a rest, it also waits until no one rests.
+  // Runs rounds until no trainer looks up. Unless this trainer is in ServeLookups, it also waits
+  // until no other trainer is.
   absl::StatusOr<Round> AwaitAll(const Call& own, const Interrupt& interrupt);
   // The sparse tables, with the keys that this trainer uses.
   std::vector<Grouping::Table> UsedTables() const;

@@ -26,7 +26,7 @@ PassRows Allocate(const PassRanks& ranks, std::span<const PassTable> tables,
 
 absl::StatusOr<PassRows> PassRows::Fetch(PassRanks& ranks, TableClient& client,
                                          std::span<const PassTable> tables, const KeyPlan& plan,
-                                         uint64_t end_step, ReturnedRows earlier,
+                                         uint64_t end_step, WrittenBackRows earlier,
                                          const Interrupt& interrupt) {
   const Device& device = ranks.device();
   std::vector<KeyOwners> owners;
@@ -39,19 +39,19 @@ absl::StatusOr<PassRows> PassRows::Fetch(PassRanks& ranks, TableClient& client,
   earlier.tables.clear();
   PassRows rows = Allocate(ranks, tables, owners);
   if (absl::IsResourceExhausted(device.Recover())) {
-    // There may be room for the rows, though not beside the kept ones.
+    // The rows may fit once the kept rows are freed.
     kept.clear();
     rows = {};
     rows = Allocate(ranks, tables, owners);
   }
   PS_RETURN_IF_ERROR(ranks.AgreeOnMemory(interrupt));
 
-  std::vector<CachedTable> lent;
-  lent.reserve(tables.size());
-  for (const ShardedTable& table : rows.sparse) lent.push_back(table.owned);
-  for (const ReplicatedTable& table : rows.dense) lent.push_back(table.rows());
-  PS_ASSIGN_OR_RETURN(
-      rows.loan, RowLease::Take(ranks, client, std::move(lent), earlier.pass_id, kept, interrupt));
+  std::vector<CachedTable> leased;
+  leased.reserve(tables.size());
+  for (const ShardedTable& table : rows.sparse) leased.push_back(table.owned);
+  for (const ReplicatedTable& table : rows.dense) leased.push_back(table.rows());
+  PS_ASSIGN_OR_RETURN(rows.lease, RowLease::Acquire(ranks, client, std::move(leased),
+                                                    earlier.pass_id, kept, interrupt));
   kept.clear();
   device.Trim();
   return rows;

@@ -13,11 +13,11 @@ namespace parashard {
 
 // A trainer's share of the rows of some steps, on its device.
 struct PassRows {
-  // All trainers call this. The sparse ones of `tables` come first, and have the plan's keys before
+  // Collective. The sparse ones of `tables` come first, and have the plan's keys before
   // `end_step`. If a device lacks the memory, all get a ResourceExhausted error.
   static absl::StatusOr<PassRows> Fetch(PassRanks& ranks, TableClient& client,
                                         std::span<const PassTable> tables, const KeyPlan& plan,
-                                        uint64_t end_step, ReturnedRows earlier,
+                                        uint64_t end_step, WrittenBackRows earlier,
                                         const Interrupt& interrupt);
 
   std::vector<ShardedTable> sparse;
@@ -25,7 +25,7 @@ struct PassRows {
   // These two are pinned, and for the sparse tables.
   DeviceArray<kernels::Faults> faults;
   Indexes owner_counts;  // [table][owner]
-  std::unique_ptr<RowLease> loan;
+  std::unique_ptr<RowLease> lease;
 };
 
 }  // namespace parashard

@@ -32,26 +32,27 @@ std::vector<uint32_t> AllBut(const CachedTable& table, std::span<const uint32_t>
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RowLease>> RowLease::Take(PassRanks& ranks, TableClient& client,
-                                                         std::vector<CachedTable> tables,
-                                                         uint64_t earlier_id,
-                                                         std::span<const KeptRows> kept,
-                                                         const Interrupt& interrupt) {
+absl::StatusOr<std::unique_ptr<RowLease>> RowLease::Acquire(PassRanks& ranks, TableClient& client,
+                                                            std::vector<CachedTable> tables,
+                                                            uint64_t earlier_id,
+                                                            std::span<const KeptRows> kept,
+                                                            const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(const auto ids, ranks.Gather({UniqueId()}, interrupt));
-  std::unique_ptr<RowLease> loan(new RowLease(ranks, client, ids[0][0], std::move(tables)));
-  PS_RETURN_IF_ERROR(ranks.Agree(loan->AllocateStaging(), interrupt));
+  std::unique_ptr<RowLease> lease(new RowLease(ranks, client, ids[0][0], std::move(tables)));
+  PS_RETURN_IF_ERROR(ranks.Agree(lease->AllocateStaging(), interrupt));
   absl::StatusOr<bool> is_unchanged = false;
-  if (loan->is_holder()) is_unchanged = loan->Lease(earlier_id, interrupt);
-  PS_RETURN_IF_ERROR(loan->Agree(is_unchanged.status(), interrupt));
+  if (lease->is_holder()) is_unchanged = lease->Lease(earlier_id, interrupt);
+  PS_RETURN_IF_ERROR(lease->Agree(is_unchanged.status(), interrupt));
   PS_ASSIGN_OR_RETURN(const auto said, ranks.Gather({*is_unchanged ? earlier_id : 0}, interrupt));
   if (said[0][0] != earlier_id) kept = {};
   absl::Status filled;
   const KeptRows none;
-  for (size_t table = 0; table < loan->tables_.size() && filled.ok(); ++table) {
-    filled = loan->Fill(loan->tables_[table], table < kept.size() ? kept[table] : none, interrupt);
+  for (size_t table = 0; table < lease->tables_.size() && filled.ok(); ++table) {
+    filled =
+        lease->Fill(lease->tables_[table], table < kept.size() ? kept[table] : none, interrupt);
   }
-  PS_RETURN_IF_ERROR(loan->Agree(filled, interrupt));
-  return loan;
+  PS_RETURN_IF_ERROR(lease->Agree(filled, interrupt));
+  return lease;
 }
 
 absl::Status RowLease::Agree(const absl::Status& own, const Interrupt& interrupt) {
@@ -72,7 +73,7 @@ absl::Status RowLease::AllocateStaging() {
   return device.Recover();
 }
 
-// Gives whether the servers have the rows that the earlier pass left them.
+// Returns whether the servers have the rows that the earlier pass left them.
 absl::StatusOr<bool> RowLease::Lease(uint64_t earlier_id, const Interrupt& interrupt) {
   std::vector<TableSpec> specs;
   specs.reserve(tables_.size());
@@ -147,7 +148,7 @@ absl::Status RowLease::WriteAll() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ReturnedRows> RowLease::Return(const Interrupt& interrupt) {
+absl::StatusOr<WrittenBackRows> RowLease::WriteBack(const Interrupt& interrupt) {
   // A row that a server would refuse must not be found halfway.
   PS_RETURN_IF_ERROR(Agree(CheckRows(), interrupt));
   // An interrupt would now leave the tables incomplete.
@@ -155,10 +156,10 @@ absl::StatusOr<ReturnedRows> RowLease::Return(const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(Agree(is_holder() ? client_.BeginWriteBack() : nothing, nullptr));
   PS_RETURN_IF_ERROR(Agree(WriteAll(), nullptr));
   PS_RETURN_IF_ERROR(Agree(is_holder() ? client_.End() : nothing, nullptr));
-  ReturnedRows returned{id_};
-  std::ranges::copy_if(tables_, std::back_inserter(returned.tables),
+  WrittenBackRows written_back{id_};
+  std::ranges::copy_if(tables_, std::back_inserter(written_back.tables),
                        [](const CachedTable& table) { return !table.spec().is_dense(); });
-  return returned;
+  return written_back;
 }
 
 }  // namespace parashard

@@ -10,23 +10,26 @@
 
 namespace parashard {
 
-// The servers' rows while they are on the devices. If this ends before Return is called, the
-// servers have what they lent. All trainers make the same calls.
+// An exclusive lease on tables, held while their rows are on the trainers' devices. If the lease is
+// destroyed before WriteBack, the servers keep the rows as they were. All trainers make the same
+// calls.
 //
-// Rows travel through pinned memory, which the kernels read and write, so neither way needs any of
-// the device's. No error of the servers is ResourceExhausted, as that stands for a device's memory.
+// Rows travel through pinned memory, which the kernels read and write directly, so neither
+// direction needs device memory. No server error is returned as ResourceExhausted, because that
+// code means that a device is out of memory.
 class RowLease {
  public:
-  // Leases the tables and fills their rows. `kept` are for the first tables, and from the pass
-  // `earlier_id`. They are used if the servers still have the same, and only the rest is fetched.
-  static absl::StatusOr<std::unique_ptr<RowLease>> Take(PassRanks& ranks, TableClient& client,
-                                                        std::vector<CachedTable> tables,
-                                                        uint64_t earlier_id,
-                                                        std::span<const KeptRows> kept,
-                                                        const Interrupt& interrupt);
+  // Leases the tables and fetches their rows. `kept` holds rows of the first tables from the pass
+  // `earlier_id`. If the servers confirm that nothing has changed since, only the other rows are
+  // fetched.
+  static absl::StatusOr<std::unique_ptr<RowLease>> Acquire(PassRanks& ranks, TableClient& client,
+                                                           std::vector<CachedTable> tables,
+                                                           uint64_t earlier_id,
+                                                           std::span<const KeptRows> kept,
+                                                           const Interrupt& interrupt);
 
-  // Of a dense table, only trainer 0's rows go back.
-  absl::StatusOr<ReturnedRows> Return(const Interrupt& interrupt);
+  // Writes the rows to the servers and ends the lease. Only trainer 0 writes a dense table.
+  absl::StatusOr<WrittenBackRows> WriteBack(const Interrupt& interrupt);
 
  private:
   RowLease(PassRanks& ranks, TableClient& client, uint64_t id, std::vector<CachedTable> tables)

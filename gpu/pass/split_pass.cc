@@ -94,19 +94,20 @@ void SplitPass::Rewind(BatchPlan samples) {
   step_ = 0;
 }
 
-absl::StatusOr<Meeting> SplitPass::Meet(const StepShare& share, const Interrupt& interrupt) {
-  PS_ASSIGN_OR_RETURN(const Meeting meeting, cache_->Meet(share, interrupt));
-  if (!meeting.lacks_memory) return meeting;
+absl::StatusOr<Meeting> SplitPass::Meet(const StepContribution& contribution,
+                                        const Interrupt& interrupt) {
+  PS_ASSIGN_OR_RETURN(const Meeting agreement, cache_->Meet(contribution, interrupt));
+  if (!agreement.lacks_memory) return agreement;
   PS_RETURN_IF_ERROR(cache_->WriteBack(interrupt).status());
   cache_.reset();
   ++part_;
-  if (!meeting.can_repeat) {
+  if (!agreement.can_repeat) {
     ranks_.device().Trim();
     return OutOfMemory("Set a lower gpu_memory, or use smaller batches.");
   }
   PS_ASSIGN_OR_RETURN(Planning::Plan plan, PlanSmaller(interrupt));
   PS_RETURN_IF_ERROR(BeginPart(std::move(plan), interrupt));
-  return meeting;
+  return agreement;
 }
 
 absl::Status SplitPass::Advance(const Interrupt& interrupt) {

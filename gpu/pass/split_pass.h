@@ -7,17 +7,20 @@
 
 namespace parashard {
 
-// What a trainer's pass leaves for its next.
+// The state that one pass leaves for the trainer's next pass.
 struct Carryover {
-  ReturnedRows rows;
-  // The bytes that a part's rows are held to since a device lacked memory. It doubles with each
-  // pass that has no such lack.
+  WrittenBackRows rows;
+  // The limit on a part's rows, in bytes, since a device ran out of memory. It doubles with each
+  // pass in which none does.
   uint64_t memory_limit = UINT64_MAX;
 };
 
-// A pass over some samples, as one cache or, if their rows do not fit, as several parts in turn.
-// While one is in use, the keys of the next are found. If a device lacks memory, the parts get
-// smaller. All trainers make the same calls, and after an error the pass is of no more use.
+// A GPU pass: fetch the rows of some samples, train on them in device memory, and write them back.
+// If the rows do not fit, the pass is split into consecutive parts, each with its own PassCache.
+// The keys of the next part are found in the background. If a device runs out of memory, the parts
+// get smaller.
+//
+// All trainers make the same calls. After an error, the pass is unusable.
 class SplitPass {
  public:
   // `ahead`, which may be null, plans these samples from step 0 in this shape. If it fails, the
@@ -27,7 +30,7 @@ class SplitPass {
                                                           BatchPlan samples, const Planning* ahead,
                                                           const Interrupt& interrupt);
 
-  // Those of the trainer that has the most.
+  // The steps of the trainer that has the most.
   uint64_t steps() const { return steps_; }
   // Which cache is in use, from 0.
   uint64_t part() const { return part_; }
@@ -42,11 +45,11 @@ class SplitPass {
   // For a pass that is not split: the next steps are those of `samples`, which have its keys.
   void Rewind(BatchPlan samples);
 
-  // As PassCache::Meet. If a trainer lacks memory, the rows are written back. If all can repeat the
-  // step, a smaller part then begins with it. Otherwise, or if none can be smaller, the error is
-  // ResourceExhausted.
-  absl::StatusOr<Meeting> Meet(const StepShare& share, const Interrupt& interrupt);
-  // Follows each step, taken or not, but for one that is repeated.
+  // As PassCache::AgreeOnStep. If a trainer is out of memory, the rows are written back. If all
+  // trainers can repeat the step, a smaller part then begins with it. Otherwise, or if no part can
+  // be smaller, the error is ResourceExhausted.
+  absl::StatusOr<Meeting> Meet(const StepContribution& contribution, const Interrupt& interrupt);
+  // Call after each step, taken or not, unless it is to be repeated.
   absl::Status Advance(const Interrupt& interrupt);
   absl::Status End(const Interrupt& interrupt);
 
@@ -59,7 +62,7 @@ class SplitPass {
   }
   absl::Status BeginPart(Planning::Plan plan, const Interrupt& interrupt);
   absl::Status TryPart(const KeyPlan& plan, const Interrupt& interrupt);
-  // Halves the memory of the latest part, and gives the plan of the next.
+  // Halves the memory of the latest part, and returns the plan of the next.
   absl::StatusOr<Planning::Plan> PlanSmaller(const Interrupt& interrupt);
 
   PassRanks& ranks_;

@@ -37,7 +37,7 @@ Grouping::Grouping(Device device, std::vector<Table> tables, std::vector<IdList>
   }
   CheckItems(device_, std::max(ids, all_terms));
 
-  // Only the tables that have ids take room among the sort's keys.
+  // Only the tables that have ids use up a range of the sort's keys.
   uint64_t row_end = 0;
   size_t id_end = 0;
   size_t list_end = 0;
@@ -86,7 +86,7 @@ void Grouping::List() const {
     const Table& table = tables_[list.table];
     const kernels::Runs& runs = runs_[list.table];
     size_t& first = next_ids[list.table];
-    // The half leaves room for rounding.
+    // The half is a margin for rounding.
     bodies.Add(list.indexes.size(), 1,
                {.indexes = list.indexes.data(),
                 .terms = list.terms,

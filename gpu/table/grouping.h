@@ -18,17 +18,18 @@ struct IdList {
   std::vector<Buffer> memory;      // What the pointers above need.
 };
 
-// The ids of all tables' lists in one sort, so that those of each row are a run.
+// Groups the ids of all tables by row, with one radix sort, so that each row's gradients can be
+// summed: see gpu/kernels/runs.h.
 //
-// The constructor does all allocations and no work. So a trainer knows that it has the memory
-// before it agrees to a step, and the lists' values may come later.
+// The constructor does all allocations and no work. A trainer therefore knows that it has the
+// memory before it agrees to a step, and the lists' values may arrive later.
 class Grouping {
  public:
   struct Table {
     size_t rows;
     uint32_t dim;  // 0 if nothing is to be summed.
-    // If there are `faults`, List reports doubts unless no sum of the lists that have a peak can be
-    // above `largest`.
+    // If `faults` is set, List sets its `may_overflow` unless all sums of the lists that have a
+    // peak must stay within `largest`.
     kernels::Faults* faults = nullptr;
     float largest = 0;
   };

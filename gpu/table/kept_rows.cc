@@ -4,13 +4,13 @@
 
 namespace parashard {
 
-KeptRows KeptRows::Copy(const Device& device, const ReturnedRows& returned, const TableSpec& spec,
-                        std::span<const Key> keys) {
+KeptRows KeptRows::Copy(const Device& device, const WrittenBackRows& written_back,
+                        const TableSpec& spec, std::span<const Key> keys) {
   KeptRows kept;
-  const auto old = std::ranges::find_if(returned.tables, [&](const CachedTable& table) {
+  const auto old = std::ranges::find_if(written_back.tables, [&](const CachedTable& table) {
     return table.spec().name == spec.name && table.spec().CheckAttach(spec).ok();
   });
-  if (old == returned.tables.end()) return kept;
+  if (old == written_back.tables.end()) return kept;
   const std::vector<Key>& old_keys = old->keys();
   std::vector<uint32_t> old_indexes;
   for (size_t from = 0, to = 0; from < old_keys.size() && to < keys.size();) {

@@ -6,7 +6,7 @@
 
 namespace parashard {
 
-// Finds ids among a pass's keys, on the device.
+// A read-only hash index on the device, from the keys of a pass to their row indexes.
 class KeyIndex {
  public:
   // `keys` are distinct, by ascending hash. `uploaded` has them too.

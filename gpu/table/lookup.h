@@ -10,7 +10,8 @@
 
 namespace parashard {
 
-// One call of a layer. The pointers are to the device's memory, and are used until Pool.
+// The arguments of one call of an embedding layer. The pointers are to device memory, and are used
+// until Pool.
 struct Feature {
   size_t table;
   const Key* ids;
@@ -30,8 +31,8 @@ struct PooledGradients {
   size_t column_stride = 1;
 };
 
-// A feature's rows, and what it takes to sum their gradients. The static functions take one launch
-// for all their lookups, and wait for nothing.
+// One embedding-bag lookup: a feature's rows, and what its backward pass needs. The static
+// functions take one launch for all their lookups, and wait for nothing.
 class Lookup {
  public:
   // Where a feature's keys are, and where its faults go.
@@ -41,7 +42,8 @@ class Lookup {
     kernels::Faults* faults;
   };
 
-  // Gives a lookup for each feature, with its ids' indexes. `tables` are by the features' numbers.
+  // Returns a lookup for each feature, with its ids' indexes. `tables` are by the features'
+  // numbers.
   static absl::StatusOr<std::vector<Lookup>> Locate(const Device& device,
                                                     std::span<const Table> tables,
                                                     std::span<const Feature> features);

@@ -8,16 +8,16 @@
 
 namespace parashard {
 
-// Which trainer has which of a sparse table's keys. Each key's row is on the device of one trainer,
-// its owner, by shard. A trainer numbers the keys that it uses in the order of their hashes, so by
-// owner.
+// How a sparse table is sharded over the trainers. Each key's row is on the device of one trainer,
+// its owner, which the key's logical shard decides. A trainer numbers the keys that it uses by
+// ascending hash, which groups them by owner.
 struct KeyOwners {
   // All trainers call this, with their keys by ascending hash.
   static absl::StatusOr<KeyOwners> Find(PassRanks& ranks, std::vector<Key> keys,
                                         const Interrupt& interrupt);
 
   SharedKeys used;
-  SharedKeys owned;  // For a trainer that is alone, the same list, and the next two are empty.
+  SharedKeys owned;  // For a single trainer, the same list, and the next two are empty.
   std::vector<uint32_t> owner_ends;  // Where each owner's keys end among the used ones.
   std::vector<uint32_t> at_owner;    // For each used key, its index among its owner's rows.
 };

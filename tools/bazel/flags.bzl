@@ -20,6 +20,8 @@ COMPILE_FLAGS = _TARGET_FLAGS + [
     "--system-header-prefix=proto/",
     # The prebuilt Abseil was compiled with this, and its headers must agree.
     "-DNDEBUG",
+    # Later versions mangle some templates unlike GCC, which has built the environment's libraries.
+    "-fclang-abi-compat=17",
     "-Wall",
     "-Wextra",
     "-Wno-missing-field-initializers",

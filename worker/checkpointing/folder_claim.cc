@@ -27,10 +27,10 @@ FolderClaim::FolderClaim(const Runtime& runtime, std::string folder)
 absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(
     const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
     const Cancellation& cancellation, Wording wording) {
-  std::unique_ptr<FolderClaim> claim(new FolderClaim(runtime, folder));
-  PS_ASSIGN_OR_RETURN(claim->is_new_, At(wording.name, runtime.files.CreateFolder(folder)));
-  PS_RETURN_IF_ERROR(claim->Lock(may_take_over, cancellation, wording));
-  claim->renewer_ = std::jthread([&self = *claim](const std::stop_token& stop) {
+  std::unique_ptr<FolderClaim> taken(new FolderClaim(runtime, folder));
+  PS_ASSIGN_OR_RETURN(taken->is_new_, At(wording.name, runtime.files.CreateFolder(folder)));
+  PS_RETURN_IF_ERROR(taken->Lock(may_take_over, cancellation, wording));
+  taken->renewer_ = std::jthread([&self = *taken](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any stopped;
@@ -39,8 +39,8 @@ absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(
       self.Renew().IgnoreError();
     }
   });
-  PS_RETURN_IF_ERROR(At(wording.name, claim->CheckShared(client)));
-  return claim;
+  PS_RETURN_IF_ERROR(At(wording.name, taken->CheckShared(client)));
+  return taken;
 }
 
 absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellation,

@@ -12,12 +12,15 @@ namespace parashard {
 // Fails if `folder` already holds a checkpoint.
 absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder);
 
-// One job's hold on its checkpoint folder: a locked file, which it keeps rewriting to show that it
-// is not frozen. Upon release, a folder that the claim made and that is still empty is removed.
-// Thread-safe.
+// A job's exclusive lock on its checkpoint folder. It is a file lock with a heartbeat: a thread
+// keeps rewriting the file, so that a resuming job can tell a frozen holder from a live one and
+// take the folder over.
+//
+// The destructor releases the lock, and removes the folder if Take created it and it is still
+// empty. Thread-safe.
 class FolderClaim {
  public:
-  // What errors call the folder, and what they advise if it is taken.
+  // What error messages call the folder, and what they advise if another job holds it.
   struct Wording {
     std::string_view name;
     std::string_view advice;
@@ -25,8 +28,9 @@ class FolderClaim {
   static constexpr Wording kOfJob{"checkpoint.dir",
                                   "Name another folder with --set checkpoint.dir=FOLDER."};
 
-  // Fails unless the folder is free of other jobs, and this process and all servers share it and
-  // may write in it. With `may_take_over`, a holder that is frozen for the peer time-out loses it.
+  // Fails if another job holds the folder, or unless this process and all servers see the same
+  // folder and can write to it. With `may_take_over`, a holder that shows no heartbeat for the peer
+  // time-out loses the lock.
   static absl::StatusOr<std::unique_ptr<FolderClaim>> Take(
       const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
       const Cancellation& cancellation, Wording wording = kOfJob);
@@ -43,7 +47,7 @@ class FolderClaim {
   absl::Status Lock(bool may_take_over, const Cancellation& cancellation, Wording wording);
   absl::StatusOr<bool> IsHolderFrozen(const Cancellation& cancellation) const;
   absl::Status CheckShared(TableClient& client) const;
-  // Rewrites the file, unless it has become another job's.
+  // Writes one heartbeat, unless another job has taken the file over.
   absl::Status Renew();
 
   const Runtime& runtime_;

@@ -10,12 +10,13 @@
 namespace parashard {
 namespace {
 
-// A pass is a base too if the servers do not know the version before it.
+// Being a base does not mark a day's end: a partition's version is a base too if the servers do not
+// know the version before it.
 bool EndsDay(const proto::ManifestT& version) {
   for (const auto& attachment : version.attachments) {
     if (attachment->name != kProgressAttachment) continue;
     const auto at = Unpack<proto::TrainingProgressT>(Buffer::CopyOf<uint8_t>(attachment->data), "");
-    return at.ok() && at->passes == 0;
+    return at.ok() && at->partitions == 0;
   }
   return false;
 }
@@ -25,10 +26,10 @@ bool EndsDay(const proto::ManifestT& version) {
 absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& version) {
   if (committer_.joinable()) committer_.join();
   PS_RETURN_IF_ERROR(cancellation_.status());
-  PS_RETURN_IF_ERROR(claim_.CheckHeld());
-  if (!version.scratch_folder.empty())
+  PS_RETURN_IF_ERROR(folder_lock_.CheckHeld());
+  if (!version.in_progress_folder.empty())
     return At(kCannotSave,
-              PendingSave::Begin(client_, runtime_.files, version.scratch_folder, false));
+              PendingSave::Begin(client_, runtime_.files, version.in_progress_folder, false));
   bool delta = version.is_delta.value_or(false);
   if (job_.checkpoint.deltas > 0) {
     const auto newest = CheckpointReader::OpenLatest(runtime_.files, job_.checkpoint.dir);
@@ -36,7 +37,7 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& vers
   }
   PS_ASSIGN_OR_RETURN(auto save, At(kCannotSave, PendingSave::Begin(client_, runtime_.files,
                                                                     job_.checkpoint.dir, delta)));
-  if (version.record.published == false) save->Withhold();
+  if (version.record.published == false) save->MarkUnpublished();
   // A save that is tried again has the same number.
   if (std::exchange(last_number_, save->number()) != save->number()) {
     MetricsRecord record = version.record;
@@ -55,10 +56,10 @@ absl::Status JobSaver::Prune() const {
 }
 
 absl::Status JobSaver::Conclude(const Version& version) {
-  PS_RETURN_IF_ERROR(claim_.CheckHeld());
-  if (!version.scratch_folder.empty())
-    return PruneVersions(runtime_.files, version.scratch_folder, 1);
-  PS_RETURN_IF_ERROR((TableOwner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Tell(client_)));
+  PS_RETURN_IF_ERROR(folder_lock_.CheckHeld());
+  if (!version.in_progress_folder.empty())
+    return PruneVersions(runtime_.files, version.in_progress_folder, 1);
+  PS_RETURN_IF_ERROR((TableOwner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Store(client_)));
   const absl::Status pruned = version.is_delta == true ? absl::OkStatus() : Prune();
   if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
   return absl::OkStatus();
@@ -88,9 +89,9 @@ bool JobSaver::is_due() const {
   return IsSaveDue(Seconds(job_.checkpoint.every_seconds), runtime_.clock.Now() - ended, took_);
 }
 
-absl::Status JobSaver::RemoveScratch(const std::string& folder) {
+absl::Status JobSaver::RemoveInProgress(const std::string& folder) {
   if (committer_.joinable()) committer_.join();
-  PS_RETURN_IF_ERROR(claim_.CheckHeld());
+  PS_RETURN_IF_ERROR(folder_lock_.CheckHeld());
   return runtime_.files.Remove(folder);
 }
 

@@ -11,49 +11,51 @@
 
 namespace parashard {
 
-// Writes and prunes a job's checkpoints, on trainer 0. No trainer may push during its calls.
+// Writes a job's checkpoints and prunes old ones. Only trainer 0 has one, and one save runs at a
+// time. No trainer may push during a call, unless the method says otherwise.
 class JobSaver {
  public:
   struct Version {
     Attachments attachments;
-    // It is logged, with the version's number, before that is whole: a resume can drop a line, but
-    // cannot make one up. With `published` false, the version is withheld.
+    // Logged with the version's number before the version is committed, because a resume can drop a
+    // line but cannot recreate one. If `published` is false, the version is unpublished.
     MetricsRecord record;
-    // Unset, checkpoint.deltas decides.
+    // If it is unset, checkpoint.deltas decides.
     std::optional<bool> is_delta;
-    // If it is set, the save is no version of the model. It goes to this folder, takes the place of
-    // the one that is there, and has no record.
-    std::string scratch_folder;
+    // If it is set, the save is not a version of the model. It replaces the save in this folder,
+    // and `record` is not logged.
+    std::string in_progress_folder;
   };
 
-  JobSaver(TrainerContext& team, uint64_t job_id, FolderClaim& claim, MetricsLog& metrics)
-      : runtime_(team.runtime),
-        job_(team.job),
+  JobSaver(TrainerContext& context, uint64_t job_id, FolderClaim& lock, MetricsLog& metrics)
+      : runtime_(context.runtime),
+        job_(context.job),
         job_id_(job_id),
-        client_(team.client),
-        claim_(claim),
-        cancellation_(team.cancellation),
+        client_(context.client),
+        folder_lock_(lock),
+        cancellation_(context.cancellation),
         metrics_(metrics) {}
 
-  // Waits for the save before, and returns once the state is fixed. If the rest then fails, so does
-  // the job, unless a server's restart was the cause.
+  // Waits for the previous save, and returns once the servers have taken their copy-on-write
+  // snapshots. If writing them fails, the job is cancelled, unless a server's restart was the
+  // cause.
   absl::Status SaveInBackground(Version version);
 
   // Whether checkpoint.every_seconds calls for a save. Trainers may push during this call.
   bool is_due() const;
 
-  // Gives the version's number once it is whole.
+  // Returns the version's number once the version is committed.
   absl::StatusOr<uint64_t> Save(const Version& version);
 
-  // Waits for a save in the background, and removes a scratch folder or one that holds such.
-  absl::Status RemoveScratch(const std::string& folder);
+  // Waits for a save in the background, and removes an `in_progress_folder` or its parent.
+  absl::Status RemoveInProgress(const std::string& folder);
 
   // checkpoint.every_seconds counts from here. No save may be running.
   void RestartTimer() { ended_ = runtime_.clock.Now(); }
 
  private:
   absl::StatusOr<std::unique_ptr<PendingSave>> Begin(const Version& version);
-  // Follows a commit.
+  // Runs after a commit.
   absl::Status Conclude(const Version& version);
   absl::Status Prune() const;
 
@@ -61,11 +63,11 @@ class JobSaver {
   const JobConfig& job_;
   const uint64_t job_id_;
   TableClient& client_;
-  FolderClaim& claim_;
+  FolderClaim& folder_lock_;
   Cancellation& cancellation_;
   MetricsLog& metrics_;
   uint64_t last_number_ = 0;
-  // Of the latest save in the background. One that runs has no end.
+  // The duration and end of the latest background save. While one runs, its end is the maximum.
   std::atomic<Seconds> took_{Seconds(0)};
   std::atomic<Seconds> ended_{runtime_.clock.Now()};
   std::jthread committer_;

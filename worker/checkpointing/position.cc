@@ -4,12 +4,14 @@
 #include <map>
 #include <tuple>
 
+#include "common/flat.h"
 #include "common/text.h"
 #include "table/lifecycle/shrink_rule.h"
-#include "worker/data/batching.h"
 
 namespace parashard {
 namespace {
+
+constexpr uint32_t kFormat1DefaultBatchSize = 256;
 
 constexpr char kAdvice[] =
     ". Undo that, or start a new job from the model, with checkpoint.init_from and a new "
@@ -54,6 +56,11 @@ absl::Status CheckSameSteps(const proto::TrainingProgressT& before,
 
 }  // namespace
 
+absl::StatusOr<proto::TrainingProgressT> ReadProgress(const CheckpointReader& checkpoint) {
+  PS_ASSIGN_OR_RETURN(const Buffer encoded, checkpoint.Attachment(kProgressAttachment));
+  return Unpack<proto::TrainingProgressT>(encoded, checkpoint.folder() + ": its progress");
+}
+
 absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     const JobConfig& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored,
     const JobFiles& files, const DataFacts& data, uint32_t trainer_count) {
@@ -62,7 +69,7 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
   now.trainer_count = trainer_count;
   const bool is_in_epoch = IsWithinEpoch(now);
   now.spreads_samples |= !is_in_epoch;
-  now.batch_size = job.batch_size.value_or(now.spreads_samples ? 0 : kFormat1BatchSize);
+  now.batch_size = job.batch_size.value_or(now.spreads_samples ? 0 : kFormat1DefaultBatchSize);
   now.seed = job.seed;
   now.shuffle = job.shuffle != Shuffle::kNone;
   now.global_shuffle = job.shuffle == Shuffle::kGlobal;
@@ -102,13 +109,24 @@ absl::StatusOr<proto::TrainingProgressT> PositionInDays(
   if (!stored) now.day = online.first_day;
   if (now.day == 0)
     return Refused("cannot resume: the job had no [online] section, and now has one", kAdvice);
-  if (now.passes > 0 && now.pass_count != online.passes.size()) {
+  if (now.partitions > 0 && now.partitions_per_day != online.partition_names.size()) {
     return Refused("cannot resume in the middle of ", FormatDay(now.day), ": online.passes was ",
-                   now.pass_count, " and is now ", online.passes.size(), kAdvice);
+                   now.partitions_per_day, " and is now ", online.partition_names.size(), kAdvice);
   }
   now.job_id = job_id;
-  now.pass_count = online.passes.size();
+  now.partitions_per_day = online.partition_names.size();
   return now;
+}
+
+void AdvanceEpoch(const JobConfig& job, proto::TrainingProgressT& at) {
+  ++at.epochs;
+  at.windows = 0;
+  at.spreads_samples = true;
+  at.batch_size = job.batch_size.value_or(0);
+}
+
+std::optional<uint32_t> Format1BatchSize(const proto::TrainingProgressT& at) {
+  return at.spreads_samples ? std::nullopt : std::optional(at.batch_size);
 }
 
 std::string DescribeEpochs(const proto::TrainingProgressT& at) {

@@ -4,28 +4,40 @@
 #include <optional>
 #include <string>
 
+#include "checkpoint/reader.h"
 #include "proto/model_generated.h"
 #include "worker/config/job_files.h"
 
 namespace parashard {
 
-// The progress's name among a checkpoint's attachments.
+// The name of the checkpoint attachment that holds a job's position, as a TrainingProgress.
 inline constexpr char kProgressAttachment[] = "progress";
 
-// What has come out as the training data was read.
+// Returns a NotFound error if no job saved the checkpoint.
+absl::StatusOr<proto::TrainingProgressT> ReadProgress(const CheckpointReader& checkpoint);
+
+// What reading the training data has shown about it.
 struct DataFacts {
   uint64_t digest = 0;  // 0 if it is not known.
   uint64_t window_bytes = 0;
 };
 
-// Where to train from. `stored` is the progress of a job that resumes, which fails if its data, or
-// the meaning of its steps, has changed.
+// Returns the position to train from. `stored` is the position of a job that resumes. Resuming
+// fails if the data has changed, or in mid-epoch if a step would cover other samples.
 absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     const JobConfig& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored,
     const JobFiles& files, const DataFacts& data, uint32_t trainer_count);
 // The same for an online job.
 absl::StatusOr<proto::TrainingProgressT> PositionInDays(
     const JobConfig& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored);
+
+// Moves `at` to the start of the next epoch.
+void AdvanceEpoch(const JobConfig& job, proto::TrainingProgressT& at);
+
+// Checkpoint format 1 counts steps in another order of the samples, with a full batch in each step.
+// An epoch that was begun in format 1 must be finished that way. Returns its batch size if `at`
+// lies in such an epoch.
+std::optional<uint32_t> Format1BatchSize(const proto::TrainingProgressT& at);
 
 inline bool IsWithinEpoch(const proto::TrainingProgressT& at) { return at.windows + at.steps > 0; }
 

@@ -3,38 +3,36 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/functional/function_ref.h"
-#include "dataset/batch/batch_plan.h"
 #include "worker/checkpointing/job_saver.h"
 #include "worker/context/trainer_context.h"
 
 namespace parashard {
 
-// Where training has paused, and why. With neither reason, the samples have ended.
+// Where the step loop has returned, and why. With neither reason, its plan has ended.
 struct Pause {
-  uint64_t step;  // The next one.
+  uint64_t step;  // The next step to take.
   bool is_save_due = false;
-  bool is_terminated = false;  // Some trainer has got SIGTERM.
+  bool is_terminated = false;  // Some trainer has received SIGTERM.
 };
 
-// The steps, about a second apart, at which all trainers agree whether to pause for a save. A job
-// that saves nothing has none.
+// Safepoints are the steps, about a second apart, at which all trainers meet at a barrier and
+// decide whether to pause for a save. Only there is the position the same on all of them.
 class Safepoints {
  public:
-  // Takes the steps of `part`.
-  using TakeSteps = absl::FunctionRef<absl::Status(const BatchPlan& part)>;
+  // `saver` says when a save is due. Only trainer 0 has one, and it may be created later.
+  Safepoints(TrainerContext& context, const std::optional<JobSaver>& saver)
+      : context_(context), saver_(saver) {}
 
-  // `saver` says when a save is due. Only trainer 0 has one, and it may be made later.
-  Safepoints(TrainerContext& team, const std::optional<JobSaver>& saver);
+  // The number of steps until the next safepoint. It is the same on all trainers.
+  uint64_t interval() const { return interval_; }
 
-  // Calls `take` for one part of `samples` after another, until they end or the trainers pause. All
-  // trainers call this together, with the same steps, and get the same result.
-  absl::StatusOr<Pause> Run(const BatchPlan& samples, TakeSteps take);
+  // The collective call at a safepoint. The `steps` before `next_step` took this trainer `time`.
+  absl::StatusOr<Pause> Vote(uint64_t next_step, uint64_t steps, Seconds time);
 
  private:
-  TrainerContext& team_;
+  TrainerContext& context_;
   const std::optional<JobSaver>& saver_;
-  uint64_t steps_apart_;
+  uint64_t interval_ = 8;  // Until the speed is known.
 };
 
 }  // namespace parashard

@@ -16,22 +16,22 @@ using Attachments = std::map<std::string, Buffer>;
 
 inline constexpr char kCannotSave[] = "cannot save the model";
 
-// A save whose state is fixed, and which the servers are writing while training goes on.
+// A save that the servers are writing from copy-on-write snapshots, while training goes on.
 class PendingSave {
  public:
-  // Begins the next version under `folder`. It has all changes that had been acknowledged, and on
-  // each server all or nothing of any other. A `delta` builds on the newest version, as far as the
-  // servers know their changes since.
+  // Begins the next version under `folder`. It holds every acknowledged change. Of any other
+  // change, each server's part holds all or nothing. A `delta` builds on the newest version, where
+  // the servers know their changes since then.
   static absl::StatusOr<std::unique_ptr<PendingSave>> Begin(TableClient& client, FileSystem& files,
                                                             const std::string& folder, bool delta);
   // Leaves nothing behind unless Commit succeeded.
   ~PendingSave();
 
-  // Waits for the servers, makes the version whole, and gives its folder.
+  // Waits for the servers, commits the version atomically, and returns its folder.
   absl::StatusOr<std::string> Commit(const Attachments& attachments);
 
-  // Before Commit: the version will not be published.
-  void Withhold() { manifest_.is_withheld = true; }
+  // Keeps followers and other readers from using the version. Call it before Commit.
+  void MarkUnpublished() { manifest_.is_withheld = true; }
 
   uint64_t number() const { return version_.number; }
   // Whether Commit failed because a server was restarted. A new save may then succeed.
@@ -48,18 +48,19 @@ class PendingSave {
   bool was_interrupted_ = false;
 };
 
-// Fails if a save with only `attachments` would hide the model in `folder` from those who read it:
-// if the newest version has a part, such as a job's model card, that the save lacks.
+// Fails if the newest version in `folder` has an attachment, such as a job's model card, that
+// `attachments` lacks. Saving would then hide that model from its readers.
 absl::Status CheckHidesNoModel(FileSystem& files, const std::string& folder,
                                const Attachments& attachments);
 
-// Commits the save that `begin` gives, and begins another if a server's restart spoils it.
+// Commits the save that `begin` returns. Retries a few times if a server's restart interrupts it.
 absl::StatusOr<std::string> SaveDespiteRestarts(
     absl::FunctionRef<absl::StatusOr<std::unique_ptr<PendingSave>>()> begin,
     const Attachments& attachments, const Logger& log);
 
 // Replaces all tables with those of `checkpoint`, or with none if it is null. If a file is damaged,
-// they stay as they are. Other clients must connect again. The servers keep `owner`.
+// the tables stay as they are. Other clients must connect again. The servers store `owner`: see
+// TableOwner.
 absl::Status ReplaceTables(TableClient& client, const CheckpointReader* checkpoint,
                            const std::string& owner = "");
 

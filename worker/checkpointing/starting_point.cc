@@ -7,22 +7,21 @@
 #include "common/random.h"
 #include "common/text.h"
 #include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/stored_card.h"
 #include "worker/checkpointing/table_owner.h"
 
 namespace parashard {
 namespace {
 
-std::string PlaceOf(const JobConfig& job) {
+std::string LocationOf(const JobConfig& job) {
   return job.checkpoint.dir.empty() ? job.file : job.checkpoint.dir;
 }
 
-// Says how to go on if `status` tells of a damaged version.
-absl::Status WithWayBack(const absl::Status& status, const std::string& folder) {
-  if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;
-  return {status.code(),
-          absl::StrCat(
-              status.message(), ". `parashard checkpoint verify ", folder,
-              "` shows which versions are whole. To resume from one, move the later ones away.")};
+absl::Status WithResumeAdvice(const absl::Status& status, const std::string& folder) {
+  return AdviseIfDamaged(
+      status,
+      "`parashard checkpoint verify " + folder +
+          "` shows which versions are whole. To resume from one, move the later ones away.");
 }
 
 absl::Status CheckSameModel(const ModelSpec& stored, const ModelSpec& wanted) {
@@ -43,6 +42,11 @@ absl::Status CheckSameModel(const ModelSpec& stored, const ModelSpec& wanted) {
 
 }  // namespace
 
+absl::Status AdviseIfDamaged(const absl::Status& status, std::string_view advice) {
+  if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;
+  return {status.code(), absl::StrCat(status.message(), ". ", advice)};
+}
+
 absl::Status StartingPoint::Find(TableClient& client, bool resume) {
   const CheckpointSettings& settings = job_.checkpoint;
   std::optional<std::string> own;
@@ -52,7 +56,7 @@ absl::Status StartingPoint::Find(TableClient& client, bool resume) {
   }
   if (own) {
     PS_RETURN_IF_ERROR(
-        At("cannot resume", WithWayBack(OpenCheckpoint(*own, /*is_own=*/true), settings.dir)));
+        At("cannot resume", WithResumeAdvice(OpenCheckpoint(*own, /*is_own=*/true), settings.dir)));
   } else if (!settings.init_from.empty()) {
     PS_RETURN_IF_ERROR(
         At("checkpoint.init_from", OpenCheckpoint(settings.init_from, /*is_own=*/false)));
@@ -69,23 +73,22 @@ absl::Status StartingPoint::Find(TableClient& client, bool resume) {
 absl::Status StartingPoint::MoveToNewestVersion() {
   const std::string& folder = job_.checkpoint.dir;
   PS_ASSIGN_OR_RETURN(const auto newest, FindLatestVersion(runtime_.files, folder));
-  return newest ? WithWayBack(OpenCheckpoint(*newest, /*is_own=*/true), folder) : absl::OkStatus();
+  return newest ? WithResumeAdvice(OpenCheckpoint(*newest, /*is_own=*/true), folder)
+                : absl::OkStatus();
 }
 
 absl::Status StartingPoint::OpenCheckpoint(const std::string& folder, bool is_own) {
   PS_ASSIGN_OR_RETURN(checkpoint_, CheckpointReader::Open(runtime_.files, folder));
   const std::string& version = checkpoint_->folder();
-  if (const auto encoded = checkpoint_->Attachment(ModelCard::kAttachment); encoded.ok()) {
-    PS_ASSIGN_OR_RETURN(card_, At(version, ModelCard::Decode(*encoded)));
-    PS_RETURN_IF_ERROR(At(version, CheckSameModel(card_->spec, job_.model)));
-  }
+  PS_ASSIGN_OR_RETURN(card_, ReadCard(*checkpoint_));
+  if (card_) PS_RETURN_IF_ERROR(At(version, CheckSameModel(card_->spec, job_.model)));
   PS_RETURN_IF_ERROR(
       checkpoint_->FindTable(ModelLayout::kTableNames[ModelLayout::kSparse]).status());
-  if (const auto encoded = checkpoint_->Attachment(kProgressAttachment); encoded.ok() && card_) {
-    PS_ASSIGN_OR_RETURN(auto progress,
-                        Unpack<proto::TrainingProgressT>(*encoded, version + ": its progress"));
-    stored_job_id_ = progress.job_id;
-    if (is_own) progress_ = std::move(progress);
+  if (const auto progress = ReadProgress(*checkpoint_);
+      card_ && !absl::IsNotFound(progress.status())) {
+    PS_RETURN_IF_ERROR(progress.status());
+    stored_job_id_ = progress->job_id;
+    if (is_own) progress_ = *progress;
   }
   if (!is_own || progress_) return absl::OkStatus();
   return Refused(version,
@@ -98,15 +101,17 @@ absl::Status StartingPoint::CheckMayReplace(TableClient& client, bool resume) co
   PS_ASSIGN_OR_RETURN(const TableOwner owner, TableOwner::Of(client));
   // The job that saved the checkpoint may have left its tables there.
   if (stored_job_id_ != 0 && owner.job_id == stored_job_id_) return absl::OkStatus();
-  const bool is_own = owner.place == PlaceOf(job_);
+  const bool is_own = owner.location == LocationOf(job_);
   const bool may_resume = is_own && (progress_ || !owner.has_saved);
   if (resume && may_resume) return absl::OkStatus();
   return Refused(
-      resume && !progress_ ? "there is no checkpoint to resume from in " + PlaceOf(job_) + ", and "
-                           : "",
-      "the servers already hold a model (", owner.place.empty() ? "" : "of " + owner.place + "; ",
-      "the table ", Quoted(tables.back().spec.name), " has ", Counted(tables.back().rows, "row"),
-      "). ", may_resume ? "To train it again from its beginning, add --resume. " : "",
+      resume && !progress_
+          ? "there is no checkpoint to resume from in " + LocationOf(job_) + ", and "
+          : "",
+      "the servers already hold a model (",
+      owner.location.empty() ? "" : "of " + owner.location + "; ", "the table ",
+      Quoted(tables.back().spec.name), " has ", Counted(tables.back().rows, "row"), "). ",
+      may_resume ? "To train it again from its beginning, add --resume. " : "",
       is_own && !may_resume ? "Its checkpoints are gone from there; to go on, put them back. " : "",
       "To drop it, ",
       job_.storage.dir.empty() ? "start the servers again, with empty folders if they have any."
@@ -145,9 +150,9 @@ absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelCard& ca
     PS_RETURN_IF_ERROR(At("the job does not fit " + source->folder(), stored->CheckTune(table)));
   }
   if (source != nullptr) runtime_.log("loading " + source->folder());
-  const TableOwner owner{job_id_, /*has_saved=*/progress_.has_value(), PlaceOf(job_)};
+  const TableOwner owner{job_id_, /*has_saved=*/progress_.has_value(), LocationOf(job_)};
   const absl::Status replaced = ReplaceTables(client, source, owner.ToString());
-  PS_RETURN_IF_ERROR(progress_ && later == nullptr ? WithWayBack(replaced, job_.checkpoint.dir)
+  PS_RETURN_IF_ERROR(progress_ && later == nullptr ? WithResumeAdvice(replaced, job_.checkpoint.dir)
                                                    : replaced);
   for (const TableSpec& table : tables) {
     PS_RETURN_IF_ERROR(stored_as(table) != nullptr ? client.TuneTable(table)

@@ -13,7 +13,12 @@
 
 namespace parashard {
 
-// What a run of a job starts from: nothing, its own last checkpoint, or another model.
+// Appends `advice` to an error that reports a damaged or missing checkpoint file.
+absl::Status AdviseIfDamaged(const absl::Status& status, std::string_view advice);
+
+// What a run of a job starts from: nothing, the job's own newest checkpoint, or the model of
+// checkpoint.init_from. Trainer 0 finds it and loads it into the servers. The other trainers learn
+// its card and position from Share.
 class StartingPoint {
  public:
   StartingPoint(const Runtime& runtime, const JobConfig& job) : runtime_(runtime), job_(job) {}
@@ -25,19 +30,19 @@ class StartingPoint {
   // For trainer 0: makes the job's newest version the one to start from, if it has saved any.
   absl::Status MoveToNewestVersion();
 
-  // All trainers call this together, and learn what trainer 0 found.
+  // A collective call that broadcasts what trainer 0 has found.
   absl::Status Share(Membership& membership);
 
-  // Of the job that this run belongs to. Only on trainer 0.
+  // The id of the job, which all of its runs share. Only on trainer 0.
   uint64_t job_id() const { return job_id_; }
 
   // The version that the job resumes from, or null. Only on trainer 0.
-  const proto::ManifestT* resumed() const { return progress_ ? &checkpoint_->manifest() : nullptr; }
+  const CheckpointReader* resumed() const { return progress_ ? &*checkpoint_ : nullptr; }
 
-  // Nothing unless it starts from a built-in model.
+  // Empty unless the run starts from a built-in model.
   const std::optional<ModelCard>& card() const { return card_; }
 
-  // The window of the epoch that the job resumes in, or 0.
+  // The window size of the epoch that the job resumes in, or 0.
   uint64_t window_bytes() const {
     return progress_ && IsWithinEpoch(*progress_) ? progress_->window_bytes : 0;
   }
@@ -51,8 +56,8 @@ class StartingPoint {
     return PositionInDays(job_, job_id_, progress_);
   }
 
-  // For trainer 0: replaces the servers' tables with those to start from, or those of `later` if
-  // it is not null. They then have the settings of `tables`.
+  // For trainer 0: replaces the servers' tables with the starting point's, or with those of `later`
+  // if it is not null. Then applies the settings of `tables`, and creates any that are missing.
   absl::Status SetUpTables(TableClient& client, const ModelCard& card,
                            std::vector<TableSpec> tables, const CheckpointReader* later) const;
 
@@ -64,7 +69,7 @@ class StartingPoint {
   const JobConfig& job_;
   // Only on trainer 0.
   std::optional<CheckpointReader> checkpoint_;
-  uint64_t stored_job_id_ = 0;  // That of the job which saved it, if any.
+  uint64_t stored_job_id_ = 0;  // Of the job that saved `checkpoint_`, or 0.
   uint64_t job_id_ = 0;
 
   std::optional<ModelCard> card_;

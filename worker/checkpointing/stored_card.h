@@ -7,7 +7,7 @@
 
 namespace parashard {
 
-// Nothing if the checkpoint holds no built-in model.
+// Returns nullopt if the checkpoint holds no built-in model.
 inline absl::StatusOr<std::optional<ModelCard>> ReadCard(const CheckpointReader& checkpoint) {
   const absl::StatusOr<Buffer> encoded = checkpoint.Attachment(ModelCard::kAttachment);
   if (!encoded.ok()) return std::nullopt;

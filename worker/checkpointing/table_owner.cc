@@ -12,7 +12,7 @@ namespace parashard {
 absl::StatusOr<TableOwner> TableOwner::Of(TableClient& client) {
   PS_ASSIGN_OR_RETURN(const Servers::Replies replies,
                       client.servers().ReadAll(TableRequest(proto::DescribeT{})));
-  // A server that has lost its state has no say.
+  // A server that has lost its state does not know the owner.
   const auto holder =
       std::ranges::find_if(replies, [](const auto& reply) { return !reply.tables.empty(); });
   if (holder == replies.end()) return TableOwner();
@@ -23,10 +23,10 @@ absl::StatusOr<TableOwner> TableOwner::Of(TableClient& client) {
 }
 
 std::string TableOwner::ToString() const {
-  return absl::StrCat(job_id, has_saved ? " saved " : " new ", place);
+  return absl::StrCat(job_id, has_saved ? " saved " : " new ", location);
 }
 
-absl::Status TableOwner::Tell(TableClient& client) const {
+absl::Status TableOwner::Store(TableClient& client) const {
   return client.servers().ChangeAll(TableRequest(proto::SetOwnerT{.owner = ToString()})).status();
 }
 

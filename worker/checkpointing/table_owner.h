@@ -7,18 +7,19 @@
 
 namespace parashard {
 
-// Which job a cluster's tables belong to. The servers keep it as a text, also in their folders.
+// The job that a cluster's tables belong to. It keeps one job from overwriting another's model. The
+// servers store it as an opaque string, which survives their restart.
 struct TableOwner {
-  // All zeros and empty if the tables are no job's.
+  // Returns the default value if the tables belong to no job.
   static absl::StatusOr<TableOwner> Of(TableClient& client);
 
   std::string ToString() const;
-  absl::Status Tell(TableClient& client) const;
+  absl::Status Store(TableClient& client) const;
 
-  // The id outlasts a move of the job's checkpoints, and the place is known before there are any.
+  // The id survives a move of the job's checkpoints, and the location is known before any exist.
   uint64_t job_id = 0;
   bool has_saved = false;
-  std::string place;  // Its checkpoint.dir or, with none, its file.
+  std::string location;  // Its checkpoint.dir or, with none, its file.
 };
 
 }  // namespace parashard

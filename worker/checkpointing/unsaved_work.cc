@@ -1,11 +1,9 @@
 #include "worker/checkpointing/unsaved_work.h"
 
-#include <csignal>
 #include <deque>
 #include <latch>
 
 #include "common/flat.h"
-#include "common/os/signals.h"
 #include "proto/store_generated.h"
 
 namespace parashard {
@@ -19,25 +17,21 @@ Message SavingRequest(bool is_over) {
 
 }  // namespace
 
-UnsavedWork::UnsavedWork(TrainerContext& team)
-    : delay_(team.termination), announcer_([&team](const std::stop_token& stop) {
-        if (!team.termination.AwaitRequest(stop) || stop.stop_requested()) return;
-        team.runtime.log(
-            absl::StrCat(team.role().name(), " has got SIGTERM, and saves before it stops"));
+UnsavedWork::UnsavedWork(TrainerContext& context)
+    : delay_(context.termination), announcer_([&context](const std::stop_token& stop) {
+        if (!context.termination.AwaitRequest(stop) || stop.stop_requested()) return;
+        context.runtime.log(
+            absl::StrCat(context.role().name(), " has got SIGTERM, and saves before it stops"));
         std::deque<Channel> servers;
         std::vector<Channel*> channels;
-        for (const Endpoint& server : team.role().servers)
+        for (const Endpoint& server : context.role().servers)
           channels.push_back(
-              &servers.emplace_back(team.runtime, MemberName(true, servers.size()), server));
-        NotifyAll(team.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/false));
+              &servers.emplace_back(context.runtime, MemberName(true, servers.size()), server));
+        NotifyAll(context.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/false));
         std::latch saved(1);
         const std::stop_callback wake(stop, [&] { saved.count_down(); });
         saved.wait();
-        NotifyAll(team.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/true));
+        NotifyAll(context.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/true));
       }) {}
-
-bool IsAgreedStop(const absl::Status& status, const TrainerContext& team) {
-  return status == StoppedBy(SIGTERM) && team.cancellation.status().ok();
-}
 
 }  // namespace parashard

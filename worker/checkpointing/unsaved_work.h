@@ -7,19 +7,16 @@
 
 namespace parashard {
 
-// Lasts while a trainer has steps that no checkpoint holds. SIGTERM then does not cancel it, and
-// the servers are told to wait. Its owner has the grace period to save, and then destroys this.
+// A scope guard for graceful shutdown, held while a trainer has steps that no checkpoint contains.
+// SIGTERM then does not cancel the trainer, and the servers are asked to stay up. The holder has
+// the grace period to save, and then destroys the guard.
 class UnsavedWork {
  public:
-  explicit UnsavedWork(TrainerContext& team);
+  explicit UnsavedWork(TrainerContext& context);
 
  private:
   const Termination::Delay delay_;
   std::jthread announcer_;
 };
-
-// Whether `status` says that all trainers have stopped for SIGTERM after the same step, and can
-// save.
-bool IsAgreedStop(const absl::Status& status, const TrainerContext& team);
 
 }  // namespace parashard

@@ -27,7 +27,7 @@ void ReadColumnSettings(Section& data, bool has_cells, FormatOptions& options) {
       settings.weight_separator = column.Text("weight_separator").value_or("");
     } else {
       for (const char* key : {"separator", "weight_separator"})
-        column.PassOver(key, "on ids that are numbers");
+        column.NoteIgnored(key, "on ids that are numbers");
     }
     if (!settings.separator.empty() && settings.separator == settings.weight_separator) {
       column.Reject("weight_separator", "must differ from the separator");
@@ -105,7 +105,8 @@ FormatOptions ReadFormat(Section& data) {
   const auto applies = [&](bool condition, std::initializer_list<const char*> keys) {
     for (const char* key : keys) {
       if (!condition)
-        data.PassOver(key, absl::StrCat("on ", kFormatNames[static_cast<size_t>(format)], " data"));
+        data.NoteIgnored(key,
+                         absl::StrCat("on ", kFormatNames[static_cast<size_t>(format)], " data"));
     }
     return condition;
   };

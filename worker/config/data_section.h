@@ -5,7 +5,7 @@
 
 namespace parashard {
 
-// The keys of [data] that describe the format.
+// Reads the keys of [data] that describe the format.
 FormatOptions ReadFormat(Section& data);
 
 }  // namespace parashard

@@ -64,7 +64,7 @@ void ReadData(Section data, JobConfig& job) {
   if (job.model.loss == Loss::kSquared) {
     job.read.format.label_kind = LabelKind::kNumber;
     for (const char* key : {"positive", "negative", "group"})
-      data.PassOver(key, "with the squared loss");
+      data.NoteIgnored(key, "with the squared loss");
   } else {
     job.group = absl::AsciiStrToLower(data.Text("group").value_or(""));
   }
@@ -84,7 +84,7 @@ ModelSpec ReadModel(Section model) {
 
 std::optional<GpuSettings> ReadGpu(Section& train) {
   if (!train.Boolean("use_ps_gpu").value_or(false)) {
-    for (const char* key : {"device", "gpu_memory"}) train.PassOver(key, "without use_ps_gpu");
+    for (const char* key : {"device", "gpu_memory"}) train.NoteIgnored(key, "without use_ps_gpu");
     return std::nullopt;
   }
   GpuSettings gpu;
@@ -97,7 +97,7 @@ void ReadTrain(Section train, JobConfig& job) {
   constexpr std::string_view kShuffles[] = {"none", "local", "global"};
   job.mode = train.Choice<Mode>("mode", kModeNames).value_or(job.mode);
   if (job.online) {
-    train.PassOver("epochs", "in an online job");
+    train.NoteIgnored("epochs", "in an online job");
   } else {
     job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
   }
@@ -116,12 +116,12 @@ void ReadTrain(Section train, JobConfig& job) {
     job.aggregates = train.Boolean("aggregate").value_or(true);
     if (job.aggregates && !job.max_staleness) job.max_staleness = kDefaultStaleness;
   } else {
-    for (const char* key : {"max_staleness", "aggregate"}) train.PassOver(key, in_mode);
+    for (const char* key : {"max_staleness", "aggregate"}) train.NoteIgnored(key, in_mode);
   }
   if (job.mode == Mode::kGeo) {
     job.k_steps = train.Integer("k_steps", 1, 1'000'000'000);
   } else {
-    train.PassOver("k_steps", in_mode);
+    train.NoteIgnored("k_steps", in_mode);
   }
 }
 
@@ -146,15 +146,15 @@ absl::StatusOr<JobConfig> JobConfig::Load(const std::string& path,
                                           const std::vector<std::string>& overrides) {
   PS_ASSIGN_OR_RETURN(const std::string text, At(path, ReadText(path)));
   PS_ASSIGN_OR_RETURN(Value document, Value::ParseToml(text, path));
-  document.place = path;
+  document.location = path;
   for (const std::string& assignment : overrides) PS_RETURN_IF_ERROR(document.Override(assignment));
 
   std::error_code ignored;
   JobConfig job{.file = std::filesystem::weakly_canonical(path, ignored),
                 .folder = std::filesystem::path(path).parent_path()};
   if (job.folder.empty()) job.folder = ".";
-  Findings findings(document);
-  Section root = Section::Root(findings);
+  Diagnostics diagnostics(document);
+  Section root = Section::Root(diagnostics);
   job.model = ReadModel(root.Child("model"));
   ReadData(root.Child("data"), job);
   job.online = ReadOnline(root.Child("online"), root.Child("data"), job.train);
@@ -169,10 +169,10 @@ absl::StatusOr<JobConfig> JobConfig::Load(const std::string& path,
   job.checkpoint = ReadCheckpoint(root.Child("checkpoint"), job.folder, job.online.has_value());
   job.report_dir = ReadFolder(root.Child("report"), "dir", job.checkpoint.dir, job.folder);
   job.storage = ReadServer(root.Child("server"), job.folder);
-  PS_RETURN_IF_ERROR(findings.FirstProblem());
+  PS_RETURN_IF_ERROR(diagnostics.FirstProblem());
 
-  job.notices = findings.notices();
-  job.shared_values = findings.values();
+  job.notices = diagnostics.notices();
+  job.shared_values = diagnostics.values();
   std::erase_if(job.shared_values, [](const auto& entry) {
     return entry.first == "train.threads" || entry.first == "train.gpu_memory" ||
            entry.first == "report.dir" || entry.first.starts_with("server.");

@@ -25,9 +25,9 @@ enum class Shuffle { kNone, kLocal, kGlobal };
 // The threads that a job gets if it does not say.
 int DefaultThreads();
 
-// A job file, checked. docs/job-file.md explains its keys.
+// A parsed and validated job file. docs/job-file.md explains its keys.
 struct JobConfig {
-  // `overrides` are "KEY=VALUE". An error names the place and the key.
+  // Each of `overrides` is "KEY=VALUE", from --set. An error names the file, the line and the key.
   static absl::StatusOr<JobConfig> Load(const std::string& path,
                                         const std::vector<std::string>& overrides);
 
@@ -69,7 +69,7 @@ struct JobConfig {
 
   // Remarks on keys that have no effect.
   std::vector<std::string> notices;
-  // The values that were given, by key, but for those in which trainers may differ.
+  // The values that were given, by key, except those in which trainers may differ.
   std::map<std::string, std::string> shared_values;
 };
 

@@ -11,7 +11,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class JobTest : public testing::Test {
+class JobConfigTest : public testing::Test {
  protected:
   // `more` starts on line 4, in [data].
   absl::StatusOr<JobConfig> Load(std::string_view more,
@@ -24,7 +24,7 @@ class JobTest : public testing::Test {
   const ScratchFolder folder_;
 };
 
-TEST_F(JobTest, HasTheDocumentedDefaults) {
+TEST_F(JobConfigTest, HasTheDocumentedDefaults) {
   const JobConfig job = Must(Load(""));
   EXPECT_EQ(job.read.format.format, Format::kCsv);
   EXPECT_EQ(job.model.type, ModelType::kDeepFm);
@@ -50,7 +50,7 @@ std::string Repeated(std::string_view piece, int count) {
   return text;
 }
 
-TEST_F(JobTest, RefusesDeepNestingWhereverItStands) {
+TEST_F(JobConfigTest, RefusesDeepNestingWhereverItStands) {
   const std::string key = Repeated("a.", 100'000) + "a";
   for (const std::string& line :
        {key + " = 1", "[" + key + "]", "[[" + key + "]]", "x = {" + key + " = 1}",
@@ -64,7 +64,7 @@ TEST_F(JobTest, RefusesDeepNestingWhereverItStands) {
   EXPECT_TRUE(FailsWith(Load(Repeated("a.", 31) + "a = 1"), "unknown key"));
 }
 
-TEST_F(JobTest, TakesNoStringOrCommentForNesting) {
+TEST_F(JobConfigTest, TakesNoStringOrCommentForNesting) {
   const std::string text = Repeated("[{.", 100);
   for (const std::string quote : {"'", "\"", "'''", R"(""")"}) {
     const JobConfig job =
@@ -76,7 +76,7 @@ TEST_F(JobTest, TakesNoStringOrCommentForNesting) {
             40U);
 }
 
-TEST_F(JobTest, ReadsEverySection) {
+TEST_F(JobConfigTest, ReadsEverySection) {
   const JobConfig job = Must(Load(R"(format = "multislot"
 slots = [{name = "y", type = "uint64"}, {name = "price", type = "float", width = 3}]
 column.seen = {namespace = "item", pooling = "mean"}
@@ -100,7 +100,7 @@ use_ps_gpu = false
   EXPECT_TRUE(job.notices.empty());
 }
 
-TEST_F(JobTest, OverridesTakeTomlOrBareText) {
+TEST_F(JobConfigTest, OverridesTakeTomlOrBareText) {
   const JobConfig job = Must(Load(
       "", {"train.mode=sync", "model.hidden=[4, 2]", "data.train=logs/*", "optimizer.dense.lr=1",
            "data.pipe_command=awk -v a=1 '#'", "checkpoint.dir=2026-01-02", "data.delimiter=\\t"}));
@@ -120,7 +120,7 @@ TEST_F(JobTest, OverridesTakeTomlOrBareText) {
                         "--set: unknown key train.epoch. Did you mean train.epochs?"));
 }
 
-TEST_F(JobTest, AnUnknownKeyGetsTheNearestKnownOne) {
+TEST_F(JobConfigTest, AnUnknownKeyGetsTheNearestKnownOne) {
   for (const auto& [text, complaint] :
        {std::pair{"fromat = \"csv\"",
                   "job.toml:4: unknown key data.fromat. Did you mean data.format?"},
@@ -134,7 +134,7 @@ TEST_F(JobTest, AnUnknownKeyGetsTheNearestKnownOne) {
   }
 }
 
-TEST_F(JobTest, AWrongValueIsNamedWithItsPlace) {
+TEST_F(JobConfigTest, AWrongValueIsNamedWithItsPlace) {
   for (const auto& [text, complaint] :
        {std::pair{"[train]\nepochs = 0", "job.toml:5: train.epochs must be a whole number from 1"},
         {"[train]\nepochs = \"3\"", "not \"3\""},
@@ -163,16 +163,16 @@ TEST_F(JobTest, AWrongValueIsNamedWithItsPlace) {
   EXPECT_TRUE(FailsWith(JobConfig::Load(folder_ / "none.toml", {}), "none.toml", "No such file"));
 }
 
-TEST_F(JobTest, APassInTheDatasPatternNeedsTheirNumber) {
+TEST_F(JobConfigTest, APassInTheDatasPatternNeedsTheirNumber) {
   const std::string online =
       "[online]\nfirst_day = \"20260301\"\ndone_file = \"logs/{day}/done\"\n";
   EXPECT_TRUE(FailsWith(Load(online, {"data.train=logs/{day}/{pass:02}/part-*"}),
                         "online.passes is required with {pass}"));
   const JobConfig job = Must(Load(online, {"data.train=logs/{day}/part-*"}));
-  EXPECT_THAT(job.online.value_or(OnlineSettings()).passes, ElementsAre("0"));
+  EXPECT_THAT(job.online.value_or(OnlineSettings()).partition_names, ElementsAre("0"));
 }
 
-TEST_F(JobTest, AKeyWithNoEffectGetsANotice) {
+TEST_F(JobConfigTest, AKeyWithNoEffectGetsANotice) {
   const JobConfig job = Must(Load(
       "format = \"libsvm\"\n[optimizer.sparse]\ntype = \"sgd\"\ninitial_accumulator_value = 3"));
   EXPECT_THAT(job.notices, ElementsAre(HasSubstr("data.label has no effect on libsvm data"),

@@ -12,8 +12,9 @@ namespace parashard {
 // inode, so that another path or a link to a test file is found too, and remote ones by their path.
 std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<DataFile>& train);
 
+// The files that a job's patterns match.
 struct JobFiles {
-  // An online job has no training files yet. It is an error if all of them are test files.
+  // For an online job, `train` stays empty. Fails if every training file is also a test file.
   static absl::StatusOr<JobFiles> Find(const JobConfig& job);
 
   // A line for the user that names `held_out`, which must not be empty.

@@ -11,7 +11,7 @@
 namespace parashard {
 namespace {
 
-constexpr uint32_t kMostPasses = 1440;
+constexpr uint32_t kMaxPartitionsPerDay = 1440;
 
 std::optional<Day> ReadDay(Section& online, std::string_view key) {
   const std::optional<std::string> text = online.Text(key);
@@ -21,17 +21,17 @@ std::optional<Day> ReadDay(Section& online, std::string_view key) {
   return day.value_or(1);
 }
 
-std::vector<std::string> ReadPasses(Section& online) {
+std::vector<std::string> ReadPartitionNames(Section& online) {
   std::vector<std::string> names = online.Texts("passes").value_or(std::vector<std::string>{"1"});
   if (uint32_t count = 0; !online.IsList("passes")) {
-    const bool is_count = absl::SimpleAtoi(names[0], &count) && count <= kMostPasses;
+    const bool is_count = absl::SimpleAtoi(names[0], &count) && count <= kMaxPartitionsPerDay;
     names.clear();
     while (is_count && names.size() < count) names.push_back(absl::StrCat(names.size()));
   }
   const std::set<std::string> distinct(names.begin(), names.end());
-  if (!names.empty() && names.size() <= kMostPasses && distinct.size() == names.size())
+  if (!names.empty() && names.size() <= kMaxPartitionsPerDay && distinct.size() == names.size())
     return names;
-  online.Reject("passes", absl::StrCat("must be a number from 1 to ", kMostPasses,
+  online.Reject("passes", absl::StrCat("must be a number from 1 to ", kMaxPartitionsPerDay,
                                        ", or a list of different names"));
   return {"0"};
 }
@@ -47,15 +47,16 @@ std::set<Partition> ReadPartitions(Section& online, std::string_view key,
         absl::StrSplit(entry, absl::MaxSplits('/', 1));
     const absl::StatusOr<Day> day = ParseDay(pieces.first);
     bool is_known = false;
-    for (uint32_t pass = 0; day.ok() && pass < settings.passes.size(); ++pass) {
-      if (!pieces.second.empty() && unpadded(pieces.second) != unpadded(settings.passes[pass]))
+    for (uint32_t index = 0; day.ok() && index < settings.partition_names.size(); ++index) {
+      if (!pieces.second.empty() &&
+          unpadded(pieces.second) != unpadded(settings.partition_names[index]))
         continue;
-      partitions.insert({*day, pass});
+      partitions.insert({*day, index});
       is_known = true;
     }
     if (!is_known && day.ok()) {
-      online.Reject(key, absl::StrCat("has ", Quoted(entry), ", but a day's passes are ",
-                                      Listed(settings.passes)));
+      online.Reject(key, absl::StrCat("has ", Quoted(entry), ", but a day's partitions are ",
+                                      Listed(settings.partition_names)));
     } else if (!is_known) {
       online.Reject(key, absl::StrCat("must list days or partitions, such as ",
                                       Quoted(settings.NameOf({settings.first_day, 0})), ", not ",
@@ -91,7 +92,7 @@ void CheckPattern(Section& section, std::string_view key, const std::string& pat
     reject("has a field that is none of {day}, {day:%Y-%m-%d}, {pass} and {pass:02}");
   } else if (first == settings.Fill(pattern, {2, 0})) {
     reject("needs {day} in an online job");
-  } else if (settings.passes.size() > 1 && first == settings.Fill(pattern, {1, 1})) {
+  } else if (settings.partition_names.size() > 1 && first == settings.Fill(pattern, {1, 1})) {
     reject("needs {pass}, as a day has several");
   }
 }
@@ -111,7 +112,7 @@ std::optional<OnlineSettings> ReadOnline(Section online, Section data,
   }
   OnlineSettings settings{.first_day = ReadDay(online, "first_day").value_or(0),
                           .last_day = ReadDay(online, "last_day"),
-                          .passes = ReadPasses(online),
+                          .partition_names = ReadPartitionNames(online),
                           .done_file = online.Text("done_file").value_or("")};
   if (settings.first_day == 0)
     online.Reject("first_day", "is required: it is the first day of data, as YYYYMMDD");
@@ -132,8 +133,8 @@ std::optional<OnlineSettings> ReadOnline(Section online, Section data,
   for (const std::string& pattern : patterns) CheckPattern(data, "train", pattern, settings);
 
   settings.if_late = online.Choice<IfLate>("if_late", kPolicies).value_or(settings.if_late);
-  settings.patience =
-      Seconds(online.Integer("patience", 0, 1'000'000'000).value_or(settings.patience.count()));
+  settings.late_after =
+      Seconds(online.Integer("patience", 0, 1'000'000'000).value_or(settings.late_after.count()));
   settings.skip = ReadPartitions(online, "skip", settings);
   settings.accept = ReadPartitions(online, "accept", settings);
   settings.drift_checks = online.Boolean("drift_checks").value_or(settings.drift_checks);

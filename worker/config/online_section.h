@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-// Nothing if the section is empty. Also checks the `patterns` of data.train against it.
+// Returns nullopt if the section is empty. Also checks the `patterns` of data.train against it.
 std::optional<OnlineSettings> ReadOnline(Section online, Section data,
                                          const std::vector<std::string>& patterns);
 

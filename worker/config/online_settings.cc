@@ -9,10 +9,10 @@
 namespace parashard {
 namespace {
 
-// What stands for `field`, which was between braces, if it is one of ours.
-std::optional<std::string> ValueOf(std::string_view field, Day day, const std::string& pass) {
+// Returns the value of the placeholder {`field`}, or nullopt if there is no such placeholder.
+std::optional<std::string> ValueOf(std::string_view field, Day day, const std::string& name) {
   if (field == "day") return FormatDay(day);
-  if (field == "pass") return pass;
+  if (field == "pass") return name;
   if (absl::ConsumePrefix(&field, "day:")) {
     return absl::FormatTime(field, absl::UnixEpoch() + absl::Hours(24) * day, absl::UTCTimeZone());
   }
@@ -20,7 +20,7 @@ std::optional<std::string> ValueOf(std::string_view field, Day day, const std::s
   if (!absl::ConsumePrefix(&field, "pass:0") || field.size() != 1 ||
       !absl::SimpleAtoi(field, &width))
     return std::nullopt;
-  return std::string(width > pass.size() ? width - pass.size() : 0, '0') + pass;
+  return std::string(width > name.size() ? width - name.size() : 0, '0') + name;
 }
 
 }  // namespace
@@ -33,9 +33,10 @@ std::string OnlineSettings::Fill(const std::string& pattern, Partition partition
   std::string filled;
   for (size_t at = 0; at < pattern.size(); ++at) {
     const size_t end = pattern[at] == '{' ? pattern.find('}', at) : pattern.npos;
-    const auto value = end == pattern.npos ? std::nullopt
-                                           : ValueOf(pattern.substr(at + 1, end - at - 1),
-                                                     partition.day, passes[partition.pass]);
+    const auto value = end == pattern.npos
+                           ? std::nullopt
+                           : ValueOf(pattern.substr(at + 1, end - at - 1), partition.day,
+                                     partition_names[partition.index]);
     filled += value.value_or(std::string(1, pattern[at]));
     if (value) at = end;
   }
@@ -43,10 +44,10 @@ std::string OnlineSettings::Fill(const std::string& pattern, Partition partition
 }
 
 std::optional<Partition> OnlineSettings::After(Partition partition, uint64_t count) const {
-  const uint64_t day = partition.day + (partition.pass + count) / passes.size();
+  const uint64_t day = partition.day + (partition.index + count) / partition_names.size();
   if (day > std::numeric_limits<Day>::max()) return std::nullopt;
   return Partition{static_cast<Day>(day),
-                   static_cast<uint32_t>((partition.pass + count) % passes.size())};
+                   static_cast<uint32_t>((partition.index + count) % partition_names.size())};
 }
 
 }  // namespace parashard

@@ -12,12 +12,13 @@
 
 namespace parashard {
 
-// The data of one pass of one day.
+// One partition of an online job's logs: the data of a day, or of a part of a day. The job file
+// calls a day's partitions `passes`, and a partition's name {pass}.
 struct Partition {
   auto operator<=>(const Partition&) const = default;
 
   Day day = 0;
-  uint32_t pass = 0;
+  uint32_t index = 0;  // Within the day.
 };
 
 enum class IfLate { kWait, kSkip, kFail };
@@ -26,17 +27,17 @@ enum class IfLate { kWait, kSkip, kFail };
 struct OnlineSettings {
   // "20261201/3".
   std::string NameOf(Partition partition) const;
-  // Puts the partition in the place of {day}, {day:%Y-%m-%d}, {pass} and {pass:02}.
+  // Substitutes the partition for {day}, {day:%Y-%m-%d}, {pass} and {pass:02}.
   std::string Fill(const std::string& pattern, Partition partition) const;
-  // The one that comes `count` later, unless that is past the last date.
+  // Returns the partition `count` later, or nullopt if its day cannot be represented.
   std::optional<Partition> After(Partition partition, uint64_t count = 1) const;
 
   Day first_day = 0;
   std::optional<Day> last_day;
-  std::vector<std::string> passes;  // Their names.
+  std::vector<std::string> partition_names;  // online.passes.
   std::string done_file;
   IfLate if_late = IfLate::kWait;
-  Seconds patience{3600};
+  Seconds late_after{3600};  // The key is "patience".
   std::set<Partition> skip;
   std::set<Partition> accept;
   bool drift_checks = true;

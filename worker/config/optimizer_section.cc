@@ -12,7 +12,7 @@ Optimizer ReadSettings(Section& section, Optimizer optimizer) {
   const OptimizerKind kind = optimizer.kind;
   const std::string when = absl::StrCat("with ", kOptimizerNames[static_cast<size_t>(kind)]);
   const auto read = [&](const char* key, bool applies, double& setting) {
-    if (!applies) return section.PassOver(key, when);
+    if (!applies) return section.NoteIgnored(key, when);
     setting = section.Number(key).value_or(setting);
   };
   read("lr", true, optimizer.lr);
@@ -24,7 +24,7 @@ Optimizer ReadSettings(Section& section, Optimizer optimizer) {
   read("l1", kind == kFtrl, optimizer.l1);
   read("l2", kind == kFtrl, optimizer.l2);
   if (kind != kAdam) {
-    section.PassOver("betas", when);
+    section.NoteIgnored("betas", when);
   } else if (const auto betas = section.Numbers("betas"); betas && betas->size() == 2) {
     optimizer.beta1 = (*betas)[0];
     optimizer.beta2 = (*betas)[1];

@@ -54,13 +54,13 @@ std::optional<std::vector<T>> AsList(const Value& value, Convert convert) {
 
 }  // namespace
 
-absl::Status Findings::FirstProblem() const {
+absl::Status Diagnostics::FirstProblem() const {
   // A misspelt key explains other errors, such as that of the key that it leaves unset.
   PS_RETURN_IF_ERROR(CheckKeys(document_, ""));
   return error_;
 }
 
-absl::Status Findings::CheckKeys(const Value& value, const std::string& key) const {
+absl::Status Diagnostics::CheckKeys(const Value& value, const std::string& key) const {
   if (const auto* list = std::get_if<Value::List>(&value.data)) {
     for (size_t i = 0; i < list->size(); ++i) {
       PS_RETURN_IF_ERROR(CheckKeys((*list)[i], absl::StrCat(key, "[", i, "]")));
@@ -80,12 +80,12 @@ absl::Status Findings::CheckKeys(const Value& value, const std::string& key) con
          inner = std::get_if<Value::Table>(&inner->begin()->second.data)) {
       child_key = Joined(child_key, inner->begin()->first);
     }
-    return Invalid(child.place, ": unknown key ", child_key, ".", Suggest(child_key));
+    return Invalid(child.location, ": unknown key ", child_key, ".", Suggest(child_key));
   }
   return absl::OkStatus();
 }
 
-std::string Findings::Suggest(const std::string& key) const {
+std::string Diagnostics::Suggest(const std::string& key) const {
   const std::string section = key.substr(0, key.size() - Leaf(key).size());
   std::vector<std::string> siblings;
   std::vector<std::string> namesakes;
@@ -107,7 +107,7 @@ std::string Findings::Suggest(const std::string& key) const {
 std::string Section::KeyOf(std::string_view name) const { return Joined(key_, name); }
 
 const Value* Section::Find(std::string_view name) {
-  findings_->known_.insert(KeyOf(name));
+  diagnostics_->known_.insert(KeyOf(name));
   if (value_ == nullptr) return nullptr;
   const auto& table = std::get<Value::Table>(value_->data);
   const auto found = table.find(name);
@@ -121,18 +121,18 @@ auto Section::Read(std::string_view name, std::string_view expected, Convert con
   if (value != nullptr && !result) {
     Reject(name, absl::StrCat("must be ", expected, ", not ", value->ToString()));
   }
-  if (result) findings_->values_[KeyOf(name)] = value->ToString();
+  if (result) diagnostics_->values_[KeyOf(name)] = value->ToString();
   return result;
 }
 
 Section Section::Child(std::string_view name) {
   const Value* value = Find(name);
-  findings_->sections_.insert(KeyOf(name));
+  diagnostics_->sections_.insert(KeyOf(name));
   if (value != nullptr && !std::holds_alternative<Value::Table>(value->data)) {
     Reject(name, "must be a table of keys, not " + value->ToString());
     value = nullptr;
   }
-  return {*findings_, value, KeyOf(name)};
+  return {*diagnostics_, value, KeyOf(name)};
 }
 
 std::vector<Section> Section::Children(std::string_view name) {
@@ -145,8 +145,8 @@ std::vector<Section> Section::Children(std::string_view name) {
   });
   std::vector<Section> children;
   for (size_t i = 0; tables && i < tables->size(); ++i) {
-    children.push_back({*findings_, (*tables)[i], absl::StrCat(KeyOf(name), "[", i, "]")});
-    findings_->sections_.insert(children.back().key_);
+    children.push_back({*diagnostics_, (*tables)[i], absl::StrCat(KeyOf(name), "[", i, "]")});
+    diagnostics_->sections_.insert(children.back().key_);
   }
   return children;
 }
@@ -212,14 +212,14 @@ std::optional<size_t> Section::ChoiceIndex(std::string_view name,
 
 void Section::Reject(std::string_view name, std::string_view complaint) {
   const Value* at = Find(name);
-  if (at == nullptr) at = value_ != nullptr ? value_ : &findings_->document_;
-  findings_->error_.Update(Invalid(at->place, ": ", KeyOf(name), " ", complaint));
+  if (at == nullptr) at = value_ != nullptr ? value_ : &diagnostics_->document_;
+  diagnostics_->error_.Update(Invalid(at->location, ": ", KeyOf(name), " ", complaint));
 }
 
-void Section::PassOver(std::string_view name, std::string_view when) {
+void Section::NoteIgnored(std::string_view name, std::string_view when) {
   if (const Value* value = Find(name)) {
-    findings_->notices_.push_back(
-        absl::StrCat(value->place, ": ", KeyOf(name), " has no effect ", when));
+    diagnostics_->notices_.push_back(
+        absl::StrCat(value->location, ": ", KeyOf(name), " has no effect ", when));
   }
 }
 

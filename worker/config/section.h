@@ -14,12 +14,13 @@
 
 namespace parashard {
 
-// What came of reading a job file's sections.
-class Findings {
+// Collects the errors and notices from reading a job file, and which keys were asked for.
+class Diagnostics {
  public:
-  explicit Findings(const Value& document) : document_(document) {}
+  explicit Diagnostics(const Value& document) : document_(document) {}
 
-  // The first key that nothing asked for, with the nearest known one; or else the first error.
+  // Reports the first key that nothing asked for, with the nearest known key, or else the first
+  // error.
   absl::Status FirstProblem() const;
 
   const std::vector<std::string>& notices() const { return notices_; }
@@ -40,11 +41,14 @@ class Findings {
   absl::Status error_;
 };
 
-// One table of a job file. Each getter gives nothing if the key is absent; also if its value is
-// wrong, which it notes in the findings.
+// A typed reader of one TOML table of a job file. A getter returns nullopt if the key is absent. It
+// also does so if the value is invalid, and records that in the Diagnostics, so callers need not
+// check each key.
 class Section {
  public:
-  static Section Root(Findings& findings) { return {findings, &findings.document_, ""}; }
+  static Section Root(Diagnostics& diagnostics) {
+    return {diagnostics, &diagnostics.document_, ""};
+  }
 
   Section Child(std::string_view name);
   // The tables in a list.
@@ -52,9 +56,9 @@ class Section {
   std::vector<std::string> Keys() const;
   bool IsList(std::string_view name);
 
-  // Also takes a whole number or a boolean, as its text.
+  // Also accepts an integer or a boolean, as its text.
   std::optional<std::string> Text(std::string_view name);
-  // Also takes a single text.
+  // Also accepts a single string.
   std::optional<std::vector<std::string>> Texts(std::string_view name);
   std::optional<double> Number(std::string_view name);
   std::optional<std::vector<double>> Numbers(std::string_view name);
@@ -69,25 +73,25 @@ class Section {
     return index ? std::optional(static_cast<Enum>(*index)) : std::nullopt;
   }
 
-  // Notes the error "PLACE: SECTION.NAME `complaint`".
+  // Records the error "FILE:LINE: SECTION.NAME `complaint`".
   void Reject(std::string_view name, std::string_view complaint);
-  // If the key is present, notes that it has no effect `when`.
-  void PassOver(std::string_view name, std::string_view when);
+  // If the key is present, records the notice that it has no effect `when`.
+  void NoteIgnored(std::string_view name, std::string_view when);
 
  private:
-  Section(Findings& findings, const Value* value, std::string key)
-      : findings_(&findings), value_(value), key_(std::move(key)) {}
+  Section(Diagnostics& diagnostics, const Value* value, std::string key)
+      : diagnostics_(&diagnostics), value_(value), key_(std::move(key)) {}
 
   std::string KeyOf(std::string_view name) const;
   const Value* Find(std::string_view name);
   std::optional<size_t> ChoiceIndex(std::string_view name,
                                     std::span<const std::string_view> choices);
 
-  // Reads with `convert`, which gives nothing for a value that is not what `expected` says.
+  // Reads with `convert`, which returns nullopt for a value that is not what `expected` says.
   template <typename Convert>
   auto Read(std::string_view name, std::string_view expected, Convert convert);
 
-  Findings* findings_;
+  Diagnostics* diagnostics_;
   const Value* value_;  // Null if the section is absent.
   std::string key_;
 };

@@ -24,7 +24,7 @@ CheckpointSettings ReadCheckpoint(Section section, const std::string& folder, bo
   if (settings.dir.empty()) {
     if (is_online) section.Reject("dir", "is required in an online job, which publishes there");
     for (const char* key : {"every_steps", "every_seconds", "keep", "deltas"})
-      section.PassOver(key, "with no checkpoint.dir");
+      section.NoteIgnored(key, "with no checkpoint.dir");
     return settings;
   }
   settings.keep = section.Integer("keep", 1, 1'000'000'000).value_or(settings.keep);
@@ -32,7 +32,7 @@ CheckpointSettings ReadCheckpoint(Section section, const std::string& folder, bo
   const bool is_time = settings.every_seconds >= 0;
   if (!is_time) section.Reject("every_seconds", "must be 0 or more");
   if (is_online) {
-    for (const char* key : {"every_steps", "deltas"}) section.PassOver(key, "in an online job");
+    for (const char* key : {"every_steps", "deltas"}) section.NoteIgnored(key, "in an online job");
     return settings;
   }
   settings.every_steps =

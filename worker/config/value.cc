@@ -14,11 +14,12 @@
 namespace parashard {
 namespace {
 
-constexpr char kOverridePlace[] = "--set";
+constexpr char kOverrideLocation[] = "--set";
 
 Value Convert(const toml::node& node, const std::string& name) {
-  Value value{.place = name == kOverridePlace ? name
-                                              : absl::StrCat(name, ":", node.source().begin.line)};
+  Value value{.location = name == kOverrideLocation
+                              ? name
+                              : absl::StrCat(name, ":", node.source().begin.line)};
   if (const toml::table* table = node.as_table()) {
     for (const auto& [key, child] : *table) {
       std::get<Value::Table>(value.data).emplace(key.str(), Convert(child, name));
@@ -77,14 +78,15 @@ absl::Status Value::Override(std::string_view assignment) {
     auto* table = std::get_if<Table>(&target->data);
     if (table == nullptr)
       return Invalid("--set ", key, ": there is no section around ", Quoted(name));
-    target = &table->try_emplace(std::string(name), Value{.place = kOverridePlace}).first->second;
+    target =
+        &table->try_emplace(std::string(name), Value{.location = kOverrideLocation}).first->second;
   }
   const std::string_view text = assignment.substr(equals + 1);
-  absl::StatusOr<Value> parsed = ParseToml(absl::StrCat("value = ", text), kOverridePlace);
+  absl::StatusOr<Value> parsed = ParseToml(absl::StrCat("value = ", text), kOverrideLocation);
   // "#" starts a comment in TOML, but on a command line it is meant as it stands.
-  const bool is_cut = text.find('#') != text.npos && text.find_first_of("\"'") == text.npos;
-  *target = parsed.ok() && !is_cut ? std::get<Table>(parsed->data).at("value")
-                                   : Value{std::string(text), kOverridePlace};
+  const bool has_hash = text.find('#') != text.npos && text.find_first_of("\"'") == text.npos;
+  *target = parsed.ok() && !has_hash ? std::get<Table>(parsed->data).at("value")
+                                     : Value{std::string(text), kOverrideLocation};
   if (text.find_first_of("\"'[{") != 0) target->typed = text;
   return absl::OkStatus();
 }

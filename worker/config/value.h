@@ -16,7 +16,7 @@ struct Value {
   using List = std::vector<Value>;
   using Table = std::map<std::string, Value, std::less<>>;
 
-  // Parses a TOML document. `name` starts each value's place.
+  // Parses a TOML document. `name` starts each value's location.
   static absl::StatusOr<Value> ParseToml(std::string_view text, const std::string& name);
 
   // Applies "KEY=VALUE" to this document. A VALUE that is not TOML is taken as a string.
@@ -26,8 +26,8 @@ struct Value {
   std::string ToString() const;
 
   std::variant<Table, List, std::string, int64_t, double, bool> data;
-  std::string place;  // "job.toml:12", or "--set".
-  std::string typed;  // For a bare value of --set: as it was typed, should a string be wanted.
+  std::string location;  // "job.toml:12", or "--set".
+  std::string typed;     // For a bare value of --set: as it was typed, should a string be wanted.
 };
 
 }  // namespace parashard

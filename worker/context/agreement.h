@@ -8,8 +8,8 @@
 
 namespace parashard {
 
-// Waits for all trainers, and checks that they have the same settings and see the same files.
-// Gives an id for this run, which is the same on all of them.
+// A collective call that checks that all trainers have the same settings and see the same files.
+// Returns an id for this run, which is the same on all of them.
 absl::StatusOr<uint64_t> AgreeOnJob(Membership& membership, const JobConfig& job,
                                     const JobFiles& files);
 

@@ -10,10 +10,10 @@
 
 namespace parashard {
 
-// The `own` values of all trainers, joined in rank order. All trainers call this together.
+// An all-gather through the coordinator. Returns all trainers' `own` values, joined in rank order.
 template <typename Value>
-absl::StatusOr<std::vector<Value>> GatherValues(Membership& membership, const std::string& label,
-                                                std::span<const Value> own) {
+absl::StatusOr<std::vector<Value>> GatherMany(Membership& membership, const std::string& label,
+                                              std::span<const Value> own) {
   static_assert(std::is_trivially_copyable_v<Value>);
   PS_ASSIGN_OR_RETURN(const auto all, membership.Gather(label, Buffer::CopyOf<Value>(own).view()));
   std::vector<Value> values;
@@ -26,11 +26,11 @@ absl::StatusOr<std::vector<Value>> GatherValues(Membership& membership, const st
   return values;
 }
 
-// Every trainer's `own`, in rank order.
-template <typename Figures>
-absl::StatusOr<std::vector<Figures>> GatherFigures(Membership& membership, const std::string& label,
-                                                   const Figures& own) {
-  return GatherValues<Figures>(membership, label, {&own, 1});
+// The same for one value from each trainer.
+template <typename Value>
+absl::StatusOr<std::vector<Value>> GatherOne(Membership& membership, const std::string& label,
+                                             const Value& own) {
+  return GatherMany<Value>(membership, label, {&own, 1});
 }
 
 }  // namespace parashard

@@ -5,11 +5,11 @@
 
 namespace parashard {
 
-// The variables of a table job need not say where the trainers are.
+// A job's environment variables need not give the trainers' addresses, so trainer 0 picks one.
 absl::StatusOr<World*> TrainerContext::Collectives() {
   if (world != nullptr || role().trainer_count == 1) return world.get();
   ReservedPort port{};
-  if (is_first()) {
+  if (is_trainer_0()) {
     PS_ASSIGN_OR_RETURN(const std::string host, OwnHostFacing(role().servers[0].host));
     PS_ASSIGN_OR_RETURN(port, ReservedPort::Take(host));
   }

@@ -8,19 +8,23 @@
 #include "coordinator/membership.h"
 #include "worker/config/job_config.h"
 #include "worker/report/record.h"
-#include "worker/report/time_sheet.h"
+#include "worker/report/time_breakdown.h"
 
 namespace parashard {
 
-// One trainer's ties to the rest of its job. For that trainer's own thread.
+// What every part of a trainer needs: the job's settings, and the connections to the servers and to
+// the other trainers. Use it only from the trainer's own thread.
+//
+// Under worker/, a "collective" call is one that all trainers must make, in the same order.
 struct TrainerContext {
   const Role& role() const { return membership.role(); }
-  bool is_first() const { return role().rank == 0; }
+  bool is_trainer_0() const { return role().rank == 0; }
 
-  // Null for a trainer that is alone. All make their first call together.
+  // Returns the trainers' direct connections, or null for a single trainer. The first call is
+  // collective.
   absl::StatusOr<World*> Collectives();
 
-  // All call this together. Adds where the mean trainer's time has gone since the last call.
+  // Collective. Adds the mean trainer's time breakdown since the last call to `record`.
   absl::Status AddTimes(MetricsRecord& record);
 
   const Runtime& runtime;
@@ -29,12 +33,13 @@ struct TrainerContext {
   TableClient& client;
   Cancellation& cancellation;
   Termination& termination;
-  // The other trainers fail once this has ended, so it must outlast the word of any failure.
+  // Destroying it makes the other trainers fail, so it must live until any failure has been
+  // reported.
   std::shared_ptr<World>& world;
 
   const int threads = job.thread_count();
   const Interrupt interrupt = [&reason = cancellation] { return reason.status(); };
-  TimeSheet times{runtime.clock};
+  TimeBreakdown times{runtime.clock};
 };
 
 }  // namespace parashard

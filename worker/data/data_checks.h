@@ -11,20 +11,21 @@
 
 namespace parashard {
 
-// All labels but data.positive count as negative, so a misspelt one would too.
+// The label texts other than data.positive. They all count as negative, so a misspelt label would
+// too.
 using OtherLabels = std::set<std::string>;
 
-// Fails if `data`, such as "the test data", has one that training has never seen.
+// Fails if `data`, such as "the test data", has a label that training has never seen.
 absl::Status CheckOtherLabels(const JobConfig& job, const OtherLabels& trained,
                               std::string_view data, const OtherLabels& found);
 std::string DescribeOtherLabels(const JobConfig& job, const OtherLabels& trained);
 
-// Of the training data.
+// Fails if no training sample has a label of data.positive.
 absl::Status CheckHasPositives(const JobConfig& job, uint64_t positives);
-// Of all the data of a job by epochs. A model can learn nothing from one label.
+// Fails if all samples of a job by epochs have one label, from which a model can learn nothing.
 absl::Status CheckHasBothLabels(const JobConfig& job, uint64_t positives, uint64_t samples);
 absl::Status CheckBadRowCount(const JobConfig& job, uint64_t count);
-// `key` is that of the files.
+// The error for empty data. `key` is the job key that lists the files.
 absl::Status NoSamples(const JobConfig& job, std::string_view key);
 
 // The slot of data.group, if the job has one.

@@ -22,7 +22,7 @@ absl::StatusOr<std::vector<SlotId>> AgreeOnAmounts(Membership& membership,
   for (const SlotId& id : WeightScaler::MostFrequent(counts))
     own.push_back({id.first, id.second, counts.at(id)});
   PS_ASSIGN_OR_RETURN(const std::vector<Counted> all,
-                      GatherValues<Counted>(membership, "find the ids with amounts", own));
+                      GatherMany<Counted>(membership, "find the ids with amounts", own));
   WeightScaler::Counts totals;
   for (const auto& [slot, id, count] : all) totals[SlotId(slot, id)] += count;
   return WeightScaler::MostFrequent(totals);
@@ -42,7 +42,7 @@ absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const 
   if (ids.empty()) return WeightScaler();
   PS_ASSIGN_OR_RETURN(
       const std::vector<Moments> all,
-      GatherValues<Moments>(membership, "measure the amounts", WeightScaler::Measure(blocks, ids)));
+      GatherMany<Moments>(membership, "measure the amounts", WeightScaler::Measure(blocks, ids)));
   std::vector<Moments> moments(ids.size());
   for (size_t i = 0; i < all.size(); ++i) moments[i % ids.size()].Merge(all[i]);
 
@@ -62,7 +62,7 @@ absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const 
 }  // namespace
 
 absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own) {
-  PS_ASSIGN_OR_RETURN(const auto all, GatherFigures(membership, "measure the labels", own));
+  PS_ASSIGN_OR_RETURN(const auto all, GatherOne(membership, "measure the labels", own));
   LabelMoments merged;
   for (const LabelMoments& moments : all) merged.Merge(moments);
   return merged;
@@ -96,12 +96,13 @@ absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples>
 }
 
 absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,
-                                           const ModelCard& card, const LabelMoments& labels) {
-  LabelScaler scaler = LabelScaler::FromMoments(card.spec.loss, labels);
-  if (card.spec.loss != Loss::kSquared) return scaler;
+                                           Loss loss, const WeightScaler& id_scaler,
+                                           const LabelMoments& labels) {
+  LabelScaler scaler = LabelScaler::FromMoments(loss, labels);
+  if (loss != Loss::kSquared) return scaler;
   std::array<double, 2> own{};
   for (Samples block : blocks) {
-    card.Scale(block);
+    id_scaler.Apply(block);
     own[0] += block.size();
     for (size_t i = 0; i < block.ids.size(); ++i) own[1] += block.id_weight(i) * block.id_weight(i);
   }
@@ -120,7 +121,7 @@ absl::Status WidenRanges(Membership& membership, std::span<const Samples> blocks
   std::vector<float> own = scaler.lows;
   own.insert(own.end(), scaler.highs.begin(), scaler.highs.end());
   PS_ASSIGN_OR_RETURN(const std::vector<float> all,
-                      GatherValues<float>(membership, "find the dense columns' ranges", own));
+                      GatherMany<float>(membership, "find the dense columns' ranges", own));
   scaler.Widen(all);
   return absl::OkStatus();
 }

@@ -6,8 +6,8 @@
 #include "dataset/schema/samples.h"
 #include "model/card.h"
 
-// Fits a model's scalers to the data of all trainers. All trainers call these functions together,
-// each with its own samples, and all get the same result.
+// Fits a model's feature and label scalers to the data of all trainers. These calls are collective:
+// each trainer passes its own samples, and all get the same result.
 namespace parashard {
 
 absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own);
@@ -23,9 +23,10 @@ absl::StatusOr<WeightScaler> FitWeightScaler(Membership& membership,
 absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
                                 WeightScaler& scaler);
 
-// `blocks` must not be scaled yet, and `card` must have its weight scaler.
+// `blocks` must not be scaled yet.
 absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,
-                                           const ModelCard& card, const LabelMoments& labels);
+                                           Loss loss, const WeightScaler& id_scaler,
+                                           const LabelMoments& labels);
 
 // Widens the scaler's ranges to cover `blocks`, which it has scaled.
 absl::Status WidenRanges(Membership& membership, std::span<const Samples> blocks,

@@ -4,22 +4,23 @@
 
 namespace parashard {
 
-absl::Status AgreeOnSpelling(TrainerContext& team, const std::optional<ModelCard>& card,
+absl::Status AgreeOnSpelling(TrainerContext& context, const std::optional<ModelCard>& card,
                              const std::vector<DataFile>& files, const std::string& name,
                              ReadOptions& read) {
   Spelling& spelling = read.format.spelling;
   if (card) spelling = card->spelling;
   if (!NeedsDecimalSurvey(read)) return absl::OkStatus();
-  team.times.Begin(Activity::kLoading);
+  context.times.Begin(Activity::kLoading);
   const std::optional<char> found =
-      team.is_first() ? SurveyDecimal(files, read, team.cancellation) : std::nullopt;
-  PS_ASSIGN_OR_RETURN(const auto marks, team.membership.Gather("find the decimal mark of " + name,
-                                                               found ? std::string{*found} : ""));
+      context.is_trainer_0() ? SurveyDecimal(files, read, context.cancellation) : std::nullopt;
+  PS_ASSIGN_OR_RETURN(const auto marks,
+                      context.membership.Gather("find the decimal mark of " + name,
+                                                found ? std::string{*found} : ""));
   if (!marks[0].empty()) spelling.decimal = marks[0][0];
   return absl::OkStatus();
 }
 
-absl::Status SettleDecimal(TrainerContext& team, std::span<const Samples> blocks,
+absl::Status SettleDecimal(TrainerContext& context, std::span<const Samples> blocks,
                            const std::string& name, ReadOptions& read,
                            std::optional<ModelCard>& card) {
   FormatOptions& format = read.format;
@@ -30,7 +31,7 @@ absl::Status SettleDecimal(TrainerContext& team, std::span<const Samples> blocks
     DecimalEvidence own;
     for (const Samples& block : blocks) own.Merge(block.decimals);
     PS_ASSIGN_OR_RETURN(const auto texts,
-                        team.membership.Gather("check the numbers of " + name, own.ToText()));
+                        context.membership.Gather("check the numbers of " + name, own.ToText()));
     DecimalEvidence all;
     for (const std::string& text : texts) all.Merge(DecimalEvidence::FromText(text));
     // Other data may have settled the card's mark since these files were opened.

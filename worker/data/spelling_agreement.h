@@ -1,7 +1,7 @@
 #pragma once
 
-// Settles how a job's data is spelt. All trainers call these functions together, and all get the
-// same result.
+// Settles how the ids and numbers in a job's data are written: see dataset/format/spelling.h. These
+// calls are collective, and all trainers get the same result.
 
 #include <optional>
 #include <span>
@@ -13,16 +13,17 @@
 
 namespace parashard {
 
-// Before `files` are read: gives `read` the spelling of the model, if there is one. If its decimal
-// mark is still open, trainer 0 looks for it in the files. `name` is that of the data.
-absl::Status AgreeOnSpelling(TrainerContext& team, const std::optional<ModelCard>& card,
+// Call before `files` are read. Copies the model's spelling, if there is a model, to `read`. If the
+// decimal mark is still unknown, trainer 0 looks for it in the files. `name` is for messages.
+absl::Status AgreeOnSpelling(TrainerContext& context, const std::optional<ModelCard>& card,
                              const std::vector<DataFile>& files, const std::string& name,
                              ReadOptions& read);
 
-// After each trainer has read some `blocks` with `read`: fails if a number was read with a mark
-// that the others contradict. Otherwise `read` keeps the mark for the rest of its files, and so
-// does `card` unless they are test data. A card that is yet to be made must take that of `read`.
-absl::Status SettleDecimal(TrainerContext& team, std::span<const Samples> blocks,
+// Call after each trainer has read some `blocks` with `read`. Fails if a number was parsed with a
+// decimal mark that other numbers contradict. Otherwise `read` keeps the mark for the rest of its
+// files, and so does `card`, unless the files are test data. A card that is created later must take
+// the mark from `read`.
+absl::Status SettleDecimal(TrainerContext& context, std::span<const Samples> blocks,
                            const std::string& name, ReadOptions& read,
                            std::optional<ModelCard>& card);
 

@@ -10,25 +10,25 @@
 
 namespace parashard {
 
-absl::StatusOr<uint64_t> AgreeOnDataRoom(Membership& membership) {
+absl::StatusOr<uint64_t> AgreeOnDataBudget(Membership& membership) {
   // Servers may take half of the memory, and a trainer holds two sets of files at a time.
   constexpr uint64_t kParts = 5;
-  struct Place {
+  struct Trainer {
     uint64_t host, memory;
   };
-  PS_ASSIGN_OR_RETURN(const std::vector<Place> places,
-                      GatherFigures(membership, "measure their memory",
-                                    Place{HashBytes(HostName()), MemoryLimit()}));
+  PS_ASSIGN_OR_RETURN(
+      const std::vector<Trainer> trainers,
+      GatherOne(membership, "measure their memory", Trainer{HashBytes(HostName()), MemoryLimit()}));
   std::map<uint64_t, uint64_t> trainers_on;
-  for (const Place& place : places) ++trainers_on[place.host];
-  uint64_t room = UINT64_MAX;
-  for (const Place& place : places)
-    room = std::min(room, place.memory / kParts / trainers_on[place.host]);
-  return room;
+  for (const Trainer& trainer : trainers) ++trainers_on[trainer.host];
+  uint64_t budget = UINT64_MAX;
+  for (const Trainer& trainer : trainers)
+    budget = std::min(budget, trainer.memory / kParts / trainers_on[trainer.host]);
+  return budget;
 }
 
 // One is trained on, the next is read meanwhile, and a global shuffle makes a third.
-uint64_t WindowIn(uint64_t room) { return room / 3; }
+uint64_t WindowBytesFor(uint64_t budget) { return budget / 3; }
 
 bool AreFarApart(Loss loss, const LabelMoments& one, const LabelMoments& other) {
   constexpr double kStandardErrors = 8;

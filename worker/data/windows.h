@@ -9,12 +9,12 @@
 
 namespace parashard {
 
-// The memory that each trainer may take for one set of files: the least that any can spare. All
-// trainers call this together.
-absl::StatusOr<uint64_t> AgreeOnDataRoom(Membership& membership);
+// Collective. Returns the memory that each trainer may use for one set of files, which is the least
+// that any trainer can spare. It follows changes to a container's memory limit.
+absl::StatusOr<uint64_t> AgreeOnDataBudget(Membership& membership);
 
-// The window that keeps a trainer within `room`.
-uint64_t WindowIn(uint64_t room);
+// The window size that keeps a trainer within `budget`.
+uint64_t WindowBytesFor(uint64_t budget);
 
 // Whether the labels of two windows differ by more than chance or drift explains. A model forgets
 // one window while it learns the next, so each must be a fair sample.

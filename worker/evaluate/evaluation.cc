@@ -61,23 +61,23 @@ Estimate Evaluation::Calibration(double mean_score, double z) const {
                            mean_score / label.low);
 }
 
-Figures Evaluation::Summarize(double z) const {
-  Figures figures{.calibration = Calibration(mean_score(), z)};
-  figures.overall[Figures::kNonzeroLabels] = Rate(sums_[kNonzero], sums_[kNonzeroSquared], z);
-  figures.overall[Figures::kRanking] = Ranking(z);
+PartitionStats Evaluation::Summarize(double z) const {
+  PartitionStats stats{.calibration = Calibration(mean_score(), z)};
+  stats.overall[PartitionStats::kNonzeroLabels] = Rate(sums_[kNonzero], sums_[kNonzeroSquared], z);
+  stats.overall[PartitionStats::kRanking] = Ranking(z);
   if (loss_ == Loss::kLogistic) {
-    figures.overall[Figures::kZeroLabels] =
+    stats.overall[PartitionStats::kZeroLabels] =
         Rate(sums_[kWeight] - sums_[kNonzero], sums_[kWeightSquared] - sums_[kNonzeroSquared], z);
-    return figures;
+    return stats;
   }
-  figures.overall[Figures::kLabelMean] = LabelMean(z);
+  stats.overall[PartitionStats::kLabelMean] = LabelMean(z);
   const double deviation = scaler_.scale * std::sqrt(std::max(ScaledVariance(), 0.0));
   // A few samples give no usable deviation.
   if (EffectiveCount() >= 30) {
-    figures.overall[Figures::kLabelSpan] =
+    stats.overall[PartitionStats::kLabelSpan] =
         Estimate::Around(Mean(kLabel), deviation * (1.5 + z / std::sqrt(EffectiveCount())));
   }
-  return figures;
+  return stats;
 }
 
 void Evaluator::Add(const Batch& batch, std::span<const float> outputs) {
@@ -111,9 +111,10 @@ void Evaluator::Add(const Batch& batch, std::span<const float> outputs) {
   }
 }
 
-absl::StatusOr<Evaluation> Evaluator::Finish(TrainerContext& team) {
-  PS_ASSIGN_OR_RETURN(Scores scores, scores_.Finish(team));
-  PS_ASSIGN_OR_RETURN(std::vector<double> sums, team.membership.Sum("measure their labels", sums_));
+absl::StatusOr<Evaluation> Evaluator::Finish(TrainerContext& context) {
+  PS_ASSIGN_OR_RETURN(Scores scores, scores_.Finish(context));
+  PS_ASSIGN_OR_RETURN(std::vector<double> sums,
+                      context.membership.Sum("measure their labels", sums_));
   return Evaluation(loss_, scaler_, std::move(scores), std::move(sums));
 }
 

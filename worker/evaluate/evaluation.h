@@ -6,24 +6,24 @@
 #include <vector>
 
 #include "model/card.h"
-#include "worker/evaluate/figures.h"
+#include "worker/evaluate/partition_stats.h"
 #include "worker/evaluate/scores.h"
 
 namespace parashard {
 
-// A model's scores on some samples, with what is needed to tell their sampling noise. Weighted
-// samples count by their effective number. Intervals reach `z` standard errors to each side.
+// A model's metrics on some samples, with confidence intervals. Weighted samples count by their
+// effective sample size. Intervals reach `z` standard errors to each side.
 class Evaluation {
  public:
   const Scores& scores() const { return scores_; }
   double mean_score() const { return sums_[kScore] / sums_[kWeight]; }
   bool labels_vary() const;
 
-  // All figures but the columns'.
-  Figures Summarize(double z) const;
+  // Fills in everything but `columns`.
+  PartitionStats Summarize(double z) const;
   Estimate Ranking(double z) const;
   Estimate MeanLoss(double z) const;
-  // What a model with this `mean_score` would have on these labels.
+  // The calibration that a model with this `mean_score` would have on these labels.
   Estimate Calibration(double mean_score, double z) const;
 
  private:
@@ -68,23 +68,23 @@ class Evaluation {
   std::vector<double> sums_;
 };
 
-// Adds up one trainer's part of an Evaluation.
+// Accumulates one trainer's part of an Evaluation.
 class Evaluator {
  public:
-  // The last two are as for a Scorekeeper.
+  // `group_slot` and `bins` are as for a ScoreAccumulator.
   Evaluator(const ModelCard& card, std::optional<size_t> group_slot, size_t bins)
       : loss_(card.spec.loss), scaler_(card.label_scaler), scores_(loss_, group_slot, bins) {}
 
   // The labels and outputs are in the data's own unit.
   void Add(const Batch& batch, std::span<const float> outputs);
 
-  // All trainers call this together, and get the same.
-  absl::StatusOr<Evaluation> Finish(TrainerContext& team);
+  // Collective. All trainers get the same result.
+  absl::StatusOr<Evaluation> Finish(TrainerContext& context);
 
  private:
   const Loss loss_;
   const LabelScaler scaler_;
-  Scorekeeper scores_;
+  ScoreAccumulator scores_;
   std::array<double, Evaluation::kSumCount> sums_{};
 };
 

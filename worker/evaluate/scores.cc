@@ -15,7 +15,7 @@ void Scores::AddTo(MetricsRecord& record) const {
   record.Set("calibration", calibration);
 }
 
-void Scorekeeper::Add(const Batch& batch, std::span<const float> outputs) {
+void ScoreAccumulator::Add(const Batch& batch, std::span<const float> outputs) {
   meter_.Add(outputs, batch.labels, batch.weights);
   const size_t slots = (batch.offsets.size() - 1) / batch.size();
   for (size_t i = 0; i < batch.size(); ++i) {
@@ -30,7 +30,7 @@ void Scorekeeper::Add(const Batch& batch, std::span<const float> outputs) {
   }
 }
 
-absl::Status Scorekeeper::GatherGroups(Group& trainers, const Interrupt& interrupt) {
+absl::Status ScoreAccumulator::GatherGroups(Group& trainers, const Interrupt& interrupt) {
   using Sample = GroupedAuc::Sample;
   std::vector<std::vector<Sample>> parts(trainers.ranks().size());
   for (const Sample& sample : std::exchange(grouped_, {}))
@@ -48,20 +48,20 @@ absl::Status Scorekeeper::GatherGroups(Group& trainers, const Interrupt& interru
   return absl::OkStatus();
 }
 
-absl::StatusOr<Scores> Scorekeeper::Finish(TrainerContext& team) {
-  team.times.Begin(Activity::kWaiting);
+absl::StatusOr<Scores> ScoreAccumulator::Finish(TrainerContext& context) {
+  context.times.Begin(Activity::kWaiting);
   PS_ASSIGN_OR_RETURN(std::vector<double> meter,
-                      team.membership.Sum("score their data", meter_.sums()));
-  team.times.Begin(Activity::kComputing);
-  if (group_slot_ && team.role().trainer_count > 1) {
-    PS_ASSIGN_OR_RETURN(World * world, team.Collectives());
-    PS_RETURN_IF_ERROR(GatherGroups(world->all(), team.interrupt));
+                      context.membership.Sum("score their data", meter_.sums()));
+  context.times.Begin(Activity::kComputing);
+  if (group_slot_ && context.role().trainer_count > 1) {
+    PS_ASSIGN_OR_RETURN(World * world, context.Collectives());
+    PS_RETURN_IF_ERROR(GatherGroups(world->all(), context.interrupt));
   }
   const GroupedAuc groups = GroupedAuc::Of(grouped_);
   PS_ASSIGN_OR_RETURN(
       const std::vector<double> sums,
-      team.membership.Sum("add up their scores",
-                          std::array{groups.weighted_sum, groups.weight, predicted_, observed_}));
+      context.membership.Sum("add up their scores", std::array{groups.weighted_sum, groups.weight,
+                                                               predicted_, observed_}));
   const auto ratio = [](double over, double under) {
     return under != 0 ? std::optional(over / under) : std::nullopt;
   };

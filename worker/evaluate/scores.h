@@ -11,7 +11,7 @@
 
 namespace parashard {
 
-// How well a model does on some data, over all trainers.
+// A model's metrics on some data, over all trainers.
 struct Scores {
   void AddTo(MetricsRecord& record) const;
 
@@ -20,19 +20,20 @@ struct Scores {
   std::optional<double> calibration;  // The sum of the scores, over that of the labels.
 };
 
-class Scorekeeper {
+// Accumulates one trainer's part of Scores.
+class ScoreAccumulator {
  public:
   // With a `group_slot`, it holds 16 bytes for each sample.
-  Scorekeeper(Loss loss, std::optional<size_t> group_slot, size_t bins = Meter::kFine)
+  ScoreAccumulator(Loss loss, std::optional<size_t> group_slot, size_t bins = Meter::kFine)
       : loss_(loss), group_slot_(group_slot), meter_(loss, bins) {}
 
   void Add(const Batch& batch, std::span<const float> outputs);
 
-  // All trainers call this together.
-  absl::StatusOr<Scores> Finish(TrainerContext& team);
+  // Collective. All trainers get the same result.
+  absl::StatusOr<Scores> Finish(TrainerContext& context);
 
  private:
-  // Gives each trainer all the samples of some groups.
+  // Repartitions the samples by group, so that one trainer has all samples of a group.
   absl::Status GatherGroups(Group& trainers, const Interrupt& interrupt);
 
   const Loss loss_;

@@ -7,7 +7,6 @@ library(
     deps = [
         "//common",
         "//common/concurrency",
-        "//common/os",
         "//common/telemetry",
         "//dataset/format",
         "//dataset/input",

@@ -3,18 +3,18 @@
 #include <span>
 #include <vector>
 
-#include "worker/online/checks/history.h"
-#include "worker/train/learner.h"
+#include "worker/online/checks/partition_history.h"
+#include "worker/train/job_model.h"
 
 namespace parashard {
 
-// Applies online.shrink at the end of `day`. That makes a new model, so it is judged on the
-// held-out `slices`. If there are findings, the servers have gone back to the newest version.
-// Otherwise `history` now allows for the deleted rows. Adds the figures to `record`.
+// Collective. Applies online.shrink (count decay and row eviction) at the end of `day`, and adds
+// the results to `record`.
 //
-// All trainers call this together.
-absl::StatusOr<std::vector<Finding>> ShrinkTable(TrainerContext& team, Learner& learner, Day day,
+// The shrunk model must pass the quality gate on the held-out `slices`. If findings are returned,
+// the servers have reverted to the newest version. Otherwise `history` allows for the deleted rows.
+absl::StatusOr<std::vector<Finding>> ShrinkTable(TrainerContext& context, JobModel& model, Day day,
                                                  std::span<const Dataset* const> slices,
-                                                 History& history, MetricsRecord& record);
+                                                 PartitionHistory& history, MetricsRecord& record);
 
 }  // namespace parashard

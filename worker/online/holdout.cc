@@ -26,16 +26,16 @@ Samples EmptyLike(const Samples& block) {
 
 }  // namespace
 
-// The choice goes by a sample's place. One by its content would hold out all the copies of a row,
-// which in data with few distinct rows is no random slice.
-void Holdout::Slice::TakeFrom(const TrainerContext& team, std::vector<Samples>& blocks) {
+// Samples are chosen by a hash of their position. A hash of their content would hold out all copies
+// of a row, which is no random slice in data with few distinct rows.
+void Holdout::Slice::TakeFrom(const TrainerContext& context, std::vector<Samples>& blocks) {
   if (stored.one_in == 0 || blocks.empty()) return;
-  const uint64_t seed = Mix(Mix(uint64_t{stored.day} << 32 | stored.pass) + team.role().rank);
+  const uint64_t seed = Mix(Mix(uint64_t{stored.day} << 32 | stored.index) + context.role().rank);
   std::vector<uint64_t> firsts;
   firsts.reserve(blocks.size());
   for (const Samples& block : blocks) firsts.push_back(std::exchange(seen, seen + block.size()));
   std::vector<Samples> taken(blocks.size(), EmptyLike(blocks[0]));
-  ThreadPool(team.threads).ParallelFor(blocks.size(), [&](size_t i) {
+  ThreadPool(context.threads).ParallelFor(blocks.size(), [&](size_t i) {
     const Samples block = std::exchange(blocks[i], EmptyLike(blocks[i]));
     blocks[i].dense.reserve(block.dense.size());
     blocks[i].offsets.reserve(block.offsets.size());
@@ -49,7 +49,7 @@ void Holdout::Slice::TakeFrom(const TrainerContext& team, std::vector<Samples>& 
   }
 }
 
-absl::StatusOr<uint64_t> Holdout::Slice::Digest(TrainerContext& team) const {
+absl::StatusOr<uint64_t> Holdout::Slice::Digest(TrainerContext& context) const {
   uint64_t sum = 0;
   for (const Samples& block : own.blocks) {
     for (size_t row = 0; row < block.size(); ++row) {
@@ -62,7 +62,7 @@ absl::StatusOr<uint64_t> Holdout::Slice::Digest(TrainerContext& team) const {
       sum += hash;
     }
   }
-  PS_ASSIGN_OR_RETURN(const auto sums, GatherFigures(team.membership, "hold samples out", sum));
+  PS_ASSIGN_OR_RETURN(const auto sums, GatherOne(context.membership, "hold samples out", sum));
   return std::reduce(sums.begin(), sums.end());
 }
 
@@ -74,47 +74,49 @@ Holdout::Stored Holdout::Encode() const {
 }
 
 absl::StatusOr<std::shared_ptr<Holdout::Slice>> Holdout::ReadAgain(
-    TrainerContext& team, PartitionFeed& feed, const proto::HeldOutSliceT& stored) {
-  PS_ASSIGN_OR_RETURN(const auto opened, feed.Look({stored.day, stored.pass}));
+    TrainerContext& context, PartitionLoader& loader, const proto::HeldOutSliceT& stored) {
+  PS_ASSIGN_OR_RETURN(const auto opened, loader.Find({stored.day, stored.index}));
   if (!opened || opened->data == nullptr) return nullptr;
   auto slice = std::make_shared<Slice>(Slice{stored});
   for (bool is_last = false; !is_last;) {
-    PS_ASSIGN_OR_RETURN(const std::shared_ptr<Portion> portion, opened->data->Next());
-    slice->TakeFrom(team, portion->own.blocks);
-    is_last = portion->is_last;
+    PS_ASSIGN_OR_RETURN(const std::shared_ptr<DataWindow> window, opened->data->Next());
+    slice->TakeFrom(context, window->own.blocks);
+    is_last = window->is_last;
   }
-  PS_ASSIGN_OR_RETURN(const uint64_t digest, slice->Digest(team));
+  PS_ASSIGN_OR_RETURN(const uint64_t digest, slice->Digest(context));
   return digest == stored.digest ? slice : nullptr;
 }
 
-absl::Status Holdout::Restore(TrainerContext& team, PartitionFeed& feed, const Stored& stored) {
-  const OnlineSettings& online = *team.job.online;
+absl::Status Holdout::Restore(TrainerContext& context, PartitionLoader& loader,
+                              const Stored& stored) {
+  const OnlineSettings& online = *context.job.online;
   for (const auto& wanted : stored) {
-    // A day may have fewer passes by now.
-    if (wanted->pass >= online.passes.size()) continue;
-    const std::string name = online.NameOf({wanted->day, wanted->pass});
+    // online.passes may have been lowered since.
+    if (wanted->index >= online.partition_names.size()) continue;
+    const std::string name = online.NameOf({wanted->day, wanted->index});
     PS_ASSIGN_OR_RETURN(auto slice, At(absl::StrCat("cannot read the held-out samples of ", name,
                                                     " again (online.skip leaves them out)"),
-                                       ReadAgain(team, feed, *wanted)));
+                                       ReadAgain(context, loader, *wanted)));
     if (slice != nullptr) {
       slices_.push_back(std::move(slice));
-    } else if (team.is_first()) {
-      team.runtime.log(absl::StrCat(name,
-                                    ": going on without its held-out samples, as it is skipped or "
-                                    "gone, or its files or the number of trainers have changed"));
+    } else if (context.is_trainer_0()) {
+      context.runtime.log(
+          absl::StrCat(name,
+                       ": going on without its held-out samples, as it is skipped or "
+                       "gone, or its files or the number of trainers have changed"));
     }
   }
   return absl::OkStatus();
 }
 
-void Holdout::BeginSlice(Partition partition, const JobData::Tally& tally, Loss loss) {
-  proto::HeldOutSliceT stored{.day = partition.day, .pass = partition.pass};
-  if (tally.samples >= kOneIn) {
-    stored.one_in = std::max(kOneIn, (tally.samples + kMostInSlice - 1) / kMostInSlice);
+void Holdout::BeginSlice(Partition partition, const JobData::Totals& totals, Loss loss) {
+  proto::HeldOutSliceT stored{.day = partition.day, .index = partition.index};
+  if (totals.samples >= kOneIn) {
+    stored.one_in = std::max(kOneIn, (totals.samples + kMostInSlice - 1) / kMostInSlice);
     const uint64_t rarer = loss == Loss::kLogistic
-                               ? std::min(tally.positives, tally.samples - tally.positives)
-                               : tally.samples;
-    stored.samples = static_cast<double>(tally.samples) / stored.one_in;
+                               ? std::min(totals.positives, totals.samples - totals.positives)
+                               : totals.samples;
+    stored.samples = static_cast<double>(totals.samples) / stored.one_in;
     stored.rarer_labels = static_cast<double>(rarer) / stored.one_in;
   }
   slices_.push_back(std::make_shared<Slice>(Slice{stored}));
@@ -138,24 +140,24 @@ void Holdout::ReleaseAllBut(size_t count) {
   slices_.erase(slices_.begin(), first_kept);
 }
 
-absl::Status Holdout::Exchange(TrainerContext& team, Portion& portion) {
-  team.times.Begin(Activity::kLoading);
+absl::Status Holdout::SwapSlices(TrainerContext& context, DataWindow& window) {
+  context.times.Begin(Activity::kLoading);
   Slice& newest = *slices_.back();
-  std::vector<Samples> blocks = std::move(portion.own.blocks);
-  newest.TakeFrom(team, blocks);
+  std::vector<Samples> blocks = std::move(window.own.blocks);
+  newest.TakeFrom(context, blocks);
   auto place = blocks.begin();
   for (const auto& slice : std::exchange(released_, {})) {
     const std::vector<Samples>& older = slice->own.blocks;
     place = blocks.insert(place, older.begin(), older.end()) + std::ssize(older);
   }
   // Whatever else the dataset knew was of the blocks as they were read.
-  portion.own = {.blocks = std::move(blocks)};
+  window.own = {.blocks = std::move(blocks)};
   PS_ASSIGN_OR_RETURN(const auto sizes,
-                      GatherFigures(team.membership, "count what is left", portion.own.size()));
-  portion.samples = std::reduce(sizes.begin(), sizes.end());
-  portion.largest_share = std::ranges::max(sizes);
-  if (portion.is_last) {
-    PS_ASSIGN_OR_RETURN(newest.stored.digest, newest.Digest(team));
+                      GatherOne(context.membership, "count what is left", window.own.size()));
+  window.samples = std::reduce(sizes.begin(), sizes.end());
+  window.largest_share = std::ranges::max(sizes);
+  if (window.is_last) {
+    PS_ASSIGN_OR_RETURN(newest.stored.digest, newest.Digest(context));
   }
   return absl::OkStatus();
 }

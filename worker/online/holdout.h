@@ -6,15 +6,16 @@
 
 #include "proto/online_generated.h"
 #include "worker/data/job_data.h"
-#include "worker/online/partition_feed.h"
+#include "worker/online/partition_loader.h"
 
 namespace parashard {
 
-// The samples that versions are judged on: a random slice of each recent partition, which training
-// has not seen. A slice stays until newer ones are enough to judge by, and is then trained on.
+// The rolling validation set of the quality gate: a random slice of each recent partition, which
+// training has not seen. A slice stays until newer slices have enough samples, and is then released
+// for training.
 //
-// Each trainer holds its own part, and all make the same calls. A copy shares the samples, so a
-// pass works on one, which is dropped if the pass is refused.
+// Each trainer holds its own part, and the calls that take a context are collective. Copies share
+// the samples. Training on a partition changes a copy, which is dropped if the model is refused.
 class Holdout {
  public:
   using Stored = std::vector<std::unique_ptr<proto::HeldOutSliceT>>;
@@ -22,15 +23,16 @@ class Holdout {
   Stored Encode() const;
   // Reads the slices from their partitions again. One that cannot be found as it was is left out,
   // as its samples may not be those that were checked.
-  absl::Status Restore(TrainerContext& team, PartitionFeed& feed, const Stored& stored);
+  absl::Status Restore(TrainerContext& context, PartitionLoader& loader, const Stored& stored);
 
-  // Begins the slice of a partition that has `tally` in all, and releases those that it replaces.
-  void BeginSlice(Partition partition, const JobData::Tally& tally, Loss loss);
+  // Begins the slice of a partition whose counts are `totals`, and releases the slices that it
+  // replaces.
+  void BeginSlice(Partition partition, const JobData::Totals& totals, Loss loss);
   // Releases all slices but the newest.
   void ReleaseOlder();
-  // Takes each of the partition's portions in turn, before it is arranged for training. Moves the
-  // new slice's samples out of it, and the released ones in.
-  absl::Status Exchange(TrainerContext& team, Portion& portion);
+  // Moves the new slice's samples out of `window`, and the released samples into it. Call it for
+  // each of the partition's windows in turn, before JobData::PlanSteps.
+  absl::Status SwapSlices(TrainerContext& context, DataWindow& window);
 
   // This trainer's scaled samples of each slice, oldest first.
   std::vector<const Dataset*> samples() const;
@@ -38,21 +40,22 @@ class Holdout {
  private:
   struct Slice {
     // Moves the slice's samples out of this trainer's next `blocks` of the partition.
-    void TakeFrom(const TrainerContext& team, std::vector<Samples>& blocks);
-    absl::StatusOr<uint64_t> Digest(TrainerContext& team) const;
+    void TakeFrom(const TrainerContext& context, std::vector<Samples>& blocks);
+    absl::StatusOr<uint64_t> Digest(TrainerContext& context) const;
 
     proto::HeldOutSliceT stored;
     uint64_t seen = 0;  // Of this trainer's samples of the partition.
     Dataset own;
   };
 
-  // Gives null if the partition no longer has it.
-  static absl::StatusOr<std::shared_ptr<Slice>> ReadAgain(TrainerContext& team, PartitionFeed& feed,
+  // Returns null if the partition no longer has the same samples.
+  static absl::StatusOr<std::shared_ptr<Slice>> ReadAgain(TrainerContext& context,
+                                                          PartitionLoader& loader,
                                                           const proto::HeldOutSliceT& stored);
   void ReleaseAllBut(size_t count);
 
   std::vector<std::shared_ptr<Slice>> slices_;
-  std::vector<std::shared_ptr<Slice>> released_;  // Until the next Exchange.
+  std::vector<std::shared_ptr<Slice>> released_;  // Until the next SwapSlices.
 };
 
 }  // namespace parashard

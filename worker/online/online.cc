@@ -14,10 +14,10 @@
 #include "worker/online/checks/drift.h"
 #include "worker/online/checks/measuring.h"
 #include "worker/online/checks/quality_gate.h"
-#include "worker/online/checks/refusals.h"
+#include "worker/online/checks/refusal_counter.h"
 #include "worker/online/day_end.h"
 #include "worker/online/holdout.h"
-#include "worker/online/partition_feed.h"
+#include "worker/online/partition_loader.h"
 #include "worker/online/partition_log.h"
 #include "worker/online/partition_training.h"
 
@@ -45,63 +45,68 @@ absl::Status CheckSameSparse(const JobConfig& job, const Schema& schema) {
                  " of data.sparse");
 }
 
-// Between passes, the servers hold exactly the job's newest version. Every decision is made from
-// sums over all trainers, so all take the same steps.
+// Between partitions, the servers hold exactly the job's newest version, so undoing a partition is
+// a load. Every decision is made from sums over all trainers, so all trainers take the same
+// branches.
 class OnlineTrainer {
  public:
-  OnlineTrainer(TrainerContext& team, Learner& learner) : team_(team), learner_(learner) {}
+  OnlineTrainer(TrainerContext& context, JobModel& model) : context_(context), model_(model) {}
 
   absl::StatusOr<TrainResult> Run(bool resume) {
     PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
-    PS_RETURN_IF_ERROR(learner_.Prepare(resume, files));
-    PS_ASSIGN_OR_RETURN(at_, learner_.start().OnlinePosition());
-    if (learner_.card()) {
-      PS_RETURN_IF_ERROR(CheckSameSparse(job_, learner_.card()->schema));
+    PS_RETURN_IF_ERROR(model_.Prepare(resume, files));
+    PS_ASSIGN_OR_RETURN(position_, model_.start().OnlinePosition());
+    if (model_.card()) {
+      PS_RETURN_IF_ERROR(CheckSameSparse(job_, model_.card()->schema));
       PS_RETURN_IF_ERROR(SetUp());
       PS_RETURN_IF_ERROR(Resume());
     }
-    while (at_.day <= last_day_) {
+    while (position_.day <= last_day_) {
       log_.SetRefusalsInARow(refusals_.in_a_row());
-      PS_RETURN_IF_ERROR(at_.passes < at_.pass_count ? TakePartition({at_.day, at_.passes})
-                                                     : EndDay());
+      PS_RETURN_IF_ERROR(position_.partitions < position_.partitions_per_day
+                             ? TakePartition({position_.day, position_.partitions})
+                             : EndDay());
     }
     if (newest_ == Newest::kNone) PS_RETURN_IF_ERROR(refusals_.CheckNone());
-    if (!learner_.is_set_up()) return NoSamples(job_, "data.train, up to online.last_day,");
-    PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
-    TrainResult result{.samples = at_.samples, .time = Seconds(at_.seconds), .loss = at_.last_loss};
+    if (!model_.is_set_up()) return NoSamples(job_, "data.train, up to online.last_day,");
+    if (!HasSaveFrom(context_.runtime.files, job_, position_.day))
+      PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
+    TrainResult result{.samples = position_.samples,
+                       .time = Seconds(position_.seconds),
+                       .loss = position_.last_loss};
     if (job_.test.empty()) return result;
-    PS_ASSIGN_OR_RETURN(const auto test, JobData::Open(team_, learner_.card(), files.test,
+    PS_ASSIGN_OR_RETURN(const auto test, JobData::Open(context_, model_.card(), files.test,
                                                        JobData::Use::kTesting, "the test data"));
-    PS_ASSIGN_OR_RETURN(result.test, learner_.Test(*test));
+    PS_ASSIGN_OR_RETURN(result.test, model_.Test(*test));
     return result;
   }
 
  private:
   // The job's newest version.
-  enum class Newest : char { kNone, kWithheld, kPublished };
+  enum class Newest : char { kNone, kUnpublished, kPublished };
 
   // A partition that has been scored, and not yet trained on.
-  struct Pass {
-    Figures Summarize(double z) const {
-      Figures figures = before.Summarize(z);
-      figures.columns = profile.Summarize(z);
-      return figures;
+  struct ScoredPartition {
+    PartitionStats Summarize(double z) const {
+      PartitionStats stats = before.Summarize(z);
+      stats.columns = profile.Summarize(z);
+      return stats;
     }
 
     Partition partition;
-    const Arrival& files;
+    const PartitionFiles& files;
     JobData& data;
     const ColumnProfile& profile;
     const Evaluation& before;
     MetricsRecord record;
-    bool makes_model;        // There was none before it.
+    bool makes_model;        // There was no model before this partition.
     bool is_accepted;        // It is in online.accept.
-    bool is_change = false;  // It is accepted, and out of line.
+    bool is_change = false;  // It is accepted although it fails the drift checks.
   };
 
   absl::Status SetUp() {
-    PS_ASSIGN_OR_RETURN(drift_, DriftChecks::For(*learner_.card(), online_.drift_ignore));
-    PS_RETURN_IF_ERROR(learner_.SetUp(at_));
+    PS_ASSIGN_OR_RETURN(drift_, DriftChecks::For(*model_.card(), online_.drift_ignore));
+    PS_RETURN_IF_ERROR(model_.SetUp(position_));
     log_.Open();
     return absl::OkStatus();
   }
@@ -109,19 +114,19 @@ class OnlineTrainer {
   // Takes up the state of the version that the job resumes from, if there is one.
   absl::Status Resume() {
     std::string own(1, static_cast<char>(Newest::kNone));
-    if (const proto::ManifestT* resumed = team_.is_first() ? learner_.start().resumed() : nullptr) {
-      team_.runtime.log(absl::StrCat("resuming on ", FormatDay(at_.day), ", after ", at_.passes,
-                                     " of its ", at_.pass_count, " passes"));
-      own[0] = static_cast<char>(resumed->is_withheld ? Newest::kWithheld : Newest::kPublished);
-      for (const auto& attachment : resumed->attachments) {
-        if (attachment->name == kStateAttachment)
-          own.append(attachment->data.begin(), attachment->data.end());
-      }
+    if (const CheckpointReader* resumed =
+            context_.is_trainer_0() ? model_.start().resumed() : nullptr) {
+      context_.runtime.log(absl::StrCat("resuming on ", FormatDay(position_.day), ", after ",
+                                        position_.partitions, " of its ",
+                                        position_.partitions_per_day, " partitions"));
+      own[0] = static_cast<char>(resumed->manifest().is_withheld ? Newest::kUnpublished
+                                                                 : Newest::kPublished);
+      own += resumed->Attachment(kStateAttachment).value_or(Buffer()).view();
     }
-    PS_ASSIGN_OR_RETURN(const auto all, team_.membership.Gather("find the history", own));
+    PS_ASSIGN_OR_RETURN(const auto all, context_.membership.Gather("find the history", own));
     newest_ = static_cast<Newest>(all[0][0]);
     // A version of format 1 has no such state.
-    if (all[0].size() == 1 || at_.day > last_day_) return absl::OkStatus();
+    if (all[0].size() == 1 || position_.day > last_day_) return absl::OkStatus();
     const Buffer bytes = Buffer::CopyOf(std::string_view(all[0]).substr(1));
     PS_ASSIGN_OR_RETURN(const auto state,
                         Unpack<proto::OnlineStateT>(bytes, "cannot resume: the job's history"));
@@ -130,240 +135,244 @@ class OnlineTrainer {
           At("cannot resume", history_.Restore(*state.history, drift_->column_count())));
     }
     refusals_.Set(state.refusals_in_a_row);
-    return holdout_.Restore(team_, feed_, state.holdout);
+    return holdout_.Restore(context_, loader_, state.holdout);
   }
 
   absl::Status TakePartition(Partition partition) {
     const std::string name = online_.NameOf(partition);
-    PS_ASSIGN_OR_RETURN(const PartitionFeed::Opened opened,
-                        feed_.Await(partition, [&] { log_.WriteReport(); }));
-    ++at_.passes;
+    PS_ASSIGN_OR_RETURN(const PartitionLoader::Opened opened,
+                        loader_.Await(partition, [&] { log_.WriteReport(); }));
+    ++position_.partitions;
     if (opened.data == nullptr) {
       log_.Skip(name, opened.arrival.skipped_because);
       return absl::OkStatus();
     }
     // Reading a partition may add to the card's labels.
-    std::optional<ModelCard> card_before = learner_.card();
+    std::optional<ModelCard> card_before = model_.card();
     JobData& data = *opened.data;
-    ColumnProfile profile(learner_);
+    ColumnProfile profile(model_);
     data.Inspect([&](const Dataset& own) { profile.Add(own); });
-    PS_ASSIGN_OR_RETURN(std::shared_ptr<Portion> first, data.Next());
-    if (data.tally().samples == 0) {
-      if (at_.samples == 0) return At(name, NoSamples(job_, "data.train"));
+    PS_ASSIGN_OR_RETURN(std::shared_ptr<DataWindow> first, data.Next());
+    if (data.totals().samples == 0) {
+      if (position_.samples == 0) return At(name, NoSamples(job_, "data.train"));
       log_.Skip(name, "it has no samples");
       return absl::OkStatus();
     }
-    if (!learner_.is_set_up()) PS_RETURN_IF_ERROR(SetUp());
+    if (!model_.is_set_up()) PS_RETURN_IF_ERROR(SetUp());
     if (const auto next = online_.After(partition); next && next->day <= last_day_)
-      PS_RETURN_IF_ERROR(feed_.Preload(*next));
+      PS_RETURN_IF_ERROR(loader_.Preload(*next));
     PS_ASSIGN_OR_RETURN(const Evaluation before,
-                        EvaluatePartition(team_, learner_, data, std::move(first)));
+                        EvaluatePartition(context_, model_, data, std::move(first)));
     data.Inspect(nullptr);
-    PS_RETURN_IF_ERROR(profile.Finish(team_));
+    PS_RETURN_IF_ERROR(profile.Finish(context_));
 
-    Pass pass{.partition = partition,
-              .files = opened.arrival,
-              .data = data,
-              .profile = profile,
-              .before = before,
-              .record = {.event = "pass", .partition = name},
-              .makes_model = !card_before,
-              .is_accepted = online_.accept.contains(partition)};
-    before.scores().AddTo(pass.record);
-    pass.record.Set("bad_rows", data.tally().bad_rows);
-    const std::vector<Finding> findings = CheckPartition(pass);
-    if (findings.empty()) return Learn(pass);
-    if (pass.is_accepted) {
-      pass.is_change = true;
-      pass.record.reason = "online.accept lists it, though " + DescribeFindings(findings);
-      return Learn(pass);
+    ScoredPartition scored{.partition = partition,
+                           .files = opened.arrival,
+                           .data = data,
+                           .profile = profile,
+                           .before = before,
+                           .record = {.event = "pass", .partition = name},
+                           .makes_model = !card_before,
+                           .is_accepted = online_.accept.contains(partition)};
+    before.scores().AddTo(scored.record);
+    scored.record.Set("bad_rows", data.totals().bad_rows);
+    const std::vector<Finding> findings = CheckPartition(scored);
+    if (findings.empty()) return Learn(scored);
+    if (scored.is_accepted) {
+      scored.is_change = true;
+      scored.record.reason = "online.accept lists it, though " + DescribeFindings(findings);
+      return Learn(scored);
     }
-    if (pass.makes_model) {
-      PS_RETURN_IF_ERROR(GoBack(pass));
+    if (scored.makes_model) {
+      PS_RETURN_IF_ERROR(Revert(scored));
     } else {
-      learner_.card() = std::move(card_before);
+      model_.card() = std::move(card_before);
     }
-    return Refuse(pass, findings);
+    return Refuse(scored, findings);
   }
 
-  std::vector<Finding> CheckPartition(const Pass& pass) const {
+  std::vector<Finding> CheckPartition(const ScoredPartition& scored) const {
     if (!online_.drift_checks) return {};
-    if (pass.makes_model) {
-      if (pass.before.labels_vary()) return {};
+    if (scored.makes_model) {
+      if (scored.before.labels_vary()) return {};
       return {{"labels", "its labels are all alike, so no model can start from it"}};
     }
-    // Without a history there is only the model to go by, and a withheld one may be at fault.
-    if (history_.size() == 0 && newest_ == Newest::kWithheld) return {};
-    return drift_->Run(pass.Summarize(kJudgedErrors), history_);
+    // Without a history there is only the model to compare with, and an unpublished model may be at
+    // fault.
+    if (history_.size() == 0 && newest_ == Newest::kUnpublished) return {};
+    return drift_->Run(scored.Summarize(kJudgedZ), history_);
   }
 
-  // Trains on the partition, judges the new model, and then saves it or goes back.
-  absl::Status Learn(Pass& pass) {
-    const UnsavedWork work(team_);
+  // Trains on the partition, applies the quality gate, and then saves the model or reverts it.
+  absl::Status Learn(ScoredPartition& scored) {
+    const UnsavedWork work(context_);
     Holdout holdout = holdout_;
-    holdout.BeginSlice(pass.partition, pass.data.tally(), job_.model.loss);
-    if (pass.is_change) holdout.ReleaseOlder();
-    PS_ASSIGN_OR_RETURN(
-        const Seconds time,
-        TrainOnPartition(team_, learner_, pass.partition, pass.data, holdout, Fingerprint(pass)));
-    const uint64_t samples = pass.before.scores().meter.samples();
-    pass.record.Set("samples_per_second", samples / time.count());
+    holdout.BeginSlice(scored.partition, scored.data.totals(), job_.model.loss);
+    if (scored.is_change) holdout.ReleaseOlder();
+    PS_ASSIGN_OR_RETURN(const Seconds time,
+                        TrainOnPartition(context_, model_, scored.partition, scored.data, holdout,
+                                         Fingerprint(scored)));
+    const uint64_t samples = scored.before.scores().meter.samples();
+    scored.record.Set("samples_per_second", samples / time.count());
 
-    // The older slices make the figures steadier, but only the newest is like the partition.
+    // The older slices make the metrics steadier, but only the newest is like the partition.
     const std::vector<const Dataset*> slices = holdout.samples();
     PS_ASSIGN_OR_RETURN(const Evaluation after,
-                        EvaluateHeldOut(team_, learner_, std::span(slices).last(1)));
+                        EvaluateHeldOut(context_, model_, std::span(slices).last(1)));
     PS_ASSIGN_OR_RETURN(const Evaluation held_out,
-                        slices.size() == 1 ? after : EvaluateHeldOut(team_, learner_, slices));
-    AddHeldOutScores(held_out, pass.record);
+                        slices.size() == 1 ? after : EvaluateHeldOut(context_, model_, slices));
+    AddHeldOutScores(held_out, scored.record);
     const std::vector<Finding> missed = CheckLimits(online_, held_out);
     std::vector<Finding> findings;
-    if (!pass.is_accepted) {
+    if (!scored.is_accepted) {
       if (online_.drift_checks)
-        findings = CheckNotWorse(job_.model.loss, pass.before, after, kJudgedErrors);
-      // A model that has yet to reach the limits could never do so if each step were undone.
+        findings = CheckNotWorse(job_.model.loss, scored.before, after, kJudgedZ);
+      // A model that has yet to reach the limits never would if every partition were undone.
       if (newest_ == Newest::kPublished)
         findings.insert(findings.end(), missed.begin(), missed.end());
     }
     if (!findings.empty()) {
-      PS_RETURN_IF_ERROR(GoBack(pass));
-      return Refuse(pass, findings);
+      PS_RETURN_IF_ERROR(Revert(scored));
+      return Refuse(scored, findings);
     }
 
-    const bool is_young = !history_.is_settled() ||
-                          pass.before.Ranking(0).value > history_.Usual(Figures::kRanking).high;
+    const bool is_improving =
+        !history_.is_settled() ||
+        scored.before.Ranking(0).value > history_.Usual(PartitionStats::kRanking).high;
     holdout_ = std::move(holdout);
-    PS_RETURN_IF_ERROR(Remember(pass, after));
-    at_.samples += samples;
-    at_.seconds += time.count();
-    at_.has_trained_today = true;
-    at_.last_loss = pass.before.scores().meter.MeanLoss();
-    if (missed.empty() || is_young || pass.is_accepted) {
+    PS_RETURN_IF_ERROR(Remember(scored, after));
+    position_.samples += samples;
+    position_.seconds += time.count();
+    position_.has_trained_today = true;
+    position_.last_loss = scored.before.scores().meter.MeanLoss();
+    if (missed.empty() || is_improving || scored.is_accepted) {
       refusals_.Set(0);
     } else {
       refusals_.Count();
-      refusals_.NoteWithheld(pass.record.partition, missed);
+      refusals_.NoteUnpublished(scored.record.partition, missed);
     }
     log_.CountFindings(missed);
-    pass.record.published = missed.empty();
-    if (!missed.empty()) pass.record.reason = DescribeFindings(missed);
-    PS_RETURN_IF_ERROR(Save(std::move(pass.record)));
+    scored.record.published = missed.empty();
+    if (!missed.empty()) scored.record.reason = DescribeFindings(missed);
+    PS_RETURN_IF_ERROR(Save(std::move(scored.record)));
     PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
     return refusals_.Check();
   }
 
-  // Covers all that decides the steps of a pass. The scores stand for the model and the samples.
-  uint64_t Fingerprint(const Pass& pass) const {
+  // Hashes everything that decides the partition's steps. The scores stand in for the model and the
+  // samples.
+  uint64_t Fingerprint(const ScoredPartition& scored) const {
     std::string facts =
-        absl::StrCat(pass.record.partition, " ", team_.role().trainer_count, " ",
-                     pass.data.window_bytes(), " ", pass.is_change, " ", pass.files.ToText());
+        absl::StrCat(scored.record.partition, " ", context_.role().trainer_count, " ",
+                     scored.data.window_bytes(), " ", scored.is_change, " ", scored.files.ToText());
     for (const auto& [key, value] : job_.shared_values) {
       if (!key.starts_with("online.") && !key.starts_with("checkpoint."))
         absl::StrAppend(&facts, key, value);
     }
     for (const auto& slice : holdout_.Encode()) absl::StrAppend(&facts, " ", slice->digest);
-    absl::StrAppend(&facts, Buffer::CopyOf<double>(pass.before.scores().meter.sums()).view());
+    absl::StrAppend(&facts, Buffer::CopyOf<double>(scored.before.scores().meter.sums()).view());
     return HashBytes(facts);
   }
 
   // Adds a partition that has been learnt to the history. `after` is of its held-out slice.
-  absl::Status Remember(const Pass& pass, const Evaluation& after) {
-    Figures figures = pass.Summarize(kReferenceErrors);
-    if (pass.is_change) history_.Clear();
-    Estimate calibration = pass.before.Calibration(after.mean_score(), kReferenceErrors);
+  absl::Status Remember(const ScoredPartition& scored, const Evaluation& after) {
+    PartitionStats stats = scored.Summarize(kReferenceZ);
+    if (scored.is_change) history_.Clear();
+    Estimate calibration = scored.before.Calibration(after.mean_score(), kReferenceZ);
     if (job_.model.loss == Loss::kLogistic) {
       // An odd partition may have pulled the scores away. Usual ones must not be refused for that.
-      const double on_usual = after.mean_score() / history_.Usual(Figures::kNonzeroLabels).value;
+      const double on_usual =
+          after.mean_score() / history_.Usual(PartitionStats::kNonzeroLabels).value;
       calibration.low = std::fmin(calibration.low, on_usual);
       calibration.high = std::fmax(calibration.high, on_usual);
     }
-    if (!pass.makes_model) {
-      history_.Add(std::move(figures), calibration);
+    if (!scored.makes_model) {
+      history_.Add(std::move(stats), calibration);
       return absl::OkStatus();
     }
-    PS_ASSIGN_OR_RETURN(const auto known, FindKnownIds(team_, learner_, holdout_.samples()));
-    for (size_t i = 0; i < known.size(); ++i) figures.columns[i][Figures::kKnown] = known[i];
-    figures.overall[Figures::kRanking] = after.Ranking(kReferenceErrors);
-    history_.Seed(std::move(figures), calibration);
+    PS_ASSIGN_OR_RETURN(const auto known, FindKnownIds(context_, model_, holdout_.samples()));
+    for (size_t i = 0; i < known.size(); ++i) stats.columns[i][PartitionStats::kKnown] = known[i];
+    stats.overall[PartitionStats::kRanking] = after.Ranking(kReferenceZ);
+    history_.Bootstrap(std::move(stats), calibration);
     return absl::OkStatus();
   }
 
   absl::Status RemoveSaves(const std::string& folder) {
-    return team_.is_first() ? learner_.saver()->RemoveScratch(folder) : absl::OkStatus();
+    return context_.is_trainer_0() ? model_.saver()->RemoveInProgress(folder) : absl::OkStatus();
   }
 
-  absl::Status GoBack(const Pass& pass) {
-    PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_, pass.partition)));
-    PS_RETURN_IF_ERROR(learner_.GoBack());
-    if (!learner_.card()) feed_.CancelPreload();
+  absl::Status Revert(const ScoredPartition& scored) {
+    PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_, scored.partition)));
+    PS_RETURN_IF_ERROR(model_.Revert());
+    if (!model_.card()) loader_.CancelPreload();
     return absl::OkStatus();
   }
 
-  absl::Status Refuse(Pass& pass, const std::vector<Finding>& findings) {
-    pass.record.Set("total_samples", at_.samples);
-    PS_RETURN_IF_ERROR(log_.Refuse(pass.record, findings));
+  absl::Status Refuse(ScoredPartition& scored, const std::vector<Finding>& findings) {
+    scored.record.Set("total_samples", position_.samples);
+    PS_RETURN_IF_ERROR(log_.Refuse(scored.record, findings));
     // With rare clicks, a small first partition may well have none.
     constexpr uint64_t kEnoughToExpectBothLabels = 1000;
-    if (!pass.makes_model || pass.before.labels_vary() ||
-        pass.data.tally().samples >= kEnoughToExpectBothLabels)
+    if (!scored.makes_model || scored.before.labels_vary() ||
+        scored.data.totals().samples >= kEnoughToExpectBothLabels)
       refusals_.Count();
-    refusals_.NoteRefused(pass.record.partition, findings, history_.is_seed());
+    refusals_.NoteRefused(scored.record.partition, findings, history_.is_bootstrap());
     return refusals_.Check();
   }
 
   absl::Status EndDay() {
-    const Day day = at_.day++;
-    at_.passes = 0;
+    const Day day = position_.day++;
+    position_.partitions = 0;
     // Days with no data must not wear the model down, nor push its versions out.
-    if (!std::exchange(at_.has_trained_today, false)) return absl::OkStatus();
+    if (!std::exchange(position_.has_trained_today, false)) return absl::OkStatus();
     MetricsRecord record{.event = "day_end",
                          .partition = FormatDay(day),
                          .published = newest_ == Newest::kPublished};
     PS_ASSIGN_OR_RETURN(const std::vector<Finding> findings,
-                        ShrinkTable(team_, learner_, day, holdout_.samples(), history_, record));
+                        ShrinkTable(context_, model_, day, holdout_.samples(), history_, record));
     log_.CountFindings(findings);
     if (!findings.empty())
       record.reason = "online.shrink was undone, as with it " + DescribeFindings(findings);
-    if (!*record.published) record.reason = "the pass before it was";
+    if (!*record.published) record.reason = "the version before it is unpublished";
     return Save(std::move(record));
   }
 
   absl::Status Save(MetricsRecord record) {
-    newest_ = *record.published ? Newest::kPublished : Newest::kWithheld;
+    newest_ = *record.published ? Newest::kPublished : Newest::kUnpublished;
     refusals_.NoteVersion();
-    record.Set("total_samples", at_.samples);
+    record.Set("total_samples", position_.samples);
     proto::OnlineStateT state;
     state.history = std::make_unique<proto::PartitionHistoryT>(history_.Encode());
     state.holdout = holdout_.Encode();
     state.refusals_in_a_row = refusals_.in_a_row();
-    Attachments attachments = learner_.Describe(at_);
+    Attachments attachments = model_.MakeAttachments(position_);
     attachments[kStateAttachment] = Pack(state);
     return log_.Save(std::move(record), std::move(attachments));
   }
 
-  TrainerContext& team_;
-  Learner& learner_;
-  const JobConfig& job_ = team_.job;
+  TrainerContext& context_;
+  JobModel& model_;
+  const JobConfig& job_ = context_.job;
   const OnlineSettings& online_ = *job_.online;
   // The day after it must still be one.
   const Day last_day_ = std::min<Day>(online_.last_day.value_or(std::numeric_limits<Day>::max()),
                                       std::numeric_limits<Day>::max() - 1);
-  PartitionFeed feed_{team_, learner_.card()};
-  PartitionLog log_{team_, learner_};
+  PartitionLoader loader_{context_, model_.card()};
+  PartitionLog log_{context_, model_};
   std::optional<DriftChecks> drift_;  // Once the model is set up.
 
   // What each version records.
-  proto::TrainingProgressT at_;
+  proto::TrainingProgressT position_;
   Newest newest_ = Newest::kNone;
-  History history_{static_cast<uint32_t>(online_.passes.size())};
+  PartitionHistory history_{static_cast<uint32_t>(online_.partition_names.size())};
   Holdout holdout_;
-  Refusals refusals_{job_};
+  RefusalCounter refusals_{job_};
 };
 
 }  // namespace
 
-absl::StatusOr<TrainResult> TrainOnline(TrainerContext& team, Learner& learner, bool resume) {
-  return OnlineTrainer(team, learner).Run(resume);
+absl::StatusOr<TrainResult> TrainOnline(TrainerContext& context, JobModel& model, bool resume) {
+  return OnlineTrainer(context, model).Run(resume);
 }
 
 }  // namespace parashard

@@ -11,63 +11,63 @@
 namespace parashard {
 
 void PartitionLog::Open() {
-  is_open_ = team_.is_first();
+  is_open_ = context_.is_trainer_0();
   for (MetricsRecord& record : std::exchange(early_skips_, {}))
-    learner_.metrics().Add(std::move(record));
+    model_.metrics().Add(std::move(record));
 }
 
 void PartitionLog::WriteReport() {
-  if (is_open_) learner_.metrics().WriteReport();
+  if (is_open_) model_.metrics().WriteReport();
 }
 
 void PartitionLog::Skip(const std::string& partition, const std::string& reason) {
-  if (!team_.is_first()) return;
-  team_.runtime.log(absl::StrCat(partition, ": skipped, as ", reason));
+  if (!context_.is_trainer_0()) return;
+  context_.runtime.log(absl::StrCat(partition, ": skipped, as ", reason));
   MetricsRecord record{.event = "skip", .partition = partition, .reason = reason};
   if (is_open_) {
-    learner_.metrics().Add(std::move(record));
+    model_.metrics().Add(std::move(record));
   } else {
     early_skips_.push_back(std::move(record));
   }
 }
 
 absl::Status PartitionLog::Refuse(MetricsRecord record, const std::vector<Finding>& findings) {
-  PS_RETURN_IF_ERROR(team_.AddTimes(record));
-  if (!team_.is_first()) return absl::OkStatus();
+  PS_RETURN_IF_ERROR(context_.AddTimes(record));
+  if (!context_.is_trainer_0()) return absl::OkStatus();
   record.published = false;
   record.reason = DescribeFindings(findings);
   CountFindings(findings);
   const std::string line = absl::StrCat(Describe(record), "; refused, as ", record.reason);
-  learner_.metrics().Add(std::move(record));
+  model_.metrics().Add(std::move(record));
   // The job may be about to stop.
   WriteReport();
-  team_.runtime.log(line);
+  context_.runtime.log(line);
   return absl::OkStatus();
 }
 
 absl::Status PartitionLog::Save(MetricsRecord record, Attachments attachments) {
-  PS_RETURN_IF_ERROR(team_.AddTimes(record));
-  team_.times.Begin(Activity::kSaving);
-  if (team_.is_first()) {
-    learner_.AddTableSize(record);
+  PS_RETURN_IF_ERROR(context_.AddTimes(record));
+  context_.times.Begin(Activity::kSaving);
+  if (context_.is_trainer_0()) {
+    model_.AddTableSize(record);
     const bool is_delta = record.event == "pass";
     PS_ASSIGN_OR_RETURN(const uint64_t number,
-                        learner_.saver()->Save({std::move(attachments), record, is_delta}));
+                        model_.saver()->Save({std::move(attachments), record, is_delta}));
     const bool is_published = *record.published;
     const char* before_reason = is_published ? "; " : ", as ";
-    team_.runtime.log(absl::StrCat(Describe(record), is_published ? "; published " : "; withheld ",
-                                   VersionName(number),
-                                   record.reason.empty() ? "" : before_reason + record.reason));
+    context_.runtime.log(absl::StrCat(
+        Describe(record), is_published ? "; published " : "; did not publish ", VersionName(number),
+        record.reason.empty() ? "" : before_reason + record.reason));
   }
-  return team_.membership.Barrier("save a version");
+  return context_.membership.Barrier("save a version");
 }
 
 void PartitionLog::CountFindings(const std::vector<Finding>& findings) {
-  if (!team_.is_first()) return;
+  if (!context_.is_trainer_0()) return;
   std::set<std::string> checks;
   for (const Finding& finding : findings) checks.insert(finding.check);
   for (const std::string& check : checks) {
-    team_.runtime.metrics
+    context_.runtime.metrics
         ->Counter({"trainer_failed_checks_total",
                    "Partitions and versions of an online job that failed a check."},
                   {{"check", check}})
@@ -76,8 +76,8 @@ void PartitionLog::CountFindings(const std::vector<Finding>& findings) {
 }
 
 void PartitionLog::SetRefusalsInARow(uint32_t count) {
-  if (!team_.is_first()) return;
-  team_.runtime.metrics
+  if (!context_.is_trainer_0()) return;
+  context_.runtime.metrics
       ->Gauge({"trainer_refusals_in_a_row",
                "Partitions that an online job has refused since it last learnt from one."})
       .Set(count);
@@ -90,14 +90,14 @@ std::string PartitionLog::Describe(const MetricsRecord& record) const {
       absl::StrCat(record.partition, ": ", Counted(record.Get("samples").value_or(0), "sample"));
   if (const uint64_t bad = record.Get("bad_rows").value_or(0); bad > 0)
     line += " and " + Counted(bad, "bad row");
-  const bool is_logistic = team_.job.model.loss == Loss::kLogistic;
-  for (const auto& [figure, name] : {std::pair{"auc", "AUC"},
-                                     {"grouped_auc", "grouped AUC"},
-                                     {"loss", is_logistic ? "log loss" : "loss"},
-                                     {"calibration", "calibration"},
-                                     {"holdout_auc", "held-out AUC"},
-                                     {"holdout_loss", "held-out loss"}}) {
-    if (const std::optional<double> value = record.Get(figure))
+  const bool is_logistic = context_.job.model.loss == Loss::kLogistic;
+  for (const auto& [stat, name] : {std::pair{"auc", "AUC"},
+                                   {"grouped_auc", "grouped AUC"},
+                                   {"loss", is_logistic ? "log loss" : "loss"},
+                                   {"calibration", "calibration"},
+                                   {"holdout_auc", "held-out AUC"},
+                                   {"holdout_loss", "held-out loss"}}) {
+    if (const std::optional<double> value = record.Get(stat))
       absl::StrAppendFormat(&line, ", %s %.4f", name, *value);
   }
   return line;

@@ -29,8 +29,8 @@ double RoundStep(double span) {
   return 10 * power;
 }
 
-// Draws the grid, and gives its scale.
-Scale DrawValues(double low, double high, std::string& svg) {
+// Draws the grid, and returns its scale.
+Scale DrawYAxis(double low, double high, std::string& svg) {
   const double step = RoundStep(std::max({high - low, std::abs(high) / 100, 1e-9}));
   const double first = std::floor(low / step);
   const int count = std::max(1, static_cast<int>(std::ceil(high / step) - first));
@@ -45,19 +45,19 @@ Scale DrawValues(double low, double high, std::string& svg) {
   return y;
 }
 
-void DrawPlaces(const Chart& chart, const Scale& x, std::string& svg) {
-  constexpr double kLabelRoom = 110;
+void DrawXAxis(const Chart& chart, const Scale& x, std::string& svg) {
+  constexpr double kLabelWidth = 110;
   double free_from = 0;
-  for (const Chart::Place& place : chart.places) {
-    const double at = x(place.x);
-    if (place.is_marked)
+  for (const Chart::Point& point : chart.points) {
+    const double at = x(point.x);
+    if (point.is_marked)
       absl::StrAppendFormat(&svg, R"(<path class="mark" d="M%.1f %.0fV%.0f"/>)", at, kTop, kBottom);
-    if (at < free_from || at > kWidth - kLabelRoom / 3) continue;
-    free_from = at + kLabelRoom;
+    if (at < free_from || at > kWidth - kLabelWidth / 3) continue;
+    free_from = at + kLabelWidth;
     absl::StrAppendFormat(
         &svg,
         R"(<path class="grid" d="M%.1f %.0fv5"/><text x="%.1f" y="%.0f" text-anchor="middle">%s</text>)",
-        at, kBottom, at, kBottom + 18, AsHtml(place.label));
+        at, kBottom, at, kBottom + 18, AsHtml(point.label));
   }
   absl::StrAppendFormat(&svg, R"(<text x="%.0f" y="%.0f" text-anchor="middle">%s</text>)",
                         (kLeft + kRight) / 2, kHeight - 4, AsHtml(chart.x_title));
@@ -69,14 +69,14 @@ void DrawLine(const Chart& chart, size_t index, const Scale& x, const Scale& y, 
   std::string path;
   std::string dots;
   bool is_joined = false;
-  for (size_t i = 0; i < chart.places.size(); ++i) {
+  for (size_t i = 0; i < chart.points.size(); ++i) {
     const std::optional<double> value = line.values[i];
-    const double at = x(chart.places[i].x);
+    const double at = x(chart.points[i].x);
     if (value) absl::StrAppendFormat(&path, "%c%.1f %.1f", is_joined ? 'L' : 'M', at, y(*value));
-    if (value && chart.places.size() <= kMostDots) {
+    if (value && chart.points.size() <= kMostDots) {
       absl::StrAppendFormat(
           &dots, R"(<circle cx="%.1f" cy="%.1f" r="2.5">%s</circle>)", at, y(*value),
-          HtmlElement("title", absl::StrCat(chart.places[i].label, ": ", ShortNumber(*value))));
+          HtmlElement("title", absl::StrCat(chart.points[i].label, ": ", ShortNumber(*value))));
     }
     is_joined = value.has_value();
   }
@@ -109,9 +109,9 @@ std::string Chart::ToHtml() const {
   if (all.empty()) return "";
   if (starts_at_zero) all.push_back(0);
   std::string svg;
-  const Scale y = DrawValues(std::ranges::min(all), std::ranges::max(all), svg);
-  const Scale x{places.front().x, places.back().x, kLeft + 6, kRight - 6};
-  DrawPlaces(*this, x, svg);
+  const Scale y = DrawYAxis(std::ranges::min(all), std::ranges::max(all), svg);
+  const Scale x{points.front().x, points.back().x, kLeft + 6, kRight - 6};
+  DrawXAxis(*this, x, svg);
   for (size_t index = 0; index < lines.size(); ++index) DrawLine(*this, index, x, y, svg);
   return absl::StrFormat(
              R"(<figure><figcaption>%s%s</figcaption><svg viewBox="0 0 %.0f %.0f" role="img" aria-label="%s">%s</svg></figure>)",

@@ -6,9 +6,9 @@
 
 namespace parashard {
 
-// Lines over common places, drawn as SVG with no script.
+// A line chart whose lines share their x values, drawn as SVG with no script.
 struct Chart {
-  struct Place {
+  struct Point {
     double x;
     std::string label;
     bool is_marked = false;
@@ -16,7 +16,7 @@ struct Chart {
 
   struct Line {
     std::string name;
-    std::vector<std::optional<double>> values;  // For each place.
+    std::vector<std::optional<double>> values;  // For each point.
   };
 
   // Empty if no line has a value. Lines get the classes c0, c1 and so on.
@@ -24,7 +24,7 @@ struct Chart {
 
   std::string title;
   std::string x_title;
-  std::vector<Place> places;  // Ascending.
+  std::vector<Point> points;  // Ascending.
   std::vector<Line> lines;
   bool starts_at_zero = false;
 };

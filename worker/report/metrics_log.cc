@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 std::string ToLine(const MetricsRecord& record) {
   Json json = {{"event", record.event}};
   if (!record.partition.empty()) json["partition"] = record.partition;
-  for (const auto& [name, value] : record.figures) {
+  for (const auto& [name, value] : record.values) {
     const bool is_whole = value == std::floor(value) && std::abs(value) < 1e15;
     json[name] = is_whole ? Json(std::llround(value)) : Json(value);
   }

@@ -10,19 +10,19 @@
 
 namespace parashard {
 
-// Keeps metrics.jsonl and report.html in a folder. A failure to is logged, and stops no job.
-// Thread-safe.
+// Appends records to metrics.jsonl in a folder, and keeps report.html up to date. A write error is
+// logged once and does not stop the job. Thread-safe.
 class MetricsLog {
  public:
-  // Of the lines that are there, it keeps those up to `version`, which the job goes on from, and
-  // that version's tests: what later ones tell of will be done again. With an empty `folder`, it
-  // does nothing.
+  // `version` is the one that the job resumes from, or 0. The existing lines up to that version are
+  // kept, with its test results. Later lines are dropped, because their work will be repeated. With
+  // an empty `folder`, nothing is written.
   MetricsLog(const Runtime& runtime, std::string folder, JobSummary summary, uint64_t version);
   ~MetricsLog() { WriteReport(); }
 
   // Rewrites the report every few seconds at most.
   void Add(MetricsRecord record);
-  // Unless it is up to date.
+  // Rewrites the report, unless it is up to date.
   void WriteReport();
 
  private:

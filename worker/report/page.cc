@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "worker/report/chart.h"
 #include "worker/report/html.h"
-#include "worker/report/time_sheet.h"
+#include "worker/report/time_breakdown.h"
 
 namespace parashard {
 namespace {
@@ -63,9 +63,9 @@ std::string Charts(const Records& records) {
   Chart blank{.x_title = is_online ? "partition" : "samples trained on"};
   for (const MetricsRecord* point : points) {
     const double samples = point->Get("total_samples").value_or(0);
-    blank.places.push_back(is_online ? Chart::Place{static_cast<double>(blank.places.size()),
+    blank.points.push_back(is_online ? Chart::Point{static_cast<double>(blank.points.size()),
                                                     point->partition, point->published == false}
-                                     : Chart::Place{samples, ShortNumber(samples)});
+                                     : Chart::Point{samples, ShortNumber(samples)});
   }
   const auto chart = [&](std::string title,
                          std::initializer_list<std::pair<const char*, const char*>> lines,
@@ -73,17 +73,19 @@ std::string Charts(const Records& records) {
     Chart drawn = blank;
     drawn.title = std::move(title);
     drawn.starts_at_zero = from_zero;
-    for (const auto& [figure, name] : lines) {
+    for (const auto& [field, name] : lines) {
       Chart::Line& line = drawn.lines.emplace_back(Chart::Line{name});
-      for (const MetricsRecord* point : points) line.values.push_back(point->Get(figure));
+      for (const MetricsRecord* point : points) line.values.push_back(point->Get(field));
     }
     return drawn.ToHtml();
   };
-  const bool has_marks = std::ranges::any_of(blank.places, &Chart::Place::is_marked);
+  const bool has_marks = std::ranges::any_of(blank.points, &Chart::Point::is_marked);
   return absl::StrCat(
       "<p>Each sample is scored before it is trained on.",
-      is_online ? " Held-out samples are scored again by the version that their pass made." : "",
-      has_marks ? " A red bar marks a pass that was not published. The history below says why."
+      is_online ? " Held-out samples are scored again by the version that their partition made."
+                : "",
+      has_marks ? " A red bar marks a partition that gave no published version. The history below "
+                  "says why."
                 : "",
       "</p><main>", chart("Loss", {{"loss", "all samples"}, {"holdout_loss", "held out"}}),
       chart("AUC",
@@ -95,10 +97,10 @@ std::string Charts(const Records& records) {
 }
 
 std::string TimeSpent(const Records& records) {
-  TimeSheet::Totals totals{};
+  TimeBreakdown::Totals totals{};
   for (size_t i = 0; i < totals.size(); ++i) {
-    const std::string figure = absl::StrCat(kActivityNames[i], "_seconds");
-    for (const MetricsRecord& record : records) totals[i] += record.Get(figure).value_or(0);
+    const std::string field = absl::StrCat(kActivityNames[i], "_seconds");
+    for (const MetricsRecord& record : records) totals[i] += record.Get(field).value_or(0);
   }
   const double all = std::reduce(totals.begin(), totals.end());
   if (all == 0) return "";
@@ -121,13 +123,13 @@ std::string StepOf(const MetricsRecord& record) {
   return record.partition.empty() ? record.event : record.partition;
 }
 
-std::string OutcomeOf(const MetricsRecord& record) {
+std::string ResultOf(const MetricsRecord& record) {
   if (record.event == "skip") return "skipped: " + record.reason;
   if (record.event == "start")
     return record.Get("from_version") ? absl::StrCat("from version ", *record.Get("from_version"))
                                       : "";
   if (!record.published) return "";
-  const char* unpublished = record.Get("version") ? "withheld" : "refused";
+  const char* unpublished = record.Get("version") ? "unpublished" : "refused";
   const std::optional<double> deleted = record.Get("deleted_rows");
   return absl::StrCat(
       *record.published ? "published" : unpublished,
@@ -138,7 +140,7 @@ std::string OutcomeOf(const MetricsRecord& record) {
 std::string History(const Records& records) {
   constexpr size_t kMostRows = 300;
   struct Column {
-    const char* figure;
+    const char* field;
     const char* title;
     bool is_count;
   };
@@ -153,7 +155,7 @@ std::string History(const Records& records) {
                                  {"rows", "Rows", true}};
   std::erase_if(columns, [&](const Column& column) {
     return std::ranges::none_of(records, [&](const MetricsRecord& record) {
-      return record.event != "progress" && record.Get(column.figure);
+      return record.event != "progress" && record.Get(column.field);
     });
   });
   std::string html = R"(<h2>History, newest first</h2><div class="wide"><table><tr><th>Step</th>)";
@@ -165,7 +167,7 @@ std::string History(const Records& records) {
     if (++rows > kMostRows) break;
     html += "<tr>" + HtmlElement("td", StepOf(record));
     for (const Column& column : columns) {
-      const std::optional<double> value = record.Get(column.figure);
+      const std::optional<double> value = record.Get(column.field);
       if (!value) {
         html += "<td></td>";
       } else {
@@ -173,7 +175,7 @@ std::string History(const Records& records) {
                                                   : absl::StrFormat("%.4f", *value));
       }
     }
-    html += HtmlElement("td", OutcomeOf(record)) + "</tr>\n";
+    html += HtmlElement("td", ResultOf(record)) + "</tr>\n";
   }
   return html + "</table></div>\n";
 }

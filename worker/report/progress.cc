@@ -22,14 +22,14 @@ void ProgressTracker::Add(const Batch& batch, std::span<const float> outputs) {
   meter_.Add(outputs, batch.labels, batch.weights);
 }
 
-absl::StatusOr<Meter> ProgressTracker::Meet(const std::string& label) {
+absl::StatusOr<Meter> ProgressTracker::SumOverTrainers(const std::string& label) {
   // Only the caller's thread changes the meter, so it may read it without the lock.
   PS_ASSIGN_OR_RETURN(std::vector<double> sums, membership_.Sum(label, meter_.sums()));
   return Meter(plan_.loss, std::move(sums));
 }
 
 absl::StatusOr<Meter> ProgressTracker::EndEpoch() {
-  PS_ASSIGN_OR_RETURN(Meter all, Meet(absl::StrCat("finish epoch ", epochs_done_ + 1)));
+  PS_ASSIGN_OR_RETURN(Meter all, SumOverTrainers(absl::StrCat("finish epoch ", epochs_done_ + 1)));
   const std::lock_guard lock(mutex_);
   plan_.samples_per_epoch = all.samples();
   Show(all, /*ends_epoch=*/true);
@@ -45,7 +45,7 @@ std::vector<double> ProgressTracker::CopySums() {
 }
 
 void ProgressTracker::Report(const std::stop_token& stop) {
-  // Server 0 adds up all trainers for each report, so many trainers report less often.
+  // The coordinator adds up all trainers for each report, so many trainers report less often.
   const Seconds interval(std::max(0.2, membership_.role().trainer_count / 50.0));
   std::unique_lock lock(mutex_);
   while (!wake_.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {

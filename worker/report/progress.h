@@ -15,8 +15,8 @@
 
 namespace parashard {
 
-// How far all trainers together have come. The loss and AUC are this epoch's so far, from
-// scores given before each batch was learnt from.
+// The progress of all trainers together. The loss and AUC are those of the current epoch so far, by
+// progressive validation: each batch is scored before it is trained on.
 struct Progress {
   uint32_t epoch;  // From 1.
   uint32_t epochs;
@@ -32,15 +32,16 @@ struct Progress {
 
 using ProgressView = std::function<void(const Progress&)>;
 
-// Meters a trainer's batches, and shares the figures with the other trainers from a thread of
-// its own. The clock starts at construction.
+// Accumulates one trainer's training metrics. A background thread sends them to the coordinator,
+// and shows the sums over all trainers. The clock starts at construction.
 class ProgressTracker {
  public:
   struct Plan {
     Loss loss;
     uint32_t epochs;
     uint64_t samples_per_epoch;  // Of all trainers. 0 leaves it to the first epoch.
-    // What earlier runs of the job did. Only one trainer may bring their sums of the open epoch.
+    // What earlier runs of the job did. Only one trainer may pass the `sums` of an unfinished
+    // epoch.
     uint32_t epochs_done;
     Seconds time_spent;
     std::vector<double> sums;
@@ -51,10 +52,10 @@ class ProgressTracker {
 
   void Add(const Batch& batch, std::span<const float> outputs);
 
-  // Waits for all trainers, and gives the meter of the epoch so far over all of them.
-  absl::StatusOr<Meter> Meet(const std::string& label);
+  // Collective. Returns all trainers' meter of the epoch so far. `label` names the barrier.
+  absl::StatusOr<Meter> SumOverTrainers(const std::string& label);
 
-  // Waits for all trainers to end the epoch, and gives its meter over all of them.
+  // Collective. Returns all trainers' meter of the epoch, and begins the next epoch.
   absl::StatusOr<Meter> EndEpoch();
 
   Seconds elapsed() const { return clock_.Now() - start_; }
@@ -73,7 +74,7 @@ class ProgressTracker {
   std::mutex mutex_;
   std::condition_variable_any wake_;
   uint32_t epochs_done_;
-  // Steps take only this one, so that they never wait for the view. It comes after `mutex_`.
+  // Steps lock only this mutex, so that they never wait for the view. Lock it after `mutex_`.
   std::mutex meter_mutex_;
   Meter meter_;
   std::jthread reporter_;

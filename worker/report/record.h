@@ -9,15 +9,15 @@
 
 namespace parashard {
 
-// One line of a job's metrics. docs/reports.md lists the events and their figures.
+// One line of metrics.jsonl. docs/reports.md lists the events and their fields.
 struct MetricsRecord {
-  // Leaves out one that is undefined.
+  // Ignores a value that is missing or not finite.
   void Set(std::string name, std::optional<double> value) {
-    if (value && std::isfinite(*value)) figures.emplace_back(std::move(name), *value);
+    if (value && std::isfinite(*value)) values.emplace_back(std::move(name), *value);
   }
 
   std::optional<double> Get(std::string_view name) const {
-    for (const auto& [own, value] : figures) {
+    for (const auto& [own, value] : values) {
       if (own == name) return value;
     }
     return std::nullopt;
@@ -25,9 +25,9 @@ struct MetricsRecord {
 
   std::string event;
   std::string partition;  // Or day.
-  std::string reason;     // Why it was skipped, refused or withheld.
+  std::string reason;  // Why the partition was skipped or refused, or the version is unpublished.
   std::optional<bool> published;
-  std::vector<std::pair<std::string, double>> figures;
+  std::vector<std::pair<std::string, double>> values;
 };
 
 }  // namespace parashard

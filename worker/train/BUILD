@@ -4,19 +4,18 @@ package(default_visibility = ["//:from_worker"])
 
 library(
     name = "train",
-    exclude = [
-        "batch_feed",
-        "batch_loop",
-    ],
     deps = [
-        ":batch_loop",
         "//common",
+        "//common/concurrency",
         "//common/os",
         "//communicator",
         "//communicator/client",
+        "//dataset/batch",
         "//gpu",
         "//gpu/model",
         "//gpu/pass",
+        "//model",
+        "//table",
         "//worker/checkpointing",
         "//worker/context",
         "//worker/data",
@@ -25,22 +24,7 @@ library(
     ],
 )
 
-library(
-    name = "batch_loop",
-    units = [
-        "batch_loop",
-        "batch_feed",
-    ],
-    deps = [
-        "//common/concurrency",
-        "//dataset/batch",
-        "//model",
-        "//table",
-        "//worker/report",
-    ],
-)
-
 unit_tests(deps = [
-    ":batch_loop",
+    ":train",
     "//table",
 ])

@@ -21,8 +21,8 @@ void ProgressLog::Add(const Progress& progress) {
     Scores{recent}.AddTo(record);
     record.Set("total_samples", earlier_samples_ + progress.meter.samples());
     record.Set("samples_per_second", recent.samples() / interval.count());
-    learner_.AddTableSize(record);
-    learner_.metrics().Add(std::move(record));
+    model_.AddTableSize(record);
+    model_.metrics().Add(std::move(record));
     last_count_ = recent.samples();
   }
   if (recent.samples() > 0) logged_at_ = progress.elapsed;

@@ -3,16 +3,16 @@
 #include <vector>
 
 #include "worker/report/progress.h"
-#include "worker/train/learner.h"
+#include "worker/train/job_model.h"
 
 namespace parashard {
 
-// Turns a job's progress into lines of its metrics, each of the samples since the one before. They
-// get rarer as the job goes on.
+// Writes the "progress" lines of metrics.jsonl. Each covers the samples since the line before, and
+// they get rarer as the job goes on.
 class ProgressLog {
  public:
-  ProgressLog(Learner& learner, Loss loss, const proto::TrainingProgressT& at)
-      : learner_(learner),
+  ProgressLog(JobModel& model, Loss loss, const proto::TrainingProgressT& at)
+      : model_(model),
         loss_(loss),
         earlier_samples_(at.samples),
         logged_(at.meter),
@@ -21,7 +21,7 @@ class ProgressLog {
   void Add(const Progress& progress);
 
  private:
-  Learner& learner_;
+  JobModel& model_;
   const Loss loss_;
   uint64_t earlier_samples_;    // Of the epochs that have ended.
   std::vector<double> logged_;  // The sums of this epoch's meter at the last line, or none.

@@ -7,11 +7,11 @@
 
 namespace parashard {
 
-// Over all trainers, and with what a resumed job had done before.
+// The totals of a job, over all trainers and including the runs before a resume.
 struct TrainResult {
-  uint64_t samples = 0;        // Of all epochs or passes.
+  uint64_t samples = 0;        // Of all epochs or partitions.
   Seconds time{0};             // Without start-up, the first load, the last save and testing.
-  std::optional<double> loss;  // The last one's mean.
+  std::optional<double> loss;  // The mean of the last epoch or partition.
   std::optional<Scores> test;
 };
 

@@ -21,8 +21,10 @@ from online_jobs import (
     click_log,
     contents,
     deliver,
+    kill_within_second_partition,
     metrics,
     version,
+    write_days,
 )
 from shells import IMPATIENT
 
@@ -48,7 +50,7 @@ def test_the_example_plays_three_days(work):
     assert "train: 66,000 samples" in output
 
 
-def test_passes_are_deltas_and_a_day_ends_with_a_base_that_prunes(three_days):
+def test_partitions_are_deltas_and_a_day_ends_with_a_base_that_prunes(three_days):
     lines = three_days.checkpoint("list", "model").succeed().splitlines()
     assert [line.split()[1] for line in lines] == ["base", *(["delta"] * 4 + ["base"]) * 2]
     assert lines[0].startswith("version-000005")
@@ -272,7 +274,7 @@ def test_partitions_can_be_downloaded(work):
         ("online.first_day=2026-03-01", "online.first_day"),
         ("online.last_day=20260228", "is before online.first_day"),
         ("online.passes=0", "must be a number from 1 to 1440"),
-        ("online.skip=['20260301/4']", "a day's passes are 0, 1, 2 and 3"),
+        ("online.skip=['20260301/4']", "a day's partitions are 0, 1, 2 and 3"),
         ("online.skip=['monday']", "must list days or partitions"),
         ("online.accept=['20260301/4']", "online.accept has"),
         ("online.max_refusals=0", "online.max_refusals"),
@@ -317,3 +319,19 @@ def test_the_report_needs_no_other_file_and_names_stay_text(work):
         record[f"{activity}_seconds"] > 0
         for activity in ["loading", "pulling", "computing", "pushing", "waiting"]
     )
+
+
+def test_a_run_that_ends_before_an_interrupted_partition_keeps_its_save(work):
+    settings = write_days(work, 2000, 8000)
+    kill_within_second_partition(work, *settings)
+    work.train(*settings, "online.last_day=20260301", resume=True)
+    assert work.versions("model/in-progress/20260302-0")
+    shutil.copytree(work.folder / "model/in-progress", work.folder / "stale")
+    resumed = work.start_training(*settings, resume=True)
+    resumed.succeed()
+    assert "steps of 20260302" in resumed.stderr
+
+    # A job that is killed just after a partition's version leaves that partition's save behind.
+    (work.folder / "stale").rename(work.folder / "model/in-progress")
+    work.train(*settings, resume=True)
+    assert not (work.folder / "model/in-progress").exists()

@@ -230,7 +230,7 @@ def test_the_published_version_has_the_held_out_scores_and_learns_those_samples_
     assert not held_out_by(3)[1].any()
 
 
-def test_a_young_model_is_withheld_until_it_meets_the_limits(work):
+def test_a_young_model_is_unpublished_until_it_meets_the_limits(work):
     world = World(passes=12, rows=1500, users=3000)
     world.deliver(work, 1)
     work.train(SYNC, "online.max_loss=0.53", "model.type=lr", **ALONE)
@@ -282,7 +282,7 @@ def test_held_out_samples_whose_files_have_changed_are_not_trained_on(work):
     assert contents(work) == contents(work, "gone")
 
 
-def test_a_job_of_format_1_with_a_withheld_version_resumes(work):
+def test_a_job_of_format_1_with_an_unpublished_version_resumes(work):
     shutil.copytree(ROOT / "tests/stored/format-1/online", work.folder, dirs_exist_ok=True)
     stored = [float(line) for line in (work.folder / "scores.txt").read_text().split()]
     assert work.checkpoint("list", "model").succeed().splitlines()[-1].endswith("unpublished")

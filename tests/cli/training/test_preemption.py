@@ -9,7 +9,7 @@ import pytest
 
 from click_data import HEADER, pair_rows, write_pair_job
 from harness import wait_until
-from online_jobs import contents, metrics
+from online_jobs import contents, kill_within_second_partition, metrics, write_days
 from shells import ENDLESS, MEMBERS, Shells
 from watching import Metrics
 
@@ -114,15 +114,6 @@ def start_in_own_shells(work, *settings, steps=1):
     return runs
 
 
-def write_days(work, *sizes):
-    write_pair_job(work)
-    for day, size in enumerate(sizes, 20260301):
-        work.write(f"day-{day}.csv", HEADER + "".join(pair_rows(size, day)))
-    online = ["online.done_file=day-{day}.csv", "data.train=day-{day}.csv"]
-    days = ["online.first_day=20260301", f"online.last_day={20260300 + len(sizes)}"]
-    return [*online, *days, SYNC, "train.batch_size=2", "train.max_restarts=0"]
-
-
 def test_the_daily_loop_saves_within_its_first_partition(work):
     settings = write_days(work, 20_000)
     runs = start_in_own_shells(work, *settings)
@@ -136,15 +127,6 @@ def test_the_daily_loop_saves_within_its_first_partition(work):
     assert work.train(*settings, "checkpoint.dir=calm")["test"] == test
     assert contents(work) == contents(work, "calm")
     assert not (work.folder / "model/in-progress").exists()
-
-
-def kill_within_second_partition(work, *settings):
-    work.train(*settings, "online.last_day=20260301")
-    run = work.start_training(*settings, "checkpoint.every_seconds=1e-6", resume=True)
-    wait_until(lambda: work.versions("model/in-progress/20260302-0"))
-    os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
-    run.fail()
-    assert len(work.versions()) == 2
 
 
 @pytest.mark.parametrize("more", [[], GPU])

@@ -133,19 +133,19 @@ class BuiltIn {
       const auto pass = Must(all.Begin(rank, {{{tables_[0], slots}, {tables_[1]}}, memory}, own));
       const Device& device = all.ranks(rank).device();
       Result result;
-      ModelSteps steps(
-          *pass, layout_, Loss::kLogistic, [&](const Batch&, std::span<const float> outputs) {
-            result.outputs.insert(result.outputs.end(), outputs.begin(), outputs.end());
-            return absl::OkStatus();
-          });
+      ModelSteps steps(*pass, layout_, Loss::kLogistic);
+      const auto emit = [&](const Batch&, std::span<const float> outputs) {
+        result.outputs.insert(result.outputs.end(), outputs.begin(), outputs.end());
+        return absl::OkStatus();
+      };
       for (uint64_t step = 0; step < pass->steps(); ++step) {
         const Device::Counts before = device.counts();
-        Must(steps.Take(
-            Batch::Gather(schema_, own.blocks, own.OfStep(step), Batch::Ids::kAsTheyCome),
+        Must(steps.Step(
+            Batch::Gather(schema_, own.blocks, own.OfStep(step), Batch::Ids::kAsTheyCome), emit,
             nullptr));
         result.counts.push_back(Since(device, before));
       }
-      Must(steps.Finish());
+      Must(steps.Finish(emit));
       Must(pass->End(nullptr));
       result.parts = pass->part() + 1;
       return result;

@@ -1,4 +1,4 @@
-// When trainers may keep the rows of one pass for the next: PassClient::IsUnchangedSince.
+// When trainers may keep the rows of one pass for the next: GpuPassClient::IsUnchangedSince.
 
 #include <optional>
 
@@ -41,7 +41,7 @@ class KeptRows : public testing::Test {
   }
 
   // Runs a pass, and gives whether it could have kept the rows of the one before.
-  bool RunBatches() {
+  bool RunPass() {
     Begin();
     const bool may_keep = IsUnchangedSince(pass_id_ - 1);
     TrainAndEnd();
@@ -64,13 +64,13 @@ TEST_F(KeptRows, ComeOnlyFromTheLatestPass) {
   EXPECT_FALSE(IsUnchangedSince(0));
   EXPECT_FALSE(IsUnchangedSince(99));
   TrainAndEnd();
-  EXPECT_TRUE(RunBatches());
+  EXPECT_TRUE(RunPass());
   Begin();
   EXPECT_FALSE(IsUnchangedSince(1));
   EXPECT_TRUE(IsUnchangedSince(2));
   EXPECT_FALSE(IsUnchangedSince(3));
   Must(pass_->End());
-  EXPECT_TRUE(RunBatches()) << "after a pass that only reads";
+  EXPECT_TRUE(RunPass()) << "after a pass that only reads";
 }
 
 TEST_F(KeptRows, OutlastAllThatFetchCannotSee) {
@@ -105,7 +105,7 @@ TEST_F(KeptRows, OutlastAllThatFetchCannotSee) {
   EXPECT_FALSE(PushAll(client_, spec, keys_, NAN).ok());
   Must(PushAll(client_, kOther, keys_, -1));
   Must(client_.Shrink("other", {}));
-  RunBatches();
+  RunPass();
 
   Begin({spec});
   EXPECT_TRUE(IsUnchangedSince(1));
@@ -120,7 +120,7 @@ TEST_F(KeptRows, OutlastAllThatFetchCannotSee) {
 }
 
 TEST_F(KeptRows, AreStaleAfterAChangeOfOneTableOnOneServer) {
-  RunBatches();
+  RunPass();
   const std::vector<float> weights = {9, 9};
   for (const uint32_t server : {0, 1}) {
     const ShardRange shards = ShardMap{2}.ShardsOf(server);
@@ -128,18 +128,18 @@ TEST_F(KeptRows, AreStaleAfterAChangeOfOneTableOnOneServer) {
       return ShardOf(candidate) >= shards.begin && ShardOf(candidate) < shards.end;
     })};
     Must(client_.Insert(kSecond, key, weights, OnConflict::kKeep));
-    EXPECT_FALSE(RunBatches());
+    EXPECT_FALSE(RunPass());
     Must(client_.Insert(kFirst, key, weights, OnConflict::kOverwrite));
-    EXPECT_FALSE(RunBatches());
+    EXPECT_FALSE(RunPass());
     for (const TableSpec& spec : {kFirst, kSecond}) {
       Must(PushAll(holder_->tables, spec, key, -1));
-      EXPECT_FALSE(RunBatches());
+      EXPECT_FALSE(RunPass());
     }
-    EXPECT_TRUE(RunBatches());
+    EXPECT_TRUE(RunPass());
   }
   // It deletes no row, but decays their counts.
   EXPECT_EQ(Must(client_.Shrink("first", {.min_score = 0})), 0U);
-  EXPECT_FALSE(RunBatches());
+  EXPECT_FALSE(RunPass());
 }
 
 TEST_F(KeptRows, AreStaleAfterASyncStepButNotAfterOneWithNoKeys) {
@@ -151,30 +151,30 @@ TEST_F(KeptRows, AreStaleAfterASyncStepButNotAfterOneWithNoKeys) {
     const TableGradients batch{TableKeys(kFirst, keys), gradients};
     return Must(client.StartPush({&batch, 1}, {.group = 1, .steps = 1}));
   };
-  RunBatches();
+  RunPass();
   const auto empty = push(client_, {});
   Must(push(other->tables, {})->Wait());
   Must(empty->Wait());
-  EXPECT_TRUE(RunBatches());
+  EXPECT_TRUE(RunPass());
 
   // The push is held, and applied only when the other trainer leaves.
   const auto held = push(client_, keys_);
   Must(client_.SetDate(1));
   Must(other->tables.EndSteps(1));
   Must(held->Wait());
-  EXPECT_FALSE(RunBatches());
+  EXPECT_FALSE(RunPass());
 }
 
 TEST_F(KeptRows, AreStaleAfterALoad) {
   const std::string start = Save(client_, scratch_ / "saves");
-  RunBatches();
+  RunPass();
   Must(Load(holder_->tables, start));
-  EXPECT_FALSE(RunBatches());
-  EXPECT_TRUE(RunBatches());
+  EXPECT_FALSE(RunPass());
+  EXPECT_TRUE(RunPass());
 }
 
 TEST_F(KeptRows, NeedEachTableToComeFromThatPass) {
-  RunBatches();
+  RunPass();
   Begin({kFirst});
   EXPECT_TRUE(IsUnchangedSince(1));
   TrainAndEnd();
@@ -187,7 +187,7 @@ TEST_F(KeptRows, NeedEachTableToComeFromThatPass) {
 }
 
 TEST_F(KeptRows, NeverComeFromOrOutlastAPassThatWasGivenUp) {
-  RunBatches();
+  RunPass();
   for (const uint64_t passes_ago : {1, 2}) {
     Begin();
     pass_.reset();
@@ -198,11 +198,11 @@ TEST_F(KeptRows, NeverComeFromOrOutlastAPassThatWasGivenUp) {
 }
 
 TEST_F(KeptRows, OnlyTheHolderOfALeaseMayAsk) {
-  RunBatches();
+  RunPass();
   EXPECT_TRUE(FailsWith(pass_->IsUnchangedSince(1, nullptr).status(), "no lease"));
   Begin();
-  GpuPassClient fellow(client_, pass_id_);
-  EXPECT_TRUE(FailsWith(fellow.IsUnchangedSince(1, nullptr).status(), "another trainer"));
+  GpuPassClient peer(client_, pass_id_);
+  EXPECT_TRUE(FailsWith(peer.IsUnchangedSince(1, nullptr).status(), "another trainer"));
 }
 
 TEST_F(KeptRows, APassWithNoTablesAsksNoServer) {
@@ -224,17 +224,17 @@ class KeptRowsAndRestarts : public KeptRows, public testing::WithParamInterface<
 };
 
 TEST_P(KeptRowsAndRestarts, AServerVouchesOnlyForPassesThatBeganSinceItsStart) {
-  RunBatches();
+  RunPass();
   RestartOne();
-  EXPECT_FALSE(RunBatches());
+  EXPECT_FALSE(RunPass());
 
   Begin();
   EXPECT_TRUE(IsUnchangedSince(pass_id_ - 1));
   RestartOne();
   EXPECT_FALSE(IsUnchangedSince(pass_id_ - 1));
   TrainAndEnd();
-  EXPECT_FALSE(RunBatches());
-  EXPECT_TRUE(RunBatches());
+  EXPECT_FALSE(RunPass());
+  EXPECT_TRUE(RunPass());
 }
 
 INSTANTIATE_TEST_SUITE_P(Recoveries, KeptRowsAndRestarts, testing::Bool());

@@ -159,9 +159,9 @@ TEST_F(Lease, EachCallNeedsItsPhaseAndItsRole) {
   EXPECT_TRUE(FailsWith(Held(kOther, keys_).Fetch(*pass_), "no lease on table", "other"));
   EXPECT_TRUE(FailsWith(held_.WriteBack(*pass_), "not begun its write-back"));
   {
-    GpuPassClient fellow(client_, 7);
-    EXPECT_TRUE(FailsWith(fellow.BeginWriteBack(), "another trainer"));
-    EXPECT_TRUE(FailsWith(fellow.End(), "another trainer"));
+    GpuPassClient peer(client_, 7);
+    EXPECT_TRUE(FailsWith(peer.BeginWriteBack(), "another trainer"));
+    EXPECT_TRUE(FailsWith(peer.End(), "another trainer"));
   }
   Must(pass_->BeginWriteBack());
   GpuPassClient stranger(client_, 8);
@@ -352,8 +352,8 @@ TEST_P(LostHolder, InMidPassLeavesTheServersAsAtItsStart) {
   RestartAll();
   EXPECT_TRUE(FailsWith(PushAll(client_, kLeased, keys_, -1), "is leased"));
   LoseHolder();
-  GpuPassClient fellow(client_, 7);
-  EXPECT_TRUE(FailsWith(held_.Fetch(fellow), "no lease"));
+  GpuPassClient peer(client_, 7);
+  EXPECT_TRUE(FailsWith(held_.Fetch(peer), "no lease"));
   RestartAll();
   EXPECT_TRUE(ContentsOf(Save(client_, scratch_ / "saves")) == start);
   Must(PushAll(client_, kLeased, keys_, -1));
@@ -368,11 +368,11 @@ TEST_P(LostHolder, InTheWriteBackLeavesThemUnusableUntilALoad) {
   LoseHolder();
   for (int round = 0; round < 2; ++round) {
     std::vector<float> weights(200);
-    GpuPassClient fellow(client_, 7);
+    GpuPassClient peer(client_, 7);
     for (const absl::Status& status :
          {client_.Pull(TableKeys(kLeased, keys_), OnMissing::kZeros, weights),
-          PushAll(client_, kOther, keys_, -1), TrySave(), held_.WriteBack(fellow),
-          Held(kLeased, keys_).Fetch(fellow),
+          PushAll(client_, kOther, keys_, -1), TrySave(), held_.WriteBack(peer),
+          Held(kLeased, keys_).Fetch(peer),
           GpuPassClient(client_, 8).Lease({&kOther, 1}, nullptr)}) {
       EXPECT_TRUE(FailsWith(status, "incomplete", "leased", complaint(), "Load a checkpoint"));
     }

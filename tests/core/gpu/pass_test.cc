@@ -63,9 +63,9 @@ class Passes : public testing::TestWithParam<std::tuple<uint32_t, bool>> {
       lacks_memory = absl::IsResourceExhausted(prepared);
       if (!lacks_memory) PS_RETURN_IF_ERROR(prepared);
       PS_ASSIGN_OR_RETURN(
-          const Meeting meeting,
+          const Meeting agreement,
           pass.Meet({.lacks_memory = lacks_memory, .can_repeat = can_repeat_}, nullptr));
-      lacks_memory = meeting.lacks_memory;
+      lacks_memory = agreement.lacks_memory;
     }
     PS_RETURN_IF_ERROR(pass.cache().Step(1, 1, nullptr));
     return pass.Advance(nullptr);

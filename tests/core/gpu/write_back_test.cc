@@ -64,7 +64,7 @@ class PassesAndPushes : public testing::TestWithParam<Setting> {
     Must(pusher_->tables.Push(TableKeys(held.spec, keys), gradients, counts));
   }
 
-  void RunBatches(uint64_t id) {
+  void RunPass(uint64_t id) {
     std::deque<GpuPassClient> passes;
     std::vector<std::vector<Held>> held(kTrainers);
     for (const auto& trainer : trainers_) passes.emplace_back(trainer->tables, id);
@@ -135,7 +135,7 @@ class PassesAndPushes : public testing::TestWithParam<Setting> {
 TEST_P(PassesAndPushes, LeaveTheSameBits) {
   for (int pass = 1; pass <= 4; ++pass) {
     OnBoth([&](TableClient& client) { Must(client.SetDate(100 + pass)); });
-    RunBatches(pass);
+    RunPass(pass);
     if (pass == 3) {
       const ShrinkRule rule{.decay = 1, .min_score = 0, .max_unseen_days = 1};
       const uint64_t deleted = Must(pusher_->tables.Shrink("wide", rule));

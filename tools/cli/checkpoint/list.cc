@@ -44,10 +44,10 @@ std::string DescribeProgress(const Version& version) {
   if (!encoded.ok()) return "";
   const auto progress = Unpack<proto::TrainingProgressT>(*encoded, "its progress");
   if (!progress.ok()) return "";
-  if (progress->day != 0 && progress->passes == 0)
+  if (progress->day != 0 && progress->partitions == 0)
     return "  after all of " + FormatDay(progress->day - 1);
   if (progress->day != 0) {
-    return absl::StrCat("  after ", progress->passes, " of ", progress->pass_count,
+    return absl::StrCat("  after ", progress->partitions, " of ", progress->partitions_per_day,
                         " partitions of ", FormatDay(progress->day));
   }
   return "  after " + DescribeEpochs(*progress);

@@ -11,7 +11,6 @@ library(
         "//model",
         "//proto:online",
         "//worker/config",
-        "//worker/data",
         "//worker/evaluate",
         "//worker/train",
     ],

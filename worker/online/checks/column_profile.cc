@@ -18,8 +18,8 @@ float LeastInBin(size_t bin) {
   return std::bit_cast<float>(static_cast<uint32_t>(bin) << kBitsBelowBin);
 }
 
-// The `middle` quantile, in an interval from the `lower` to the `upper` one. That keeps the figure
-// steady where the values fall into clusters that are far apart.
+// The `middle` quantile, in an interval from the `lower` to the `upper` one. The interval keeps the
+// check steady where the values fall into clusters that are far apart.
 Estimate QuantileOf(std::span<const double> bins, double lower, double middle, double upper,
                     double z) {
   const double count = std::accumulate(bins.begin(), bins.end(), 0.0);
@@ -40,7 +40,7 @@ Estimate QuantileOf(std::span<const double> bins, double lower, double middle, d
 
 void ColumnProfile::Allocate() {
   if (!starts_.empty()) return;
-  const ModelCard& card = *learner_.card();
+  const ModelCard& card = *model_.card();
   ids_.resize(card.schema.slots.size());
   const size_t numbers = card.schema.dense.size() + (card.spec.loss == Loss::kSquared ? 1 : 0);
   std::set<size_t> slots_of_amounts;
@@ -110,7 +110,7 @@ absl::Status ColumnProfile::LookUpIds(TableClient& client) {
   std::vector<Key> keys;
   for (const std::vector<Key>& sample : ids_) keys.insert(keys.end(), sample.begin(), sample.end());
   if (keys.empty()) return absl::OkStatus();
-  const TableSpec& table = learner_.sparse_table();
+  const TableSpec& table = model_.sparse_table();
   std::vector<float> weights(keys.size() * table.dim);
   PS_RETURN_IF_ERROR(client.Pull(TableKeys(table, keys), OnMissing::kZeros, weights));
   std::span<const float> rest = weights;
@@ -125,27 +125,28 @@ absl::Status ColumnProfile::LookUpIds(TableClient& client) {
   return absl::OkStatus();
 }
 
-absl::Status ColumnProfile::Finish(TrainerContext& team) {
+absl::Status ColumnProfile::Finish(TrainerContext& context) {
   Allocate();
-  team.times.Begin(Activity::kPulling);
-  PS_RETURN_IF_ERROR(LookUpIds(team.client));
-  team.times.Begin(Activity::kWaiting);
-  PS_ASSIGN_OR_RETURN(counts_, team.membership.Sum("describe their columns", counts_));
+  context.times.Begin(Activity::kPulling);
+  PS_RETURN_IF_ERROR(LookUpIds(context.client));
+  context.times.Begin(Activity::kWaiting);
+  PS_ASSIGN_OR_RETURN(counts_, context.membership.Sum("describe their columns", counts_));
   return absl::OkStatus();
 }
 
-std::vector<Figures::Column> ColumnProfile::Summarize(double z) const {
-  std::vector<Figures::Column> columns(starts_.size() - 1);
+std::vector<PartitionStats::Column> ColumnProfile::Summarize(double z) const {
+  std::vector<PartitionStats::Column> columns(starts_.size() - 1);
   for (size_t i = 0; i < columns.size(); ++i) {
     const auto counts = std::span(counts_).subspan(starts_[i], starts_[i + 1] - starts_[i]);
     const double commonest = std::ranges::max(counts.subspan(kFirstBucket, kBuckets));
     const std::span<const double> magnitudes = counts.subspan(kFirstMagnitude);
-    Figures::Column& column = columns[i];
-    column[Figures::kFilled] = Estimate::OfShare(counts[kFilled], counts[kSamples], z);
-    column[Figures::kVaried] = Estimate::OfShare(counts[kFilled] - commonest, counts[kFilled], z);
-    column[Figures::kKnown] = Estimate::OfShare(counts[kKnown], counts[kLookedUp], z);
-    column[Figures::kMedian] = QuantileOf(magnitudes, 0.42, 0.5, 0.58, z);
-    column[Figures::kTail] = QuantileOf(magnitudes, 0.97, 0.99, 0.995, z);
+    PartitionStats::Column& column = columns[i];
+    column[PartitionStats::kFilled] = Estimate::OfShare(counts[kFilled], counts[kSamples], z);
+    column[PartitionStats::kVaried] =
+        Estimate::OfShare(counts[kFilled] - commonest, counts[kFilled], z);
+    column[PartitionStats::kKnown] = Estimate::OfShare(counts[kKnown], counts[kLookedUp], z);
+    column[PartitionStats::kMedian] = QuantileOf(magnitudes, 0.42, 0.5, 0.58, z);
+    column[PartitionStats::kTail] = QuantileOf(magnitudes, 0.97, 0.99, 0.995, z);
   }
   return columns;
 }

@@ -6,28 +6,29 @@
 
 #include "common/random.h"
 #include "dataset/dataset.h"
-#include "worker/evaluate/figures.h"
-#include "worker/train/learner.h"
+#include "worker/evaluate/partition_stats.h"
+#include "worker/train/job_model.h"
 
 namespace parashard {
 
-// Describes each column of a partition: how often it is filled, how varied and how large its values
-// are, and how many of its ids the model knows. It looks at an even sample of large data, so that
-// it costs little beside scoring.
+// Computes the per-column statistics of a partition: how often a column is filled, how varied and
+// how large its values are, and how many of its ids the model knows. Large data is sampled
+// uniformly, so profiling costs little beside scoring.
 class ColumnProfile {
  public:
-  // It takes the schema from `learner` only once there are samples, which make a new model's card.
-  explicit ColumnProfile(Learner& learner) : learner_(learner) {}
+  // The schema is read from `model` at the first Add or Finish, as a new model has no card before
+  // that.
+  explicit ColumnProfile(JobModel& model) : model_(model) {}
 
-  // The figures of dense columns and labels are right only for samples that are not scaled yet.
+  // The statistics of dense columns and labels are right only for samples that are not scaled yet.
   void Add(const Dataset& own);
 
-  // Looks ids up on the servers, and adds up the trainers' counts. All call this together, once,
-  // with the model set up.
-  absl::Status Finish(TrainerContext& team);
+  // Collective. Looks the ids up on the servers, and sums the trainers' counts. Call it once, with
+  // the model set up.
+  absl::Status Finish(TrainerContext& context);
 
-  // After Finish, in the order of Figures::columns. Intervals reach `z` standard errors.
-  std::vector<Figures::Column> Summarize(double z) const;
+  // After Finish, in the order of PartitionStats::columns. Intervals reach `z` standard errors.
+  std::vector<PartitionStats::Column> Summarize(double z) const;
 
  private:
   // Where a column's counts are. Values are hashed into buckets, to find the share of the most
@@ -50,7 +51,7 @@ class ColumnProfile {
   void AddNumber(size_t column, float value);
   absl::Status LookUpIds(TableClient& client);
 
-  Learner& learner_;
+  JobModel& model_;
   std::vector<double> counts_;
   std::vector<size_t> starts_;         // Of each column in `counts_`, and then their end.
   std::vector<std::vector<Key>> ids_;  // A reservoir sample for each slot.

@@ -34,8 +34,8 @@ bool HasFallen(const Estimate& now, const Estimate& usual) {
 }
 
 // A column with about one value to a partition, such as its date or hour, may take any other next.
-bool IsSteppingColumn(size_t column, const History& history) {
-  return history.Usual(column, Figures::kVaried).value < 0.1;
+bool IsSteppingColumn(size_t column, const PartitionHistory& history) {
+  return history.Usual(column, PartitionStats::kVaried).value < 0.1;
 }
 
 std::string Percent(double share) { return absl::StrFormat("%.3g%%", 100 * share); }
@@ -75,7 +75,8 @@ absl::StatusOr<DriftChecks> DriftChecks::For(const ModelCard& card,
   return checks;
 }
 
-std::vector<Finding> DriftChecks::Run(const Figures& now, const History& history) const {
+std::vector<Finding> DriftChecks::Run(const PartitionStats& now,
+                                      const PartitionHistory& history) const {
   std::vector<Finding> found;
   CheckLabels(now, history, found);
   for (size_t column = 0; column < columns_.size(); ++column) {
@@ -83,42 +84,45 @@ std::vector<Finding> DriftChecks::Run(const Figures& now, const History& history
   }
   size_t slots = 0;
   const std::vector<Finding> lost_ids = CheckIds(now, history, slots);
-  // A seed cannot tell ids that are broken from ids that last for one partition, such as a
-  // session's. Some of those are to be expected, and they make for a worse ranking, too.
-  const bool may_be_turnover = history.is_seed() && !lost_ids.empty() && lost_ids.size() < slots;
+  // A history of one partition cannot tell broken ids from ids that last for one partition, such as
+  // a session's. Some of those are to be expected, and they worsen the ranking too.
+  const bool may_be_turnover =
+      history.is_bootstrap() && !lost_ids.empty() && lost_ids.size() < slots;
   if (!may_be_turnover) found.insert(found.end(), lost_ids.begin(), lost_ids.end());
-  CheckRanking(now, may_be_turnover ? History(1) : history, found);
+  CheckRanking(now, may_be_turnover ? PartitionHistory(1) : history, found);
   CheckCalibration(now, history, found);
   return found;
 }
 
-void DriftChecks::CheckLabels(const Figures& now, const History& history,
+void DriftChecks::CheckLabels(const PartitionStats& now, const PartitionHistory& history,
                               std::vector<Finding>& found) const {
   const double factor = history.is_settled() ? kFarFromMedian : kFarFromPeak;
-  const auto is_far_off = [&](Figures::Overall figure) {
-    return IsFarOff(now.overall[figure], history.Usual(figure), factor);
+  const auto is_far_off = [&](PartitionStats::Overall statistic) {
+    return IsFarOff(now.overall[statistic], history.Usual(statistic), factor);
   };
-  const auto report = [&](const char* what, Figures::Overall figure, std::string (*show)(double)) {
+  const auto report = [&](const char* what, PartitionStats::Overall statistic,
+                          std::string (*show)(double)) {
     found.push_back({"labels", absl::StrCat("its ", what, " is ",
-                                            Against(show(now.overall[figure].value),
-                                                    show(history.Usual(figure).value)))});
+                                            Against(show(now.overall[statistic].value),
+                                                    show(history.Usual(statistic).value)))});
   };
   // A ratio means nothing for labels that lie around or below 0, so those go by their deviation.
-  const Estimate span = now.overall[Figures::kLabelSpan];
-  const Estimate usual_span = history.Usual(Figures::kLabelSpan);
+  const Estimate span = now.overall[PartitionStats::kLabelSpan];
+  const Estimate usual_span = history.Usual(PartitionStats::kLabelSpan);
   const bool has_moved = (span.low > usual_span.high || span.high < usual_span.low) &&
                          (usual_span.low < 0 || span.value < 0);
-  if (is_far_off(Figures::kLabelMean)) {
-    report("mean label", Figures::kLabelMean, Number);
+  if (is_far_off(PartitionStats::kLabelMean)) {
+    report("mean label", PartitionStats::kLabelMean, Number);
   } else if (has_moved) {
-    report("mean label", Figures::kLabelSpan, Number);
-  } else if (is_far_off(Figures::kNonzeroLabels) || is_far_off(Figures::kZeroLabels)) {
+    report("mean label", PartitionStats::kLabelSpan, Number);
+  } else if (is_far_off(PartitionStats::kNonzeroLabels) ||
+             is_far_off(PartitionStats::kZeroLabels)) {
     report(loss_ == Loss::kLogistic ? "label rate" : "share of labels other than 0",
-           Figures::kNonzeroLabels, Percent);
+           PartitionStats::kNonzeroLabels, Percent);
   }
 }
 
-void DriftChecks::CheckCalibration(const Figures& now, const History& history,
+void DriftChecks::CheckCalibration(const PartitionStats& now, const PartitionHistory& history,
                                    std::vector<Finding>& found) const {
   // A regression's scores may be off by many times a small mean, so its labels are a better guide.
   if (loss_ == Loss::kSquared && history.size() > 0) return;
@@ -129,55 +133,57 @@ void DriftChecks::CheckCalibration(const Figures& now, const History& history,
                           : "the model's calibration on it is " + Number(now.calibration.value)});
 }
 
-void DriftChecks::CheckRanking(const Figures& now, const History& history,
+void DriftChecks::CheckRanking(const PartitionStats& now, const PartitionHistory& history,
                                std::vector<Finding>& found) const {
-  const Estimate ranking = now.overall[Figures::kRanking];
-  const Estimate usual = history.Usual(Figures::kRanking);
+  const Estimate ranking = now.overall[PartitionStats::kRanking];
+  const Estimate usual = history.Usual(PartitionStats::kRanking);
   // With nothing to compare it with, a model should at least not be wrong more often than chance.
   if (!(usual.is_defined() ? RanksFarWorse(ranking, usual) : ranking.high < 0.45)) return;
-  const auto show = [&](const Estimate& figure) {
-    return absl::StrFormat("%.3f", ValueOfRanking(loss_, figure));
+  const auto show = [&](const Estimate& statistic) {
+    return absl::StrFormat("%.3f", ValueOfRanking(loss_, statistic));
   };
   found.push_back({"auc", absl::StrCat("the model's ", NameOfRanking(loss_), " on it is ",
                                        usual.is_defined() ? Against(show(ranking), show(usual))
                                                           : show(ranking))});
 }
 
-void DriftChecks::CheckValues(size_t column, const Figures::Column& now, const History& history,
-                              std::vector<Finding>& found) const {
+void DriftChecks::CheckValues(size_t column, const PartitionStats::Column& now,
+                              const PartitionHistory& history, std::vector<Finding>& found) const {
   const std::string& name = columns_[column].name;
-  const auto rest = [&](Figures::OfColumn figure) {
-    return Against(Percent(1 - now[figure].value),
-                   Percent(1 - history.Usual(column, figure).value));
+  const auto rest = [&](PartitionStats::OfColumn statistic) {
+    return Against(Percent(1 - now[statistic].value),
+                   Percent(1 - history.Usual(column, statistic).value));
   };
-  if (HasFallen(now[Figures::kFilled], history.Usual(column, Figures::kFilled))) {
+  if (HasFallen(now[PartitionStats::kFilled], history.Usual(column, PartitionStats::kFilled))) {
     return found.push_back({"empty_column", absl::StrCat("the share of empty cells in ", name,
-                                                         " is ", rest(Figures::kFilled))});
+                                                         " is ", rest(PartitionStats::kFilled))});
   }
-  if (HasVanished(now[Figures::kVaried], history.Usual(column, Figures::kVaried), 0.4)) {
-    return found.push_back({"constant_column", absl::StrCat("the share of one value in ", name,
-                                                            " is ", rest(Figures::kVaried))});
+  if (HasVanished(now[PartitionStats::kVaried], history.Usual(column, PartitionStats::kVaried),
+                  0.4)) {
+    return found.push_back(
+        {"constant_column",
+         absl::StrCat("the share of one value in ", name, " is ", rest(PartitionStats::kVaried))});
   }
   if (IsSteppingColumn(column, history)) return;
-  for (const auto& [figure, what] :
-       {std::pair{Figures::kMedian, "median"}, {Figures::kTail, "99th percentile"}}) {
-    const Estimate usual = history.Range(column, figure);
-    if (now[figure].low > usual.high * kFarInMagnitude ||
-        now[figure].high < usual.low / kFarInMagnitude) {
+  for (const auto& [statistic, what] :
+       {std::pair{PartitionStats::kMedian, "median"}, {PartitionStats::kTail, "99th percentile"}}) {
+    const Estimate usual = history.Range(column, statistic);
+    if (now[statistic].low > usual.high * kFarInMagnitude ||
+        now[statistic].high < usual.low / kFarInMagnitude) {
       const auto about = [](double value) { return absl::StrFormat("%.2g", value); };
       return found.push_back(
           {"dense_range", absl::StrCat("the ", what, " magnitude of ", name, " is about ",
-                                       Against(about(now[figure].value), about(usual.value)))});
+                                       Against(about(now[statistic].value), about(usual.value)))});
     }
   }
 }
 
-std::vector<Finding> DriftChecks::CheckIds(const Figures& now, const History& history,
-                                           size_t& slots) const {
+std::vector<Finding> DriftChecks::CheckIds(const PartitionStats& now,
+                                           const PartitionHistory& history, size_t& slots) const {
   std::vector<Finding> found;
   for (size_t column = 0; column < columns_.size(); ++column) {
-    const Estimate known = now.columns[column][Figures::kKnown];
-    const Estimate usual = history.Usual(column, Figures::kKnown);
+    const Estimate known = now.columns[column][PartitionStats::kKnown];
+    const Estimate usual = history.Usual(column, PartitionStats::kKnown);
     if (columns_[column].is_ignored || IsSteppingColumn(column, history) || !(usual.low >= 0.25))
       continue;
     ++slots;

@@ -1,38 +1,26 @@
 #include "worker/online/checks/measuring.h"
 
+#include <functional>
 #include <utility>
 
-#include "worker/data/data_checks.h"
-
 namespace parashard {
-namespace {
 
-absl::Status Predict(Learner& learner, const Dataset& own, Evaluator& evaluator) {
-  return learner.Predict(own, [&](const Batch& batch, std::span<const float> outputs) {
-    evaluator.Add(batch, outputs);
-  });
+absl::StatusOr<Evaluation> EvaluatePartition(TrainerContext& context, JobModel& model,
+                                             JobData& data, std::shared_ptr<DataWindow> first) {
+  Evaluator evaluator(*model.card(), model.group_slot(), Meter::kFine);
+  PS_RETURN_IF_ERROR(
+      model.PredictAll(data, std::move(first), std::bind_front(&Evaluator::Add, &evaluator)));
+  return evaluator.Finish(context);
 }
 
-}  // namespace
-
-absl::StatusOr<Evaluation> EvaluatePartition(TrainerContext& team, Learner& learner, JobData& data,
-                                             std::shared_ptr<Portion> first) {
-  PS_ASSIGN_OR_RETURN(const auto group_slot, FindGroupSlot(team.job, learner.card()->schema));
-  Evaluator evaluator(*learner.card(), group_slot, Meter::kFine);
-  for (std::shared_ptr<Portion> portion = std::move(first);;) {
-    PS_RETURN_IF_ERROR(Predict(learner, portion->own, evaluator));
-    if (std::exchange(portion, nullptr)->is_last) return evaluator.Finish(team);
-    PS_ASSIGN_OR_RETURN(portion, data.Next());
-  }
-}
-
-absl::StatusOr<Evaluation> EvaluateHeldOut(TrainerContext& team, Learner& learner,
+absl::StatusOr<Evaluation> EvaluateHeldOut(TrainerContext& context, JobModel& model,
                                            std::span<const Dataset* const> slices) {
   // Finer bins would cost more to add up than these few samples do to score.
   constexpr size_t kBins = 1 << 14;
-  Evaluator evaluator(*learner.card(), std::nullopt, kBins);
-  for (const Dataset* own : slices) PS_RETURN_IF_ERROR(Predict(learner, *own, evaluator));
-  return evaluator.Finish(team);
+  Evaluator evaluator(*model.card(), std::nullopt, kBins);
+  for (const Dataset* own : slices)
+    PS_RETURN_IF_ERROR(model.Predict(*own, std::bind_front(&Evaluator::Add, &evaluator)));
+  return evaluator.Finish(context);
 }
 
 void AddHeldOutScores(const Evaluation& held_out, MetricsRecord& record) {
@@ -42,14 +30,14 @@ void AddHeldOutScores(const Evaluation& held_out, MetricsRecord& record) {
   record.Set("holdout_auc", meter.Auc());
 }
 
-absl::StatusOr<std::vector<Estimate>> FindKnownIds(TrainerContext& team, Learner& learner,
+absl::StatusOr<std::vector<Estimate>> FindKnownIds(TrainerContext& context, JobModel& model,
                                                    std::span<const Dataset* const> slices) {
-  ColumnProfile profile(learner);
+  ColumnProfile profile(model);
   for (const Dataset* own : slices) profile.Add(*own);
-  PS_RETURN_IF_ERROR(profile.Finish(team));
+  PS_RETURN_IF_ERROR(profile.Finish(context));
   std::vector<Estimate> known;
-  for (const Figures::Column& column : profile.Summarize(kReferenceErrors))
-    known.push_back(column[Figures::kKnown]);
+  for (const PartitionStats::Column& column : profile.Summarize(kReferenceZ))
+    known.push_back(column[PartitionStats::kKnown]);
   return known;
 }
 

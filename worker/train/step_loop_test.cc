@@ -1,4 +1,4 @@
-#include "worker/train/batch_loop.h"
+#include "worker/train/step_loop.h"
 
 #include <cmath>
 
@@ -15,12 +15,12 @@ TEST(Divergence, IsBlamedForValuesOutOfRangeAndForNothingElse) {
     return At("server 0", CheckValues(spec, ValueKind::kGradients, keys, gradients));
   };
   for (const float gradient : {NAN, INFINITY, 1e30F})
-    EXPECT_TRUE(FailsWith(BlameDivergence(check({gradient})), "training diverged", "key 7"));
+    EXPECT_TRUE(FailsWith(ExplainDivergence(check({gradient})), "training diverged", "key 7"));
   for (const absl::Status& other :
        {check({1, 2}), CheckCounts(spec, keys, std::vector<Counts>{{1, 2}}),
         Invalid("a table request is malformed")}) {
     ASSERT_FALSE(other.ok());
-    EXPECT_EQ(BlameDivergence(other), other);
+    EXPECT_EQ(ExplainDivergence(other), other);
   }
 }
 

@@ -6,25 +6,26 @@
 
 #include "common/status.h"
 #include "worker/config/job_config.h"
-#include "worker/evaluate/figures.h"
+#include "worker/evaluate/partition_stats.h"
 
 namespace parashard {
 
-// Counts the passes in a row that came to nothing, and says what to do once they are too many.
-class Refusals {
+// A circuit breaker for an online job. It counts the consecutive partitions that gave no version to
+// publish, and ends the job with advice once they are too many.
+class RefusalCounter {
  public:
-  explicit Refusals(const JobConfig& job) : job_(job) {}
+  explicit RefusalCounter(const JobConfig& job) : job_(job) {}
 
   uint32_t in_a_row() const { return in_a_row_; }
   void Set(uint32_t in_a_row) { in_a_row_ = in_a_row; }
   void Count() { ++in_a_row_; }
 
-  // These are for the advice.
-  // `doubts_first` is whether it was compared with nothing but the job's first partition.
+  // The Note methods only collect facts for the advice. `suspects_first` says whether the partition
+  // was compared with nothing but the job's first partition.
   void NoteRefused(const std::string& partition, const std::vector<Finding>& findings,
-                   bool doubts_first);
+                   bool suspects_first);
   // For a version that misses the job's limits.
-  void NoteWithheld(const std::string& partition, const std::vector<Finding>& findings);
+  void NoteUnpublished(const std::string& partition, const std::vector<Finding>& findings);
   // A resume goes on after this version, so the partitions before it can no longer be accepted.
   void NoteVersion() { since_version_.clear(); }
 
@@ -41,7 +42,7 @@ class Refusals {
   std::vector<std::string> since_version_;
   std::string last_;  // Which partition, and why.
   bool misses_limits_ = false;
-  bool doubts_first_ = false;
+  bool suspects_first_ = false;
 };
 
 }  // namespace parashard

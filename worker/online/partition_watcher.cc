@@ -1,4 +1,4 @@
-#include "worker/online/arrivals.h"
+#include "worker/online/partition_watcher.h"
 
 #include <sys/stat.h>
 
@@ -20,16 +20,16 @@ constexpr std::string_view kBetween("\0", 1);
 
 }  // namespace
 
-std::string Arrival::ToText() const {
-  std::string text = absl::StrCat(skipped_because, kBetween, lack, kBetween);
+std::string PartitionFiles::ToText() const {
+  std::string text = absl::StrCat(skipped_because, kBetween, unmatched_pattern, kBetween);
   for (const DataFile& file : files)
     absl::StrAppend(&text, file.name, kBetween, file.size, kBetween);
   return text;
 }
 
-Arrival Arrival::FromText(std::string_view text, const std::string& folder) {
+PartitionFiles PartitionFiles::FromText(std::string_view text, const std::string& folder) {
   const std::vector<std::string> pieces = absl::StrSplit(text, kBetween);
-  Arrival arrival{pieces[0], pieces[1]};
+  PartitionFiles arrival{pieces[0], pieces[1]};
   for (size_t i = 2; i + 1 < pieces.size(); i += 2) {
     uint64_t size = 0;
     arrival.files.push_back(
@@ -38,7 +38,8 @@ Arrival Arrival::FromText(std::string_view text, const std::string& folder) {
   return arrival;
 }
 
-absl::StatusOr<std::optional<Arrivals::DoneFile>> Arrivals::FindDoneFile(Partition partition) {
+absl::StatusOr<std::optional<PartitionWatcher::DoneFile>> PartitionWatcher::FindDoneFile(
+    Partition partition) {
   const std::string pattern = online_.Fill(online_.done_file, partition);
   if (is_remote_) {
     PS_ASSIGN_OR_RETURN(const auto source,
@@ -61,23 +62,23 @@ absl::StatusOr<std::optional<Arrivals::DoneFile>> Arrivals::FindDoneFile(Partiti
     done.path = found->front().path;
     if (stat(done.path.c_str(), &info) != 0) return std::nullopt;
   }
-  // A copy keeps the time of writing, but not this one.
+  // A copied file may keep its mtime, but not its ctime.
   done.age = Seconds(std::max<time_t>(std::time(nullptr) - info.st_ctime - 1, 0));
   return done;
 }
 
-absl::StatusOr<std::optional<Arrival>> Arrivals::Look(Partition partition) {
-  if (online_.skip.contains(partition)) return Arrival{"it is in online.skip"};
+absl::StatusOr<std::optional<PartitionFiles>> PartitionWatcher::Find(Partition partition) {
+  if (online_.skip.contains(partition)) return PartitionFiles{"it is in online.skip"};
   PS_ASSIGN_OR_RETURN(const std::optional<DoneFile> done, FindDoneFile(partition));
   if (!done) return std::nullopt;
-  Arrival arrival;
+  PartitionFiles arrival;
   std::vector<std::string> patterns;
   for (const std::string& pattern : job_.train) {
     const std::string filled = online_.Fill(pattern, partition);
     if (!absl::IsNotFound(FindFiles({filled}, job_.folder).status())) {
       patterns.push_back(filled);
     } else {
-      arrival.lack = absl::StrCat("\"", filled, "\" matches no file");
+      arrival.unmatched_pattern = absl::StrCat("\"", filled, "\" matches no file");
     }
   }
   PS_ASSIGN_OR_RETURN(arrival.files, At("data.train", FindFiles(patterns, job_.folder)));
@@ -98,41 +99,41 @@ absl::StatusOr<std::optional<Arrival>> Arrivals::Look(Partition partition) {
   return arrival;
 }
 
-// Tries the next ones in turn, and then ever fewer of those up to a month ahead.
-absl::Status Arrivals::FindOvertaker(Partition partition, const Clock& clock) {
-  const uint64_t day = online_.passes.size();
+// Probes the next partitions one by one, and then at growing strides up to a month ahead.
+absl::Status PartitionWatcher::FindLaterPartition(Partition partition, const Clock& clock) {
+  const uint64_t day = online_.partition_names.size();
   const uint64_t near = is_remote_ ? 3 : 7 * day;
   for (uint64_t ahead = 1; ahead <= 32 * day; ahead += ahead < near ? 1 : ahead / 2) {
     const std::optional<Partition> later = online_.After(partition, ahead);
     if (!later) break;
     PS_ASSIGN_OR_RETURN(const std::optional<DoneFile> done, FindDoneFile(*later));
     if (!done) continue;
-    overtaker_ = {*later, done->path, clock.Now() - done->age + online_.patience};
+    later_ = {*later, done->path, clock.Now() - done->age + online_.late_after};
     break;
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Arrival> Arrivals::Await(Partition partition, const Clock& clock,
-                                        const Logger& log) {
+absl::StatusOr<PartitionFiles> PartitionWatcher::Await(Partition partition, const Clock& clock,
+                                                       const Logger& log) {
   const Seconds start = clock.Now();
   const std::string missing = PathOf(online_.Fill(online_.done_file, partition), job_.folder);
-  if (overtaker_ && overtaker_->partition <= partition) overtaker_.reset();
+  if (later_ && later_->partition <= partition) later_.reset();
   Seconds next_notice = start;
   Seconds next_search = start;
   while (true) {
     // The search comes first, or both could arrive between the two and make this one look late.
-    if (!overtaker_ && clock.Now() >= next_search) {
-      PS_RETURN_IF_ERROR(FindOvertaker(partition, clock));
-      next_search = clock.Now() + std::clamp<Seconds>(online_.patience / 10,
+    if (!later_ && clock.Now() >= next_search) {
+      PS_RETURN_IF_ERROR(FindLaterPartition(partition, clock));
+      next_search = clock.Now() + std::clamp<Seconds>(online_.late_after / 10,
                                                       Seconds(is_remote_ ? 5 : 0.5), Seconds(60));
     }
-    PS_ASSIGN_OR_RETURN(std::optional<Arrival> arrival, Look(partition));
+    PS_ASSIGN_OR_RETURN(std::optional<PartitionFiles> arrival, Find(partition));
     if (arrival) return *std::move(arrival);
-    const bool is_late = overtaker_ && clock.Now() >= overtaker_->late_at;
+    const bool is_late = later_ && clock.Now() >= later_->late_at;
     const std::string lateness = absl::StrCat("it is late: ", missing, " is missing, though ",
-                                              is_late ? overtaker_->done_file : "", " is there");
-    if (is_late && online_.if_late == IfLate::kSkip) return Arrival{lateness};
+                                              is_late ? later_->done_file : "", " is there");
+    if (is_late && online_.if_late == IfLate::kSkip) return PartitionFiles{lateness};
     if (is_late && online_.if_late == IfLate::kFail) {
       return Refused(online_.NameOf(partition), ": ", lateness,
                      ". To go on without it, list it in online.skip.");
@@ -144,7 +145,7 @@ absl::StatusOr<Arrival> Arrivals::Await(Partition partition, const Clock& clock,
           last_download_.ok() ? "" : absl::StrCat(" (", last_download_.message(), ")")));
       next_notice = clock.Now() + Seconds(600);
     }
-    // A short wait is worth a short pause.
+    // The polling interval grows with the time waited.
     const Seconds pause = std::clamp<Seconds>(
         (clock.Now() - start) / 20, Seconds(is_remote_ ? 0.5 : 0.02), Seconds(is_remote_ ? 15 : 1));
     for (const Seconds end = clock.Now() + pause; clock.Now() < end;) {

@@ -12,12 +12,12 @@ enum class Activity { kLoading, kPulling, kComputing, kPushing, kWaiting, kSavin
 inline constexpr std::string_view kActivityNames[] = {"loading", "pulling", "computing",
                                                       "pushing", "waiting", "saving"};
 
-// Where one thread's time goes. Each moment counts for the activity that was last begun.
-class TimeSheet {
+// Splits one thread's wall time by activity. Time counts for the activity that was last begun.
+class TimeBreakdown {
  public:
   using Totals = std::array<double, std::size(kActivityNames)>;  // In seconds.
 
-  explicit TimeSheet(const Clock& clock) : clock_(clock) {}
+  explicit TimeBreakdown(const Clock& clock) : clock_(clock) {}
 
   void Begin(Activity activity) {
     const Seconds now = clock_.Now();
@@ -25,7 +25,7 @@ class TimeSheet {
         (now - std::exchange(since_, now)).count();
   }
 
-  // Since the last call.
+  // Returns the totals since the last call.
   Totals Take() {
     Begin(activity_);
     return std::exchange(totals_, {});

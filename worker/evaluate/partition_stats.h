@@ -9,8 +9,9 @@
 
 namespace parashard {
 
-// A figure and its confidence interval. An undefined one is NaN throughout, so that every
-// comparison with it is false. It is held as it is stored, so a resumed job has the same bits.
+// A statistic and its confidence interval. An undefined one is NaN throughout, so that every
+// comparison with it is false. It has the precision in which it is stored, so that a resumed job
+// makes the same decisions.
 struct Estimate {
   static constexpr float kUndefined = std::numeric_limits<float>::quiet_NaN();
 
@@ -36,13 +37,15 @@ struct Estimate {
   float high = kUndefined;
 };
 
-// How wide the intervals are, in standard errors: of what is judged, and of what it is compared
-// with. The latter is mostly a median over many partitions, which has little noise of its own.
-inline constexpr double kJudgedErrors = 3;
-inline constexpr double kReferenceErrors = 1.5;
+// The half-width of intervals, in standard errors: for a statistic under test, and for the
+// reference that it is compared with. A reference is mostly a median over many partitions, which
+// has little noise of its own.
+inline constexpr double kJudgedZ = 3;
+inline constexpr double kReferenceZ = 1.5;
 
-// What the checks know of a partition. Checkpoints hold figures in the order of these enumerators.
-struct Figures {
+// The statistics that the drift checks compare. Checkpoints store them in the order of these
+// enumerators.
+struct PartitionStats {
   enum Overall {
     kNonzeroLabels,  // Their share: with the logistic loss, the label rate.
     kZeroLabels,     // Likewise. Only with the logistic loss.
@@ -68,13 +71,13 @@ struct Figures {
   Estimate calibration;
 };
 
-// One reason to refuse a partition or a version.
+// A failed check: one reason to refuse a partition or a version.
 struct Finding {
   std::string check;  // Its label in the Prometheus metrics.
   std::string text;   // Completes "refused, as ...".
 };
 
-// The texts of the first few.
+// Joins the texts of the first few findings.
 std::string DescribeFindings(const std::vector<Finding>& findings);
 
 // Whether `now` has lost over half of the lead that `usual` has on chance, and at least 0.03.

@@ -1,4 +1,4 @@
-#include "worker/evaluate/figures.h"
+#include "worker/evaluate/partition_stats.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "worker/online/checks/refusals.h"
+#include "worker/online/checks/refusal_counter.h"
 
 #include <algorithm>
 
@@ -6,22 +6,23 @@
 
 namespace parashard {
 
-void Refusals::NoteRefused(const std::string& partition, const std::vector<Finding>& findings,
-                           bool doubts_first) {
-  NoteWithheld(partition, findings);
+void RefusalCounter::NoteRefused(const std::string& partition, const std::vector<Finding>& findings,
+                                 bool suspects_first) {
+  NoteUnpublished(partition, findings);
   since_version_.push_back(partition);
-  doubts_first_ = doubts_first;
+  suspects_first_ = suspects_first;
 }
 
-void Refusals::NoteWithheld(const std::string& partition, const std::vector<Finding>& findings) {
+void RefusalCounter::NoteUnpublished(const std::string& partition,
+                                     const std::vector<Finding>& findings) {
   last_ = absl::StrCat("The last was ", partition, ", as ", DescribeFindings(findings), ".");
   misses_limits_ = std::ranges::any_of(findings, [](const Finding& finding) {
     return finding.check == "min_auc" || finding.check == "max_loss";
   });
-  doubts_first_ = false;
+  suspects_first_ = false;
 }
 
-std::string Refusals::Advice() const {
+std::string RefusalCounter::Advice() const {
   std::string advice = last_;
   if (!since_version_.empty()) {
     absl::StrAppend(
@@ -34,7 +35,7 @@ std::string Refusals::Advice() const {
     absl::StrAppend(&advice, "\nIf the model can do no better, relax online.min_auc or ",
                     "online.max_loss, and resume.");
   }
-  if (doubts_first_) {
+  if (suspects_first_) {
     absl::StrAppend(&advice, "\nThe model has learnt from only one partition. If that was the ",
                     "broken one, list it in online.skip, remove ", job_.checkpoint.dir,
                     job_.storage.dir.empty() ? "" : " and " + job_.storage.dir,
@@ -43,13 +44,13 @@ std::string Refusals::Advice() const {
   return advice;
 }
 
-absl::Status Refusals::Check() const {
+absl::Status RefusalCounter::Check() const {
   if (in_a_row_ < job_.online->max_refusals) return absl::OkStatus();
   return Refused(Counted(in_a_row_, "partition"),
                  " in a row gave no version to publish (online.max_refusals). ", Advice());
 }
 
-absl::Status Refusals::CheckNone() const {
+absl::Status RefusalCounter::CheckNone() const {
   if (since_version_.empty()) return absl::OkStatus();
   return Refused("every partition up to online.last_day was refused. ", Advice());
 }

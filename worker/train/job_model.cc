@@ -1,0 +1,221 @@
+#include "worker/train/job_model.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "common/flat.h"
+#include "common/text.h"
+#include "communicator/client/servers.h"
+#include "communicator/communicator.h"
+#include "communicator/geo_communicator.h"
+#include "worker/context/agreement.h"
+#include "worker/data/data_checks.h"
+#include "worker/train/host_executor.h"
+
+namespace parashard {
+namespace {
+
+JobSummary Summarize(const JobConfig& job, const Role& role, const Schema& schema) {
+  const auto name_of = [](std::string* out, const Slot& slot) { *out += slot.name; };
+  JobSummary summary{
+      job.file,
+      {{"Model", absl::StrCat(kModelNames[static_cast<size_t>(job.model.type)], ", ",
+                              kLossNames[static_cast<size_t>(job.model.loss)], " loss")},
+       {"Cluster", absl::StrCat(Counted(role.servers.size(), "server"), " and ",
+                                Counted(role.trainer_count, "trainer"), ", ",
+                                kModeNames[static_cast<size_t>(job.mode)])},
+       {"Data", absl::StrJoin(job.train, ", ")},
+       {"Sparse", absl::StrJoin(schema.slots, ", ", name_of)},
+       {"Dense", absl::StrJoin(schema.dense, ", ")}}};
+  std::erase_if(summary.facts, [](const auto& fact) { return fact.second.empty(); });
+  return summary;
+}
+
+}  // namespace
+
+// Only trainer 0 connects to the servers, as its load ends all other sessions.
+absl::Status JobModel::Prepare(bool resume, const JobFiles& files) {
+  if (context_.is_trainer_0()) {
+    PS_RETURN_IF_ERROR(context_.client.Connect());
+    if (context_.client.servers().are_followers())
+      return Refused("the servers were started with --follow, and are read-only");
+    if (!job_.checkpoint.dir.empty()) {
+      PS_ASSIGN_OR_RETURN(folder_lock_,
+                          FolderClaim::Take(context_.runtime, context_.client, job_.checkpoint.dir,
+                                            resume, context_.cancellation));
+    }
+    PS_RETURN_IF_ERROR(start_.Find(context_.client, resume));
+  }
+  PS_ASSIGN_OR_RETURN(group_id_, AgreeOnJob(context_.membership, job_, files));
+  if (job_.gpu) {
+    PS_ASSIGN_OR_RETURN(gpu_, GpuTraining::Start(context_, *job_.gpu));
+  }
+  PS_RETURN_IF_ERROR(start_.Share(context_.membership));
+  card_ = start_.card();
+  return absl::OkStatus();
+}
+
+absl::Status JobModel::SetUp(const proto::TrainingProgressT& at) {
+  PS_ASSIGN_OR_RETURN(group_slot_, FindGroupSlot(job_, card_->schema));
+  context_.times.Begin(Activity::kLoading);
+  model_.emplace(job_.model, card_->schema, context_.threads);
+  PS_RETURN_IF_ERROR(SetUpTables());
+  return context_.is_trainer_0() && !metrics_ ? BeginMetricsAndSaves(at) : absl::OkStatus();
+}
+
+absl::Status JobModel::Revert() {
+  // A geo copy holds rows of its own. The load tells devices that those they kept are stale.
+  parameters_.reset();
+  model_.reset();
+  steps_ = 0;
+  if (context_.is_trainer_0()) PS_RETURN_IF_ERROR(start_.MoveToNewestVersion());
+  PS_RETURN_IF_ERROR(start_.Share(context_.membership));
+  card_ = start_.card();
+  return card_ ? SetUp({}) : absl::OkStatus();
+}
+
+absl::Status JobModel::Load(const CheckpointReader* checkpoint) {
+  parameters_.reset();
+  steps_ = 0;
+  context_.times.Begin(Activity::kLoading);
+  return SetUpTables(checkpoint);
+}
+
+absl::Status JobModel::SetUpTables(const CheckpointReader* checkpoint) {
+  TableClient& client = context_.client;
+  tables_ = model_->layout().Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed,
+                                    card_->initial_range);
+  tables_[ModelLayout::kSparse].admission = job_.admission;
+  uint64_t epoch = 0;
+  if (context_.is_trainer_0()) {
+    PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_, checkpoint));
+    PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
+  } else {
+    client.servers().ExpectLoad();
+  }
+  PS_ASSIGN_OR_RETURN(const auto epochs,
+                      context_.membership.Gather("set up the tables", absl::StrCat(epoch)));
+  PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
+  if (absl::StrCat(epoch) != epochs[0])
+    return Refused("another run has replaced the servers' tables");
+  // A table from a checkpoint has kept its initializer.
+  PS_ASSIGN_OR_RETURN(const std::vector<TableInfo> stored, client.Describe());
+  for (const TableInfo& table : stored) {
+    const auto own = std::ranges::find(tables_, table.spec.name, &TableSpec::name);
+    if (own != tables_.end()) *own = table.spec;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobModel::BeginMetricsAndSaves(const proto::TrainingProgressT& at) {
+  const uint64_t version = start_.resumed() != nullptr ? start_.resumed()->manifest().version : 0;
+  metrics_.emplace(context_.runtime, job_.report_dir,
+                   Summarize(job_, context_.role(), card_->schema), version);
+  MetricsRecord record{"start"};
+  if (start_.resumed() != nullptr) record.Set("from_version", version);
+  record.Set("total_samples",
+             at.samples + (at.meter.empty() ? 0 : Meter(job_.model.loss, at.meter).samples()));
+  metrics_->Add(std::move(record));
+  if (folder_lock_ == nullptr) return absl::OkStatus();
+  saver_.emplace(context_, start_.job_id(), *folder_lock_, *metrics_);
+  // The load has ended any save of an earlier run.
+  return At("checkpoint.dir", RemoveDrafts(context_.runtime.files, job_.checkpoint.dir));
+}
+
+// Returns the parameters for the steps up to the next safepoint. Geo mode keeps its local copy of
+// the rows, which holds the optimizers' state.
+absl::StatusOr<Parameters*> JobModel::StartParameters() {
+  const Role& role = context_.role();
+  if (job_.mode == Mode::kGeo) {
+    GeoOptions options{.trainer_count = role.trainer_count};
+    options.k_steps = job_.k_steps.value_or(options.k_steps);
+    if (!parameters_)
+      parameters_ = std::make_unique<GeoCommunicator>(context_.client, tables_, options);
+    return parameters_.get();
+  }
+  // A new model changes fastest, so stale gradients harm it most.
+  constexpr uint64_t kWarmUpSteps = 100;
+  group_id_ = Mix(group_id_) | 1;
+  const StepGroup group{.id = group_id_,
+                        .rank = role.rank,
+                        .trainer_count = role.trainer_count,
+                        .sync = job_.aggregates};
+  const CommunicatorOptions options{.group = group,
+                                    .max_staleness = job_.max_staleness,
+                                    .warm_up_steps = kWarmUpSteps - std::min(steps_, kWarmUpSteps)};
+  PS_ASSIGN_OR_RETURN(parameters_, Communicator::Start(context_.client, tables_, options));
+  return parameters_.get();
+}
+
+absl::StatusOr<Pause> JobModel::Train(const BatchPlan& plan, const std::optional<BatchPlan>& next,
+                                      BatchObserver observe) {
+  std::unique_ptr<StepExecutor> executor;
+  if (gpu_) {
+    PS_ASSIGN_OR_RETURN(executor, gpu_->BeginPass(tables_, *model_, plan, next));
+  } else {
+    executor = std::make_unique<HostExecutor>(*model_, *card_, HostExecutor::Purpose::kTrain,
+                                              context_.times, [this] { return StartParameters(); });
+  }
+  const auto count_and_observe = [&](const Batch& batch, std::span<const float> outputs) {
+    ++steps_;
+    observe(batch, outputs);
+  };
+  Safepoints* safepoints = job_.checkpoint.dir.empty() ? nullptr : &safepoints_;
+  absl::StatusOr<Pause> pause =
+      RunSteps(context_, *card_, *executor, plan, safepoints, count_and_observe);
+  context_.times.Begin(Activity::kWaiting);
+  return pause;
+}
+
+absl::Status JobModel::Predict(const Dataset& own, BatchObserver observe) {
+  PS_ASSIGN_OR_RETURN(const auto parameters, Communicator::Start(context_.client, tables_,
+                                                                 {.missing = OnMissing::kZeros}));
+  HostExecutor executor(*model_, *card_, HostExecutor::Purpose::kScore, context_.times,
+                        [&] { return parameters.get(); });
+  const std::vector<SampleRef> order = own.Order(std::nullopt);
+  const BatchPlan plan{.blocks = own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
+  return RunSteps(context_, *card_, executor, plan, /*safepoints=*/nullptr, observe).status();
+}
+
+absl::Status JobModel::PredictAll(JobData& data, std::shared_ptr<DataWindow> window,
+                                  BatchObserver observe) {
+  while (true) {
+    PS_RETURN_IF_ERROR(Predict(window->own, observe));
+    if (std::exchange(window, nullptr)->is_last) return absl::OkStatus();
+    PS_ASSIGN_OR_RETURN(window, data.Next());
+  }
+}
+
+absl::StatusOr<Scores> JobModel::Test(JobData& data) {
+  ScoreAccumulator accumulator(job_.model.loss, group_slot_);
+  PS_ASSIGN_OR_RETURN(std::shared_ptr<DataWindow> first, data.Next());
+  PS_RETURN_IF_ERROR(
+      PredictAll(data, std::move(first), std::bind_front(&ScoreAccumulator::Add, &accumulator)));
+  PS_ASSIGN_OR_RETURN(Scores scores, accumulator.Finish(context_));
+  if (scores.meter.samples() == 0) return NoSamples(job_, "data.test");
+  MetricsRecord record{"test"};
+  scores.AddTo(record);
+  PS_RETURN_IF_ERROR(context_.AddTimes(record));
+  if (context_.is_trainer_0()) metrics_->Add(std::move(record));
+  return scores;
+}
+
+Attachments JobModel::MakeAttachments(const proto::TrainingProgressT& at) const {
+  ModelCard card = *card_;
+  card.format = job_.read.format.format;
+  return {{ModelCard::kAttachment, card.Encode()}, {kProgressAttachment, Pack(at)}};
+}
+
+void JobModel::AddTableSize(MetricsRecord& record) const {
+  const auto tables =
+      context_.client.Describe(WithDeadline(nullptr, context_.runtime.clock, Seconds(2)));
+  for (const TableInfo& table : tables.value_or(std::vector<TableInfo>())) {
+    if (table.spec.is_dense()) continue;
+    record.Set("rows", table.rows);
+    if (job_.admission != Admission()) record.Set("candidates", table.candidates);
+  }
+}
+
+}  // namespace parashard
