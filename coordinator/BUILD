@@ -10,8 +10,7 @@ library(
         "//communicator/cluster",
         "//communicator/transport",
         "//communicator/transport/calls",
-        "//proto:rendezvous",
-        "//proto:store",
+        "//proto:coordinator",
     ],
 )
 

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <utility>
-
-#include "communicator/cluster/role.h"
 
 namespace parashard {
 
@@ -17,79 +16,96 @@ Buffer SumOfDoubles(const Frames& arrays) {
   return total;
 }
 
-absl::Status Barrier::Arrive(uint32_t rank, const proto::MeetT& meet, Buffer value,
-                             const Responder& responder, const std::function<void()>& on_end) {
-  if (meet.number < open_.number) {
-    if (meet.number + 1 == open_.number) responder.Reply(last_result_);
+absl::Status Barrier::Arrive(uint32_t rank, const proto::ArriveT& request, Arrival arrival) {
+  const uint64_t number = request.number.value_or(number_);
+  const bool fails = !request.failure.empty();
+  if (number + 1 == number_ || !closed_.ok()) {
+    Reply(arrival, number + 1 == number_ ? last_result_ : closed_);
     return absl::OkStatus();
   }
-  if (meet.number > open_.number) return Invalid(MemberName(false, rank), " skipped a meeting");
-  if (arrivals_.empty()) open_ = meet;
-  if (!arrivals_.empty()) {
-    const auto& [first_rank, first] = *arrivals_.begin();
-    if (meet != open_) {
-      return Refused(MemberName(false, first_rank), " waits for the others to ", open_.label,
-                     ", but ", MemberName(false, rank), " waits for them to ", meet.label);
-    }
-    if (meet.sum && value.size() != first.value.size()) {
-      return Refused(MemberName(false, first_rank), " and ", MemberName(false, rank),
-                     " bring sums of different lengths to ", meet.label);
-    }
-  }
-  const bool is_new = arrivals_.insert_or_assign(rank, Arrival{std::move(value), responder}).second;
-  if (arrivals_.size() < trainer_count_) {
-    if (!is_new) responder.SayWaiting(WaitingForAbsent());
+  if (number < number_) return absl::OkStatus();  // A duplicate that the network has delayed.
+  if (number > number_) return Invalid(arrival.name, " skipped a barrier");
+  if (request.only_observes && !fails) {
+    observers_.insert_or_assign(rank, std::move(arrival));
     return absl::OkStatus();
   }
 
+  if (arrivals_.empty()) {
+    request_ = request;
+    notice_interval_ = context_.runtime.timeouts.peer / 3;
+    next_notice_ = context_.liveness.now() + notice_interval_;
+  } else if (const Arrival& other = arrivals_.begin()->second; !fails) {
+    if (request.label != request_.label || request.sum != request_.sum) {
+      return Refused(other.name, " waits for the others ", purpose(), ", but ", arrival.name,
+                     " waits for them ", PurposeOf(request));
+    }
+    if (request.sum && arrival.value[0].size() != other.value[0].size()) {
+      return Refused(other.name, " and ", arrival.name, " bring sums of different lengths ",
+                     purpose());
+    }
+  }
+  // A resend has the call number of the request that it replaces, and shares that one's reply.
+  if (arrivals_.contains(rank) && arrivals_.at(rank).responder.call() != arrival.responder.call()) {
+    Withdraw(rank, Refused(arrival.name, " came to the barrier a second time"));
+  }
+  arrivals_.insert_or_assign(rank, std::move(arrival));
+  if (!fails && arrivals_.size() < size_) return absl::OkStatus();
+
   Frames values;
-  for (const auto& [trainer, arrival] : arrivals_) values.push_back(arrival.value);
-  last_result_.arrays = meet.sum ? Frames{SumOfDoubles(values)} : values;
-  ++open_.number;
-  on_end();
-  for (const auto& [trainer, arrival] : arrivals_) arrival.responder.Reply(last_result_);
-  arrivals_.clear();
+  for (const Arrival& one : arrivals_ | std::views::values) {
+    values.insert(values.end(), one.value.begin(), one.value.end());
+  }
+  if (fails) {
+    last_result_ = absl::AbortedError(request.failure);
+  } else {
+    last_result_ = Message{.arrays = request.sum ? Frames{SumOfDoubles(values)} : values};
+  }
+  ++number_;
+  context_.is_dirty = true;
+  ReplyToAll(last_result_);
   return absl::OkStatus();
 }
 
-void Barrier::Disband(const absl::Status& error) {
-  for (const auto& [rank, arrival] : arrivals_) arrival.responder.Reply(error);
-  arrivals_.clear();
+void Barrier::Withdraw(uint32_t rank, const absl::Status& error) {
+  if (const auto arrival = arrivals_.extract(rank)) Reply(arrival.mapped(), error);
 }
 
-std::optional<std::string> Barrier::open_label() const {
-  return arrivals_.empty() ? std::nullopt : std::optional(open_.label);
+void Barrier::Close(const absl::Status& error) {
+  closed_ = error;
+  ReplyToAll(error);
 }
 
-std::optional<std::string> Barrier::DescribeWait() const {
-  if (arrivals_.empty()) return std::nullopt;
-  std::vector<uint32_t> present;
-  present.reserve(arrivals_.size());
-  for (const auto& [rank, arrival] : arrivals_) present.push_back(rank);
-  return absl::StrCat(TrainerNames(present), ": ", WaitingForAbsent());
+void Barrier::ReplyToAll(const absl::StatusOr<Message>& result) {
+  for (const auto& [rank, arrival] : std::exchange(arrivals_, {})) Reply(arrival, result);
+  for (const auto& [rank, observer] : std::exchange(observers_, {})) Reply(observer, result);
 }
 
-void Barrier::Encode(proto::KeptJobT& kept) const {
-  kept.meetings = open_.number;
-  for (const Buffer& array : last_result_.arrays) {
-    kept.last_result.push_back(std::make_unique<proto::KeptValueT>(
-        proto::KeptValueT{.bytes = {array.view().begin(), array.view().end()}}));
+void Barrier::Reply(const Arrival& arrival, absl::StatusOr<Message> result) {
+  if (result.ok()) result->header = arrival.reply_header;
+  context_.Reply(arrival.responder, std::move(result));
+}
+
+bool Barrier::TakeNoticeTurn() {
+  const Seconds now = context_.liveness.now();
+  if (arrivals_.empty() || now < next_notice_) return false;
+  next_notice_ = now + notice_interval_;
+  notice_interval_ = std::min(2 * notice_interval_, 8 * context_.runtime.timeouts.peer / 3);
+  return true;
+}
+
+void Barrier::Encode(proto::JobStateT& state) const {
+  state.completed_barriers = number_;
+  for (const Buffer& frame : last_result_.value_or(Message()).arrays) {
+    state.last_barrier_result.push_back(std::make_unique<proto::BarrierFrameT>(
+        proto::BarrierFrameT{.bytes = {frame.view().begin(), frame.view().end()}}));
   }
 }
 
-void Barrier::Restore(const proto::KeptJobT& kept) {
-  open_.number = kept.meetings;
-  for (const auto& value : kept.last_result) {
-    last_result_.arrays.push_back(Buffer::CopyOf<uint8_t>(value->bytes));
+void Barrier::Restore(const proto::JobStateT& state) {
+  number_ = state.completed_barriers;
+  for (const auto& frame : state.last_barrier_result) {
+    last_result_->arrays.push_back(Buffer::CopyOf<uint8_t>(frame->bytes));
   }
-}
-
-std::string Barrier::WaitingForAbsent() const {
-  std::vector<uint32_t> absent;
-  for (uint32_t rank = 0; rank < trainer_count_; ++rank) {
-    if (!arrivals_.contains(rank)) absent.push_back(rank);
-  }
-  return absl::StrCat("waiting for ", TrainerNames(absent), " to ", open_.label);
 }
 
 }  // namespace parashard

@@ -1,54 +1,85 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "communicator/transport/calls/liveness.h"
 #include "communicator/transport/calls/responder.h"
-#include "proto/store_generated.h"
+#include "communicator/transport/runtime.h"
+#include "proto/coordinator_generated.h"
 
 namespace parashard {
 
-// The sum of arrays of doubles, added in the order given. They must be of one size.
+// What the groups and barriers of one coordinator share. Their replies go to an outbox, which the
+// coordinator sends only after it has committed the changes that they tell of.
+struct GroupContext {
+  void Reply(const Responder& responder, absl::StatusOr<Message> reply) {
+    outbox.emplace_back(responder, std::move(reply));
+  }
+
+  const Runtime& runtime;
+  const Liveness& liveness;
+  bool is_dirty = false;  // A group has changed since the last commit.
+  std::vector<std::pair<Responder, absl::StatusOr<Message>>> outbox;
+};
+
+// The element-wise sum of arrays of doubles, added in the order given. They must be of one size.
 Buffer SumOfDoubles(const Frames& arrays);
 
-// The place where a job's trainers meet, again and again. Not thread-safe.
+// A reusable, numbered barrier that gathers or sums a value from each rank. One number is open at a
+// time. The last result is cached, so a rank whose reply was lost can ask again. Not thread-safe.
 class Barrier {
  public:
-  explicit Barrier(uint32_t trainer_count) : trainer_count_(trainer_count) {}
-
-  // Once the last has come, calls `on_end` and then answers everyone. Fails, without answering, if
-  // the trainers disagree on what the meeting is for.
-  absl::Status Arrive(uint32_t rank, const proto::MeetT& meet, Buffer value,
-                      const Responder& responder, const std::function<void()>& on_end);
-
-  // Answers those who wait with `error`.
-  void Disband(const absl::Status& error);
-
-  // What the open meeting is for, if anyone waits.
-  std::optional<std::string> open_label() const;
-  // Who waits there for whom, in words.
-  std::optional<std::string> DescribeWait() const;
-
-  // The meetings that have ended. Those who wait in the open one will ask again.
-  void Encode(proto::KeptJobT& kept) const;
-  void Restore(const proto::KeptJobT& kept);
-
- private:
   struct Arrival {
-    Buffer value;
+    std::string name;  // The member's, for errors.
+    Frames value;      // One frame or none.
     Responder responder;
+    Buffer reply_header;
   };
 
-  std::string WaitingForAbsent() const;
+  Barrier(GroupContext& context, uint32_t size) : context_(context), size_(size) {}
 
-  const uint32_t trainer_count_;
-  proto::MeetT open_;  // Its number counts the meetings that have ended.
-  std::map<uint32_t, Arrival> arrivals_;
-  Message last_result_;  // For a trainer whose reply was lost.
+  // Answers all ranks once the last has arrived. A rank that arrives twice counts once. Fails,
+  // without answering `arrival`, if the ranks disagree on what the barrier is for.
+  absl::Status Arrive(uint32_t rank, const proto::ArriveT& request, Arrival arrival);
+
+  // Takes back the arrival of `rank`, if there is one, and answers it with `error`.
+  void Withdraw(uint32_t rank, const absl::Status& error);
+
+  // Fails the open barrier and all later ones with `error`.
+  void Close(const absl::Status& error);
+
+  // Whether it is time to tell the waiting ranks whom they wait for. The intervals double.
+  bool TakeNoticeTurn();
+
+  const std::map<uint32_t, Arrival>& arrivals() const { return arrivals_; }
+  std::string purpose() const { return PurposeOf(request_); }
+
+  // Only completed barriers are stored. Ranks that wait at the open one send their request again.
+  void Encode(proto::JobStateT& state) const;
+  void Restore(const proto::JobStateT& state);
+
+ private:
+  // Completes "waiting for trainer 1 ...", as in "to save".
+  static std::string PurposeOf(const proto::ArriveT& request) {
+    return request.label.empty() ? "at a barrier" : "to " + request.label;
+  }
+  void ReplyToAll(const absl::StatusOr<Message>& result);
+  void Reply(const Arrival& arrival, absl::StatusOr<Message> result);
+
+  GroupContext& context_;
+  const uint32_t size_;
+  uint64_t number_ = 0;                   // Of the open barrier.
+  proto::ArriveT request_;                // What its arrivals agree on.
+  std::map<uint32_t, Arrival> arrivals_;  // By rank, like the observers.
+  std::map<uint32_t, Arrival> observers_;
+  absl::StatusOr<Message> last_result_ = Message();
+  absl::Status closed_;
+  Seconds next_notice_{0};
+  Seconds notice_interval_{0};
 };
 
 }  // namespace parashard

@@ -5,18 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/flat.h"
-#include "proto/store_generated.h"
-
 namespace parashard {
 namespace {
-
-template <typename Operation>
-Message StoreMessage(Operation operation, Frames arrays = {}) {
-  proto::StoreRequestT request;
-  request.operation.Set(std::move(operation));
-  return {Pack(request), std::move(arrays)};
-}
 
 absl::StatusOr<std::vector<double>> SumsIn(const absl::StatusOr<Message>& reply, size_t count) {
   if (!reply.ok()) return reply.status();
@@ -35,46 +25,33 @@ Membership::Membership(const Runtime& runtime, Role role, Cancellation& cancella
       cancellation_(cancellation),
       channel_(runtime, MemberName(true, 0), role_.servers[0]) {}
 
-template <typename Result>
-Result Membership::AwaitOrCancel(const Future<Result>& future) {
-  const Cancellation::Subscription interrupt(
-      cancellation_, [&](const absl::Status& reason) { future.Set(reason); });
-  return future.Wait();
+void Membership::StartJoin(uint64_t lineage) {
+  const proto::JoinT join{.job = role_.job_id,
+                          .size = role_.trainer_count,
+                          .server_count = static_cast<uint32_t>(role_.servers.size()),
+                          .is_server = role_.is_server,
+                          .rank = role_.rank,
+                          .location = absl::StrCat("pid ", getpid(), " on ", HostName()),
+                          .lineage = lineage};
+  const auto on_end = [this](const absl::StatusOr<Message>& outcome) {
+    if (!outcome.ok() && !is_leaving_) cancellation_.Cancel(outcome.status());
+    ended_.Set(outcome.status());
+  };
+  CoordinatorClient(channel_).CallThen(join, [this, on_end](const absl::StatusOr<Message>& reply) {
+    has_joined_ = reply.ok();
+    if (reply.ok()) CoordinatorClient(channel_).CallThen(proto::WatchT{}, on_end);
+    joined_.Set(reply.status());
+  });
 }
 
-// The channel outlives a cancellation, as Leave still needs it.
-template <typename Operation>
-absl::StatusOr<Message> Membership::Call(Operation operation, Frames arrays) {
-  return AwaitOrCancel(
-      channel_.Start(proto::Service::Store, StoreMessage(std::move(operation), std::move(arrays))));
-}
-
-absl::Status Membership::Join(uint64_t lineage) {
-  PS_RETURN_IF_ERROR(
-      Call(proto::JoinT{.job = role_.job_id,
-                        .trainer_count = role_.trainer_count,
-                        .server_count = static_cast<uint32_t>(role_.servers.size()),
-                        .is_server = role_.is_server,
-                        .rank = role_.rank,
-                        .whereabouts = absl::StrCat("pid ", getpid(), " on ", HostName()),
-                        .lineage = lineage})
-          .status());
-  has_joined_ = true;
-  channel_.Call(proto::Service::Store, StoreMessage(proto::WatchT{}),
-                [this](const absl::StatusOr<Message>& outcome) {
-                  if (!outcome.ok() && !is_leaving_) cancellation_.Cancel(outcome.status());
-                  ended_.Set(outcome.status());
-                });
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Message> Membership::Meet(const std::string& label, bool sum, Buffer value) {
-  return Call(proto::MeetT{.number = meetings_++, .label = label, .sum = sum}, {std::move(value)});
+absl::StatusOr<Message> Membership::Arrive(const std::string& label, bool sum, Buffer value) {
+  return AwaitOrCancel(CoordinatorClient(channel_).Call(
+      proto::ArriveT{.number = next_barrier_++, .label = label, .sum = sum}, {std::move(value)}));
 }
 
 absl::StatusOr<std::vector<std::string>> Membership::Gather(const std::string& label,
                                                             std::string_view value) {
-  PS_ASSIGN_OR_RETURN(const Message reply, Meet(label, /*sum=*/false, Buffer::CopyOf(value)));
+  PS_ASSIGN_OR_RETURN(const Message reply, Arrive(label, /*sum=*/false, Buffer::CopyOf(value)));
   if (reply.arrays.size() != role_.trainer_count) {
     return absl::DataLossError("server 0 sent the wrong number of values");
   }
@@ -86,29 +63,29 @@ absl::StatusOr<std::vector<std::string>> Membership::Gather(const std::string& l
 
 absl::StatusOr<std::vector<double>> Membership::Sum(const std::string& label,
                                                     std::span<const double> values) {
-  return SumsIn(Meet(label, /*sum=*/true, Buffer::CopyOf(values)), values.size());
+  return SumsIn(Arrive(label, /*sum=*/true, Buffer::CopyOf(values)), values.size());
 }
 
 absl::StatusOr<std::vector<double>> Membership::Report(uint64_t round,
                                                        std::span<const double> values) {
-  return SumsIn(Call(proto::ReportT{.round = round}, {Buffer::CopyOf(values)}), values.size());
+  const auto reply =
+      CoordinatorClient(channel_).Call(proto::ReportT{.round = round}, {Buffer::CopyOf(values)});
+  return SumsIn(AwaitOrCancel(reply), values.size());
 }
-
-absl::Status Membership::AwaitEnd() { return AwaitOrCancel(ended_); }
 
 absl::Status Membership::Leave(const absl::Status& outcome) {
   is_leaving_ = true;
-  // Aborted marks a failure that the store passed on, and that already names its origin.
-  absl::Status told = absl::IsAborted(outcome) ? outcome : At(role_.name(), outcome);
-  if (!has_joined_) return told;
-  // After a failure, a process does not stay long for peers that may be dead.
-  const Seconds patience =
+  // Aborted marks a failure that the coordinator passed on, which already names its origin.
+  absl::Status named = absl::IsAborted(outcome) ? outcome : At(role_.name(), outcome);
+  if (!has_joined_) return named;
+  // After a failure, a process does not wait long for peers that may be dead.
+  const Seconds timeout =
       outcome.ok() ? runtime_.timeouts.peer : std::min(runtime_.timeouts.peer / 10, Seconds(2));
-  channel_
-      .CallAndWait(proto::Service::Store,
-                   StoreMessage(proto::LeaveT{.failure = std::string(told.message())}), patience)
-      .IgnoreError();
-  return told;
+  // Server 0 runs the coordinator, so it must be the last to go.
+  const proto::LeaveT leave{.failure = std::string(named.message()),
+                            .waits_for_others = role_.is_server && role_.rank == 0};
+  CoordinatorClient(channel_).Call(leave, {}, timeout).Wait().IgnoreError();
+  return named;
 }
 
 }  // namespace parashard

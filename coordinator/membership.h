@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,56 +9,70 @@
 #include "common/concurrency/cancellation.h"
 #include "common/concurrency/future.h"
 #include "communicator/cluster/role.h"
-#include "communicator/transport/calls/channel.h"
+#include "coordinator/coordinator_client.h"
 
 namespace parashard {
 
-// One process's membership of a job, through the store on server 0.
+// One process's membership of a parameter-server job, through the coordinator on server 0.
 //
-// When the job fails anywhere, `cancellation` is cancelled with the reason; and when it is
-// cancelled, whatever waits here returns. Report may be called from any thread, the rest from
-// one at a time.
+// When the job fails anywhere, `cancellation` is cancelled with the reason. When `cancellation` is
+// cancelled, every wait here returns. Report and AwaitJoined may be called from any thread, and the
+// other methods from one thread at a time.
 class Membership {
  public:
   Membership(const Runtime& runtime, Role role, Cancellation& cancellation);
 
-  // Waits for server 0, but for no one else. A server that has a log gives its `lineage`.
-  absl::Status Join(uint64_t lineage = 0);
+  // Waits for server 0, but for no other process. A server that has a write-ahead log gives its
+  // `lineage`.
+  absl::Status Join(uint64_t lineage = 0) {
+    StartJoin(lineage);
+    return AwaitJoined();
+  }
+  // The same in two halves, so that the job sees this process alive while it does other work.
+  void StartJoin(uint64_t lineage = 0);
+  absl::Status AwaitJoined(const Interrupt& interrupt = nullptr) {
+    return AwaitOrCancel(joined_, interrupt);
+  }
 
-  // Meetings of all trainers. `label` completes "waiting for trainer 1 to ...". Trainers that
-  // come with different labels end the job.
+  // Barriers of all trainers. `label` completes "waiting for trainer 1 to ...". The job fails if
+  // trainers arrive with different labels.
   absl::Status Barrier(const std::string& label) { return Gather(label, "").status(); }
-  // Every trainer's `value`, in rank order.
+  // Gives every trainer's `value`, in rank order.
   absl::StatusOr<std::vector<std::string>> Gather(const std::string& label, std::string_view value);
-  // The sums over all trainers, added in rank order.
+  // Gives the sums over all trainers, added in rank order.
   absl::StatusOr<std::vector<double>> Sum(const std::string& label, std::span<const double> values);
 
-  // Posts this trainer's latest figures, and gives their sums over all trainers' latest of
-  // the same `round`, without waiting for anyone.
+  // Posts this trainer's latest figures. Gives their sums over the trainers whose latest report is
+  // of the same `round`, without waiting for any of them.
   absl::StatusOr<std::vector<double>> Report(uint64_t round, std::span<const double> values);
 
   // Waits until all trainers have left, or the job has failed.
-  absl::Status AwaitEnd();
+  absl::Status AwaitEnd() { return AwaitOrCancel(ended_); }
 
-  // Tells the job how this process ended, in a bounded time; an error ends it for all.
-  // Returns the outcome as the job tells it: with this process's name, if the error is its own.
+  // Tells the job how this process ended, within a bounded time. An error ends the job for all.
+  // Returns `outcome` as the others see it: with this process's name, if the error is its own.
   absl::Status Leave(const absl::Status& outcome);
 
   const Role& role() const { return role_; }
 
  private:
-  template <typename Operation>
-  absl::StatusOr<Message> Call(Operation operation, Frames arrays = {});
-  absl::StatusOr<Message> Meet(const std::string& label, bool sum, Buffer value);
+  absl::StatusOr<Message> Arrive(const std::string& label, bool sum, Buffer value);
+
+  // Leaves the channel open, as Leave still needs it.
   template <typename Result>
-  Result AwaitOrCancel(const Future<Result>& future);
+  Result AwaitOrCancel(const Future<Result>& future, const Interrupt& interrupt = nullptr) {
+    const Cancellation::Subscription on_cancel(
+        cancellation_, [&](const absl::Status& reason) { future.Set(reason); });
+    return future.Wait(interrupt);
+  }
 
   const Runtime& runtime_;
   const Role role_;
   Cancellation& cancellation_;
-  bool has_joined_ = false;
-  uint64_t meetings_ = 0;
+  std::atomic<bool> has_joined_{false};
+  uint64_t next_barrier_ = 0;
   std::atomic<bool> is_leaving_{false};
+  const Future<absl::Status> joined_;
   const Future<absl::Status> ended_;
   Channel channel_;
 };

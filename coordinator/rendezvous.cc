@@ -3,72 +3,105 @@
 #include <utility>
 
 #include "common/flat.h"
+#include "common/text.h"
 
 namespace parashard {
 namespace {
 
-proto::EnterT AsHost(proto::EnterT member, bool is_host) {
-  member.is_host = is_host;
-  return member;
-}
+const GroupOptions kOptions{.replaces_members_until_full = true};
+
+// One group, whose members must all agree with the Join of its host.
+class RendezvousPolicy final : public GroupPolicy {
+ public:
+  RendezvousPolicy(const Runtime& runtime, const Liveness& liveness, proto::JoinT host)
+      : GroupPolicy(runtime, liveness),
+        group_(groups_.try_emplace(0, context_, std::move(host), kOptions).first->second) {}
+
+  std::optional<absl::Status> Admit(uint64_t client, const proto::JoinT& join, Seconds) override {
+    const proto::JoinT& host = group_.spec();
+    if (join.job != host.job || NounOf(join) != host.noun) {
+      return Refused("this address gathers the ", host.noun, "s of job ", Quoted(host.job),
+                     ", not the ", NounOf(join), "s of job ", Quoted(join.job),
+                     ". Use another master address or job id.");
+    }
+    if (group_.is_full()) {
+      return Refused("the job at this master address already has its ",
+                     Counted(host.size, host.noun));
+    }
+    proto::JoinT member = join;
+    // There is no telling which of two that disagree is right, so all members get the error.
+    if (const absl::Status claimed = ClaimRank(member); !claimed.ok()) group_.End(claimed);
+    if (group_.outcome()) return group_.outcome();
+    group_.Add(client, std::move(member));
+    return absl::OkStatus();
+  }
+
+ private:
+  // Fails unless `join` agrees with the group. Assigns its rank if it needs one.
+  absl::Status ClaimRank(proto::JoinT& join) const {
+    const proto::JoinT& host = group_.spec();
+    if (join.size != host.size || join.rank >= host.size) {
+      return Invalid(NameOf(join), " expects ", Counted(join.size, host.noun), ", but ",
+                     NameOf(host), " expects ", host.size);
+    }
+    if (join.needs_rank != host.needs_rank) {
+      return Invalid("some ", host.noun,
+                     "s are given a rank and some are not. Give all or none one.");
+    }
+    const auto taken = group_.Ranks();
+    if (std::exchange(join.needs_rank, false)) {
+      for (join.rank = join.is_host ? 0 : 1; taken.contains(join.rank);) ++join.rank;
+      if (join.rank >= host.size)
+        return Invalid("more than ", Counted(host.size, host.noun), " came");
+    }
+    if (taken.contains(join.rank)) return Invalid("two processes have rank ", join.rank);
+    for (const auto& [rank, other] : taken) {
+      if (!join.name.empty() && join.name == other->join.name) {
+        return Invalid("ranks ", rank, " and ", join.rank, " are both named ", Quoted(join.name),
+                       ". Names must be unique.");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  MemberGroup& group_;
+};
 
 }  // namespace
 
 Rendezvous::Rendezvous(const Runtime& runtime, std::string_view master_name, const Endpoint& master,
-                       proto::EnterT member, Listener* listener)
+                       proto::JoinT member, Listener* listener, const ExecutorMaker& new_executor)
     : runtime_(runtime),
-      member_(AsHost(std::move(member), listener != nullptr)),
-      host_(listener == nullptr ? nullptr
-                                : std::make_unique<RendezvousHost>(runtime.timeouts,
-                                                                   listener->presence(), member_)),
+      member_(std::move(member)),
       channel_(runtime, master_name, listener == nullptr ? master : listener->endpoint(),
-               {.is_ordered = true}) {}
-
-template <typename Operation>
-Rendezvous::Reply Rendezvous::Call(Operation operation, std::string_view value,
-                                   std::optional<Seconds> deadline) {
-  proto::RendezvousRequestT request;
-  request.operation.Set(std::move(operation));
-  return channel_.Start(proto::Service::Rendezvous, {Pack(request), {Buffer::CopyOf(value)}},
-                        deadline);
+               {.is_ordered = true}) {
+  member_.is_host = listener != nullptr;
+  if (!member_.is_host) return;
+  policy_ = std::make_unique<RendezvousPolicy>(runtime, listener->presence(), member_);
+  coordinator_ = std::make_unique<Coordinator>(*policy_, new_executor());
 }
 
-absl::StatusOr<Rendezvous::Seating> Rendezvous::Enter(std::string_view value,
-                                                      const Interrupt& interrupt) {
-  const absl::StatusOr<Message> reply = Call(member_, value).Wait(interrupt);
+absl::StatusOr<Frames> Rendezvous::Join(std::string_view value, const Interrupt& interrupt) {
+  absl::StatusOr<Message> reply = client().Call(member_, {Buffer::CopyOf(value)}).Wait(interrupt);
   if (absl::IsUnimplemented(reply.status())) {
     return Refused(channel_.peer(), " is the address of something else. Use another.");
   }
   if (!reply.ok()) return reply.status();
-  PS_ASSIGN_OR_RETURN(const auto seat, Unpack<proto::SeatT>(reply->header, "the master's reply"));
-  if (reply->arrays.size() != member_.size || seat.rank >= member_.size) {
+  PS_ASSIGN_OR_RETURN(auto admitted, Unpack<proto::JoinT>(reply->header, "the master's reply"));
+  if (reply->arrays.size() != member_.size || admitted.rank >= member_.size) {
     return absl::DataLossError("the master sent the wrong number of members");
   }
-  Seating seating{seat.rank};
-  for (const Buffer& array : reply->arrays) seating.values.emplace_back(array.view());
-  return seating;
+  member_ = std::move(admitted);
+  has_joined_ = true;
+  return std::move(reply->arrays);
 }
 
-Rendezvous::Reply Rendezvous::Gather(uint64_t round, const std::string& label,
-                                     std::string_view value) {
-  return Call(proto::GatherT{.round = round, .label = label}, value);
-}
-
-Rendezvous::Reply Rendezvous::Watch(uint64_t round) {
-  return Call(proto::GatherT{.round = round, .only_watches = true}, "");
-}
-
-Rendezvous::Reply Rendezvous::FailRound(uint64_t round, const std::string& failure) {
-  return Call(proto::GatherT{.round = round, .failure = failure}, "");
-}
-
-void Rendezvous::Quit(const std::string& reason, bool stays_for_others) {
-  if (std::exchange(has_quit_, true)) return;
-  const Seconds patience = runtime_.timeouts.farewell();
-  Call(proto::QuitT{.reason = reason}, "", patience).Wait().IgnoreError();
-  if (host_ != nullptr && stays_for_others) {
-    host_->deserted().Wait(WithDeadline(nullptr, runtime_.clock, patience)).IgnoreError();
-  }
+void Rendezvous::Leave(const std::string& reason, bool waits_for_others) {
+  if (std::exchange(has_left_, true)) return;
+  // Before the group is full, all its members have a Join open, and hear the reason in the reply.
+  const proto::LeaveT leave{.failure = absl::StrCat(NameOf(member_), " ", reason),
+                            .waits_for_others = waits_for_others && member_.is_host && has_joined_};
+  client().Call(leave, {}, runtime_.timeouts.farewell()).Wait().IgnoreError();
 }
 
 }  // namespace parashard

@@ -3,54 +3,50 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
+#include <string_view>
 
-#include "communicator/transport/calls/channel.h"
-#include "coordinator/rendezvous_host.h"
+#include "coordinator/coordinator.h"
+#include "coordinator/coordinator_client.h"
 
 namespace parashard {
 
-// One member's part in a rendezvous. For one thread at a time.
+// One process's part in a rendezvous, where a fixed number of peers with no servers exchange their
+// addresses. One of the peers, the host, runs the coordinator. Afterwards the peers remain a group,
+// and can use its barriers over an ordered channel.
+//
+// A barrier that a member has failed gives Aborted. Any other error means that the group has ended.
+// Call from one thread at a time.
 class Rendezvous {
  public:
-  using Reply = Future<absl::StatusOr<Message>>;
-
-  struct Seating {
-    uint32_t rank;
-    std::vector<std::string> values;  // By rank.
-  };
-
-  // A member that is given the `listener` at `master` runs the rendezvous there. Its owner must
-  // then have the listener serve `service()`, and stop it before this is destroyed.
+  // `member` gives the noun, job, size, rank and name. This process is the host if it is given the
+  // `listener` at `master`. The owner must then have the listener serve `service()`, stop the
+  // listener before this is destroyed, and destroy it afterwards.
   Rendezvous(const Runtime& runtime, std::string_view master_name, const Endpoint& master,
-             proto::EnterT member, Listener* listener);
+             proto::JoinT member, Listener* listener,
+             const ExecutorMaker& new_executor = NewThreadExecutor);
 
-  Service* service() const { return host_.get(); }
+  Service* service() const { return coordinator_.get(); }
 
-  // Waits until all have come.
-  absl::StatusOr<Seating> Enter(std::string_view value, const Interrupt& interrupt);
+  // Waits until all peers have joined, and gives each one's `value`, in rank order. The exchange is
+  // the group's barrier 0.
+  absl::StatusOr<Frames> Join(std::string_view value, const Interrupt& interrupt);
 
-  // Gives all members' values, once all have come to `round`. A round that a member has failed
-  // gives Aborted. Any other error is the end of the rendezvous.
-  Reply Gather(uint64_t round, const std::string& label, std::string_view value = "");
-  // The same without coming to the round.
-  Reply Watch(uint64_t round);
-  Reply FailRound(uint64_t round, const std::string& failure);
+  // Valid after Join.
+  uint32_t rank() const { return member_.rank; }
+  CoordinatorClient client() { return CoordinatorClient(channel_); }
 
-  // Takes a bounded time. `reason` follows this member's name in the errors of those who still need
-  // it. With `stays_for_others`, the host gives all a moment to quit too.
-  void Quit(const std::string& reason, bool stays_for_others);
+  // Ends the group, within a bounded time. `reason` follows this member's name in the errors of the
+  // peers that still need it. With `waits_for_others`, the host gives them a moment to leave too.
+  void Leave(const std::string& reason, bool waits_for_others);
 
  private:
-  template <typename Operation>
-  Reply Call(Operation operation, std::string_view value,
-             std::optional<Seconds> deadline = std::nullopt);
-
   const Runtime& runtime_;
-  const proto::EnterT member_;
-  const std::unique_ptr<RendezvousHost> host_;
+  proto::JoinT member_;
+  std::unique_ptr<GroupPolicy> policy_;  // Null unless this is the host, like the coordinator.
+  std::unique_ptr<Coordinator> coordinator_;
   Channel channel_;
-  bool has_quit_ = false;
+  bool has_joined_ = false;
+  bool has_left_ = false;
 };
 
 }  // namespace parashard

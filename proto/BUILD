@@ -11,7 +11,7 @@ flatbuffer_library(
 
 flatbuffer_library(name = "envelope")
 
-flatbuffer_library(name = "store")
+flatbuffer_library(name = "coordinator")
 
 flatbuffer_library(
     name = "table_service",
@@ -33,8 +33,6 @@ flatbuffer_library(
         "table_service",
     ],
 )
-
-flatbuffer_library(name = "rendezvous")
 
 flatbuffer_library(name = "rpc")
 

@@ -3,16 +3,16 @@
 #include <thread>
 
 #include "common/os/termination.h"
-#include "coordinator/store.h"
+#include "coordinator/job_policy.h"
 
 namespace parashard {
 
-// Keeps a server serving after SIGTERM, for as long as trainers that have got one too are saving.
+// Delays a server's exit after SIGTERM, for as long as trainers that also got SIGTERM are saving.
 class GracePeriod {
  public:
-  // All must outlive this.
-  GracePeriod(const Runtime& runtime, Termination& termination, const Liveness& presence,
-              const Store& store);
+  // All arguments must outlive this.
+  GracePeriod(const Runtime& runtime, Termination& termination, const Liveness& liveness,
+              const JobPolicy& jobs);
 
  private:
   std::jthread waiter_;

@@ -1,7 +1,6 @@
 #include "server/job_server.h"
 
 #include <csignal>
-#include <future>
 
 #include "common/os/environment.h"
 #include "common/os/signals.h"
@@ -21,30 +20,29 @@ absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions op
   DedicateProcess(options);
   // It joins while it recovers, so that the job sees it alive however long that takes.
   Membership membership(runtime, role, cancellation);
-  std::future<absl::Status> joining;
+  bool has_listened = false;
   options.is_job_member = true;
   options.on_listening = [&](uint64_t lineage) {
-    joining = std::async(std::launch::async, [&, lineage] { return membership.Join(lineage); });
+    has_listened = true;
+    membership.StartJoin(lineage);
   };
   const auto server = Server::Start(runtime, role.listen_endpoint(), options);
   if (!server.ok()) {
     absl::Status failure = server.status();
-    if (absl::IsDataLoss(failure) || (absl::IsNotFound(failure) && joining.valid())) {
+    if (absl::IsDataLoss(failure) || (absl::IsNotFound(failure) && has_listened)) {
       failure = Refused(failure.message(), ". To go on from the last checkpoint, remove ",
                         options.storage.dir, " and ", hooks.how_to_resume);
     }
     cancellation.Cancel(failure);
-    if (joining.valid()) joining.wait();
     return membership.Leave(failure);
   }
   if (hooks.on_serving) hooks.on_serving((*server)->endpoint());
-  // Trying again would meet the same full or broken disk, so the job ends.
+  // Trying again would hit the same full or broken disk, so the job ends.
   const Cancellation::Subscription end_job(
       (*server)->failure(), [&](const absl::Status& why) { cancellation.Cancel(why); });
-  const absl::Status joined = joining.get();
+  const absl::Status joined = membership.AwaitJoined();
   const absl::Status outcome = joined.ok() ? membership.AwaitEnd() : joined;
-  // parashard's launcher takes a server's end for that of its job. Other supervisors start it
-  // again.
+  // parashard's launcher ends the job when a server exits. Other supervisors restart the server.
   const bool has_launcher = !ProcessVariable("PADDLE_GLOBAL_RANK").empty();
   if (IsStoppedBy(outcome, SIGTERM) && options.storage.has_log() && !has_launcher) {
     (*server)->Drain();

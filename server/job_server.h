@@ -16,9 +16,10 @@ struct JobServerHooks {
   std::function<void(const Endpoint&)> on_serving;
 };
 
-// Plays the server `role` until all trainers have left its job, or the job fails. The folder in
-// `options` is the job's. If SIGTERM is the reason of `cancellation`, a server that has a log and
-// no launcher drains and succeeds, and the job waits for its return.
+// Runs the server that `role` names, as a member of its job, until all trainers have left or the
+// job fails. The folder in `options` is the job's. If SIGTERM is the reason of `cancellation`, a
+// server that has a write-ahead log and no launcher drains and succeeds, and the job waits for its
+// return.
 absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions options,
                       Cancellation& cancellation, const JobServerHooks& hooks);
 

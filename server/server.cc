@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "common/os/cores.h"
-#include "coordinator/store.h"
+#include "coordinator/job_policy.h"
 #include "server/grace_period.h"
 #include "server/table_service.h"
 
 namespace parashard {
 
 int DefaultLanes() {
-  // Beyond this, the one thread that orders requests is the limit.
+  // Beyond this, the dispatcher thread is the bottleneck.
   constexpr int kMost = 8;
   const int cores = UsableCores();
   return cores == 1 ? 0 : std::min(cores, kMost);
@@ -28,7 +28,8 @@ struct Server::Parts {
   std::unique_ptr<ServerFolder> folder;
   std::unique_ptr<Listener> listener;
   std::optional<Cancellation::Subscription> tell_clients;
-  std::optional<Store> store;
+  std::optional<JobPolicy> jobs;
+  std::optional<Coordinator> coordinator;
   std::optional<TableService> tables;
   std::optional<GracePeriod> grace;
 };
@@ -52,24 +53,27 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   parts->tell_clients.emplace(parts->failure,
                               [&](const absl::Status& why) { listener.SetFailed(why); });
 
-  Store::Keeper keep_job;
+  JobPolicy::Options jobs{.expects_host = options.is_job_member};
   if (storage.has_log()) {
-    keep_job = [&self = *parts, sync = storage.promise() == Durability::kFsync](const Buffer& job) {
-      self.failure.Check(self.folder->WriteJob(job, sync));
+    const bool sync = storage.promise() == Durability::kFsync;
+    jobs.write_state = [&self = *parts, sync](const Buffer& state) {
+      absl::Status written = self.folder->WriteJob(state, sync);
+      self.failure.Check(written);
+      return written;
     };
   }
-  parts->store.emplace(runtime, listener.presence(), keep_job);
-  if (options.is_job_member) parts->store->ExpectHost();
+  parts->jobs.emplace(runtime, listener.presence(), std::move(jobs));
+  parts->coordinator.emplace(*parts->jobs, options.new_executor());
   parts->tables.emplace(runtime, listener.presence(), options, parts->folder.get(), parts->failure);
   const uint64_t lineage = storage.has_log() ? parts->folder->lineage() : 0;
   listener.StartHeartbeats(lineage);
   if (options.on_listening) options.on_listening(lineage);
   PS_RETURN_IF_ERROR(parts->tables->Recover());
-  if (storage.has_log()) parts->store->Restore(parts->folder->ReadJob());
-  listener.Serve(
-      {{proto::Service::Tables, &*parts->tables}, {proto::Service::Store, &*parts->store}});
+  if (storage.has_log()) parts->jobs->Restore(parts->folder->ReadJob());
+  listener.Serve({{proto::Service::Tables, &*parts->tables},
+                  {proto::Service::Coordinator, &*parts->coordinator}});
   if (options.termination != nullptr)
-    parts->grace.emplace(runtime, *options.termination, listener.presence(), *parts->store);
+    parts->grace.emplace(runtime, *options.termination, listener.presence(), *parts->jobs);
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 

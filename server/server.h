@@ -9,10 +9,11 @@
 
 namespace parashard {
 
-// The lanes that suit this machine.
+// The number of worker threads that suits this machine.
 int DefaultLanes();
 
-// One server: tables and a rendezvous store behind one address. It serves until destroyed.
+// One parameter server: a table service and a coordinator behind one address. Jobs use the
+// coordinator of server 0. It serves until destroyed.
 class Server {
  public:
   // Returns once it has recovered what its folder holds. Meanwhile it answers only heartbeats.
@@ -24,12 +25,13 @@ class Server {
   // With the port that was picked, if 0 was asked for.
   const Endpoint& endpoint() const;
 
-  // Takes no more requests, and answers those that it has. Unless it has a log, and so may come
-  // back, it then tells its clients that it is gone. If it has failed, it only tells them that.
+  // Takes no more requests, and answers those that it has. It then tells its clients that it is
+  // gone, unless it has a write-ahead log and so may come back. A server that has failed always
+  // tells them.
   void Drain();
 
-  // Cancelled if its log or its spill fails. It then only tells its clients why; all that it has
-  // acknowledged is in its log, for the next start.
+  // Cancelled if its write-ahead log or its spill fails. The server then only tells its clients
+  // why. Every change that it has acknowledged is in its log, for the next start.
   const Cancellation& failure() const;
 
  private:

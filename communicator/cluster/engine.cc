@@ -19,14 +19,14 @@ constexpr char kLoopback[] = "127.0.0.1";
 constexpr uint32_t kFirstPort = 10000;
 constexpr uint32_t kPortCount = 19000;
 
-struct PlaceVariables {
+struct RankVariables {
   const char* rank;
   const char* size;
   const char* local_rank;
 };
 
-absl::StatusOr<Engine> ReadPlace(const Variables& variables, std::string name,
-                                 const PlaceVariables& names) {
+absl::StatusOr<Engine> ReadRanks(const Variables& variables, std::string name,
+                                 const RankVariables& names) {
   Engine engine{.name = std::move(name)};
   PS_ASSIGN_OR_RETURN(engine.size, RequiredNumber(variables, names.size, "the number of tasks", 1,
                                                   Engine::kMaxTasks));
@@ -40,7 +40,7 @@ absl::StatusOr<Engine> ReadPlace(const Variables& variables, std::string name,
 
 absl::StatusOr<Engine> ReadTorchrun(const Variables& variables) {
   PS_ASSIGN_OR_RETURN(Engine engine,
-                      ReadPlace(variables, "torchrun", {"RANK", "WORLD_SIZE", "LOCAL_RANK"}));
+                      ReadRanks(variables, "torchrun", {"RANK", "WORLD_SIZE", "LOCAL_RANK"}));
   PS_ASSIGN_OR_RETURN(engine.local_size, RequiredNumber(variables, "LOCAL_WORLD_SIZE",
                                                         "the tasks on this host", 1, engine.size));
   PS_ASSIGN_OR_RETURN(engine.master_host, Required(variables, "MASTER_ADDR", "task 0's host"));
@@ -51,7 +51,7 @@ absl::StatusOr<Engine> ReadTorchrun(const Variables& variables) {
 }
 
 absl::StatusOr<Engine> ReadOpenMpi(const Variables& variables) {
-  PS_ASSIGN_OR_RETURN(Engine engine, ReadPlace(variables, "Open MPI",
+  PS_ASSIGN_OR_RETURN(Engine engine, ReadRanks(variables, "Open MPI",
                                                {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
                                                 "OMPI_COMM_WORLD_LOCAL_RANK"}));
   PS_ASSIGN_OR_RETURN(engine.local_size, RequiredNumber(variables, "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -85,7 +85,7 @@ absl::StatusOr<std::string> FirstSlurmNode(const Variables& variables) {
 absl::StatusOr<Engine> ReadSlurm(const Variables& variables) {
   PS_ASSIGN_OR_RETURN(
       Engine engine,
-      ReadPlace(variables, "Slurm", {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}));
+      ReadRanks(variables, "Slurm", {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}));
   PS_ASSIGN_OR_RETURN(const uint32_t nodes, RequiredNumber(variables, "SLURM_STEP_NUM_NODES",
                                                            "the number of nodes", 1, engine.size));
   engine.local_size = (engine.size + nodes - 1) / nodes;
@@ -113,7 +113,7 @@ bool IsSlurmTask(const Variables& variables) {
          !variables("SLURM_STEP_NUM_TASKS").empty() && !IsTypedInSlurmShell(variables);
 }
 
-bool IsPlacedByPaddle(const Variables& variables) {
+bool HasPaddleRank(const Variables& variables) {
   return variables("TRAINING_ROLE") == "PSERVER" || !variables("PADDLE_TRAINER_ID").empty() ||
          !variables("PADDLE_CURRENT_ENDPOINT").empty();
 }
@@ -125,7 +125,7 @@ absl::StatusOr<std::optional<Engine>> Engine::FromVariables(const Variables& var
   if (!choice.empty() && choice != "auto" && choice != "none") {
     return Invalid("PARASHARD_ENGINE must be auto or none, not ", Quoted(choice));
   }
-  if (choice == "none" || IsPlacedByPaddle(variables)) return std::nullopt;
+  if (choice == "none" || HasPaddleRank(variables)) return std::nullopt;
   const auto read = !variables("TORCHELASTIC_RUN_ID").empty()    ? ReadTorchrun
                     : !variables("OMPI_COMM_WORLD_SIZE").empty() ? ReadOpenMpi
                     : IsSlurmTask(variables)                     ? ReadSlurm
@@ -142,13 +142,13 @@ absl::StatusOr<std::optional<Engine>> Engine::FromVariables(const Variables& var
   return engine;
 }
 
-absl::StatusOr<Endpoint> Engine::PlaceOf(Meeting meeting) const {
+absl::StatusOr<Endpoint> Engine::RendezvousEndpoint(RendezvousKind kind) const {
   if (master_host.empty()) {
     return Invalid(name, " has spread ", size,
                    " tasks over several hosts, and does not say where task 0 is. Set PADDLE_MASTER "
                    "to its host and a free port, as in mpirun -x PADDLE_MASTER=node0:6170");
   }
-  const uint64_t offset = HashBytes(job_id) % kPortCount + static_cast<uint64_t>(meeting);
+  const uint64_t offset = HashBytes(job_id) % kPortCount + static_cast<uint64_t>(kind);
   return Endpoint{master_host, static_cast<uint16_t>(kFirstPort + offset % kPortCount)};
 }
 

@@ -9,19 +9,21 @@
 
 namespace parashard {
 
-// This process's place among the tasks that torchrun, Open MPI or a Slurm step has started.
+// This process's rank among the tasks that an engine has started. An engine is an external
+// launcher: torchrun, Open MPI or a Slurm step.
 struct Engine {
   static constexpr uint32_t kMaxTasks = 65536;
 
-  // One job may hold all of these at once, so each has a port of its own.
-  enum class Meeting { kLaunchers, kCollectives, kRpc };
+  // One job may have all of these rendezvous at once, so each has a port of its own.
+  enum class RendezvousKind { kLaunchers, kCollectives, kRpc };
 
   // Reads the innermost engine's variables. Gives nothing if there is none, if PARASHARD_ENGINE is
-  // "none", or if Paddle's variables place this process. An error names the variable at fault.
+  // "none", or if Paddle's variables give this process its rank. An error names the variable at
+  // fault.
   static absl::StatusOr<std::optional<Engine>> FromVariables(const Variables& variables);
 
   // On task 0's host, at a port that `job_id` decides. Fails if that host is not known.
-  absl::StatusOr<Endpoint> PlaceOf(Meeting meeting) const;
+  absl::StatusOr<Endpoint> RendezvousEndpoint(RendezvousKind kind) const;
 
   // Fails if PADDLE_TRAINERS_NUM is set, and is not the number of tasks.
   absl::Status CheckTrainerCount(const Variables& variables) const;
@@ -38,11 +40,11 @@ struct Engine {
   std::string job_id;
 };
 
-// This task's place among those on its host. It is 0 wherever `Engine::FromVariables` gives none.
+// This task's rank among those on its host. It is 0 wherever `Engine::FromVariables` gives none.
 uint32_t EngineLocalRank(const Variables& variables = ProcessVariable);
 
-// This process's GPU. The tasks of a host take those of FLAGS_selected_gpus in turn, or else those
-// that they can see.
+// This process's GPU. The tasks of a host share the GPUs of FLAGS_selected_gpus round-robin, or
+// else the GPUs that they can see.
 absl::StatusOr<int> SelectedGpu(const Variables& variables = ProcessVariable);
 
 }  // namespace parashard

@@ -12,7 +12,7 @@ namespace parashard {
 namespace {
 
 using Values = std::map<std::string, std::string>;
-using Meeting = Engine::Meeting;
+using RendezvousKind = Engine::RendezvousKind;
 
 Values With(Values changes, const Values& rest) {
   changes.insert(rest.begin(), rest.end());
@@ -58,8 +58,8 @@ std::string Summary(const Values& values) {
                       "/", engine->local_size, " ", engine->master_host, " ", engine->job_id);
 }
 
-Endpoint PlaceOf(const Values& values, Meeting meeting) {
-  return Must(Must(Read(values))->PlaceOf(meeting));
+Endpoint RendezvousEndpoint(const Values& values, RendezvousKind kind) {
+  return Must(Must(Read(values))->RendezvousEndpoint(kind));
 }
 
 TEST(Engine, IsTheInnermost) {
@@ -124,13 +124,15 @@ TEST(Engine, NamesTheVariableAtFault) {
   EXPECT_TRUE(FailsWith(Read(OpenMpi({{"PMIX_NAMESPACE", ""}})), "PMIX_NAMESPACE"));
 }
 
-TEST(Engine, GivesEachMeetingOfEachJobAPortThatAllTasksAgreeOn) {
+TEST(Engine, GivesEachRendezvousOfEachJobAPortThatAllTasksAgreeOn) {
   std::set<uint16_t> ports;
   for (const char* step : {"0", "1", "2"}) {
-    for (const Meeting meeting : {Meeting::kLaunchers, Meeting::kCollectives, Meeting::kRpc}) {
-      const Endpoint place = PlaceOf(Slurm({{"SLURM_STEP_ID", step}}), meeting);
-      EXPECT_EQ(place, PlaceOf(Slurm({{"SLURM_STEP_ID", step}, {"SLURM_PROCID", "1"}}), meeting));
-      ports.insert(place.port);
+    for (const RendezvousKind kind :
+         {RendezvousKind::kLaunchers, RendezvousKind::kCollectives, RendezvousKind::kRpc}) {
+      const Endpoint endpoint = RendezvousEndpoint(Slurm({{"SLURM_STEP_ID", step}}), kind);
+      EXPECT_EQ(endpoint,
+                RendezvousEndpoint(Slurm({{"SLURM_STEP_ID", step}, {"SLURM_PROCID", "1"}}), kind));
+      ports.insert(endpoint.port);
     }
   }
   EXPECT_EQ(ports.size(), 9U);
@@ -148,7 +150,7 @@ TEST(Engine, AsksForTheMasterWhereOpenMpiSpansHosts) {
   EXPECT_EQ(Must(PeerSettings::ForRpc({}, told)).master->host, "first");
 }
 
-TEST(Engine, PlacesThePeersOfCollectivesAndRpc) {
+TEST(Engine, ConfiguresThePeersOfCollectivesAndRpc) {
   const PeerSettings ranks = Must(PeerSettings::ForCollectives(VariablesOf(Slurm())));
   const PeerSettings workers = Must(PeerSettings::ForRpc({}, VariablesOf(Slurm())));
   for (const PeerSettings& settings : {ranks, workers}) {
@@ -156,8 +158,8 @@ TEST(Engine, PlacesThePeersOfCollectivesAndRpc) {
     EXPECT_EQ(settings.size, 5U);
     EXPECT_EQ(settings.job_id, "slurm-41.0");
   }
-  EXPECT_EQ(ranks.master, PlaceOf(Slurm(), Meeting::kCollectives));
-  EXPECT_EQ(workers.master, PlaceOf(Slurm(), Meeting::kRpc));
+  EXPECT_EQ(ranks.master, RendezvousEndpoint(Slurm(), RendezvousKind::kCollectives));
+  EXPECT_EQ(workers.master, RendezvousEndpoint(Slurm(), RendezvousKind::kRpc));
 
   const PeerSettings told = Must(PeerSettings::ForRpc(
       {}, VariablesOf(Slurm({{"PADDLE_MASTER_ENDPOINT", "a:1"}, {"PADDLE_JOB_ID", "mine"}}))));

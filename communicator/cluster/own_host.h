@@ -6,10 +6,10 @@
 
 namespace parashard {
 
-// What those who can reach `peer_host` should call this machine.
+// The name or address by which peers that can reach `peer_host` reach this machine.
 inline absl::StatusOr<std::string> OwnHostFacing(const std::string& peer_host) {
   PS_ASSIGN_OR_RETURN(const std::string address, AddressFacing(peer_host));
-  // Where a machine's own name is a loopback address to itself, it is not one to the others.
+  // A machine's own name may resolve to loopback there, and to its real address elsewhere.
   return address == "127.0.0.1" && peer_host != "localhost" ? peer_host : address;
 }
 

@@ -49,13 +49,13 @@ absl::StatusOr<uint32_t> ReadRank(const Variables& variables, uint32_t size) {
   return RequiredNumber(variables, kRank, "this process's rank", 0, size - 1);
 }
 
-// Peers that are an engine's tasks, and are not told where to meet, meet where it says.
-absl::Status DefaultToEngine(const Variables& variables, Engine::Meeting meeting,
+// Peers that are an engine's tasks, and are given no master, use the engine's rendezvous address.
+absl::Status DefaultToEngine(const Variables& variables, Engine::RendezvousKind kind,
                              PeerSettings& settings) {
   if (settings.master || settings.size == 1) return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(const std::optional<Engine> engine, Engine::FromVariables(variables));
   if (!engine || engine->size != settings.size) return absl::OkStatus();
-  PS_ASSIGN_OR_RETURN(settings.master, engine->PlaceOf(meeting));
+  PS_ASSIGN_OR_RETURN(settings.master, engine->RendezvousEndpoint(kind));
   if (settings.job_id.empty()) settings.job_id = engine->job_id;
   return absl::OkStatus();
 }
@@ -87,7 +87,7 @@ absl::StatusOr<PeerSettings> PeerSettings::ForRpc(PeerSettings given, const Vari
     PS_ASSIGN_OR_RETURN(settings.master, ReadEndpoint(variables, "PADDLE_MASTER_ENDPOINT"));
   }
   if (settings.job_id.empty()) settings.job_id = variables("PADDLE_JOB_ID");
-  PS_RETURN_IF_ERROR(DefaultToEngine(variables, Engine::Meeting::kRpc, settings));
+  PS_RETURN_IF_ERROR(DefaultToEngine(variables, Engine::RendezvousKind::kRpc, settings));
   if (!settings.master && *settings.size > 1) {
     return Invalid("no master endpoint is given, and PADDLE_MASTER_ENDPOINT is not set");
   }
@@ -107,7 +107,7 @@ absl::StatusOr<PeerSettings> PeerSettings::ForCollectives(const Variables& varia
   PS_ASSIGN_OR_RETURN(settings.own, ReadEndpoint(variables, kCurrent));
   if (list.empty()) {
     PS_ASSIGN_OR_RETURN(settings.master, ReadEndpoint(variables, "PADDLE_MASTER"));
-    PS_RETURN_IF_ERROR(DefaultToEngine(variables, Engine::Meeting::kCollectives, settings));
+    PS_RETURN_IF_ERROR(DefaultToEngine(variables, Engine::RendezvousKind::kCollectives, settings));
     if (settings.master || *settings.size == 1) return settings;
     return Invalid(kSize, " is ", *settings.size, ", but neither ", kList,
                    " nor PADDLE_MASTER says where the ranks meet");

@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-// How one of several equal processes finds the others.
+// How an RPC worker or a rank of the collectives finds its peers.
 struct PeerSettings {
   static constexpr uint32_t kMaxPeers = 65536;
 
@@ -21,9 +21,9 @@ struct PeerSettings {
 
   std::optional<uint32_t> rank;
   std::optional<uint32_t> size;
-  // Where rank 0 gathers the others. A process that is alone needs none.
+  // Where rank 0 runs the rendezvous. A process that is alone needs none.
   std::optional<Endpoint> master;
-  // Where this one listens. By default, a free port on the way to the master.
+  // Where this one listens. By default, a free port on the interface that reaches the master.
   std::optional<Endpoint> own;
   // A process with another id is refused.
   std::string job_id;

@@ -18,7 +18,7 @@ std::string MemberName(bool is_server, uint32_t rank);
 // "trainer 1", "trainer 1 and trainer 3", "trainer 1, trainer 2, trainer 3 and 40 more".
 std::string TrainerNames(const std::vector<uint32_t>& ranks);
 
-// A process's place in a job.
+// What a process is in a parameter-server job: a server or a trainer, and which one.
 struct Role {
   static constexpr uint32_t kMaxTrainers = 65536;
 

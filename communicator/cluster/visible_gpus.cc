@@ -65,8 +65,8 @@ VisibleGpus::VisibleGpus(Variables variables) : variables_(std::move(variables))
 absl::StatusOr<std::vector<int>> VisibleGpus::Named(std::string_view source,
                                                     std::string_view list) const {
   PS_ASSIGN_OR_RETURN(const std::vector<int> gpus, ParseList(source, list));
-  for (const Ordinals& reading : {AsNumbers(gpus), AsOrdinals(gpus), OfBoundTask()}) {
-    if (reading) return *reading;
+  for (const Ordinals& ordinals : {AsNumbers(gpus), AsOrdinals(gpus), OfBoundTask()}) {
+    if (ordinals) return *ordinals;
   }
   return Invalid(source, " is ", list, ", but ", kVisible, " is ", variables_(kVisible),
                  ". Give entries of that list, or places in it from 0 to ", count() - 1, ".");
@@ -75,8 +75,8 @@ absl::StatusOr<std::vector<int>> VisibleGpus::Named(std::string_view source,
 absl::StatusOr<std::vector<int>> VisibleGpus::Selected() const {
   constexpr char kSelected[] = "FLAGS_selected_gpus";
   PS_ASSIGN_OR_RETURN(std::vector<int> gpus, ParseList(kSelected, variables_(kSelected)));
-  for (const Ordinals& reading : {AsOrdinals(gpus), AsNumbers(gpus), OfBoundTask()}) {
-    if (reading) return *reading;
+  for (const Ordinals& ordinals : {AsOrdinals(gpus), AsNumbers(gpus), OfBoundTask()}) {
+    if (ordinals) return *ordinals;
   }
   return gpus;
 }

@@ -29,8 +29,8 @@ absl::Status AwaitMastersName(const Runtime& runtime, uint32_t rank, const std::
                               const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(AwaitName(runtime, "the master", host, interrupt));
   if (rank != 0) return absl::OkStatus();
-  // For a while, a name server may still give the address of this pod's forerunner.
-  return Persist(runtime, 2 * runtime.timeouts.peer, interrupt, [&] {
+  // For a while, a name server may still give the address of the pod that this one replaces.
+  return Retry(runtime, 2 * runtime.timeouts.peer, interrupt, [&] {
     return At("rank 0 must be on the master's host", ReservedPort::Take(host).status());
   });
 }
@@ -71,32 +71,33 @@ absl::Status Mesh::Join(const PeerSettings& settings, const std::string& name, p
     PS_RETURN_IF_ERROR(Listen(settings, master));
   }
   rendezvous_ = std::make_unique<Rendezvous>(runtime_, "the master, rank 0", master,
-                                             proto::EnterT{.noun = noun_,
-                                                           .job = settings.job_id,
-                                                           .size = *settings.size,
-                                                           .rank = static_cast<int32_t>(rank_),
-                                                           .name = name},
+                                             proto::JoinT{.job = settings.job_id,
+                                                          .size = *settings.size,
+                                                          .rank = rank_,
+                                                          .noun = noun_,
+                                                          .name = name},
                                              rank_ == 0 ? listeners_[0].get() : nullptr);
   for (const auto& listener : listeners_) {
     std::map<proto::Service, Service*> services;
     if (listener == listeners_.back()) services[id] = &service;
     if (listener == listeners_[0] && rank_ == 0) {
-      services[proto::Service::Rendezvous] = rendezvous_->service();
+      services[proto::Service::Coordinator] = rendezvous_->service();
     }
     listener->Start(std::move(services));
   }
 
-  const auto seating =
-      rendezvous_->Enter(listeners_.back()->endpoint().ToString() + " " + name, interrupt);
-  if (!seating.ok()) {
-    rendezvous_->Quit("gave up before all had come", /*stays_for_others=*/false);
-    return seating.status();
+  const auto addresses =
+      rendezvous_->Join(listeners_.back()->endpoint().ToString() + " " + name, interrupt);
+  if (!addresses.ok()) {
+    rendezvous_->Leave("gave up before all had come", /*waits_for_others=*/false);
+    return addresses.status();
   }
   std::vector<Peer> peers;
-  for (const std::string& value : seating->values) {
+  for (const Buffer& address : *addresses) {
+    const std::string value(address.view());
     const size_t space = value.find(' ');
     PS_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Parse(value.substr(0, space)));
-    // Rank 0 may know its address only as "all of mine".
+    // Rank 0 may have bound the wildcard address, which the others cannot connect to.
     if (peers.empty() && endpoint.port == master.port) endpoint = master;
     peers.push_back({value.substr(space + 1), static_cast<uint32_t>(peers.size()), endpoint});
   }

@@ -19,8 +19,9 @@ struct Peer {
   Endpoint endpoint;
 };
 
-// Equal processes that all listen, and call each other over ordered channels that open on first
-// use. Once they have found each other, none depends on the master. Thread-safe after Join.
+// A full mesh of peers. Each listens, and calls the others over ordered channels that open on first
+// use. They exchange addresses at a rendezvous on rank 0, the master, and their calls do not depend
+// on it afterwards. Thread-safe after Join.
 class Mesh {
  public:
   // Runs when a peer that has a channel is found dead, on any thread, and must not block.
@@ -41,7 +42,7 @@ class Mesh {
   // Fails all calls on the channels, now and later.
   void Abort(const absl::Status& reason);
 
-  // Lets the same addresses be used for a new mesh, while this one is still going.
+  // Lets the same addresses be used for a new mesh, while this one is still shutting down.
   void BeginClosing();
 
   // The service is not called again.
@@ -62,7 +63,7 @@ class Mesh {
   const LossCallback on_loss_;
   uint32_t rank_ = 0;
   std::vector<Peer> peers_;
-  // This process's own, and before it the master's if that is another.
+  // The last is this process's own. Rank 0 has the master's before it, if that is another address.
   std::vector<std::unique_ptr<Listener>> listeners_;
   std::unique_ptr<Rendezvous> rendezvous_;
 

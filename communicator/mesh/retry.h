@@ -8,10 +8,10 @@
 
 namespace parashard {
 
-// Repeats `attempt` until it succeeds or `patience` is over, and logs its first failure.
-inline absl::Status Persist(const Runtime& runtime, Seconds patience, const Interrupt& interrupt,
-                            const std::function<absl::Status()>& attempt) {
-  const Seconds deadline = runtime.clock.Now() + patience;
+// Repeats `attempt` until it succeeds or `timeout` has passed, and logs its first failure.
+inline absl::Status Retry(const Runtime& runtime, Seconds timeout, const Interrupt& interrupt,
+                          const std::function<absl::Status()>& attempt) {
+  const Seconds deadline = runtime.clock.Now() + timeout;
   for (bool is_first = true;; is_first = false) {
     absl::Status outcome = attempt();
     if (outcome.ok() || runtime.clock.Now() >= deadline) return outcome;
@@ -23,8 +23,8 @@ inline absl::Status Persist(const Runtime& runtime, Seconds patience, const Inte
 // A pod's name may be published only after other pods have started. Errors begin with `place`.
 inline absl::Status AwaitName(const Runtime& runtime, std::string_view place,
                               const std::string& host, const Interrupt& interrupt) {
-  return Persist(runtime, runtime.timeouts.start, interrupt,
-                 [&] { return At(place, Resolve(host).status()); });
+  return Retry(runtime, runtime.timeouts.start, interrupt,
+               [&] { return At(place, Resolve(host).status()); });
 }
 
 }  // namespace parashard

@@ -12,6 +12,7 @@ library(
         "//communicator/transport",
         "//communicator/transport/calls",
         "//communicator/transport/flow_control",
+        "//coordinator",
         "//proto:rpc",
     ],
 )

@@ -1,14 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 
-#include "communicator/transport/calls/liveness.h"
-#include "communicator/transport/calls/responder.h"
-#include "communicator/transport/runtime.h"
-#include "proto/rpc_generated.h"
+#include "coordinator/coordinator.h"
 
 namespace parashard {
 
@@ -20,64 +17,41 @@ struct ServiceSettings {
   bool keep_alive = false;
 };
 
-// The clients of one server: who has come, who has gone, and who waits at a barrier. Server 0
-// decides who is in which group. Not thread-safe.
-class ClientGroups {
+// The coordinator's policy on a service's server, whose groups are those of its clients. Server 0
+// assigns groups and ranks, and runs the barriers. A client then joins the other servers with what
+// server 0 gave it. A group that has failed can use no barrier, but is served until all its clients
+// have gone.
+class ClientGroups final : public GroupPolicy {
  public:
-  ClientGroups(const Runtime& runtime, const Liveness& presence, const ServiceSettings& settings,
-               uint32_t server_count)
-      : runtime_(runtime), presence_(presence), settings_(settings), server_count_(server_count) {}
+  static constexpr char kNoun[] = "client";
 
-  void Join(uint64_t client, const proto::JoinGroupT& join, const Responder& responder);
-  void Meet(uint64_t client, const Responder& responder);
-  void Leave(uint64_t client) { Drop(client, "has left"); }
-  void Tick();
+  // What the server needs to know of its groups.
+  struct Summary {
+    // The group id and the rank of each client that has not gone, by channel.
+    std::map<uint64_t, std::pair<int64_t, uint32_t>> clients;
+    // Without keep_alive: all clients have joined, and some have gone.
+    bool is_ending = false;
+    // Without keep_alive: set once the server has no more to do.
+    std::optional<absl::Status> outcome;
+  };
 
-  // How `client` joined, unless it has gone.
-  absl::StatusOr<proto::JoinGroupT> Find(uint64_t client) const;
+  // `publish` runs on the coordinator's thread after each change, before any client hears of it.
+  ClientGroups(const Runtime& runtime, const Liveness& liveness, const ServiceSettings& settings,
+               uint32_t server_count, std::function<void(Summary)> publish)
+      : GroupPolicy(runtime, liveness),
+        settings_(settings),
+        server_count_(server_count),
+        publish_(std::move(publish)) {}
 
-  bool has_clients() const { return !clients_.empty(); }
-
-  // Whether a server without keep_alive has had all its clients, and some have gone.
-  bool is_ending() const;
-
-  // Set once a server without keep_alive has no more to do.
-  const std::optional<absl::Status>& outcome() const { return outcome_; }
+  std::optional<absl::Status> Admit(uint64_t client, const proto::JoinT& join, Seconds) override;
+  void AfterReview() override;
+  absl::Status Commit() override;
 
  private:
-  struct Group {
-    int64_t id = 0;
-    uint32_t arrived = 0;
-    uint32_t gone = 0;
-    Seconds last_arrival{0};
-    absl::Status loss;  // Why it can meet no more.
-    std::map<uint32_t, Responder> at_barrier;
-    Seconds notice_at{0};
-    Seconds notice_interval{0};
-  };
-
-  struct Applicant {
-    uint64_t client;
-    proto::JoinGroupT join;
-    Responder responder;
-  };
-
-  absl::Status CheckFits(const proto::JoinGroupT& join) const;
-  // Gives nothing if the client must wait for its group's last run to end.
-  std::optional<absl::StatusOr<proto::JoinGroupT>> Place(proto::JoinGroupT join);
-  void Drop(uint64_t client, std::string_view why);
-  static void FailBarriers(Group& group, const absl::Status& reason);
-  void End(uint64_t serial, const absl::Status& outcome);
-  void SayWaiting(Group& group) const;
-
-  const Runtime& runtime_;
-  const Liveness& presence_;
   const ServiceSettings settings_;
   const uint32_t server_count_;
+  const std::function<void(Summary)> publish_;
   uint64_t groups_begun_ = 0;
-  std::map<uint64_t, Group> groups_;  // By serial.
-  std::map<uint64_t, proto::JoinGroupT> clients_;
-  std::deque<Applicant> applicants_;
   std::optional<absl::Status> outcome_;
 };
 

@@ -24,10 +24,10 @@ struct HandlerPool::State : std::enable_shared_from_this<State> {
   struct Level {
     std::deque<std::function<void()>> queue;
     size_t running = 0;
-    bool has_moved = false;  // Since the last tick.
+    bool has_progressed = false;  // A task has started since the last tick.
   };
 
-  // Needs the mutex. The thread that came to rest last goes first, as its caches are warm.
+  // Needs the mutex. The thread that became idle last goes first, as its caches are warm.
   void Dispatch(uint32_t depth, size_t most_running) {
     Level& level = levels[depth];
     while (is_open && !level.queue.empty() && level.running < most_running) {
@@ -38,7 +38,7 @@ struct HandlerPool::State : std::enable_shared_from_this<State> {
       worker.depth = depth;
       level.queue.pop_front();
       ++level.running;
-      level.has_moved = true;
+      level.has_progressed = true;
       worker.called.notify_one();
     }
   }
@@ -118,9 +118,9 @@ void HandlerPool::Tick() {
   const std::lock_guard lock(state_->mutex);
   for (auto& [depth, level] : state_->levels) {
     const size_t busy = std::min(state_->workers.size() - state_->idle.size(), kMostThreads);
-    const size_t more = level.has_moved ? 0 : std::min(level.running / 8, kMostThreads - busy);
+    const size_t more = level.has_progressed ? 0 : std::min(level.running / 8, kMostThreads - busy);
     state_->Dispatch(depth, std::max(level.running + more, kUsualThreads));
-    level.has_moved = false;
+    level.has_progressed = false;
   }
 }
 

@@ -7,14 +7,16 @@
 
 namespace parashard {
 
-// Runs tasks that may block on each other, on as many threads as that takes. Thread-safe.
+// An elastic thread pool for RPC handlers, which may block on each other. Each nesting depth of
+// calls has its own queue and share of threads, so a nested call never waits behind its caller.
+// Thread-safe.
 class HandlerPool {
  public:
-  // For each depth. Beyond this many, threads are added only while none of its tasks gets to start,
-  // and the pool has fewer than the most.
+  // For each depth. A depth gets more threads only while none of its queued tasks can start, and
+  // the pool has fewer than kMostThreads.
   static constexpr size_t kUsualThreads = 32;
   static constexpr size_t kMostThreads = 1024;
-  // Each holds a thread, so endless recursion must end some other way.
+  // Each depth holds at least one thread, so this limit is what ends an endless recursion.
   static constexpr size_t kMostDepths = 256;
 
   HandlerPool();
@@ -24,8 +26,7 @@ class HandlerPool {
   // No task starts before this.
   void Open();
 
-  // Tasks never queue behind those of another `depth`, which may be waiting for them. Gives false
-  // if too many depths are at work.
+  // Gives false if kMostDepths other depths have tasks.
   bool Post(std::function<void()> task, uint32_t depth);
 
   // Call many times a second.

@@ -7,25 +7,27 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "common/io/encoding.h"
 #include "common/io/file_system.h"
 #include "common/text.h"
 
 namespace parashard {
 namespace {
 
-// Addresses are ASCII, so of UTF-16 it is enough to keep each unit that is.
-std::string Narrowed(std::string_view text) {
-  const bool is_little_endian = text.starts_with("\xff\xfe");
-  if (!is_little_endian && !text.starts_with("\xfe\xff")) {
-    return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
+class EmptySource final : public Source {
+ public:
+  absl::StatusOr<size_t> Read(std::span<char>) override { return 0; }
+};
+
+absl::StatusOr<std::string> ToUtf8(std::string_view bytes) {
+  constexpr size_t kBlockBytes = 4096;
+  PS_ASSIGN_OR_RETURN(const auto source,
+                      DecodeText(Prepend(std::string(bytes), std::make_unique<EmptySource>())));
+  std::string text;
+  for (bool has_ended = false; !has_ended;) {
+    PS_ASSIGN_OR_RETURN(has_ended, source->AppendTo(text, kBlockBytes));
   }
-  std::string narrow;
-  for (size_t i = 2; i + 1 < text.size(); i += 2) {
-    const char high = text[is_little_endian ? i + 1 : i];
-    narrow += high == 0 ? text[is_little_endian ? i : i + 1] : '?';
-  }
-  return narrow;
+  return text;
 }
 
 absl::StatusOr<Endpoint> ParseMachine(std::string_view line) {
@@ -33,13 +35,13 @@ absl::StatusOr<Endpoint> ParseMachine(std::string_view line) {
       absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   const std::string_view host = words[0];
   uint32_t port = IpConfig::kDefaultPort;
-  const bool is_port_sound =
+  const bool is_port_valid =
       words.size() == 1 || (words.size() == 2 && !Endpoint::HasPort(host) &&
                             absl::SimpleAtoi(words[1], &port) && std::in_range<uint16_t>(port));
   absl::StatusOr<Endpoint> machine = Endpoint::Parse(host, port);
   // A number alone is a port that has slipped onto a line of its own.
   const bool is_number = std::ranges::all_of(host, absl::ascii_isdigit);
-  if (machine.ok() && machine->port != 0 && !is_number && is_port_sound) return machine;
+  if (machine.ok() && machine->port != 0 && !is_number && is_port_valid) return machine;
   return Invalid(
       Quoted(line), " is not HOST, or HOST and a port from 1 to 65535",
       words.size() == 3 ? ". The number of servers is not in the file: pass num_servers." : "");
@@ -61,11 +63,11 @@ absl::StatusOr<IpConfig> IpConfig::Parse(std::string_view text, std::string_view
                                          uint32_t servers_per_machine) {
   if (servers_per_machine < 1) return Invalid("a machine must have 1 server or more, not 0");
   IpConfig config{.servers_per_machine = servers_per_machine};
-  const std::string narrow = Narrowed(text);
-  const char line_end = narrow.find('\n') == narrow.npos ? '\r' : '\n';
+  PS_ASSIGN_OR_RETURN(const std::string utf8, At(path, ToUtf8(text)));
+  const char line_end = utf8.find('\n') == utf8.npos ? '\r' : '\n';
   std::map<std::string, size_t> lines_by_address;
   size_t number = 0;
-  for (std::string_view line : absl::StrSplit(narrow, line_end)) {
+  for (std::string_view line : absl::StrSplit(utf8, line_end)) {
     const std::string place = absl::StrCat(path, ":", ++number);
     line = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
     if (line.empty()) continue;

@@ -103,6 +103,28 @@ TEST(Services, HandleEachClientsRequestsOnceAndInOrderOnAFaultyNetwork) {
   });
 }
 
+TEST(Services, AClientThatGivesUpOnABarrierCountsOnceAndOneThatLeavesFailsIt) {
+  FakeWorld world;
+  const IpConfig config = Must(IpConfig::Parse("a", "ips", 1));
+  const Runtime& runtime = world.NewProcess().runtime;
+  const auto server = Must(ServiceServer::Bind(runtime, config, {.client_count = 3}));
+  std::vector<std::unique_ptr<ServiceClient>> clients(3);
+  for (auto& client : clients) client = Must(ServiceClient::Connect(runtime, config));
+  for (const int rank : {0, 0, 1}) {
+    const Interrupt late = WithDeadline(nullptr, runtime.clock, Seconds(1), "gave up");
+    EXPECT_TRUE(FailsWith(clients[rank]->Barrier(late), "gave up"));
+  }
+  world.AwaitLog("waiting for client 2 at a barrier");
+  Must(clients[2]->Barrier());
+
+  clients.pop_back();
+  const absl::Status failed = clients[0]->Barrier();
+  EXPECT_TRUE(absl::IsUnavailable(failed));
+  EXPECT_TRUE(FailsWith(failed, "client 2 of group 0 has left"));
+  clients.clear();
+  Must(server->Run({}));
+}
+
 TEST(IpConfig, ReadsFilesAsPeopleSaveThem) {
   const auto wide = [](std::string_view text, bool is_little_endian) {
     std::string bytes = is_little_endian ? "\xff\xfe" : "\xfe\xff";

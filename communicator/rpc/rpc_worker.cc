@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<RpcWorker>> RpcWorker::Start(const Runtime& runti
 RpcWorker::~RpcWorker() {
   mesh_.Abort(ShutDown());
   if (!workers().empty()) {
-    mesh_.rendezvous().Quit("has exited without shutting down", /*stays_for_others=*/false);
+    mesh_.rendezvous().Leave("has exited without shutting down", /*waits_for_others=*/false);
   }
   // Running functions may still use the mesh, whose listener feeds the pool.
   mesh_.StopListening();
@@ -130,25 +130,26 @@ absl::Status RpcWorker::Shutdown(const Interrupt& interrupt) {
   if (callers_above > 0) return Refused("a remote call cannot shut down the worker that runs it");
   if (is_shutting_down_.exchange(true)) return ShutDown();
   mesh_.BeginClosing();
-  const absl::Status quiet = AwaitQuiet(interrupt);
+  const absl::Status quiet = AwaitQuiescence(interrupt);
   mesh_.Abort(ShutDown());
-  mesh_.rendezvous().Quit("gave up on shutting down", /*stays_for_others=*/quiet.ok());
+  mesh_.rendezvous().Leave("gave up on shutting down", /*waits_for_others=*/quiet.ok());
   return quiet;
 }
 
-// A worker with no call in flight may yet be asked to make one. But if none has made any between
-// two rounds, there was a moment when none was in flight anywhere.
-absl::Status RpcWorker::AwaitQuiet(const Interrupt& interrupt) {
+// Termination detection by counting in waves. A worker with no call in flight may yet be asked to
+// make one. But if no worker has made a call between two barriers, there was a moment when no call
+// was in flight anywhere.
+absl::Status RpcWorker::AwaitQuiescence(const Interrupt& interrupt) {
   std::string before;
-  for (uint64_t round = 0;; ++round) {
+  while (true) {
     uint64_t calls = 0;
     for (SendWindow& window : windows_) {
       PS_ASSIGN_OR_RETURN(const uint64_t made, window.AwaitEmpty(interrupt));
       calls += made;
     }
-    PS_ASSIGN_OR_RETURN(
-        const Message all,
-        mesh_.rendezvous().Gather(round, "shut down", absl::StrCat(calls, " ")).Wait(interrupt));
+    const auto barrier = mesh_.rendezvous().client().Call(
+        proto::ArriveT{.label = "shut down"}, {Buffer::CopyOf(absl::StrCat(calls, " "))});
+    PS_ASSIGN_OR_RETURN(const Message all, barrier.Wait(interrupt));
     const std::string counts(Buffer::Join(all.arrays).view());
     if (std::exchange(before, counts) == counts) return absl::OkStatus();
   }

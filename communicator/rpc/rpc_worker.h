@@ -16,11 +16,11 @@
 namespace parashard {
 
 // One of several named processes that call each other's functions. Arguments and results are lists
-// of buffers. Each call runs once, or at most once if it fails. Thread-safe.
+// of buffers. Each call runs exactly once, or at most once if it fails. Thread-safe.
 class RpcWorker final : private Service {
  public:
-  // Runs on a thread of the worker's, beside other calls, and may make calls of its own.
-  // An error or a std::exception goes to the caller.
+  // Runs on one of the worker's threads, concurrently with other calls, and may make calls of its
+  // own. An error or a std::exception goes to the caller.
   using Function = std::function<absl::StatusOr<Frames>(RpcWorker& self, Frames arguments)>;
   using Functions = std::map<std::string, Function, std::less<>>;
   using Result = absl::StatusOr<Frames>;
@@ -32,7 +32,8 @@ class RpcWorker final : private Service {
                                                           Functions functions,
                                                           const Interrupt& interrupt = nullptr);
 
-  // Waits for the functions that are running. Without a Shutdown before, the others' fails.
+  // Waits for the functions that are running. Unless Shutdown was called first, the other workers'
+  // Shutdown fails.
   ~RpcWorker() override;
 
   // The arguments must not change until the call has ended.
@@ -67,7 +68,7 @@ class RpcWorker final : private Service {
   RpcWorker(const Runtime& runtime, Functions functions);
   absl::StatusOr<Sent> Send(std::string_view to, std::string_view function, Frames arguments,
                             const CallOptions& options);
-  absl::Status AwaitQuiet(const Interrupt& interrupt);
+  absl::Status AwaitQuiescence(const Interrupt& interrupt);
   void Handle(Request request) override;
   void Tick() override { pool_->Tick(); }
 

@@ -6,7 +6,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "common/concurrency/spinner.h"
 #include "common/flat.h"
+#include "communicator/rpc/client_groups.h"
 #include "communicator/rpc/replies.h"
+#include "coordinator/coordinator_client.h"
 #include "proto/rpc_generated.h"
 
 namespace parashard {
@@ -63,18 +65,20 @@ absl::StatusOr<std::unique_ptr<ServiceClient>> ServiceClient::Connect(const Runt
 }
 
 absl::Status ServiceClient::Join(int64_t group_id, const Interrupt& interrupt) {
-  proto::JoinGroupT join{.group_id = group_id,
-                         .server_count = static_cast<uint32_t>(servers_.size())};
+  const auto server_count = static_cast<uint32_t>(servers_.size());
   Channel& first = *servers_[0].channel;
-  const auto placed = first.Start(kService, MessageOf(join)).Wait(interrupt);
-  PS_RETURN_IF_ERROR(first.Named(placed.status()));
-  PS_ASSIGN_OR_RETURN(join, Unpack<proto::JoinGroupT>(placed->header, "server 0's reply"));
-  id_ = join.client_id;
-  group_size_ = join.client_count;
+  proto::JoinT join{
+      .server_count = server_count, .noun = ClientGroups::kNoun, .group_id = group_id};
+  const auto admitted = CoordinatorClient(first).Call(join).Wait(interrupt);
+  PS_RETURN_IF_ERROR(first.Named(admitted.status()));
+  PS_ASSIGN_OR_RETURN(join, Unpack<proto::JoinT>(admitted->header, "server 0's reply"));
+  join.server_count = server_count;
+  id_ = join.rank;
+  group_size_ = join.size;
   std::vector<Answer> answers;
   answers.reserve(servers_.size());
   for (join.server_id = 1; join.server_id < servers_.size(); ++join.server_id) {
-    answers.push_back(servers_[join.server_id].channel->Start(kService, MessageOf(join)));
+    answers.push_back(CoordinatorClient(*servers_[join.server_id].channel).Call(join));
   }
   for (size_t i = 0; i < answers.size(); ++i) {
     PS_RETURN_IF_ERROR(servers_[i + 1].channel->Named(answers[i].Wait(interrupt).status()));
@@ -86,10 +90,10 @@ ServiceClient::~ServiceClient() {
   if (has_left_) return;
   std::vector<Answer> answers;
   answers.reserve(servers_.size());
-  // Only server 0 has heard of a client that it has not placed.
+  // Only server 0 has heard of a client that it has not admitted.
   for (size_t id = 0; id < (group_size_ > 0 ? servers_.size() : 1); ++id) {
-    answers.push_back(servers_[id].channel->Start(kService, MessageOf(proto::LeaveGroupT{}),
-                                                  runtime_.timeouts.farewell()));
+    answers.push_back(CoordinatorClient(*servers_[id].channel)
+                          .Call(proto::LeaveT{}, {}, runtime_.timeouts.farewell()));
   }
   for (const Answer& answer : answers) answer.Wait().IgnoreError();
 }
@@ -100,7 +104,7 @@ void ServiceClient::Abort() {
     is_aborted_ = true;
   }
   arrived_.notify_all();
-  // The channels stay open for the farewell.
+  // The channels stay open, so that the destructor can still leave the group.
   for (Server& server : servers_) {
     server.window.Close(Closed());
     server.channel->GiveUpAll(Closed());
@@ -132,9 +136,9 @@ absl::Status ServiceClient::Send(Outgoing request, const Interrupt& interrupt) {
   const auto end = [this](Reply* reply) {
     const std::lock_guard lock(mutex_);
     --sends_in_flight_;
-    const bool is_news =
+    const bool is_wanted =
         reply != nullptr && (!reply->is_one_way || !reply->result.ok() || !reply->result->empty());
-    if (is_news) inbox_.push_back(std::move(*reply));
+    if (is_wanted) inbox_.push_back(std::move(*reply));
     arrived_.notify_all();
   };
   {
@@ -194,7 +198,7 @@ absl::StatusOr<std::vector<ServiceClient::Reply>> ServiceClient::Call(
   const Seconds start = runtime_.clock.Now();
   for (size_t i = 0; i < requests.size(); ++i) {
     CallOptions own = options;
-    // Time spent waiting for room counts too.
+    // Time spent waiting for the window counts too.
     if (own.timeout) *own.timeout -= runtime_.clock.Now() - start;
     Channel* channel = servers_[requests[i].server_id].channel.get();
     const auto finish = [future = futures[i]](Reply reply) { future.Set(std::move(reply)); };
@@ -216,10 +220,7 @@ absl::Status ServiceClient::Flush(const Interrupt& interrupt) {
 
 absl::Status ServiceClient::Barrier(const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(Flush(interrupt));
-  return servers_[0]
-      .channel->Start(kService, MessageOf(proto::MeetGroupT{}))
-      .Wait(interrupt)
-      .status();
+  return CoordinatorClient(*servers_[0].channel).Call(proto::ArriveT{}).Wait(interrupt).status();
 }
 
 absl::Status ServiceClient::StopServers(const Interrupt& interrupt) {

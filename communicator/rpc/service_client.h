@@ -14,9 +14,9 @@
 
 namespace parashard {
 
-// One client of a group, connected to all the servers of an ip_config. Each request is handled
-// once, or at most once if it fails. Arguments must not change until their
-// request has ended. Thread-safe.
+// A client of ServiceServers: one member of a group, connected to all the servers of an ip_config.
+// Each request is handled exactly once, or at most once if it fails. Arguments must not change
+// until their request has ended. Thread-safe.
 class ServiceClient {
  public:
   struct Outgoing {
@@ -42,7 +42,7 @@ class ServiceClient {
   // Tells the servers that this client has gone. To have its requests handled first, call Flush.
   ~ServiceClient();
 
-  // A machine's servers take turns.
+  // Picks one of a machine's servers, round-robin.
   absl::StatusOr<uint32_t> PickServer(int64_t machine_id);
 
   // Waits only while 256 MiB of requests to that server are in flight. The reply goes to Receive.
@@ -73,7 +73,7 @@ class ServiceClient {
 
   // Not part of the API:
 
-  // Takes the oldest that is to a one-way request, and leaves the others.
+  // Takes the oldest reply to a one-way request, and leaves the other replies.
   std::optional<Reply> TakeOneWayReply();
 
   // Whether a Send has neither ended without a reply nor been received.
@@ -83,7 +83,7 @@ class ServiceClient {
   struct Server {
     SendWindow window{kCallWindowBytes};
     std::unique_ptr<Channel> channel;
-    std::atomic<uint32_t> picks{0};  // Of its machine, if it is the first there.
+    std::atomic<uint32_t> picks{0};  // PickServer's counter, in a machine's first server.
   };
 
   ServiceClient(const Runtime& runtime, const IpConfig& config);

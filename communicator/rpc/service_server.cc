@@ -1,9 +1,11 @@
 #include "communicator/rpc/service_server.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/flat.h"
 #include "communicator/rpc/replies.h"
+#include "proto/rpc_generated.h"
 
 namespace parashard {
 
@@ -21,35 +23,41 @@ ServiceServer::ServiceServer(Runtime runtime, std::unique_ptr<Listener> listener
                              const IpConfig& config, const ServiceSettings& settings)
     : runtime_(std::move(runtime)),
       listener_(std::move(listener)),
-      groups_(runtime_, listener_->presence(), settings, config.servers.size()) {
-  listener_->Start({{proto::Service::Requests, this}});
+      policy_(runtime_, listener_->presence(), settings, config.servers.size(),
+              [this](ClientGroups::Summary summary) { OnGroupsChanged(std::move(summary)); }) {
+  listener_->Start(
+      {{proto::Service::Requests, this}, {proto::Service::Coordinator, &coordinator_}});
+}
+
+void ServiceServer::OnGroupsChanged(ClientGroups::Summary summary) {
+  // A client that connects from now on is one of the next server at this address.
+  if (summary.is_ending) listener_->SetClosing();
+  const std::lock_guard lock(mutex_);
+  groups_ = std::move(summary);
+  changed_.notify_one();
 }
 
 void ServiceServer::Handle(Request request) {
   const auto header = Unpack<proto::ServiceMessageT>(request.message.header, "a request");
   const Responder& responder = request.responder;
   if (!header.ok()) return responder.Reply(header.status());
-  const proto::ServiceOperationUnion& operation = header->operation;
   std::unique_lock lock(mutex_);
-  if (operation.AsLeaveGroup() != nullptr || operation.AsStopServing() != nullptr) {
-    groups_.Leave(request.client);
-    is_stopped_ |= operation.AsStopServing() != nullptr;
-    // Whoever comes once this is answered is a client of the next server at this address.
-    if (is_stopped_ || groups_.is_ending()) listener_->SetClosing();
+  if (header->operation.AsStopServing() != nullptr) {
+    stopped_by_.insert(request.client);
+    listener_->SetClosing();
     responder.Reply(Message());
-  } else if (is_stopped_) {
+  } else if (is_stopped()) {
     responder.Reply(absl::UnavailableError("it has been shut down"));
-  } else if (const proto::JoinGroupT* join = operation.AsJoinGroup()) {
-    groups_.Join(request.client, *join, responder);
-  } else if (const proto::CallServiceT* call = operation.AsCallService()) {
-    const auto client = groups_.Find(request.client);
-    if (!client.ok()) return responder.Reply(client.status());
+  } else if (const proto::CallServiceT* call = header->operation.AsCallService()) {
+    const auto found = groups_.clients.find(request.client);
+    if (found == groups_.clients.end()) {
+      return responder.Reply(absl::UnavailableError(
+          "it counts this client as gone, as it left or was silent for PARASHARD_PEER_TIMEOUT"));
+    }
+    const auto& [group_id, rank] = found->second;
     last_calls_.insert_or_assign(request.client, responder);
-    jobs_.push_back({call->service,
-                     {client->group_id, client->client_id, std::move(request.message.arrays)},
-                     responder});
-  } else if (operation.AsMeetGroup() != nullptr) {
-    groups_.Meet(request.client, responder);
+    queue_.push_back(
+        {call->service, {group_id, rank, std::move(request.message.arrays)}, responder});
   } else {
     responder.Reply(Invalid("a request has no operation"));
   }
@@ -59,41 +67,50 @@ void ServiceServer::Handle(Request request) {
 
 void ServiceServer::Tick() {
   const std::lock_guard lock(mutex_);
-  groups_.Tick();
-  if (groups_.is_ending()) listener_->SetClosing();
-  std::erase_if(jobs_, [](const Job& job) { return job.responder.is_settled(); });  // Timed out.
+  // A call that is settled while in the queue has timed out.
+  std::erase_if(queue_, [](const QueuedCall& call) { return call.responder.is_settled(); });
   std::erase_if(last_calls_, [&](const auto& last) {
-    return last.second.is_settled() || !groups_.Find(last.first).ok();
+    return last.second.is_settled() || !is_client(last.first);
   });
-  if (is_stopped_ || groups_.outcome()) changed_.notify_one();
+  if (is_stopped()) changed_.notify_one();
 }
 
-// Clients hear it with their next heartbeat.
-void ServiceServer::SayShutDown(std::unique_lock<std::mutex>& lock) {
+bool ServiceServer::is_client(uint64_t client) const {
+  return groups_.clients.contains(client) && !stopped_by_.contains(client);
+}
+
+bool ServiceServer::has_clients() const {
+  return std::ranges::any_of(groups_.clients,
+                             [&](const auto& entry) { return is_client(entry.first); });
+}
+
+// Clients hear of it with their next heartbeat.
+void ServiceServer::AnnounceShutdown(std::unique_lock<std::mutex>& lock) {
   listener_->SetFailed(absl::UnavailableError("it has been shut down"));
   const Interrupt late = WithDeadline(nullptr, runtime_.clock, 2 * runtime_.timeouts.heartbeat());
-  Await(changed_, lock, [&] { return !groups_.has_clients(); }, late).IgnoreError();
+  Await(changed_, lock, [&] { return !has_clients(); }, late).IgnoreError();
 }
 
 absl::Status ServiceServer::Run(const Handlers& handlers, const Interrupt& interrupt) {
   while (true) {
     if (interrupt) PS_RETURN_IF_ERROR(interrupt());
     std::unique_lock lock(mutex_);
-    const auto has_news = [&] {
-      return !jobs_.empty() || (is_stopped_ && last_calls_.empty()) || groups_.outcome();
+    const auto can_proceed = [&] {
+      return !queue_.empty() || (is_stopped() && last_calls_.empty()) || groups_.outcome;
     };
-    PS_RETURN_IF_ERROR(Await(changed_, lock, has_news, interrupt));
-    if (jobs_.empty()) {
-      if (groups_.has_clients()) SayShutDown(lock);
-      return groups_.outcome().value_or(absl::OkStatus());
+    PS_RETURN_IF_ERROR(Await(changed_, lock, can_proceed, interrupt));
+    if (queue_.empty()) {
+      if (has_clients()) AnnounceShutdown(lock);
+      return groups_.outcome.value_or(absl::OkStatus());
     }
-    Job job = std::move(jobs_.front());
-    jobs_.pop_front();
+    QueuedCall call = std::move(queue_.front());
+    queue_.pop_front();
     lock.unlock();
-    job.responder.Reply(ReplyOf([&]() -> absl::StatusOr<Frames> {
-      const auto handler = handlers.find(job.service);
-      if (handler != handlers.end()) return handler->second(std::move(job.request));
-      return absl::NotFoundError(absl::StrCat("service ", job.service, " is not registered there"));
+    call.responder.Reply(ReplyOf([&]() -> absl::StatusOr<Frames> {
+      const auto handler = handlers.find(call.service);
+      if (handler != handlers.end()) return handler->second(std::move(call.request));
+      return absl::NotFoundError(
+          absl::StrCat("service ", call.service, " is not registered there"));
     }));
   }
 }

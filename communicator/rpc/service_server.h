@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "common/concurrency/interrupt.h"
 #include "communicator/rpc/client_groups.h"
@@ -21,8 +22,9 @@ struct ServiceRequest {
   Frames arguments;
 };
 
-// Answers the requests of groups of clients, one request at a time, and each client's in the order
-// they were sent.
+// A request-reply server in the style of DGL's. It handles one request at a time, and each client's
+// requests in the order they were sent. A Coordinator on the same address keeps track of the groups
+// of clients.
 class ServiceServer final : private Service {
  public:
   // An error or a std::exception goes to the client, and the server lives on. A one-way service
@@ -41,7 +43,7 @@ class ServiceServer final : private Service {
   absl::Status Run(const Handlers& handlers, const Interrupt& interrupt = nullptr);
 
  private:
-  struct Job {
+  struct QueuedCall {
     int64_t service;
     ServiceRequest request;
     Responder responder;
@@ -51,16 +53,23 @@ class ServiceServer final : private Service {
                 const ServiceSettings& settings);
   void Handle(Request request) override;
   void Tick() override;
-  void SayShutDown(std::unique_lock<std::mutex>& lock);
+  void OnGroupsChanged(ClientGroups::Summary summary);
+  // These need the mutex.
+  bool is_stopped() const { return !stopped_by_.empty(); }
+  bool is_client(uint64_t client) const;
+  bool has_clients() const;
+  void AnnounceShutdown(std::unique_lock<std::mutex>& lock);
 
   const Runtime runtime_;
   const std::unique_ptr<Listener> listener_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  ClientGroups groups_;
-  std::deque<Job> jobs_;                      // Bounded by the clients' windows.
+  ClientGroups::Summary groups_;
+  std::deque<QueuedCall> queue_;              // Bounded by the clients' windows.
   std::map<uint64_t, Responder> last_calls_;  // By client, until it has the reply or is gone.
-  bool is_stopped_ = false;
+  std::set<uint64_t> stopped_by_;             // The clients that have called StopServers.
+  ClientGroups policy_;
+  Coordinator coordinator_{policy_};
 };
 
 }  // namespace parashard

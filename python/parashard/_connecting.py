@@ -110,7 +110,7 @@ def join_process_group(connection: Connection) -> None:
     _process_group.share_a_server()
     role, trainers = _core.role(), _trainers.find()
     assert role is not None
-    assert isinstance(trainers, _trainers.Job)
+    assert isinstance(trainers, _trainers.JobTrainers)
     private = connection.move_to(role.servers, trainers)
     copy = functools.partial(_whole_tables.copy_absent_tables, private, connection)
     trainers.leave_to_first("share the tables", copy)
@@ -141,7 +141,9 @@ def _make_shared(timeout: float) -> Client:
         trainers = _trainers.find()
         return Client(
             Connection(
-                role.servers, timeout, trainers if isinstance(trainers, _trainers.Job) else None
+                role.servers,
+                timeout,
+                trainers if isinstance(trainers, _trainers.JobTrainers) else None,
             )
         )
     if "parashard.distributed.fleet" not in sys.modules:

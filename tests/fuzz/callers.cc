@@ -19,7 +19,7 @@ const Table* RootOf(const Buffer& bytes) {
 
 }  // namespace
 
-// In place, as packing it anew would mend what the server should have to deal with.
+// In place, as packing it anew would repair what the server should have to deal with.
 void Callers::PutInSession(const Buffer& request, Session& session, bool numbers) {
   const auto* root = RootOf<proto::TableRequest>(request);
   if (root == nullptr) return;
@@ -55,7 +55,7 @@ void Callers::Receive() {
     ABSL_CHECK_OK(opened.status());
     const proto::EnvelopeT& envelope = opened->envelope;
     if (envelope.kind == proto::Kind::Reply || envelope.kind == proto::Kind::Pong) --unanswered_;
-    complaint_.Update({static_cast<absl::StatusCode>(envelope.code), envelope.text});
+    first_error_.Update({static_cast<absl::StatusCode>(envelope.code), envelope.text});
     const auto* reply = RootOf<proto::TableReply>(opened->message.header);
     if (envelope.kind == proto::Kind::Reply && reply != nullptr && reply->session() != 0 &&
         reply->session() != session.id) {
@@ -64,8 +64,8 @@ void Callers::Receive() {
   }
 }
 
-absl::Status Callers::complaint() const {
-  if (!complaint_.ok() || unanswered_ <= 0) return complaint_;
+absl::Status Callers::first_error() const {
+  if (!first_error_.ok() || unanswered_ <= 0) return first_error_;
   return absl::UnavailableError(absl::StrCat(unanswered_, " messages got no answer"));
 }
 

@@ -18,7 +18,7 @@ class Callers {
   void Receive();
 
   // The first error that was answered, or else whether all messages were answered.
-  absl::Status complaint() const;
+  absl::Status first_error() const;
 
  private:
   struct Session {
@@ -31,7 +31,7 @@ class Callers {
   Wire& wire_;
   std::map<uint64_t, Session> sessions_;  // By client, which is also the route.
   int64_t unanswered_ = 0;
-  absl::Status complaint_;
+  absl::Status first_error_;
 };
 
 }  // namespace parashard

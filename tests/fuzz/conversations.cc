@@ -5,8 +5,7 @@
 
 #include "communicator/client/protocol.h"
 #include "communicator/transport/message.h"
-#include "proto/rendezvous_generated.h"
-#include "proto/store_generated.h"
+#include "proto/coordinator_generated.h"
 #include "proto/table_service_generated.h"
 #include "table/spec_codec.h"
 #include "table/whole_row.h"
@@ -37,7 +36,7 @@ class Conversation {
     Add({.client = client,
          .call = ++calls_[client],
          .service = service,
-         .ordered = service == proto::Service::Rendezvous,
+         .ordered = is_ordered,
          .reply_bytes = 1024},
         PackAllFields(request), std::move(arrays));
   }
@@ -72,6 +71,13 @@ class Conversation {
             FrameOf<Tally>({{0, {2, 1}}})});
   }
 
+  template <typename Operation>
+  void Coordinator(uint64_t client, Operation operation, Arrays arrays = {}) {
+    Call<proto::CoordinatorRequestT>(proto::Service::Coordinator, client, std::move(operation),
+                                     std::move(arrays));
+  }
+
+  bool is_ordered = false;
   Script script;
 
  private:
@@ -170,55 +176,52 @@ Script VisitorsConversation() {
   talk.Tables(kVisitor,
               proto::BeginSaveT{
                   .folder = kSavesFolder, .id = 4, .parent_id = 2, .parent_tables = {"saved"}});
-  const Script store = StoreConversation();
-  talk.script.insert(talk.script.end(), store.begin(), store.end());
+  const Script job = JobConversation();
+  talk.script.insert(talk.script.end(), job.begin(), job.end());
   talk.script.push_back({kWait + 12 * 8});
   talk.script.push_back({kRestart});
   return talk.script;
 }
 
-Script StoreConversation() {
+Script JobConversation() {
   Conversation talk;
-  const auto call = [&](uint64_t client, auto operation, Arrays arrays = {}) {
-    talk.Call<proto::StoreRequestT>(proto::Service::Store, client, std::move(operation),
-                                    std::move(arrays));
-  };
   const std::string value = FrameOf<double>({1, 2});
-  proto::JoinT join{.job = "job", .trainer_count = 2, .server_count = 1, .is_server = true};
-  call(3, join);
+  proto::JoinT join{.job = "job", .size = 2, .server_count = 1, .is_server = true};
+  talk.Coordinator(3, join);
   join.is_server = false;
-  for (; join.rank < 2; ++join.rank) call(join.rank + 1, join);
-  call(3, proto::WatchT{});
+  for (; join.rank < 2; ++join.rank) talk.Coordinator(join.rank + 1, join);
+  talk.Coordinator(3, proto::WatchT{});
   for (const uint64_t client : {1, 2})
-    call(client, proto::MeetT{.label = "sum", .sum = true}, {value});
-  call(1, proto::ReportT{.round = 1}, {value});
-  for (const uint64_t client : {1, 2, 3}) call(client, proto::LeaveT{});
+    talk.Coordinator(client, proto::ArriveT{.number = 0, .label = "sum", .sum = true}, {value});
+  talk.Coordinator(1, proto::ReportT{.round = 1}, {value});
+  for (const uint64_t client : {1, 2, 3})
+    talk.Coordinator(client, proto::LeaveT{.waits_for_others = client == 3});
   return talk.script;
 }
 
 Script RendezvousConversation() {
   Conversation talk;
-  const auto call = [&](uint64_t client, auto operation) {
-    talk.Call<proto::RendezvousRequestT>(proto::Service::Rendezvous, client, std::move(operation),
-                                         {"value"});
-  };
-  for (const int rank : {0, 1})
-    call(rank + 1, proto::EnterT{.noun = "worker", .size = 2, .rank = rank, .is_host = rank == 0});
+  talk.is_ordered = true;
+  for (const uint32_t rank : {0, 1}) {
+    const proto::JoinT join{.size = 2, .rank = rank, .noun = "worker", .is_host = rank == 0};
+    talk.Coordinator(rank + 1, join, {"address"});
+  }
   talk.Add({.kind = proto::Kind::Ping, .client = 1, .call = 2, .ordered = true, .open = {1}});
-  for (const uint64_t client : {1, 2}) call(client, proto::GatherT{.round = 1, .label = "meet"});
+  for (const uint64_t client : {1, 2})
+    talk.Coordinator(client, proto::ArriveT{.number = 1, .label = "finish"}, {"value"});
   talk.script.push_back({kWait + 8});
-  call(1, proto::QuitT{.reason = "done"});
-  proto::RendezvousRequestT quit;
-  quit.operation.Set(proto::QuitT{.reason = "done"});
+  talk.Coordinator(1, proto::LeaveT{.failure = "done"});
+  proto::CoordinatorRequestT leave;
+  leave.operation.Set(proto::LeaveT{.failure = "done"});
   talk.Add({.client = 2,
             .call = 3,
-            .service = proto::Service::Rendezvous,
+            .service = proto::Service::Coordinator,
             .ordered = true,
             .answered = {1, 2},
             .continuations = {2},
             .borrows = true,
             .loans = {{8, 64, 0}}},
-           PackAllFields(quit), {"", "one ", "array"});
+           PackAllFields(leave), {"", "one ", "array"});
   return talk.script;
 }
 

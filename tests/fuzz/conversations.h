@@ -27,10 +27,11 @@ inline constexpr char kSavesFolder[] = "/dev/null/saves";
 
 // For a server that has the small checkpoint in kSavesFolder.
 std::vector<Script> TableConversations();
-// Reads, changes and saves what any of those may have left, and outwaits their clients. Not all of
-// this one succeeds.
+// Reads, changes and saves what any of those may have left, and waits until their clients time out.
+// Not all of this one succeeds.
 Script VisitorsConversation();
-Script StoreConversation();
+// For a server's coordinator: a job of one server and two trainers, from its start to its end.
+Script JobConversation();
 // For the host of a rendezvous of two workers, with an ordered channel each.
 Script RendezvousConversation();
 // What a server says to a channel that has made three calls.

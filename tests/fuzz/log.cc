@@ -11,14 +11,14 @@ namespace parashard {
 // What servers leave behind in mid-conversation, with and without snapshots.
 std::vector<Script> Seeds() {
   std::vector<Script> conversations = TableConversations();
-  conversations.push_back(StoreConversation());
+  conversations.push_back(JobConversation());
   std::vector<Script> seeds;
   for (const Script& conversation : conversations) {
     for (const size_t left_out : {0, 3}) {
       for (const int tight : {0, int{LoneServer::kTight}}) {
         LoneServer server(LoneServer::kHasLog | tight);
         ABSL_CHECK_OK(server.Start());
-        server.Hear({conversation.begin(), conversation.end() - left_out}).IgnoreError();
+        server.Play({conversation.begin(), conversation.end() - left_out}).IgnoreError();
         seeds.push_back(ScriptOfFolder(server.files(), LoneServer::kFolder, /*repairs=*/true));
         if (left_out > 0) continue;
         seeds.push_back(ScriptOfFolder(server.files(), LoneServer::kFolder, /*repairs=*/false));
@@ -37,7 +37,7 @@ absl::Status Play(const Script& script) {
     return started;
   }
   static const Script kVisit = VisitorsConversation();
-  server.Hear(kVisit).IgnoreError();
+  server.Play(kVisit).IgnoreError();
   return absl::OkStatus();
 }
 

@@ -25,16 +25,16 @@ class LoneServer::Queue final : public Executor {
   bool is_stopped_ = false;
 };
 
-LoneServer::LoneServer(uint8_t variety) {
+LoneServer::LoneServer(uint8_t variant) {
   options_.allowed_folders = {kSavesFolder};
   options_.max_sessions = 4;
   options_.new_executor = [this] { return std::make_unique<Queue>(*this); };
-  if ((variety & kHasLog) != 0) {
+  if ((variant & kHasLog) != 0) {
     options_.storage.dir = kFolder;
-    if ((variety & kSyncs) != 0) options_.storage.durability = Durability::kFsync;
-    if ((variety & kTight) != 0) options_.snapshot_after_bytes = 1000;
+    if ((variant & kSyncs) != 0) options_.storage.durability = Durability::kFsync;
+    if ((variant & kTight) != 0) options_.snapshot_after_bytes = 1000;
     options_.snapshot_after_sizes = 0;
-  } else if ((variety & kTight) != 0) {
+  } else if ((variant & kTight) != 0) {
     options_.storage.memory = StorageSettings::kLeastMemory;
   }
   WriteSmallCheckpoint(wire_.files, kSavesFolder);
@@ -57,7 +57,7 @@ void LoneServer::Work() {
   } while (wire_.Nudge());
 }
 
-absl::Status LoneServer::Hear(const Script& script) {
+absl::Status LoneServer::Play(const Script& script) {
   for (const Step& step : script) {
     if (ActionOf(step) == kWait) {
       wire_.Pass(TicksOf(step));
@@ -71,7 +71,7 @@ absl::Status LoneServer::Hear(const Script& script) {
   }
   Work();
   PS_RETURN_IF_ERROR(server_->failure().status());
-  return callers_.complaint();
+  return callers_.first_error();
 }
 
 }  // namespace parashard

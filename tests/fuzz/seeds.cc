@@ -1,4 +1,5 @@
-// Linked with each target. A seed that the product refuses would leave its fuzzer at the door.
+// Linked with each target. A seed that the product refuses would keep its fuzzer from the code
+// behind the checks.
 
 #include "tests/fuzz/target.h"
 #include "tests/support/matchers.h"

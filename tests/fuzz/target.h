@@ -8,10 +8,10 @@
 // Each fuzz target defines these.
 namespace parashard {
 
-// Inputs that the product takes without complaint.
+// Inputs that the product accepts.
 std::vector<Script> Seeds();
 
-// Gives the product's first complaint. Aborts if it breaks a promise, which no input may cause.
+// Gives the product's first error. Aborts if it breaks a promise, which no input may cause.
 absl::Status Play(const Script& script);
 
 }  // namespace parashard

@@ -25,8 +25,9 @@ class Wire::End final : public Socket {
 
   bool is_sender_local() const override { return wire_.is_local; }
   bool ReadSender(uint64_t address, const Buffer& into) override {
-    constexpr uint64_t kLentBytes = 1 << 20;
-    if (!wire_.is_local || address > kLentBytes || into.size() > kLentBytes - address) return false;
+    constexpr uint64_t kReadableBytes = 1 << 20;
+    if (!wire_.is_local || address > kReadableBytes || into.size() > kReadableBytes - address)
+      return false;
     std::ranges::fill(into.As<char>(), 0);
     return true;
   }

@@ -10,7 +10,7 @@
 
 namespace parashard {
 
-// One process's world, on one thread. The caller plays all of its peers.
+// A fake network, clock and disk for one process, on one thread. The caller plays all of its peers.
 class Wire final : public Network {
  public:
   Wire();
@@ -29,8 +29,8 @@ class Wire final : public Network {
   MemoryFiles files;
   ManualClock clock;
   Runtime runtime;
-  // Whether peers seem to be on this host. The memory that they lend is a MiB of zeros at address
-  // 0.
+  // Whether peers seem to be on this host. What they send by reference is read from a MiB of
+  // zeros at address 0.
   bool is_local = false;
   std::deque<Frames> sent;
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint32_t kMostProcesses = 4096;
 
-// Flags, with the variables behind them.
+// The value of each flag, or else of its environment variable.
 class Flags {
  public:
   Flags(const std::map<std::string, std::string>& given, const Variables& variables) {
@@ -73,20 +73,20 @@ absl::Status ReadNodes(const Flags& flags, const Variables& variables, LaunchSet
   return absl::OkStatus();
 }
 
-absl::StatusOr<ProcessSet> ReadCrew(const Flags& flags, const std::string& kind,
-                                    uint32_t otherwise) {
+absl::StatusOr<ProcessSet> ReadProcessSet(const Flags& flags, const std::string& kind,
+                                          uint32_t otherwise) {
   const std::string count = "--" + kind + "_num";
   const std::string list = "--" + kind + "s";
   if (flags.Has(count) && flags.Has(list)) {
     return Invalid(flags.Source(count), " and ", flags.Source(list), " both give the ", kind,
                    "s. Use one.");
   }
-  ProcessSet crew;
-  PS_ASSIGN_OR_RETURN(crew.listed, ParseEndpoints(flags.Source(list), flags.Text(list)));
-  if (!crew.listed.empty()) return crew;
+  ProcessSet set;
+  PS_ASSIGN_OR_RETURN(set.listed, ParseEndpoints(flags.Source(list), flags.Text(list)));
+  if (!set.listed.empty()) return set;
   PS_ASSIGN_OR_RETURN(
-      crew.count, flags.Number(count, "this node's " + kind + "s", 0, kMostProcesses, otherwise));
-  return crew;
+      set.count, flags.Number(count, "this node's " + kind + "s", 0, kMostProcesses, otherwise));
+  return set;
 }
 
 absl::Status ReadProcesses(const Flags& flags, LaunchSettings& settings) {
@@ -112,10 +112,10 @@ absl::Status ReadProcesses(const Flags& flags, LaunchSettings& settings) {
       const uint32_t processes,
       flags.Number("--nproc_per_node", "this node's processes", 1, kMostProcesses,
                    usual("--server_num", std::max<uint32_t>(settings.devices.size(), 1))));
-  PS_ASSIGN_OR_RETURN(settings.trainers, ReadCrew(flags, "trainer", processes));
+  PS_ASSIGN_OR_RETURN(settings.trainers, ReadProcessSet(flags, "trainer", processes));
   PS_ASSIGN_OR_RETURN(
       settings.servers,
-      ReadCrew(flags, "server", settings.has_roles ? usual("--trainer_num", 1) : 0));
+      ReadProcessSet(flags, "server", settings.has_roles ? usual("--trainer_num", 1) : 0));
   return absl::OkStatus();
 }
 
@@ -126,6 +126,7 @@ absl::StatusOr<LaunchSettings> ReadLaunchFlags(const std::map<std::string, std::
                                                const Variables& variables) {
   const Flags flags(given, variables);
   LaunchSettings settings{
+      .mode = LaunchMode::kUserProgram,
       .log_dir = flags.Has("--log_dir") ? flags.Text("--log_dir") : "log",
       .restarts = {.setting = flags.Source("--max_restart"), .after_errors = true}};
   PS_RETURN_IF_ERROR(ReadNodes(flags, variables, settings));

@@ -9,10 +9,19 @@
 
 namespace parashard {
 
+enum class LaunchMode {
+  // The processes are `parashard train` itself. They share the launcher's standard streams, and
+  // report their outcome over a LauncherLink.
+  kLocalCluster,
+  // The processes are any program. Each writes to a log file, and has only its exit status to
+  // report.
+  kUserProgram,
+};
+
 struct RestartPolicy {
-  // Of single servers and of the whole job, together.
+  // The most restarts, of single servers and of the whole job together.
   uint32_t most = 0;
-  // Where the user sets that.
+  // The flag or key that sets `most`, for messages.
   std::string setting;
   // Whether a process that exits with an error counts, or only one that is killed or frozen.
   bool after_errors = false;
@@ -22,7 +31,8 @@ struct RestartPolicy {
   std::vector<std::string> arguments;
 };
 
-// The processes of one kind: so many on this node, or else those of the job's list that are here.
+// A node's servers or its trainers: either a count, or the job's whole list, of which the node
+// starts those at its own addresses.
 struct ProcessSet {
   uint32_t count = 0;
   std::vector<Endpoint> listed;
@@ -52,12 +62,13 @@ struct LaunchSettings {
   std::string job_id;
   // Whether the nodes are an engine's tasks, of which several may share a host.
   bool are_tasks = false;
-  // Whether `master` is the engine's choice, and so is task 0's to listen at.
+  // Whether `master` was derived from the engine's variables, so that only task 0 may listen there.
   bool is_master_derived = false;
-  // Under an engine, the launchers before this one on its host, be they of this job or not.
+  // Under an engine, the number of launchers before this one on its host, of this job or another.
   uint32_t local_rank = 0;
 
-  // Empty: the processes share the launcher's streams, and are given a LauncherLink.
+  LaunchMode mode = LaunchMode::kLocalCluster;
+  // Only for kUserProgram.
   std::string log_dir;
   RestartPolicy restarts;
 };

@@ -23,17 +23,19 @@ class Runs {
         nodes_(settings_, launcher.runtime) {}
 
   absl::Status RunAll() {
-    PS_ASSIGN_OR_RETURN(places_, nodes_.Meet(interrupt_));
+    PS_ASSIGN_OR_RETURN(processes_, nodes_.Join(interrupt_));
     for (bool is_first = true;; is_first = false) {
       PS_RETURN_IF_ERROR(nodes_.BeginRun(interrupt_));
       std::vector<std::string> program = settings_.program;
       if (!is_first) std::ranges::copy(policy_.arguments, std::back_inserter(program));
-      Supervisor supervisor(std::move(program), settings_.log_dir, launcher_.patience);
+      Supervisor supervisor(std::move(program), settings_.mode, settings_.log_dir,
+                            launcher_.peer_timeout);
       const uint32_t restarts_before = restarts_;
       const absl::StatusOr<bool> has_succeeded = RunOnce(supervisor);
       if (has_succeeded.value_or(false)) {
         // A server that was restarted at the very end would wait for a job that is over.
-        return AwaitRest(supervisor, restarts_ > restarts_before ? Seconds(1) : launcher_.patience);
+        return AwaitServers(supervisor,
+                            restarts_ > restarts_before ? Seconds(1) : launcher_.peer_timeout);
       }
       supervisor.AskToStop();
       if (has_succeeded.ok()) {
@@ -50,34 +52,35 @@ class Runs {
   absl::StatusOr<bool> RunOnce(Supervisor& supervisor) {
     const std::string job_id =
         settings_.job_id.empty() ? absl::StrCat("local-", absl::Hex(UniqueId())) : settings_.job_id;
-    for (Place& place : places_) {
-      place.environment["PADDLE_JOB_ID"] = job_id;
-      PS_RETURN_IF_ERROR(supervisor.Start(place));
+    for (ProcessSpec& spec : processes_) {
+      spec.environment["PADDLE_JOB_ID"] = job_id;
+      PS_RETURN_IF_ERROR(supervisor.Start(spec));
     }
     const Termination::Delay delay(termination_);
     for (bool has_reported = false;; Pause()) {
       PS_RETURN_IF_ERROR(interrupt_());
       if (termination_.is_requested()) return PassOnTermination(supervisor);
       const bool has_ended = supervisor.has_ended();
-      const std::optional<Supervisor::Trouble> trouble = supervisor.Poll();
-      const bool is_done = !ServesStrangers() ? supervisor.has_succeeded() : has_ended && !trouble;
+      const std::optional<Supervisor::Failure> failure = supervisor.Poll();
+      const bool is_done =
+          !ServesOtherLaunchers() ? supervisor.has_succeeded() : has_ended && !failure;
       if (is_done && !std::exchange(has_reported, true)) nodes_.ReportSuccess();
-      if (const std::optional<absl::Status> verdict = nodes_.verdict()) {
-        if (verdict->ok()) return true;
-        if (!absl::IsAborted(*verdict)) return *verdict;
-        PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, std::string(verdict->message())));
+      if (const std::optional<absl::Status> run_result = nodes_.run_result()) {
+        if (run_result->ok()) return true;
+        if (!absl::IsAborted(*run_result)) return *run_result;
+        PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, std::string(run_result->message())));
         return false;
       }
-      if (!trouble) continue;
-      ShowLog(supervisor, *trouble);
-      if (trouble->is_lost && policy_.servers_recover &&
-          supervisor.place(trouble->child).is_server) {
-        PS_RETURN_IF_ERROR(CountRestart(trouble->message, "it"));
-        PS_RETURN_IF_ERROR(supervisor.Restart(trouble->child));
+      if (!failure) continue;
+      ShowLog(supervisor, *failure);
+      if (failure->is_lost && policy_.servers_recover &&
+          supervisor.spec(failure->child).is_server) {
+        PS_RETURN_IF_ERROR(CountRestart(failure->message, "it"));
+        PS_RETURN_IF_ERROR(supervisor.Restart(failure->child));
         continue;
       }
-      nodes_.ReportFailure(trouble->message);
-      PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, trouble->message, trouble->is_lost));
+      nodes_.ReportFailure(failure->message);
+      PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, failure->message, failure->is_lost));
       return false;
     }
   }
@@ -114,23 +117,23 @@ class Runs {
     return absl::OkStatus();
   }
 
-  // Whether the job has trainers on nodes that have not met this one. Only the servers then know
-  // when it is over.
-  bool ServesStrangers() const {
-    const auto trainers_here = std::ranges::count(places_, false, &Place::is_server);
+  // Whether the job has trainers on nodes that have had no rendezvous with this one. Only the
+  // servers then know when it is over.
+  bool ServesOtherLaunchers() const {
+    const auto trainers_here = std::ranges::count(processes_, false, &ProcessSpec::is_server);
     return settings_.node_count == 1 && std::ssize(settings_.trainers.listed) > trainers_here;
   }
 
   // Gives the servers time to end by themselves.
-  absl::Status AwaitRest(Supervisor& supervisor, Seconds patience) {
-    // Processes that report have said that all is done.
-    const bool may_yet_fail = !settings_.log_dir.empty();
+  absl::Status AwaitServers(Supervisor& supervisor, Seconds timeout) {
+    // A local cluster's trainer 0 has already reported the job's success.
+    const bool may_yet_fail = settings_.mode == LaunchMode::kUserProgram;
     const SteadyClock clock;
-    for (const Seconds deadline = clock.Now() + patience;; Pause()) {
+    for (const Seconds deadline = clock.Now() + timeout;; Pause()) {
       const bool has_ended = supervisor.has_ended();
-      if (const auto trouble = supervisor.Poll(); trouble && may_yet_fail) {
-        ShowLog(supervisor, *trouble);
-        return absl::AbortedError(trouble->message);
+      if (const auto failure = supervisor.Poll(); failure && may_yet_fail) {
+        ShowLog(supervisor, *failure);
+        return absl::AbortedError(failure->message);
       }
       if (has_ended || !interrupt_().ok()) return absl::OkStatus();
       if (clock.Now() < deadline) continue;
@@ -139,8 +142,8 @@ class Runs {
     }
   }
 
-  void ShowLog(const Supervisor& supervisor, const Supervisor::Trouble& trouble) const {
-    if (const std::string tail = supervisor.LogTail(trouble.child); !tail.empty())
+  void ShowLog(const Supervisor& supervisor, const Supervisor::Failure& failure) const {
+    if (const std::string tail = supervisor.LogTail(failure.child); !tail.empty())
       launcher_.log(tail);
   }
 
@@ -150,7 +153,7 @@ class Runs {
   const Interrupt interrupt_;
   Termination& termination_;
   OtherNodes nodes_;
-  std::vector<Place> places_;
+  std::vector<ProcessSpec> processes_;
   uint32_t restarts_ = 0;
 };
 

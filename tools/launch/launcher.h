@@ -7,8 +7,9 @@
 
 namespace parashard {
 
+// Starts and supervises one node's share of a job, as torchrun does.
 struct Launcher {
-  // Runs the program once for each of this node's processes, with its place in the environment, and
+  // Runs the program once for each of this node's processes, with its rank in the environment, and
   // waits until all trainers of the job have succeeded. At a failure on any node it restarts the
   // job, if the policy allows. Otherwise, or upon cancellation, it stops the rest and says why.
   // After SIGTERM it first lets the trainers, and then the servers, end by themselves.
@@ -17,7 +18,7 @@ struct Launcher {
 
   LaunchSettings settings;
   // How long a process may be frozen, or stay after the trainers have finished.
-  Seconds patience{30};
+  Seconds peer_timeout{30};
   Logger log;
   // Needed only with several nodes.
   const Runtime* runtime = nullptr;

@@ -5,13 +5,13 @@
 
 namespace parashard {
 
-// The processes of a job all learn of its failure. Those of a local cluster hand the message to
-// their launcher, which prints it once.
+// A pipe from a process of a local cluster to its launcher. Every process of a job learns of the
+// job's failure, so each sends the message here, and the launcher prints it once.
 class LauncherLink {
  public:
   static constexpr char kVariable[] = "_PARASHARD_LAUNCHER";
   static constexpr int kDescriptor = 3;
-  // Well within a pipe's room, so a report never blocks.
+  // Well within a pipe's capacity, so a report never blocks.
   static constexpr size_t kLongestReport = 16 << 10;
   static constexpr std::string_view kSuccess = "\x06";
 

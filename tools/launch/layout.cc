@@ -14,18 +14,19 @@ namespace {
 
 using Endpoints = std::vector<Endpoint>;
 
-absl::StatusOr<Endpoint> Hold(const std::string& host, std::vector<ReservedPort>& held) {
-  PS_ASSIGN_OR_RETURN(held.emplace_back(), ReservedPort::Take(host));
-  return Endpoint{host, held.back().port};
+absl::StatusOr<Endpoint> ReservePort(const std::string& host, std::vector<ReservedPort>& reserved) {
+  PS_ASSIGN_OR_RETURN(reserved.emplace_back(), ReservedPort::Take(host));
+  return Endpoint{host, reserved.back().port};
 }
 
-absl::StatusOr<Endpoints> OwnEndpoints(const ProcessSet& crew, const std::string& given_host,
-                                       const std::string& host, std::vector<ReservedPort>& held) {
-  Endpoints own(crew.count);
+absl::StatusOr<Endpoints> OwnEndpoints(const ProcessSet& set, const std::string& given_host,
+                                       const std::string& host,
+                                       std::vector<ReservedPort>& reserved) {
+  Endpoints own(set.count);
   for (Endpoint& endpoint : own) {
-    PS_ASSIGN_OR_RETURN(endpoint, Hold(host, held));
+    PS_ASSIGN_OR_RETURN(endpoint, ReservePort(host, reserved));
   }
-  for (const Endpoint& endpoint : crew.listed) {
+  for (const Endpoint& endpoint : set.listed) {
     const bool is_here = given_host.empty() ? ReservedPort::Take(endpoint.host).ok()
                                             : ShareAnAddress(endpoint.host, given_host);
     if (is_here) own.push_back(endpoint);
@@ -33,30 +34,30 @@ absl::StatusOr<Endpoints> OwnEndpoints(const ProcessSet& crew, const std::string
   return own;
 }
 
-// The job's, in rank order.
-Endpoints All(const ProcessSet& crew, const std::vector<Node>& nodes, Endpoints Node::* kind) {
-  if (!crew.listed.empty()) return crew.listed;
+// The whole job's servers or trainers, in rank order.
+Endpoints All(const ProcessSet& set, const std::vector<Node>& nodes, Endpoints Node::* kind) {
+  if (!set.listed.empty()) return set.listed;
   Endpoints all;
   for (const Node& node : nodes) all.insert(all.end(), (node.*kind).begin(), (node.*kind).end());
   return all;
 }
 
-Place PlaceOf(const Role& role, const LaunchSettings& settings, size_t local_rank,
-              size_t local_size, size_t global_size) {
-  Place place{settings.has_roles ? role.name() : absl::StrCat("rank ", role.rank), role.is_server,
-              role.rank};
-  if (settings.has_roles) place.environment = role.ToVariables();
-  place.environment.insert({{"PADDLE_NNODES", absl::StrCat(settings.node_count)},
-                            {"PADDLE_GLOBAL_RANK", absl::StrCat(role.rank)},
-                            {"PADDLE_GLOBAL_SIZE", absl::StrCat(global_size)},
-                            {"PADDLE_LOCAL_RANK", absl::StrCat(local_rank)},
-                            {"PADDLE_LOCAL_SIZE", absl::StrCat(local_size)},
-                            {"PADDLE_RANK_IN_NODE", absl::StrCat(local_rank)},
-                            {"PADDLE_TRAINERS_NUM", absl::StrCat(role.trainer_count)}});
-  return place;
+ProcessSpec SpecOf(const Role& role, const LaunchSettings& settings, size_t local_rank,
+                   size_t local_size, size_t global_size) {
+  ProcessSpec spec{settings.has_roles ? role.name() : absl::StrCat("rank ", role.rank),
+                   role.is_server, role.rank};
+  if (settings.has_roles) spec.environment = role.ToVariables();
+  spec.environment.insert({{"PADDLE_NNODES", absl::StrCat(settings.node_count)},
+                           {"PADDLE_GLOBAL_RANK", absl::StrCat(role.rank)},
+                           {"PADDLE_GLOBAL_SIZE", absl::StrCat(global_size)},
+                           {"PADDLE_LOCAL_RANK", absl::StrCat(local_rank)},
+                           {"PADDLE_LOCAL_SIZE", absl::StrCat(local_size)},
+                           {"PADDLE_RANK_IN_NODE", absl::StrCat(local_rank)},
+                           {"PADDLE_TRAINERS_NUM", absl::StrCat(role.trainer_count)}});
+  return spec;
 }
 
-// Empty if trainer 0 is on a node that this one has not met.
+// Empty if trainer 0 is on a node that has had no rendezvous with this one.
 std::string RpcMaster(const std::vector<Node>& nodes, const Endpoint& first_trainer) {
   for (const Node& node : nodes) {
     if (!node.trainers.empty() && node.trainers[0] == first_trainer) {
@@ -93,15 +94,15 @@ Neighbours CountNeighbours(const LaunchSettings& settings, const std::vector<Nod
 }
 
 absl::Status HandOutMetricsPorts(const Endpoint& first, size_t skipped,
-                                 std::vector<Place>& places) {
+                                 std::vector<ProcessSpec>& specs) {
   size_t port = first.port + skipped;
-  if (port + places.size() - 1 > std::numeric_limits<uint16_t>::max()) {
+  if (port + specs.size() - 1 > std::numeric_limits<uint16_t>::max()) {
     return Invalid(kMetricsVariable, " is ", first.ToString(),
-                   ", which leaves no port for each of ", skipped + places.size(),
+                   ", which leaves no port for each of ", skipped + specs.size(),
                    " processes on this host");
   }
-  for (Place& place : places) {
-    place.environment[kMetricsVariable] =
+  for (ProcessSpec& spec : specs) {
+    spec.environment[kMetricsVariable] =
         Endpoint{first.host, static_cast<uint16_t>(port++)}.ToString();
   }
   return absl::OkStatus();
@@ -110,19 +111,20 @@ absl::Status HandOutMetricsPorts(const Endpoint& first, size_t skipped,
 }  // namespace
 
 absl::StatusOr<Node> Node::Reserve(const LaunchSettings& settings,
-                                   std::vector<ReservedPort>& held) {
+                                   std::vector<ReservedPort>& reserved) {
   std::string host = settings.host.empty() ? "127.0.0.1" : settings.host;
   if (settings.host.empty() && settings.node_count > 1) {
     PS_ASSIGN_OR_RETURN(host, OwnHostFacing(settings.master->host));
   }
   Node node;
-  PS_ASSIGN_OR_RETURN(node.servers, OwnEndpoints(settings.servers, settings.host, host, held));
-  PS_ASSIGN_OR_RETURN(node.trainers, OwnEndpoints(settings.trainers, settings.host, host, held));
+  PS_ASSIGN_OR_RETURN(node.servers, OwnEndpoints(settings.servers, settings.host, host, reserved));
+  PS_ASSIGN_OR_RETURN(node.trainers,
+                      OwnEndpoints(settings.trainers, settings.host, host, reserved));
   for (const Endpoint& trainer : node.trainers) {
-    PS_ASSIGN_OR_RETURN(node.rpc_workers.emplace_back(), Hold(trainer.host, held));
+    PS_ASSIGN_OR_RETURN(node.rpc_workers.emplace_back(), ReservePort(trainer.host, reserved));
   }
-  const auto is_split = [](const ProcessSet& crew, const Endpoints& own) {
-    return own.size() < crew.listed.size();
+  const auto is_split = [](const ProcessSet& set, const Endpoints& own) {
+    return own.size() < set.listed.size();
   };
   const bool is_part =
       is_split(settings.servers, node.servers) || is_split(settings.trainers, node.trainers);
@@ -145,19 +147,19 @@ std::string Node::Encode() const {
 }
 
 absl::StatusOr<Node> Node::Decode(std::string_view text) {
-  constexpr char kPlace[] = "another node's addresses";
+  constexpr char kSource[] = "another node's addresses";
   std::vector<std::string_view> lists = absl::StrSplit(text, ';');
   lists.resize(3);
   Node node;
-  PS_ASSIGN_OR_RETURN(node.servers, ParseEndpoints(kPlace, lists[0]));
-  PS_ASSIGN_OR_RETURN(node.trainers, ParseEndpoints(kPlace, lists[1]));
-  PS_ASSIGN_OR_RETURN(node.rpc_workers, ParseEndpoints(kPlace, lists[2]));
-  if (node.rpc_workers.size() != node.trainers.size()) return Invalid(kPlace, " are incomplete");
+  PS_ASSIGN_OR_RETURN(node.servers, ParseEndpoints(kSource, lists[0]));
+  PS_ASSIGN_OR_RETURN(node.trainers, ParseEndpoints(kSource, lists[1]));
+  PS_ASSIGN_OR_RETURN(node.rpc_workers, ParseEndpoints(kSource, lists[2]));
+  if (node.rpc_workers.size() != node.trainers.size()) return Invalid(kSource, " are incomplete");
   return node;
 }
 
-absl::StatusOr<std::vector<Place>> LayOut(const LaunchSettings& settings,
-                                          const std::vector<Node>& nodes, uint32_t own) {
+absl::StatusOr<std::vector<ProcessSpec>> LayOut(const LaunchSettings& settings,
+                                                const std::vector<Node>& nodes, uint32_t own) {
   const Endpoints trainers = All(settings.trainers, nodes, &Node::trainers);
   Role role{.trainer_count = static_cast<uint32_t>(trainers.size()),
             .servers = All(settings.servers, nodes, &Node::servers)};
@@ -166,37 +168,37 @@ absl::StatusOr<std::vector<Place>> LayOut(const LaunchSettings& settings,
   }
   const Node& node = nodes[own];
   const Neighbours before = CountNeighbours(settings, nodes, own);
-  std::vector<Place> places;
+  std::vector<ProcessSpec> specs;
   role.is_server = true;
   for (size_t i = 0; i < node.servers.size(); ++i) {
     role.rank = std::ranges::find(role.servers, node.servers[i]) - role.servers.begin();
-    places.push_back(PlaceOf(role, settings, i, node.servers.size(), role.servers.size()));
+    specs.push_back(SpecOf(role, settings, i, node.servers.size(), role.servers.size()));
   }
   role.is_server = false;
   for (size_t i = 0; i < node.trainers.size(); ++i) {
     const Endpoint& endpoint = node.trainers[i];
     role.rank = std::ranges::find(trainers, endpoint) - trainers.begin();
-    Place& place =
-        places.emplace_back(PlaceOf(role, settings, i, node.trainers.size(), trainers.size()));
-    place.environment.insert({{"PADDLE_TRAINER_ID", absl::StrCat(role.rank)},
-                              {"PADDLE_CURRENT_ENDPOINT", endpoint.ToString()},
-                              {"POD_IP", endpoint.host},
-                              {"PADDLE_PORT", absl::StrCat(endpoint.port)},
-                              {"PADDLE_WORKER_ENDPOINT", node.rpc_workers[i].ToString()},
-                              {"PADDLE_MASTER_ENDPOINT", RpcMaster(nodes, trainers[0])}});
+    ProcessSpec& spec =
+        specs.emplace_back(SpecOf(role, settings, i, node.trainers.size(), trainers.size()));
+    spec.environment.insert({{"PADDLE_TRAINER_ID", absl::StrCat(role.rank)},
+                             {"PADDLE_CURRENT_ENDPOINT", endpoint.ToString()},
+                             {"POD_IP", endpoint.host},
+                             {"PADDLE_PORT", absl::StrCat(endpoint.port)},
+                             {"PADDLE_WORKER_ENDPOINT", node.rpc_workers[i].ToString()},
+                             {"PADDLE_MASTER_ENDPOINT", RpcMaster(nodes, trainers[0])}});
     if (!settings.devices.empty()) {
-      place.environment["FLAGS_selected_gpus"] =
+      spec.environment["FLAGS_selected_gpus"] =
           absl::StrCat(settings.devices[(before.trainers + i) % settings.devices.size()]);
     }
   }
-  for (Place& place : places) {
-    place.environment.insert({{"PADDLE_TRAINER_ENDPOINTS", JoinEndpoints(trainers)},
-                              {"PADDLE_MASTER", trainers[0].ToString()}});
+  for (ProcessSpec& spec : specs) {
+    spec.environment.insert({{"PADDLE_TRAINER_ENDPOINTS", JoinEndpoints(trainers)},
+                             {"PADDLE_MASTER", trainers[0].ToString()}});
   }
   if (settings.metrics) {
-    PS_RETURN_IF_ERROR(HandOutMetricsPorts(*settings.metrics, before.processes, places));
+    PS_RETURN_IF_ERROR(HandOutMetricsPorts(*settings.metrics, before.processes, specs));
   }
-  return places;
+  return specs;
 }
 
 }  // namespace parashard

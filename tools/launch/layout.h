@@ -12,9 +12,9 @@ namespace parashard {
 
 // The addresses of one node's processes.
 struct Node {
-  // Picks this node's own, and adds the ports that must be held for them to `held`.
+  // Picks this node's own, and adds the ports that must be reserved for them to `reserved`.
   static absl::StatusOr<Node> Reserve(const LaunchSettings& settings,
-                                      std::vector<ReservedPort>& held);
+                                      std::vector<ReservedPort>& reserved);
 
   std::string Encode() const;
   static absl::StatusOr<Node> Decode(std::string_view text);
@@ -24,8 +24,8 @@ struct Node {
   std::vector<Endpoint> rpc_workers;  // One for each trainer.
 };
 
-// One process's place in a job.
-struct Place {
+// One process to start: its role, its rank and the variables that tell it so.
+struct ProcessSpec {
   std::string name;  // "server 1", "trainer 0" or "rank 3".
   bool is_server;
   uint32_t rank;
@@ -33,7 +33,7 @@ struct Place {
 };
 
 // The processes of `nodes[own]`: its servers, and then its trainers.
-absl::StatusOr<std::vector<Place>> LayOut(const LaunchSettings& settings,
-                                          const std::vector<Node>& nodes, uint32_t own);
+absl::StatusOr<std::vector<ProcessSpec>> LayOut(const LaunchSettings& settings,
+                                                const std::vector<Node>& nodes, uint32_t own);
 
 }  // namespace parashard

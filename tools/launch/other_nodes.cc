@@ -23,10 +23,10 @@ absl::Status OtherNodes::ListenIfMaster() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Place>> OtherNodes::Meet(const Interrupt& interrupt) {
+absl::StatusOr<std::vector<ProcessSpec>> OtherNodes::Join(const Interrupt& interrupt) {
   if (runtime_) {
-    const char* place = settings_.is_master_derived ? "task 0's host" : "--master";
-    PS_RETURN_IF_ERROR(AwaitName(*runtime_, place, settings_.master->host, interrupt));
+    const char* source = settings_.is_master_derived ? "task 0's host" : "--master";
+    PS_RETURN_IF_ERROR(AwaitName(*runtime_, source, settings_.master->host, interrupt));
   }
   PS_ASSIGN_OR_RETURN(const Node own, Node::Reserve(settings_, ports_));
   if (!runtime_) return LayOut(settings_, {own}, 0);
@@ -35,55 +35,56 @@ absl::StatusOr<std::vector<Place>> OtherNodes::Meet(const Interrupt& interrupt) 
   if (!bound.ok() && settings_.is_master_derived) {
     return Refused(bound.message(), ". Set PADDLE_MASTER to task 0's host and a free port.");
   }
-  rendezvous_ = std::make_unique<Rendezvous>(
-      *runtime_, "the master " + settings_.noun(), *settings_.master,
-      proto::EnterT{.noun = settings_.noun(),
-                    .job = settings_.job_id,
-                    .size = settings_.node_count,
-                    .rank = settings_.node_rank ? static_cast<int32_t>(*settings_.node_rank) : -1},
-      listener_.get());
+  rendezvous_ =
+      std::make_unique<Rendezvous>(*runtime_, "the master " + settings_.noun(), *settings_.master,
+                                   proto::JoinT{.job = settings_.job_id,
+                                                .size = settings_.node_count,
+                                                .rank = settings_.node_rank.value_or(0),
+                                                .noun = settings_.noun(),
+                                                .needs_rank = !settings_.node_rank},
+                                   listener_.get());
   if (listener_ != nullptr)
-    listener_->Start({{proto::Service::Rendezvous, rendezvous_->service()}});
-  const auto seating = rendezvous_->Enter(own.Encode(), interrupt);
-  if (!seating.ok()) {
-    if (listener_ != nullptr || settings_.node_rank != 0 || absl::IsCancelled(seating.status())) {
-      return seating.status();
+    listener_->Start({{proto::Service::Coordinator, rendezvous_->service()}});
+  const auto addresses = rendezvous_->Join(own.Encode(), interrupt);
+  if (!addresses.ok()) {
+    if (listener_ != nullptr || settings_.node_rank != 0 || absl::IsCancelled(addresses.status())) {
+      return addresses.status();
     }
-    return Refused(seating.status().message(), " (this node ", bound.message(), ")");
+    return Refused(addresses.status().message(), " (this node ", bound.message(), ")");
   }
-  rank_ = seating->rank;
   std::vector<Node> nodes;
-  for (const std::string& text : seating->values) {
-    PS_ASSIGN_OR_RETURN(nodes.emplace_back(), Node::Decode(text));
+  for (const Buffer& encoded : *addresses) {
+    PS_ASSIGN_OR_RETURN(nodes.emplace_back(), Node::Decode(encoded.view()));
   }
-  return LayOut(settings_, nodes, rank_);
+  return LayOut(settings_, nodes, rendezvous_->rank());
 }
 
-// Each run has two rounds: one before it, and one that ends with it.
+// Each run has two barriers: one before it starts, and one that completes or fails when it ends.
 absl::Status OtherNodes::BeginRun(const Interrupt& interrupt) {
-  verdict_ = {};
+  run_result_ = {};
   if (!runtime_) return absl::OkStatus();
-  PS_RETURN_IF_ERROR(rendezvous_->Gather(++round_, "stop its last run").Wait(interrupt).status());
-  verdict_ = rendezvous_->Watch(++round_);
+  PS_RETURN_IF_ERROR(
+      Arrive({.number = ++barrier_, .label = "stop its last run"}).Wait(interrupt).status());
+  run_result_ = Arrive({.number = ++barrier_, .only_observes = true});
   return absl::OkStatus();
 }
 
 void OtherNodes::ReportSuccess() {
   if (listener_ != nullptr) listener_->SetClosing();
-  runtime_ ? void(rendezvous_->Gather(round_, "finish")) : verdict_.Set(Message());
+  if (!runtime_) return run_result_.Set(Message());
+  Arrive({.number = barrier_, .label = "finish"});
 }
 
 void OtherNodes::ReportFailure(const std::string& failure) {
-  if (runtime_) rendezvous_->FailRound(round_, Here(failure));
+  if (runtime_) Arrive({.number = barrier_, .failure = Here(failure)});
 }
 
 absl::StatusOr<std::string> OtherNodes::FindLoss(const std::string& own,
                                                  const Interrupt& interrupt) {
   if (!runtime_) return own;
-  PS_ASSIGN_OR_RETURN(
-      const Message all,
-      rendezvous_->Gather(++round_, "look at its processes", own.empty() ? "" : Here(own))
-          .Wait(interrupt));
+  const auto losses = Arrive({.number = ++barrier_, .label = "look at its processes"},
+                             {Buffer::CopyOf(own.empty() ? "" : Here(own))});
+  PS_ASSIGN_OR_RETURN(const Message all, losses.Wait(interrupt));
   for (const Buffer& loss : all.arrays) {
     if (!loss.view().empty()) return std::string(loss.view());
   }
@@ -91,16 +92,17 @@ absl::StatusOr<std::string> OtherNodes::FindLoss(const std::string& own,
 }
 
 std::string OtherNodes::Here(const std::string& event) const {
-  return absl::StrCat(settings_.are_tasks ? "in task " : "on node ", rank_, ", ", event);
+  return absl::StrCat(settings_.are_tasks ? "in task " : "on node ", rendezvous_->rank(), ", ",
+                      event);
 }
 
-std::optional<absl::Status> OtherNodes::verdict() const {
-  return verdict_.is_ready() ? std::optional(verdict_.Wait().status()) : std::nullopt;
+std::optional<absl::Status> OtherNodes::run_result() const {
+  return run_result_.is_ready() ? std::optional(run_result_.Wait().status()) : std::nullopt;
 }
 
 void OtherNodes::Leave(const std::string& reason) {
   if (listener_ != nullptr) listener_->SetClosing();
-  if (rendezvous_ != nullptr) rendezvous_->Quit(reason, /*stays_for_others=*/true);
+  if (rendezvous_ != nullptr) rendezvous_->Leave(reason, /*waits_for_others=*/true);
 }
 
 }  // namespace parashard

@@ -8,7 +8,7 @@
 
 namespace parashard {
 
-// The file that takes one process's output. What it held before stays.
+// The log file that one process's output is appended to.
 class ProcessLog {
  public:
   static absl::StatusOr<ProcessLog> Open(const std::string& folder, const std::string& name);
@@ -16,7 +16,8 @@ class ProcessLog {
   // The last lines written since it was opened, under a heading. Empty if there are none.
   std::string Tail() const;
 
-  // Copies what is new to standard output: all of it, or else what a slow reader has room for.
+  // Copies what is new to standard output: all of it, or else what a slow reader can take without
+  // blocking.
   void Echo(bool waits_for_reader);
 
   int fd() const { return file_.get(); }

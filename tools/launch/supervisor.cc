@@ -29,7 +29,7 @@ std::string Supervisor::Child::DescribeExit(const ExitStatus& exit) const {
   std::string text = absl::StrCat(name(), " ", exit.Describe());
   if (exit.signal == SIGKILL && CountOutOfMemoryKills() > kills_before) {
     absl::StrAppend(&text, " after the kernel ran out of memory (",
-                    place.is_server ? kServerMemoryAdvice : kTrainerMemoryAdvice, ")");
+                    spec.is_server ? kServerMemoryAdvice : kTrainerMemoryAdvice, ")");
   }
   return text;
 }
@@ -46,37 +46,36 @@ void Supervisor::AskToStop() {
   if (kill_at_) return;
   kill_at_ = clock_.Now() + kGrace;
   for (const Child& child : children_) {
-    // Those that report are parashard's own, which would take SIGTERM as a call to save.
-    child.process->Signal(log_dir_.empty() ? SIGINT : SIGTERM);
+    // A local cluster's processes would take SIGTERM as a request to save.
+    child.process->Signal(mode_ == LaunchMode::kLocalCluster ? SIGINT : SIGTERM);
     child.process->Signal(SIGCONT);
   }
 }
 
 void Supervisor::Terminate(bool servers) {
   for (const Child& child : children_) {
-    if (child.place.is_server == servers) child.process->Signal(SIGTERM);
+    if (child.spec.is_server == servers) child.process->Signal(SIGTERM);
     child.process->Signal(SIGCONT);
   }
 }
 
-absl::StatusOr<Supervisor::Child> Supervisor::Spawn(const Place& place) const {
-  Child child{.place = place, .last_running = time_.now(), .kills_before = CountOutOfMemoryKills()};
-  Command command{program_, place.environment};
-  Descriptor lent;
-  if (log_dir_.empty()) {
+absl::StatusOr<Supervisor::Child> Supervisor::Spawn(const ProcessSpec& spec) const {
+  Child child{.spec = spec, .last_running = time_.now(), .kills_before = CountOutOfMemoryKills()};
+  Command command{program_, spec.environment};
+  Descriptor inherited;
+  if (mode_ == LaunchMode::kLocalCluster) {
     PS_ASSIGN_OR_RETURN(Pipe report, Pipe::Create());
     fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
     child.report = std::move(report.read_end);
-    lent = std::move(report.write_end);
-    command.descriptors = {{LauncherLink::kDescriptor, lent.get()}};
+    inherited = std::move(report.write_end);
+    command.descriptors = {{LauncherLink::kDescriptor, inherited.get()}};
     command.environment[LauncherLink::kVariable] = "1";
   } else {
-    const std::string name =
-        absl::StrCat(place.is_server ? "serverlog." : "workerlog.", place.rank);
+    const std::string name = absl::StrCat(spec.is_server ? "serverlog." : "workerlog.", spec.rank);
     PS_ASSIGN_OR_RETURN(child.log, ProcessLog::Open(log_dir_, name));
     // It is not in the terminal's foreground, so reading from that would stop it.
-    lent = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
-    command.descriptors = {{STDIN_FILENO, lent.get()},
+    inherited = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
+    command.descriptors = {{STDIN_FILENO, inherited.get()},
                            {STDOUT_FILENO, child.log->fd()},
                            {STDERR_FILENO, child.log->fd()}};
   }
@@ -84,8 +83,8 @@ absl::StatusOr<Supervisor::Child> Supervisor::Spawn(const Place& place) const {
   return child;
 }
 
-absl::Status Supervisor::Start(const Place& place) {
-  PS_ASSIGN_OR_RETURN(Child child, Spawn(place));
+absl::Status Supervisor::Start(const ProcessSpec& spec) {
+  PS_ASSIGN_OR_RETURN(Child child, Spawn(spec));
   children_.push_back(std::move(child));
   return absl::OkStatus();
 }
@@ -95,38 +94,39 @@ absl::Status Supervisor::Restart(size_t child) {
   old.Signal(SIGKILL);
   // The new one needs its port and its folder.
   while (!old.Poll()) Pause();
-  PS_ASSIGN_OR_RETURN(children_[child], Spawn(children_[child].place));
+  PS_ASSIGN_OR_RETURN(children_[child], Spawn(children_[child].spec));
   return absl::OkStatus();
 }
 
 void Supervisor::Echo(bool waits_for_reader) {
   const auto trainer =
-      std::ranges::find(children_, false, [](Child& one) { return one.place.is_server; });
+      std::ranges::find(children_, false, [](Child& one) { return one.spec.is_server; });
   if (trainer != children_.end() && trainer->log) trainer->log->Echo(waits_for_reader);
 }
 
-// A process that an exception ends tells the others first, and they may well exit before it.
-std::optional<Supervisor::Trouble> Supervisor::FindCause(size_t failed) {
+// A Python trainer that raises tells the job first, so the others may well exit before it. Their
+// logs are the only place where the launcher can read which trainer that was.
+std::optional<Supervisor::Failure> Supervisor::FindCause(size_t failed) {
   constexpr Seconds kTimeToExit(5);
   const std::string tail = LogTail(failed);
   for (size_t i = 0; i < children_.size(); ++i) {
     Child& child = children_[i];
-    if (!absl::StrContains(tail, child.place.name + ": it has ended with an exception")) continue;
+    if (!absl::StrContains(tail, child.spec.name + ": it has ended with an exception")) continue;
     for (const Seconds end = clock_.Now() + kTimeToExit;
          !child.process->Poll() && clock_.Now() < end;)
       Pause();
     const std::optional<ExitStatus> exit = child.process->Poll();
-    return Trouble{
+    return Failure{
         i, absl::StrCat(child.name(), " ", exit ? exit->Describe() : "has raised an exception"),
         false};
   }
   return std::nullopt;
 }
 
-std::optional<Supervisor::Trouble> Supervisor::Poll() {
+std::optional<Supervisor::Failure> Supervisor::Poll() {
   time_.Tick();
   Echo(/*waits_for_reader=*/false);
-  std::optional<Trouble> failure;
+  std::optional<Failure> failure;
   for (size_t i = 0; i < children_.size() && !failure; ++i) {
     Child& child = children_[i];
     const std::optional<ExitStatus> exit = child.process->Poll();
@@ -136,27 +136,27 @@ std::optional<Supervisor::Trouble> Supervisor::Poll() {
   }
   if (failure && failure->is_lost) return failure;
   if (auto cause = failure ? FindCause(failure->child) : std::nullopt) return cause;
-  // The others may be the first to give up on it.
-  if (auto frozen = FindFrozen(failure ? patience_ / 2 : patience_)) return frozen;
+  // The others may have failed because they gave up on a frozen one.
+  if (auto frozen = FindFrozen(failure ? peer_timeout_ / 2 : peer_timeout_)) return frozen;
   return failure;
 }
 
-std::optional<Supervisor::Trouble> Supervisor::FindLost() {
+std::optional<Supervisor::Failure> Supervisor::FindLost() {
   for (size_t i = 0; i < children_.size(); ++i) {
     const std::optional<ExitStatus> exit = children_[i].process->Poll();
     if (exit && exit->signal != 0) {
-      return Trouble{i, children_[i].DescribeExit(*exit), true};
+      return Failure{i, children_[i].DescribeExit(*exit), true};
     }
   }
-  return FindFrozen(patience_ / 2);
+  return FindFrozen(peer_timeout_ / 2);
 }
 
-std::optional<Supervisor::Trouble> Supervisor::FindFrozen(Seconds at_least) {
+std::optional<Supervisor::Failure> Supervisor::FindFrozen(Seconds at_least) {
   for (size_t i = 0; i < children_.size(); ++i) {
     Child& child = children_[i];
     if (!child.process->IsStopped()) child.last_running = time_.now();
     if (const Seconds frozen = time_.now() - child.last_running; frozen >= at_least) {
-      return Trouble{i,
+      return Failure{i,
                      absl::StrCat(child.name(), " has been frozen for ", FormatSeconds(frozen),
                                   " (PARASHARD_PEER_TIMEOUT)"),
                      true};
@@ -168,11 +168,11 @@ std::optional<Supervisor::Trouble> Supervisor::FindFrozen(Seconds at_least) {
 bool Supervisor::has_succeeded() {
   return std::ranges::any_of(children_,
                              [](Child& child) {
-                               return !child.place.is_server &&
+                               return !child.spec.is_server &&
                                       child.ReadReport() == LauncherLink::kSuccess;
                              }) ||
          std::ranges::all_of(children_, [](const Child& child) {
-           return child.place.is_server ||
+           return child.spec.is_server ||
                   child.process->Poll().value_or(ExitStatus{.code = 1}).ok();
          });
 }
@@ -181,7 +181,7 @@ bool Supervisor::has_ended() { return has_ended(/*servers=*/false) && has_ended(
 
 bool Supervisor::has_ended(bool servers) {
   return std::ranges::all_of(children_, [&](const Child& child) {
-    return child.place.is_server != servers || child.process->Poll().has_value();
+    return child.spec.is_server != servers || child.process->Poll().has_value();
   });
 }
 

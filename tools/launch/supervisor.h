@@ -12,38 +12,45 @@
 
 namespace parashard {
 
-// The processes of one run of a job on this node. None outlives this object, or this process.
+// A process supervisor for one run of a job on this node. It starts the processes and detects those
+// that fail, are killed or freeze. No process outlives this object, or this process. Not
+// thread-safe.
 class Supervisor {
  public:
-  struct Trouble {
+  struct Failure {
     size_t child;
     std::string message;
     bool is_lost;  // It was killed or frozen, and did not fail by itself.
   };
 
-  // `log_dir` is as in LaunchSettings. A process may be frozen for as long as `patience`.
-  Supervisor(std::vector<std::string> program, std::string log_dir, Seconds patience)
-      : program_(std::move(program)), log_dir_(std::move(log_dir)), patience_(patience) {}
+  // `mode` and `log_dir` are as in LaunchSettings. A process may be frozen for up to
+  // `peer_timeout`.
+  Supervisor(std::vector<std::string> program, LaunchMode mode, std::string log_dir,
+             Seconds peer_timeout)
+      : program_(std::move(program)),
+        mode_(mode),
+        log_dir_(std::move(log_dir)),
+        peer_timeout_(peer_timeout) {}
 
-  // Gives the processes a moment to remove what they made, and then kills them.
+  // Calls AskToStop, and kills the processes that are left after its grace period.
   ~Supervisor();
 
-  absl::Status Start(const Place& place);
+  absl::Status Start(const ProcessSpec& spec);
   absl::Status Restart(size_t child);
 
   // Call many times a second. It also copies the first trainer's log to standard output.
-  std::optional<Trouble> Poll();
+  std::optional<Failure> Poll();
 
   // Once the job has failed elsewhere: a process here that was killed or is frozen, if any.
-  std::optional<Trouble> FindLost();
+  std::optional<Failure> FindLost();
 
-  // Starts that moment.
+  // Signals the processes to stop, and starts the grace period in which they can clean up.
   void AskToStop();
 
-  // Sends SIGTERM to the servers or else to the trainers, and sets them no time.
+  // Sends SIGTERM to the servers or else to the trainers, with no time limit.
   void Terminate(bool servers);
 
-  // The destructor then copies only what a slow reader of standard output has room for.
+  // The destructor then copies only what a slow reader of standard output can take at once.
   void StopWaitingForReader() { waits_for_reader_ = false; }
 
   // Whether the trainers here have all exited, or one has reported the job's success.
@@ -52,16 +59,16 @@ class Supervisor {
   // Likewise, of the servers or else of the trainers.
   bool has_ended(bool servers);
 
-  const Place& place(size_t child) const { return children_[child].place; }
+  const ProcessSpec& spec(size_t child) const { return children_[child].spec; }
   std::string LogTail(size_t child) const;
 
  private:
   struct Child {
-    std::string name() const { return absl::StrCat(place.name, " (pid ", process->pid(), ")"); }
+    std::string name() const { return absl::StrCat(spec.name, " (pid ", process->pid(), ")"); }
     const std::string& ReadReport();
     std::string DescribeExit(const ExitStatus& exit) const;
 
-    Place place;
+    ProcessSpec spec;
     std::unique_ptr<Subprocess> process;
     std::optional<ProcessLog> log;
     Descriptor report;
@@ -70,14 +77,15 @@ class Supervisor {
     uint64_t kills_before = 0;  // By the kernel, for lack of memory.
   };
 
-  absl::StatusOr<Child> Spawn(const Place& place) const;
-  std::optional<Trouble> FindCause(size_t failed);
-  std::optional<Trouble> FindFrozen(Seconds at_least);
+  absl::StatusOr<Child> Spawn(const ProcessSpec& spec) const;
+  std::optional<Failure> FindCause(size_t failed);
+  std::optional<Failure> FindFrozen(Seconds at_least);
   void Echo(bool waits_for_reader);
 
   const std::vector<std::string> program_;
+  const LaunchMode mode_;
   const std::string log_dir_;
-  const Seconds patience_;
+  const Seconds peer_timeout_;
   const SteadyClock clock_;
   AwakeTime time_{clock_, Seconds(0.5)};
   std::optional<Seconds> kill_at_;
@@ -85,7 +93,7 @@ class Supervisor {
   std::vector<Child> children_;
 };
 
-// Between two looks at the processes.
+// Sleeps between two polls of the processes.
 void Pause();
 
 }  // namespace parashard

@@ -15,8 +15,9 @@ absl::Status MakeTasksNodes(const Engine& engine, const Variables& variables,
   PS_ASSIGN_OR_RETURN(const std::vector<Endpoint> given,
                       ParseEndpoints("PADDLE_MASTER", variables("PADDLE_MASTER")));
   settings.is_master_derived = given.empty();
-  PS_ASSIGN_OR_RETURN(settings.master,
-                      given.empty() ? engine.PlaceOf(Engine::Meeting::kLaunchers) : given[0]);
+  PS_ASSIGN_OR_RETURN(
+      settings.master,
+      given.empty() ? engine.RendezvousEndpoint(Engine::RendezvousKind::kLaunchers) : given[0]);
   return absl::OkStatus();
 }
 

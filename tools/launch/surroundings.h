@@ -1,6 +1,7 @@
 #pragma once
 
-// What a launcher takes from the engine and the variables around it.
+// The launch settings that come from an engine (Slurm, torchrun or Open MPI) and from the
+// environment.
 
 #include <string>
 

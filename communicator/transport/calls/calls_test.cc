@@ -213,7 +213,7 @@ TEST(Channel, ADeadlineOrAnOversizedFrameFailsOnlyItsOwnCall) {
                         "server 3", "did not answer within 0.1 s"));
   EXPECT_TRUE(FailsWith(channel.CallAndWait(kService, {Buffer::Allocate(kMaxFrameBytes + 1)}),
                         "over the limit"));
-  EXPECT_TRUE(FailsWith(channel.CallAndWait(proto::Service::Store, {}), "no such service"));
+  EXPECT_TRUE(FailsWith(channel.CallAndWait(proto::Service::Coordinator, {}), "no such service"));
   Must(channel.CallAndWait(kService, {}));
 }
 

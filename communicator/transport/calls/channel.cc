@@ -281,10 +281,12 @@ absl::Status Channel::CheckSilence() {
     return Error(absl::StatusCode::kUnavailable, SilenceComplaint(timeouts));
   }
   if (silence >= (instance_ == 0 ? timeouts.start : timeouts.recovery())) {
-    return Error(
+    absl::Status absence = Error(
         absl::StatusCode::kUnavailable,
         absl::StrCat(instance_ == 0 ? AbsenceComplaint(timeouts) : NoReturnComplaint(timeouts),
-                     last_failure_.empty() ? "" : ". It had failed: ", last_failure_));
+                     last_failure_.empty() ? "" : ". It had failed: ", last_words_));
+    absence.SetPayload(kServerAbsent, absl::Cord());
+    return absence;
   }
   if (silence >= next_notice_) {
     next_notice_ *= 2;

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/cord.h"
 #include "common/concurrency/future.h"
 #include "communicator/transport/error_subject.h"
 #include "communicator/transport/flow_control/credit_sender.h"
@@ -17,6 +18,13 @@
 #include "communicator/transport/runtime.h"
 
 namespace parashard {
+
+inline constexpr char kServerAbsent[] = "parashard/server-absent";
+
+// Whether a channel has failed because its server did not start, or come back, in time.
+inline bool IsServerAbsent(const absl::Status& status) {
+  return status.GetPayload(kServerAbsent).has_value();
+}
 
 struct ChannelOptions {
   // Runs once, on any thread, unless the channel is aborted first. Must not block.

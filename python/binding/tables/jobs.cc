@@ -1,4 +1,4 @@
-// A process's place in its job, and a trainer's membership of it.
+// A process's role in its job, and a trainer's membership of it.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -14,28 +14,49 @@
 namespace parashard::python {
 namespace {
 
-// Ctrl-C in a meeting ends the job, as the others could no longer count on this trainer.
-template <typename Meet>
-auto Attend(const Job& self, Meet meet) {
-  return self.Use([&](TrainerLink& link, const Interrupt& interrupt) {
-    return RunCancellable(*link.cancellation(), interrupt, [&] { return link.Attend(meet); });
+// Ctrl-C at a barrier ends the job, as the others could no longer count on this trainer.
+template <typename Call>
+auto RunBarrier(const JobMembership& self, Call call) {
+  return self.Use([&](BackgroundMembership& trainer, const Interrupt& interrupt) {
+    return RunCancellable(*trainer.cancellation, interrupt,
+                          [&]() -> decltype(call(trainer.membership)) {
+                            PS_RETURN_IF_ERROR(trainer.AwaitJoined(nullptr));
+                            const std::lock_guard lock(trainer.mutex);
+                            return call(trainer.membership);
+                          });
   });
 }
 
-nb::list Gather(const Job& self, const std::string& label, const nb::bytes& value) {
+// A `failure` ends the job for all. Returns soon, even if no server has ever answered.
+void Leave(JobMembership& self, const std::string& failure) {
+  constexpr Seconds kTimeToJoin(1);
+  const Clock& clock = self.runtime().clock;
+  self.Use([&](BackgroundMembership& trainer, const Interrupt&) {
+    trainer.AwaitJoined(WithDeadline(nullptr, clock, kTimeToJoin)).IgnoreError();
+    absl::Status outcome = trainer.cancellation->status();
+    if (!failure.empty()) outcome.Update(Refused(failure));
+    trainer.Abort();
+    const std::lock_guard lock(trainer.mutex);
+    trainer.membership.Leave(outcome).IgnoreError();
+    return absl::OkStatus();
+  });
+  self.Close();
+}
+
+nb::list Gather(const JobMembership& self, const std::string& label, const nb::bytes& value) {
   const std::string own = ToString(value);
   nb::list values;
   for (const std::string& one :
-       Attend(self, [&](Membership& job) { return job.Gather(label, own); })) {
+       RunBarrier(self, [&](Membership& job) { return job.Gather(label, own); })) {
     values.append(ToBytes(one));
   }
   return values;
 }
 
-Buffer Sum(const Job& self, const std::string& label, nb::handle values) {
+Buffer Sum(const JobMembership& self, const std::string& label, nb::handle values) {
   const Buffer own = Borrow(values);
   return Buffer::CopyOf<double>(
-      Attend(self, [&](Membership& job) { return job.Sum(label, own.As<double>()); }));
+      RunBarrier(self, [&](Membership& job) { return job.Sum(label, own.As<double>()); }));
 }
 
 // A port that the other trainers can reach.
@@ -92,34 +113,28 @@ void DefineJobs(nb::module_& module) {
       .def(nb::init<const std::string&>())
       .def_ro("endpoint", &HeldPort::endpoint);
 
-  nb::class_<Job>(module, "Job")
+  nb::class_<JobMembership>(module, "JobMembership")
       .def("__init__",
-           [](Job* self, const Role& role) {
-             new (self) Job([&](const Runtime& runtime, const Interrupt&) {
-               return absl::StatusOr<std::unique_ptr<TrainerLink>>(
-                   std::make_unique<TrainerLink>(runtime, role));
+           [](JobMembership* self, const Role& role) {
+             new (self) JobMembership([&](const Runtime& runtime, const Interrupt&) {
+               return absl::StatusOr<std::unique_ptr<BackgroundMembership>>(
+                   std::make_unique<BackgroundMembership>(runtime, role));
              });
            })
       .def("await_joined",
-           [](const Job& self, double timeout) {
+           [](const JobMembership& self, double timeout) {
              const Clock& clock = self.runtime().clock;
-             self.Use([&](TrainerLink& link, const Interrupt& interrupt) {
+             self.Use([&](BackgroundMembership& trainer, const Interrupt& interrupt) {
                const std::optional<Seconds> limit = TimeLimit(timeout);
-               return link.AwaitJoined(
+               return AbsenceAsTimeout(trainer.AwaitJoined(
                    limit ? WithDeadline(interrupt, clock, *limit,
                                         "server 0 did not answer within " + FormatSeconds(*limit))
-                         : interrupt);
+                         : interrupt));
              });
            })
       .def("gather", Gather)
       .def("sum", Sum)
-      .def("leave", [](Job& self, const std::string& failure) {
-        self.Use([&](TrainerLink& link, const Interrupt&) {
-          link.Leave(failure.empty() ? absl::OkStatus() : Refused(failure));
-          return absl::OkStatus();
-        });
-        self.Close();
-      });
+      .def("leave", Leave);
 }
 
 }  // namespace parashard::python

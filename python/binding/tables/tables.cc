@@ -17,8 +17,8 @@ struct PullState {
   std::shared_ptr<PendingPull> pull;
 };
 
-void Open(Tables* self, const Role& role, double timeout, const Job* job) {
-  const auto job_cancellation = job != nullptr ? job->object().cancellation() : nullptr;
+void Open(Tables* self, const Role& role, double timeout, const JobMembership* job) {
+  const auto job_cancellation = job != nullptr ? job->object().cancellation : nullptr;
   new (self)
       Tables([&](Runtime runtime, const Interrupt&) -> absl::StatusOr<std::unique_ptr<Connection>> {
         if (const std::optional<Seconds> limit = TimeLimit(timeout)) {
@@ -146,7 +146,7 @@ void DefineTables(nb::module_& module) {
       .def("__init__", Open, nb::arg(), nb::arg(), nb::arg().none())
       .def("connect",
            [](const Tables& self) {
-             self.UseDetached([](Connection& connection) { return connection.tables.Connect(); });
+             self.UseDetached([](Connection& connection) { return connection.Connect(); });
            })
       .def("create",
            [](const Tables& self, const TableSpec& spec, bool takes_any_seed) {

@@ -1,1 +1,1 @@
-"""A process's links to the servers and to the other trainers."""
+"""A process's connections to the servers and to the other trainers."""

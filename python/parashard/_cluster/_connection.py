@@ -1,4 +1,4 @@
-"""A client's link to its servers, which opens on first use and again in a forked child."""
+"""A client's connection to its servers, which opens on first use and again in a forked child."""
 
 import contextlib
 import contextvars
@@ -12,7 +12,7 @@ from typing import Protocol
 from parashard import _core
 from parashard._cluster import _process_group, _trainers
 from parashard._common._membership import Membership
-from parashard._errors import Error, NoAnswerError, PeerError, StateError, TimedOutError
+from parashard._errors import Error, NoAnswerError, StateError, TimedOutError
 from parashard._pushes import Unanswered
 
 # The connections that are inside a snapshot, with its id and its number.
@@ -49,7 +49,7 @@ class Connection:
         self,
         endpoints: list[str],
         timeout: float = 0,
-        job: _trainers.Job | None = None,
+        job: _trainers.JobTrainers | None = None,
         servers: _core.LocalServers | None = None,
     ) -> None:
         """It owns `servers`, and fails when `job` does."""
@@ -64,7 +64,7 @@ class Connection:
         self.holds_copies = False  # Its server has the tables of a copied model, and no others.
         self.declared: set[str] = set()  # The tables that this process has asked for.
         self.rates: dict[str, float] = {}  # What it has last set their learning rates to.
-        self.vouched: set[str] = set()  # Those that it has loaded or pushed to, with no model.
+        self.vouched: set[str] = set()  # Tables that it has loaded or pushed to, with no model.
         self.groups: weakref.WeakSet[RateListener] = weakref.WeakSet()
         self._start_afresh()
         self._job = job
@@ -89,7 +89,7 @@ class Connection:
     def hosts_servers(self) -> bool:
         return self._servers is not None
 
-    def move_to(self, endpoints: list[str], job: _trainers.Job) -> "Connection":
+    def move_to(self, endpoints: list[str], job: _trainers.JobTrainers) -> "Connection":
         """Leaves its local servers for those of `job`, and gives a connection that owns them."""
         self.flush()
         for writer in self.writers:
@@ -123,11 +123,7 @@ class Connection:
             core.connect()
         except BaseException as error:
             core.close()
-            # The core tells absence from other failures only by the words of AbsenceComplaint.
-            is_late = isinstance(error, TimedOutError) or (
-                isinstance(error, PeerError) and " within " in str(error)
-            )
-            if is_late:
+            if isinstance(error, TimedOutError):
                 raise NoAnswerError(str(error)) from None
             raise
         return core

@@ -1,6 +1,6 @@
 """Ranks that PyTorch or Lightning has started. They become the trainers of a job.
 
-Nothing here imports PyTorch. A rank takes its place by setting the variables that a launcher would.
+Nothing here imports PyTorch. A rank becomes a trainer by setting the variables of a launcher.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ def size() -> int:
 
 
 def take_place() -> None:
-    """Makes this process's rank that of the process group, unless something else has placed it."""
+    """Makes this process's rank that of the process group, unless it already has a rank."""
     if size() > 1 and not _core.has_place():
         os.environ["PADDLE_TRAINER_ID"] = str(_distributed().get_rank())
         os.environ["PADDLE_TRAINERS_NUM"] = str(size())
@@ -85,7 +85,7 @@ def serve() -> None:
 
 
 def tell_lightning() -> None:
-    """Gives a launched trainer the variables from which Lightning takes its place."""
+    """Gives a launched trainer the variables from which Lightning reads its rank."""
     variables = os.environ
     is_used = "lightning" in sys.modules or "pytorch_lightning" in sys.modules
     if not is_used or "LOCAL_RANK" in variables or "PADDLE_LOCAL_RANK" not in variables:

@@ -1,4 +1,4 @@
-"""The trainers that a process works with, and their meetings.
+"""The trainers that a process works with, and the barriers among them.
 
 The collectives are imported on first use. Exit handlers run in reverse order of import, and a
 process must leave the collectives before its connections and its job.
@@ -24,7 +24,10 @@ _HOLDER = "_PARASHARD_TRAINER"
 
 
 class Trainers:
-    """A trainer that is alone. A `label` completes "waiting for trainer 1 to ..."."""
+    """Barriers among trainers, as a lone trainer has them.
+
+    A `label` completes "waiting for trainer 1 to ...".
+    """
 
     rank = 0
     count = 1
@@ -75,22 +78,22 @@ class Trainers:
 ALONE = Trainers()
 
 
-class Job(Trainers):
-    """A trainer of a job whose store is on server 0."""
+class JobTrainers(Trainers):
+    """The trainers of a job, whose barriers go through the coordinator on server 0."""
 
     def __init__(self, role: _core.Role) -> None:
-        self.core = _core.Job(role)
+        self.core = _core.JobMembership(role)
         self.rank = role.rank
         self.count = role.trainer_count
         self._servers = role.servers
         os.environ[_HOLDER] = f"{os.getpid()} {_describe(role)}"
 
     def gather(self, label: str, value: bytes = b"") -> list[bytes]:
-        self._meet_in_collectives(label)
+        self._barrier_in_collectives(label)
         return self.core.gather(label, value)
 
     def sum(self, label: str, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        self._meet_in_collectives(label)
+        self._barrier_in_collectives(label)
         return np.frombuffer(self.core.sum(label, values), np.float64).reshape(values.shape)
 
     def broadcast(self, data: bytes, source: int) -> bytes:
@@ -116,8 +119,8 @@ class Job(Trainers):
         master = self.gather("find each other", port.endpoint.encode() if port else b"")[0]
         return _groups.world.join(lambda: _groups.World(master.decode(), is_the_trainers=True)).core
 
-    def _meet_in_collectives(self, label: str) -> None:
-        """The store would never see a trainer that is waiting in a collective."""
+    def _barrier_in_collectives(self, label: str) -> None:
+        """The coordinator would never see a trainer that is waiting in a collective."""
         from parashard._collectives import _groups, _operations
 
         if self.count > 1 and _groups.world.current:
@@ -129,11 +132,11 @@ class Job(Trainers):
                 ) from None
 
     def leave(self, went_well: bool) -> None:
-        # The launcher knows these words.
+        # Supervisor::FindCause looks for these words in the other trainers' logs.
         self.core.leave("" if went_well else "it has ended with an exception. See its log.")
 
 
-job = Membership[Job]("parashard.connect()", Job.leave, is_last=True)
+job = Membership[JobTrainers]("parashard.connect()", JobTrainers.leave, is_last=True)
 
 
 def _describe(role: _core.Role) -> str:
@@ -156,7 +159,7 @@ def is_test_mode() -> bool:
 
 
 def find(servers: list[str] | None = None) -> Trainers:
-    """Those that the variables name. Without a role, they meet at the first of `servers`."""
+    """The trainers that the variables name. With no role, the first of `servers` coordinates."""
     if job.current:
         return job.current
     if servers:
@@ -169,7 +172,7 @@ def find(servers: list[str] | None = None) -> Trainers:
         return ALONE
     if os.environ.get(_HOLDER) == f"{os.getpid()} {_describe(role)}":
         raise StateError("this trainer has left its job, in fleet.stop_worker()")
-    return job.join(lambda: Job(role))
+    return job.join(lambda: JobTrainers(role))
 
 
 def leave() -> None:

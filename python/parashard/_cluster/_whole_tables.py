@@ -23,7 +23,7 @@ def width_of(spec: _core.TableSpec) -> int:
 
 
 def batches(count: int, floats_each: int) -> Iterator[slice]:
-    """Cuts that many rows into pieces that fit one call."""
+    """Splits that many rows into batches that fit one call."""
     size = max(_BATCH_BYTES // (4 * floats_each), 1)
     return (slice(first, first + size) for first in range(0, count, size))
 

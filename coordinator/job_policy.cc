@@ -1,0 +1,173 @@
+#include "coordinator/job_policy.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "common/flat.h"
+#include "common/text.h"
+#include "communicator/cluster/role.h"
+
+namespace parashard {
+namespace {
+
+// "2 servers and 1 trainer".
+std::string DescribeSize(const proto::JoinT& join) {
+  return absl::StrCat(Counted(join.server_count, "server"), " and ", Counted(join.size, "trainer"));
+}
+
+bool IsInRange(const proto::JoinT& join) {
+  return join.size > 0 && join.size <= Role::kMaxTrainers &&
+         join.rank < (join.is_server ? join.server_count : join.size);
+}
+
+absl::Status CheckSameJob(const proto::JoinT& spec, const proto::JoinT& join) {
+  if (join.job != spec.job) {
+    return Refused("this process has the job id ", Quoted(join.job), ", but server 0 runs the job ",
+                   Quoted(spec.job), ". Check PADDLE_JOB_ID and the servers' addresses.");
+  }
+  if (join.size != spec.size || join.server_count != spec.server_count) {
+    return Refused("this process expects ", DescribeSize(join), ", but ", NameOf(spec), " expects ",
+                   DescribeSize(spec),
+                   ". Check PADDLE_PSERVERS_IP_PORT_LIST and PADDLE_TRAINERS_NUM.");
+  }
+  return absl::OkStatus();
+}
+
+bool IsValid(const proto::JobStateT& state) {
+  return state.spec != nullptr && IsInRange(*state.spec) &&
+         std::ranges::all_of(state.members, [&](const auto& member) {
+           return member->join != nullptr && IsInRange(*member->join) &&
+                  CheckSameJob(*state.spec, *member->join).ok();
+         });
+}
+
+}  // namespace
+
+void JobPolicy::Restore(const Buffer& bytes) {
+  const auto state = Unpack<proto::JobStateT>(bytes, "a job");
+  if (!state.ok() || !IsValid(*state)) return;
+  StartJob(*state->spec);
+  job().Restore(*state);
+}
+
+absl::Status JobPolicy::Commit() {
+  return options_.write_state ? options_.write_state(Pack(job().Encode())) : absl::OkStatus();
+}
+
+void JobPolicy::AfterReview() {
+  const Seconds now = context_.liveness.now();
+  if (groups_.empty() || now < next_metrics_) return;
+  next_metrics_ = now + context_.runtime.timeouts.heartbeat();
+  context_.runtime.metrics->Publish("job", {.waits = job().DescribeWaits()});
+}
+
+std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT& join,
+                                             Seconds since) {
+  if (!IsInRange(join)) return Invalid(NameOf(join), " has no place among ", DescribeSize(join));
+  // A server that is a member ends with its job. Any other goes on to serve the next.
+  if (!groups_.empty() && job().outcome() && !HasHost() &&
+      !(options_.expects_host && CheckSameJob(job().spec(), join).ok())) {
+    groups_.clear();
+  }
+  if (groups_.empty()) StartJob(join);
+  if (absl::Status claimed = ClaimRank(join); !claimed.ok()) {
+    if (job().outcome() || (HasHost() && !CheckSameJob(job().spec(), join).ok())) return claimed;
+    // A stray process may have joined before the host, but the host's job takes precedence.
+    const bool is_host = join.is_server && join.rank == 0 && !HasHost();
+    // A live trainer takes up to a second to reconnect. A restored one that then misses several
+    // heartbeats probably belongs to a run that died together with this server.
+    const Seconds age = context_.liveness.now() - job().started();
+    const bool is_abandoned = age >= Seconds(1) + 2 * context_.runtime.timeouts.heartbeat() &&
+                              HasTrainerUnheardSince(Seconds::min());
+    if (!is_host && !is_abandoned) {
+      return HasTrainerUnheardSince(since) ? std::nullopt : std::optional(claimed);
+    }
+    StartJob(join);
+    PS_RETURN_IF_ERROR(ClaimRank(join));
+  }
+  job().Add(client, join);
+  return absl::OkStatus();
+}
+
+// Fails unless `join` fits the job and its rank is free. A restarted server replaces its last run.
+absl::Status JobPolicy::ClaimRank(const proto::JoinT& join) {
+  PS_RETURN_IF_ERROR(CheckSameJob(job().spec(), join));
+  const auto holder = std::ranges::find_if(job().members(), [&](const auto& entry) {
+    return entry.second.join.is_server == join.is_server && entry.second.join.rank == join.rank;
+  });
+  if (holder == job().members().end()) return absl::OkStatus();
+  const GroupMember& member = holder->second;
+  if (join.is_server &&
+      (!member.last_heard || (join.lineage != 0 && join.lineage == member.join.lineage))) {
+    job().members().erase(holder);
+    return absl::OkStatus();
+  }
+  return Refused(job().Describe(member), " has already joined the job.",
+                 join.is_server ? "" : " Give each trainer its own PADDLE_TRAINER_ID.");
+}
+
+void JobPolicy::StartJob(const proto::JoinT& join) {
+  const auto replaced = groups_.extract(0);
+  groups_.try_emplace(0, context_, join, GroupOptions{.failure_code = absl::StatusCode::kAborted});
+  reports_.clear();
+  if (!replaced) return;
+  MemberGroup& old = replaced.mapped();
+  for (auto next = old.members().begin(); next != old.members().end();) {
+    const auto& [client, member] = *next++;
+    const bool stays = member.join.is_server ? member.last_heard.has_value() : !member.is_restored;
+    if (stays && CheckSameJob(join, member.join).ok()) {
+      job().members().insert(old.members().extract(client));
+    }
+  }
+  old.End(absl::AbortedError(absl::StrCat("server 0 has begun another run, of the job ",
+                                          Quoted(join.job), " with ", DescribeSize(join),
+                                          ", which this process is no part of")));
+}
+
+// Whether server 0 has joined since it was last started.
+bool JobPolicy::HasHost() {
+  return std::ranges::any_of(job().members() | std::views::values, [](const GroupMember& member) {
+    return member.is_host() && !member.is_restored;
+  });
+}
+
+bool JobPolicy::HasTrainerUnheardSince(Seconds time) {
+  return std::ranges::any_of(job().members() | std::views::values, [&](const GroupMember& member) {
+    return !member.join.is_server && !member.has_left && member.last_heard <= time;
+  });
+}
+
+absl::StatusOr<Message> JobPolicy::Answer(const proto::CoordinatorOperationUnion& operation,
+                                          const Request& request) {
+  if (const proto::SavingT* saving = operation.AsSaving()) {
+    const std::lock_guard lock(savers_mutex_);
+    std::erase_if(savers_, [&](uint64_t client) {
+      return client == request.client || !context_.liveness.IsAlive(client);
+    });
+    if (!saving->is_over) savers_.insert(request.client);
+    return Message();
+  }
+  PS_RETURN_IF_ERROR(job().outcome().value_or(absl::OkStatus()));
+  const proto::ReportT* report = operation.AsReport();
+  if (report == nullptr || request.message.arrays.size() != 1) {
+    return Invalid("a coordinator request is malformed");
+  }
+  const Buffer& values = request.message.arrays[0];
+  reports_[request.client] = {report->round, values};
+  Frames latest;
+  for (const Report& other : reports_ | std::views::values) {
+    if (other.round == report->round && other.values.size() == values.size()) {
+      latest.push_back(other.values);
+    }
+  }
+  return Message{.arrays = {SumOfDoubles(latest)}};
+}
+
+bool JobPolicy::HasSavers() const {
+  const std::lock_guard lock(savers_mutex_);
+  return std::ranges::any_of(savers_,
+                             [&](uint64_t client) { return context_.liveness.IsAlive(client); });
+}
+
+}  // namespace parashard
