@@ -157,7 +157,7 @@ TEST_F(CheckpointTest, RefusesWhatNoWriterWritesThoughItsChecksumsAreRight) {
   EXPECT_TRUE(
       FailsWith(PartReader::Open(files_, folder_, {.shard_end = UINT32_MAX, .file = "part"}, 1),
                 "part is damaged", "shards that do not exist"));
-  row.entry.heat = 1;
+  row.entry.references = 1;
   Forge({row}, nullptr);
   EXPECT_TRUE(FailsWith(Load(), "part is damaged", "whole entries"));
 }

@@ -107,7 +107,8 @@ class PartReader::BlockCursor final : public Cursor {
     size_t offset = 0;
     while (offset + sizeof(Entry) <= bytes.size()) {
       const auto* entry = reinterpret_cast<const Entry*>(bytes.data() + offset);
-      const bool has_flags = entry->dirty || entry->pulled || entry->heat > 0 || entry->settled > 0;
+      const bool has_flags =
+          entry->dirty || entry->pulled || entry->references > 0 || entry->captured > 0;
       if (entry->kind == EntryKind::kFree || has_flags || ShardOf(entry->key()) != block.shard())
         break;
       offset += entry->bytes(reader_.row_size_);

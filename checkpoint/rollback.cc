@@ -18,7 +18,7 @@ absl::StatusOr<std::string> RollBack(FileSystem& files, const std::string& folde
   proto::ManifestT manifest = target.manifest();
   manifest.parent = manifest.version;
   manifest.parent_id = std::exchange(manifest.id, UniqueId());
-  manifest.is_withheld = false;
+  manifest.is_unpublished = false;
   for (std::unique_ptr<proto::PartT>& part : manifest.parts) {
     PS_ASSIGN_OR_RETURN(const auto writer,
                         PartWriter::Create(files, version.draft, part->table_index,

@@ -66,7 +66,7 @@ absl::StatusOr<std::optional<std::string>> FindPublishedVersion(FileSystem& file
   for (const std::string& version : std::views::reverse(versions)) {
     if (version == folder) return version;
     PS_ASSIGN_OR_RETURN(const proto::ManifestT manifest, ReadManifest(files, version));
-    if (!manifest.is_withheld) return version;
+    if (!manifest.is_unpublished) return version;
   }
   return std::nullopt;
 }
@@ -165,7 +165,7 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
     if (manifest.ok()) {
       const bool is_own = IsOfSameProgram(*manifest, newest);
       const bool is_newest_published =
-          is_own && !manifest->is_withheld && !std::exchange(has_published, true);
+          is_own && !manifest->is_unpublished && !std::exchange(has_published, true);
       if (needed.contains(number) || is_newest_published || !is_own) {
         needed.insert(manifest->parent);
         continue;

@@ -15,15 +15,15 @@ inline constexpr std::string_view kDurabilityNames[] = {"none", "log", "fsync"};
 
 // A user's settings for where one server keeps its rows.
 struct StorageSettings {
-  static constexpr uint64_t kLeastMemory = 16 << 20;
+  static constexpr uint64_t kMinMemory = 16 << 20;
 
   // Parses a budget such as "8GiB". The caller puts the setting's name before an error's message.
   static absl::StatusOr<uint64_t> ParseMemory(std::string_view text);
 
-  Durability promise() const {
+  Durability effective_durability() const {
     return durability.value_or(dir.empty() ? Durability::kNone : Durability::kLog);
   }
-  bool has_log() const { return promise() != Durability::kNone; }
+  bool has_log() const { return effective_durability() != Durability::kNone; }
 
   uint64_t memory = 0;  // In bytes, or 0 for the default.
   std::string dir;      // For the log and the spill. Without it, the spill is temporary.

@@ -111,7 +111,7 @@ absl::Status GeoCommunicator::EndRound() {
     batches.push_back({.keys = TableKeys(tables_[i], changes[i].keys),
                        .values = changes[i].values,
                        .counts = changes[i].counts,
-                       .are_changes = true});
+                       .are_weight_deltas = true});
   }
   PS_ASSIGN_OR_RETURN(changes_, client_.StartPush(batches, {}));
   return absl::OkStatus();

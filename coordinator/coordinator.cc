@@ -16,7 +16,7 @@ void Coordinator::Handle(Request request) {
     }
     FinishStep();
     // A request that is still open waits for other processes, which may need its credit.
-    request.responder.Park();
+    request.responder.ReleaseCredit();
   });
 }
 
@@ -48,7 +48,7 @@ absl::Status Coordinator::Dispatch(const Request& request) {
       pending_joins_.push_back({*join, context_.liveness.now(), request});
     } else {
       pending->request.responder = responder;
-      responder.SayWaiting("waiting to see whether the job before is still alive");
+      responder.ReportWaiting("waiting to see whether the job before is still alive");
     }
     return absl::OkStatus();
   }

@@ -28,7 +28,7 @@ class JobTest : public testing::Test {
   void StartServer(const Buffer& state = {}, bool expects_host = false) {
     host_ = &world_.NewProcess();
     listener_ = Must(Listener::Bind(host_->runtime, kAddress));
-    policy_.emplace(host_->runtime, listener_->presence(),
+    policy_.emplace(host_->runtime, listener_->liveness(),
                     JobPolicy::Options{write_state_, expects_host});
     policy_->Restore(state);
     coordinator_.emplace(*policy_);
@@ -94,7 +94,7 @@ TEST_F(JobTest, ASlowWriteDelaysTheReplyButNoHeartbeat) {
   StartJob(1);
   auto barrier = std::async(std::launch::async, [&] { return Trainer(0).Barrier("save"); });
   Must(writing.Wait());
-  world_.Pass(2 * world_.timeouts.peer);
+  world_.Elapse(2 * world_.timeouts.peer);
   EXPECT_EQ(barrier.wait_for(Seconds(0)), std::future_status::timeout);
   written.Set(absl::OkStatus());
   Must(barrier.get());
@@ -110,7 +110,7 @@ TEST_F(JobTest, NoTrainerHearsOfAChangeThatCouldNotBeStored) {
   StartJob(1);
   auto barrier = std::async(std::launch::async, [&] { return Trainer(0).Barrier("save"); });
   Must(failed.Wait());
-  world_.Pass(world_.timeouts.peer);
+  world_.Elapse(world_.timeouts.peer);
   listener_->SetFailed(absl::ResourceExhaustedError("the disk is full"));
   EXPECT_TRUE(FailsWith(barrier.get(), "the disk is full"));
 }
@@ -126,7 +126,7 @@ TEST_F(JobTest, ASlowTrainerIsWaitedForAndNamedInTheLog) {
   StartJob(2);
   auto waiting = std::async([&] { return Trainer(0).Barrier("load"); });
   world_.AwaitLog("waiting for trainer 1 to load");
-  world_.Pass(2 * world_.timeouts.peer);
+  world_.Elapse(2 * world_.timeouts.peer);
   Must(Trainer(1).Barrier("load"));
   Must(waiting.get());
 }
@@ -166,9 +166,9 @@ TEST_F(JobTest, AFrozenServerIsNamed) {
 TEST_F(JobTest, AJobThatIsSuspendedAsAWholeCarriesOn) {
   StartJob(1);
   host_->frozen = members_[0].process.frozen = true;
-  world_.Pass(2 * world_.timeouts.peer);
+  world_.Elapse(2 * world_.timeouts.peer);
   host_->frozen = members_[0].process.frozen = false;
-  world_.Pass(Seconds(2));
+  world_.Elapse(Seconds(2));
   Must(Trainer(0).Barrier("save"));
 }
 
@@ -230,7 +230,7 @@ TEST_F(JobTest, AStrayJobThatHasEndedIsNotTheHosts) {
 TEST_F(JobTest, ANewRunOutwaitsADeadOneAndAnotherThatGaveUp) {
   StartJob(1);
   members_[0].process.frozen = true;
-  world_.Pass(Seconds(5));
+  world_.Elapse(Seconds(5));
   Membership& impatient = Add(0, 1);
   auto gave_up = std::async([&] { return impatient.Join(); });
   world_.AwaitLog("waiting to see whether the job before is still alive");
@@ -248,7 +248,7 @@ TEST_F(JobTest, StrayProcessesAreRefusedWithoutHarmAndTheNextJobIsServed) {
   EXPECT_TRUE(FailsWith(Add(0, 1, "next").Join(), "job id \"next\""));
   Must(Trainer(0).Barrier("save"));
   // A delayed duplicate of the refused request for "next" would start that job first.
-  world_.Pass(world_.timeouts.peer);
+  world_.Elapse(world_.timeouts.peer);
   Must(Trainer(0).Leave(absl::OkStatus()));
   Must(Add(0, 1, "next").Join());
 }
@@ -300,7 +300,7 @@ TEST(StoredJob, OfFormat1IsResumedAndWrittenAgainWithTheSameBytes) {
     written.emplace_back(state.view());
     return absl::OkStatus();
   };
-  JobPolicy policy(runtime, listener->presence(), {.write_state = write});
+  JobPolicy policy(runtime, listener->liveness(), {.write_state = write});
   policy.Restore(Buffer::CopyOf(bytes));
   Must(policy.Commit());
   EXPECT_THAT(written, testing::ElementsAre(bytes));

@@ -51,7 +51,7 @@ void MemberGroup::Watch(uint64_t client, const Responder& responder) {
   GroupMember& member = members_.at(client);
   // The host logs this each time that it resends its request.
   if (member.watcher && member.is_host() && !is_full()) {
-    responder.SayWaiting("waiting for " + NameRanks(Which::kNotJoined) + " to start");
+    responder.ReportWaiting("waiting for " + NameRanks(Which::kNotJoined) + " to start");
   }
   member.watcher = responder;
 }
@@ -85,8 +85,8 @@ void MemberGroup::Review() {
     const bool may_return = member.join.lineage != 0 || !member.last_heard;
     const Seconds limit = may_return ? timeouts.recovery() : timeouts.peer;
     if (heard || member.has_left || now - member.last_heard.value_or(started_) < limit) continue;
-    const std::string loss =
-        Describe(member) + " " + (may_return ? NoReturnComplaint : SilenceComplaint)(timeouts);
+    const std::string loss = Describe(member) + " " +
+                             (may_return ? RecoveryTimeoutMessage : PeerTimeoutMessage)(timeouts);
     if (options_.logs_losses) context_.runtime.log(loss);
     Depart(client, loss);
   }
@@ -94,7 +94,7 @@ void MemberGroup::Review() {
 
   if (barrier_.TakeNoticeTurn()) {
     const std::string notice = WaitingAtBarrier();
-    for (const auto& [rank, arrival] : barrier_.arrivals()) arrival.responder.SayWaiting(notice);
+    for (const auto& [rank, arrival] : barrier_.arrivals()) arrival.responder.ReportWaiting(notice);
   }
   // Members that have not joined yet may be on their way, and should hear the outcome too.
   if (last_to_leave_ && members_.size() == size_t{spec_.size} + spec_.server_count &&
@@ -153,7 +153,7 @@ absl::Status MemberGroup::CheckNoneIsLate() const {
                                ? absl::StrCat(spec_.size - joined_ranks(), " of the ", spec_.size,
                                               " ", spec_.noun, "s", options_.name_suffix)
                                : NameRanks(Which::kNotJoined);
-  return Failure(absl::StrCat(late, " ", AbsenceComplaint(timeouts)));
+  return Failure(absl::StrCat(late, " ", StartTimeoutMessage(timeouts)));
 }
 
 std::string MemberGroup::Describe(const GroupMember& member) const {

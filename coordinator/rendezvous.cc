@@ -77,7 +77,7 @@ Rendezvous::Rendezvous(const Runtime& runtime, std::string_view master_name, con
                {.is_ordered = true}) {
   member_.is_host = listener != nullptr;
   if (!member_.is_host) return;
-  policy_ = std::make_unique<RendezvousPolicy>(runtime, listener->presence(), member_);
+  policy_ = std::make_unique<RendezvousPolicy>(runtime, listener->liveness(), member_);
   coordinator_ = std::make_unique<Coordinator>(*policy_, new_executor());
 }
 
@@ -101,7 +101,7 @@ void Rendezvous::Leave(const std::string& reason, bool waits_for_others) {
   // Before the group is full, all its members have a Join open, and hear the reason in the reply.
   const proto::LeaveT leave{.failure = absl::StrCat(NameOf(member_), " ", reason),
                             .waits_for_others = waits_for_others && member_.is_host && has_joined_};
-  client().Call(leave, {}, runtime_.timeouts.farewell()).Wait().IgnoreError();
+  client().Call(leave, {}, runtime_.timeouts.goodbye()).Wait().IgnoreError();
 }
 
 }  // namespace parashard

@@ -146,7 +146,7 @@ TEST_F(RendezvousTest, TheHostCanWaitToBeTheLastToLeave) {
   JoinAll(2);
   const auto host = Leave(0, {.waits_for_others = true});
   EXPECT_TRUE(FailsWith(Arrive(1, {.label = "finish"}).Wait(), "node 0 has left", "to finish"));
-  world_.Pass(world_.timeouts.peer);
+  world_.Elapse(world_.timeouts.peer);
   EXPECT_FALSE(host.is_ready());
   Must(Leave(1, {}).Wait());
   Must(host.Wait());

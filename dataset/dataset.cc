@@ -37,7 +37,7 @@ class FileLoad {
       const bool too_many = (context.bad_rows += parsed.bad_row_count) > allowed;
       if (too_many) context.stop.Cancel(absl::CancelledError("there are too many bad rows"));
       const uint64_t bytes = context.bytes += BytesToTrainOn(parsed.samples);
-      if (bytes > context.options.most_bytes) context.stop.Cancel(TooLargeToLoad());
+      if (bytes > context.options.max_bytes) context.stop.Cancel(TooLargeToLoad());
       const std::lock_guard lock(results_mutex_);
       chunks_.emplace(task->index, std::move(parsed));
     }

@@ -21,7 +21,7 @@ struct LoadOptions {
   int threads = 1;
   std::string_view limit_name = "data.max_bad_rows";  // What errors call `max_bad_rows`.
   // Dataset::Load fails once its samples and their shuffled order need more memory than this.
-  uint64_t most_bytes = UINT64_MAX;
+  uint64_t max_bytes = UINT64_MAX;
 };
 
 struct SampleRef {

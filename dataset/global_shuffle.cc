@@ -96,8 +96,8 @@ absl::StatusOr<bool> Exchange(Group& group, std::vector<Samples> parts, bool has
 
 }  // namespace
 
-absl::Status ShuffleAmong(Group& group, std::vector<Samples>& blocks, const Samples& empty,
-                          uint64_t seed, const Interrupt& interrupt, size_t round_bytes) {
+absl::Status GlobalShuffle(Group& group, std::vector<Samples>& blocks, const Samples& empty,
+                           uint64_t seed, const Interrupt& interrupt, size_t round_bytes) {
   std::vector<Samples> own = std::exchange(blocks, {});
   std::vector<Samples> shuffled;
   Random random(seed);

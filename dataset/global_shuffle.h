@@ -14,7 +14,8 @@ namespace parashard {
 //
 // All ranks must call it, each with its own `seed`, and with samples that have the columns of
 // `empty`. A failure leaves `blocks` empty.
-absl::Status ShuffleAmong(Group& group, std::vector<Samples>& blocks, const Samples& empty,
-                          uint64_t seed, const Interrupt& interrupt, size_t round_bytes = 32 << 20);
+absl::Status GlobalShuffle(Group& group, std::vector<Samples>& blocks, const Samples& empty,
+                           uint64_t seed, const Interrupt& interrupt,
+                           size_t round_bytes = 32 << 20);
 
 }  // namespace parashard

@@ -35,7 +35,7 @@ TEST(GlobalShuffle, GoesOnUntilTheRankWithTheMostRoundsHasEnded) {
                                 Endpoint{absl::StrCat("rank", rank), 1}};
     const auto world = Must(World::Join(network.NewProcess().runtime, settings, nullptr));
     std::vector<Samples> blocks = Blocks(kFirstBlocks[rank], kFirstBlocks[rank + 1]);
-    Must(ShuffleAmong(world->all(), blocks, Samples(0, 1), rank, nullptr, /*round_bytes=*/1));
+    Must(GlobalShuffle(world->all(), blocks, Samples(0, 1), rank, nullptr, /*round_bytes=*/1));
     finished.arrive_and_wait();
     return blocks;
   });

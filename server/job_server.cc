@@ -16,8 +16,8 @@ std::string ServerFolderIn(const std::string& dir, size_t index, size_t count) {
 absl::Status ServeJob(const Runtime& runtime, const Role& role, ServerOptions options,
                       Cancellation& cancellation, const JobServerHooks& hooks) {
   options.storage.dir = ServerFolderIn(options.storage.dir, role.rank, role.servers.size());
-  FitToHost(options, HostShare::Of(role, ProcessVariable));
-  DedicateProcess(options);
+  ApplyHostDefaults(options, HostShare::Of(role, ProcessVariable));
+  ConfigureServerProcess(options);
   // It joins while it recovers, so that the job sees it alive however long that takes.
   Membership membership(runtime, role, cancellation);
   bool has_listened = false;

@@ -11,7 +11,7 @@
 
 namespace parashard {
 
-int DefaultLanes() {
+int DefaultWorkerThreads() {
   // Beyond this, the dispatcher thread is the bottleneck.
   constexpr int kMost = 8;
   const int cores = UsableCores();
@@ -46,25 +46,25 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
                         ServerFolder::Open(runtime.files, storage.dir, storage.has_log()));
   }
   Listener& listener = *parts->listener;
-  listener.EnableFlowControl(
-      options.request_room > 0 ? options.request_room : RequestRoom(options.budget()),
-      options.new_executor());
+  listener.EnableFlowControl(options.credit_window_bytes > 0 ? options.credit_window_bytes
+                                                             : CreditWindowBytes(options.budget()),
+                             options.new_executor());
   parts->has_log = storage.has_log();
   parts->tell_clients.emplace(parts->failure,
                               [&](const absl::Status& why) { listener.SetFailed(why); });
 
   JobPolicy::Options jobs{.expects_host = options.is_job_member};
   if (storage.has_log()) {
-    const bool sync = storage.promise() == Durability::kFsync;
+    const bool sync = storage.effective_durability() == Durability::kFsync;
     jobs.write_state = [&self = *parts, sync](const Buffer& state) {
       absl::Status written = self.folder->WriteJob(state, sync);
       self.failure.Check(written);
       return written;
     };
   }
-  parts->jobs.emplace(runtime, listener.presence(), std::move(jobs));
+  parts->jobs.emplace(runtime, listener.liveness(), std::move(jobs));
   parts->coordinator.emplace(*parts->jobs, options.new_executor());
-  parts->tables.emplace(runtime, listener.presence(), options, parts->folder.get(), parts->failure);
+  parts->tables.emplace(runtime, listener.liveness(), options, parts->folder.get(), parts->failure);
   const uint64_t lineage = storage.has_log() ? parts->folder->lineage() : 0;
   listener.StartHeartbeats(lineage);
   if (options.on_listening) options.on_listening(lineage);
@@ -73,7 +73,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   listener.Serve({{proto::Service::Tables, &*parts->tables},
                   {proto::Service::Coordinator, &*parts->coordinator}});
   if (options.termination != nullptr)
-    parts->grace.emplace(runtime, *options.termination, listener.presence(), *parts->jobs);
+    parts->grace.emplace(runtime, *options.termination, listener.liveness(), *parts->jobs);
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 

@@ -10,9 +10,10 @@ namespace {
 constexpr Metric kMovedRows{"server_moved_rows_total", "Rows that clients have read or changed."};
 constexpr Metric kDiskBytes{"server_disk_bytes", "Size of the log, the snapshots and the spill."};
 
-void AddTable(const Table& table, uint64_t in_memory, const Traffic& traffic, Readings& collected) {
+void AddTable(const Table& table, uint64_t in_memory, const Traffic& traffic,
+              CollectedMetrics& collected) {
   const std::string& name = table.spec().name;
-  const EntryCounts counts = table.census();
+  const EntryCounts counts = table.entry_counts();
   in_memory = std::min(in_memory, counts.rows);
   collected.Add(kRowsMetric, in_memory, {{"table", name}, {"tier", "memory"}});
   collected.Add(kRowsMetric, counts.rows - in_memory, {{"table", name}, {"tier", "disk"}});
@@ -31,9 +32,10 @@ void AddTable(const Table& table, uint64_t in_memory, const Traffic& traffic, Re
 
 }  // namespace
 
-Readings CollectServerMetrics(StateMachine& state, const std::optional<ServerFolder::Usage>& usage,
-                              uint64_t memory_budget) {
-  Readings collected{.waits = state.groups().DescribeWaits()};
+CollectedMetrics CollectServerMetrics(StateMachine& state,
+                                      const std::optional<ServerFolder::Usage>& usage,
+                                      uint64_t memory_budget) {
+  CollectedMetrics collected{.waits = state.groups().DescribeWaits()};
   TableSet& tables = state.tables();
   for (Table& table : tables.all()) {
     AddTable(table, table.tiers().rows().slots(), tables.TrafficOf(table), collected);

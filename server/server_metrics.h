@@ -11,7 +11,8 @@ namespace parashard {
 // Collects a server's metrics of its tables, steps and folder. TableService publishes them
 // periodically. Call from the dispatcher thread; the worker threads may be running. `usage` is
 // absent if the server has no folder.
-Readings CollectServerMetrics(StateMachine& state, const std::optional<ServerFolder::Usage>& usage,
-                              uint64_t memory_budget);
+CollectedMetrics CollectServerMetrics(StateMachine& state,
+                                      const std::optional<ServerFolder::Usage>& usage,
+                                      uint64_t memory_budget);
 
 }  // namespace parashard

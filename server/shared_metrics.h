@@ -13,7 +13,7 @@ namespace parashard {
 inline constexpr Metric kRowsMetric{"server_rows", "Rows of a table, in memory or only on disk."};
 inline constexpr Metric kDimMetric{"server_table_dim", "Weights in each row of a table."};
 
-inline void AddResidentBytes(Readings& collected) {
+inline void AddResidentBytes(CollectedMetrics& collected) {
   double all_pages = 0;
   double resident_pages = 0;
   std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;

@@ -44,14 +44,14 @@ absl::Status Storage::Recover() {
   state_.engine().Quiesce();
   PS_RETURN_IF_ERROR(failure_.status());
   // What was written but not synced before the crash is about to be acknowledged.
-  if (options_.storage.promise() == Durability::kFsync)
+  if (options_.storage.effective_durability() == Durability::kFsync)
     PS_RETURN_IF_ERROR(folder_->SealLog(replayed.position));
   PS_RETURN_IF_ERROR(NextLogFile(replayed.position));
   // Each start adds a file, and those should not pile up either.
   log_offset_ = replayed.bytes + replayed.files * (min_log_growth() / 16);
   if (state_.tables().size() == 0) return absl::OkStatus();
   uint64_t rows = 0;
-  for (const Table& table : state_.tables().all()) rows += table.census().rows;
+  for (const Table& table : state_.tables().all()) rows += table.entry_counts().rows;
   runtime_.log(absl::StrCat("recovered ", Counted(rows, "row"), " from ", folder_->path(), " in ",
                             FormatSeconds(runtime_.clock.Now() - start), ", replaying ",
                             Counted(records, "record")));

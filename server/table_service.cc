@@ -25,7 +25,7 @@ TableService::TableService(const Runtime& runtime, Liveness& liveness, ServerOpt
 absl::Status TableService::Recover() {
   PS_RETURN_IF_ERROR(storage_.Recover());
   // Recovered clients get a full peer timeout to reconnect.
-  for (const uint64_t client : state_.WatchedClients()) liveness_.Hear(client);
+  for (const uint64_t client : state_.WatchedClients()) liveness_.MarkAlive(client);
   if (!options_.preload) return absl::OkStatus();
   const std::string& folder = options_.preload->folder;
   if (state_.tables().size() == 0) {
@@ -83,9 +83,9 @@ void TableService::RunPeriodicWork() {
   is_periodic_work_posted_ = false;
   if (!failure_.status().ok()) return;
   state_.DropSilent([&](uint64_t client) { return !liveness_.IsAlive(client); },
-                    SilenceComplaint(runtime_.timeouts));
+                    PeerTimeoutMessage(runtime_.timeouts));
   MeasureFolder();
-  Readings collected = CollectServerMetrics(state_, usage_, options_.budget());
+  CollectedMetrics collected = CollectServerMetrics(state_, usage_, options_.budget());
   collected.time = runtime_.clock.Now();
   runtime_.metrics->Publish("tables", std::move(collected));
 }
@@ -123,7 +123,7 @@ absl::Status TableService::Dispatch(Request& request) {
                             operation.AsDescribe() != nullptr || operation.AsListKeys() != nullptr;
   if (reads_tables && header.sequence >= changes->next()) {
     // The change that this read has overtaken may be waiting for the credit that the read holds.
-    responder.Park();
+    responder.ReleaseCredit();
     changes->HoldRead(header.sequence, std::move(request));
     return absl::OkStatus();
   }
@@ -170,7 +170,7 @@ absl::Status TableService::ReceiveChange(Request& request, proto::TableRequestT 
   // The trainer logs the wait, so it needs to hear of it from only one server.
   if (!reply->Attach(request.responder) && is_repeat && state_.tables().shards().begin == 0) {
     const std::optional<std::string> wait = state_.groups().DescribeWait(request.client);
-    if (wait) request.responder.SayWaiting(*wait);
+    if (wait) request.responder.ReportWaiting(*wait);
   }
   while (failure_.status().ok()) {
     std::optional<Change> change = changes.TakeNext();
@@ -183,7 +183,7 @@ absl::Status TableService::ReceiveChange(Request& request, proto::TableRequestT 
   }
   if (!failure_.status().ok()) return absl::OkStatus();
   if (sequence >= changes.next() || state_.groups().HoldsPushOf(request.client)) {
-    request.responder.Park();
+    request.responder.ReleaseCredit();
   }
   for (Request& read : changes.TakeDueReads()) Serve(std::move(read));
   return absl::OkStatus();
@@ -226,7 +226,7 @@ absl::Status TableService::ListKeys(const Request& request, const proto::ListKey
   PS_ASSIGN_OR_RETURN(const Table* table, state_.tables().Find(list.name));
   const size_t bytes = size_t{list.limit} * sizeof(Key);
   if (bytes > kMaxFrameBytes) return Invalid("the keys asked for do not fit one frame");
-  PS_RETURN_IF_ERROR(request.responder.CheckReplyRoom(bytes));
+  PS_RETURN_IF_ERROR(request.responder.CheckReplySize(bytes));
   const auto paused = state_.engine().Pause();
   PS_ASSIGN_OR_RETURN(const std::vector<Key> keys,
                       table->ListKeys(state_.tables().shards(), list.first_hash, list.limit));

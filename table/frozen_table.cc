@@ -10,7 +10,7 @@ FrozenTable::FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
     : tiers_(table.tiers()),
       kind_(kind),
       spec_(table.spec()),
-      entry_counts_(table.census()),
+      entry_counts_(table.entry_counts()),
       cold_(kind == SnapshotKind::kSave ? tiers_.ViewCold() : nullptr) {
   const ChangeHistory& history = table.history();
   if (since && history.Reaches(*since)) {

@@ -30,7 +30,7 @@ class FrozenTable {
   std::unique_ptr<Cursor> Read(uint32_t shard, EntryList taken) const;
 
   const TableSpec& spec() const { return spec_; }
-  const EntryCounts& census() const { return entry_counts_; }
+  const EntryCounts& entry_counts() const { return entry_counts_; }
   bool is_delta() const { return changed_.has_value(); }
 
  private:

@@ -41,7 +41,7 @@ void Table::Push(std::span<const Key> keys, const Gradients& gradients,
     if (length == 0) return;
     const float* values = &gradients.values[(end - length) * spec_.dim];
     const std::span rows(run.data(), std::exchange(length, 0));
-    if (!gradients.are_changes) {
+    if (!gradients.are_weight_deltas) {
       return UpdateRows(spec_.optimizer, spec_.dim, rows, values, gradients.scale);
     }
     for (size_t i = 0; i < rows.size(); ++i) {
@@ -251,7 +251,7 @@ void Table::Tune(const TableSpec& spec) {
   if (spec_.admission != Admission()) tiers_.ExpectCandidates();
 }
 
-absl::Status Table::CheckRoom() const {
+absl::Status Table::CheckCapacity() const {
   for (const EntryStore* store : {&tiers_.rows(), tiers_.candidates()}) {
     // The last tenth is left for the pushes that were accepted but are not yet applied.
     if (store == nullptr || store->slots() < store->capacity() / 10 * 9) continue;

@@ -30,7 +30,7 @@ struct Gradients {
   std::span<const float> values;   // [keys, dim]
   float scale = 1;                 // Multiplies the values.
   std::span<const Counts> counts;  // For each key, or empty for one show each.
-  bool are_changes = false;        // The values are added to the weights, bypassing the optimizer.
+  bool are_weight_deltas = false;  // The values are added to the weights, bypassing the optimizer.
   uint64_t rounding_seed = 0;      // See table/lifecycle/counting.h.
 };
 
@@ -106,9 +106,9 @@ class Table {
   void set_today(Day day) { today_ = day; }
 
   // Fails if the table is near the most rows that it can address. Thread-safe.
-  absl::Status CheckRoom() const;
+  absl::Status CheckCapacity() const;
 
-  EntryCounts census() const { return {row_count_, candidate_count_}; }
+  EntryCounts entry_counts() const { return {row_count_, candidate_count_}; }
   // For a table whose cold store holds entries from the start.
   void set_entry_counts(const EntryCounts& counts);
 

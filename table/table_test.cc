@@ -40,7 +40,7 @@ TEST(Table, APullCreatesNothingAndAPushStartsFromTheInitialValue) {
   const std::vector<Key> keys = {0, ~Key{0}};
   const std::vector<float> initial = Pulled(table, keys);
   EXPECT_THAT(Pulled(table, keys, OnMissing::kZeros), ElementsAre(0, 0));
-  EXPECT_EQ(table.census().rows, 0U);
+  EXPECT_EQ(table.entry_counts().rows, 0U);
   table.Push(keys, {.values = std::vector<float>{4, 8}, .scale = 0.25});
   EXPECT_THAT(Pulled(table, keys, OnMissing::kZeros), ElementsAre(initial[0] - 1, initial[1] - 2));
 }
@@ -68,7 +68,7 @@ TEST(Table, AgreesWithAMapThroughGrowthAndRepeats) {
     for (size_t i = 0; i < keys.size(); ++i) ASSERT_EQ(before[i], expected[keys[i]]);
     table.Push(keys, {std::vector<float>(keys.size(), -1)});
     for (const Key key : keys) ++expected[key];
-    ASSERT_EQ(table.census().rows, expected.size());
+    ASSERT_EQ(table.entry_counts().rows, expected.size());
   }
   // Deleting the keys that came only once moves the others, which must still be found.
   const uint64_t once =
@@ -95,7 +95,7 @@ TEST(Table, ThreadsMayWorkOnDifferentShardsAcrossSlabs) {
       });
     }
   }
-  ASSERT_EQ(table.census().rows, keys.size());
+  ASSERT_EQ(table.entry_counts().rows, keys.size());
   for (const Key key : keys) {
     const std::vector<float> row = Pulled(table, {key});
     ASSERT_TRUE(row.front() == key && row.back() == key) << key;
@@ -110,7 +110,7 @@ TEST(Table, AKeyIsAdmittedByTheShowThatReachesTheCount) {
   EXPECT_THAT(Pulled(table, keys), ElementsAre(0, 2, 0));
   table.Push(keys, {gradients});
   EXPECT_THAT(Pulled(table, keys), ElementsAre(0, 4, 3));
-  EXPECT_EQ(table.census(), (EntryCounts{.rows = 2, .candidates = 1}));
+  EXPECT_EQ(table.entry_counts(), (EntryCounts{.rows = 2, .candidates = 1}));
   EXPECT_EQ(table.Find(3)->counts, (Counts{3, 1}));
 }
 
@@ -120,9 +120,9 @@ TEST(Table, AdmissionByProbabilityDrawsAnewAtEachPush) {
   std::iota(keys.begin(), keys.end(), 0);
   const std::vector<float> gradients(keys.size(), -1);
   table.Push(keys, {gradients});
-  EXPECT_NEAR(table.census().rows, 2500, 150);
+  EXPECT_NEAR(table.entry_counts().rows, 2500, 150);
   table.Push(keys, {gradients});
-  EXPECT_NEAR(table.census().rows, 4375, 150);
+  EXPECT_NEAR(table.entry_counts().rows, 4375, 150);
   // The draws are part of the format. These were worked out from
   // docs/internals/checkpoint-format.md in Python.
   EXPECT_THAT(Pulled(table, {0, 1, 2, 3, 4, 5, 6, 7}), ElementsAre(0, 2, 2, 2, 0, 1, 0, 1));
@@ -170,7 +170,7 @@ TEST(ShardOrder, SortsDistinctKeysAndSumsRepeats) {
   const ShardOrder order(keys);
   const std::span<const Key> sorted = order.keys().As<Key>();
   EXPECT_THAT(sorted, ElementsAre(1, 42, 0));
-  EXPECT_THAT(order.places(), ElementsAre(2, 0, 1, 0, 2, 0));
+  EXPECT_THAT(order.inverse(), ElementsAre(2, 0, 1, 0, 2, 0));
   EXPECT_EQ(order.StartOf(760), 2U);
   EXPECT_EQ(FindShardStart(sorted, 759), 1U);
   EXPECT_THAT(order.SumRows(std::vector<float>{1, 2, 4, 8, 16, 32}, 1).As<float>(),

@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-enum class ValueKind { kGradients, kWeights, kChanges };
+enum class ValueKind { kGradients, kWeights, kWeightDeltas };
 
 // The greatest magnitude that CheckValues allows.
 float LargestValue(const TableSpec& spec, ValueKind kind);

@@ -97,8 +97,8 @@ class Inspector {
     }
     report_.parts.back().files += files.size();
     const absl::StatusOr<std::optional<char>> settled =
-        labels_ || stored_ ? SettleForModel(decimals, read.format.spelling)
-                           : decimals.Settle(decimal);
+        labels_ || stored_ ? ResolveDecimalForModel(decimals, read.format.spelling)
+                           : decimals.Resolve(decimal);
     Check(settled.status());
     spelling_.decimal = settled.value_or(decimal);
     bad_rows_ += chunks.bad_row_count();

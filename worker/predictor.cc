@@ -149,7 +149,7 @@ absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read,
   format.spelling = card_.spelling;
   format.trained_label_kind = std::exchange(format.label_kind, LabelKind::kUnused);
   // The known labels help to tell the label from the weight, in a file that has only one of them.
-  if (format.negative.empty() && card_.other_labels.size() < Samples::kMostOtherLabels)
+  if (format.negative.empty() && card_.other_labels.size() < Samples::kMaxOtherLabels)
     format.negative.assign(card_.other_labels.begin(), card_.other_labels.end());
   PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open({file}, options, cancellation));
   uint64_t scored = 0;
@@ -160,7 +160,7 @@ absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read,
     ParsedChunk parsed = reader->Parse(*chunk, /*max_bad_rows=*/0);
     if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
     decimals.Merge(parsed.samples.decimals);
-    PS_RETURN_IF_ERROR(SettleForModel(decimals, card_.spelling).status());
+    PS_RETURN_IF_ERROR(ResolveDecimalForModel(decimals, card_.spelling).status());
     PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
                         At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
     scored += scores.size();

@@ -12,7 +12,7 @@ inline void TuneAllocator() {
 }
 
 // For a server with a memory budget. Each thread's heap would otherwise keep up to 64 MiB unused.
-inline void MakeAllocatorFrugal() {
+inline void LimitAllocatorCaching() {
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }

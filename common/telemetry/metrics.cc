@@ -18,7 +18,7 @@ auto& FamilyOf(Builder builder, const Metric& metric, prometheus::Registry& regi
   return builder.Name(FullName(metric)).Help(std::string(metric.help)).Register(registry);
 }
 
-void AddTo(prometheus::MetricFamily& family, const Readings::Sample& sample) {
+void AddTo(prometheus::MetricFamily& family, const CollectedMetrics::Sample& sample) {
   family.name = FullName(sample.metric);
   family.help = sample.metric.help;
   family.type = family.name.ends_with("_total") ? prometheus::MetricType::Counter
@@ -44,38 +44,39 @@ prometheus::Gauge& Metrics::Gauge(const Metric& metric, const Labels& labels) {
   return FamilyOf(prometheus::BuildGauge(), metric, *registry_).Add(labels);
 }
 
-prometheus::Histogram& Metrics::Durations(const Metric& metric, const Labels& labels) {
+prometheus::Histogram& Metrics::DurationHistogram(const Metric& metric, const Labels& labels) {
   return FamilyOf(prometheus::BuildHistogram(), metric, *registry_)
       .Add(labels, std::vector<double>{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
                                        0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60});
 }
 
-void Metrics::Publish(const std::string& part, Readings readings) {
-  auto shared = std::make_shared<const Readings>(std::move(readings));
+void Metrics::Publish(const std::string& component, CollectedMetrics collected) {
+  auto shared = std::make_shared<const CollectedMetrics>(std::move(collected));
   const std::lock_guard lock(mutex_);
-  published_[part].swap(shared);
+  published_[component].swap(shared);
 }
 
-void Metrics::SetCollector(const std::string& part, std::function<Readings()> collect) {
+void Metrics::SetCollector(const std::string& component,
+                           std::function<CollectedMetrics()> collect) {
   const std::lock_guard lock(mutex_);
-  collectors_[part] = std::move(collect);
+  collectors_[component] = std::move(collect);
 }
 
-std::vector<std::shared_ptr<const Readings>> Metrics::Published() const {
+std::vector<std::shared_ptr<const CollectedMetrics>> Metrics::Published() const {
   const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<const Readings>> all;
+  std::vector<std::shared_ptr<const CollectedMetrics>> all;
   all.reserve(published_.size());
-  for (const auto& [part, readings] : published_) all.push_back(readings);
-  for (const auto& [part, collect] : collectors_) {
-    if (collect) all.push_back(std::make_shared<const Readings>(collect()));
+  for (const auto& [component, collected] : published_) all.push_back(collected);
+  for (const auto& [component, collect] : collectors_) {
+    if (collect) all.push_back(std::make_shared<const CollectedMetrics>(collect()));
   }
   return all;
 }
 
 std::string Metrics::Text() const {
   std::map<std::string_view, prometheus::MetricFamily> by_name;
-  for (const auto& readings : Published()) {
-    for (const Readings::Sample& sample : readings->values) {
+  for (const auto& collected : Published()) {
+    for (const CollectedMetrics::Sample& sample : collected->values) {
       AddTo(by_name[sample.metric.name], sample);
     }
   }
@@ -87,7 +88,7 @@ std::string Metrics::Text() const {
   return prometheus::TextSerializer().Serialize(families);
 }
 
-void Metrics::Become(Health health) {
+void Metrics::AdvanceHealth(Health health) {
   const std::lock_guard lock(mutex_);
   if (health > health_) health_ = health;
 }

@@ -29,7 +29,7 @@ struct Metric {
 using Labels = std::map<std::string, std::string>;
 
 // The values of some metrics, as one component has collected them at one time.
-struct Readings {
+struct CollectedMetrics {
   struct Sample {
     Metric metric;
     Labels labels;
@@ -68,28 +68,29 @@ class Metrics {
   // Each is made on first use, and lives as long as this does.
   prometheus::Counter& Counter(const Metric& metric, const Labels& labels = {});
   prometheus::Gauge& Gauge(const Metric& metric, const Labels& labels = {});
-  prometheus::Histogram& Durations(const Metric& metric, const Labels& labels = {});
+  prometheus::Histogram& DurationHistogram(const Metric& metric, const Labels& labels = {});
 
-  // Replaces what `part` has published before.
-  void Publish(const std::string& part, Readings readings);
-  // For a part that has no thread to spare for publishing: Published calls `collect`, which must be
-  // quick, on the reader's thread. Null removes the collector, and waits until it is not running.
-  void SetCollector(const std::string& part, std::function<Readings()> collect);
-  std::vector<std::shared_ptr<const Readings>> Published() const;
+  // Replaces what `component` has published before.
+  void Publish(const std::string& component, CollectedMetrics collected);
+  // For a component that has no thread to spare for publishing: Published calls `collect`, which
+  // must be quick, on the reader's thread. Null removes the collector, and waits until it is not
+  // running.
+  void SetCollector(const std::string& component, std::function<CollectedMetrics()> collect);
+  std::vector<std::shared_ptr<const CollectedMetrics>> Published() const;
 
   // All metrics, in Prometheus's text format.
   std::string Text() const;
 
   // Health only moves on, in the order of its enumerators.
-  void Become(Health health);
+  void AdvanceHealth(Health health);
   Health health() const { return health_; }
 
  private:
   const std::unique_ptr<prometheus::Registry> registry_;
   std::atomic<Health> health_{Health::kStarting};
   mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const Readings>> published_;
-  std::map<std::string, std::function<Readings()>> collectors_;
+  std::map<std::string, std::shared_ptr<const CollectedMetrics>> published_;
+  std::map<std::string, std::function<CollectedMetrics()>> collectors_;
 };
 
 }  // namespace parashard

@@ -10,7 +10,7 @@ void RequestMeter::Record(std::string_view operation, Seconds duration, bool is_
   Series& series = series_[operation];
   if (series.durations == nullptr) {
     const Labels labels = {{"operation", std::string(operation)}};
-    series = {&metrics_.Durations(durations_, labels), &metrics_.Counter(errors_, labels)};
+    series = {&metrics_.DurationHistogram(durations_, labels), &metrics_.Counter(errors_, labels)};
   }
   series.durations->Observe(duration.count());
   if (!is_success) series.errors->Increment();

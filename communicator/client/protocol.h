@@ -15,7 +15,7 @@ namespace parashard {
 inline constexpr uint64_t kChangeWindow = 64;
 
 // The counts of one of a frame's keys. A push lists only those that are not one show and no click.
-struct Tally {
+struct IndexedCounts {
   uint32_t index;
   Counts counts;
 };

@@ -53,7 +53,7 @@ absl::Status Servers::Connect() {
     connected_ = Invalid("some of the servers were started with --follow, and some were not");
   }
   is_open_ = connected_->ok();
-  if (is_open_) runtime_.metrics->Become(Health::kReady);
+  if (is_open_) runtime_.metrics->AdvanceHealth(Health::kReady);
   return *connected_;
 }
 

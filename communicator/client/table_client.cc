@@ -44,21 +44,21 @@ Channel::ReplyCallback FinishPartOf(std::shared_ptr<Completion> completion) {
 // For each distinct key. Empty if each has just one show.
 absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
   const ShardOrder& order = *batch.keys.order;
-  const std::span<const uint32_t> places = order.places();
-  if (batch.keys.spec->is_dense() || (batch.counts.empty() && places.size() == order.size())) {
+  const std::span<const uint32_t> inverse = order.inverse();
+  if (batch.keys.spec->is_dense() || (batch.counts.empty() && inverse.size() == order.size())) {
     return std::vector<Counts>();
   }
-  if (!batch.counts.empty() && batch.counts.size() != places.size()) {
+  if (!batch.counts.empty() && batch.counts.size() != inverse.size()) {
     return Invalid("table ", Quoted(batch.keys.spec->name), ": there are ",
-                   Counted(places.size(), "key"), ", but shows and clicks for ",
+                   Counted(inverse.size(), "key"), ", but shows and clicks for ",
                    WithCommas(batch.counts.size()));
   }
   // A float would stop growing at 2^24.
   std::vector<std::pair<double, double>> totals(order.size());
-  for (size_t i = 0; i < places.size(); ++i) {
+  for (size_t i = 0; i < inverse.size(); ++i) {
     const Counts more = batch.counts.empty() ? kOneShow : batch.counts[i];
-    totals[places[i]].first += more.shows;
-    totals[places[i]].second += more.clicks;
+    totals[inverse[i]].first += more.shows;
+    totals[inverse[i]].second += more.clicks;
   }
   std::vector<Counts> sums(totals.size());
   for (size_t i = 0; i < sums.size(); ++i) {
@@ -71,8 +71,8 @@ absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
 
 Buffer EncodeCounts(const Slice& slice, const std::vector<Counts>& counts) {
   if (counts.empty()) return {};
-  const Buffer buffer = Buffer::Allocate<Tally>(slice.count);
-  const std::span<Tally> entries = buffer.As<Tally>();
+  const Buffer buffer = Buffer::Allocate<IndexedCounts>(slice.count);
+  const std::span<IndexedCounts> entries = buffer.As<IndexedCounts>();
   size_t kept = 0;
   // Each is written and then perhaps kept, as a branch would often be mispredicted.
   for (uint32_t i = 0; i < slice.count; ++i) {
@@ -80,7 +80,7 @@ Buffer EncodeCounts(const Slice& slice, const std::vector<Counts>& counts) {
     entries[kept] = {i, own};
     kept += std::bit_cast<uint64_t>(own) != std::bit_cast<uint64_t>(kOneShow) ? 1 : 0;
   }
-  return Buffer::CopyOf<Tally>(entries.first(kept));
+  return Buffer::CopyOf<IndexedCounts>(entries.first(kept));
 }
 
 }  // namespace
@@ -226,7 +226,7 @@ absl::StatusOr<std::shared_ptr<PendingPull>> TableClient::StartPull(std::vector<
 absl::Status TableClient::Pull(const TableKeys& keys, OnMissing missing, std::span<float> weights,
                                const Interrupt& interrupt, uint64_t version) {
   PS_RETURN_IF_ERROR(
-      CheckShape(*keys.spec, ValueKind::kWeights, keys.order->places().size(), weights.size()));
+      CheckShape(*keys.spec, ValueKind::kWeights, keys.order->inverse().size(), weights.size()));
   PS_ASSIGN_OR_RETURN(version, ResolveVersion(version, interrupt));
   PS_ASSIGN_OR_RETURN(
       const auto pending,
@@ -245,12 +245,13 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
   for (const TableGradients& batch : rows) {
     const TableKeys& keys = batch.keys;
     const std::span<const float> values = batch.values;
-    const ValueKind pushed = batch.are_changes ? ValueKind::kChanges : ValueKind::kGradients;
+    const ValueKind pushed =
+        batch.are_weight_deltas ? ValueKind::kWeightDeltas : ValueKind::kGradients;
     const ValueKind kind = is_push ? pushed : ValueKind::kWeights;
     if (is_push) {
       PS_ASSIGN_OR_RETURN(counts.emplace_back(), SumCounts(batch));
     }
-    PS_RETURN_IF_ERROR(CheckShape(*keys.spec, kind, keys.order->places().size(), values.size()));
+    PS_RETURN_IF_ERROR(CheckShape(*keys.spec, kind, keys.order->inverse().size(), values.size()));
     batches.push_back(keys);
     sums.push_back(is_push ? keys.order->SumRows(values, keys.spec->dim)
                            : keys.order->LastRows(values, keys.spec->dim));
@@ -302,10 +303,10 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::StartPush(
     push.rounding_seed = rounding_seed;
     for (const Slice& slice : slices) {
       const TableGradients& batch = batches[slice.batch];
-      push.parts.push_back(
-          std::make_unique<proto::PushPartT>(proto::PushPartT{.name = batch.keys.spec->name,
-                                                              .averaged = batch.averaged,
-                                                              .are_changes = batch.are_changes}));
+      push.parts.push_back(std::make_unique<proto::PushPartT>(
+          proto::PushPartT{.name = batch.keys.spec->name,
+                           .averaged = batch.averaged,
+                           .are_weight_deltas = batch.are_weight_deltas}));
     }
     return TableRequest(std::move(push));
   };

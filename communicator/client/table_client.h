@@ -66,7 +66,7 @@ struct TableGradients {
   std::span<const float> values;  // A row for each key given, repeats included.
   bool averaged = false;
   std::span<const Counts> counts;  // One for each key given, or empty for one show each.
-  bool are_changes = false;        // Deltas that bypass the optimizer.
+  bool are_weight_deltas = false;  // Deltas that bypass the optimizer.
 };
 
 struct TableInfo {

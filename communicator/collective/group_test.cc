@@ -165,7 +165,7 @@ TEST(Group, RanksThatWaitForEachOtherAreNoDeadlockWhileOneCanStillAct) {
       return Must(other.get());
     } else {
       network.AwaitLog("waiting for rank 2 in recv");
-      network.Pass(4 * network.timeouts.peer);
+      network.Elapse(4 * network.timeouts.peer);
       return Must(all.Send(TensorOf({7}), 1)->Wait());
     }
     EXPECT_EQ(ValuesOf(tensor), Values{7});

@@ -91,7 +91,7 @@ RpcWorker::Result RpcWorker::Call(std::string_view to, std::string_view function
   PS_ASSIGN_OR_RETURN(const Sent sent, Send(to, function, std::move(arguments), options));
   SpinUntil([&] { return sent.result.is_ready(); });
   Result result = sent.result.Wait(options.interrupt);
-  if (!result.ok()) sent.channel->GiveUp(sent.call, result.status());
+  if (!result.ok()) sent.channel->Cancel(sent.call, result.status());
   return result;
 }
 
@@ -116,7 +116,7 @@ void RpcWorker::Handle(Request request) {
   const std::shared_ptr<const Function> function(functions_, &found->second);
   const Responder responder = request.responder;
   auto run = [this, function, depth = call->depth, request = std::move(request)]() mutable {
-    if (request.responder.is_settled()) return;  // It timed out in the queue.
+    if (request.responder.is_caller_done()) return;  // It timed out in the queue.
     callers_above = depth + 1;
     request.responder.Reply(
         ReplyOf([&] { return (*function)(*this, std::move(request.message.arrays)); }));

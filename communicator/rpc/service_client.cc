@@ -93,7 +93,7 @@ ServiceClient::~ServiceClient() {
   // Only server 0 has heard of a client that it has not admitted.
   for (size_t id = 0; id < (group_size_ > 0 ? servers_.size() : 1); ++id) {
     answers.push_back(CoordinatorClient(*servers_[id].channel)
-                          .Call(proto::LeaveT{}, {}, runtime_.timeouts.farewell()));
+                          .Call(proto::LeaveT{}, {}, runtime_.timeouts.goodbye()));
   }
   for (const Answer& answer : answers) answer.Wait().IgnoreError();
 }
@@ -107,7 +107,7 @@ void ServiceClient::Abort() {
   // The channels stay open, so that the destructor can still leave the group.
   for (Server& server : servers_) {
     server.window.Close(Closed());
-    server.channel->GiveUpAll(Closed());
+    server.channel->CancelAll(Closed());
   }
 }
 
@@ -193,7 +193,7 @@ absl::StatusOr<std::vector<ServiceClient::Reply>> ServiceClient::Call(
   std::vector<Future<absl::StatusOr<Reply>>> futures(requests.size());
   std::vector<std::pair<Channel*, uint64_t>> calls;
   const absl::Cleanup give_up_the_rest = [&] {
-    for (const auto& [channel, call] : calls) channel->GiveUp(call, absl::CancelledError());
+    for (const auto& [channel, call] : calls) channel->Cancel(call, absl::CancelledError());
   };
   const Seconds start = runtime_.clock.Now();
   for (size_t i = 0; i < requests.size(); ++i) {

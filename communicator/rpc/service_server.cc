@@ -23,7 +23,7 @@ ServiceServer::ServiceServer(Runtime runtime, std::unique_ptr<Listener> listener
                              const IpConfig& config, const ServiceSettings& settings)
     : runtime_(std::move(runtime)),
       listener_(std::move(listener)),
-      policy_(runtime_, listener_->presence(), settings, config.servers.size(),
+      policy_(runtime_, listener_->liveness(), settings, config.servers.size(),
               [this](ClientGroups::Summary summary) { OnGroupsChanged(std::move(summary)); }) {
   listener_->Start(
       {{proto::Service::Requests, this}, {proto::Service::Coordinator, &coordinator_}});
@@ -68,9 +68,9 @@ void ServiceServer::Handle(Request request) {
 void ServiceServer::Tick() {
   const std::lock_guard lock(mutex_);
   // A call that is settled while in the queue has timed out.
-  std::erase_if(queue_, [](const QueuedCall& call) { return call.responder.is_settled(); });
+  std::erase_if(queue_, [](const QueuedCall& call) { return call.responder.is_caller_done(); });
   std::erase_if(last_calls_, [&](const auto& last) {
-    return last.second.is_settled() || !is_client(last.first);
+    return last.second.is_caller_done() || !is_client(last.first);
   });
   if (is_stopped()) changed_.notify_one();
 }

@@ -52,7 +52,7 @@ proto::EnvelopeT ReplyEnvelope(uint64_t call, const absl::Status& status) {
           .subject = status.ok() ? "" : SubjectOf(status)};
 }
 
-Frames Seal(proto::EnvelopeT envelope, const Message& message) {
+Frames EncodeMessage(proto::EnvelopeT envelope, const Message& message) {
   envelope.version = kProtocolVersion;
   Frames frames = {Buffer(), message.header};
   for (const Buffer& array : message.arrays) {
@@ -66,9 +66,9 @@ Frames Seal(proto::EnvelopeT envelope, const Message& message) {
   return frames;
 }
 
-absl::StatusOr<Opened> Unseal(Frames frames) {
+absl::StatusOr<ReceivedMessage> DecodeMessage(Frames frames) {
   if (frames.empty()) return Invalid("a message has no envelope");
-  Opened opened;
+  ReceivedMessage opened;
   PS_ASSIGN_OR_RETURN(opened.envelope, Unpack<proto::EnvelopeT>(frames[0], "an envelope"));
   if (frames.size() > 1) {
     opened.message.header = frames[1];

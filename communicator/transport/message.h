@@ -40,7 +40,7 @@ struct Message {
 proto::EnvelopeT ReplyEnvelope(uint64_t call, const absl::Status& status);
 
 // Returns the frames of `message` behind `envelope`, which gets this protocol's version.
-Frames Seal(proto::EnvelopeT envelope, const Message& message = {});
+Frames EncodeMessage(proto::EnvelopeT envelope, const Message& message = {});
 
 // What a bound socket sends to reach the client at `route`.
 inline Frames WithRoute(Buffer route, Frames frames) {
@@ -48,10 +48,10 @@ inline Frames WithRoute(Buffer route, Frames frames) {
   return frames;
 }
 
-struct Opened {
+struct ReceivedMessage {
   proto::EnvelopeT envelope;
   Message message;
 };
-absl::StatusOr<Opened> Unseal(Frames frames);
+absl::StatusOr<ReceivedMessage> DecodeMessage(Frames frames);
 
 }  // namespace parashard

@@ -34,7 +34,7 @@ struct SocketEvents {
   // For a bound socket: this connection has ended.
   std::function<void(int)> on_disconnect;
   // Soon after a call of Wake.
-  std::function<void()> on_nudge;
+  std::function<void()> on_wake;
 };
 
 // Carries whole messages, which may be lost, repeated or delayed. On a bound socket, a
@@ -57,7 +57,7 @@ class Socket {
 
   // Asks for `on_wake`, and takes no lock that Send takes. A socket may do nothing, and leave the
   // work to the next tick.
-  virtual void Nudge() {}
+  virtual void Wake() {}
 
   // For a bound socket, and only during its events: how many connections its authenticated peers
   // have, whether that is too many, and which one the message of `on_message` came by.
@@ -74,15 +74,15 @@ class Socket {
 };
 
 // A faster address of a server, which works only on its host.
-struct Shortcut {
+struct LocalAddress {
   std::string host;
   std::string address;
 };
 
 struct BoundSocket {
   std::unique_ptr<Socket> socket;
-  Endpoint endpoint;       // With the port that was picked, if 0 was asked for.
-  Shortcut local_address;  // Empty if there is none.
+  Endpoint endpoint;           // With the port that was picked, if 0 was asked for.
+  LocalAddress local_address;  // Empty if there is none.
   // A forked child would otherwise keep the port busy for as long as it lives.
   std::unique_ptr<ClosedInForks> port;
 };
@@ -98,7 +98,7 @@ class Network {
   // Connects in the background, and again whenever the connection breaks. Uses `local_address` if
   // it works from here.
   virtual absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                          const Shortcut& local_address) = 0;
+                                                          const LocalAddress& local_address) = 0;
 
   // The same network, but encrypted over TCP whatever the security mode.
   virtual Network& Encrypted() = 0;

@@ -48,10 +48,10 @@ Frames OutgoingMessage::Encode(bool by_reference) {
     envelope.guard_address = reinterpret_cast<uintptr_t>(guard_.get());
     envelope.guard = *guard_;
   }
-  return Seal(std::move(envelope), message);
+  return EncodeMessage(std::move(envelope), message);
 }
 
-bool CopyReferencedArrays(Socket& socket, Opened& opened) {
+bool CopyReferencedArrays(Socket& socket, ReceivedMessage& opened) {
   if (opened.envelope.references.empty()) return true;
   const auto has_guard = [&] {
     uint64_t guard = 0;

@@ -38,6 +38,6 @@ class OutgoingMessage {
 
 // Copies the arrays that `opened` refers to out of the memory of its sender, while `socket` is
 // delivering it. Returns false if the system forbids that, or the sender has dropped them.
-bool CopyReferencedArrays(Socket& socket, Opened& opened);
+bool CopyReferencedArrays(Socket& socket, ReceivedMessage& opened);
 
 }  // namespace parashard

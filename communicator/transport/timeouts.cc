@@ -38,17 +38,17 @@ void Timeouts::LimitTo(Seconds limit, std::string_view name) {
   resend = std::min(resend, peer / 3);
 }
 
-std::string SilenceComplaint(const Timeouts& timeouts) {
+std::string PeerTimeoutMessage(const Timeouts& timeouts) {
   return absl::StrCat("has been silent for ", FormatSeconds(timeouts.peer), " (",
                       timeouts.peer_name, "): it is dead, frozen or cut off");
 }
 
-std::string AbsenceComplaint(const Timeouts& timeouts) {
+std::string StartTimeoutMessage(const Timeouts& timeouts) {
   return absl::StrCat("did not arrive within ", FormatSeconds(timeouts.start), " (",
                       timeouts.start_name, ")");
 }
 
-std::string NoReturnComplaint(const Timeouts& timeouts) {
+std::string RecoveryTimeoutMessage(const Timeouts& timeouts) {
   return absl::StrCat("fell silent, and did not come back within ",
                       FormatSeconds(timeouts.recovery()), " (", timeouts.start_name, ")");
 }

@@ -21,7 +21,7 @@ struct Timeouts {
   Seconds heartbeat() const { return peer / 10 < Seconds(1) ? peer / 10 : Seconds(1); }
 
   // How long an exiting process waits for its peers to acknowledge its goodbye. They may be dead.
-  Seconds farewell() const { return peer / 3 < Seconds(2) ? peer / 3 : Seconds(2); }
+  Seconds goodbye() const { return peer / 3 < Seconds(2) ? peer / 3 : Seconds(2); }
 
   // How long a server with a write-ahead log may be silent.
   Seconds recovery() const { return start < peer ? peer : start; }
@@ -39,8 +39,8 @@ struct Timeouts {
 };
 
 // What an error says, after a peer's name, when the peer, start or recovery time-out has run out.
-std::string SilenceComplaint(const Timeouts& timeouts);
-std::string AbsenceComplaint(const Timeouts& timeouts);
-std::string NoReturnComplaint(const Timeouts& timeouts);
+std::string PeerTimeoutMessage(const Timeouts& timeouts);
+std::string StartTimeoutMessage(const Timeouts& timeouts);
+std::string RecoveryTimeoutMessage(const Timeouts& timeouts);
 
 }  // namespace parashard

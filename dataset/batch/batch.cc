@@ -70,12 +70,12 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
       batch.row_weights[id + shift] = source.id_weight(id);
   }
   WeighForMeans(schema, batch);
-  if (ids == Ids::kAsTheyCome) return batch;
+  if (ids == Ids::kRaw) return batch;
   // In this order, rows are copied to and from the servers' messages front to back.
   const ShardOrder order(batch.keys);
   const std::span<const Key> distinct = order.keys().As<Key>();
   batch.keys.assign(distinct.begin(), distinct.end());
-  batch.rows.assign(order.places().begin(), order.places().end());
+  batch.rows.assign(order.inverse().begin(), order.inverse().end());
   return batch;
 }
 

@@ -14,11 +14,11 @@ namespace parashard {
 // among the batch's distinct keys.
 struct Batch {
   // With kRaw, `keys` has every id, including repeats, and `rows` is empty.
-  enum class Ids { kNumbered, kAsTheyCome };
+  enum class Ids { kDeduplicated, kRaw };
 
   // Gathers `samples` from `blocks`, whose dense values must have been scaled.
   static Batch Gather(const Schema& schema, std::span<const Samples> blocks,
-                      std::span<const SampleRef> samples, Ids ids = Ids::kNumbered);
+                      std::span<const SampleRef> samples, Ids ids = Ids::kDeduplicated);
 
   size_t size() const { return labels.size(); }
 

@@ -64,7 +64,7 @@ std::vector<WeightScaler::SlotId> WeightScaler::MostFrequent(const Counts& count
   ranked.reserve(counts.size());
   for (const auto& [id, count] : counts) ranked.emplace_back(count, id);
   std::sort(ranked.rbegin(), ranked.rend());
-  std::vector<SlotId> ids(std::min(ranked.size(), kMostAmounts));
+  std::vector<SlotId> ids(std::min(ranked.size(), kMaxAmounts));
   for (size_t i = 0; i < ids.size(); ++i) ids[i] = ranked[i].second;
   return ids;
 }

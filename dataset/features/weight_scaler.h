@@ -26,7 +26,7 @@ struct WeightScaler {
   static constexpr float kSmallest = 0.01F;
   static constexpr float kLargest = 2;
   // Bounds the size of the rules in a checkpoint.
-  static constexpr size_t kMostAmounts = 16384;
+  static constexpr size_t kMaxAmounts = 16384;
 
   // A weight w becomes (SignedLog(w) - center) * factor, clipped to [low, high].
   struct Rule {
@@ -51,7 +51,7 @@ struct WeightScaler {
 
   // How often each id has a weight other than 1. Those outside the ordinary bounds count for more.
   static Counts FindAmounts(std::span<const Samples> blocks);
-  // The kMostAmounts ids with the highest counts, in an order that depends only on the counts.
+  // The kMaxAmounts ids with the highest counts, in an order that depends only on the counts.
   static std::vector<SlotId> MostFrequent(const Counts& counts);
   static std::vector<Moments> Measure(std::span<const Samples> blocks, std::span<const SlotId> ids);
   // The data has `sample_count` samples, with `id_count` ids of any kind among them.

@@ -74,7 +74,7 @@ absl::StatusOr<float> ParseBinaryLabel(std::string_view text, const FormatOption
     if (!options.negative.empty()) {
       return Invalid(Quoted(text), " is neither data.positive nor in data.negative");
     }
-    if (samples.other_labels.size() < Samples::kMostOtherLabels) {
+    if (samples.other_labels.size() < Samples::kMaxOtherLabels) {
       samples.open_label = number ? absl::StrCat(*number) : absl::AsciiStrToLower(text);
     }
     return 0;

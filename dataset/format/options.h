@@ -30,8 +30,8 @@ struct SlotDeclaration {
   uint32_t width = 1;  // Of a float slot.
 };
 
-// How to read samples from text: the job file's [data] section, which docs/job-file.md explains.
-// Column names match whatever their case and padding.
+// How to read samples from text: the job file's [data] section, which docs/reference/job-file.md
+// explains. Column names match whatever their case and padding.
 struct FormatOptions {
   bool is_for_training() const { return label_kind != LabelKind::kUnused && !is_test; }
 

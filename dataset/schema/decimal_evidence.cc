@@ -14,7 +14,7 @@ void DecimalEvidence::Merge(const DecimalEvidence& other) {
   }
 }
 
-absl::StatusOr<std::optional<char>> DecimalEvidence::Settle(std::optional<char> known) const {
+absl::StatusOr<std::optional<char>> DecimalEvidence::Resolve(std::optional<char> known) const {
   for (const auto& [mark, used, other_mark, other] :
        {std::tuple{'.', &point, ',', &comma}, {',', &comma, '.', &point}}) {
     if (used->assumed_for.empty() || (!other->is_proven && known != other_mark)) continue;

@@ -21,7 +21,7 @@ struct DecimalEvidence {
 
   // Returns `known`, or without that the mark that the numbers show, if any. Fails if a number was
   // read with a mark that `known` or another number contradicts.
-  absl::StatusOr<std::optional<char>> Settle(std::optional<char> known) const;
+  absl::StatusOr<std::optional<char>> Resolve(std::optional<char> known) const;
 
   // For sending it to another process.
   std::string ToText() const;

@@ -100,7 +100,7 @@ struct Samples {
   std::vector<uint32_t> tag_offsets = {0};
   std::vector<char> tag_text;
   // With a named positive label: the first few other labels, in lower case.
-  static constexpr size_t kMostOtherLabels = 32;
+  static constexpr size_t kMaxOtherLabels = 32;
   std::set<std::string> other_labels;
   std::string open_label;  // EndSample adds it to `other_labels`.
   // Filled only for csv that was read while the model had no decimal mark.

@@ -27,12 +27,12 @@ std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOption
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<char>> SettleForModel(const DecimalEvidence& evidence,
-                                                   const Spelling& spelling) {
+absl::StatusOr<std::optional<char>> ResolveDecimalForModel(const DecimalEvidence& evidence,
+                                                           const Spelling& spelling) {
   const DecimalEvidence::Mark& point = evidence.point;
   if (spelling.decimal || spelling.rule == SpellingRule::kVerbatim || point.is_proven ||
       point.assumed_for.empty() || evidence.comma.is_proven) {
-    return evidence.Settle(spelling.decimal);
+    return evidence.Resolve(spelling.decimal);
   }
   return Invalid(point.assumed_for,
                  " could be a fraction or a whole number, and the model has been trained only on "

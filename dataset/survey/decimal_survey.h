@@ -19,7 +19,7 @@ std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOption
 // The decimal mark of data that is read for an existing model. If the model has no mark, its
 // numbers were all integers, and 1.500 may be one too. Such a number is therefore refused, unless
 // another proves the mark or the model is of format 1, which stores none.
-absl::StatusOr<std::optional<char>> SettleForModel(const DecimalEvidence& evidence,
-                                                   const Spelling& spelling);
+absl::StatusOr<std::optional<char>> ResolveDecimalForModel(const DecimalEvidence& evidence,
+                                                           const Spelling& spelling);
 
 }  // namespace parashard

@@ -33,7 +33,7 @@ void DataProfile::Add(const ParsedChunk& chunk) {
     if (first_bad_rows.size() < kBadRowsShown) first_bad_rows.push_back(row);
   }
   for (const float label : samples.labels) label_sum += label;
-  if (other_labels.size() < Samples::kMostOtherLabels)
+  if (other_labels.size() < Samples::kMaxOtherLabels)
     other_labels.insert(samples.other_labels.begin(), samples.other_labels.end());
 
   slots.resize(samples.slot_count);

@@ -83,8 +83,7 @@ template <typename Body>
 cudaError_t Load(const Body*) {
   cudaFuncAttributes attributes;
   const cudaError_t result = cudaFuncGetAttributes(&attributes, Run<Body, 1>);
-  return result != cudaSuccess ? result
-                               : cudaFuncGetAttributes(&attributes, Run<Body, kMostBodies>);
+  return result != cudaSuccess ? result : cudaFuncGetAttributes(&attributes, Run<Body, kMaxBodies>);
 }
 
 }  // namespace
@@ -103,7 +102,7 @@ cudaError_t LaunchKernel(size_t kernel, const void* bodies, const Grid* grids, s
   cudaError_t result = cudaSuccess;
   Kernels::Visit(kernel, bodies, [&](const auto* typed) {
     result = count == 1 ? Launch<1>(typed, grids, count, stream)
-                        : Launch<kMostBodies>(typed, grids, count, stream);
+                        : Launch<kMaxBodies>(typed, grids, count, stream);
   });
   return result;
 }

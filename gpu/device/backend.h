@@ -35,7 +35,7 @@ struct Grid {
 };
 
 // The most bodies of one launch. Together they fit the 32 KB of a CUDA kernel's parameters.
-inline constexpr size_t kMostBodies = 64;
+inline constexpr size_t kMaxBodies = 64;
 
 // A point in a back end's work. Any thread may delete it.
 class Event {

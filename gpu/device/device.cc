@@ -49,7 +49,8 @@ void Device::Trim() const {
 // After a failure it has the size but no memory, so that its slices can still be made.
 Buffer Device::AllocateBytes(size_t bytes) const {
   void* memory = nullptr;
-  if (!IsFor(bytes) || !Check(backend().Allocate(bytes, memory))) return {nullptr, nullptr, bytes};
+  if (!ShouldRun(bytes) || !Check(backend().Allocate(bytes, memory)))
+    return {nullptr, nullptr, bytes};
   const auto release = [state = state_](void* held) { state->Check(state->backend->Free(held)); };
   Buffer buffer(std::shared_ptr<void>(memory, release), memory, bytes);
   if (state_->captured) state_->captured->push_back(buffer);
@@ -58,7 +59,7 @@ Buffer Device::AllocateBytes(size_t bytes) const {
 
 Buffer Device::AllocatePinnedBytes(size_t bytes) const {
   void* memory = nullptr;
-  if (!IsFor(bytes) || !Check(backend().AllocatePinned(bytes, memory))) {
+  if (!ShouldRun(bytes) || !Check(backend().AllocatePinned(bytes, memory))) {
     return {nullptr, nullptr, bytes};
   }
   std::memset(memory, 0, bytes);

@@ -83,7 +83,7 @@ class Device {
   template <typename T>
   DeviceArray<T> Zeros(size_t count) const {
     DeviceArray<T> array = Allocate<T>(count);
-    if (IsFor(count)) CheckLaunch(backend().Clear(array.data(), count * sizeof(T)));
+    if (ShouldRun(count)) CheckLaunch(backend().Clear(array.data(), count * sizeof(T)));
     return array;
   }
   // Zeros in the host's memory, which kernels reach too. The host may touch them once it has
@@ -95,12 +95,12 @@ class Device {
 
   template <typename T>
   void Copy(const DeviceArray<T>& from, const DeviceArray<T>& to) const {
-    if (!IsFor(from.size())) return;
+    if (!ShouldRun(from.size())) return;
     CheckLaunch(backend().Copy(to.data(), from.data(), from.buffer().size()));
   }
   template <typename T>
   void Upload(std::span<const T> values, const DeviceArray<T>& to) const {
-    if (!IsFor(values.size())) return;
+    if (!ShouldRun(values.size())) return;
     CheckLaunch(backend().Upload(to.data(), values.data(), values.size_bytes()));
   }
   template <typename T>
@@ -113,7 +113,7 @@ class Device {
   absl::StatusOr<std::vector<T>> Download(const DeviceArray<T>& array) const {
     PS_RETURN_IF_ERROR(status());
     std::vector<T> values(array.size());
-    if (IsFor(values.size())) {
+    if (ShouldRun(values.size())) {
       ++state_->counts.waits;
       Check(backend().Download(values.data(), array.data(), array.buffer().size()));
     }
@@ -132,7 +132,7 @@ class Device {
   void Replay(Graph& graph) const;
 
   // Whether to do work on `count` values: there are some, and the device has not failed.
-  bool IsFor(size_t count) const { return count > 0 && status().ok(); }
+  bool ShouldRun(size_t count) const { return count > 0 && status().ok(); }
 
   void UseStream(uintptr_t stream) const;
 

@@ -10,16 +10,16 @@
 namespace parashard {
 
 // The most items of one body. It keeps sums of two counts within 32 bits.
-inline constexpr size_t kMostItems = INT32_MAX;
+inline constexpr size_t kMaxItems = INT32_MAX;
 
 // Fails the device unless there are that many at most.
 inline bool CheckItems(const Device& device, size_t items) {
-  return items <= kMostItems ||
+  return items <= kMaxItems ||
          device.Check("a step has over 2^31 ids or values. Use smaller batches.");
 }
 
 // Bodies of one kernel that do not depend on each other, such as one for each table. Up to
-// kMostBodies take one launch.
+// kMaxBodies take one launch.
 template <typename Body>
 class Bodies {
  public:
@@ -32,10 +32,10 @@ class Bodies {
   }
 
   void Launch() const {
-    for (size_t first = 0; first < bodies_.size() && device_.status().ok(); first += kMostBodies) {
+    for (size_t first = 0; first < bodies_.size() && device_.status().ok(); first += kMaxBodies) {
       device_.CheckLaunch(device_.backend().Launch(Kernels::IndexOf<Body>(), &bodies_[first],
                                                    &grids_[first],
-                                                   std::min(kMostBodies, bodies_.size() - first)));
+                                                   std::min(kMaxBodies, bodies_.size() - first)));
     }
   }
 
@@ -54,7 +54,7 @@ void Launch(const Device& device, size_t items, uint32_t lanes, const Body& body
 
 // Views memory of the device that something else owns.
 template <typename T>
-DeviceArray<T> Borrowed(const T* values, size_t count) {
+DeviceArray<T> UnownedArray(const T* values, size_t count) {
   return DeviceArray<T>(Buffer(nullptr, const_cast<T*>(values), count * sizeof(T)));
 }
 

@@ -415,7 +415,7 @@ TEST_F(Kernel, AdmitsTheKeysThatAServerWould) {
     }
     Step(cached, indexes, std::vector<float>(size_t{kKeys} * kDim, 1), 1);
   }
-  ASSERT_GT(std::min(table.census().rows, table.census().candidates), 50U);
+  ASSERT_GT(std::min(table.entry_counts().rows, table.entry_counts().candidates), 50U);
   for (const OnMissing missing : {OnMissing::kInitialValue, OnMissing::kZeros}) {
     std::vector<float> expected(size_t{kKeys} * kDim);
     table.Pull(keys, missing, expected);

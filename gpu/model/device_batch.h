@@ -8,7 +8,7 @@
 
 namespace parashard {
 
-// The arrays of a batch with Batch::Ids::kAsTheyCome, in one block of device memory. The batch is
+// The arrays of a batch with Batch::Ids::kRaw, in one block of device memory. The batch is
 // uploaded in one copy, and batches of one shape lie at the same addresses, as a CUDA graph needs.
 class DeviceBatch {
  public:

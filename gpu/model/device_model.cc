@@ -26,7 +26,7 @@ DeviceModel::DeviceModel(Device device, const ModelLayout& layout, Loss loss,
       dense_gradients_(device_.Zeros<float>(dense_.size())),
       id_sums_(device_.Allocate<kernels::Quad>(batch.id_capacity() *
                                                kernels::SumQuads(layout.row_size()))) {
-  if (!device_.IsFor(samples_)) return;
+  if (!device_.ShouldRun(samples_)) return;
   Forward(loss);
   Backward(loss);
 }
@@ -94,7 +94,7 @@ void DeviceModel::BackwardNetwork() {
 }
 
 void DeviceModel::ComputeDenseGradients() const {
-  if (!device_.IsFor(samples_)) return;
+  if (!device_.ShouldRun(samples_)) return;
   for (size_t level = 0; level < layout_.layers.size(); ++level) {
     const auto& [inputs, units, weights, biases] = layout_.layers[level];
     const Floats& above = gradients_[level + 1];
@@ -105,7 +105,7 @@ void DeviceModel::ComputeDenseGradients() const {
   if (!layout_.layers.empty())
     SumSamples(output_gradients_, activations_.back(), layout_.output_weights);
   SumSamples(output_gradients_, ones_, layout_.bias);
-  SumSamples(output_gradients_, Borrowed(batch_.columns(), samples_ * layout_.columns),
+  SumSamples(output_gradients_, UnownedArray(batch_.columns(), samples_ * layout_.columns),
              layout_.column_weights);
   Launch(device_, samples_, vector_gradients_.size() / samples_,
          kernels::ColumnVectorGradients{features_, output_gradients_.data(), vector_sums_.data(),
@@ -115,7 +115,7 @@ void DeviceModel::ComputeDenseGradients() const {
 
 void DeviceModel::Multiply(MatrixView a, MatrixView b, size_t rows, size_t columns, size_t depth,
                            float* product) const {
-  if (!device_.IsFor(rows * columns * depth)) return;
+  if (!device_.ShouldRun(rows * columns * depth)) return;
   device_.CheckLaunch(device_.backend().Multiply(a, b, rows, columns, depth, product));
 }
 

@@ -46,9 +46,10 @@ absl::StatusOr<bool> ModelSteps::Try(Slot& slot, const Interrupt& interrupt) {
     Release();
   }
   PS_ASSIGN_OR_RETURN(
-      const Meeting agreement,
-      pass_.Meet({.samples = slot.batch.size(), .lacks_memory = lacks_memory, .can_repeat = true},
-                 interrupt));
+      const StepAgreement agreement,
+      pass_.AgreeOnStep(
+          {.samples = slot.batch.size(), .lacks_memory = lacks_memory, .can_repeat = true},
+          interrupt));
   if (agreement.lacks_memory) return false;
   if (!is_alone) PS_RETURN_IF_ERROR(Update(agreement.samples, interrupt));
   return true;

@@ -24,7 +24,7 @@ class ModelSteps {
       : pass_(pass), device_(pass.ranks().device()), layout_(layout), loss_(loss) {}
 
   // Starts a step and advances the pass, and may emit an earlier batch. `batch` must have
-  // Batch::Ids::kAsTheyCome.
+  // Batch::Ids::kRaw.
   absl::Status Step(Batch batch, Emit emit, const Interrupt& interrupt);
   // Waits for the steps in flight, and emits their batches.
   absl::Status Finish(Emit emit);

@@ -103,7 +103,7 @@ class Planner {
   std::vector<Buffer> Stage(size_t bytes_each) {
     const Buffer whole = Allocate(size_ * bytes_each);
     std::vector<Buffer> parts(size_);
-    if (!device_.IsFor(bytes_each)) return parts;
+    if (!device_.ShouldRun(bytes_each)) return parts;
     for (int i = 0; i < size_; ++i) parts[i] = whole.Slice<char>(i * bytes_each, bytes_each);
     return parts;
   }

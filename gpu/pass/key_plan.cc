@@ -110,7 +110,7 @@ absl::StatusOr<KeyPlan> KeyPlan::ForAnyOrder(const BatchPlan& samples, const Pas
   return plan;
 }
 
-Planning::Planning(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make)
+AsyncKeyPlan::AsyncKeyPlan(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make)
     : planner_([plan = plan_, make = std::move(make)](const std::stop_token& stop) mutable {
         absl::StatusOr<KeyPlan> made = std::exchange(make, nullptr)([&] {
           return stop.stop_requested() ? absl::CancelledError("the plan was given up")
@@ -120,9 +120,9 @@ Planning::Planning(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make
         plan.Set(std::make_shared<const KeyPlan>(*std::move(made)));
       }) {}
 
-Planning::Planning(BatchPlan samples, uint64_t first_step, PassShape shape)
-    : Planning([samples = std::move(samples), first_step,
-                shape = std::move(shape)](const Interrupt& interrupt) {
+AsyncKeyPlan::AsyncKeyPlan(BatchPlan samples, uint64_t first_step, PassShape shape)
+    : AsyncKeyPlan([samples = std::move(samples), first_step,
+                    shape = std::move(shape)](const Interrupt& interrupt) {
         return KeyPlan::Make(samples, first_step, shape, interrupt);
       }) {}
 

@@ -53,12 +53,12 @@ struct KeyPlan {
 };
 
 // Makes a KeyPlan on a background thread. The destructor cancels the work.
-class Planning {
+class AsyncKeyPlan {
  public:
   using Plan = std::shared_ptr<const KeyPlan>;
 
-  explicit Planning(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make);
-  Planning(BatchPlan samples, uint64_t first_step, PassShape shape);
+  explicit AsyncKeyPlan(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make);
+  AsyncKeyPlan(BatchPlan samples, uint64_t first_step, PassShape shape);
 
   absl::StatusOr<Plan> Wait(const Interrupt& interrupt) const { return plan_.Wait(interrupt); }
 

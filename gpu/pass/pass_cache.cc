@@ -8,7 +8,7 @@
 
 namespace parashard {
 
-using Intent = Call::Intent;
+using Intent = RoundRequest::Intent;
 using kernels::Quad;
 
 PassCache::PassCache(PassRanks& ranks, PassRows rows) : ranks_(ranks), rows_(std::move(rows)) {
@@ -61,7 +61,7 @@ absl::Status PassCache::Fetch(Lookups& lookups, OnMissing missing, const Interru
   } else {
     // If there is nothing but padding, no rows come.
     for (Lookup& lookup : lookups.each) lookup.SetRows({.places = lookup.indexes().data()});
-    Call call = EmptyCall(Intent::kLookup);
+    RoundRequest call = EmptyCall(Intent::kLookup);
     call.missing = missing;
     call.counts = lookups.distinct.counts;
     PS_RETURN_IF_ERROR(RunRound(call, &lookups, interrupt).status());
@@ -70,13 +70,13 @@ absl::Status PassCache::Fetch(Lookups& lookups, OnMissing missing, const Interru
   return device().Recover();
 }
 
-Call PassCache::EmptyCall(Intent intent) const {
+RoundRequest PassCache::EmptyCall(Intent intent) const {
   return {.intent = intent,
           .rates = rates_,
           .counts = OwnerCounts(rates_.size(), PassRanks::Numbers(ranks_.count()))};
 }
 
-absl::StatusOr<Round> PassCache::RunRound(const Call& call, Lookups* own,
+absl::StatusOr<Round> PassCache::RunRound(const RoundRequest& call, Lookups* own,
                                           const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(Round round, Round::Hold(ranks_, call, interrupt));
   absl::Status own_status;
@@ -100,7 +100,7 @@ absl::Status PassCache::Serve(const RowTraffic& traffic, OnMissing missing, Look
   arrays.reserve(tables);
   for (size_t table = 0; table < tables; ++table) {
     arrays.push_back({own != nullptr ? own->distinct.at_owners[table].buffer() : Buffer(),
-                      traffic.as_user[table], traffic.as_owner[table], sizeof(uint32_t)});
+                      traffic.as_requester[table], traffic.as_owner[table], sizeof(uint32_t)});
   }
   Exchange requests(ranks_, std::exchange(arrays, {}));
   Bodies<kernels::PoolBags> gathers(device());
@@ -115,8 +115,8 @@ absl::Status PassCache::Serve(const RowTraffic& traffic, OnMissing missing, Look
                  .bags = {.ids = count, .count = count},
                  .width = width,
                  .pooled = weights.data()});
-    arrays.push_back(
-        {weights.buffer(), traffic.as_owner[table], traffic.as_user[table], width * sizeof(float)});
+    arrays.push_back({weights.buffer(), traffic.as_owner[table], traffic.as_requester[table],
+                      width * sizeof(float)});
   }
   Exchange replies(ranks_, std::move(arrays));
   PS_RETURN_IF_ERROR(ranks_.AgreeOnMemory(interrupt));
@@ -137,12 +137,12 @@ absl::Status PassCache::Serve(const RowTraffic& traffic, OnMissing missing, Look
   return absl::OkStatus();
 }
 
-absl::StatusOr<Round> PassCache::AwaitAll(const Call& own, const Interrupt& interrupt) {
+absl::StatusOr<Round> PassCache::AwaitAll(const RoundRequest& own, const Interrupt& interrupt) {
   while (true) {
     PS_ASSIGN_OR_RETURN(Round round, RunRound(own, nullptr, interrupt));
     if (round.Find(Intent::kLookup)) continue;
-    if (own.intent == Intent::kRest) return round;
-    if (round.Find(Intent::kRest)) continue;
+    if (own.intent == Intent::kServeLookups) return round;
+    if (round.Find(Intent::kServeLookups)) continue;
     const auto stepping = round.Find(Intent::kStep);
     const auto ending = round.Find(Intent::kEnd);
     if (!stepping || !ending || round.Find(Intent::kLacksMemory)) return round;
@@ -152,8 +152,8 @@ absl::StatusOr<Round> PassCache::AwaitAll(const Call& own, const Interrupt& inte
   }
 }
 
-absl::Status PassCache::Rest(const Interrupt& interrupt) {
-  return AwaitAll(EmptyCall(Intent::kRest), interrupt).status();
+absl::Status PassCache::ServeLookups(const Interrupt& interrupt) {
+  return AwaitAll(EmptyCall(Intent::kServeLookups), interrupt).status();
 }
 
 absl::StatusOr<WrittenBackRows> PassCache::End(const Interrupt& interrupt) {
@@ -239,7 +239,8 @@ void PassCache::PrepareToReceive(const std::optional<RowTraffic>& traffic) {
     std::vector<Exchange::Array> arrays;
     for (size_t table = 0; table < tables; ++table) {
       const auto add = [&](const Buffer& sent, size_t entry_bytes) {
-        arrays.push_back({sent, traffic->as_user[table], traffic->as_owner[table], entry_bytes});
+        arrays.push_back(
+            {sent, traffic->as_requester[table], traffic->as_owner[table], entry_bytes});
       };
       add(step_.distinct.at_owners[table].buffer(), sizeof(uint32_t));
       add(step_.distinct.sums[table].buffer(),
@@ -257,19 +258,20 @@ void PassCache::PrepareToReceive(const std::optional<RowTraffic>& traffic) {
   step_.grouping = GroupOwned(std::move(lists), Checks::kIfFree);
 }
 
-absl::StatusOr<Meeting> PassCache::Meet(const StepContribution& contribution,
-                                        const Interrupt& interrupt) {
+absl::StatusOr<StepAgreement> PassCache::AgreeOnStep(const StepContribution& contribution,
+                                                     const Interrupt& interrupt) {
   if (contribution.lacks_memory) DropStep();
-  Call call = EmptyCall(contribution.lacks_memory ? Intent::kLacksMemory : Intent::kStep);
+  RoundRequest call = EmptyCall(contribution.lacks_memory ? Intent::kLacksMemory : Intent::kStep);
   call.samples = contribution.samples;
   call.can_repeat = contribution.can_repeat;
   if (!contribution.rates.empty()) call.rates = contribution.rates;
   if (!step_.distinct.counts.empty()) call.counts = step_.distinct.counts;
   PS_ASSIGN_OR_RETURN(const Round round, AwaitAll(call, interrupt));
 
-  Meeting agreement{.lacks_memory = round.Find(Intent::kLacksMemory).has_value(),
-                    .can_repeat = std::ranges::all_of(round.calls(), &Call::can_repeat)};
-  for (const Call& one : round.calls()) agreement.samples += one.samples;
+  StepAgreement agreement{
+      .lacks_memory = round.Find(Intent::kLacksMemory).has_value(),
+      .can_repeat = std::ranges::all_of(round.calls(), &RoundRequest::can_repeat)};
+  for (const RoundRequest& one : round.calls()) agreement.samples += one.samples;
   rates_ = round.calls()[0].rates;
   if (!is_alone() && !agreement.lacks_memory) {
     PrepareToReceive(round.TrafficOf(Intent::kStep));

@@ -29,7 +29,7 @@ struct StepContribution {
 };
 
 // What all trainers learn from AgreeOnStep.
-struct Meeting {
+struct StepAgreement {
   uint64_t samples = 0;  // Of all.
   // If a trainer lacks memory, there is no step, and all must call WriteBack.
   bool lacks_memory = false;
@@ -38,7 +38,7 @@ struct Meeting {
 
 // The GPU embedding cache of a pass: lookups and optimizer steps on rows that are sharded over the
 // trainers' devices. They use no server. The number of launches and waits depends on neither the
-// features nor the tables, up to kMostBodies.
+// features nor the tables, up to kMaxBodies.
 //
 // Trainers communicate in rounds. A round is an all-gather of what each trainer wants to do, and
 // then an all-to-all that serves any lookups. Between two steps, trainers may therefore look up
@@ -78,10 +78,11 @@ class PassCache {
   // Sets the lookups' rows, which are valid until the next step, and pools them.
   absl::Status Fetch(Lookups& lookups, OnMissing missing, const Interrupt& interrupt);
   // Serves the other trainers' lookups until they have no more.
-  absl::Status Rest(const Interrupt& interrupt);
+  absl::Status ServeLookups(const Interrupt& interrupt);
   // A barrier at which the trainers agree whether to take the step that they have prepared, if any.
   // A single trainer need not call it.
-  absl::StatusOr<Meeting> Meet(const StepContribution& contribution, const Interrupt& interrupt);
+  absl::StatusOr<StepAgreement> AgreeOnStep(const StepContribution& contribution,
+                                            const Interrupt& interrupt);
   // Starts to send the gradients to their owners, so that the device can compute meanwhile. It is
   // optional, and Step must follow before any other collective of the devices.
   absl::Status Send();
@@ -107,14 +108,15 @@ class PassCache {
   };
 
   bool is_alone() const { return ranks_.count() == 1; }
-  Call EmptyCall(Call::Intent intent) const;
+  RoundRequest EmptyCall(RoundRequest::Intent intent) const;
   // Runs one round, and serves the lookups in it. `own` are this trainer's lookups, or null.
-  absl::StatusOr<Round> RunRound(const Call& call, Lookups* own, const Interrupt& interrupt);
+  absl::StatusOr<Round> RunRound(const RoundRequest& call, Lookups* own,
+                                 const Interrupt& interrupt);
   absl::Status Serve(const RowTraffic& traffic, OnMissing missing, Lookups* own,
                      const Interrupt& interrupt);
   // Runs rounds until no trainer looks up. Unless this trainer is in ServeLookups, it also waits
   // until no other trainer is.
-  absl::StatusOr<Round> AwaitAll(const Call& own, const Interrupt& interrupt);
+  absl::StatusOr<Round> AwaitAll(const RoundRequest& own, const Interrupt& interrupt);
   // The sparse tables, with the keys that this trainer uses.
   std::vector<Grouping::Table> UsedTables() const;
   // Groups `lists` of the rows that it owns, and the pending dense gradients.

@@ -28,11 +28,11 @@ SplitPass::SplitPass(PassRanks& ranks, TableClient& client, Carryover& carryover
 absl::StatusOr<std::unique_ptr<SplitPass>> SplitPass::Begin(PassRanks& ranks, TableClient& client,
                                                             Carryover& carryover, PassShape shape,
                                                             BatchPlan samples,
-                                                            const Planning* ahead,
+                                                            const AsyncKeyPlan* ahead,
                                                             const Interrupt& interrupt) {
   std::unique_ptr<SplitPass> pass(
       new SplitPass(ranks, client, carryover, std::move(shape), std::move(samples)));
-  absl::StatusOr<Planning::Plan> plan;
+  absl::StatusOr<AsyncKeyPlan::Plan> plan;
   if (ahead != nullptr) plan = ahead->Wait(interrupt);
   if (!plan.ok() || (*plan)->BytesBefore(pass->shape_, (*plan)->end_step) > pass->memory()) {
     plan = pass->PlanFromHere(interrupt);
@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<SplitPass>> SplitPass::Begin(PassRanks& ranks, Ta
   return pass;
 }
 
-absl::Status SplitPass::BeginPart(Planning::Plan plan, const Interrupt& interrupt) {
+absl::Status SplitPass::BeginPart(AsyncKeyPlan::Plan plan, const Interrupt& interrupt) {
   while (true) {
     absl::Status tried = TryPart(*plan, interrupt);
     if (!absl::IsResourceExhausted(tried)) return tried;
@@ -65,8 +65,9 @@ absl::Status SplitPass::TryPart(const KeyPlan& plan, const Interrupt& interrupt)
     steps_ = std::max(steps_, all[trainer][2]);
   }
   bytes_ = plan.BytesBefore(shape_, end_step_);
-  next_ = end_step_ != KeyPlan::kToTheEnd ? std::make_unique<Planning>(samples_, end_step_, shape_)
-                                          : nullptr;
+  next_ = end_step_ != KeyPlan::kToTheEnd
+              ? std::make_unique<AsyncKeyPlan>(samples_, end_step_, shape_)
+              : nullptr;
   PS_ASSIGN_OR_RETURN(PassRows rows,
                       PassRows::Fetch(ranks_, client_, shape_.tables, plan, end_step_,
                                       std::exchange(carryover_.rows, {}), interrupt));
@@ -74,7 +75,7 @@ absl::Status SplitPass::TryPart(const KeyPlan& plan, const Interrupt& interrupt)
   return absl::OkStatus();
 }
 
-absl::StatusOr<Planning::Plan> SplitPass::PlanSmaller(const Interrupt& interrupt) {
+absl::StatusOr<AsyncKeyPlan::Plan> SplitPass::PlanSmaller(const Interrupt& interrupt) {
   next_.reset();
   ranks_.device().Trim();
   PS_ASSIGN_OR_RETURN(const auto all, ranks_.Gather({bytes_}, interrupt));
@@ -94,9 +95,9 @@ void SplitPass::Rewind(BatchPlan samples) {
   step_ = 0;
 }
 
-absl::StatusOr<Meeting> SplitPass::Meet(const StepContribution& contribution,
-                                        const Interrupt& interrupt) {
-  PS_ASSIGN_OR_RETURN(const Meeting agreement, cache_->Meet(contribution, interrupt));
+absl::StatusOr<StepAgreement> SplitPass::AgreeOnStep(const StepContribution& contribution,
+                                                     const Interrupt& interrupt) {
+  PS_ASSIGN_OR_RETURN(const StepAgreement agreement, cache_->AgreeOnStep(contribution, interrupt));
   if (!agreement.lacks_memory) return agreement;
   PS_RETURN_IF_ERROR(cache_->WriteBack(interrupt).status());
   cache_.reset();
@@ -105,7 +106,7 @@ absl::StatusOr<Meeting> SplitPass::Meet(const StepContribution& contribution,
     ranks_.device().Trim();
     return OutOfMemory("Set a lower gpu_memory, or use smaller batches.");
   }
-  PS_ASSIGN_OR_RETURN(Planning::Plan plan, PlanSmaller(interrupt));
+  PS_ASSIGN_OR_RETURN(AsyncKeyPlan::Plan plan, PlanSmaller(interrupt));
   PS_RETURN_IF_ERROR(BeginPart(std::move(plan), interrupt));
   return agreement;
 }
@@ -116,7 +117,7 @@ absl::Status SplitPass::Advance(const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(carryover_.rows, cache_->End(interrupt));
   cache_.reset();
   ++part_;
-  PS_ASSIGN_OR_RETURN(Planning::Plan plan, std::exchange(next_, nullptr)->Wait(interrupt));
+  PS_ASSIGN_OR_RETURN(AsyncKeyPlan::Plan plan, std::exchange(next_, nullptr)->Wait(interrupt));
   return BeginPart(std::move(plan), interrupt);
 }
 

@@ -27,7 +27,8 @@ class SplitPass {
   // plan is made anew. `carryover` must outlive the pass.
   static absl::StatusOr<std::unique_ptr<SplitPass>> Begin(PassRanks& ranks, TableClient& client,
                                                           Carryover& carryover, PassShape shape,
-                                                          BatchPlan samples, const Planning* ahead,
+                                                          BatchPlan samples,
+                                                          const AsyncKeyPlan* ahead,
                                                           const Interrupt& interrupt);
 
   // The steps of the trainer that has the most.
@@ -48,7 +49,8 @@ class SplitPass {
   // As PassCache::AgreeOnStep. If a trainer is out of memory, the rows are written back. If all
   // trainers can repeat the step, a smaller part then begins with it. Otherwise, or if no part can
   // be smaller, the error is ResourceExhausted.
-  absl::StatusOr<Meeting> Meet(const StepContribution& contribution, const Interrupt& interrupt);
+  absl::StatusOr<StepAgreement> AgreeOnStep(const StepContribution& contribution,
+                                            const Interrupt& interrupt);
   // Call after each step, taken or not, unless it is to be repeated.
   absl::Status Advance(const Interrupt& interrupt);
   absl::Status End(const Interrupt& interrupt);
@@ -57,13 +59,13 @@ class SplitPass {
   SplitPass(PassRanks& ranks, TableClient& client, Carryover& carryover, PassShape shape,
             BatchPlan samples);
 
-  absl::StatusOr<Planning::Plan> PlanFromHere(const Interrupt& interrupt) const {
-    return Planning(samples_, step_, shape_).Wait(interrupt);
+  absl::StatusOr<AsyncKeyPlan::Plan> PlanFromHere(const Interrupt& interrupt) const {
+    return AsyncKeyPlan(samples_, step_, shape_).Wait(interrupt);
   }
-  absl::Status BeginPart(Planning::Plan plan, const Interrupt& interrupt);
+  absl::Status BeginPart(AsyncKeyPlan::Plan plan, const Interrupt& interrupt);
   absl::Status TryPart(const KeyPlan& plan, const Interrupt& interrupt);
   // Halves the memory of the latest part, and returns the plan of the next.
-  absl::StatusOr<Planning::Plan> PlanSmaller(const Interrupt& interrupt);
+  absl::StatusOr<AsyncKeyPlan::Plan> PlanSmaller(const Interrupt& interrupt);
 
   PassRanks& ranks_;
   TableClient& client_;
@@ -79,7 +81,7 @@ class SplitPass {
   uint64_t end_step_ = 0;
   uint64_t bytes_ = 0;
   std::optional<PassCache> cache_;
-  std::unique_ptr<Planning> next_;
+  std::unique_ptr<AsyncKeyPlan> next_;
 };
 
 }  // namespace parashard

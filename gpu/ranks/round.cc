@@ -7,7 +7,8 @@ namespace parashard {
 
 using Numbers = PassRanks::Numbers;
 
-absl::StatusOr<Round> Round::Hold(PassRanks& ranks, const Call& own, const Interrupt& interrupt) {
+absl::StatusOr<Round> Round::Hold(PassRanks& ranks, const RoundRequest& own,
+                                  const Interrupt& interrupt) {
   Round round(ranks.rank());
   Numbers words = {static_cast<uint64_t>(own.intent), static_cast<uint64_t>(own.missing),
                    own.samples, own.can_repeat};
@@ -18,9 +19,9 @@ absl::StatusOr<Round> Round::Hold(PassRanks& ranks, const Call& own, const Inter
   }
   PS_ASSIGN_OR_RETURN(const auto all, ranks.Gather(words, interrupt));
   for (const Numbers& said : all) {
-    Call& call =
-        round.calls_.emplace_back(Call{static_cast<Call::Intent>(said[0]),
-                                       static_cast<OnMissing>(said[1]), said[2], said[3] != 0});
+    RoundRequest& call = round.calls_.emplace_back(
+        RoundRequest{static_cast<RoundRequest::Intent>(said[0]), static_cast<OnMissing>(said[1]),
+                     said[2], said[3] != 0});
     for (auto word = said.begin() + head; word != said.end(); word += 1 + ranks.count()) {
       call.rates.push_back(std::bit_cast<double>(*word));
       call.counts.emplace_back(word + 1, word + 1 + ranks.count());
@@ -29,20 +30,20 @@ absl::StatusOr<Round> Round::Hold(PassRanks& ranks, const Call& own, const Inter
   return round;
 }
 
-std::optional<size_t> Round::Find(Call::Intent intent) const {
-  const auto found = std::ranges::find(calls_, intent, &Call::intent);
+std::optional<size_t> Round::Find(RoundRequest::Intent intent) const {
+  const auto found = std::ranges::find(calls_, intent, &RoundRequest::intent);
   return found == calls_.end() ? std::nullopt : std::optional<size_t>(found - calls_.begin());
 }
 
-std::optional<RowTraffic> Round::TrafficOf(Call::Intent intent, OnMissing missing) const {
+std::optional<RowTraffic> Round::TrafficOf(RoundRequest::Intent intent, OnMissing missing) const {
   const OwnerCounts none(calls_[0].counts.size(), Numbers(calls_.size()));
   RowTraffic traffic{none, none};
   bool names_rows = false;
   for (size_t trainer = 0; trainer < calls_.size(); ++trainer) {
-    const Call& call = calls_[trainer];
+    const RoundRequest& call = calls_[trainer];
     if (call.intent != intent || call.missing != missing || call.counts == none) continue;
     names_rows = true;
-    if (trainer == rank_) traffic.as_user = call.counts;
+    if (trainer == rank_) traffic.as_requester = call.counts;
     for (size_t table = 0; table < none.size(); ++table) {
       traffic.as_owner[table][trainer] = call.counts[table][rank_];
     }

@@ -13,8 +13,8 @@ namespace parashard {
 using OwnerCounts = std::vector<PassRanks::Numbers>;
 
 // What one trainer wants in a round.
-struct Call {
-  enum class Intent : uint64_t { kLookup, kRest, kStep, kEnd, kLacksMemory };
+struct RoundRequest {
+  enum class Intent : uint64_t { kLookup, kServeLookups, kStep, kEnd, kLacksMemory };
 
   Intent intent;
   OnMissing missing = OnMissing::kInitialValue;
@@ -26,7 +26,7 @@ struct Call {
 
 // The rows that one trainer sends and gets in an exchange: [table][the other trainer].
 struct RowTraffic {
-  OwnerCounts as_user;
+  OwnerCounts as_requester;
   OwnerCounts as_owner;
 };
 
@@ -35,20 +35,21 @@ struct RowTraffic {
 class Round {
  public:
   // All trainers call this, with as many tables.
-  static absl::StatusOr<Round> Hold(PassRanks& ranks, const Call& own, const Interrupt& interrupt);
+  static absl::StatusOr<Round> Hold(PassRanks& ranks, const RoundRequest& own,
+                                    const Interrupt& interrupt);
 
-  const std::vector<Call>& calls() const { return calls_; }
+  const std::vector<RoundRequest>& calls() const { return calls_; }
   // The first trainer that has this intent.
-  std::optional<size_t> Find(Call::Intent intent) const;
+  std::optional<size_t> Find(RoundRequest::Intent intent) const;
   // Of the calls that have this intent and `missing`. Nothing if they name no row.
-  std::optional<RowTraffic> TrafficOf(Call::Intent intent,
+  std::optional<RowTraffic> TrafficOf(RoundRequest::Intent intent,
                                       OnMissing missing = OnMissing::kInitialValue) const;
 
  private:
   explicit Round(uint32_t rank) : rank_(rank) {}
 
   uint32_t rank_;
-  std::vector<Call> calls_;
+  std::vector<RoundRequest> calls_;
 };
 
 }  // namespace parashard

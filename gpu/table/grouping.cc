@@ -61,7 +61,7 @@ Grouping::Grouping(Device device, std::vector<Table> tables, std::vector<IdList>
   terms_ = device_.Allocate<kernels::Terms>(list_end);
   blocks_ = device_.Allocate<kernels::Quad>(block_quads);
   size_t scratch_bytes = 0;
-  if (!device_.IsFor(ids)) return;
+  if (!device_.ShouldRun(ids)) return;
   device_.Check(device_.backend().SortPairs(nullptr, scratch_bytes, nullptr, nullptr, ids, bits_,
                                             nullptr, nullptr));
   scratch_ = device_.Allocate<char>(scratch_bytes);
@@ -77,7 +77,7 @@ Grouping::Grouping(Device device, std::vector<Table> tables, std::vector<IdList>
 }
 
 void Grouping::List() const {
-  if (!device_.IsFor(rows_.size())) return;
+  if (!device_.ShouldRun(rows_.size())) return;
   Bodies<kernels::ListIds> bodies(device_);
   std::vector<size_t> next_ids = first_ids_;
   std::vector<size_t> next_lists = first_lists_;
@@ -104,7 +104,7 @@ void Grouping::List() const {
 }
 
 void Grouping::Sort() const {
-  if (!device_.IsFor(rows_.size())) return;
+  if (!device_.ShouldRun(rows_.size())) return;
   size_t bytes = scratch_.size();
   device_.CheckLaunch(device_.backend().SortPairs(scratch_.data(), bytes, rows_.data(),
                                                   numbers_.data(), rows_.size(), bits_,
@@ -126,7 +126,7 @@ void Grouping::SumBlocks() const {
 
 void Grouping::NumberRuns() {
   const size_t ids = rows_.size();
-  if (!device_.IsFor(ids)) return;
+  if (!device_.ShouldRun(ids)) return;
   // The sort is done with its input.
   const Indexes& marks = rows_;
   marks_so_far_ = numbers_;
@@ -139,7 +139,7 @@ void Grouping::NumberRuns() {
   size_t bytes = 0;
   device_.Check(backend.InclusiveSum(nullptr, bytes, nullptr, ids, nullptr));
   const auto scratch = device_.Allocate<char>(bytes);
-  if (!device_.IsFor(ids)) return;
+  if (!device_.ShouldRun(ids)) return;
   device_.CheckLaunch(
       backend.InclusiveSum(scratch.data(), bytes, marks.data(), ids, marks_so_far_.data()));
 }

@@ -31,7 +31,7 @@ class Future:
         return self._push.is_done()
 
 
-class Unanswered:
+class PendingPushes:
     """Backpressure on a client's pushes: bounds their number and bytes in flight.
 
     It also raises the error of a push whose future was never waited for. Thread-safe.

@@ -100,7 +100,7 @@ class _Table:
         return np.frombuffer(rows, np.float32)
 
     def _start_push(
-        self, keys: Keys, values: Floats, counts: Floats, are_changes: bool = False
+        self, keys: Keys, values: Floats, counts: Floats, are_weight_deltas: bool = False
     ) -> Future:
         connection = self._connection
         if (rate := self._pending_lr()) is not None:
@@ -108,8 +108,8 @@ class _Table:
         connection.vouched.add(self._name)
         size = keys.nbytes + values.nbytes
         connection.pushes.wait_for_capacity(size)
-        push = connection.core().start_push(self._spec, [keys, values, counts], are_changes)
-        connection.generation += 0 if are_changes else 1
+        push = connection.core().start_push(self._spec, [keys, values, counts], are_weight_deltas)
+        connection.generation += 0 if are_weight_deltas else 1
         return connection.pushes.add(push, size)
 
     def __deepcopy__(self: T, memo: dict[int, Any]) -> T:

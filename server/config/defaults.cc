@@ -38,11 +38,11 @@ HostShare HostShare::Of(const Endpoint& endpoint) {
 uint64_t DefaultBudget(uint64_t limit, HostShare share) {
   constexpr uint64_t kProgramBytes = 64 << 20;
   const uint64_t part = limit / 4 * (share.has_trainers ? 2 : 3) / share.servers;
-  const uint64_t overhead = kProgramBytes + 2 * RequestRoom(part);
-  return std::max(part - std::min(part, overhead), StorageSettings::kLeastMemory);
+  const uint64_t overhead = kProgramBytes + 2 * CreditWindowBytes(part);
+  return std::max(part - std::min(part, overhead), StorageSettings::kMinMemory);
 }
 
-void FitToHost(ServerOptions& options, HostShare share) {
+void ApplyHostDefaults(ServerOptions& options, HostShare share) {
   options.default_budget = DefaultBudget(MemoryLimit(), share);
   options.temporary_folders = {"/var/tmp", "/tmp"};
   std::error_code error;
@@ -50,9 +50,9 @@ void FitToHost(ServerOptions& options, HostShare share) {
   if (!error) options.temporary_folders.insert(options.temporary_folders.begin(), named);
 }
 
-void DedicateProcess(const ServerOptions& options) {
+void ConfigureServerProcess(const ServerOptions& options) {
   constexpr uint64_t kLargeBudget = uint64_t{2} << 30;
-  if (options.storage.memory > 0 || options.budget() < kLargeBudget) MakeAllocatorFrugal();
+  if (options.storage.memory > 0 || options.budget() < kLargeBudget) LimitAllocatorCaching();
   SetMemoryAdvice(kServerMemoryAdvice);
 }
 

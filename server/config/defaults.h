@@ -27,11 +27,11 @@ struct HostShare {
 uint64_t DefaultBudget(uint64_t limit, HostShare share);
 
 // Sets the default budget and the temporary folders.
-void FitToHost(ServerOptions& options, HostShare share);
+void ApplyHostDefaults(ServerOptions& options, HostShare share);
 
 // For a process that does nothing but serve. Limits the freed memory that the allocator keeps,
 // unless the default budget is large, and sets the advice to print if memory runs out.
-void DedicateProcess(const ServerOptions& options);
+void ConfigureServerProcess(const ServerOptions& options);
 
 // The folder of a server that listens at the fixed address `endpoint`. Creates its parent, which
 // only this user may enter.

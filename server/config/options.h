@@ -22,7 +22,7 @@ struct Preload {
 
 // The size of a server's credit window: the bytes that requests in progress and unsent replies may
 // take, in addition to the memory budget.
-inline uint64_t RequestRoom(uint64_t memory_budget) {
+inline uint64_t CreditWindowBytes(uint64_t memory_budget) {
   constexpr uint64_t kMax = 256 << 20;
   return memory_budget == 0 ? kMax : std::clamp<uint64_t>(memory_budget / 8, 16 << 20, kMax);
 }
@@ -39,13 +39,13 @@ struct ServerOptions {
   uint64_t budget() const { return storage.memory > 0 ? storage.memory : default_budget; }
 
   // The threads that work on rows. With 0, the dispatcher thread does that too.
-  int lanes = 0;
+  int worker_threads = 0;
   // Clients may save and load only under these.
   std::vector<std::string> allowed_folders;
   size_t max_sessions = 65536;
   size_t max_tables = 4096;
   // Overrides CreditWindowBytes, unless 0.
-  uint64_t request_room = 0;
+  uint64_t credit_window_bytes = 0;
   StorageSettings storage;
   // The budget if `storage` has none.
   uint64_t default_budget = 0;

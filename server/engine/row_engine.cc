@@ -22,7 +22,7 @@ RowEngine::RowEngine(const ServerOptions& options, FileSystem& files, TableSet& 
                      SpillOpener& spill, Cancellation& failure)
     : tables_(tables),
       failure_(failure),
-      workers_(options.lanes),
+      workers_(options.worker_threads),
       snapshots_(SnapshotKind::kRecovery, files, workers_, options.new_executor()),
       saves_(SnapshotKind::kSave, files, workers_, options.new_executor()),
       budget_(options, tables, spill, workers_, {&snapshots_, &saves_},
@@ -141,7 +141,7 @@ absl::Status RowEngine::Import(Table& table, const Entry& entry) {
   if (import_bytes_left_ < table.bytes_per_row()) {
     import_bytes_left_ = std::max<uint64_t>(table.bytes_per_row(), 64 << 10);
     if (!failure_.Check(budget_.EnsureFree(import_bytes_left_))) return failure_.status();
-    PS_RETURN_IF_ERROR(table.CheckRoom());
+    PS_RETURN_IF_ERROR(table.CheckCapacity());
   }
   import_bytes_left_ -= table.bytes_per_row();
   table.Import(entry);

@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<RowId>> PageIn(Table& table, std::span<const Key> key
 // How the values of a push are applied.
 struct PushMode {
   float scale;
-  bool are_changes;
+  bool are_weight_deltas;
   uint64_t rounding_seed;
 };
 
@@ -54,7 +54,7 @@ absl::Status Push(Table& table, const Rows& rows, PushMode mode) {
     PS_ASSIGN_OR_RETURN(paged_in, PageIn(table, rows.keys, Tiers::Use::kChange));
   }
   table.Push(rows.keys,
-             {rows.values, mode.scale, rows.counts, mode.are_changes, mode.rounding_seed},
+             {rows.values, mode.scale, rows.counts, mode.are_weight_deltas, mode.rounding_seed},
              rows.found.empty() ? paged_in : rows.found);
   return absl::OkStatus();
 }
@@ -150,7 +150,7 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
   struct Terms {
     Table* table;
     bool averaged;
-    bool are_changes;
+    bool are_weight_deltas;
     std::vector<Rows> rows;
   };
   std::vector<Terms> by_table;
@@ -161,17 +161,17 @@ absl::Status ApplyStep(std::span<const PushWork> pushes, ShardRange shards) {
     rounding_seed += push.rounding_seed;
     for (const RowPart& part : push.parts) {
       auto terms = std::ranges::find_if(by_table, [&](const Terms& known) {
-        return known.table == part.table && known.are_changes == part.are_changes;
+        return known.table == part.table && known.are_weight_deltas == part.are_weight_deltas;
       });
       if (terms == by_table.end()) {
-        terms = by_table.insert(terms, {part.table, part.averaged, part.are_changes});
+        terms = by_table.insert(terms, {part.table, part.averaged, part.are_weight_deltas});
       }
       terms->rows.push_back(RowsIn(part, shards));
     }
   }
   for (const Terms& terms : by_table) {
     const PushMode mode{terms.averaged ? 1.0F / std::max<uint64_t>(samples, 1) : 1.0F,
-                        terms.are_changes, rounding_seed};
+                        terms.are_weight_deltas, rounding_seed};
     if (pushes.size() == 1) {
       for (const Rows& rows : terms.rows) PS_RETURN_IF_ERROR(Push(*terms.table, rows, mode));
     } else {

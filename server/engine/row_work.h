@@ -18,7 +18,7 @@ struct RowPart {
   Buffer keys;
   Buffer values;
   bool averaged = false;
-  bool are_changes = false;
+  bool are_weight_deltas = false;
   Buffer counts;  // Empty, or the Counts of each key.
   // Empty, or a RowId for each key, which a pull writes and a push reads. A push that has them
   // knows that its entries are in memory.

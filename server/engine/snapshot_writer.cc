@@ -101,8 +101,8 @@ absl::Status SnapshotWriter::WriteShard(const FrozenTable& table, uint32_t shard
 absl::StatusOr<proto::PartT> SnapshotWriter::FinishPart(const FrozenTable& table) {
   PS_ASSIGN_OR_RETURN(proto::PartT part, work_->writer->Finish());
   part.is_delta = table.is_delta();
-  part.table_rows = table.census().rows;
-  part.table_candidates = table.census().candidates;
+  part.table_rows = table.entry_counts().rows;
+  part.table_candidates = table.entry_counts().candidates;
   return part;
 }
 

@@ -100,8 +100,8 @@ proto::TableReplyT TableSet::Describe() const {
   for (Table& table : all()) {
     proto::TableInfoT& info = *reply.tables.emplace_back(std::make_unique<proto::TableInfoT>());
     info.spec = EncodeSpec(table.spec());
-    info.rows = table.census().rows;
-    info.candidates = table.census().candidates;
+    info.rows = table.entry_counts().rows;
+    info.candidates = table.entry_counts().candidates;
     info.rows_in_memory = table.tiers().rows().slots();
     const auto traffic = traffic_.find(table.spec().name);
     if (traffic == traffic_.end()) continue;

@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(const Runtime& runtime
                                                           FollowerOptions options,
                                                           const Cancellation& cancellation) {
   PS_ASSIGN_OR_RETURN(auto listener, Listener::Bind(runtime, endpoint));
-  listener->EnableFlowControl(RequestRoom(0), NewThreadExecutor());
+  listener->EnableFlowControl(CreditWindowBytes(0), NewThreadExecutor());
   std::unique_ptr<Follower> follower(
       new Follower(runtime, std::move(listener), std::move(options)));
   // Its state is in the folder, so clients wait for its restart as for a server with a log.
@@ -65,7 +65,7 @@ void Follower::LoadAnyVersion(const Interrupt& interrupt) {
   for (const std::string& version : std::views::reverse(versions)) {
     const auto manifest = ReadManifest(runtime_.files, version);
     if (!interrupt().ok() ||
-        (manifest.ok() && !manifest->is_withheld && LoadVersion(version, interrupt).ok()))
+        (manifest.ok() && !manifest->is_unpublished && LoadVersion(version, interrupt).ok()))
       return;
   }
 }
@@ -102,7 +102,7 @@ void Follower::Watch(const std::stop_token& stop) {
       runtime_.log(
           absl::StrCat("cannot load the newest version, and will try again: ", status.message()));
     }
-    if (!cache_.List().empty()) runtime_.metrics->Become(Health::kReady);
+    if (!cache_.List().empty()) runtime_.metrics->AdvanceHealth(Health::kReady);
     last = status;
     interval = status.ok() ? kPollInterval : std::min(2 * interval, kMaxBackoff);
     cache_.DropUnused();

@@ -46,7 +46,7 @@ void ReadService::Tick() {
 }
 
 void ReadService::PublishMetrics() {
-  Readings collected{.time = runtime_.clock.Now()};
+  CollectedMetrics collected{.time = runtime_.clock.Now()};
   AddResidentBytes(collected);
   if (const std::vector<Weights::Ptr> held = cache_.List(); !held.empty()) {
     const Weights& newest = *held[0];
@@ -132,7 +132,7 @@ absl::StatusOr<Message> ReadService::Pull(const proto::PullT& pull, const Reques
       return Invalid("table ", Quoted(pull.parts[i]),
                      ": the keys are not one frame of this server's");
     }
-    PS_RETURN_IF_ERROR(request.responder.CheckReplyRoom(reply_bytes += floats * sizeof(float)));
+    PS_RETURN_IF_ERROR(request.responder.CheckReplySize(reply_bytes += floats * sizeof(float)));
     version.weights->Pull(table, keys[i].As<Key>(),
                           pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue,
                           reply.arrays.emplace_back(Buffer::Allocate<float>(floats)).As<float>());

@@ -31,7 +31,7 @@ absl::StatusOr<RowPart> CheckRows(const TableSet& tables, const std::string& nam
   PS_ASSIGN_OR_RETURN(RowPart part, CheckKeys(tables, name, keys));
   if (values.size() % sizeof(float) != 0) return Invalid("a frame ends inside a float");
   PS_RETURN_IF_ERROR(CheckValues(part.table->spec(), kind, keys.As<Key>(), values.As<float>()));
-  PS_RETURN_IF_ERROR(part.table->CheckRoom());
+  PS_RETURN_IF_ERROR(part.table->CheckCapacity());
   part.values = values;
   return part;
 }
@@ -44,19 +44,19 @@ absl::Status AllocateReply(RowPart& part, size_t width, const Responder& respond
     return Invalid("table ", Quoted(part.table->spec().name),
                    ": the rows asked for do not fit one frame");
   }
-  PS_RETURN_IF_ERROR(responder.CheckReplyRoom(reply_bytes += floats * sizeof(float)));
+  PS_RETURN_IF_ERROR(responder.CheckReplySize(reply_bytes += floats * sizeof(float)));
   part.values = Buffer::Allocate<float>(floats);
   return absl::OkStatus();
 }
 
 absl::Status TakeTallies(const Buffer& tallies, RowPart& part) {
   if (tallies.size() == 0) return absl::OkStatus();
-  if (tallies.size() % sizeof(Tally) != 0) return Invalid("a frame ends inside a tally");
+  if (tallies.size() % sizeof(IndexedCounts) != 0) return Invalid("a frame ends inside a tally");
   const std::span<const Key> keys = part.keys.As<Key>();
   part.counts = Buffer::Allocate<Counts>(keys.size());
   const std::span<Counts> counts = part.counts.As<Counts>();
   std::ranges::fill(counts, kOneShow);
-  for (const Tally& tally : tallies.As<Tally>()) {
+  for (const IndexedCounts& tally : tallies.As<IndexedCounts>()) {
     if (tally.index >= keys.size()) return Invalid("a tally is for a key that the push lacks");
     PS_RETURN_IF_ERROR(
         CheckCounts(part.table->spec(), keys.subspan(tally.index, 1), {&tally.counts, 1}));
@@ -88,11 +88,11 @@ absl::StatusOr<PushWork> CheckPush(const TableSet& tables, const proto::PushT& p
   PushWork work{std::vector<RowPart>(push.parts.size()), push.samples, push.rounding_seed};
   for (size_t i = 0; i < push.parts.size(); ++i) {
     RowPart& part = work.parts[i];
-    const bool are_changes = push.parts[i]->are_changes;
-    PS_ASSIGN_OR_RETURN(part,
-                        CheckRows(tables, push.parts[i]->name, arrays[3 * i], arrays[3 * i + 1],
-                                  are_changes ? ValueKind::kChanges : ValueKind::kGradients));
-    part.are_changes = are_changes;
+    const bool are_weight_deltas = push.parts[i]->are_weight_deltas;
+    PS_ASSIGN_OR_RETURN(
+        part, CheckRows(tables, push.parts[i]->name, arrays[3 * i], arrays[3 * i + 1],
+                        are_weight_deltas ? ValueKind::kWeightDeltas : ValueKind::kGradients));
+    part.are_weight_deltas = are_weight_deltas;
     PS_RETURN_IF_ERROR(TakeTallies(arrays[3 * i + 2], part));
     part.averaged = push.parts[i]->averaged;
   }
@@ -131,7 +131,7 @@ absl::StatusOr<RowPart> CheckWriteBack(const TableSet& tables, const proto::Writ
   part.values = arrays[1];
   PS_RETURN_IF_ERROR(
       CheckWholeRows(part.table->spec(), part.keys.As<Key>(), part.values.As<float>()));
-  PS_RETURN_IF_ERROR(part.table->CheckRoom());
+  PS_RETURN_IF_ERROR(part.table->CheckCapacity());
   return part;
 }
 

@@ -16,7 +16,8 @@ StateMachine::StateMachine(const ServerOptions& options, FileSystem& files, Spil
                            Cancellation& failure)
     : options_(options),
       failure_(failure),
-      wal_(options.storage.promise() == Durability::kFsync ? options.new_executor() : nullptr,
+      wal_(options.storage.effective_durability() == Durability::kFsync ? options.new_executor()
+                                                                        : nullptr,
            failure),
       groups_([this](std::vector<PendingPush> step) { SubmitStep(std::move(step)); }),
       engine_(options, files, tables_, spill, failure),

@@ -121,14 +121,14 @@ void StepGroups::AwaitSteps(uint64_t client, uint64_t group_id, uint64_t min_ste
     return release(found.status(), responder);
   }
   Group& group = **found;
-  responder.Park();
+  responder.ReleaseCredit();
   const HeldPull pull{min_steps, responder, std::move(release)};
   const bool is_new = group.pulls.insert_or_assign({client, responder.call()}, pull).second;
   // A sync trainer hears of the wait through its push, and one that is behind itself need not.
   const std::vector<uint32_t> behind =
       is_new || group.sync ? std::vector<uint32_t>() : group.Behind(min_steps);
   if (!behind.empty() && std::ranges::count(behind, group.ranks.at(client)) == 0) {
-    responder.SayWaiting(WaitingFor(behind, min_steps));
+    responder.ReportWaiting(WaitingFor(behind, min_steps));
   }
 }
 

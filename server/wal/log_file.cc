@@ -10,7 +10,7 @@ namespace parashard {
 namespace {
 
 constexpr std::string_view kMagic = "PSHDWLOG";
-constexpr size_t kFirstRecord = kFileHeaderBytes + sizeof(LogPlace);
+constexpr size_t kFirstRecord = kFileHeaderBytes + sizeof(LogFileId);
 
 // Followed by the size of each frame, and then the frames, each padded to 8 bytes.
 struct RecordHead {
@@ -73,14 +73,14 @@ std::optional<LogRecord> SplitFrames(const RecordHead& head, const Buffer& body)
   return record;
 }
 
-absl::Status CheckId(const ReadableFile& file, const std::string& path, const LogPlace& id) {
+absl::Status CheckId(const ReadableFile& file, const std::string& path, const LogFileId& id) {
   std::string start(std::min<uint64_t>(kFirstRecord, file.size()), '\0');
   PS_RETURN_IF_ERROR(file.Read(0, start));
   PS_ASSIGN_OR_RETURN(const uint32_t checksum, ReadFileHeader(start, kMagic, path));
   if (start.size() < kFirstRecord || Checksum(start.substr(kFileHeaderBytes)) != checksum) {
     return Damaged(path, "its start does not match its checksum");
   }
-  LogPlace found;
+  LogFileId found;
   std::memcpy(&found, &start[kFileHeaderBytes], sizeof(found));
   if (found.lineage != id.lineage || found.number != id.number) {
     return absl::DataLossError(
@@ -94,7 +94,7 @@ absl::Status CheckId(const ReadableFile& file, const std::string& path, const Lo
 
 absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
                                                             const std::string& path,
-                                                            const LogPlace& id) {
+                                                            const LogFileId& id) {
   PS_RETURN_IF_ERROR(files.ReplaceFile(path, ChecksummedFile(kMagic, BytesOf(id))));
   return files.OpenToAppend(path);
 }
@@ -120,7 +120,7 @@ absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uin
 }
 
 absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
-                                      const LogPlace& id,
+                                      const LogFileId& id,
                                       absl::FunctionRef<absl::Status(LogRecord)> visit) {
   PS_ASSIGN_OR_RETURN(const auto file, files.Open(path));
   PS_RETURN_IF_ERROR(CheckId(*file, path, id));

@@ -16,7 +16,7 @@ namespace parashard {
 using LogRecord = std::vector<Buffer>;
 
 // Stored in a log file's header, so that a misplaced file is detected.
-struct LogPlace {
+struct LogFileId {
   uint64_t lineage;
   uint64_t number;
   uint64_t position;  // Of its first record.
@@ -25,7 +25,7 @@ struct LogPlace {
 // Gives a file that is durable under `path`, with no records yet.
 absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
                                                             const std::string& path,
-                                                            const LogPlace& id);
+                                                            const LogFileId& id);
 
 // `durable` is the first position that is not yet durable. Returns the bytes written. After an
 // error, nothing more may be appended.
@@ -40,7 +40,7 @@ struct LogExtent {
 // Visits the records of a file, which must have `id`. Their frames are aligned to 8 bytes. The log
 // ends at a torn record that was not yet durable. Any other damage is an error that names the file.
 absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,
-                                      const LogPlace& id,
+                                      const LogFileId& id,
                                       absl::FunctionRef<absl::Status(LogRecord)> visit);
 
 }  // namespace parashard

@@ -6,7 +6,7 @@
 namespace parashard {
 namespace {
 
-constexpr LogPlace kId{.lineage = 7, .number = 3, .position = 100};
+constexpr LogFileId kId{.lineage = 7, .number = 3, .position = 100};
 
 class LogFileTest : public testing::Test {
  protected:
@@ -21,7 +21,7 @@ class LogFileTest : public testing::Test {
     whole_ = Must(files_.ReadFile(path_));
   }
 
-  absl::StatusOr<std::vector<std::string>> Read(std::string_view bytes, const LogPlace& id = kId) {
+  absl::StatusOr<std::vector<std::string>> Read(std::string_view bytes, const LogFileId& id = kId) {
     scratch_.Write("log", bytes);
     std::vector<std::string> texts;
     PS_ASSIGN_OR_RETURN(const LogExtent extent,

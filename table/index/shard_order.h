@@ -23,7 +23,7 @@ class ShardOrder {
   // The index of the first key in `shard` or a later one. `shard` may be kShardCount.
   size_t StartOf(uint32_t shard) const { return shard_starts_[shard]; }
   // For each of the batch's keys, its index among the distinct ones.
-  std::span<const uint32_t> places() const { return inverse_; }
+  std::span<const uint32_t> inverse() const { return inverse_; }
 
   // Arranges `rows`, one for each of the batch's keys, in this order. The rows of a repeated
   // key are summed in the batch's order.

@@ -19,12 +19,12 @@ class ClockEviction {
 
   // These two may run at the same time for different entries.
   void Reference(Entry& entry) {
-    if (entry.heat == 0) referenced_.fetch_add(1, std::memory_order_relaxed);
-    if (entry.heat < kMaxReferences) ++entry.heat;
+    if (entry.references == 0) referenced_.fetch_add(1, std::memory_order_relaxed);
+    if (entry.references < kMaxReferences) ++entry.references;
   }
   // For an entry that is about to be removed.
   void Forget(const Entry& entry) {
-    if (entry.heat > 0) referenced_.fetch_sub(1, std::memory_order_relaxed);
+    if (entry.references > 0) referenced_.fetch_sub(1, std::memory_order_relaxed);
   }
 
   // The next `count` slots that are unreferenced or free, or all of them if there are fewer.

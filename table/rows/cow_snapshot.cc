@@ -16,7 +16,7 @@ CowSnapshot::CowSnapshot(SnapshotKind kind, size_t row_size, ShardRange shards,
 void CowSnapshot::Capture(Entry& entry) {
   std::optional<EntryList>& copies = copies_[ShardOf(entry.key())];
   if (!copies) return;
-  entry.settled |= bit_;
+  entry.captured |= bit_;
   if (!Wants(entry)) return;
   const size_t before = copies->capacity();
   copies->Append(entry);
@@ -34,8 +34,8 @@ EntryList CowSnapshot::Take(uint32_t shard, std::span<const EntryStore* const> s
   }
   for (const EntryStore* store : stores) {
     store->Scan(shard, [&](RowId, Entry& entry) {
-      if ((entry.settled & bit_) != 0) {
-        entry.settled &= ~bit_;
+      if ((entry.captured & bit_) != 0) {
+        entry.captured &= ~bit_;
       } else if (Wants(entry)) {
         entries.Append(entry);
       }

@@ -27,11 +27,11 @@ class CowSnapshot {
 
   // Call before `entry` changes or leaves memory.
   void CopyBeforeWrite(Entry& entry) {
-    if ((entry.settled & bit_) == 0) Capture(entry);
+    if ((entry.captured & bit_) == 0) Capture(entry);
   }
   // Call when `entry` has come into memory.
   void Exclude(Entry& entry) const {
-    if (copies_[ShardOf(entry.key())].has_value()) entry.settled |= bit_;
+    if (copies_[ShardOf(entry.key())].has_value()) entry.captured |= bit_;
   }
 
   // The entries of `shard` in `stores`, in no order. Each shard must be taken once.

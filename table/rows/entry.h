@@ -58,17 +58,17 @@ struct Entry {
   }
 
   // Clears the flags that matter only in memory.
-  void ClearFlags() { dirty = pulled = heat = settled = 0; }
+  void ClearFlags() { dirty = pulled = references = captured = 0; }
 
   uint32_t key_halves[2];  // Entries are packed, so a key is aligned only as a float is.
   Counts counts;
   Day day;             // Of the last push.
   uint8_t generation;  // The low byte of the generation in which it last changed.
   EntryKind kind : 2;
-  uint8_t dirty : 1;    // The cold store lacks it, or has an older state.
-  uint8_t pulled : 1;   // A pull has already counted the next push's reference.
-  uint8_t heat : 2;     // ClockEviction's reference count.
-  uint8_t settled : 2;  // A bit for each SnapshotKind that needs no more copy of it.
+  uint8_t dirty : 1;       // The cold store lacks it, or has an older state.
+  uint8_t pulled : 1;      // A pull has already counted the next push's reference.
+  uint8_t references : 2;  // ClockEviction's reference count.
+  uint8_t captured : 2;    // A bit for each SnapshotKind that needs no more copy of it.
 };
 static_assert(sizeof(Entry) == 20 && alignof(Entry) == alignof(float));
 

@@ -51,7 +51,7 @@ void Callers::Receive() {
   for (Frames& frames : std::exchange(wire_.sent, {})) {
     Session& session = sessions_[frames[0].As<uint64_t>()[0]];
     frames.erase(frames.begin());
-    const absl::StatusOr<Opened> opened = Unseal(std::move(frames));
+    const absl::StatusOr<ReceivedMessage> opened = DecodeMessage(std::move(frames));
     ABSL_CHECK_OK(opened.status());
     const proto::EnvelopeT& envelope = opened->envelope;
     if (envelope.kind == proto::Kind::Reply || envelope.kind == proto::Kind::Pong) --unanswered_;

@@ -26,7 +26,7 @@ absl::Status ReadEntries(const CheckpointReader& checkpoint) {
     PS_RETURN_IF_ERROR(checkpoint.Read(table, kSmallShards, [&](const Entry& entry) {
       const std::pair place(ShardOf(entry.key()), entry.key());
       ABSL_CHECK(last < place) << "entries come by ascending shard and key";
-      ABSL_CHECK(!entry.dirty && !entry.pulled && entry.heat == 0 && entry.settled == 0);
+      ABSL_CHECK(!entry.dirty && !entry.pulled && entry.references == 0 && entry.captured == 0);
       last = place;
       return absl::OkStatus();
     }));

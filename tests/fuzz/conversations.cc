@@ -68,7 +68,7 @@ class Conversation {
         proto::PushPartT{.name = spec.name, .averaged = group != 0}));
     Tables(client, std::move(push),
            {FrameOf(keys), FrameOf(std::vector<float>(keys.size() * spec.dim, 0.5)),
-            FrameOf<Tally>({{0, {2, 1}}})});
+            FrameOf<IndexedCounts>({{0, {2, 1}}})});
   }
 
   template <typename Operation>
@@ -219,8 +219,8 @@ Script RendezvousConversation() {
             .ordered = true,
             .answered = {1, 2},
             .continuations = {2},
-            .borrows = true,
-            .loans = {{8, 64, 0}}},
+            .accepts_references = true,
+            .references = {{8, 64, 0}}},
            PackAllFields(leave), {"", "one ", "array"});
   return talk.script;
 }
@@ -229,14 +229,14 @@ Script ServersAnswers() {
   using enum proto::Kind;
   Conversation talk;
   talk.Add({.kind = Pong, .instance = 1, .lineage = 1, .recovering = true});
-  talk.Add({.kind = Pong, .instance = 1, .lineage = 1, .allowance = 4096});
+  talk.Add({.kind = Pong, .instance = 1, .lineage = 1, .initial_credit = 4096});
   talk.Add({.kind = Waiting, .call = 1, .text = "waiting"}, "", {}, kOtherWay);
-  talk.Add({.kind = Again, .call = 2, .borrows = true}, "", {}, kOtherWay);
+  talk.Add({.kind = Resend, .call = 2, .accepts_references = true}, "", {}, kOtherWay);
   talk.Add({.kind = Reply, .call = 1, .continuations = {1}}, "", {"one ", "array"}, kOtherWay);
   talk.script.push_back({kWait + 3 * 8});
   talk.Add({.kind = Pong, .instance = 3, .lineage = 1}, "", {}, kOtherWay);
   talk.Add({.kind = Pong, .instance = 2, .lineage = 1});
-  talk.Add({.kind = Reply, .call = 2, .loans = {{8, 64, 0}}}, "", {""}, kOtherWay);
+  talk.Add({.kind = Reply, .call = 2, .references = {{8, 64, 0}}}, "", {""}, kOtherWay);
   talk.Add({.kind = Reply, .call = 3}, "", {}, kOtherWay);
   return talk.script;
 }

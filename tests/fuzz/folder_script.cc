@@ -14,14 +14,14 @@ namespace {
 
 constexpr std::string_view kLogMagic = "PSHDWLOG";
 constexpr std::string_view kSnapshotMagic = "PSHDSNAP";
-constexpr size_t kLogStartBytes = kFileHeaderBytes + sizeof(LogPlace);
+constexpr size_t kLogStartBytes = kFileHeaderBytes + sizeof(LogFileId);
 
 bool IsLog(std::string_view bytes) {
   return bytes.starts_with(kLogMagic) && bytes.size() >= kLogStartBytes;
 }
 
-LogPlace PlaceOf(std::string_view log) {
-  LogPlace place;
+LogFileId PlaceOf(std::string_view log) {
+  LogFileId place;
   std::memcpy(&place, &log[kFileHeaderBytes], sizeof(place));
   return place;
 }
@@ -58,8 +58,8 @@ void Reseal(FileSystem& files, const std::string& path) {
     for (const auto& part : manifest.parts)
       RepairPart(*part, files.ReadFile(absl::StrCat(path, "/../", part->file)).value_or(""));
   });
-  const uint32_t checksum = Checksum(
-      bytes.substr(kFileHeaderBytes, bytes.starts_with(kLogMagic) ? sizeof(LogPlace) : bytes.npos));
+  const uint32_t checksum = Checksum(bytes.substr(
+      kFileHeaderBytes, bytes.starts_with(kLogMagic) ? sizeof(LogFileId) : bytes.npos));
   std::memcpy(&bytes[kFileHeaderBytes - sizeof(checksum)], &checksum, sizeof(checksum));
   files.WriteFile(path, bytes).IgnoreError();
 }

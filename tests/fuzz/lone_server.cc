@@ -35,7 +35,7 @@ LoneServer::LoneServer(uint8_t variant) {
     if ((variant & kTight) != 0) options_.snapshot_after_bytes = 1000;
     options_.snapshot_after_sizes = 0;
   } else if ((variant & kTight) != 0) {
-    options_.storage.memory = StorageSettings::kLeastMemory;
+    options_.storage.memory = StorageSettings::kMinMemory;
   }
   WriteSmallCheckpoint(wire_.files, kSavesFolder);
 }
@@ -54,7 +54,7 @@ void LoneServer::Work() {
       task();
     }
     callers_.Receive();
-  } while (wire_.Nudge());
+  } while (wire_.Wake());
 }
 
 absl::Status LoneServer::Play(const Script& script) {

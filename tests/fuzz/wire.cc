@@ -21,7 +21,7 @@ class Wire::End final : public Socket {
     events_ = {};
   }
   void Send(Frames frames) override { wire_.sent.push_back(std::move(frames)); }
-  void Nudge() override { is_nudged = true; }
+  void Wake() override { is_nudged = true; }
 
   bool is_sender_local() const override { return wire_.is_local; }
   bool ReadSender(uint64_t address, const Buffer& into) override {
@@ -58,7 +58,7 @@ absl::StatusOr<BoundSocket> Wire::Bind(const Endpoint& endpoint) {
   return BoundSocket{std::make_unique<End>(*this), endpoint};
 }
 
-absl::StatusOr<std::unique_ptr<Socket>> Wire::Connect(const Endpoint&, const Shortcut&) {
+absl::StatusOr<std::unique_ptr<Socket>> Wire::Connect(const Endpoint&, const LocalAddress&) {
   return std::make_unique<End>(*this);
 }
 
@@ -73,11 +73,11 @@ void Wire::Pass(int ticks) {
   }
 }
 
-bool Wire::Nudge() {
+bool Wire::Wake() {
   const auto nudged = std::ranges::find_if(ends_, &End::is_nudged);
   if (nudged == ends_.end()) return false;
   (*nudged)->is_nudged = false;
-  (*nudged)->Fire(&SocketEvents::on_nudge);
+  (*nudged)->Fire(&SocketEvents::on_wake);
   return true;
 }
 

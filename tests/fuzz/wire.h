@@ -16,7 +16,7 @@ class Wire final : public Network {
   Wire();
 
   absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override;
-  absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint&, const Shortcut&) override;
+  absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint&, const LocalAddress&) override;
   Network& Encrypted() override { return *this; }
 
   // To the oldest open socket, or else the newest.
@@ -24,7 +24,7 @@ class Wire final : public Network {
   // Moves the clock on by `ticks` heartbeats. A peer is dead after ten.
   void Pass(int ticks);
   // Fires the nudges that are due, and gives whether there were any.
-  bool Nudge();
+  bool Wake();
 
   MemoryFiles files;
   ManualClock clock;

@@ -62,12 +62,12 @@ absl::StatusOr<BoundSocket> FakeWorld::Process::Bind(const Endpoint& endpoint) {
 }
 
 absl::StatusOr<std::unique_ptr<Socket>> FakeWorld::Process::Connect(const Endpoint& endpoint,
-                                                                    const Shortcut&) {
+                                                                    const LocalAddress&) {
   return std::make_unique<FakeSocket>(world_, world_.AddPort(*this, endpoint, false));
 }
 
-FakeWorld::FakeWorld(Faults faults, Pace pace) : faults_(faults), random_(faults.seed) {
-  if (pace == Pace::kByHand) return;
+FakeWorld::FakeWorld(Faults faults, Stepping stepping) : faults_(faults), random_(faults.seed) {
+  if (stepping == Stepping::kManual) return;
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
@@ -84,7 +84,7 @@ void FakeWorld::AwaitLog(std::string_view text) {
   });
 }
 
-void FakeWorld::Pass(Seconds time) {
+void FakeWorld::Elapse(Seconds time) {
   std::unique_lock lock(mutex_);
   const Seconds end = clock_.Now() + time;
   changed_.wait(lock, [&] { return clock_.Now() >= end; });
@@ -152,7 +152,7 @@ void FakeWorld::Tick(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-bool FakeWorld::has_mail() {
+bool FakeWorld::has_due_message() {
   const std::lock_guard lock(mutex_);
   return IsDue();
 }

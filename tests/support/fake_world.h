@@ -38,7 +38,7 @@ class FakeWorld {
 
     absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override;
     absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                    const Shortcut&) override;
+                                                    const LocalAddress&) override;
     Network& Encrypted() override { return *this; }
 
     // While frozen, it sends nothing, hears nothing and gets no ticks.
@@ -50,21 +50,21 @@ class FakeWorld {
     FakeWorld& world_;
   };
 
-  enum class Pace { kOwnThread, kByHand };
+  enum class Stepping { kOwnThread, kManual };
 
-  explicit FakeWorld(Faults faults = {}, Pace pace = Pace::kOwnThread);
+  explicit FakeWorld(Faults faults = {}, Stepping stepping = Stepping::kOwnThread);
 
   // For a world that is stepped manually: delivers a message if one is due, or else moves the
   // clock.
   void Step();
-  bool has_mail();
+  bool has_due_message();
 
   Process& NewProcess();
 
   // Waits until some process has logged a line that holds `text`.
   void AwaitLog(std::string_view text);
   // Waits until the world's clock has moved on by `time`.
-  void Pass(Seconds time);
+  void Elapse(Seconds time);
 
   uint64_t faults_injected() const { return faults_injected_; }
 

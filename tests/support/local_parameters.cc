@@ -26,7 +26,7 @@ absl::StatusOr<BatchRows> LocalParameters::Take(const Interrupt&) {
 absl::Status LocalParameters::Update(BatchUpdate update, const Interrupt&) {
   std::vector<TableSpec> specs;
   for (const Table* table : tables_) {
-    PS_RETURN_IF_ERROR(table->CheckRoom());
+    PS_RETURN_IF_ERROR(table->CheckCapacity());
     specs.push_back(table->spec());
   }
   PS_RETURN_IF_ERROR(update.Check(specs));

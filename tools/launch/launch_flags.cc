@@ -8,7 +8,7 @@
 #include "common/os/descriptor.h"
 #include "common/text.h"
 #include "communicator/cluster/visible_gpus.h"
-#include "tools/launch/surroundings.h"
+#include "tools/launch/engine_settings.h"
 
 namespace parashard {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "communicator/cluster/own_host.h"
 #include "communicator/cluster/role.h"
-#include "tools/launch/surroundings.h"
+#include "tools/launch/engine_settings.h"
 
 namespace parashard {
 namespace {

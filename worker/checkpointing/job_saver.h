@@ -4,7 +4,7 @@
 #include <memory>
 #include <thread>
 
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 #include "worker/checkpointing/saving.h"
 #include "worker/context/trainer_context.h"
 #include "worker/report/metrics_log.h"
@@ -27,7 +27,7 @@ class JobSaver {
     std::string in_progress_folder;
   };
 
-  JobSaver(TrainerContext& context, uint64_t job_id, FolderClaim& lock, MetricsLog& metrics)
+  JobSaver(TrainerContext& context, uint64_t job_id, FolderLock& lock, MetricsLog& metrics)
       : runtime_(context.runtime),
         job_(context.job),
         job_id_(job_id),
@@ -63,7 +63,7 @@ class JobSaver {
   const JobConfig& job_;
   const uint64_t job_id_;
   TableClient& client_;
-  FolderClaim& folder_lock_;
+  FolderLock& folder_lock_;
   Cancellation& cancellation_;
   MetricsLog& metrics_;
   uint64_t last_number_ = 0;

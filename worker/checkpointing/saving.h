@@ -31,7 +31,7 @@ class PendingSave {
   absl::StatusOr<std::string> Commit(const Attachments& attachments);
 
   // Keeps followers and other readers from using the version. Call it before Commit.
-  void MarkUnpublished() { manifest_.is_withheld = true; }
+  void MarkUnpublished() { manifest_.is_unpublished = true; }
 
   uint64_t number() const { return version_.number; }
   // Whether Commit failed because a server was restarted. A new save may then succeed.

@@ -6,7 +6,7 @@
 #include "common/flat.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 #include "worker/checkpointing/stored_card.h"
 #include "worker/checkpointing/table_owner.h"
 

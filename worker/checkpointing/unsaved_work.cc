@@ -4,13 +4,13 @@
 #include <latch>
 
 #include "common/flat.h"
-#include "proto/store_generated.h"
+#include "proto/coordinator_generated.h"
 
 namespace parashard {
 namespace {
 
 Message SavingRequest(bool is_over) {
-  proto::StoreRequestT request;
+  proto::CoordinatorRequestT request;
   request.operation.Set(proto::SavingT{.is_over = is_over});
   return {Pack(request)};
 }
@@ -27,11 +27,13 @@ UnsavedWork::UnsavedWork(TrainerContext& context)
         for (const Endpoint& server : context.role().servers)
           channels.push_back(
               &servers.emplace_back(context.runtime, MemberName(true, servers.size()), server));
-        NotifyAll(context.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/false));
+        NotifyAll(context.runtime, channels, proto::Service::Coordinator,
+                  SavingRequest(/*is_over=*/false));
         std::latch saved(1);
         const std::stop_callback wake(stop, [&] { saved.count_down(); });
         saved.wait();
-        NotifyAll(context.runtime, channels, proto::Service::Store, SavingRequest(/*is_over=*/true));
+        NotifyAll(context.runtime, channels, proto::Service::Coordinator,
+                  SavingRequest(/*is_over=*/true));
       }) {}
 
 }  // namespace parashard

@@ -25,7 +25,7 @@ enum class Shuffle { kNone, kLocal, kGlobal };
 // The threads that a job gets if it does not say.
 int DefaultThreads();
 
-// A parsed and validated job file. docs/job-file.md explains its keys.
+// A parsed and validated job file. docs/reference/job-file.md explains its keys.
 struct JobConfig {
   // Each of `overrides` is "KEY=VALUE", from --set. An error names the file, the line and the key.
   static absl::StatusOr<JobConfig> Load(const std::string& path,

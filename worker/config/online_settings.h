@@ -23,7 +23,7 @@ struct Partition {
 
 enum class IfLate { kWait, kSkip, kFail };
 
-// The job file's [online] section, which docs/online.md explains.
+// The job file's [online] section, which docs/reference/job-file.md explains.
 struct OnlineSettings {
   // "20261201/3".
   std::string NameOf(Partition partition) const;

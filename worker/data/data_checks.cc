@@ -9,7 +9,7 @@
 namespace parashard {
 namespace {
 
-bool IsWhole(const OtherLabels& labels) { return labels.size() < Samples::kMostOtherLabels; }
+bool IsWhole(const OtherLabels& labels) { return labels.size() < Samples::kMaxOtherLabels; }
 
 std::string Join(const OtherLabels& labels) {
   const auto quote = [](std::string* out, const std::string& label) { *out += Quoted(label); };

@@ -104,7 +104,7 @@ void JobData::Restart() {
   const LoadOptions options{.read = read_,
                             .max_bad_rows = context_.job.max_bad_rows,
                             .threads = context_.threads,
-                            .most_bytes = memory_budget_};
+                            .max_bytes = memory_budget_};
   reader_ = std::make_unique<WindowReader>(SharesOf(context_.role().rank), options, window_bytes_);
   windows_read_ = 0;
   totals_ = {};
@@ -350,7 +350,7 @@ absl::Status JobData::CheckLabels(const Dataset& own) {
   const std::string_view between("\0", 1);
   OtherLabels found;
   for (const Samples& block : own.blocks) {
-    if (found.size() < Samples::kMostOtherLabels)
+    if (found.size() < Samples::kMaxOtherLabels)
       found.insert(block.other_labels.begin(), block.other_labels.end());
   }
   PS_ASSIGN_OR_RETURN(const auto lists, context_.membership.Gather("list the labels of " + name_,
@@ -362,7 +362,7 @@ absl::Status JobData::CheckLabels(const Dataset& own) {
   if (use_ != Use::kTraining && !known.empty())
     return CheckOtherLabels(context_.job, known, name_, found);
   const size_t before = known.size();
-  if (before < Samples::kMostOtherLabels) known.merge(found);
+  if (before < Samples::kMaxOtherLabels) known.merge(found);
   if (known.size() > std::max<size_t>(before, 1) && context_.is_trainer_0())
     context_.runtime.log(DescribeOtherLabels(context_.job, known));
   return absl::OkStatus();
@@ -394,8 +394,8 @@ absl::StatusOr<BatchPlan> JobData::PlanSteps(const std::shared_ptr<DataWindow>& 
     const Samples empty(card_->schema.dense.size(), card_->schema.slots.size());
     // A single window is shuffled among the trainers only once, and must be shuffled the same way
     // if the job resumes in a later epoch.
-    PS_RETURN_IF_ERROR(ShuffleAmong(world->all(), window->own.blocks, empty,
-                                    ~seed_for(is_whole() ? 0 : shuffle_id), context_.interrupt));
+    PS_RETURN_IF_ERROR(GlobalShuffle(world->all(), window->own.blocks, empty,
+                                     ~seed_for(is_whole() ? 0 : shuffle_id), context_.interrupt));
     PS_ASSIGN_OR_RETURN(const auto sizes,
                         GatherOne(context_.membership, "shuffle " + name_, window->own.size()));
     window->largest_share = std::ranges::max(sizes);

@@ -35,9 +35,8 @@ absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const 
   PS_ASSIGN_OR_RETURN(std::vector<SlotId> ids, AgreeOnAmounts(membership, blocks));
   if (so_far != nullptr) {
     std::erase_if(ids, [&](const SlotId& id) { return so_far->rules.contains(id); });
-    ids.resize(std::min(
-        ids.size(),
-        WeightScaler::kMostAmounts - std::min(so_far->rules.size(), WeightScaler::kMostAmounts)));
+    ids.resize(std::min(ids.size(), WeightScaler::kMaxAmounts -
+                                        std::min(so_far->rules.size(), WeightScaler::kMaxAmounts)));
   }
   if (ids.empty()) return WeightScaler();
   PS_ASSIGN_OR_RETURN(

@@ -36,7 +36,8 @@ absl::Status SettleDecimal(TrainerContext& context, std::span<const Samples> blo
     for (const std::string& text : texts) all.Merge(DecimalEvidence::FromText(text));
     // Other data may have settled the card's mark since these files were opened.
     if (card && card->spelling.decimal) mark = card->spelling.decimal;
-    PS_ASSIGN_OR_RETURN(mark, card ? SettleForModel(all, format.spelling) : all.Settle(mark));
+    PS_ASSIGN_OR_RETURN(mark,
+                        card ? ResolveDecimalForModel(all, format.spelling) : all.Resolve(mark));
   }
   if (card && !format.is_test) card->spelling.decimal = mark;
   return absl::OkStatus();

@@ -119,8 +119,8 @@ class OnlineTrainer {
       context_.runtime.log(absl::StrCat("resuming on ", FormatDay(position_.day), ", after ",
                                         position_.partitions, " of its ",
                                         position_.partitions_per_day, " partitions"));
-      own[0] = static_cast<char>(resumed->manifest().is_withheld ? Newest::kUnpublished
-                                                                 : Newest::kPublished);
+      own[0] = static_cast<char>(resumed->manifest().is_unpublished ? Newest::kUnpublished
+                                                                    : Newest::kPublished);
       own += resumed->Attachment(kStateAttachment).value_or(Buffer()).view();
     }
     PS_ASSIGN_OR_RETURN(const auto all, context_.membership.Gather("find the history", own));

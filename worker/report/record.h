@@ -9,7 +9,7 @@
 
 namespace parashard {
 
-// One line of metrics.jsonl. docs/reports.md lists the events and their fields.
+// One line of metrics.jsonl. docs/reference/reports.md lists the events and their fields.
 struct MetricsRecord {
   // Ignores a value that is missing or not finite.
   void Set(std::string name, std::optional<double> value) {

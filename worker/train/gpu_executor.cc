@@ -14,7 +14,7 @@ class GpuTraining::Executor final : public StepExecutor {
   Executor(GpuTraining& owner, std::unique_ptr<SplitPass> pass, const Model& model)
       : owner_(owner), pass_(std::move(pass)), steps_(*pass_, model.layout(), model.loss()) {}
 
-  Batch::Ids id_format() const override { return Batch::Ids::kAsTheyCome; }
+  Batch::Ids id_format() const override { return Batch::Ids::kRaw; }
   // Each trainer owns some of the rows, so it takes part in the others' steps too.
   uint64_t CountSteps(const BatchPlan&) const override { return pass_->steps(); }
 
@@ -51,7 +51,7 @@ absl::StatusOr<std::unique_ptr<GpuTraining>> GpuTraining::Start(TrainerContext& 
   std::unique_ptr<GpuTraining> training(new GpuTraining(context));
   // cuBLAS allocates its workspace in its first call, which must come before rows fill the device.
   const DeviceArray<float> zeros = opened.device.Zeros<float>(2);
-  if (opened.device.IsFor(1)) {
+  if (opened.device.ShouldRun(1)) {
     opened.device.Check(opened.device.backend().Multiply({zeros.data(), 1}, {zeros.data(), 1}, 1, 1,
                                                          1, zeros.data() + 1));
   }
@@ -72,7 +72,7 @@ absl::StatusOr<std::unique_ptr<StepExecutor>> GpuTraining::BeginPass(
   context_.times.Begin(Activity::kPulling);
   PS_ASSIGN_OR_RETURN(auto pass, SplitPass::Begin(*ranks_, context_.client, carryover_, shape, plan,
                                                   next_keys_.get(), context_.interrupt));
-  next_keys_ = next ? std::make_unique<Planning>(*next, 0, shape) : nullptr;
+  next_keys_ = next ? std::make_unique<AsyncKeyPlan>(*next, 0, shape) : nullptr;
   return std::make_unique<Executor>(*this, std::move(pass), model);
 }
 

@@ -25,7 +25,7 @@ class HostExecutor final : public StepExecutor {
                StartInterval start)
       : model_(model), card_(card), purpose_(purpose), times_(times), start_(std::move(start)) {}
 
-  Batch::Ids id_format() const override { return Batch::Ids::kNumbered; }
+  Batch::Ids id_format() const override { return Batch::Ids::kDeduplicated; }
   absl::Status Step(Batch batch, Emit emit) override;
   absl::Status EndInterval(Emit emit) override;
 

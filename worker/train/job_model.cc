@@ -43,8 +43,8 @@ absl::Status JobModel::Prepare(bool resume, const JobFiles& files) {
       return Refused("the servers were started with --follow, and are read-only");
     if (!job_.checkpoint.dir.empty()) {
       PS_ASSIGN_OR_RETURN(folder_lock_,
-                          FolderClaim::Take(context_.runtime, context_.client, job_.checkpoint.dir,
-                                            resume, context_.cancellation));
+                          FolderLock::Take(context_.runtime, context_.client, job_.checkpoint.dir,
+                                           resume, context_.cancellation));
     }
     PS_RETURN_IF_ERROR(start_.Find(context_.client, resume));
   }

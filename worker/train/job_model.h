@@ -69,7 +69,7 @@ class JobModel {
   TrainerContext& context_;
   const JobConfig& job_;
   StartingPoint start_{context_.runtime, job_};
-  std::unique_ptr<FolderClaim> folder_lock_;
+  std::unique_ptr<FolderLock> folder_lock_;
   uint64_t group_id_ = 0;  // The StepGroup of the latest interval between safepoints.
   uint64_t steps_ = 0;     // Since the model was loaded.
   std::optional<ModelCard> card_;

@@ -163,7 +163,7 @@ TEST(Listener, OutlastsGarbageAndTellsAnotherVersionSo) {
   socket->Send({Buffer()});
   socket->Send({Buffer::CopyOf(std::string(100, '\xff')), Buffer::CopyOf("x")});
   socket->Send({Pack(proto::EnvelopeT{.version = 99, .call = 7})});
-  const proto::EnvelopeT reply = Must(Unseal(*received.Pop())).envelope;
+  const proto::EnvelopeT reply = Must(DecodeMessage(*received.Pop())).envelope;
   EXPECT_EQ(reply.call, 7U);
   EXPECT_EQ(reply.text,
             absl::StrCat("this server speaks protocol version ", kProtocolVersion, ", not 99"));
@@ -177,7 +177,7 @@ TEST(Listener, ReadsMetricsForStatusOffTheThreadThatAnswersHeartbeats) {
   server.runtime.metrics->SetCollector("slow", [=] {
     collecting.Set(absl::OkStatus());
     released.Wait().IgnoreError();
-    return Readings();
+    return CollectedMetrics();
   });
   const auto listener = Must(Listener::Bind(server.runtime, {"127.0.0.1", 0}));
   listener->EnableFlowControl(1 << 20, NewThreadExecutor());
@@ -187,12 +187,12 @@ TEST(Listener, ReadsMetricsForStatusOffTheThreadThatAnswersHeartbeats) {
   WorkQueue<Frames> pongs;
   const auto socket = Must(client.network->Connect(listener->endpoint(), {}));
   socket->Start({.on_message = [&](Frames frames) { pongs.Push(std::move(frames)); }});
-  socket->Send(Seal({.kind = proto::Kind::Ping, .wants_status = true}));
+  socket->Send(EncodeMessage({.kind = proto::Kind::Ping, .wants_status = true}));
   Must(collecting.Wait());
-  socket->Send(Seal({.kind = proto::Kind::Ping}));
-  EXPECT_EQ(Must(Unseal(*pongs.Pop())).message.header.size(), 0U);
+  socket->Send(EncodeMessage({.kind = proto::Kind::Ping}));
+  EXPECT_EQ(Must(DecodeMessage(*pongs.Pop())).message.header.size(), 0U);
   released.Set(absl::OkStatus());
-  EXPECT_THAT(Must(Unseal(*pongs.Pop())).message.header.view(),
+  EXPECT_THAT(Must(DecodeMessage(*pongs.Pop())).message.header.view(),
               testing::HasSubstr("server_open_requests"));
 }
 

@@ -78,7 +78,7 @@ Future<absl::StatusOr<Message>> Channel::Start(proto::Service service, const Mes
   return reply;
 }
 
-void Channel::GiveUp(uint64_t call, const absl::Status& reason) {
+void Channel::Cancel(uint64_t call, const absl::Status& reason) {
   std::unique_lock lock(mutex_);
   const auto found = pending_.find(call);
   if (found == pending_.end()) return;
@@ -87,7 +87,7 @@ void Channel::GiveUp(uint64_t call, const absl::Status& reason) {
   pending.on_reply(reason);
 }
 
-void Channel::GiveUpAll(const absl::Status& reason) {
+void Channel::CancelAll(const absl::Status& reason) {
   std::unique_lock lock(mutex_);
   const std::map<uint64_t, PendingCall> calls = std::exchange(pending_, {});
   for (const auto& [number, call] : calls) credit_.Remove(number);
@@ -175,7 +175,7 @@ absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
 }
 
 void Channel::OnMessage(Socket& socket, Frames frames) {
-  absl::StatusOr<Opened> opened = Unseal(std::move(frames));
+  absl::StatusOr<ReceivedMessage> opened = DecodeMessage(std::move(frames));
   if (!opened.ok()) return Fail(Named(opened.status()), /*notify=*/true);
   const proto::EnvelopeT& envelope = opened->envelope;
   if (envelope.version != kProtocolVersion) {
@@ -210,7 +210,8 @@ void Channel::OnMessage(Socket& socket, Frames frames) {
   const auto call = pending_.find(envelope.call);
   if (call == pending_.end()) {
     if (envelope.kind != proto::Kind::Grant) return;
-    return socket.Send(Seal({.kind = proto::Kind::Decline, .client = id_, .call = envelope.call}));
+    return socket.Send(
+        EncodeMessage({.kind = proto::Kind::Decline, .client = id_, .call = envelope.call}));
   }
   if (envelope.kind == proto::Kind::Waiting) {
     lock.unlock();
@@ -256,7 +257,7 @@ void Channel::OnTick() {
     if (calls_ != nullptr && now >= call.resend_at) {
       // An ordered call may be large and run for long, so it is resent only if the server asks.
       if (options_.is_ordered) {
-        calls_->Send(Seal(
+        calls_->Send(EncodeMessage(
             {.kind = proto::Kind::Probe, .client = id_, .call = entry->first, .ordered = true}));
       } else {
         Resend(entry->first);
@@ -278,13 +279,14 @@ absl::Status Channel::CheckSilence() {
   const Timeouts& timeouts = runtime_.timeouts;
   if ((instance_ != 0 || options_.has_started) && lineage_ == 0) {
     if (silence < timeouts.peer) return absl::OkStatus();
-    return Error(absl::StatusCode::kUnavailable, SilenceComplaint(timeouts));
+    return Error(absl::StatusCode::kUnavailable, PeerTimeoutMessage(timeouts));
   }
   if (silence >= (instance_ == 0 ? timeouts.start : timeouts.recovery())) {
-    absl::Status absence = Error(
-        absl::StatusCode::kUnavailable,
-        absl::StrCat(instance_ == 0 ? AbsenceComplaint(timeouts) : NoReturnComplaint(timeouts),
-                     last_failure_.empty() ? "" : ". It had failed: ", last_words_));
+    absl::Status absence =
+        Error(absl::StatusCode::kUnavailable,
+              absl::StrCat(
+                  instance_ == 0 ? StartTimeoutMessage(timeouts) : RecoveryTimeoutMessage(timeouts),
+                  last_failure_.empty() ? "" : ". It had failed: ", last_words_));
     absence.SetPayload(kServerAbsent, absl::Cord());
     return absence;
   }
@@ -306,7 +308,7 @@ void Channel::Ping() {
     for (const auto& [number, call] : pending_) ping.open.push_back(number);
     answered_.clear();
   }
-  heartbeats_->Send(Seal(std::move(ping)));
+  heartbeats_->Send(EncodeMessage(std::move(ping)));
   next_ping_ = time_.now() + runtime_.timeouts.heartbeat();
 }
 
@@ -345,7 +347,7 @@ void Channel::Send(const CreditSender::Transmission& transmission) {
   proto::EnvelopeT credit_request = call.request.envelope();
   credit_request.kind = proto::Kind::CreditRequest;
   credit_request.request_bytes = call.request.message().size();
-  calls_->Send(Seal(std::move(credit_request)));
+  calls_->Send(EncodeMessage(std::move(credit_request)));
 }
 
 Channel::PendingCall Channel::Take(std::map<uint64_t, PendingCall>::iterator call) {
@@ -361,7 +363,7 @@ void Channel::Fail(const absl::Status& reason, bool notify) {
   failure_ = reason;
   lock.unlock();
   if (notify && options_.on_failure) options_.on_failure(reason);
-  GiveUpAll(reason);
+  CancelAll(reason);
 }
 
 absl::Status Channel::Error(absl::StatusCode code, std::string_view what) const {
@@ -375,7 +377,7 @@ void NotifyAll(const Runtime& runtime, const std::vector<Channel*>& channels,
     channel->Call(service, request,
                   [done](const absl::StatusOr<Message>&) { done->FinishPart(absl::OkStatus()); });
   }
-  done->Wait(WithDeadline(nullptr, runtime.clock, runtime.timeouts.farewell())).IgnoreError();
+  done->Wait(WithDeadline(nullptr, runtime.clock, runtime.timeouts.goodbye())).IgnoreError();
 }
 
 }  // namespace parashard

@@ -39,7 +39,7 @@ struct ChannelOptions {
   bool has_started = false;
   // Makes this a channel that only sends heartbeats. The callback gets each pong, whose header is
   // then a ServerStatus. It must not block.
-  std::function<void(const Opened&)> on_status;
+  std::function<void(const ReceivedMessage&)> on_status;
 };
 
 // The client's end of a request-reply connection to one server, with at-least-once delivery. A call
@@ -76,8 +76,8 @@ class Channel {
   }
 
   // Fails one call with `reason`, if it is still open. The server may run it all the same.
-  void GiveUp(uint64_t call, const absl::Status& reason);
-  void GiveUpAll(const absl::Status& reason);
+  void Cancel(uint64_t call, const absl::Status& reason);
+  void CancelAll(const absl::Status& reason);
 
   // Fails the calls in flight and all later ones with `reason`.
   void Abort(const absl::Status& reason);

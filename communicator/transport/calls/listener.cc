@@ -15,11 +15,11 @@ constexpr char kMetricsPart[] = "requests";
 Buffer EncodeStatus(const Metrics& metrics) {
   proto::ServerStatusT status;
   status.health = kHealthNames[static_cast<size_t>(metrics.health())];
-  for (const auto& readings : metrics.Published()) {
-    status.waits.insert(status.waits.end(), readings->waits.begin(), readings->waits.end());
-    for (const auto& [metric, labels, value] : readings->values) {
+  for (const auto& collected : metrics.Published()) {
+    status.waits.insert(status.waits.end(), collected->waits.begin(), collected->waits.end());
+    for (const auto& [metric, labels, value] : collected->values) {
       proto::SampleT& sample = *status.samples.emplace_back(std::make_unique<proto::SampleT>());
-      sample = {.name = std::string(metric.name), .value = value, .time = readings->time.count()};
+      sample = {.name = std::string(metric.name), .value = value, .time = collected->time.count()};
       for (const auto& [name, text] : labels)
         sample.labels.insert(sample.labels.end(), {name, text});
     }
@@ -53,13 +53,13 @@ void Listener::EnableFlowControl(size_t window_bytes, std::unique_ptr<Executor> 
   window_.emplace(runtime_, *bound_.socket, window_bytes);
   status_executor_ = std::move(status_executor);
   runtime_.metrics->SetCollector(kMetricsPart, [this] {
-    Readings readings{.time = runtime_.clock.Now()};
-    window_->Report(readings);
-    readings.Add({"server_connections", "Connections of clients, each of which has two or four."},
-                 connections_);
-    readings.Add({"server_uptime_seconds", "Time since the server's start."},
-                 liveness_.now().count());
-    return readings;
+    CollectedMetrics collected{.time = runtime_.clock.Now()};
+    window_->Report(collected);
+    collected.Add({"server_connections", "Connections of clients, each of which has two or four."},
+                  connections_);
+    collected.Add({"server_uptime_seconds", "Time since the server's start."},
+                  liveness_.now().count());
+    return collected;
   });
 }
 
@@ -71,13 +71,13 @@ void Listener::StartHeartbeats(uint64_t lineage) {
                             [this](int connection) {
                               if (window_) window_->Forget(connection);
                             },
-                        .on_nudge = [this] { window_->SendGrants(); }});
+                        .on_wake = [this] { window_->SendGrants(); }});
 }
 
 void Listener::Serve(std::map<proto::Service, Service*> services, Health health) {
   services_ = std::move(services);
   is_serving_ = true;
-  runtime_.metrics->Become(health);
+  runtime_.metrics->AdvanceHealth(health);
 }
 
 void Listener::Start(std::map<proto::Service, Service*> services) {
@@ -87,13 +87,13 @@ void Listener::Start(std::map<proto::Service, Service*> services) {
 
 void Listener::SetFailed(const absl::Status& failure) {
   failure_.Cancel(failure);
-  if (window_) runtime_.metrics->Become(Health::kFailed);
+  if (window_) runtime_.metrics->AdvanceHealth(Health::kFailed);
 }
 
 void Listener::OnMessage(Frames frames) {
   const Buffer route = frames.front();
   frames.erase(frames.begin());
-  absl::StatusOr<Opened> opened = Unseal(std::move(frames));
+  absl::StatusOr<ReceivedMessage> opened = DecodeMessage(std::move(frames));
   if (!opened.ok()) return;  // Without an envelope, there is no call to answer.
   const proto::EnvelopeT& envelope = opened->envelope;
   const auto responder = [&] { return Responder(*bound_.socket, route, envelope.call); };
@@ -102,7 +102,7 @@ void Listener::OnMessage(Frames frames) {
                                      ", not ", envelope.version));
   }
   if (envelope.kind == proto::Kind::Ping) return OnPing(route, envelope);
-  liveness_.Hear(envelope.client);
+  liveness_.MarkAlive(envelope.client);
   // The caller sends it again when a pong tells it to.
   if (!takes_calls()) return;
   if (envelope.ordered && window_) {
@@ -136,10 +136,10 @@ void Listener::OnPing(const Buffer& route, const proto::EnvelopeT& ping) {
                              ", and takes no more clients. Use fewer, or raise its limit of open "
                              "files (ulimit -n).");
   } else {
-    liveness_.Hear(ping.client);
+    liveness_.MarkAlive(ping.client);
     if (takes_calls() && ping.ordered && !window_) ordered_.OnPing(ping);
   }
-  bound_.socket->Send(WithRoute(route, Seal(std::move(pong))));
+  bound_.socket->Send(WithRoute(route, EncodeMessage(std::move(pong))));
 }
 
 void Listener::PostStatus(const Buffer& route, const proto::EnvelopeT& pong) {
@@ -149,7 +149,7 @@ void Listener::PostStatus(const Buffer& route, const proto::EnvelopeT& pong) {
   ++queued_status_pings_;
   status_executor_->Post([this, route, pong] {
     --queued_status_pings_;
-    bound_.socket->Send(WithRoute(route, Seal(pong, {EncodeStatus(*runtime_.metrics)})));
+    bound_.socket->Send(WithRoute(route, EncodeMessage(pong, {EncodeStatus(*runtime_.metrics)})));
   });
 }
 
@@ -172,7 +172,7 @@ bool Listener::AwaitWithin(Seconds timeout, Condition condition) const {
 void Listener::Drain() {
   // Kubernetes and Slurm give a process 30 seconds.
   constexpr Seconds kTimeout(25);
-  runtime_.metrics->Become(Health::kDraining);
+  runtime_.metrics->AdvanceHealth(Health::kDraining);
   SetClosing();
   window_->Close();
   if (!AwaitWithin(kTimeout, [&] { return window_->is_idle() || !failure_.status().ok(); })) {

@@ -71,7 +71,7 @@ class Listener {
   void Stop() const { bound_.socket->Stop(); }
 
   const Endpoint& endpoint() const { return bound_.endpoint; }
-  Liveness& presence() { return liveness_; }
+  Liveness& liveness() { return liveness_; }
 
  private:
   Listener(const Runtime& runtime, BoundSocket bound);

@@ -16,7 +16,7 @@ class Liveness {
   Liveness(const Clock& clock, Seconds peer_timeout)
       : timeout_(peer_timeout), time_(clock, peer_timeout / 4) {}
 
-  void Hear(uint64_t client) {
+  void MarkAlive(uint64_t client) {
     const std::lock_guard lock(mutex_);
     last_heard_[client] = time_.now();
   }

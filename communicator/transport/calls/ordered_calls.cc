@@ -36,11 +36,11 @@ OrderedCalls::Calls::iterator OrderedCalls::Forget(Calls& calls, Calls::iterator
 }
 
 OrderedCalls::Calls::iterator OrderedCalls::Finish(Calls& calls, Calls::iterator call) {
-  call->second.responder.path_->is_settled = true;
+  call->second.responder.path_->is_caller_done = true;
   return Forget(calls, call);
 }
 
-void OrderedCalls::OnCall(const Buffer& route, Opened opened) {
+void OrderedCalls::OnCall(const Buffer& route, ReceivedMessage opened) {
   Client& client = Find(opened.envelope.client);
   for (const uint64_t number : opened.envelope.answered) {
     const auto call = client.calls.find(number);
@@ -50,9 +50,9 @@ void OrderedCalls::OnCall(const Buffer& route, Opened opened) {
   const bool is_probe = opened.envelope.kind == proto::Kind::Probe;
   const bool by_reference = socket_.is_sender_local() && opened.envelope.accepts_references;
   const auto ask_to_resend = [&](bool accepts_references = true) {
-    socket_.Send(WithRoute(route, Seal({.kind = proto::Kind::Resend,
-                                        .call = number,
-                                        .accepts_references = accepts_references})));
+    socket_.Send(WithRoute(route, EncodeMessage({.kind = proto::Kind::Resend,
+                                                 .call = number,
+                                                 .accepts_references = accepts_references})));
   };
   if (const auto known = client.calls.find(number); known != client.calls.end()) {
     Responder::Path& path = *known->second.responder.path_;
@@ -95,7 +95,7 @@ void OrderedCalls::OnPing(const proto::EnvelopeT& ping) {
 void OrderedCalls::Advance(Client& client) {
   for (auto call = client.calls.find(client.next);
        call != client.calls.end() && call->first == client.next; ++call, ++client.next) {
-    Opened opened = *std::exchange(call->second.undelivered, std::nullopt);
+    ReceivedMessage opened = *std::exchange(call->second.undelivered, std::nullopt);
     deliver_(opened.envelope.service,
              {opened.envelope.client, std::move(opened.message), call->second.responder});
   }

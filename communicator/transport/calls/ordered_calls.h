@@ -32,7 +32,7 @@ class OrderedCalls {
   ~OrderedCalls();
 
   // Takes a Request or a Probe.
-  void OnCall(const Buffer& route, Opened opened);
+  void OnCall(const Buffer& route, ReceivedMessage opened);
   void OnPing(const proto::EnvelopeT& ping);
 
   // Frees what is kept for clients that have fallen silent.
@@ -41,7 +41,7 @@ class OrderedCalls {
  private:
   struct Call {
     Responder responder;
-    std::optional<Opened> undelivered;
+    std::optional<ReceivedMessage> undelivered;
   };
   using Calls = std::map<uint64_t, Call>;
 

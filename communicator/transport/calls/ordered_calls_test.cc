@@ -48,7 +48,7 @@ TEST(OrderedCalls, ArriveOnceAndInOrderWhateverTheNetworkDoes) {
   for (size_t i = 0; i < replies.size(); ++i) {
     EXPECT_EQ(Must(replies[i].Wait()).header.view(), absl::StrCat(i));
   }
-  world.Pass(Seconds(10));
+  world.Elapse(Seconds(10));
   channel.Start(kService, Saying("last"));
   EXPECT_EQ(server.Echo().header.view(), "last");
   EXPECT_GT(world.faults_injected(), 100U);
@@ -70,7 +70,7 @@ class TwoProcesses : public testing::Test {
 
 TEST_F(TwoProcesses, ACallThatIsLostAndCancelledHoldsUpNoOther) {
   client_.frozen = true;
-  channel_.GiveUp(channel_.Call(kService, Saying("lost"), [](const auto&) {}),
+  channel_.Cancel(channel_.Call(kService, Saying("lost"), [](const auto&) {}),
                   absl::CancelledError());
   client_.frozen = false;
   channel_.Start(kService, Saying("next"));
@@ -81,7 +81,7 @@ TEST_F(TwoProcesses, AClientThatThawsIsToldOfItsLostReplyAndRunsNothingTwice) {
   const auto reply = channel_.Start(kService, Saying("once"));
   const Request request = *server_.requests.Pop();
   client_.frozen = true;
-  world_.Pass(2 * world_.timeouts.peer);
+  world_.Elapse(2 * world_.timeouts.peer);
   request.responder.Reply(Message());
   client_.frozen = false;
   EXPECT_TRUE(FailsWith(reply.Wait(), "its answer is lost"));
@@ -94,7 +94,7 @@ TEST_F(TwoProcesses, AReplyIsKeptOnlyUntilItsCallerHasIt) {
   const auto memory = std::make_shared<uint64_t>();
   server_.requests.Pop()->responder.Reply(Message{Buffer(memory, memory.get(), 8)});
   Must(reply.Wait());
-  world_.Pass(3 * world_.timeouts.heartbeat());
+  world_.Elapse(3 * world_.timeouts.heartbeat());
   EXPECT_EQ(memory.use_count(), 1);
 }
 
@@ -108,7 +108,7 @@ class WatchedNetwork final : public Network {
     return bound;
   }
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& local_address) override {
+                                                  const LocalAddress& local_address) override {
     return std::make_unique<Watched>(*this, Must(real_->Connect(endpoint, local_address)));
   }
   Network& Encrypted() override { return *this; }
@@ -198,7 +198,8 @@ TEST(AnArrayReference, ThatIsLargerThanItsSendersMemoryIsNotAllocated) {
     }
   } sender;
   for (const uint64_t size : {uint64_t{1} << 30, uint64_t{1} << 50, ~uint64_t{0}}) {
-    Opened opened{{.references = {proto::ArrayReference(64, size, 0)}}, {.arrays = Frames(1)}};
+    ReceivedMessage opened{{.references = {proto::ArrayReference(64, size, 0)}},
+                           {.arrays = Frames(1)}};
     EXPECT_FALSE(CopyReferencedArrays(sender, opened));
   }
 }
@@ -207,7 +208,7 @@ TEST_F(ArrayReferences, AreInvalidIfTheCallIsCancelledWhileTheyAreRead) {
   const Future<absl::Status> read;
   server_side_.allows = [&](size_t bytes) {
     if (bytes != large_.size()) return true;
-    channel_.GiveUpAll(absl::CancelledError());
+    channel_.CancelAll(absl::CancelledError());
     read.Set(absl::OkStatus());
     return true;
   };

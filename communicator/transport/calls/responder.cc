@@ -30,21 +30,22 @@ void Responder::Name(std::string_view operation) const {
   if (path_->credit != nullptr) path_->credit->SetOperation(operation);
 }
 
-void Responder::Park() const {
+void Responder::ReleaseCredit() const {
   const std::lock_guard lock(path_->mutex);
   if (path_->credit != nullptr) path_->credit->Release();
 }
 
-absl::Status Responder::CheckReplyRoom(size_t bytes) const {
+absl::Status Responder::CheckReplySize(size_t bytes) const {
   const std::lock_guard lock(path_->mutex);
   if (path_->credit == nullptr || bytes <= path_->credit->reply_limit()) return absl::OkStatus();
   return Invalid("the rows asked for have ", Counted(bytes, "byte"), ", but the client expects ",
                  WithCommas(path_->credit->reply_limit()), ": the table has another dim by now");
 }
 
-void Responder::SayWaiting(std::string text) const {
+void Responder::ReportWaiting(std::string text) const {
   const std::lock_guard lock(path_->mutex);
-  path_->Send(Seal({.kind = proto::Kind::Waiting, .call = path_->call, .text = std::move(text)}));
+  path_->Send(
+      EncodeMessage({.kind = proto::Kind::Waiting, .call = path_->call, .text = std::move(text)}));
 }
 
 }  // namespace parashard

@@ -25,20 +25,20 @@ class Responder {
   void Reply(const absl::StatusOr<Message>& reply) const;
 
   // Leaves the call open, and has the caller log `text`.
-  void SayWaiting(std::string text) const;
+  void ReportWaiting(std::string text) const;
 
   // Sets the call's label in metrics. `operation` must have static storage duration.
   void Name(std::string_view operation) const;
   // For a call that waits for other calls: returns its credit to the server's window, as those
   // calls may need it.
-  void Park() const;
+  void ReleaseCredit() const;
   // Fails unless the caller has announced a reply with so many bytes of arrays.
-  absl::Status CheckReplyRoom(size_t bytes) const;
+  absl::Status CheckReplySize(size_t bytes) const;
 
   uint64_t call() const { return path_->call; }
 
   // For an ordered call: whether its caller has acknowledged the reply, or cancelled the call.
-  bool is_settled() const { return path_->is_settled; }
+  bool is_caller_done() const { return path_->is_caller_done; }
 
  private:
   friend class OrderedCalls;
@@ -53,7 +53,7 @@ class Responder {
     Buffer route;
     std::shared_ptr<Credit> credit;  // Null once it is answered, or without flow control.
     bool by_reference = false;
-    std::atomic<bool> is_settled{false};
+    std::atomic<bool> is_caller_done{false};
     std::optional<OutgoingMessage> reply;  // Kept for an ordered call.
   };
 

@@ -159,7 +159,7 @@ class CreditWindow::CallCredit final : public Credit {
       --account->unsent_replies;
       account->last_progress = state_->clock->Now();
     }
-    if (!state_->queue.empty()) state_->socket->Nudge();
+    if (!state_->queue.empty()) state_->socket->Wake();
   }
 
   void Answer(bool is_success, size_t reply_bytes) override {
@@ -201,13 +201,13 @@ CreditWindow::~CreditWindow() {
   state_->clock = nullptr;
 }
 
-std::shared_ptr<Credit> CreditWindow::Admit(const Buffer& route, const Opened& call) {
+std::shared_ptr<Credit> CreditWindow::Admit(const Buffer& route, const ReceivedMessage& call) {
   State& state = *state_;
   const proto::EnvelopeT& envelope = call.envelope;
   const bool is_whole = envelope.kind == proto::Kind::Request;
   const uint64_t request_bytes = is_whole ? call.message.size() : envelope.request_bytes;
   if (const absl::Status fits = CheckCallSize(request_bytes, envelope.reply_bytes); !fits.ok()) {
-    state.socket->Send(WithRoute(route, Seal(ReplyEnvelope(envelope.call, fits))));
+    state.socket->Send(WithRoute(route, EncodeMessage(ReplyEnvelope(envelope.call, fits))));
     return nullptr;
   }
   const size_t bytes = CallCost(request_bytes, envelope.reply_bytes);
@@ -304,8 +304,8 @@ void CreditWindow::SendGrants() {
     account.granted_bytes += request.bytes;
     state.granted_bytes += request.bytes;
     account.granted[request.call] = {request.bytes, state.clock->Now()};
-    grants.push_back(
-        WithRoute(Buffer::CopyOf(route), Seal({.kind = proto::Kind::Grant, .call = request.call})));
+    grants.push_back(WithRoute(Buffer::CopyOf(route),
+                               EncodeMessage({.kind = proto::Kind::Grant, .call = request.call})));
   }
   lock.unlock();
   for (Frames& frames : grants) state.socket->Send(std::move(frames));
@@ -356,7 +356,7 @@ bool CreditWindow::is_idle() const {
   return state_->open == 0;
 }
 
-void CreditWindow::Report(Readings& readings) const {
+void CreditWindow::Report(CollectedMetrics& collected) const {
   const State& state = *state_;
   const std::lock_guard lock(state.mutex);
   size_t bytes = state.shared_bytes;
@@ -365,21 +365,21 @@ void CreditWindow::Report(Readings& readings) const {
     bytes += account.reserved_bytes;
     waiting += account.waiting.size();
   }
-  readings.Add({"server_requests_total", "Requests taken in."}, state.admitted);
-  readings.Add({"server_received_bytes_total", "Bytes of requests."}, state.received_bytes);
-  readings.Add({"server_sent_bytes_total", "Bytes of replies."}, state.sent_bytes);
-  readings.Add({"server_open_requests", "Requests that are queued, at work or being answered."},
-               state.open);
-  readings.Add({"server_open_request_bytes", "Memory taken by open requests and their replies."},
-               bytes);
-  readings.Add({"server_request_room_bytes", "Memory that all open requests share."},
-               state.capacity);
-  readings.Add({"server_waiting_requests", "Requests that their clients hold back for now."},
-               waiting);
-  readings.Add({"server_deferred_requests_total", "Requests that had to wait for credit."},
-               state.deferred);
-  readings.Add({"server_slow_readers_total", "Connections ended as their replies went unread."},
-               state.disconnected);
+  collected.Add({"server_requests_total", "Requests taken in."}, state.admitted);
+  collected.Add({"server_received_bytes_total", "Bytes of requests."}, state.received_bytes);
+  collected.Add({"server_sent_bytes_total", "Bytes of replies."}, state.sent_bytes);
+  collected.Add({"server_open_requests", "Requests that are queued, at work or being answered."},
+                state.open);
+  collected.Add({"server_open_request_bytes", "Memory taken by open requests and their replies."},
+                bytes);
+  collected.Add({"server_request_room_bytes", "Memory that all open requests share."},
+                state.capacity);
+  collected.Add({"server_waiting_requests", "Requests that their clients hold back for now."},
+                waiting);
+  collected.Add({"server_deferred_requests_total", "Requests that had to wait for credit."},
+                state.deferred);
+  collected.Add({"server_slow_readers_total", "Connections ended as their replies went unread."},
+                state.disconnected);
 }
 
 }  // namespace parashard

@@ -28,7 +28,7 @@ class CreditWindow {
 
   // Takes a Request or a CreditRequest, while `socket` is delivering it. Returns null unless the
   // call is to be served now.
-  std::shared_ptr<Credit> Admit(const Buffer& route, const Opened& call);
+  std::shared_ptr<Credit> Admit(const Buffer& route, const ReceivedMessage& call);
 
   // Takes back the grant for a call whose client has its reply by now.
   void Decline(const Buffer& route, uint64_t call);
@@ -46,7 +46,7 @@ class CreditWindow {
   // These three are thread-safe. A closed window admits nothing.
   void Close();
   bool is_idle() const;
-  void Report(Readings& readings) const;
+  void Report(CollectedMetrics& collected) const;
 
  private:
   struct State;

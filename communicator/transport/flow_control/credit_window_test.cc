@@ -17,7 +17,8 @@ struct RecordingSocket final : Socket {
   void Stop() override {}
   void Send(Frames frames) override {
     const std::string route(frames[0].view());
-    const proto::EnvelopeT envelope = Must(Unseal({frames.begin() + 1, frames.end()})).envelope;
+    const proto::EnvelopeT envelope =
+        Must(DecodeMessage({frames.begin() + 1, frames.end()})).envelope;
     sent.push_back(envelope.kind == proto::Kind::Grant ? absl::StrCat(route, ":", envelope.call)
                                                        : envelope.text);
   }
@@ -35,7 +36,7 @@ class ACreditWindow : public testing::Test {
   std::shared_ptr<Credit> Offer(int connection, uint64_t call, size_t bytes,
                                 proto::Kind kind = proto::Kind::Request, bool has_grant = false) {
     socket_.sender = connection;
-    Opened opened{{.kind = kind, .call = call, .has_grant = has_grant}};
+    ReceivedMessage opened{{.kind = kind, .call = call, .has_grant = has_grant}};
     opened.envelope.reply_bytes = bytes - CallCost(0, 0);
     return window_.Admit(Buffer::CopyOf(absl::StrCat(connection)), opened);
   }
@@ -54,7 +55,7 @@ class ACreditWindow : public testing::Test {
     window_.Tick();
   }
 
-  FakeWorld world_{{}, FakeWorld::Pace::kByHand};
+  FakeWorld world_{{}, FakeWorld::Stepping::kManual};
   FakeWorld::Process& process_ = world_.NewProcess();
   ManualClock clock_;
   RecordingSocket socket_;

@@ -75,7 +75,7 @@ class ZmqNetwork final : public Network {
     return Bind(endpoint, encrypted_);
   }
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& local_address) override {
+                                                  const LocalAddress& local_address) override {
     return Connect(endpoint, local_address, encrypted_);
   }
   Network& Encrypted() override { return always_encrypted_; }
@@ -89,7 +89,7 @@ class ZmqNetwork final : public Network {
       return network_.Bind(endpoint, true);
     }
     absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                    const Shortcut& local_address) override {
+                                                    const LocalAddress& local_address) override {
       return network_.Connect(endpoint, local_address, true);
     }
     Network& Encrypted() override { return *this; }
@@ -128,7 +128,7 @@ class ZmqNetwork final : public Network {
           std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket), std::move(monitor),
                                       path, std::make_unique<Connections>(port, path, encrypted)),
           {endpoint.host, port},
-          path.empty() ? Shortcut{} : Shortcut{HostIdentity(), path},
+          path.empty() ? LocalAddress{} : LocalAddress{HostIdentity(), path},
           std::make_unique<ClosedInForks>(listening)};
     } catch (const zmq::error_t& error) {
       return absl::UnavailableError(absl::StrCat(place, ": ", error.what()));
@@ -136,7 +136,8 @@ class ZmqNetwork final : public Network {
   }
 
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
-                                                  const Shortcut& local_address, bool encrypted) {
+                                                  const LocalAddress& local_address,
+                                                  bool encrypted) {
     const bool ipc =
         use_ipc_ && local_address.host == HostIdentity() && IsOwnIpcPath(local_address.address);
     try {

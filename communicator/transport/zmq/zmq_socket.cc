@@ -145,7 +145,7 @@ void ZmqSocket::SendHolding(Frames frames, const std::shared_ptr<void>& held) {
   if (HasInput(socket_)) reactor_.Wake(watcher_);
 }
 
-void ZmqSocket::Nudge() {
+void ZmqSocket::Wake() {
   if (!is_wake_requested_.exchange(true)) reactor_.Wake(watcher_);
 }
 
@@ -164,7 +164,7 @@ void ZmqSocket::OnMonitorReady() {
 }
 
 void ZmqSocket::OnReady() {
-  if (is_wake_requested_.exchange(false) && events_.on_nudge) events_.on_nudge();
+  if (is_wake_requested_.exchange(false) && events_.on_wake) events_.on_wake();
   // A busy socket gives way now and then, so that the others and the ticks get their turn.
   constexpr int kBurst = 64;
   for (int i = 0; i < kBurst; ++i) {

@@ -39,7 +39,7 @@ class ZmqSocket final : public Socket {
   void Stop() override;
   void Send(Frames frames) override { SendHolding(std::move(frames), nullptr); }
   void SendHolding(Frames frames, const std::shared_ptr<void>& held) override;
-  void Nudge() override;
+  void Wake() override;
   size_t connections() const override { return connections_->admitted(); }
   bool is_over_limit() const override { return connections_->is_over_limit(); }
   int sender_connection() const override { return sender_.connection; }

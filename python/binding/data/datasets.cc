@@ -12,7 +12,7 @@
 #include "python/binding/data/samples.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 namespace {
@@ -32,8 +32,8 @@ OrderedSamples Shuffled(const OrderedSamples& self, uint64_t seed) {
 }
 
 // With `consumes`, nothing else uses the samples of `self`, so they need not be copied.
-OrderedSamples GloballyShuffled(OrderedSamples& self, const Member& world_handle, uint64_t seed,
-                                bool consumes) {
+OrderedSamples GloballyShuffled(OrderedSamples& self, const WorldHandle& world_handle,
+                                uint64_t seed, bool consumes) {
   return world_handle.Use(
       [&](World& world, const Interrupt& interrupt) -> absl::StatusOr<OrderedSamples> {
         const auto data = std::make_shared<Dataset>();
@@ -44,7 +44,7 @@ OrderedSamples GloballyShuffled(OrderedSamples& self, const Member& world_handle
           data->blocks = self.data->blocks;
         }
         PS_RETURN_IF_ERROR(
-            ShuffleAmong(world.all(), data->blocks, self.config.empty, Mix(~seed), interrupt));
+            GlobalShuffle(world.all(), data->blocks, self.config.empty, Mix(~seed), interrupt));
         return OrderedSamples{self.config, data, data->Order(Mix(seed))};
       });
 }

@@ -11,7 +11,7 @@
 #include "dataset/format/fields.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 #include "worker/checkpointing/stored_card.h"
 #include "worker/predictor.h"
 

@@ -5,7 +5,7 @@
 
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 namespace {
@@ -22,7 +22,7 @@ std::vector<Tensor> ToTensors(const Arrays& arrays) {
   return tensors;
 }
 
-ForkGuarded<Task> Start(const Member& self, uint32_t group, std::string_view kind,
+ForkGuarded<Task> Start(const WorldHandle& self, uint32_t group, std::string_view kind,
                         const Arrays& inputs, const Arrays& outputs, int64_t peer,
                         std::string_view op, std::string_view error) {
   Operation operation{.kind = Named<Operation::Kind>(Operation::kNames, kind),
@@ -49,21 +49,21 @@ void DefineCollectives(nb::module_& module) {
            })
       .def("is_completed", [](const ForkGuarded<Task>& self) { return self.Get()->IsCompleted(); });
 
-  nb::class_<Member>(module, "World")
+  nb::class_<WorldHandle>(module, "World")
       .def("__init__",
-           [](Member* self, const std::string& master) {
+           [](WorldHandle* self, const std::string& master) {
              const PeerSettings settings =
                  Unwrap(PeerSettings::ForCollectives([&](const std::string& name) {
                    return name == "PADDLE_MASTER" && !master.empty() ? master
                                                                      : ProcessVariable(name);
                  }));
-             new (self) Member([&](const Runtime& runtime, const Interrupt& interrupt) {
+             new (self) WorldHandle([&](const Runtime& runtime, const Interrupt& interrupt) {
                return World::Join(runtime, settings, interrupt);
              });
            })
-      .def("all", [](const Member& self) { return Describe(self.object().all()); })
+      .def("all", [](const WorldHandle& self) { return Describe(self.object().all()); })
       .def("new_group",
-           [](const Member& self, const std::vector<int64_t>& ranks) {
+           [](const WorldHandle& self, const std::vector<int64_t>& ranks) {
              const uint32_t id = self.Use(
                  [&](World& world, const Interrupt& interrupt) -> absl::StatusOr<uint32_t> {
                    PS_ASSIGN_OR_RETURN(const Group* group, world.NewGroup(ranks, interrupt));
@@ -71,9 +71,10 @@ void DefineCollectives(nb::module_& module) {
                  });
              return Describe(*Unwrap(self.object().Find(id)));
            })
-      .def("peer_timeout", [](const Member& self) { return self.runtime().timeouts.peer.count(); })
+      .def("peer_timeout",
+           [](const WorldHandle& self) { return self.runtime().timeouts.peer.count(); })
       .def("start", Start)
-      .def("close", &Member::Close);
+      .def("close", &WorldHandle::Close);
 }
 
 }  // namespace parashard::python

@@ -4,7 +4,7 @@
 #include "communicator/rpc/rpc_worker.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/session.h"
+#include "python/binding/support/handles.h"
 
 namespace parashard::python {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 // The one function that a Python worker registers. Its arguments say which to call.
 constexpr char kFunction[] = "python";
 
-using Worker = Session<RpcWorker, &RpcWorker::Abandon>;
+using Worker = Hosted<RpcWorker, &RpcWorker::Abandon>;
 using Reply = ForkGuarded<Future<RpcWorker::Result>>;
 
 // `handler` must live as long as the interpreter.

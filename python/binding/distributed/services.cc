@@ -6,12 +6,12 @@
 #include "communicator/rpc/service_server.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/session.h"
+#include "python/binding/support/handles.h"
 
 namespace parashard::python {
 namespace {
 
-using Client = Session<ServiceClient, &ServiceClient::Abort>;
+using Client = Hosted<ServiceClient, &ServiceClient::Abort>;
 
 void Serve(const IpConfig& config, uint32_t server_id, uint32_t client_count, bool keep_alive,
            const std::vector<int64_t>& services, nb::handle handler) {

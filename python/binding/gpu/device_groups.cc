@@ -11,7 +11,7 @@
 #include "gpu/nccl/device_group.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 namespace {
@@ -66,7 +66,7 @@ ForkGuarded<Task> Start(const Closable<DeviceGroups>& self, uint32_t id, std::st
 void DefineDeviceGroups(nb::module_& module) {
   nb::class_<Closable<DeviceGroups>>(module, "DeviceGroups")
       .def("__init__",
-           [](Closable<DeviceGroups>* self, const Member& world_handle, int ordinal) {
+           [](Closable<DeviceGroups>* self, const WorldHandle& world_handle, int ordinal) {
              const absl::StatusOr<Device> device = OpenCudaDevice(ordinal);
              // Not the error for an unknown name, which NotFound would become.
              if (!device.ok()) Raise(Refused(device.status().message()));

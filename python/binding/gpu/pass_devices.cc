@@ -13,7 +13,7 @@ namespace parashard::python {
 namespace {
 
 PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, int threads,
-                          const std::string& obstacle, const Member* world) {
+                          const std::string& obstacle, const WorldHandle* world) {
   GpuSettings settings{Named<DeviceChoice>(kDeviceChoiceNames, choice)};
   if (!memory.empty()) settings.memory = Unwrap(At("gpu_memory", ParseBytes(memory)));
   PassDevice opened(std::make_shared<DeviceState>(world != nullptr ? world->Share() : nullptr));
@@ -30,9 +30,9 @@ PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, 
 }
 
 // A plan for the samples in any order, once they are `loaded`. It fails if they need several parts.
-Closable<Planning> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
-                             const Future<absl::Status>& loaded) {
-  return Closable<Planning>(std::make_shared<Planning>(
+Closable<AsyncKeyPlan> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
+                                 const Future<absl::Status>& loaded) {
+  return Closable<AsyncKeyPlan>(std::make_shared<AsyncKeyPlan>(
       [shape, data, loaded](const Interrupt& interrupt) -> absl::StatusOr<KeyPlan> {
         constexpr size_t kSamplesAtOnce = 256;
         PS_RETURN_IF_ERROR(loaded.Wait(interrupt));
@@ -69,7 +69,7 @@ void DefinePassDevices(nb::module_& module) {
   module.def("open_pass_device", OpenPassDevice, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
 
-  nb::class_<Closable<Planning>>(module, "KeyPlanner");  // NOLINT(bugprone-unused-raii)
+  nb::class_<Closable<AsyncKeyPlan>>(module, "KeyPlanner");  // NOLINT(bugprone-unused-raii)
   nb::class_<PassShape>(module, "PassShape")
       .def("plan",
            [](const PassShape& self, const OrderedSamples& samples) {

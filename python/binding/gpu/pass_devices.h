@@ -4,7 +4,7 @@
 #include <string>
 
 #include "gpu/pass/split_pass.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 

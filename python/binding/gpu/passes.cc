@@ -8,7 +8,7 @@
 #include "gpu/pass/split_pass.h"
 #include "python/binding/data/samples.h"
 #include "python/binding/gpu/pass_devices.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 namespace {
@@ -63,7 +63,7 @@ BatchPlan PlanOf(const OrderedSamples& samples, size_t batch_size) {
 }
 
 Pass Begin(const PassDevice& device, const Tables& tables, const PassShape& shape,
-           const OrderedSamples& samples, size_t batch_size, const Closable<Planning>& ahead) {
+           const OrderedSamples& samples, size_t batch_size, const Closable<AsyncKeyPlan>& ahead) {
   Pass made(std::make_shared<PassState>(device.Get(), tables.Share()));
   made.Use([&, shared = PlanOf(samples, batch_size), plan = ahead.Get()](
                PassState& state, const Interrupt& interrupt) {
@@ -83,7 +83,7 @@ using GivenFeature = std::tuple<size_t, uintptr_t, size_t, size_t, size_t, size_
 absl::StatusOr<Feature> FeatureOf(const GivenFeature& given) {
   const auto& [table, ids, id_stride, id_count, bags, bag_size, offsets, has_last_offset, padding,
                weights, is_mean, pooled] = given;
-  if (std::max(id_count, bags) > kMostItems) return Invalid("a call has over 2^31 ids or bags");
+  if (std::max(id_count, bags) > kMaxItems) return Invalid("a call has over 2^31 ids or bags");
   return Feature{
       .table = table,
       .ids = AtAddress<Key>(ids),
@@ -174,7 +174,7 @@ bool Barrier(const Pass& self, uintptr_t stream, const std::vector<double>& rate
              bool lacks_memory, bool can_repeat) {
   return OnStream(
       self, stream, [&](PassState& state, const Interrupt& interrupt) -> absl::StatusOr<bool> {
-        const absl::StatusOr<Meeting> result = state.pass->Meet(
+        const absl::StatusOr<StepAgreement> result = state.pass->AgreeOnStep(
             {.rates = rates, .lacks_memory = lacks_memory, .can_repeat = can_repeat}, interrupt);
         PS_RETURN_IF_ERROR(state.EndOnError(result.status()));
         return result->lacks_memory;
@@ -183,7 +183,7 @@ bool Barrier(const Pass& self, uintptr_t stream, const std::vector<double>& rate
 
 void ServeLookups(const Pass& self, uintptr_t stream) {
   OnStream(self, stream, [](PassState& state, const Interrupt& interrupt) {
-    return state.EndOnError(state.pass->cache().Rest(interrupt));
+    return state.EndOnError(state.pass->cache().ServeLookups(interrupt));
   });
 }
 

@@ -5,9 +5,9 @@
 
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 #include "table/whole_row.h"
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 #include "worker/checkpointing/saving.h"
 
 namespace parashard::python {
@@ -32,9 +32,9 @@ nb::bytes Save(const Tables& tables, const nb::bytes& path, bool delta, const nb
     const Runtime& runtime = connection.runtime;
     PS_ASSIGN_OR_RETURN(
         const auto claim,
-        FolderClaim::Take(runtime, connection.tables, folder, /*may_take_over=*/false,
-                          connection.cancellation,
-                          {kCannotSave, "Only one client may save there at a time."}));
+        FolderLock::Take(runtime, connection.tables, folder, /*may_take_over=*/false,
+                         connection.cancellation,
+                         {kCannotSave, "Only one client may save there at a time."}));
     PS_RETURN_IF_ERROR(At(kCannotSave, CheckHidesNoModel(runtime.files, folder, attachments)));
     return SaveDespiteRestarts(
         [&] {

@@ -9,7 +9,7 @@
 #include "communicator/transport/reserved_port.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 namespace {

@@ -11,7 +11,7 @@
 #include "common/os/allocator.h"
 #include "common/os/signals.h"
 #include "python/binding/module.h"
-#include "python/binding/support/session.h"
+#include "python/binding/support/handles.h"
 #include "server/config/defaults.h"
 #include "server/job_server.h"
 
@@ -21,7 +21,8 @@ namespace {
 ServerOptions MakeOptions(const std::optional<std::string>& memory, const nb::bytes& dir,
                           const std::optional<std::string>& durability,
                           const std::vector<nb::bytes>& allowed) {
-  ServerOptions options{.lanes = DefaultLanes(), .storage = {.dir = ToString(dir)}};
+  ServerOptions options{.worker_threads = DefaultWorkerThreads(),
+                        .storage = {.dir = ToString(dir)}};
   if (memory) {
     const absl::StatusOr<uint64_t> bytes = StorageSettings::ParseMemory(*memory);
     if (!bytes.ok()) Raise(Invalid("memory ", bytes.status().message()));
@@ -41,8 +42,8 @@ struct LocalServers {
     auto local = std::make_unique<LocalServers>();
     for (uint32_t index = 0; index < count; ++index) {
       ServerOptions own = options;
-      own.lanes = options.lanes / static_cast<int>(count);
-      FitToHost(own, {.servers = count, .has_trainers = true});
+      own.worker_threads = options.worker_threads / static_cast<int>(count);
+      ApplyHostDefaults(own, {.servers = count, .has_trainers = true});
       own.storage.dir = ServerFolderIn(options.storage.dir, index, count);
       // Several servers cannot share one set of metrics, so only `parashard status` sees theirs.
       local->runtimes.emplace_back(runtime).metrics = std::make_shared<Metrics>();
@@ -59,7 +60,7 @@ struct LocalServers {
   std::vector<std::unique_ptr<Server>> servers;
 };
 
-using Local = Session<LocalServers, &LocalServers::Abort>;
+using Local = Hosted<LocalServers, &LocalServers::Abort>;
 
 // While this exists, SIGTERM is noted instead of ending the process, unless the program has its own
 // use for it.

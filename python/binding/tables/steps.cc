@@ -10,7 +10,7 @@
 #include "communicator/geo_communicator.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 #include "table/gradient_pieces.h"
 
 namespace parashard::python {

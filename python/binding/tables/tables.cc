@@ -6,7 +6,7 @@
 #include "communicator/client/published_version.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 
 namespace parashard::python {
 namespace {
@@ -59,23 +59,23 @@ ForkGuarded<PullState> StartPull(const Tables& self, std::vector<TableSpec> spec
 nb::list Collect(const ForkGuarded<PullState>& self) {
   const std::shared_ptr<PullState> state = self.Get();
   Frames rows;
-  std::vector<std::span<float>> places;
+  std::vector<std::span<float>> inverse;
   for (const TableKeys& batch : state->pull->batches()) {
-    rows.push_back(Buffer::Allocate<float>(batch.order->places().size() * batch.spec->dim));
-    places.push_back(rows.back().As<float>());
+    rows.push_back(Buffer::Allocate<float>(batch.order->inverse().size() * batch.spec->dim));
+    inverse.push_back(rows.back().As<float>());
   }
-  Blocking([&](const Interrupt& interrupt) { return state->pull->Collect(places, interrupt); });
+  Blocking([&](const Interrupt& interrupt) { return state->pull->Collect(inverse, interrupt); });
   return ToList(rows);
 }
 
 ForkGuarded<Completion> StartPush(const Tables& self, const TableSpec& spec, const nb::list& arrays,
-                                  bool are_changes) {
+                                  bool are_weight_deltas) {
   const Frames views = ToFrames(arrays, /*may_change=*/false);
   return ForkGuarded<Completion>(self.Use([&](Connection& connection, const Interrupt&) {
     const TableGradients batch{.keys = TableKeys(spec, views.at(0).As<Key>()),
                                .values = views.at(1).As<float>(),
                                .counts = views.at(2).As<Counts>(),
-                               .are_changes = are_changes};
+                               .are_weight_deltas = are_weight_deltas};
     return connection.tables.StartPush({&batch, 1}, {});
   }));
 }

@@ -11,7 +11,7 @@
 #include "communicator/client/whole_rows.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
-#include "python/binding/support/parts.h"
+#include "python/binding/support/shared_types.h"
 #include "table/spec_codec.h"
 
 namespace parashard::python {

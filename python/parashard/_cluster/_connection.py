@@ -11,9 +11,9 @@ from typing import Protocol
 
 from parashard import _core
 from parashard._cluster import _process_group, _trainers
-from parashard._common._membership import Membership
+from parashard._common._process_scoped import ProcessScoped
 from parashard._errors import Error, NoAnswerError, StateError, TimedOutError
-from parashard._pushes import Unanswered
+from parashard._pushes import PendingPushes
 
 # The connections that are inside a snapshot, with its id and its number.
 _snapshots = contextvars.ContextVar[tuple[tuple["Connection", int, int], ...]](
@@ -75,7 +75,7 @@ class Connection:
         self._lock = threading.RLock()
         self._core: _core.Tables | None = None
         self._job = self._servers = None
-        self.pushes = Unanswered()
+        self.pushes = PendingPushes()
         self.writers: list[Writer] = []
         self.open_pass: Writer | None = None  # The GPU pass that has the rows.
         self.generation += 1
@@ -215,7 +215,7 @@ class Connection:
             for writer in self.writers:
                 writer.abandon()
             self.writers = []
-            self.pushes = Unanswered()
+            self.pushes = PendingPushes()
             self._drop_core()
             if self._servers is not None:
                 self._servers.close()
@@ -249,7 +249,7 @@ def _close_all(_: bool, went_well: bool) -> None:
         raise failures[-1]
 
 
-_at_exit = Membership[bool]("", _close_all)
+_at_exit = ProcessScoped[bool]("", _close_all)
 _registering = threading.Lock()
 
 

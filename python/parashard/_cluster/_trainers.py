@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from parashard import _core, _errors
 from parashard._cluster import _process_group
-from parashard._common._membership import Membership
+from parashard._common._process_scoped import ProcessScoped
 from parashard._errors import BadValueError, Error, PeerError, StateError
 
 UNEVEN_DATA = (
@@ -136,7 +136,7 @@ class JobTrainers(Trainers):
         self.core.leave("" if went_well else "it has ended with an exception. See its log.")
 
 
-job = Membership[JobTrainers]("parashard.connect()", JobTrainers.leave, is_last=True)
+job = ProcessScoped[JobTrainers]("parashard.connect()", JobTrainers.leave, is_last=True)
 
 
 def _describe(role: _core.Role) -> str:

@@ -7,7 +7,7 @@ from parashard import _core
 from parashard._collectives._gpu import Gpu
 from parashard._collectives._tasks import PendingTasks
 from parashard._common import _arguments
-from parashard._common._membership import Membership
+from parashard._common._process_scoped import ProcessScoped
 from parashard._errors import BadTypeError, Error
 
 
@@ -55,7 +55,7 @@ class World:
             self.core.close()
 
 
-world = Membership[World]("init_parallel_env()", World.leave)
+world = ProcessScoped[World]("init_parallel_env()", World.leave)
 
 
 def init_parallel_env() -> Group:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from parashard import _core
 from parashard._common import _arguments
-from parashard._common._membership import Membership
+from parashard._common._process_scoped import ProcessScoped
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
 from parashard.distributed import _services, _wire
 from parashard.distributed._services import Request, Response
@@ -30,7 +30,7 @@ class Connection:
             self.core.close()
 
 
-connection = Membership[Connection]("connect_to_server()", Connection.leave)
+connection = ProcessScoped[Connection]("connect_to_server()", Connection.leave)
 
 
 def connect_to_server(ip_config: _arguments.Path, num_servers: int, group_id: int = 0) -> None:

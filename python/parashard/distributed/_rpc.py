@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from parashard import _core, _errors
-from parashard._common import _arguments, _membership
+from parashard._common import _arguments, _process_scoped
 from parashard.distributed import _wire
 
 _T = TypeVar("_T")
 
-_worker = _membership.Membership[_core.Worker]("init_rpc()", lambda worker, _: worker.close())
+_worker = _process_scoped.ProcessScoped[_core.Worker](
+    "init_rpc()", lambda worker, _: worker.close()
+)
 _this_thread = threading.local()
 _shutting_down: dict[_core.Worker, int] = {}  # By which thread.
 

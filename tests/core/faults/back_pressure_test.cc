@@ -15,9 +15,9 @@ constexpr uint32_t kTrainers = 6;
 constexpr uint64_t kSteps = 5;
 
 double MetricValue(FakeCluster& cluster, std::string_view name) {
-  cluster.world.Pass(2 * cluster.world.timeouts.heartbeat());
+  cluster.world.Elapse(2 * cluster.world.timeouts.heartbeat());
   for (const auto& collected : cluster.processes[0]->runtime.metrics->Published()) {
-    for (const Readings::Sample& sample : collected->values) {
+    for (const CollectedMetrics::Sample& sample : collected->values) {
       if (sample.metric.name == name) return sample.value;
     }
   }
@@ -31,7 +31,7 @@ class SmallCreditWindow : public testing::TestWithParam<bool> {};
 TEST_P(SmallCreditWindow, TotalsAreExactOnAFaultyNetwork) {
   const bool sync = GetParam();
   FakeCluster cluster(1, {.drop = 0.05, .repeat = 0.05, .delay = 0.05},
-                      {.lanes = 2, .request_room = 512 << 10});
+                      {.worker_threads = 2, .credit_window_bytes = 512 << 10});
   const auto observer = cluster.NewClient();
   Must(observer->tables.CreateTable(kWide));
   const std::vector<float> ones(kKeys.size() * kWide.dim, -1);

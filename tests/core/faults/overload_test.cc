@@ -195,7 +195,7 @@ TEST_P(Overload, ClientsThatNeverReadHoldLittleAndAreCutOff) {
   const Credentials credentials = Credentials::Derive(kSecret);
   const auto call = [](zmq::socket_t& socket, uint64_t number, const Message& message) {
     const Frames frames =
-        Seal({.client = 1, .call = number, .reply_bytes = message.reply_bytes}, message);
+        EncodeMessage({.client = 1, .call = number, .reply_bytes = message.reply_bytes}, message);
     for (const Buffer& frame : frames) {
       const bool is_last = &frame == &frames.back();
       socket.send(zmq::buffer(frame.view()),

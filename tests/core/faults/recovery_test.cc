@@ -52,7 +52,9 @@ class Recovery : public testing::Test {
   const ScratchFolder scratch_;
   PosixFileSystem files_;
   FakeCluster cluster_{
-      1, {}, {.lanes = 2, .storage = {2 << 20, scratch_.path()}, .snapshot_after_sizes = 0}};
+      1,
+      {},
+      {.worker_threads = 2, .storage = {2 << 20, scratch_.path()}, .snapshot_after_sizes = 0}};
   const std::string folder_ = cluster_.FolderOf(0);
   const std::unique_ptr<FakeCluster::Client> connection_ = cluster_.NewClient();
   TableClient& client_ = connection_->tables;
@@ -184,7 +186,7 @@ TEST_F(Recovery, BarriersAndStepsGoOnWhileServer0IsKilled) {
   constexpr int kSteps = 60;
   std::atomic<int> done = 0;
   const std::jthread killer([&](const std::stop_token& stop) {
-    for (int kills = 0; !stop.stop_requested(); cluster_.world.Pass(Seconds(0.1))) {
+    for (int kills = 0; !stop.stop_requested(); cluster_.world.Elapse(Seconds(0.1))) {
       if (done < 4 * (kills + 1) || done > kSteps - 4) continue;
       cluster_.Restart(0);
       ++kills;

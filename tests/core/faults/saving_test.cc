@@ -25,8 +25,9 @@ class Saving : public testing::Test {
   }
 
   ServerOptions Options(const std::string& state, uint64_t memory = 0) const {
-    return {
-        .lanes = 2, .allowed_folders = {scratch_.path()}, .storage = {memory, scratch_ / state}};
+    return {.worker_threads = 2,
+            .allowed_folders = {scratch_.path()},
+            .storage = {memory, scratch_ / state}};
   }
 
   absl::Status ChangeOne(size_t server, proto::TableRequestT request) {

@@ -46,7 +46,8 @@ class Simulation {
   explicit Simulation(uint64_t seed)
       : random_(seed),
         is_synced_(seed % 2 == 0),
-        world_({.drop = 0.1, .repeat = 0.1, .delay = 0.2, .seed = seed}, FakeWorld::Pace::kByHand) {
+        world_({.drop = 0.1, .repeat = 0.1, .delay = 0.2, .seed = seed},
+               FakeWorld::Stepping::kManual) {
     world_.timeouts.peer = Seconds(1e6);
     host_ = &world_.NewProcess();
     Must(StartServer());
@@ -159,7 +160,8 @@ class Simulation {
     for (Tasks& tasks : tasks_) {
       if (!tasks.empty()) ready.push_back(&tasks);
     }
-    if (ready.empty() || random_.Below(world_.has_mail() ? 2 : 10) == 0) return world_.Step();
+    if (ready.empty() || random_.Below(world_.has_due_message() ? 2 : 10) == 0)
+      return world_.Step();
     Tasks& tasks = *ready[random_.Below(ready.size())];
     const std::function<void()> task = std::move(tasks.front());
     tasks.pop_front();

@@ -79,7 +79,7 @@ Device::Counts CountLayerStep(uint32_t trainers, uint32_t slots, bool shares_a_t
     lists.reserve(slots);
     for (Lookup* lookup : each) lists.push_back(lookup->TakeGradients(nullptr, 1));
     Must(cache.Prepare(lists, {}, PassCache::Checks::kAll));
-    Must(pass->Meet({}, nullptr));
+    Must(pass->AgreeOnStep({}, nullptr));
     Must(cache.Step(1, 1, nullptr));
     const Device::Counts counts = Since(cache.device(), before);
     Must(pass->End(nullptr));
@@ -140,9 +140,8 @@ class BuiltIn {
       };
       for (uint64_t step = 0; step < pass->steps(); ++step) {
         const Device::Counts before = device.counts();
-        Must(steps.Step(
-            Batch::Gather(schema_, own.blocks, own.OfStep(step), Batch::Ids::kAsTheyCome), emit,
-            nullptr));
+        Must(steps.Step(Batch::Gather(schema_, own.blocks, own.OfStep(step), Batch::Ids::kRaw),
+                        emit, nullptr));
         result.counts.push_back(Since(device, before));
       }
       Must(steps.Finish(emit));

@@ -56,7 +56,7 @@ class KeptRows : public testing::Test {
   const std::unique_ptr<FakeCluster::Client> holder_ = cluster_.NewClient();
   uint64_t pass_id_ = 0;  // Of the latest pass.
   std::optional<GpuPassClient> pass_;
-  Held held_{kFirst, keys_};
+  HeldRows held_{kFirst, keys_};
 };
 
 TEST_F(KeptRows, ComeOnlyFromTheLatestPass) {
@@ -82,7 +82,7 @@ TEST_F(KeptRows, OutlastAllThatFetchCannotSee) {
       .admission = {.count = 2}};
   Must(client_.CreateTable(spec));
   Begin({spec});
-  Held kept(spec, keys_);
+  HeldRows kept(spec, keys_);
   Must(kept.Fetch(*pass_));
   // The keys end as absent, as candidates and as rows, in turn.
   const std::vector<float> gradient = {0.3F, -0.7F, 0.1F};
@@ -109,7 +109,7 @@ TEST_F(KeptRows, OutlastAllThatFetchCannotSee) {
 
   Begin({spec});
   EXPECT_TRUE(IsUnchangedSince(1));
-  Held fetched(spec, keys_);
+  HeldRows fetched(spec, keys_);
   Must(fetched.Fetch(*pass_));
   for (size_t i = 0; i < keys_.size(); ++i) {
     RowTail tail = kept.Tail(i);

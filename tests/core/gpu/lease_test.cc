@@ -59,7 +59,7 @@ class Lease : public testing::Test {
   TableClient& client_ = bystander_->tables;
   const std::unique_ptr<FakeCluster::Client> holder_ = cluster_.NewClient();
   std::optional<GpuPassClient> pass_{std::in_place, holder_->tables, 7};
-  Held held_{kLeased, keys_};
+  HeldRows held_{kLeased, keys_};
 };
 
 TEST_F(Lease, AFetchCreatesNothing) {
@@ -74,7 +74,7 @@ TEST_F(Lease, AFetchCreatesNothing) {
   Must(client_.Push(TableKeys(spec, std::vector<Key>{1}), std::vector<float>(3, 1), {&counts, 1}));
   Must(pass_->Lease({&spec, 1}, nullptr));
   for (const Key key : {1, 2}) {
-    Held held(spec, {key});
+    HeldRows held(spec, {key});
     Must(held.Fetch(*pass_));
     std::vector<float> expected = Pulled(client_, spec, {key});
     const Counts seen = key == 1 ? counts : Counts();
@@ -156,7 +156,7 @@ TEST_F(Lease, EachCallNeedsItsPhaseAndItsRole) {
   EXPECT_TRUE(FailsWith(pass_->Lease({&wrong, 1}, nullptr), "no table", "absent"));
   BeginPass();
   EXPECT_TRUE(FailsWith(pass_->Lease({&kLeased, 1}, nullptr), "already"));
-  EXPECT_TRUE(FailsWith(Held(kOther, keys_).Fetch(*pass_), "no lease on table", "other"));
+  EXPECT_TRUE(FailsWith(HeldRows(kOther, keys_).Fetch(*pass_), "no lease on table", "other"));
   EXPECT_TRUE(FailsWith(held_.WriteBack(*pass_), "not begun its write-back"));
   {
     GpuPassClient peer(client_, 7);
@@ -175,7 +175,7 @@ TEST_F(Lease, BadRowsAreRefusedByBothEndsAndChangeNothing) {
   BeginPass();
   Must(pass_->BeginWriteBack());
   const size_t last = held_.keys.size() - 1;
-  const auto expect_refusal = [&](const Held& bad, const char* complaint) {
+  const auto expect_refusal = [&](const HeldRows& bad, const char* complaint) {
     EXPECT_TRUE(FailsWith(bad.WriteBack(*pass_), "leased", complaint));
     const Future<absl::Status> answer;
     client_.servers()[1].Change(
@@ -185,7 +185,7 @@ TEST_F(Lease, BadRowsAreRefusedByBothEndsAndChangeNothing) {
         [answer](const absl::StatusOr<Message>& reply) { answer.Set(reply.status()); });
     EXPECT_TRUE(FailsWith(answer.Wait(), "server 1", "leased", complaint));
   };
-  Held bad = held_;
+  HeldRows bad = held_;
   bad.rows[last * bad.width + 1] = INFINITY;
   expect_refusal(bad, "not finite");
   bad = held_;
@@ -204,7 +204,7 @@ TEST_F(Lease, BadRowsAreRefusedByBothEndsAndChangeNothing) {
 }
 
 TEST_F(Lease, AKeyThatIsNotAdmittedIsACandidateUnlessItHasARow) {
-  Held held(kLeased, {0, 1000});
+  HeldRows held(kLeased, {0, 1000});
   Must(pass_->Lease({&kLeased, 1}, nullptr));
   std::ranges::fill(held.rows, 9);
   for (const size_t i : {0, 1}) held.SetTail(i, {.shows = 4, .clicks = 3, .has_changed = 1});
@@ -221,7 +221,7 @@ TEST_F(Lease, AKeyThatIsNotAdmittedIsACandidateUnlessItHasARow) {
 
 TEST_F(Lease, APassWithNoTablesOrNoKeysNeedsNoServer) {
   holder_->cancellation.Cancel(Refused("any call to a server fails"));
-  Held none(kLeased, {});
+  HeldRows none(kLeased, {});
   Must(pass_->Lease({}, nullptr));
   Must(none.Fetch(*pass_));
   Must(pass_->BeginWriteBack());
@@ -336,7 +336,7 @@ class LostHolder : public Lease, public testing::WithParamInterface<std::tuple<L
         holder_->process.frozen = true;
         // Now they have never heard from it.
         RestartAll();
-        return cluster_.world.Pass(Seconds(33));
+        return cluster_.world.Elapse(Seconds(33));
     }
   }
 
@@ -372,7 +372,7 @@ TEST_P(LostHolder, InTheWriteBackLeavesThemUnusableUntilALoad) {
     for (const absl::Status& status :
          {client_.Pull(TableKeys(kLeased, keys_), OnMissing::kZeros, weights),
           PushAll(client_, kOther, keys_, -1), TrySave(), held_.WriteBack(peer),
-          Held(kLeased, keys_).Fetch(peer),
+          HeldRows(kLeased, keys_).Fetch(peer),
           GpuPassClient(client_, 8).Lease({&kOther, 1}, nullptr)}) {
       EXPECT_TRUE(FailsWith(status, "incomplete", "leased", complaint(), "Load a checkpoint"));
     }

@@ -63,8 +63,8 @@ class Passes : public testing::TestWithParam<std::tuple<uint32_t, bool>> {
       lacks_memory = absl::IsResourceExhausted(prepared);
       if (!lacks_memory) PS_RETURN_IF_ERROR(prepared);
       PS_ASSIGN_OR_RETURN(
-          const Meeting agreement,
-          pass.Meet({.lacks_memory = lacks_memory, .can_repeat = can_repeat_}, nullptr));
+          const StepAgreement agreement,
+          pass.AgreeOnStep({.lacks_memory = lacks_memory, .can_repeat = can_repeat_}, nullptr));
       lacks_memory = agreement.lacks_memory;
     }
     PS_RETURN_IF_ERROR(pass.cache().Step(1, 1, nullptr));
@@ -125,7 +125,7 @@ class Passes : public testing::TestWithParam<std::tuple<uint32_t, bool>> {
     EXPECT_THAT(Pulled(reader_->tables, spec_, KeyRange(0, kKeys), OnMissing::kZeros),
                 testing::Pointwise(testing::FloatNear(1e-5), expected));
     const TableInfo info = Must(reader_->tables.Describe())[0];
-    EXPECT_EQ((EntryCounts{info.rows, info.candidates}), reference_.census());
+    EXPECT_EQ((EntryCounts{info.rows, info.candidates}), reference_.entry_counts());
   }
 
   const uint32_t trainers_ = std::get<0>(GetParam());

@@ -46,7 +46,7 @@ class PassesAndPushes : public testing::TestWithParam<Setting> {
   }
 
   // A third of the keys take no part in each step, so some never change.
-  void Step(Held& held) {
+  void Step(HeldRows& held) {
     const size_t dim = held.spec.dim;
     const std::vector<float> drawn = DrawGradients(random_, held.keys.size() * dim);
     std::vector<Key> keys;
@@ -66,7 +66,7 @@ class PassesAndPushes : public testing::TestWithParam<Setting> {
 
   void RunPass(uint64_t id) {
     std::deque<GpuPassClient> passes;
-    std::vector<std::vector<Held>> held(kTrainers);
+    std::vector<std::vector<HeldRows>> held(kTrainers);
     for (const auto& trainer : trainers_) passes.emplace_back(trainer->tables, id);
     for (const TableSpec& spec : specs_) {
       const auto keys = spec.is_dense() ? spec.DenseKeys() : DrawKeys(random_, 5000, 9000);
@@ -78,29 +78,29 @@ class PassesAndPushes : public testing::TestWithParam<Setting> {
     }
     const auto for_all = [&](auto act) {
       const auto results = InParallel(kTrainers, [&](uint32_t rank) {
-        for (Held& table : held[rank]) PS_RETURN_IF_ERROR((table.*act)(passes[rank]));
+        for (HeldRows& table : held[rank]) PS_RETURN_IF_ERROR((table.*act)(passes[rank]));
         return absl::OkStatus();
       });
       for (const absl::Status& result : results) Must(result);
     };
     Must(passes[0].Lease(specs_, nullptr));
     MayRestart();
-    for_all(&Held::Fetch);
+    for_all(&HeldRows::Fetch);
     for (int step = 0; step < 2; ++step) {
       for (auto& tables : held) {
-        for (Held& table : tables) Step(table);
+        for (HeldRows& table : tables) Step(table);
       }
     }
     for (const auto& tables : held) {
-      const Held& first = tables[0];
+      const HeldRows& first = tables[0];
       expected_.fetched_rows += first.keys.size();
       for (size_t i = 0; i < first.keys.size(); ++i) {
         expected_.written_back_rows += first.Tail(i).has_changed == 1 ? 1 : 0;
       }
     }
     Must(passes[0].BeginWriteBack());
-    auto written = std::async(std::launch::async, [&] { for_all(&Held::WriteBack); });
-    cluster_.world.Pass(Seconds(1));
+    auto written = std::async(std::launch::async, [&] { for_all(&HeldRows::WriteBack); });
+    cluster_.world.Elapse(Seconds(1));
     MayRestart();
     written.get();
     Must(passes[0].End());
@@ -124,7 +124,7 @@ class PassesAndPushes : public testing::TestWithParam<Setting> {
   FakeCluster reference_{1, {}, {.allowed_folders = {scratch_.path()}}};
   FakeCluster cluster_{GetParam().servers,
                        GetParam().faults,
-                       {.lanes = 2,
+                       {.worker_threads = 2,
                         .allowed_folders = {scratch_.path()},
                         .storage = {GetParam().memory, scratch_ / "servers"},
                         .snapshot_after_sizes = 0}};

@@ -140,8 +140,8 @@ TEST(Async, AFastTrainerRunsAheadUpToMaxStalenessAndNoFurther) {
   const Stepper idle(cluster, 1, 2, {.max_staleness = 3});
   auto run = std::async([&] { return fast.Run(10); });
   cluster.world.AwaitLog("waiting for trainer 1 to finish step 1");
-  while (idle.Totals()[0] < 4) cluster.world.Pass(Seconds(0.1));
-  cluster.world.Pass(Seconds(5));
+  while (idle.Totals()[0] < 4) cluster.world.Elapse(Seconds(0.1));
+  cluster.world.Elapse(Seconds(5));
   EXPECT_EQ(idle.Totals()[0], 4);
   Must(idle.Run(0));
   Must(run.get());
@@ -168,7 +168,7 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
   const auto keys = std::make_shared<BatchKeys>(BatchKeys{{7}});
   constexpr int kUpdates = 12;
   for (int i = 0; i < kUpdates; ++i) Must(parameters->Request(keys, i));
-  cluster.world.Pass(Seconds(30));  // The pulls run ahead, with no Take to ask for them.
+  cluster.world.Elapse(Seconds(30));  // The pulls run ahead, with no Take to ask for them.
 
   cluster.processes[0]->frozen = true;
   std::atomic<int> accepted = 0;
@@ -179,8 +179,8 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
     }
     Must(parameters->Finish());
   });
-  while (accepted < 5) cluster.world.Pass(Seconds(0.1));
-  cluster.world.Pass(Seconds(10));
+  while (accepted < 5) cluster.world.Elapse(Seconds(0.1));
+  cluster.world.Elapse(Seconds(10));
   EXPECT_LE(accepted, 8);  // One push of up to four updates in flight, and four that wait.
   cluster.processes[0]->frozen = false;
   run.get();

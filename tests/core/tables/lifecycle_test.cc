@@ -61,7 +61,7 @@ struct Model {
 
 struct Scenario {
   uint16_t servers;
-  int lanes;
+  int worker_threads;
   uint64_t memory;
   uint64_t seed;
 };
@@ -73,7 +73,7 @@ class Workload {
   explicit Workload(const Scenario& scenario)
       : random_(scenario.seed),
         cluster_(scenario.servers, {},
-                 {.lanes = scenario.lanes,
+                 {.worker_threads = scenario.worker_threads,
                   .allowed_folders = {scratch_.path()},
                   .storage = {.memory = scenario.memory, .dir = scratch_ / "state"},
                   .snapshot_after_bytes = 3 << 20,
@@ -181,11 +181,13 @@ class Workload {
 class Lifecycle : public testing::TestWithParam<uint64_t> {};
 
 TEST_P(Lifecycle, FollowsTheModelWhateverTheServersAndTheirMemory) {
-  Workload in_memory({.servers = 3, .lanes = 0, .memory = 0, .seed = GetParam()});
+  Workload in_memory({.servers = 3, .worker_threads = 0, .memory = 0, .seed = GetParam()});
   const Contents expected = in_memory.Run();
   for (const uint16_t servers : {1, 2}) {
-    Workload spilling(
-        {.servers = servers, .lanes = servers + 1, .memory = 2500 << 10, .seed = GetParam()});
+    Workload spilling({.servers = servers,
+                       .worker_threads = servers + 1,
+                       .memory = 2500 << 10,
+                       .seed = GetParam()});
     EXPECT_TRUE(spilling.Run() == expected);
     EXPECT_TRUE(spilling.has_spilled);
     EXPECT_GT(spilling.deltas, 2);

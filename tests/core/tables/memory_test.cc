@@ -38,7 +38,7 @@ class Spilling : public testing::Test {
 
   const ScratchFolder scratch_;
   FakeCluster cluster_{
-      1, {}, {.lanes = 2, .storage = {kBudget, scratch_.path(), Durability::kNone}}};
+      1, {}, {.worker_threads = 2, .storage = {kBudget, scratch_.path(), Durability::kNone}}};
   const std::unique_ptr<FakeCluster::Client> connection_ = cluster_.NewClient();
   TableClient& client_ = connection_->tables;
 };
@@ -87,7 +87,7 @@ class WithNoFolder : public testing::Test {
   WithNoFolder() { std::filesystem::create_directory(temporary_); }
 
   ServerOptions Options() const {
-    return {.lanes = 2,
+    return {.worker_threads = 2,
             .allowed_folders = {scratch_.path()},
             .default_budget = kBudget,
             .temporary_folders = {scratch_ / "missing", temporary_}};

@@ -91,7 +91,7 @@ class Tables : public testing::Test {
 
   const ScratchFolder allowed_;
   FakeCluster cluster_{
-      2, {}, {.lanes = 2, .allowed_folders = {allowed_.path()}, .max_sessions = 3}};
+      2, {}, {.worker_threads = 2, .allowed_folders = {allowed_.path()}, .max_sessions = 3}};
   std::unique_ptr<FakeCluster::Client> client_ = cluster_.NewClient();
   TableClient& tables_ = client_->tables;
 };
@@ -126,7 +126,7 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
   session.Open(2, [&](const auto& reply) { opened.FinishPart(reply.status()); });
   Must(opened.Wait());
   const auto push = [&](const std::vector<Key>& keys, const std::vector<float>& gradients,
-                        const std::vector<Tally>& tallies = {}) {
+                        const std::vector<IndexedCounts>& tallies = {}) {
     proto::PushT request;
     for (int i = 0; i < 2; ++i)
       request.parts.push_back(
@@ -137,7 +137,7 @@ TEST_F(Tables, AServerChecksARequestWholeWhateverTheClientDoes) {
         TableRequest(std::move(request)),
         {Buffer::CopyOf<Key>(std::vector<Key>{42}), Buffer::CopyOf<float>(std::vector<float>{1, 1}),
          Buffer(), Buffer::CopyOf<Key>(keys), Buffer::CopyOf<float>(gradients),
-         Buffer::CopyOf<Tally>(tallies)},
+         Buffer::CopyOf<IndexedCounts>(tallies)},
         [answered](const absl::StatusOr<Message>& reply) { answered->FinishPart(reply.status()); });
     return answered->Wait();
   };
@@ -204,7 +204,7 @@ TEST_F(Tables, AForgottenClientIsRefusedNotTakenForANewOne) {
 TEST_F(Tables, AClientThatWasTakenForDeadCarriesOn) {
   Must(PushAll(tables_, kCounts, KeyRange(0, 100), -1));
   client_->process.frozen = true;
-  cluster_.world.Pass(2 * cluster_.world.timeouts.peer);
+  cluster_.world.Elapse(2 * cluster_.world.timeouts.peer);
   client_->process.frozen = false;
   Must(PushAll(tables_, kCounts, KeyRange(0, 100), -1));
   EXPECT_THAT(Pulled(tables_, kCounts, KeyRange(0, 100)), Each(2));

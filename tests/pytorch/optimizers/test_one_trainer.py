@@ -311,7 +311,7 @@ def test_data_loader_workers_read_tables_while_the_parent_trains(client, method)
 
 
 class BuiltInDeepFM(nn.Module):
-    """With the dense table cut up as docs/checkpoints.md says."""
+    """With the dense table cut up as docs/internals/checkpoint-format.md says."""
 
     def __init__(self, rows, dense):
         super().__init__()

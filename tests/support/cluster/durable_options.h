@@ -9,7 +9,7 @@ namespace parashard {
 
 // For servers that log to `scratch`, may save there, and take a snapshot only by their log's bytes.
 inline ServerOptions DurableOptions(const ScratchFolder& scratch, uint64_t snapshot_after_bytes) {
-  return {.lanes = 2,
+  return {.worker_threads = 2,
           .allowed_folders = {scratch.path()},
           .storage = {0, scratch / "servers"},
           .snapshot_after_bytes = snapshot_after_bytes,

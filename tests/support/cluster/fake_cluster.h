@@ -25,7 +25,7 @@ struct FakeCluster {
 
   // Each server gets a folder of its own under that of `options`.
   explicit FakeCluster(uint16_t server_count, Faults faults = {},
-                       ServerOptions options = {.lanes = 3})
+                       ServerOptions options = {.worker_threads = 3})
       : options(std::move(options)), world(faults), servers(server_count) {
     // With nothing lost, resends would only keep slow servers busy.
     if (faults.drop == 0 && !this->options.storage.dir.empty())

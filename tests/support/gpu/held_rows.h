@@ -19,8 +19,8 @@ inline std::vector<Key> InPassOrder(std::vector<Key> keys) {
 }
 
 // Whole rows as a trainer holds them.
-struct Held {
-  Held(TableSpec table, std::vector<Key> any_keys)
+struct HeldRows {
+  HeldRows(TableSpec table, std::vector<Key> any_keys)
       : spec(std::move(table)),
         keys(InPassOrder(std::move(any_keys))),
         width(WholeRowSize(spec.row_size())),

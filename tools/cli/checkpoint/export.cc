@@ -11,7 +11,7 @@
 namespace parashard {
 namespace {
 
-// With this and docs/checkpoints.md, another program can score with the tensors.
+// With this and docs/internals/checkpoint-format.md, another program can score with the tensors.
 std::string AsJson(const ModelCard& card) {
   using Json = nlohmann::ordered_json;
   Json json = {{"type", kModelNames[static_cast<size_t>(card.spec.type)]},

@@ -13,7 +13,7 @@
 #include "dataset/schema/limits.h"
 #include "table/rows/day.h"
 #include "tools/cli/checkpoint/checkpoint_commands.h"
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 
 namespace parashard {
 namespace {
@@ -109,7 +109,7 @@ absl::Status Import(Process& process, const ImportFlags& flags, const PaddleForm
     tables[0].name = flags.name;
   }
   // A job that has not saved yet would have its model hidden by this one.
-  const std::string lock_path = FolderClaim::LockPath(flags.folder);
+  const std::string lock_path = FolderLock::LockPath(flags.folder);
   if (files.Open(lock_path).ok() && absl::IsUnavailable(files.Lock(lock_path).status())) {
     return Refused("a job is training into ", flags.folder, ". Name a new folder.");
   }

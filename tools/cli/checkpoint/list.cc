@@ -71,7 +71,7 @@ std::string DescribeVersion(const Version& version) {
   }
   if (manifest.parent != 0 && manifest.parent + 1 != manifest.version)
     absl::StrAppend(&line, "  builds on ", VersionName(manifest.parent));
-  return manifest.is_withheld ? line + "  unpublished" : line;
+  return manifest.is_unpublished ? line + "  unpublished" : line;
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "checkpoint/versions.h"
 #include "common/text.h"
 #include "tools/cli/checkpoint/checkpoint_commands.h"
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 
 namespace parashard {
 namespace {
@@ -22,7 +22,7 @@ absl::Status RollBackTo(const std::string& folder, uint64_t number) {
         absl::StrCat(folder, " holds no ", VersionName(number),
                      ". `parashard checkpoint list` shows those that it has."));
   }
-  const std::string lock_path = FolderClaim::LockPath(folder);
+  const std::string lock_path = FolderLock::LockPath(folder);
   const auto lock = files.Lock(lock_path);
   if (absl::IsUnavailable(lock.status()))
     return Refused("a job is training into ", folder, ". Stop it first.");

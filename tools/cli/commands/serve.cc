@@ -30,7 +30,7 @@ absl::StatusOr<Endpoint> ChooseEndpoint(const ServeFlags& flags) {
 }
 
 absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpoint& endpoint) {
-  ServerOptions options{.lanes = DefaultLanes(),
+  ServerOptions options{.worker_threads = DefaultWorkerThreads(),
                         .allowed_folders = flags.allowed_folders,
                         .storage = {.dir = flags.dir, .durability = flags.durability}};
   if (flags.memory) {
@@ -41,7 +41,7 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpo
   if (options.storage.has_log() && flags.dir.empty() && endpoint.port == 0) {
     return Invalid("with port 0, --durability log and fsync need --dir, a folder for the log");
   }
-  FitToHost(options, HostShare::Of(endpoint));
+  ApplyHostDefaults(options, HostShare::Of(endpoint));
   if (options.allowed_folders.empty()) options.allowed_folders = {"."};
   for (std::string& folder : options.allowed_folders) {
     std::error_code error;
@@ -54,7 +54,7 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpo
 absl::StatusOr<FollowerOptions> ChooseFollowerOptions(const ServeFlags& flags) {
   FollowerOptions options{.folder = *flags.follow,
                           .card_attachment = ModelCard::kAttachment,
-                          .threads = std::max(DefaultLanes(), 1)};
+                          .threads = std::max(DefaultWorkerThreads(), 1)};
   if (options.folder.empty()) return Invalid("--follow needs a folder");
   if (flags.shard.empty()) return options;
   const std::pair<std::string, std::string> pieces =
@@ -84,7 +84,7 @@ absl::Status AwaitSignal(Process& process, const Endpoint& endpoint, const Cance
 
 absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint& endpoint,
                        ServerOptions options) {
-  DedicateProcess(options);
+  ConfigureServerProcess(options);
   // Clients can find a server again only at a fixed address.
   StorageSettings& storage = options.storage;
   if (storage.dir.empty() && storage.durability != Durability::kNone && endpoint.port != 0) {
@@ -108,7 +108,7 @@ absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint&
 
 absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoint& endpoint,
                          const FollowerOptions& options) {
-  MakeAllocatorFrugal();
+  LimitAllocatorCaching();
   SetMemoryAdvice(kReaderMemoryAdvice);
   PS_ASSIGN_OR_RETURN(const auto follower,
                       Follower::Start(runtime, endpoint, options, process.cancellation()));

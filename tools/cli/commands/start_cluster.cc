@@ -11,9 +11,9 @@
 #include "communicator/cluster/engine.h"
 #include "communicator/cluster/visible_gpus.h"
 #include "communicator/transport/security/network_settings.h"
+#include "tools/launch/engine_settings.h"
 #include "tools/launch/launcher.h"
-#include "tools/launch/surroundings.h"
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 #include "worker/config/job_files.h"
 
 namespace parashard {

@@ -24,7 +24,7 @@ class ServerWatcher {
         endpoint_(endpoint),
         channel_(runtime, MemberName(true, index), endpoint,
                  {.on_failure = [this](const absl::Status& why) { Fail(why); },
-                  .on_status = [this](const Opened& pong) { OnStatus(pong); }}) {
+                  .on_status = [this](const ReceivedMessage& pong) { OnStatus(pong); }}) {
     channel_.Connect();
   }
 
@@ -54,7 +54,7 @@ class ServerWatcher {
     error_ = why.message();
   }
 
-  void OnStatus(const Opened& pong) {
+  void OnStatus(const ReceivedMessage& pong) {
     auto status = Unpack<proto::ServerStatusT>(pong.message.header, "its status");
     if (!status.ok()) return Fail(Refused("it is no table server"));
     const std::lock_guard lock(mutex_);

@@ -10,7 +10,7 @@ namespace parashard {
 
 // Data drift detection: compares a partition's statistics with those of recent partitions. A check
 // fails only if a statistic is beyond ordinary variation, and by more than its sampling noise.
-// docs/online.md lists the limits.
+// docs/reference/daily-loop.md lists the limits.
 class DriftChecks {
  public:
   // Fails if one of the `ignored` columns is not the model's.

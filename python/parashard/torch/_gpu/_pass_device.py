@@ -10,7 +10,7 @@ import torch
 from parashard import _core
 from parashard._cluster._trainers import Trainers
 from parashard._common._arrays import ArrayLike, as_floats, as_keys
-from parashard._common._membership import Membership
+from parashard._common._process_scoped import ProcessScoped
 from parashard.distributed import _rank  # noqa: F401
 
 
@@ -68,7 +68,7 @@ class PassDevice:
 
 # Exit handlers run in reverse order. The import of `_rank` registers those of the collectives and
 # the clients first, so the device closes before them.
-_current = Membership[PassDevice]("fleet.begin_pass()", lambda device, _: device.close())
+_current = ProcessScoped[PassDevice]("fleet.begin_pass()", lambda device, _: device.close())
 
 
 def find(trainers: Trainers, choice: str, memory: str) -> PassDevice:

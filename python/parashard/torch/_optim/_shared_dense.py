@@ -172,7 +172,7 @@ class SharedDense:
                 "the dense parameters are no longer finite, and have been set back to their last "
                 "shared values. The dense optimizer's state may be spoilt: load a checkpoint."
             )
-        self._push = table._start_push(table._keys(), rows, NO_COUNTS, are_changes=True)
+        self._push = table._start_push(table._keys(), rows, NO_COUNTS, are_weight_deltas=True)
         self._start = now
         return changes
 

@@ -1,4 +1,4 @@
-#include "worker/checkpointing/folder_claim.h"
+#include "worker/checkpointing/folder_lock.h"
 
 #include <condition_variable>
 #include <utility>
@@ -18,16 +18,16 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
                  "goes for server.dir, if the job has one.");
 }
 
-FolderClaim::FolderClaim(const Runtime& runtime, std::string folder)
+FolderLock::FolderLock(const Runtime& runtime, std::string folder)
     : runtime_(runtime),
       folder_(std::move(folder)),
       lock_path_(LockPath(folder_)),
       token_(absl::StrCat(absl::Hex(UniqueId()), " ")) {}
 
-absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(
+absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(
     const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
     const Cancellation& cancellation, Wording wording) {
-  std::unique_ptr<FolderClaim> taken(new FolderClaim(runtime, folder));
+  std::unique_ptr<FolderLock> taken(new FolderLock(runtime, folder));
   PS_ASSIGN_OR_RETURN(taken->is_new_, At(wording.name, runtime.files.CreateFolder(folder)));
   PS_RETURN_IF_ERROR(taken->Lock(may_take_over, cancellation, wording));
   taken->renewer_ = std::jthread([&self = *taken](const std::stop_token& stop) {
@@ -43,8 +43,8 @@ absl::StatusOr<std::unique_ptr<FolderClaim>> FolderClaim::Take(
   return taken;
 }
 
-absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellation,
-                               Wording wording) {
+absl::Status FolderLock::Lock(bool may_take_over, const Cancellation& cancellation,
+                              Wording wording) {
   FileSystem& files = runtime_.files;
   auto lock = files.Lock(lock_path_);
   if (absl::IsUnavailable(lock.status()) && may_take_over) {
@@ -59,7 +59,7 @@ absl::Status FolderClaim::Lock(bool may_take_over, const Cancellation& cancellat
   return At(wording.name, files.WriteFile(lock_path_, token_));
 }
 
-absl::StatusOr<bool> FolderClaim::IsHolderFrozen(const Cancellation& cancellation) const {
+absl::StatusOr<bool> FolderLock::IsHolderFrozen(const Cancellation& cancellation) const {
   runtime_.log(absl::StrCat("waiting to see whether the job that holds ", folder_, " is frozen"));
   const auto read = [&] { return runtime_.files.ReadFile(lock_path_).value_or(""); };
   const std::string before = read();
@@ -74,7 +74,7 @@ absl::StatusOr<bool> FolderClaim::IsHolderFrozen(const Cancellation& cancellatio
   return true;
 }
 
-absl::Status FolderClaim::CheckShared(TableClient& client) const {
+absl::Status FolderLock::CheckShared(TableClient& client) const {
   const proto::CheckFolderT check{.folder = folder_,
                                   .probe = absl::StrCat(".probe-", absl::Hex(UniqueId()))};
   const std::string path = absl::StrCat(folder_, "/", check.probe);
@@ -84,21 +84,21 @@ absl::Status FolderClaim::CheckShared(TableClient& client) const {
   return shared;
 }
 
-absl::Status FolderClaim::CheckHeld() {
+absl::Status FolderLock::CheckHeld() {
   const std::lock_guard lock(mutex_);
   const absl::StatusOr<std::string> text = runtime_.files.ReadFile(lock_path_);
   if (text.ok() && text->starts_with(token_)) return absl::OkStatus();
   return Refused("another job has taken over ", folder_, ", or ", lock_path_, " was removed");
 }
 
-absl::Status FolderClaim::Renew() {
+absl::Status FolderLock::Renew() {
   PS_RETURN_IF_ERROR(CheckHeld());
   const std::lock_guard lock(mutex_);
   PS_ASSIGN_OR_RETURN(const auto file, runtime_.files.OpenToAppend(lock_path_));
   return file->WriteAt(token_.size(), absl::StrCat(++renewals_));
 }
 
-FolderClaim::~FolderClaim() {
+FolderLock::~FolderLock() {
   renewer_ = {};
   FileSystem& files = runtime_.files;
   if (lock_ != nullptr && CheckHeld().ok()) files.Remove(lock_path_).IgnoreError();

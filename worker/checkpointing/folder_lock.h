@@ -18,7 +18,7 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder);
 //
 // The destructor releases the lock, and removes the folder if Take created it and it is still
 // empty. Thread-safe.
-class FolderClaim {
+class FolderLock {
  public:
   // What error messages call the folder, and what they advise if another job holds it.
   struct Wording {
@@ -31,10 +31,10 @@ class FolderClaim {
   // Fails if another job holds the folder, or unless this process and all servers see the same
   // folder and can write to it. With `may_take_over`, a holder that shows no heartbeat for the peer
   // time-out loses the lock.
-  static absl::StatusOr<std::unique_ptr<FolderClaim>> Take(
+  static absl::StatusOr<std::unique_ptr<FolderLock>> Take(
       const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
       const Cancellation& cancellation, Wording wording = kOfJob);
-  ~FolderClaim();
+  ~FolderLock();
 
   static std::string LockPath(const std::string& folder) { return folder + "/.lock"; }
 
@@ -42,7 +42,7 @@ class FolderClaim {
   absl::Status CheckHeld();
 
  private:
-  FolderClaim(const Runtime& runtime, std::string folder);
+  FolderLock(const Runtime& runtime, std::string folder);
 
   absl::Status Lock(bool may_take_over, const Cancellation& cancellation, Wording wording);
   absl::StatusOr<bool> IsHolderFrozen(const Cancellation& cancellation) const;

@@ -14,7 +14,7 @@ from parashard._errors import StateError
 T = TypeVar("T")
 
 
-class Membership(Generic[T]):
+class ProcessScoped(Generic[T]):
     """Holds at most one object for the process, such as its RPC worker, and closes it at exit.
 
     A forked child starts with none. Exit handlers run in reverse order of construction.

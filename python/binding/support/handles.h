@@ -83,13 +83,13 @@ auto RunCancellable(Cancellation& cancellation, const Interrupt& interrupt, Body
 // A handle of a networked object, such as a client, that owns the Host which the object runs on.
 // Python's threads may use and close it concurrently: Close calls `kAbort`, which ends their waits.
 template <typename T, void (T::*kAbort)()>
-class Session {
+class Hosted {
  public:
   // `start(runtime, interrupt)` creates the object.
   template <typename Start>
-  explicit Session(Start start) : state_(Open(start)) {}
-  Session(Session&&) noexcept = default;
-  ~Session() { Close(); }
+  explicit Hosted(Start start) : state_(Open(start)) {}
+  Hosted(Hosted&&) noexcept = default;
+  ~Hosted() { Close(); }
 
   // Runs `body(object, interrupt)` as Blocking does.
   template <typename Body>

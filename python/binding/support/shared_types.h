@@ -11,7 +11,7 @@
 #include "communicator/client/table_client.h"
 #include "communicator/collective/world.h"
 #include "coordinator/membership.h"
-#include "python/binding/support/session.h"
+#include "python/binding/support/handles.h"
 
 namespace parashard::python {
 
@@ -65,8 +65,8 @@ struct BackgroundMembership {
   std::mutex mutex;  // Held for a barrier, and for leaving.
 };
 
-using Tables = Session<Connection, &Connection::Abort>;
-using JobMembership = Session<BackgroundMembership, &BackgroundMembership::Abort>;
-using Member = Session<World, &World::Abort>;
+using Tables = Hosted<Connection, &Connection::Abort>;
+using JobMembership = Hosted<BackgroundMembership, &BackgroundMembership::Abort>;
+using WorldHandle = Hosted<World, &World::Abort>;
 
 }  // namespace parashard::python

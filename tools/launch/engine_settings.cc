@@ -1,4 +1,4 @@
-#include "tools/launch/surroundings.h"
+#include "tools/launch/engine_settings.h"
 
 #include <vector>
 
