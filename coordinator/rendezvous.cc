@@ -70,7 +70,7 @@ class RendezvousPolicy final : public GroupPolicy {
 }  // namespace
 
 Rendezvous::Rendezvous(const Runtime& runtime, std::string_view master_name, const Endpoint& master,
-                       proto::JoinT member, Listener* listener, const ExecutorMaker& new_executor)
+                       proto::JoinT member, Listener* listener, const ExecutorFactory& new_executor)
     : runtime_(runtime),
       member_(std::move(member)),
       channel_(runtime, master_name, listener == nullptr ? master : listener->endpoint(),
@@ -96,12 +96,14 @@ absl::StatusOr<Frames> Rendezvous::Join(std::string_view value, const Interrupt&
   return std::move(reply->arrays);
 }
 
-void Rendezvous::Leave(const std::string& reason, bool waits_for_others) {
+void Rendezvous::Leave(const std::string& reason, Seconds linger) {
   if (std::exchange(has_left_, true)) return;
   // Before the group is full, all its members have a Join open, and hear the reason in the reply.
-  const proto::LeaveT leave{.failure = absl::StrCat(NameOf(member_), " ", reason),
-                            .waits_for_others = waits_for_others && member_.is_host && has_joined_};
-  client().Call(leave, {}, runtime_.timeouts.goodbye()).Wait().IgnoreError();
+  const proto::LeaveT leave{
+      .failure = absl::StrCat(NameOf(member_), " ", reason),
+      .waits_for_others = linger > Seconds(0) && member_.is_host && has_joined_};
+  const Seconds limit = leave.waits_for_others ? linger : runtime_.timeouts.goodbye();
+  client().Call(leave, {}, limit).Wait().IgnoreError();
 }
 
 }  // namespace parashard

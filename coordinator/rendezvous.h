@@ -23,7 +23,7 @@ class Rendezvous {
   // listener before this is destroyed, and destroy it afterwards.
   Rendezvous(const Runtime& runtime, std::string_view master_name, const Endpoint& master,
              proto::JoinT member, Listener* listener,
-             const ExecutorMaker& new_executor = NewThreadExecutor);
+             const ExecutorFactory& new_executor = NewThreadExecutor);
 
   Service* service() const { return coordinator_.get(); }
 
@@ -36,8 +36,8 @@ class Rendezvous {
   CoordinatorClient client() { return CoordinatorClient(channel_); }
 
   // Ends the group, within a bounded time. `reason` follows this member's name in the errors of the
-  // peers that still need it. With `waits_for_others`, the host gives them a moment to leave too.
-  void Leave(const std::string& reason, bool waits_for_others);
+  // peers that still need it. The host waits for up to `linger` until they have left too.
+  void Leave(const std::string& reason, Seconds linger = Seconds(0));
 
  private:
   const Runtime& runtime_;

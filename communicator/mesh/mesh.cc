@@ -89,7 +89,7 @@ absl::Status Mesh::Join(const PeerSettings& settings, const std::string& name, p
   const auto addresses =
       rendezvous_->Join(listeners_.back()->endpoint().ToString() + " " + name, interrupt);
   if (!addresses.ok()) {
-    rendezvous_->Leave("gave up before all had come", /*waits_for_others=*/false);
+    rendezvous_->Leave("gave up before all had come");
     return addresses.status();
   }
   std::vector<Peer> peers;

@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<RpcWorker>> RpcWorker::Start(const Runtime& runti
 RpcWorker::~RpcWorker() {
   mesh_.Abort(ShutDown());
   if (!workers().empty()) {
-    mesh_.rendezvous().Leave("has exited without shutting down", /*waits_for_others=*/false);
+    mesh_.rendezvous().Leave("has exited without shutting down");
   }
   // Running functions may still use the mesh, whose listener feeds the pool.
   mesh_.StopListening();
@@ -132,7 +132,9 @@ absl::Status RpcWorker::Shutdown(const Interrupt& interrupt) {
   mesh_.BeginClosing();
   const absl::Status quiet = AwaitQuiescence(interrupt);
   mesh_.Abort(ShutDown());
-  mesh_.rendezvous().Leave("gave up on shutting down", /*waits_for_others=*/quiet.ok());
+  // A worker whose last reply was lost asks again, so the host must stay as long as that can take.
+  const Seconds linger = quiet.ok() ? mesh_.runtime().timeouts.peer : Seconds(0);
+  mesh_.rendezvous().Leave("gave up on shutting down", linger);
   return quiet;
 }
 

@@ -102,7 +102,7 @@ std::optional<absl::Status> OtherNodes::run_result() const {
 
 void OtherNodes::Leave(const std::string& reason) {
   if (listener_ != nullptr) listener_->SetClosing();
-  if (rendezvous_ != nullptr) rendezvous_->Leave(reason, /*waits_for_others=*/true);
+  if (rendezvous_ != nullptr) rendezvous_->Leave(reason, runtime_->timeouts.goodbye());
 }
 
 }  // namespace parashard

@@ -286,7 +286,7 @@ absl::Status Channel::CheckSilence() {
         Error(absl::StatusCode::kUnavailable,
               absl::StrCat(
                   instance_ == 0 ? StartTimeoutMessage(timeouts) : RecoveryTimeoutMessage(timeouts),
-                  last_failure_.empty() ? "" : ". It had failed: ", last_words_));
+                  last_failure_.empty() ? "" : ". It had failed: ", last_failure_));
     absence.SetPayload(kServerAbsent, absl::Cord());
     return absence;
   }

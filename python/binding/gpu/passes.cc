@@ -113,7 +113,7 @@ ForkGuarded<LookupGroup> Pool(const Pass& self, uintptr_t stream,
         PS_RETURN_IF_ERROR(absl::IsResourceExhausted(fetched) ? fetched
                                                               : state.EndOnError(fetched));
         if (checks) PS_RETURN_IF_ERROR(cache.CheckLookups());
-        return std::make_shared<LookupGroup>(state.pass->object(), std::move(lookups.each));
+        return std::make_shared<LookupGroup>(state.pass->part(), std::move(lookups.each));
       }));
 }
 
@@ -158,7 +158,7 @@ void Prepare(const Pass& self, uintptr_t stream, const std::vector<StepInput>& i
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto& [unused, index, clicks, bags_per_click] = inputs[i];
       Lookup& lookup = owners[i]->lookups.at(index);
-      if (owners[i]->part != state.pass->object()) {
+      if (owners[i]->part != state.pass->part()) {
         return Refused("a gradient is for rows that an earlier step has returned to the servers");
       }
       if (!lookup.has_gradients()) return Refused("a gradient is from a backward pass that failed");
