@@ -54,7 +54,10 @@ def _compile_with(flags, features = [], not_features = []):
 def _config_impl(ctx):
     link = flag_set(
         actions = [ACTION_NAMES.cpp_link_executable, ACTION_NAMES.cpp_link_dynamic_library],
-        flag_groups = [flag_group(flags = ctx.attr.link_flags)],
+        flag_groups = [
+            flag_group(flags = ctx.attr.link_flags),
+            flag_group(flags = ["%{user_link_flags}"], iterate_over = "user_link_flags"),
+        ],
     )
 
     # buildifier: disable=native-cc-common
@@ -92,7 +95,8 @@ def _config_impl(ctx):
                     _compile_with(_TEST_FLAGS + include_precompiled(ctx.file.test_header), features = ["test_code"]),
                 ],
             ),
-            feature(name = "default_link_flags", enabled = True, flag_sets = [link]),
+            # This replaces Bazel's feature, so that --as-needed comes before a target's libraries.
+            feature(name = "user_link_flags", enabled = True, flag_sets = [link]),
         ],
     )
 

@@ -79,7 +79,9 @@ class Checks:
         self._device = device
         self._modes = ["servers", "cpu"] + ["cuda"] * (device == "cuda")
         self._has_one_card = device == "cuda" and torch.cuda.device_count() == 1
-        self._deadline = time.monotonic() + SECONDS
+        # The time limits are for a GPU. The processor is slower, and may be shared.
+        self._slowdown = 1 if device == "cuda" else 5
+        self._deadline = time.monotonic() + SECONDS * self._slowdown
         paths = [str(folder / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
         self._environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(paths),
@@ -91,7 +93,7 @@ class Checks:
 
     def _run(self, *command: object, seconds: float = 60) -> str:
         """Returns its standard output."""
-        seconds = min(seconds, self._deadline - time.monotonic())
+        seconds = min(seconds * self._slowdown, self._deadline - time.monotonic())
         if seconds < 1:
             raise FailedError("no time is left")
         words = ["timeout", "--kill-after=5", f"{seconds:.0f}", *map(str, command)]
@@ -213,7 +215,7 @@ class Checks:
 
     def _ranks(self, count: int, *flags: str) -> str:
         # A rank that hangs must print its traceback before `_launch` stops it.
-        flags = ("--device", self._device, "--seconds", "35", *flags)
+        flags = ("--device", self._device, "--seconds", str(35 * self._slowdown), *flags)
         return self._launch(f"--nproc_per_node {count}", "nccl_ranks.py", *flags)
 
     def one_rank(self) -> str:
