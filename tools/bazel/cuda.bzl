@@ -47,6 +47,18 @@ _cuda_object = rule(
     },
 )
 
+def _headers_of_impl(ctx):
+    # buildifier: disable=native-cc-common
+    # buildifier: disable=native-cc-info
+    merged = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps])
+    return [CcInfo(compilation_context = merged.compilation_context)]  # buildifier: disable=native-cc-info
+
+_headers_of = rule(
+    doc = "The headers of some libraries, with none of their code for the linker.",
+    implementation = _headers_of_impl,
+    attrs = {"deps": attr.label_list()},
+)
+
 def cuda_library(name, kernels, srcs, with_nccl, without_nccl, exports, deps, **kwargs):
     """A shared library that needs only glibc, for each toolkit.
 
@@ -63,6 +75,7 @@ def cuda_library(name, kernels, srcs, with_nccl, without_nccl, exports, deps, **
       deps: libraries of which it uses only the headers.
       **kwargs: for cc_binary.
     """
+    _headers_of(name = "headers", deps = deps)
     builds = [("cuda12/", "@cuda12", True, ["manual"])]
     if HAS_CUDA:
         builds.append(("", "@cuda", HAS_NCCL, []))
@@ -81,11 +94,11 @@ def cuda_library(name, kernels, srcs, with_nccl, without_nccl, exports, deps, **
             linkopts = [
                 "-Wl,--version-script=$(location %s)" % exports,
                 "-Wl,--no-undefined,--gc-sections,--strip-all",
-                "-l:libstdc++.a",
+                "-static-libstdc++",
                 "-static-libgcc",
             ],
             linkshared = True,
             tags = tags,
-            deps = deps + [exports, toolkit + "//:runtime"],
+            deps = [":headers", exports, toolkit + "//:runtime"],
             **kwargs
         )
