@@ -12,13 +12,13 @@ library(
         "//table",
         "//table/index",
         "//table/rows",
-        "@env//:json",
         "@env//:xxhash",
     ],
 )
 
 unit_tests(deps = [
     ":checkpoint",
+    "//checkpoint/convert",
     "//common",
     "//table",
     "//tests/support",

@@ -1,12 +1,12 @@
 #include <filesystem>
 #include <map>
 
-#include "checkpoint/builder.h"
 #include "checkpoint/chains.h"
+#include "checkpoint/convert/builder.h"
+#include "checkpoint/convert/safetensors.h"
 #include "checkpoint/format.h"
 #include "checkpoint/part.h"
 #include "checkpoint/reader.h"
-#include "checkpoint/safetensors.h"
 #include "common/random.h"
 #include "table/spec_codec.h"
 #include "tests/support/fakes.h"

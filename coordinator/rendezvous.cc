@@ -13,9 +13,9 @@ const GroupOptions kOptions{.replaces_members_until_full = true};
 // One group, whose members must all agree with the Join of its host.
 class RendezvousPolicy final : public GroupPolicy {
  public:
-  RendezvousPolicy(const Runtime& runtime, const Liveness& liveness, proto::JoinT host)
+  RendezvousPolicy(const Runtime& runtime, const Liveness& liveness, const proto::JoinT& host)
       : GroupPolicy(runtime, liveness),
-        group_(groups_.try_emplace(0, context_, std::move(host), kOptions).first->second) {}
+        group_(groups_.try_emplace(0, context_, host, kOptions).first->second) {}
 
   std::optional<absl::Status> Admit(uint64_t client, const proto::JoinT& join, Seconds) override {
     const proto::JoinT& host = group_.spec();

@@ -130,7 +130,7 @@ void Dataset::Add(ParsedChunk chunk) {
   for (std::string& row : chunk.bad_rows) {
     if (first_bad_rows.size() < kBadRowsShown) first_bad_rows.push_back(std::move(row));
   }
-  slots_of_amounts.insert(chunk.slots_of_amounts.begin(), chunk.slots_of_amounts.end());
+  continuous_slots.insert(chunk.continuous_slots.begin(), chunk.continuous_slots.end());
   if (chunk.samples.size() > 0) blocks.push_back(std::move(chunk.samples));
 }
 

@@ -57,7 +57,7 @@ struct Dataset {
   std::vector<Origin> origins;  // In the samples' order. Only Load sets them.
   uint64_t bad_row_count = 0;
   std::vector<std::string> first_bad_rows;
-  std::set<size_t> slots_of_amounts;  // The union over all chunks.
+  std::set<size_t> continuous_slots;  // The union over all chunks.
 };
 
 // The ResourceExhausted error of a load that exceeds `max_bytes`.

@@ -125,7 +125,7 @@ void FileReader::AddBadRow(const Record& record, const absl::Status& error,
 
 ParsedChunk FileReader::Parse(const Chunk& chunk, uint64_t max_bad_rows) const {
   ParsedChunk parsed{.samples = parser_->NewSamples(),
-                     .slots_of_amounts = parser_->layout().slots_of_amounts};
+                     .continuous_slots = parser_->layout().continuous_slots};
   const std::vector<Record>& records = chunk.records;
   // Most data has one id in each slot.
   const size_t likely_ids = std::min(records.size() * schema().slots.size(), chunk.text->size());

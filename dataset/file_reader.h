@@ -39,7 +39,7 @@ struct ParsedChunk {
   uint64_t bad_row_count = 0;
   // The first few bad rows and the last, as "FILE:LINE: what is wrong".
   std::vector<std::string> bad_rows;
-  std::vector<size_t> slots_of_amounts;  // As in the layout of its file.
+  std::vector<size_t> continuous_slots;  // As in the layout of its file.
   uint64_t multiline_rows = 0;           // Samples with a line end in a quoted cell.
 };
 

@@ -24,5 +24,6 @@ library(
 unit_tests(deps = [
     ":model",
     "//common",
+    "//model/metrics",
     "//tests/support:reference_model",
 ])

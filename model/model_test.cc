@@ -4,7 +4,7 @@
 
 #include "common/random.h"
 #include "model/card.h"
-#include "model/meter.h"
+#include "model/metrics/meter.h"
 #include "tests/support/reference_model.h"
 
 namespace parashard {

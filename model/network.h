@@ -8,7 +8,7 @@
 
 namespace parashard {
 
-// Work is cut at fixed sizes, so that rounding is the same on any number of threads.
+// Work is split at fixed sizes, so that rounding is the same on any number of threads.
 inline constexpr size_t kSamplesPerTask = 128;
 
 // The samples [begin, end) of a batch: those of one task.

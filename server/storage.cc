@@ -11,7 +11,7 @@
 namespace parashard {
 
 Storage::~Storage() {
-  state_.engine().writer(SnapshotKind::kRecovery).Stop();
+  state_.rows().writer(SnapshotKind::kRecovery).Stop();
   WriteAheadLog& wal = state_.wal();
   if (!wal.is_open() || !failure_.status().ok()) return;
   const absl::Status sealed = folder_->SealLog(wal.next_position());
@@ -32,7 +32,7 @@ absl::Status Storage::Recover() {
         constexpr uint64_t kMaxInFlight = 8 << 20;
         for (const Buffer& frame : record) in_flight += frame.size();
         if (in_flight > kMaxInFlight) {
-          state_.engine().Quiesce();
+          state_.rows().Quiesce();
           in_flight = 0;
         }
         absl::Status status = state_.Replay(std::move(record));
@@ -41,7 +41,7 @@ absl::Status Storage::Recover() {
         return absl::DataLossError(absl::StrCat("cannot replay a record of the log in ",
                                                 folder_->path(), ": ", status.message()));
       }));
-  state_.engine().Quiesce();
+  state_.rows().Quiesce();
   PS_RETURN_IF_ERROR(failure_.status());
   // What was written but not synced before the crash is about to be acknowledged.
   if (options_.storage.effective_durability() == Durability::kFsync)
@@ -89,7 +89,7 @@ absl::Status Storage::RestoreEntries(const proto::SnapshotT& snapshot) {
                                          part, table.spec().row_size()));
     for (uint32_t shard = part.shard_begin; shard < part.shard_end; ++shard) {
       PS_RETURN_IF_ERROR(ForEach(*reader.Read(shard), [&](const Entry& entry) {
-        return state_.engine().Import(table, entry);
+        return state_.rows().Import(table, entry);
       }));
     }
     table.set_entry_counts({part.table_rows, part.table_candidates});
@@ -124,11 +124,11 @@ void Storage::MaybeSnapshot() {
 }
 
 void Storage::StartSnapshot(const std::function<void(const absl::Status&)>& on_done) {
-  SnapshotWriter& writer = state_.engine().writer(SnapshotKind::kRecovery);
+  SnapshotWriter& writer = state_.rows().writer(SnapshotKind::kRecovery);
   writer.Finish();
   WriteAheadLog& wal = state_.wal();
   TableSet& tables = state_.tables();
-  auto paused = state_.engine().Pause();
+  auto paused = state_.rows().Pause();
   wal.Flush();
   if (failure_.status().ok()) failure_.Check(NextLogFile(wal.next_position()));
   if (!failure_.status().ok()) return on_done(failure_.status());
@@ -201,7 +201,7 @@ void Storage::Load(uint64_t client, Change change) {
   change.reply->SetResult(loaded.ok() ? absl::StatusOr<Message>(Message{}) : loaded);
   if (state_.wal().is_open()) {
     StartSnapshot([this](const absl::Status& status) { failure_.Check(status); });
-    state_.engine().Quiesce();
+    state_.rows().Quiesce();
   }
   if (failure_.status().ok()) change.reply->Release();
 }

@@ -143,7 +143,7 @@ absl::Status TableService::Dispatch(Request& request) {
     }
     responder.Reply(Message{});
   } else if (operation.AsDescribe() != nullptr) {
-    const auto paused = state_.engine().Pause();
+    const auto paused = state_.rows().Pause();
     proto::TableReplyT reply = state_.tables().Describe();
     reply.is_half_written = state_.leases().is_half_written();
     responder.Reply(Message{Pack(reply)});
@@ -209,8 +209,8 @@ absl::Status TableService::Pull(const Request& request, const proto::PullT& pull
     state_.CountTraffic(parts, &Traffic::pulled_rows);
     Message reply;
     for (const RowPart& part : parts) reply.arrays.push_back(part.values);
-    state_.engine().Pull(parts, on_missing,
-                         [responder, reply = std::move(reply)] { responder.Reply(reply); });
+    state_.rows().Pull(parts, on_missing,
+                       [responder, reply = std::move(reply)] { responder.Reply(reply); });
   };
   if (pull.group == 0) {
     release(absl::OkStatus(), request.responder);
@@ -227,7 +227,7 @@ absl::Status TableService::ListKeys(const Request& request, const proto::ListKey
   const size_t bytes = size_t{list.limit} * sizeof(Key);
   if (bytes > kMaxFrameBytes) return Invalid("the keys asked for do not fit one frame");
   PS_RETURN_IF_ERROR(request.responder.CheckReplySize(bytes));
-  const auto paused = state_.engine().Pause();
+  const auto paused = state_.rows().Pause();
   PS_ASSIGN_OR_RETURN(const std::vector<Key> keys,
                       table->ListKeys(state_.tables().shards(), list.first_hash, list.limit));
   request.responder.Reply(Message{.arrays = {Buffer::CopyOf<Key>(keys)}});
@@ -240,7 +240,7 @@ absl::Status TableService::Fetch(const Request& request, const proto::FetchT& fe
   if (is_for_pass) PS_RETURN_IF_ERROR(state_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
   PS_ASSIGN_OR_RETURN(const RowPart part, CheckFetch(state_.tables(), fetch, request));
   if (is_for_pass) state_.CountTraffic({&part, 1}, &Traffic::fetched_rows);
-  state_.engine().Fetch(part, [responder = request.responder, rows = part.values] {
+  state_.rows().Fetch(part, [responder = request.responder, rows = part.values] {
     responder.Reply(Message{.arrays = {rows}});
   });
   return absl::OkStatus();

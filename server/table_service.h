@@ -19,7 +19,8 @@ namespace parashard {
 //    duplicates, restores the client's order and makes its CachedReply.
 // 3. StateMachine::ApplyAndLog (partition/state_machine.h) validates and submits it, and appends it
 //    to the log. StepGroups first holds a sync push until all trainers have sent that step.
-// 4. RowEngine::Step (engine/row_engine.h) queues it for the worker threads. It calls back at once
+// 4. RowProcessor::Push (rows/row_processor.h) queues it for the worker threads. It calls back at
+// once
 //    if they were idle, and otherwise when they have applied it.
 // 5. That callback calls CachedReply::SendWhenDurable (partition/cached_reply.h), and
 //    WriteAheadLog::AfterDurable (wal/write_ahead_log.h) holds the reply until the log record is

@@ -134,7 +134,7 @@ class Inspector {
  private:
   void Observe(const ParsedChunk& chunk, uint64_t rows_before) {
     evidence_.resize(chunk.samples.slot_count);
-    for (const size_t slot : chunk.slots_of_amounts) evidence_[slot].has_amounts = true;
+    for (const size_t slot : chunk.continuous_slots) evidence_[slot].has_amounts = true;
     ObserveIds(chunk.samples, kSamplesToInferFrom - std::min(kSamplesToInferFrom, rows_before),
                evidence_);
   }

@@ -60,6 +60,8 @@ double UnixTime();
 // - For state that one thread owns, add a sample to the CollectedMetrics that it publishes. A
 //   server's are in server/server_metrics.cc, and a follower's in server/follower/read_service.cc.
 //   Only these reach `parashard status`, which tools/cli/commands/server_report.cc formats.
+// A server replays its log when it recovers, so count nothing then, as StateMachine::CountTraffic
+// shows.
 class Metrics {
  public:
   Metrics();

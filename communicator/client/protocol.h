@@ -12,7 +12,7 @@ namespace parashard {
 // The size of the duplicate window. A client sends no change whose number is this far beyond its
 // oldest unanswered one. So a server need cache only that many replies, and hold only that many
 // early arrivals.
-inline constexpr uint64_t kChangeWindow = 64;
+inline constexpr uint64_t kDuplicateWindowSize = 64;
 
 // The counts of one of a frame's keys. A push lists only those that are not one show and no click.
 struct IndexedCounts {

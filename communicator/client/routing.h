@@ -29,7 +29,7 @@ struct Slice {
   size_t count;
 };
 
-// The keys of `batches` that lie in `shards`, cut so that no frame of keys or rows is larger
+// The keys of `batches` that lie in `shards`, split so that no frame of keys or rows is larger
 // than `frame_bytes`, unless one row is.
 std::vector<Slice> SliceKeys(std::span<const TableKeys> batches, ShardRange shards,
                              size_t frame_bytes);

@@ -18,7 +18,7 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
       clock_(runtime.clock),
       unanswered_gauge_(runtime.metrics->Gauge(
           {"trainer_unanswered_bytes", "Bytes of changes that servers have not acknowledged."})),
-      window_(window_bytes, kChangeWindow),
+      window_(window_bytes, kDuplicateWindowSize),
       meter_(*runtime.metrics,
              {"trainer_request_seconds", "Time from making a request to a server to its reply."},
              {"trainer_request_errors_total", "Requests to servers that failed."}),

@@ -22,17 +22,9 @@ proto::TableRequestT TableRequest(Operation operation) {
 // A client's session with one table server, which makes changes (pushes, inserts and the like)
 // exactly-once by sequence numbers and a duplicate window.
 //
-// How a push is acknowledged:
-//
-// 1. Change numbers it within a SendWindow, and the Channel resends it until it is answered.
-// 2. server/table_service.cc offers it to the client's ChangeWindow (server/partition/sessions.h),
-//    which drops duplicates and puts changes in order.
-// 3. server/partition/state_machine.cc logs and applies it, and sets its CachedReply
-//    (server/partition/cached_reply.h).
-// 4. That reply is the acknowledgement. It is released once the write-ahead log
-//    (server/wal/write_ahead_log.h) has made the change as durable as the server promises, and a
-//    duplicate gets the same reply.
-// 5. Change then frees its place in the window, and runs `on_reply`.
+// Change numbers a push within a SendWindow, and the Channel resends it until it is answered. The
+// reply is the acknowledgement: it frees the push's place in the window, and runs `on_reply`.
+// server/table_service.h describes when the server sends it.
 //
 // An ordered channel (transport/calls/ordered_calls.h) would not serve here: it forgets its calls
 // when the server restarts, whereas a session is in the server's log and snapshots. It would also

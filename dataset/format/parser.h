@@ -2,10 +2,12 @@
 
 // To add a data format:
 // 1. Append it to Format and kFormats in dataset/format/format.h. Its traits decide which keys of
-//    the job file apply, and how `predict` and `Predictor` hash its ids.
+//    the job file apply, and how `predict` and `Predictor` hash its ids. Only formats of delimited
+//    cells have text ids so far: dataset/features/raw_rows.cc takes `has_cells` to mean both.
 // 2. Derive a Parser in dataset/format/csv or dataset/format/slots. slots/libsvm.cc is the smallest
 //    example, and fields.h parses labels, ids and numbers.
-// 3. Add its case to dataset/make_parser.cc.
+// 3. Add its case to dataset/make_parser.cc. If its values name their slots, also teach
+//    SlotCounts::Add in dataset/survey/slot_counts.cc to find the names.
 // 4. If it needs a new job key, add that to FormatOptions in dataset/format/options.h, and read it
 //    in worker/config/data_section.cc.
 // 5. Test it in dataset/format/formats_test.cc, and give it to the fuzzer in dataset/fuzz:
@@ -39,7 +41,7 @@ class Parser {
     Dialect dialect;
     uint64_t header_line = 0;  // Records up to this line are not samples.
     size_t tag_count = 0;
-    std::vector<size_t> slots_of_amounts;  // Sparse slots that seem to hold continuous values.
+    std::vector<size_t> continuous_slots;  // Sparse slots that seem to hold continuous values.
     std::optional<char> proven_decimal;    // The decimal mark, if the first rows allow only one.
   };
 

@@ -37,7 +37,7 @@ void DataProfile::Add(const ParsedChunk& chunk) {
     other_labels.insert(samples.other_labels.begin(), samples.other_labels.end());
 
   slots.resize(samples.slot_count);
-  for (const size_t slot : chunk.slots_of_amounts) slots[slot].has_amounts = true;
+  for (const size_t slot : chunk.continuous_slots) slots[slot].has_amounts = true;
   for (size_t cell = 0; cell + 1 < samples.offsets.size(); ++cell) {
     Slot& slot = slots[cell % slots.size()];
     const uint64_t count = samples.offsets[cell + 1] - samples.offsets[cell];

@@ -9,7 +9,7 @@
 
 namespace parashard::kernels {
 
-// How a list of ids is cut into bags. Offsets come from users, so whatever they are, these
+// How a list of ids is split into bags. Offsets come from users, so whatever they are, these
 // functions stay within the ids and the bags.
 struct Bags {
   PS_HOST_DEVICE int64_t Offset(uint32_t bag) const {

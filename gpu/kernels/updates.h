@@ -182,6 +182,7 @@ struct UpdateRows : Update {
       } else if constexpr (kKind == kAdam) {
         AdamRule(rule, adam, g, value(0), value(1), value(2));
       } else {
+        static_assert(kKind == kFtrl);
         FtrlRule(rule, g, value(0), value(1), value(2));
       }
     }

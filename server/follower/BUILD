@@ -20,6 +20,6 @@ library(
 
 unit_tests(deps = [
     ":follower",
-    "//checkpoint",
+    "//checkpoint/convert",
     "//tests/support",
 ])

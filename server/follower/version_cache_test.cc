@@ -1,6 +1,6 @@
 #include "server/follower/version_cache.h"
 
-#include "checkpoint/builder.h"
+#include "checkpoint/convert/builder.h"
 #include "tests/support/fakes.h"
 #include "tests/support/matchers.h"
 

@@ -13,7 +13,7 @@ library(
         "//communicator/transport/calls",
         "//proto:server_folder",
         "//server/config",
-        "//server/engine",
+        "//server/rows",
         "//server/wal",
         "//table",
         "//table/index",

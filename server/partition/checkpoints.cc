@@ -26,12 +26,12 @@ absl::Status Checkpoints::CheckFolder(const proto::CheckFolderT& check) const {
 
 absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
   PS_RETURN_IF_ERROR(CheckAllowed(save.folder, options_.allowed_folders));
-  SnapshotWriter& writer = engine_.writer(SnapshotKind::kSave);
+  SnapshotWriter& writer = rows_.writer(SnapshotKind::kSave);
   writer.Finish();
   std::vector<FrozenTable> frozen;
   const auto header = std::make_shared<proto::TableReplyT>();
   {
-    const auto paused = engine_.Pause();
+    const auto paused = rows_.Pause();
     for (Table& table : tables_.all()) {
       const bool has_base = std::ranges::count(save.parent_tables, table.spec().name) > 0;
       frozen.emplace_back(table, SnapshotKind::kSave, tables_.shards(),
@@ -79,7 +79,7 @@ absl::Status Checkpoints::CheckLoad(const proto::CheckLoadT& check) const {
     PS_RETURN_IF_ERROR(
         checkpoint.Read(table, tables_.shards(), [](const Entry&) { return absl::OkStatus(); }));
   }
-  return engine_.budget().CheckTableCount(checkpoint.tables().size());
+  return rows_.budget().CheckTableCount(checkpoint.tables().size());
 }
 
 absl::Status Checkpoints::Load(const CheckpointReader& checkpoint) {
@@ -87,7 +87,7 @@ absl::Status Checkpoints::Load(const CheckpointReader& checkpoint) {
   for (size_t index = 0; index < checkpoint.tables().size(); ++index) {
     Table& table = tables_.Add(checkpoint.tables()[index]);
     PS_RETURN_IF_ERROR(checkpoint.Read(
-        index, tables_.shards(), [&](const Entry& entry) { return engine_.Import(table, entry); }));
+        index, tables_.shards(), [&](const Entry& entry) { return rows_.Import(table, entry); }));
   }
   // So the next save can be a delta of this one.
   tables_.MarkSave(checkpoint.manifest().id);

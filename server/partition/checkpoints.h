@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "checkpoint/reader.h"
-#include "server/engine/row_engine.h"
 #include "server/partition/cached_reply.h"
+#include "server/rows/row_processor.h"
 
 namespace parashard {
 
@@ -15,9 +15,9 @@ namespace parashard {
 // shards. The client writes the manifest. Not thread-safe.
 class Checkpoints {
  public:
-  Checkpoints(FileSystem& files, const ServerOptions& options, TableSet& tables, RowEngine& engine,
+  Checkpoints(FileSystem& files, const ServerOptions& options, TableSet& tables, RowProcessor& rows,
               WriteAheadLog& wal)
-      : files_(files), options_(options), tables_(tables), engine_(engine), wal_(wal) {}
+      : files_(files), options_(options), tables_(tables), rows_(rows), wal_(wal) {}
 
   absl::Status CheckFolder(const proto::CheckFolderT& check) const;
 
@@ -39,7 +39,7 @@ class Checkpoints {
   FileSystem& files_;
   const ServerOptions& options_;
   TableSet& tables_;
-  RowEngine& engine_;
+  RowProcessor& rows_;
   WriteAheadLog& wal_;
   std::deque<std::pair<uint64_t, std::shared_ptr<CachedReply>>> saves_;  // The latest, by id.
   // The writer's thread may outlive this.

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "communicator/transport/calls/responder.h"
-#include "server/engine/row_work.h"
-#include "server/engine/table_set.h"
+#include "server/rows/row_work.h"
+#include "server/rows/table_set.h"
 
 // Each of these validates a whole request for rows against the tables, and changes nothing.
 namespace parashard {

@@ -27,7 +27,7 @@ absl::StatusOr<std::shared_ptr<CachedReply>> DuplicateWindow::Receive(proto::Tab
                                                                       Frames arrays) {
   const uint64_t sequence = request.sequence;
   if (const std::shared_ptr<CachedReply>* reply = Recent(sequence)) return *reply;
-  if (sequence < next_ || sequence - next_ >= kChangeWindow) {
+  if (sequence < next_ || sequence - next_ >= kDuplicateWindowSize) {
     return Refused("change ", sequence, " is outside the window around ", next_);
   }
   Change& change = out_of_order_[sequence];
@@ -42,7 +42,7 @@ std::optional<Change> DuplicateWindow::TakeNext() {
   if (entry.empty()) return std::nullopt;
   ++next_;
   recent_.push_back(entry.mapped().reply);
-  if (recent_.size() > kChangeWindow) recent_.pop_front();
+  if (recent_.size() > kDuplicateWindowSize) recent_.pop_front();
   return std::move(entry.mapped());
 }
 
@@ -84,7 +84,7 @@ void DuplicateWindow::Encode(proto::StoredSessionT& stored) const {
 
 void DuplicateWindow::Restore(const proto::StoredSessionT& stored) {
   next_ = stored.next_sequence;
-  recent_.assign(std::min(next_ - 1, kChangeWindow), NewSuccess(*wal_));
+  recent_.assign(std::min(next_ - 1, kDuplicateWindowSize), NewSuccess(*wal_));
   for (const auto& known : stored.replies) {
     const std::shared_ptr<CachedReply> reply = ResetReply(known->sequence);
     if (reply == nullptr) continue;

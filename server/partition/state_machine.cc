@@ -20,8 +20,8 @@ StateMachine::StateMachine(const ServerOptions& options, FileSystem& files, Spil
                                                                         : nullptr,
            failure),
       groups_([this](std::vector<PendingPush> step) { SubmitStep(std::move(step)); }),
-      engine_(options, files, tables_, spill, failure),
-      checkpoints_(files, options, tables_, engine_, wal_) {}
+      rows_(options, files, tables_, spill, failure),
+      checkpoints_(files, options, tables_, rows_, wal_) {}
 
 absl::StatusOr<uint64_t> StateMachine::OpenSession(uint64_t client,
                                                    const proto::OpenSessionT& placement) {
@@ -77,7 +77,7 @@ absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content)
       opened != nullptr && opened->placement != nullptr) {
     if (!tables_.HasPlacement(*opened->placement)) {
       PS_RETURN_IF_ERROR(tables_.CheckPlacement(*opened->placement));
-      engine_.Quiesce();
+      rows_.Quiesce();
       tables_.SetPlacement(*opened->placement);
       // They would route keys by the old placement.
       groups_.FailAll(Refused("another client lists the server at a different index"));
@@ -176,7 +176,7 @@ absl::Status StateMachine::RestoreClients(const proto::SnapshotT& snapshot) {
 }
 
 void StateMachine::Clear(uint64_t client) {
-  engine_.Quiesce();
+  rows_.Quiesce();
   groups_.FailAll(Refused("a client has replaced the tables by loading a checkpoint"));
   sessions_.CloseAllBut(client);
   leases_ = {};
@@ -224,9 +224,9 @@ absl::Status StateMachine::Apply(uint64_t client, const Change& change) {
     PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
     PS_RETURN_IF_ERROR(CheckNotLeased(parts));
     NoteChanges(parts);
-    return engine_.Insert(std::move(parts),
-                          insert->overwrites ? OnConflict::kOverwrite : OnConflict::kKeep,
-                          [reply = change.reply] { reply->SendWhenDurable(Message{}); });
+    return rows_.Insert(std::move(parts),
+                        insert->overwrites ? OnConflict::kOverwrite : OnConflict::kKeep,
+                        [reply = change.reply] { reply->SendWhenDurable(Message{}); });
   }
   if (const auto* deletion = operation.AsDeleteRows()) {
     PS_RETURN_IF_ERROR(DeleteRows(*deletion, change.arrays));
@@ -259,7 +259,7 @@ absl::Status StateMachine::WriteBack(const Change& change) {
   PS_ASSIGN_OR_RETURN(const RowPart part, CheckWriteBack(tables_, write, change.arrays));
   if (write.pass_id == 0) leases_.NoteChange(write.name);
   PS_RETURN_IF_ERROR(
-      engine_.WriteBack(part, [reply = change.reply] { reply->SendWhenDurable(Message{}); }));
+      rows_.WriteBack(part, [reply = change.reply] { reply->SendWhenDurable(Message{}); }));
   if (write.pass_id != 0) CountTraffic({&part, 1}, &Traffic::written_back_rows);
   return absl::OkStatus();
 }
@@ -276,7 +276,7 @@ void StateMachine::SubmitStep(std::vector<PendingPush> step) {
   const auto acknowledge = [replies = std::move(replies)] {
     for (const auto& reply : replies) reply->SendWhenDurable(Message{});
   };
-  failure_.Check(engine_.Step(std::move(pushes), acknowledge));
+  failure_.Check(rows_.Push(std::move(pushes), acknowledge));
 }
 
 absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
@@ -301,10 +301,10 @@ absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
   } else if (const auto* owner = operation.AsSetOwner()) {
     tables_.last_load.owner = owner->owner;
   } else if (const auto* date = operation.AsSetDate()) {
-    const auto paused = engine_.Pause();
+    const auto paused = rows_.Pause();
     tables_.SetDate(date->day);
   } else if (const auto* save = operation.AsBeginSave(); save != nullptr && is_replaying_) {
-    const auto paused = engine_.Pause();
+    const auto paused = rows_.Pause();
     tables_.MarkSave(save->id);
   } else if (save != nullptr) {
     PS_RETURN_IF_ERROR(leases_.CheckMaySave());
@@ -328,7 +328,7 @@ absl::Status StateMachine::CreateTable(const proto::CreateTableT& create) {
         "cannot create table ", Quoted(spec.name), ": a server holds at most ",
         Counted(options_.max_tables, "table"), ". Let features of one dim share a table."));
   }
-  if (!is_replaying_) PS_RETURN_IF_ERROR(engine_.budget().CheckTableCount(tables_.size() + 1));
+  if (!is_replaying_) PS_RETURN_IF_ERROR(rows_.budget().CheckTableCount(tables_.size() + 1));
   if (!create.only_checks) tables_.Add(spec);
   return absl::OkStatus();
 }
@@ -337,7 +337,7 @@ absl::Status StateMachine::TuneTable(const proto::TuneTableT& tune) {
   PS_ASSIGN_OR_RETURN(const TableSpec spec, DecodeSpec(tune.spec.get()));
   PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(spec.name));
   PS_RETURN_IF_ERROR(table->spec().CheckTune(spec));
-  const auto paused = engine_.Pause();
+  const auto paused = rows_.Pause();
   table->Tune(spec);
   return absl::OkStatus();
 }
@@ -347,7 +347,7 @@ absl::StatusOr<Table*> StateMachine::FindExclusive(const std::string& name) {
   if (table->spec().is_dense()) return Invalid("table ", Quoted(name), " is dense");
   PS_RETURN_IF_ERROR(leases_.CheckNotLeased(name));
   leases_.NoteChange(name);
-  engine_.Quiesce();
+  rows_.Quiesce();
   return table;
 }
 
@@ -389,7 +389,7 @@ absl::StatusOr<Message> StateMachine::Shrink(const proto::ShrinkT& shrink) {
   }
   PS_RETURN_IF_ERROR(leases_.CheckNotLeased(shrink.name));
   leases_.NoteChange(shrink.name);
-  engine_.Quiesce();
+  rows_.Quiesce();
   const absl::StatusOr<uint64_t> deleted = table->Shrink(rule);
   if (!failure_.Check(deleted.status())) return deleted.status();
   proto::TableReplyT reply;

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "server/engine/row_engine.h"
-#include "server/engine/table_set.h"
 #include "server/partition/checkpoints.h"
 #include "server/partition/leases.h"
 #include "server/partition/sessions.h"
 #include "server/partition/step_groups.h"
+#include "server/rows/row_processor.h"
+#include "server/rows/table_set.h"
 #include "server/wal/write_ahead_log.h"
 
 namespace parashard {
@@ -63,7 +63,7 @@ class StateMachine {
   Sessions& sessions() { return sessions_; }
   StepGroups& groups() { return groups_; }
   const Leases& leases() const { return leases_; }
-  RowEngine& engine() { return engine_; }
+  RowProcessor& rows() { return rows_; }
   Checkpoints& checkpoints() { return checkpoints_; }
 
  private:
@@ -103,7 +103,7 @@ class StateMachine {
   Sessions sessions_{wal_};
   StepGroups groups_;
   Leases leases_;
-  RowEngine engine_;
+  RowProcessor rows_;
   Checkpoints checkpoints_;
 };
 

@@ -11,8 +11,8 @@
 
 #include "communicator/transport/calls/responder.h"
 #include "proto/server_folder_generated.h"
-#include "server/engine/row_work.h"
 #include "server/partition/cached_reply.h"
+#include "server/rows/row_work.h"
 
 namespace parashard {
 

@@ -28,10 +28,12 @@ inline constexpr std::string_view kOptimizerNames[] = {
 // 7. For Python, add a class to python/parashard/_optim.py and optim.py, and to
 //    tests/tables/surface.txt. python/parashard/torch/_optim/_rules.py maps PyTorch's optimizers.
 // 8. Add the formula to tests/support/reference_row.h. The kernels' tests then cover it.
-// 9. Document it, and its state's layout, where docs/ lists FTRL.
+// 9. Document it, and its state's layout, wherever `git grep -il ftrl docs README.md` finds FTRL.
+//    If it stands for one of PyTorch's, add it to docs/reference/pytorch.md too.
 //
 // A new setting also needs a field here, in RuleConstants and at the end of proto/table.fbs, and a
-// line in table/spec_codec.cc and in python/binding/tables/specs.cc.
+// line in FindBadSetting, Constants, Describe, table/spec_codec.cc and
+// python/binding/tables/specs.cc.
 struct Optimizer {
   struct BadSetting {
     std::string_view name;  // As users write it.

@@ -24,6 +24,7 @@ library(
     ],
     deps = [
         "//checkpoint",
+        "//checkpoint/convert",
         "//communicator/client",
         "//coordinator",
         "//proto:model",

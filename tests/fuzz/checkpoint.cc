@@ -4,8 +4,8 @@
 
 #include "absl/log/absl_check.h"
 #include "checkpoint/chains.h"
+#include "checkpoint/convert/safetensors.h"
 #include "checkpoint/rollback.h"
-#include "checkpoint/safetensors.h"
 #include "checkpoint/versions.h"
 #include "checkpoint/weights.h"
 #include "model/card.h"

@@ -16,7 +16,7 @@ library(
         "//model",
         "//table",
         "//table/lifecycle",
-        "@env//:toml",
+        "//worker/config/toml",
     ],
 )
 

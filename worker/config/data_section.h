@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dataset/format/options.h"
-#include "worker/config/section.h"
+#include "worker/config/toml/section.h"
 
 namespace parashard {
 

@@ -13,8 +13,8 @@
 #include "worker/config/data_section.h"
 #include "worker/config/online_section.h"
 #include "worker/config/optimizer_section.h"
-#include "worker/config/section.h"
 #include "worker/config/storage_sections.h"
+#include "worker/config/toml/section.h"
 
 namespace parashard {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "worker/config/online_settings.h"
-#include "worker/config/section.h"
+#include "worker/config/toml/section.h"
 
 namespace parashard {
 

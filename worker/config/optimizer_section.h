@@ -1,7 +1,7 @@
 #pragma once
 
 #include "table/spec.h"
-#include "worker/config/section.h"
+#include "worker/config/toml/section.h"
 
 namespace parashard {
 

@@ -4,7 +4,7 @@
 
 #include "common/storage_settings.h"
 #include "worker/config/checkpoint_settings.h"
-#include "worker/config/section.h"
+#include "worker/config/toml/section.h"
 
 // Paths are relative to `folder`, and come out absolute.
 namespace parashard {

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a job's samples are cut into steps.
+// How a job's samples are split into steps.
 
 #include <cstdint>
 

@@ -152,7 +152,7 @@ absl::StatusOr<bool> JobData::InferSchema(const Schema& schema, const Dataset& o
   if (card_ || !job.checkpoint.init_from.empty() || std::exchange(has_inferred_, true))
     return false;
   std::vector<SlotEvidence> slots(schema.slots.size());
-  for (const size_t slot : own.slots_of_amounts) slots[slot].has_amounts = true;
+  for (const size_t slot : own.continuous_slots) slots[slot].has_amounts = true;
   uint64_t left = kSamplesToInferFrom / context_.role().trainer_count;
   for (const Samples& block : own.blocks) {
     ObserveIds(block, left, slots);

@@ -8,6 +8,7 @@ library(
         "//communicator/collective",
         "//dataset/batch",
         "//model",
+        "//model/metrics",
         "//worker/context",
     ],
 )

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "dataset/batch/batch.h"
-#include "model/grouped_auc.h"
-#include "model/meter.h"
+#include "model/metrics/grouped_auc.h"
+#include "model/metrics/meter.h"
 #include "worker/context/trainer_context.h"
 
 namespace parashard {

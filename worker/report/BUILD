@@ -9,7 +9,7 @@ library(
         "//communicator/transport",
         "//coordinator",
         "//dataset/batch",
-        "//model",
+        "//model/metrics",
         "@env//:json",
     ],
 )

@@ -11,7 +11,7 @@
 #include "common/clock.h"
 #include "coordinator/membership.h"
 #include "dataset/batch/batch.h"
-#include "model/meter.h"
+#include "model/metrics/meter.h"
 
 namespace parashard {
 

@@ -142,9 +142,9 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
   }
   PS_ASSIGN_OR_RETURN(const CsvConventions conventions,
                       CsvConventions::Observe(reader, options, header, *roles));
-  for (const size_t slot : conventions.slots_of_amounts) {
+  for (const size_t slot : conventions.continuous_slots) {
     // A list of two ids, as in "12,34", only looks like a fraction.
-    if (layout.schema.slots[slot].separator.empty()) layout.slots_of_amounts.push_back(slot);
+    if (layout.schema.slots[slot].separator.empty()) layout.continuous_slots.push_back(slot);
   }
   layout.proven_decimal = conventions.proven_decimal;
   return std::make_unique<CsvParser>(

@@ -114,7 +114,7 @@ absl::StatusOr<CsvConventions> CsvConventions::Observe(const RecordReader& reade
   if (!conventions.proven_decimal && !options.decimal && !options.spelling.decimal)
     PS_RETURN_IF_ERROR(CheckPointIsLikely(marks, header.dialect.delimiter));
   for (size_t i = 0; i < amounts.size(); ++i) {
-    if (amounts[i].suggests_amounts()) conventions.slots_of_amounts.push_back(i);
+    if (amounts[i].suggests_amounts()) conventions.continuous_slots.push_back(i);
   }
   return conventions;
 }

@@ -21,7 +21,7 @@ struct CsvConventions {
   // means that a delimiter inside a value has shifted the rest.
   size_t cells_allowed;
   // The slots that are sparse only by default, and whose cells are numbers with many fractions.
-  std::vector<size_t> slots_of_amounts;
+  std::vector<size_t> continuous_slots;
 };
 
 }  // namespace parashard

@@ -6,6 +6,7 @@ library(
     name = "checkpoint",
     deps = [
         "//checkpoint",
+        "//checkpoint/convert",
         "//common",
         "//dataset/features",
         "//dataset/input",

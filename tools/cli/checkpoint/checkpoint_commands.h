@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "checkpoint/paddle_row.h"
+#include "checkpoint/convert/paddle_row.h"
 #include "tools/cli/console/process.h"
 
 // `parashard checkpoint ...`, which needs no cluster.

@@ -1,7 +1,7 @@
 #include <filesystem>
 #include <map>
 
-#include "checkpoint/safetensors.h"
+#include "checkpoint/convert/safetensors.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "model/card.h"

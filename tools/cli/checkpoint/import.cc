@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "checkpoint/builder.h"
+#include "checkpoint/convert/builder.h"
 #include "common/text.h"
 #include "dataset/input/compression.h"
 #include "dataset/schema/limits.h"

@@ -43,13 +43,13 @@ void ColumnProfile::Allocate() {
   const ModelCard& card = *model_.card();
   ids_.resize(card.schema.slots.size());
   const size_t numbers = card.schema.dense.size() + (card.spec.loss == Loss::kSquared ? 1 : 0);
-  std::set<size_t> slots_of_amounts;
+  std::set<size_t> continuous_slots;
   if (card.weight_scaler) {
-    for (const auto& [id, rule] : card.weight_scaler->rules) slots_of_amounts.insert(id.first);
+    for (const auto& [id, rule] : card.weight_scaler->rules) continuous_slots.insert(id.first);
   }
   starts_.push_back(0);
   for (size_t column = 0; column < ids_.size() + numbers; ++column) {
-    const bool has_numbers = column >= ids_.size() || slots_of_amounts.contains(column);
+    const bool has_numbers = column >= ids_.size() || continuous_slots.contains(column);
     starts_.push_back(starts_.back() + kFirstMagnitude + (has_numbers ? kMagnitudeBins : 0));
   }
   counts_.resize(starts_.back());

@@ -10,7 +10,7 @@
 {{- $first := printf "%s-0.%s.%s.svc" $name $service .Release.Namespace }}
 {{- $rank := dict "fieldRef" (dict "fieldPath" "metadata.annotations['batch.kubernetes.io/job-completion-index']") }}
 {{- $role := dict "TRAINING_ROLE" "TRAINER" "PADDLE_TRAINERS_NUM" (int $trainers.count) "PADDLE_TRAINER_ID" $rank }}
-{{- /* By this the trainers of two Jobs, which an upgrade overlaps, never form one team. */}}
+{{- /* By this the trainers of two Jobs, which an upgrade overlaps, never form one group. */}}
 {{- $_ := set $role "PADDLE_JOB_ID" $name }}
 {{- $_ := set $role "PADDLE_MASTER" (printf "%s:6001" $first) }}
 {{- $_ := set $role "PADDLE_MASTER_ENDPOINT" (printf "%s:6002" $first) }}

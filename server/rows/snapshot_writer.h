@@ -9,7 +9,7 @@
 
 #include "checkpoint/part.h"
 #include "common/concurrency/executor.h"
-#include "server/engine/worker_threads.h"
+#include "server/rows/worker_threads.h"
 #include "table/frozen_table.h"
 
 namespace parashard {

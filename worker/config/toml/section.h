@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/status.h"
-#include "worker/config/value.h"
+#include "worker/config/toml/value.h"
 
 namespace parashard {
 

@@ -1,4 +1,4 @@
-#include "server/engine/recent_pulls.h"
+#include "server/rows/recent_pulls.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "model/meter.h"
+#include "model/metrics/meter.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "server/engine/snapshot_writer.h"
+#include "server/rows/snapshot_writer.h"
 
 #include <limits>
 #include <utility>

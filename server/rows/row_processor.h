@@ -6,11 +6,11 @@
 
 #include "common/concurrency/cancellation.h"
 #include "server/config/options.h"
-#include "server/engine/memory_budget.h"
-#include "server/engine/recent_pulls.h"
-#include "server/engine/snapshot_writer.h"
-#include "server/engine/table_set.h"
-#include "server/engine/worker_threads.h"
+#include "server/rows/memory_budget.h"
+#include "server/rows/recent_pulls.h"
+#include "server/rows/snapshot_writer.h"
+#include "server/rows/table_set.h"
+#include "server/rows/worker_threads.h"
 
 namespace parashard {
 
@@ -19,18 +19,18 @@ namespace parashard {
 //
 // A failure of the spill cancels `failure`. The tables are then unusable, and no `on_done` is
 // called any more. Not thread-safe: call from the dispatcher thread.
-class RowEngine {
+class RowProcessor {
  public:
   using Done = std::function<void()>;
 
-  RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables, SpillOpener& spill,
-            Cancellation& failure);
-  ~RowEngine();
+  RowProcessor(const ServerOptions& options, FileSystem& files, TableSet& tables,
+               SpillOpener& spill, Cancellation& failure);
+  ~RowProcessor();
 
   // Each of these calls `on_done`, on any thread, once all later work is sure to see its effect.
-  // For Step, that may be before the rows have changed. An error means that the spill has failed.
+  // For Push, that may be before the rows have changed. An error means that the spill has failed.
   void Pull(std::vector<RowPart> parts, OnMissing on_missing, Done on_done);
-  absl::Status Step(std::vector<PushWork> pushes, const Done& on_done);
+  absl::Status Push(std::vector<PushWork> pushes, const Done& on_done);
   absl::Status Insert(std::vector<RowPart> parts, OnConflict on_conflict, Done on_done);
   void Fetch(const RowPart& part, Done on_done);
   absl::Status WriteBack(const RowPart& part, Done on_done);

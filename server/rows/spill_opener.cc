@@ -1,4 +1,4 @@
-#include "server/engine/spill_opener.h"
+#include "server/rows/spill_opener.h"
 
 #include <filesystem>
 #include <utility>

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/concurrency/work_queue.h"
-#include "server/engine/row_work.h"
+#include "server/rows/row_work.h"
 #include "table/index/shards.h"
 
 namespace parashard {

@@ -1,4 +1,4 @@
-#include "server/engine/row_engine.h"
+#include "server/rows/row_processor.h"
 
 #include <algorithm>
 #include <utility>
@@ -18,8 +18,8 @@ bool HasCandidates(const RowPart& whole_rows) {
 
 }  // namespace
 
-RowEngine::RowEngine(const ServerOptions& options, FileSystem& files, TableSet& tables,
-                     SpillOpener& spill, Cancellation& failure)
+RowProcessor::RowProcessor(const ServerOptions& options, FileSystem& files, TableSet& tables,
+                           SpillOpener& spill, Cancellation& failure)
     : tables_(tables),
       failure_(failure),
       workers_(options.worker_threads),
@@ -28,9 +28,9 @@ RowEngine::RowEngine(const ServerOptions& options, FileSystem& files, TableSet& 
       budget_(options, tables, spill, workers_, {&snapshots_, &saves_},
               [this] { recent_pulls_.Clear(); }) {}
 
-RowEngine::~RowEngine() { workers_.Drain(); }
+RowProcessor::~RowProcessor() { workers_.Drain(); }
 
-void RowEngine::Pull(std::vector<RowPart> parts, OnMissing on_missing, Done on_done) {
+void RowProcessor::Pull(std::vector<RowPart> parts, OnMissing on_missing, Done on_done) {
   const absl::StatusOr<uint64_t> growth = PrepareMemory(parts, /*creates_rows=*/false);
   if (!growth.ok()) return;
   // Zeros are for scoring, which no push follows.
@@ -46,7 +46,7 @@ void RowEngine::Pull(std::vector<RowPart> parts, OnMissing on_missing, Done on_d
       std::move(on_done));
 }
 
-absl::Status RowEngine::Step(std::vector<PushWork> pushes, const Done& on_done) {
+absl::Status RowProcessor::Push(std::vector<PushWork> pushes, const Done& on_done) {
   std::vector<RowPart> all;
   for (const PushWork& push : pushes) all.insert(all.end(), push.parts.begin(), push.parts.end());
   PS_ASSIGN_OR_RETURN(const uint64_t growth, PrepareMemory(all, /*creates_rows=*/true));
@@ -66,7 +66,8 @@ absl::Status RowEngine::Step(std::vector<PushWork> pushes, const Done& on_done) 
   return absl::OkStatus();
 }
 
-absl::Status RowEngine::Insert(std::vector<RowPart> parts, OnConflict on_conflict, Done on_done) {
+absl::Status RowProcessor::Insert(std::vector<RowPart> parts, OnConflict on_conflict,
+                                  Done on_done) {
   PS_ASSIGN_OR_RETURN(const uint64_t growth, PrepareMemory(parts, /*creates_rows=*/true));
   const WorkExtent extent(parts);
   Run(
@@ -78,7 +79,7 @@ absl::Status RowEngine::Insert(std::vector<RowPart> parts, OnConflict on_conflic
   return absl::OkStatus();
 }
 
-void RowEngine::Fetch(const RowPart& part, Done on_done) {
+void RowProcessor::Fetch(const RowPart& part, Done on_done) {
   const absl::StatusOr<uint64_t> growth = PrepareMemory({&part, 1}, /*creates_rows=*/false);
   if (!growth.ok()) return;
   const WorkExtent extent({&part, 1});
@@ -87,7 +88,7 @@ void RowEngine::Fetch(const RowPart& part, Done on_done) {
       std::move(on_done));
 }
 
-absl::Status RowEngine::WriteBack(const RowPart& part, Done on_done) {
+absl::Status RowProcessor::WriteBack(const RowPart& part, Done on_done) {
   // The GPU pass may have used a stricter admission rule than the table has by now.
   if (part.table->tiers().candidates() == nullptr && HasCandidates(part)) {
     const auto paused = Pause();
@@ -101,8 +102,8 @@ absl::Status RowEngine::WriteBack(const RowPart& part, Done on_done) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<uint64_t> RowEngine::PrepareMemory(std::span<const RowPart> parts,
-                                                  bool creates_rows) {
+absl::StatusOr<uint64_t> RowProcessor::PrepareMemory(std::span<const RowPart> parts,
+                                                     bool creates_rows) {
   uint64_t growth = 0;
   for (const RowPart& part : parts) {
     if (!creates_rows && !part.table->tiers().has_spilled()) continue;
@@ -113,7 +114,7 @@ absl::StatusOr<uint64_t> RowEngine::PrepareMemory(std::span<const RowPart> parts
   return growth;
 }
 
-void RowEngine::Run(const WorkExtent& extent, uint64_t growth, const Work& work, Done on_done) {
+void RowProcessor::Run(const WorkExtent& extent, uint64_t growth, const Work& work, Done on_done) {
   const ShardRange owned = tables_.shards();
   const uint32_t pieces = std::min<uint64_t>(
       owned.size(), 1 + (growth - std::min<uint64_t>(growth, 1)) / budget_.largest_request());
@@ -137,7 +138,7 @@ void RowEngine::Run(const WorkExtent& extent, uint64_t growth, const Work& work,
   }
 }
 
-absl::Status RowEngine::Import(Table& table, const Entry& entry) {
+absl::Status RowProcessor::Import(Table& table, const Entry& entry) {
   if (import_bytes_left_ < table.bytes_per_row()) {
     import_bytes_left_ = std::max<uint64_t>(table.bytes_per_row(), 64 << 10);
     if (!failure_.Check(budget_.EnsureFree(import_bytes_left_))) return failure_.status();
@@ -148,7 +149,7 @@ absl::Status RowEngine::Import(Table& table, const Entry& entry) {
   return absl::OkStatus();
 }
 
-void RowEngine::Quiesce() {
+void RowProcessor::Quiesce() {
   workers_.Drain();
   snapshots_.Finish();
   saves_.Finish();

@@ -1,4 +1,4 @@
-#include "checkpoint/paddle_row.h"
+#include "checkpoint/convert/paddle_row.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "checkpoint/builder.h"
+#include "checkpoint/convert/builder.h"
 
 #include <utility>
 

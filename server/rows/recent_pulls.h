@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <deque>
 
-#include "server/engine/row_work.h"
+#include "server/rows/row_work.h"
 
 namespace parashard {
 

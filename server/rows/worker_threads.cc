@@ -1,4 +1,4 @@
-#include "server/engine/worker_threads.h"
+#include "server/rows/worker_threads.h"
 
 #include <algorithm>
 #include <utility>

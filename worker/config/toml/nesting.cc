@@ -1,4 +1,4 @@
-#include "worker/config/nesting.h"
+#include "worker/config/toml/nesting.h"
 
 #include <algorithm>
 #include <string>

@@ -1,4 +1,4 @@
-#include "server/engine/memory_budget.h"
+#include "server/rows/memory_budget.h"
 
 #include <malloc.h>
 

@@ -1,4 +1,4 @@
-#include "server/engine/row_work.h"
+#include "server/rows/row_work.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "model/grouped_auc.h"
+#include "model/metrics/grouped_auc.h"
 
 #include <algorithm>
 #include <cmath>

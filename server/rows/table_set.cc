@@ -1,4 +1,4 @@
-#include "server/engine/table_set.h"
+#include "server/rows/table_set.h"
 
 #include <algorithm>
 #include <vector>

@@ -3,7 +3,7 @@ load("//tools/bazel:defs.bzl", "library")
 package(default_visibility = ["//:from_server"])
 
 library(
-    name = "engine",
+    name = "rows",
     deps = [
         "//checkpoint",
         "//common",

@@ -1,4 +1,4 @@
-#include "checkpoint/safetensors.h"
+#include "checkpoint/convert/safetensors.h"
 
 #include <algorithm>
 #include <deque>

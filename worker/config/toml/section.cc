@@ -1,4 +1,4 @@
-#include "worker/config/section.h"
+#include "worker/config/toml/section.h"
 
 #include <algorithm>
 #include <cmath>

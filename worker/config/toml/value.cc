@@ -1,4 +1,4 @@
-#include "worker/config/value.h"
+#include "worker/config/toml/value.h"
 
 #include <algorithm>
 #include <sstream>
@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "common/text.h"
 #include "toml++/toml.h"
-#include "worker/config/nesting.h"
+#include "worker/config/toml/nesting.h"
 
 namespace parashard {
 namespace {

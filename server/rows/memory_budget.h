@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <functional>
 
-#include "server/engine/snapshot_writer.h"
-#include "server/engine/spill_opener.h"
-#include "server/engine/table_set.h"
+#include "server/rows/snapshot_writer.h"
+#include "server/rows/spill_opener.h"
+#include "server/rows/table_set.h"
 
 namespace parashard {
 

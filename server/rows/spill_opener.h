@@ -5,7 +5,7 @@
 
 #include "common/telemetry/logger.h"
 #include "server/config/options.h"
-#include "server/engine/table_set.h"
+#include "server/rows/table_set.h"
 #include "server/spill/temporary_folder.h"
 #include "server/wal/folder.h"
 

@@ -1,0 +1,15 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_checkpoint"])
+
+library(
+    name = "convert",
+    deps = [
+        "//checkpoint",
+        "//common",
+        "//common/concurrency",
+        "//table",
+        "//table/rows",
+        "@env//:json",
+    ],
+)

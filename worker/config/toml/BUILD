@@ -1,0 +1,11 @@
+load("//tools/bazel:defs.bzl", "library")
+
+package(default_visibility = ["//:from_worker"])
+
+library(
+    name = "toml",
+    deps = [
+        "//common",
+        "@env//:toml",
+    ],
+)
