@@ -89,7 +89,7 @@ bool Barrier::TakeNoticeTurn() {
   const Seconds now = context_.liveness.now();
   if (arrivals_.empty() || now < next_notice_) return false;
   next_notice_ = now + notice_interval_;
-  notice_interval_ = std::min(2 * notice_interval_, 8 * context_.runtime.timeouts.peer / 3);
+  notice_interval_ *= 2;
   return true;
 }
 

@@ -29,6 +29,15 @@ void Coordinator::Tick() {
   });
 }
 
+void Coordinator::Close(absl::Status reason, uint64_t client) {
+  executor_->Post([this, reason = std::move(reason), client] {
+    closed_ = reason;
+    for (auto& [number, group] : policy_.groups_) group.End(reason);
+    if (MemberGroup* group = GroupOf(client)) group->Depart(client, /*failure=*/"");
+    FinishStep();
+  });
+}
+
 MemberGroup* Coordinator::GroupOf(uint64_t client) const {
   for (auto& [number, group] : policy_.groups_) {
     if (group.members().contains(client)) return &group;
@@ -78,7 +87,8 @@ bool Coordinator::TryToAdmit(const PendingJoin& pending) {
   // A process that has given up meanwhile must not take a rank. One that is dead is forgotten.
   if (heard < recently) return !heard;
   if (GroupOf(client) == nullptr) {
-    const std::optional<absl::Status> admitted = policy_.Admit(client, pending.join, pending.since);
+    const std::optional<absl::Status> admitted =
+        closed_.ok() ? policy_.Admit(client, pending.join, pending.since) : closed_;
     if (admitted && !admitted->ok()) context_.Reply(responder, *admitted);
     if (admitted != absl::OkStatus()) return admitted.has_value();
   }

@@ -66,6 +66,10 @@ class Coordinator final : public Service {
   void Handle(Request request) override;
   void Tick() override;
 
+  // Fails all barriers and joins with `reason`, from now on. `client`, which has asked for that,
+  // leaves its group. Thread-safe.
+  void Close(absl::Status reason, uint64_t client);
+
  private:
   struct PendingJoin {
     proto::JoinT join;
@@ -84,6 +88,7 @@ class Coordinator final : public Service {
   GroupContext& context_;
   std::list<PendingJoin> pending_joins_;  // The oldest first.
   absl::Status commit_status_;
+  absl::Status closed_;
   std::atomic<bool> has_had_request_{false};
   std::atomic<bool> is_tick_queued_{false};
   const std::unique_ptr<Executor> executor_;

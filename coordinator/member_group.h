@@ -44,7 +44,7 @@ struct GroupOptions {
   std::string name_suffix;
 };
 
-// MemberGroup membership with fail-stop semantics: a fixed number of ranks, and the barrier that
+// Group membership with fail-stop semantics: a fixed number of ranks, and the barrier that
 // they share. The group finishes when all ranks have left. It fails when a member reports a
 // failure, falls silent or never joins, or has left while others wait for it. The first outcome
 // stays, and every barrier and watcher gets it. Servers are members, but are not among the ranks.
@@ -64,6 +64,9 @@ class MemberGroup {
               const Responder& responder, Buffer reply_header = {});
   void Watch(uint64_t client, const Responder& responder);
   void Leave(uint64_t client, const proto::LeaveT& request, const Responder& responder);
+
+  // Counts a member as gone. A `failure` that is not empty ends the group.
+  void Depart(uint64_t client, const std::string& failure);
 
   // Applies the time-outs and the rules for ending, and sends the "waiting for" notices. Call after
   // each request and many times a second.
@@ -95,7 +98,6 @@ class MemberGroup {
   Seconds started() const { return started_; }
 
  private:
-  void Depart(uint64_t client, const std::string& failure);
   std::optional<absl::Status> FindOutcome() const;
   void ReplyWithOutcome(const Responder& responder);
   absl::Status Failure(std::string_view message) const { return {options_.failure_code, message}; }

@@ -103,6 +103,19 @@ TEST(Services, HandleEachClientsRequestsOnceAndInOrderOnAFaultyNetwork) {
   });
 }
 
+TEST(Services, AStopFailsBarriersBeforeTheServerHasEnded) {
+  FakeWorld world;
+  const IpConfig config = Must(IpConfig::Parse("a", "ips", 1));
+  const Runtime& runtime = world.NewProcess().runtime;
+  const auto server =
+      Must(ServiceServer::Bind(runtime, config, {.client_count = 2, .keep_alive = true}));
+  const auto stopping = Must(ServiceClient::Connect(runtime, config));
+  const auto other = Must(ServiceClient::Connect(runtime, config));
+  Must(stopping->StopServers());
+  const Interrupt late = WithDeadline(nullptr, runtime.clock, Seconds(600), "no answer");
+  EXPECT_TRUE(FailsWith(other->Barrier(late), "it has been shut down"));
+}
+
 TEST(Services, AClientThatGivesUpOnABarrierCountsOnceAndOneThatLeavesFailsIt) {
   FakeWorld world;
   const IpConfig config = Must(IpConfig::Parse("a", "ips", 1));

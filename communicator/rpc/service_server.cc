@@ -8,6 +8,11 @@
 #include "proto/rpc_generated.h"
 
 namespace parashard {
+namespace {
+
+absl::Status ShutDown() { return absl::UnavailableError("it has been shut down"); }
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<ServiceServer>> ServiceServer::Bind(
     const Runtime& runtime, const IpConfig& config, const ServiceSettings& settings) {
@@ -45,9 +50,10 @@ void ServiceServer::Handle(Request request) {
   if (header->operation.AsStopServing() != nullptr) {
     stopped_by_.insert(request.client);
     listener_->SetClosing();
+    coordinator_.Close(ShutDown(), request.client);
     responder.Reply(Message());
   } else if (is_stopped()) {
-    responder.Reply(absl::UnavailableError("it has been shut down"));
+    responder.Reply(ShutDown());
   } else if (const proto::CallServiceT* call = header->operation.AsCallService()) {
     const auto found = groups_.clients.find(request.client);
     if (found == groups_.clients.end()) {
@@ -86,7 +92,7 @@ bool ServiceServer::has_clients() const {
 
 // Clients hear of it with their next heartbeat.
 void ServiceServer::AnnounceShutdown(std::unique_lock<std::mutex>& lock) {
-  listener_->SetFailed(absl::UnavailableError("it has been shut down"));
+  listener_->SetFailed(ShutDown());
   const Interrupt late = WithDeadline(nullptr, runtime_.clock, 2 * runtime_.timeouts.heartbeat());
   Await(changed_, lock, [&] { return !has_clients(); }, late).IgnoreError();
 }

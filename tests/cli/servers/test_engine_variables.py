@@ -121,7 +121,7 @@ def test_the_demo_ignores_the_engine(work):
     assert "on 2 servers and 2 trainers" in run.stderr
 
 
-def test_a_taken_meeting_port_is_reported_with_the_remedy(work):
+def test_a_taken_rendezvous_port_is_reported_with_the_remedy(work):
     task = tasks(2)
     waiting = work.start("launch", "true", **task[1], **IMPATIENT)
     waiting.await_log("127.0.0.1:")
