@@ -21,6 +21,8 @@ flatbuffer_library(
     ],
 )
 
+flatbuffer_library(name = "link")
+
 flatbuffer_library(name = "model")
 
 flatbuffer_library(name = "online")

@@ -19,5 +19,7 @@ library(
         "//server/partition",
         "//server/spill",
         "//server/wal",
+        "//table",
+        "//table/index",
     ],
 )

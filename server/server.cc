@@ -1,22 +1,13 @@
 #include "server/server.h"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "common/os/cores.h"
 #include "coordinator/job_policy.h"
 #include "server/grace_period.h"
 #include "server/table_service.h"
 
 namespace parashard {
-
-int DefaultWorkerThreads() {
-  // Beyond this, the dispatcher thread is the bottleneck.
-  constexpr int kMost = 8;
-  const int cores = UsableCores();
-  return cores == 1 ? 0 : std::min(cores, kMost);
-}
 
 struct Server::Parts {
   ~Parts() {
@@ -64,7 +55,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   }
   parts->jobs.emplace(runtime, listener.liveness(), std::move(jobs));
   parts->coordinator.emplace(*parts->jobs, options.new_executor());
-  parts->tables.emplace(runtime, listener.liveness(), options, parts->folder.get(), parts->failure);
+  parts->tables.emplace(runtime, listener, options, parts->folder.get(), parts->failure);
   const uint64_t lineage = storage.has_log() ? parts->folder->lineage() : 0;
   listener.StartHeartbeats(lineage);
   if (options.on_listening) options.on_listening(lineage);

@@ -9,9 +9,6 @@
 
 namespace parashard {
 
-// The number of worker threads that suits this machine.
-int DefaultWorkerThreads();
-
 // One parameter server: a table service and a coordinator behind one address. Jobs use the
 // coordinator of server 0. It serves until destroyed.
 class Server {

@@ -10,55 +10,92 @@ namespace {
 constexpr Metric kMovedRows{"server_moved_rows_total", "Rows that clients have read or changed."};
 constexpr Metric kDiskBytes{"server_disk_bytes", "Size of the log, the snapshots and the spill."};
 
-void AddTable(const Table& table, uint64_t in_memory, const Traffic& traffic,
-              CollectedMetrics& collected) {
-  const std::string& name = table.spec().name;
-  const EntryCounts counts = table.entry_counts();
-  in_memory = std::min(in_memory, counts.rows);
+void AddTable(const proto::TableInfoT& table, CollectedMetrics& collected) {
+  const std::string& name = table.spec->name;
+  const uint64_t in_memory = std::min(table.rows_in_memory, table.rows);
   collected.Add(kRowsMetric, in_memory, {{"table", name}, {"tier", "memory"}});
-  collected.Add(kRowsMetric, counts.rows - in_memory, {{"table", name}, {"tier", "disk"}});
-  collected.Add(kDimMetric, table.spec().dim, {{"table", name}});
+  collected.Add(kRowsMetric, table.rows - in_memory, {{"table", name}, {"tier", "disk"}});
+  collected.Add(kDimMetric, table.spec->dim, {{"table", name}});
   collected.Add({"server_candidates", "Keys of a table that are counted, but not yet admitted."},
-                counts.candidates, {{"table", name}});
-  collected.Add({"server_table_bytes", "Memory of a table's rows and index."}, table.bytes(),
+                table.candidates, {{"table", name}});
+  collected.Add({"server_table_bytes", "Memory of a table's rows and index."}, table.bytes,
                 {{"table", name}});
-  for (const auto& [operation, rows] : {std::pair{"pull", traffic.pulled_rows},
-                                        {"push", traffic.pushed_rows},
-                                        {"fetch", traffic.fetched_rows},
-                                        {"write_back", traffic.written_back_rows}}) {
+  for (const auto& [operation, rows] : {std::pair{"pull", table.pulled_rows},
+                                        {"push", table.pushed_rows},
+                                        {"fetch", table.fetched_rows},
+                                        {"write_back", table.written_back_rows}}) {
     collected.Add(kMovedRows, rows, {{"table", name}, {"operation", operation}});
   }
 }
 
 }  // namespace
 
-CollectedMetrics CollectServerMetrics(StateMachine& state,
-                                      const std::optional<ServerFolder::Usage>& usage,
-                                      uint64_t memory_budget) {
-  CollectedMetrics collected{.waits = state.groups().DescribeWaits()};
-  TableSet& tables = state.tables();
-  for (Table& table : tables.all()) {
-    AddTable(table, table.tiers().rows().slots(), tables.TrafficOf(table), collected);
+void ServerMetrics::Round::Add(size_t index, Partition& partition) {
+  StateMachine& state = partition.state();
+  const Spill* spill = state.tables().spill();
+  partitions_[index] = {partition.Describe(),
+                        state.groups().DescribeWaits(),
+                        spill != nullptr ? spill->lookups() : 0,
+                        state.sessions().active(),
+                        state.groups().LargestLead(),
+                        state.checkpoints().last_save_time()};
+}
+
+void ServerMetrics::Round::FinishThread() {
+  if (--threads_left_ > 0) return;
+  owner_.has_round_ = false;
+  if (owner_.is_publishing_.exchange(true)) return;
+  owner_.publisher_->Post([self = shared_from_this()] { self->owner_.Publish(*self); });
+}
+
+std::shared_ptr<ServerMetrics::Round> ServerMetrics::BeginRound(size_t threads) {
+  return has_round_.exchange(true) ? nullptr : std::make_shared<Round>(*this, threads);
+}
+
+void ServerMetrics::Publish(Round& round) {
+  CollectedMetrics collected{.time = runtime_.clock.Now()};
+  std::vector<proto::TableReplyT> tables;
+  uint64_t disk_lookups = 0;
+  uint64_t clients = 0;
+  uint64_t largest_lead = 0;
+  for (std::optional<Round::Figures>& figures : round.partitions_) {
+    if (!figures) continue;
+    tables.push_back(std::move(figures->tables));
+    // All partitions wait for the same trainers.
+    if (collected.waits.empty()) collected.waits = figures->waits;
+    disk_lookups += figures->disk_lookups;
+    clients = std::max(clients, figures->clients);
+    largest_lead = std::max(largest_lead, figures->largest_lead);
+    last_save_time_ = std::max(last_save_time_, figures->last_save_time);
   }
+  const proto::TableReplyT merged = MergeReplies(std::move(tables));
+  for (const auto& table : merged.tables) AddTable(*table, collected);
   AddResidentBytes(collected);
-  collected.Add({"server_memory_budget_bytes", "The memory budget."}, memory_budget);
+  collected.Add({"server_memory_budget_bytes", "The memory budget."}, budget_);
   collected.Add({"server_disk_lookups_total", "Keys not in memory that were looked for on disk."},
-                tables.spill() != nullptr ? tables.spill()->lookups() : 0);
-  collected.Add({"server_clients", "Clients that have a session and are not silent."},
-                state.sessions().active());
+                disk_lookups);
+  collected.Add({"server_clients", "Clients that have a session and are not silent."}, clients);
   collected.Add({"server_staleness_steps", "Lead of the fastest trainer over the slowest."},
-                state.groups().LargestLead());
-  if (const double time = state.checkpoints().last_save_time(); time > 0) {
+                largest_lead);
+  if (last_save_time_ > 0) {
     collected.Add({"server_checkpoint_timestamp_seconds",
                    "When the server last wrote its parts of a checkpoint."},
-                  time);
+                  last_save_time_);
   }
-  if (usage) {
-    collected.Add(kDiskBytes, usage->log, {{"kind", "log"}});
-    collected.Add(kDiskBytes, usage->snapshots, {{"kind", "snapshot"}});
-    collected.Add(kDiskBytes, usage->spill, {{"kind", "spill"}});
+  if (folder_ != nullptr) AddFolder(collected);
+  runtime_.metrics->Publish("tables", std::move(collected));
+  is_publishing_ = false;
+}
+
+// On a slow volume, it is measured less often.
+void ServerMetrics::AddFolder(CollectedMetrics& collected) {
+  if (const Seconds start = runtime_.clock.Now(); start >= next_measurement_) {
+    usage_ = folder_->Measure();
+    next_measurement_ = start + std::min(200 * (runtime_.clock.Now() - start), Seconds(30));
   }
-  return collected;
+  collected.Add(kDiskBytes, usage_.log, {{"kind", "log"}});
+  collected.Add(kDiskBytes, usage_.snapshots, {{"kind", "snapshot"}});
+  collected.Add(kDiskBytes, usage_.spill, {{"kind", "spill"}});
 }
 
 }  // namespace parashard

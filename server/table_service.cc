@@ -3,247 +3,215 @@
 #include <utility>
 
 #include "common/flat.h"
-#include "common/random.h"
 #include "communicator/client/operations.h"
-#include "server/partition/row_checks.h"
-#include "server/server_metrics.h"
 
 namespace parashard {
+namespace {
 
-TableService::TableService(const Runtime& runtime, Liveness& liveness, ServerOptions options,
+absl::StatusOr<proto::TableRequestT> ReadHeader(const Request& request) {
+  PS_ASSIGN_OR_RETURN(auto header,
+                      Unpack<proto::TableRequestT>(request.message.header, "a table request"));
+  // The verifier lets a kind pass without its table, which could not be packed for the log.
+  if (header.operation.value == nullptr)
+    return Invalid("a table request is malformed: it has no operation");
+  request.responder.Name(OperationName(header));
+  if (header.map_version != ShardMap::kVersion) {
+    return Refused("the client has routed by version ", header.map_version,
+                   " of the map of shards, and this server has version ", ShardMap::kVersion);
+  }
+  if (header.operation.AsOpenSession() != nullptr) return header;
+  if (header.sequences.empty() ||
+      header.first_partition + header.sequences.size() > kMaxPartitions) {
+    return Invalid("a table request is malformed: it is not for this server's partitions");
+  }
+  if (const auto* list = header.operation.AsListKeys()) {
+    const size_t bytes = size_t{list->limit} * sizeof(Key);
+    if (bytes > kMaxFrameBytes) return Invalid("the keys asked for do not fit one frame");
+    PS_RETURN_IF_ERROR(request.responder.CheckReplySize(bytes * header.sequences.size()));
+  }
+  return header;
+}
+
+}  // namespace
+
+TableService::TableService(const Runtime& runtime, Listener& listener, ServerOptions options,
                            ServerFolder* folder, Cancellation& failure)
     : runtime_(runtime),
-      liveness_(liveness),
+      liveness_(listener.liveness()),
       options_(std::move(options)),
-      folder_(folder),
       failure_(failure),
-      spill_(options_, folder, runtime.log, failure),
-      state_(options_, runtime.files, spill_, failure),
-      storage_(runtime, options_, folder, spill_, state_, failure),
-      dispatcher_(options_.new_executor()) {}
+      metrics_(runtime, options_, folder),
+      threads_(ThreadCount(options_), options_.new_executor, listener.poller()),
+      is_slice_posted_(threads_.size()),
+      partitions_(
+          runtime, options_, folder, failure,
+          [this] { threads_.PostToAll([this](size_t thread) { FinishRequests(thread); }); }),
+      checker_(options_.new_executor()) {}
+
+TableService::~TableService() {
+  threads_.Stop();
+  partitions_.Interrupt();
+}
 
 absl::Status TableService::Recover() {
-  PS_RETURN_IF_ERROR(storage_.Recover());
+  PS_RETURN_IF_ERROR(partitions_.Recover());
   // Recovered clients get a full peer timeout to reconnect.
-  for (const uint64_t client : state_.WatchedClients()) liveness_.MarkAlive(client);
-  if (!options_.preload) return absl::OkStatus();
-  const std::string& folder = options_.preload->folder;
-  if (state_.tables().size() == 0) {
-    const absl::Status loaded = LoadAtStart(*options_.preload);
-    // Its own code would be taken for a fault of the server's folder.
-    return loaded.ok() ? loaded : Invalid("cannot load ", folder, ": ", loaded.message());
+  for (size_t index = 0; index < partitions_.size(); ++index) {
+    for (const uint64_t client : partitions_[index].state().WatchedClients())
+      liveness_.MarkAlive(client);
   }
-  runtime_.log(absl::StrCat("the recovered tables are kept, so ", folder, " is not loaded"));
   return absl::OkStatus();
 }
 
-// The server acts as a client. The servers cannot agree on a random epoch, so they use the
-// version's id.
-absl::Status TableService::LoadAtStart(const Preload& preload) {
-  PS_ASSIGN_OR_RETURN(const auto checkpoint,
-                      CheckpointReader::Open(runtime_.files, preload.folder));
-  const uint64_t id = checkpoint.manifest().id;
-  PS_RETURN_IF_ERROR(state_.checkpoints().CheckLoad({.version = checkpoint.folder(), .id = id}));
-  const uint64_t client = UniqueId();
-  proto::TableRequestT request;
-  request.sequence = 1;
-  request.operation.Set(proto::LoadT{
-      .version = checkpoint.folder(), .id = id, .epoch = id, .owner = checkpoint.folder()});
-  PS_ASSIGN_OR_RETURN(request.session,
-                      state_.OpenSession(client, {.map_version = ShardMap::kVersion,
-                                                  .server_index = preload.server_index,
-                                                  .server_count = preload.server_count}));
-  PS_ASSIGN_OR_RETURN(DuplicateWindow * changes, state_.sessions().Find(client, request.session));
-  PS_ASSIGN_OR_RETURN(const auto reply, changes->Receive(std::move(request), {}));
-  storage_.Load(client, *changes->TakeNext());
-  PS_RETURN_IF_ERROR(failure_.status());
-  state_.CloseSession(client);
-  return reply->result()->status();
-}
-
 void TableService::Handle(Request request) {
-  if (const auto call = inbox_.Put(std::move(request))) {
-    dispatcher_->Post([this, call] { Serve(inbox_.Take(*call)); });
+  absl::StatusOr<proto::TableRequestT> header = ReadHeader(request);
+  if (!header.ok()) return request.responder.Reply(header.status());
+  const std::optional<Inbox::Call> call = inbox_.Put(std::move(request));
+  if (!call) return;
+  const auto posted = std::make_shared<Posted>(*call, *std::move(header));
+  const proto::TableOperationUnion& operation = posted->header.operation;
+  if (const auto* open = operation.AsOpenSession()) {
+    threads_.PostExclusive([this, posted, open] { OpenSession(inbox_.Take(posted->call), *open); });
+  } else if (operation.AsLoad() != nullptr) {
+    threads_.PostExclusive([this, posted] { Load(*posted); });
+  } else if (operation.AsCheckLoad() != nullptr || operation.AsCheckFolder() != nullptr) {
+    threads_.PostToOne(0, [this, posted](size_t) { CheckInBackground(posted); });
+  } else {
+    const size_t first = posted->header.first_partition;
+    const size_t last = first + posted->header.sequences.size() - 1;
+    threads_.Post(ThreadOf(first, threads_.size()), ThreadOf(last, threads_.size()),
+                  [this, posted](size_t thread) { Serve(*posted, thread); });
   }
 }
 
-void TableService::Serve(Request request) {
+void TableService::Take(Posted& posted) {
+  std::call_once(posted.is_taken, [&] {
+    Request request = inbox_.Take(posted.call);
+    posted.reply =
+        std::make_shared<GatheredReply>(request.responder, posted.header.sequences.size());
+    posted.request =
+        std::make_shared<SharedRequest>(request.client, std::move(posted.header),
+                                        std::move(request.message.arrays), request.responder);
+  });
+}
+
+void TableService::Serve(Posted& posted, size_t thread) {
+  Take(posted);
   if (!failure_.status().ok()) return;
-  if (const absl::Status status = Dispatch(request); !status.ok()) request.responder.Reply(status);
-  storage_.MaybeSnapshot();
+  const proto::TableRequestT& header = posted.request->header();
+  if (header.first_partition + header.sequences.size() > partitions_.size()) {
+    if (thread == 0) posted.reply->responder().Reply(UnknownSession());
+    return;
+  }
+  // The first partition knows for the whole server which sessions are in use.
+  if (thread == 0 && header.first_partition > 0) {
+    partitions_[0].state().sessions().Find(posted.request->client(), header.session).IgnoreError();
+  }
+  ForPartitionsOf(thread, [&](size_t index) {
+    const size_t slot = index - header.first_partition;
+    if (index < header.first_partition || slot >= header.sequences.size()) return;
+    partitions_[index].Serve({posted.request, header.sequences[slot], {posted.reply, slot}});
+  });
+  FinishRequests(thread);
+}
+
+void TableService::OpenSession(const Request& request, const proto::OpenSessionT& open) {
+  if (!failure_.status().ok()) return;
+  const absl::StatusOr<uint64_t> session = partitions_.OpenSession(request.client, open);
+  if (!failure_.status().ok()) return;
+  if (!session.ok()) return request.responder.Reply(session.status());
+  proto::TableReplyT reply;
+  reply.session = *session;
+  reply.epoch = partitions_[0].state().tables().last_load.epoch;
+  const auto gathered = std::make_shared<GatheredReply>(request.responder, partitions_.size());
+  for (size_t index = 0; index < partitions_.size(); ++index) {
+    partitions_[index].state().wal().AfterDurable(
+        [gathered, index, header = Pack(reply)] { gathered->Answer(index, Message{header}); });
+  }
+}
+
+// Afterwards the partitions serve it as any other change: from their cached replies if it has been
+// applied, and otherwise by logging its refusal.
+void TableService::Load(Posted& posted) {
+  Take(posted);
+  if (!failure_.status().ok()) return;
+  SharedRequest& request = *posted.request;
+  const proto::TableRequestT& header = request.header();
+  bool is_next = header.first_partition == 0 && header.sequences.size() == partitions_.size();
+  for (size_t index = 0; is_next && index < partitions_.size(); ++index) {
+    const auto changes =
+        partitions_[index].state().sessions().Find(request.client(), header.session);
+    // It has overtaken an earlier change, and its client will send it again.
+    if (changes.ok() && (*changes)->next() < header.sequences[index]) return;
+    is_next = changes.ok() && (*changes)->next() == header.sequences[index];
+  }
+  if (is_next) request.refusal = partitions_.Load(request);
+  for (size_t thread = 0; thread < threads_.size(); ++thread) Serve(posted, thread);
+}
+
+// The request stays in the inbox until it is answered, so that its resends start no further check.
+void TableService::CheckInBackground(const std::shared_ptr<Posted>& posted) {
+  if (!failure_.status().ok()) return;
+  if (partitions_.size() == 0 ||
+      !partitions_[0].state().sessions().Find(posted->call.first, posted->header.session).ok()) {
+    return inbox_.Take(posted->call).responder.Reply(UnknownSession());
+  }
+  checker_->Post([this, posted, server = partitions_[0].state().tables().partition().server] {
+    const proto::TableOperationUnion& operation = posted->header.operation;
+    const absl::Status status =
+        operation.AsCheckLoad() != nullptr
+            ? partitions_.CheckLoad(*operation.AsCheckLoad(), server)
+            : CheckFolder(runtime_.files, options_, *operation.AsCheckFolder());
+    if (absl::IsCancelled(status)) return;
+    inbox_.Take(posted->call)
+        .responder.Reply(status.ok() ? absl::StatusOr<Message>(Message{}) : status);
+  });
+}
+
+void TableService::ForPartitionsOf(size_t thread, absl::FunctionRef<void(size_t)> visit) {
+  if (!failure_.status().ok()) return;
+  for (size_t index = 0; index < partitions_.size(); ++index) {
+    if (ThreadOf(index, threads_.size()) == thread) visit(index);
+  }
+}
+
+void TableService::FinishRequests(size_t thread) {
+  bool has_slice = false;
+  ForPartitionsOf(thread, [&](size_t index) {
+    partitions_[index].FinishRequests();
+    has_slice |= partitions_[index].has_slice();
+  });
+  if (has_slice && std::exchange(is_slice_posted_[thread], 1) == 0) {
+    threads_.PostToOne(thread, [this](size_t own) { RunSlice(own); });
+  }
+}
+
+void TableService::RunSlice(size_t thread) {
+  is_slice_posted_[thread] = 0;
+  bool has_run = false;
+  ForPartitionsOf(thread, [&](size_t index) {
+    if (partitions_[index].has_slice() && !std::exchange(has_run, true))
+      partitions_[index].RunSlice();
+  });
+  FinishRequests(thread);
 }
 
 void TableService::Tick() {
   if (liveness_.now() < next_periodic_work_) return;
   next_periodic_work_ = liveness_.now() + runtime_.timeouts.heartbeat();
-  if (!is_periodic_work_posted_.exchange(true)) dispatcher_->Post([this] { RunPeriodicWork(); });
+  if (const auto round = metrics_.BeginRound(threads_.size())) {
+    threads_.PostToAll([this, round](size_t thread) { RunPeriodicWork(thread, *round); });
+  }
 }
 
-void TableService::RunPeriodicWork() {
-  is_periodic_work_posted_ = false;
-  if (!failure_.status().ok()) return;
-  state_.DropSilent([&](uint64_t client) { return !liveness_.IsAlive(client); },
-                    PeerTimeoutMessage(runtime_.timeouts));
-  MeasureFolder();
-  CollectedMetrics collected = CollectServerMetrics(state_, usage_, options_.budget());
-  collected.time = runtime_.clock.Now();
-  runtime_.metrics->Publish("tables", std::move(collected));
-}
-
-// Requests wait meanwhile, so on a slow volume it is done less often.
-void TableService::MeasureFolder() {
-  const Seconds start = runtime_.clock.Now();
-  if (folder_ == nullptr || start < next_measurement_) return;
-  usage_ = folder_->Measure();
-  next_measurement_ = start + std::min(200 * (runtime_.clock.Now() - start), Seconds(30));
-}
-
-absl::Status TableService::Dispatch(Request& request) {
-  PS_ASSIGN_OR_RETURN(auto header,
-                      Unpack<proto::TableRequestT>(request.message.header, "a table request"));
-  const proto::TableOperationUnion& operation = header.operation;
-  // The verifier lets a kind pass without its table, which could not be packed for the log.
-  if (operation.value == nullptr)
-    return Invalid("a table request is malformed: it has no operation");
-  const Responder& responder = request.responder;
-  responder.Name(OperationName(header));
-  if (const auto* open = operation.AsOpenSession()) return OpenSession(request, *open);
-  if (const auto* give_up = operation.AsGiveUpLease()) {
-    state_.GiveUpLease(give_up->pass_id);
-    state_.wal().AfterDurable([responder] { responder.Reply(Message{}); });
-    return absl::OkStatus();
-  }
-
-  PS_ASSIGN_OR_RETURN(DuplicateWindow * changes,
-                      state_.sessions().Find(request.client, header.session));
-  if (operation.AsListVersions() != nullptr) {
-    return Refused("it has no versions, as it was not started with --follow");
-  }
-  const bool reads_tables = operation.AsPull() != nullptr || operation.AsFetch() != nullptr ||
-                            operation.AsDescribe() != nullptr || operation.AsListKeys() != nullptr;
-  if (reads_tables && header.sequence >= changes->next()) {
-    // The change that this read has overtaken may be waiting for the credit that the read holds.
-    responder.ReleaseCredit();
-    changes->HoldRead(header.sequence, std::move(request));
-    return absl::OkStatus();
-  }
-  if (const auto* pull = operation.AsPull()) return Pull(request, *pull);
-  if (const auto* fetch = operation.AsFetch()) return Fetch(request, *fetch);
-  if (const auto* list = operation.AsListKeys()) return ListKeys(request, *list);
-  if (const auto* await = operation.AsAwaitSave()) {
-    state_.checkpoints().AwaitSave(await->id, responder);
-  } else if (const auto* check = operation.AsCheckFolder()) {
-    PS_RETURN_IF_ERROR(state_.checkpoints().CheckFolder(*check));
-    responder.Reply(Message{});
-  } else if (const auto* resume = operation.AsResumeSession()) {
-    if (changes->next() <= resume->answered) {
-      return absl::DataLossError(
-          "it has lost changes that it acknowledged: a power cut took the end of its log, or its "
-          "folder is an older copy");
-    }
-    responder.Reply(Message{});
-  } else if (operation.AsDescribe() != nullptr) {
-    const auto paused = state_.rows().Pause();
-    proto::TableReplyT reply = state_.tables().Describe();
-    reply.is_half_written = state_.leases().is_half_written();
-    responder.Reply(Message{Pack(reply)});
-  } else if (const auto* lease = operation.AsDescribeLease()) {
-    proto::TableReplyT reply;
-    PS_ASSIGN_OR_RETURN(reply.unchanged_since,
-                        state_.leases().UnchangedSince(lease->pass_id, request.client));
-    responder.Reply(Message{Pack(reply)});
-  } else if (operation.AsCloseSession() != nullptr) {
-    state_.CloseSession(request.client);
-    responder.Reply(Message{});
-  } else {
-    return ReceiveChange(request, std::move(header), *changes);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status TableService::ReceiveChange(Request& request, proto::TableRequestT header,
-                                         DuplicateWindow& changes) {
-  const uint64_t sequence = header.sequence;
-  const bool is_repeat = sequence < changes.next();
-  PS_ASSIGN_OR_RETURN(const auto reply,
-                      changes.Receive(std::move(header), std::move(request.message.arrays)));
-  // The trainer logs the wait, so it needs to hear of it from only one server.
-  if (!reply->Attach(request.responder) && is_repeat && state_.tables().shards().begin == 0) {
-    const std::optional<std::string> wait = state_.groups().DescribeWait(request.client);
-    if (wait) request.responder.ReportWaiting(*wait);
-  }
-  while (failure_.status().ok()) {
-    std::optional<Change> change = changes.TakeNext();
-    if (!change) break;
-    if (change->request.operation.AsLoad() != nullptr) {
-      storage_.Load(request.client, *std::move(change));
-    } else {
-      state_.ApplyAndLog(request.client, *std::move(change));
-    }
-  }
-  if (!failure_.status().ok()) return absl::OkStatus();
-  if (sequence >= changes.next() || state_.groups().HoldsPushOf(request.client)) {
-    request.responder.ReleaseCredit();
-  }
-  for (Request& read : changes.TakeDueReads()) Serve(std::move(read));
-  return absl::OkStatus();
-}
-
-absl::Status TableService::OpenSession(const Request& request, const proto::OpenSessionT& open) {
-  proto::TableReplyT reply;
-  PS_ASSIGN_OR_RETURN(reply.session, state_.OpenSession(request.client, open));
-  reply.epoch = state_.tables().last_load.epoch;
-  state_.wal().AfterDurable(
-      [responder = request.responder, header = Pack(reply)] { responder.Reply(Message{header}); });
-  return absl::OkStatus();
-}
-
-absl::Status TableService::Pull(const Request& request, const proto::PullT& pull) {
-  PS_RETURN_IF_ERROR(state_.CheckUsable());
-  PS_ASSIGN_OR_RETURN(std::vector<RowPart> parts, CheckPull(state_.tables(), pull, request));
-  const OnMissing on_missing =
-      pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue;
-  auto release = [this, on_missing, parts = std::move(parts)](const absl::Status& status,
-                                                              const Responder& responder) {
-    if (!status.ok()) return responder.Reply(status);
-    state_.CountTraffic(parts, &Traffic::pulled_rows);
-    Message reply;
-    for (const RowPart& part : parts) reply.arrays.push_back(part.values);
-    state_.rows().Pull(parts, on_missing,
-                       [responder, reply = std::move(reply)] { responder.Reply(reply); });
-  };
-  if (pull.group == 0) {
-    release(absl::OkStatus(), request.responder);
-  } else {
-    state_.groups().AwaitSteps(request.client, pull.group, pull.min_steps, request.responder,
-                               release);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status TableService::ListKeys(const Request& request, const proto::ListKeysT& list) {
-  PS_RETURN_IF_ERROR(state_.CheckUsable());
-  PS_ASSIGN_OR_RETURN(const Table* table, state_.tables().Find(list.name));
-  const size_t bytes = size_t{list.limit} * sizeof(Key);
-  if (bytes > kMaxFrameBytes) return Invalid("the keys asked for do not fit one frame");
-  PS_RETURN_IF_ERROR(request.responder.CheckReplySize(bytes));
-  const auto paused = state_.rows().Pause();
-  PS_ASSIGN_OR_RETURN(const std::vector<Key> keys,
-                      table->ListKeys(state_.tables().shards(), list.first_hash, list.limit));
-  request.responder.Reply(Message{.arrays = {Buffer::CopyOf<Key>(keys)}});
-  return absl::OkStatus();
-}
-
-absl::Status TableService::Fetch(const Request& request, const proto::FetchT& fetch) {
-  PS_RETURN_IF_ERROR(state_.CheckUsable());
-  const bool is_for_pass = fetch.pass_id != 0;
-  if (is_for_pass) PS_RETURN_IF_ERROR(state_.leases().CheckMayFetch(fetch.pass_id, fetch.name));
-  PS_ASSIGN_OR_RETURN(const RowPart part, CheckFetch(state_.tables(), fetch, request));
-  if (is_for_pass) state_.CountTraffic({&part, 1}, &Traffic::fetched_rows);
-  state_.rows().Fetch(part, [responder = request.responder, rows = part.values] {
-    responder.Reply(Message{.arrays = {rows}});
+void TableService::RunPeriodicWork(size_t thread, ServerMetrics::Round& round) {
+  const auto is_dead = [&](uint64_t client) { return !liveness_.IsAlive(client); };
+  ForPartitionsOf(thread, [&](size_t index) {
+    partitions_[index].state().DropSilent(is_dead, PeerTimeoutMessage(runtime_.timeouts));
+    round.Add(index, partitions_[index]);
   });
-  return absl::OkStatus();
+  FinishRequests(thread);
+  if (failure_.status().ok()) round.FinishThread();
 }
 
 }  // namespace parashard

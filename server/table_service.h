@@ -1,35 +1,39 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <optional>
 
 #include "communicator/transport/calls/listener.h"
 #include "server/inbox.h"
-#include "server/partition/state_machine.h"
-#include "server/storage.h"
+#include "server/partition_set.h"
+#include "server/partition_threads.h"
+#include "server/server_metrics.h"
 
 namespace parashard {
 
-// Serves the table requests of proto/table_service.fbs. One dispatcher thread validates each
-// request and puts it in the server's total order, and the worker threads do its work on rows. Once
-// `failure` is cancelled, nothing more is answered.
+// Serves the table requests of proto/table_service.fbs, by handing each to the threads that own its
+// partitions. Once `failure` is cancelled, nothing more is answered.
 //
 // A push takes this path from request to acknowledgement:
-// 1. Handle, on the network thread, queues it for the dispatcher thread.
-// 2. ReceiveChange gives it to its session's DuplicateWindow (partition/sessions.h), which drops
-//    duplicates, restores the client's order and makes its CachedReply.
-// 3. StateMachine::ApplyAndLog (partition/state_machine.h) validates and submits it, and appends it
-//    to the log. StepGroups first holds a sync push until all trainers have sent that step.
-// 4. RowProcessor::Push (rows/row_processor.h) queues it for the worker threads. It calls back at
-// once
-//    if they were idle, and otherwise when they have applied it.
-// 5. That callback calls CachedReply::SendWhenDurable (partition/cached_reply.h), and
-//    WriteAheadLog::AfterDurable (wal/write_ahead_log.h) holds the reply until the log record is
+// 1. Handle posts it to those threads. All further steps are for one partition, on its thread.
+// 2. Partition::Serve (partition/partition.h) gives it to its session's DuplicateWindow
+//    (partition/sessions.h), which drops duplicates, restores the client's order and makes its
+//    CachedReply.
+// 3. StateMachine::ApplyAndLog (partition/state_machine.h) validates it, and appends the
+// partition's
+//    slice to its log. StepGroups first holds a sync push until all trainers have sent that step.
+// 4. StateMachine::SubmitStep calls CachedReply::SendWhenDurable (partition/cached_reply.h), and
+//    WriteAheadLog::AfterDurable (wal/write_ahead_log.h) holds the answer until the log record is
 //    written, or synced under the durability fsync.
+// 5. GatheredReply (partition/gathered_reply.h) replies once all partitions have answered.
+// 6. Partition::FinishRequests changes the rows, while the client prepares its next request.
 class TableService final : public Service {
  public:
   // `folder` may be null.
-  TableService(const Runtime& runtime, Liveness& liveness, ServerOptions options,
+  TableService(const Runtime& runtime, Listener& listener, ServerOptions options,
                ServerFolder* folder, Cancellation& failure);
+  ~TableService() override;
 
   // Must succeed before the first request.
   absl::Status Recover();
@@ -38,35 +42,41 @@ class TableService final : public Service {
   void Tick() override;
 
  private:
-  // Makes the version's folder the tables' owner.
-  absl::Status LoadAtStart(const Preload& preload);
-  void Serve(Request request);
-  void RunPeriodicWork();
-  void MeasureFolder();
-  // Answers the request, now or later, unless it fails.
-  absl::Status Dispatch(Request& request);
-  absl::Status OpenSession(const Request& request, const proto::OpenSessionT& open);
-  absl::Status Pull(const Request& request, const proto::PullT& pull);
-  absl::Status ListKeys(const Request& request, const proto::ListKeysT& list);
-  absl::Status Fetch(const Request& request, const proto::FetchT& fetch);
-  // Applies every change of the session that is next in sequence once this one has arrived.
-  absl::Status ReceiveChange(Request& request, proto::TableRequestT header,
-                             DuplicateWindow& changes);
+  // A request on its way to the threads. The first of them takes it from the inbox.
+  struct Posted {
+    Inbox::Call call;
+    proto::TableRequestT header;
+    std::once_flag is_taken;
+    std::shared_ptr<SharedRequest> request;
+    std::shared_ptr<GatheredReply> reply;
+  };
+
+  void Take(Posted& posted);
+  void Serve(Posted& posted, size_t thread);
+  // These two run alone.
+  void OpenSession(const Request& request, const proto::OpenSessionT& open);
+  void Load(Posted& posted);
+  // For the requests that only read files, which takes long and needs no partition.
+  void CheckInBackground(const std::shared_ptr<Posted>& posted);
+
+  // Calls `visit` with the index of each partition of `thread`, unless the server has failed.
+  void ForPartitionsOf(size_t thread, absl::FunctionRef<void(size_t)> visit);
+  // Finishes the requests that the thread has served, and posts its next slice of long work.
+  void FinishRequests(size_t thread);
+  void RunSlice(size_t thread);
+  void RunPeriodicWork(size_t thread, ServerMetrics::Round& round);
 
   const Runtime& runtime_;
   Liveness& liveness_;
   const ServerOptions options_;
-  const ServerFolder* const folder_;
   Cancellation& failure_;
-  Seconds next_periodic_work_{0};  // Only for the network thread.
-  std::atomic<bool> is_periodic_work_posted_{false};
-  std::optional<ServerFolder::Usage> usage_;
-  Seconds next_measurement_{0};
-  SpillOpener spill_;
-  StateMachine state_;
-  Storage storage_;
+  Seconds next_periodic_work_{0};  // Only for the socket's events.
   Inbox inbox_;
-  const std::unique_ptr<Executor> dispatcher_;
+  ServerMetrics metrics_;
+  PartitionThreads threads_;
+  std::vector<char> is_slice_posted_;  // For each thread.
+  PartitionSet partitions_;
+  const std::unique_ptr<Executor> checker_;
 };
 
 }  // namespace parashard

@@ -5,8 +5,7 @@
 
 namespace parashard {
 
-FrozenTable::FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
-                         std::optional<uint64_t> since)
+FrozenTable::FrozenTable(Table& table, SnapshotKind kind, std::optional<uint64_t> since)
     : tiers_(table.tiers()),
       kind_(kind),
       spec_(table.spec()),
@@ -22,7 +21,7 @@ FrozenTable::FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
     deleted_.erase(std::ranges::unique(deleted_).begin(), deleted_.end());
   }
   // An unchanged entry in memory must still hide its older state in the cold store.
-  tiers_.BeginSnapshot(kind, shards, cold_ == nullptr ? changed_ : std::nullopt);
+  tiers_.BeginSnapshot(kind, cold_ == nullptr ? changed_ : std::nullopt);
 }
 
 std::unique_ptr<Cursor> FrozenTable::Read(uint32_t shard, EntryList taken) const {

@@ -18,8 +18,7 @@ class FrozenTable {
   // For recovery, the view has only the entries that the cold store lacks. For a save it has all of
   // them; or, if the table's history reaches the generation `since`, the later changes and
   // deletions.
-  FrozenTable(Table& table, SnapshotKind kind, ShardRange shards,
-              std::optional<uint64_t> since = std::nullopt);
+  FrozenTable(Table& table, SnapshotKind kind, std::optional<uint64_t> since = std::nullopt);
 
   // Copies the shard's share of memory. Nothing else may work on that shard meanwhile. Every shard
   // must be taken, once, before the table is frozen for the same kind again.

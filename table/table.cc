@@ -11,8 +11,10 @@
 
 namespace parashard {
 
-Table::Table(TableSpec spec, std::unique_ptr<ColdStore> cold)
-    : spec_(std::move(spec)), initializer_(spec_), tiers_(spec_.row_size(), std::move(cold)) {
+Table::Table(TableSpec spec, std::unique_ptr<ColdStore> cold, const StoreOptions& options)
+    : spec_(std::move(spec)),
+      initializer_(spec_),
+      tiers_(spec_.row_size(), std::move(cold), options) {
   Tune(spec_);
 }
 
@@ -183,13 +185,13 @@ void Table::Import(const Entry& entry) {
   }
 }
 
-absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
+absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule, ShardRange shards) {
   // Decay changes every row, and a long list of deletions would cost too much memory. In both
   // cases the next save holds all rows.
-  const size_t max_deletions = 65536 + tiers_.rows().slots() / 16;
-  bool keeps_history = rule.decay == 1;
+  const size_t max_deletions = 64 * tiers_.shards().size() + tiers_.rows().slots() / 16;
+  if (rule.decay != 1) history_.Forget();
   const uint64_t rows_before = row_count_;
-  const absl::Status swept = tiers_.Sweep([&](Entry& entry) {
+  const auto apply = [&](Entry& entry) {
     const Day day_before = entry.day;
     if (rule.Apply(entry, today_)) {
       if (rule.decay == 1 && entry.day == day_before) return Tiers::Edit::kUnchanged;
@@ -197,27 +199,32 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule) {
       return Tiers::Edit::kChanged;
     }
     --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
-    keeps_history &= history_.deletions.size() < max_deletions;
-    if (keeps_history) history_.deletions.push_back({entry.key(), history_.generation});
+    if (history_.deletions.size() >= max_deletions) history_.Forget();
+    history_.NoteDeletion(entry.key());
     return Tiers::Edit::kDeleted;
-  });
-  if (!keeps_history) history_.Forget();
-  PS_RETURN_IF_ERROR(swept);
+  };
+  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
+    PS_RETURN_IF_ERROR(tiers_.Sweep(shard, apply));
+  }
   return rows_before - row_count_;
 }
 
-absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> should_delete) {
+absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> should_delete, ShardRange shards) {
   // The next save holds all rows.
   history_.Forget();
-  return tiers_.Sweep([&](Entry& entry) {
+  const auto apply = [&](Entry& entry) {
     if (!should_delete(entry.key())) return Tiers::Edit::kUnchanged;
     --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
     return Tiers::Edit::kDeleted;
-  });
+  };
+  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
+    PS_RETURN_IF_ERROR(tiers_.Sweep(shard, apply));
+  }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Key>> Table::ListKeys(ShardRange shards, uint64_t first_hash,
-                                                 size_t limit) const {
+absl::StatusOr<std::vector<Key>> Table::ListKeys(uint64_t first_hash, size_t limit) const {
+  ShardRange shards = tiers_.shards();
   std::vector<Key> keys;
   const auto note = [&](const Entry& entry) {
     if (Mix(entry.key()) >= first_hash) keys.push_back(entry.key());
@@ -257,7 +264,7 @@ absl::Status Table::CheckCapacity() const {
     if (store == nullptr || store->slots() < store->capacity() / 10 * 9) continue;
     return absl::ResourceExhaustedError(absl::StrCat(
         "table ", Quoted(spec_.name), " has ", WithCommas(store->slots()),
-        " keys in memory, the most that one server can address. Use more servers, or let them "
+        " keys in memory, the most that one partition can address. Use more servers, or let them "
         "spill."));
   }
   return absl::OkStatus();

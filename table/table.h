@@ -40,7 +40,7 @@ struct KeyStats {
   bool has_row = false;
 };
 
-// The rows of one embedding table, or dense table, that one process holds.
+// The rows of one embedding table, or dense table, in a range of logical shards.
 //
 // Calls that take keys may run concurrently if the keys lie in different logical shards. They see
 // only what is in memory, so with a cold store, call tiers().PageIn first. Other calls must run
@@ -51,7 +51,8 @@ class Table {
   static constexpr size_t kIndexBytes = 12;
 
   // `spec` must be valid. `cold` may be null.
-  explicit Table(TableSpec spec, std::unique_ptr<ColdStore> cold = nullptr);
+  explicit Table(TableSpec spec, std::unique_ptr<ColdStore> cold = nullptr,
+                 const StoreOptions& options = {});
 
   // Writes the weights of `keys` to `weights`, shaped [keys.size(), dim]. Creates nothing.
   // `found`, unless empty, gets where each key's row is. `hints`, unless empty, is what an earlier
@@ -85,17 +86,16 @@ class Table {
   // Adds a stored row or candidate as it is. Its key must not be in memory.
   void Import(const Entry& entry);
 
-  // Applies `rule` to all rows and candidates, and returns the number of rows deleted. No snapshot
-  // may be open. An error of the cold store leaves the work half done.
-  absl::StatusOr<uint64_t> Shrink(const ShrinkRule& rule);
+  // Applies `rule` to the rows and candidates in `shards`, and returns the number of rows deleted.
+  // An error of the cold store leaves the work half done.
+  absl::StatusOr<uint64_t> Shrink(const ShrinkRule& rule, ShardRange shards = {});
 
   // Deletes the rows and candidates of the keys that match, on the same terms as Shrink.
-  absl::Status DeleteIf(absl::FunctionRef<bool(Key)> should_delete);
+  absl::Status DeleteIf(absl::FunctionRef<bool(Key)> should_delete, ShardRange shards);
 
-  // The first `limit` keys of rows and candidates in `shards` whose hashes are at least
-  // `first_hash`, in the order of their hashes.
-  absl::StatusOr<std::vector<Key>> ListKeys(ShardRange shards, uint64_t first_hash,
-                                            size_t limit) const;
+  // The first `limit` keys of rows and candidates whose hashes are at least `first_hash`, in the
+  // order of their hashes.
+  absl::StatusOr<std::vector<Key>> ListKeys(uint64_t first_hash, size_t limit) const;
 
   // Sets the seed of the initial values.
   void SetSeed(uint64_t seed);

@@ -173,8 +173,11 @@ TEST(ShardOrder, SortsDistinctKeysAndSumsRepeats) {
   EXPECT_THAT(order.inverse(), ElementsAre(2, 0, 1, 0, 2, 0));
   EXPECT_EQ(order.StartOf(760), 2U);
   EXPECT_EQ(FindShardStart(sorted, 759), 1U);
-  EXPECT_THAT(order.SumRows(std::vector<float>{1, 2, 4, 8, 16, 32}, 1).As<float>(),
-              ElementsAre(42, 4, 17));
+  std::vector<float> sums(3);
+  order.SumRows(std::vector<float>{1, 2, 4, 8, 16, 32}, 1, /*first=*/0, sums);
+  EXPECT_THAT(sums, ElementsAre(42, 4, 17));
+  order.SumRows(std::vector<float>{1, 2, 4, 8, 16, 32}, 1, /*first=*/1, std::span(sums).first(2));
+  EXPECT_THAT(sums, ElementsAre(4, 17, 17));
   EXPECT_TRUE(IsInShardOrder(sorted, {580, 905}));
   EXPECT_FALSE(IsInShardOrder(sorted, {581, 905}));
   EXPECT_FALSE(IsInShardOrder(sorted, {580, 904}));

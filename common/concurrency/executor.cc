@@ -1,5 +1,6 @@
 #include "common/concurrency/executor.h"
 
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -12,21 +13,30 @@ class ThreadExecutor final : public Executor {
  public:
   ~ThreadExecutor() override { ThreadExecutor::Stop(); }
 
-  void Post(std::function<void()> task) override { tasks_.Push(std::move(task)); }
+  void Post(std::function<void()> task) override {
+    std::call_once(started_, [this] {
+      thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+    });
+    tasks_.Push(std::move(task));
+  }
 
   void Stop() override {
+    std::call_once(started_, [] {});
     thread_.request_stop();
     tasks_.Close();
     if (thread_.joinable()) thread_.join();
   }
 
  private:
-  WorkQueue<std::function<void()>> tasks_;
-  std::jthread thread_{[this](const std::stop_token& stop) {
+  void Run(const std::stop_token& stop) {
     while (const auto task = tasks_.Pop()) {
       if (!stop.stop_requested()) (*task)();
     }
-  }};
+  }
+
+  WorkQueue<std::function<void()>> tasks_;
+  std::once_flag started_;
+  std::jthread thread_;
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ class Executor {
 
 using ExecutorFactory = std::function<std::unique_ptr<Executor>()>;
 
-// One with a thread of its own.
+// One with a thread of its own, which its first task starts.
 std::unique_ptr<Executor> NewThreadExecutor();
 
 }  // namespace parashard

@@ -14,12 +14,12 @@ class Spinner {
  public:
   // Returns when `is_done()`, or sooner: the caller must still wait in the usual way.
   template <typename Predicate>
-  void SpinUntil(Predicate is_done) {
+  void SpinUntil(Predicate is_done, std::chrono::microseconds limit) {
     if (skips_left_ > 0) {
       --skips_left_;
       return;
     }
-    const auto end = std::chrono::steady_clock::now() + kMaxSpin;
+    const auto end = std::chrono::steady_clock::now() + limit;
     while (!is_done()) {
       std::this_thread::yield();
       if (std::chrono::steady_clock::now() < end) continue;
@@ -30,7 +30,6 @@ class Spinner {
   }
 
  private:
-  static constexpr std::chrono::microseconds kMaxSpin{500};
   static constexpr int kMaxSkips = 1023;
 
   int skips_ = 0;  // After the latest spin that was in vain.
@@ -39,9 +38,10 @@ class Spinner {
 
 // Spins with a Spinner that this thread keeps for the calling line.
 template <typename Predicate>
-void SpinUntil(Predicate is_done) {
+void SpinUntil(Predicate is_done,
+               std::chrono::microseconds limit = std::chrono::microseconds(500)) {
   thread_local Spinner spinner;
-  spinner.SpinUntil(is_done);
+  spinner.SpinUntil(is_done, limit);
 }
 
 }  // namespace parashard

@@ -29,7 +29,7 @@ struct Piece {
 std::vector<Piece> SplitIntoPieces(TableClient& client, std::span<const Key> keys, size_t width) {
   const size_t frame_bytes = std::min(client.options().frame_bytes, kMaxFrameBytes / 2);
   const size_t max_keys = std::max<size_t>(1, frame_bytes / (width * sizeof(float)));
-  const ShardMap map{static_cast<uint32_t>(client.servers().size())};
+  const ShardMap map = client.servers().map();
   std::vector<Piece> pieces;
   for (size_t offset = 0, taken = 0; taken < keys.size(); offset += max_keys) {
     for (uint32_t server = 0; server < map.server_count; ++server) {

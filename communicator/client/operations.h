@@ -26,6 +26,30 @@ inline std::string_view OperationName(const proto::TableRequestT& request) {
   }
 }
 
+// Whether an operation is numbered, logged and applied exactly once.
+inline bool IsChange(const proto::TableOperationUnion& operation) {
+  using enum proto::TableOperation;
+  const proto::TableOperation kind = operation.type;
+  return (kind >= CreateTable && kind <= EndLease && kind != CheckLoad) || kind >= DeleteRows;
+}
+
+// The frames of each part of a request for rows, of which the first has the keys. 0 for the other
+// operations.
+inline size_t FramesPerPart(const proto::TableOperationUnion& operation) {
+  switch (operation.type) {
+    case proto::TableOperation::Pull:
+    case proto::TableOperation::Fetch:
+      return 1;
+    case proto::TableOperation::Insert:
+    case proto::TableOperation::WriteBack:
+      return 2;
+    case proto::TableOperation::Push:
+      return 3;
+    default:
+      return 0;
+  }
+}
+
 // The shards of a server, from the index and the server count that a client opens its session with.
 inline absl::StatusOr<ShardRange> ShardsAt(const proto::OpenSessionT& place) {
   if (place.map_version != ShardMap::kVersion || place.server_index >= place.server_count ||

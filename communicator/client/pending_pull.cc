@@ -13,11 +13,17 @@ void PendingPull::Receive(size_t request, absl::StatusOr<Message> reply) {
 }
 
 absl::Status PendingPull::Collect(const std::vector<std::span<float>>& weights,
-                                  const Interrupt& interrupt) {
+                                  const Interrupt& interrupt, BusyWait* busy) {
   const auto fits = [&](const Slice& slice, const Buffer& rows) {
     return rows.size() == slice.count * batches_[slice.batch].spec->dim * sizeof(float);
   };
   for (size_t next = 0; next < slices_.size(); ++next) {
+    if (busy != nullptr) {
+      busy->Until([&] {
+        const std::lock_guard lock(mutex_);
+        return arrivals_.size() > next;
+      });
+    }
     std::unique_lock lock(mutex_);
     PS_RETURN_IF_ERROR(Await(arrived_, lock, [&] { return arrivals_.size() > next; }, interrupt));
     const auto& [request, reply] = arrivals_[next];

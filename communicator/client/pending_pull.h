@@ -9,6 +9,7 @@
 
 #include "common/concurrency/interrupt.h"
 #include "communicator/client/routing.h"
+#include "communicator/transport/busy_wait.h"
 #include "communicator/transport/message.h"
 
 namespace parashard {
@@ -27,16 +28,11 @@ class PendingPull {
   // Makes Collect give `error`, unless the rows have all come.
   void Abandon(const absl::Status& error) { Receive(0, error); }
 
-  // Valid until Collect has succeeded.
-  bool has_all_arrived() {
-    const std::lock_guard lock(mutex_);
-    return arrivals_.size() >= slices_.size();
-  }
-
   // Waits for the rows, and writes them to `weights` as they come: for each batch, a row for each
-  // of its keys, in the caller's order. May be called again only after an interrupt.
+  // of its keys, in the caller's order. May be called again only after an interrupt. With `busy`,
+  // it spins for each reply before it sleeps.
   absl::Status Collect(const std::vector<std::span<float>>& weights,
-                       const Interrupt& interrupt = nullptr);
+                       const Interrupt& interrupt = nullptr, BusyWait* busy = nullptr);
 
   const std::vector<TableKeys>& batches() const { return batches_; }
   const std::vector<std::vector<Slice>>& slices() const { return slices_; }

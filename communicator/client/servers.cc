@@ -103,15 +103,18 @@ absl::StatusOr<Servers::Replies> Servers::CallAll(const proto::TableRequestT& re
   return replies;
 }
 
-void Servers::TellAll(const proto::TableRequestT& request) {
+void Servers::TellAll(proto::TableRequestT request) {
   // Cancelling has aborted the sessions' channels, so it takes new ones.
   std::deque<Channel> fresh;
   std::vector<Channel*> channels(size());
+  std::vector<Message> requests;
   for (uint32_t i = 0; i < size(); ++i) {
     channels[i] = is_cancelled() ? &fresh.emplace_back(runtime_, MemberName(true, i), endpoints_[i])
                                  : &sessions_[i]->channel();
+    request.sequences.resize(PartitionShards::CountIn(map().ShardsOf(i)));
+    requests.push_back({Pack(request)});
   }
-  NotifyAll(runtime_, channels, proto::Service::Tables, {Pack(request)});
+  NotifyAll(runtime_, channels, proto::Service::Tables, requests);
 }
 
 void Servers::ExpectLoad() {
@@ -124,9 +127,11 @@ void Servers::ExpectLoad() {
 absl::Status Servers::Load(const std::string& version, uint64_t id, const std::string& owner) {
   if (!version.empty()) {
     PS_RETURN_IF_ERROR(
-        ChangeAll(TableRequest(proto::CheckLoadT{.version = version, .id = id})).status());
+        ReadAll(TableRequest(proto::CheckLoadT{.version = version, .id = id})).status());
   }
+  // A read waits for this client's earlier changes, which the load must not overtake.
   PS_RETURN_IF_ERROR(Connect());
+  if (!are_followers()) PS_RETURN_IF_ERROR(ReadAll(TableRequest(proto::DescribeT())).status());
   const proto::LoadT load{.version = version, .id = id, .epoch = UniqueId(), .owner = owner};
   const absl::Status loaded = ChangeAll(TableRequest(load)).status();
   const std::lock_guard lock(mutex_);

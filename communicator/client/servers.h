@@ -41,7 +41,7 @@ class Servers {
 
   // NotifyAll for a request that needs no session, and is safe to repeat. Works even if the client
   // is cancelled.
-  void TellAll(const proto::TableRequestT& request);
+  void TellAll(proto::TableRequestT request);
 
   // Replaces all tables with those of a version, whose manifest has `id`, or with none if `version`
   // is empty. Every server first checks its share; if one objects, nothing changes. Other clients
@@ -63,6 +63,7 @@ class Servers {
   bool is_cancelled() const { return !cancellation_.status().ok(); }
   const Runtime& runtime() const { return runtime_; }
   size_t size() const { return sessions_.size(); }
+  ShardMap map() const { return {static_cast<uint32_t>(size())}; }
   Session& operator[](size_t server) const { return *sessions_[server]; }
 
  private:

@@ -1,5 +1,6 @@
 #include "communicator/client/session.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/flat.h"
@@ -25,13 +26,20 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
       channel_(
           runtime, MemberName(true, server_index), endpoint,
           {.on_failure = [&cancellation](const absl::Status& why) { cancellation.Cancel(why); },
-           .on_restart = [this] { Resume(); }}),
+           .on_restart = [this] { Resume(); },
+           .uses_link = true}),
       abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
 
 void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<OpenReply>)> on_done) {
   const proto::OpenSessionT open{.map_version = ShardMap::kVersion,
                                  .server_index = server_index_,
                                  .server_count = server_count};
+  {
+    const std::lock_guard lock(mutex_);
+    shards_ = ShardMap{server_count}.ShardsOf(server_index_);
+    last_sent_.resize(PartitionShards::CountIn(shards_));
+    last_applied_.resize(last_sent_.size());
+  }
   Call(TableRequest(open), {},
        [this, on_done = std::move(on_done)](const absl::StatusOr<Message>& message) {
          if (!message.ok()) return on_done(message.status());
@@ -45,12 +53,38 @@ void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<Open
        });
 }
 
+void Session::Address(proto::TableRequestT& request, const Frames& arrays,
+                      const std::vector<uint64_t>& sequences) const {
+  const proto::TableOperationUnion& operation = request.operation;
+  uint32_t first = kShardCount;
+  uint32_t last = 0;
+  const auto include = [&](uint32_t shard) {
+    first = std::min(first, shard);
+    last = std::max(last, shard);
+  };
+  // Every partition counts a group's steps, even those that bring it no keys.
+  const bool is_step = operation.AsPush() != nullptr && operation.AsPush()->group != 0;
+  const size_t stride = is_step ? 0 : FramesPerPart(operation);
+  for (size_t frame = 0; stride > 0 && frame < arrays.size(); frame += stride) {
+    const std::span<const Key> keys = arrays[frame].As<Key>();
+    if (keys.empty()) continue;
+    include(ShardOf(keys.front()));
+    include(ShardOf(keys.back()));
+  }
+  if (const auto* list = operation.AsListKeys()) include(ShardOfHash(list->first_hash));
+  if (first > last) std::swap(first, last);
+  request.first_partition = PartitionShards::IndexOf(shards_, first);
+  request.sequences.assign(sequences.begin() + request.first_partition,
+                           sequences.begin() + PartitionShards::IndexOf(shards_, last) + 1);
+}
+
 void Session::Resume() {
   std::unique_lock lock(mutex_);
   if (id_ == 0 || is_closing_) return;
-  const proto::ResumeSessionT resume{.answered = last_applied_};
+  proto::TableRequestT resume = TableRequest(proto::ResumeSessionT());
+  Address(resume, {}, last_applied_);
   lock.unlock();
-  Call(TableRequest(resume), {}, [this](const absl::StatusOr<Message>& reply) {
+  Call(std::move(resume), {}, [this](const absl::StatusOr<Message>& reply) {
     if (absl::IsDataLoss(reply.status()) || absl::IsFailedPrecondition(reply.status())) {
       cancellation_.Cancel(reply.status());
     }
@@ -59,21 +93,30 @@ void Session::Resume() {
 
 void Session::Close(Channel::ReplyCallback on_reply) {
   is_closing_ = true;
-  Call(TableRequest(proto::CloseSessionT{}), {}, std::move(on_reply), Seconds(0.5));
+  proto::TableRequestT close = TableRequest(proto::CloseSessionT());
+  {
+    const std::lock_guard lock(mutex_);
+    Address(close, {}, last_sent_);
+  }
+  Call(std::move(close), {}, std::move(on_reply), Seconds(0.5));
 }
 
 void Session::Reset() {
   const std::lock_guard lock(mutex_);
   id_ = 0;
   window_.Reset();
-  last_applied_ = 0;
+  std::ranges::fill(last_sent_, 0);
+  std::ranges::fill(last_applied_, 0);
 }
 
 void Session::Read(proto::TableRequestT request, Frames arrays, size_t reply_bytes,
                    Channel::ReplyCallback on_reply) {
   // Read-your-writes: a change that is lost, or waits for credit, arrives after this read. The
   // server then holds the read until it has that change.
-  request.sequence = window_.newest();
+  {
+    const std::lock_guard lock(mutex_);
+    Address(request, arrays, window_.newest() != 0 ? last_sent_ : last_applied_);
+  }
   Call(std::move(request), {.arrays = std::move(arrays), .reply_bytes = reply_bytes},
        std::move(on_reply));
 }
@@ -81,17 +124,29 @@ void Session::Read(proto::TableRequestT request, Frames arrays, size_t reply_byt
 void Session::Change(proto::TableRequestT request, Frames arrays, Channel::ReplyCallback on_reply) {
   size_t bytes = 0;
   for (const Buffer& array : arrays) bytes += array.size();
+  std::unique_lock numbering(numbering_);
   // A failure answers every change, so the wait cannot outlast one.
-  const uint64_t sequence = request.sequence = *window_.Acquire(bytes);
+  const uint64_t place = *window_.Acquire(bytes);
+  std::unique_lock lock(mutex_);
+  Address(request, arrays, last_sent_);
+  const size_t first = request.first_partition;
+  for (size_t i = 0; i < request.sequences.size(); ++i)
+    request.sequences[i] = ++last_sent_[first + i];
+  lock.unlock();
+  numbering.unlock();
   unanswered_gauge_.Increment(bytes);
+  std::vector<uint64_t> sequences = request.sequences;
   Call(std::move(request), {.arrays = std::move(arrays)},
-       [this, sequence, bytes, on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
+       [this, place, first, sequences = std::move(sequences), bytes,
+        on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
          unanswered_gauge_.Decrement(bytes);
          if (reply.ok()) {
-           const std::lock_guard lock(mutex_);
-           last_applied_ = std::max(last_applied_, sequence);
+           const std::lock_guard applied(mutex_);
+           for (size_t i = 0; i < sequences.size(); ++i) {
+             last_applied_[first + i] = std::max(last_applied_[first + i], sequences[i]);
+           }
          }
-         window_.Release(sequence);
+         window_.Release(place);
          on_reply(std::move(reply));
        });
 }

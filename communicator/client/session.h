@@ -3,12 +3,14 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <vector>
 
 #include "common/concurrency/cancellation.h"
 #include "common/telemetry/request_meter.h"
 #include "communicator/transport/calls/channel.h"
 #include "communicator/transport/flow_control/send_window.h"
 #include "proto/table_service_generated.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 
@@ -20,14 +22,15 @@ proto::TableRequestT TableRequest(Operation operation) {
 }
 
 // A client's session with one table server, which makes changes (pushes, inserts and the like)
-// exactly-once by sequence numbers and a duplicate window.
+// exactly-once by sequence numbers and a duplicate window. A request goes as one message to those
+// of the server's partitions that it has keys for, and each partition has a sequence of its own.
 //
-// Change numbers a push within a SendWindow, and the Channel resends it until it is answered. The
-// reply is the acknowledgement: it frees the push's place in the window, and runs `on_reply`.
+// Change numbers a push once it fits a SendWindow, and the Channel resends it until it is answered.
+// The reply is the acknowledgement: it frees the push's place in the window, and runs `on_reply`.
 // server/table_service.h describes when the server sends it.
 //
 // An ordered channel (transport/calls/ordered_calls.h) would not serve here: it forgets its calls
-// when the server restarts, whereas a session is in the server's log and snapshots. It would also
+// when the server restarts, whereas a session is in the server's logs and snapshots. It would also
 // keep every pull's reply until that is acknowledged, though reads are safe to repeat.
 //
 // Losing the server cancels `cancellation`, and cancelling that fails all calls. Thread-safe.
@@ -62,6 +65,10 @@ class Session {
   Channel& channel() { return channel_; }
 
  private:
+  // Sets the partitions that the request is for, and gives each the number `sequences` has for it.
+  // Needs the mutex.
+  void Address(proto::TableRequestT& request, const Frames& arrays,
+               const std::vector<uint64_t>& sequences) const;
   // Checks that a restarted server has all that it acknowledged.
   void Resume();
   void Call(proto::TableRequestT request, Message message, Channel::ReplyCallback on_reply,
@@ -75,8 +82,13 @@ class Session {
   std::atomic<bool> is_closing_{false};
   std::mutex mutex_;
   uint64_t id_ = 0;
-  uint64_t last_applied_ = 0;  // The latest change that is known to have succeeded.
-  SendWindow window_;          // Numbers the changes.
+  ShardRange shards_;
+  // For each partition: the latest change that was sent, and the latest known to have succeeded.
+  std::vector<uint64_t> last_sent_ = std::vector<uint64_t>(kMaxPartitions);
+  std::vector<uint64_t> last_applied_ = last_sent_;
+  // Held until a change has its numbers, so that these are in the order of the window's.
+  std::mutex numbering_;
+  SendWindow window_;
   RequestMeter meter_;
 
   Channel channel_;

@@ -1,11 +1,9 @@
 #include "communicator/client/table_client.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <utility>
 
-#include "common/concurrency/spinner.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "communicator/client/published_version.h"
@@ -41,6 +39,11 @@ Channel::ReplyCallback FinishPartOf(std::shared_ptr<Completion> completion) {
   };
 }
 
+ValueKind KindOf(const TableGradients& batch, bool is_push) {
+  if (!is_push) return ValueKind::kWeights;
+  return batch.are_weight_deltas ? ValueKind::kWeightDeltas : ValueKind::kGradients;
+}
+
 // For each distinct key. Empty if each has just one show.
 absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
   const ShardOrder& order = *batch.keys.order;
@@ -69,18 +72,30 @@ absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
   return sums;
 }
 
-Buffer EncodeCounts(const Slice& slice, const std::vector<Counts>& counts) {
-  if (counts.empty()) return {};
-  const Buffer buffer = Buffer::Allocate<IndexedCounts>(slice.count);
-  const std::span<IndexedCounts> entries = buffer.As<IndexedCounts>();
-  size_t kept = 0;
-  // Each is written and then perhaps kept, as a branch would often be mispredicted.
-  for (uint32_t i = 0; i < slice.count; ++i) {
-    const Counts own = counts[slice.first + i];
-    entries[kept] = {i, own};
-    kept += std::bit_cast<uint64_t>(own) != std::bit_cast<uint64_t>(kOneShow) ? 1 : 0;
+// The rows of `rows` whose keys lie in `shards`, summed or picked for each distinct key, and
+// checked. They are written once, to memory that `channel` can send as it is.
+absl::StatusOr<std::vector<Buffer>> ArrangeRows(std::span<const TableGradients> rows, bool is_push,
+                                                ShardRange shards, Channel& channel) {
+  const auto count_of = [&](const TableKeys& keys) {
+    return keys.order->StartOf(shards.end) - keys.order->StartOf(shards.begin);
+  };
+  size_t floats = 0;
+  for (const TableGradients& batch : rows) floats += count_of(batch.keys) * batch.keys.spec->dim;
+  const Buffer all = channel.Allocate(floats * sizeof(float));
+  std::vector<Buffer> arranged;
+  floats = 0;
+  for (const TableGradients& batch : rows) {
+    const auto& [spec, order] = batch.keys;
+    const size_t first = order->StartOf(shards.begin);
+    const std::span<const Key> keys = order->keys().As<Key>().subspan(first, count_of(batch.keys));
+    const std::span<float> out =
+        arranged.emplace_back(all.Slice<float>(floats, keys.size() * spec->dim)).As<float>();
+    floats += out.size();
+    is_push ? order->SumRows(batch.values, spec->dim, first, out)
+            : order->LastRows(batch.values, spec->dim, first, out);
+    PS_RETURN_IF_ERROR(CheckValues(*spec, KindOf(batch, is_push), keys, out));
   }
-  return Buffer::CopyOf<IndexedCounts>(entries.first(kept));
+  return arranged;
 }
 
 }  // namespace
@@ -108,8 +123,7 @@ absl::StatusOr<uint64_t> TableClient::ResolveVersion(uint64_t version, const Int
 }
 
 std::vector<Slice> TableClient::SlicesOf(size_t server, std::span<const TableKeys> batches) const {
-  const ShardMap map{static_cast<uint32_t>(servers_->size())};
-  return SliceKeys(batches, map.ShardsOf(server),
+  return SliceKeys(batches, servers_->map().ShardsOf(server),
                    std::min(options_.frame_bytes, kMaxFrameBytes / 2));
 }
 
@@ -228,11 +242,21 @@ absl::Status TableClient::Pull(const TableKeys& keys, OnMissing missing, std::sp
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->inverse().size(), weights.size()));
   PS_ASSIGN_OR_RETURN(version, ResolveVersion(version, interrupt));
+  BusyWait wait = WaitFor(keys);
   PS_ASSIGN_OR_RETURN(
       const auto pending,
       StartPull({keys}, {.missing = missing, .streamed = true, .version = version}));
-  SpinUntil([&] { return pending->has_all_arrived(); });
-  return pending->Collect({weights}, interrupt);
+  return pending->Collect({weights}, interrupt, &wait);
+}
+
+BusyWait TableClient::WaitFor(const TableKeys& keys) const {
+  std::vector<std::shared_ptr<Poller>> sockets;
+  for (size_t server = 0; server < servers_->size(); ++server) {
+    const ShardRange shards = servers_->map().ShardsOf(server);
+    if (keys.order->StartOf(shards.begin) == keys.order->StartOf(shards.end)) continue;
+    if (auto socket = (*servers_)[server].channel().poller()) sockets.push_back(std::move(socket));
+  }
+  return BusyWait(std::move(sockets));
 }
 
 template <typename MakeRequest>
@@ -240,36 +264,35 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
     std::span<const TableGradients> rows, bool is_push, bool to_all, MakeRequest make_request,
     Completion::Callback on_done) {
   std::vector<TableKeys> batches;
-  std::vector<Buffer> sums;
   std::vector<std::vector<Counts>> counts;
   for (const TableGradients& batch : rows) {
-    const TableKeys& keys = batch.keys;
-    const std::span<const float> values = batch.values;
-    const ValueKind pushed =
-        batch.are_weight_deltas ? ValueKind::kWeightDeltas : ValueKind::kGradients;
-    const ValueKind kind = is_push ? pushed : ValueKind::kWeights;
+    const TableKeys& keys = batches.emplace_back(batch.keys);
     if (is_push) {
       PS_ASSIGN_OR_RETURN(counts.emplace_back(), SumCounts(batch));
     }
-    PS_RETURN_IF_ERROR(CheckShape(*keys.spec, kind, keys.order->inverse().size(), values.size()));
-    batches.push_back(keys);
-    sums.push_back(is_push ? keys.order->SumRows(values, keys.spec->dim)
-                           : keys.order->LastRows(values, keys.spec->dim));
-    PS_RETURN_IF_ERROR(
-        CheckValues(*keys.spec, kind, keys.order->keys().As<Key>(), sums.back().As<float>()));
+    PS_RETURN_IF_ERROR(CheckShape(*keys.spec, KindOf(batch, is_push), keys.order->inverse().size(),
+                                  batch.values.size()));
   }
   PS_RETURN_IF_ERROR(servers_->Epoch().status());
 
   std::vector<std::pair<proto::TableRequestT, Message>> shares(servers_->size());
   for (size_t server = 0; server < shares.size(); ++server) {
+    const ShardRange shards = servers_->map().ShardsOf(server);
     std::vector<Slice> slices = SlicesOf(server, batches);
-    if (!slices.empty() || to_all) NameEveryTable(batches, slices);
+    if (slices.empty() && !to_all) continue;
+    PS_ASSIGN_OR_RETURN(const std::vector<Buffer> values,
+                        ArrangeRows(rows, is_push, shards, (*servers_)[server].channel()));
+    NameEveryTable(batches, slices);
     Frames& arrays = shares[server].second.arrays;
     for (const Slice& slice : slices) {
-      const size_t dim = batches[slice.batch].spec->dim;
+      const auto& [spec, order] = batches[slice.batch];
+      const size_t first = slice.count == 0 ? 0 : slice.first - order->StartOf(shards.begin);
       arrays.push_back(KeysOf(slice, batches));
-      arrays.push_back(sums[slice.batch].Slice<float>(slice.first * dim, slice.count * dim));
-      if (is_push) arrays.push_back(EncodeCounts(slice, counts[slice.batch]));
+      arrays.push_back(
+          values[slice.batch].Slice<float>(first * spec->dim, slice.count * spec->dim));
+      if (!is_push) continue;
+      const std::span<const Counts> all = counts[slice.batch];
+      arrays.push_back(EncodeCounts(all.empty() ? all : all.subspan(slice.first, slice.count)));
     }
     shares[server].first = make_request(slices);
     // A server's own refusal would come when others have applied their shares.
@@ -319,6 +342,7 @@ absl::Status TableClient::Push(const TableKeys& keys, std::span<const float> gra
                                std::span<const Counts> counts) {
   const TableGradients batch{.keys = keys, .values = gradients, .counts = counts};
   PS_ASSIGN_OR_RETURN(const auto applied, StartPush({&batch, 1}, {}));
+  WaitFor(keys).Until([&] { return applied->is_done(); });
   return applied->Wait();
 }
 

@@ -142,6 +142,8 @@ class TableClient {
   absl::Status ChangeAll(Operation operation);
   // Returns `version`, or if that is 0 the newest that all followers hold. 0 for other servers.
   absl::StatusOr<uint64_t> ResolveVersion(uint64_t version, const Interrupt& interrupt);
+  // Polls the servers that have some of `keys`.
+  BusyWait WaitFor(const TableKeys& keys) const;
   std::vector<Slice> SlicesOf(size_t server, std::span<const TableKeys> batches) const;
 
   // Sends each server its share of `rows`, in the request that `make_request` makes of its slices.

@@ -7,6 +7,7 @@ library(
     exclude = ["host"],
     deps = [
         "//common",
+        "//common/concurrency",
         "//common/io",
         "//common/os",
         "//common/telemetry",

@@ -14,13 +14,15 @@
 
 namespace parashard {
 
-// One message. Received frames are aligned to 8 bytes.
+// One message. Received frames are aligned to 8 bytes. Those after the envelope and the header may
+// lie in shared memory, where a faulty sender can still change them.
 using Frames = std::vector<Buffer>;
 
 // A peer that sends a larger frame is disconnected.
 inline constexpr size_t kMaxFrameBytes = 64 << 20;
 
-// These run on the network thread, one at a time, and must not block. Any may be null.
+// These run one at a time, on the network thread or on one that polls, and must not block. Any may
+// be null.
 struct SocketEvents {
   std::function<void(Frames)> on_message;
   // Many times a second.
@@ -35,13 +37,37 @@ struct SocketEvents {
   std::function<void(int)> on_disconnect;
   // Soon after a call of Wake.
   std::function<void()> on_wake;
+  // Something that the user should know, though calls go on.
+  std::function<void(const std::string&)> on_notice;
+};
+
+// Busy polling of a socket's links: a thread that has nothing else to do receives for itself. That
+// spares the sender a wake-up of the network thread, and that thread a hand-off. Thread-safe.
+class Poller {
+ public:
+  virtual ~Poller() = default;
+
+  // Without links, the other methods do nothing.
+  virtual bool has_links() const { return false; }
+
+  // From one to the other, the network thread looks at the links only at its ticks.
+  virtual void BeginPolling() {}
+  virtual void EndPolling() {}
+  // Runs the events that are due on this thread, unless another thread is running some.
+  virtual void Poll() {}
 };
 
 // Carries whole messages, which may be lost, repeated or delayed. On a bound socket, a
 // message's first frame is the route to its peer. Thread-safe.
-class Socket {
+class Socket : public Poller {
  public:
-  virtual ~Socket() = default;
+  // Call before Start. Connections between two such sockets get a faster link beside them: see
+  // link/link.h. A bound socket maps at most `shared_bytes` of its clients' memory, or one's.
+  virtual void UseLinks(size_t /*shared_bytes*/) {}
+
+  // Uninitialized memory that can be sent to `route` with no copy, if there is such. The route is
+  // empty unless the socket is bound.
+  virtual Buffer Allocate(const Buffer& /*route*/, size_t bytes) { return Buffer::Allocate(bytes); }
 
   virtual void Start(SocketEvents events) = 0;
   // No event is running or will run when this returns. Sending still works. The destructor
@@ -67,8 +93,10 @@ class Socket {
   // Also only during events. Drops what waits to be sent there. The peer may connect again.
   virtual void Disconnect(int /*connection*/) {}
 
-  // Both only during `on_message`: whether the message came by a LocalAddress, and if so a
-  // cross-process copy from its sender's memory, which the system may refuse.
+  // All only during `on_message`: whether the message came by a LocalAddress, and if so its
+  // sender's process id, and a cross-process copy from that one's memory, which the system may
+  // refuse.
+  virtual int sender_process() const { return 0; }
   virtual bool is_sender_local() const { return false; }
   virtual bool ReadSender(uint64_t /*address*/, const Buffer& /*into*/) { return false; }
 };

@@ -9,6 +9,7 @@ library(
         "//common/concurrency",
         "//common/os",
         "//communicator/cluster",
+        "//table/index",
     ],
 )
 

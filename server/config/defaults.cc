@@ -3,13 +3,16 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 
 #include "common/os/allocator.h"
+#include "common/os/cores.h"
 #include "common/os/descriptor.h"
 #include "common/os/home_folder.h"
 #include "common/os/memory_limit.h"
 #include "common/os/out_of_memory.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 namespace {
@@ -44,6 +47,11 @@ uint64_t DefaultBudget(uint64_t limit, HostShare share) {
 
 void ApplyHostDefaults(ServerOptions& options, HostShare share) {
   options.default_budget = DefaultBudget(MemoryLimit(), share);
+  // The other cores are for the network and for background work, or for trainers. A power of two
+  // gives each thread as many partitions.
+  const uint32_t cores = std::clamp<uint32_t>(UsableCores() / share.servers, 1, 2 * kMaxPartitions);
+  options.worker_threads = std::bit_floor(std::max(cores / 2, 1U));
+  options.loading_threads = std::min(cores, kMaxPartitions);
   options.temporary_folders = {"/var/tmp", "/tmp"};
   std::error_code error;
   const std::string named = std::filesystem::absolute(ProcessVariable("TMPDIR"), error);

@@ -38,8 +38,10 @@ struct ServerOptions {
   // In bytes, or 0 for none.
   uint64_t budget() const { return storage.memory > 0 ? storage.memory : default_budget; }
 
-  // The threads that work on rows. With 0, the dispatcher thread does that too.
-  int worker_threads = 0;
+  // The threads that own the partitions. It gets at least one, and at most one for each.
+  int worker_threads = 1;
+  // The threads that read partitions at once, in a recovery or a load.
+  int loading_threads = 1;
   // Clients may save and load only under these.
   std::vector<std::string> allowed_folders;
   size_t max_sessions = 65536;
@@ -54,8 +56,8 @@ struct ServerOptions {
   // What a server with no log leaves free on the disk of its spill, for RocksDB's next flushes.
   uint64_t disk_reserve = 256 << 20;
   std::optional<Preload> preload;
-  // A snapshot is due when the log has grown by this many bytes or twice the memory budget, and
-  // also by this many times the rows in memory.
+  // A partition's snapshot is due when its log has grown by its share of this many bytes or of
+  // twice the memory budget, and also by this many times its rows in memory.
   uint64_t snapshot_after_bytes = 256 << 20;
   double snapshot_after_sizes = 4;
   // Called before the server recovers, with the id that its folder keeps across restarts, or with 0

@@ -127,13 +127,15 @@ absl::StatusOr<Message> ReadService::Pull(const proto::PullT& pull, const Reques
   for (size_t i = 0; i < keys.size(); ++i) {
     PS_ASSIGN_OR_RETURN(const size_t table, version.weights->FindTable(pull.parts[i]));
     const size_t floats = keys[i].size() / sizeof(Key) * version.weights->tables()[table].dim;
-    if (keys[i].size() % sizeof(Key) != 0 || !IsInShardOrder(keys[i].As<Key>(), shards_) ||
+    // The client can still change what lies in shared memory.
+    const Buffer own = Buffer::CopyOf(keys[i].view());
+    if (own.size() % sizeof(Key) != 0 || !IsInShardOrder(own.As<Key>(), shards_) ||
         floats * sizeof(float) > kMaxFrameBytes) {
       return Invalid("table ", Quoted(pull.parts[i]),
                      ": the keys are not one frame of this server's");
     }
     PS_RETURN_IF_ERROR(request.responder.CheckReplySize(reply_bytes += floats * sizeof(float)));
-    version.weights->Pull(table, keys[i].As<Key>(),
+    version.weights->Pull(table, own.As<Key>(),
                           pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue,
                           reply.arrays.emplace_back(Buffer::Allocate<float>(floats)).As<float>());
   }

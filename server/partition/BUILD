@@ -14,6 +14,7 @@ library(
         "//proto:server_folder",
         "//server/config",
         "//server/rows",
+        "//server/spill",
         "//server/wal",
         "//table",
         "//table/index",

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "communicator/transport/calls/responder.h"
+#include "server/partition/gathered_reply.h"
 #include "server/wal/write_ahead_log.h"
 
 namespace parashard {
@@ -31,14 +31,17 @@ class CachedReply : public std::enable_shared_from_this<CachedReply> {
   void Release() {
     const std::lock_guard lock(mutex_);
     is_released_ = true;
-    if (responder_) responder_->Reply(*result_);
+    if (responder_) std::exchange(responder_, std::nullopt)->Reply(*result_);
   }
 
   // Makes `responder` the recipient. Returns whether the reply was ready, and so has been sent.
-  bool Attach(const Responder& responder) {
+  bool Attach(const PartitionResponder& responder) {
     const std::lock_guard lock(mutex_);
-    responder_ = responder;
-    if (is_released_) responder.Reply(*result_);
+    if (is_released_) {
+      responder.Reply(*result_);
+    } else {
+      responder_ = responder;
+    }
     return is_released_;
   }
 
@@ -55,7 +58,7 @@ class CachedReply : public std::enable_shared_from_this<CachedReply> {
  private:
   WriteAheadLog& wal_;
   std::mutex mutex_;
-  std::optional<Responder> responder_;
+  std::optional<PartitionResponder> responder_;
   std::optional<absl::StatusOr<Message>> result_;
   bool is_released_ = false;
 };

@@ -10,18 +10,28 @@
 
 namespace parashard {
 
-absl::Status Checkpoints::CheckFolder(const proto::CheckFolderT& check) const {
-  PS_RETURN_IF_ERROR(CheckAllowed(check.folder, options_.allowed_folders));
+absl::Status CheckFolder(FileSystem& files, const ServerOptions& options,
+                         const proto::CheckFolderT& check) {
+  PS_RETURN_IF_ERROR(CheckAllowed(check.folder, options.allowed_folders));
   if (check.probe.find('/') != std::string::npos) return Invalid("a probe is a file's name");
   const std::string probe = absl::StrCat(check.folder, "/", check.probe);
-  if (const absl::Status seen = files_.Open(probe).status(); !seen.ok()) {
+  if (const absl::Status seen = files.Open(probe).status(); !seen.ok()) {
     return Refused("it does not share the folder ", check.folder, " with trainer 0 (",
                    seen.message(), "). Put checkpoints on a file system that all hosts mount.");
   }
   const std::string own = absl::StrCat(probe, "-", absl::Hex(UniqueId()));
-  const absl::Status written = files_.WriteFile(own, "probe");
-  files_.Remove(own).IgnoreError();
+  const absl::Status written = files.WriteFile(own, "probe");
+  files.Remove(own).IgnoreError();
   return written;
+}
+
+absl::StatusOr<CheckpointReader> OpenCheckpoint(FileSystem& files, const ServerOptions& options,
+                                                const std::string& version, uint64_t id) {
+  PS_RETURN_IF_ERROR(CheckAllowed(version, options.allowed_folders));
+  PS_ASSIGN_OR_RETURN(CheckpointReader checkpoint, CheckpointReader::Open(files, version));
+  if (checkpoint.manifest().id == id) return checkpoint;
+  return Refused("it finds another checkpoint in ", version,
+                 " than the client does. Put checkpoints on a file system that all hosts mount.");
 }
 
 absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
@@ -34,7 +44,7 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
     const auto paused = rows_.Pause();
     for (Table& table : tables_.all()) {
       const bool has_base = std::ranges::count(save.parent_tables, table.spec().name) > 0;
-      frozen.emplace_back(table, SnapshotKind::kSave, tables_.shards(),
+      frozen.emplace_back(table, SnapshotKind::kSave,
                           has_base ? tables_.GenerationOf(save.parent_id) : std::nullopt);
     }
     *header = tables_.Describe();
@@ -44,7 +54,7 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
   if (saves_.size() == kRemembered) saves_.pop_front();
   const auto reply = saves_.emplace_back(save.id, std::make_shared<CachedReply>(wal_)).second;
   writer.Start(
-      std::move(frozen), tables_.shards(), save.folder,
+      std::move(frozen), tables_.shards(), save.folder, /*prepare=*/nullptr,
       [header, reply, time = last_save_time_](absl::StatusOr<SnapshotWriter::Parts> parts) {
         if (!parts.ok()) return reply->SendWhenDurable(parts.status());
         header->parts = *std::move(parts);
@@ -54,7 +64,7 @@ absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {
   return absl::OkStatus();
 }
 
-void Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
+void Checkpoints::AwaitSave(uint64_t id, const PartitionResponder& responder) const {
   for (const auto& [known, reply] : saves_) {
     if (known != id) continue;
     reply->Attach(responder);
@@ -63,23 +73,6 @@ void Checkpoints::AwaitSave(uint64_t id, const Responder& responder) const {
   proto::TableReplyT restarted;
   restarted.was_restarted = true;
   responder.Reply(Message{Pack(restarted)});
-}
-
-absl::StatusOr<CheckpointReader> Checkpoints::Open(const std::string& version, uint64_t id) const {
-  PS_RETURN_IF_ERROR(CheckAllowed(version, options_.allowed_folders));
-  PS_ASSIGN_OR_RETURN(CheckpointReader checkpoint, CheckpointReader::Open(files_, version));
-  if (checkpoint.manifest().id == id) return checkpoint;
-  return Refused("it finds another checkpoint in ", version,
-                 " than the client does. Put checkpoints on a file system that all hosts mount.");
-}
-
-absl::Status Checkpoints::CheckLoad(const proto::CheckLoadT& check) const {
-  PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint, Open(check.version, check.id));
-  for (size_t table = 0; table < checkpoint.tables().size(); ++table) {
-    PS_RETURN_IF_ERROR(
-        checkpoint.Read(table, tables_.shards(), [](const Entry&) { return absl::OkStatus(); }));
-  }
-  return rows_.budget().CheckTableCount(checkpoint.tables().size());
 }
 
 absl::Status Checkpoints::Load(const CheckpointReader& checkpoint) {

@@ -1,28 +1,30 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "communicator/transport/calls/responder.h"
 #include "server/rows/row_work.h"
 #include "server/rows/table_set.h"
 
-// Each of these validates a whole request for rows against the tables, and changes nothing.
 namespace parashard {
 
-absl::StatusOr<std::vector<RowPart>> CheckPull(const TableSet& tables, const proto::PullT& pull,
-                                               const Request& request);
+// One part of a request, for all the partitions that share it. Its rows name no table.
+struct CheckedPart {
+  std::string name;
+  size_t width;  // The floats for each key.
+  RowPart rows;
+};
 
-absl::StatusOr<PushWork> CheckPush(const TableSet& tables, const proto::PushT& push,
-                                   const Frames& arrays);
+// The floats that an operation moves for each key of such a table.
+size_t RowWidth(const proto::TableOperationUnion& operation, const TableSpec& spec);
 
-absl::StatusOr<std::vector<RowPart>> CheckInsert(const TableSet& tables,
-                                                 const proto::InsertT& insert,
-                                                 const Frames& arrays);
-
-absl::StatusOr<RowPart> CheckFetch(const TableSet& tables, const proto::FetchT& fetch,
-                                   const Request& request);
-
-absl::StatusOr<RowPart> CheckWriteBack(const TableSet& tables, const proto::WriteBackT& write,
-                                       const Frames& arrays);
+// Validates a whole request against the tables of any one partition, and changes nothing. All its
+// keys must lie in `shards`. For a read, which needs its `responder`, this also allocates the
+// reply.
+absl::StatusOr<std::vector<CheckedPart>> CheckRows(const TableSet& tables, ShardRange shards,
+                                                   const proto::TableOperationUnion& operation,
+                                                   const Frames& arrays,
+                                                   const Responder* responder);
 
 }  // namespace parashard

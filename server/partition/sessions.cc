@@ -18,21 +18,27 @@ std::shared_ptr<CachedReply> NewSuccess(WriteAheadLog& wal) {
 
 }  // namespace
 
+absl::Status UnknownSession() {
+  return Refused(
+      "the server does not know this client's session: another client has since replaced the "
+      "tables by loading a checkpoint, or the server was restarted without its state, or has "
+      "forgotten an idle client. Connect again.");
+}
+
 std::shared_ptr<CachedReply>* DuplicateWindow::Recent(uint64_t sequence) {
   if (sequence >= next_ || next_ - sequence > recent_.size()) return nullptr;
   return &recent_[recent_.size() - (next_ - sequence)];
 }
 
-absl::StatusOr<std::shared_ptr<CachedReply>> DuplicateWindow::Receive(proto::TableRequestT request,
-                                                                      Frames arrays) {
-  const uint64_t sequence = request.sequence;
+absl::StatusOr<std::shared_ptr<CachedReply>> DuplicateWindow::Receive(
+    std::shared_ptr<SharedRequest> request, uint64_t sequence) {
   if (const std::shared_ptr<CachedReply>* reply = Recent(sequence)) return *reply;
   if (sequence < next_ || sequence - next_ >= kDuplicateWindowSize) {
     return Refused("change ", sequence, " is outside the window around ", next_);
   }
   Change& change = out_of_order_[sequence];
   if (change.reply == nullptr) {
-    change = {std::move(request), std::move(arrays), std::make_shared<CachedReply>(*wal_)};
+    change = {std::move(request), sequence, std::make_shared<CachedReply>(*wal_)};
   }
   return change.reply;
 }
@@ -46,13 +52,13 @@ std::optional<Change> DuplicateWindow::TakeNext() {
   return std::move(entry.mapped());
 }
 
-void DuplicateWindow::HoldRead(uint64_t sequence, Request read) {
-  const std::pair key(sequence, read.responder.call());
+void DuplicateWindow::HoldRead(PartitionRequest read) {
+  const std::pair key(read.sequence, read.responder.call());
   held_reads_.insert_or_assign(key, std::move(read));
 }
 
-std::vector<Request> DuplicateWindow::TakeDueReads() {
-  std::vector<Request> due;
+std::vector<PartitionRequest> DuplicateWindow::TakeDueReads() {
+  std::vector<PartitionRequest> due;
   while (!held_reads_.empty() && held_reads_.begin()->first.first < next_)
     due.push_back(std::move(held_reads_.extract(held_reads_.begin()).mapped()));
   return due;
@@ -113,10 +119,7 @@ uint64_t Sessions::IdOf(uint64_t client) const {
 absl::StatusOr<DuplicateWindow*> Sessions::Find(uint64_t client, uint64_t id) {
   const auto found = sessions_.find(client);
   if (found == sessions_.end() || found->second.id != id) {
-    return Refused(
-        "the server does not know this client's session: another client has since replaced the "
-        "tables by loading a checkpoint, or the server was restarted without its state, or has "
-        "forgotten an idle client. Connect again.");
+    return UnknownSession();
   }
   found->second.last_use = ++uses_;
   used_.insert(client);
@@ -144,13 +147,20 @@ uint64_t Sessions::LeastRecentlyUsed() const {
 
 std::vector<std::unique_ptr<proto::StoredSessionT>> Sessions::Encode() const {
   std::vector<std::unique_ptr<proto::StoredSessionT>> all;
+  all.reserve(sessions_.size());
   for (const auto& [client, session] : sessions_) {
-    proto::StoredSessionT& stored = *all.emplace_back(std::make_unique<proto::StoredSessionT>());
-    stored.client = client;
-    stored.id = session.id;
-    session.changes.Encode(stored);
+    all.push_back(std::make_unique<proto::StoredSessionT>(EncodeOne(client)));
   }
   return all;
+}
+
+proto::StoredSessionT Sessions::EncodeOne(uint64_t client) const {
+  const Session& session = sessions_.at(client);
+  proto::StoredSessionT stored;
+  stored.client = client;
+  stored.id = session.id;
+  session.changes.Encode(stored);
+  return stored;
 }
 
 void Sessions::Restore(const proto::StoredSessionT& stored) {

@@ -12,13 +12,17 @@
 
 #include "proto/server_folder_generated.h"
 #include "server/partition/cached_reply.h"
+#include "server/partition/shared_request.h"
 
 namespace parashard {
 
-// A request that changes the server's state, such as a push.
+// The error for a request whose session does not exist.
+absl::Status UnknownSession();
+
+// A request that changes a partition's state, such as a push.
 struct Change {
-  proto::TableRequestT request;
-  Frames arrays;
+  std::shared_ptr<SharedRequest> request;
+  uint64_t sequence;
   std::shared_ptr<CachedReply> reply;
 };
 
@@ -29,16 +33,17 @@ class DuplicateWindow {
   explicit DuplicateWindow(WriteAheadLog& wal) : wal_(&wal) {}
 
   // Stores the change, unless it is a duplicate. Returns its cached reply either way.
-  absl::StatusOr<std::shared_ptr<CachedReply>> Receive(proto::TableRequestT request, Frames arrays);
+  absl::StatusOr<std::shared_ptr<CachedReply>> Receive(std::shared_ptr<SharedRequest> request,
+                                                       uint64_t sequence);
 
   // The next change in sequence, if it has arrived. The caller must give its reply a result.
   std::optional<Change> TakeNext();
 
-  // Keeps a read that has overtaken the change `sequence`, until that is taken. A read that is sent
-  // again replaces its earlier copy.
-  void HoldRead(uint64_t sequence, Request read);
+  // Keeps a read that has overtaken the change that it must follow, until that is taken. A read
+  // that is sent again replaces its earlier copy.
+  void HoldRead(PartitionRequest read);
   // Removes and returns the reads whose changes have been taken.
-  std::vector<Request> TakeDueReads();
+  std::vector<PartitionRequest> TakeDueReads();
 
   // Replaces the reply of a taken change with one that has no result. Returns null if the change
   // has left the window.
@@ -61,11 +66,11 @@ class DuplicateWindow {
   WriteAheadLog* wal_;
   uint64_t next_ = 1;
   std::map<uint64_t, Change> out_of_order_;
-  std::map<std::pair<uint64_t, uint64_t>, Request> held_reads_;  // By change, and then by call.
+  std::map<std::pair<uint64_t, uint64_t>, PartitionRequest> held_reads_;  // By change and call.
   std::deque<std::shared_ptr<CachedReply>> recent_;  // Of the changes just before `next_`.
 };
 
-// The sessions of a server's clients, each with its duplicate window. Not thread-safe.
+// The sessions of a partition's clients, each with its duplicate window. Not thread-safe.
 class Sessions {
  public:
   explicit Sessions(WriteAheadLog& wal) : wal_(wal) {}
@@ -90,6 +95,8 @@ class Sessions {
   uint64_t LeastRecentlyUsed() const;
 
   std::vector<std::unique_ptr<proto::StoredSessionT>> Encode() const;
+  // The client must have a session.
+  proto::StoredSessionT EncodeOne(uint64_t client) const;
   void Restore(const proto::StoredSessionT& stored);
 
  private:

@@ -1,42 +1,43 @@
 #include "server/partition/state_machine.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "common/flat.h"
-#include "common/random.h"
 #include "common/text.h"
-#include "server/partition/row_checks.h"
+#include "communicator/client/operations.h"
 #include "server/partition/stored_status.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
+namespace {
 
-StateMachine::StateMachine(const ServerOptions& options, FileSystem& files, SpillOpener& spill,
-                           Cancellation& failure)
-    : options_(options),
-      failure_(failure),
-      wal_(options.storage.effective_durability() == Durability::kFsync ? options.new_executor()
-                                                                        : nullptr,
-           failure),
+// Whether a change must not see a table half shrunk, or would change how the rest is shrunk.
+bool WaitsForShrink(const proto::TableOperationUnion& operation) {
+  using enum proto::TableOperation;
+  return std::ranges::count(std::array{Shrink, SetDate, BeginSave, Lease, ResetTable},
+                            operation.type) > 0;
+}
+
+}  // namespace
+
+StateMachine::StateMachine(const PartitionContext& context, PartitionShards shards)
+    : options_(context.options),
+      failure_(context.failure),
+      wal_(options_.storage.effective_durability() == Durability::kFsync ? options_.new_executor()
+                                                                         : nullptr,
+           failure_),
+      tables_(shards, PageSizeFor(options_, shards)),
       groups_([this](std::vector<PendingPush> step) { SubmitStep(std::move(step)); }),
-      rows_(options, files, tables_, spill, failure),
-      checkpoints_(files, options, tables_, rows_, wal_) {}
+      rows_(context, tables_),
+      checkpoints_(options_, tables_, rows_, wal_) {}
 
-absl::StatusOr<uint64_t> StateMachine::OpenSession(uint64_t client,
-                                                   const proto::OpenSessionT& placement) {
-  if (!tables_.HasPlacement(placement)) {
-    PS_RETURN_IF_ERROR(tables_.CheckPlacement(placement));
-  } else if (const uint64_t id = sessions_.IdOf(client); id != 0) {
-    return id;
-  }
-  if (sessions_.size() >= options_.max_sessions) CloseSession(sessions_.LeastRecentlyUsed());
+void StateMachine::OpenSession(uint64_t client, uint64_t session) {
   proto::SessionOpenedT opened;
   opened.client = client;
-  opened.session = UniqueId();
-  opened.placement = std::make_unique<proto::OpenSessionT>(placement);
+  opened.session = session;
   ApplyAndLogRecord(std::move(opened));
-  return sessions_.IdOf(client);
 }
 
 void StateMachine::CloseSession(uint64_t client) {
@@ -63,6 +64,12 @@ void StateMachine::DropSilent(const std::function<bool(uint64_t client)>& is_dea
   if (!abandoned.empty()) ApplyAndLogRecord(proto::GroupsForgottenT{.groups = abandoned});
 }
 
+void StateMachine::ShrinkNextShard() { ApplyAndLogRecord(proto::ShardShrunkT()); }
+
+void StateMachine::FinishShrink() {
+  while (shrink_ && failure_.status().ok()) ShrinkNextShard();
+}
+
 template <typename Content>
 void StateMachine::ApplyAndLogRecord(Content content) {
   proto::LogRecordHeaderT header;
@@ -73,13 +80,9 @@ void StateMachine::ApplyAndLogRecord(Content content) {
 }
 
 absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content) {
-  if (const auto* opened = content.AsSessionOpened();
-      opened != nullptr && opened->placement != nullptr) {
-    if (!tables_.HasPlacement(*opened->placement)) {
-      PS_RETURN_IF_ERROR(tables_.CheckPlacement(*opened->placement));
-      rows_.Quiesce();
-      tables_.SetPlacement(*opened->placement);
-      // They would route keys by the old placement.
+  if (const auto* opened = content.AsSessionOpened()) {
+    if (opened->placement != nullptr && placement_ != *opened->placement) {
+      placement_ = *opened->placement;
       groups_.FailAll(Refused("another client lists the server at a different index"));
       sessions_.CloseAllBut(opened->client);
     }
@@ -95,6 +98,9 @@ absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content)
     leases_.GiveUp(given_up->pass_id);
   } else if (const auto* forgotten = content.AsGroupsForgotten()) {
     for (const uint64_t group : forgotten->groups) groups_.Forget(group);
+  } else if (content.AsShardShrunk() != nullptr && shrink_) {
+    PS_RETURN_IF_ERROR(shrink_->ShrinkNextShard(rows_));
+    if (shrink_->is_done()) shrink_.reset();
   } else {
     return Invalid("it is of an unknown kind");
   }
@@ -103,29 +109,21 @@ absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content)
   return absl::OkStatus();
 }
 
-// The worker threads apply a change while its record is written.
-void StateMachine::ApplyAndLog(uint64_t client, Change change) {
+void StateMachine::ApplyAndLog(const Change& change) {
+  const SharedRequest& request = *change.request;
+  if (WaitsForShrink(request.operation())) FinishShrink();
   wal_.ReservePosition();
-  const absl::Status status = Apply(client, change);
-  LogChange(client, std::move(change), status);
-}
-
-void StateMachine::RefuseAndLog(uint64_t client, Change change, const absl::Status& refusal) {
-  wal_.ReservePosition();
-  LogChange(client, std::move(change), refusal);
-}
-
-void StateMachine::LogChange(uint64_t client, Change change, const absl::Status& refusal) {
-  if (!refusal.ok()) change.reply->SendWhenDurable(refusal);
+  const absl::StatusOr<std::vector<RowPart>> rows = Apply(change);
+  if (!rows.ok()) change.reply->SendWhenDurable(rows.status());
   if (!wal_.is_open()) return;
   proto::ClientChangeT logged;
-  logged.client = client;
-  logged.request = std::make_unique<proto::TableRequestT>(std::move(change.request));
-  logged.refusal = EncodeStatus(refusal);
+  logged.client = request.client();
+  logged.request = request.StoredHeader(change.sequence);
+  logged.refusal = EncodeStatus(rows.status());
   proto::LogRecordHeaderT header;
   header.content.Set(std::move(logged));
-  LogRecord record = {Pack(header)};
-  if (refusal.ok()) record.insert(record.end(), change.arrays.begin(), change.arrays.end());
+  LogRecord record = rows.ok() ? request.StoredArrays(*rows) : Frames();
+  record.insert(record.begin(), Pack(header));
   wal_.Append(record);
 }
 
@@ -144,43 +142,65 @@ absl::Status StateMachine::Replay(LogRecord record) {
 absl::Status StateMachine::ReplayChange(proto::ClientChangeT& logged, Frames arrays) {
   PS_ASSIGN_OR_RETURN(DuplicateWindow * changes,
                       sessions_.Find(logged.client, logged.request->session));
-  PS_RETURN_IF_ERROR(changes->Receive(std::move(*logged.request), std::move(arrays)).status());
+  const uint64_t sequence = logged.request->sequence;
+  const auto request =
+      std::make_shared<SharedRequest>(logged.client, std::move(*logged.request), std::move(arrays));
+  PS_RETURN_IF_ERROR(changes->Receive(request, sequence).status());
   const std::optional<Change> change = changes->TakeNext();
   if (!change) return Invalid("it is not its client's next change");
-  if (logged.refusal == nullptr) return Apply(logged.client, *change);
+  if (logged.refusal == nullptr) return Apply(*change).status();
   change->reply->SendWhenDurable(DecodeStatus(logged.refusal));
   return absl::OkStatus();
 }
 
+proto::SnapshotT StateMachine::Encode() const {
+  proto::SnapshotT snapshot;
+  snapshot.tables = tables_.Encode();
+  snapshot.sessions = sessions_.Encode();
+  snapshot.groups = groups_.Encode();
+  leases_.Encode(snapshot);
+  if (shrink_) snapshot.shrink = shrink_->Encode();
+  return snapshot;
+}
+
 absl::Status StateMachine::RestoreClients(const proto::SnapshotT& snapshot) {
+  if (snapshot.tables->placement != nullptr) placement_ = *snapshot.tables->placement;
   leases_.Restore(snapshot);
   for (const auto& session : snapshot.sessions) sessions_.Restore(*session);
   for (const auto& group : snapshot.groups) {
     groups_.Restore(*group);
     for (const auto& trainer : group->trainers) {
       if (trainer->held.empty()) continue;
-      Change change;
+      Frames frames;
       for (const auto& frame : trainer->held)
-        change.arrays.push_back(Buffer::CopyOf<uint8_t>(frame->bytes));
-      PS_ASSIGN_OR_RETURN(change.request,
-                          Unpack<proto::TableRequestT>(change.arrays[0], "a held push"));
-      change.arrays.erase(change.arrays.begin());
-      PS_ASSIGN_OR_RETURN(DuplicateWindow * changes,
-                          sessions_.Find(trainer->client, change.request.session));
-      change.reply = changes->ResetReply(change.request.sequence);
-      if (change.reply == nullptr) return Invalid("a held push is outside its session's window");
-      PS_RETURN_IF_ERROR(Apply(trainer->client, change));
+        frames.push_back(Buffer::CopyOf<uint8_t>(frame->bytes));
+      PS_ASSIGN_OR_RETURN(auto request, Unpack<proto::TableRequestT>(frames[0], "a held push"));
+      if (request.operation.AsPush() == nullptr) return Invalid("a held push is malformed");
+      frames.erase(frames.begin());
+      const Change change = RestoreChange(trainer->client, std::move(request), std::move(frames));
+      PS_RETURN_IF_ERROR(Apply(change).status());
     }
+  }
+  if (const auto& stored = snapshot.shrink; stored != nullptr && stored->request != nullptr) {
+    Change change = RestoreChange(stored->client, *stored->request, {});
+    PS_ASSIGN_OR_RETURN(shrink_, SlicedShrink::Restore(tables_, std::move(change), *stored));
   }
   return absl::OkStatus();
 }
 
-void StateMachine::Clear(uint64_t client) {
-  rows_.Quiesce();
-  groups_.FailAll(Refused("a client has replaced the tables by loading a checkpoint"));
-  sessions_.CloseAllBut(client);
-  leases_ = {};
-  tables_.Clear();
+Change StateMachine::RestoreChange(uint64_t client, proto::TableRequestT request, Frames arrays) {
+  const uint64_t sequence = request.sequence;
+  const absl::StatusOr<DuplicateWindow*> changes = sessions_.Find(client, request.session);
+  std::shared_ptr<CachedReply> reply = changes.ok() ? (*changes)->ResetReply(sequence) : nullptr;
+  // A shrink goes on even if its client has gone.
+  if (reply == nullptr) reply = std::make_shared<CachedReply>(wal_);
+  return Change{std::make_shared<SharedRequest>(client, std::move(request), std::move(arrays)),
+                sequence, reply};
+}
+
+void StateMachine::AbandonRequests(const absl::Status& reason) {
+  groups_.FailAll(reason);
+  if (shrink_) std::exchange(shrink_, std::nullopt)->Abandon(reason);
 }
 
 absl::Status StateMachine::CheckUsable() const {
@@ -192,7 +212,7 @@ absl::Status StateMachine::CheckUsable() const {
 void StateMachine::CountTraffic(std::span<const RowPart> parts, uint64_t Traffic::* counter) {
   if (is_replaying_) return;
   for (const RowPart& part : parts) {
-    tables_.TrafficOf(*part.table).*counter += part.keys.As<Key>().size();
+    tables_.traffic[part.table->spec().name].*counter += part.keys.As<Key>().size();
   }
 }
 
@@ -209,83 +229,86 @@ void StateMachine::NoteChanges(std::span<const RowPart> parts) {
   }
 }
 
-absl::Status StateMachine::Apply(uint64_t client, const Change& change) {
-  const proto::TableOperationUnion& operation = change.request.operation;
-  // A script declares its tables before it can load them.
+absl::StatusOr<std::vector<RowPart>> StateMachine::Apply(const Change& change) {
+  SharedRequest& request = *change.request;
+  const proto::TableOperationUnion& operation = request.operation();
+  PS_RETURN_IF_ERROR(request.refusal);
+  // A script declares its tables before it can load them. Format 1 also logged the check of a load.
   const bool leads_to_load =
       operation.AsCheckLoad() != nullptr ||
       (operation.AsCreateTable() != nullptr && tables_.last_load.failure.empty());
   if (!leads_to_load) PS_RETURN_IF_ERROR(CheckUsable());
-  if (operation.AsPush() != nullptr) return Push(client, change);
-  if (operation.AsWriteBack() != nullptr) return WriteBack(change);
-  if (const auto* begin = operation.AsBeginSteps())
-    return groups_.Begin(client, *begin, *change.reply);
-  if (const auto* insert = operation.AsInsert()) {
-    PS_ASSIGN_OR_RETURN(auto parts, CheckInsert(tables_, *insert, change.arrays));
-    PS_RETURN_IF_ERROR(CheckNotLeased(parts));
-    NoteChanges(parts);
-    return rows_.Insert(std::move(parts),
-                        insert->overwrites ? OnConflict::kOverwrite : OnConflict::kKeep,
-                        [reply = change.reply] { reply->SendWhenDurable(Message{}); });
-  }
-  if (const auto* deletion = operation.AsDeleteRows()) {
-    PS_RETURN_IF_ERROR(DeleteRows(*deletion, change.arrays));
+  std::vector<RowPart> parts;
+  if (IsChange(operation) && FramesPerPart(operation) > 0) {
+    PS_ASSIGN_OR_RETURN(parts, request.RowsOf(tables_));
+    PS_RETURN_IF_ERROR(ApplyRows(change, parts));
+  } else if (const auto* begin = operation.AsBeginSteps()) {
+    PS_RETURN_IF_ERROR(groups_.Begin(request.client(), *begin, *change.reply));
+  } else if (operation.AsShrink() != nullptr) {
+    PS_RETURN_IF_ERROR(BeginShrink(change));
+  } else {
+    PS_RETURN_IF_ERROR(ApplyAtOnce(request));
     change.reply->SendWhenDurable(Message{});
-    return absl::OkStatus();
   }
-  PS_ASSIGN_OR_RETURN(Message result, ApplyAtOnce(client, operation));
-  change.reply->SendWhenDurable(std::move(result));
-  return absl::OkStatus();
+  return parts;
 }
 
-absl::Status StateMachine::Push(uint64_t client, const Change& change) {
-  const proto::PushT& push = *change.request.operation.AsPush();
-  PS_ASSIGN_OR_RETURN(PushWork work, CheckPush(tables_, push, change.arrays));
-  PS_RETURN_IF_ERROR(CheckNotLeased(work.parts));
-  PendingPush pending{std::move(work), change.reply};
-  if (push.group == 0) {
+absl::Status StateMachine::ApplyRows(const Change& change, const std::vector<RowPart>& parts) {
+  const proto::TableOperationUnion& operation = change.request->operation();
+  if (const auto* push = operation.AsPush()) {
+    PS_RETURN_IF_ERROR(CheckNotLeased(parts));
+    PendingPush pending{{parts, push->samples, push->rounding_seed}, change};
+    if (push->group != 0) {
+      return groups_.AddPush(change.request->client(), push->group, push->steps,
+                             std::move(pending));
+    }
     SubmitStep({std::move(pending)});
     return absl::OkStatus();
   }
-  pending.request = change.arrays;
-  pending.request.insert(pending.request.begin(), Pack(change.request));
-  return groups_.AddPush(client, push.group, push.steps, std::move(pending));
-}
-
-absl::Status StateMachine::WriteBack(const Change& change) {
-  const proto::WriteBackT& write = *change.request.operation.AsWriteBack();
-  PS_RETURN_IF_ERROR(write.pass_id == 0 ? leases_.CheckNotLeased(write.name)
-                                        : leases_.CheckMayWriteBack(write.pass_id, write.name));
-  PS_ASSIGN_OR_RETURN(const RowPart part, CheckWriteBack(tables_, write, change.arrays));
-  if (write.pass_id == 0) leases_.NoteChange(write.name);
-  PS_RETURN_IF_ERROR(
-      rows_.WriteBack(part, [reply = change.reply] { reply->SendWhenDurable(Message{}); }));
-  if (write.pass_id != 0) CountTraffic({&part, 1}, &Traffic::written_back_rows);
+  if (const auto* insert = operation.AsInsert()) {
+    PS_RETURN_IF_ERROR(CheckNotLeased(parts));
+    NoteChanges(parts);
+    PS_RETURN_IF_ERROR(
+        rows_.Insert(parts, insert->overwrites ? OnConflict::kOverwrite : OnConflict::kKeep));
+  } else {
+    PS_RETURN_IF_ERROR(WriteBack(*operation.AsWriteBack(), parts[0]));
+  }
+  change.reply->SendWhenDurable(Message{});
   return absl::OkStatus();
 }
 
+absl::Status StateMachine::WriteBack(const proto::WriteBackT& write, const RowPart& part) {
+  if (write.pass_id == 0) {
+    PS_RETURN_IF_ERROR(leases_.CheckNotLeased(write.name));
+    leases_.NoteChange(write.name);
+  } else {
+    PS_RETURN_IF_ERROR(leases_.CheckMayWriteBack(write.pass_id, write.name));
+    CountTraffic({&part, 1}, &Traffic::written_back_rows);
+  }
+  return rows_.WriteBack(part);
+}
+
+// No later request can overtake the step, so it is acknowledged before its rows change.
 void StateMachine::SubmitStep(std::vector<PendingPush> step) {
   std::vector<PushWork> pushes;
-  std::vector<std::shared_ptr<CachedReply>> replies;
   for (PendingPush& pending : step) {
     CountTraffic(pending.work.parts, &Traffic::pushed_rows);
     NoteChanges(pending.work.parts);
     pushes.push_back(std::move(pending.work));
-    replies.push_back(pending.reply);
   }
-  const auto acknowledge = [replies = std::move(replies)] {
-    for (const auto& reply : replies) reply->SendWhenDurable(Message{});
-  };
-  failure_.Check(rows_.Push(std::move(pushes), acknowledge));
+  rows_.Push(std::move(pushes));
+  for (const PendingPush& pending : step) pending.change.reply->SendWhenDurable(Message{});
 }
 
-absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
-                                                  const proto::TableOperationUnion& operation) {
-  if (const auto* shrink = operation.AsShrink()) return Shrink(*shrink);
+absl::Status StateMachine::ApplyAtOnce(const SharedRequest& request) {
+  const proto::TableOperationUnion& operation = request.operation();
+  const uint64_t client = request.client();
   if (const auto* create = operation.AsCreateTable()) {
     PS_RETURN_IF_ERROR(CreateTable(*create));
   } else if (const auto* tune = operation.AsTuneTable()) {
     PS_RETURN_IF_ERROR(TuneTable(*tune));
+  } else if (const auto* deletion = operation.AsDeleteRows()) {
+    PS_RETURN_IF_ERROR(DeleteRows(*deletion, request.arrays()));
   } else if (const auto* reset = operation.AsResetTable()) {
     PS_RETURN_IF_ERROR(ResetTable(*reset));
   } else if (const auto* seed = operation.AsSetSeed()) {
@@ -309,12 +332,14 @@ absl::StatusOr<Message> StateMachine::ApplyAtOnce(uint64_t client,
   } else if (save != nullptr) {
     PS_RETURN_IF_ERROR(leases_.CheckMaySave());
     PS_RETURN_IF_ERROR(checkpoints_.BeginSave(*save));
-  } else if (const auto* check = operation.AsCheckLoad()) {
-    if (!is_replaying_) PS_RETURN_IF_ERROR(checkpoints_.CheckLoad(*check));
-  } else {
+  } else if (operation.AsLoad() != nullptr) {
+    // The server replaces its partitions for a load. One that gets here has failed, and a crash has
+    // kept the refusal from this partition.
+    return absl::UnavailableError("a load was interrupted. Load the checkpoint again.");
+  } else if (operation.AsCheckLoad() == nullptr) {
     return absl::UnimplementedError("this server does not know the request");
   }
-  return Message{};
+  return absl::OkStatus();
 }
 
 absl::Status StateMachine::CreateTable(const proto::CreateTableT& create) {
@@ -328,7 +353,7 @@ absl::Status StateMachine::CreateTable(const proto::CreateTableT& create) {
         "cannot create table ", Quoted(spec.name), ": a server holds at most ",
         Counted(options_.max_tables, "table"), ". Let features of one dim share a table."));
   }
-  if (!is_replaying_) PS_RETURN_IF_ERROR(rows_.budget().CheckTableCount(tables_.size() + 1));
+  if (!is_replaying_) PS_RETURN_IF_ERROR(CheckTableCount(options_, tables_.size() + 1));
   if (!create.only_checks) tables_.Add(spec);
   return absl::OkStatus();
 }
@@ -358,10 +383,14 @@ absl::Status StateMachine::DeleteRows(const proto::DeleteRowsT& deletion, const 
   PS_ASSIGN_OR_RETURN(Table * table, FindExclusive(deletion.name));
   std::vector<Key> keys(arrays[0].As<Key>().begin(), arrays[0].As<Key>().end());
   std::ranges::sort(keys);
-  const absl::Status status =
-      table->DeleteIf([&](Key key) { return std::ranges::binary_search(keys, key); });
-  failure_.Check(status);
-  return status;
+  std::set<uint32_t> shards;
+  for (const Key key : keys) shards.insert(ShardOf(key));
+  const auto is_listed = [&](Key key) { return std::ranges::binary_search(keys, key); };
+  for (const uint32_t shard : shards) {
+    if (!tables_.shards().contains(shard)) continue;
+    PS_RETURN_IF_ERROR(rows_.Sweep([&] { return table->DeleteIf(is_listed, {shard, shard + 1}); }));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status StateMachine::ResetTable(const proto::ResetTableT& reset) {
@@ -379,22 +408,13 @@ absl::Status StateMachine::SetSeed(const proto::SetSeedT& seed) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Message> StateMachine::Shrink(const proto::ShrinkT& shrink) {
-  const ShrinkRule rule{shrink.decay, shrink.miss_weight, shrink.click_weight, shrink.min_score,
-                        shrink.max_unseen_days};
-  PS_RETURN_IF_ERROR(rule.Validate());
-  PS_ASSIGN_OR_RETURN(Table * table, tables_.Find(shrink.name));
-  if (table->spec().is_dense()) {
-    return Invalid("table ", Quoted(shrink.name), " is dense, and cannot shrink");
-  }
-  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(shrink.name));
-  leases_.NoteChange(shrink.name);
-  rows_.Quiesce();
-  const absl::StatusOr<uint64_t> deleted = table->Shrink(rule);
-  if (!failure_.Check(deleted.status())) return deleted.status();
-  proto::TableReplyT reply;
-  reply.deleted_rows = *deleted;
-  return Message{Pack(reply)};
+absl::Status StateMachine::BeginShrink(const Change& change) {
+  const std::string& name = change.request->operation().AsShrink()->name;
+  PS_ASSIGN_OR_RETURN(SlicedShrink shrink, SlicedShrink::Begin(tables_, change));
+  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(name));
+  leases_.NoteChange(name);
+  shrink_ = std::move(shrink);
+  return absl::OkStatus();
 }
 
 absl::Status StateMachine::Lease(uint64_t client, const proto::LeaseT& lease) {

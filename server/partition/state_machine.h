@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "server/partition/checkpoints.h"
 #include "server/partition/leases.h"
 #include "server/partition/sessions.h"
+#include "server/partition/shrink.h"
 #include "server/partition/step_groups.h"
 #include "server/rows/row_processor.h"
 #include "server/rows/table_set.h"
@@ -16,21 +18,20 @@
 
 namespace parashard {
 
-// A deterministic state machine with all of a server's state: tables, sessions, step groups and
+// A deterministic state machine with all of a partition's state: tables, sessions, step groups and
 // leases. Every transition is also appended to the write-ahead log, and recovery replays the log
 // records through the same code.
 //
-// A change is applied while its record is written, so a server that cannot write its log is ahead
+// A change takes effect before its record is written, so a server that cannot write a log is ahead
 // of it, and must stop. TableService describes a request's whole path.
 //
-// Not thread-safe: call from the dispatcher thread.
+// Not thread-safe: call from the partition's thread.
 class StateMachine {
  public:
-  StateMachine(const ServerOptions& options, FileSystem& files, SpillOpener& spill,
-               Cancellation& failure);
+  StateMachine(const PartitionContext& context, PartitionShards shards);
 
-  // Gives the id of the client's session.
-  absl::StatusOr<uint64_t> OpenSession(uint64_t client, const proto::OpenSessionT& placement);
+  // Replaces any session that the client has.
+  void OpenSession(uint64_t client, uint64_t session);
   void CloseSession(uint64_t client);
   void GiveUpLease(uint64_t pass_id);
 
@@ -39,18 +40,25 @@ class StateMachine {
   // Fails the groups and ends the leases of dead clients. `reason` says how they were lost.
   void DropSilent(const std::function<bool(uint64_t client)>& is_dead, const std::string& reason);
 
-  // These apply or refuse a client's next change, log it, and give its reply a result, now or
-  // later.
-  void ApplyAndLog(uint64_t client, Change change);
-  void RefuseAndLog(uint64_t client, Change change, const absl::Status& refusal);
+  // Applies or refuses a client's next change, logs it, and gives its reply a result, now or later.
+  void ApplyAndLog(const Change& change);
 
-  // Drops the tables, the groups, the leases, and all sessions but that of `client`. This is not
-  // logged, so a snapshot must follow before the next log record.
-  void Clear(uint64_t client);
+  // A shrink goes on by these calls, each of which is a log record.
+  bool is_shrinking() const { return shrink_.has_value(); }
+  void ShrinkNextShard();
+  void FinishShrink();
 
+  // Fails the requests that wait for steps or for a shrink, as the partition is about to be
+  // replaced. This is not logged.
+  void AbandonRequests(const absl::Status& reason);
+
+  // All state except the tables' entries.
+  proto::SnapshotT Encode() const;
   // For recovery, while the log has no file. The tables must have been restored.
   absl::Status RestoreClients(const proto::SnapshotT& snapshot);
   absl::Status Replay(LogRecord record);
+  // Format 1 records the server's place among the servers here, and not in the folder's metadata.
+  const std::optional<proto::OpenSessionT>& format_1_placement() const { return placement_; }
 
   // Fails if the last load failed, or a write-back was interrupted.
   absl::Status CheckUsable() const;
@@ -72,27 +80,30 @@ class StateMachine {
   void ApplyAndLogRecord(Content content);
   absl::Status ApplyRecord(const proto::RecordContentUnion& content);
 
-  void LogChange(uint64_t client, Change change, const absl::Status& refusal);
   absl::Status ReplayChange(proto::ClientChangeT& logged, Frames arrays);
+  // For a change that was taken but not finished when a snapshot began.
+  Change RestoreChange(uint64_t client, proto::TableRequestT request, Frames arrays);
 
-  // Gives the change's reply a result, now or later. An error means that nothing has changed.
-  absl::Status Apply(uint64_t client, const Change& change);
-  absl::Status Push(uint64_t client, const Change& change);
-  absl::Status WriteBack(const Change& change);
+  // Gives the change's reply a result, now or later, and returns the rows that it brought. An error
+  // means that nothing has changed.
+  absl::StatusOr<std::vector<RowPart>> Apply(const Change& change);
+  absl::Status ApplyRows(const Change& change, const std::vector<RowPart>& parts);
+  absl::Status WriteBack(const proto::WriteBackT& write, const RowPart& part);
   absl::Status CheckNotLeased(std::span<const RowPart> parts) const;
   // Tells the leases which tables `parts` are about to change.
   void NoteChanges(std::span<const RowPart> parts);
   void SubmitStep(std::vector<PendingPush> step);
-  // For the changes that are done once this returns.
-  absl::StatusOr<Message> ApplyAtOnce(uint64_t client, const proto::TableOperationUnion& operation);
+  // For the changes that bring no rows, and are done once this returns.
+  absl::Status ApplyAtOnce(const SharedRequest& request);
   absl::Status CreateTable(const proto::CreateTableT& create);
   absl::Status TuneTable(const proto::TuneTableT& tune);
   absl::Status DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays);
   absl::Status ResetTable(const proto::ResetTableT& reset);
   absl::Status SetSeed(const proto::SetSeedT& seed);
-  // Finds a sparse table that no pass has leased, and waits until no other work on rows runs.
+  // Finds a sparse table that no pass has leased, and waits until no snapshot of it is being
+  // written.
   absl::StatusOr<Table*> FindExclusive(const std::string& name);
-  absl::StatusOr<Message> Shrink(const proto::ShrinkT& shrink);
+  absl::Status BeginShrink(const Change& change);
   absl::Status Lease(uint64_t client, const proto::LeaseT& lease);
 
   const ServerOptions& options_;
@@ -103,6 +114,8 @@ class StateMachine {
   Sessions sessions_{wal_};
   StepGroups groups_;
   Leases leases_;
+  std::optional<SlicedShrink> shrink_;
+  std::optional<proto::OpenSessionT> placement_;
   RowProcessor rows_;
   Checkpoints checkpoints_;
 };

@@ -4,6 +4,7 @@
 #include <limits>
 #include <ranges>
 
+#include "common/flat.h"
 #include "communicator/cluster/role.h"
 #include "server/partition/stored_status.h"
 
@@ -115,7 +116,7 @@ void StepGroups::Advance(Group& group) {
 }
 
 void StepGroups::AwaitSteps(uint64_t client, uint64_t group_id, uint64_t min_steps,
-                            const Responder& responder, ReleasePull release) {
+                            const PartitionResponder& responder, ReleasePull release) {
   const absl::StatusOr<Group*> found = Find(client, group_id);
   if (!found.ok() || (*found)->StepsAppliedByAll() >= min_steps) {
     return release(found.status(), responder);
@@ -244,7 +245,11 @@ std::vector<std::unique_ptr<proto::StoredGroupT>> StepGroups::Encode() const {
       saved.client = trainer.client;
       saved.steps = trainer.steps;
       saved.has_ended = trainer.has_ended;
-      for (const Buffer& frame : trainer.held ? trainer.held->request : Frames()) {
+      if (!trainer.held) continue;
+      const Change& change = trainer.held->change;
+      Frames frames = change.request->StoredArrays(trainer.held->work.parts);
+      frames.insert(frames.begin(), Pack(*change.request->StoredHeader(change.sequence)));
+      for (const Buffer& frame : frames) {
         saved.held.push_back(std::make_unique<proto::StoredFrameT>(
             proto::StoredFrameT{.bytes = {frame.view().begin(), frame.view().end()}}));
       }
@@ -267,7 +272,7 @@ void StepGroups::Fail(Group& group, const absl::Status& failure) {
   group.failure.Update(failure);
   for (Trainer& trainer : group.trainers) {
     if (trainer.held)
-      std::exchange(trainer.held, std::nullopt)->reply->SendWhenDurable(group.failure);
+      std::exchange(trainer.held, std::nullopt)->change.reply->SendWhenDurable(group.failure);
   }
   for (const auto& [key, pull] : std::exchange(group.pulls, {})) {
     pull.release(group.failure, pull.responder);

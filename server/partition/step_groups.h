@@ -9,17 +9,15 @@
 #include <utility>
 #include <vector>
 
-#include "communicator/transport/calls/responder.h"
 #include "proto/server_folder_generated.h"
-#include "server/partition/cached_reply.h"
+#include "server/partition/sessions.h"
 #include "server/rows/row_work.h"
 
 namespace parashard {
 
 struct PendingPush {
   PushWork work;
-  std::shared_ptr<CachedReply> reply;
-  Frames request;  // For a snapshot: the request's header, and then its arrays.
+  Change change;
 };
 
 // The step barrier of synchronous training, and the staleness bound of asynchronous training. It
@@ -27,10 +25,10 @@ struct PendingPush {
 // that step, and a pull until the steps that it names are applied. Not thread-safe.
 class StepGroups {
  public:
-  // Must order the step before whatever is submitted after it returns.
+  // Must order the step before whatever is served after it returns.
   using ApplyStep = std::function<void(std::vector<PendingPush>)>;
   // Called once: with OK when the pull may run, or with why it never will.
-  using ReleasePull = std::function<void(const absl::Status&, const Responder&)>;
+  using ReleasePull = std::function<void(const absl::Status&, const PartitionResponder&)>;
 
   explicit StepGroups(ApplyStep apply) : apply_(std::move(apply)) {}
 
@@ -42,8 +40,8 @@ class StepGroups {
   // later.
   absl::Status AddPush(uint64_t client, uint64_t group, uint64_t steps, PendingPush pending);
 
-  void AwaitSteps(uint64_t client, uint64_t group, uint64_t min_steps, const Responder& responder,
-                  ReleasePull release);
+  void AwaitSteps(uint64_t client, uint64_t group, uint64_t min_steps,
+                  const PartitionResponder& responder, ReleasePull release);
 
   // Whom the client's held push waits for, or nothing if none is held.
   std::optional<std::string> DescribeWait(uint64_t client) const;
@@ -85,7 +83,7 @@ class StepGroups {
 
   struct HeldPull {
     uint64_t min_steps;
-    Responder responder;
+    PartitionResponder responder;
     ReleasePull release;
   };
 

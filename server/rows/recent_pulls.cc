@@ -5,8 +5,8 @@
 namespace parashard {
 
 void RecentPulls::Remember(RowPart& part) {
-  constexpr size_t kMinKeys = 64;
-  constexpr size_t kMaxKeys = 1 << 20;
+  constexpr size_t kMinKeys = 64 / kMaxPartitions;
+  constexpr size_t kMaxKeys = (1 << 20) / kMaxPartitions;
   constexpr size_t kMaxPulls = 512;
   const size_t count = part.keys.As<Key>().size();
   if (count < kMinKeys || count > kMaxKeys) return;

@@ -11,7 +11,7 @@ namespace parashard {
 // pulled, so the push can skip the index. Not thread-safe.
 class RecentPulls {
  public:
-  // Gives a pull's part a buffer for its row ids. The pull must be submitted before any push that
+  // Gives a pull's part a buffer for its row ids. The pull must run before any push that
   // recalls them.
   void Remember(RowPart& part);
 

@@ -86,18 +86,6 @@ absl::Status PushSum(Table& table, std::span<const Rows> terms, PushMode mode) {
 
 }  // namespace
 
-WorkExtent::WorkExtent(std::span<const RowPart> parts) {
-  // Whatever its width, a row costs a cache miss.
-  constexpr size_t kRowCost = 64;
-  for (const RowPart& part : parts) {
-    const std::span<const Key> keys = part.keys.As<Key>();
-    if (keys.empty()) continue;
-    shards = {std::min(shards.begin, ShardOf(keys.front())),
-              std::max(shards.end, ShardOf(keys.back()) + 1)};
-    bytes += std::max(part.values.size(), keys.size() * kRowCost);
-  }
-}
-
 absl::Status PullRows(std::span<const RowPart> parts, OnMissing on_missing, ShardRange shards) {
   for (const RowPart& part : parts) {
     const Rows rows = RowsIn(part, shards);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Validated requests for rows, and the functions with which a worker thread does its share of each.
+// Validated requests for rows, and the functions that do a range of shards of each.
 
 #include <cstdint>
 #include <span>
@@ -29,14 +29,6 @@ struct PushWork {
   std::vector<RowPart> parts;
   uint64_t samples = 0;
   uint64_t rounding_seed = 0;
-};
-
-// Which shards a task touches and how large it is. WorkerThreads schedules by this.
-struct WorkExtent {
-  explicit WorkExtent(std::span<const RowPart> parts);
-
-  ShardRange shards{kShardCount, 0};  // From the first that is touched to the last.
-  size_t bytes = 0;                   // Roughly the data that is moved.
 };
 
 // These fail only if the spill does, and then leave the work half done.

@@ -20,19 +20,21 @@ absl::Status CheckFinite(const TableSpec& spec, const Entry& entry) {
 }  // namespace
 
 void SnapshotWriter::Start(std::vector<FrozenTable> tables, ShardRange shards, std::string folder,
-                           Done on_done) {
+                           Prepare prepare, Done on_done) {
   const std::lock_guard lock(mutex_);
-  work_ = std::make_unique<Work>(std::move(tables), shards, std::move(folder), std::move(on_done));
+  work_ = std::make_unique<Work>(std::move(tables), shards, std::move(folder), std::move(prepare),
+                                 std::move(on_done));
+  is_preparing_ = work_->prepare != nullptr;
   work_->next_shard = shards.begin;
   is_busy_ = true;
-  executor_->Post([this] { RunInBackground(); });
+  executor_.Post([this] { RunInBackground(); });
 }
 
 void SnapshotWriter::RunInBackground() {
   {
     const std::lock_guard lock(mutex_);
     if (is_busy_) WriteSome();
-    if (is_busy_) executor_->Post([this] { RunInBackground(); });
+    if (is_busy_) executor_.Post([this] { RunInBackground(); });
   }
   ++writes_;
   writes_.notify_all();
@@ -58,7 +60,10 @@ void SnapshotWriter::WriteSome() {
   constexpr size_t kBytesPerWrite = 1 << 20;
   constexpr int kShardsPerWrite = 64;
   Work& work = *work_;
-  if (work.parts.size() == work.tables.size()) {
+  if (is_preparing_) {
+    work.status = work.prepare();
+    is_preparing_ = false;
+  } else if (work.parts.size() == work.tables.size()) {
     const std::unique_ptr<Work> done = std::move(work_);
     done->tables.clear();
     done->on_done(done->status.ok() ? absl::StatusOr<Parts>(std::move(done->parts)) : done->status);
@@ -75,7 +80,7 @@ void SnapshotWriter::WriteSome() {
     for (int i = 0;
          i < kShardsPerWrite && bytes < kBytesPerWrite && work.next_shard < work.shards.end; ++i) {
       const uint32_t shard = work.next_shard++;
-      std::unique_lock paused = workers_.LockShard(work.shards, shard);
+      std::unique_lock paused(rows_mutex_);
       EntryList taken = table.Take(shard);
       paused.unlock();
       bytes += taken.view().size();

@@ -9,39 +9,45 @@
 
 #include "checkpoint/part.h"
 #include "common/concurrency/executor.h"
-#include "server/rows/worker_threads.h"
 #include "table/frozen_table.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 
-// Writes copy-on-write snapshots of tables to part files in the background, one set of tables at a
-// time, while the worker threads go on. Call it from the dispatcher thread, and never while holding
-// a lock of WorkerThreads.
+// Writes copy-on-write snapshots of a partition's tables to part files in the background, one set
+// of tables at a time, while the partition goes on. Call it from the partition's thread, and never
+// while holding the mutex of its rows.
 class SnapshotWriter {
  public:
   using Parts = std::vector<std::unique_ptr<proto::PartT>>;
   // Gets a part for each table, on any thread.
   using Done = std::function<void(absl::StatusOr<Parts>)>;
 
-  SnapshotWriter(SnapshotKind kind, FileSystem& files, WorkerThreads& workers,
-                 std::unique_ptr<Executor> executor)
-      : kind_(kind), files_(files), workers_(workers), executor_(std::move(executor)) {}
+  using Prepare = std::function<absl::Status()>;
 
-  // The writer must be idle.
-  void Start(std::vector<FrozenTable> tables, ShardRange shards, std::string folder, Done on_done);
+  // `rows_mutex` guards the tables' entries. `executor` may serve other writers too, and must be
+  // stopped before this is destroyed.
+  SnapshotWriter(SnapshotKind kind, FileSystem& files, std::mutex& rows_mutex, Executor& executor)
+      : kind_(kind), files_(files), rows_mutex_(rows_mutex), executor_(executor) {}
+
+  // The writer must be idle. `prepare`, unless null, runs first, on any thread.
+  void Start(std::vector<FrozenTable> tables, ShardRange shards, std::string folder,
+             Prepare prepare, Done on_done);
+
+  bool is_busy() const { return is_busy_; }
+  bool is_preparing() const { return is_preparing_; }
 
   // If the writer is busy, returns once it has written a little more, on this thread or its own.
   void Advance();
   // Returns once it is idle.
   void Finish();
-  // Abandons the work for good.
-  void Stop() { executor_->Stop(); }
 
  private:
   struct Work {
     std::vector<FrozenTable> tables;
     ShardRange shards;
     std::string folder;
+    Prepare prepare;
     Done on_done;
 
     Parts parts;  // One for each table that is done.
@@ -59,12 +65,13 @@ class SnapshotWriter {
 
   const SnapshotKind kind_;
   FileSystem& files_;
-  WorkerThreads& workers_;
+  std::mutex& rows_mutex_;
+  Executor& executor_;
   std::mutex mutex_;
   std::unique_ptr<Work> work_;
   std::atomic<bool> is_busy_{false};
+  std::atomic<bool> is_preparing_{false};
   std::atomic<uint32_t> writes_{0};  // How often the background has let go of the mutex.
-  const std::unique_ptr<Executor> executor_;
 };
 
 }  // namespace parashard

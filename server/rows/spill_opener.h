@@ -1,19 +1,21 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "common/telemetry/logger.h"
 #include "server/config/options.h"
 #include "server/rows/table_set.h"
 #include "server/spill/temporary_folder.h"
-#include "server/wal/folder.h"
+#include "server/wal/server_folder.h"
 
 namespace parashard {
 
-// Opens a server's spill when memory first runs short, so that a server far below its budget pays
-// nothing for it. The spill lies in the server's folder, or else in a temporary one. This object
-// must outlive the tables. Not thread-safe.
+// Opens a partition's spill when its memory first runs short, so that a server far below its budget
+// pays nothing for it. The spills lie in the server's folder, or else in a temporary one. This
+// object must outlive the tables. Thread-safe.
 class SpillOpener {
  public:
   // `folder` may be null.
@@ -28,18 +30,24 @@ class SpillOpener {
   // would stop the server and lose the tables, so it exceeds its budget instead.
   absl::StatusOr<bool> Prepare(TableSet& tables);
 
-  // Empty until the spill has a folder.
-  std::string path() const;
+  // Where the spill of `shards` lies. Empty if the server has no folder, and has not yet spilled.
+  std::string PathOf(ShardRange shards) const;
+  // No spill may be open.
+  absl::Status RemoveAll(FileSystem& files) const;
 
  private:
+  std::string root() const;
+  absl::Status CreateRoot();
   absl::Status CheckDiskSpace(const Spill& spill) const;
 
   const ServerOptions& options_;
   const ServerFolder* const folder_;
   const Logger log_;
   Cancellation& failure_;
+  mutable std::mutex mutex_;
   std::unique_ptr<TemporaryFolder> temporary_;
-  bool has_warned_ = false;
+  std::atomic<bool> has_announced_{false};
+  std::atomic<bool> has_warned_{false};
 };
 
 }  // namespace parashard

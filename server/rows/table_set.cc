@@ -4,24 +4,9 @@
 #include <vector>
 
 #include "common/text.h"
-#include "communicator/client/operations.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
-
-absl::Status TableSet::CheckPlacement(const proto::OpenSessionT& placement) const {
-  PS_RETURN_IF_ERROR(ShardsAt(placement).status());
-  if (tables_.empty()) return absl::OkStatus();
-  return Refused("its tables were made when it was server ", placement_->server_index, " of ",
-                 placement_->server_count, ", but this client lists it as server ",
-                 placement.server_index, " of ", placement.server_count,
-                 ". Give all clients one list of servers, in one order.");
-}
-
-void TableSet::SetPlacement(const proto::OpenSessionT& placement) {
-  placement_ = placement;
-  shards_ = *ShardsAt(placement);
-}
 
 absl::StatusOr<Table*> TableSet::Find(const std::string& name) const {
   if (const auto found = tables_.find(name); found != tables_.end())
@@ -37,18 +22,11 @@ Table& TableSet::Add(const TableSpec& spec) { return Add(spec, tables_.size()); 
 
 Table& TableSet::Add(const TableSpec& spec, uint32_t spill_id) {
   auto table = std::make_unique<Table>(
-      spec, spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr);
+      spec, spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr,
+      StoreOptions{shards(), pages_});
   table->set_today(today_);
   table->history() = {.generation = generation_, .oldest = generation_};
   return *(tables_[spec.name] = {std::move(table), spill_id}).table;
-}
-
-void TableSet::Clear() {
-  tables_.clear();
-  spill_.reset();
-  saves_.clear();
-  today_ = 0;
-  generation_ = 0;
 }
 
 void TableSet::UseSpill(std::unique_ptr<Spill> spill) {
@@ -65,10 +43,11 @@ void TableSet::SetDate(Day day) {
 
 absl::Status TableSet::Reset(const TableSpec& spec) {
   const auto& [table, spill_id] = tables_.at(spec.name);
-  if (table->tiers().has_spilled()) PS_RETURN_IF_ERROR(table->DeleteIf([](Key) { return true; }));
+  if (table->tiers().has_spilled())
+    PS_RETURN_IF_ERROR(table->DeleteIf([](Key) { return true; }, shards()));
   auto cold = spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr;
   std::destroy_at(table.get());
-  std::construct_at(table.get(), spec, std::move(cold));
+  std::construct_at(table.get(), spec, std::move(cold), StoreOptions{shards(), pages_});
   table->set_today(today_);
   table->history() = {.generation = generation_, .oldest = generation_};
   return absl::OkStatus();
@@ -103,19 +82,19 @@ proto::TableReplyT TableSet::Describe() const {
     info.rows = table.entry_counts().rows;
     info.candidates = table.entry_counts().candidates;
     info.rows_in_memory = table.tiers().rows().slots();
-    const auto traffic = traffic_.find(table.spec().name);
-    if (traffic == traffic_.end()) continue;
-    info.pulled_rows = traffic->second.pulled_rows;
-    info.pushed_rows = traffic->second.pushed_rows;
-    info.fetched_rows = traffic->second.fetched_rows;
-    info.written_back_rows = traffic->second.written_back_rows;
+    info.bytes = table.bytes();
+    const auto moved = traffic.find(table.spec().name);
+    if (moved == traffic.end()) continue;
+    info.pulled_rows = moved->second.pulled_rows;
+    info.pushed_rows = moved->second.pushed_rows;
+    info.fetched_rows = moved->second.fetched_rows;
+    info.written_back_rows = moved->second.written_back_rows;
   }
   return reply;
 }
 
 std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
   auto stored = std::make_unique<proto::StoredTablesT>();
-  if (placement_) stored->placement = std::make_unique<proto::OpenSessionT>(*placement_);
   stored->epoch = last_load.epoch;
   stored->owner = last_load.owner;
   stored->day = today_;
@@ -139,10 +118,6 @@ std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
 }
 
 absl::Status TableSet::Restore(const proto::StoredTablesT& stored) {
-  if (stored.placement != nullptr) {
-    PS_RETURN_IF_ERROR(CheckPlacement(*stored.placement));
-    SetPlacement(*stored.placement);
-  }
   last_load = {stored.epoch, stored.owner};
   today_ = stored.day;
   generation_ = stored.generation;

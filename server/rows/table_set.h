@@ -22,17 +22,14 @@ struct LastLoad {
   std::string failure;  // Not empty if that load failed, and left a server with no log empty.
 };
 
-// A server's tables, and the state that they share: the shard range, the spill, the date and the
+// A partition's tables, and the state that they share: the shard range, the spill, the date and the
 // generations of saves. Not thread-safe.
 class TableSet {
  public:
-  // A placement is the server's index in a client's list of servers, which decides its shards.
-  bool HasPlacement(const proto::OpenSessionT& placement) const { return placement_ == placement; }
-  // The placement may change only while there are no tables, as their rows were routed by it.
-  absl::Status CheckPlacement(const proto::OpenSessionT& placement) const;
-  // CheckPlacement must have passed.
-  void SetPlacement(const proto::OpenSessionT& placement);
-  ShardRange shards() const { return shards_; }
+  TableSet(PartitionShards partition, PageSize pages) : partition_(partition), pages_(pages) {}
+
+  const PartitionShards& partition() const { return partition_; }
+  ShardRange shards() const { return partition_.own; }
 
   absl::StatusOr<Table*> Find(const std::string& name) const;
   // In the order of their names.
@@ -45,13 +42,8 @@ class TableSet {
   // The name must be new.
   Table& Add(const TableSpec& spec);
 
-  // The counters belong to the table's name, so they outlast a load.
-  Traffic& TrafficOf(const Table& table) { return traffic_[table.spec().name]; }
-
   // No other work on rows may run during the methods from here on.
 
-  // Drops all tables, and with them the spill.
-  void Clear();
   // All tables spill there from now on. There must be no spill yet.
   void UseSpill(std::unique_ptr<Spill> spill);
   // Null if there is none.
@@ -75,6 +67,8 @@ class TableSet {
   absl::Status Restore(const proto::StoredTablesT& stored);
 
   LastLoad last_load;
+  // By the table's name. A load hands these on to the tables that replace it.
+  std::map<std::string, Traffic> traffic;
 
  private:
   struct Member {
@@ -84,14 +78,13 @@ class TableSet {
 
   Table& Add(const TableSpec& spec, uint32_t spill_id);
 
-  std::optional<proto::OpenSessionT> placement_;
-  ShardRange shards_;
+  const PartitionShards partition_;
+  const PageSize pages_;
   Day today_ = 0;
   uint64_t generation_ = 0;
   std::deque<std::pair<uint64_t, uint64_t>> saves_;  // Their ids and generations.
   std::unique_ptr<Spill> spill_;
   std::map<std::string, Member> tables_;
-  std::map<std::string, Traffic> traffic_;
 };
 
 }  // namespace parashard

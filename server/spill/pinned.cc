@@ -23,6 +23,15 @@ absl::StatusOr<proto::SpillFileT> Describe(FileSystem& files, const std::string&
 
 }  // namespace
 
+absl::Status SyncPinned(const std::string& pinned) {
+  // RocksDB has written these files, and not through the runtime's file system.
+  PosixFileSystem files;
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(pinned));
+  for (const std::string& name : names)
+    PS_RETURN_IF_ERROR(files.Sync(absl::StrCat(pinned, "/", name)));
+  return files.Sync(pinned);
+}
+
 absl::StatusOr<SpillFiles> DescribePinned(FileSystem& files, const std::string& pinned) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(pinned));
   SpillFiles described;

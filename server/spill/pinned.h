@@ -7,10 +7,13 @@
 #include "common/io/file_system.h"
 #include "proto/server_folder_generated.h"
 
-// A pinned spill is the RocksDB checkpoint inside a server's snapshot. See Spill::Pin.
+// A pinned spill is the RocksDB checkpoint inside a partition's snapshot. See Spill::Pin.
 namespace parashard {
 
 using SpillFiles = std::vector<std::unique_ptr<proto::SpillFileT>>;
+
+// Makes the folder and its files survive a power cut.
+absl::Status SyncPinned(const std::string& pinned);
 
 absl::StatusOr<SpillFiles> DescribePinned(FileSystem& files, const std::string& pinned);
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "common/os/cores.h"
 #include "rocksdb/cache.h"
 #include "rocksdb/db.h"
 #include "rocksdb/filter_policy.h"
@@ -11,6 +12,7 @@
 #include "rocksdb/table.h"
 #include "rocksdb/utilities/checkpoint.h"
 #include "server/spill/rocks_store.h"
+#include "server/spill/unsynced_env.h"
 
 namespace parashard {
 namespace {
@@ -37,6 +39,7 @@ class FailOnError final : public rocksdb::EventListener {
 // Reads are of single small rows that seldom come again, and floats do not compress.
 rocksdb::Options OptionsFor(uint64_t memory) {
   rocksdb::Options options;
+  options.env = UnsyncedEnv();
   options.create_if_missing = true;
   options.compression = rocksdb::kNoCompression;
   options.avoid_flush_during_shutdown = true;
@@ -57,7 +60,9 @@ rocksdb::Options OptionsFor(uint64_t memory) {
   options.compaction_options_universal.max_size_amplification_percent = 100;
   options.compaction_options_universal.allow_trivial_move = true;
   options.target_file_size_base = 256 << 20;
-  options.max_background_jobs = 4;
+  // The spills of all partitions share these threads.
+  options.max_background_jobs = std::clamp(UsableCores(), 3, 16);
+  options.max_file_opening_threads = 1;
   options.compaction_readahead_size = 256 << 10;
   // Most keys are in the last level, so its filters would cost much and save little.
   options.optimize_filters_for_hits = true;

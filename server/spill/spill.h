@@ -14,7 +14,7 @@ class DB;
 
 namespace parashard {
 
-// The disk tier of a server's tables: one RocksDB database with a cold store for each table.
+// The disk tier of a partition's tables: one RocksDB database with a cold store for each table.
 // RocksDB's own log is off, so after a crash only a pinned copy is usable. Thread-safe.
 class Spill {
  public:
@@ -27,7 +27,7 @@ class Spill {
   // The spill must outlive the store.
   std::unique_ptr<ColdStore> StoreOf(uint32_t table_id, size_t row_size);
 
-  // Makes `folder` a synced RocksDB checkpoint, which shares this database's table files.
+  // Makes `folder` a RocksDB checkpoint, which shares this database's table files. Syncs nothing.
   absl::Status Pin(const std::string& folder);
 
   // How many keys its stores have been asked for.

@@ -10,6 +10,7 @@ library(
         "//common/concurrency",
         "//common/io",
         "//proto:server_folder",
+        "//table/index",
     ],
 )
 

@@ -86,6 +86,13 @@ absl::Status CheckId(const ReadableFile& file, const std::string& path, const Lo
     return absl::DataLossError(
         path + " is out of place: it was written under another name, or by another server");
   }
+  if (found.position == LogFileId::kUnknown) {
+    RecordHead first{};
+    if (file.size() < kFirstRecord + sizeof(first)) return absl::OkStatus();
+    PS_RETURN_IF_ERROR(file.Read(kFirstRecord, {reinterpret_cast<char*>(&first), sizeof(first)}));
+    if (first.own_checksum != OwnChecksum(first)) return absl::OkStatus();
+    found.position = first.position;
+  }
   if (found.position == id.position) return absl::OkStatus();
   return absl::OutOfRangeError(absl::StrCat(path, " goes on from record ", found.position));
 }
@@ -124,7 +131,7 @@ absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path
                                       absl::FunctionRef<absl::Status(LogRecord)> visit) {
   PS_ASSIGN_OR_RETURN(const auto file, files.Open(path));
   PS_RETURN_IF_ERROR(CheckId(*file, path, id));
-  LogExtent extent{id.position, kFirstRecord};
+  LogExtent extent{id.position, kFirstRecord, file->size() > kFirstRecord};
   for (RecordHead head; file->size() - extent.bytes >= sizeof(head); ++extent.end_position) {
     PS_RETURN_IF_ERROR(file->Read(extent.bytes, {reinterpret_cast<char*>(&head), sizeof(head)}));
     uint64_t end = extent.bytes + sizeof(head);

@@ -9,7 +9,7 @@
 #include "common/buffer.h"
 #include "common/io/file_system.h"
 
-// One file of a server's log: records at consecutive positions. See
+// One file of a partition's log: records at consecutive positions. See
 // docs/internals/server-folder.md.
 namespace parashard {
 
@@ -17,6 +17,9 @@ using LogRecord = std::vector<Buffer>;
 
 // Stored in a log file's header, so that a misplaced file is detected.
 struct LogFileId {
+  // The position of a file that is created ahead of its use, while the one before still grows.
+  static constexpr uint64_t kUnknown = UINT64_MAX;
+
   uint64_t lineage;
   uint64_t number;
   uint64_t position;  // Of its first record.
@@ -35,6 +38,7 @@ absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uin
 struct LogExtent {
   uint64_t end_position;
   uint64_t bytes;
+  bool has_bytes_of_records;  // Even of a torn one.
 };
 
 // Visits the records of a file, which must have `id`. Their frames are aligned to 8 bytes. The log

@@ -12,7 +12,7 @@
 
 namespace parashard {
 
-// A server's write-ahead log, with group commit. It numbers the records, and holds replies back
+// A partition's write-ahead log, with group commit. It numbers the records, and holds replies back
 // until the records before them are durable. Until it has a file, it stores and delays nothing.
 //
 // A failure to write cancels `failure`, and from then on no callback runs. AfterDurable is

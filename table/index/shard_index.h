@@ -57,6 +57,8 @@ class BucketPages {
  public:
   static constexpr uint32_t kBucketsPerPage = 64;
 
+  explicit BucketPages(PageSize pages) : arena_(kBucketsPerPage * sizeof(Bucket), pages) {}
+
   // A zeroed page.
   Bucket* Take();
   void Return(Bucket* page);
@@ -66,7 +68,7 @@ class BucketPages {
   uint64_t bytes() const { return arena_.resident_bytes() + small_buckets_ * sizeof(Bucket); }
 
  private:
-  SlabArena arena_{kBucketsPerPage * sizeof(Bucket)};
+  SlabArena arena_;
   std::mutex mutex_;
   std::vector<Bucket*> free_;
   std::atomic<int64_t> small_buckets_{0};

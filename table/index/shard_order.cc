@@ -59,25 +59,31 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
   keys_ = keys_.Slice<Key>(0, count);
 }
 
-Buffer ShardOrder::SumRows(std::span<const float> rows, size_t dim) const {
-  Buffer sums = Buffer::Allocate<float>(size() * dim);
-  float* out = sums.As<float>().data();
-  for (size_t index = 0; index < size(); ++index) {
-    if (index + kLookahead < size())
-      PrefetchRow(&rows[sources_[index + kLookahead] * dim], dim * sizeof(float));
-    CopyRow(&rows[sources_[index] * dim], dim, out + index * dim);
+std::span<const uint32_t> ShardOrder::FirstRows(std::span<const float> rows, size_t dim,
+                                                size_t first, std::span<float> out) const {
+  const auto sources = std::span(sources_).subspan(first, out.size() / dim);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (i + kLookahead < sources.size())
+      PrefetchRow(&rows[sources[i + kLookahead] * dim], dim * sizeof(float));
+    CopyRow(&rows[sources[i] * dim], dim, &out[i * dim]);
   }
-  for (const uint32_t source : repeats_)
-    AddToRow(&rows[source * dim], dim, out + inverse_[source] * dim);
-  return sums;
+  const auto repeats_from = [&](size_t index) {
+    return std::ranges::partition_point(repeats_,
+                                        [&](uint32_t at) { return inverse_[at] < index; });
+  };
+  return {repeats_from(first), repeats_from(first + sources.size())};
 }
 
-Buffer ShardOrder::LastRows(std::span<const float> rows, size_t dim) const {
-  Buffer last = Buffer::Allocate<float>(size() * dim);
-  for (size_t source = 0; source < inverse_.size(); ++source) {
-    CopyRow(&rows[source * dim], dim, &last.As<float>()[inverse_[source] * dim]);
-  }
-  return last;
+void ShardOrder::SumRows(std::span<const float> rows, size_t dim, size_t first,
+                         std::span<float> out) const {
+  for (const uint32_t source : FirstRows(rows, dim, first, out))
+    AddToRow(&rows[source * dim], dim, &out[(inverse_[source] - first) * dim]);
+}
+
+void ShardOrder::LastRows(std::span<const float> rows, size_t dim, size_t first,
+                          std::span<float> out) const {
+  for (const uint32_t source : FirstRows(rows, dim, first, out))
+    CopyRow(&rows[source * dim], dim, &out[(inverse_[source] - first) * dim]);
 }
 
 void ShardOrder::SpreadRows(size_t first, std::span<const float> rows, size_t dim,
@@ -96,6 +102,8 @@ void ShardOrder::FillRepeats(size_t dim, std::span<float> out) const {
 }
 
 size_t FindShardStart(std::span<const Key> keys, uint32_t shard) {
+  if (keys.empty() || ShardOf(keys.front()) >= shard) return 0;
+  if (ShardOf(keys.back()) < shard) return keys.size();
   return std::ranges::lower_bound(keys, shard, {}, ShardOf) - keys.begin();
 }
 

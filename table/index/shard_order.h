@@ -11,7 +11,7 @@
 namespace parashard {
 
 // A batch's distinct keys, arranged by ascending logical shard. In this order, the keys of a
-// server, or of one of its threads, are a slice of the array.
+// server, or of one of its partitions, are a slice of the array.
 class ShardOrder {
  public:
   // `keys` may repeat.
@@ -25,11 +25,12 @@ class ShardOrder {
   // For each of the batch's keys, its index among the distinct ones.
   std::span<const uint32_t> inverse() const { return inverse_; }
 
-  // Arranges `rows`, one for each of the batch's keys, in this order. The rows of a repeated
-  // key are summed in the batch's order.
-  Buffer SumRows(std::span<const float> rows, size_t dim) const;
+  // Arranges `rows`, one for each of the batch's keys, in this order. `out` gets those of the
+  // distinct keys from `first` on, which must be whole shards. The rows of a repeated key are
+  // summed in the batch's order.
+  void SumRows(std::span<const float> rows, size_t dim, size_t first, std::span<float> out) const;
   // The same, but a repeated key gets the last of its rows.
-  Buffer LastRows(std::span<const float> rows, size_t dim) const;
+  void LastRows(std::span<const float> rows, size_t dim, size_t first, std::span<float> out) const;
 
   // The inverse of SumRows' arrangement. Copies the `rows` of the distinct keys from `first` on to
   // each key's first position in `out`. Once all are there, FillRepeats completes `out`.
@@ -38,10 +39,14 @@ class ShardOrder {
   void FillRepeats(size_t dim, std::span<float> out) const;
 
  private:
+  // Gives each key in `out` the first of its rows, and returns where the batch repeats those keys.
+  std::span<const uint32_t> FirstRows(std::span<const float> rows, size_t dim, size_t first,
+                                      std::span<float> out) const;
+
   Buffer keys_;
   std::vector<uint32_t> inverse_;
   std::vector<uint32_t> sources_;  // For each distinct key, where the batch first has it.
-  std::vector<uint32_t> repeats_;  // Where the batch has a key again.
+  std::vector<uint32_t> repeats_;  // Where the batch has a key again, by shard.
   std::vector<uint32_t> shard_starts_;
 };
 

@@ -18,8 +18,9 @@ constexpr size_t kLargestSlab = 64 << 20;
 
 }  // namespace
 
-SlabArena::SlabArena(size_t item_bytes)
+SlabArena::SlabArena(size_t item_bytes, PageSize pages)
     : item_bytes_(item_bytes),
+      pages_(pages),
       slab_bits_(std::bit_width(kLargestSlab / item_bytes) - 1),
       slab_mask_((Id{1} << slab_bits_) - 1),
       mapping_bytes_((item_bytes << slab_bits_) + kHugePage),
@@ -33,6 +34,16 @@ void SlabArena::MapUpTo(uint64_t id) {
   ABSL_CHECK_LT(id, capacity());
   const std::lock_guard lock(mutex_);
   while (mappings_.size() << slab_bits_ <= id) MapSlab();
+  // Ordinary pages at the very start keep a small table small. Until it outgrows them, its slab
+  // also stays one mapping, and a process may have only so many.
+  if (const uint64_t ordinary_items = kHugePage / item_bytes_; id < ordinary_items) {
+    mapped_ = ordinary_items;
+    return;
+  }
+  for (; pages_ == PageSize::kHuge && huge_slabs_ < mappings_.size(); ++huge_slabs_) {
+    const size_t ordinary = huge_slabs_ == 0 ? kHugePage : 0;
+    madvise(slabs_[huge_slabs_] + ordinary, mapping_bytes_ - kHugePage - ordinary, MADV_HUGEPAGE);
+  }
   mapped_ = mappings_.size() << slab_bits_;
 }
 
@@ -40,7 +51,8 @@ void SlabArena::Truncate(uint64_t count) {
   const size_t slab_bytes = mapping_bytes_ - kHugePage;
   for (uint64_t slab = count >> slab_bits_; slab << slab_bits_ < allocated_; ++slab) {
     const size_t used = slab == count >> slab_bits_ ? (count & slab_mask_) * item_bytes_ : 0;
-    const size_t page = slab == 0 && used <= kHugePage ? kSmallPage : kHugePage;
+    const bool is_huge = pages_ == PageSize::kHuge && (slab > 0 || used > kHugePage);
+    const size_t page = is_huge ? kHugePage : kSmallPage;
     const size_t kept = (used + page - 1) / page * page;
     if (kept < slab_bytes) madvise(slabs_[slab] + kept, slab_bytes - kept, MADV_DONTNEED);
   }
@@ -54,17 +66,13 @@ void SlabArena::MapSlab() {
   const size_t slab_bytes = mapping_bytes_ - kHugePage;
   void* aligned = mapping;
   size_t space = mapping_bytes_;
-  char* slab = static_cast<char*>(std::align(kHugePage, slab_bytes, aligned, space));
-  // Ordinary pages at the very start keep a small table small.
-  const size_t ordinary = mappings_.empty() ? kHugePage : 0;
-  madvise(slab + ordinary, slab_bytes - ordinary, MADV_HUGEPAGE);
-  slabs_[mappings_.size()] = slab;
+  slabs_[mappings_.size()] = static_cast<char*>(std::align(kHugePage, slab_bytes, aligned, space));
   mappings_.push_back(mapping);
 }
 
 uint64_t SlabArena::resident_bytes() const {
   const uint64_t used = allocated() * item_bytes_;
-  return used <= kHugePage ? used : used + kHugePage;
+  return pages_ == PageSize::kHuge && used > kHugePage ? used + kHugePage : used;
 }
 
 uint64_t SlabArena::capacity() const {

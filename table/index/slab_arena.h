@@ -9,13 +9,16 @@
 
 namespace parashard {
 
-// A slab allocator for numbered items of one size, on huge pages. Items never move, and memory
-// becomes resident only as they are touched. Thread-safe, except for Truncate.
+// Huge pages make random reads faster, but each arena then wastes up to one of them.
+enum class PageSize { kOrdinary, kHuge };
+
+// A slab allocator for numbered items of one size. Items never move, and memory becomes resident
+// only as they are touched. Thread-safe, except for Truncate.
 class SlabArena {
  public:
   using Id = uint32_t;
 
-  explicit SlabArena(size_t item_bytes);
+  SlabArena(size_t item_bytes, PageSize pages);
   ~SlabArena();
 
   // Gives the next item, which is zeroed unless Truncate gave it back. The caller keeps the
@@ -44,6 +47,7 @@ class SlabArena {
   void MapSlab();
 
   const size_t item_bytes_;
+  const PageSize pages_;
   const int slab_bits_;
   const Id slab_mask_;
   const size_t mapping_bytes_;
@@ -52,6 +56,7 @@ class SlabArena {
 
   std::mutex mutex_;
   std::vector<void*> mappings_;
+  size_t huge_slabs_ = 0;
   std::atomic<uint64_t> mapped_{0};
   alignas(64) std::atomic<uint64_t> allocated_{0};
 };

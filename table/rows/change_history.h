@@ -22,10 +22,15 @@ struct ChangeHistory {
            generation - since <= std::numeric_limits<uint8_t>::max();
   }
 
+  // No delta can follow a save before `oldest`, so none needs the deletions of that generation.
+  void NoteDeletion(Key key) {
+    if (oldest < generation) deletions.push_back({key, generation});
+  }
+
   // Drops the history, so that the next save holds all rows.
   void Forget() {
     oldest = generation;
-    deletions = {};
+    deletions = std::vector<Deletion>();
   }
 
   uint64_t generation = 0;

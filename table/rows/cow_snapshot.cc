@@ -8,13 +8,12 @@ CowSnapshot::CowSnapshot(SnapshotKind kind, size_t row_size, ShardRange shards,
                          std::optional<ChangedIn> only)
     : bit_(1 << static_cast<int>(kind)),
       only_(only),
-      copies_(kShardCount),
-      shards_left_(shards.size()) {
-  for (uint32_t shard = shards.begin; shard < shards.end; ++shard) copies_[shard].emplace(row_size);
-}
+      first_shard_(shards.begin),
+      copies_(shards.size(), EntryList(row_size)),
+      shards_left_(shards.size()) {}
 
 void CowSnapshot::Capture(Entry& entry) {
-  std::optional<EntryList>& copies = copies_[ShardOf(entry.key())];
+  std::optional<EntryList>& copies = copies_[ShardOf(entry.key()) - first_shard_];
   if (!copies) return;
   entry.captured |= bit_;
   if (!Wants(entry)) return;
@@ -24,7 +23,7 @@ void CowSnapshot::Capture(Entry& entry) {
 }
 
 EntryList CowSnapshot::Take(uint32_t shard, std::span<const EntryStore* const> stores) {
-  EntryList entries = *std::exchange(copies_[shard], std::nullopt);
+  EntryList entries = *std::exchange(copies_[shard - first_shard_], std::nullopt);
   bytes_ -= entries.capacity();
   if (!only_) {
     size_t max_bytes = entries.view().size();

@@ -22,7 +22,7 @@ enum class SnapshotKind : uint8_t { kRecovery, kSave };
 // Calls may run concurrently for different logical shards.
 class CowSnapshot {
  public:
-  // With `only`, other entries are left out.
+  // `shards` are all of the table's. With `only`, other entries are left out.
   CowSnapshot(SnapshotKind kind, size_t row_size, ShardRange shards, std::optional<ChangedIn> only);
 
   // Call before `entry` changes or leaves memory.
@@ -31,7 +31,7 @@ class CowSnapshot {
   }
   // Call when `entry` has come into memory.
   void Exclude(Entry& entry) const {
-    if (copies_[ShardOf(entry.key())].has_value()) entry.captured |= bit_;
+    if (copies_[ShardOf(entry.key()) - first_shard_].has_value()) entry.captured |= bit_;
   }
 
   // The entries of `shard` in `stores`, in no order. Each shard must be taken once.
@@ -47,6 +47,7 @@ class CowSnapshot {
 
   const uint8_t bit_;
   const std::optional<ChangedIn> only_;
+  const uint32_t first_shard_;
   std::vector<std::optional<EntryList>> copies_;  // Set for the shards that are yet to be taken.
   std::atomic<uint32_t> shards_left_;
   std::atomic<uint64_t> bytes_{0};

@@ -21,8 +21,10 @@ uint32_t NextBucketCount(uint32_t shard, uint32_t current) {
 
 }  // namespace
 
-EntryStore::EntryStore(size_t floats)
-    : entry_bytes_(sizeof(Entry) + floats * sizeof(float)), slots_(entry_bytes_) {
+EntryStore::EntryStore(size_t floats, const StoreOptions& options)
+    : options_(options),
+      entry_bytes_(sizeof(Entry) + floats * sizeof(float)),
+      slots_(entry_bytes_, options.pages) {
   BuildIndexes();
 }
 
@@ -32,12 +34,12 @@ void EntryStore::Guess(std::span<const Key> keys, std::span<const Key> later,
   std::array<const Bucket*, kGroup> buckets;
   for (size_t i = 0; i < keys.size(); ++i) {
     hashes[i] = Mix(keys[i]);
-    buckets[i] = &shards_[ShardOfHash(hashes[i])].index.HomeBucket(hashes[i]);
+    buckets[i] = &IndexOf(ShardOfHash(hashes[i])).HomeBucket(hashes[i]);
   }
   for (size_t i = 0; i < keys.size(); ++i) __builtin_prefetch(buckets[i]);
   // Keys mostly come in shard order, so a few of them tell which shards the next group meets.
   for (size_t i = 0; i < std::min(later.size(), kGroup); i += 8)
-    shards_[ShardOf(later[i])].index.PrefetchPageList();
+    IndexOf(ShardOf(later[i])).PrefetchPageList();
   std::array<uint8_t, kGroup> displaced;
   size_t displaced_count = 0;
   for (size_t i = 0; i < keys.size(); ++i) {
@@ -48,13 +50,13 @@ void EntryStore::Guess(std::span<const Key> keys, std::span<const Key> later,
     }
   }
   for (const size_t i : std::span(displaced).first(displaced_count)) {
-    guesses[i] = shards_[ShardOfHash(hashes[i])].index.Find(hashes[i], [](RowId) { return true; });
+    guesses[i] = IndexOf(ShardOfHash(hashes[i])).Find(hashes[i], [](RowId) { return true; });
   }
 }
 
 RowId EntryStore::Find(Key key) const {
   const uint64_t hash = Mix(key);
-  return shards_[ShardOfHash(hash)].index.Find(hash, [&](RowId id) { return At(id).key() == key; });
+  return IndexOf(ShardOfHash(hash)).Find(hash, [&](RowId id) { return At(id).key() == key; });
 }
 
 RowId EntryStore::Add(const Entry& entry) {
@@ -67,7 +69,7 @@ RowId EntryStore::Add(const Entry& entry) {
 void EntryStore::Index(RowId id) {
   const uint64_t hash = Mix(At(id).key());
   const uint32_t shard = ShardOfHash(hash);
-  ShardIndex& index = shards_[shard].index;
+  ShardIndex& index = IndexOf(shard);
   if (index.full()) {
     ShardIndex larger(*bucket_pages_, NextBucketCount(shard, index.bucket_count()));
     Scan(shard, [&](RowId old, const Entry& entry) { larger.Insert(Mix(entry.key()), old); });
@@ -78,7 +80,7 @@ void EntryStore::Index(RowId id) {
 
 void EntryStore::Remove(RowId id) {
   const uint64_t hash = Mix(At(id).key());
-  shards_[ShardOfHash(hash)].index.Erase(hash, id);
+  IndexOf(ShardOfHash(hash)).Erase(hash, id);
   At(id).kind = EntryKind::kFree;
   gaps_.fetch_add(1, std::memory_order_relaxed);
 }
@@ -88,7 +90,7 @@ RowId EntryStore::FillGap(RowId gap, RowId end) {
   if (end <= gap) return end;
   std::memcpy(&At(gap), &At(--end), entry_bytes_);
   const uint64_t hash = Mix(At(gap).key());
-  shards_[ShardOfHash(hash)].index.Move(hash, end, gap);
+  IndexOf(ShardOfHash(hash)).Move(hash, end, gap);
   return end;
 }
 
@@ -111,16 +113,17 @@ void EntryStore::Truncate(RowId end) {
   slots_.Truncate(end);
   // An index never shrinks by itself. One that is in use takes under 20 bytes an entry.
   constexpr uint64_t kWastefulBytes = 32;
-  if (bucket_pages_->bytes() > kWastefulBytes * end + 2 * kShardCount * sizeof(Bucket)) {
+  if (bucket_pages_->bytes() > kWastefulBytes * end + 2 * shards_.size() * sizeof(Bucket)) {
     BuildIndexes();
   }
 }
 
 void EntryStore::BuildIndexes() {
   shards_.clear();
-  bucket_pages_ = std::make_unique<BucketPages>();
-  shards_.reserve(kShardCount);
-  for (uint32_t i = 0; i < kShardCount; ++i) shards_.push_back({ShardIndex(*bucket_pages_, 1)});
+  bucket_pages_ = std::make_unique<BucketPages>(options_.pages);
+  shards_.reserve(options_.shards.size());
+  for (uint32_t i = 0; i < options_.shards.size(); ++i)
+    shards_.push_back({ShardIndex(*bucket_pages_, 1)});
   for (RowId id = 0; id < slots(); ++id) {
     if (At(id).kind != EntryKind::kFree) Index(id);
   }

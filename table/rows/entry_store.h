@@ -14,6 +14,11 @@
 
 namespace parashard {
 
+struct StoreOptions {
+  ShardRange shards;  // All keys must lie in these.
+  PageSize pages = PageSize::kHuge;
+};
+
 // An in-memory hash table of entries of one size. They lie in numbered slots, with no gaps but
 // those that Remove has left.
 //
@@ -25,7 +30,7 @@ class EntryStore {
   static constexpr size_t kGroup = 64;
 
   // `floats` follow each entry.
-  explicit EntryStore(size_t floats);
+  EntryStore(size_t floats, const StoreOptions& options);
 
   // Calls visit(i, id, entry) for each key in order, with null if it is absent, having prefetched
   // the first `floats` of its values. `hints` is empty, or has ids that an earlier call gave for
@@ -52,7 +57,8 @@ class EntryStore {
   void FillAllGaps();
 
   size_t entry_bytes() const { return entry_bytes_; }
-  size_t size_of(uint32_t shard) const { return shards_[shard].index.size(); }
+  size_t size_of(uint32_t shard) const { return IndexOf(shard).size(); }
+  const StoreOptions& options() const { return options_; }
 
   // Thread-safe.
   uint64_t slots() const { return slots_.allocated(); }
@@ -65,6 +71,11 @@ class EntryStore {
     ShardIndex index;
   };
 
+  const ShardIndex& IndexOf(uint32_t shard) const {
+    return shards_[shard - options_.shards.begin].index;
+  }
+  ShardIndex& IndexOf(uint32_t shard) { return shards_[shard - options_.shards.begin].index; }
+
   // Fills `guesses` with the slots that a group of keys most likely has. `later` are the keys to
   // come.
   void Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const;
@@ -74,8 +85,11 @@ class EntryStore {
   RowId FillGap(RowId gap, RowId end);
   void Truncate(RowId end);
   void BuildIndexes();
-  uint64_t index_bytes() const { return kShardCount * 2 * sizeof(Shard) + bucket_pages_->bytes(); }
+  uint64_t index_bytes() const {
+    return shards_.size() * 2 * sizeof(Shard) + bucket_pages_->bytes();
+  }
 
+  const StoreOptions options_;
   const size_t entry_bytes_;
   SlabArena slots_;
   std::atomic<uint64_t> gaps_{0};
@@ -129,7 +143,7 @@ void EntryStore::Locate(std::span<const Key> keys, std::span<const RowId> hints,
 
 template <typename Visit>
 void EntryStore::Scan(uint32_t shard, Visit visit) const {
-  const std::vector<RowId> ids = shards_[shard].index.Rows();
+  const std::vector<RowId> ids = IndexOf(shard).Rows();
   std::array<Entry*, kGroup> entries;
   for (size_t first = 0; first < ids.size(); first += kGroup) {
     const size_t count = std::min(kGroup, ids.size() - first);

@@ -5,12 +5,12 @@
 
 namespace parashard {
 
-Tiers::Tiers(size_t row_size, std::unique_ptr<ColdStore> cold)
-    : row_size_(row_size), cold_(std::move(cold)), rows_(row_size) {}
+Tiers::Tiers(size_t row_size, std::unique_ptr<ColdStore> cold, const StoreOptions& options)
+    : row_size_(row_size), cold_(std::move(cold)), rows_(row_size, options) {}
 
 void Tiers::ExpectCandidates() {
   if (candidates_ != nullptr) return;
-  candidates_ = std::make_unique<Kind>(0);
+  candidates_ = std::make_unique<Kind>(0, rows().options());
   kinds_.push_back(candidates_.get());
 }
 
@@ -120,25 +120,24 @@ void Tiers::Compact() {
   }
 }
 
-absl::Status Tiers::Sweep(absl::FunctionRef<Edit(Entry&)> visit) {
-  const std::unique_ptr<ColdView> view = ViewCold();
-  for (uint32_t shard = 0; shard < kShardCount; ++shard) {
-    if (view != nullptr) PS_RETURN_IF_ERROR(SweepCold(*view, shard, visit));
-    EntryList deletions(row_size_);
-    for (Kind* kind : kinds_) {
-      kind->store.Scan(shard, [&](RowId id, Entry& entry) {
-        const Edit edit = visit(entry);
-        if (edit == Edit::kChanged) entry.dirty = true;
-        if (edit != Edit::kDeleted) return;
-        if (has_spilled_) deletions.Append(Entry::Of(entry.key(), EntryKind::kDeletion));
-        kind->eviction.Forget(entry);
-        kind->store.Remove(id);
-      });
-    }
-    if (deletions.size() > 0) PS_RETURN_IF_ERROR(cold_->Write(deletions));
+absl::Status Tiers::Sweep(uint32_t shard, absl::FunctionRef<Edit(Entry&)> visit) {
+  if (has_spilled_) PS_RETURN_IF_ERROR(SweepCold(*cold_->View(), shard, visit));
+  EntryList deletions(row_size_);
+  for (Kind* kind : kinds_) {
+    std::vector<RowId> gaps;
+    kind->store.Scan(shard, [&](RowId id, Entry& entry) {
+      if (open_snapshots_ > 0) CopyForSnapshots(entry);
+      const Edit edit = visit(entry);
+      if (edit == Edit::kChanged) entry.dirty = true;
+      if (edit != Edit::kDeleted) return;
+      if (has_spilled_) deletions.Append(Entry::Of(entry.key(), EntryKind::kDeletion));
+      kind->eviction.Forget(entry);
+      kind->store.Remove(id);
+      gaps.push_back(id);
+    });
+    if (!gaps.empty()) kind->store.FillGaps(gaps);
   }
-  Compact();
-  return absl::OkStatus();
+  return deletions.size() > 0 ? cold_->Write(deletions) : absl::OkStatus();
 }
 
 absl::Status Tiers::SweepCold(const ColdView& view, uint32_t shard,
@@ -160,9 +159,9 @@ absl::Status Tiers::SweepCold(const ColdView& view, uint32_t shard,
   return changes.size() > 0 ? cold_->Write(changes) : absl::OkStatus();
 }
 
-void Tiers::BeginSnapshot(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only) {
+void Tiers::BeginSnapshot(SnapshotKind kind, std::optional<ChangedIn> only) {
   snapshots_[static_cast<size_t>(kind)] =
-      std::make_unique<CowSnapshot>(kind, row_size_, shards, only);
+      std::make_unique<CowSnapshot>(kind, row_size_, shards(), only);
   ++open_snapshots_;
 }
 

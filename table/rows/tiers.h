@@ -26,7 +26,9 @@ class Tiers {
   enum class Edit { kUnchanged, kChanged, kDeleted };
 
   // `cold` may be null.
-  Tiers(size_t row_size, std::unique_ptr<ColdStore> cold);
+  Tiers(size_t row_size, std::unique_ptr<ColdStore> cold, const StoreOptions& options);
+
+  ShardRange shards() const { return rows().options().shards; }
 
   const EntryStore& rows() const { return rows_.store; }
   // Null until ExpectCandidates.
@@ -59,12 +61,12 @@ class Tiers {
   // Frees the slots of admitted candidates.
   void Compact();
 
-  // Calls `visit` on each entry of both tiers, which it may change. No snapshot may be open. After
-  // an error, only some entries have been visited.
-  absl::Status Sweep(absl::FunctionRef<Edit(Entry&)> visit);
+  // Calls `visit` on each entry of `shard` in both tiers, which it may change. Entries of other
+  // shards may move. After an error, only some entries have been visited.
+  absl::Status Sweep(uint32_t shard, absl::FunctionRef<Edit(Entry&)> visit);
 
   // The previous snapshot of this kind must be complete.
-  void BeginSnapshot(SnapshotKind kind, ShardRange shards, std::optional<ChangedIn> only);
+  void BeginSnapshot(SnapshotKind kind, std::optional<ChangedIn> only);
   // May run beside calls for other shards.
   EntryList TakeSnapshotShard(SnapshotKind kind, uint32_t shard);
   // Null if the cold store holds nothing.
@@ -87,7 +89,7 @@ class Tiers {
  private:
   // The entries of one kind in memory.
   struct Kind {
-    explicit Kind(size_t floats) : store(floats) {}
+    Kind(size_t floats, const StoreOptions& options) : store(floats, options) {}
 
     EntryStore store;
     ClockEviction eviction{store};

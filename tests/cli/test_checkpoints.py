@@ -37,10 +37,10 @@ def test_keep_prunes_all_but_the_chains_of_the_newest(work):
 def test_verify_names_the_damage_and_the_versions_that_it_spoils(work):
     write_pair_job(work)
     work.train(*SAVING)
-    part = work.folder / "model/version-000005/table-1.shards-0000-0511"
+    part = work.folder / "model/version-000005/table-1.shards-0000-0063"
     part.write_bytes(part.read_bytes()[:-1] + b"\xff")
     run = work.checkpoint("verify", "model")
-    assert "version-000005/table-1.shards-0000-0511 is damaged" in run.fail()
+    assert "version-000005/table-1.shards-0000-0063 is damaged" in run.fail()
     assert [line.endswith("  ok") for line in run.stdout.splitlines()] == [
         True,
         False,

@@ -1,8 +1,10 @@
 #include "tests/fuzz/callers.h"
 
+#include <cstring>
 #include <utility>
 
 #include "absl/log/absl_check.h"
+#include "communicator/client/operations.h"
 #include "communicator/transport/message.h"
 #include "proto/table_service_generated.h"
 #include "tests/fuzz/conversations.h"
@@ -23,15 +25,19 @@ const Table* RootOf(const Buffer& bytes) {
 void Callers::PutInSession(const Buffer& request, Session& session, bool numbers) {
   const auto* root = RootOf<proto::TableRequest>(request);
   if (root == nullptr) return;
-  using enum proto::TableOperation;
-  const proto::TableOperation kind = root->operation_type();
-  const bool is_change = (kind >= CreateTable && kind <= EndLease) || kind >= DeleteRows;
   auto* fields = flatbuffers::GetMutableRoot<flatbuffers::Table>(request.data());
   uint8_t* id = fields->GetAddressOf(proto::TableRequest::VT_SESSION);
-  uint8_t* sequence = fields->GetAddressOf(proto::TableRequest::VT_SEQUENCE);
   if (id != nullptr) flatbuffers::WriteScalar(id, session.id);
-  if (sequence != nullptr && is_change && numbers)
-    flatbuffers::WriteScalar(sequence, ++session.changes);
+  proto::TableOperationUnion operation;
+  operation.type = root->operation_type();
+  auto* sequences =
+      fields->GetPointer<flatbuffers::Vector<uint64_t>*>(proto::TableRequest::VT_SEQUENCES);
+  if (sequences == nullptr || !IsChange(operation) || !numbers) return;
+  for (size_t i = 0; i < sequences->size(); ++i) {
+    // The verifier lets a vector pass that is aligned to only 4 bytes.
+    const uint64_t number = ++session.changes[root->first_partition() + i];
+    std::memcpy(sequences->Data() + i * sizeof(number), &number, sizeof(number));
+  }
 }
 
 void Callers::Send(const Step& step) {

@@ -23,7 +23,7 @@ class Callers {
  private:
   struct Session {
     uint64_t id = 0;
-    uint64_t changes = 0;
+    std::map<size_t, uint64_t> changes;  // By partition.
   };
 
   void PutInSession(const Buffer& request, Session& session, bool numbers);

@@ -30,8 +30,8 @@ class Conversation {
   }
 
   template <typename Request, typename Operation>
-  void Call(proto::Service service, uint64_t client, Operation operation, Arrays arrays) {
-    Request request;
+  void Call(proto::Service service, uint64_t client, Request request, Operation operation,
+            Arrays arrays) {
     request.operation.Set(std::move(operation));
     Add({.client = client,
          .call = ++calls_[client],
@@ -43,8 +43,10 @@ class Conversation {
 
   template <typename Operation>
   void Tables(uint64_t client, Operation operation, Arrays arrays = {}) {
-    Call<proto::TableRequestT>(proto::Service::Tables, client, std::move(operation),
-                               std::move(arrays));
+    proto::TableRequestT request;
+    request.sequences.resize(kMaxPartitions);
+    Call(proto::Service::Tables, client, std::move(request), std::move(operation),
+         std::move(arrays));
   }
 
   void Open(uint64_t client) {
@@ -73,8 +75,8 @@ class Conversation {
 
   template <typename Operation>
   void Coordinator(uint64_t client, Operation operation, Arrays arrays = {}) {
-    Call<proto::CoordinatorRequestT>(proto::Service::Coordinator, client, std::move(operation),
-                                     std::move(arrays));
+    Call(proto::Service::Coordinator, client, proto::CoordinatorRequestT(), std::move(operation),
+         std::move(arrays));
   }
 
   bool is_ordered = false;
@@ -104,7 +106,7 @@ Script Rows() {
   talk.Tables(1, proto::ShrinkT{.name = kPicky.name, .decay = 0.5, .min_score = 1});
   talk.Tables(1, proto::DescribeT{});
   talk.script.push_back({kRestart});
-  talk.Tables(1, proto::ResumeSessionT{.answered = 1});
+  talk.Tables(1, proto::ResumeSessionT{});
   talk.Tables(1, proto::CloseSessionT{});
   return talk.script;
 }

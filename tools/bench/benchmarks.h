@@ -10,12 +10,14 @@
 
 namespace parashard {
 
-// table_bench.cc: a table server beside a plain one, and its write-ahead log and spill.
+// table_bench.cc: a table server beside a plain one and the limit, and its log and spill.
 Comparisons BenchTable(const std::string& parashard, const std::string& folder);
 Comparisons BenchMemory(const std::string& parashard, const std::string& folder);
 Comparisons BenchLargeTable(const std::string& parashard, const std::string& folder);
 Comparisons BenchLog(const std::string& parashard, const std::string& folder);
 Comparisons BenchSpill(const std::string& parashard, const std::string& folder);
+// stall_bench.cc: the longest pull during a snapshot and a shrink.
+Comparisons BenchStall(const std::string& parashard, const std::string& folder);
 // training_bench.cc: training beside PyTorch, FBGEMM and PaddlePaddle, and on larger clusters.
 Comparisons BenchTrainDeep(const std::string& parashard, const std::string& folder);
 Comparisons BenchTrainWide(const std::string& parashard, const std::string& folder);

@@ -9,6 +9,7 @@
 #include "common/os/allocator.h"
 #include "common/random.h"
 #include "tools/bench/benchmarks.h"
+#include "tools/bench/limit_server.h"
 #include "tools/bench/plain_server.h"
 
 namespace parashard {
@@ -27,7 +28,7 @@ absl::Status RunAndPrint(const Benchmark& benchmark, const std::string& parashar
   const absl::Cleanup remove_folder = [&] { files.Remove(folder).IgnoreError(); };
   PS_ASSIGN_OR_RETURN(const std::vector<Comparison> rows, benchmark.run(parashard, folder));
   for (const Comparison& row : rows) {
-    std::cout << absl::StreamFormat("%-11s %-32s %9.4g  %-13s %8.4g %6.2f\n", row.benchmark,
+    std::cout << absl::StreamFormat("%-11s %-36s %9.4g  %-13s %8.4g %6.2f\n", row.benchmark,
                                     row.unit, row.ours, row.peer, row.theirs, row.ratio)
               << std::flush;
   }
@@ -37,6 +38,7 @@ absl::Status RunAndPrint(const Benchmark& benchmark, const std::string& parashar
 // Called by `./dev bench` as: bench --parashard PROGRAM [NAME]
 int Main(const std::vector<std::string>& arguments) {
   if (arguments.size() == 2 && arguments[0] == kPlainServerFlag) RunPlainServer(arguments[1]);
+  if (arguments.size() == 2 && arguments[0] == kLimitServerFlag) RunLimitServer(arguments[1]);
   std::vector<Benchmark> benchmarks = {{"table", BenchTable},
                                        {"memory", BenchMemory},
                                        {"large-table", BenchLargeTable},
@@ -46,6 +48,7 @@ int Main(const std::vector<std::string>& arguments) {
                                        {"scale", BenchScale},
                                        {"log", BenchLog},
                                        {"spill", BenchSpill},
+                                       {"stall", BenchStall},
                                        {"checkpoint", BenchCheckpoint},
                                        {"load", BenchLoad},
                                        {"follow", BenchFollow},
@@ -61,7 +64,7 @@ int Main(const std::vector<std::string>& arguments) {
     std::cerr << usage << "gpu]\n";
     return 2;
   }
-  absl::PrintF("%-11s %-32s %9s  %-13s %8s %6s\n", "benchmark", "unit", "parashard", "peer",
+  absl::PrintF("%-11s %-36s %9s  %-13s %8s %6s\n", "benchmark", "unit", "parashard", "peer",
                "peer's", "ratio");
   for (const Benchmark& benchmark : benchmarks) {
     if (const absl::Status ran = RunAndPrint(benchmark, arguments[1]); !ran.ok()) {

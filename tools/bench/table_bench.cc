@@ -1,4 +1,8 @@
+#include <array>
+#include <ctime>
+
 #include "tools/bench/benchmarks.h"
+#include "tools/bench/limit_server.h"
 #include "tools/bench/plain_server.h"
 #include "tools/bench/workload.h"
 
@@ -24,40 +28,80 @@ struct ServerPair {
   std::unique_ptr<TableSystem> theirs;
 };
 
-Comparisons CompareLatency(Workload& workload, TableSystem& ours, TableSystem& theirs,
-                           size_t keys) {
+Comparisons CompareLatency(ServerPair& servers, size_t keys, std::string_view route) {
   constexpr size_t kPulls = 2000;
   Rounds middle, tail;
   for (int round = 0; round < 5; ++round) {
     for (const auto& [system, side] :
-         {std::pair{&ours, &Rounds::ours}, {&theirs, &Rounds::theirs}}) {
-      PS_ASSIGN_OR_RETURN(const auto times, workload.TimePulls(*system, kPulls, keys));
+         {std::pair{servers.ours.get(), &Rounds::ours}, {servers.theirs.get(), &Rounds::theirs}}) {
+      PS_ASSIGN_OR_RETURN(const auto times, servers.workload.TimePulls(*system, kPulls, keys));
       (middle.*side).push_back(times[kPulls / 2]);
       (tail.*side).push_back(times[kPulls * 99 / 100]);
     }
   }
-  return std::vector{middle.Compare("table", absl::StrCat("us a ", keys, "-key pull, p50"), kPlain),
-                     tail.Compare("table", absl::StrCat("us a ", keys, "-key pull, p99"), kPlain)};
+  const std::string unit = absl::StrCat("us, ", keys, "-key pull, ", route);
+  return std::vector{middle.Compare("table", unit + " p50", kPlain),
+                     tail.Compare("table", unit + " p99", kPlain)};
+}
+
+// One system's rounds: millions of keys a second, and both processes' nanoseconds for a key.
+struct Throughput {
+  absl::Status MeasureRound(Workload& workload, TableSystem& system, size_t keys) {
+    const auto own_time = [] { return Seconds(1.0 * std::clock() / CLOCKS_PER_SEC); };
+    PS_ASSIGN_OR_RETURN(const Seconds server_start, system.server().CpuTime());
+    const Seconds start = server_start + own_time();
+    PS_ASSIGN_OR_RETURN(rates.emplace_back(), workload.Measure(system));
+    PS_ASSIGN_OR_RETURN(const Seconds server_end, system.server().CpuTime());
+    costs.push_back((server_end + own_time() - start).count() * 1e9 / keys);
+    return absl::OkStatus();
+  }
+
+  std::vector<double> rates;
+  std::vector<double> costs;
+};
+
+Comparisons CompareThroughput(ServerPair& servers, Route route, const std::string& name) {
+  constexpr size_t kSteps = 300;
+  auto& [workload, ours, plain] = servers;
+  PS_ASSIGN_OR_RETURN(const auto limit, StartLimitSystem(route));
+  PS_RETURN_IF_ERROR(workload.Fill(*limit).status());
+  const std::array systems = {ours.get(), plain.get(), limit.get()};
+  std::array<Throughput, systems.size()> measured;
+  for (int round = 0; round < 9; ++round) {
+    workload.DrawKeys(kSteps);
+    for (size_t i = 0; i < systems.size(); ++i) {
+      PS_RETURN_IF_ERROR(
+          measured[i].MeasureRound(workload, *systems[i], kSteps * Workload::kKeysPerStep));
+    }
+  }
+  // They differ on the one key in a few hundred that was ever drawn twice in a step, which the
+  // others step twice instead of summing.
+  PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *plain, 0.98, 1e-6F));
+  PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *limit, 0.98, 1e-6F));
+  std::vector<Comparison> results;
+  for (const auto& [peer, peer_name] :
+       {std::pair{measured[1], kPlain}, {measured[2], "the limit"}}) {
+    results.push_back(Rounds{measured[0].rates, peer.rates}.Compare(
+        "table", "million keys/s, " + name, peer_name));
+    results.push_back(
+        Rounds{measured[0].costs, peer.costs}.Compare("table", "CPU ns a key, " + name, peer_name));
+  }
+  return results;
 }
 
 }  // namespace
 
 Comparisons BenchTable(const std::string& parashard, const std::string& folder) {
   std::vector<Comparison> results;
-  for (const auto& [route, name] : {std::pair{Route::kTrusted, "trusted"},
-                                    {Route::kEncrypted, "encrypted"},
-                                    {Route::kOneHost, "one host"}}) {
+  for (const auto& [route, name] : {std::pair{Route::kOneHost, "one host"},
+                                    {Route::kTrusted, "trusted"},
+                                    {Route::kEncrypted, "encrypted"}}) {
     PS_ASSIGN_OR_RETURN(ServerPair servers, ServerPair::Start(parashard, folder, route));
-    auto& [workload, ours, theirs] = servers;
-    PS_ASSIGN_OR_RETURN(const Rounds rates, workload.RunAlternately(*ours, *theirs, 9, 300));
-    // They differ on the one key in a few hundred that was ever drawn twice in a step, which the
-    // plain server steps twice instead of summing.
-    PS_RETURN_IF_ERROR(workload.CheckSameRows(*ours, *theirs, 0.98, 1e-6F));
-    results.push_back(rates.Compare("table", absl::StrCat("million keys/s, ", name), kPlain));
-    if (route != Route::kTrusted) continue;
-    for (const size_t keys : {1, 1000}) {
-      PS_ASSIGN_OR_RETURN(const auto rows, CompareLatency(workload, *ours, *theirs, keys));
-      results.insert(results.end(), rows.begin(), rows.end());
+    for (const Comparisons& rows :
+         {CompareThroughput(servers, route, name), CompareLatency(servers, 1, name),
+          CompareLatency(servers, 1000, name)}) {
+      PS_RETURN_IF_ERROR(rows.status());
+      results.insert(results.end(), rows->begin(), rows->end());
     }
   }
   return results;
@@ -79,8 +123,9 @@ Comparisons BenchMemory(const std::string& parashard, const std::string& folder)
 
 Comparisons BenchLargeTable(const std::string& parashard, const std::string&) {
   constexpr size_t kLargeRows = 10 * Workload::kRows;
-  PS_ASSIGN_OR_RETURN(const auto large, ParashardSystem::Start(parashard, {}));
-  PS_ASSIGN_OR_RETURN(const auto small, ParashardSystem::Start(parashard, {}));
+  // The default budget of a smaller machine would make the large table spill.
+  PS_ASSIGN_OR_RETURN(const auto large, ParashardSystem::Start(parashard, {"--memory", "16GiB"}));
+  PS_ASSIGN_OR_RETURN(const auto small, ParashardSystem::Start(parashard, {"--memory", "16GiB"}));
   Workload on_large(Workload::Draw::kUniform, kLargeRows);
   Workload on_small(Workload::Draw::kUniform);
   PS_ASSIGN_OR_RETURN(const Seconds large_stall, on_large.Fill(*large));

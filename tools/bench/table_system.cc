@@ -42,20 +42,22 @@ absl::StatusOr<double> ServerProcess::Bytes(std::string_view field) const {
   return absl::NotFoundError(absl::StrCat("the server's status has no ", field));
 }
 
+absl::StatusOr<Seconds> ServerProcess::CpuTime() const {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(process->pid(), &clock) != 0 || clock_gettime(clock, &time) != 0) {
+    return absl::UnavailableError("the server has ended");
+  }
+  return Seconds(time.tv_sec + time.tv_nsec / 1e9);
+}
+
 absl::StatusOr<Seconds> ServerProcess::AwaitIdle() const {
   constexpr Seconds kPollInterval(0.1);
-  clockid_t clock = 0;
-  if (clock_getcpuclockid(process->pid(), &clock) != 0)
-    return absl::UnavailableError("the server has ended");
-  const auto used = [&] {
-    timespec time{};
-    clock_gettime(clock, &time);
-    return Seconds(time.tv_sec + time.tv_nsec / 1e9);
-  };
-  const Seconds start = used();
-  for (Seconds before = start;; before = used()) {
+  PS_ASSIGN_OR_RETURN(const Seconds start, CpuTime());
+  for (Seconds before = start;;) {
     std::this_thread::sleep_for(kPollInterval);
-    if (used() - before < kPollInterval / 20) return used() - start;
+    PS_ASSIGN_OR_RETURN(const Seconds used, CpuTime());
+    if (used - std::exchange(before, used) < kPollInterval / 20) return used - start;
   }
 }
 
@@ -88,6 +90,10 @@ ParashardSystem::ParashardSystem(ReservedPort port, std::unique_ptr<Network> net
       network_(std::move(network)),
       runtime_{*network_, clock_, files_, Timeouts(), [](std::string_view) {}},
       client_(runtime_, {{"127.0.0.1", port_.port}}, cancellation_) {}
+
+std::unique_ptr<TableClient> ParashardSystem::NewClient() {
+  return std::make_unique<TableClient>(runtime_, std::vector{server_.endpoint}, cancellation_);
+}
 
 absl::Status ParashardSystem::Restart() {
   server_.process.reset();

@@ -22,6 +22,8 @@ struct ServerProcess {
 
   // `field` is "VmRSS:" or "VmHWM:".
   absl::StatusOr<double> Bytes(std::string_view field) const;
+  // The processor time that it has taken.
+  absl::StatusOr<Seconds> CpuTime() const;
   // Waits until it has stopped working, and returns the processor time that it took until then.
   absl::StatusOr<Seconds> AwaitIdle() const;
 
@@ -65,6 +67,8 @@ class ParashardSystem final : public TableSystem {
   absl::Status Restart();
 
   TableClient& client() { return client_; }
+  // One with connections and a session of its own. It must not outlive this.
+  std::unique_ptr<TableClient> NewClient();
 
  private:
   ParashardSystem(ReservedPort port, std::unique_ptr<Network> network);

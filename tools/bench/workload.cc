@@ -7,12 +7,6 @@
 #include "common/clock.h"
 
 namespace parashard {
-namespace {
-
-// Distinct, and spread over all 64 bits.
-Key KeyNumber(size_t number) { return Mix(number * 3 + 1); }
-
-}  // namespace
 
 Workload::Workload(Draw draw, size_t rows) : draw_(draw), rows_(rows) {
   std::ranges::generate(gradients_, [&] { return random_.Normal(); });

@@ -16,6 +16,9 @@ class Workload {
 
   enum class Draw { kUniform, kZipf };
 
+  // The key of a row. They are distinct, and spread over all 64 bits.
+  static Key KeyNumber(size_t row) { return Mix(row * 3 + 1); }
+
   explicit Workload(Draw draw, size_t rows = kRows);
 
   // Creates all rows, in steps of new keys. Returns the time of the slowest step.

@@ -17,17 +17,18 @@ namespace {
 // A table that some servers had not yet created had no acknowledged rows, and is left out.
 absl::Status GatherParts(Servers::Replies& replies, proto::ManifestT& manifest) {
   std::map<std::string, std::vector<std::unique_ptr<proto::PartT>>> by_table;
+  std::map<std::string, size_t> servers;
   for (proto::TableReplyT& reply : replies) {
-    if (reply.parts.size() != reply.tables.size())
-      return absl::DataLossError("a server's reply is malformed");
-    for (size_t i = 0; i < reply.parts.size(); ++i) {
-      by_table[reply.tables[i]->spec->name].push_back(std::move(reply.parts[i]));
+    for (const auto& table : reply.tables) ++servers[table->spec->name];
+    for (auto& part : reply.parts) {
+      if (part->table_index >= reply.tables.size())
+        return absl::DataLossError("a server's reply is malformed");
+      by_table[reply.tables[part->table_index]->spec->name].push_back(std::move(part));
     }
   }
   for (const auto& table : replies[0].tables) {
-    auto& parts = by_table[table->spec->name];
-    if (parts.size() < replies.size()) continue;
-    for (auto& part : parts) {
+    if (servers[table->spec->name] < replies.size()) continue;
+    for (auto& part : by_table[table->spec->name]) {
       part->table_index = manifest.tables.size();
       manifest.parts.push_back(std::move(part));
     }

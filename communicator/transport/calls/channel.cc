@@ -97,6 +97,16 @@ void Channel::CancelAll(const absl::Status& reason) {
 
 void Channel::Abort(const absl::Status& reason) { Fail(reason, /*notify=*/false); }
 
+Buffer Channel::Allocate(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  return calls_ != nullptr ? calls_->Allocate({}, bytes) : Buffer::Allocate(bytes);
+}
+
+std::shared_ptr<Poller> Channel::poller() {
+  const std::lock_guard lock(mutex_);
+  return calls_;
+}
+
 absl::Status Channel::Open() {
   if (heartbeats_ != nullptr) return absl::OkStatus();
   auto socket = runtime_.network.Connect(endpoint_, {});
@@ -163,13 +173,17 @@ absl::Status Channel::OpenCalls(const proto::EnvelopeT& pong) {
   instance_ = pong.instance;
   lineage_ = pong.lineage;
   last_failure_.clear();
-  calls_->Start({.on_message = [this, &socket = *calls_](
-                                   Frames frames) { OnMessage(socket, std::move(frames)); },
-                 .on_reconnect =
-                     [this] {
-                       const std::lock_guard lock(mutex_);
-                       SendPending();
-                     }});
+  if (options_.uses_link) calls_->UseLinks(0);
+  calls_->Start(
+      {.on_message = [this,
+                      &socket = *calls_](Frames frames) { OnMessage(socket, std::move(frames)); },
+       .on_reconnect =
+           [this] {
+             const std::lock_guard lock(mutex_);
+             SendPending();
+           },
+       .on_notice =
+           [this](const std::string& text) { runtime_.log(absl::StrCat(peer_, " ", text)); }});
   SendPending();
   return absl::OkStatus();
 }
@@ -371,11 +385,12 @@ absl::Status Channel::Error(absl::StatusCode code, std::string_view what) const 
 }
 
 void NotifyAll(const Runtime& runtime, const std::vector<Channel*>& channels,
-               proto::Service service, const Message& request) {
+               proto::Service service, const std::vector<Message>& requests) {
   const auto done = std::make_shared<Completion>(channels.size());
-  for (Channel* channel : channels) {
-    channel->Call(service, request,
-                  [done](const absl::StatusOr<Message>&) { done->FinishPart(absl::OkStatus()); });
+  for (size_t i = 0; i < channels.size(); ++i) {
+    channels[i]->Call(service, requests[i], [done](const absl::StatusOr<Message>&) {
+      done->FinishPart(absl::OkStatus());
+    });
   }
   done->Wait(WithDeadline(nullptr, runtime.clock, runtime.timeouts.goodbye())).IgnoreError();
 }

@@ -35,6 +35,8 @@ struct ChannelOptions {
   // OrderedCalls. Not for a server with a write-ahead log, which would forget the order in a
   // restart.
   bool is_ordered = false;
+  // Calls take a link, if the server offers one: see link/link.h.
+  bool uses_link = false;
   // The server is known to have started, so it gets only the peer time-out to answer.
   bool has_started = false;
   // Makes this a channel that only sends heartbeats. The callback gets each pong, whose header is
@@ -81,6 +83,11 @@ class Channel {
 
   // Fails the calls in flight and all later ones with `reason`.
   void Abort(const absl::Status& reason);
+
+  // Uninitialized memory for a request's arrays, which may then be sent with no copy.
+  Buffer Allocate(size_t bytes);
+  // What replies come by, or null if the channel has not connected.
+  std::shared_ptr<Poller> poller();
 
   // The name and the address, as in "server 2 (10.0.0.3:6000)".
   const std::string& peer() const { return peer_; }
@@ -140,12 +147,16 @@ class Channel {
   bool can_use_references_ = true;  // Until either end fails to copy an array.
   // Heartbeats have their own connection, so that they never queue behind a large frame.
   std::unique_ptr<Socket> heartbeats_;
-  std::unique_ptr<Socket> calls_;
+  std::shared_ptr<Socket> calls_;  // A caller may be polling it when it is replaced.
 };
 
-// A best-effort broadcast: sends `request` on all `channels`, and waits only a short time for the
-// replies, as the servers may be gone. Errors are ignored. Resends go on while a channel lives.
+// A best-effort broadcast: sends each of `channels` its request, and waits only a short time for
+// the replies, as the servers may be gone. Errors are ignored. Resends go on while a channel lives.
 void NotifyAll(const Runtime& runtime, const std::vector<Channel*>& channels,
-               proto::Service service, const Message& request);
+               proto::Service service, const std::vector<Message>& requests);
+inline void NotifyAll(const Runtime& runtime, const std::vector<Channel*>& channels,
+                      proto::Service service, const Message& request) {
+  NotifyAll(runtime, channels, service, std::vector(channels.size(), request));
+}
 
 }  // namespace parashard

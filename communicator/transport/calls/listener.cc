@@ -51,6 +51,7 @@ Listener::~Listener() {
 
 void Listener::EnableFlowControl(size_t window_bytes, std::unique_ptr<Executor> status_executor) {
   window_.emplace(runtime_, *bound_.socket, window_bytes);
+  bound_.socket->UseLinks(window_bytes);
   status_executor_ = std::move(status_executor);
   runtime_.metrics->SetCollector(kMetricsPart, [this] {
     CollectedMetrics collected{.time = runtime_.clock.Now()};
@@ -71,7 +72,8 @@ void Listener::StartHeartbeats(uint64_t lineage) {
                             [this](int connection) {
                               if (window_) window_->Forget(connection);
                             },
-                        .on_wake = [this] { window_->SendGrants(); }});
+                        .on_wake = [this] { window_->SendGrants(); },
+                        .on_notice = [this](const std::string& text) { runtime_.log(text); }});
 }
 
 void Listener::Serve(std::map<proto::Service, Service*> services, Health health) {

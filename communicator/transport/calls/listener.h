@@ -19,7 +19,7 @@
 
 namespace parashard {
 
-// What a Listener hands requests to. Both methods run on the network thread, which answers
+// What a Listener hands requests to. Both methods run as events of its socket, which also answer
 // heartbeats, and must not block.
 class Service {
  public:
@@ -32,17 +32,18 @@ class Service {
 };
 
 // The server's end of all its channels. It answers heartbeats, tracks which clients are alive, and
-// hands requests to services, all on the network thread. That thread does no slow work, so that a
-// busy server is not taken for dead.
+// hands requests to services, all in its socket's events. These do no slow work, so that a busy
+// server is not taken for dead.
 class Listener {
  public:
   static absl::StatusOr<std::unique_ptr<Listener>> Bind(const Runtime& runtime,
                                                         const Endpoint& endpoint);
   ~Listener();
 
-  // For a table server, before it starts. Bounds the memory of calls by a CreditWindow, refuses
-  // ordered calls, and has the runtime's metrics report the calls and this listener's health.
-  // `status_executor` answers the pings of `parashard status`, which read all the metrics.
+  // For a table server, before it starts. Bounds the memory of calls by a CreditWindow, takes
+  // links, refuses ordered calls, and has the runtime's metrics report the calls and this
+  // listener's health. `status_executor` answers the pings of `parashard status`, which read all
+  // the metrics.
   void EnableFlowControl(size_t window_bytes, std::unique_ptr<Executor> status_executor);
 
   // Starts to answer heartbeats, which say that the server is still recovering. `lineage` is as in
@@ -71,6 +72,7 @@ class Listener {
   void Stop() const { bound_.socket->Stop(); }
 
   const Endpoint& endpoint() const { return bound_.endpoint; }
+  Poller& poller() const { return *bound_.socket; }
   Liveness& liveness() { return liveness_; }
 
  private:

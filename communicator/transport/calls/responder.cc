@@ -42,6 +42,12 @@ absl::Status Responder::CheckReplySize(size_t bytes) const {
                  WithCommas(path_->credit->reply_limit()), ": the table has another dim by now");
 }
 
+Buffer Responder::Allocate(size_t bytes) const {
+  const std::lock_guard lock(path_->mutex);
+  return path_->socket != nullptr ? path_->socket->Allocate(path_->route, bytes)
+                                  : Buffer::Allocate(bytes);
+}
+
 void Responder::ReportWaiting(std::string text) const {
   const std::lock_guard lock(path_->mutex);
   path_->Send(

@@ -35,6 +35,9 @@ class Responder {
   // Fails unless the caller has announced a reply with so many bytes of arrays.
   absl::Status CheckReplySize(size_t bytes) const;
 
+  // Uninitialized memory for the reply's arrays, which may then be sent with no copy.
+  Buffer Allocate(size_t bytes) const;
+
   uint64_t call() const { return path_->call; }
 
   // For an ordered call: whether its caller has acknowledged the reply, or cancelled the call.

@@ -16,7 +16,7 @@ namespace parashard {
 // CreditSender. A request that does not fit in the window is dropped, and treated as a request for
 // credit. Credit is granted round-robin, and no connection holds more than a quarter of the window.
 //
-// Not thread-safe, except where a method says so: call from the network thread.
+// Not thread-safe, except where a method says so: call from the socket's events.
 class CreditWindow {
  public:
   // Outside the shared window, each connection has this much for small calls.

@@ -1,5 +1,6 @@
 #include "communicator/transport/security/network_settings.h"
 
+#include "absl/strings/numbers.h"
 #include "common/text.h"
 #include "communicator/transport/security/secret.h"
 
@@ -14,6 +15,14 @@ absl::StatusOr<bool> ReadSwitch(const Variables& variables, const std::string& n
   return Invalid(name, " must be ", usual, " or ", other, ", not ", Quoted(text));
 }
 
+absl::StatusOr<std::optional<uint16_t>> ReadDataPort(const Variables& variables) {
+  const std::string text = variables("PARASHARD_DATA_PORT");
+  if (text == "off") return std::nullopt;
+  if (text.empty() || text == "auto") return 0;
+  if (uint32_t port = 0; absl::SimpleAtoi(text, &port) && port <= UINT16_MAX) return port;
+  return Invalid("PARASHARD_DATA_PORT must be auto, off or a port, not ", Quoted(text));
+}
+
 }  // namespace
 
 absl::StatusOr<NetworkSettings> NetworkSettings::FromVariables(const Variables& variables) {
@@ -21,8 +30,11 @@ absl::StatusOr<NetworkSettings> NetworkSettings::FromVariables(const Variables& 
                       ReadSwitch(variables, "PARASHARD_SECURITY", "encrypted", "trusted"));
   PS_ASSIGN_OR_RETURN(const bool tcp, ReadSwitch(variables, "PARASHARD_TRANSPORT", "auto", "tcp"));
   PS_ASSIGN_OR_RETURN(std::string secret, LoadSecret(variables));
-  return NetworkSettings{std::move(secret), trusted ? Security::kTrusted : Security::kEncrypted,
-                         !tcp};
+  PS_ASSIGN_OR_RETURN(const std::optional<uint16_t> data_port, ReadDataPort(variables));
+  return NetworkSettings{.secret = std::move(secret),
+                         .security = trusted ? Security::kTrusted : Security::kEncrypted,
+                         .use_ipc = !tcp,
+                         .data_port = data_port};
 }
 
 }  // namespace parashard

@@ -17,6 +17,7 @@
 #include "absl/strings/escaping.h"
 #include "common/os/descriptor.h"
 #include "common/os/home_folder.h"
+#include "communicator/transport/security/cipher.h"
 
 namespace parashard {
 namespace {
@@ -81,12 +82,7 @@ absl::StatusOr<std::string> LoadSecret(const Variables& variables) {
   return Refused(stored.status().message(), ". Set PARASHARD_SECRET or PARASHARD_SECRET_FILE.");
 }
 
-std::string RandomSecret() {
-  ABSL_CHECK_GE(sodium_init(), 0);
-  Bytes32 bytes;
-  randombytes_buf(bytes.data(), bytes.size());
-  return absl::BytesToHexString(ToString(bytes));
-}
+std::string RandomSecret() { return absl::BytesToHexString(RandomBytes(sizeof(Bytes32))); }
 
 Credentials Credentials::Derive(const std::string& secret) {
   ABSL_CHECK_GE(sodium_init(), 0);

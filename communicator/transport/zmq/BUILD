@@ -9,6 +9,7 @@ library(
         "//common/concurrency",
         "//common/os",
         "//communicator/transport",
+        "//communicator/transport/link",
         "//communicator/transport/security",
         "@env//:zeromq",
     ],

@@ -11,9 +11,11 @@
 #include <utility>
 
 #include "common/os/cores.h"
+#include "communicator/transport/link/client_socket.h"
+#include "communicator/transport/link/server_socket.h"
+#include "communicator/transport/reactor.h"
 #include "communicator/transport/security/secret.h"
 #include "communicator/transport/zmq/ipc_folder.h"
-#include "communicator/transport/zmq/reactor.h"
 #include "communicator/transport/zmq/zmq_socket.h"
 #include "zmq.hpp"
 
@@ -60,6 +62,7 @@ class ZmqNetwork final : public Network {
       : encrypted_(settings.security == Security::kEncrypted),
         use_ipc_(settings.use_ipc),
         link_timeout_ms_(std::clamp(settings.link_timeout.count(), 2.0, 3600.0) * 1000),
+        data_port_(settings.data_port),
         credentials_(Credentials::Derive(settings.secret)),
         context_(/*io_threads=*/std::clamp(UsableCores() / 4, 1, 4), /*max_sockets=*/16384),
         reactor_(std::move(reactor)) {
@@ -124,12 +127,14 @@ class ZmqNetwork final : public Network {
       const auto port = static_cast<uint16_t>(std::stoi(bound.substr(bound.rfind(':') + 1)));
 
       const std::string path = use_ipc_ ? BindIpc(socket) : "";
-      return BoundSocket{
+      auto made =
           std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket), std::move(monitor),
-                                      path, std::make_unique<Connections>(port, path, encrypted)),
-          {endpoint.host, port},
-          path.empty() ? LocalAddress{} : LocalAddress{HostIdentity(), path},
-          std::make_unique<ClosedInForks>(listening)};
+                                      path, std::make_unique<Connections>(port, path, encrypted));
+      return BoundSocket{WithServerLinks(*reactor_, std::move(made),
+                                         ForLinks({address, port}, encrypted, /*is_local=*/false)),
+                         {endpoint.host, port},
+                         path.empty() ? LocalAddress{} : LocalAddress{HostIdentity(), path},
+                         std::make_unique<ClosedInForks>(listening)};
     } catch (const zmq::error_t& error) {
       return absl::UnavailableError(absl::StrCat(place, ": ", error.what()));
     }
@@ -166,10 +171,14 @@ class ZmqNetwork final : public Network {
       auto made = std::make_unique<ZmqSocket>(*reactor_, memory_, std::move(socket),
                                               std::move(monitor), "");
       if (is_named) made->ConnectByName(LookupOf(endpoint.host), endpoint.port);
-      return made;
+      return WithClientLink(*reactor_, std::move(made), ForLinks(endpoint, encrypted, ipc));
     } catch (const zmq::error_t& error) {
       return absl::UnavailableError(absl::StrCat("cannot open a connection: ", error.what()));
     }
+  }
+
+  LinkSettings ForLinks(const Endpoint& endpoint, bool encrypted, bool is_local) const {
+    return {encrypted, Seconds(link_timeout_ms_ / 1000), endpoint, data_port_, is_local};
   }
 
   // ZMQ_HEARTBEAT_* stay unset: they can abort the process, and drop peers that are alive.
@@ -240,6 +249,7 @@ class ZmqNetwork final : public Network {
   const bool encrypted_;
   const bool use_ipc_;
   const int link_timeout_ms_;
+  const std::optional<uint16_t> data_port_;
   const Credentials credentials_;
   AlwaysEncrypted always_encrypted_{*this};
   std::atomic<uint64_t> next_monitor_{0};

@@ -7,7 +7,8 @@
 
 namespace parashard {
 
-// The real network: ROUTER and DEALER sockets over TCP, and ipc:// within a host.
+// The real network: ROUTER and DEALER sockets over TCP, and ipc:// within a host, with links beside
+// them (link/link.h).
 absl::StatusOr<std::unique_ptr<Network>> StartZmqNetwork(const NetworkSettings& settings);
 
 }  // namespace parashard

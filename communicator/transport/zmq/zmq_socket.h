@@ -6,10 +6,10 @@
 #include <string>
 
 #include "communicator/transport/network.h"
+#include "communicator/transport/reactor.h"
 #include "communicator/transport/zmq/connections.h"
 #include "communicator/transport/zmq/memory_reader.h"
 #include "communicator/transport/zmq/name_lookup.h"
-#include "communicator/transport/zmq/reactor.h"
 #include "zmq.hpp"
 
 namespace parashard {
@@ -44,6 +44,7 @@ class ZmqSocket final : public Socket {
   bool is_over_limit() const override { return connections_->is_over_limit(); }
   int sender_connection() const override { return sender_.connection; }
   void Disconnect(int connection) override { connections_->End(connection); }
+  int sender_process() const override { return sender_.local_pid; }
   bool is_sender_local() const override { return sender_.local_pid > 0; }
   bool ReadSender(uint64_t address, const Buffer& into) override {
     return is_sender_local() && memory_.Read(sender_.local_pid, address, into);

@@ -21,8 +21,7 @@ namespace {
 ServerOptions MakeOptions(const std::optional<std::string>& memory, const nb::bytes& dir,
                           const std::optional<std::string>& durability,
                           const std::vector<nb::bytes>& allowed) {
-  ServerOptions options{.worker_threads = DefaultWorkerThreads(),
-                        .storage = {.dir = ToString(dir)}};
+  ServerOptions options{.storage = {.dir = ToString(dir)}};
   if (memory) {
     const absl::StatusOr<uint64_t> bytes = StorageSettings::ParseMemory(*memory);
     if (!bytes.ok()) Raise(Invalid("memory ", bytes.status().message()));
@@ -42,7 +41,6 @@ struct LocalServers {
     auto local = std::make_unique<LocalServers>();
     for (uint32_t index = 0; index < count; ++index) {
       ServerOptions own = options;
-      own.worker_threads = options.worker_threads / static_cast<int>(count);
       ApplyHostDefaults(own, {.servers = count, .has_trainers = true});
       own.storage.dir = ServerFolderIn(options.storage.dir, index, count);
       // Several servers cannot share one set of metrics, so only `parashard status` sees theirs.

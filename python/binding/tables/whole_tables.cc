@@ -63,7 +63,9 @@ Buffer ListKeys(const Tables& tables, const std::string& name, size_t max_keys) 
     PS_RETURN_IF_ERROR(servers.Epoch().status());
     std::vector<Key> keys;
     uint64_t first_hash = 0;
-    for (size_t server = 0; server < servers.size() && keys.size() < max_keys;) {
+    while (keys.size() < max_keys) {
+      const uint32_t shard = ShardOfHash(first_hash);
+      const uint32_t server = servers.map().ServerOf(shard);
       const auto limit = static_cast<uint32_t>(std::min(kKeysPerPage, max_keys - keys.size()));
       const Future<absl::StatusOr<Message>> reply;
       servers[server].Read(
@@ -74,11 +76,12 @@ Buffer ListKeys(const Tables& tables, const std::string& name, size_t max_keys) 
       if (page.arrays.size() != 1) return absl::DataLossError("a server's reply is malformed");
       const std::span<const Key> listed = page.arrays[0].As<Key>();
       keys.insert(keys.end(), listed.begin(), listed.end());
-      if (listed.size() < limit) {
-        ++server;
-      } else if (first_hash = Mix(listed.back()) + 1; first_hash == 0) {
-        break;
-      }
+      // A page that is not full ends its partition.
+      const ShardRange shards = servers.map().ShardsOf(server);
+      const uint64_t end =
+          PartitionShards::At(shards, PartitionShards::IndexOf(shards, shard)).own.end;
+      first_hash = listed.size() < limit ? end << (64 - kShardBits) : Mix(listed.back()) + 1;
+      if (first_hash == 0) break;
     }
     return Buffer::CopyOf<Key>(keys);
   });

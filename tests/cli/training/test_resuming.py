@@ -244,7 +244,7 @@ def test_resuming_spares_the_servers_model_if_its_checkpoints_are_gone(work):
     (work.folder / "model").rename(work.folder / "aside")
     assert "put them back" in work.start_training("server.dir=state", resume=True).fail()
     (work.folder / "aside").rename(work.folder / "model")
-    (work.folder / "state/server-1-of-2/snapshot-000002/manifest").unlink()
+    next(work.folder.glob("state/server-1-of-2/*/*/snapshot-*/manifest")).unlink()
     complaint = work.start_training("server.dir=state", resume=True).fail()
     assert f"remove {work.folder}/state/server-1-of-2 and add --resume" in complaint
     shutil.rmtree(work.folder / "state/server-1-of-2")

@@ -31,9 +31,13 @@ class Processes : public testing::Test {
   }
 
   bool IsTakingSnapshot(const std::string& name) {
-    return std::ranges::any_of(Must(files_.List(scratch_ / name)), [](const std::string& entry) {
-      return entry.starts_with("snapshot-") && entry.ends_with(".partial");
-    });
+    std::error_code removed;
+    for (std::filesystem::recursive_directory_iterator entry(scratch_ / name, removed), end;
+         entry != end; entry.increment(removed)) {
+      const std::string file = entry->path().filename();
+      if (file.starts_with("snapshot-") && file.ends_with(".partial")) return true;
+    }
+    return false;
   }
 
   const ScratchFolder scratch_;
@@ -134,8 +138,11 @@ TEST_F(Processes, ATableTenTimesItsBudgetEqualsOneInMemoryAndStaysWithinIt) {
     Must(Load(client.tables, scratch_ / "model"));
     for (int i = 0; i < 20; ++i) step(DrawKeys(random, kBatch, rows));
     Must(client.tables.Shrink("adam", {.min_score = 0}));
-    parts.push_back(Must(
-        files_.ReadFile(Save(client.tables, scratch_ / "model") + "/table-0.shards-0000-1023")));
+    const auto saved =
+        Must(CheckpointReader::Open(files_, Save(client.tables, scratch_ / "model")));
+    std::string& bytes = parts.emplace_back();
+    for (const auto& part : saved.manifest().parts)
+      bytes += Must(files_.ReadFile(saved.folder() + "/" + part->file));
   }
   EXPECT_GT(parts[0].size(), 10 * kBudget);
   EXPECT_TRUE(parts[0] == parts[1]);

@@ -225,6 +225,7 @@ TEST_P(Overload, ClientsThatNeverReadHoldLittleAndAreCutOff) {
     zmq::message_t frames[2];
     for (zmq::message_t& frame : frames) ASSERT_TRUE(socket.recv(frame));
     proto::TableRequestT pull = TableRequest(proto::PullT{.parts = {"wide"}});
+    pull.sequences.resize(kMaxPartitions);
     pull.session =
         Must(Unpack<proto::TableReplyT>(Buffer::CopyOf(frames[1].to_string_view()), "it")).session;
     // Slowly at first, so that the server answers until the system's buffers are full.

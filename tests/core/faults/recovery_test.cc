@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <future>
 
+#include "absl/strings/match.h"
 #include "checkpoint/format.h"
 #include "common/text.h"
+#include "communicator/client/servers.h"
 #include "communicator/communicator.h"
 #include "coordinator/membership.h"
 #include "tests/support/cluster/fake_cluster.h"
@@ -32,9 +34,9 @@ class Recovery : public testing::Test {
            std::ssize(keys_) * kCounts.dim;
   }
 
-  // Lets it finish its snapshot, which a shrink waits for.
+  // Lets it finish its snapshots, which a new seed waits for.
   void StopServer() {
-    Must(client_.Shrink("counts", {.decay = 1, .min_score = 0}));
+    Must(client_.servers().ChangeAll(TableRequest(proto::SetSeedT{.name = "counts"})));
     cluster_.servers[0].reset();
   }
 
@@ -43,7 +45,11 @@ class Recovery : public testing::Test {
     for (const auto& entry : fs::recursive_directory_iterator(folder_)) {
       const std::string path = entry.path();
       const bool is_live_spill = path.starts_with(folder_ + "/spill");
-      if (entry.is_regular_file() && entry.file_size() > 0 && !is_live_spill) paths.push_back(path);
+      // One partition stands for all.
+      const bool is_wanted =
+          !absl::StrContains(path, "/shards-") || absl::StrContains(path, "/shards-0128-");
+      if (entry.is_regular_file() && entry.file_size() > 0 && !is_live_spill && is_wanted)
+        paths.push_back(path);
     }
     return paths;
   }
@@ -64,11 +70,14 @@ TEST_F(Recovery, SnapshotsKeepTheLogBounded) {
   for (int push = 0; push < 30; ++push) {
     AddOne();
     uint64_t log_bytes = 0;
-    for (const auto& entry : fs::directory_iterator(folder_)) {
-      std::error_code removed;
-      const uint64_t size = entry.file_size(removed);
-      if (entry.path().filename().string().starts_with("log-") && !removed) log_bytes += size;
+    for (const auto& partition : fs::directory_iterator(folder_ + "/partitions-000001")) {
+      for (const auto& entry : fs::directory_iterator(partition)) {
+        std::error_code removed;
+        const uint64_t size = entry.file_size(removed);
+        if (entry.path().filename().string().starts_with("log-") && !removed) log_bytes += size;
+      }
     }
+    ASSERT_GT(log_bytes, 0U);
     // Twice the 4 MiB between snapshots, and the 2 MB push that goes beyond each.
     ASSERT_LT(log_bytes, 13U << 20);
   }
@@ -100,6 +109,28 @@ TEST_F(Recovery, TheRateAndTheDateAreStateToo) {
   EXPECT_EQ(Must(client_.Shrink("counts", {.min_score = 0})), keys_.size());
 }
 
+TEST_F(Recovery, AShrinkThatAKillInterruptsDecaysAndDeletesEachRowOnce) {
+  for (const uint64_t writes : {1, 5, 200, 1000}) {
+    // The counts of a kept row go from 1 or 0 to 4, and then to 1 by the one decay of 0.25.
+    const std::vector<Key> kept = KeyRange(0, 2000);
+    for (int push = writes == 1 ? 0 : 1; push < 3; ++push)
+      Must(PushAll(client_, kCounts, kept, -1));
+    AddOne();
+    std::promise<void> died;
+    cluster_.processes[0]->files.DieAfter(writes, [&] {
+      cluster_.processes[0]->frozen = true;
+      died.set_value();
+    });
+    auto deleted = std::async([&] {
+      return client_.Shrink("counts", {.decay = 0.25, .miss_weight = 1, .min_score = 0.9});
+    });
+    died.get_future().wait();
+    cluster_.Restart(0);
+    EXPECT_EQ(Must(deleted.get()), keys_.size() - kept.size());
+    EXPECT_EQ(InfoOf(client_, kCounts).rows, kept.size());
+  }
+}
+
 TEST_F(Recovery, EachDamagedOrMissingFileIsRefusedByName) {
   AddOne(4);
   StopServer();
@@ -125,10 +156,13 @@ TEST_F(Recovery, EachDamagedOrMissingFileIsRefusedByName) {
 TEST_F(Recovery, AMissingSnapshotOrANewerFormatIsRefused) {
   AddOne(4);
   StopServer();
-  const std::string snapshot =
-      NumberedName("snapshot-", NumbersAmong(Must(files_.List(folder_)), "snapshot-").at(0));
-  fs::remove_all(folder_ + "/" + snapshot);
+  const std::string partition = folder_ + "/partitions-000001/shards-0384-0511";
+  const std::string snapshot = NumberedName(
+      partition + "/snapshot-", NumbersAmong(Must(files_.List(partition)), "snapshot-").at(0));
+  fs::remove_all(snapshot);
   EXPECT_TRUE(FailsWith(cluster_.Start(0), snapshot, "missing"));
+  fs::remove_all(partition);
+  EXPECT_TRUE(FailsWith(cluster_.Start(0), partition));
   std::string metadata = Must(files_.ReadFile(folder_ + "/server"));
   metadata[8] = 3;
   Must(files_.WriteFile(folder_ + "/server", metadata));

@@ -149,14 +149,14 @@ TEST_F(Saving, ADamagedCheckpointIsRefusedByNameAndTheTablesStay) {
   Must(PushAll(client_, kCounts, keys_, -1));
   const Contents live = ContentsOf(Save(client_, scratch_ / "live"));
 
-  const std::string path = base + "/table-0.shards-0682-1023";
+  const std::string path = base + "/table-0.shards-0682-0723";
   const std::string whole = Must(files_.ReadFile(path));
   std::string altered = whole;
   altered[whole.size() - 5] ^= 1;
   std::string newer = whole;
   newer[8] = 9;
   for (const std::string& bytes : {whole.substr(0, whole.size() - 1), altered, newer,
-                                   Must(files_.ReadFile(base + "/table-0.shards-0000-0340"))}) {
+                                   Must(files_.ReadFile(base + "/table-0.shards-0000-0041"))}) {
     Must(files_.WriteFile(path, bytes));
     EXPECT_TRUE(FailsWith(Load(client_, folder_), "server 2", path));
   }
@@ -189,7 +189,7 @@ TEST_F(Saving, AKillOrAFullDiskLeavesTheVersionBeforeAndCostsTheNextDeltaNothing
 TEST_F(Saving, NoDeltaIsBuiltOnAChainThatHasLostAFile) {
   const std::string base = Save(client_, folder_);
   Save(client_, folder_, /*delta=*/true);
-  Must(files_.Remove(base + "/table-0.shards-0000-0340"));
+  Must(files_.Remove(base + "/table-0.shards-0000-0041"));
   EXPECT_EQ(ContentsOf(Save(client_, folder_, /*delta=*/true)).at("counts").size(), keys_.size());
 }
 
@@ -208,11 +208,11 @@ TEST_F(Saving, AFileThatGoesAfterItsCheckCostsAServerWithALogNothing) {
   const std::string version = Save(client_, folder_);
   const uint64_t id = Must(CheckpointReader::Open(files_, version)).manifest().id;
   Must(PushAll(client_, kCounts, keys_, -1));
-  Must(files_.Remove(version + "/table-0.shards-0000-0340"));
+  Must(files_.Remove(version + "/table-0.shards-0000-0041"));
   EXPECT_TRUE(
       FailsWith(ChangeOne(0, TableRequest(proto::LoadT{.version = version, .id = id, .epoch = 5})),
-                "table-0.shards-0000-0340"));
-  cluster_.world.AwaitLog("Start the server again");
+                "table-0.shards-0000-0041"));
+  EXPECT_THAT(Pulled(cluster_.NewClient()->tables, kCounts, keys_), Each(2));
   cluster_.Restart(0);
   EXPECT_THAT(Pulled(client_, kCounts, keys_), Each(2));
 }

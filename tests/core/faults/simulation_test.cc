@@ -1,6 +1,6 @@
-// Deterministic simulation, as in FoundationDB. A server and its clients run on one thread, and a
-// seed decides the order of their work, which messages are dropped, repeated and delayed, and when
-// the server dies, its disk fills or the power fails.
+// Deterministic simulation, as in FoundationDB. A server's partitions and its clients run on one
+// thread, and a seed decides the order of their work, which messages are dropped, repeated and
+// delayed, and when the server dies, its disk fills or the power fails.
 //
 // Each run draws a fresh base seed and prints it. Set PARASHARD_SIMULATION_SEED to repeat a run.
 
@@ -46,6 +46,7 @@ class Simulation {
   explicit Simulation(uint64_t seed)
       : random_(seed),
         is_synced_(seed % 2 == 0),
+        threads_(1 + seed / 2 % 4),
         world_({.drop = 0.1, .repeat = 0.1, .delay = 0.2, .seed = seed},
                FakeWorld::Stepping::kManual) {
     world_.timeouts.peer = Seconds(1e6);
@@ -74,6 +75,10 @@ class Simulation {
     for (int round = 0; round < 3; ++round) {
       for (int fault = 0; fault < 4; ++fault) {
         InjectFault();
+        // It keeps every row, and goes on in slices among the pushes and faults that follow.
+        if (fault == 0)
+          Change(clients_[3],
+                 TableRequest(proto::ShrinkT{.name = "adam", .decay = 0.5, .max_unseen_days = 1}));
         for (uint64_t steps = 200 + random_.Below(1000); steps > 0; --steps) {
           if (random_.Below(25) == 0) Push(random_.Below(kClients));
           Step();
@@ -111,7 +116,8 @@ class Simulation {
     host_->frozen = false;
     PS_ASSIGN_OR_RETURN(
         server_, Server::Start(host_->runtime, {"host", 1},
-                               {.allowed_folders = {scratch_.path()},
+                               {.worker_threads = threads_,
+                                .allowed_folders = {scratch_.path()},
                                 .storage = {2500 << 10, scratch_ / "state",
                                             is_synced_ ? Durability::kFsync : Durability::kLog},
                                 .snapshot_after_bytes = 1 << 20,
@@ -206,7 +212,9 @@ class Simulation {
   void Push(uint32_t rank) {
     Client& client = clients_[rank];
     if (client.in_flight > 0 && (rank < 2 || client.pushes % 8 == 0)) return;
-    const ShardOrder order(DrawKeys(random_, random_.Below(400), kKeys));
+    // A small push reaches only some partitions.
+    const ShardOrder order(
+        DrawKeys(random_, random_.Below(random_.Below(4) == 0 ? 4 : 500), kKeys));
     for (const Key key : order.keys().As<Key>()) ++totals_[key];
     proto::PushT push;
     push.group = push.steps = rank < 2 ? 1 : 0;
@@ -251,6 +259,7 @@ class Simulation {
 
   Random random_;
   const bool is_synced_;
+  const int threads_;
   const ScratchFolder scratch_;
   std::vector<float> totals_ = std::vector<float>(kKeys);
   int unanswered_ = 0;

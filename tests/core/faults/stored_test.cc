@@ -27,24 +27,26 @@ void CheckTables(const Contents& contents) {
   EXPECT_EQ(AsEntry(contents.at("dense").at(0)).values()[255], 7);
 }
 
+// Bazel gives a test read-only links to its files.
+void CopyStored(const std::string& name, const std::string& to) {
+  namespace fs = std::filesystem;
+  fs::copy(kStored + "/" + name, to, fs::copy_options::recursive);
+  fs::permissions(to, fs::perms::owner_write, fs::perm_options::add);
+  for (const auto& entry : fs::recursive_directory_iterator(to)) {
+    fs::permissions(entry, fs::perms::owner_write, fs::perm_options::add);
+  }
+}
+
 TEST(Format1, ABaseWithItsDeltaOpens) {
-  // Bazel gives a test links to its files.
   const ScratchFolder scratch;
-  std::filesystem::copy(kStored + "/checkpoint", scratch.path(),
-                        std::filesystem::copy_options::recursive);
-  CheckTables(ContentsOf(scratch.path()));
+  CopyStored("checkpoint", scratch / "model");
+  CheckTables(ContentsOf(scratch / "model"));
 }
 
 TEST(Format1, AServersFolderOpens) {
   const ScratchFolder scratch;
-  std::filesystem::copy(kStored + "/server", scratch / "0",
-                        std::filesystem::copy_options::recursive);
-  std::filesystem::copy(kStored + "/checkpoint", scratch / "model",
-                        std::filesystem::copy_options::recursive);
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch.path())) {
-    std::filesystem::permissions(entry, std::filesystem::perms::owner_write,
-                                 std::filesystem::perm_options::add);
-  }
+  CopyStored("server", scratch / "0");
+  CopyStored("checkpoint", scratch / "model");
   FakeCluster cluster(1, {},
                       {.allowed_folders = {scratch.path()}, .storage = {.dir = scratch.path()}});
   const auto client = cluster.NewClient();
@@ -57,7 +59,39 @@ TEST(Format1, AServersFolderOpens) {
   const auto delta =
       Must(CheckpointReader::Open(files, Save(client->tables, scratch / "model", true)));
   EXPECT_EQ(delta.depth(), 2U);
-  EXPECT_EQ(delta.manifest().parts[0]->entries, 0U);
+  for (const auto& part : delta.manifest().parts) {
+    EXPECT_TRUE(part->table_index > 0 || part->entries == 0) << part->file;
+  }
+}
+
+TEST(Format1, AMigrationOutlastsAKillAndAPowerCutAtAnyOfItsWrites) {
+  Random random(1);
+  for (uint64_t writes = 0, interrupted = 0;; writes += 1 + random.Below(writes < 10 ? 1 : 60)) {
+    const ScratchFolder scratch;
+    FakeCluster cluster(1, {},
+                        {.allowed_folders = {scratch.path()}, .storage = {.dir = scratch.path()}});
+    cluster.servers[0].reset();
+    std::filesystem::remove_all(scratch / "0");
+    CopyStored("server", scratch / "0");
+    CopyStored("checkpoint", scratch / "model");
+    FakeWorld::Process& host = cluster.world.NewProcess();
+    host.files.DieAfter(writes);
+    const bool has_started =
+        Server::Start(host.runtime, {"host", 1}, {.storage = {.dir = scratch / "0"}}).ok();
+    host.files.Heal();
+    host.files.CutPower(random);
+    Must(cluster.Start(0));
+    ASSERT_TRUE(ContentsOf(Save(cluster.NewClient()->tables, scratch / "full")) ==
+                ContentsOf(scratch / "model"))
+        << writes;
+    EXPECT_FALSE(std::filesystem::exists(scratch / "0/log-000004"));
+    if (!has_started) {
+      ++interrupted;
+      continue;
+    }
+    EXPECT_GT(interrupted, 10U);
+    return;
+  }
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "common/concurrency/completion.h"
 #include "common/os/allocator.h"
+#include "common/os/cores.h"
 #include "common/os/out_of_memory.h"
 #include "common/text.h"
 #include "communicator/cluster/role.h"
@@ -30,8 +31,7 @@ absl::StatusOr<Endpoint> ChooseEndpoint(const ServeFlags& flags) {
 }
 
 absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpoint& endpoint) {
-  ServerOptions options{.worker_threads = DefaultWorkerThreads(),
-                        .allowed_folders = flags.allowed_folders,
+  ServerOptions options{.allowed_folders = flags.allowed_folders,
                         .storage = {.dir = flags.dir, .durability = flags.durability}};
   if (flags.memory) {
     const absl::StatusOr<uint64_t> memory = StorageSettings::ParseMemory(*flags.memory);
@@ -54,7 +54,7 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpo
 absl::StatusOr<FollowerOptions> ChooseFollowerOptions(const ServeFlags& flags) {
   FollowerOptions options{.folder = *flags.follow,
                           .card_attachment = ModelCard::kAttachment,
-                          .threads = std::max(DefaultWorkerThreads(), 1)};
+                          .threads = std::min(UsableCores(), 8)};
   if (options.folder.empty()) return Invalid("--follow needs a folder");
   if (flags.shard.empty()) return options;
   const std::pair<std::string, std::string> pieces =

@@ -75,9 +75,7 @@ std::string ResultAsJson(const JobConfig& job, const TrainResult& result) {
 // Serves until the job ends.
 absl::Status RunAsServer(Process& process, const Runtime& runtime, const Role& role,
                          const JobConfig& job) {
-  ServerOptions options{.worker_threads = DefaultWorkerThreads(),
-                        .storage = job.storage,
-                        .termination = &process.termination()};
+  ServerOptions options{.storage = job.storage, .termination = &process.termination()};
   for (const std::string& folder : {job.checkpoint.dir, job.checkpoint.init_from}) {
     if (!folder.empty()) options.allowed_folders.push_back(folder);
   }

@@ -53,9 +53,10 @@ spec:
             - --durability={{ $servers.durability }}
             - --allow-dir=/shared
           workingDir: /shared
-          env: {{- include "parashard.env" (list . dict) | nindent 12 }}
+          env: {{- include "parashard.env" (list . (dict "PARASHARD_DATA_PORT" "6001")) | nindent 12 }}
           ports:
             - {name: tables, containerPort: 6000}
+            - {name: data, containerPort: 6001}
             - {name: metrics, containerPort: 9100}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -1,4 +1,4 @@
-#include "communicator/transport/zmq/reactor.h"
+#include "communicator/transport/reactor.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -51,6 +51,11 @@ void Reactor::Wake(Id id) {
   const std::lock_guard lock(mutex_);
   if (woken_.empty()) eventfd_write(wake_.get(), 1);
   woken_.push_back(id);
+}
+
+void Reactor::Mute(Id id, int descriptor, bool is_muted) const {
+  epoll_event event{.events = is_muted ? 0U : EPOLLIN, .data = {.u64 = id}};
+  epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, descriptor, &event);
 }
 
 void Reactor::Remove(Id id) {

@@ -30,6 +30,9 @@ class Reactor {
   // Calls `on_ready` soon, whatever its descriptor says.
   void Wake(Id id);
 
+  // While it is muted, the descriptor causes no call.
+  void Mute(Id id, int descriptor, bool is_muted) const;
+
   // Waits for a callback that is running. Must not be called from the watcher's own.
   void Remove(Id id);
 

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "server/partition/state_machine.h"
+#include "server/partition/storage.h"
+
+namespace parashard {
+
+// A range of logical shards, of all tables. It is the unit of order, duplicate detection, log,
+// snapshot and memory budget, and shares none of these with the server's other partitions.
+//
+// Not thread-safe: one thread owns it, and takes a request from its checks to its reply.
+class Partition {
+ public:
+  // With no `folder`, it keeps no log.
+  Partition(const PartitionContext& context, const Logger& log, SnapshotTurn& turn,
+            PartitionShards shards, std::unique_ptr<PartitionFolder> folder);
+
+  // Answers the request, now or later. Call FinishRequests soon afterwards.
+  void Serve(const PartitionRequest& request);
+  // Applies the pushes that Serve has only acknowledged, and starts a snapshot if one is due.
+  void FinishRequests();
+
+  // Long work is done in slices, between requests.
+  bool has_slice() { return state_.is_shrinking() && !state_.rows().is_pinning(); }
+  void RunSlice() { state_.ShrinkNextShard(); }
+
+  proto::TableReplyT Describe();
+
+  StateMachine& state() { return state_; }
+  // Null if it keeps no log.
+  Storage* storage() { return storage_ ? &*storage_ : nullptr; }
+
+ private:
+  // These answer the request, now or later, unless they fail.
+  absl::Status Dispatch(const PartitionRequest& request);
+  absl::Status Pull(const PartitionRequest& request, const proto::PullT& pull);
+  // Applies every change of the session that is next in sequence once this one has arrived.
+  absl::Status ReceiveChange(const PartitionRequest& request, DuplicateWindow& changes);
+
+  // For the reads that never wait.
+  absl::StatusOr<Message> Read(const PartitionRequest& request);
+  absl::StatusOr<Message> ListKeys(const proto::ListKeysT& list);
+  absl::Status Fetch(SharedRequest& request, const proto::FetchT& fetch);
+
+  Cancellation& failure_;
+  StateMachine state_;
+  std::optional<Storage> storage_;
+};
+
+}  // namespace parashard
