@@ -59,9 +59,6 @@ class TwoTower(nn.Module):
 
     def forward(self, batch: Batch) -> torch.Tensor:
         """Scores each user of the batch against each of its items."""
-        ps.torch.prefetch(
-            {self.user: batch.users, self.history: batch.history, self.item: batch.items}
-        )
         known = torch.cat([self.user(batch.users), self.history(batch.history, batch.starts)], 1)
         scores: torch.Tensor = self.tower(known) @ self.item(batch.items).T
         return scores

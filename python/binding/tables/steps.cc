@@ -1,9 +1,11 @@
 // The parameters of a training loop in Python. Its calls come one at a time.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "communicator/communicator.h"
@@ -11,23 +13,50 @@
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
 #include "python/binding/support/shared_types.h"
+#include "python/binding/tables/key_plan.h"
 #include "table/gradient_pieces.h"
+#include "table/values.h"
 
 namespace parashard::python {
 namespace {
+
+// A table's index, and the keys of one call of a layer.
+using Feature = std::pair<size_t, KeyPlan>;
+
+struct Lookup {
+  uint64_t id;
+  std::vector<Feature> features;
+  std::shared_ptr<const BatchKeys> keys;  // For each table, those of its features in a row.
+};
+
+// An update that has been checked. Until it is made, the calls' gradients stay as they are.
+struct PreparedUpdate {
+  BatchUpdate update;
+  // The tables whose gradients are just one call's sums, which the update will take with no copy.
+  std::vector<std::pair<size_t, GradientSums>> borrowed;
+  float scale;
+};
 
 struct StepState {
   std::shared_ptr<Connection> connection;
   std::vector<TableSpec> tables;
   std::unique_ptr<Parameters> parameters;
   uint64_t steps = 0;
-  std::deque<uint64_t> request_ids;  // Of the batches that were requested but not taken.
-  std::optional<BatchUpdate> prepared;
+  std::deque<Lookup> requested;  // But not taken.
+  std::shared_ptr<const BatchKeys> taken_keys;
+  std::optional<PreparedUpdate> prepared;
 };
 
 using Steps = Closable<StepState>;
-// A table's index; the keys, the gradients and the counts; and the padding.
-using Piece = std::tuple<size_t, nb::list, std::optional<Key>>;
+
+// One call's share of an update.
+struct CallGradient {
+  size_t table;
+  GradientSums sums;
+  Buffer ids;
+  Buffer counts;  // For each id, or empty for one show each.
+  std::optional<Key> padding;
+};
 
 Steps StartCommunicator(const Tables& tables, const std::vector<TableSpec>& specs,
                         const CommunicatorOptions& options) {
@@ -40,64 +69,109 @@ Steps StartCommunicator(const Tables& tables, const std::vector<TableSpec>& spec
   return Steps(std::move(state));
 }
 
-// `arrays` has a list of arrays of keys for each table.
-void Request(const Steps& self, uint64_t request_id, const std::vector<nb::list>& arrays) {
-  std::vector<Frames> views;
-  views.reserve(arrays.size());
-  for (const nb::list& list : arrays) views.push_back(ToFrames(list, /*may_change=*/false));
+void Request(const Steps& self, uint64_t request_id, std::vector<Feature> features) {
   self.Use([&](StepState& state, const Interrupt&) -> absl::Status {
-    auto keys = std::make_shared<BatchKeys>();
-    for (const Frames& frames : views) {
-      std::vector<Key>& all = keys->emplace_back();
-      for (const Buffer& frame : frames)
-        all.insert(all.end(), frame.As<Key>().begin(), frame.As<Key>().end());
+    auto keys = std::make_shared<BatchKeys>(state.tables.size());
+    for (const auto& [table, plan] : features) {
+      const std::span<const Key> own = plan.keys().As<Key>();
+      std::vector<Key>& all = keys->at(table);
+      all.insert(all.end(), own.begin(), own.end());
     }
-    PS_RETURN_IF_ERROR(state.parameters->Request(std::move(keys), state.steps));
-    state.request_ids.push_back(request_id);
+    PS_RETURN_IF_ERROR(state.parameters->Request(keys, state.steps));
+    state.requested.push_back({request_id, std::move(features), std::move(keys)});
     return absl::OkStatus();
   });
 }
 
-// Returns None unless `request_id` is the oldest: Ctrl-C may have come between a call and Python's
-// record of it.
+// Returns each feature's rows, one for each id. Returns None unless `request_id` is the oldest:
+// Ctrl-C may have come between a call and Python's record of it.
 nb::object Take(const Steps& self, uint64_t request_id) {
-  if (const auto& request_ids = self.Get()->request_ids;
-      request_ids.empty() || request_ids.front() != request_id) {
+  if (const auto& requested = self.Get()->requested;
+      requested.empty() || requested.front().id != request_id) {
     return nb::none();
   }
-  const auto rows =
-      std::make_shared<BatchRows>(self.Use([](StepState& state, const Interrupt& interrupt) {
-        absl::StatusOr<BatchRows> taken = state.parameters->Take(interrupt);
-        if (taken.ok()) state.request_ids.pop_front();
-        return taken;
+  return ToList(
+      self.Use([](StepState& state, const Interrupt& interrupt) -> absl::StatusOr<Frames> {
+        PS_ASSIGN_OR_RETURN(const BatchRows rows, state.parameters->Take(interrupt));
+        const Lookup lookup = std::move(state.requested.front());
+        state.requested.pop_front();
+        state.taken_keys = lookup.keys;
+        std::vector<std::span<const float>> rest(rows.begin(), rows.end());
+        Frames frames;
+        for (const auto& [table, plan] : lookup.features) {
+          const size_t dim = state.tables[table].dim;
+          frames.push_back(plan.SpreadRows(rest[table], dim));
+          rest[table] = rest[table].subspan(plan.size() * dim);
+        }
+        return frames;
       }));
-  Frames frames;
-  for (std::vector<float>& table : *rows)
-    frames.emplace_back(rows, table.data(), table.size() * sizeof(float));
-  return ToList(frames);
 }
 
-// Checks the next update, and sends nothing.
-void Prepare(const Steps& self, const std::vector<Piece>& given, float scale) {
-  std::vector<Frames> views;
-  std::vector<GradientPiece> pieces;
-  for (const auto& [table, arrays, padding] : given) {
-    const Frames& frames = views.emplace_back(ToFrames(arrays, /*may_change=*/false));
-    pieces.push_back({table, frames.at(0).As<Key>(), frames.at(1).As<float>(),
-                      frames.at(2).As<Counts>(), padding});
+absl::StatusOr<PreparedUpdate> Combine(const StepState& state, std::span<const CallGradient> calls,
+                                       float scale) {
+  std::vector<size_t> calls_on(state.tables.size());
+  for (const CallGradient& call : calls) ++calls_on.at(call.table);
+  std::vector<std::vector<Counts>> counts(calls.size());
+  std::vector<GradientPiece> to_merge;
+  std::vector<size_t> whole;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const auto& [table, sums, ids, counts_by_id, padding] = calls[i];
+    const TableSpec& spec = state.tables[table];
+    PS_RETURN_IF_ERROR(CheckCounts(spec, ids.As<Key>(), counts_by_id.As<Counts>()));
+    counts[i] = sums.plan().SumCounts(counts_by_id.As<Counts>());
+    const std::span<const Key> keys = sums.plan().keys().As<Key>();
+    if (calls_on[table] > 1 || (padding && std::ranges::find(keys, *padding) != keys.end())) {
+      to_merge.push_back({table, keys, sums.rows(), counts[i], padding});
+    } else {
+      PS_RETURN_IF_ERROR(CheckValues(spec, ValueKind::kGradients, keys, sums.rows()));
+      whole.push_back(i);
+    }
   }
+  PreparedUpdate prepared{.scale = scale};
+  PS_ASSIGN_OR_RETURN(prepared.update, MergePieces(state.tables, to_merge, scale));
+  BatchKeys keys = *prepared.update.keys;
+  for (const size_t i : whole) {
+    const CallGradient& call = calls[i];
+    const std::span<const Key> own = call.sums.plan().keys().As<Key>();
+    keys[call.table].assign(own.begin(), own.end());
+    prepared.update.counts[call.table] = std::move(counts[i]);
+    prepared.borrowed.emplace_back(call.table, call.sums);
+  }
+  // With the very keys of the last pull, the push is routed as that was.
+  const bool is_as_pulled = state.taken_keys != nullptr && *state.taken_keys == keys;
+  prepared.update.keys =
+      is_as_pulled ? state.taken_keys : std::make_shared<const BatchKeys>(std::move(keys));
+  return prepared;
+}
+
+// Checks the next update, and sends nothing. Each of `given` has the members of a CallGradient.
+void Prepare(
+    const Steps& self,
+    const std::vector<std::tuple<size_t, GradientSums, nb::handle, nb::handle, std::optional<Key>>>&
+        given,
+    float scale) {
+  std::vector<CallGradient> calls;
+  calls.reserve(given.size());
+  for (const auto& [table, sums, ids, counts, padding] : given)
+    calls.push_back({table, sums, Borrow(ids), Borrow(counts), padding});
   self.Use([&](StepState& state, const Interrupt&) -> absl::Status {
     state.prepared.reset();
-    PS_ASSIGN_OR_RETURN(state.prepared, MergePieces(state.tables, pieces, scale));
+    PS_ASSIGN_OR_RETURN(state.prepared, Combine(state, calls, scale));
     return absl::OkStatus();
   });
 }
 
+// Makes the prepared update, which may leave the calls' sums empty.
 void Update(const Steps& self) {
   self.Use([](StepState& state, const Interrupt& interrupt) -> absl::Status {
     if (!state.prepared) return Refused("no update has been prepared");
-    PS_RETURN_IF_ERROR(
-        state.parameters->Update(*std::exchange(state.prepared, std::nullopt), interrupt));
+    auto [update, borrowed, scale] = *std::exchange(state.prepared, std::nullopt);
+    for (const auto& [table, sums] : borrowed) {
+      update.gradients[table] = std::exchange(sums.rows(), {});
+      if (scale == 1) continue;
+      for (float& value : update.gradients[table]) value *= scale;
+    }
+    PS_RETURN_IF_ERROR(state.parameters->Update(std::move(update), interrupt));
     ++state.steps;
     return absl::OkStatus();
   });
@@ -106,6 +180,7 @@ void Update(const Steps& self) {
 }  // namespace
 
 void DefineSteps(nb::module_& module) {
+  DefineKeyPlans(module);
   nb::class_<Steps>(module, "Steps")
       .def("request", Request)
       .def("take", Take)

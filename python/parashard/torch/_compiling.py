@@ -7,6 +7,7 @@ import torch
 
 from parashard._common._arrays import as_keys
 from parashard.torch._embedding._calls import ServerCall
+from parashard.torch._embedding._lookups import Ids
 from parashard.torch._gpu._device_pass import pass_on
 from parashard.torch._table_layer import TableLayer, layer_numbered
 
@@ -22,7 +23,7 @@ def _lookup(
     with torch.no_grad():
         if (gpu := pass_on(layer.table._connection)) is None:
             keys = as_keys("input", ids)
-            rows = layer._rows(keys, layer._lengths(keys, offsets))
+            rows = layer._rows(ids, keys, layer._lengths(keys, offsets))
         else:
             if offsets is not None:
                 layer._lengths(as_keys("input", ids), offsets)
@@ -43,7 +44,7 @@ def _keep(
     keys = as_keys("input", ids)
     lengths = layer._lengths(keys, offsets)
     if (gpu := pass_on(layer.table._connection)) is None:
-        ServerCall(layer, keys.flatten(), lengths).keep([gradient])
+        ServerCall(layer, Ids(keys.flatten()), lengths).keep([gradient])
     else:
         gpu.keep_by_id(layer, ids, torch.from_numpy(lengths), gradient)
     return torch.zeros_like(anchor)

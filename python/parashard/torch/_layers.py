@@ -65,7 +65,7 @@ class Embedding(TableLayer):
             rows = gpu.with_padding_row(self, ids, rows)
             return self._output(input, rows if ids.ndim == 1 else rows.view(*ids.shape, self._dim))
         keys = as_keys("input", input)
-        return self._output(input, self._rows(keys, self._lengths(keys, None)))
+        return self._output(input, self._rows(input, keys, self._lengths(keys, None)))
 
     def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
         return np.full(keys.shape[:1] or 1, math.prod(keys.shape[1:]), np.int64)
@@ -137,7 +137,7 @@ class EmbeddingBag(TableLayer):
         bounds = self._bounds(keys, offsets)
         weights = self._weights(per_sample_weights, keys.shape)
         keys = keys.ravel()
-        rows = self._rows(keys, np.diff(bounds))
+        rows = self._rows(input, keys, np.diff(bounds))
         if keys.size == 0:
             return self._output(input, rows.sum(0).repeat(len(bounds) - 1, 1))
         indexes = np.arange(keys.size)
@@ -313,7 +313,8 @@ def prefetch(
     """Starts to fetch, in one round trip, the rows for these layers' calls with these ids.
 
     Takes `{layer: ids}`, or a list of `(layer, ids)` or `(layer, ids, offsets)`. The calls may
-    belong to this batch or to the next. In sync and geo mode it changes no result.
+    belong to this batch or to the next. In sync and geo mode it changes no result. Calls whose ids
+    are among the model's inputs share a round trip without it.
 
     In a pass, the calls whose tensors are on its device share their launches instead. Bags that
     have offsets need them here too.

@@ -17,9 +17,11 @@ from parashard._common._arrays import ArrayLike, as_floats
 from parashard._errors import BadTypeError, BadValueError, Error, StateError
 from parashard.torch import _row_state
 from parashard.torch._embedding import _ownership
+from parashard.torch._embedding._auto_prefetch import AutoPrefetcher
 from parashard.torch._embedding._calls import LayerCall, split_clicks
 from parashard.torch._embedding._lookups import Steps
 from parashard.torch._embedding._ownership import DenseStart
+from parashard.torch._forward_hooks import watch_inputs
 from parashard.torch._gpu._device_pass import DevicePass, RepeatStepError, pass_on
 from parashard.torch._optim import _wrapped
 from parashard.torch._optim._dense_state import DensePart, decode
@@ -84,6 +86,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         self._has_started = False
         self._trainers = _trainers.ALONE
         self._steps: Steps | None = None
+        self._prefetcher = AutoPrefetcher({})
         self._shared: SharedDense | None = None
         self._synchronizer: Synchronizer | None = None
         self._inherited: set[str] = set()  # The tables that another process had trained.
@@ -181,6 +184,8 @@ class DistributedOptimizer(torch.optim.Optimizer):
         parameters = self._dense.parameters()
         if self._layers or parameters:
             self._start_with_peers(parameters)
+        if self._dense.model is not None:
+            watch_inputs(self._dense.model)
         self._has_started = True
         self._claim_layers()
 
@@ -239,7 +244,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         for layer in self._own_layers:
             if layer._transient.steps is not self._steps:
                 layer.table._connection.flush_steps()
-                layer._transient.steps = self._steps
+                layer._transient.steps, layer._transient.prefetcher = self._steps, self._prefetcher
 
     def _calls(self) -> list[LayerCall]:
         gradients = (layer._gradient for layer in self._by_table)
@@ -264,7 +269,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
         return self._synchronizer.deferring() if self._synchronizer else contextlib.nullcontext()
 
     def step(self, clicks: ArrayLike = None, *, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
-        """Makes one push for each table, and steps the dense optimizer.
+        """Makes one push for all tables, and steps the dense optimizer.
 
         Each use of an id counts as a show. `clicks` has a number from 0 to 1 for each sample of the
         batch, which its ids count as clicks. If a table's gradient is not finite, this raises and
@@ -284,6 +289,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
             result = self._agree_on_step(clicks)
         finally:
             self._drop_row_gradients()
+            self._prefetcher.restart(self._prefetcher.history())
         self._take_step(result, self._step_dense)
         if result.failed:
             raise BadValueError(

@@ -17,10 +17,10 @@ from parashard._common._arrays import ArrayLike, Floats, Keys, as_keys
 from parashard._errors import BadTypeError, Error, OutOfRangeError, StateError
 from parashard._tables import SparseTable
 from parashard.torch import _row_state
-from parashard.torch._embedding import _ownership
-from parashard.torch._embedding._base_layer import Prefetched, TransientState
+from parashard.torch._embedding import _auto_prefetch, _ownership
+from parashard.torch._embedding._base_layer import TransientState
 from parashard.torch._embedding._calls import ServerCall, track
-from parashard.torch._embedding._lookups import Feature, Lookup, Steps
+from parashard.torch._embedding._lookups import Feature, Ids, Lookup, Prefetched, Route
 from parashard.torch._gpu._device_pass import DevicePass, pass_on
 from parashard.torch._gpu._pass_features import PassLayer
 from parashard.torch._weight import TableWeight
@@ -235,37 +235,45 @@ class TableLayer(PassLayer):
                 f"{self._table!r} has {count} embeddings"
             )
 
-    def _fetch(self, keys: Keys) -> tuple[Keys, Floats]:
-        """Returns a flat copy of the keys, and their rows."""
+    def _fetch(self, given: ArrayLike, keys: Keys) -> tuple[Ids, Floats]:
+        """Returns a copy of the keys, which the call has got as `given`, and their flat rows."""
         self._check_call()
         self._check_range(keys)
+        transient = self._transient
         ddp = DistributedDataParallel._active_ddp_module
-        self._transient.ddp = (
-            None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)
-        )
-        steps, zeros = self._route()
-        prefetched = self._transient.prefetched
-        while steps and prefetched and steps.count - prefetched[0].step > _MAX_STEPS:
-            prefetched.popleft()
-        flat = keys.ravel()
-        for position, (lookup, index, _) in enumerate(prefetched):
-            own = lookup.features[index].keys
-            if (lookup.steps, lookup.zeros) == (steps, zeros) and np.array_equal(own, flat):
-                del prefetched[position]
-                return own, lookup.wait()[index]
-        own = flat.copy()
-        return own, Lookup([Feature(self.table, own)], steps, zeros).wait()[0]
+        transient.ddp = None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)
+        route = self._route()
+        is_in_step = route.steps is not None and torch.is_grad_enabled()
+        prefetcher = _auto_prefetch.current(transient.prefetcher if is_in_step else None)
+        if transient.prefetched and (found := self._take_prefetched(keys, route)):
+            if prefetcher is not None:
+                prefetcher.note_prefetched(self)
+            return found.wait()
+        if prefetcher is not None:
+            return prefetcher.look_up(self, given, keys, route).wait()
+        own = Ids(keys.flatten())
+        return own, Lookup([Feature(self._table, own)], route).wait()[0]
 
-    def _rows(self, keys: Keys, lengths: NDArray[np.int64]) -> torch.Tensor:
+    def _take_prefetched(self, keys: Keys, route: Route) -> Prefetched | None:
+        prefetched = self._transient.prefetched
+        while route.steps and prefetched and route.step() - prefetched[0].step > _MAX_STEPS:
+            prefetched.popleft()
+        for position, one in enumerate(prefetched):
+            if one.serves(self._table, keys, route):
+                del prefetched[position]
+                return one
+        return None
+
+    def _rows(self, given: ArrayLike, keys: Keys, lengths: NDArray[np.int64]) -> torch.Tensor:
         """Shaped `[*keys.shape, dim]`. `lengths` says how many keys each sample has."""
-        own, flat = self._fetch(keys)
-        dim = self.table.dim
-        if self._pads_with_zeros():
-            flat.reshape(-1, dim)[self._padding_in(own)] = 0
+        ids, flat = self._fetch(given, keys)
+        dim = self._table.dim
+        if self.padding_idx is not None and self._pads_with_zeros():
+            flat.reshape(-1, dim)[self._padding_in(ids.keys)] = 0
         rows = torch.from_numpy(flat.reshape(*keys.shape, dim))
         if not self._is_learning():
             return rows
-        return track([rows], ServerCall(self, own, lengths).keep, [self])[0]
+        return track([rows], ServerCall(self, ids, lengths).keep, [self])[0]
 
     def _output(self, input: ArrayLike, rows: torch.Tensor) -> torch.Tensor:
         return rows.to(input.device if isinstance(input, torch.Tensor) else None, self._dtype)
@@ -296,22 +304,20 @@ def layers_in(model: torch.nn.Module | None) -> list[TableLayer]:
 def start_prefetch(calls: Iterable[tuple[TableLayer, ArrayLike, ArrayLike]]) -> None:
     """Takes layers with their ids and offsets. Only a pass has use for the offsets."""
     on_device: dict[DevicePass, list[tuple[TableLayer, ArrayLike, ArrayLike]]] = {}
-    groups: dict[tuple[object, Steps | None, bool], list[tuple[TableLayer, Feature]]] = {}
+    groups: dict[Route, list[tuple[TableLayer, Feature]]] = {}
     for layer, ids, offsets in calls:
         if (gpu := pass_on(layer.table._connection)) is not None:
             on_device.setdefault(gpu, []).append((layer, ids, offsets))
             continue
-        feature = Feature(layer.table, as_keys("ids", ids).flatten())
-        groups.setdefault((layer.table._connection, *layer._route()), []).append((layer, feature))
+        feature = Feature(layer.table, Ids(as_keys("ids", ids).flatten()))
+        groups.setdefault(layer._route(), []).append((layer, feature))
     for gpu, own in on_device.items():
         gpu.prefetch(own)
-    for (_, steps, zeros), group in groups.items():
-        lookup = Lookup([feature for _, feature in group], steps, zeros)
-        if steps is None:
+    for route, group in groups.items():
+        lookup = Lookup([feature for _, feature in group], route)
+        if route.steps is None:
             lookup.send()
         else:
-            steps.prefetch(lookup)
+            route.steps.prefetch(lookup)
         for index, (layer, _) in enumerate(group):
-            layer._transient.prefetched.append(
-                Prefetched(lookup, index, steps.count if steps else 0)
-            )
+            layer._transient.prefetched.append(Prefetched(lookup, index, route.step()))

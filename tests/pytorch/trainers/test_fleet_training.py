@@ -174,3 +174,23 @@ def step_by_hand():
 def test_local_mode_with_a_loop_of_ones_own(work):
     write_data(work)
     start(work, step_by_hand).succeed()
+
+
+def prefetch_each_next_batch():
+    fleet.init()
+    model = Regression()
+    optimizer = fleet.distributed_optimizer(torch.optim.SGD(model.parameters(), 0.1))
+    fleet.init_worker()
+    waiting = []
+    model.bag.register_forward_pre_hook(
+        lambda layer, _: waiting.append(len(layer._transient.prefetched))
+    )
+    fleet.train_from_dataset(model, data_of(["ids"]), optimizer)
+    # A prefetch of the wrong ids would not be used, and the next would join it.
+    assert waiting == [0, 1, 1, 1]
+    fleet.stop_worker()
+
+
+def test_a_datasets_next_batch_is_prefetched(work):
+    work.write("ids", "".join(f"1 {i % 2} 1 {100 + i}\n" for i in range(35)))
+    start(work, prefetch_each_next_batch).succeed()

@@ -2,7 +2,6 @@
 
 import weakref
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,18 +12,13 @@ from parashard._checkpoint import _coordinated
 from parashard._common._arrays import ArrayLike, Keys
 from parashard._errors import StateError
 from parashard._tables import SparseTable
+from parashard.torch._embedding._auto_prefetch import AutoPrefetcher
 from parashard.torch._embedding._calls import ServerCall, track
 from parashard.torch._embedding._gradient import RowGradient
-from parashard.torch._embedding._lookups import Feature, Lookup, Steps
+from parashard.torch._embedding._lookups import Feature, Ids, Lookup, Prefetched, Route, Steps
 
 # A layer forgets a prefetch that it has not used after this many more.
 _MAX_PREFETCHES = 128
-
-
-class Prefetched(NamedTuple):
-    lookup: Lookup
-    feature_index: int
-    step: int
 
 
 class TransientState:
@@ -32,6 +26,8 @@ class TransientState:
 
     def __init__(self) -> None:
         self.steps: Steps | None = None
+        # That of the optimizer with those steps, for calls outside any module's forward.
+        self.prefetcher: AutoPrefetcher | None = None
         self.optimizers = weakref.WeakSet[torch.optim.Optimizer]()
         self.prefetched: deque[Prefetched] = deque(maxlen=_MAX_PREFETCHES)
         # The layers that its weight had when that was frozen. They may be of several models.
@@ -91,18 +87,21 @@ class BaseLayer(torch.nn.Module):
                 "copy.deepcopy or ps.torch.save."
             )
 
-    def _route(self) -> tuple[Steps | None, bool]:
-        """The `Steps` that its rows come through, if any, and whether absent rows are zeros."""
+    def _route(self) -> Route:
         steps = self._transient.steps
-        return steps if self.training and steps and steps.is_needed() else None, self._gives_zeros()
+        is_stepped = self.training and steps is not None and steps.is_needed()
+        return Route(self._table._connection, steps if is_stepped else None, self._gives_zeros())
+
+    def _has_prefetches(self) -> bool:
+        return bool(self._transient.prefetched)
 
     def _all_rows(self, count: int) -> torch.Tensor:
         """The matrix, for an operation on the weight that is to have a gradient."""
         _coordinated.check_no_pass(self._table._connection, "read a whole table")
-        keys = np.arange(count, dtype=np.uint64)
-        flat = Lookup([Feature(self._table, keys)], *self._route()).wait()[0]
+        ids = Ids(np.arange(count, dtype=np.uint64))
+        flat = Lookup([Feature(self._table, ids)], self._route()).wait()[0]
         rows = torch.from_numpy(flat.reshape(count, self._table.dim))
-        return track([rows], ServerCall(self, keys, None).keep, [self])[0]
+        return track([rows], ServerCall(self, ids, None).keep, [self])[0]
 
     def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
         """How many of a call's keys each sample has. It checks the call."""

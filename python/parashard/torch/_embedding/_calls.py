@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from parashard._common._arrays import NO_COUNTS, Floats, Keys
+from parashard import _core
+from parashard._common._arrays import NO_COUNTS, Floats
 from parashard._errors import BadValueError, StateError
 from parashard._tables import SparseTable
-from parashard.torch._embedding._lookups import Feature, Gradients
+from parashard.torch._embedding._lookups import Feature, Gradients, Ids
 
 Clicks = TypeVar("Clicks", Floats, torch.Tensor)
 
 
 class ById(NamedTuple):
-    """A call's flat ids, and a gradient for each, in host memory."""
+    """A call's ids, which may repeat, and a gradient for each, in host memory."""
 
     ids: torch.Tensor
     gradients: torch.Tensor
@@ -72,49 +73,58 @@ class LayerCall:
 class ServerCall(LayerCall):
     """A call whose rows have come from the servers."""
 
-    def __init__(self, layer: Layer, keys: Keys, lengths: NDArray[np.int64] | None) -> None:
-        """`lengths` says how many of the keys each sample has. Without it, they count no shows."""
+    def __init__(self, layer: Layer, ids: Ids, lengths: NDArray[np.int64] | None) -> None:
+        """`lengths` says how many of the ids each sample has. Without it, they count no shows."""
         super().__init__(layer, None if lengths is None else len(lengths))
-        self._feature = Feature(layer._table, keys)
+        self._feature = Feature(layer._table, ids)
         self._lengths = lengths
         self._padding = None if lengths is None else layer._padding_key()
-        self._gradient: torch.Tensor | None = None
+        self._sums: _core.GradientSums | None = None
 
     def keep(self, gradients: Sequence[torch.Tensor | None]) -> None:
-        """Accumulates the gradient of its rows, which is the only one in `gradients`."""
+        """Accumulates the gradient of its rows, which is the only one in `gradients`.
+
+        It is summed by key at once, into the memory that the step takes. Autograd's own memory
+        cannot wait for the step: it may also be a parameter's grad, which users change in place.
+        """
         if (gradient := gradients[0]) is None or not self.layer._gradient.add(self):
             return
-        if self._gradient is None:
-            # Autograd may hand the same memory to a parameter's grad, which users change in place.
-            buffer = torch.empty(gradient.shape, dtype=torch.float32, device="cpu")
-            self._gradient = buffer.copy_(gradient.detach())
-        else:
-            self._gradient += gradient.detach().cpu()
+        if self._sums is None:
+            self._sums = _core.GradientSums(self._feature.ids.plan, gradient.shape[-1])
+        self._sums.add(in_memory(gradient).numpy(force=True))
 
     def drop_gradient(self) -> None:
         super().drop_gradient()
-        self._gradient = None
+        self._sums = None
 
     def by_id(self) -> ById:
-        assert self._gradient is not None
-        table, keys = self._feature
-        ids = torch.from_numpy(keys.view(np.int64))
-        return ById(ids, self._gradient.view(-1, table.dim), self._padding)
+        assert self._sums is not None
+        table, ids = self._feature
+        distinct = np.frombuffer(ids.plan.keys(), np.int64)
+        sums = np.frombuffer(self._sums.read(), np.float32).reshape(-1, table.dim)
+        return ById(torch.from_numpy(distinct), torch.from_numpy(sums), self._padding)
 
     def with_gradients(self, gradients: torch.Tensor) -> LayerCall:
-        assert self._gradient is not None
-        self._gradient = gradients.view(self._gradient.shape)
+        assert self._sums is not None
+        self._sums.write(gradients.numpy())
         return self
 
     def to_push(self, clicks: Floats | None) -> Gradients:
-        assert self._gradient is not None
-        counts = NO_COUNTS
+        assert self._sums is not None
+        counts, size = NO_COUNTS, self._feature.ids.keys.size
         if self._lengths is None:
-            counts = np.zeros((self._feature.keys.size, 2), np.float32)
+            counts = np.zeros((size, 2), np.float32)
         elif clicks is not None:
-            counts = np.ones((self._feature.keys.size, 2), np.float32)
+            counts = np.ones((size, 2), np.float32)
             counts[:, 1] = np.repeat(clicks, self._lengths)
-        return Gradients(self._feature, self._gradient.numpy(), counts, self._padding)
+        return Gradients(self._feature, self._sums, counts, self._padding)
+
+
+def in_memory(gradient: torch.Tensor) -> torch.Tensor:
+    """Autograd also gives tensors whose memory does not hold their values as they are."""
+    if gradient.is_sparse:
+        return gradient.to_dense()
+    return gradient.clone() if gradient.is_neg() or gradient._is_zerotensor() else gradient
 
 
 def split_clicks(clicks: Clicks | None, calls: list[LayerCall]) -> list[Clicks | None]:

@@ -1,12 +1,13 @@
 """Pulls of rows for layers, and the training steps that order them with pushes."""
 
+import functools
 import itertools
 import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,28 +19,53 @@ from parashard._tables import SparseTable
 Starter = Callable[[_core.Tables, list[_core.TableSpec]], _core.Steps]
 
 
+class Ids:
+    """The ids of a call. Calls with the same ids may share them, and so their key plan."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys  # Flat, and not shared with the caller.
+
+    @functools.cached_property
+    def plan(self) -> _core.KeyPlan:
+        return _core.KeyPlan(self.keys)
+
+    def equals(self, keys: Keys) -> bool:
+        """Whatever the shape of `keys`."""
+        return self.keys.tobytes() == keys.tobytes()
+
+
 class Feature(NamedTuple):
     table: SparseTable
-    keys: Keys  # Flat, and not shared with the caller.
+    ids: Ids
 
 
 class Gradients(NamedTuple):
     feature: Feature
-    values: Floats
+    sums: _core.GradientSums
     counts: Floats
     padding: int | None
 
 
-class Lookup:
-    """Features whose rows come in one round trip: through `steps`, or else from the servers."""
+class Route(NamedTuple):
+    """How a layer gets its rows. Features with the same route can share a lookup."""
 
-    def __init__(self, features: Sequence[Feature], steps: "Steps | None", zeros: bool) -> None:
+    connection: Connection
+    steps: "Steps | None"  # With None, they come straight from the servers.
+    zeros: bool  # An id that has no row gives zeros.
+
+    def step(self) -> int:
+        return self.steps.count if self.steps else 0
+
+
+class Lookup:
+    """Features whose rows come in one round trip."""
+
+    def __init__(self, features: Sequence[Feature], route: Route) -> None:
         self.features = features
-        self.steps = steps
-        self.zeros = zeros
+        self.route = route
+        self._connection, self.steps, self._zeros = route
         self.rows: list[Floats] | None = None
         self.taken_at = 0  # The step at which `steps` gave the rows.
-        self._connection = features[0].table._connection
         self._pull: _core.Pull | None = None
         self._sent_at: tuple[int, int, int] | None = None
 
@@ -64,9 +90,9 @@ class Lookup:
         else:
             self._connection.flush_steps()
             specs = [table._spec for table, _ in self.features]
-            keys = [keys for _, keys in self.features]
+            keys = [ids.keys for _, ids in self.features]
             self._pull = self._connection.core().start_pull(
-                specs, keys, self.zeros, self._connection.version()
+                specs, keys, self._zeros, self._connection.version()
             )
         self.rows = None
         self._sent_at = self._version_stamp()
@@ -83,6 +109,22 @@ class Lookup:
             if self.rows is not None:
                 return self.rows
             self._sent_at = None  # An interrupt has lost them.
+
+
+class Prefetched(NamedTuple):
+    """A feature of a lookup that was made at this step."""
+
+    lookup: Lookup
+    feature_index: int
+    step: int
+
+    def serves(self, table: SparseTable, keys: Keys, route: Route) -> bool:
+        own_table, ids = self.lookup.features[self.feature_index]
+        return own_table is table and self.lookup.route == route and ids.equals(keys)
+
+    def wait(self) -> tuple[Ids, Floats]:
+        index = self.feature_index
+        return self.lookup.features[index].ids, self.lookup.wait()[index]
 
 
 class Steps:
@@ -128,9 +170,7 @@ class Steps:
             lookup.send()
 
     def request(self, lookup: Lookup) -> None:
-        keys: list[list[Keys]] = [[] for _ in self._tables]
-        for feature in lookup.features:
-            keys[self._indexes[feature.table.name]].append(feature.keys)
+        plans = [(self._indexes[table.name], ids.plan) for table, ids in lookup.features]
         with self._lock:
             if self.mode == "geo" and self._generation != self._connection.generation:
                 self._started().flush()  # Which makes the copy read its rows anew.
@@ -139,7 +179,7 @@ class Steps:
             while len(self._requested) >= 256:
                 self._take()
             self._requested.append((request_id := next(self._request_ids), lookup))
-            self._started().request(request_id, keys)
+            self._started().request(request_id, plans)
 
     def take_until(self, lookup: Lookup) -> None:
         with self._lock:
@@ -149,22 +189,18 @@ class Steps:
     def _take(self) -> None:
         request_id, lookup = self._requested[0]
         if (frames := self._started().take(request_id)) is not None:
-            rest, rows = [np.frombuffer(frame, np.float32) for frame in frames], []
-            for table, keys in lookup.features:
-                index, size = self._indexes[table.name], keys.size * table.dim
-                rows.append(rest[index][:size])
-                rest[index] = rest[index][size:]
+            rows = [np.frombuffer(frame, np.float32) for frame in frames]
             lookup.rows, lookup.taken_at = rows, self.count
         self._requested.popleft()
 
     def prepare(self, gradients: Sequence[Gradients], scale: float) -> None:
         """Checks the next step's gradients, and sends nothing."""
-        pieces: list[tuple[int, list[Any], int | None]] = [
-            (self._indexes[table.name], [keys, values, counts], padding)
-            for (table, keys), values, counts, padding in gradients
+        calls = [
+            (self._indexes[table.name], sums, ids.keys, counts, padding)
+            for (table, ids), sums, counts, padding in gradients
         ]
         with self._lock:
-            self._started().prepare(pieces, scale)
+            self._started().prepare(calls, scale)
 
     def update(self) -> None:
         with self._lock:

@@ -15,7 +15,7 @@ from parashard._errors import BadValueError, Error, StateError, UnknownNameError
 from parashard._tables import SparseTable
 from parashard.distributed import _pass_keys
 from parashard.distributed._datasets import InMemoryDataset
-from parashard.torch._embedding._calls import ById, LayerCall, track
+from parashard.torch._embedding._calls import ById, LayerCall, in_memory, track
 from parashard.torch._gpu._pass_device import PassDevice
 from parashard.torch._gpu._pass_features import (
     PassFeature,
@@ -344,7 +344,7 @@ class DevicePass:
 
     def _keep(self, calls: list[_PassCall], gradients: Sequence[torch.Tensor | None]) -> None:
         kept = []
-        gradients = [None if gradient is None else _in_memory(gradient) for gradient in gradients]
+        gradients = [None if gradient is None else in_memory(gradient) for gradient in gradients]
         for call, gradient in zip(calls, gradients, strict=True):
             if gradient is None:
                 continue
@@ -469,13 +469,6 @@ def pass_on(connection: Connection) -> DevicePass | None:
 
 def _state_of(layer: PassLayer) -> tuple[bool, bool]:
     return layer.training, layer._gives_zeros()
-
-
-def _in_memory(gradient: torch.Tensor) -> torch.Tensor:
-    """Autograd also gives tensors whose memory does not hold their values as they are."""
-    if gradient.is_sparse:
-        return gradient.to_dense()
-    return gradient.clone() if gradient.is_neg() or gradient._is_zerotensor() else gradient
 
 
 def _is_for_lack_of_memory() -> bool:

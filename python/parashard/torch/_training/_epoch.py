@@ -12,11 +12,13 @@ import torch
 from parashard._errors import BadTypeError, BadValueError
 from parashard.distributed._datasets import Dataset, InMemoryDataset
 from parashard.distributed._slots import Batch
+from parashard.torch._embedding._auto_prefetch import expected_ids
+from parashard.torch._forward_hooks import watch_inputs
 from parashard.torch._gpu._device_pass import DevicePass, RepeatStepError, pass_on
 from parashard.torch._optimizer import DistributedOptimizer
-from parashard.torch._table_layer import layers_in
-from parashard.torch._training._auto_prefetch import AutoPrefetcher
+from parashard.torch._table_layer import layers_in, start_prefetch
 from parashard.torch._training._batches import as_tensors
+from parashard.torch._training._shared_launches import CallAnnouncer
 from parashard.torch._weight import dense_parameters
 
 
@@ -31,17 +33,20 @@ def run_epoch(
     layers = layers_in(module) if module is not None else []
     gpu = optimizer._pass() if optimizer is not None else None
     device = _device_of(module, gpu)
-    prefetcher = AutoPrefetcher(layers)
+    announcer = CallAnnouncer(layers)
+    if module is not None:
+        watch_inputs(module)
 
     def step(batch: Batch, next_batch: Batch) -> Any:
         if optimizer is not None:
             optimizer.zero_grad()
         given = as_tensors(batch, device) if module is not None else batch
         with torch.set_grad_enabled(optimizer is not None):
-            prefetcher.watch(given)
+            announcer.announce(given)
             clicks = _clicks(batch, given, click_slot) if optimizer is not None else None
             loss = model(given)
-        prefetcher.prefetch(next_batch)
+        if layers and next_batch:
+            start_prefetch((layer, ids, None) for layer, ids in expected_ids(model, next_batch))
         if optimizer is not None:
             # Only a hook could look at the gradients before the step averages them.
             with (
@@ -54,7 +59,7 @@ def run_epoch(
         return loss
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(prefetcher)
+        stack.enter_context(announcer)
         if gpu is not None and isinstance(dataset, InMemoryDataset):
             stack.enter_context(gpu.over_epoch(dataset))
         # Async and geo trainers do not wait for each other, not even at the end.

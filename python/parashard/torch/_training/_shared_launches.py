@@ -1,4 +1,4 @@
-"""Prefetching for a model that does not ask for it."""
+"""Lets a model's calls of layers share their kernel launches, in an epoch inside a GPU pass."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 
 from parashard.distributed._slots import Batch
 from parashard.torch._gpu._device_pass import pass_on
-from parashard.torch._table_layer import TableLayer, start_prefetch
+from parashard.torch._table_layer import TableLayer
 
 
 class _Call(NamedTuple):
@@ -14,22 +14,27 @@ class _Call(NamedTuple):
     slot: str
     shape: tuple[int, ...]  # Of its ids, after the first axis.
     has_offsets: bool
-    is_plain: bool  # It has no argument but the slot's ids and offsets.
 
 
-class AutoPrefetcher:
-    """Records which slots the model passes to which layers, to prefetch them for the next batch."""
+class CallAnnouncer:
+    """Records which slots the model passes to which layers, to announce the next batch's calls.
+
+    Outside a pass it does nothing. It goes by the tensors' addresses, since reading their values
+    would wait for the GPU.
+    """
 
     def __init__(self, layers: list[TableLayer]) -> None:
         self._hooks = [
-            layer.register_forward_pre_hook(self._note, with_kwargs=True) for layer in layers
+            layer.register_forward_pre_hook(self._note, with_kwargs=True)
+            for layer in layers
+            if pass_on(layer.table._connection) is not None
         ]
         self._batch: Batch = {}
         self._slots: dict[tuple[int, int], str] = {}  # By the address and the number of their ids.
         self._calls: list[_Call] = []
 
-    def watch(self, tensors: Batch) -> None:
-        """The model is about to get these. In a GPU pass, the expected calls are prefetched."""
+    def announce(self, tensors: Batch) -> None:
+        """The model is about to get these, and is expected to make the last batch's calls."""
         expected, self._calls = self._calls, []
         if not self._hooks:
             return
@@ -37,7 +42,7 @@ class AutoPrefetcher:
         sparse = ((name, slot[0]) for name, slot in tensors.items() if isinstance(slot, tuple))
         self._slots = {(ids.data_ptr(), ids.numel()): name for name, ids in sparse if len(ids)}
         if expected and (gpu := pass_on(expected[0].layer.table._connection)) is not None:
-            calls = (self._arguments(call) for call in expected if call.is_plain)
+            calls = map(self._arguments, expected)
             gpu.prefetch([call for call in calls if call is not None])
 
     def _arguments(self, call: _Call) -> tuple[TableLayer, Any, Any] | None:
@@ -57,15 +62,10 @@ class AutoPrefetcher:
         ):
             others = [one for one in (*arguments[1:], *named.values()) if one is not None]
             has_offsets = len(others) == 1 and others[0] is self._batch[name][1]
-            is_plain = has_offsets or not others
-            self._calls.append(_Call(layer, name, ids.shape[1:], has_offsets, is_plain))
+            if has_offsets or not others:
+                self._calls.append(_Call(layer, name, ids.shape[1:], has_offsets))
 
-    def prefetch(self, batch: Batch) -> None:
-        """Asks the servers for the rows of the next batch, which has arrays."""
-        if batch:
-            start_prefetch((call.layer, batch[call.slot][0], None) for call in self._calls)
-
-    def __enter__(self) -> "AutoPrefetcher":
+    def __enter__(self) -> "CallAnnouncer":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,0 +1,33 @@
+"""The hooks that show a model's inputs to the automatic prefetching.
+
+They hold no state, so copies of a model keep them. Pickles of a model name them.
+"""
+
+from typing import Any
+
+import torch
+
+from parashard.torch import _compiling
+from parashard.torch._embedding import _auto_prefetch
+from parashard.torch._table_layer import TableLayer, layers_in
+
+
+def watch_inputs(model: torch.nn.Module) -> None:
+    """Hooks the model, and each module in it that has several table layers, unless that is done."""
+    for module in model.modules():
+        needed = 1 if module is model else 2
+        if isinstance(module, TableLayer) or _before in module._forward_pre_hooks.values():
+            continue
+        if len(layers_in(module)) >= needed:
+            module.register_forward_pre_hook(_before, with_kwargs=True)
+            module.register_forward_hook(_after, always_call=True)
+
+
+def _before(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if not _compiling.is_compiling():
+        _auto_prefetch.begin_forward(module, args, kwargs)
+
+
+def _after(module: torch.nn.Module, args: Any, output: Any) -> None:
+    if not _compiling.is_compiling():
+        _auto_prefetch.end_forward(module)
