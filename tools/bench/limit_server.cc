@@ -57,7 +57,7 @@ struct Mailbox {
 
 // Spins, and between rounds sleeps, so that an idle server leaves the cores to its rival.
 void AwaitCount(const std::atomic<uint64_t>& counter, uint64_t count) {
-  constexpr std::chrono::milliseconds kSpin(1);
+  constexpr std::chrono::microseconds kSpin(1000);
   const auto end = std::chrono::steady_clock::now() + kSpin;
   while (counter < count) {
     if (std::chrono::steady_clock::now() > end) std::this_thread::sleep_for(kSpin / 2);

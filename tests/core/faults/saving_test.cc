@@ -82,7 +82,10 @@ TEST_F(Saving, ADeltaHoldsOnlyWhatChangedAndMayFollowALoadOnOtherServers) {
   Must(PushAll(other->tables, kCounts, KeyRange(2900, 300), -1));
   Save(other->tables, folder_, /*delta=*/true);
   const CheckpointReader delta = Must(CheckpointReader::Open(files_, folder_));
-  EXPECT_EQ(delta.manifest().parts[0]->entries + delta.manifest().parts[1]->entries, 300U);
+  uint64_t entries = 0;
+  for (const auto& part : delta.manifest().parts)
+    entries += part->table_index == 0 ? part->entries : 0;
+  EXPECT_EQ(entries, 300U);
   EXPECT_TRUE(ContentsOf(folder_) == ContentsOf(Save(other->tables, scratch_ / "full")));
   // The first cluster knows nothing of that delta, so it can only write a base.
   Save(client_, folder_, /*delta=*/true);

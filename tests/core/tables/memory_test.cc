@@ -27,6 +27,8 @@ class Spilling : public testing::Test {
 
   // Shrinking and loading aside, only a pull of a row on disk adds to the rows in memory.
   uint64_t CountOnDisk(const std::vector<Key>& keys) {
+    // A full partition evicts before any pull, so let each do that now, for keys that have no rows.
+    Pulled(client_, kWide, KeyRange(1 << 30, 100));
     uint64_t on_disk = 0;
     for (const Key key : keys) {
       const uint64_t before = Must(client_.Describe()).back().rows_in_memory;
