@@ -5,6 +5,7 @@ package(default_visibility = ["//:from_communicator"])
 library(
     name = "communicator",
     deps = [
+        "//common/concurrency",
         "//common/telemetry",
         "//communicator/client",
         "//table",

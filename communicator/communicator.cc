@@ -6,6 +6,27 @@
 #include "communicator/client/servers.h"
 
 namespace parashard {
+namespace {
+
+// Makes the plans that are missing from `plans`. Tables that have the same keys share one.
+std::vector<TableKeys> PlanKeys(std::span<const TableSpec> tables, const BatchKeys& keys,
+                                const KeyPlans& plans = {}) {
+  std::vector<TableKeys> batches;
+  batches.reserve(tables.size());
+  for (size_t table = 0; table < tables.size(); ++table) {
+    if (table < plans.size() && plans[table] != nullptr) {
+      batches.emplace_back(tables[table], plans[table]);
+      continue;
+    }
+    size_t same = 0;
+    while (same < table && keys[same] != keys[table]) ++same;
+    batches.push_back(same < table ? TableKeys(tables[table], batches[same].order)
+                                   : TableKeys(tables[table], keys[table]));
+  }
+  return batches;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Start(TableClient& client,
                                                                   std::vector<TableSpec> tables,
@@ -38,9 +59,14 @@ Communicator::~Communicator() {
 }
 
 absl::Status Communicator::Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) {
+  return RequestPlanned(std::move(keys), {}, step);
+}
+
+absl::Status Communicator::RequestPlanned(std::shared_ptr<const BatchKeys> keys,
+                                          const KeyPlans& plans, uint64_t step) {
   if (keys->size() != tables_.size()) return Invalid("a batch must have keys for every table");
   const std::lock_guard lock(state_->mutex);
-  state_->requested.push_back({std::move(keys), step});
+  state_->requested.push_back({std::move(keys), plans, step});
   state_->changed.notify_all();
   ++untaken_;
   return state_->failure;
@@ -152,11 +178,7 @@ void Communicator::Run() {
 }
 
 absl::Status Communicator::SendPull(Lookup lookup) {
-  std::vector<TableKeys> batches;
-  batches.reserve(tables_.size());
-  for (size_t table = 0; table < tables_.size(); ++table) {
-    batches.emplace_back(tables_[table], (*lookup.keys)[table]);
-  }
+  std::vector<TableKeys> batches = PlanKeys(tables_, *lookup.keys, lookup.plans);
   PullOptions options{.missing = options_.missing};
   const uint64_t staleness =
       lookup.step < options_.warm_up_steps ? 0 : options_.max_staleness.value_or(0);
@@ -174,30 +196,34 @@ absl::Status Communicator::SendPull(Lookup lookup) {
 }
 
 absl::Status Communicator::SendPush(const std::vector<Step>& steps) {
+  // Several steps are joined end to end, and the client sums the gradients of repeated keys.
+  BatchUpdate merged;
+  if (steps.size() > 1) {
+    BatchKeys keys(tables_.size());
+    merged.gradients.resize(tables_.size());
+    merged.counts.resize(tables_.size());
+    const auto append = [](auto& all, const auto& more) {
+      all.insert(all.end(), more.begin(), more.end());
+    };
+    for (size_t table = 0; table < tables_.size(); ++table) {
+      for (const Step& step : steps) {
+        append(keys[table], (*step.update.keys)[table]);
+        append(merged.gradients[table], step.update.gradients[table]);
+        append(merged.counts[table], step.update.CountsOf(table));
+        merged.counts[table].resize(keys[table].size(), kOneShow);
+      }
+    }
+    merged.keys = std::make_shared<const BatchKeys>(std::move(keys));
+  }
+  const BatchUpdate& update = steps.size() > 1 ? merged : steps[0].update;
+  const std::vector<TableKeys> keys = steps.size() == 1 && steps[0].pull != nullptr
+                                          ? steps[0].pull->batches()
+                                          : PlanKeys(tables_, *update.keys);
   std::vector<TableGradients> batches;
-  BatchRows merged(tables_.size());
-  BatchCounts counts(tables_.size());
+  batches.reserve(tables_.size());
   for (size_t table = 0; table < tables_.size(); ++table) {
-    const bool averaged = tables_[table].is_dense();
-    if (steps.size() == 1) {
-      const auto& [update, pull, bytes] = steps[0];
-      batches.push_back(
-          {pull ? pull->batches()[table] : TableKeys(tables_[table], (*update.keys)[table]),
-           update.gradients[table], averaged, update.CountsOf(table)});
-      continue;
-    }
-    // The client sums the gradients of repeated keys.
-    std::vector<Key> keys;
-    for (const Step& step : steps) {
-      const auto append = [](auto& all, const auto& more) {
-        all.insert(all.end(), more.begin(), more.end());
-      };
-      append(keys, (*step.update.keys)[table]);
-      append(merged[table], step.update.gradients[table]);
-      append(counts[table], step.update.CountsOf(table));
-      counts[table].resize(keys.size(), kOneShow);
-    }
-    batches.push_back({TableKeys(tables_[table], keys), merged[table], averaged, counts[table]});
+    batches.push_back({keys[table], update.gradients[table],
+                       /*averaged=*/tables_[table].is_dense(), update.CountsOf(table)});
   }
   PushOptions options{
       .samples = 0, .group = options_.group ? options_.group->id : 0, .steps = steps.size()};

@@ -52,6 +52,8 @@ class Communicator final : public Parameters {
   ~Communicator() override;
 
   absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) override;
+  absl::Status RequestPlanned(std::shared_ptr<const BatchKeys> keys, const KeyPlans& plans,
+                              uint64_t step) override;
   absl::StatusOr<BatchRows> Take(const Interrupt& interrupt) override;
   absl::Status Update(BatchUpdate update, const Interrupt& interrupt) override;
   absl::Status Flush(const Interrupt& interrupt) override;
@@ -60,6 +62,7 @@ class Communicator final : public Parameters {
  private:
   struct Lookup {
     std::shared_ptr<const BatchKeys> keys;
+    KeyPlans plans;
     uint64_t step;
     std::shared_ptr<PendingPull> pull;
   };

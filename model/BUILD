@@ -26,4 +26,5 @@ unit_tests(deps = [
     "//common",
     "//model/metrics",
     "//tests/support:reference_model",
+    "@env//:highway",
 ])

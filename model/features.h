@@ -1,11 +1,12 @@
 #pragma once
 
-// The linear part, the factorization machine and the embedding pooling of a model, for one sample.
+// The linear part, the factorization machine and the embedding pooling of a model.
 // These SIMD kernels pick their instruction set at run time, and give the same bits with each.
 
 #include <cstddef>
 
 #include "dataset/batch/batch.h"
+#include "model/index_range.h"
 #include "model/layout.h"
 
 namespace parashard {
@@ -17,18 +18,29 @@ struct Features {
   const float* dense;  // The dense table.
 };
 
-// Returns the sample's output without the network's part. Writes the sum of its weighted vectors to
-// `vector_sum`, and the network's input to `input`, unless that is null.
-float ForwardFeatures(const Features& features, size_t sample, float* vector_sum, float* input);
-
-struct FeatureGradients {
-  float output;  // The derivative of the loss by the sample's output.
-  const float* vector_sum;
-  const float* input;  // The derivatives by the network's input, or null.
+// Arrays over all samples of a batch.
+struct FeatureOutputs {
+  float* outputs;      // Without the network's part.
+  float* vector_sums;  // [samples, factors], over a sample's weighted vectors.
+  float* inputs;       // The network's, or null.
 };
 
-// Adds the sample's gradients to those of the rows and of the dense table.
-void BackwardFeatures(const Features& features, size_t sample, const FeatureGradients& upstream,
-                      float* row_gradients, float* dense_gradient);
+// Writes the outputs of `samples`.
+void ForwardFeatures(const Features& features, IndexRange samples, const FeatureOutputs& out);
+
+struct FeatureGradients {
+  const float* outputs;  // The derivative of the loss by each sample's output.
+  const float* vector_sums;
+  const float* inputs;  // The derivatives by the network's inputs, or null.
+};
+
+// Writes the gradients of the rows of `keys`. Each is summed in the order of the samples, so the
+// keys can be shared among threads in any way without changing a bit.
+void BackwardRows(const Features& features, const FeatureGradients& upstream, IndexRange keys,
+                  float* row_gradients);
+
+// Writes the gradients of the bias, and of the dense columns' weights and vectors.
+void BackwardColumns(const Features& features, const FeatureGradients& upstream,
+                     float* dense_gradient);
 
 }  // namespace parashard

@@ -30,21 +30,26 @@ class Model {
 
   const ModelLayout& layout() const { return layout_; }
   Loss loss() const { return loss_; }
+  // The model's threads, for other work between its calls.
+  ThreadPool& pool() { return pool_; }
 
   // `rows` holds the rows of the batch's keys, then the whole dense table.
   void Forward(const Batch& batch, const BatchRows& rows);
-  // Also returns the gradients of the batch's summed, weighted loss, shaped as `rows` is.
-  BatchRows ForwardAndBackward(const Batch& batch, const BatchRows& rows);
+  // Also writes the gradients of the batch's summed, weighted loss, shaped as `rows` is. Passing
+  // the last call's `gradients` saves allocating and clearing them.
+  void ForwardAndBackward(const Batch& batch, const BatchRows& rows, BatchRows& gradients);
 
   // The raw outputs for the last batch.
   std::span<const float> outputs() const { return outputs_; }
 
  private:
   void RunSamples(const Batch& batch, const BatchRows& rows, bool with_backward);
+  size_t SparseTasks(const Batch& batch) const;
   Features FeaturesOf(const Batch& batch, const BatchRows& rows) const;
 
   const ModelLayout layout_;
   const Loss loss_;
+  const size_t threads_;
   ThreadPool pool_;
   std::optional<ReluNetwork> network_;
 

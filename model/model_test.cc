@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/random.h"
+#include "hwy/targets.h"
 #include "model/card.h"
 #include "model/metrics/meter.h"
 #include "tests/support/reference_model.h"
@@ -12,6 +13,12 @@ namespace {
 
 using Vector = std::vector<double>;
 
+BatchRows GradientsOf(Model& model, const Batch& batch, const BatchRows& rows) {
+  BatchRows gradients;
+  model.ForwardAndBackward(batch, rows, gradients);
+  return gradients;
+}
+
 // Checks every `stride`-th parameter.
 void CheckAgainstFiniteDifferences(const ModelSpec& spec, const Schema& schema, size_t samples,
                                    size_t stride) {
@@ -19,7 +26,7 @@ void CheckAgainstFiniteDifferences(const ModelSpec& spec, const Schema& schema, 
   Model model(spec, schema, 2);
   const Batch batch = RandomBatch(schema, samples, random);
   const BatchRows rows = RandomRows(model.layout(), batch, random);
-  const BatchRows gradients = model.ForwardAndBackward(batch, rows);
+  const BatchRows gradients = GradientsOf(model, batch, rows);
   CheckAgainstReference(spec, batch, model.layout(), rows, model.outputs(), gradients, stride);
 }
 
@@ -44,14 +51,38 @@ TEST_P(EveryModel, GradientsAgreeWithFiniteDifferences) {
 
 TEST_P(EveryModel, GivesTheSameBitsOnAnyNumberOfThreads) {
   spec_.hidden = {300, 20};
+  spec_.dim = 19;
   const Schema schema = SchemaOf(4, 3);
   Model one(spec_, schema, 1);
   Model five(spec_, schema, 5);
   Random random(0);
-  for (const size_t samples : {700, 3}) {
+  BatchRows reused;
+  // The first batch has enough ids for even a linear model to share its keys among threads.
+  for (const size_t samples : {spec_.type == ModelType::kLr ? 40000 : 2500, 3, 0}) {
     const Batch batch = RandomBatch(schema, samples, random);
     const BatchRows rows = RandomRows(one.layout(), batch, random);
-    EXPECT_EQ(one.ForwardAndBackward(batch, rows), five.ForwardAndBackward(batch, rows));
+    five.ForwardAndBackward(batch, rows, reused);
+    EXPECT_EQ(GradientsOf(one, batch, rows), reused);
+    EXPECT_TRUE(std::ranges::equal(one.outputs(), five.outputs()));
+  }
+}
+
+TEST_P(EveryModel, GivesTheSameBitsWithEveryInstructionSet) {
+  spec_.dim = 31;  // A vector of every width.
+  const Schema schema = SchemaOf(4, 3);
+  Model model(spec_, schema, 1);
+  Random random(0);
+  const Batch batch = RandomBatch(schema, 50, random);
+  const BatchRows rows = RandomRows(model.layout(), batch, random);
+  const BatchRows best = GradientsOf(model, batch, rows);
+  const std::vector<float> outputs(model.outputs().begin(), model.outputs().end());
+  const int64_t supported = hwy::SupportedTargets();
+  for (const int64_t target : {HWY_SSE2, HWY_AVX2}) {
+    if ((supported & target) == 0) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_EQ(GradientsOf(model, batch, rows), best) << hwy::TargetName(target);
+    EXPECT_THAT(model.outputs(), testing::ElementsAreArray(outputs)) << hwy::TargetName(target);
+    hwy::SetSupportedTargetsForTest(0);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "model/gemm.h"
 #include "table/index/row_ops.h"
+#include "table/optimizer/kernels.h"
 
 namespace parashard {
 namespace {
@@ -50,13 +51,7 @@ void ReluNetwork::Resize(size_t samples) {
   }
 }
 
-float* ReluNetwork::input(size_t sample) { return &activations_[0][sample * Width(0)]; }
-
-const float* ReluNetwork::input_gradient(size_t sample) const {
-  return &gradients_[0][sample * Width(0)];
-}
-
-void ReluNetwork::Forward(size_t layer, SampleRange samples, const float* dense,
+void ReluNetwork::Forward(size_t layer, IndexRange samples, const float* dense,
                           std::span<float> outputs) {
   const auto [inputs, units, weights, biases] = layout_.layers[layer];
   float* out = &activations_[layer + 1][samples.begin * units];
@@ -69,13 +64,17 @@ void ReluNetwork::Forward(size_t layer, SampleRange samples, const float* dense,
   }
 }
 
-void ReluNetwork::Backward(size_t layer, SampleRange samples, const float* dense,
+void ReluNetwork::Backward(size_t layer, IndexRange samples, const float* dense,
                            std::span<const float> output_gradients) {
   const auto [inputs, units, weights, biases] = layout_.layers[layer];
   const size_t sums = samples.begin / kSamplesPerTask * units;
   for (size_t i = samples.begin; i < samples.end; ++i) {
     const float* activations = &activations_[layer + 1][i * units];
     float* gradients = &gradients_[layer + 1][i * units];
+    if (constexpr size_t kAhead = 2; i + kAhead < samples.end) {
+      PrefetchFloats({activations + kAhead * units, units});
+      PrefetchFloats({gradients + kAhead * units, units});
+    }
     if (layer + 1 == layout_.layers.size()) {
       const float output_gradient = output_gradients[i];
       for (size_t k = 0; k < units; ++k)
@@ -94,6 +93,9 @@ void ReluNetwork::RunGradientTask(size_t task, float* dense_gradient) const {
   Multiply({&gradients_[level + 1][first], units, /*transposed=*/true},
            {activations_[level].data(), inputs}, count, inputs, samples_,
            dense_gradient + weights + first * inputs);
+  std::fill_n(dense_gradient + biases + first, count, 0.0F);
+  if (level + 1 == layout_.layers.size())
+    std::fill_n(dense_gradient + layout_.output_weights + first, count, 0.0F);
   for (size_t at = first; at < partial_sums_[level].size(); at += units) {
     AddToRow(&partial_sums_[level][at], count, dense_gradient + biases + first);
     if (level + 1 == layout_.layers.size())

@@ -4,20 +4,13 @@
 #include <span>
 #include <vector>
 
+#include "model/index_range.h"
 #include "model/layout.h"
 
 namespace parashard {
 
 // Work is split at fixed sizes, so that rounding is the same on any number of threads.
 inline constexpr size_t kSamplesPerTask = 128;
-
-// The samples [begin, end) of a batch: those of one task.
-struct SampleRange {
-  size_t size() const { return end - begin; }
-
-  size_t begin;
-  size_t end;
-};
 
 // A model's multilayer perceptron, and its activations for one batch. `dense` is the dense table.
 // Calls for different samples, and different gradient tasks, may run at the same time.
@@ -28,19 +21,19 @@ class ReluNetwork {
 
   void Resize(size_t samples);
 
-  // The caller fills a sample's input before Forward, and reads its gradient after Backward.
-  float* input(size_t sample);
-  const float* input_gradient(size_t sample) const;
+  // The caller fills the samples' inputs before Forward, and reads their gradients after Backward.
+  // Both are shaped [samples, the first layer's inputs].
+  float* inputs() { return activations_[0].data(); }
+  const float* input_gradients() const { return gradients_[0].data(); }
 
   // For each layer, from the first. The last adds the network's part to the batch's `outputs`.
-  void Forward(size_t layer, SampleRange samples, const float* dense, std::span<float> outputs);
+  void Forward(size_t layer, IndexRange samples, const float* dense, std::span<float> outputs);
   // For each layer, from the last. `output_gradients` holds the derivative of the loss by each
   // output.
-  void Backward(size_t layer, SampleRange samples, const float* dense,
+  void Backward(size_t layer, IndexRange samples, const float* dense,
                 std::span<const float> output_gradients);
 
-  // After Backward on all samples, these tasks write the network's part of `dense_gradient`,
-  // which must start as zeros.
+  // After Backward on all samples, these tasks write the network's part of `dense_gradient`.
   size_t gradient_task_count() const { return tasks_.size(); }
   void RunGradientTask(size_t task, float* dense_gradient) const;
 

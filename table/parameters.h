@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "common/concurrency/interrupt.h"
@@ -12,8 +13,12 @@
 
 namespace parashard {
 
+class ShardOrder;
+
 // The keys of one batch, for each of the model's tables in order.
 using BatchKeys = std::vector<std::vector<Key>>;
+// For each table, the key plan of those keys, or null if none has been made.
+using KeyPlans = std::vector<std::shared_ptr<const ShardOrder>>;
 // For each table, the weights or gradients of those keys, shaped [keys, dim].
 using BatchRows = std::vector<std::vector<float>>;
 
@@ -45,6 +50,12 @@ class Parameters {
   // Prefetches a batch's rows, which travel while earlier batches are computed. `step` is the
   // number of updates that will have been made by the time the batch is taken.
   virtual absl::Status Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) = 0;
+
+  // The same for a caller that has made plans ahead, so that the keys are not hashed again.
+  virtual absl::Status RequestPlanned(std::shared_ptr<const BatchKeys> keys, const KeyPlans&,
+                                      uint64_t step) {
+    return Request(std::move(keys), step);
+  }
 
   // Waits for the rows of the oldest batch that was requested but not taken.
   virtual absl::StatusOr<BatchRows> Take(const Interrupt& interrupt) = 0;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -182,6 +183,38 @@ TEST(ShardOrder, SortsDistinctKeysAndSumsRepeats) {
   EXPECT_FALSE(IsInShardOrder(sorted, {581, 905}));
   EXPECT_FALSE(IsInShardOrder(sorted, {580, 904}));
   EXPECT_FALSE(IsInShardOrder(keys, ShardRange()));
+}
+
+TEST(ShardOrder, FindsEachKeyOnceInBatchesOfAnySizeAndCanOrderJustThose) {
+  for (const uint64_t size : {0, 1, 700, 50000}) {
+    std::vector<Key> keys(size);
+    for (uint64_t i = 0; i < size; ++i) keys[i] = Mix(i) % (i % 2 == 0 ? 40 : size);
+    ShardOrder order(keys);
+    const std::span<const Key> sorted = order.keys().As<Key>();
+    ASSERT_EQ(sorted.size(), std::set(keys.begin(), keys.end()).size());
+    EXPECT_TRUE(IsInShardOrder(sorted, ShardRange()));
+    for (uint32_t shard = 0; shard <= kShardCount; ++shard)
+      ASSERT_EQ(order.StartOf(shard), FindShardStart(sorted, shard));
+    std::vector<float> uses(sorted.size());
+    order.SumRows(std::vector<float>(size, 1), 1, /*first=*/0, uses);
+
+    const std::vector<uint32_t> inverse = order.TakeInverse();
+    std::vector<float> expected(sorted.size());
+    for (uint64_t i = 0; i < size; ++i) {
+      ASSERT_EQ(sorted[inverse[i]], keys[i]);
+      ++expected[inverse[i]];
+    }
+    EXPECT_EQ(uses, expected);
+
+    EXPECT_EQ(order.inverse().size(), sorted.size());
+    const size_t first = order.StartOf(kShardCount / 2);
+    std::vector<float> rest(sorted.size() - first);
+    order.SumRows(uses, 1, first, rest);
+    std::fill(uses.begin() + first, uses.end(), 0);
+    order.SpreadRows(first, rest, 1, uses);
+    order.FillRepeats(1, uses);
+    EXPECT_EQ(uses, expected);
+  }
 }
 
 TEST(TableSpec, AttachingShowsWhatDiffersButAllowsAnotherRate) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "table/index/shard_order.h"
@@ -17,6 +18,8 @@ struct TableKeys {
   // `spec` must outlive this.
   TableKeys(const TableSpec& spec, std::span<const Key> keys)
       : spec(&spec), order(std::make_shared<const ShardOrder>(keys)) {}
+  TableKeys(const TableSpec& spec, std::shared_ptr<const ShardOrder> order)
+      : spec(&spec), order(std::move(order)) {}
 
   const TableSpec* spec;
   std::shared_ptr<const ShardOrder> order;

@@ -56,6 +56,10 @@ absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
                    Counted(inverse.size(), "key"), ", but shows and clicks for ",
                    WithCommas(batch.counts.size()));
   }
+  if (order.is_identity()) {
+    PS_RETURN_IF_ERROR(CheckCounts(*batch.keys.spec, order.keys().As<Key>(), batch.counts));
+    return std::vector(batch.counts.begin(), batch.counts.end());
+  }
   // A float would stop growing at 2^24.
   std::vector<std::pair<double, double>> totals(order.size());
   for (size_t i = 0; i < inverse.size(); ++i) {

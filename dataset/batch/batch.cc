@@ -72,10 +72,11 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
   WeighForMeans(schema, batch);
   if (ids == Ids::kRaw) return batch;
   // In this order, rows are copied to and from the servers' messages front to back.
-  const ShardOrder order(batch.keys);
-  const std::span<const Key> distinct = order.keys().As<Key>();
+  const auto order = std::make_shared<ShardOrder>(batch.keys);
+  const std::span<const Key> distinct = order->keys().As<Key>();
   batch.keys.assign(distinct.begin(), distinct.end());
-  batch.rows.assign(order.inverse().begin(), order.inverse().end());
+  batch.rows = order->TakeInverse();
+  batch.key_plan = order;
   return batch;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "dataset/schema/schema.h"
 
 namespace parashard {
+
+class ShardOrder;
 
 // The samples of one step of a built-in model. Ids are deduplicated: each is replaced by its index
 // among the batch's distinct keys.
@@ -29,6 +32,8 @@ struct Batch {
   std::vector<uint32_t> offsets;   // Into `rows` and `row_weights`, as in Samples.
   std::vector<uint32_t> rows;      // Indexes of `keys`.
   std::vector<float> row_weights;  // Already divided for mean pooling.
+  // The key plan of `keys`, which the step's pull and push share. Null with kRaw.
+  std::shared_ptr<const ShardOrder> key_plan;
 };
 
 }  // namespace parashard

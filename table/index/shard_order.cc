@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "table/index/row_ops.h"
 
@@ -27,8 +28,7 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
   }
   const uint32_t largest_shard = std::ranges::max(shard_starts_);
   std::partial_sum(shard_starts_.begin(), shard_starts_.end(), shard_starts_.begin());
-  std::vector<uint32_t> shard_ends = shard_starts_;
-  for (size_t i = 0; i < keys.size(); ++i) sources_[shard_ends[inverse_[i] >> kSpareBits]++] = i;
+  for (size_t i = 0; i < keys.size(); ++i) sources_[shard_starts_[inverse_[i] >> kSpareBits]++] = i;
 
   // A key's repeats lie in one shard, so a set that fits the L1 cache finds them. It holds indices
   // plus one, and what earlier shards left in it counts as free.
@@ -36,31 +36,52 @@ ShardOrder::ShardOrder(std::span<const Key> keys)
       std::max<size_t>(2 * size_t{largest_shard}, std::min<size_t>(keys.size() + 1, 2048))));
   const size_t mask = set.size() - 1;
   Key* distinct = keys_.As<Key>().data();
+  repeats_.resize(keys.size());
+  std::ranges::fill(shard_starts_, 0);
   uint32_t count = 0;
-  for (uint32_t shard = 0, next = 0; shard < kShardCount; ++shard) {
-    const uint32_t shard_start = shard_starts_[shard] = count;
-    for (; next < shard_ends[shard]; ++next) {
-      const uint32_t source = sources_[next];
-      const Key key = keys[source];
-      size_t slot = inverse_[source] & mask;
-      while (set[slot] > shard_start && distinct[set[slot] - 1] != key) slot = (slot + 1) & mask;
-      if (set[slot] > shard_start) {
-        repeats_.push_back(source);
-      } else {
-        distinct[count] = key;
-        sources_[count] = source;
-        set[slot] = ++count;
-      }
-      inverse_[source] = set[slot] - 1;
+  // Whether a key is new, and whether it begins a shard, would often be mispredicted. So the loop
+  // branches on neither: it writes each key both as new and as a repeat, and keeps one of the two.
+  for (uint32_t next = 0, shard_start = 0, last_shard = 0; next < keys.size(); ++next) {
+    const uint32_t source = sources_[next];
+    const uint32_t hash = inverse_[source];
+    const uint32_t shard = hash >> kSpareBits;
+    const Key key = distinct[count] = keys[source];
+    shard_start = std::exchange(last_shard, shard) == shard ? shard_start : count;
+    size_t slot = hash & mask;
+    const auto index_at = [&] {
+      return __builtin_unpredictable(set[slot] > shard_start) ? set[slot] - 1 : count;
+    };
+    uint32_t index = index_at();
+    while (distinct[index] != key) [[unlikely]] {
+      slot = (slot + 1) & mask;
+      index = index_at();
     }
+    set[slot] = index + 1;
+    inverse_[source] = index;
+    sources_[count] = repeats_[next - count] = source;
+    count += index == count ? 1 : 0;
+    shard_starts_[shard + 1] = count;
   }
-  shard_starts_.back() = count;
+  for (uint32_t shard = 0; shard < kShardCount; ++shard)
+    shard_starts_[shard + 1] = std::max(shard_starts_[shard + 1], shard_starts_[shard]);
+  repeats_.resize(keys.size() - count);
   sources_.resize(count);
   keys_ = keys_.Slice<Key>(0, count);
 }
 
+std::vector<uint32_t> ShardOrder::TakeInverse() {
+  is_identity_ = true;
+  repeats_.clear();
+  std::iota(sources_.begin(), sources_.end(), 0);
+  return std::exchange(inverse_, sources_);
+}
+
 std::span<const uint32_t> ShardOrder::FirstRows(std::span<const float> rows, size_t dim,
                                                 size_t first, std::span<float> out) const {
+  if (is_identity_) {
+    std::ranges::copy(rows.subspan(first * dim, out.size()), out.begin());
+    return {};
+  }
   const auto sources = std::span(sources_).subspan(first, out.size() / dim);
   for (size_t i = 0; i < sources.size(); ++i) {
     if (i + kLookahead < sources.size())
@@ -88,6 +109,10 @@ void ShardOrder::LastRows(std::span<const float> rows, size_t dim, size_t first,
 
 void ShardOrder::SpreadRows(size_t first, std::span<const float> rows, size_t dim,
                             std::span<float> out) const {
+  if (is_identity_) {
+    std::ranges::copy(rows, out.subspan(first * dim).begin());
+    return;
+  }
   const auto sources = std::span(sources_).subspan(first, rows.size() / dim);
   for (size_t i = 0; i < sources.size(); ++i) {
     if (i + kLookahead < sources.size())

@@ -25,6 +25,12 @@ class ShardOrder {
   // For each of the batch's keys, its index among the distinct ones.
   std::span<const uint32_t> inverse() const { return inverse_; }
 
+  // Returns inverse(), and makes the distinct keys the batch. A caller that keeps its rows in this
+  // order hashes its keys only once, and its rows are then copied as one block.
+  std::vector<uint32_t> TakeInverse();
+  // Whether TakeInverse has been called.
+  bool is_identity() const { return is_identity_; }
+
   // Arranges `rows`, one for each of the batch's keys, in this order. `out` gets those of the
   // distinct keys from `first` on, which must be whole shards. The rows of a repeated key are
   // summed in the batch's order.
@@ -48,6 +54,7 @@ class ShardOrder {
   std::vector<uint32_t> sources_;  // For each distinct key, where the batch first has it.
   std::vector<uint32_t> repeats_;  // Where the batch has a key again, by shard.
   std::vector<uint32_t> shard_starts_;
+  bool is_identity_ = false;
 };
 
 // The index of the first of `keys`, which are in shard order, in `shard` or a later one.

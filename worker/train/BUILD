@@ -16,6 +16,7 @@ library(
         "//gpu/pass",
         "//model",
         "//table",
+        "//table/index",
         "//worker/checkpointing",
         "//worker/context",
         "//worker/data",

@@ -6,13 +6,13 @@ namespace parashard {
 namespace {
 
 // A key is shown once for each time that a sample has it, and clicked if that sample is positive.
-BatchCounts CountsOf(const Batch& batch, Loss loss) {
-  BatchCounts counts = {std::vector<Counts>(batch.keys.size()), {}};
+std::vector<Counts> CountsOf(const Batch& batch, Loss loss) {
+  std::vector<Counts> counts(batch.keys.size());
   const size_t slots = (batch.offsets.size() - 1) / std::max<size_t>(batch.size(), 1);
   for (size_t sample = 0; sample < batch.size(); ++sample) {
     const Counts one{1, loss == Loss::kLogistic ? batch.labels[sample] : 0};
     for (size_t i = batch.offsets[sample * slots]; i < batch.offsets[(sample + 1) * slots]; ++i) {
-      counts[ModelLayout::kSparse][batch.rows[i]] += one;
+      counts[batch.rows[i]] += one;
     }
   }
   return counts;
@@ -25,14 +25,17 @@ absl::Status HostExecutor::EnsureStarted() {
   if (parameters_ != nullptr) return absl::OkStatus();
   requests_ = 0;
   PS_ASSIGN_OR_RETURN(parameters_, start_());
+  if (local_dense_ == nullptr) return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(rows_[ModelLayout::kDense], local_dense_->Fetch(context_.interrupt));
   return absl::OkStatus();
 }
 
 absl::Status HostExecutor::Step(Batch batch, Emit emit) {
   PS_RETURN_IF_ERROR(EnsureStarted());
   if (purpose_ == Purpose::kScore) card_.scaler.Clip(batch.dense);
-  auto keys = std::make_shared<const BatchKeys>(BatchKeys{batch.keys, dense_keys_});
-  PS_RETURN_IF_ERROR(parameters_->Request(keys, requests_++));
+  auto keys = std::make_shared<BatchKeys>(1, batch.keys);
+  if (local_dense_ == nullptr) keys->push_back(dense_keys_);
+  PS_RETURN_IF_ERROR(parameters_->RequestPlanned(keys, {batch.key_plan, dense_plan_}, requests_++));
   PS_RETURN_IF_ERROR(ComputeRequested(emit));
   requested_ = {std::move(batch), std::move(keys)};
   return absl::OkStatus();
@@ -44,24 +47,36 @@ absl::Status HostExecutor::EndInterval(Emit emit) {
   PS_RETURN_IF_ERROR(ComputeRequested(emit));
   requested_.reset();
   times_.Begin(Activity::kPushing);
-  return std::exchange(parameters_, nullptr)->Finish();
+  PS_RETURN_IF_ERROR(std::exchange(parameters_, nullptr)->Finish());
+  return local_dense_ != nullptr ? local_dense_->WriteBack() : absl::OkStatus();
 }
 
 absl::Status HostExecutor::ComputeRequested(Emit emit) {
   if (!requested_) return absl::OkStatus();
-  auto& [batch, keys] = *requested_;
-  PS_ASSIGN_OR_RETURN(const BatchRows rows, parameters_->Take(nullptr));
+  PS_ASSIGN_OR_RETURN(BatchRows taken, parameters_->Take(nullptr));
+  std::ranges::move(taken, rows_.begin());
   times_.Begin(Activity::kComputing);
   if (purpose_ == Purpose::kScore) {
-    model_.Forward(batch, rows);
+    model_.Forward(requested_->batch, rows_);
   } else {
-    BatchUpdate update{keys, model_.ForwardAndBackward(batch, rows), CountsOf(batch, model_.loss()),
-                       static_cast<uint32_t>(batch.size())};
-    times_.Begin(Activity::kPushing);
-    PS_RETURN_IF_ERROR(parameters_->Update(std::move(update), nullptr));
-    times_.Begin(Activity::kComputing);
+    PS_RETURN_IF_ERROR(Learn(*requested_));
   }
-  return emit(batch, model_.outputs());
+  return emit(requested_->batch, model_.outputs());
+}
+
+absl::Status HostExecutor::Learn(const Requested& requested) {
+  const auto& [batch, keys] = requested;
+  const auto samples = static_cast<uint32_t>(batch.size());
+  model_.ForwardAndBackward(batch, rows_, gradients_);
+  BatchUpdate update{keys, BatchRows(keys->size()), BatchCounts(keys->size()), samples};
+  std::swap_ranges(update.gradients.begin(), update.gradients.end(), gradients_.begin());
+  update.counts[ModelLayout::kSparse] = CountsOf(batch, model_.loss());
+  times_.Begin(Activity::kPushing);
+  PS_RETURN_IF_ERROR(parameters_->Update(std::move(update), nullptr));
+  times_.Begin(Activity::kComputing);
+  if (local_dense_ == nullptr) return absl::OkStatus();
+  return local_dense_->Step(gradients_[ModelLayout::kDense], samples, model_.pool(),
+                            rows_[ModelLayout::kDense]);
 }
 
 }  // namespace parashard

@@ -6,7 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "communicator/local_dense_table.h"
 #include "model/model.h"
+#include "table/index/shard_order.h"
 #include "table/parameters.h"
 #include "worker/train/step_loop.h"
 
@@ -21,9 +23,16 @@ class HostExecutor final : public StepExecutor {
   // Returns the parameters for the steps of one interval. They must last until its end.
   using StartInterval = std::function<absl::StatusOr<Parameters*>()>;
 
-  HostExecutor(Model& model, const ModelCard& card, Purpose purpose, TimeBreakdown& times,
-               StartInterval start)
-      : model_(model), card_(card), purpose_(purpose), times_(times), start_(std::move(start)) {}
+  // With `local_dense`, which may be null, the parameters hold only the sparse table. The dense one
+  // is fetched at the start of each interval, and written back at its end.
+  HostExecutor(Model& model, const ModelCard& card, Purpose purpose, TrainerContext& context,
+               StartInterval start, LocalDenseTable* local_dense = nullptr)
+      : model_(model),
+        card_(card),
+        purpose_(purpose),
+        context_(context),
+        start_(std::move(start)),
+        local_dense_(local_dense) {}
 
   Batch::Ids id_format() const override { return Batch::Ids::kDeduplicated; }
   absl::Status Step(Batch batch, Emit emit) override;
@@ -37,13 +46,19 @@ class HostExecutor final : public StepExecutor {
 
   absl::Status EnsureStarted();
   absl::Status ComputeRequested(Emit emit);
+  absl::Status Learn(const Requested& requested);
 
   Model& model_;
   const ModelCard& card_;
   const Purpose purpose_;
-  TimeBreakdown& times_;
+  TrainerContext& context_;
+  TimeBreakdown& times_ = context_.times;
   const StartInterval start_;
+  LocalDenseTable* const local_dense_;
   const std::vector<Key> dense_keys_ = model_.layout().DenseKeys();
+  const std::shared_ptr<const ShardOrder> dense_plan_ = std::make_shared<ShardOrder>(dense_keys_);
+  BatchRows rows_ = BatchRows(2);
+  BatchRows gradients_;
   Parameters* parameters_ = nullptr;  // Null between intervals.
   uint64_t requests_ = 0;             // In this interval.
   std::optional<Requested> requested_;

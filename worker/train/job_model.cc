@@ -124,6 +124,11 @@ absl::Status JobModel::BeginMetricsAndSaves(const proto::TrainingProgressT& at) 
   return At("checkpoint.dir", RemoveDrafts(context_.runtime.files, job_.checkpoint.dir));
 }
 
+// A single trainer is the dense table's only writer. Geo mode has a copy of its own.
+bool JobModel::HasLocalDense() const {
+  return context_.role().trainer_count == 1 && job_.mode != Mode::kGeo;
+}
+
 // Returns the parameters for the steps up to the next safepoint. Geo mode keeps its local copy of
 // the rows, which holds the optimizers' state.
 absl::StatusOr<Parameters*> JobModel::StartParameters() {
@@ -145,18 +150,22 @@ absl::StatusOr<Parameters*> JobModel::StartParameters() {
   const CommunicatorOptions options{.group = group,
                                     .max_staleness = job_.max_staleness,
                                     .warm_up_steps = kWarmUpSteps - std::min(steps_, kWarmUpSteps)};
-  PS_ASSIGN_OR_RETURN(parameters_, Communicator::Start(context_.client, tables_, options));
+  const std::vector<TableSpec> tables = HasLocalDense() ? std::vector{sparse_table()} : tables_;
+  PS_ASSIGN_OR_RETURN(parameters_, Communicator::Start(context_.client, tables, options));
   return parameters_.get();
 }
 
 absl::StatusOr<Pause> JobModel::Train(const BatchPlan& plan, const std::optional<BatchPlan>& next,
                                       BatchObserver observe) {
+  std::optional<LocalDenseTable> dense;
   std::unique_ptr<StepExecutor> executor;
   if (gpu_) {
     PS_ASSIGN_OR_RETURN(executor, gpu_->BeginPass(tables_, *model_, plan, next));
   } else {
-    executor = std::make_unique<HostExecutor>(*model_, *card_, HostExecutor::Purpose::kTrain,
-                                              context_.times, [this] { return StartParameters(); });
+    if (HasLocalDense()) dense.emplace(context_.client, tables_[ModelLayout::kDense]);
+    executor = std::make_unique<HostExecutor>(
+        *model_, *card_, HostExecutor::Purpose::kTrain, context_,
+        [this] { return StartParameters(); }, dense ? &*dense : nullptr);
   }
   const auto count_and_observe = [&](const Batch& batch, std::span<const float> outputs) {
     ++steps_;
@@ -172,7 +181,7 @@ absl::StatusOr<Pause> JobModel::Train(const BatchPlan& plan, const std::optional
 absl::Status JobModel::Predict(const Dataset& own, BatchObserver observe) {
   PS_ASSIGN_OR_RETURN(const auto parameters, Communicator::Start(context_.client, tables_,
                                                                  {.missing = OnMissing::kZeros}));
-  HostExecutor executor(*model_, *card_, HostExecutor::Purpose::kScore, context_.times,
+  HostExecutor executor(*model_, *card_, HostExecutor::Purpose::kScore, context_,
                         [&] { return parameters.get(); });
   const std::vector<SampleRef> order = own.Order(std::nullopt);
   const BatchPlan plan{.blocks = own.blocks, .order = order, .batch_size = {kScoringBatchSize}};

@@ -64,6 +64,7 @@ class JobModel {
   // Without `checkpoint`, the tables are those of the starting point.
   absl::Status SetUpTables(const CheckpointReader* checkpoint = nullptr);
   absl::Status BeginMetricsAndSaves(const proto::TrainingProgressT& at);
+  bool HasLocalDense() const;
   absl::StatusOr<Parameters*> StartParameters();
 
   TrainerContext& context_;

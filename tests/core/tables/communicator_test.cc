@@ -192,6 +192,25 @@ TEST(Async, UpdatesThatWaitAreMergedAndAFullQueuePushesBack) {
   EXPECT_LT(weight[0], unmerged - 0.5);
 }
 
+TEST(Async, TablesWithTheSameKeysAndThoseWithOthersOrAPlanEachGetTheirOwnRows) {
+  FakeCluster cluster(2);
+  const auto client = cluster.NewClient();
+  std::vector<TableSpec> specs;
+  for (const char* name : {"a", "b", "c", "d"})
+    Must(client->tables.CreateTable(specs.emplace_back(name, 1, kSteps.optimizer)));
+  const auto parameters = Must(Communicator::Start(client->tables, specs, {}));
+  const auto plan = std::make_shared<ShardOrder>(std::vector<Key>{42, 1, 42});
+  plan->TakeInverse();
+  const auto keys = std::make_shared<BatchKeys>(BatchKeys{{0, 1}, {0, 42}, {0, 1}, {1, 42}});
+  Must(parameters->RequestPlanned(keys, {nullptr, nullptr, nullptr, plan}, 0));
+  Must(parameters->Take(nullptr));
+  Must(parameters->Update({keys, {{-1, -2}, {-3, -4}, {-5, -6}, {-7, -8}}}, nullptr));
+  Must(parameters->Flush(nullptr));
+  Must(parameters->Request(std::make_shared<BatchKeys>(4, std::vector<Key>{0, 1, 42}), 1));
+  EXPECT_EQ(Must(parameters->Take(nullptr)),
+            (BatchRows{{1, 2, 0}, {3, 0, 4}, {5, 6, 0}, {0, 7, 8}}));
+}
+
 TEST(Async, ANanFailsItsOwnUpdate) {
   FakeCluster cluster(1);
   const Stepper stepper(cluster, 0, 1, {});
