@@ -76,7 +76,8 @@ void BareTable::Push(std::span<const uint32_t> found, const float* gradients) {
   for (size_t i = 0; i < found.size(); ++i) {
     if (i + kDistance < found.size()) Prefetch(found[i + kDistance]);
     Row& row = rows_[found[i]];
-    const auto* gradient = reinterpret_cast<const Lanes*>(gradients + i * kBenchDim);
+    // With `auto`, it would lose its alignment.
+    const Lanes* gradient = reinterpret_cast<const Lanes*>(gradients + i * kBenchDim);
     Lanes squares{};
     for (size_t k = 0; k < kVectors; ++k) squares += gradient[k] * gradient[k];
     row.squares += (squares[0] + squares[1] + squares[2] + squares[3]) / kBenchDim;
