@@ -1,11 +1,9 @@
 #include "python/binding/tables/key_plan.h"
 
-#include <cstring>
 #include <string_view>
 
 #include "absl/cleanup/cleanup.h"
 #include "python/binding/support/frames.h"
-#include "table/index/key_set.h"
 #include "table/index/row_ops.h"
 
 namespace parashard::python {
@@ -21,11 +19,10 @@ void ForEachRow(const Py_buffer& array, int axis, const char* start, Visit& visi
 
 }  // namespace
 
-KeyPlan::KeyPlan(std::span<const Key> ids) : inverse_(Buffer::Allocate<uint32_t>(ids.size())) {
-  KeySet distinct(ids.size());
-  const std::span<uint32_t> inverse = inverse_.As<uint32_t>();
-  for (size_t i = 0; i < ids.size(); ++i) inverse[i] = distinct.Add(ids[i]);
-  keys_ = Buffer::CopyOf<Key>(distinct.keys());
+KeyPlan::KeyPlan(std::span<const Key> ids) {
+  auto order = std::make_shared<ShardOrder>(ids);
+  inverse_ = std::make_shared<const std::vector<uint32_t>>(order->TakeInverse());
+  order_ = std::move(order);
 }
 
 Buffer KeyPlan::SpreadRows(std::span<const float> rows, size_t dim) const {

@@ -8,22 +8,25 @@
 #include "common/buffer.h"
 #include "common/hash.h"
 #include "python/binding/support/interpreter.h"
+#include "table/index/shard_order.h"
 #include "table/rows/entry.h"
 
 namespace parashard::python {
 
-// The distinct keys of one call of a layer, in order of first appearance, with the way back to the
-// call's ids. The pull, the sum of the gradients and the push all use it.
+// The distinct keys of one call of a layer, each hashed once and in shard order, with the way back
+// to the call's ids. The pull, the sum of the gradients and the push all use it.
 //
 // Immutable. Copies share its memory.
 class KeyPlan {
  public:
   explicit KeyPlan(std::span<const Key> ids);
 
-  const Buffer& keys() const { return keys_; }
-  size_t size() const { return keys_.As<Key>().size(); }
+  const Buffer& keys() const { return order_->keys(); }
+  size_t size() const { return order_->size(); }
+  // What routes `keys` to the servers.
+  const std::shared_ptr<const ShardOrder>& order() const { return order_; }
   // For each id, its index in `keys`.
-  std::span<const uint32_t> inverse() const { return inverse_.As<uint32_t>(); }
+  std::span<const uint32_t> inverse() const { return *inverse_; }
 
   // Takes a row for each key, and returns one for each id.
   Buffer SpreadRows(std::span<const float> rows, size_t dim) const;
@@ -31,8 +34,8 @@ class KeyPlan {
   std::vector<Counts> SumCounts(std::span<const Counts> counts) const;
 
  private:
-  Buffer keys_;
-  Buffer inverse_;
+  std::shared_ptr<const ShardOrder> order_;
+  std::shared_ptr<const std::vector<uint32_t>> inverse_;
 };
 
 // The gradient of one call of a layer, summed by key. Copies share the sums. Not thread-safe.

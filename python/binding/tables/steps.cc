@@ -72,12 +72,15 @@ Steps StartCommunicator(const Tables& tables, const std::vector<TableSpec>& spec
 void Request(const Steps& self, uint64_t request_id, std::vector<Feature> features) {
   self.Use([&](StepState& state, const Interrupt&) -> absl::Status {
     auto keys = std::make_shared<BatchKeys>(state.tables.size());
+    KeyPlans plans(state.tables.size());
     for (const auto& [table, plan] : features) {
       const std::span<const Key> own = plan.keys().As<Key>();
       std::vector<Key>& all = keys->at(table);
+      // The keys of a table with several features get a plan when they are sent.
+      plans[table] = all.empty() ? plan.order() : nullptr;
       all.insert(all.end(), own.begin(), own.end());
     }
-    PS_RETURN_IF_ERROR(state.parameters->Request(keys, state.steps));
+    PS_RETURN_IF_ERROR(state.parameters->RequestPlanned(keys, plans, state.steps));
     state.requested.push_back({request_id, std::move(features), std::move(keys)});
     return absl::OkStatus();
   });

@@ -23,7 +23,7 @@ def _lookup(
     with torch.no_grad():
         if (gpu := pass_on(layer.table._connection)) is None:
             keys = as_keys("input", ids)
-            rows = layer._rows(ids, keys, layer._lengths(keys, offsets))
+            rows = layer._rows(ids, keys, layer._lengths(keys, offsets), is_compiled=True)
         else:
             if offsets is not None:
                 layer._lengths(as_keys("input", ids), offsets)

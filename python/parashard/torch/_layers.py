@@ -1,5 +1,6 @@
 """The layers. In eval mode, an id that has no row gives zeros."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -68,7 +69,7 @@ class Embedding(TableLayer):
         return self._output(input, self._rows(input, keys, self._lengths(keys, None)))
 
     def _lengths(self, keys: Keys, offsets: ArrayLike) -> NDArray[np.int64]:
-        return np.full(keys.shape[:1] or 1, math.prod(keys.shape[1:]), np.int64)
+        return _even_lengths(keys.shape)
 
     def _pads_with_zeros(self) -> bool:
         """A matrix has a row for its padding id, which PyTorch gives whatever it holds."""
@@ -333,6 +334,12 @@ def prefetch(
                 f"features must pair layers of parashard.torch with their ids, unlike {call!r:.80}"
             )
     start_prefetch((layer, ids, rest[0] if rest else None) for layer, ids, *rest in calls)
+
+
+@functools.lru_cache(maxsize=16)
+def _even_lengths(shape: tuple[int, ...]) -> NDArray[np.int64]:
+    """How many ids each sample has, for ids of this shape. Calls share the array."""
+    return np.full(shape[:1] or 1, math.prod(shape[1:]), np.int64)
 
 
 def _check_axes(count: int, offsets: ArrayLike) -> None:

@@ -235,7 +235,7 @@ class TableLayer(PassLayer):
                 f"{self._table!r} has {count} embeddings"
             )
 
-    def _fetch(self, given: ArrayLike, keys: Keys) -> tuple[Ids, Floats]:
+    def _fetch(self, given: ArrayLike, keys: Keys, may_learn: bool) -> tuple[Ids, Floats]:
         """Returns a copy of the keys, which the call has got as `given`, and their flat rows."""
         self._check_call()
         self._check_range(keys)
@@ -243,7 +243,7 @@ class TableLayer(PassLayer):
         ddp = DistributedDataParallel._active_ddp_module
         transient.ddp = None if ddp is None else (weakref.ref(ddp), ddp.require_backward_grad_sync)
         route = self._route()
-        is_in_step = route.steps is not None and torch.is_grad_enabled()
+        is_in_step = route.steps is not None and may_learn
         prefetcher = _auto_prefetch.current(transient.prefetcher if is_in_step else None)
         if transient.prefetched and (found := self._take_prefetched(keys, route)):
             if prefetcher is not None:
@@ -264,9 +264,14 @@ class TableLayer(PassLayer):
                 return one
         return None
 
-    def _rows(self, given: ArrayLike, keys: Keys, lengths: NDArray[np.int64]) -> torch.Tensor:
-        """Shaped `[*keys.shape, dim]`. `lengths` says how many keys each sample has."""
-        ids, flat = self._fetch(given, keys)
+    def _rows(
+        self, given: ArrayLike, keys: Keys, lengths: NDArray[np.int64], is_compiled: bool = False
+    ) -> torch.Tensor:
+        """Shaped `[*keys.shape, dim]`. `lengths` says how many keys each sample has.
+
+        Compiled code tracks the gradient itself, and calls this with gradients disabled.
+        """
+        ids, flat = self._fetch(given, keys, is_compiled or torch.is_grad_enabled())
         dim = self._table.dim
         if self.padding_idx is not None and self._pads_with_zeros():
             flat.reshape(-1, dim)[self._padding_in(ids.keys)] = 0

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import parashard as ps
+from models import needs_torch
 from processes import fails
 from watching import Metrics
 
@@ -189,6 +190,17 @@ def test_ids_are_also_found_elsewhere_than_in_the_models_inputs(server, make, lo
         for ids in draw(0, 64).split(16)
     ]
     assert counts[1:] == [(1, 1)] * 3
+    twins.check()
+
+
+@needs_torch("2.4")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_compiled_model_makes_one_pull_for_the_columns_of_its_input(server):
+    torch.compiler.reset()
+    twins = Twins(server.client, Model(column))
+    twins.ours.compile(fullgraph=True, backend="aot_eager")
+    counts = [server.requests_of(lambda seed=seed: twins.train(draw(seed))) for seed in range(3)]
+    assert counts[1:] == [(1, 1), (1, 1)]
     twins.check()
 
 

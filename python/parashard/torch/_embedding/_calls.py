@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import distributed
 
 from parashard import _core
 from parashard._common._arrays import NO_COUNTS, Floats
@@ -166,8 +167,10 @@ class _Tracked(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         ctx.keep(gradients)
-        # DistributedDataParallel expects a gradient for every parameter.
-        return None, None, *map(torch.zeros_like, ctx.anchors)
+        # DistributedDataParallel expects a gradient for every parameter, and so may a GPU's stream.
+        if ctx.anchors[-1].is_cuda or (distributed.is_available() and distributed.is_initialized()):
+            return None, None, *map(torch.zeros_like, ctx.anchors)
+        return (None,) * (2 + len(ctx.anchors))
 
 
 def track(
