@@ -69,22 +69,24 @@ void BareTable::Pull(std::span<const Key> keys, uint32_t* found, float* weights)
 }
 
 void BareTable::Push(std::span<const uint32_t> found, const float* gradients) {
-  using Lanes = float __attribute__((vector_size(16), aligned(4)));
+  using Lanes = float __attribute__((vector_size(16)));
   constexpr size_t kVectors = kBenchDim / 4;
   const auto lr = static_cast<float>(spec_.optimizer.lr);
   const auto eps = static_cast<float>(spec_.optimizer.eps);
   for (size_t i = 0; i < found.size(); ++i) {
     if (i + kDistance < found.size()) Prefetch(found[i + kDistance]);
     Row& row = rows_[found[i]];
-    // With `auto`, it would lose its alignment.
-    const Lanes* gradient = reinterpret_cast<const Lanes*>(gradients + i * kBenchDim);
+    Lanes gradient[kVectors];
+    Lanes weights[kVectors];
+    std::memcpy(gradient, gradients + i * kBenchDim, sizeof(gradient));
+    std::memcpy(weights, row.weights, sizeof(weights));
     Lanes squares{};
     for (size_t k = 0; k < kVectors; ++k) squares += gradient[k] * gradient[k];
     row.squares += (squares[0] + squares[1] + squares[2] + squares[3]) / kBenchDim;
     row.shows += 1;
     const float rate = lr / (std::sqrt(row.squares) + eps);
-    for (size_t k = 0; k < kVectors; ++k)
-      reinterpret_cast<Lanes*>(row.weights)[k] -= rate * gradient[k];
+    for (size_t k = 0; k < kVectors; ++k) weights[k] -= rate * gradient[k];
+    std::memcpy(row.weights, weights, sizeof(weights));
   }
 }
 

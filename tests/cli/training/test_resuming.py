@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -83,6 +84,17 @@ def test_otherwise_it_restarts_the_job(work, undisturbed, settings, victim):
     assert run.stderr.count("resuming after") >= 2
 
 
+def test_a_single_trainers_checkpoints_hold_the_dense_steps_that_it_took_itself(work):
+    write_pair_job(work)
+    calm = work.train(*JOB[:-2], "checkpoint.dir=calm", "train.threads=1", servers=3, trainers=1)
+    run = work.start_training(*JOB, "train.threads=3", servers=1, trainers=1, **IMPATIENT)
+    run.await_log("epoch 30/")
+    os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
+    assert json.loads(run.succeed())["test"] == calm["test"]
+    assert "resuming after" in run.stderr
+    assert work.predict("test.csv") == work.predict("--checkpoint", "calm", "test.csv")
+
+
 def test_restarts_are_bounded(work):
     write_pair_job(work)
     run = work.start_training(*LOGGED, "train.epochs=1000000", "train.max_restarts=1")
@@ -149,15 +161,15 @@ def test_a_kill_during_the_load_does_no_harm(work, undisturbed, victims):
     runs[2].await_log("epoch 20/")
     kill_all(runs)
 
-    # Server 1 replaces its tables, and then blocks on a file that its snapshot needs.
+    # Server 1 builds new partitions, and then blocks on the file that would commit them.
     state = work.folder / "state/server-1-of-2"
     runs = [shells.start(member, *LOGGED, resume=True) for member in MEMBERS[:2]]
     runs[1].await_log("listening on")
     trap = state / "server.partial"
     os.mkfifo(trap)
-    logs = len(list(state.glob("log-??????")))
+    (old,) = state.glob("partitions-*")
     runs += [shells.start(member, *LOGGED, resume=True) for member in MEMBERS[2:]]
-    wait_until(lambda: len(list(state.glob("log-??????"))) > logs)
+    wait_until(lambda: sum(old not in s.parents for s in state.glob("*/*/snapshot-??????")) == 8)
     assert "loading" in runs[2].stderr
     kill_all([runs[victim] for victim in victims])
     trap.unlink()
@@ -277,8 +289,8 @@ def test_a_full_server_spills_and_a_full_disk_ends_the_job_with_the_cause(work):
     big = ["model.dim=64", "server.memory=16MiB", "train.mode=sync"]
     with_no_folder = work.train(*big, "checkpoint.dir=tight", servers=1)
 
-    limited = work.start_training(*big, "server.dir=state", servers=1, file_limit=8 << 20)
-    assert "state/server-0-of-1/log-000002: File too large" in limited.fail()
+    limited = work.start_training(*big, "server.dir=state", servers=1, file_limit=1 << 20)
+    assert re.search(r"state/server-0-of-1/\S+/log-\d+: File too large", limited.fail())
     spilled = json.loads(
         work.start_training(*big, "server.dir=state", servers=1, resume=True).succeed()
     )
