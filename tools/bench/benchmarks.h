@@ -18,6 +18,8 @@ Comparisons BenchLog(const std::string& parashard, const std::string& folder);
 Comparisons BenchSpill(const std::string& parashard, const std::string& folder);
 // stall_bench.cc: the longest pull during a snapshot and a shrink.
 Comparisons BenchStall(const std::string& parashard, const std::string& folder);
+// lr_bench.cc: logistic regression from text to a saved model, beside Vowpal Wabbit.
+Comparisons BenchLr(const std::string& parashard, const std::string& folder);
 // training_bench.cc: training beside PyTorch, FBGEMM and PaddlePaddle, and on larger clusters.
 Comparisons BenchTrainDeep(const std::string& parashard, const std::string& folder);
 Comparisons BenchTrainWide(const std::string& parashard, const std::string& folder);

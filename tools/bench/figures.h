@@ -7,7 +7,7 @@
 
 namespace parashard {
 
-// The Python that has a peer: TORCH, FBGEMM or PADDLE.
+// The Python that has a peer: TORCH, FBGEMM, PADDLE or VOWPALWABBIT.
 absl::StatusOr<std::string> PeersPython(std::string_view peer = "TORCH");
 
 // Runs a command, and returns the `count` numbers that it prints after the word "figures:".

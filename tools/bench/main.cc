@@ -42,6 +42,7 @@ int Main(const std::vector<std::string>& arguments) {
   std::vector<Benchmark> benchmarks = {{"table", BenchTable},
                                        {"memory", BenchMemory},
                                        {"large-table", BenchLargeTable},
+                                       {"lr", BenchLr},
                                        {"train-deep", BenchTrainDeep},
                                        {"train-wide", BenchTrainWide},
                                        {"train-torch", BenchTrainTorch},
