@@ -25,6 +25,8 @@ Comparisons BenchTrainDeep(const std::string& parashard, const std::string& fold
 Comparisons BenchTrainWide(const std::string& parashard, const std::string& folder);
 Comparisons BenchTrainTorch(const std::string& parashard, const std::string& folder);
 Comparisons BenchScale(const std::string& parashard, const std::string& folder);
+// many_tables_bench.cc: a PyTorch model with 52 tables, beside the same in plain PyTorch.
+Comparisons BenchManyTables(const std::string& parashard, const std::string& folder);
 // checkpoint_bench.cc: saving, loading and recovering.
 Comparisons BenchCheckpoint(const std::string& parashard, const std::string& folder);
 // data_bench.cc: parsing beside pyarrow, and the memory of datasets and of a follower.

@@ -46,6 +46,7 @@ int Main(const std::vector<std::string>& arguments) {
                                        {"train-deep", BenchTrainDeep},
                                        {"train-wide", BenchTrainWide},
                                        {"train-torch", BenchTrainTorch},
+                                       {"many-tables", BenchManyTables},
                                        {"scale", BenchScale},
                                        {"log", BenchLog},
                                        {"spill", BenchSpill},

@@ -128,8 +128,8 @@ def _find_slices(
         if rest:
             continue
         # Only a slice that starts and ends as the ids do is compared whole.
-        lines = np.moveaxis(values, axis, 0)
-        firsts, lasts = (lines[(slice(None), *[end] * (values.ndim - 1))] for end in (0, -1))
+        lines = np.moveaxis(values, axis, -1)
+        firsts, lasts = (lines[(end,) * (values.ndim - 1)] for end in (0, -1))
         fits = (firsts[: len(firsts) - width + 1] == ids[0]) & (lasts[width - 1 :] == ids[-1])
         for start in np.flatnonzero(fits)[:_MAX_CANDIDATES].tolist():
             if np.array_equal(_cut(values, axis, start, start + width).ravel(), ids):
