@@ -114,7 +114,25 @@ absl::StatusOr<uint64_t> PartitionSet::OpenStored() {
     return absl::OkStatus();
   }));
   PS_RETURN_IF_ERROR(folder_->RemoveUnused());
+  PS_RETURN_IF_ERROR(FinishCreatingTables());
   return records.load();
+}
+
+absl::Status PartitionSet::FinishCreatingTables() {
+  std::map<std::string, TableSpec> specs;
+  for (const auto& partition : partitions_) {
+    for (const Table& table : partition->state().tables().all())
+      specs.try_emplace(table.spec().name, table.spec());
+  }
+  for (const auto& partition : partitions_) {
+    TableSet& tables = partition->state().tables();
+    if (tables.size() == specs.size()) continue;
+    for (const auto& [name, spec] : specs) {
+      if (!tables.Find(name).ok()) tables.Add(spec);
+    }
+    PS_RETURN_IF_ERROR(partition->storage()->TakeSnapshot());
+  }
+  return absl::OkStatus();
 }
 
 // The servers cannot agree on a random epoch, so they use the version's id.
@@ -269,7 +287,9 @@ absl::Status PartitionSet::Create(const proto::OpenSessionT& placement, const Fi
     }
     Partition& partition = *(partitions_[index] = NewPartition(index, shards, std::move(folder)));
     if (fill) PS_RETURN_IF_ERROR(fill(index, partition.state()));
-    return has_log() ? partition.storage()->Begin(/*has_state=*/fill != nullptr) : absl::OkStatus();
+    if (!has_log()) return absl::OkStatus();
+    return fill ? partition.storage()->TakeSnapshot()
+                : partition.storage()->OpenLog(/*position=*/0);
   }));
   return has_log() ? folder_->CommitPartitions(placement) : absl::OkStatus();
 }

@@ -74,6 +74,9 @@ class PartitionSet {
   absl::Status Migrate(std::unique_ptr<PartitionFolder> format_1);
   // Gives the number of log records that were replayed.
   absl::StatusOr<uint64_t> OpenStored();
+  // A crash may have left a table's creation in only some logs. Its client may be gone too, and
+  // another must not then create the table with other settings in the rest.
+  absl::Status FinishCreatingTables();
   absl::Status LoadAtStart(const Preload& preload);
   absl::Status Place(const proto::OpenSessionT& placement);
 

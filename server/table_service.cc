@@ -200,12 +200,19 @@ void TableService::Tick() {
   if (liveness_.now() < next_periodic_work_) return;
   next_periodic_work_ = liveness_.now() + runtime_.timeouts.heartbeat();
   if (const auto round = metrics_.BeginRound(threads_.size())) {
-    threads_.PostToAll([this, round](size_t thread) { RunPeriodicWork(thread, *round); });
+    threads_.PostToAll([this, round, verdicts = std::make_shared<Verdicts>()](size_t thread) {
+      RunPeriodicWork(thread, *round, *verdicts);
+    });
   }
 }
 
-void TableService::RunPeriodicWork(size_t thread, ServerMetrics::Round& round) {
-  const auto is_dead = [&](uint64_t client) { return !liveness_.IsAlive(client); };
+void TableService::RunPeriodicWork(size_t thread, ServerMetrics::Round& round, Verdicts& verdicts) {
+  const auto is_dead = [&](uint64_t client) {
+    const std::lock_guard lock(verdicts.mutex);
+    const auto [verdict, is_new] = verdicts.is_dead.try_emplace(client);
+    if (is_new) verdict->second = !liveness_.IsAlive(client);
+    return verdict->second;
+  };
   ForPartitionsOf(thread, [&](size_t index) {
     partitions_[index].state().DropSilent(is_dead, PeerTimeoutMessage(runtime_.timeouts));
     round.Add(index, partitions_[index]);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "communicator/transport/calls/listener.h"
@@ -20,9 +22,8 @@ namespace parashard {
 // 2. Partition::Serve (partition/partition.h) gives it to its session's DuplicateWindow
 //    (partition/sessions.h), which drops duplicates, restores the client's order and makes its
 //    CachedReply.
-// 3. StateMachine::ApplyAndLog (partition/state_machine.h) validates it, and appends the
-// partition's
-//    slice to its log. StepGroups first holds a sync push until all trainers have sent that step.
+// 3. StateMachine::ApplyAndLog (partition/state_machine.h) validates it, and logs the partition's
+//    slice. StepGroups first holds a sync push until all trainers have sent that step.
 // 4. StateMachine::SubmitStep calls CachedReply::SendWhenDurable (partition/cached_reply.h), and
 //    WriteAheadLog::AfterDurable (wal/write_ahead_log.h) holds the answer until the log record is
 //    written, or synced under the durability fsync.
@@ -51,6 +52,12 @@ class TableService final : public Service {
     std::shared_ptr<GatheredReply> reply;
   };
 
+  // Which clients one round of periodic work takes for dead. All partitions must agree on that.
+  struct Verdicts {
+    std::mutex mutex;
+    std::map<uint64_t, bool> is_dead;
+  };
+
   void Take(Posted& posted);
   void Serve(Posted& posted, size_t thread);
   // These two run alone.
@@ -64,7 +71,7 @@ class TableService final : public Service {
   // Finishes the requests that the thread has served, and posts its next slice of long work.
   void FinishRequests(size_t thread);
   void RunSlice(size_t thread);
-  void RunPeriodicWork(size_t thread, ServerMetrics::Round& round);
+  void RunPeriodicWork(size_t thread, ServerMetrics::Round& round, Verdicts& verdicts);
 
   const Runtime& runtime_;
   Liveness& liveness_;

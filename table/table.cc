@@ -261,7 +261,7 @@ void Table::Tune(const TableSpec& spec) {
 absl::Status Table::CheckCapacity() const {
   for (const EntryStore* store : {&tiers_.rows(), tiers_.candidates()}) {
     // The last tenth is left for the pushes that were accepted but are not yet applied.
-    if (store == nullptr || store->slots() < store->capacity() / 10 * 9) continue;
+    if (store == nullptr || store->slots() < SlabArena::kCapacity / 10 * 9) continue;
     return absl::ResourceExhaustedError(absl::StrCat(
         "table ", Quoted(spec_.name), " has ", WithCommas(store->slots()),
         " keys in memory, the most that one partition can address. Use more servers, or let them "

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -42,9 +41,8 @@ struct KeyStats {
 
 // The rows of one embedding table, or dense table, in a range of logical shards.
 //
-// Calls that take keys may run concurrently if the keys lie in different logical shards. They see
-// only what is in memory, so with a cold store, call tiers().PageIn first. Other calls must run
-// alone. Inputs are trusted: call CheckValues and CheckCapacity first.
+// Calls that take keys see only what is in memory, so with a cold store, call tiers().PageIn first.
+// Inputs are trusted: call CheckValues and CheckCapacity first. Not thread-safe.
 class Table {
  public:
   // The most that the index takes for each entry, over time.
@@ -105,14 +103,13 @@ class Table {
   // The day that pushes record, and that Shrink counts from.
   void set_today(Day day) { today_ = day; }
 
-  // Fails if the table is near the most rows that it can address. Thread-safe.
+  // Fails if the table is near the most rows that it can address.
   absl::Status CheckCapacity() const;
 
   EntryCounts entry_counts() const { return {row_count_, candidate_count_}; }
   // For a table whose cold store holds entries from the start.
   void set_entry_counts(const EntryCounts& counts);
 
-  // May run beside calls that take keys.
   uint64_t bytes() const;
   // The most by which one more entry in memory adds to bytes(), over time.
   size_t bytes_per_row() const;
@@ -136,8 +133,8 @@ class Table {
   Day today_ = 0;
   ChangeHistory history_;
   Tiers tiers_;
-  alignas(64) std::atomic<uint64_t> row_count_{0};
-  std::atomic<uint64_t> candidate_count_{0};
+  uint64_t row_count_ = 0;
+  uint64_t candidate_count_ = 0;
 };
 
 }  // namespace parashard

@@ -4,7 +4,6 @@
 #include <map>
 #include <numeric>
 #include <set>
-#include <thread>
 #include <vector>
 
 #include "common/random.h"
@@ -79,23 +78,12 @@ TEST(Table, AgreesWithAMapThroughGrowthAndRepeats) {
   for (size_t i = 0; i < pool.size(); ++i) ASSERT_EQ(after[i], expected[pool[i]]);
 }
 
-TEST(Table, ThreadsMayWorkOnDifferentShardsAcrossSlabs) {
+TEST(Table, RowsKeepTheirValuesAcrossSlabs) {
   constexpr uint32_t kDim = 1000;  // So that the rows fill several slabs.
   Table table({"t", kDim, kUnitSgd});
   std::vector<Key> keys(40'000);
   std::iota(keys.begin(), keys.end(), 0);
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(4);
-    for (uint32_t thread = 0; thread < 4; ++thread) {
-      threads.emplace_back([&, thread] {
-        for (const Key key : keys) {
-          if (ShardOf(key) % 4 == thread)
-            table.Push({&key, 1}, {std::vector<float>(kDim, -1.0F * key)});
-        }
-      });
-    }
-  }
+  for (const Key key : keys) table.Push({&key, 1}, {std::vector<float>(kDim, -1.0F * key)});
   ASSERT_EQ(table.entry_counts().rows, keys.size());
   for (const Key key : keys) {
     const std::vector<float> row = Pulled(table, {key});

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "common/flat.h"
+#include "common/text.h"
 
 namespace parashard {
 namespace {
@@ -47,6 +48,22 @@ void MergeTables(std::vector<proto::TableReplyT>& replies, proto::TableReplyT& m
   }
 }
 
+// Parts whose rows differ in size would make a checkpoint that cannot be loaded.
+absl::Status CheckSavedAlike(const std::vector<proto::TableReplyT>& replies) {
+  std::map<std::string, uint8_t> optimizers;
+  for (const proto::TableReplyT& reply : replies) {
+    for (const auto& table : reply.tables) {
+      if (reply.parts.empty() || table->spec == nullptr) continue;
+      const proto::TableSpecT& spec = *table->spec;
+      if (optimizers.try_emplace(spec.name, spec.optimizer).first->second == spec.optimizer)
+        continue;
+      return Refused("table ", Quoted(spec.name),
+                     " is only partly reset. Reset it again, or load a checkpoint.");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 proto::TableReplyT MergeReplies(std::vector<proto::TableReplyT> replies) {
@@ -87,6 +104,7 @@ absl::StatusOr<Message> GatheredReply::Merge() const {
     PS_ASSIGN_OR_RETURN(headers.emplace_back(),
                         Unpack<proto::TableReplyT>(answer->header, "a partition's reply"));
   }
+  PS_RETURN_IF_ERROR(CheckSavedAlike(headers));
   if (!headers.empty()) merged.header = Pack(MergeReplies(std::move(headers)));
   return merged;
 }

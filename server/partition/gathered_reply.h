@@ -13,7 +13,7 @@
 namespace parashard {
 
 // Joins what a server's partitions say of themselves, given in order. A table that only some of
-// them have is left out: its creation was cut short by a crash, and was never acknowledged.
+// them have is left out, as it was created while they began a save at different times.
 proto::TableReplyT MergeReplies(std::vector<proto::TableReplyT> replies);
 
 // The gather half of a request that several partitions serve. Once all have answered, the client

@@ -1,5 +1,6 @@
 #include "server/partition/partition.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/flat.h"
@@ -83,17 +84,34 @@ absl::Status Partition::ReceiveChange(const PartitionRequest& request, Duplicate
     const std::optional<std::string> wait = state_.groups().DescribeWait(client);
     if (wait) request.responder.ReportWaiting(*wait);
   }
-  while (failure_.status().ok()) {
-    const std::optional<Change> change = changes.TakeNext();
-    if (!change) break;
-    state_.ApplyAndLog(*change);
-  }
+  ApplyDueChanges(changes);
   if (!failure_.status().ok()) return absl::OkStatus();
   if (request.sequence >= changes.next() || state_.groups().HoldsPushOf(client)) {
     request.responder.ReleaseCredit();
   }
-  for (const PartitionRequest& read : changes.TakeDueReads()) Serve(read);
   return absl::OkStatus();
+}
+
+void Partition::ApplyDueChanges(DuplicateWindow& changes) {
+  while (const Change* change = changes.PeekNext()) {
+    if (!failure_.status().ok()) return;
+    if (state_.MustWaitForShrink(*change)) {
+      const std::pair session(change->request->client(), change->request->header().session);
+      if (std::ranges::count(waiting_, session) == 0) waiting_.push_back(session);
+      break;
+    }
+    state_.ApplyAndLog(*changes.TakeNext());
+  }
+  for (const PartitionRequest& read : changes.TakeDueReads()) Serve(read);
+}
+
+void Partition::RunSlice() {
+  if (state_.is_shrinking()) state_.ShrinkNextShard();
+  while (!state_.is_shrinking() && !waiting_.empty()) {
+    const auto changes = state_.sessions().Find(waiting_.front().first, waiting_.front().second);
+    waiting_.pop_front();
+    if (changes.ok()) ApplyDueChanges(**changes);
+  }
 }
 
 absl::Status Partition::Pull(const PartitionRequest& request, const proto::PullT& pull) {

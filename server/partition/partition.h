@@ -1,7 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "server/partition/state_machine.h"
 #include "server/partition/storage.h"
@@ -24,8 +26,10 @@ class Partition {
   void FinishRequests();
 
   // Long work is done in slices, between requests.
-  bool has_slice() { return state_.is_shrinking() && !state_.rows().is_pinning(); }
-  void RunSlice() { state_.ShrinkNextShard(); }
+  bool has_slice() {
+    return state_.is_shrinking() ? !state_.rows().is_pinning() : !waiting_.empty();
+  }
+  void RunSlice();
 
   proto::TableReplyT Describe();
 
@@ -37,8 +41,10 @@ class Partition {
   // These answer the request, now or later, unless they fail.
   absl::Status Dispatch(const PartitionRequest& request);
   absl::Status Pull(const PartitionRequest& request, const proto::PullT& pull);
-  // Applies every change of the session that is next in sequence once this one has arrived.
   absl::Status ReceiveChange(const PartitionRequest& request, DuplicateWindow& changes);
+
+  // Applies the session's changes that are next in sequence, and serves the reads that follow them.
+  void ApplyDueChanges(DuplicateWindow& changes);
 
   // For the reads that never wait.
   absl::StatusOr<Message> Read(const PartitionRequest& request);
@@ -48,6 +54,8 @@ class Partition {
   Cancellation& failure_;
   StateMachine state_;
   std::optional<Storage> storage_;
+  // The clients and sessions whose next change waits for a shrink, in the order of their arrival.
+  std::deque<std::pair<uint64_t, uint64_t>> waiting_;
 };
 
 }  // namespace parashard

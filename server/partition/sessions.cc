@@ -43,6 +43,11 @@ absl::StatusOr<std::shared_ptr<CachedReply>> DuplicateWindow::Receive(
   return change.reply;
 }
 
+const Change* DuplicateWindow::PeekNext() const {
+  const auto found = out_of_order_.find(next_);
+  return found != out_of_order_.end() ? &found->second : nullptr;
+}
+
 std::optional<Change> DuplicateWindow::TakeNext() {
   auto entry = out_of_order_.extract(next_);
   if (entry.empty()) return std::nullopt;

@@ -36,6 +36,8 @@ class DuplicateWindow {
   absl::StatusOr<std::shared_ptr<CachedReply>> Receive(std::shared_ptr<SharedRequest> request,
                                                        uint64_t sequence);
 
+  // The change that TakeNext would give, or null.
+  const Change* PeekNext() const;
   // The next change in sequence, if it has arrived. The caller must give its reply a result.
   std::optional<Change> TakeNext();
 

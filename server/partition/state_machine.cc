@@ -13,11 +13,9 @@
 namespace parashard {
 namespace {
 
-// Whether a change must not see a table half shrunk, or would change how the rest is shrunk.
-bool WaitsForShrink(const proto::TableOperationUnion& operation) {
-  using enum proto::TableOperation;
-  return std::ranges::count(std::array{Shrink, SetDate, BeginSave, Lease, ResetTable},
-                            operation.type) > 0;
+bool IsAnyOf(const proto::TableOperationUnion& operation,
+             std::initializer_list<proto::TableOperation> kinds) {
+  return std::ranges::count(kinds, operation.type) > 0;
 }
 
 }  // namespace
@@ -62,6 +60,11 @@ void StateMachine::DropSilent(const std::function<bool(uint64_t client)>& is_dea
   if (!lost.empty()) ApplyAndLogRecord(proto::ClientsLostT{.clients = lost, .reason = reason});
   const std::vector<uint64_t> abandoned = groups_.FindAbandoned(is_dead);
   if (!abandoned.empty()) ApplyAndLogRecord(proto::GroupsForgottenT{.groups = abandoned});
+}
+
+bool StateMachine::MustWaitForShrink(const Change& change) const {
+  using enum proto::TableOperation;
+  return is_shrinking() && IsAnyOf(change.request->operation(), {Shrink, SetDate, BeginSave});
 }
 
 void StateMachine::ShrinkNextShard() { ApplyAndLogRecord(proto::ShardShrunkT()); }
@@ -111,7 +114,9 @@ absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content)
 
 void StateMachine::ApplyAndLog(const Change& change) {
   const SharedRequest& request = *change.request;
-  if (WaitsForShrink(request.operation())) FinishShrink();
+  // These decide the fate of later changes, so they must have the same place in every partition.
+  using enum proto::TableOperation;
+  if (IsAnyOf(request.operation(), {Lease, ResetTable})) FinishShrink();
   wal_.ReservePosition();
   const absl::StatusOr<std::vector<RowPart>> rows = Apply(change);
   if (!rows.ok()) change.reply->SendWhenDurable(rows.status());
@@ -199,6 +204,15 @@ Change StateMachine::RestoreChange(uint64_t client, proto::TableRequestT request
 }
 
 void StateMachine::AbandonRequests(const absl::Status& reason) {
+  // The log outlasts a load that fails, and must not apply what a client was told has failed.
+  if (wal_.is_open()) {
+    FinishShrink();
+    const std::vector<uint64_t> trainers = groups_.ActiveClients();
+    if (!trainers.empty()) {
+      ApplyAndLogRecord(proto::ClientsLostT{
+          .clients = trainers, .reason = absl::StrCat("was stopped, as ", reason.message())});
+    }
+  }
   groups_.FailAll(reason);
   if (shrink_) std::exchange(shrink_, std::nullopt)->Abandon(reason);
 }

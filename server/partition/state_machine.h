@@ -45,11 +45,13 @@ class StateMachine {
 
   // A shrink goes on by these calls, each of which is a log record.
   bool is_shrinking() const { return shrink_.has_value(); }
+  // Whether a change must not be applied yet, as it would see a table half shrunk or change how the
+  // rest is shrunk.
+  bool MustWaitForShrink(const Change& change) const;
   void ShrinkNextShard();
   void FinishShrink();
 
-  // Fails the requests that wait for steps or for a shrink, as the partition is about to be
-  // replaced. This is not logged.
+  // Answers the requests that wait for steps or for a shrink, as the partition is to be replaced.
   void AbandonRequests(const absl::Status& reason);
 
   // All state except the tables' entries.

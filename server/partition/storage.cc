@@ -96,8 +96,7 @@ absl::Status Storage::OpenLog(uint64_t position) {
   return absl::OkStatus();
 }
 
-absl::Status Storage::Begin(bool has_state) {
-  if (!has_state) return OpenLog(0);
+absl::Status Storage::TakeSnapshot() {
   wants_next_log_ = true;
   absl::Status written;
   StartSnapshot([&](const absl::Status& status) { written = status; });

@@ -42,8 +42,11 @@ class Storage {
   // Brings it to the state of a folder of format 1, and leaves the log closed.
   absl::Status RecoverFormat1();
 
-  // For a new folder: opens the log. If the state machine is not new, it also takes a snapshot.
-  absl::Status Begin(bool has_state);
+  // Begins a log file. That is all that a new folder needs, if its state machine is new too.
+  absl::Status OpenLog(uint64_t position);
+  // For state that no log record has brought. Begins a log file, and waits until the snapshot is
+  // durable. No other snapshot may be due.
+  absl::Status TakeSnapshot();
 
   // Call between log records. Moves towards a snapshot if one is due, and waits for the disk only
   // if the log is growing faster than snapshots are written.
@@ -57,7 +60,6 @@ class Storage {
   absl::Status Restore(const proto::SnapshotT& snapshot);
   absl::Status RestoreSpill(const proto::SnapshotT& snapshot);
   absl::Status RestoreEntries(const proto::SnapshotT& snapshot);
-  absl::Status OpenLog(uint64_t position);
   // The fewest bytes of log from one snapshot to the next.
   uint64_t min_log_growth() const;
   // Creates the log file that will follow the next snapshot, unless that has been done.

@@ -6,19 +6,14 @@
 namespace parashard {
 
 Bucket* BucketPages::Take() {
-  std::unique_lock lock(mutex_);
   if (free_.empty()) return reinterpret_cast<Bucket*>(arena_.Get(arena_.Allocate()));
   Bucket* page = free_.back();
   free_.pop_back();
-  lock.unlock();
   std::fill_n(page, kBucketsPerPage, Bucket{});
   return page;
 }
 
-void BucketPages::Return(Bucket* page) {
-  const std::lock_guard lock(mutex_);
-  free_.push_back(page);
-}
+void BucketPages::Return(Bucket* page) { free_.push_back(page); }
 
 ShardIndex::ShardIndex(BucketPages& pages, uint32_t bucket_count)
     : bucket_count_(bucket_count), source_(&pages) {

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "table/index/row_ops.h"
@@ -52,7 +51,7 @@ struct alignas(64) Bucket {
 };
 
 // Equal pages of buckets, shared by a table's indexes. What one frees as it grows, the next
-// reuses, so they stay on huge pages and leave no holes. Thread-safe.
+// reuses, so they stay on huge pages and leave no holes.
 class BucketPages {
  public:
   static constexpr uint32_t kBucketsPerPage = 64;
@@ -69,9 +68,8 @@ class BucketPages {
 
  private:
   SlabArena arena_;
-  std::mutex mutex_;
   std::vector<Bucket*> free_;
-  std::atomic<int64_t> small_buckets_{0};
+  int64_t small_buckets_ = 0;
 };
 
 // An open-addressing hash table, in the style of F14, from the keys of one logical shard to their

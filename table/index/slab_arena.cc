@@ -4,79 +4,66 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
+#include <memory>
 #include <new>
-
-#include "absl/log/absl_check.h"
 
 namespace parashard {
 namespace {
 
 constexpr size_t kSmallPage = 4 << 10;
 constexpr size_t kHugePage = 2 << 20;
-constexpr size_t kLargestSlab = 64 << 20;
+// Unless one item is larger.
+constexpr size_t kLargestSlab = 1 << 20;
 
 }  // namespace
 
 SlabArena::SlabArena(size_t item_bytes, PageSize pages)
     : item_bytes_(item_bytes),
       pages_(pages),
-      slab_bits_(std::bit_width(kLargestSlab / item_bytes) - 1),
-      slab_mask_((Id{1} << slab_bits_) - 1),
-      mapping_bytes_((item_bytes << slab_bits_) + kHugePage),
-      slabs_(std::make_unique_for_overwrite<char*[]>(kMaxSlabs)) {}
+      slab_bits_(std::bit_width(std::max<size_t>(1, kLargestSlab / item_bytes)) - 1),
+      slab_mask_((Id{1} << slab_bits_) - 1) {}
 
 SlabArena::~SlabArena() {
-  for (void* mapping : mappings_) munmap(mapping, mapping_bytes_);
+  for (const Mapping& mapping : mappings_) munmap(mapping.whole.data(), mapping.whole.size());
 }
 
-void SlabArena::MapUpTo(uint64_t id) {
-  ABSL_CHECK_LT(id, capacity());
-  const std::lock_guard lock(mutex_);
-  while (mappings_.size() << slab_bits_ <= id) MapSlab();
-  // Ordinary pages at the very start keep a small table small. Until it outgrows them, its slab
-  // also stays one mapping, and a process may have only so many.
-  if (const uint64_t ordinary_items = kHugePage / item_bytes_; id < ordinary_items) {
-    mapped_ = ordinary_items;
-    return;
-  }
-  for (; pages_ == PageSize::kHuge && huge_slabs_ < mappings_.size(); ++huge_slabs_) {
-    const size_t ordinary = huge_slabs_ == 0 ? kHugePage : 0;
-    madvise(slabs_[huge_slabs_] + ordinary, mapping_bytes_ - kHugePage - ordinary, MADV_HUGEPAGE);
-  }
-  mapped_ = mappings_.size() << slab_bits_;
+void SlabArena::MapSlabs() {
+  const size_t count = mappings_.empty() ? 2 : 64;
+  const size_t slab_bytes = item_bytes_ << slab_bits_;
+  const bool is_huge = pages_ == PageSize::kHuge && !mappings_.empty();
+  const size_t alignment = is_huge ? kHugePage : kSmallPage;
+  const size_t mapped_bytes = count * slab_bytes + alignment;
+  void* whole = mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (whole == MAP_FAILED) throw std::bad_alloc();
+  void* aligned = whole;
+  size_t space = mapped_bytes;
+  const std::span slabs(
+      static_cast<char*>(std::align(alignment, count * slab_bytes, aligned, space)),
+      count * slab_bytes);
+  mappings_.push_back({{static_cast<char*>(whole), mapped_bytes}, slabs, is_huge});
+  if (is_huge) madvise(slabs.data(), slabs.size(), MADV_HUGEPAGE);
+  for (size_t slab = 0; slab < count; ++slab) slabs_.push_back(&slabs[slab * slab_bytes]);
 }
 
 void SlabArena::Truncate(uint64_t count) {
-  const size_t slab_bytes = mapping_bytes_ - kHugePage;
-  for (uint64_t slab = count >> slab_bits_; slab << slab_bits_ < allocated_; ++slab) {
-    const size_t used = slab == count >> slab_bits_ ? (count & slab_mask_) * item_bytes_ : 0;
-    const bool is_huge = pages_ == PageSize::kHuge && (slab > 0 || used > kHugePage);
+  const uint64_t used = count * item_bytes_;
+  uint64_t start = 0;
+  for (const auto& [whole, slabs, is_huge] : mappings_) {
+    if (start >= allocated_ * item_bytes_) break;
     const size_t page = is_huge ? kHugePage : kSmallPage;
-    const size_t kept = (used + page - 1) / page * page;
-    if (kept < slab_bytes) madvise(slabs_[slab] + kept, slab_bytes - kept, MADV_DONTNEED);
+    const size_t kept = (used - std::min(used, start) + page - 1) / page * page;
+    if (kept < slabs.size()) madvise(&slabs[kept], slabs.size() - kept, MADV_DONTNEED);
+    start += slabs.size();
   }
   allocated_ = count;
 }
 
-void SlabArena::MapSlab() {
-  void* mapping = mmap(nullptr, mapping_bytes_, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) throw std::bad_alloc();
-  const size_t slab_bytes = mapping_bytes_ - kHugePage;
-  void* aligned = mapping;
-  size_t space = mapping_bytes_;
-  slabs_[mappings_.size()] = static_cast<char*>(std::align(kHugePage, slab_bytes, aligned, space));
-  mappings_.push_back(mapping);
-}
-
 uint64_t SlabArena::resident_bytes() const {
-  const uint64_t used = allocated() * item_bytes_;
-  return pages_ == PageSize::kHuge && used > kHugePage ? used + kHugePage : used;
-}
-
-uint64_t SlabArena::capacity() const {
-  return std::min<uint64_t>(kMaxSlabs << slab_bits_, std::numeric_limits<Id>::max());
+  const uint64_t used = allocated_ * item_bytes_;
+  const bool is_on_huge_page =
+      pages_ == PageSize::kHuge && used > 0 && used > mappings_[0].slabs.size();
+  return is_on_huge_page ? used + kHugePage : used;
 }
 
 }  // namespace parashard

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <mutex>
+#include <limits>
+#include <span>
 #include <vector>
 
 namespace parashard {
@@ -13,21 +12,23 @@ namespace parashard {
 enum class PageSize { kOrdinary, kHuge };
 
 // A slab allocator for numbered items of one size. Items never move, and memory becomes resident
-// only as they are touched. Thread-safe, except for Truncate.
+// only as they are touched. Not thread-safe.
 class SlabArena {
  public:
   using Id = uint32_t;
 
+  static constexpr uint64_t kCapacity = std::numeric_limits<Id>::max();
+
   SlabArena(size_t item_bytes, PageSize pages);
+  SlabArena(const SlabArena&) = delete;
   ~SlabArena();
 
   // Gives the next item, which is zeroed unless Truncate gave it back. The caller keeps the
-  // total under capacity(). Throws std::bad_alloc if the system has no memory to map.
+  // total under kCapacity. Throws std::bad_alloc if the system has no memory to map.
   Id Allocate() {
-    const uint64_t id = allocated_.fetch_add(1, std::memory_order_relaxed);
-    if (id >= mapped_.load(std::memory_order_acquire)) [[unlikely]]
-      MapUpTo(id);
-    return id;
+    if (allocated_ >= slabs_.size() << slab_bits_) [[unlikely]]
+      MapSlabs();
+    return allocated_++;
   }
 
   // Gives back the items from `count` on, and their memory.
@@ -35,30 +36,28 @@ class SlabArena {
 
   char* Get(Id id) const { return slabs_[id >> slab_bits_] + (id & slab_mask_) * item_bytes_; }
 
-  uint64_t allocated() const { return allocated_.load(std::memory_order_relaxed); }
+  uint64_t allocated() const { return allocated_; }
   // An upper bound.
   uint64_t resident_bytes() const;
-  uint64_t capacity() const;
 
  private:
-  static constexpr size_t kMaxSlabs = 1 << 15;
+  // A run of slabs. The first is small and on ordinary pages, so that a small table takes little
+  // memory and little address space.
+  struct Mapping {
+    std::span<char> whole;
+    std::span<char> slabs;
+    bool is_huge;
+  };
 
-  void MapUpTo(uint64_t id);
-  void MapSlab();
+  void MapSlabs();
 
   const size_t item_bytes_;
   const PageSize pages_;
   const int slab_bits_;
   const Id slab_mask_;
-  const size_t mapping_bytes_;
-  // Never resized, so Get needs no lock.
-  const std::unique_ptr<char*[]> slabs_;
-
-  std::mutex mutex_;
-  std::vector<void*> mappings_;
-  size_t huge_slabs_ = 0;
-  std::atomic<uint64_t> mapped_{0};
-  alignas(64) std::atomic<uint64_t> allocated_{0};
+  std::vector<char*> slabs_;
+  std::vector<Mapping> mappings_;
+  uint64_t allocated_ = 0;
 };
 
 }  // namespace parashard

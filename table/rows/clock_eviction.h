@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -17,14 +16,13 @@ class ClockEviction {
   // `store` must outlive this.
   explicit ClockEviction(const EntryStore& store) : store_(store) {}
 
-  // These two may run at the same time for different entries.
   void Reference(Entry& entry) {
-    if (entry.references == 0) referenced_.fetch_add(1, std::memory_order_relaxed);
+    if (entry.references == 0) ++referenced_;
     if (entry.references < kMaxReferences) ++entry.references;
   }
   // For an entry that is about to be removed.
   void Forget(const Entry& entry) {
-    if (entry.references > 0) referenced_.fetch_sub(1, std::memory_order_relaxed);
+    if (entry.references > 0) --referenced_;
   }
 
   // The next `count` slots that are unreferenced or free, or all of them if there are fewer.
@@ -39,7 +37,7 @@ class ClockEviction {
   static constexpr uint8_t kMaxReferences = 3;
 
   const EntryStore& store_;
-  std::atomic<uint64_t> referenced_{0};
+  uint64_t referenced_ = 0;
   RowId eviction_hand_ = 0;
   RowId aging_hand_ = 0;
 };

@@ -19,7 +19,7 @@ enum class SnapshotKind : uint8_t { kRecovery, kSave };
 // table goes on changing. Until a shard is taken, each of its entries is copied before it first
 // changes. The entries that were clean at that moment are in the cold store.
 //
-// Calls may run concurrently for different logical shards.
+// Not thread-safe, except where a method says so.
 class CowSnapshot {
  public:
   // `shards` are all of the table's. With `only`, other entries are left out.

@@ -82,7 +82,7 @@ void EntryStore::Remove(RowId id) {
   const uint64_t hash = Mix(At(id).key());
   IndexOf(ShardOfHash(hash)).Erase(hash, id);
   At(id).kind = EntryKind::kFree;
-  gaps_.fetch_add(1, std::memory_order_relaxed);
+  ++gaps_;
 }
 
 RowId EntryStore::FillGap(RowId gap, RowId end) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -22,8 +21,7 @@ struct StoreOptions {
 // An in-memory hash table of entries of one size. They lie in numbered slots, with no gaps but
 // those that Remove has left.
 //
-// Calls may run concurrently if their keys lie in different logical shards. Calls that move entries
-// must run alone, and invalidate all ids and pointers.
+// Calls that move entries invalidate all ids and pointers. Not thread-safe.
 class EntryStore {
  public:
   // How many keys are prefetched at once.
@@ -60,10 +58,8 @@ class EntryStore {
   size_t size_of(uint32_t shard) const { return IndexOf(shard).size(); }
   const StoreOptions& options() const { return options_; }
 
-  // Thread-safe.
   uint64_t slots() const { return slots_.allocated(); }
-  uint64_t gaps() const { return gaps_.load(std::memory_order_relaxed); }
-  uint64_t capacity() const { return slots_.capacity(); }
+  uint64_t gaps() const { return gaps_; }
   uint64_t bytes() const { return slots_.resident_bytes() + index_bytes(); }
 
  private:
@@ -92,7 +88,7 @@ class EntryStore {
   const StoreOptions options_;
   const size_t entry_bytes_;
   SlabArena slots_;
-  std::atomic<uint64_t> gaps_{0};
+  uint64_t gaps_ = 0;
   std::unique_ptr<BucketPages> bucket_pages_;
   std::vector<Shard> shards_;
 };

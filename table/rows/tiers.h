@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -17,8 +18,7 @@ namespace parashard {
 // One table's entries in two tiers: memory is a write-back cache of the cold store. An entry is
 // worked on only in memory. Open snapshots get their copies as entries change and move.
 //
-// Calls that take keys, or an entry, may run concurrently for different logical shards. The others
-// must run alone, unless they say otherwise.
+// Not thread-safe, except where a method says so.
 class Tiers {
  public:
   enum class Use { kPull, kChange };
@@ -67,7 +67,6 @@ class Tiers {
 
   // The previous snapshot of this kind must be complete.
   void BeginSnapshot(SnapshotKind kind, std::optional<ChangedIn> only);
-  // May run beside calls for other shards.
   EntryList TakeSnapshotShard(SnapshotKind kind, uint32_t shard);
   // Null if the cold store holds nothing.
   std::unique_ptr<ColdView> ViewCold() const { return has_spilled_ ? cold_->View() : nullptr; }
@@ -79,7 +78,7 @@ class Tiers {
   bool has_spilled() const { return has_spilled_; }
   void set_has_spilled() { has_spilled_ = true; }
 
-  // May run beside calls that take keys.
+  // These may run beside TakeSnapshotShard.
   uint64_t bytes() const;
   uint64_t snapshot_bytes() const;
   uint64_t slot_bytes() const;

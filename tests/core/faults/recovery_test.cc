@@ -131,6 +131,25 @@ TEST_F(Recovery, AShrinkThatAKillInterruptsDecaysAndDeletesEachRowOnce) {
   }
 }
 
+TEST_F(Recovery, ATableThatOnlySomeLogsHaveIsCreatedInAll) {
+  const TableSpec late{"late", 8, {.lr = 1}};
+  {
+    const auto creator = cluster_.NewClient();
+    Must(creator->tables.Connect());
+    cluster_.processes[0]->files.DieAfter(3, [&] {
+      cluster_.processes[0]->frozen = true;
+      creator->cancellation.Cancel(absl::CancelledError("killed"));
+    });
+    EXPECT_TRUE(FailsWith(creator->tables.CreateTable(late), "killed"));
+    creator->process.frozen = true;
+    cluster_.Restart(0);
+  }
+  EXPECT_TRUE(FailsWith(client_.CreateTable({"late", 4}), "late", "dim"));
+  Must(PushAll(client_, late, keys_, -1));
+  cluster_.Restart(0);
+  EXPECT_THAT(Pulled(client_, late, keys_), Each(1));
+}
+
 TEST_F(Recovery, EachDamagedOrMissingFileIsRefusedByName) {
   AddOne(4);
   StopServer();

@@ -13,25 +13,11 @@
 #include "communicator/client/session.h"
 #include "table/spec_codec.h"
 #include "tests/support/cluster/fake_cluster.h"
+#include "tests/support/cluster/stepped_executor.h"
 #include "tests/support/cluster/stored_tables.h"
 
 namespace parashard {
 namespace {
-
-using Tasks = std::deque<std::function<void()>>;
-
-class SteppedExecutor final : public Executor {
- public:
-  explicit SteppedExecutor(std::list<Tasks>& all) : all_(all), own_(all.emplace(all.end())) {}
-  ~SteppedExecutor() override { all_.erase(own_); }
-
-  void Post(std::function<void()> task) override { own_->push_back(std::move(task)); }
-  void Stop() override { own_->clear(); }
-
- private:
-  std::list<Tasks>& all_;
-  const std::list<Tasks>::iterator own_;
-};
 
 // A gradient of -1 adds 1.
 const TableSpec kCounts{"counts", 1, {.lr = 1}};
