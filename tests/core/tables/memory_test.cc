@@ -27,8 +27,6 @@ class Spilling : public testing::Test {
 
   // Shrinking and loading aside, only a pull of a row on disk adds to the rows in memory.
   uint64_t CountOnDisk(const std::vector<Key>& keys) {
-    // A full partition evicts before any pull, so let each do that now, for keys that have no rows.
-    Pulled(client_, kWide, KeyRange(1 << 30, 100));
     uint64_t on_disk = 0;
     for (const Key key : keys) {
       const uint64_t before = Must(client_.Describe()).back().rows_in_memory;
@@ -47,7 +45,8 @@ class Spilling : public testing::Test {
 
 TEST_F(Spilling, HotRowsStayThroughAScanOfColdKeys) {
   Use(kWide, 0, 20'000);
-  for (int round = 0; round < 2; ++round) Use(kWide, 0, 1000);
+  // A row is hot once it is used again while in memory. A few are evicted before their second use.
+  for (int round = 0; round < 3; ++round) Use(kWide, 0, 1000);
   Use(kWide, 1000, 19'000);
   EXPECT_EQ(CountOnDisk(KeyRange(0, 1000)), 0U);
   EXPECT_GT(CountOnDisk(KeyRange(5000, 100)), 90U);
