@@ -141,14 +141,16 @@ absl::StatusOr<PreparedUpdate> Combine(const StepState& state, std::span<const C
     prepared.borrowed.emplace_back(call.table, call.sums);
   }
   // With the very keys of the last pull, the push is routed as that was.
-  const bool is_as_pulled = state.taken_keys != nullptr && *state.taken_keys == keys;
-  prepared.update.keys =
-      is_as_pulled ? state.taken_keys : std::make_shared<const BatchKeys>(std::move(keys));
+  if (state.taken_keys != nullptr && *state.taken_keys == keys) {
+    prepared.update.keys = state.taken_keys;
+  } else {
+    prepared.update.keys = std::make_shared<const BatchKeys>(std::move(keys));
+  }
   return prepared;
 }
 
 // Checks the next update, and sends nothing. Each of `given` has the members of a CallGradient.
-void Prepare(
+void PrepareUpdate(
     const Steps& self,
     const std::vector<std::tuple<size_t, GradientSums, nb::handle, nb::handle, std::optional<Key>>>&
         given,
@@ -187,7 +189,7 @@ void DefineSteps(nb::module_& module) {
   nb::class_<Steps>(module, "Steps")
       .def("request", Request)
       .def("take", Take)
-      .def("prepare", Prepare)
+      .def("prepare", PrepareUpdate)
       .def("update", Update)
       .def("set_rate",
            [](const Steps& self, size_t table, double rate) {
