@@ -36,7 +36,7 @@ double SgemmOperationsPerSecond() {
   return 2.0 * kSide * kSide * kSide * kProducts * cores / (clock.Now() - start).count();
 }
 
-constexpr int kRounds = 5;
+constexpr int kTrainingRounds = 5;
 constexpr double kAucTolerance = 0.003;
 
 using Arguments = std::vector<std::string>;
@@ -129,7 +129,7 @@ absl::StatusOr<std::vector<Trainer>> AllSystems(const Scripts& scripts, const st
 Comparisons RunRounds(const std::string& benchmark, const std::string& model,
                       std::vector<Trainer>& all,
                       const std::function<void()>& after_round = nullptr) {
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kTrainingRounds; ++round) {
     for (Trainer& one : all) PS_RETURN_IF_ERROR(one.RunRound());
     if (after_round) after_round();
   }
@@ -196,7 +196,7 @@ Comparisons BenchScale(const std::string&, const std::string& folder) {
     std::vector<double> bytes;
   };
   std::vector<Cluster> clusters = {{1, 1}, {1, 16}, {2, 2}, {4, 4}, {8, 8}, {16, 1}, {16, 16}};
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kTrainingRounds; ++round) {
     for (auto& [servers, trainers, times, bytes] : clusters) {
       const Arguments command = scripts.Run(scripts.torch, "sample_cost") +
                                 Arguments{absl::StrCat(servers), absl::StrCat(trainers)};
