@@ -81,7 +81,7 @@ void BareTable::Push(std::span<const uint32_t> found, const float* gradients) {
     std::memcpy(gradient, gradients + i * kBenchDim, sizeof(gradient));
     std::memcpy(weights, row.weights, sizeof(weights));
     Lanes squares{};
-    for (size_t k = 0; k < kVectors; ++k) squares += gradient[k] * gradient[k];
+    for (const Lanes lanes : gradient) squares += lanes * lanes;
     row.squares += (squares[0] + squares[1] + squares[2] + squares[3]) / kBenchDim;
     row.shows += 1;
     const float rate = lr / (std::sqrt(row.squares) + eps);
