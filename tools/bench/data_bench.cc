@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kRows = 500'000;
 constexpr int kCounts = 13;
 constexpr int kIds = 26;
-constexpr int kRounds = 5;
+constexpr int kLoadRounds = 5;
 
 // Rows like those of Criteo's log: small counts and hashed ids, with one cell in eight empty.
 std::string Generate(Format format, size_t rows) {
@@ -71,7 +71,7 @@ Comparisons BenchLoad(const std::string&, const std::string& folder) {
     PS_RETURN_IF_ERROR(files.WriteFile(path, Generate(format, rows)));
   }
   Rounds cells, counts, time, memory;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kLoadRounds; ++round) {
     PS_ASSIGN_OR_RETURN(const auto peer, RunScript("pyarrow", criteo, 1));
     for (const auto& [rounds, path, format] :
          {std::tuple{&cells, criteo, Format::kCriteo}, {&counts, multislot, Format::kMultislot}}) {

@@ -34,7 +34,7 @@ ForkGuarded<Task> Start(const WorldHandle& self, uint32_t group, std::string_vie
   return ForkGuarded<Task>(Unwrap(self.object().Find(group))->Start(std::move(operation)));
 }
 
-nb::tuple Describe(const Group& group) {
+nb::tuple DescribeGroup(const Group& group) {
   return nb::make_tuple(group.id(), group.rank(), group.ranks());
 }
 
@@ -61,7 +61,7 @@ void DefineCollectives(nb::module_& module) {
                return World::Join(runtime, settings, interrupt);
              });
            })
-      .def("all", [](const WorldHandle& self) { return Describe(self.object().all()); })
+      .def("all", [](const WorldHandle& self) { return DescribeGroup(self.object().all()); })
       .def("new_group",
            [](const WorldHandle& self, const std::vector<int64_t>& ranks) {
              const uint32_t id = self.Use(
@@ -69,7 +69,7 @@ void DefineCollectives(nb::module_& module) {
                    PS_ASSIGN_OR_RETURN(const Group* group, world.NewGroup(ranks, interrupt));
                    return group->id();
                  });
-             return Describe(*Unwrap(self.object().Find(id)));
+             return DescribeGroup(*Unwrap(self.object().Find(id)));
            })
       .def("peer_timeout",
            [](const WorldHandle& self) { return self.runtime().timeouts.peer.count(); })

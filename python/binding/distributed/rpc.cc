@@ -16,9 +16,9 @@ using Worker = Hosted<RpcWorker, &RpcWorker::Abandon>;
 using Reply = ForkGuarded<Future<RpcWorker::Result>>;
 
 // `handler` must live as long as the interpreter.
-void Start(Worker* self, const std::string& name, std::optional<uint32_t> rank,
-           std::optional<uint32_t> size, const std::optional<std::string>& master,
-           nb::handle handler) {
+void StartWorker(Worker* self, const std::string& name, std::optional<uint32_t> rank,
+                 std::optional<uint32_t> size, const std::optional<std::string>& master,
+                 nb::handle handler) {
   PeerSettings given{.rank = rank, .size = size};
   if (master) given.master = Unwrap(At("master_endpoint", Endpoint::Parse(*master)));
   const PeerSettings settings = Unwrap(PeerSettings::ForRpc(given));
@@ -30,7 +30,8 @@ void Start(Worker* self, const std::string& name, std::optional<uint32_t> rank,
   });
 }
 
-nb::list Call(const Worker& self, const std::string& to, const nb::list& objects, double timeout) {
+nb::list CallWorker(const Worker& self, const std::string& to, const nb::list& objects,
+                    double timeout) {
   Frames frames = ToFrames(objects, /*may_change=*/false);
   return ToList(self.Use([&](RpcWorker& worker, const Interrupt& interrupt) {
     return worker.Call(to, kFunction, std::move(frames), {TimeLimit(timeout), interrupt});
@@ -46,7 +47,7 @@ Reply CallAsync(const Worker& self, const std::string& to, const nb::list& objec
       })));
 }
 
-nb::tuple Describe(const Peer& peer) {
+nb::tuple DescribePeer(const Peer& peer) {
   return nb::make_tuple(peer.name, peer.rank, peer.endpoint.host, peer.endpoint.port);
 }
 
@@ -59,19 +60,19 @@ void DefineRpc(nb::module_& module) {
   });
 
   nb::class_<Worker>(module, "Worker")
-      .def("__init__", Start, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+      .def("__init__", StartWorker, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
            nb::arg())
-      .def("call", Call)
+      .def("call", CallWorker)
       .def("call_async", CallAsync)
-      .def("own", [](const Worker& self) { return Describe(self.object().self()); })
+      .def("own", [](const Worker& self) { return DescribePeer(self.object().self()); })
       .def("find",
            [](const Worker& self, const std::string& name) {
-             return Describe(Unwrap(self.object().Find(name)));
+             return DescribePeer(Unwrap(self.object().Find(name)));
            })
       .def("all",
            [](const Worker& self) {
              nb::list all;
-             for (const Peer& peer : self.object().workers()) all.append(Describe(peer));
+             for (const Peer& peer : self.object().workers()) all.append(DescribePeer(peer));
              return all;
            })
       .def("shutdown",

@@ -45,8 +45,8 @@ nb::tuple ToTuple(const ServiceClient::Reply& reply) {
   return nb::make_tuple(reply.server_id, reply.service, result);
 }
 
-void Send(const Client& self, int64_t server_id, int64_t service, const nb::list& objects,
-          bool is_one_way) {
+void SendRequest(const Client& self, int64_t server_id, int64_t service, const nb::list& objects,
+                 bool is_one_way) {
   Frames frames = ToFrames(objects, /*may_change=*/true);
   self.Use([&](ServiceClient& client, const Interrupt& interrupt) {
     return client.Send({server_id, service, std::move(frames), is_one_way}, interrupt);
@@ -60,8 +60,9 @@ nb::object Receive(const Client& self, double timeout) {
   return reply ? nb::object(ToTuple(*reply)) : nb::none();
 }
 
-nb::list Call(const Client& self, const std::vector<std::tuple<int64_t, int64_t, nb::list>>& calls,
-              double timeout) {
+nb::list CallServers(const Client& self,
+                     const std::vector<std::tuple<int64_t, int64_t, nb::list>>& calls,
+                     double timeout) {
   std::vector<ServiceClient::Outgoing> requests;
   requests.reserve(calls.size());
   for (const auto& [server_id, service, objects] : calls) {
@@ -115,7 +116,7 @@ void DefineServices(nb::module_& module) {
                              int64_t machine) { return Unwrap(self.object().PickServer(machine)); })
       .def("expects_reply", [](const Client& self) { return self.object().expects_reply(); })
       .def("peer_timeout", [](const Client& self) { return self.runtime().timeouts.peer.count(); })
-      .def("send", Send)
+      .def("send", SendRequest)
       .def("receive", Receive)
       .def("take_one_way_reply",
            [](const Client& self) {
@@ -123,7 +124,7 @@ void DefineServices(nb::module_& module) {
              return reply ? nb::object(ToTuple(*reply)) : nb::none();
            })
       .def("stop_servers", Await<&ServiceClient::StopServers>)
-      .def("call", Call)
+      .def("call", CallServers)
       .def("flush", Await<&ServiceClient::Flush>)
       .def("barrier", Await<&ServiceClient::Barrier>)
       .def("close", &Client::Close);

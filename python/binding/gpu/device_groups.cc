@@ -44,9 +44,10 @@ std::vector<Tensor> ToTensors(const Tensors& given) {
   return tensors;
 }
 
-ForkGuarded<Task> Start(const Closable<DeviceGroups>& self, uint32_t id, std::string_view kind,
-                        const Tensors& inputs, const Tensors& outputs, int64_t peer,
-                        std::string_view op, uintptr_t stream) {
+ForkGuarded<Task> StartOnDevice(const Closable<DeviceGroups>& self, uint32_t id,
+                                std::string_view kind, const Tensors& inputs,
+                                const Tensors& outputs, int64_t peer, std::string_view op,
+                                uintptr_t stream) {
   const std::shared_ptr<DeviceGroups> groups = self.Get();
   World& world = *groups->world;
   Group& group = groups->by_id
@@ -73,7 +74,7 @@ void DefineDeviceGroups(nb::module_& module) {
              new (self) Closable<DeviceGroups>(
                  std::make_shared<DeviceGroups>(world_handle.Share(), *device));
            })
-      .def("start", Start)
+      .def("start", StartOnDevice)
       .def("close", &Closable<DeviceGroups>::Close);
 }
 

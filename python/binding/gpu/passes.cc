@@ -121,8 +121,8 @@ ForkGuarded<LookupGroup> Pool(const Pass& self, uintptr_t stream,
 // whether they add to earlier ones.
 using GivenGradients = std::tuple<size_t, uintptr_t, size_t, size_t, bool>;
 
-void Keep(const Pass& self, uintptr_t stream, const ForkGuarded<LookupGroup>& own,
-          const std::vector<GivenGradients>& given) {
+void KeepLookups(const Pass& self, uintptr_t stream, const ForkGuarded<LookupGroup>& own,
+                 const std::vector<GivenGradients>& given) {
   OnStream(self, stream, [&, calls = own.Get()](PassState& state, const Interrupt&) {
     std::vector<Lookup*> lookups;
     std::vector<PooledGradients> gradients;
@@ -227,7 +227,7 @@ void DefinePasses(nb::module_& module) {
              if (const auto& pass = self.Get()->pass) pass->Rewind(PlanOf(samples, batch_size));
            })
       .def("pool", Pool)
-      .def("keep", Keep)
+      .def("keep", KeepLookups)
       .def("copy_gradients", CopyGradients)
       .def("serve_lookups", ServeLookups)
       .def("prepare", Prepare)

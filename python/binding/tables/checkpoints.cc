@@ -75,7 +75,7 @@ nb::list ReadRows(const OpenCheckpoint& self, const std::string& name, uint32_t 
   }));
 }
 
-Servers::Replies Describe(const Tables& tables) {
+Servers::Replies DescribeServers(const Tables& tables) {
   return tables.Use([](Connection& connection, const Interrupt& interrupt) {
     return connection.tables.servers().ReadAll(TableRequest(proto::DescribeT{}), interrupt);
   });
@@ -109,9 +109,10 @@ void DefineCheckpoints(nb::module_& module) {
       return ReplaceTables(connection.tables, &*checkpoint->reader);
     });
   });
-  module.def("owner", [](const Tables& tables) { return ToBytes(Describe(tables)[0].owner); });
+  module.def("owner",
+             [](const Tables& tables) { return ToBytes(DescribeServers(tables)[0].owner); });
   module.def("is_half_written", [](const Tables& tables) {
-    return std::ranges::any_of(Describe(tables), &proto::TableReplyT::is_half_written);
+    return std::ranges::any_of(DescribeServers(tables), &proto::TableReplyT::is_half_written);
   });
   module.def("set_owner", [](const Tables& tables, const nb::bytes& owner) {
     tables.UseDetached([text = ToString(owner)](Connection& connection) {

@@ -17,7 +17,7 @@ struct PullState {
   std::shared_ptr<PendingPull> pull;
 };
 
-void Open(Tables* self, const Role& role, double timeout, const JobMembership* job) {
+void OpenTables(Tables* self, const Role& role, double timeout, const JobMembership* job) {
   const auto job_cancellation = job != nullptr ? job->object().cancellation : nullptr;
   new (self)
       Tables([&](Runtime runtime, const Interrupt&) -> absl::StatusOr<std::unique_ptr<Connection>> {
@@ -97,7 +97,7 @@ nb::tuple TakeSnapshot(const Tables& self) {
   return nb::make_tuple(snapshot.id, snapshot.number);
 }
 
-nb::list Describe(const Tables& self, uint64_t version) {
+nb::list DescribeTables(const Tables& self, uint64_t version) {
   nb::list tables;
   for (const TableInfo& table : self.Use([&](Connection& connection, const Interrupt& interrupt) {
          return connection.tables.Describe(interrupt, version);
@@ -143,7 +143,7 @@ void DefineTables(nb::module_& module) {
       .def("is_done", [](const ForkGuarded<Completion>& self) { return self.Get()->is_done(); });
 
   nb::class_<Tables>(module, "Tables")
-      .def("__init__", Open, nb::arg(), nb::arg(), nb::arg().none())
+      .def("__init__", OpenTables, nb::arg(), nb::arg(), nb::arg().none())
       .def("connect",
            [](const Tables& self) {
              self.UseDetached([](Connection& connection) { return connection.Connect(); });
@@ -162,7 +162,7 @@ void DefineTables(nb::module_& module) {
       .def("are_followers",
            [](const Tables& self) { return self.object().tables.servers().are_followers(); })
       .def("snapshot", TakeSnapshot)
-      .def("describe", Describe)
+      .def("describe", DescribeTables)
       .def("traffic", Traffic)
       .def("shrink", Shrink)
       .def("pull", Pull)
