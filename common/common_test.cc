@@ -128,10 +128,12 @@ TEST(Spinner, SpinsEverMoreRarelyForAnswersThatDoNotCome) {
   Spinner spinner;
   std::vector<int> spun;
   for (int wait = 0; wait < 40; ++wait) {
-    spinner.SpinUntil([&] {
-      if (spun.empty() || spun.back() != wait) spun.push_back(wait);
-      return false;
-    });
+    spinner.SpinUntil(
+        [&] {
+          if (spun.empty() || spun.back() != wait) spun.push_back(wait);
+          return false;
+        },
+        std::chrono::microseconds(500));
   }
   EXPECT_EQ(spun, (std::vector{0, 2, 6, 14, 30}));
 }

@@ -52,7 +52,9 @@ absl::Status PartitionSet::ForAll(ShardRange server,
   std::vector<absl::Status> outcomes(PartitionShards::CountIn(server));
   std::atomic<bool> has_failed = false;
   ThreadPool(options_.loading_threads).ParallelFor(outcomes.size(), [&](size_t index) {
-    if (!has_failed && !(outcomes[index] = work(index)).ok()) has_failed = true;
+    if (has_failed) return;
+    outcomes[index] = work(index);
+    if (!outcomes[index].ok()) has_failed = true;
   });
   for (const absl::Status& outcome : outcomes) PS_RETURN_IF_ERROR(outcome);
   return absl::OkStatus();

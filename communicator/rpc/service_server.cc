@@ -10,7 +10,7 @@
 namespace parashard {
 namespace {
 
-absl::Status ShutDown() { return absl::UnavailableError("it has been shut down"); }
+absl::Status ServerShutDown() { return absl::UnavailableError("it has been shut down"); }
 
 }  // namespace
 
@@ -50,10 +50,10 @@ void ServiceServer::Handle(Request request) {
   if (header->operation.AsStopServing() != nullptr) {
     stopped_by_.insert(request.client);
     listener_->SetClosing();
-    coordinator_.Close(ShutDown(), request.client);
+    coordinator_.Close(ServerShutDown(), request.client);
     responder.Reply(Message());
   } else if (is_stopped()) {
-    responder.Reply(ShutDown());
+    responder.Reply(ServerShutDown());
   } else if (const proto::CallServiceT* call = header->operation.AsCallService()) {
     const auto found = groups_.clients.find(request.client);
     if (found == groups_.clients.end()) {
@@ -92,7 +92,7 @@ bool ServiceServer::has_clients() const {
 
 // Clients hear of it with their next heartbeat.
 void ServiceServer::AnnounceShutdown(std::unique_lock<std::mutex>& lock) {
-  listener_->SetFailed(ShutDown());
+  listener_->SetFailed(ServerShutDown());
   const Interrupt late = WithDeadline(nullptr, runtime_.clock, 2 * runtime_.timeouts.heartbeat());
   Await(changed_, lock, [&] { return !has_clients(); }, late).IgnoreError();
 }

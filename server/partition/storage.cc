@@ -113,9 +113,10 @@ void Storage::SealLog() {
 uint64_t Storage::min_log_growth() const {
   const ServerOptions& options = context_.options;
   const uint64_t budget = options.budget();
-  return state_.tables().partition().ShareOf(
-      budget > 0 ? std::min(options.snapshot_after_bytes, 2 * budget)
-                 : options.snapshot_after_bytes);
+  const uint64_t whole = budget > 0 ? std::min(options.snapshot_after_bytes, 2 * budget)
+                                    : options.snapshot_after_bytes;
+  // With 0, each snapshot would call for the next.
+  return std::max<uint64_t>(1, state_.tables().partition().ShareOf(whole));
 }
 
 void Storage::MaybeSnapshot() {

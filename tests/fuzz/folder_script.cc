@@ -73,6 +73,11 @@ void AddFile(FileSystem& files, const std::string& path, const std::string& name
     EditManifest(bytes, [](const auto&) {});
     script.push_back({kResealed, {name, bytes}});
   } else {
+    // A file that was made ahead of its use lacks its position, which its first record has.
+    if (bytes.size() > kLogStartBytes) {
+      bytes.replace(kLogStartBytes - sizeof(uint64_t), sizeof(uint64_t),
+                    bytes.substr(kLogStartBytes, sizeof(uint64_t)));
+    }
     script.push_back({kResealed, {name, bytes.substr(0, kLogStartBytes)}});
     const auto add = [&](const LogRecord& record) {
       Step& step = script.emplace_back(Step{.tag = kLogRecord});

@@ -20,7 +20,7 @@ void LinkedSocket::UseLinks(size_t shared_bytes) {
 
 template <typename... Arguments, typename Event>
 std::function<void(Arguments...)> LinkedSocket::Serialized(Event event) {
-  return [this, event](Arguments... arguments) {
+  return [this, event = std::move(event)](Arguments... arguments) {
     const std::lock_guard lock(events_mutex_);
     if (!is_stopped_) event(std::forward<Arguments>(arguments)...);
   };

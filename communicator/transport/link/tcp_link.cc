@@ -142,7 +142,8 @@ bool TcpLink::Receive(bool is_signaled, Deliver deliver) {
 }
 
 bool TcpLink::Advance(size_t count, Deliver deliver) {
-  if ((filled_ += count) < incoming_.size()) return true;
+  filled_ += count;
+  if (filled_ < incoming_.size()) return true;
   filled_ = 0;
   Buffer whole = std::exchange(incoming_, prefix_bytes_);
   if (!prefix_) {
@@ -157,8 +158,9 @@ bool TcpLink::Advance(size_t count, Deliver deliver) {
   }
   std::optional<Frames> frames =
       OpenBody(std::move(whole), std::exchange(prefix_, std::nullopt)->frames);
-  if (frames) deliver(*std::move(frames));
-  return frames.has_value();
+  if (!frames) return false;
+  deliver(*std::move(frames));
+  return true;
 }
 
 std::optional<Buffer> TcpLink::OpenPiece(Buffer& wire, size_t size) {

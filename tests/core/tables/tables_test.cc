@@ -115,7 +115,7 @@ TEST_F(Tables, ABadPushIsRefusedAndChangesNothingOnAnyServer) {
   EXPECT_EQ(Must(tables_.Describe())[0].rows, 0U);
 
   Must(tables_.Push(TableKeys(kCounts, keys), std::vector<float>(200, -1)));
-  Must(tables_.Push(TableKeys(kCounts, {}), {}));
+  Must(tables_.Push(TableKeys(kCounts, std::vector<Key>()), {}));
   EXPECT_THAT(Pulled(tables_, kCounts, keys), Each(1));
 }
 
