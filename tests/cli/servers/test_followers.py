@@ -224,7 +224,8 @@ def test_a_follower_outlasts_a_damaged_version_and_clients_its_restart(work):
     run = work.start("serve", "--listen", address, "--follow", "model")
     with ps.connect([address]) as client:
         served = client.table("items")
-        (part,) = work.folder.glob("saved/version-000002/table-*")
+        parts = work.folder.glob("saved/version-000002/table-*")
+        part = max(parts, key=lambda path: path.stat().st_size)
         whole = part.read_bytes()
         part.write_bytes(whole[:-1] + b"?")
         part.parent.rename(work.folder / version(2))
