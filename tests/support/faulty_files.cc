@@ -28,13 +28,13 @@ Descriptor OpenPath(const std::string& path, int flags = O_RDONLY) {
 
 class FaultyFiles::File final : public WritableFile {
  public:
-  File(FaultyFiles& files, std::unique_ptr<WritableFile> real, uint64_t inode)
-      : files_(files), real_(std::move(real)), inode_(inode) {}
+  File(FaultyFiles& files, std::unique_ptr<WritableFile> real, uint64_t inode, std::string path)
+      : files_(files), real_(std::move(real)), inode_(inode), path_(std::move(path)) {}
 
   absl::Status AppendAll(std::span<const std::string_view> pieces) override {
     const std::lock_guard lock(files_.mutex_);
     const bool had_failed = files_.has_failed_;
-    absl::Status allowed = files_.CountWrite();
+    absl::Status allowed = files_.CountWrite(path_);
     if (allowed.ok()) return real_->AppendAll(pieces);
     if (!had_failed) PS_RETURN_IF_ERROR(real_->AppendAll(pieces.first(pieces.size() / 2)));
     return allowed;
@@ -42,13 +42,13 @@ class FaultyFiles::File final : public WritableFile {
 
   absl::Status WriteAt(uint64_t offset, std::string_view bytes) override {
     const std::lock_guard lock(files_.mutex_);
-    PS_RETURN_IF_ERROR(files_.CountWrite());
+    PS_RETURN_IF_ERROR(files_.CountWrite(path_));
     return real_->WriteAt(offset, bytes);
   }
 
   absl::Status Sync() override {
     const std::lock_guard lock(files_.mutex_);
-    PS_RETURN_IF_ERROR(files_.CountWrite());
+    PS_RETURN_IF_ERROR(files_.CountWrite(path_));
     files_.NoteSynced(inode_);
     return absl::OkStatus();
   }
@@ -57,10 +57,11 @@ class FaultyFiles::File final : public WritableFile {
   FaultyFiles& files_;
   const std::unique_ptr<WritableFile> real_;
   const uint64_t inode_;
+  const std::string path_;
 };
 
-absl::Status FaultyFiles::CountWrite() {
-  if (!writes_left_) return absl::OkStatus();
+absl::Status FaultyFiles::CountWrite(std::string_view path) {
+  if (!writes_left_ || !path.starts_with(disk_)) return absl::OkStatus();
   if (*writes_left_ > 0) {
     --*writes_left_;
     return absl::OkStatus();
@@ -94,12 +95,12 @@ absl::StatusOr<std::unique_ptr<WritableFile>> FaultyFiles::Track(
     return known.inode == info.st_ino || InfoOf(known.fd).st_nlink == 0;
   });
   files_.emplace_back(std::move(fd), info.st_ino, info.st_size);
-  return std::make_unique<File>(*this, *std::move(file), info.st_ino);
+  return std::make_unique<File>(*this, *std::move(file), info.st_ino, path);
 }
 
 absl::StatusOr<std::unique_ptr<WritableFile>> FaultyFiles::Create(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  PS_RETURN_IF_ERROR(At("cannot create " + path, CountWrite()));
+  PS_RETURN_IF_ERROR(At("cannot create " + path, CountWrite(path)));
   NoteName(path);
   return Track(path, PosixFileSystem::Create(path));
 }
@@ -111,7 +112,7 @@ absl::StatusOr<std::unique_ptr<WritableFile>> FaultyFiles::OpenToAppend(const st
 
 absl::StatusOr<bool> FaultyFiles::CreateFolder(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  PS_RETURN_IF_ERROR(CountWrite());
+  PS_RETURN_IF_ERROR(CountWrite(path));
   PS_ASSIGN_OR_RETURN(const bool is_new, PosixFileSystem::CreateFolder(path));
   if (is_new) NoteName(path);
   return is_new;
@@ -119,7 +120,7 @@ absl::StatusOr<bool> FaultyFiles::CreateFolder(const std::string& path) {
 
 absl::Status FaultyFiles::Sync(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  PS_RETURN_IF_ERROR(CountWrite());
+  PS_RETURN_IF_ERROR(CountWrite(path));
   const Descriptor fd = OpenPath(path);
   if (!fd.is_open()) return SystemError("cannot sync " + path);
   NoteSynced(InfoOf(fd).st_ino);
@@ -128,19 +129,20 @@ absl::Status FaultyFiles::Sync(const std::string& path) {
 
 absl::Status FaultyFiles::Rename(const std::string& from, const std::string& to) {
   const std::lock_guard lock(mutex_);
-  PS_RETURN_IF_ERROR(CountWrite());
+  PS_RETURN_IF_ERROR(CountWrite(to));
   NoteName(to, from);
   return PosixFileSystem::Rename(from, to);
 }
 
 absl::Status FaultyFiles::Remove(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  if (dies_) PS_RETURN_IF_ERROR(CountWrite());
+  if (dies_) PS_RETURN_IF_ERROR(CountWrite(path));
   return PosixFileSystem::Remove(path);
 }
 
-void FaultyFiles::FillAfter(uint64_t writes) {
+void FaultyFiles::FillAfter(uint64_t writes, std::string disk) {
   const std::lock_guard lock(mutex_);
+  disk_ = std::move(disk);
   writes_left_ = writes;
 }
 
@@ -154,6 +156,7 @@ void FaultyFiles::DieAfter(uint64_t writes, std::function<void()> on_death) {
 void FaultyFiles::Heal() {
   const std::lock_guard lock(mutex_);
   writes_left_.reset();
+  disk_.clear();
   dies_ = has_failed_ = false;
   on_death_ = nullptr;
 }

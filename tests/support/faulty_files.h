@@ -24,8 +24,9 @@ class FaultyFiles final : public PosixFileSystem {
   absl::Status Rename(const std::string& from, const std::string& to) override;
   absl::Status Remove(const std::string& path) override;
 
-  // After `writes` more, the disk is full. An append that meets that is cut short.
-  void FillAfter(uint64_t writes);
+  // After `writes` more, the disk is full. An append that meets that is cut short. The disk holds
+  // the paths that start with `disk`.
+  void FillAfter(uint64_t writes, std::string disk = "");
   // Likewise, but nothing is removed either, as if the process had died there.
   void DieAfter(uint64_t writes, std::function<void()> on_death = nullptr);
   void Heal();
@@ -50,7 +51,7 @@ class FaultyFiles final : public PosixFileSystem {
   };
 
   // These need the mutex.
-  absl::Status CountWrite();
+  absl::Status CountWrite(std::string_view path);
   void NoteName(const std::string& path, const std::string& old_path = "");
   void NoteSynced(uint64_t inode);
   absl::StatusOr<std::unique_ptr<WritableFile>> Track(
@@ -58,6 +59,7 @@ class FaultyFiles final : public PosixFileSystem {
 
   std::mutex mutex_;
   std::optional<uint64_t> writes_left_;
+  std::string disk_;
   bool dies_ = false;
   bool has_failed_ = false;
   std::function<void()> on_death_;

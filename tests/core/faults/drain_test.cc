@@ -25,9 +25,8 @@ class GatedExecutor final : public Executor {
 
   void Post(std::function<void()> task) override {
     real_->Post([this, task = std::move(task)] {
-      {
-        const std::shared_lock passing(gate_);
-      }
+      // Held throughout, as a task that is spinning would take a request that comes later.
+      const std::shared_lock passing(gate_);
       task();
     });
   }

@@ -171,8 +171,8 @@ TEST_F(Saving, ADamagedCheckpointIsRefusedByNameAndTheTablesStay) {
 TEST_F(Saving, AKillOrAFullDiskLeavesTheVersionBeforeAndCostsTheNextDeltaNothing) {
   const Contents before = ContentsOf(Save(client_, folder_));
   Must(PushAll(client_, kCounts, KeyRange(1000, 3000), -1));
-  // The save's own record takes one write, and its part hundreds.
-  cluster_.processes[1]->files.FillAfter(50);
+  // The save's parts take hundreds of writes. The log is on another disk.
+  cluster_.processes[1]->files.FillAfter(50, folder_);
   EXPECT_TRUE(FailsWith(Must(PendingSave::Begin(client_, files_, folder_, true))->Commit({}),
                         "server 1", "No space"));
   cluster_.processes[1]->files.Heal();
