@@ -14,6 +14,13 @@ Message RowsFor(const SharedRequest& request, const PartitionResponder& responde
   return {.arrays = responder.is_first() ? request.ReplyArrays() : Frames()};
 }
 
+// These decide the fate of later changes, so they must have the same place in every partition:
+// after a shrink, and after the changes that wait for it.
+bool MustFinishShrink(const Change& change) {
+  const proto::TableOperationUnion& operation = change.request->operation();
+  return operation.AsLease() != nullptr || operation.AsResetTable() != nullptr;
+}
+
 }  // namespace
 
 Partition::Partition(const PartitionContext& context, const Logger& log, SnapshotTurn& turn,
@@ -99,6 +106,10 @@ void Partition::ApplyDueChanges(DuplicateWindow& changes) {
       const std::pair session(change->request->client(), change->request->header().session);
       if (std::ranges::count(waiting_, session) == 0) waiting_.push_back(session);
       break;
+    }
+    if (MustFinishShrink(*change) && (state_.is_shrinking() || !waiting_.empty())) {
+      RunSlice();
+      continue;
     }
     state_.ApplyAndLog(*changes.TakeNext());
   }

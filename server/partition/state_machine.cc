@@ -114,9 +114,6 @@ absl::Status StateMachine::ApplyRecord(const proto::RecordContentUnion& content)
 
 void StateMachine::ApplyAndLog(const Change& change) {
   const SharedRequest& request = *change.request;
-  // These decide the fate of later changes, so they must have the same place in every partition.
-  using enum proto::TableOperation;
-  if (IsAnyOf(request.operation(), {Lease, ResetTable})) FinishShrink();
   wal_.ReservePosition();
   const absl::StatusOr<std::vector<RowPart>> rows = Apply(change);
   if (!rows.ok()) change.reply->SendWhenDurable(rows.status());

@@ -82,5 +82,28 @@ TEST_F(Slices, APullOvertakesAShrinkAndTheChangesThatWaitForIt) {
   EXPECT_EQ(answers_[0], "pull");
 }
 
+TEST_F(Slices, ALeaseDoesNotOvertakeAShrinkThatWaits) {
+  Session& shrinker = Connect();
+  Session& second_shrinker = Connect();
+  Session& leaser = Connect();
+  proto::CreateTableT create;
+  create.spec = EncodeSpec({"t", 1});
+  leaser.Change(TableRequest(create), {}, Note("create"));
+  AwaitAnswers(4);
+  answers_.clear();
+
+  const auto shrink = TableRequest(proto::ShrinkT{.name = "t", .decay = 1});
+  shrinker.Change(shrink, {}, Note("shrink"));
+  for (int i = 0; i < 10; ++i) Step();
+  second_shrinker.Change(shrink, {}, Note("second shrink"));
+  for (int i = 0; i < 10; ++i) Step();
+  proto::LeaseT lease;
+  lease.pass_id = 1;
+  lease.tables.push_back(EncodeSpec({"t", 1}));
+  leaser.Change(TableRequest(std::move(lease)), {}, Note("lease"));
+  AwaitAnswers(3);
+  EXPECT_THAT(answers_, testing::ElementsAre("shrink", "second shrink", "lease"));
+}
+
 }  // namespace
 }  // namespace parashard
