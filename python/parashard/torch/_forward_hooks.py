@@ -3,6 +3,7 @@
 They hold no state, so copies of a model keep them. Pickles of a model name them.
 """
 
+import sys
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ def watch_inputs(model: torch.nn.Module) -> None:
 
 def _before(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if not _compiling.is_compiling():
-        _auto_prefetch.begin_forward(module, args, kwargs)
+        _auto_prefetch.begin_forward(module, args, kwargs, sys._getframe(1))
 
 
 def _after(module: torch.nn.Module, args: Any, output: Any) -> None:

@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import gc
 import io
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -316,6 +318,43 @@ def test_scoring_makes_one_pull_and_sees_what_others_have_written_since_the_last
     with ps.connect(server.client._connection.endpoints) as other:
         other.table(last.table.name).assign(range(IDS), np.ones((IDS, 1)))
     assert last(ids[:, -1]).tolist() == [[1]] * 16
+
+
+def test_a_prefetch_for_training_leaves_scoring_its_one_pull(server):
+    twins = Twins(server.client, Model(column))
+    twins.train(draw(0))
+    model, ids = twins.ours, draw(1)
+    ps.torch.prefetch({layer: ids[:, i] for i, layer in enumerate(model.vectors)})
+    with torch.inference_mode():
+        assert server.requests_of(lambda: model.eval()(ids)) == (1, 0)
+
+
+def test_after_an_interrupt_in_one_model_another_keeps_no_batch(server):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    interrupted = Twins(server.client, Model(column))
+    interrupted.ours.vectors[1].register_forward_hook(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        interrupted.train(draw(0))
+    twins, batch = Twins(server.client, Model(column)), draw(1)
+    twins.train(batch)
+    first, batch = weakref.ref(batch), draw(2)
+    assert server.requests_of(lambda: twins.train(batch)) == (1, 1)
+    assert first() is None
+
+
+def test_a_scored_batch_is_freed_with_no_garbage_collection(client):
+    model, batch = Twins(client, Model(column)).ours.eval(), draw(0)
+    freed = weakref.ref(batch)
+    gc.disable()
+    try:
+        with torch.no_grad():
+            model(batch)
+        del batch
+        assert freed() is None
+    finally:
+        gc.enable()
 
 
 def test_an_id_out_of_range_is_reported_by_its_own_layer(client):

@@ -6,9 +6,11 @@ with its own. A later call takes its rows only if its ids equal the guess, and o
 lookup of its own. So a wrong guess costs time, and changes no result.
 """
 
+import sys
 import threading
 import weakref
 from collections.abc import Hashable, Iterator, Mapping
+from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -35,7 +37,7 @@ class Layer(Protocol):
 
     def _route(self) -> Route: ...
 
-    def _has_prefetches(self) -> bool: ...
+    def _has_prefetches(self, route: Route) -> bool: ...
 
 
 # A layer, and how often it has been called on the batch before.
@@ -132,7 +134,7 @@ class AutoPrefetcher:
         size = 0
         for call, source in list(self._waiting.items()):
             layer = call[0]()
-            if layer is None or layer._route() != route or layer._has_prefetches():
+            if layer is None or layer._route() != route or layer._has_prefetches(route):
                 continue
             if (ids := known.get(source)) is None:
                 if (keys := self._inputs.read(source)) is None:
@@ -149,6 +151,7 @@ class _Running(threading.local):
     """The outermost module that this thread is calling, of those that report their calls."""
 
     module: object = None
+    call: FrameType | None = None  # The frame that has run its hooks, and runs its forward.
     prefetcher: AutoPrefetcher | None = None
 
 
@@ -156,23 +159,38 @@ _running = _Running()
 _histories = weakref.WeakKeyDictionary[object, History]()
 
 
-def begin_forward(module: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def begin_forward(
+    module: object, args: tuple[Any, ...], kwargs: dict[str, Any], call: FrameType
+) -> None:
     """A batch is one call of the outermost module. Those inside it only add their inputs."""
-    # An interrupt leaves a call without its end.
-    if _running.prefetcher is None or _running.module is module or _running.prefetcher.is_full():
-        _running.module, _running.prefetcher = module, AutoPrefetcher(_histories.get(module, {}))
-    _running.prefetcher.add_inputs(module, args, kwargs)
+    prefetcher = _of_running_module()
+    if prefetcher is None or prefetcher.is_full():
+        prefetcher = AutoPrefetcher(_histories.get(module, {}))
+        _running.module, _running.call, _running.prefetcher = module, call, prefetcher
+    prefetcher.add_inputs(module, args, kwargs)
 
 
 def end_forward(module: object) -> None:
     if _running.module is module and _running.prefetcher is not None:
         _histories[module] = _running.prefetcher.history()
-        _running.module = _running.prefetcher = None
+        _running.module = _running.call = _running.prefetcher = None
+
+
+def _of_running_module() -> AutoPrefetcher | None:
+    """An interrupt skips the hook that ends a call, so this checks that it is still on the stack."""
+    # Not its own frame, which would then refer to itself and keep all callers alive.
+    frame: FrameType | None = sys._getframe(1)
+    while _running.call is not None and frame is not _running.call:
+        if frame is None:
+            _running.module = _running.call = _running.prefetcher = None
+        else:
+            frame = frame.f_back
+    return _running.prefetcher
 
 
 def current(of_step: AutoPrefetcher | None) -> AutoPrefetcher | None:
     """That of the running module. Outside any, a batch is all calls of one training step."""
-    if (prefetcher := _running.prefetcher) is not None:
+    if (prefetcher := _of_running_module()) is not None:
         return None if prefetcher.is_full() else prefetcher
     if of_step is not None and of_step.is_full():
         of_step.restart({})

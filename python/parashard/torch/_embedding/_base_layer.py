@@ -92,8 +92,8 @@ class BaseLayer(torch.nn.Module):
         is_stepped = self.training and steps is not None and steps.is_needed()
         return Route(self._table._connection, steps if is_stepped else None, self._gives_zeros())
 
-    def _has_prefetches(self) -> bool:
-        return bool(self._transient.prefetched)
+    def _has_prefetches(self, route: Route) -> bool:
+        return any(one.lookup.route == route for one in self._transient.prefetched)
 
     def _all_rows(self, count: int) -> torch.Tensor:
         """The matrix, for an operation on the weight that is to have a gradient."""

@@ -14,6 +14,7 @@ from parashard._common._arrays import Keys
 # These bound the time that inputs cost which hold no ids, such as images or nested records.
 _MAX_DEPTH = 4
 _MAX_ITEMS = 1024
+_MAX_ALL_ITEMS = 2048
 _MAX_VALUES = 2**23
 _MAX_CANDIDATES = 64
 
@@ -49,13 +50,20 @@ class Inputs:
         self._given: dict[Hashable, torch.Tensor | NDArray[Any]] = {}
         self._values: dict[Hashable, NDArray[np.int64] | None] = {}
 
-    def add(self, name: Hashable, value: Any, depth: int = 0) -> None:
+    def add(self, name: Hashable, value: Any) -> None:
         """Also finds those inside dicts, lists, tuples, dataclasses and namespaces."""
-        if type(value) is torch.Tensor or isinstance(value, np.ndarray):
-            self._given[name] = value
-        elif depth < _MAX_DEPTH:
-            for key, item in _items_of(value):
-                self.add((name, key), item, depth + 1)
+        # Breadth first, so that lists of plain numbers use up the limit last.
+        level, left = [(name, value)], _MAX_ALL_ITEMS
+        for _ in range(_MAX_DEPTH + 1):
+            inner: list[tuple[Hashable, Any]] = []
+            for place, one in level:
+                if type(one) is torch.Tensor or isinstance(one, np.ndarray):
+                    self._given[place] = one
+                elif len(inner) < left:
+                    inner += (((place, key), item) for key, item in _items_of(one))
+            level, left = inner, left - len(inner)
+            if not level:
+                return
 
     def read(self, source: Source) -> Keys | None:
         """The flat ids that lie there, in memory that the caller of the model does not have."""
