@@ -150,7 +150,8 @@ std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
   return order;
 }
 
-// A counting sort, with as many buckets as samples.
+// A stable radix sort, with as many buckets as samples. The first pass sorts by groups of buckets,
+// so that the second stays in the cache.
 std::vector<SampleRef> Dataset::HashedOrder(uint64_t seed) const {
   std::vector<SampleRef> order(size());
   const auto for_each_sample = [&](auto visit) {
@@ -164,10 +165,27 @@ std::vector<SampleRef> Dataset::HashedOrder(uint64_t seed) const {
       }
     }
   };
-  std::vector<uint64_t> starts(order.size());
-  for_each_sample([&](uint64_t bucket, SampleRef) { ++starts[bucket]; });
-  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), uint64_t{0});
-  for_each_sample([&](uint64_t bucket, SampleRef sample) { order[starts[bucket]++] = sample; });
+  constexpr uint64_t kGroup = 1 << 14;
+  std::vector<uint64_t> next(order.size() / kGroup + 1);
+  for_each_sample([&](uint64_t bucket, SampleRef) { ++next[bucket / kGroup]; });
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), uint64_t{0});
+  std::vector<uint16_t> buckets(order.size());  // Within their groups.
+  for_each_sample([&](uint64_t bucket, SampleRef sample) {
+    const uint64_t place = next[bucket / kGroup]++;
+    order[place] = sample;
+    buckets[place] = bucket % kGroup;
+  });
+  std::vector<SampleRef> group;
+  std::vector<uint32_t> starts;
+  uint64_t begin = 0;
+  for (const uint64_t end : next) {
+    group.assign(order.data() + begin, order.data() + end);
+    starts.assign(kGroup, 0);
+    for (uint64_t i = begin; i < end; ++i) ++starts[buckets[i]];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
+    for (uint64_t i = begin; i < end; ++i) order[begin + starts[buckets[i]]++] = group[i - begin];
+    begin = end;
+  }
   return order;
 }
 

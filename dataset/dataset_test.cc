@@ -7,6 +7,7 @@
 #include <numeric>
 #include <thread>
 
+#include "common/random.h"
 #include "dataset/batch/batch.h"
 #include "dataset/features/dense_scaler.h"
 #include "tests/support/fakes.h"
@@ -57,6 +58,19 @@ class DatasetTest : public testing::Test {
                                 .chunk_bytes = 512},
                        .threads = 4};
 };
+
+TEST(HashedOrder, IsAStableSortByTheHashOfEachPosition) {
+  for (const uint32_t count : {0, 1, 1 << 14, 50'000}) {
+    Dataset dataset{.blocks = {Samples(0, 0)}, .origins = {{.samples = count}}};
+    dataset.blocks[0].labels.resize(count);
+    std::vector<uint32_t> expected(count);
+    std::iota(expected.begin(), expected.end(), 0);
+    std::ranges::stable_sort(expected, {}, [&](uint32_t row) {
+      return Random(Mix(7) + row * kGoldenRatio).Below(count);
+    });
+    EXPECT_TRUE(std::ranges::equal(dataset.HashedOrder(7), expected, {}, &SampleRef::row));
+  }
+}
 
 TEST_F(DatasetTest, EverySampleGoesToOneTrainerHoweverUnevenTheFiles) {
   int layout = 0;

@@ -54,9 +54,15 @@ absl::Status CheckCounts(const TableSpec& spec, std::span<const Key> keys,
                    ", but shows and clicks for ", WithCommas(counts.size()));
   }
   constexpr float kMaxShows = 1e15F;
-  for (size_t i = 0; i < counts.size(); ++i) {
+  // With no branch, so that counting them vectorizes.
+  const auto is_sound = [](const Counts& one) {
+    return int{one.clicks >= 0} * int{one.clicks <= one.shows} * int{one.shows <= kMaxShows};
+  };
+  size_t sound = 0;
+  for (const Counts& one : counts) sound += is_sound(one);
+  for (size_t i = 0; sound < counts.size() && i < counts.size(); ++i) {
+    if (is_sound(counts[i]) == 1) continue;
     const auto [shows, clicks] = counts[i];
-    if (clicks >= 0 && clicks <= shows && shows <= kMaxShows) continue;
     return Invalid("table ", Quoted(spec.name), ": key ", keys[i], " has ", shows, " shows and ",
                    clicks, " clicks. Clicks must be from 0 to the shows, and those at most 1e15.");
   }

@@ -27,6 +27,23 @@ ShardIndex::ShardIndex(BucketPages& pages, uint32_t bucket_count)
   std::ranges::generate(pages_, [&] { return pages.Take(); });
 }
 
+// Rows come in about the order of their buckets. Insert would read each bucket's tags just after
+// writing one, which stalls the processor, so the taken slots are counted aside.
+ShardIndex::ShardIndex(BucketPages& pages, uint32_t bucket_count, std::span<const uint64_t> hashes,
+                       std::span<const RowId> rows)
+    : ShardIndex(pages, bucket_count) {
+  size_ = rows.size();
+  std::vector<uint16_t> taken(bucket_count);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    uint32_t position = Home(hashes[i]);
+    for (; taken[position] == Bucket::kSlots; position = Next(position)) ++At(position).overflow;
+    Bucket& bucket = At(position);
+    const uint32_t slot = taken[position]++;
+    bucket.tags[slot] = Bucket::Tag(hashes[i]);
+    bucket.rows[slot] = rows[i];
+  }
+}
+
 ShardIndex& ShardIndex::operator=(ShardIndex&& other) noexcept {
   std::swap(pages_, other.pages_);
   std::swap(bucket_count_, other.bucket_count_);
@@ -81,14 +98,17 @@ void ShardIndex::Move(uint64_t hash, RowId from, RowId to) {
 }
 
 std::vector<RowId> ShardIndex::Rows() const {
-  std::vector<RowId> rows;
-  rows.reserve(size_);
+  std::vector<RowId> rows(size_ + 1);
+  size_t count = 0;
   for (uint32_t position = 0; position < bucket_count_; ++position) {
     const Bucket& bucket = At(position);
+    // Each is written and then perhaps kept, as a branch would often be mispredicted.
     for (uint32_t slot = 0; slot < Bucket::kSlots; ++slot) {
-      if (bucket.tags[slot] != 0) rows.push_back(bucket.rows[slot]);
+      rows[count] = bucket.rows[slot];
+      count += bucket.tags[slot] != 0 ? 1 : 0;
     }
   }
+  rows.pop_back();
   return rows;
 }
 

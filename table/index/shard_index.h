@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "table/index/row_ops.h"
@@ -79,6 +80,9 @@ class ShardIndex {
  public:
   // `pages` must outlive the index.
   ShardIndex(BucketPages& pages, uint32_t bucket_count);
+  // Starts with `rows`, which must fit, under their `hashes`.
+  ShardIndex(BucketPages& pages, uint32_t bucket_count, std::span<const uint64_t> hashes,
+             std::span<const RowId> rows);
   ShardIndex(ShardIndex&&) = default;
   ShardIndex& operator=(ShardIndex&& other) noexcept;
   ~ShardIndex();

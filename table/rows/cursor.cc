@@ -1,6 +1,8 @@
 #include "table/rows/cursor.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -9,20 +11,47 @@
 namespace parashard {
 namespace {
 
+using KeyedEntry = std::pair<Key, const Entry*>;
+
+// A bucket sort, which takes linear time for keys that are spread evenly, as hashed ones are.
+std::vector<KeyedEntry> SortByKey(const EntryList& entries) {
+  Key least = UINT64_MAX;
+  Key greatest = 0;
+  entries.ForEach([&](const Entry& entry) {
+    least = std::min(least, entry.key());
+    greatest = std::max(greatest, entry.key());
+  });
+  std::vector<KeyedEntry> order(entries.size());
+  if (order.empty()) return order;
+  const int shift =
+      std::max<int>(std::bit_width(greatest - least) - std::bit_width(order.size()), 0);
+  std::vector<uint32_t> next(((greatest - least) >> shift) + 1);
+  const auto next_of = [&](const Entry& entry) -> uint32_t& {
+    return next[(entry.key() - least) >> shift];
+  };
+  entries.ForEach([&](const Entry& entry) { ++next_of(entry); });
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
+  entries.ForEach([&](const Entry& entry) { order[next_of(entry)++] = {entry.key(), &entry}; });
+  uint32_t begin = 0;
+  for (const uint32_t end : next) {
+    if (end > begin + 1)
+      std::ranges::sort(order.begin() + begin, order.begin() + end, {}, &KeyedEntry::first);
+    begin = end;
+  }
+  return order;
+}
+
 class SortedCursor final : public Cursor {
  public:
-  explicit SortedCursor(EntryList entries) : entries_(std::move(entries)) {
-    order_.reserve(entries_.size());
-    entries_.ForEach([&](const Entry& entry) { order_.emplace_back(entry.key(), &entry); });
-    std::ranges::sort(order_, {}, &std::pair<Key, const Entry*>::first);
-  }
+  explicit SortedCursor(EntryList entries)
+      : entries_(std::move(entries)), order_(SortByKey(entries_)) {}
 
   const Entry* Next() override { return next_ < order_.size() ? order_[next_++].second : nullptr; }
   absl::Status status() const override { return absl::OkStatus(); }
 
  private:
   const EntryList entries_;
-  std::vector<std::pair<Key, const Entry*>> order_;
+  const std::vector<KeyedEntry> order_;
   size_t next_ = 0;
 };
 

@@ -54,6 +54,19 @@ void EntryStore::Guess(std::span<const Key> keys, std::span<const Key> later,
   }
 }
 
+void EntryStore::PrefetchBucketsOfAbsent(std::span<const Key> keys, const RowId* hints) const {
+  if (std::count(hints, hints + keys.size(), kNoRow) == 0) return;
+  std::array<Key, kGroup> absent;
+  size_t count = 0;
+  // Each is written and then perhaps kept, as a branch would often be mispredicted.
+  for (size_t i = 0; i < keys.size(); ++i) {
+    absent[count] = keys[i];
+    count += hints[i] == kNoRow ? 1 : 0;
+  }
+  for (const Key key : std::span(absent).first(count))
+    __builtin_prefetch(&IndexOf(ShardOf(key)).HomeBucket(Mix(key)));
+}
+
 RowId EntryStore::Find(Key key) const {
   const uint64_t hash = Mix(key);
   return IndexOf(ShardOfHash(hash)).Find(hash, [&](RowId id) { return At(id).key() == key; });
@@ -71,9 +84,12 @@ void EntryStore::Index(RowId id) {
   const uint32_t shard = ShardOfHash(hash);
   ShardIndex& index = IndexOf(shard);
   if (index.full()) {
-    ShardIndex larger(*bucket_pages_, NextBucketCount(shard, index.bucket_count()));
-    Scan(shard, [&](RowId old, const Entry& entry) { larger.Insert(Mix(entry.key()), old); });
-    index = std::move(larger);
+    const std::vector<RowId> ids = index.Rows();
+    std::vector<uint64_t> hashes(ids.size());
+    // The keys are read in a loop of their own, so that many cache misses overlap.
+    std::ranges::transform(ids, hashes.begin(), [&](RowId old) { return At(old).key(); });
+    std::ranges::transform(hashes, hashes.begin(), Mix);
+    index = ShardIndex(*bucket_pages_, NextBucketCount(shard, index.bucket_count()), hashes, ids);
   }
   index.Insert(hash, id);
 }

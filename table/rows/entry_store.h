@@ -75,6 +75,8 @@ class EntryStore {
   // Fills `guesses` with the slots that a group of keys most likely has. `later` are the keys to
   // come.
   void Guess(std::span<const Key> keys, std::span<const Key> later, RowId* guesses) const;
+  // A key whose hint is kNoRow is looked up again, and then mostly added.
+  void PrefetchBucketsOfAbsent(std::span<const Key> keys, const RowId* hints) const;
   static void Prefetch(std::span<Entry* const> entries, size_t bytes);
   void Index(RowId id);
   // Fills `gap` from the slots before `end`, and gives the new end.
@@ -120,10 +122,11 @@ void EntryStore::Locate(std::span<const Key> keys, std::span<const RowId> hints,
   std::array<Entry*, kGroup> entries;
   for (size_t first = 0; first < keys.size(); first += kGroup) {
     const size_t count = std::min(kGroup, keys.size() - first);
-    if (!hints.empty()) std::copy_n(&hints[first], count, ids.begin());
-    // New rows need their buckets, so a group with many of them is better off without its hints.
-    if (hints.empty() || std::count(ids.begin(), ids.begin() + count, kNoRow) > 2) {
+    if (hints.empty()) {
       Guess(keys.subspan(first, count), keys.subspan(first + count), ids.data());
+    } else {
+      std::copy_n(&hints[first], count, ids.begin());
+      PrefetchBucketsOfAbsent(keys.subspan(first, count), ids.data());
     }
     for (size_t i = 0; i < count; ++i) entries[i] = ids[i] == kNoRow ? nullptr : &At(ids[i]);
     Prefetch({entries.data(), count}, sizeof(Entry) + floats * sizeof(float));

@@ -2,6 +2,7 @@
 
 #include <emmintrin.h>
 
+#include <array>
 #include <bit>
 
 #include "absl/strings/match.h"
@@ -18,27 +19,46 @@ absl::Status TooManyCells() {
   return Invalid("the line has more than ", WithCommas(kMaxSlots), " cells, which is the limit");
 }
 
+// The end of each block's cells is a mispredicted branch, so blocks are several vectors long.
+constexpr size_t kBlock = 64;
+
+// A bit for each byte that is `wanted`, in the block of `text` that starts at `first`.
+uint64_t FindAll(std::string_view text, size_t first, char wanted) {
+  // The last block overlaps the one before, or else is a padded copy.
+  std::array<char, kBlock> padded;
+  const char* block = padded.data();
+  size_t overlap = 0;
+  if (text.size() < kBlock) {
+    padded.fill(static_cast<char>(~wanted));
+    text.copy(padded.data(), kBlock);
+  } else {
+    overlap = first - std::min(first, text.size() - kBlock);
+    block = text.data() + first - overlap;
+  }
+  uint64_t found = 0;
+  for (size_t i = 0; i < kBlock; i += sizeof(__m128i)) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(block + i));
+    found |= static_cast<uint64_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(wanted))))
+             << i;
+  }
+  return found >> overlap;
+}
+
 }  // namespace
 
 void Cells::SplitPlain(std::string_view record, char delimiter) {
-  constexpr size_t kStep = sizeof(__m128i);
   const char* start = record.data();
-  const auto end_cell = [&](const char* end) {
-    cells_.push_back(Trim({start, end}));
-    start = end + 1;
-  };
-  const char* next = record.data();
-  for (; next + kStep <= record.end() && size() <= kMaxSlots; next += kStep) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(next));
-    for (uint32_t found = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(delimiter)));
-         found != 0; found &= found - 1) {
-      end_cell(next + std::countr_zero(found));
+  for (size_t first = 0; first < record.size() && size() <= kMaxSlots; first += kBlock) {
+    uint64_t found = FindAll(record, first, delimiter);
+    const size_t known = size();
+    cells_.resize(known + std::popcount(found));
+    for (std::string_view* cell = cells_.data() + known; found != 0; found &= found - 1) {
+      const char* end = record.data() + first + std::countr_zero(found);
+      *cell++ = Trim({start, end});
+      start = end + 1;
     }
   }
-  for (; next < record.end() && size() <= kMaxSlots; ++next) {
-    if (*next == delimiter) end_cell(next);
-  }
-  end_cell(record.end());
+  cells_.push_back(Trim({start, record.end()}));
 }
 
 absl::Status Cells::Split(std::string_view record, const Dialect& dialect) {
