@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "communicator/client/servers.h"
+#include "communicator/transport/cork.h"
 
 namespace parashard {
 namespace {
@@ -55,7 +56,7 @@ Communicator::Communicator(TableClient& client, std::vector<TableSpec> tables,
 Communicator::~Communicator() {
   const std::lock_guard lock(state_->mutex);
   state_->stopping = true;
-  state_->changed.notify_all();
+  state_->has_work.notify_one();
 }
 
 absl::Status Communicator::Request(std::shared_ptr<const BatchKeys> keys, uint64_t step) {
@@ -67,7 +68,7 @@ absl::Status Communicator::RequestPlanned(std::shared_ptr<const BatchKeys> keys,
   if (keys->size() != tables_.size()) return Invalid("a batch must have keys for every table");
   const std::lock_guard lock(state_->mutex);
   state_->requested.push_back({std::move(keys), plans, step});
-  state_->changed.notify_all();
+  state_->has_work.notify_one();
   ++untaken_;
   return state_->failure;
 }
@@ -76,6 +77,7 @@ absl::StatusOr<BatchRows> Communicator::Take(const Interrupt& interrupt) {
   if (untaken_ == 0) return Refused("no batch has been requested");
   State& state = *state_;
   std::unique_lock lock(state.mutex);
+  if (!state.queued.empty()) state.has_work.notify_one();
   PS_RETURN_IF_ERROR(Await(
       state.changed, lock, [&] { return !state.failure.ok() || !state.pulling.empty(); },
       interrupt));
@@ -114,7 +116,7 @@ absl::Status Communicator::Update(BatchUpdate update, const Interrupt& interrupt
   state.queued.push_back({std::move(update), std::move(pull), bytes});
   state.queued_bytes += bytes;
   meter_.SetQueued(state.queued.size());
-  state.changed.notify_all();
+  if (!options_.joins_push_and_pull) state.has_work.notify_one();
   return absl::OkStatus();
 }
 
@@ -124,6 +126,7 @@ absl::Status Communicator::Flush(const Interrupt& interrupt) {
     return !state.failure.ok() || (state.queued.empty() && state.pushes_in_flight == 0);
   };
   std::unique_lock lock(state.mutex);
+  state.has_work.notify_one();
   PS_RETURN_IF_ERROR(Await(state.changed, lock, is_idle, interrupt));
   return state.failure;
 }
@@ -150,31 +153,44 @@ void Communicator::Run() {
   };
   std::unique_lock lock(state.mutex);
   while (true) {
-    state.changed.wait(lock,
-                       [&] { return state.stopping || can_push() || !state.requested.empty(); });
+    state.has_work.wait(lock,
+                        [&] { return state.stopping || can_push() || !state.requested.empty(); });
     if (state.stopping || !state.failure.ok()) return;
-    absl::Status status;
     // Pushes go first, so that the pulls behind them see their effect.
+    std::optional<Cork> together;
     if (can_push()) {
-      std::vector<Step> steps;
-      for (; !state.queued.empty() && steps.size() < options_.most_merged;
-           state.queued.pop_front()) {
-        state.queued_bytes -= steps.emplace_back(std::move(state.queued.front())).bytes;
-      }
-      ++state.pushes_in_flight;
-      meter_.SetQueued(state.queued.size());
-      state.changed.notify_all();
-      lock.unlock();
-      status = SendPush(steps);
-    } else {
-      Lookup lookup = std::move(state.requested.front());
-      state.requested.pop_front();
-      lock.unlock();
-      status = SendPull(std::move(lookup));
+      if (options_.joins_push_and_pull) together.emplace();
+      SendNextPush(lock);
     }
+    if (!can_push() && !state.requested.empty() && state.failure.ok()) SendNextPull(lock);
+    lock.unlock();
+    together.reset();
     lock.lock();
-    state.Fail(status);
   }
+}
+
+void Communicator::SendNextPush(std::unique_lock<std::mutex>& lock) {
+  State& state = *state_;
+  std::vector<Step> steps;
+  for (; !state.queued.empty() && steps.size() < options_.most_merged; state.queued.pop_front())
+    state.queued_bytes -= steps.emplace_back(std::move(state.queued.front())).bytes;
+  ++state.pushes_in_flight;
+  meter_.SetQueued(state.queued.size());
+  state.changed.notify_all();
+  lock.unlock();
+  const absl::Status status = SendPush(steps);
+  steps.clear();
+  lock.lock();
+  state.Fail(status);
+}
+
+void Communicator::SendNextPull(std::unique_lock<std::mutex>& lock) {
+  Lookup lookup = std::move(state_->requested.front());
+  state_->requested.pop_front();
+  lock.unlock();
+  const absl::Status status = SendPull(std::move(lookup));
+  lock.lock();
+  state_->Fail(status);
 }
 
 absl::Status Communicator::SendPull(Lookup lookup) {
@@ -233,6 +249,7 @@ absl::Status Communicator::SendPush(const std::vector<Step>& steps) {
     --state->pushes_in_flight;
     state->unapplied_steps -= count;
     state->Fail(status);
+    if (!state->queued.empty()) state->has_work.notify_one();
     state->changed.notify_all();
   };
   return client_.StartPush(batches, options, on_done).status();

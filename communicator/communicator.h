@@ -31,6 +31,10 @@ struct CommunicatorOptions {
   size_t queue_steps = 16;
   size_t most_merged = 16;
   size_t pushes_in_flight = 2;
+
+  // For a loop that calls Request, Take or Flush soon after each Update. A push may wait for that
+  // call, and then travels with the pull, which halves the servers' wake-ups.
+  bool joins_push_and_pull = false;
 };
 
 // A trainer's Parameters in sync and async mode: the rows are on the servers, and a background
@@ -79,7 +83,8 @@ class Communicator final : public Parameters {
     void Fail(const absl::Status& status);
 
     std::mutex mutex;
-    std::condition_variable changed;
+    std::condition_variable changed;   // For the caller's thread.
+    std::condition_variable has_work;  // For the background thread.
     absl::Status failure;
     bool stopping = false;
     std::deque<Lookup> requested;
@@ -93,6 +98,9 @@ class Communicator final : public Parameters {
 
   Communicator(TableClient& client, std::vector<TableSpec> tables, CommunicatorOptions options);
   void Run();
+  // These send what is next in its queue. They let go of the state's `lock` meanwhile.
+  void SendNextPush(std::unique_lock<std::mutex>& lock);
+  void SendNextPull(std::unique_lock<std::mutex>& lock);
   absl::Status SendPull(Lookup lookup);
   absl::Status SendPush(const std::vector<Step>& steps);
 

@@ -5,9 +5,13 @@
 namespace parashard {
 
 void PendingPull::Receive(size_t request, absl::StatusOr<Message> reply) {
+  // Fewer rows than these are copied sooner than a thread is woken for them.
+  constexpr size_t kBytesToWakeFor = 128 << 10;
   {
     const std::lock_guard lock(mutex_);
+    const bool is_urgent = !reply.ok() || reply->size() >= kBytesToWakeFor;
     arrivals_.emplace_back(request, std::move(reply));
+    if (!is_urgent && arrivals_.size() < slices_.size()) return;
   }
   arrived_.notify_one();
 }

@@ -149,7 +149,9 @@ absl::StatusOr<Parameters*> JobModel::StartParameters() {
                         .sync = job_.aggregates};
   const CommunicatorOptions options{.group = group,
                                     .max_staleness = job_.max_staleness,
-                                    .warm_up_steps = kWarmUpSteps - std::min(steps_, kWarmUpSteps)};
+                                    .warm_up_steps = kWarmUpSteps - std::min(steps_, kWarmUpSteps),
+                                    // With no staleness, the next rows wait for the push.
+                                    .joins_push_and_pull = job_.max_staleness.value_or(0) > 0};
   const std::vector<TableSpec> tables = HasLocalDense() ? std::vector{sparse_table()} : tables_;
   PS_ASSIGN_OR_RETURN(parameters_, Communicator::Start(context_.client, tables, options));
   return parameters_.get();

@@ -12,16 +12,22 @@ namespace parashard {
 // memory within a host, and a TCP connection of its own between hosts. ZeroMQ authenticates the
 // peers, carries the link's set-up, and takes whatever the link cannot. So a link only adds speed.
 //
-// Send and Allocate are thread-safe. Call Receive from one thread at a time.
+// Sending and Allocate are thread-safe. Call Receive from one thread at a time.
 class Link {
  public:
   using Deliver = absl::FunctionRef<void(Frames)>;
 
   virtual ~Link() = default;
 
-  // Never blocks. Returns false, having sent nothing, if the message must go another way. `held` is
-  // as in Socket::SendHolding.
-  virtual bool Send(std::span<const Buffer> frames, const std::shared_ptr<void>& held) = 0;
+  // Never blocks. Returns false, having taken nothing, if the message must go another way. `held`
+  // is as in Socket::SendHolding. The peer may not learn of the message until Flush.
+  virtual bool Enqueue(std::span<const Buffer> frames, const std::shared_ptr<void>& held) = 0;
+  virtual void Flush() = 0;
+  bool Send(std::span<const Buffer> frames, const std::shared_ptr<void>& held) {
+    if (!Enqueue(frames, held)) return false;
+    Flush();
+    return true;
+  }
   virtual Buffer Allocate(size_t bytes) { return Buffer::Allocate(bytes); }
 
   // Delivers the messages that have come, or a fair share of them. `is_signaled` says whether the

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "communicator/transport/cork.h"
+
 namespace parashard {
 namespace {
 
@@ -70,8 +72,8 @@ std::shared_ptr<LinkedSocket::Peer> LinkedSocket::FindReady(const Buffer& route)
 
 void LinkedSocket::SendHolding(Frames frames, const std::shared_ptr<void>& held) {
   const std::shared_ptr<Peer> peer = FindReady(is_bound_ ? frames[0] : Buffer());
-  if (peer != nullptr && peer->link->Send(std::span(frames).subspan(is_bound_ ? 1 : 0), held))
-    return;
+  if (peer != nullptr && peer->link->Enqueue(std::span(frames).subspan(is_bound_ ? 1 : 0), held))
+    return Cork::Defer([peer] { peer->link->Flush(); });
   inner_->SendHolding(std::move(frames), held);
 }
 

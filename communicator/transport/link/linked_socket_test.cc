@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "common/concurrency/work_queue.h"
+#include "communicator/transport/cork.h"
 #include "communicator/transport/reserved_port.h"
 #include "communicator/transport/zmq/zmq_network.h"
 #include "tests/support/matchers.h"
@@ -38,6 +39,15 @@ class Echo {
     }
   }
 
+  void ExpectCorkedEchoes() {
+    const std::array texts = {"first", "second"};
+    {
+      const Cork cork;
+      for (const char* text : texts) client_->Send({Buffer::CopyOf(text)});
+    }
+    for (const char* text : texts) EXPECT_EQ(replies_.Pop()->back().view(), text);
+  }
+
   bool has_link() const { return server_.socket->has_links(); }
 
   void AwaitLink(bool is_there = true) const {
@@ -61,6 +71,7 @@ TEST_P(Links, ComeAndGoWithTheClientAndCarryMessagesOfEverySize) {
   echo.ExpectEchoes();
   echo.AwaitLink();
   echo.ExpectEchoes();
+  echo.ExpectCorkedEchoes();
   echo.CloseClient();
   echo.AwaitLink(false);
 }

@@ -95,9 +95,9 @@ Buffer ShmLink::Allocate(size_t bytes) {
   return {AdoptBlock(memory_, out_, *page), &out_.arena[*page * SharedQueue::kPageBytes], bytes};
 }
 
-bool ShmLink::Send(std::span<const Buffer> frames, const std::shared_ptr<void>& /*held*/) {
+bool ShmLink::Enqueue(std::span<const Buffer> frames, const std::shared_ptr<void>& /*held*/) {
   const size_t table_bytes = Aligned(sizeof(uint32_t) + frames.size() * sizeof(FramePlace));
-  std::unique_lock lock(send_mutex_);
+  const std::lock_guard lock(send_mutex_);
   size_t bytes = table_bytes;
   for (const Buffer& frame : frames) bytes += allocator_.BlockOf(frame) ? 0 : Aligned(frame.size());
   const std::optional<uint32_t> page = allocator_.Allocate(bytes);
@@ -124,11 +124,13 @@ bool ShmLink::Send(std::span<const Buffer> frames, const std::shared_ptr<void>& 
   }
   out_.ring[written_ % SharedQueue::kPages].store(*page, std::memory_order_relaxed);
   out_.written = ++written_;
-  lock.unlock();
+  return true;
+}
+
+void ShmLink::Flush() {
   // A full pipe has signals enough.
   if (out_.wants_signal != 0 && out_.wants_signal.exchange(0) != 0)
     std::ignore = write(peer_bell_.get(), "", 1);
-  return true;
 }
 
 std::optional<Frames> ShmLink::ReadMessage(uint32_t page) const {

@@ -24,7 +24,8 @@ class ShmLink final : public Link {
   static absl::StatusOr<std::unique_ptr<ShmLink>> Accept(int client_process,
                                                          const proto::LinkOfferT& offer);
 
-  bool Send(std::span<const Buffer> frames, const std::shared_ptr<void>& held) override;
+  bool Enqueue(std::span<const Buffer> frames, const std::shared_ptr<void>& held) override;
+  void Flush() override;
   Buffer Allocate(size_t bytes) override;
   bool Receive(bool is_signaled, Deliver deliver) override;
   int descriptor() const override { return own_bell_.get(); }

@@ -24,6 +24,10 @@ Buffer BytesOf(const T& value) {
 
 size_t Padding(size_t size) { return -size % 8; }
 
+Buffer TakeFront(Buffer& bytes, size_t count) {
+  return std::exchange(bytes, bytes.Slice(count, bytes.size() - count)).Slice(0, count);
+}
+
 void SetOption(const Descriptor& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof(value));
 }
@@ -55,7 +59,7 @@ size_t TcpLink::WireSize(size_t size) const {
   return size == 0 ? 0 : size + tag_bytes_ + Padding(size);
 }
 
-bool TcpLink::Send(std::span<const Buffer> frames, const std::shared_ptr<void>& held) {
+bool TcpLink::Enqueue(std::span<const Buffer> frames, const std::shared_ptr<void>& held) {
   const Buffer sizes = Buffer::Allocate<uint64_t>(frames.size());
   std::ranges::transform(frames, sizes.As<uint64_t>().begin(), &Buffer::size);
   Prefix prefix{frames.size(), WireSize(sizes.size())};
@@ -66,13 +70,19 @@ bool TcpLink::Send(std::span<const Buffer> frames, const std::shared_ptr<void>& 
   std::erase_if(pieces, [](const Buffer& piece) { return piece.size() == 0; });
 
   const std::lock_guard lock(send_mutex_);
-  const bool was_idle = unsent_.empty();
   if (sealer_) {
-    const Buffer wire = Buffer::Allocate(WireSize(sizeof(prefix)) + prefix.body_bytes);
-    char* next = wire.data();
+    Buffer wire = Buffer::Allocate(WireSize(sizeof(prefix)) + prefix.body_bytes);
+    size_t sealed = 0;
     for (const Buffer& piece : pieces) {
-      sealer_->Seal(piece.view(), next);
-      next = std::fill_n(next + piece.size() + tag_bytes_, Padding(piece.size()), 0);
+      // The peer opens the first pieces of a large message while the others are sealed.
+      if (constexpr size_t kLarge = 128 << 10; sealed >= kLarge && piece.size() >= kLarge) {
+        unsent_.push_back({TakeFront(wire, std::exchange(sealed, 0))});
+        Write();
+      }
+      char* out = wire.data() + sealed;
+      sealer_->Seal(piece.view(), out);
+      std::fill_n(out + piece.size() + tag_bytes_, Padding(piece.size()), 0);
+      sealed += WireSize(piece.size());
     }
     unsent_.push_back({wire});
   } else {
@@ -84,11 +94,15 @@ bool TcpLink::Send(std::span<const Buffer> frames, const std::shared_ptr<void>& 
     }
   }
   unsent_.back().held = held;
-  if (was_idle) Flush();
   return true;
 }
 
 void TcpLink::Flush() {
+  const std::lock_guard lock(send_mutex_);
+  Write();
+}
+
+void TcpLink::Write() {
   while (!unsent_.empty()) {
     std::array<iovec, 256> pieces;
     msghdr message{.msg_iov = pieces.data(), .msg_iovlen = std::min(pieces.size(), unsent_.size())};
@@ -118,7 +132,7 @@ void TcpLink::Flush() {
 
 bool TcpLink::Receive(bool is_signaled, Deliver deliver) {
   if (!is_signaled) return true;
-  if (const std::lock_guard lock(send_mutex_); awaits_space_) Flush();
+  if (const std::lock_guard lock(send_mutex_); awaits_space_) Write();
   // A busy link gives way now and then, so that the others get their turn.
   constexpr int kBurst = 16;
   for (int reads = 0; reads < kBurst; ++reads) {
@@ -143,45 +157,37 @@ bool TcpLink::Receive(bool is_signaled, Deliver deliver) {
 
 bool TcpLink::Advance(size_t count, Deliver deliver) {
   filled_ += count;
-  if (filled_ < incoming_.size()) return true;
-  filled_ = 0;
-  Buffer whole = std::exchange(incoming_, prefix_bytes_);
   if (!prefix_) {
-    const std::optional<Buffer> opened = OpenPiece(whole, sizeof(Prefix));
+    if (filled_ < incoming_.size()) return true;
+    const std::optional<Buffer> opened = OpenPiece(sizeof(Prefix));
     if (!opened) return false;
     prefix_ = opened->As<Prefix>()[0];
     if (prefix_->body_bytes > kMaxBodyBytes || prefix_->frames > prefix_->body_bytes) return false;
-    if (prefix_->body_bytes > 0) {
-      incoming_ = Buffer::Allocate(prefix_->body_bytes);
-      return true;
-    }
+    incoming_ = Buffer::Allocate(prefix_->body_bytes);
   }
-  std::optional<Frames> frames =
-      OpenBody(std::move(whole), std::exchange(prefix_, std::nullopt)->frames);
-  if (!frames) return false;
-  deliver(*std::move(frames));
+  // Each piece is opened as soon as it has come, while the next ones travel.
+  while (opened_.size() <= prefix_->frames) {
+    const uint64_t size = opened_.empty() ? prefix_->frames * sizeof(uint64_t)
+                                          : opened_[0].As<uint64_t>()[opened_.size() - 1];
+    if (size > kMaxFrameBytes || WireSize(size) > incoming_.size()) return false;
+    if (WireSize(size) > filled_) return true;
+    std::optional<Buffer> piece = OpenPiece(size);
+    if (!piece) return false;
+    opened_.push_back(*std::move(piece));
+  }
+  if (incoming_.size() > 0) return false;
+  prefix_.reset();
+  incoming_ = prefix_bytes_;
+  opened_.erase(opened_.begin());
+  deliver(std::exchange(opened_, {}));
   return true;
 }
 
-std::optional<Buffer> TcpLink::OpenPiece(Buffer& wire, size_t size) {
+std::optional<Buffer> TcpLink::OpenPiece(size_t size) {
   if (size == 0) return Buffer();
-  if (size > kMaxFrameBytes || WireSize(size) > wire.size()) return std::nullopt;
-  if (opener_ && !opener_->Open({wire.data(), size + tag_bytes_})) return std::nullopt;
-  return std::exchange(wire, wire.Slice(WireSize(size), wire.size() - WireSize(size)))
-      .Slice(0, size);
-}
-
-std::optional<Frames> TcpLink::OpenBody(Buffer body, size_t frames) {
-  const std::optional<Buffer> sizes = OpenPiece(body, frames * sizeof(uint64_t));
-  if (!sizes) return std::nullopt;
-  Frames opened;
-  opened.reserve(frames);
-  for (const uint64_t size : sizes->As<uint64_t>()) {
-    std::optional<Buffer> frame = OpenPiece(body, size);
-    if (!frame) return std::nullopt;
-    opened.push_back(*std::move(frame));
-  }
-  return opened;
+  if (opener_ && !opener_->Open({incoming_.data(), size + tag_bytes_})) return std::nullopt;
+  filled_ -= WireSize(size);
+  return TakeFront(incoming_, WireSize(size)).Slice(0, size);
 }
 
 }  // namespace parashard

@@ -30,7 +30,8 @@ class TcpLink final : public Link {
   TcpLink(Descriptor socket, int epoll, const LinkKeys& keys, Seconds timeout,
           std::string_view preamble = "");
 
-  bool Send(std::span<const Buffer> frames, const std::shared_ptr<void>& held) override;
+  bool Enqueue(std::span<const Buffer> frames, const std::shared_ptr<void>& held) override;
+  void Flush() override;
   bool Receive(bool is_signaled, Deliver deliver) override;
   int descriptor() const override { return socket_.get(); }
 
@@ -50,15 +51,14 @@ class TcpLink final : public Link {
   // The bytes that a piece of `size` takes on the wire.
   size_t WireSize(size_t size) const;
   // Needs the mutex.
-  void Flush();
+  void Write();
 
   // The bytes that have yet to come for the prefix or the body.
   std::span<char> Missing() const { return incoming_.As<char>().subspan(filled_); }
   // Counts `count` of them as having come. Returns false if they are malformed.
   bool Advance(size_t count, Deliver deliver);
-  // Takes the next piece off `wire`.
-  std::optional<Buffer> OpenPiece(Buffer& wire, size_t size);
-  std::optional<Frames> OpenBody(Buffer body, size_t frames);
+  // Takes the next piece, which must have come, off `incoming_`.
+  std::optional<Buffer> OpenPiece(size_t size);
 
   const Descriptor socket_;
   const ClosedInForks closes_socket_;
@@ -73,7 +73,8 @@ class TcpLink final : public Link {
   std::optional<Cipher> opener_;
   const Buffer prefix_bytes_;
   std::optional<Prefix> prefix_;  // Set while the body comes.
-  Buffer incoming_;
+  Frames opened_;                 // Of that body: the sizes, and then the frames so far.
+  Buffer incoming_;               // The rest of the prefix or the body.
   size_t filled_ = 0;
 };
 

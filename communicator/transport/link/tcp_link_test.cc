@@ -59,7 +59,7 @@ TEST(TcpLink, CarriesMessagesWholeHoweverTheStreamIsCut) {
                                        {""},
                                        {"one", "", std::string(5001, 'x')},
                                        {"8 bytes."},
-                                       {std::string(1 << 20, 'y'), "z"}};
+                                       {std::string(1 << 20, 'y'), "z", std::string(200'001, 'w')}};
   for (const LinkKeys& keys : {LinkKeys(), LinkKeys{kKey, kKey}}) {
     Tapped sender(keys);
     std::string stream;

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "tests/support/cluster/fake_cluster.h"
+#include "tests/support/cluster/stored_tables.h"
 #include "tests/support/in_parallel.h"
 
 namespace parashard {
@@ -132,6 +133,16 @@ TEST(Async, AggregatedStepsAreSeenWholeAndAreNotStaleDuringTheWarmUp) {
     EXPECT_EQ(totals, std::vector<float>(3, totals[0]));
     EXPECT_GE(totals[0], step < 10 ? step : step - 2);
   }
+}
+
+TEST(Async, APushThatWaitsForTheNextPullIsSentEvenIfNoneFollows) {
+  FakeCluster cluster(2, kFaultyNetwork);
+  for (const uint64_t staleness : {0, 1}) {
+    const CommunicatorOptions options{.max_staleness = staleness, .joins_push_and_pull = true};
+    const auto seen = Must(Stepper(cluster, 0, 1, options, true).Run(20));
+    EXPECT_GE(seen[19][0], 20 * staleness + 19 - staleness);
+  }
+  EXPECT_EQ(Pulled(cluster.NewClient()->tables, kSteps, KeyRange(0, 1))[0], 40);
 }
 
 TEST(Async, AFastTrainerRunsAheadUpToMaxStalenessAndNoFurther) {
