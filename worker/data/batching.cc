@@ -6,14 +6,16 @@ namespace parashard {
 
 // The default learning rates suit steps of kUsual samples. Larger steps are faster with several
 // trainers, and as good if there are still enough of them.
-uint64_t FitStepSize(uint64_t samples, bool are_all, uint32_t trainers) {
+uint64_t FitStepSize(uint64_t samples, bool are_all, uint32_t trainers, ModelType model) {
   constexpr uint64_t kUsual = 256;
   constexpr uint64_t kSmallest = 8;
   constexpr uint64_t kFewestSteps = 32;
   constexpr uint64_t kFewestLargeSteps = 2000;
   if (are_all && samples < kUsual * kFewestSteps)
     return std::max(kSmallest, samples / kFewestSteps);
-  return std::clamp(samples / kFewestLargeSteps, kUsual, kUsual * trainers);
+  // A linear model's usual step is less work than its round trip, even on one trainer.
+  const uint32_t growth = std::max(trainers, model == ModelType::kLr ? 4U : 1U);
+  return std::clamp(samples / kFewestLargeSteps, kUsual, kUsual * growth);
 }
 
 Batching Batching::OfStepSize(const Shares& shares, uint64_t step_size) {

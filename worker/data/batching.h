@@ -5,13 +5,14 @@
 #include <cstdint>
 
 #include "dataset/batch/batch_plan.h"
+#include "model/spec.h"
 
 namespace parashard {
 
 // Chooses the global batch size (the samples of one step, over all trainers) for a job with no
 // train.batch_size. `samples` counts what has been read of an epoch or a partition, and `are_all`
 // says whether the model will see no others.
-uint64_t FitStepSize(uint64_t samples, bool are_all, uint32_t trainers);
+uint64_t FitStepSize(uint64_t samples, bool are_all, uint32_t trainers, ModelType model);
 
 // How many samples this trainer, the trainer with the most, and all trainers hold.
 struct Shares {

@@ -372,8 +372,8 @@ Batching JobData::BatchingOf(const DataWindow& window) const {
   const JobConfig& job = context_.job;
   const Shares shares{window.own.size(), window.largest_share, window.samples};
   if (job.batch_size) return Batching::OfBatchSize(shares, *job.batch_size);
-  const uint32_t trainers = context_.role().trainer_count;
-  const uint64_t step_size = FitStepSize(totals_.samples, is_whole() && !job.online, trainers);
+  const uint64_t step_size = FitStepSize(totals_.samples, is_whole() && !job.online,
+                                         context_.role().trainer_count, job.model.type);
   return Batching::OfStepSize(shares, step_size);
 }
 

@@ -27,6 +27,7 @@ absl::Status HostExecutor::EnsureStarted() {
   PS_ASSIGN_OR_RETURN(parameters_, start_());
   if (local_dense_ == nullptr) return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(rows_[ModelLayout::kDense], local_dense_->Fetch(context_.interrupt));
+  dense_written_at_ = context_.runtime.clock.Now();
   return absl::OkStatus();
 }
 
@@ -75,8 +76,14 @@ absl::Status HostExecutor::Learn(const Requested& requested) {
   PS_RETURN_IF_ERROR(parameters_->Update(std::move(update), nullptr));
   times_.Begin(Activity::kComputing);
   if (local_dense_ == nullptr) return absl::OkStatus();
-  return local_dense_->Step(gradients_[ModelLayout::kDense], samples, model_.pool(),
-                            rows_[ModelLayout::kDense]);
+  PS_RETURN_IF_ERROR(local_dense_->Step(gradients_[ModelLayout::kDense], samples, model_.pool(),
+                                        rows_[ModelLayout::kDense]));
+  // A job with no checkpoints has no safepoints, and other clients may read the servers' tables.
+  constexpr Seconds kLongestLag(2);
+  const Seconds now = context_.runtime.clock.Now();
+  if (now - dense_written_at_ < kLongestLag) return absl::OkStatus();
+  dense_written_at_ = now;
+  return local_dense_->WriteBack();
 }
 
 }  // namespace parashard

@@ -24,7 +24,7 @@ class HostExecutor final : public StepExecutor {
   using StartInterval = std::function<absl::StatusOr<Parameters*>()>;
 
   // With `local_dense`, which may be null, the parameters hold only the sparse table. The dense one
-  // is fetched at the start of each interval, and written back at its end.
+  // is fetched at the start of each interval, and written back at its end and every few seconds.
   HostExecutor(Model& model, const ModelCard& card, Purpose purpose, TrainerContext& context,
                StartInterval start, LocalDenseTable* local_dense = nullptr)
       : model_(model),
@@ -59,6 +59,7 @@ class HostExecutor final : public StepExecutor {
   const std::shared_ptr<const ShardOrder> dense_plan_ = std::make_shared<ShardOrder>(dense_keys_);
   BatchRows rows_ = BatchRows(2);
   BatchRows gradients_;
+  Seconds dense_written_at_{0};
   Parameters* parameters_ = nullptr;  // Null between intervals.
   uint64_t requests_ = 0;             // In this interval.
   std::optional<Requested> requested_;
