@@ -115,7 +115,7 @@ def start_in_own_shells(work, *settings, steps=1):
 
 
 def test_the_daily_loop_saves_within_its_first_partition(work):
-    settings = write_days(work, 20_000)
+    settings = write_days(work, 40_000)
     runs = start_in_own_shells(work, *settings)
     runs[1].process.terminate()
     assert all("stopped by signal 15" in run.fail() for run in runs)
@@ -161,8 +161,9 @@ def test_a_pass_that_resumes_does_not_count_as_a_day_to_keep(work):
 
 
 def test_a_partition_that_is_refused_again_leaves_the_next_ones_save(work):
+    # The last day must outlast the second between two safepoints, also on a fast machine.
     settings = [
-        *write_days(work, 8000, 0, 20_000),
+        *write_days(work, 8000, 0, 120_000),
         "online.min_auc=0.7",
         "online.drift_checks=false",
     ]

@@ -177,7 +177,7 @@ def end_forward(module: object) -> None:
 
 
 def _of_running_module() -> AutoPrefetcher | None:
-    """An interrupt skips the hook that ends a call, so this checks that it is still on the stack."""
+    """An interrupt skips the hook that ends a call, so the call must still be on the stack."""
     # Not its own frame, which would then refer to itself and keep all callers alive.
     frame: FrameType | None = sys._getframe(1)
     while _running.call is not None and frame is not _running.call:
