@@ -153,8 +153,8 @@ def test_a_server_listens_on_one_address_and_is_known_by_another(work, hosts, li
     if listen == bound:
         for host in servers:
             host.forward_port(6000, 7000)
-    job = Counting(work, hosts, PARASHARD_LISTEN=listen)
-    assert [host.listening() for host in servers] == [{bound}] * 2
+    job = Counting(work, hosts, PARASHARD_LISTEN=listen, PARASHARD_DATA_PORT="6001")
+    assert [host.listening() - {"0.0.0.0:6001"} for host in servers] == [{bound}] * 2
     job.finish_exactly()
 
 
