@@ -118,9 +118,7 @@ void TcpLink::Write() {
     }
     for (size_t left = written; left > 0;) {
       Buffer& first = unsent_.front().bytes;
-      const size_t taken = std::min(left, first.size());
-      first = first.Slice(taken, first.size() - taken);
-      left -= taken;
+      left -= TakeFront(first, std::min(left, first.size())).size();
       if (first.size() == 0) unsent_.pop_front();
     }
   }

@@ -48,6 +48,15 @@ class Slices : public testing::Test {
     return session;
   }
 
+  // Creates the table "t", and forgets the answers so far.
+  void CreateTable(Session& session) {
+    proto::CreateTableT create;
+    create.spec = EncodeSpec({"t", 1});
+    session.Change(TableRequest(create), {}, Note("create"));
+    AwaitAnswers(answers_.size() + 1);
+    answers_.clear();
+  }
+
   std::vector<std::string> answers_;
   std::list<Tasks> tasks_;
   FakeWorld world_{{}, FakeWorld::Stepping::kManual};
@@ -62,11 +71,7 @@ TEST_F(Slices, APullOvertakesAShrinkAndTheChangesThatWaitForIt) {
   Session& second_shrinker = Connect();
   Session& dater = Connect();
   Session& reader = Connect();
-  proto::CreateTableT create;
-  create.spec = EncodeSpec({"t", 1});
-  reader.Change(TableRequest(create), {}, Note("create"));
-  AwaitAnswers(5);
-  answers_.clear();
+  CreateTable(reader);
 
   const auto shrink = TableRequest(proto::ShrinkT{.name = "t", .decay = 1});
   shrinker.Change(shrink, {}, Note("shrink"));
@@ -86,11 +91,7 @@ TEST_F(Slices, ALeaseDoesNotOvertakeAShrinkThatWaits) {
   Session& shrinker = Connect();
   Session& second_shrinker = Connect();
   Session& leaser = Connect();
-  proto::CreateTableT create;
-  create.spec = EncodeSpec({"t", 1});
-  leaser.Change(TableRequest(create), {}, Note("create"));
-  AwaitAnswers(4);
-  answers_.clear();
+  CreateTable(leaser);
 
   const auto shrink = TableRequest(proto::ShrinkT{.name = "t", .decay = 1});
   shrinker.Change(shrink, {}, Note("shrink"));
