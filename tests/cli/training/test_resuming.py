@@ -123,12 +123,14 @@ def test_a_recovery_may_last_longer_than_the_recovery_timeout(work, undisturbed)
     runs = [shells.start(member, *LOGGED) for member in MEMBERS]
     runs[2].await_log("epoch 10/")
     kill_all([runs[1]])
-    # The last step of its recovery blocks on this.
-    trap = work.folder / "state/server-1-of-2/server.partial"
+    # The last step of a partition's recovery blocks on this.
+    metadata = next(work.folder.glob("state/server-1-of-2/*/*/partition"))
+    trap = metadata.with_suffix(".partial")
     os.mkfifo(trap)
     runs[1] = shells.start("server 1", *LOGGED)
     with pytest.raises(subprocess.TimeoutExpired):
         runs[2].process.wait(6)
+    assert "recovered" not in runs[1].stderr
     kill_all([runs[1]])
     trap.unlink()
     runs[1] = shells.start("server 1", *LOGGED)
