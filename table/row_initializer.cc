@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/random.h"
+#include "table/lifecycle/uniform.h"
 
 namespace parashard {
 
@@ -17,7 +18,8 @@ RowInitializer::RowInitializer(const TableSpec& spec)
       accumulator_(static_cast<float>(spec.optimizer.initial_accumulator_value)) {}
 
 void RowInitializer::FillWeights(Key key, float* weights) const {
-  Random random(SeedOf(key));
+  const uint64_t seed = SeedOf(key);
+  Random random(seed);
   const double a = initializer_.a;
   const double b = initializer_.b;
   switch (initializer_.kind) {
@@ -25,7 +27,7 @@ void RowInitializer::FillWeights(Key key, float* weights) const {
       std::fill_n(weights, dim_, 0.0F);
       break;
     case InitializerKind::kUniform:
-      std::generate_n(weights, dim_, [&] { return a + (b - a) * random.Uniform(); });
+      FillUniform(seed, a, b, {weights, dim_});
       break;
     case InitializerKind::kNormal:
       std::generate_n(weights, dim_, [&] { return a + b * random.Normal(); });

@@ -9,14 +9,16 @@ namespace {
 // The next size of an index, from a geometric series that each shard starts at a different offset.
 // Shards fill at the same pace, so this makes a large table rehash only a few of them at a time.
 uint32_t NextBucketCount(uint32_t shard, uint32_t current) {
+  constexpr uint32_t kPage = BucketPages::kBucketsPerPage;
+  // A small index wastes little by doubling, and rehashes each key far less often.
+  if (current <= kPage / 2) return 2 * current;
   constexpr double kGrowth = 1.25;
   constexpr uint32_t kScatter = 633;  // Odd, so that any range of shards meets all offsets evenly.
   double size =
       std::pow(kGrowth, static_cast<double>(shard * kScatter % kShardCount) / kShardCount);
   while (size < current + 1) size *= kGrowth;
   // A page that is begun costs as much as a full one.
-  constexpr uint32_t kPage = BucketPages::kBucketsPerPage;
-  return static_cast<uint32_t>(size < kPage ? size : std::ceil(size / kPage) * kPage);
+  return static_cast<uint32_t>(std::ceil(size / kPage) * kPage);
 }
 
 }  // namespace

@@ -130,8 +130,12 @@ void EntryStore::Locate(std::span<const Key> keys, std::span<const RowId> hints,
     }
     for (size_t i = 0; i < count; ++i) entries[i] = ids[i] == kNoRow ? nullptr : &At(ids[i]);
     Prefetch({entries.data(), count}, sizeof(Entry) + floats * sizeof(float));
+    const uint64_t slots_at_guess = slots();
     for (size_t i = 0; i < count; ++i) {
-      if (entries[i] == nullptr || entries[i]->key() != keys[first + i]) [[unlikely]] {
+      // A key with no guess is absent, unless it has been added since.
+      const bool is_settled = entries[i] != nullptr ? entries[i]->key() == keys[first + i]
+                                                    : hints.empty() && slots() == slots_at_guess;
+      if (!is_settled) [[unlikely]] {
         ids[i] = Find(keys[first + i]);
         entries[i] = ids[i] == kNoRow ? nullptr : &At(ids[i]);
       }
