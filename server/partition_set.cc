@@ -1,6 +1,7 @@
 #include "server/partition_set.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "common/concurrency/thread_pool.h"
@@ -23,7 +24,7 @@ PartitionSet::PartitionSet(const Runtime& runtime, const ServerOptions& options,
       failure_(failure),
       spill_(options, folder, runtime.log, failure),
       turn_{.wake = std::move(wake)},
-      writers_(1 + ThreadCount(options)) {
+      writers_(1 + 2 * ThreadCount(options)) {
   std::ranges::generate(writers_, options_.new_executor);
 }
 
@@ -42,8 +43,9 @@ bool PartitionSet::has_tables() const {
 
 std::unique_ptr<Partition> PartitionSet::NewPartition(size_t index, PartitionShards shards,
                                                       std::unique_ptr<PartitionFolder> folder) {
-  Executor& saves = *writers_[1 + ThreadOf(index, ThreadCount(options_))];
-  const PartitionContext context{options_, runtime_.files, spill_, failure_, *writers_[0], saves};
+  const auto own = std::span(writers_).subspan(1 + 2 * ThreadOf(index, ThreadCount(options_)));
+  const PartitionContext context{options_,     runtime_.files, spill_, failure_,
+                                 *writers_[0], *own[0],        *own[1]};
   return std::make_unique<Partition>(context, runtime_.log, turn_, shards, std::move(folder));
 }
 

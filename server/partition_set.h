@@ -95,7 +95,7 @@ class PartitionSet {
   SnapshotTurn turn_;
   std::optional<proto::OpenSessionT> placement_;
   std::vector<std::unique_ptr<Partition>> partitions_;
-  // For the snapshots of all partitions, and then for the saves of each thread's.
+  // For the snapshots of all partitions, and then for the saves and the logs of each thread's.
   std::vector<std::unique_ptr<Executor>> writers_;
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <filesystem>
@@ -47,7 +48,6 @@ class PosixWritableFile final : public WritableFile {
         appended_ += piece.size();
       }
     }
-    WriteBehind();
     return absl::OkStatus();
   }
 
@@ -66,25 +66,23 @@ class PosixWritableFile final : public WritableFile {
     return fsync(fd_.get()) == 0 ? absl::OkStatus() : SystemError("cannot write " + path_);
   }
 
- private:
-  // Sends a long file to the disk as it grows, and drops what has arrived from the page cache. So
-  // it does not crowd out the spill, and reuses pages, which is several times as fast as taking new
-  // ones.
-  void WriteBehind() {
-    constexpr uint64_t kChunk = 8 << 20;
-    if (appended_ - sent_ < kChunk) return;
-    sync_file_range(fd_.get(), sent_, appended_ - sent_, SYNC_FILE_RANGE_WRITE);
+  void WriteBehind() override {
+    constexpr uint64_t kChunk = kWriteBehindBytes;
+    const uint64_t appended = appended_;
+    if (appended - sent_ < kChunk) return;
+    sync_file_range(fd_.get(), sent_, appended - sent_, SYNC_FILE_RANGE_WRITE);
     if (sent_ > 4 * kChunk) {
       const uint64_t end = sent_ - 4 * kChunk;
       const uint64_t begin = end - std::min(end, 32 * kChunk);
       posix_fadvise(fd_.get(), begin, end - begin, POSIX_FADV_DONTNEED);
     }
-    sent_ = appended_;
+    sent_ = appended;
   }
 
+ private:
   Descriptor fd_;
   std::string path_;
-  uint64_t appended_ = 0;
+  std::atomic<uint64_t> appended_ = 0;
   uint64_t sent_ = 0;
 };
 
@@ -114,6 +112,12 @@ class PosixReadableFile final : public ReadableFile {
 };
 
 }  // namespace
+
+absl::Status WritableFile::Append(std::string_view bytes) {
+  PS_RETURN_IF_ERROR(AppendAll({&bytes, 1}));
+  WriteBehind();
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::string> FileSystem::ReadFile(const std::string& path) {
   PS_ASSIGN_OR_RETURN(const auto file, Open(path));

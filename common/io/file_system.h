@@ -15,12 +15,19 @@ class WritableFile {
  public:
   virtual ~WritableFile() = default;
   virtual absl::Status AppendAll(std::span<const std::string_view> pieces) = 0;
-  absl::Status Append(std::string_view bytes) { return AppendAll({&bytes, 1}); }
+  // AppendAll, and then WriteBehind.
+  absl::Status Append(std::string_view bytes);
   // Leaves the place where Append writes as it is. A gap before `offset` reads as zeros.
   virtual absl::Status WriteAt(uint64_t offset, std::string_view bytes) = 0;
 
   // Makes what was written survive a power cut. May run beside Append.
   virtual absl::Status Sync() = 0;
+
+  // Sends a long file to the disk as it grows, and drops what has arrived from the page cache. So
+  // it does not crowd out the spill, and reuses pages, which is several times as fast as taking new
+  // ones. It acts once in kWriteBehindBytes. May run beside AppendAll.
+  virtual void WriteBehind() {}
+  static constexpr uint64_t kWriteBehindBytes = 8 << 20;
 };
 
 // Thread-safe.

@@ -60,6 +60,8 @@ struct ServerOptions {
   // twice the memory budget, and also by this many times its rows in memory.
   uint64_t snapshot_after_bytes = 256 << 20;
   double snapshot_after_sizes = 4;
+  // A smaller log record is written sooner than another thread is woken for it.
+  uint64_t background_record_bytes = 32 << 10;
   // Called before the server recovers, with the id that its folder keeps across restarts, or with 0
   // if it has no log. Must not block.
   std::function<void(uint64_t lineage)> on_listening;

@@ -23,9 +23,9 @@ bool IsAnyOf(const proto::TableOperationUnion& operation,
 StateMachine::StateMachine(const PartitionContext& context, PartitionShards shards)
     : options_(context.options),
       failure_(context.failure),
-      wal_(options_.storage.effective_durability() == Durability::kFsync ? options_.new_executor()
-                                                                         : nullptr,
-           failure_),
+      wal_({.syncs = options_.storage.effective_durability() == Durability::kFsync,
+            .background_bytes = options_.background_record_bytes},
+           context.log_writer, options_.new_executor(), failure_),
       tables_(shards, PageSizeFor(options_, shards)),
       groups_([this](std::vector<PendingPush> step) { SubmitStep(std::move(step)); }),
       rows_(context, tables_),
@@ -126,7 +126,7 @@ void StateMachine::ApplyAndLog(const Change& change) {
   header.content.Set(std::move(logged));
   LogRecord record = rows.ok() ? request.StoredArrays(*rows) : Frames();
   record.insert(record.begin(), Pack(header));
-  wal_.Append(record);
+  wal_.Append(std::move(record));
 }
 
 absl::Status StateMachine::Replay(LogRecord record) {

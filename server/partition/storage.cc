@@ -106,6 +106,8 @@ absl::Status Storage::TakeSnapshot() {
 
 void Storage::SealLog() {
   if (!state_.wal().is_open()) return;
+  state_.wal().Flush();
+  if (!context_.failure.status().ok()) return;
   const absl::Status sealed = folder_->SealLog(state_.wal().next_position());
   if (!sealed.ok()) log_(sealed.message());
 }
@@ -120,7 +122,7 @@ uint64_t Storage::min_log_growth() const {
 }
 
 void Storage::MaybeSnapshot() {
-  const uint64_t grown = state_.wal().bytes_written() + log_offset_;
+  const uint64_t grown = state_.wal().bytes_appended() + log_offset_;
   if (grown < min_log_growth()) return;
   uint64_t in_memory = 0;
   for (Table& table : state_.tables().all()) in_memory += table.tiers().slot_bytes();
@@ -168,7 +170,7 @@ void Storage::StartSnapshot(const std::function<void(const absl::Status&)>& on_d
   auto paused = state_.rows().Pause();
   if (!context_.failure.status().ok()) return on_done(context_.failure.status());
   wal.SwitchTo(std::move(next_log_), wal.next_position());
-  log_offset_ = -static_cast<int64_t>(wal.bytes_written());
+  log_offset_ = -static_cast<int64_t>(wal.bytes_appended());
 
   const auto snapshot = std::make_shared<proto::SnapshotT>(state_.Encode());
   snapshot->number = folder_->last_log();

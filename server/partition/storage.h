@@ -73,7 +73,7 @@ class Storage {
   SnapshotTurn& turn_;
   const std::unique_ptr<PartitionFolder> folder_;
   StateMachine& state_;
-  // Added to the log's bytes_written(), this gives its growth since the last snapshot began.
+  // Added to the log's bytes_appended(), this gives its growth since the last snapshot began.
   int64_t log_offset_ = 0;
   bool has_turn_ = false;
   std::mutex next_log_mutex_;

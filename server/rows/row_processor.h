@@ -23,6 +23,7 @@ struct PartitionContext {
   Cancellation& failure;
   Executor& snapshots;
   Executor& saves;
+  Executor& log_writer;
 };
 
 // Does a partition's work on rows, within the memory budget and beside its snapshot writers.

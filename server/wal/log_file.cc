@@ -106,8 +106,15 @@ absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
   return files.OpenToAppend(path);
 }
 
-absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
-                                      const LogRecord& record) {
+uint64_t StoredBytes(const LogRecord& record) {
+  uint64_t bytes = sizeof(RecordHead);
+  for (const Buffer& frame : record)
+    bytes += sizeof(uint64_t) + frame.size() + Padding(frame.size());
+  return bytes;
+}
+
+absl::Status AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
+                          const LogRecord& record) {
   std::string sizes;
   for (const Buffer& frame : record) sizes += BytesOf<uint64_t>(frame.size());
   std::vector<std::string_view> pieces = {{}, sizes};
@@ -116,14 +123,13 @@ absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uin
     pieces.insert(pieces.end(), {frame.view(), {kZeros, Padding(frame.size())}});
   }
   RecordHead head{.position = position,
+                  .body_bytes = StoredBytes(record) - sizeof(RecordHead),
                   .frames = static_cast<uint32_t>(record.size()),
                   .unsynced = static_cast<uint32_t>(position - durable)};
-  for (const std::string_view piece : pieces) head.body_bytes += piece.size();
   head.body_checksum = Checksum(pieces);
   head.own_checksum = OwnChecksum(head);
   pieces[0] = BytesOf(head);
-  PS_RETURN_IF_ERROR(file.AppendAll(pieces));
-  return sizeof(head) + head.body_bytes;
+  return file.AppendAll(pieces);
 }
 
 absl::StatusOr<LogExtent> ReadLogFile(FileSystem& files, const std::string& path,

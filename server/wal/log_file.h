@@ -30,10 +30,13 @@ absl::StatusOr<std::unique_ptr<WritableFile>> CreateLogFile(FileSystem& files,
                                                             const std::string& path,
                                                             const LogFileId& id);
 
-// `durable` is the first position that is not yet durable. Returns the bytes written. After an
-// error, nothing more may be appended.
-absl::StatusOr<uint64_t> AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
-                                      const LogRecord& record);
+// What `record` takes in a file.
+uint64_t StoredBytes(const LogRecord& record);
+
+// `durable` is the first position that is not yet durable. After an error, nothing more may be
+// appended.
+absl::Status AppendRecord(WritableFile& file, uint64_t position, uint64_t durable,
+                          const LogRecord& record);
 
 struct LogExtent {
   uint64_t end_position;

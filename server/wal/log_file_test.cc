@@ -16,7 +16,8 @@ class LogFileTest : public testing::Test {
     for (const std::string& text : texts_) {
       const LogRecord record = {Buffer::CopyOf("x"), Buffer(), Buffer::CopyOf(text)};
       const uint64_t position = kId.position + ends_.size() - 1;
-      ends_.push_back(ends_.back() + Must(AppendRecord(*file, position, position, record)));
+      Must(AppendRecord(*file, position, position, record));
+      ends_.push_back(ends_.back() + StoredBytes(record));
     }
     whole_ = Must(files_.ReadFile(path_));
   }
@@ -54,7 +55,8 @@ TEST_F(LogFileTest, SoIsOneThatLostAnySectorUnlessALaterOneSaysThatItWasDurable)
     scratch_.Write("log", whole_);
     const auto file = Must(files_.OpenToAppend(path_));
     const LogRecord record = {Buffer(), Buffer(), Buffer::CopyOf(std::string(length, 'z'))};
-    const uint64_t end = whole_.size() + Must(AppendRecord(*file, 103, 103, record));
+    Must(AppendRecord(*file, 103, 103, record));
+    const uint64_t end = whole_.size() + StoredBytes(record);
     Must(AppendRecord(*file, 104, durable, record));
     return std::pair(Must(files_.ReadFile(path_)), end);
   };

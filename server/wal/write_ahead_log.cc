@@ -17,26 +17,42 @@ void WriteAheadLog::ReservePosition() {
   if (is_open()) ++reserved_;
 }
 
-void WriteAheadLog::Append(const LogRecord& record) {
+void WriteAheadLog::Append(LogRecord record) {
   if (!is_open() || !failure_.status().ok()) return;
-  std::unique_lock lock(mutex_);
-  const uint64_t durable = durable_;
-  lock.unlock();
-  const absl::StatusOr<uint64_t> bytes = AppendRecord(*file_, written_, durable, record);
-  if (!failure_.Check(bytes.status())) return;
-  bytes_written_ += *bytes;
-  lock.lock();
-  ++written_;
-  if (syncer_ == nullptr) {
+  const uint64_t bytes = StoredBytes(record);
+  bytes_appended_ += bytes;
+  {
+    const std::lock_guard lock(mutex_);
+    unwritten_.push_back(std::move(record));
+    if (unwritten_.size() > 1) return;
+  }
+  bytes < options_.background_bytes ? Write() : writer_.Post([this] { Write(); });
+}
+
+void WriteAheadLog::Write() {
+  const std::lock_guard writing(write_mutex_);
+  for (std::unique_lock lock(mutex_); !unwritten_.empty() && failure_.status().ok(); lock.lock()) {
+    const LogRecord record = std::move(unwritten_.front());
+    const uint64_t position = written_;
+    const uint64_t durable = durable_;
     lock.unlock();
-    Release(written_);
-  } else if (!std::exchange(is_sync_posted_, true)) {
-    syncer_->Post([this] { Sync(); });
+    if (!failure_.Check(AppendRecord(*file_, position, durable, record))) return;
+    lock.lock();
+    unwritten_.pop_front();
+    ++written_;
+    if (options_.syncs && !std::exchange(is_sync_posted_, true)) syncer_->Post([this] { Sync(); });
+    lock.unlock();
+    if (!options_.syncs) Release(position + 1);
+    bytes_since_write_behind_ += StoredBytes(record);
+    if (bytes_since_write_behind_ < WritableFile::kWriteBehindBytes) continue;
+    bytes_since_write_behind_ = 0;
+    syncer_->Post([file = file_] { file->WriteBehind(); });
   }
 }
 
 void WriteAheadLog::Flush() {
-  if (syncer_ != nullptr && is_open()) Sync();
+  Write();
+  if (options_.syncs && is_open()) Sync();
 }
 
 // One sync serves all the records that were written while the last one ran.

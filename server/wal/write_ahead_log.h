@@ -19,17 +19,26 @@ namespace parashard {
 // thread-safe; call the other methods from one thread at a time.
 class WriteAheadLog {
  public:
-  // With a `syncer`, a record is durable once that has synced it; otherwise once it is written.
-  WriteAheadLog(std::unique_ptr<Executor> syncer, Cancellation& failure)
-      : failure_(failure), syncer_(std::move(syncer)) {}
+  struct Options {
+    // Whether a record is durable only once it is synced, and not once it is written.
+    bool syncs;
+    // From this size on, a record is written on another thread, while its change is applied.
+    uint64_t background_bytes;
+  };
 
-  // Writes to `file` from now on, starting at `position`.
+  // `writer` may serve several logs, and must be stopped before this one is destroyed. `syncer`
+  // takes what has been written to the disk.
+  WriteAheadLog(const Options& options, Executor& writer, std::unique_ptr<Executor> syncer,
+                Cancellation& failure)
+      : options_(options), failure_(failure), writer_(writer), syncer_(std::move(syncer)) {}
+
+  // Writes to `file` from now on, starting at `position`. Any earlier file must be flushed.
   void SwitchTo(std::shared_ptr<WritableFile> file, uint64_t position);
 
   // Reserves the next record's position, so that replies which its change causes wait for it even
   // before it is appended. Each call must be followed by one of Append.
   void ReservePosition();
-  void Append(const LogRecord& record);
+  void Append(LogRecord record);
 
   // Runs `callback` once all records reserved so far are durable: now, or later on any thread.
   void AfterDurable(std::function<void()> callback);
@@ -40,17 +49,24 @@ class WriteAheadLog {
   bool is_open() const { return file_ != nullptr; }
   uint64_t next_position() const { return reserved_; }
   // Of all files together.
-  uint64_t bytes_written() const { return bytes_written_; }
+  uint64_t bytes_appended() const { return bytes_appended_; }
 
  private:
+  void Write();
   void Sync();
   void Release(uint64_t durable);
 
+  const Options options_;
   Cancellation& failure_;
-  uint64_t bytes_written_ = 0;
+  Executor& writer_;
+  uint64_t bytes_appended_ = 0;
+
+  std::mutex write_mutex_;  // Keeps the records in order.
+  uint64_t bytes_since_write_behind_ = 0;
 
   std::mutex mutex_;
   std::shared_ptr<WritableFile> file_;
+  std::deque<LogRecord> unwritten_;  // While it has any, a call of Write is posted or running.
   // Each is the first position that has not reached that stage.
   uint64_t reserved_ = 0;
   uint64_t written_ = 0;

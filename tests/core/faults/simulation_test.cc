@@ -108,6 +108,7 @@ class Simulation {
                                             is_synced_ ? Durability::kFsync : Durability::kLog},
                                 .snapshot_after_bytes = 1 << 20,
                                 .snapshot_after_sizes = 0,
+                                .background_record_bytes = 8 << 10,
                                 .new_executor = [this] {
                                   return std::make_unique<SteppedExecutor>(tasks_);
                                 }}));
