@@ -11,6 +11,7 @@ dependencies:
   - mold=2.40.4
   - sysroot_linux-64=2.28
   # Libraries
+  - aws-sdk-cpp=1.11.833
   - cli11=2.7.2
   - cpp-httplib=0.43.2
   - cppzmq=4.11.0
@@ -31,6 +32,7 @@ dependencies:
   - zeromq=4.3.5
   - zlib=1.3.2
   # Tests
+  - boto3=1
   - gmock=1.17.0
   - gtest=1.17.0
   - ml_dtypes=0.5.4

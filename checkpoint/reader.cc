@@ -9,6 +9,8 @@
 #include "checkpoint/format.h"
 #include "checkpoint/part.h"
 #include "checkpoint/versions.h"
+#include "common/concurrency/thread_pool.h"
+#include "common/io/url.h"
 #include "common/text.h"
 #include "table/spec_codec.h"
 
@@ -55,6 +57,8 @@ class AscendingCursor final : public Cursor {
 };
 
 std::string SiblingOf(const std::string& version, uint64_t number) {
+  if (IsUrl(version))
+    return (std::filesystem::path(version) / "").parent_path().parent_path() / VersionName(number);
   // The path may be "." or a link.
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(version, error);
@@ -206,11 +210,11 @@ absl::Status CheckpointReader::CheckComplete() const {
 }
 
 absl::Status CheckpointReader::Version::CheckComplete(FileSystem& files) const {
-  for (const auto& part : manifest.parts) {
-    const size_t row_size = tables[part->table_index].row_size();
-    PS_RETURN_IF_ERROR(PartReader::Open(files, folder, *part, row_size).status());
-  }
-  return absl::OkStatus();
+  const int threads = IsUrl(folder) ? kParallelObjectRequests : 1;
+  return ForEachInParallel(manifest.parts.size(), threads, [&](size_t index) {
+    const proto::PartT& part = *manifest.parts[index];
+    return PartReader::Open(files, folder, part, tables[part.table_index].row_size()).status();
+  });
 }
 
 absl::Status CheckpointReader::Version::Verify(FileSystem& files) const {

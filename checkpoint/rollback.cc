@@ -14,7 +14,7 @@ absl::StatusOr<std::string> RollBack(FileSystem& files, const std::string& folde
                                      const CheckpointReader& target) {
   PS_RETURN_IF_ERROR(target.CheckComplete());
   PS_ASSIGN_OR_RETURN(const NewVersion version, BeginVersion(files, folder));
-  const absl::Cleanup remove_draft = [&] { files.Remove(version.draft).IgnoreError(); };
+  const absl::Cleanup remove_draft = [&] { DiscardDraft(files, version); };
   proto::ManifestT manifest = target.manifest();
   manifest.parent = manifest.version;
   manifest.parent_id = std::exchange(manifest.id, UniqueId());

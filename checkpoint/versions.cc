@@ -10,16 +10,28 @@
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
 #include "common/flat.h"
+#include "common/io/url.h"
 #include "table/index/shards.h"
 
 namespace parashard {
 namespace {
 
 constexpr char kPrefix[] = "version-";
-constexpr char kDraft[] = ".partial";
 
 std::string PathOf(const std::string& folder, uint64_t number) {
   return std::filesystem::path(folder) / VersionName(number);
+}
+
+// The numbers of the finished versions among `names`, which are those in `folder`.
+absl::StatusOr<std::vector<uint64_t>> FinishedAmong(FileSystem& files, const std::string& folder,
+                                                    const std::vector<std::string>& names) {
+  std::vector<uint64_t> numbers = NumbersAmong(names, kPrefix);
+  for (const uint64_t draft : NumbersAmong(names, kPrefix, kDraftSuffix)) {
+    if (!std::ranges::binary_search(numbers, draft)) continue;
+    PS_ASSIGN_OR_RETURN(const bool is_finished, HasManifest(files, PathOf(folder, draft)));
+    if (!is_finished) std::erase(numbers, draft);
+  }
+  return numbers;
 }
 
 // A job's versions have other attachments than those of a script, which may have none.
@@ -47,10 +59,10 @@ absl::StatusOr<std::vector<std::string>> ListVersions(FileSystem& files,
     return name == kManifestName || name.starts_with("table-0.shards-");
   };
   if (std::ranges::any_of(*names, is_of_version)) return std::vector{folder};
+  PS_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers, FinishedAmong(files, folder, *names));
   std::vector<std::string> versions;
-  for (const uint64_t number : NumbersAmong(*names, kPrefix)) {
-    versions.push_back(PathOf(folder, number));
-  }
+  versions.reserve(numbers.size());
+  for (const uint64_t number : numbers) versions.push_back(PathOf(folder, number));
   return versions;
 }
 
@@ -95,16 +107,19 @@ absl::StatusOr<NewVersion> BeginVersion(FileSystem& files, const std::string& fo
     return Refused(folder, " is one version of a checkpoint. Name the folder that holds versions.");
   }
   uint64_t number = 0;
-  for (const char* suffix : {"", kDraft}) {
+  for (const char* suffix : {"", kDraftSuffix}) {
     for (const uint64_t taken : NumbersAmong(names, kPrefix, suffix))
       number = std::max(number, taken);
   }
+  const std::unique_ptr<Drafts> drafts = Drafts::For(files, folder);
   // Another writer may take a number first.
-  while (true) {
+  constexpr int kTries = 1000;
+  for (int tries = 0; tries < kTries; ++tries) {
     const std::string path = PathOf(folder, ++number);
-    PS_ASSIGN_OR_RETURN(const bool created, files.CreateFolder(path + kDraft));
-    if (created) return NewVersion{number, path, path + kDraft};
+    PS_ASSIGN_OR_RETURN(const bool is_claimed, drafts->Claim(path));
+    if (is_claimed) return NewVersion{number, path, drafts->FolderOf(path)};
   }
+  return Refused("other writers take every new version's number in ", folder);
 }
 
 absl::Status CommitVersion(FileSystem& files, const NewVersion& version,
@@ -112,22 +127,19 @@ absl::Status CommitVersion(FileSystem& files, const NewVersion& version,
   manifest.version = version.number;
   manifest.shard_count = kShardCount;
   manifest.time = std::time(nullptr);
-  PS_RETURN_IF_ERROR(files.WriteFile(absl::StrCat(version.draft, "/", kManifestName),
-                                     ChecksummedFile(kManifestMagic, Pack(manifest).view())));
-  // The files' names must be durable before the version's is.
-  PS_RETURN_IF_ERROR(files.Sync(version.draft));
-  PS_RETURN_IF_ERROR(files.Rename(version.draft, version.folder));
-  PS_RETURN_IF_ERROR(files.Sync(version.folder + "/.."));
-  // The checkpoint folder may itself be new, but we may have no right to read its parent.
-  files.Sync(version.folder + "/../..").IgnoreError();
-  return absl::OkStatus();
+  return Drafts::For(files, version.folder)
+      ->Commit(version.folder, ChecksummedFile(kManifestMagic, Pack(manifest).view()));
+}
+
+void DiscardDraft(FileSystem& files, const NewVersion& version) {
+  Drafts::For(files, version.folder)->Discard(version.folder).IgnoreError();
 }
 
 absl::Status RemoveDrafts(FileSystem& files, const std::string& folder) {
+  if (IsUrl(folder)) return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
-  for (const uint64_t number : NumbersAmong(names, kPrefix, kDraft)) {
-    PS_RETURN_IF_ERROR(files.Remove(PathOf(folder, number) + kDraft));
-  }
+  for (const uint64_t number : NumbersAmong(names, kPrefix, kDraftSuffix))
+    PS_RETURN_IF_ERROR(RemoveDraft(files, PathOf(folder, number)));
   return absl::OkStatus();
 }
 
@@ -146,10 +158,10 @@ absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& fold
 
 absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
-  const std::vector<uint64_t> numbers = NumbersAmong(names, kPrefix);
+  PS_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers, FinishedAmong(files, folder, names));
   if (numbers.empty()) return absl::OkStatus();
-  for (const uint64_t number : NumbersAmong(names, kPrefix, kDraft)) {
-    if (number < numbers.back()) PS_RETURN_IF_ERROR(files.Remove(PathOf(folder, number) + kDraft));
+  for (const uint64_t number : NumbersAmong(names, kPrefix, kDraftSuffix)) {
+    if (number < numbers.back()) PS_RETURN_IF_ERROR(RemoveDraft(files, PathOf(folder, number)));
   }
   if (keep >= numbers.size()) return absl::OkStatus();
   std::set<uint64_t> needed(numbers.end() - std::clamp<size_t>(keep, 1, numbers.size()),
@@ -161,7 +173,9 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
   for (const uint64_t number : std::views::reverse(numbers)) {
     const std::string path = PathOf(folder, number);
     const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, path);
-    if (needed.contains(number) || !has_published) PS_RETURN_IF_ERROR(manifest.status());
+    // A manifest that cannot be read just now may well be sound.
+    if (needed.contains(number) || !has_published || absl::IsUnknown(manifest.status()))
+      PS_RETURN_IF_ERROR(manifest.status());
     if (manifest.ok()) {
       const bool is_own = IsOfSameProgram(*manifest, newest);
       const bool is_newest_published =
@@ -171,9 +185,8 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
         continue;
       }
     }
-    PS_RETURN_IF_ERROR(files.Rename(path, path + kDraft));
-    PS_RETURN_IF_ERROR(files.Sync(folder));
-    PS_RETURN_IF_ERROR(files.Remove(path + kDraft));
+    PS_RETURN_IF_ERROR(Drafts::For(files, folder)->Retract(path));
+    PS_RETURN_IF_ERROR(RemoveDraft(files, path));
   }
   return absl::OkStatus();
 }

@@ -5,14 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/drafts.h"
 #include "common/io/file_system.h"
 #include "proto/checkpoint_generated.h"
 
-// A checkpoint folder holds one subfolder for each version. A version is written as a draft under a
-// temporary name, and is committed by an atomic rename.
+// A checkpoint folder holds one subfolder for each version. A version is written as a draft, and
+// is committed in one step: see drafts.h.
 namespace parashard {
-
-inline constexpr char kManifestName[] = "manifest";
 
 // "version-000012".
 std::string VersionName(uint64_t number);
@@ -47,8 +46,11 @@ absl::StatusOr<NewVersion> BeginVersion(FileSystem& files, const std::string& fo
 // Commits the version in one atomic, durable step. Its parts must have been synced.
 absl::Status CommitVersion(FileSystem& files, const NewVersion& version, proto::ManifestT manifest);
 
+// Removes what was written of the version, unless it was committed.
+void DiscardDraft(FileSystem& files, const NewVersion& version);
+
 // Removes the drafts of saves that never finished, so that their numbers are used again. No save
-// may be under way.
+// may be under way. In object storage, numbers are used only once, and this does nothing.
 absl::Status RemoveDrafts(FileSystem& files, const std::string& folder);
 
 // How many versions there are from the `bases`-th newest base on. Bases for which `counts` returns

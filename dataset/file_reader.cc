@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "common/io/encoding.h"
+#include "common/io/url.h"
 #include "common/printable.h"
 #include "common/text.h"
 #include "dataset/features/column_inference.h"
@@ -40,10 +41,10 @@ ReadOptions ReadOptions::Expecting(const Schema& schema) const {
 
 absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
                                          const Cancellation& cancellation) {
-  PS_ASSIGN_OR_RETURN(std::unique_ptr<Source> source,
-                      IsRemote(path) ? Download(options.download_command, options.command_folder,
-                                                path, cancellation)
-                                     : OpenFile(path, cancellation));
+  PS_ASSIGN_OR_RETURN(
+      std::unique_ptr<Source> source,
+      IsUrl(path) ? Download(options.download_command, options.command_folder, path, cancellation)
+                  : OpenFile(path, cancellation));
   PS_ASSIGN_OR_RETURN(source, Decompress(std::move(source)));
   if (options.has_pipe()) {
     PS_ASSIGN_OR_RETURN(source, PipeThrough(options.pipe_command, options.command_folder,

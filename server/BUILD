@@ -8,6 +8,7 @@ library(
         "//checkpoint",
         "//common",
         "//common/concurrency",
+        "//common/io",
         "//common/os",
         "//common/telemetry",
         "//communicator/client",

@@ -51,15 +51,7 @@ std::unique_ptr<Partition> PartitionSet::NewPartition(size_t index, PartitionSha
 
 absl::Status PartitionSet::ForAll(ShardRange server,
                                   absl::FunctionRef<absl::Status(uint32_t)> work) const {
-  std::vector<absl::Status> outcomes(PartitionShards::CountIn(server));
-  std::atomic<bool> has_failed = false;
-  ThreadPool(options_.loading_threads).ParallelFor(outcomes.size(), [&](size_t index) {
-    if (has_failed) return;
-    outcomes[index] = work(index);
-    if (!outcomes[index].ok()) has_failed = true;
-  });
-  for (const absl::Status& outcome : outcomes) PS_RETURN_IF_ERROR(outcome);
-  return absl::OkStatus();
+  return ForEachInParallel(PartitionShards::CountIn(server), options_.loading_threads, work);
 }
 
 absl::Status PartitionSet::Recover() {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/io/url.h"
 #include "coordinator/job_policy.h"
 #include "server/grace_period.h"
 #include "server/table_service.h"
@@ -30,6 +31,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
                                                       const ServerOptions& options) {
   const StorageSettings& storage = options.storage;
   if (storage.has_log() && storage.dir.empty()) return Invalid("a server's log needs a folder");
+  if (IsUrl(storage.dir)) return Invalid("a server's folder must be local, not ", storage.dir);
   auto parts = std::make_unique<Parts>();
   PS_ASSIGN_OR_RETURN(parts->listener, Listener::Bind(runtime, endpoint));
   if (!storage.dir.empty()) {

@@ -19,6 +19,18 @@ def work(tmp_path):
 
 
 @pytest.fixture
+def store(work):
+    """An S3-compatible server, to which the processes of `work` are pointed."""
+    # Only the toolchain's Python has boto3.
+    from object_store import Store  # noqa: PLC0415
+
+    started = Store(work)
+    work.environment |= started.variables
+    yield started
+    started.close()
+
+
+@pytest.fixture
 def client(tmp_path, monkeypatch):
     """Of two servers inside the tests' own process."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))

@@ -15,6 +15,7 @@ IMPORTABLE = [
     "bazel-bin/python/site",
     "tests",
     "tests/distributed",
+    "tests/object_storage",
     "tests/tables",
     "tests/pytorch",
     "tests/pytorch/gpu",
@@ -92,13 +93,14 @@ class Workspace:
     def __init__(self, folder):
         self.folder = folder
         engines = ("SLURM_", "OMPI_", "PMIX_", "TORCHELASTIC_")
-        foreign = ("PADDLE_", "PARASHARD_", "TRAINING_ROLE", "POD_IP", *engines)
+        foreign = ("PADDLE_", "PARASHARD_", "TRAINING_ROLE", "POD_IP", "AWS_", *engines)
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.environment["XDG_CONFIG_HOME"] = str(folder / ".config")
         self.environment["XDG_STATE_HOME"] = str(folder / ".state")
         self.environment["PYTHONPATH"] = ":".join(str(ROOT / path) for path in IMPORTABLE)
         self.environment["OPENBLAS_NUM_THREADS"] = "1"
         self.environment["OMP_NUM_THREADS"] = "1"
+        self.environment["AWS_EC2_METADATA_DISABLED"] = "true"
         self._runs = []
         self._ports = []
 

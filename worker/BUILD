@@ -9,6 +9,7 @@ library(
         "//common",
         "//common/concurrency",
         "//common/io",
+        "//common/io/s3",
         "//common/os",
         "//communicator/client",
         "//communicator/cluster",

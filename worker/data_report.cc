@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/text.h"
 #include "dataset/chunk_stream.h"
 #include "dataset/features/column_inference.h"
@@ -19,7 +20,7 @@ namespace {
 
 // The card of the model that the job would resume or start from, if there is one.
 std::optional<ModelCard> StoredCard(const JobConfig& job) {
-  PosixFileSystem files;
+  LocalOrS3FileSystem files;
   absl::StatusOr<CheckpointReader> checkpoint = absl::NotFoundError("");
   if (!job.checkpoint.dir.empty())
     checkpoint = CheckpointReader::OpenLatest(files, job.checkpoint.dir);

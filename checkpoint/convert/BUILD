@@ -8,6 +8,7 @@ library(
         "//checkpoint",
         "//common",
         "//common/concurrency",
+        "//common/io",
         "//table",
         "//table/rows",
         "@env//:json",

@@ -4,6 +4,7 @@
 
 #include "checkpoint/format.h"
 #include "checkpoint/part.h"
+#include "common/io/url.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "table/rows/cursor.h"
@@ -33,7 +34,7 @@ absl::StatusOr<std::unique_ptr<CheckpointBuilder>> CheckpointBuilder::Begin(
   return std::unique_ptr<CheckpointBuilder>(new CheckpointBuilder(files, std::move(version)));
 }
 
-CheckpointBuilder::~CheckpointBuilder() { files_.Remove(version_.draft).IgnoreError(); }
+CheckpointBuilder::~CheckpointBuilder() { DiscardDraft(files_, version_); }
 
 std::string CheckpointBuilder::PathOfBucket(size_t bucket) const {
   return NumberedName(version_.draft + "/bucket-", bucket);
@@ -65,6 +66,8 @@ absl::StatusOr<uint64_t> CheckpointBuilder::EndTable() {
                       PartWriter::Create(files_, version_.draft, manifest_.tables.size(),
                                          spec_.row_size(), ShardRange()));
   for (size_t bucket = 0; bucket < kBuckets; ++bucket) {
+    // An object can be read only once it is synced.
+    if (IsUrl(version_.draft)) PS_RETURN_IF_ERROR(buckets[bucket].file->Sync());
     PS_ASSIGN_OR_RETURN(std::string rows, files_.ReadFile(PathOfBucket(bucket)));
     rows += buckets[bucket].unwritten.view();
     PS_RETURN_IF_ERROR(AppendSorted(rows, spec_, *writer));

@@ -63,4 +63,17 @@ void ThreadPool::ParallelStages(size_t items, size_t stages,
   });
 }
 
+absl::Status ForEachInParallel(size_t count, int threads,
+                               absl::FunctionRef<absl::Status(size_t)> work) {
+  std::vector<absl::Status> outcomes(count);
+  std::atomic<bool> has_failed = false;
+  ThreadPool(std::min<size_t>(threads, count)).ParallelFor(count, [&](size_t index) {
+    if (has_failed) return;
+    outcomes[index] = work(index);
+    if (!outcomes[index].ok()) has_failed = true;
+  });
+  const auto failed = std::ranges::find_if_not(outcomes, &absl::Status::ok);
+  return failed != outcomes.end() ? *failed : absl::OkStatus();
+}
+
 }  // namespace parashard

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "common/concurrency/work_queue.h"
 
 namespace parashard {
@@ -29,5 +30,10 @@ class ThreadPool {
   WorkQueue<std::function<void()>> tasks_;
   std::vector<std::jthread> workers_;
 };
+
+// Calls work(0) to work(count - 1) on up to `threads` threads, and gives the first error in that
+// order. After an error, no further call starts.
+absl::Status ForEachInParallel(size_t count, int threads,
+                               absl::FunctionRef<absl::Status(size_t)> work);
 
 }  // namespace parashard

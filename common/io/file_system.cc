@@ -22,8 +22,22 @@ absl::Status ToStatus(const std::error_code& error, std::string_view what) {
   return error ? absl::ErrnoToStatus(error.value(), what) : absl::OkStatus();
 }
 
-struct PosixFileLock final : FileLock {
-  Descriptor fd;
+class PosixFileLock final : public FileLock {
+ public:
+  PosixFileLock(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
+
+  // Other hosts of a network file system see the bytes only once they are synced.
+  absl::Status Rewrite(std::string_view bytes) override {
+    if (lseek(fd_.get(), 0, SEEK_SET) != 0) return SystemError("cannot write " + path_);
+    PS_RETURN_IF_ERROR(WriteAll(fd_.get(), bytes, path_));
+    if (ftruncate(fd_.get(), bytes.size()) == 0 && fdatasync(fd_.get()) == 0)
+      return absl::OkStatus();
+    return SystemError("cannot write " + path_);
+  }
+
+ private:
+  const Descriptor fd_;
+  const std::string path_;
 };
 
 class PosixWritableFile final : public WritableFile {
@@ -138,6 +152,10 @@ absl::Status FileSystem::ReplaceFile(const std::string& path, std::string_view b
   return Sync(std::filesystem::path(path).parent_path());
 }
 
+absl::StatusOr<bool> FileSystem::PutIfAbsent(const std::string& path, std::string_view) {
+  return absl::UnimplementedError(path + " is not in object storage");
+}
+
 absl::StatusOr<std::unique_ptr<WritableFile>> PosixFileSystem::Create(const std::string& path) {
   Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!fd.is_open()) return SystemError("cannot create " + path);
@@ -185,14 +203,13 @@ absl::Status PosixFileSystem::Sync(const std::string& path) {
 }
 
 absl::StatusOr<std::unique_ptr<FileLock>> PosixFileSystem::Lock(const std::string& path) {
-  auto lock = std::make_unique<PosixFileLock>();
-  lock->fd = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (!lock->fd.is_open()) return SystemError("cannot create " + path);
+  Descriptor fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!fd.is_open()) return SystemError("cannot create " + path);
   // Any other error is that of a file system with no locks, which must still be usable.
-  if (flock(lock->fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return absl::UnavailableError(path + " is locked");
   }
-  return lock;
+  return std::make_unique<PosixFileLock>(std::move(fd), path);
 }
 
 absl::Status PosixFileSystem::Link(const std::string& from, const std::string& to) {

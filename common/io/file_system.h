@@ -39,10 +39,12 @@ class ReadableFile {
   virtual uint64_t size() const = 0;
 };
 
-// Held until it is destroyed, or its process ends.
+// Held until it is destroyed. A local file's also ends with its process.
 class FileLock {
  public:
   virtual ~FileLock() = default;
+  // Replaces the bytes of the locked file, but never those of another that has taken its name.
+  virtual absl::Status Rewrite(std::string_view bytes) = 0;
 };
 
 // Checkpoints, logs and the parts of snapshots go through this interface, so that tests can make
@@ -76,8 +78,11 @@ class FileSystem {
   // Creates, writes and syncs a file.
   absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
-  // Gives `path` new contents in one durable step, by way of `path`.partial.
-  absl::Status ReplaceFile(const std::string& path, std::string_view bytes);
+  // Gives `path` new contents in one durable step. A local file gets them by way of `path`.partial.
+  virtual absl::Status ReplaceFile(const std::string& path, std::string_view bytes);
+
+  // Only for object storage: creates an object in one step, or returns false if it exists.
+  virtual absl::StatusOr<bool> PutIfAbsent(const std::string& path, std::string_view bytes);
 };
 
 class PosixFileSystem : public FileSystem {

@@ -23,6 +23,7 @@ library(
     deps = [
         ":transport",
         "//common",
+        "//common/io/s3",
         "//common/os",
         "//communicator/cluster",
         "//communicator/transport/zmq",

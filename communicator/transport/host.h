@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/os/environment.h"
 #include "communicator/transport/runtime.h"
 
@@ -37,7 +38,7 @@ class Host {
   const std::shared_ptr<SharedMetrics> metrics_;
   const std::unique_ptr<Network> network_;
   SteadyClock clock_;
-  PosixFileSystem files_;
+  LocalOrS3FileSystem files_;
   const Runtime runtime_;
 };
 

@@ -9,8 +9,8 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "common/io/url.h"
 #include "common/os/descriptor.h"
 #include "common/text.h"
 
@@ -99,23 +99,14 @@ absl::StatusOr<std::vector<std::string>> Expand(const std::string& prefix,
 }
 
 bool IsRooted(std::string_view name) {
-  return name.starts_with('/') || name.starts_with("~/") || IsRemote(name);
+  return name.starts_with('/') || name.starts_with("~/") || IsUrl(name);
 }
 
 }  // namespace
 
-bool IsRemote(std::string_view path) {
-  const std::string_view scheme = path.substr(0, path.find(":/"));
-  const auto fits = [](char c) {
-    return absl::ascii_isalnum(c) || c == '+' || c == '-' || c == '.';
-  };
-  return !scheme.empty() && scheme.size() < path.size() && absl::ascii_isalpha(scheme[0]) &&
-         std::ranges::all_of(scheme, fits);
-}
-
 bool CanBeReadAgain(const DataFile& file) {
   std::error_code ignored;
-  return IsRemote(file.path) || std::filesystem::is_regular_file(file.path, ignored);
+  return IsUrl(file.path) || std::filesystem::is_regular_file(file.path, ignored);
 }
 
 std::string ExpandHome(const std::string& name) {
@@ -134,7 +125,7 @@ absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& 
   std::set<std::pair<dev_t, ino_t>> seen;
   std::set<std::string> remote;
   for (const std::string& pattern : patterns) {
-    if (IsRemote(pattern)) {
+    if (IsUrl(pattern)) {
       if (remote.insert(pattern).second) files.push_back({pattern, pattern});
       continue;
     }

@@ -15,9 +15,6 @@ struct DataFile {
   uint64_t size = 0;
 };
 
-// Whether it starts with a scheme, as "hdfs:/logs" and "s3://logs" do.
-bool IsRemote(std::string_view path);
-
 // False for a FIFO or a device, which gives its data only once.
 bool CanBeReadAgain(const DataFile& file);
 

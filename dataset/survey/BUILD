@@ -7,6 +7,7 @@ library(
     deps = [
         "//common",
         "//common/concurrency",
+        "//common/io",
         "//dataset",
         "//dataset/format",
         "//dataset/format/slots",

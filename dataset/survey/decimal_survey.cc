@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "common/io/url.h"
+
 namespace parashard {
 
 bool NeedsDecimalSurvey(const ReadOptions& options) {
@@ -19,7 +21,7 @@ std::optional<char> SurveyDecimal(const std::vector<DataFile>& files, ReadOption
   if (!NeedsDecimalSurvey(options)) return std::nullopt;
   options.chunk_bytes = 256 << 10;
   for (const DataFile& file : std::span(files).first(std::min(files.size(), kFilesExamined))) {
-    if (IsRemote(file.path) || !CanBeReadAgain(file)) continue;
+    if (IsUrl(file.path) || !CanBeReadAgain(file)) continue;
     const auto reader = FileReader::Open({file}, options, cancellation);
     if (reader.ok() && *reader != nullptr && (*reader)->proven_decimal())
       return (*reader)->proven_decimal();

@@ -11,6 +11,8 @@ python_module(
     deps = [
         "//common",
         "//common/concurrency",
+        "//common/io",
+        "//common/io/s3",
         "//common/os",
         "//communicator",
         "//communicator/client",

@@ -57,7 +57,8 @@ def local(
     """
     count = _arguments.whole_number("servers", servers, 1, 1024)
     with about_files():
-        started = _core.LocalServers(count, server_options(memory, dir, durability, ["/"]))
+        options = server_options(memory, dir, durability, ["/", "s3://"])
+        started = _core.LocalServers(count, options)
     connection = Connection(started.endpoints(), servers=started)
     connection.core()
     return Client(connection)

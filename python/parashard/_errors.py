@@ -79,6 +79,7 @@ _ABOUT_FILES: dict[str, type[Error]] = {
     "DATA_LOSS": FileError,
     "PERMISSION_DENIED": FileError,
     "RESOURCE_EXHAUSTED": FileError,
+    "UNKNOWN": FileError,
 }
 
 

@@ -7,6 +7,7 @@ library(
     deps = [
         "//common",
         "//common/concurrency",
+        "//common/io",
         "//common/os",
         "//communicator/cluster",
         "//table/index",

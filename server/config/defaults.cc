@@ -6,6 +6,8 @@
 #include <bit>
 #include <filesystem>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "common/os/allocator.h"
 #include "common/os/cores.h"
 #include "common/os/descriptor.h"
@@ -52,6 +54,10 @@ void ApplyHostDefaults(ServerOptions& options, HostShare share) {
   const uint32_t cores = std::clamp<uint32_t>(UsableCores() / share.servers, 1, 2 * kMaxPartitions);
   options.worker_threads = std::bit_floor(std::max(cores / 2, 1U));
   options.loading_threads = std::min(cores, kMaxPartitions);
+  for (const std::string_view folder :
+       absl::StrSplit(ProcessVariable("PARASHARD_ALLOW_DIRS"), ',', absl::SkipWhitespace())) {
+    options.allowed_folders.emplace_back(absl::StripAsciiWhitespace(folder));
+  }
   options.temporary_folders = {"/var/tmp", "/tmp"};
   std::error_code error;
   const std::string named = std::filesystem::absolute(ProcessVariable("TMPDIR"), error);

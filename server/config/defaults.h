@@ -26,7 +26,8 @@ struct HostShare {
 // Each one's part also has to hold the program and the messages in flight.
 uint64_t DefaultBudget(uint64_t limit, HostShare share);
 
-// Sets the default budget and the temporary folders.
+// Sets the default budget, the threads and the temporary folders, and adds the allowed folders of
+// PARASHARD_ALLOW_DIRS.
 void ApplyHostDefaults(ServerOptions& options, HostShare share);
 
 // For a process that does nothing but serve. Limits the freed memory that the allocator keeps,

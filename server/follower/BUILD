@@ -8,6 +8,7 @@ library(
         "//checkpoint",
         "//common",
         "//common/concurrency",
+        "//common/io",
         "//communicator/client",
         "//communicator/transport/calls",
         "//proto:table_service",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "checkpoint/versions.h"
+#include "common/io/url.h"
 #include "server/config/options.h"
 
 namespace parashard {
@@ -73,8 +74,11 @@ void Follower::LoadAnyVersion(const Interrupt& interrupt) {
 absl::Status Follower::CatchUp(const Interrupt& interrupt) {
   FileSystem& files = runtime_.files;
   PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, options_.folder));
-  if (!latest) return absl::OkStatus();
   // A new job in the same folder uses the same names.
+  if (!latest) {
+    seen_ = {};
+    return absl::OkStatus();
+  }
   std::error_code ignored;
   const std::pair stamp(*latest, std::filesystem::last_write_time(*latest, ignored));
   if (stamp == seen_) return absl::OkStatus();
@@ -86,7 +90,8 @@ absl::Status Follower::CatchUp(const Interrupt& interrupt) {
 }
 
 void Follower::Watch(const std::stop_token& stop) {
-  constexpr Seconds kPollInterval(0.05);
+  // An object store charges for each listing.
+  const Seconds poll_interval(IsUrl(options_.folder) ? 1 : 0.05);
   constexpr Seconds kMaxBackoff(5);
   const Interrupt interrupt = [&] {
     return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
@@ -95,7 +100,7 @@ void Follower::Watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex);
   std::condition_variable_any stopped;
   absl::Status last;
-  for (Seconds interval = kPollInterval;
+  for (Seconds interval = poll_interval;
        !stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });) {
     const absl::Status status = CatchUp(interrupt);
     if (status != last && !status.ok() && !stop.stop_requested()) {
@@ -104,7 +109,7 @@ void Follower::Watch(const std::stop_token& stop) {
     }
     if (!cache_.List().empty()) runtime_.metrics->AdvanceHealth(Health::kReady);
     last = status;
-    interval = status.ok() ? kPollInterval : std::min(2 * interval, kMaxBackoff);
+    interval = status.ok() ? poll_interval : std::min(2 * interval, kMaxBackoff);
     cache_.DropUnused();
   }
 }

@@ -4,11 +4,20 @@
 #include <vector>
 
 #include "common/flat.h"
+#include "common/io/url.h"
 #include "common/random.h"
 #include "common/telemetry/metrics.h"
 #include "server/config/allowed_folders.h"
 
 namespace parashard {
+namespace {
+
+std::string_view HowToShare(const std::string& folder) {
+  return IsUrl(folder) ? "Give all servers and trainers the same AWS_ variables."
+                       : "Put checkpoints on a file system that all hosts mount.";
+}
+
+}  // namespace
 
 absl::Status CheckFolder(FileSystem& files, const ServerOptions& options,
                          const proto::CheckFolderT& check) {
@@ -17,7 +26,7 @@ absl::Status CheckFolder(FileSystem& files, const ServerOptions& options,
   const std::string probe = absl::StrCat(check.folder, "/", check.probe);
   if (const absl::Status seen = files.Open(probe).status(); !seen.ok()) {
     return Refused("it does not share the folder ", check.folder, " with trainer 0 (",
-                   seen.message(), "). Put checkpoints on a file system that all hosts mount.");
+                   seen.message(), "). ", HowToShare(check.folder));
   }
   const std::string own = absl::StrCat(probe, "-", absl::Hex(UniqueId()));
   const absl::Status written = files.WriteFile(own, "probe");
@@ -30,8 +39,8 @@ absl::StatusOr<CheckpointReader> OpenCheckpoint(FileSystem& files, const ServerO
   PS_RETURN_IF_ERROR(CheckAllowed(version, options.allowed_folders));
   PS_ASSIGN_OR_RETURN(CheckpointReader checkpoint, CheckpointReader::Open(files, version));
   if (checkpoint.manifest().id == id) return checkpoint;
-  return Refused("it finds another checkpoint in ", version,
-                 " than the client does. Put checkpoints on a file system that all hosts mount.");
+  return Refused("it finds another checkpoint in ", version, " than the client does. ",
+                 HowToShare(version));
 }
 
 absl::Status Checkpoints::BeginSave(const proto::BeginSaveT& save) {

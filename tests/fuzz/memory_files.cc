@@ -111,7 +111,10 @@ absl::StatusOr<std::vector<std::string>> MemoryFiles::List(const std::string& fo
 }
 
 absl::StatusOr<std::unique_ptr<FileLock>> MemoryFiles::Lock(const std::string&) {
-  return std::make_unique<FileLock>();
+  struct Unshared final : FileLock {
+    absl::Status Rewrite(std::string_view) override { return absl::UnimplementedError(""); }
+  };
+  return std::make_unique<Unshared>();
 }
 
 absl::Status MemoryFiles::Link(const std::string& from, const std::string& to) {

@@ -18,6 +18,7 @@ from installation import (
     hiding,
     provided,
 )
+from object_store import Store
 
 pytestmark = SHARES_WHEEL
 
@@ -100,6 +101,18 @@ def test_the_build_is_out_of_reach(install, work):
         pytest.skip("this system allows no private mount namespace")
     for folder in ROOT, provided("PARASHARD_ENV"):
         assert install("3.11").run(work, "ls", folder).succeed() == ""
+
+
+def test_the_bundled_libraries_reach_object_storage_over_tls(install, work):
+    store = Store(work, is_secure=True)
+    script = "import ssl, parashard as ps; c = ps.local();"
+    script += "c.sparse_table('t', 2).assign([7], [[1, 2]]); c.save('s3://models/m')"
+    variables = store.variables | {"AWS_CA_BUNDLE": store.certificate}
+    install("3.11").run(work, "python", "-c", script, **variables).succeed()
+    command = ["parashard", "checkpoint", "verify", "s3://models/m"]
+    assert install("3.11").run(work, *command, **variables).succeed() == "version-000001  ok\n"
+    assert "certificate" in install("3.11").run(work, *command, **store.variables).fail()
+    store.close()
 
 
 @pytest.mark.parametrize("python", PYTHONS)

@@ -30,6 +30,15 @@ cc_library(
     ]],
 )
 
+cc_library(
+    name = "aws_s3",
+    linkopts = [
+        "-laws-cpp-sdk-s3",
+        "-laws-cpp-sdk-core",
+        "-laws-crt-cpp",
+    ],
+)
+
 cc_library(name = "cli11")
 
 cc_library(name = "fast_float")

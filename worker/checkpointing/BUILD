@@ -7,6 +7,7 @@ library(
     deps = [
         "//checkpoint",
         "//common",
+        "//common/io",
         "//common/os",
         "//communicator/client",
         "//coordinator",

@@ -4,10 +4,19 @@
 #include <utility>
 
 #include "checkpoint/versions.h"
+#include "common/io/url.h"
 #include "common/random.h"
 #include "communicator/client/servers.h"
 
 namespace parashard {
+namespace {
+
+// An object store charges for each write.
+Seconds RenewalInterval(const Timeouts& timeouts, const std::string& folder) {
+  return IsUrl(folder) ? timeouts.peer / 6 : timeouts.heartbeat();
+}
+
+}  // namespace
 
 absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
   PS_ASSIGN_OR_RETURN(const auto latest, At("checkpoint.dir", FindLatestVersion(files, folder)));
@@ -34,9 +43,10 @@ absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any stopped;
-    while (!stopped.wait_for(lock, stop, self.runtime_.timeouts.heartbeat(),
+    while (!stopped.wait_for(lock, stop, RenewalInterval(self.runtime_.timeouts, self.folder_),
                              [&] { return stop.stop_requested(); })) {
-      self.Renew().IgnoreError();
+      const std::lock_guard renewing(self.mutex_);
+      self.lock_->Rewrite(absl::StrCat(self.token_, ++self.renewals_)).IgnoreError();
     }
   });
   PS_RETURN_IF_ERROR(At(wording.name, taken->CheckShared(client)));
@@ -47,7 +57,8 @@ absl::Status FolderLock::Lock(bool may_take_over, const Cancellation& cancellati
                               Wording wording) {
   FileSystem& files = runtime_.files;
   auto lock = files.Lock(lock_path_);
-  if (absl::IsUnavailable(lock.status()) && may_take_over) {
+  // The lock of an object outlasts a holder that has died.
+  if (absl::IsUnavailable(lock.status()) && (may_take_over || IsUrl(folder_))) {
     PS_ASSIGN_OR_RETURN(const bool is_frozen, IsHolderFrozen(cancellation));
     if (is_frozen) PS_RETURN_IF_ERROR(files.Remove(lock_path_));
     lock = files.Lock(lock_path_);
@@ -56,16 +67,17 @@ absl::Status FolderLock::Lock(bool may_take_over, const Cancellation& cancellati
     return Refused("another job is training into ", folder_, ". ", wording.advice);
   }
   PS_ASSIGN_OR_RETURN(lock_, At(wording.name, std::move(lock)));
-  return At(wording.name, files.WriteFile(lock_path_, token_));
+  return At(wording.name, lock_->Rewrite(token_));
 }
 
 absl::StatusOr<bool> FolderLock::IsHolderFrozen(const Cancellation& cancellation) const {
-  runtime_.log(absl::StrCat("waiting to see whether the job that holds ", folder_, " is frozen"));
+  runtime_.log(absl::StrCat("waiting to see whether the job that holds ", folder_,
+                            IsUrl(folder_) ? " is dead" : " is frozen"));
   const auto read = [&] { return runtime_.files.ReadFile(lock_path_).value_or(""); };
   const std::string before = read();
   for (const Seconds end = runtime_.clock.Now() + runtime_.timeouts.peer;
        runtime_.clock.Now() < end;) {
-    std::this_thread::sleep_for(Seconds(0.05));
+    std::this_thread::sleep_for(RenewalInterval(runtime_.timeouts, folder_) / 20);
     PS_RETURN_IF_ERROR(cancellation.status());
     if (read() != before) return false;
     // It may have died meanwhile.
@@ -88,14 +100,13 @@ absl::Status FolderLock::CheckHeld() {
   const std::lock_guard lock(mutex_);
   const absl::StatusOr<std::string> text = runtime_.files.ReadFile(lock_path_);
   if (text.ok() && text->starts_with(token_)) return absl::OkStatus();
+  if (!absl::IsNotFound(text.status())) PS_RETURN_IF_ERROR(text.status());
   return Refused("another job has taken over ", folder_, ", or ", lock_path_, " was removed");
 }
 
-absl::Status FolderLock::Renew() {
-  PS_RETURN_IF_ERROR(CheckHeld());
-  const std::lock_guard lock(mutex_);
-  PS_ASSIGN_OR_RETURN(const auto file, runtime_.files.OpenToAppend(lock_path_));
-  return file->WriteAt(token_.size(), absl::StrCat(++renewals_));
+absl::Status FolderLock::HeldByJob(const std::string& folder, std::string_view advice) {
+  return Refused("a job is training into ", folder, ". ", advice,
+                 IsUrl(folder) ? " If that job is dead, remove " + LockPath(folder) + "." : "");
 }
 
 FolderLock::~FolderLock() {

@@ -30,13 +30,15 @@ class FolderLock {
 
   // Fails if another job holds the folder, or unless this process and all servers see the same
   // folder and can write to it. With `may_take_over`, a holder that shows no heartbeat for the peer
-  // time-out loses the lock.
+  // time-out loses the lock. In object storage it always does.
   static absl::StatusOr<std::unique_ptr<FolderLock>> Take(
       const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
       const Cancellation& cancellation, Wording wording = kOfJob);
   ~FolderLock();
 
   static std::string LockPath(const std::string& folder) { return folder + "/.lock"; }
+  // The error for a command that finds that file locked.
+  static absl::Status HeldByJob(const std::string& folder, std::string_view advice);
 
   // Fails if another job has taken the folder over.
   absl::Status CheckHeld();
@@ -47,8 +49,6 @@ class FolderLock {
   absl::Status Lock(bool may_take_over, const Cancellation& cancellation, Wording wording);
   absl::StatusOr<bool> IsHolderFrozen(const Cancellation& cancellation) const;
   absl::Status CheckShared(TableClient& client) const;
-  // Writes one heartbeat, unless another job has taken the file over.
-  absl::Status Renew();
 
   const Runtime& runtime_;
   const std::string folder_;

@@ -38,7 +38,7 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& vers
   PS_ASSIGN_OR_RETURN(auto save, At(kCannotSave, PendingSave::Begin(client_, runtime_.files,
                                                                     job_.checkpoint.dir, delta)));
   if (version.record.published == false) save->MarkUnpublished();
-  // A save that is tried again has the same number.
+  // On a file system, a save that is tried again has the same number.
   if (std::exchange(last_number_, save->number()) != save->number()) {
     MetricsRecord record = version.record;
     record.Set("version", save->number());

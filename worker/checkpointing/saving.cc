@@ -61,7 +61,7 @@ absl::StatusOr<std::unique_ptr<PendingSave>> PendingSave::Begin(TableClient& cli
   return save;
 }
 
-PendingSave::~PendingSave() { files_.Remove(version_.draft).IgnoreError(); }
+PendingSave::~PendingSave() { DiscardDraft(files_, version_); }
 
 absl::StatusOr<std::string> PendingSave::Commit(const Attachments& attachments) {
   PS_ASSIGN_OR_RETURN(

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "common/io/url.h"
 #include "common/text.h"
 
 namespace parashard {
@@ -12,7 +13,7 @@ namespace {
 
 std::string IdentityOf(const DataFile& file) {
   struct stat info{};
-  if (IsRemote(file.path) || stat(file.path.c_str(), &info) != 0) return "path " + file.path;
+  if (IsUrl(file.path) || stat(file.path.c_str(), &info) != 0) return "path " + file.path;
   return absl::StrCat("inode ", info.st_dev, " ", info.st_ino);
 }
 

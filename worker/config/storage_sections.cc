@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <limits>
 
+#include "common/io/url.h"
 #include "dataset/input/files.h"
 
 namespace parashard {
@@ -11,6 +12,11 @@ std::string ReadFolder(Section section, std::string_view key, const std::string&
                        const std::string& base) {
   std::string dir = ExpandHome(section.Text(key).value_or(otherwise));
   if (dir.empty()) return dir;
+  if (IsUrl(dir)) {
+    const absl::StatusOr<S3Url> url = S3Url::Parse(dir);
+    if (!url.ok()) section.Reject(key, absl::StrCat("is unusable: ", url.status().message()));
+    return url.ok() ? url->ToString() : dir;
+  }
   std::error_code error;
   std::filesystem::path path = std::filesystem::absolute(std::filesystem::path(base) / dir, error);
   if (error) section.Reject(key, "cannot be located: " + error.message());
@@ -45,6 +51,7 @@ StorageSettings ReadServer(Section section, const std::string& folder) {
   StorageSettings settings{
       .dir = ReadFolder(section, "dir", "", folder),
       .durability = section.Choice<Durability>("durability", kDurabilityNames)};
+  if (IsUrl(settings.dir)) section.Reject("dir", "must be a local folder");
   if (const std::optional<std::string> text = section.Text("memory")) {
     const absl::StatusOr<uint64_t> memory = StorageSettings::ParseMemory(*text);
     if (!memory.ok()) section.Reject("memory", memory.status().message());

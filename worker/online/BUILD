@@ -7,6 +7,7 @@ library(
     deps = [
         "//common",
         "//common/concurrency",
+        "//common/io",
         "//common/telemetry",
         "//dataset/format",
         "//dataset/input",

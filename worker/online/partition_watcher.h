@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/io/url.h"
 #include "common/telemetry/logger.h"
 #include "dataset/input/files.h"
 #include "worker/config/job_config.h"
@@ -55,7 +56,7 @@ class PartitionWatcher {
   const JobConfig& job_;
   const OnlineSettings& online_;
   const Cancellation& cancellation_;
-  const bool is_remote_ = IsRemote(online_.done_file);
+  const bool is_remote_ = IsUrl(online_.done_file);
   absl::Status last_download_;
   std::optional<LaterPartition> later_;
 };

@@ -5,7 +5,9 @@ package(default_visibility = ["//:from_worker"])
 library(
     name = "report",
     deps = [
+        "//checkpoint",
         "//common",
+        "//common/io",
         "//communicator/transport",
         "//coordinator",
         "//dataset/batch",

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "common/json.h"
 #include "nlohmann/json.hpp"
+#include "worker/report/object_log.h"
 
 namespace parashard {
 namespace {
@@ -77,6 +78,11 @@ absl::Status MetricsLog::Open(uint64_t version) {
       Remember(std::move(saved));
     }
   }
+  if (is_in_store_) {
+    PS_ASSIGN_OR_RETURN(file_,
+                        OpenObjectLog(files, folder_, "metrics", std::move(kept), version != 0));
+    return absl::OkStatus();
+  }
   PS_RETURN_IF_ERROR(files.ReplaceFile(path, kept));
   PS_ASSIGN_OR_RETURN(file_, files.OpenToAppend(path));
   return absl::OkStatus();
@@ -90,8 +96,9 @@ void MetricsLog::Remember(MetricsRecord record) {
 }
 
 void MetricsLog::Add(MetricsRecord record) {
-  constexpr Seconds kBetweenReports(5);
   if (folder_.empty()) return;
+  // A store gets the lines along with the report. Resuming keeps only those up to a version's.
+  const Seconds between_reports(!is_in_store_ ? 5 : record.Get("version") ? 0 : 30);
   record.Set("time", std::time(nullptr));
   std::unique_lock lock(mutex_);
   if (const absl::Status added = file_ ? file_->Append(ToLine(record)) : absl::OkStatus();
@@ -100,7 +107,7 @@ void MetricsLog::Add(MetricsRecord record) {
     Check(added);
   }
   Remember(std::move(record));
-  if (runtime_.clock.Now() < last_report_ + kBetweenReports) return;
+  if (runtime_.clock.Now() < last_report_ + between_reports) return;
   lock.unlock();
   WriteReport();
 }
@@ -108,6 +115,7 @@ void MetricsLog::Add(MetricsRecord record) {
 void MetricsLog::WriteReport() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(is_report_old_, false)) return;
+  if (is_in_store_ && file_) Check(file_->Sync());
   Check(runtime_.files.ReplaceFile(folder_ + "/report.html", ReportPage(summary_, recent_)));
   last_report_ = runtime_.clock.Now();
 }

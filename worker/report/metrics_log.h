@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "common/io/url.h"
 #include "communicator/transport/runtime.h"
 #include "worker/report/page.h"
 
@@ -32,6 +33,7 @@ class MetricsLog {
 
   const Runtime& runtime_;
   const std::string folder_;
+  const bool is_in_store_ = IsUrl(folder_);
   const JobSummary summary_;
   std::mutex mutex_;
   std::unique_ptr<WritableFile> file_;  // Null after a failure, which may have torn a line.

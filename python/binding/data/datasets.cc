@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "common/io/url.h"
 #include "common/random.h"
 #include "dataset/batch/sample_stream.h"
 #include "dataset/batch/slot_batch.h"
@@ -78,7 +79,7 @@ nb::object NextBatch(const Closable<Streamer>& self, size_t count) {
 }  // namespace
 
 void DefineDatasets(nb::module_& module) {
-  module.def("is_remote", [](const nb::bytes& path) { return IsRemote(ToString(path)); });
+  module.def("is_url", [](const nb::bytes& path) { return IsUrl(ToString(path)); });
 
   nb::class_<ReadConfig>(module, "ReadConfig")
       .def(nb::init<const std::vector<nb::bytes>&,

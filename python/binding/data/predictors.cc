@@ -5,6 +5,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/text.h"
 #include "dataset/features/raw_rows.h"
 #include "dataset/format/columns.h"
@@ -26,7 +27,7 @@ struct Scorer {
 Scorer Load(const nb::bytes& path) {
   return {
       std::make_shared<Predictor>(Blocking([folder = ToString(path)](const Interrupt& interrupt) {
-        PosixFileSystem files;
+        LocalOrS3FileSystem files;
         return Predictor::Load(files, folder, interrupt);
       }))};
 }
@@ -87,7 +88,7 @@ absl::StatusOr<std::string> FindNamespace(const Schema& schema, const std::strin
 Buffer HashForModel(const std::vector<std::string>& ids, const std::string& name,
                     const nb::bytes& path) {
   return Blocking([&, folder = ToString(path)](const Interrupt&) -> absl::StatusOr<Buffer> {
-    PosixFileSystem files;
+    LocalOrS3FileSystem files;
     PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint, CheckpointReader::Open(files, folder));
     PS_ASSIGN_OR_RETURN(const std::optional<ModelCard> card, ReadCard(checkpoint));
     if (!card) {

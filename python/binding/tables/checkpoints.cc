@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
 #include "python/binding/support/shared_types.h"
@@ -14,7 +15,7 @@ namespace parashard::python {
 namespace {
 
 struct Checkpoint {
-  PosixFileSystem files;
+  LocalOrS3FileSystem files;
   std::optional<CheckpointReader> reader;
 };
 
@@ -111,6 +112,12 @@ void DefineCheckpoints(nb::module_& module) {
   });
   module.def("owner",
              [](const Tables& tables) { return ToBytes(DescribeServers(tables)[0].owner); });
+  module.def("has_manifest", [](const nb::bytes& path) {
+    return Blocking([version = ToString(path)](const Interrupt&) {
+      LocalOrS3FileSystem files;
+      return HasManifest(files, version);
+    });
+  });
   module.def("is_half_written", [](const Tables& tables) {
     return std::ranges::any_of(DescribeServers(tables), &proto::TableReplyT::is_half_written);
   });

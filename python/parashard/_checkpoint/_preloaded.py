@@ -1,7 +1,5 @@
 """The checkpoint that a job's servers have started from."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 from parashard import _core
@@ -20,11 +18,15 @@ class Preloaded(NamedTuple):
     is_outdated: bool  # Trainers have gone on from it, and the servers have kept their work.
 
 
+def _is_folder(owner: bytes) -> bool:
+    return owner.startswith(b"/") or _core.is_url(owner)
+
+
 def read_preloaded(client: Client) -> Preloaded:
     """Reads the checkpoint that the servers started from, or else the job's latest save since."""
     owner = _core.owner(client._connection.core())
     folder = owner.removeprefix(_IN_USE)
-    if not folder.startswith(b"/") or (folder != owner and not Path(os.fsdecode(folder)).exists()):
+    if not _is_folder(folder) or (folder != owner and not _core.has_manifest(folder)):
         return Preloaded(b"", False)
     return Preloaded(_open_checkpoint(folder).attachment(DENSE_PART) or b"", folder != owner)
 
@@ -50,4 +52,4 @@ def mark_in_use(client: Client, version: bytes = b"") -> None:
 def latest_version(connection: Connection) -> bytes:
     """The folder of that checkpoint, or of the job's latest save since. Empty if there is none."""
     folder = _core.owner(connection.core()).removeprefix(_IN_USE)
-    return folder if folder.startswith(b"/") else b""
+    return folder if _is_folder(folder) else b""

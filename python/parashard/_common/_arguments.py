@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection
 from typing import SupportsIndex, TypeVar
 
+from parashard import _core
 from parashard._errors import BadTypeError, BadValueError
 
 T = TypeVar("T")
@@ -60,14 +61,14 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def path(name: str, value: Path) -> bytes:
-    """Returns it absolute."""
+    """Returns it absolute. A URL stays as it is, for the core to take or refuse."""
     try:
         encoded = os.fsencode(value)
     except TypeError:
         raise BadTypeError(f"{name} must be a path, not {type(value).__name__}") from None
     if not encoded or b"\0" in encoded:
         raise BadValueError(f"{name} must be a path, not {value!r}")
-    return os.path.abspath(encoded)  # noqa: PTH100
+    return encoded if _core.is_url(encoded) else os.path.abspath(encoded)  # noqa: PTH100
 
 
 def paths(name: str, values: Collection[Path]) -> list[bytes]:

@@ -51,12 +51,7 @@ class Dataset:
     def set_filelist(self, filelist: Collection[_arguments.Path]) -> None:
         """Names the files that this trainer reads, all of them. See `fleet.util.get_file_shard`."""
         names = list(filelist) if isinstance(filelist, Iterator) else filelist
-        self._files = [
-            name if _core.is_remote(name) else path
-            for path, name in zip(
-                _arguments.paths("filelist", names), map(os.fsencode, names), strict=True
-            )
-        ]
+        self._files = _arguments.paths("filelist", names)
 
     def set_date(self, date: str) -> None:
         """Gives the day, as "YYYYMMDD", that `train_from_dataset` tells the servers."""

@@ -8,6 +8,8 @@ library(
         "//checkpoint",
         "//checkpoint/convert",
         "//common",
+        "//common/io",
+        "//common/io/s3",
         "//dataset/features",
         "//dataset/input",
         "//dataset/schema",

@@ -2,6 +2,8 @@
 #include <map>
 
 #include "checkpoint/convert/safetensors.h"
+#include "common/io/s3/local_or_s3_file_system.h"
+#include "common/io/url.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "model/card.h"
@@ -57,7 +59,7 @@ std::string AsJson(const ModelCard& card) {
 }
 
 absl::Status Export(const ExportFlags& flags, const Cancellation& cancellation) {
-  PosixFileSystem files;
+  LocalOrS3FileSystem files;
   PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
                       CheckpointReader::Open(files, flags.folder));
   ExportOptions options{.with_optimizer_state = flags.with_optimizer_state};
@@ -76,6 +78,8 @@ Exit ExportCheckpoint(Process& process, const ExportFlags& flags) {
       std::filesystem::symlink_status(flags.file, ignored);
   if (flags.file == "-")
     return process.Fail(Invalid("an export cannot go to standard output"), Exit::kUsageError);
+  if (IsUrl(flags.file))
+    return process.Fail(Invalid("an export must go to a local file"), Exit::kUsageError);
   if (const std::string ending = std::filesystem::path(flags.file).extension();
       !ending.empty() && ending != ".safetensors") {
     return process.Fail(

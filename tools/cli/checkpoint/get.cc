@@ -3,6 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "checkpoint/reader.h"
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "dataset/features/raw_rows.h"
@@ -61,7 +62,7 @@ Json Describe(const TableSpec& spec, const Entry& entry) {
 }
 
 absl::Status PrintRow(const GetFlags& flags, Key key) {
-  PosixFileSystem files;
+  LocalOrS3FileSystem files;
   PS_ASSIGN_OR_RETURN(const CheckpointReader checkpoint,
                       CheckpointReader::Open(files, flags.folder));
   if (flags.name_space) {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "checkpoint/convert/builder.h"
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/text.h"
 #include "dataset/input/compression.h"
 #include "dataset/schema/limits.h"
@@ -100,7 +101,8 @@ absl::Status ImportPart(const std::string& path, PaddleRowParser& parser,
 }
 
 absl::Status Import(Process& process, const ImportFlags& flags, const PaddleFormat& format) {
-  PosixFileSystem files;
+  if (IsUrl(flags.source)) return Invalid("the files to import must be local, not ", flags.source);
+  LocalOrS3FileSystem files;
   PS_ASSIGN_OR_RETURN(std::vector<PaddleTable> tables,
                       FindTables(files, flags.source, process.console()));
   if (!flags.name.empty()) {
@@ -111,7 +113,7 @@ absl::Status Import(Process& process, const ImportFlags& flags, const PaddleForm
   // A job that has not saved yet would have its model hidden by this one.
   const std::string lock_path = FolderLock::LockPath(flags.folder);
   if (files.Open(lock_path).ok() && absl::IsUnavailable(files.Lock(lock_path).status())) {
-    return Refused("a job is training into ", flags.folder, ". Name a new folder.");
+    return FolderLock::HeldByJob(flags.folder, "Name a new folder.");
   }
   for (const PaddleTable& table : tables) {
     const uint32_t last = *table.shards.rbegin();

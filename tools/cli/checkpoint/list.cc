@@ -5,6 +5,7 @@
 #include "checkpoint/chains.h"
 #include "checkpoint/versions.h"
 #include "common/flat.h"
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/text.h"
 #include "table/rows/day.h"
 #include "tools/cli/checkpoint/checkpoint_commands.h"
@@ -18,7 +19,7 @@ using Version = CheckpointReader::Version;
 // Prints a line for each version, and fails if one is damaged.
 Exit InspectVersions(Process& process, const std::string& folder, ChainChecker::Scope scope,
                      absl::FunctionRef<std::string(const Version&)> describe) {
-  PosixFileSystem files;
+  LocalOrS3FileSystem files;
   ChainChecker checker(files, scope);
   const absl::StatusOr<std::vector<std::string>> versions = ListVersions(files, folder);
   if (!versions.ok()) return process.Fail(versions.status());

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "checkpoint/versions.h"
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/text.h"
 #include "tools/cli/checkpoint/checkpoint_commands.h"
 #include "worker/checkpointing/folder_lock.h"
@@ -14,7 +15,7 @@ namespace parashard {
 namespace {
 
 absl::Status RollBackTo(const std::string& folder, uint64_t number) {
-  PosixFileSystem files;
+  LocalOrS3FileSystem files;
   const std::string wanted = std::filesystem::path(folder) / VersionName(number);
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
   if (std::ranges::count(versions, wanted) == 0) {
@@ -24,8 +25,7 @@ absl::Status RollBackTo(const std::string& folder, uint64_t number) {
   }
   const std::string lock_path = FolderLock::LockPath(folder);
   const auto lock = files.Lock(lock_path);
-  if (absl::IsUnavailable(lock.status()))
-    return Refused("a job is training into ", folder, ". Stop it first.");
+  if (absl::IsUnavailable(lock.status())) return FolderLock::HeldByJob(folder, "Stop it first.");
   PS_RETURN_IF_ERROR(lock.status());
   const absl::Cleanup unlock = [&] { files.Remove(lock_path).IgnoreError(); };
   PS_ASSIGN_OR_RETURN(const CheckpointReader target, CheckpointReader::Open(files, wanted));

@@ -7,6 +7,8 @@ library(
     deps = [
         "//common",
         "//common/concurrency",
+        "//common/io",
+        "//common/io/s3",
         "//common/os",
         "//common/telemetry",
         "//communicator/cluster",

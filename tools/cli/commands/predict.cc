@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_format.h"
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/os/out_of_memory.h"
 #include "common/printable.h"
 #include "tools/cli/commands/commands.h"
@@ -30,10 +31,10 @@ absl::Status ScoreFiles(Process& process, const JobConfig& job, const std::strin
     files.insert(files.end(), found.begin(), found.end());
   }
   SetMemoryAdvice(kReaderMemoryAdvice);
-  PosixFileSystem disk;
+  LocalOrS3FileSystem store;
   const Cancellation& cancellation = process.cancellation();
   PS_ASSIGN_OR_RETURN(const Predictor predictor,
-                      Predictor::Load(disk, checkpoint, [&] { return cancellation.status(); }));
+                      Predictor::Load(store, checkpoint, [&] { return cancellation.status(); }));
   for (const DataFile& file : files) {
     PS_RETURN_IF_ERROR(
         predictor.ScoreFile(file, job.read, job.thread_count(), cancellation, PrintScores));

@@ -4,6 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "common/concurrency/completion.h"
+#include "common/io/url.h"
 #include "common/os/allocator.h"
 #include "common/os/cores.h"
 #include "common/os/out_of_memory.h"
@@ -41,13 +42,17 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpo
   if (options.storage.has_log() && flags.dir.empty() && endpoint.port == 0) {
     return Invalid("with port 0, --durability log and fsync need --dir, a folder for the log");
   }
-  ApplyHostDefaults(options, HostShare::Of(endpoint));
   if (options.allowed_folders.empty()) options.allowed_folders = {"."};
   for (std::string& folder : options.allowed_folders) {
+    if (IsUrl(folder)) {
+      PS_RETURN_IF_ERROR(At("--allow-dir", S3Url::Parse(folder)).status());
+      continue;
+    }
     std::error_code error;
     folder = std::filesystem::absolute(folder, error).lexically_normal();
     if (error) return absl::ErrnoToStatus(error.value(), "cannot locate the folder of --allow-dir");
   }
+  ApplyHostDefaults(options, HostShare::Of(endpoint));
   return options;
 }
 
@@ -56,6 +61,8 @@ absl::StatusOr<FollowerOptions> ChooseFollowerOptions(const ServeFlags& flags) {
                           .card_attachment = ModelCard::kAttachment,
                           .threads = std::min(UsableCores(), 8)};
   if (options.folder.empty()) return Invalid("--follow needs a folder");
+  if (IsUrl(options.folder))
+    PS_RETURN_IF_ERROR(At("--follow", S3Url::Parse(options.folder)).status());
   if (flags.shard.empty()) return options;
   const std::pair<std::string, std::string> pieces =
       absl::StrSplit(flags.shard, absl::MaxSplits('/', 1));

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "common/io/s3/local_or_s3_file_system.h"
 #include "common/os/cores.h"
 #include "common/text.h"
 #include "communicator/cluster/engine.h"
@@ -93,7 +94,7 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
   // The trainers check these too, but these mistakes need no cluster to be found. Data may be
   // missing for one task alone, though, and only a cluster can tell the others.
   if (!part.settings.are_tasks) PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
-  if (PosixFileSystem files; !job.checkpoint.dir.empty() && !flags.resume)
+  if (LocalOrS3FileSystem files; !job.checkpoint.dir.empty() && !flags.resume)
     PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint.dir));
 
   std::error_code error;
