@@ -35,6 +35,8 @@ class RenamedDrafts final : public Drafts {
     return files_.Remove(FolderOf(version));
   }
 
+  absl::Status Abandon(const std::string& version) override { return RemoveDraft(files_, version); }
+
   absl::Status Retract(const std::string& version) override {
     PS_RETURN_IF_ERROR(files_.Rename(version, FolderOf(version)));
     return files_.Sync(FolderOf(version) + "/..");
@@ -44,8 +46,8 @@ class RenamedDrafts final : public Drafts {
   FileSystem& files_;
 };
 
-// Parts are written under their final names, and a marker object beside the version says that it is
-// finished only if it has a manifest.
+// Parts are written under their final names, and a version is finished once it has a manifest. A
+// marker object beside it claims its number, and tells the stage of its draft.
 //
 // The marker of a failed save stays until a later version is committed. Its number is thus never
 // used again, and a server that is still uploading for that save overwrites no one's part.
@@ -64,7 +66,8 @@ class MarkedDrafts final : public Drafts {
   std::string FolderOf(const std::string& version) const override { return version; }
 
   absl::Status Commit(const std::string& version, std::string_view manifest) override {
-    PS_RETURN_IF_ERROR(At("the draft is gone", files_.Open(MarkerOf(version)).status()));
+    PS_ASSIGN_OR_RETURN(const std::string stage, files_.ReadFile(MarkerOf(version)));
+    if (stage != kWriting) return Refused("another job has taken over, and abandoned ", version);
     // A put that seems to fail may still arrive, so from here on Discard leaves the parts.
     PS_RETURN_IF_ERROR(files_.ReplaceFile(MarkerOf(version), "committing"));
     PS_ASSIGN_OR_RETURN(const bool is_new, files_.PutIfAbsent(ManifestIn(version), manifest));
@@ -77,6 +80,11 @@ class MarkedDrafts final : public Drafts {
     PS_ASSIGN_OR_RETURN(const std::string stage, files_.ReadFile(MarkerOf(version)));
     PS_ASSIGN_OR_RETURN(const bool is_finished, HasManifest(files_, version));
     return stage == kWriting && !is_finished ? files_.Remove(version) : absl::OkStatus();
+  }
+
+  // The parts stay, as the writer may be past its last look at the marker.
+  absl::Status Abandon(const std::string& version) override {
+    return files_.ReplaceFile(MarkerOf(version), "abandoned");
   }
 
   absl::Status Retract(const std::string& version) override {

@@ -31,6 +31,8 @@ class Drafts {
   virtual absl::Status Commit(const std::string& version, std::string_view manifest) = 0;
   // Removes the draft's files, unless it may have been committed.
   virtual absl::Status Discard(const std::string& version) = 0;
+  // For another writer's draft: makes its Commit fail.
+  virtual absl::Status Abandon(const std::string& version) = 0;
   // Turns a finished version back into a draft.
   virtual absl::Status Retract(const std::string& version) = 0;
 };

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "checkpoint/format.h"
+#include "common/concurrency/thread_pool.h"
 #include "common/flat.h"
 #include "common/io/url.h"
 #include "table/index/shards.h"
@@ -22,16 +23,51 @@ std::string PathOf(const std::string& folder, uint64_t number) {
   return std::filesystem::path(folder) / VersionName(number);
 }
 
-// The numbers of the finished versions among `names`, which are those in `folder`.
+enum class Wanted { kAll, kNewest };
+
+// The numbers of the finished versions among `names`, which are those in `folder`, ascending.
 absl::StatusOr<std::vector<uint64_t>> FinishedAmong(FileSystem& files, const std::string& folder,
-                                                    const std::vector<std::string>& names) {
-  std::vector<uint64_t> numbers = NumbersAmong(names, kPrefix);
-  for (const uint64_t draft : NumbersAmong(names, kPrefix, kDraftSuffix)) {
-    if (!std::ranges::binary_search(numbers, draft)) continue;
-    PS_ASSIGN_OR_RETURN(const bool is_finished, HasManifest(files, PathOf(folder, draft)));
-    if (!is_finished) std::erase(numbers, draft);
+                                                    const std::vector<std::string>& names,
+                                                    Wanted wanted = Wanted::kAll) {
+  const std::vector<uint64_t> numbers = NumbersAmong(names, kPrefix);
+  const std::vector<uint64_t> drafts = NumbersAmong(names, kPrefix, kDraftSuffix);
+  std::vector<uint64_t> finished(numbers.size());  // With 0 for the others.
+  const auto check = [&](size_t i) -> absl::Status {
+    // A folder on a disk may have been copied from a store, with its drafts.
+    const bool may_be_draft = IsUrl(folder) || std::ranges::binary_search(drafts, numbers[i]);
+    PS_ASSIGN_OR_RETURN(const bool is_finished,
+                        may_be_draft ? HasManifest(files, PathOf(folder, numbers[i])) : true);
+    if (is_finished) finished[i] = numbers[i];
+    return absl::OkStatus();
+  };
+  if (wanted == Wanted::kAll) {
+    PS_RETURN_IF_ERROR(
+        ForEachInParallel(numbers.size(), IsUrl(folder) ? kParallelObjectRequests : 1, check));
+  } else {
+    for (size_t i = numbers.size(); i-- > 0;) {
+      PS_RETURN_IF_ERROR(check(i));
+      if (finished[i] != 0) break;
+    }
   }
-  return numbers;
+  std::erase(finished, 0);
+  return finished;
+}
+
+absl::StatusOr<std::vector<std::string>> List(FileSystem& files, const std::string& folder,
+                                              Wanted wanted) {
+  const absl::StatusOr<std::vector<std::string>> names = files.List(folder);
+  if (absl::IsNotFound(names.status())) return std::vector<std::string>();
+  PS_RETURN_IF_ERROR(names.status());
+  const auto is_of_version = [](const std::string& name) {
+    return name == kManifestName || name.starts_with("table-0.shards-");
+  };
+  if (std::ranges::any_of(*names, is_of_version)) return std::vector{folder};
+  PS_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers,
+                      FinishedAmong(files, folder, *names, wanted));
+  std::vector<std::string> versions;
+  versions.reserve(numbers.size());
+  for (const uint64_t number : numbers) versions.push_back(PathOf(folder, number));
+  return versions;
 }
 
 // A job's versions have other attachments than those of a script, which may have none.
@@ -52,23 +88,13 @@ std::vector<uint64_t> VersionNumbersAmong(const std::vector<std::string>& names)
 
 absl::StatusOr<std::vector<std::string>> ListVersions(FileSystem& files,
                                                       const std::string& folder) {
-  const absl::StatusOr<std::vector<std::string>> names = files.List(folder);
-  if (absl::IsNotFound(names.status())) return std::vector<std::string>();
-  PS_RETURN_IF_ERROR(names.status());
-  const auto is_of_version = [](const std::string& name) {
-    return name == kManifestName || name.starts_with("table-0.shards-");
-  };
-  if (std::ranges::any_of(*names, is_of_version)) return std::vector{folder};
-  PS_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers, FinishedAmong(files, folder, *names));
-  std::vector<std::string> versions;
-  versions.reserve(numbers.size());
-  for (const uint64_t number : numbers) versions.push_back(PathOf(folder, number));
-  return versions;
+  return List(files, folder, Wanted::kAll);
 }
 
 absl::StatusOr<std::optional<std::string>> FindLatestVersion(FileSystem& files,
                                                              const std::string& folder) {
-  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions,
+                      List(files, folder, Wanted::kNewest));
   return versions.empty() ? std::nullopt : std::optional(versions.back());
 }
 
@@ -135,11 +161,10 @@ void DiscardDraft(FileSystem& files, const NewVersion& version) {
   Drafts::For(files, version.folder)->Discard(version.folder).IgnoreError();
 }
 
-absl::Status RemoveDrafts(FileSystem& files, const std::string& folder) {
-  if (IsUrl(folder)) return absl::OkStatus();
+absl::Status AbandonDrafts(FileSystem& files, const std::string& folder) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
   for (const uint64_t number : NumbersAmong(names, kPrefix, kDraftSuffix))
-    PS_RETURN_IF_ERROR(RemoveDraft(files, PathOf(folder, number)));
+    PS_RETURN_IF_ERROR(Drafts::For(files, folder)->Abandon(PathOf(folder, number)));
   return absl::OkStatus();
 }
 
@@ -173,8 +198,7 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
   for (const uint64_t number : std::views::reverse(numbers)) {
     const std::string path = PathOf(folder, number);
     const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, path);
-    // A manifest that cannot be read just now may well be sound.
-    if (needed.contains(number) || !has_published || absl::IsUnknown(manifest.status()))
+    if (needed.contains(number) || !has_published || IsAccessError(manifest.status()))
       PS_RETURN_IF_ERROR(manifest.status());
     if (manifest.ok()) {
       const bool is_own = IsOfSameProgram(*manifest, newest);

@@ -34,6 +34,11 @@ absl::StatusOr<std::optional<std::string>> FindPublishedVersion(FileSystem& file
 // The manifest in a version's folder, which must not bear the name of another version.
 absl::StatusOr<proto::ManifestT> ReadManifest(FileSystem& files, const std::string& version);
 
+// Whether an error of reading says nothing of the file, as the store or a permission was at fault.
+inline bool IsAccessError(const absl::Status& status) {
+  return absl::IsUnknown(status) || absl::IsPermissionDenied(status);
+}
+
 struct NewVersion {
   uint64_t number;
   std::string folder;  // What it will be called.
@@ -49,9 +54,9 @@ absl::Status CommitVersion(FileSystem& files, const NewVersion& version, proto::
 // Removes what was written of the version, unless it was committed.
 void DiscardDraft(FileSystem& files, const NewVersion& version);
 
-// Removes the drafts of saves that never finished, so that their numbers are used again. No save
-// may be under way. In object storage, numbers are used only once, and this does nothing.
-absl::Status RemoveDrafts(FileSystem& files, const std::string& folder);
+// Gives up the saves that never finished, so that none can be committed. On a file system, their
+// numbers are then used again.
+absl::Status AbandonDrafts(FileSystem& files, const std::string& folder);
 
 // How many versions there are from the `bases`-th newest base on. Bases for which `counts` returns
 // false are skipped.

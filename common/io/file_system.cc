@@ -26,13 +26,13 @@ class PosixFileLock final : public FileLock {
  public:
   PosixFileLock(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
 
-  // Other hosts of a network file system see the bytes only once they are synced.
   absl::Status Rewrite(std::string_view bytes) override {
     if (lseek(fd_.get(), 0, SEEK_SET) != 0) return SystemError("cannot write " + path_);
     PS_RETURN_IF_ERROR(WriteAll(fd_.get(), bytes, path_));
-    if (ftruncate(fd_.get(), bytes.size()) == 0 && fdatasync(fd_.get()) == 0)
-      return absl::OkStatus();
-    return SystemError("cannot write " + path_);
+    if (ftruncate(fd_.get(), bytes.size()) != 0) return SystemError("cannot write " + path_);
+    // A network file system sends the bytes on when any descriptor of the file is closed.
+    Descriptor(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0)).Close();
+    return absl::OkStatus();
   }
 
  private:

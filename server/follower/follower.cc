@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "checkpoint/format.h"
 #include "checkpoint/versions.h"
 #include "common/io/url.h"
 #include "server/config/options.h"
@@ -74,13 +75,12 @@ void Follower::LoadAnyVersion(const Interrupt& interrupt) {
 absl::Status Follower::CatchUp(const Interrupt& interrupt) {
   FileSystem& files = runtime_.files;
   PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, options_.folder));
-  // A new job in the same folder uses the same names.
-  if (!latest) {
-    seen_ = {};
-    return absl::OkStatus();
-  }
-  std::error_code ignored;
-  const std::pair stamp(*latest, std::filesystem::last_write_time(*latest, ignored));
+  if (!latest) return absl::OkStatus();
+  // A new job in the same folder uses the same names, but the header has the manifest's checksum.
+  PS_ASSIGN_OR_RETURN(const auto manifest, files.Open(absl::StrCat(*latest, "/", kManifestName)));
+  std::string header(std::min<uint64_t>(kFileHeaderBytes, manifest->size()), '\0');
+  PS_RETURN_IF_ERROR(manifest->Read(0, header));
+  const std::string stamp = *latest + header;
   if (stamp == seen_) return absl::OkStatus();
 
   PS_ASSIGN_OR_RETURN(const auto published, FindPublishedVersion(files, options_.folder));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <thread>
@@ -49,8 +48,8 @@ class Follower {
   const std::unique_ptr<Listener> listener_;
   VersionCache cache_;
   ReadService service_;
-  // The folder's newest version at the last successful poll, and that version's modification time.
-  std::pair<std::string, std::filesystem::file_time_type> seen_;
+  // The folder's newest version at the last successful poll, and the header of its manifest.
+  std::string seen_;
   std::jthread watcher_;
 };
 

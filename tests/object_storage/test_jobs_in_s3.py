@@ -53,8 +53,11 @@ def test_a_job_that_is_killed_during_a_save_resumes_exactly(work, store):
     job = [*SYNC, "train.epochs=4", "checkpoint.every_steps=50", "checkpoint.keep=9"]
     calm = work.train(*job)
     victims = ["trainer 0"]
+    markers = []
 
     def spoil(method, path, forward):
+        if method == "PUT" and path.endswith("version-000003.partial") and not markers:
+            markers.append(store.get(f"{FOLDER}/version-000002.partial"))
         if method == "PUT" and path.endswith("version-000002/manifest") and victims:
             os.kill(work.pid_of(victims.pop()), signal.SIGKILL)
             return None
@@ -63,6 +66,7 @@ def test_a_job_that_is_killed_during_a_save_resumes_exactly(work, store):
     with spoiling(store, spoil) as proxy:
         run = work.start_training(*job, IN_S3, AWS_ENDPOINT_URL=proxy, **IMPATIENT)
         assert json.loads(run.succeed())["test"] == calm["test"]
+    assert markers == [b"abandoned"]
     assert "is dead" in run.stderr
     assert "resuming after" in run.stderr
     assert store.versions(FOLDER) == [1, 3, 4, 5]
@@ -74,7 +78,8 @@ def test_a_live_job_keeps_its_folder_and_a_frozen_one_loses_it(work, store):
     write_pair_job(work)
     first = work.start_training(IN_S3, ENDLESS, "checkpoint.every_steps=200", **IMPATIENT)
     wait_until(lambda: store.versions(FOLDER))
-    assert "another job is training into" in work.start_training(IN_S3, resume=True).fail()
+    rival = work.start_training(IN_S3, resume=True, **IMPATIENT)
+    assert "another job is training into" in rival.fail()
 
     frozen = [pid for pid, found in work.processes().items() if "MINIO_UPDATE" not in found]
     for pid in frozen:

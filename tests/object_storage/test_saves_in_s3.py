@@ -1,5 +1,6 @@
 """`save` and `load` in object storage, also when the store fails at each step of a save."""
 
+import collections
 import os
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import parashard as ps
 from object_store import spoiling
 from parashard.distributed import fleet
-from processes import fails, run_job, start
+from processes import IMPATIENT, fails, run_job, start
 
 URL = "s3://models/m"
 
@@ -70,20 +71,40 @@ def test_a_failed_upload_is_aborted(work, store):
     assert store.keys() == ["m/version-000001.partial"]
 
 
-def test_a_save_whose_replies_are_lost_succeeds(work, store):
-    answered = set()
+def test_a_save_succeeds_though_replies_are_lost_and_puts_conflict(work, store):
+    tries = collections.Counter()
 
-    def lose_each_first_reply(method, path, forward):
+    def spoil(method, path, forward):
+        tries[method, path] += 1
+        if path.endswith("/manifest") and method == "PUT" and tries[method, path] == 1:
+            return 409
         status = forward()
-        if method != "PUT" or path in answered:
-            return status
-        answered.add(path)
-        return None
+        is_lost = tries[method, path] == (2 if path.endswith("/manifest") else 1)
+        return None if is_lost and (method == "PUT" or "uploadId" in path) else status
 
-    with spoiling(store, lose_each_first_reply) as proxy:
-        assert start(work, save, 1, AWS_ENDPOINT_URL=proxy).succeed() == f"{URL}/version-000001\n"
-    assert "/models/m/version-000001/manifest" in answered
+    with spoiling(store, spoil) as proxy:
+        start(work, save_and_load_large_parts, AWS_ENDPOINT_URL=proxy).succeed()
+    assert tries["PUT", "/models/m/version-000001/manifest"] == 3
+    assert store.versions("m") == [1, 2]
+
+
+def test_a_late_upload_is_no_version(work, store):
+    start(work, save, 1).succeed()
+    store.put("m/version-000002/table-0.shards-0000-0127", b"late")
     assert stored_value(work) == 1
+    assert start(work, save, 2).succeed() == f"{URL}/version-000003\n"
+    assert work.checkpoint("verify", URL).succeed() == "version-000001  ok\nversion-000003  ok\n"
+
+
+def test_a_save_that_was_abandoned_is_not_published(work, store):
+    def spoil(method, path, forward):
+        if method == "PUT" and path.endswith("shards-0512-0639"):
+            store.put("m/version-000001.partial", b"abandoned")
+        return forward()
+
+    with spoiling(store, spoil) as proxy:
+        assert "another job has taken over" in start(work, save, 1, AWS_ENDPOINT_URL=proxy).fail()
+    assert store.versions("m") == []
 
 
 @pytest.mark.parametrize("arrives", [False, True])
@@ -100,12 +121,12 @@ def test_a_store_that_goes_away_leaves_the_old_version_or_the_whole_new_one(
         return 503 if outage else forward()
 
     with spoiling(store, spoil) as proxy:
-        assert "FileError" in start(work, save, 2, AWS_ENDPOINT_URL=proxy).fail()
+        assert "FileError" in start(work, save, 2, AWS_ENDPOINT_URL=proxy, **IMPATIENT).fail()
     assert stored_value(work) == (2 if step == "manifest" and arrives else 1)
     work.checkpoint("verify", URL).succeed()
 
     # No number is used twice, and the lock that was left is taken over.
-    saved = start(work, save, 3, PARASHARD_PEER_TIMEOUT="2").succeed()
+    saved = start(work, save, 3, **IMPATIENT).succeed()
     assert saved.endswith("2\n" if step == ".partial" and not arrives else "3\n")
     assert stored_value(work) == 3
 

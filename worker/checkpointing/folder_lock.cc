@@ -1,8 +1,12 @@
 #include "worker/checkpointing/folder_lock.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "checkpoint/versions.h"
 #include "common/io/url.h"
 #include "common/random.h"
@@ -14,6 +18,13 @@ namespace {
 // An object store charges for each write.
 Seconds RenewalInterval(const Timeouts& timeouts, const std::string& folder) {
   return IsUrl(folder) ? timeouts.peer / 6 : timeouts.heartbeat();
+}
+
+// The lock's file has the holder's token, its peer time-out and the count of its heartbeats.
+Seconds PeerTimeoutIn(std::string_view text) {
+  const std::vector<std::string_view> words = absl::StrSplit(text, ' ');
+  double seconds = 0;
+  return Seconds(words.size() > 1 && absl::SimpleAtod(words[1], &seconds) ? seconds : 0);
 }
 
 }  // namespace
@@ -31,7 +42,7 @@ FolderLock::FolderLock(const Runtime& runtime, std::string folder)
     : runtime_(runtime),
       folder_(std::move(folder)),
       lock_path_(LockPath(folder_)),
-      token_(absl::StrCat(absl::Hex(UniqueId()), " ")) {}
+      token_(absl::StrCat(absl::Hex(UniqueId()), " ", runtime.timeouts.peer.count(), " ")) {}
 
 absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(
     const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
@@ -73,13 +84,19 @@ absl::Status FolderLock::Lock(bool may_take_over, const Cancellation& cancellati
 absl::StatusOr<bool> FolderLock::IsHolderFrozen(const Cancellation& cancellation) const {
   runtime_.log(absl::StrCat("waiting to see whether the job that holds ", folder_,
                             IsUrl(folder_) ? " is dead" : " is frozen"));
-  const auto read = [&] { return runtime_.files.ReadFile(lock_path_).value_or(""); };
-  const std::string before = read();
-  for (const Seconds end = runtime_.clock.Now() + runtime_.timeouts.peer;
-       runtime_.clock.Now() < end;) {
+  const auto read = [&]() -> absl::StatusOr<std::string> {
+    absl::StatusOr<std::string> text = runtime_.files.ReadFile(lock_path_);
+    return absl::IsNotFound(text.status()) ? std::string() : std::move(text);
+  };
+  PS_ASSIGN_OR_RETURN(const std::string before, read());
+  // In a store, the holder's heartbeats are as rare as its own time-out allows.
+  const Seconds wait =
+      std::max(runtime_.timeouts.peer, IsUrl(folder_) ? PeerTimeoutIn(before) : Seconds(0));
+  for (const Seconds end = runtime_.clock.Now() + wait; runtime_.clock.Now() < end;) {
     std::this_thread::sleep_for(RenewalInterval(runtime_.timeouts, folder_) / 20);
     PS_RETURN_IF_ERROR(cancellation.status());
-    if (read() != before) return false;
+    PS_ASSIGN_OR_RETURN(const std::string now, read());
+    if (now != before) return false;
     // It may have died meanwhile.
     if (runtime_.files.Lock(lock_path_).ok()) return false;
   }

@@ -96,6 +96,7 @@ absl::Status CheckHidesNoModel(FileSystem& files, const std::string& folder,
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
   for (const std::string& version : std::views::reverse(versions)) {
     const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, version);
+    if (IsAccessError(manifest.status())) return manifest.status();
     if (!manifest.ok()) continue;
     for (const auto& attachment : manifest->attachments) {
       if (attachments.contains(attachment->name)) continue;

@@ -69,8 +69,9 @@ class OnlineTrainer {
     }
     if (newest_ == Newest::kNone) PS_RETURN_IF_ERROR(refusals_.CheckNone());
     if (!model_.is_set_up()) return NoSamples(job_, "data.train, up to online.last_day,");
-    if (!HasSaveFrom(context_.runtime.files, job_, position_.day))
-      PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
+    PS_ASSIGN_OR_RETURN(const bool has_later_save,
+                        HasSaveFrom(context_.runtime.files, job_, position_.day));
+    if (!has_later_save) PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_)));
     TrainResult result{.samples = position_.samples,
                        .time = Seconds(position_.seconds),
                        .loss = position_.last_loss};

@@ -125,9 +125,12 @@ std::string InProgressFolder(const JobConfig& job, Partition partition) {
   return absl::StrCat(InProgressFolder(job), "/", FormatDay(partition.day), "-", partition.index);
 }
 
-bool HasSaveFrom(FileSystem& files, const JobConfig& job, Day day) {
+absl::StatusOr<bool> HasSaveFrom(FileSystem& files, const JobConfig& job, Day day) {
+  const absl::StatusOr<std::vector<std::string>> names = files.List(InProgressFolder(job));
+  if (absl::IsNotFound(names.status())) return false;
+  PS_RETURN_IF_ERROR(names.status());
   // The names begin with YYYYMMDD, so they sort by day.
-  return std::ranges::any_of(files.List(InProgressFolder(job)).value_or(std::vector<std::string>()),
+  return std::ranges::any_of(*names,
                              [&](const std::string& name) { return name >= FormatDay(day); });
 }
 

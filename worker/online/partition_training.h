@@ -15,7 +15,7 @@ std::string InProgressFolder(const JobConfig& job, Partition partition);
 
 // Whether a partition of `day` or a later day has a save in progress. A job whose online.last_day
 // lies before an interrupted partition must leave that save for a later run.
-bool HasSaveFrom(FileSystem& files, const JobConfig& job, Day day);
+absl::StatusOr<bool> HasSaveFrom(FileSystem& files, const JobConfig& job, Day day);
 
 // Collective. Trains on `data` without its held-out slice. Returns the time taken, once all
 // trainers' steps are applied. The caller must hold an UnsavedWork.

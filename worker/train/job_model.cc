@@ -121,7 +121,7 @@ absl::Status JobModel::BeginMetricsAndSaves(const proto::TrainingProgressT& at) 
   if (folder_lock_ == nullptr) return absl::OkStatus();
   saver_.emplace(context_, start_.job_id(), *folder_lock_, *metrics_);
   // The load has ended any save of an earlier run.
-  return At("checkpoint.dir", RemoveDrafts(context_.runtime.files, job_.checkpoint.dir));
+  return At("checkpoint.dir", AbandonDrafts(context_.runtime.files, job_.checkpoint.dir));
 }
 
 // A single trainer is the dense table's only writer. Geo mode has a copy of its own.

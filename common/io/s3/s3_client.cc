@@ -1,6 +1,7 @@
 #include "common/io/s3/s3_client.h"
 
 #include <aws/core/Aws.h>
+#include <aws/core/utils/HashingUtils.h>
 #include <aws/core/utils/stream/PreallocatedStreamBuf.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
@@ -14,7 +15,9 @@
 #include <aws/s3/model/UploadPartRequest.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -76,7 +79,7 @@ std::unique_ptr<Aws::S3::S3Client> NewSdkClient() {
   config.connectTimeoutMs = 5'000;
   config.requestTimeoutMs = 30'000;  // With no progress.
   config.disableExpectHeader = true;
-  // Many stores refuse the SDK's trailing checksums, and every stored block has one of its own.
+  // Many stores refuse the SDK's trailing checksums, so uploads have Content-MD5 instead.
   config.checksumConfig = {Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED,
                            Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED};
   return std::make_unique<Aws::S3::S3Client>(config);
@@ -94,6 +97,8 @@ absl::Status ToStatus(const Aws::S3::S3Error& error, std::string_view verb, cons
       return absl::PermissionDeniedError(absl::StrCat(
           what, cause,
           ". Check the AWS credentials of every server and trainer, and the bucket's policy."));
+    case HttpResponseCode::MOVED_PERMANENTLY:
+      return Refused(what, "the bucket is in another region. Set AWS_REGION.");
     case HttpResponseCode::PRECONDITION_FAILED:
       return absl::UnknownError(what + "it was replaced meanwhile");
     case HttpResponseCode::REQUEST_NOT_MADE:
@@ -131,6 +136,9 @@ struct Upload {
         request(RequestFor<Request>(url)) {
     request.SetBody(std::make_shared<Aws::IOStream>(&buffer));
     request.SetContentLength(bytes.size());
+    using Aws::Utils::HashingUtils;
+    request.SetContentMD5(
+        HashingUtils::Base64Encode(HashingUtils::CalculateMD5(*request.GetBody())));
     request.SetContentType(url.key.ends_with(".html") ? "text/html" : "application/octet-stream");
   }
 
@@ -191,9 +199,15 @@ absl::StatusOr<bool> S3Client::PutIf(const S3Url& url, std::string_view bytes,
   Upload<model::PutObjectRequest> upload(url, bytes);
   upload.request.AddMetadata(kWriterField, writer);
   etag.empty() ? upload.request.SetIfNoneMatch("*") : upload.request.SetIfMatch(etag);
-  const auto outcome = sdk_->PutObject(upload.request);
-  if (!FailedWith(outcome, HttpResponseCode::PRECONDITION_FAILED) &&
-      !FailedWith(outcome, HttpResponseCode::CONFLICT)) {
+  auto outcome = sdk_->PutObject(upload.request);
+  // Another put of the object, perhaps an earlier try of this one, is still under way.
+  for (int tries = 0; tries < 6 && FailedWith(outcome, HttpResponseCode::CONFLICT); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100 << tries));
+    upload.request.GetBody()->clear();
+    upload.request.GetBody()->seekg(0);
+    outcome = sdk_->PutObject(upload.request);
+  }
+  if (!FailedWith(outcome, HttpResponseCode::PRECONDITION_FAILED)) {
     PS_RETURN_IF_ERROR(Check(outcome, "write", url));
     return true;
   }

@@ -23,6 +23,7 @@ class ObjectWriter final : public WritableFile {
     if (is_complete_) return CannotChange();
     for (const std::string_view piece : pieces) {
       unsent_ += piece;
+      size_ += piece.size();
       if (unsent_.size() >= PartBytes()) PS_RETURN_IF_ERROR(SendPart());
     }
     return absl::OkStatus();
@@ -33,8 +34,7 @@ class ObjectWriter final : public WritableFile {
   absl::Status Sync() override {
     if (is_complete_) return absl::OkStatus();
     if (!upload_.empty() && !unsent_.empty()) PS_RETURN_IF_ERROR(SendPart());
-    PS_RETURN_IF_ERROR(upload_.empty() ? client_.Put(url_, unsent_)
-                                       : client_.CompleteUpload(url_, upload_, etags_));
+    PS_RETURN_IF_ERROR(upload_.empty() ? client_.Put(url_, unsent_) : Complete());
     is_complete_ = true;
     std::string().swap(unsent_);
     return absl::OkStatus();
@@ -55,12 +55,21 @@ class ObjectWriter final : public WritableFile {
     return absl::OkStatus();
   }
 
+  absl::Status Complete() const {
+    absl::Status completed = client_.CompleteUpload(url_, upload_, etags_);
+    if (!absl::IsNotFound(completed)) return completed;
+    // If a reply was lost, the store has forgotten the upload by the next try.
+    const absl::StatusOr<S3Client::ObjectInfo> object = client_.Head(url_);
+    return object.ok() && object->size == size_ ? absl::OkStatus() : completed;
+  }
+
   absl::Status CannotChange() const {
     return Invalid("cannot write ", url_.ToString(), ": an object cannot be changed in place");
   }
 
   const S3Client& client_;
   const S3Url url_;
+  uint64_t size_ = 0;
   std::string unsent_;
   std::string upload_;  // Its id. Empty until the first part is full.
   std::vector<std::string> etags_;

@@ -27,7 +27,10 @@ absl::Status RollBackTo(const std::string& folder, uint64_t number) {
   const auto lock = files.Lock(lock_path);
   if (absl::IsUnavailable(lock.status())) return FolderLock::HeldByJob(folder, "Stop it first.");
   PS_RETURN_IF_ERROR(lock.status());
-  const absl::Cleanup unlock = [&] { files.Remove(lock_path).IgnoreError(); };
+  // The lock of an object removes it, unless a job has taken it over.
+  const absl::Cleanup unlock = [&] {
+    if (!IsUrl(folder)) files.Remove(lock_path).IgnoreError();
+  };
   PS_ASSIGN_OR_RETURN(const CheckpointReader target, CheckpointReader::Open(files, wanted));
   PS_ASSIGN_OR_RETURN(const std::string made, RollBack(files, folder, target));
   return Process::Print(
