@@ -18,7 +18,7 @@ namespace parashard {
 // partitions. Once `failure` is cancelled, nothing more is answered.
 //
 // A push takes this path from request to acknowledgement:
-// 1. Handle posts it to those threads. All further steps are for one partition, on its thread.
+// 1. Handle posts it to those threads. All further steps are for one partition.
 // 2. Partition::Serve (partition/partition.h) gives it to its session's DuplicateWindow
 //    (partition/sessions.h), which drops duplicates, restores the client's order and makes its
 //    CachedReply.
@@ -26,7 +26,7 @@ namespace parashard {
 //    slice. StepGroups first holds a sync push until all trainers have sent that step.
 // 4. StateMachine::SubmitStep calls CachedReply::SendWhenDurable (partition/cached_reply.h), and
 //    WriteAheadLog::AfterDurable (wal/write_ahead_log.h) holds the answer until the log record is
-//    written, or synced under the durability fsync.
+//    written, or synced under the durability fsync. The thread that does so sends the answer.
 // 5. GatheredReply (partition/gathered_reply.h) replies once all partitions have answered.
 // 6. Partition::FinishRequests changes the rows, while the client prepares its next request.
 class TableService final : public Service {

@@ -61,7 +61,7 @@ absl::Status Partition::Dispatch(const PartitionRequest& request) {
   if (IsChange(operation)) return ReceiveChange(request, *changes);
   if (operation.AsCloseSession() != nullptr) {
     state_.CloseSession(shared.client());
-    responder.Reply(Message{});
+    state_.wal().AfterDurable([responder] { responder.Reply(Message{}); });
   } else if (request.sequence >= changes->next()) {
     if (operation.AsResumeSession() != nullptr) {
       return absl::DataLossError(

@@ -13,7 +13,7 @@ namespace parashard {
 // A range of logical shards, of all tables. It is the unit of order, duplicate detection, log,
 // snapshot and memory budget, and shares none of these with the server's other partitions.
 //
-// Not thread-safe: one thread owns it, and takes a request from its checks to its reply.
+// Not thread-safe: one thread owns it, and takes a request from its checks to its rows.
 class Partition {
  public:
   // With no `folder`, it keeps no log.

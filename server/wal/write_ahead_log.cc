@@ -31,7 +31,9 @@ void WriteAheadLog::Append(LogRecord record) {
 
 void WriteAheadLog::Write() {
   const std::lock_guard writing(write_mutex_);
-  for (std::unique_lock lock(mutex_); !unwritten_.empty() && failure_.status().ok(); lock.lock()) {
+  std::unique_lock lock(mutex_);
+  for (size_t left = unwritten_.size(); left > 0; --left, lock.lock()) {
+    if (!failure_.status().ok()) return;
     const LogRecord record = std::move(unwritten_.front());
     const uint64_t position = written_;
     const uint64_t durable = durable_;
@@ -48,6 +50,8 @@ void WriteAheadLog::Write() {
     bytes_since_write_behind_ = 0;
     syncer_->Post([file = file_] { file->WriteBehind(); });
   }
+  // The records that have come meanwhile wait their turn behind those of the writer's other logs.
+  if (!unwritten_.empty()) writer_.Post([this] { Write(); });
 }
 
 void WriteAheadLog::Flush() {

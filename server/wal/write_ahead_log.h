@@ -22,7 +22,8 @@ class WriteAheadLog {
   struct Options {
     // Whether a record is durable only once it is synced, and not once it is written.
     bool syncs;
-    // From this size on, a record is written on another thread, while its change is applied.
+    // From this size on, a record is written on another thread, as are those that queue behind it.
+    // A push is applied meanwhile.
     uint64_t background_bytes;
   };
 

@@ -122,7 +122,7 @@ void TcpLink::Write() {
       if (first.size() == 0) unsent_.pop_front();
     }
   }
-  if (std::exchange(awaits_space_, !unsent_.empty()) == !unsent_.empty()) return;
+  if (awaits_space_.exchange(!unsent_.empty()) == !unsent_.empty()) return;
   epoll_event event{.events = EPOLLIN | (awaits_space_ ? EPOLLOUT : 0U),
                     .data = {.fd = socket_.get()}};
   epoll_ctl(epoll_, EPOLL_CTL_MOD, socket_.get(), &event);
@@ -130,7 +130,7 @@ void TcpLink::Write() {
 
 bool TcpLink::Receive(bool is_signaled, Deliver deliver) {
   if (!is_signaled) return true;
-  if (const std::lock_guard lock(send_mutex_); awaits_space_) Write();
+  if (awaits_space_) Flush();
   // A busy link gives way now and then, so that the others get their turn.
   constexpr int kBurst = 16;
   for (int reads = 0; reads < kBurst; ++reads) {
@@ -184,6 +184,8 @@ bool TcpLink::Advance(size_t count, Deliver deliver) {
 std::optional<Buffer> TcpLink::OpenPiece(size_t size) {
   if (size == 0) return Buffer();
   if (opener_ && !opener_->Open({incoming_.data(), size + tag_bytes_})) return std::nullopt;
+  const std::string_view padding = incoming_.view().substr(size + tag_bytes_, Padding(size));
+  if (padding.find_first_not_of('\0') != std::string_view::npos) return std::nullopt;
   filled_ -= WireSize(size);
   return TakeFront(incoming_, WireSize(size)).Slice(0, size);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -68,7 +69,7 @@ class TcpLink final : public Link {
   std::mutex send_mutex_;
   std::optional<Cipher> sealer_;
   std::deque<Unsent> unsent_;
-  bool awaits_space_ = true;
+  std::atomic<bool> awaits_space_ = true;  // Read with no lock, as sealing may hold that for long.
 
   std::optional<Cipher> opener_;
   const Buffer prefix_bytes_;

@@ -76,8 +76,7 @@ TEST(TcpLink, CarriesMessagesWholeHoweverTheStreamIsCut) {
 
 class Sealed : public testing::Test {
  protected:
-  // The frames are whole words, so no byte on the wire is padding.
-  const Texts message_ = {"envelope", "a secret message"};
+  const Texts message_ = {"envelope", "a secret message that needs padding"};
   Tapped sender_{{kKey, kOtherKey}};
   const std::string first_ = sender_.BytesOf(message_);
   const std::string second_ = sender_.BytesOf(message_);

@@ -244,7 +244,7 @@ def test_a_streamed_job_resumes_in_the_middle_of_a_window(work):
         "data.window=1",
         "train.shuffle=global",
         "train.mode=sync",
-        "train.epochs=12",
+        "train.epochs=36",
         "train.batch_size=16",
     ]
     job += ["checkpoint.every_steps=37"]
@@ -255,7 +255,7 @@ def test_a_streamed_job_resumes_in_the_middle_of_a_window(work):
     run.succeed()
     assert "resuming after" in run.stderr
     assert work.predict("logs") == work.predict("--checkpoint", "calm", "logs")
-    assert [record["epoch"] for record in metrics(work, "epoch")] == list(range(1, 13))
+    assert [record["epoch"] for record in metrics(work, "epoch")] == list(range(1, 37))
 
 
 def test_a_job_writes_its_metrics_and_goes_on_if_it_cannot(work):

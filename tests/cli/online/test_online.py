@@ -322,7 +322,7 @@ def test_the_report_needs_no_other_file_and_names_stay_text(work):
 
 
 def test_a_run_that_ends_before_an_interrupted_partition_keeps_its_save(work):
-    settings = write_days(work, 2000, 8000)
+    settings = write_days(work, 2000, 16000)
     kill_within_second_partition(work, *settings)
     work.train(*settings, "online.last_day=20260301", resume=True)
     assert work.versions("model/in-progress/20260302-0")

@@ -76,7 +76,7 @@ def test_a_job_that_diverges_says_so(work):
     assert "diverged" in work.start_training(*GPU, *wild).fail()
 
 
-def test_a_job_with_spill_and_deltas_outlasts_lost_processes(work):
+def test_a_job_with_a_log_and_deltas_outlasts_lost_processes(work):
     write_pair_job(work)
     job = [*GPU, "train.epochs=60", "train.batch_size=24", "admission.count=30"]
     expected = scores(work, "calm", *job)
@@ -84,7 +84,7 @@ def test_a_job_with_spill_and_deltas_outlasts_lost_processes(work):
     run = work.start_training(
         *job, *state, "checkpoint.every_steps=100", "checkpoint.deltas=2", **IMPATIENT
     )
-    for epoch, victim in [(5, "server 1"), (15, "trainer 1"), (25, "trainer 0")]:
+    for epoch, victim in [(5, "server 1"), (22, "trainer 1"), (40, "trainer 0")]:
         run.await_log(f"epoch {epoch}/")
         os.kill(work.pid_of(victim), signal.SIGKILL)
     assert json.loads(run.succeed())["train"]["loss"] == pytest.approx(expected[0])

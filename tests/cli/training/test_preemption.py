@@ -131,7 +131,7 @@ def test_the_daily_loop_saves_within_its_first_partition(work):
 
 @pytest.mark.parametrize("more", [[], GPU])
 def test_the_daily_loop_saves_a_long_partition_by_time(work, more):
-    settings = [*write_days(work, 2000, 8000), *more]
+    settings = [*write_days(work, 2000, 16000), *more]
     kill_within_second_partition(work, *settings)
     resumed = work.start_training(*settings, resume=True)
     test = json.loads(resumed.succeed())["test"]
@@ -142,7 +142,7 @@ def test_the_daily_loop_saves_a_long_partition_by_time(work, more):
 
 
 def test_a_partition_that_has_changed_is_learnt_from_its_start(work):
-    settings = write_days(work, 2000, 8000)
+    settings = write_days(work, 2000, 16000)
     kill_within_second_partition(work, *settings)
     day = work.folder / "day-20260302.csv"
     day.write_text(day.read_text().replace(",u1,", ",u3,"))
@@ -153,7 +153,7 @@ def test_a_partition_that_has_changed_is_learnt_from_its_start(work):
 
 
 def test_a_pass_that_resumes_does_not_count_as_a_day_to_keep(work):
-    settings = [*write_days(work, 2000, 8000), "checkpoint.keep=2"]
+    settings = [*write_days(work, 2000, 16000), "checkpoint.keep=2"]
     kill_within_second_partition(work, *settings)
     work.train(*settings, resume=True)
     work.train(*settings, "checkpoint.dir=calm")

@@ -71,6 +71,21 @@ def test_a_local_cluster_restarts_a_server_that_has_a_log(work, undisturbed, dur
     assert run.stderr.count("loaded 2,000 training samples") == 1
 
 
+def test_a_sync_job_whose_log_records_are_large_outlasts_its_server(work):
+    write_pair_job(work)
+    rows = "".join(f"{n % 3 % 2},u{n % 701},i{n % 997},1\n" for n in range(8000))
+    work.write("train.csv", HEADER + rows)
+    job = ["train.mode=sync", "train.epochs=60", "train.batch_size=512"]
+    job += ["model.type=fm", "model.dim=128"]
+    calm = work.train(*job, "checkpoint.dir=calm", servers=1)
+    run = work.start_training(*job, "server.dir=state", servers=1, **IMPATIENT)
+    run.await_log("epoch 2/")
+    os.kill(work.pid_of("server 0"), signal.SIGKILL)
+    assert json.loads(run.succeed())["test"] == calm["test"]
+    assert "restarting it" in run.stderr
+    assert work.predict("test.csv") == work.predict("--checkpoint", "calm", "test.csv")
+
+
 @pytest.mark.parametrize(("settings", "victim"), [(JOB, "server 1"), (LOGGED, "trainer 0")])
 def test_otherwise_it_restarts_the_job(work, undisturbed, settings, victim):
     write_pair_job(work)
@@ -174,6 +189,7 @@ def test_a_kill_during_the_load_does_no_harm(work, undisturbed, victims):
     wait_until(lambda: sum(old not in s.parents for s in state.glob("*/*/snapshot-??????")) == 8)
     assert "loading" in runs[2].stderr
     kill_all([runs[victim] for victim in victims])
+    assert old.exists()
     trap.unlink()
     for victim in victims:
         runs[victim] = shells.start(MEMBERS[victim], *LOGGED, resume=True)
