@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from elf import erase_prefix, find_libraries, needed_beyond_glibc, strip
+from elf import copy_library, erase_prefix, find_libraries, needed_beyond_glibc, strip
 from licenses import write_licenses
 
 
@@ -33,7 +33,7 @@ def _stage(stage: Path, prefix: Path, own_license: Path, binaries: list[Path]) -
     libraries = find_libraries(binaries, prefix, needed_beyond_glibc)
     # The command looks for the CUDA library in its own folder.
     copies = [shutil.copyfile(path, stage / "bin" / path.name) for path in binaries]
-    copies += [shutil.copyfile(path, stage / "lib" / name) for name, path in libraries.items()]
+    copies += [copy_library(path, stage / "lib" / name) for name, path in libraries.items()]
     _point_to_own_libraries(copies[0], prefix)
     for copy in copies:
         strip(copy)

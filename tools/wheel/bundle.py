@@ -7,14 +7,21 @@ copies of libstdc++ would share their static data. So the copies' symbols are re
 
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from elf import GLIBC, binutil, erase_prefix, find_libraries, needed_beyond_glibc, strip
+from elf import (
+    GLIBC,
+    binutil,
+    copy_library,
+    erase_prefix,
+    find_libraries,
+    needed_beyond_glibc,
+    strip,
+)
 
 # glibc unwinds an exiting thread with the system's copy, so we must use the same.
 _LIBGCC = "libgcc_s.so.1"
@@ -77,7 +84,7 @@ def bundle(binaries: list[Path], prefix: Path, folder: Path) -> list[Path]:
     makes the binaries use those. Returns the originals."""
     libraries = find_libraries(binaries, prefix, _to_bundle)
     folder.mkdir()
-    copies = [shutil.copyfile(path, folder / _private_name(n)) for n, path in libraries.items()]
+    copies = [copy_library(path, folder / _private_name(n)) for n, path in libraries.items()]
     with tempfile.NamedTemporaryFile("w") as symbol_map, ThreadPoolExecutor(4) as pool:
         symbol_map.write(_symbol_map(libraries, prefix))
         symbol_map.flush()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +32,19 @@ def find_libraries(
                 found[name] = (prefix / "lib" / name).resolve(strict=True)
                 unread.append(found[name])
     return dict(sorted(found.items()))
+
+
+def copy_library(library: Path, copy: Path) -> Path:
+    """ICU's 33 MB of data become a stub, as in ICU's own build. Only libcurl's check of cookies
+    would read them, and no request has cookies."""
+    if not library.name.startswith("libicudata."):
+        return shutil.copyfile(library, copy)
+    symbol = binutil("nm", "-D", "--defined-only", library).split()[-1]
+    compiler = ["x86_64-conda-linux-gnu-gcc", "-shared", "-nostdlib", "-x", "c", "-", "-o"]
+    subprocess.run(
+        [*compiler, copy], input=f"const char {symbol}[64] = {{0}};", text=True, check=True
+    )
+    return copy
 
 
 def strip(binary: Path) -> None:
