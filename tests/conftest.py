@@ -22,7 +22,7 @@ def work(tmp_path):
 def store(work):
     """An S3-compatible server, to which the processes of `work` are pointed."""
     # Only the toolchain's Python has boto3.
-    from object_store import Store  # noqa: PLC0415
+    from object_store import Store
 
     started = Store(work)
     work.environment |= started.variables

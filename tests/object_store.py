@@ -68,7 +68,7 @@ class Store:
 
         wait_until(has_bucket)
 
-    def keys(self, prefix=""):
+    def objects(self, prefix=""):
         pages = self._client.get_paginator("list_objects_v2").paginate(
             Bucket="models", Prefix=prefix
         )
@@ -76,7 +76,7 @@ class Store:
 
     def versions(self, folder):
         """The numbers of those that have a manifest."""
-        manifests = [key for key in self.keys(f"{folder}/version-") if key.endswith("/manifest")]
+        manifests = [key for key in self.objects(f"{folder}/version-") if key.endswith("/manifest")]
         return [int(key.split("/")[-2].removeprefix("version-")) for key in manifests]
 
     def unfinished_uploads(self):
@@ -125,7 +125,7 @@ def spoiling(store, spoil):
             self.end_headers()
             self.wfile.write(content)
 
-        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
 
     class Server(http.server.ThreadingHTTPServer):
         request_queue_size = 128

@@ -33,14 +33,14 @@ def test_a_job_gives_the_model_that_it_would_on_a_disk(work, store):
 
     # Old versions are pruned, and no marker, lock or probe is left.
     files = [path for path in (work.folder / "model").rglob("*") if path.is_file()]
-    assert sorted(store.keys()) == sorted(
+    assert sorted(store.objects()) == sorted(
         f"{FOLDER}/{path.relative_to(work.folder / 'model')}" for path in files
     )
     assert records(store)[-1]["auc"] == result["test"]["auc"]
     assert f"{result['test']['auc']:.4f}" in store.get(f"{FOLDER}/report.html").decode()
     assert "already holds a model" in work.start_training(IN_S3).fail()
 
-    for key in store.keys():
+    for key in store.objects():
         work.write(f"copy/{key}", "").write_bytes(store.get(key))
     assert work.predict("--checkpoint", f"copy/{FOLDER}", "test.csv") == scores
     frozen = ["optimizer.sparse.lr=0", "optimizer.dense.lr=0", "checkpoint.dir=next"]
@@ -70,7 +70,7 @@ def test_a_job_that_is_killed_during_a_save_resumes_exactly(work, store):
     assert "is dead" in run.stderr
     assert "resuming after" in run.stderr
     assert store.versions(FOLDER) == [1, 3, 4, 5]
-    assert store.keys(f"{FOLDER}/version-000002") == []
+    assert store.objects(f"{FOLDER}/version-000002") == []
     assert work.predict("--checkpoint", URL, "test.csv") == work.predict("test.csv")
 
 
@@ -106,7 +106,7 @@ def test_a_follower_serves_the_daily_loop_and_a_rollback(work, store):
     work.train(*job, "checkpoint.keep=9", IN_S3, "online.last_day=20260301")
     work.train(*job, "checkpoint.keep=9", IN_S3, "checkpoint.every_seconds=1e-6", resume=True)
     assert store.versions(FOLDER) == [1, 2, 3, 4]
-    assert store.keys(f"{FOLDER}/in-progress") == []
+    assert store.objects(f"{FOLDER}/in-progress") == []
     follower.await_log("serving version-000004")
     for number in 3, 4:
         name = f"version-{number:06}"
@@ -139,7 +139,7 @@ def test_paddles_tables_are_imported(work, store):
     work.write("paddle/000/part-000-00000", "7 1 2 0.3 40 3 0.25 -1.5 2\n")
     work.checkpoint("import-paddle", "paddle", URL, "--dim=2", "--rule=naive").succeed()
     assert work.row(URL, 7, "000")["weights"] == [0.25, -1.5, 2]
-    assert len(store.keys()) == 2
+    assert len(store.objects()) == 2
 
 
 @pytest.mark.parametrize(
@@ -180,4 +180,4 @@ def test_a_store_that_is_unusable_ends_the_job_before_it_trains(work, store):
 
     with spoiling(store, ignore_conditions) as proxy:
         assert "ignores the condition If-None-Match" in error(AWS_ENDPOINT_URL=proxy)
-    assert store.keys() == []
+    assert store.objects() == []

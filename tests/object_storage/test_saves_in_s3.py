@@ -68,7 +68,7 @@ def test_a_failed_upload_is_aborted(work, store):
         error = start(work, save_and_load_large_parts, AWS_ENDPOINT_URL=proxy).fail()
     assert f"cannot write {URL}/version-000001/table-0" in error
     assert store.unfinished_uploads() == []
-    assert store.keys() == ["m/version-000001.partial"]
+    assert store.objects() == ["m/version-000001.partial"]
 
 
 def test_a_save_succeeds_though_replies_are_lost_and_puts_conflict(work, store):
@@ -166,7 +166,7 @@ def use_wrong_folders(address):
 def test_servers_use_only_the_urls_that_they_are_allowed(work, store):
     _, address = work.serve("--allow-dir", URL, PARASHARD_ALLOW_DIRS="other, s3://models/o/")
     start(work, use_wrong_folders, address).succeed()
-    assert {key.split("/")[0] for key in store.keys()} == {"m", "o"}
+    assert {key.split("/")[0] for key in store.objects()} == {"m", "o"}
     assert not (work.folder / "s3:").exists()
 
 
