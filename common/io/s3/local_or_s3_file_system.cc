@@ -61,8 +61,8 @@ absl::Status LocalOrS3FileSystem::Sync(const std::string& path) {
 
 absl::StatusOr<std::unique_ptr<FileLock>> LocalOrS3FileSystem::Lock(const std::string& path) {
   if (!IsUrl(path)) return local_.Lock(path);
-  PS_ASSIGN_OR_RETURN(S3Url url, S3Url::Parse(path));
-  return LockObject(s3(), std::move(url));
+  PS_ASSIGN_OR_RETURN(const S3Url url, S3Url::Parse(path));
+  return LockObject(s3(), url);
 }
 
 absl::Status LocalOrS3FileSystem::Link(const std::string& from, const std::string& to) {

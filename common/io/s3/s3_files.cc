@@ -162,7 +162,7 @@ absl::StatusOr<std::unique_ptr<ReadableFile>> OpenObject(const S3Client& client,
   return std::make_unique<ObjectReader>(client, std::move(url), std::move(first));
 }
 
-absl::StatusOr<std::unique_ptr<FileLock>> LockObject(const S3Client& client, S3Url url) {
+absl::StatusOr<std::unique_ptr<FileLock>> LockObject(const S3Client& client, const S3Url& url) {
   // An etag may be a hash of the bytes, so those of two holders must differ.
   const std::string holder = UniqueWriter();
   PS_ASSIGN_OR_RETURN(const bool is_taken, client.PutIf(url, holder, "", holder));

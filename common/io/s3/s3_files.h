@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<ReadableFile>> OpenObject(const S3Client& client,
 
 // The lock is the object's existence, so it outlasts a holder that is killed. Refuses a store that
 // ignores the conditions of puts.
-absl::StatusOr<std::unique_ptr<FileLock>> LockObject(const S3Client& client, S3Url url);
+absl::StatusOr<std::unique_ptr<FileLock>> LockObject(const S3Client& client, const S3Url& url);
 
 // A conditional put. Returns false if the object exists.
 absl::StatusOr<bool> PutNewObject(const S3Client& client, const S3Url& url, std::string_view bytes);
