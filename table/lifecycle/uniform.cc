@@ -13,6 +13,9 @@
 #include "hwy/highway.h"
 // clang-format on
 
+// A sanitizer's checks keep the loop below from being vectorized, which is no fault.
+#pragma clang diagnostic ignored "-Wpass-failed"
+
 HWY_BEFORE_NAMESPACE();
 namespace parashard::HWY_NAMESPACE {
 namespace {
