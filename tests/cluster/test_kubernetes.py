@@ -22,7 +22,7 @@ from release_image import ARCHIVE, DEPLOY, Image
 CHART = DEPLOY / "chart"
 PADDLE_JOB = DEPLOY / "paddlejob.yaml"
 JOB = '[data]\ntrain = ["logs"]\nlabel = "click"\n'
-RESUMED = re.compile(r"resuming after [01] epoch")
+RESUMED = re.compile(r"resuming after \d+ epochs?")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,8 @@ def demo(image, shared_work):
 def sync_job(demo, shared_work):
     """The demo's job in sync mode, with checkpoints, and the scores of an undisturbed run."""
     job = (demo[0] / "job.toml").read_text().replace('"async"', '"sync"')
-    job = job.replace("epochs = 3", "epochs = 2\nbatch_size = 1024") + "every_steps = 60\n"
+    # Long enough to be disturbed after its first checkpoint, also on a fast machine.
+    job = job.replace("epochs = 3", "epochs = 20\nbatch_size = 1024") + "every_steps = 60\n"
     copy_data(demo, shared_work.folder)
     shared_work.write("job.toml", job)
     shared_work.train()
