@@ -4,7 +4,6 @@ package(default_visibility = ["//:from_communicator"])
 
 library(
     name = "transport",
-    exclude = ["host"],
     deps = [
         "//common",
         "//common/concurrency",
@@ -16,16 +15,9 @@ library(
     ],
 )
 
-library(
+# The name under which users' programs may depend on //communicator/host.
+alias(
     name = "host",
-    units = ["host"],
+    actual = "//communicator/host:as_transport_host",
     visibility = ["//visibility:public"],
-    deps = [
-        ":transport",
-        "//common",
-        "//common/io/s3",
-        "//common/os",
-        "//communicator/cluster",
-        "//communicator/transport/zmq",
-    ],
 )

@@ -19,7 +19,7 @@ python_module(
         "//communicator/cluster",
         "//communicator/collective:world",
         "//communicator/rpc",
-        "//communicator/transport:host",
+        "//communicator/host",
         "//coordinator",
         "//dataset",
         "//dataset/batch",

@@ -12,7 +12,7 @@ library(
         "//communicator/cluster",
         "//communicator/mesh",
         "//communicator/transport",
-        "//communicator/transport:host",
+        "//communicator/host",
         "//coordinator",
     ],
 )

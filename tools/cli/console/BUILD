@@ -8,7 +8,7 @@ library(
         "//common",
         "//common/concurrency",
         "//common/os",
-        "//communicator/transport:host",
+        "//communicator/host",
         "//tools/launch",
         "//worker/report",
     ],

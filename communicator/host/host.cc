@@ -1,4 +1,4 @@
-#include "communicator/transport/host.h"
+#include "communicator/host/host.h"
 
 #include <poll.h>
 #include <unistd.h>
