@@ -25,7 +25,7 @@ PassRows Allocate(const PassRanks& ranks, std::span<const PassTable> tables,
 }  // namespace
 
 absl::StatusOr<PassRows> PassRows::Fetch(PassRanks& ranks, TableClient& client,
-                                         std::span<const PassTable> tables, const KeyPlan& plan,
+                                         std::span<const PassTable> tables, const WorkingSet& working_set,
                                          uint64_t end_step, WrittenBackRows earlier,
                                          const Interrupt& interrupt) {
   const Device& device = ranks.device();
@@ -33,7 +33,7 @@ absl::StatusOr<PassRows> PassRows::Fetch(PassRanks& ranks, TableClient& client,
   std::vector<KeptRows> kept;
   for (size_t table = 0; table < tables.size() && !tables[table].spec.is_dense(); ++table) {
     PS_ASSIGN_OR_RETURN(owners.emplace_back(),
-                        KeyOwners::Find(ranks, plan.KeysBefore(table, end_step), interrupt));
+                        KeyOwners::Find(ranks, working_set.KeysBefore(table, end_step), interrupt));
     kept.push_back(KeptRows::Copy(device, earlier, tables[table].spec, *owners.back().owned));
   }
   earlier.tables.clear();

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "gpu/pass/key_plan.h"
+#include "gpu/pass/working_set.h"
 #include "gpu/pass/row_lease.h"
 #include "gpu/table/replicated_table.h"
 #include "gpu/table/sharded_table.h"
@@ -13,10 +13,10 @@ namespace parashard {
 
 // A trainer's share of the rows of some steps, on its device.
 struct PassRows {
-  // Collective. The sparse ones of `tables` come first, and have the plan's keys before
+  // Collective. The sparse ones of `tables` come first, and have the working set's keys before
   // `end_step`. If a device lacks the memory, all get a ResourceExhausted error.
   static absl::StatusOr<PassRows> Fetch(PassRanks& ranks, TableClient& client,
-                                        std::span<const PassTable> tables, const KeyPlan& plan,
+                                        std::span<const PassTable> tables, const WorkingSet& working_set,
                                         uint64_t end_step, WrittenBackRows earlier,
                                         const Interrupt& interrupt);
 

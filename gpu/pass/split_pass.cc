@@ -28,35 +28,35 @@ SplitPass::SplitPass(PassRanks& ranks, TableClient& client, Carryover& carryover
 absl::StatusOr<std::unique_ptr<SplitPass>> SplitPass::Begin(PassRanks& ranks, TableClient& client,
                                                             Carryover& carryover, PassShape shape,
                                                             BatchPlan samples,
-                                                            const AsyncKeyPlan* ahead,
+                                                            const AsyncWorkingSet* ahead,
                                                             const Interrupt& interrupt) {
   std::unique_ptr<SplitPass> pass(
       new SplitPass(ranks, client, carryover, std::move(shape), std::move(samples)));
-  absl::StatusOr<AsyncKeyPlan::Plan> plan;
-  if (ahead != nullptr) plan = ahead->Wait(interrupt);
-  if (!plan.ok() || (*plan)->BytesBefore(pass->shape_, (*plan)->end_step) > pass->memory()) {
-    plan = pass->PlanFromHere(interrupt);
+  absl::StatusOr<AsyncWorkingSet::Result> working_set;
+  if (ahead != nullptr) working_set = ahead->Wait(interrupt);
+  if (!working_set.ok() || (*working_set)->BytesBefore(pass->shape_, (*working_set)->end_step) > pass->memory()) {
+    working_set = pass->WorkingSetFromHere(interrupt);
   }
-  PS_RETURN_IF_ERROR(plan.status());
-  PS_RETURN_IF_ERROR(pass->BeginPart(*std::move(plan), interrupt));
+  PS_RETURN_IF_ERROR(working_set.status());
+  PS_RETURN_IF_ERROR(pass->BeginPart(*std::move(working_set), interrupt));
   return pass;
 }
 
-absl::Status SplitPass::BeginPart(AsyncKeyPlan::Plan plan, const Interrupt& interrupt) {
+absl::Status SplitPass::BeginPart(AsyncWorkingSet::Result working_set, const Interrupt& interrupt) {
   while (true) {
-    absl::Status tried = TryPart(*plan, interrupt);
+    absl::Status tried = TryPart(*working_set, interrupt);
     if (!absl::IsResourceExhausted(tried)) return tried;
-    PS_ASSIGN_OR_RETURN(plan, PlanSmaller(interrupt));
+    PS_ASSIGN_OR_RETURN(working_set, SmallerWorkingSet(interrupt));
   }
 }
 
-absl::Status SplitPass::TryPart(const KeyPlan& plan, const Interrupt& interrupt) {
+absl::Status SplitPass::TryPart(const WorkingSet& working_set, const Interrupt& interrupt) {
   uint64_t names = 0;
   for (const PassTable& table : shape_.tables) names = HashBytes(table.spec.name, names);
   PS_ASSIGN_OR_RETURN(const auto all,
-                      ranks_.Gather({names, plan.end_step, samples_.steps()}, interrupt));
+                      ranks_.Gather({names, working_set.end_step, samples_.steps()}, interrupt));
   first_step_ = step_;
-  end_step_ = KeyPlan::kToTheEnd;
+  end_step_ = WorkingSet::kToTheEnd;
   for (size_t trainer = 0; trainer < all.size(); ++trainer) {
     if (all[trainer][0] != all[0][0]) {
       return Invalid("trainers 0 and ", trainer, " begin a pass on different tables");
@@ -64,18 +64,18 @@ absl::Status SplitPass::TryPart(const KeyPlan& plan, const Interrupt& interrupt)
     end_step_ = std::min(end_step_, all[trainer][1]);
     steps_ = std::max(steps_, all[trainer][2]);
   }
-  bytes_ = plan.BytesBefore(shape_, end_step_);
-  next_ = end_step_ != KeyPlan::kToTheEnd
-              ? std::make_unique<AsyncKeyPlan>(samples_, end_step_, shape_)
+  bytes_ = working_set.BytesBefore(shape_, end_step_);
+  next_ = end_step_ != WorkingSet::kToTheEnd
+              ? std::make_unique<AsyncWorkingSet>(samples_, end_step_, shape_)
               : nullptr;
   PS_ASSIGN_OR_RETURN(PassRows rows,
-                      PassRows::Fetch(ranks_, client_, shape_.tables, plan, end_step_,
+                      PassRows::Fetch(ranks_, client_, shape_.tables, working_set, end_step_,
                                       std::exchange(carryover_.rows, {}), interrupt));
   cache_.emplace(ranks_, std::move(rows));
   return absl::OkStatus();
 }
 
-absl::StatusOr<AsyncKeyPlan::Plan> SplitPass::PlanSmaller(const Interrupt& interrupt) {
+absl::StatusOr<AsyncWorkingSet::Result> SplitPass::SmallerWorkingSet(const Interrupt& interrupt) {
   next_.reset();
   ranks_.device().Trim();
   PS_ASSIGN_OR_RETURN(const auto all, ranks_.Gather({bytes_}, interrupt));
@@ -87,7 +87,7 @@ absl::StatusOr<AsyncKeyPlan::Plan> SplitPass::PlanSmaller(const Interrupt& inter
   }
   has_lacked_memory_ = true;
   shape_.memory = carryover_.memory_limit = std::min(bytes, shape_.memory) / 2;
-  return PlanFromHere(interrupt);
+  return WorkingSetFromHere(interrupt);
 }
 
 void SplitPass::Rewind(BatchPlan samples) {
@@ -106,8 +106,8 @@ absl::StatusOr<StepAgreement> SplitPass::AgreeOnStep(const StepContribution& con
     ranks_.device().Trim();
     return OutOfMemory("Set a lower gpu_memory, or use smaller batches.");
   }
-  PS_ASSIGN_OR_RETURN(AsyncKeyPlan::Plan plan, PlanSmaller(interrupt));
-  PS_RETURN_IF_ERROR(BeginPart(std::move(plan), interrupt));
+  PS_ASSIGN_OR_RETURN(AsyncWorkingSet::Result working_set, SmallerWorkingSet(interrupt));
+  PS_RETURN_IF_ERROR(BeginPart(std::move(working_set), interrupt));
   return agreement;
 }
 
@@ -117,8 +117,8 @@ absl::Status SplitPass::Advance(const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(carryover_.rows, cache_->End(interrupt));
   cache_.reset();
   ++part_;
-  PS_ASSIGN_OR_RETURN(AsyncKeyPlan::Plan plan, std::exchange(next_, nullptr)->Wait(interrupt));
-  return BeginPart(std::move(plan), interrupt);
+  PS_ASSIGN_OR_RETURN(AsyncWorkingSet::Result working_set, std::exchange(next_, nullptr)->Wait(interrupt));
+  return BeginPart(std::move(working_set), interrupt);
 }
 
 absl::Status SplitPass::End(const Interrupt& interrupt) {

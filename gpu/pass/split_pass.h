@@ -23,19 +23,19 @@ struct Carryover {
 // All trainers make the same calls. After an error, the pass is unusable.
 class SplitPass {
  public:
-  // `ahead`, which may be null, plans these samples from step 0 in this shape. If it fails, the
-  // plan is made anew. `carryover` must outlive the pass.
+  // `ahead`, which may be null, finds the working set of these samples from step 0 in this shape.
+  // If it fails, the set is made anew. `carryover` must outlive the pass.
   static absl::StatusOr<std::unique_ptr<SplitPass>> Begin(PassRanks& ranks, TableClient& client,
                                                           Carryover& carryover, PassShape shape,
                                                           BatchPlan samples,
-                                                          const AsyncKeyPlan* ahead,
+                                                          const AsyncWorkingSet* ahead,
                                                           const Interrupt& interrupt);
 
   // The steps of the trainer that has the most.
   uint64_t steps() const { return steps_; }
   // Which cache is in use, from 0.
   uint64_t part() const { return part_; }
-  bool is_split() const { return part_ > 0 || end_step_ != KeyPlan::kToTheEnd; }
+  bool is_split() const { return part_ > 0 || end_step_ != WorkingSet::kToTheEnd; }
   // Whether the next Advance begins another part.
   bool is_last_of_part() const { return step_ + 1 == end_step_; }
   // What the rows of a part may take.
@@ -59,13 +59,13 @@ class SplitPass {
   SplitPass(PassRanks& ranks, TableClient& client, Carryover& carryover, PassShape shape,
             BatchPlan samples);
 
-  absl::StatusOr<AsyncKeyPlan::Plan> PlanFromHere(const Interrupt& interrupt) const {
-    return AsyncKeyPlan(samples_, step_, shape_).Wait(interrupt);
+  absl::StatusOr<AsyncWorkingSet::Result> WorkingSetFromHere(const Interrupt& interrupt) const {
+    return AsyncWorkingSet(samples_, step_, shape_).Wait(interrupt);
   }
-  absl::Status BeginPart(AsyncKeyPlan::Plan plan, const Interrupt& interrupt);
-  absl::Status TryPart(const KeyPlan& plan, const Interrupt& interrupt);
-  // Halves the memory of the latest part, and returns the plan of the next.
-  absl::StatusOr<AsyncKeyPlan::Plan> PlanSmaller(const Interrupt& interrupt);
+  absl::Status BeginPart(AsyncWorkingSet::Result working_set, const Interrupt& interrupt);
+  absl::Status TryPart(const WorkingSet& working_set, const Interrupt& interrupt);
+  // Halves the memory of the latest part, and returns the working set of the next.
+  absl::StatusOr<AsyncWorkingSet::Result> SmallerWorkingSet(const Interrupt& interrupt);
 
   PassRanks& ranks_;
   TableClient& client_;
@@ -81,7 +81,7 @@ class SplitPass {
   uint64_t end_step_ = 0;
   uint64_t bytes_ = 0;
   std::optional<PassCache> cache_;
-  std::unique_ptr<AsyncKeyPlan> next_;
+  std::unique_ptr<AsyncWorkingSet> next_;
 };
 
 }  // namespace parashard

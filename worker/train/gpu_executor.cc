@@ -72,7 +72,7 @@ absl::StatusOr<std::unique_ptr<StepExecutor>> GpuTraining::BeginPass(
   context_.times.Begin(Activity::kPulling);
   PS_ASSIGN_OR_RETURN(auto pass, SplitPass::Begin(*ranks_, context_.client, carryover_, shape, plan,
                                                   next_keys_.get(), context_.interrupt));
-  next_keys_ = next ? std::make_unique<AsyncKeyPlan>(*next, 0, shape) : nullptr;
+  next_keys_ = next ? std::make_unique<AsyncWorkingSet>(*next, 0, shape) : nullptr;
   return std::make_unique<Executor>(*this, std::move(pass), model);
 }
 

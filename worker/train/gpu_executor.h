@@ -38,7 +38,7 @@ class GpuTraining {
   bool has_logged_split_ = false;
   std::unique_ptr<PassRanks> ranks_;
   Carryover carryover_;
-  std::unique_ptr<AsyncKeyPlan> next_keys_;
+  std::unique_ptr<AsyncWorkingSet> next_keys_;
 };
 
 }  // namespace parashard

@@ -30,14 +30,14 @@ PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, 
 }
 
 // A plan for the samples in any order, once they are `loaded`. It fails if they need several parts.
-Closable<AsyncKeyPlan> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
+Closable<AsyncWorkingSet> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
                                  const Future<absl::Status>& loaded) {
-  return Closable<AsyncKeyPlan>(std::make_shared<AsyncKeyPlan>(
-      [shape, data, loaded](const Interrupt& interrupt) -> absl::StatusOr<KeyPlan> {
+  return Closable<AsyncWorkingSet>(std::make_shared<AsyncWorkingSet>(
+      [shape, data, loaded](const Interrupt& interrupt) -> absl::StatusOr<WorkingSet> {
         constexpr size_t kSamplesAtOnce = 256;
         PS_RETURN_IF_ERROR(loaded.Wait(interrupt));
         const std::vector<SampleRef> order = data->Order(std::nullopt);
-        return KeyPlan::ForAnyOrder({data, data->blocks, order, {kSamplesAtOnce}}, shape,
+        return WorkingSet::ForAnyOrder({data, data->blocks, order, {kSamplesAtOnce}}, shape,
                                     interrupt);
       }));
 }
@@ -69,7 +69,7 @@ void DefinePassDevices(nb::module_& module) {
   module.def("open_pass_device", OpenPassDevice, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
 
-  nb::class_<Closable<AsyncKeyPlan>>(module, "KeyPlanner");  // NOLINT(bugprone-unused-raii)
+  nb::class_<Closable<AsyncWorkingSet>>(module, "AsyncWorkingSet");  // NOLINT(bugprone-unused-raii)
   nb::class_<PassShape>(module, "PassShape")
       .def("plan",
            [](const PassShape& self, const OrderedSamples& samples) {

@@ -17,7 +17,7 @@ class Shape(NamedTuple):
 
 class Keys(NamedTuple):
     identity: Hashable  # Of their shape.
-    plan: _core.KeyPlanner
+    plan: _core.AsyncWorkingSet
 
 
 # The shape of the process's latest GPU pass, which the next will probably have too.

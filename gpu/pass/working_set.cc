@@ -1,4 +1,4 @@
-#include "gpu/pass/key_plan.h"
+#include "gpu/pass/working_set.h"
 
 #include <algorithm>
 #include <numeric>
@@ -38,18 +38,18 @@ void AddKeys(const BatchPlan& samples, uint64_t step, std::span<const uint32_t> 
 }
 
 // Shard by shard, which keeps each sort within the caches.
-absl::StatusOr<std::vector<KeyPlan::Planned>> SortByHash(const FirstSteps& keys,
+absl::StatusOr<std::vector<WorkingSet::Entry>> SortByHash(const FirstSteps& keys,
                                                          const Interrupt& interrupt) {
   std::vector<size_t> ends(kShardCount);
   for (const auto& [key, step] : keys) ++ends[ShardOf(key)];
   std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), size_t{0});
-  std::vector<KeyPlan::Planned> sorted(keys.size());
+  std::vector<WorkingSet::Entry> sorted(keys.size());
   for (const auto& [key, step] : keys) sorted[ends[ShardOf(key)]++] = {key, step};
   size_t first = 0;
   for (const size_t end : ends) {
     if (interrupt) PS_RETURN_IF_ERROR(interrupt());
     std::ranges::sort(std::span(sorted).subspan(first, end - first), {},
-                      [](const KeyPlan::Planned& planned) { return Mix(planned.key); });
+                      [](const WorkingSet::Entry& entry) { return Mix(entry.key); });
     first = end;
   }
   return sorted;
@@ -57,11 +57,11 @@ absl::StatusOr<std::vector<KeyPlan::Planned>> SortByHash(const FirstSteps& keys,
 
 }  // namespace
 
-absl::StatusOr<KeyPlan> KeyPlan::Make(const BatchPlan& samples, uint64_t first_step,
+absl::StatusOr<WorkingSet> WorkingSet::Make(const BatchPlan& samples, uint64_t first_step,
                                       const PassShape& shape, const Interrupt& interrupt) {
-  KeyPlan plan;
+  WorkingSet working_set;
   std::vector<FirstSteps> keys(shape.tables.size());
-  for (uint64_t step = first_step; step < samples.steps() && step < plan.end_step; ++step) {
+  for (uint64_t step = first_step; step < samples.steps() && step < working_set.end_step; ++step) {
     if (interrupt) PS_RETURN_IF_ERROR(interrupt());
     uint64_t bytes = 0;
     size_t count = 0;
@@ -71,59 +71,59 @@ absl::StatusOr<KeyPlan> KeyPlan::Make(const BatchPlan& samples, uint64_t first_s
       count += keys[table].size();
     }
     if (bytes <= shape.memory && count <= kMostKeys) continue;
-    if (step == first_step) plan.fits = false;
-    if (step > first_step) plan.end_step = step;
+    if (step == first_step) working_set.fits = false;
+    if (step > first_step) working_set.end_step = step;
   }
   for (FirstSteps& table : keys) {
-    PS_ASSIGN_OR_RETURN(plan.tables.emplace_back(), SortByHash(table, interrupt));
+    PS_ASSIGN_OR_RETURN(working_set.tables.emplace_back(), SortByHash(table, interrupt));
     table = FirstSteps();
   }
-  return plan;
+  return working_set;
 }
 
-std::vector<Key> KeyPlan::KeysBefore(size_t table, uint64_t step) const {
+std::vector<Key> WorkingSet::KeysBefore(size_t table, uint64_t step) const {
   std::vector<Key> keys;
   keys.reserve(tables[table].size());
-  for (const Planned& planned : tables[table]) {
-    if (planned.step < step) keys.push_back(planned.key);
+  for (const Entry& entry : tables[table]) {
+    if (entry.step < step) keys.push_back(entry.key);
   }
   return keys;
 }
 
-uint64_t KeyPlan::BytesBefore(const PassShape& shape, uint64_t step) const {
+uint64_t WorkingSet::BytesBefore(const PassShape& shape, uint64_t step) const {
   uint64_t bytes = 0;
   for (size_t table = 0; table < tables.size(); ++table) {
-    const auto is_before = [&](const Planned& planned) { return planned.step < step; };
+    const auto is_before = [&](const Entry& entry) { return entry.step < step; };
     bytes +=
         std::ranges::count_if(tables[table], is_before) * BytesPerKey(shape.tables[table].spec);
   }
   return bytes;
 }
 
-absl::StatusOr<KeyPlan> KeyPlan::ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
+absl::StatusOr<WorkingSet> WorkingSet::ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
                                              const Interrupt& interrupt) {
-  PS_ASSIGN_OR_RETURN(KeyPlan plan, Make(samples, 0, shape, interrupt));
-  if (!plan.fits || plan.end_step != kToTheEnd) return Refused("the keys do not all fit");
-  for (auto& table : plan.tables) {
-    for (Planned& planned : table) planned.step = 0;
+  PS_ASSIGN_OR_RETURN(WorkingSet working_set, Make(samples, 0, shape, interrupt));
+  if (!working_set.fits || working_set.end_step != kToTheEnd) return Refused("the keys do not all fit");
+  for (auto& table : working_set.tables) {
+    for (Entry& entry : table) entry.step = 0;
   }
-  return plan;
+  return working_set;
 }
 
-AsyncKeyPlan::AsyncKeyPlan(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make)
-    : planner_([plan = plan_, make = std::move(make)](const std::stop_token& stop) mutable {
-        absl::StatusOr<KeyPlan> made = std::exchange(make, nullptr)([&] {
+AsyncWorkingSet::AsyncWorkingSet(std::function<absl::StatusOr<WorkingSet>(const Interrupt&)> make)
+    : thread_([result = result_, make = std::move(make)](const std::stop_token& stop) mutable {
+        absl::StatusOr<WorkingSet> made = std::exchange(make, nullptr)([&] {
           return stop.stop_requested() ? absl::CancelledError("the plan was given up")
                                        : absl::OkStatus();
         });
-        if (!made.ok()) return plan.Set(made.status());
-        plan.Set(std::make_shared<const KeyPlan>(*std::move(made)));
+        if (!made.ok()) return result.Set(made.status());
+        result.Set(std::make_shared<const WorkingSet>(*std::move(made)));
       }) {}
 
-AsyncKeyPlan::AsyncKeyPlan(BatchPlan samples, uint64_t first_step, PassShape shape)
-    : AsyncKeyPlan([samples = std::move(samples), first_step,
+AsyncWorkingSet::AsyncWorkingSet(BatchPlan samples, uint64_t first_step, PassShape shape)
+    : AsyncWorkingSet([samples = std::move(samples), first_step,
                     shape = std::move(shape)](const Interrupt& interrupt) {
-        return KeyPlan::Make(samples, first_step, shape, interrupt);
+        return WorkingSet::Make(samples, first_step, shape, interrupt);
       }) {}
 
 }  // namespace parashard

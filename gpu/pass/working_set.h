@@ -24,17 +24,17 @@ struct PassShape {
 };
 
 // The distinct keys of as many steps as fit in a device's memory. All trainers' keys together are
-// sharded over their devices, so each device holds about as many rows as the largest plan has keys,
+// sharded over their devices, so each device holds about as many rows as the largest working set has keys,
 // or fewer.
-struct KeyPlan {
+struct WorkingSet {
   static constexpr uint64_t kToTheEnd = UINT64_MAX;
 
-  // The plan has at least one step.
-  static absl::StatusOr<KeyPlan> Make(const BatchPlan& samples, uint64_t first_step,
+  // The working set has at least one step.
+  static absl::StatusOr<WorkingSet> Make(const BatchPlan& samples, uint64_t first_step,
                                       const PassShape& shape, const Interrupt& interrupt);
 
   // Holds for the same samples in any order. Fails unless all their keys fit.
-  static absl::StatusOr<KeyPlan> ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
+  static absl::StatusOr<WorkingSet> ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
                                              const Interrupt& interrupt);
 
   // The keys that the steps before `step` use, by ascending hash.
@@ -42,29 +42,29 @@ struct KeyPlan {
   // What the rows of those keys take on a device, in all tables.
   uint64_t BytesBefore(const PassShape& shape, uint64_t step) const;
 
-  struct Planned {
+  struct Entry {
     Key key;
     uint64_t step;  // The first that has it.
   };
 
   uint64_t end_step = kToTheEnd;
   bool fits = true;  // Its first step alone may not.
-  std::vector<std::vector<Planned>> tables;
+  std::vector<std::vector<Entry>> tables;
 };
 
-// Makes a KeyPlan on a background thread. The destructor cancels the work.
-class AsyncKeyPlan {
+// Makes a WorkingSet on a background thread. The destructor cancels the work.
+class AsyncWorkingSet {
  public:
-  using Plan = std::shared_ptr<const KeyPlan>;
+  using Result = std::shared_ptr<const WorkingSet>;
 
-  explicit AsyncKeyPlan(std::function<absl::StatusOr<KeyPlan>(const Interrupt&)> make);
-  AsyncKeyPlan(BatchPlan samples, uint64_t first_step, PassShape shape);
+  explicit AsyncWorkingSet(std::function<absl::StatusOr<WorkingSet>(const Interrupt&)> make);
+  AsyncWorkingSet(BatchPlan samples, uint64_t first_step, PassShape shape);
 
-  absl::StatusOr<Plan> Wait(const Interrupt& interrupt) const { return plan_.Wait(interrupt); }
+  absl::StatusOr<Result> Wait(const Interrupt& interrupt) const { return result_.Wait(interrupt); }
 
  private:
-  const Future<absl::StatusOr<Plan>> plan_;
-  std::jthread planner_;
+  const Future<absl::StatusOr<Result>> result_;
+  std::jthread thread_;
 };
 
 }  // namespace parashard
