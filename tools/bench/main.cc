@@ -8,9 +8,9 @@
 #include "absl/strings/str_format.h"
 #include "common/os/allocator.h"
 #include "common/random.h"
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/limit_server.h"
-#include "tools/bench/plain_server.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/table/limit_server.h"
+#include "tools/bench/table/plain_server.h"
 
 namespace parashard {
 namespace {

@@ -1,10 +1,10 @@
 #include <array>
 #include <ctime>
 
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/limit_server.h"
-#include "tools/bench/plain_server.h"
-#include "tools/bench/workload.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/table/limit_server.h"
+#include "tools/bench/table/plain_server.h"
+#include "tools/bench/table/workload.h"
 
 namespace parashard {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/bench/plain_server.h"
+#include "tools/bench/table/plain_server.h"
 
 #include <array>
 #include <cmath>

@@ -1,11 +1,11 @@
-#include "tools/bench/bare_table.h"
+#include "tools/bench/table/bare_table.h"
 
 #include <sys/mman.h>
 
 #include <cmath>
 #include <cstring>
 
-#include "tools/bench/workload.h"
+#include "tools/bench/table/workload.h"
 
 namespace parashard {
 namespace {

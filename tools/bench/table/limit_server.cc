@@ -1,4 +1,4 @@
-#include "tools/bench/limit_server.h"
+#include "tools/bench/table/limit_server.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -13,8 +13,8 @@
 #include <thread>
 #include <utility>
 
-#include "tools/bench/bare_table.h"
-#include "tools/bench/workload.h"
+#include "tools/bench/table/bare_table.h"
+#include "tools/bench/table/workload.h"
 #include "zmq.hpp"
 
 namespace parashard {

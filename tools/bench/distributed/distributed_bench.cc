@@ -1,8 +1,8 @@
 #include <limits>
 #include <vector>
 
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/figures.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/harness/figures.h"
 
 namespace parashard {
 namespace {
@@ -26,7 +26,7 @@ absl::StatusOr<std::vector<double>> RunRound(const std::string& parashard,
                                              const std::string& system) {
   PS_ASSIGN_OR_RETURN(const std::string python, PeersPython());
   return RunForFigures({parashard, "launch", "--nproc_per_node=2", "--log_dir", folder, python,
-                        "tools/bench/two_processes.py", experiment.benchmark, system},
+                        "tools/bench/distributed/two_processes.py", experiment.benchmark, system},
                        experiment.measures.size());
 }
 

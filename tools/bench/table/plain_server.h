@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "tools/bench/table_system.h"
+#include "tools/bench/table/table_system.h"
 
 namespace parashard {
 

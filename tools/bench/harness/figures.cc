@@ -1,4 +1,4 @@
-#include "tools/bench/figures.h"
+#include "tools/bench/harness/figures.h"
 
 #include <unistd.h>
 

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "absl/functional/function_ref.h"
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/workload.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/table/workload.h"
 
 namespace parashard {
 namespace {

@@ -1,8 +1,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/figures.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/harness/figures.h"
 
 namespace parashard {
 

@@ -1,4 +1,4 @@
-#include "tools/bench/table_system.h"
+#include "tools/bench/table/table_system.h"
 
 #include <unistd.h>
 

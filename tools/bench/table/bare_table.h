@@ -4,7 +4,7 @@
 #include <span>
 
 #include "table/row_initializer.h"
-#include "tools/bench/table_system.h"
+#include "tools/bench/table/table_system.h"
 
 namespace parashard {
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "common/random.h"
-#include "tools/bench/comparison.h"
-#include "tools/bench/table_system.h"
+#include "tools/bench/harness/comparison.h"
+#include "tools/bench/table/table_system.h"
 
 namespace parashard {
 

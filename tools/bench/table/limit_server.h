@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "tools/bench/table_system.h"
+#include "tools/bench/table/table_system.h"
 
 namespace parashard {
 

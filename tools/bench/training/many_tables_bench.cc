@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/figures.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/harness/figures.h"
 
 namespace parashard {
 

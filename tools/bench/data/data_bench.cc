@@ -5,8 +5,8 @@
 #include "common/io/file_system.h"
 #include "common/random.h"
 #include "dataset/dataset.h"
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/figures.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/harness/figures.h"
 
 namespace parashard {
 namespace {
@@ -56,7 +56,7 @@ absl::StatusOr<double> TimeLoad(const std::string& path, Format format) {
 absl::StatusOr<std::vector<double>> RunScript(const std::string& name, const std::string& path,
                                               size_t count) {
   PS_ASSIGN_OR_RETURN(const std::string python, PeersPython());
-  return RunForFigures({python, "tools/bench/data_figures.py", name, path}, count);
+  return RunForFigures({python, "tools/bench/data/data_figures.py", name, path}, count);
 }
 
 }  // namespace

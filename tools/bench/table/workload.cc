@@ -1,4 +1,4 @@
-#include "tools/bench/workload.h"
+#include "tools/bench/table/workload.h"
 
 #include <algorithm>
 #include <cmath>

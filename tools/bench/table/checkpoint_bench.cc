@@ -1,7 +1,7 @@
 #include <iostream>
 
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/workload.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/table/workload.h"
 #include "worker/checkpointing/saving.h"
 
 namespace parashard {

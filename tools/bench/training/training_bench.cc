@@ -9,8 +9,8 @@
 #include "common/concurrency/thread_pool.h"
 #include "common/os/cores.h"
 #include "model/gemm.h"
-#include "tools/bench/benchmarks.h"
-#include "tools/bench/figures.h"
+#include "tools/bench/harness/benchmarks.h"
+#include "tools/bench/harness/figures.h"
 
 namespace parashard {
 namespace {
