@@ -204,6 +204,33 @@ def test_one_trainers_exception_ends_the_job(work):
         assert "trainer 1: it has ended with an exception" in run.fail()
 
 
+# Trainer 1 exits last, as the first exit handler to be registered runs last.
+FAILS_AND_LINGERS = """
+import atexit, os, time
+is_faulty = os.environ["TRAINING_ROLE"] == "TRAINER" and os.environ["PADDLE_TRAINER_ID"] == "1"
+if is_faulty:
+    atexit.register(time.sleep, 1)
+import parashard as ps
+table = ps.connect().sparse_table("sums", 1, ps.optim.SGD(lr=1))
+if is_faulty:
+    while len(table) == 0:
+        time.sleep(0.01)
+    raise KeyError("a bug")
+table.push([1], [[1]])
+while True:
+    table.pull(1)
+"""
+
+
+def test_the_launcher_names_the_trainer_that_raised_though_others_exit_before_it(work):
+    work.write("script.py", FAILS_AND_LINGERS)
+    errors = work.launch("--server_num=1", "--trainer_num=2", "script.py").fail()
+    assert "KeyError: 'a bug'" in errors
+    assert errors.splitlines()[-1].startswith("parashard: trainer 1 (pid ")
+    logs = sorted(path.name for path in (work.folder / "log").iterdir())
+    assert logs == ["serverlog.0", "workerlog.0", "workerlog.1"]
+
+
 def make_a_mistake_at_a_prompt():
     typed = f"import {__name__}; {__name__}.connect_and_add(); 1 / 0"
     os.execv(sys.executable, [sys.executable, "-i", "-c", typed])

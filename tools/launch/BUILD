@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "library")
+load("//tools/bazel:defs.bzl", "library", "unit_tests")
 
 package(default_visibility = ["//tools:__subpackages__"])
 
@@ -16,3 +16,5 @@ library(
         "//coordinator",
     ],
 )
+
+unit_tests(deps = [":launch"])

@@ -9,7 +9,6 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "common/os/out_of_memory.h"
 #include "common/text.h"
 #include "tools/launch/launcher_link.h"
@@ -73,6 +72,7 @@ absl::StatusOr<Supervisor::Child> Supervisor::Spawn(const ProcessSpec& spec) con
   } else {
     const std::string name = absl::StrCat(spec.is_server ? "serverlog." : "workerlog.", spec.rank);
     PS_ASSIGN_OR_RETURN(child.log, ProcessLog::Open(log_dir_, name));
+    command.environment[FailureOrder::kVariable] = failure_order_.path();
     // It is not in the terminal's foreground, so reading from that would stop it.
     inherited = Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
     command.descriptors = {{STDIN_FILENO, inherited.get()},
@@ -104,14 +104,14 @@ void Supervisor::Echo(bool waits_for_reader) {
   if (trainer != children_.end() && trainer->log) trainer->log->Echo(waits_for_reader);
 }
 
-// A Python trainer that raises tells the job first, so the others may well exit before it. Their
-// logs are the only place where the launcher can read which trainer that was.
+// The trainer whose exception has made the child `failed` fail, if that is another child.
 std::optional<Supervisor::Failure> Supervisor::FindCause(size_t failed) {
   constexpr Seconds kTimeToExit(5);
-  const std::string tail = LogTail(failed);
+  const std::optional<uint32_t> rank =
+      failure_order_.FindCause(spec(failed).is_server, spec(failed).rank);
   for (size_t i = 0; i < children_.size(); ++i) {
     Child& child = children_[i];
-    if (!absl::StrContains(tail, child.spec.name + ": it has ended with an exception")) continue;
+    if (child.spec.is_server || child.spec.rank != rank) continue;
     for (const Seconds end = clock_.Now() + kTimeToExit;
          !child.process->Poll() && clock_.Now() < end;)
       Pause();
@@ -135,9 +135,9 @@ std::optional<Supervisor::Failure> Supervisor::Poll() {
     failure = {i, has_reported ? child.reported : child.DescribeExit(*exit), exit->signal != 0};
   }
   if (failure && failure->is_lost) return failure;
-  if (auto cause = failure ? FindCause(failure->child) : std::nullopt) return cause;
   // The others may have failed because they gave up on a frozen one.
   if (auto frozen = FindFrozen(failure ? peer_timeout_ / 2 : peer_timeout_)) return frozen;
+  if (auto cause = failure ? FindCause(failure->child) : std::nullopt) return cause;
   return failure;
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/os/subprocess.h"
+#include "tools/launch/failure_order.h"
 #include "tools/launch/layout.h"
 #include "tools/launch/process_log.h"
 
@@ -85,6 +86,7 @@ class Supervisor {
   const std::vector<std::string> program_;
   const LaunchMode mode_;
   const std::string log_dir_;
+  const FailureOrder failure_order_{log_dir_};
   const Seconds peer_timeout_;
   const SteadyClock clock_;
   AwakeTime time_{clock_, Seconds(0.5)};

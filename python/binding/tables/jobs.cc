@@ -134,6 +134,8 @@ void DefineJobs(nb::module_& module) {
            })
       .def("gather", Gather)
       .def("sum", Sum)
+      .def("has_failed",
+           [](const JobMembership& self) { return !self.object().cancellation->status().ok(); })
       .def("leave", Leave);
 }
 

@@ -4,8 +4,10 @@ The collectives are imported on first use. Exit handlers run in reverse order of
 process must leave the collectives before its connections and its job.
 """
 
+import contextlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,11 @@ UNEVEN_DATA = (
 
 # Tells the processes that a trainer starts, which inherit its role, that the role is taken.
 _HOLDER = "_PARASHARD_TRAINER"
+
+# The launcher's file of failures, and the reasons in it, as in tools/launch/failure_order.h.
+_FAILURES = "_PARASHARD_FAILURES"
+_OWN_EXCEPTION = 1
+_JOB_HAD_FAILED = 2
 
 
 class Trainers:
@@ -132,8 +139,17 @@ class JobTrainers(Trainers):
                 ) from None
 
     def leave(self, went_well: bool) -> None:
-        # Supervisor::FindCause looks for these words in the other trainers' logs.
+        if self.core.has_failed():
+            self._tell_launcher(_JOB_HAD_FAILED)
+        elif not went_well:
+            self._tell_launcher(_OWN_EXCEPTION)
         self.core.leave("" if went_well else "it has ended with an exception. See its log.")
+
+    def _tell_launcher(self, reason: int) -> None:
+        if path := os.environ.get(_FAILURES):
+            # The job must learn of the failure even if the launcher cannot.
+            with contextlib.suppress(OSError), Path(path).open("a") as file:
+                file.write(f"{self.rank} {reason}\n")
 
 
 job = ProcessScoped[JobTrainers]("parashard.connect()", JobTrainers.leave, is_last=True)
