@@ -40,10 +40,8 @@ class Random {
   uint64_t state_;
 };
 
-// A nonzero number that no other process will draw.
-inline uint64_t UniqueId() {
-  std::random_device device;
-  return (uint64_t{device()} << 32 | device()) | 1;
-}
+// A nonzero number that no other process will draw. It has a source file to itself, so that a
+// deterministic simulation can link its own.
+uint64_t UniqueId();
 
 }  // namespace parashard

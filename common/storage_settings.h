@@ -16,6 +16,7 @@ inline constexpr std::string_view kDurabilityNames[] = {"none", "log", "fsync"};
 // A user's settings for where one server keeps its rows.
 struct StorageSettings {
   static constexpr uint64_t kMinMemory = 16 << 20;
+  static constexpr uint32_t kMaxReplicas = 5;
 
   // Parses a budget such as "8GiB". The caller puts the setting's name before an error's message.
   static absl::StatusOr<uint64_t> ParseMemory(std::string_view text);
@@ -28,6 +29,7 @@ struct StorageSettings {
   uint64_t memory = 0;  // In bytes, or 0 for the default.
   std::string dir;      // For the log and the spill. Without it, the spill is temporary.
   std::optional<Durability> durability;
+  uint32_t replicas = 1;  // Of each partition, on as many servers.
 };
 
 }  // namespace parashard

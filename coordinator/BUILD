@@ -10,6 +10,7 @@ library(
         "//communicator/cluster",
         "//communicator/transport",
         "//communicator/transport/calls",
+        "//coordinator/election",
         "//proto:coordinator",
     ],
 )

@@ -108,7 +108,11 @@ void Coordinator::FinishStep() {
   policy_.AfterReview();
   pending_joins_.remove_if([this](const PendingJoin& pending) { return TryToAdmit(pending); });
   if (std::exchange(context_.is_dirty, false) && commit_status_.ok()) {
-    commit_status_ = policy_.Commit();
+    const absl::Status committed = policy_.Commit();
+    // The store is away. The replies wait for a later step.
+    context_.is_dirty = absl::IsUnavailable(committed);
+    if (context_.is_dirty) return;
+    commit_status_ = committed;
   }
   for (const auto& [responder, reply] : std::exchange(context_.outbox, {})) {
     if (commit_status_.ok()) responder.Reply(reply);

@@ -33,7 +33,8 @@ class GroupPolicy {
   virtual void AfterReview() {}
 
   // Stores or publishes the groups after they have changed, before any reply tells of the change.
-  // After an error, the coordinator answers nothing more.
+  // After Unavailable it is called again. After any other error, the coordinator answers nothing
+  // more.
   virtual absl::Status Commit() { return absl::OkStatus(); }
 
   // Answers the operations that are not about membership or barriers.

@@ -17,21 +17,20 @@ class CoordinatorClient {
  public:
   using Reply = Future<absl::StatusOr<Message>>;
 
-  explicit CoordinatorClient(Channel& channel) : channel_(channel) {}
+  explicit CoordinatorClient(Channel& channel, proto::Service service = proto::Service::Coordinator)
+      : channel_(channel), service_(service) {}
 
   // `Operation` is a member of CoordinatorOperation, such as proto::ArriveT.
   template <typename Operation>
   Reply Call(Operation operation, Frames arrays = {}, std::optional<Seconds> timeout = {}) const {
-    return channel_.Start(kService, Encode(std::move(operation), std::move(arrays)), timeout);
+    return channel_.Start(service_, Encode(std::move(operation), std::move(arrays)), timeout);
   }
   template <typename Operation>
   void CallThen(Operation operation, Channel::ReplyCallback on_reply) const {
-    channel_.Call(kService, Encode(std::move(operation), {}), std::move(on_reply));
+    channel_.Call(service_, Encode(std::move(operation), {}), std::move(on_reply));
   }
 
  private:
-  static constexpr proto::Service kService = proto::Service::Coordinator;
-
   template <typename Operation>
   static Message Encode(Operation operation, Frames arrays) {
     proto::CoordinatorRequestT request;
@@ -40,6 +39,7 @@ class CoordinatorClient {
   }
 
   Channel& channel_;
+  const proto::Service service_;
 };
 
 }  // namespace parashard

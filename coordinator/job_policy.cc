@@ -18,7 +18,7 @@ std::string DescribeSize(const proto::JoinT& join) {
 
 bool IsInRange(const proto::JoinT& join) {
   return join.size > 0 && join.size <= Role::kMaxTrainers &&
-         join.rank < (join.is_server ? join.server_count : join.size);
+         (join.is_replaceable || join.rank < (join.is_server ? join.server_count : join.size));
 }
 
 absl::Status CheckSameJob(const proto::JoinT& spec, const proto::JoinT& join) {
@@ -74,7 +74,7 @@ std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT
   if (absl::Status claimed = ClaimRank(join); !claimed.ok()) {
     if (job().outcome() || (HasHost() && !CheckSameJob(job().spec(), join).ok())) return claimed;
     // A stray process may have joined before the host, but the host's job takes precedence.
-    const bool is_host = join.is_server && join.rank == 0 && !HasHost();
+    const bool is_host = join.is_server && join.rank == 0 && !join.is_replaceable && !HasHost();
     // A live trainer takes up to a second to reconnect. A restored one that then misses several
     // heartbeats probably belongs to a run that died together with this server.
     const Seconds age = context_.liveness.now() - job().started();
@@ -96,10 +96,11 @@ absl::Status JobPolicy::ClaimRank(const proto::JoinT& join) {
   const auto holder = std::ranges::find_if(job().members(), [&](const auto& entry) {
     return entry.second.join.is_server == join.is_server && entry.second.join.rank == join.rank;
   });
-  if (holder == job().members().end()) return absl::OkStatus();
+  if (holder == job().members().end() || (join.is_replaceable && join.server_count == 0))
+    return absl::OkStatus();
   const GroupMember& member = holder->second;
-  if (join.is_server &&
-      (!member.last_heard || (join.lineage != 0 && join.lineage == member.join.lineage))) {
+  if (join.is_server && (!member.last_heard || join.is_replaceable ||
+                         (join.lineage != 0 && join.lineage == member.join.lineage))) {
     job().members().erase(holder);
     return absl::OkStatus();
   }

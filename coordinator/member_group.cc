@@ -88,7 +88,7 @@ void MemberGroup::Review() {
     const std::string loss = Describe(member) + " " +
                              (may_return ? RecoveryTimeoutMessage : PeerTimeoutMessage)(timeouts);
     if (options_.logs_losses) context_.runtime.log(loss);
-    Depart(client, loss);
+    Depart(client, member.join.is_replaceable ? "" : loss);
   }
   if (const auto outcome = outcome_ ? std::nullopt : FindOutcome()) End(*outcome);
 
@@ -97,7 +97,7 @@ void MemberGroup::Review() {
     for (const auto& [rank, arrival] : barrier_.arrivals()) arrival.responder.ReportWaiting(notice);
   }
   // Members that have not joined yet may be on their way, and should hear the outcome too.
-  if (last_to_leave_ && members_.size() == size_t{spec_.size} + spec_.server_count &&
+  if (last_to_leave_ && members_.size() >= size_t{spec_.size} + spec_.server_count &&
       std::ranges::all_of(members_, [&](const auto& entry) {
         return entry.second.has_left || !context_.liveness.IsAlive(entry.first);
       })) {

@@ -17,7 +17,9 @@ std::string NameOf(const proto::JoinT& join);
 
 struct GroupMember {
   // Whether its process runs the coordinator.
-  bool is_host() const { return join.is_host || (join.is_server && join.rank == 0); }
+  bool is_host() const {
+    return join.is_host || (join.is_server && join.rank == 0 && !join.is_replaceable);
+  }
 
   proto::JoinT join;
   // Nothing if it was restored and has not been heard from since.

@@ -19,33 +19,47 @@ absl::StatusOr<std::vector<double>> SumsIn(const absl::StatusOr<Message>& reply,
 
 }  // namespace
 
-Membership::Membership(const Runtime& runtime, Role role, Cancellation& cancellation)
+Membership::Membership(const Runtime& runtime, Role role, Cancellation& cancellation,
+                       std::shared_ptr<Election> election)
     : runtime_(runtime),
       role_(std::move(role)),
       cancellation_(cancellation),
-      channel_(runtime, MemberName(true, 0), role_.servers[0]) {}
+      election_(std::move(election)),
+      channel_(election_ == nullptr
+                   ? Channel(runtime, MemberName(true, 0), role_.servers[0])
+                   : Channel(runtime, absl::StrCat("the coordinator (", election_->url(), ")"), {},
+                             {.on_loss = OnLoss::kAwaitSuccessor,
+                              .locate = [this] { return election_->leader(); }})) {}
 
-void Membership::StartJoin(uint64_t lineage) {
+CoordinatorClient Membership::coordinator() {
+  using enum proto::Service;
+  return CoordinatorClient(channel_, election_ != nullptr ? ElectedCoordinator : Coordinator);
+}
+
+void Membership::StartJoin(uint64_t lineage, bool is_replaceable) {
+  // A cluster's servers come and go.
+  const uint32_t server_count = election_ != nullptr ? 0 : role_.servers.size();
   const proto::JoinT join{.job = role_.job_id,
                           .size = role_.trainer_count,
-                          .server_count = static_cast<uint32_t>(role_.servers.size()),
+                          .server_count = server_count,
                           .is_server = role_.is_server,
                           .rank = role_.rank,
                           .location = absl::StrCat("pid ", getpid(), " on ", HostName()),
-                          .lineage = lineage};
+                          .lineage = lineage,
+                          .is_replaceable = is_replaceable};
   const auto on_end = [this](const absl::StatusOr<Message>& outcome) {
     if (!outcome.ok() && !is_leaving_) cancellation_.Cancel(outcome.status());
     ended_.Set(outcome.status());
   };
-  CoordinatorClient(channel_).CallThen(join, [this, on_end](const absl::StatusOr<Message>& reply) {
+  coordinator().CallThen(join, [this, on_end](const absl::StatusOr<Message>& reply) {
     has_joined_ = reply.ok();
-    if (reply.ok()) CoordinatorClient(channel_).CallThen(proto::WatchT{}, on_end);
+    if (reply.ok()) coordinator().CallThen(proto::WatchT{}, on_end);
     joined_.Set(reply.status());
   });
 }
 
 absl::StatusOr<Message> Membership::Arrive(const std::string& label, bool sum, Buffer value) {
-  return AwaitOrCancel(CoordinatorClient(channel_).Call(
+  return AwaitOrCancel(coordinator().Call(
       proto::ArriveT{.number = next_barrier_++, .label = label, .sum = sum}, {std::move(value)}));
 }
 
@@ -68,8 +82,7 @@ absl::StatusOr<std::vector<double>> Membership::Sum(const std::string& label,
 
 absl::StatusOr<std::vector<double>> Membership::Report(uint64_t round,
                                                        std::span<const double> values) {
-  const auto reply =
-      CoordinatorClient(channel_).Call(proto::ReportT{.round = round}, {Buffer::CopyOf(values)});
+  const auto reply = coordinator().Call(proto::ReportT{.round = round}, {Buffer::CopyOf(values)});
   return SumsIn(AwaitOrCancel(reply), values.size());
 }
 
@@ -81,10 +94,11 @@ absl::Status Membership::Leave(const absl::Status& outcome) {
   // After a failure, a process does not wait long for peers that may be dead.
   const Seconds timeout =
       outcome.ok() ? runtime_.timeouts.peer : std::min(runtime_.timeouts.peer / 10, Seconds(2));
-  // Server 0 runs the coordinator, so it must be the last to go.
+  // The server that runs the coordinator must be the last to go.
+  const bool is_host = election_ != nullptr ? election_->term() != nullptr : role_.rank == 0;
   const proto::LeaveT leave{.failure = std::string(named.message()),
-                            .waits_for_others = role_.is_server && role_.rank == 0};
-  CoordinatorClient(channel_).Call(leave, {}, timeout).Wait().IgnoreError();
+                            .waits_for_others = role_.is_server && is_host};
+  coordinator().Call(leave, {}, timeout).Wait().IgnoreError();
   return named;
 }
 

@@ -10,17 +10,21 @@
 #include "common/concurrency/future.h"
 #include "communicator/cluster/role.h"
 #include "coordinator/coordinator_client.h"
+#include "coordinator/election/election.h"
 
 namespace parashard {
 
-// One process's membership of a parameter-server job, through the coordinator on server 0.
+// One process's membership of a parameter-server job, through the coordinator on server 0, or that
+// of a cluster.
 //
 // When the job fails anywhere, `cancellation` is cancelled with the reason. When `cancellation` is
 // cancelled, every wait here returns. Report and AwaitJoined may be called from any thread, and the
 // other methods from one thread at a time.
 class Membership {
  public:
-  Membership(const Runtime& runtime, Role role, Cancellation& cancellation);
+  // `election` is that of the role's coordinator, or null if it has none.
+  Membership(const Runtime& runtime, Role role, Cancellation& cancellation,
+             std::shared_ptr<Election> election = nullptr);
 
   // Waits for server 0, but for no other process. A server that has a write-ahead log gives its
   // `lineage`.
@@ -29,7 +33,8 @@ class Membership {
     return AwaitJoined();
   }
   // The same in two halves, so that the job sees this process alive while it does other work.
-  void StartJoin(uint64_t lineage = 0);
+  // The job goes on without a server that `is_replaceable`.
+  void StartJoin(uint64_t lineage = 0, bool is_replaceable = false);
   absl::Status AwaitJoined(const Interrupt& interrupt = nullptr) {
     return AwaitOrCancel(joined_, interrupt);
   }
@@ -58,6 +63,7 @@ class Membership {
  private:
   absl::StatusOr<Message> Arrive(const std::string& label, bool sum, Buffer value);
 
+  CoordinatorClient coordinator();
   // Leaves the channel open, as Leave still needs it.
   template <typename Result>
   Result AwaitOrCancel(const Future<Result>& future, const Interrupt& interrupt = nullptr) {
@@ -69,6 +75,7 @@ class Membership {
   const Runtime& runtime_;
   const Role role_;
   Cancellation& cancellation_;
+  const std::shared_ptr<Election> election_;
   std::atomic<bool> has_joined_{false};
   uint64_t next_barrier_ = 0;
   std::atomic<bool> is_leaving_{false};

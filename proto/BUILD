@@ -36,6 +36,10 @@ flatbuffer_library(
     ],
 )
 
+flatbuffer_library(name = "placement")
+
+flatbuffer_library(name = "replication")
+
 flatbuffer_library(name = "rpc")
 
 flatbuffer_library(name = "collective")

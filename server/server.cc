@@ -4,11 +4,34 @@
 #include <utility>
 
 #include "common/io/url.h"
+#include "common/random.h"
+#include "coordinator/election/fixed_leader.h"
 #include "coordinator/job_policy.h"
+#include "server/coordinator_host.h"
 #include "server/grace_period.h"
 #include "server/table_service.h"
 
 namespace parashard {
+
+namespace {
+
+absl::StatusOr<Member> DescribeSelf(const ServerOptions& options, const Endpoint& bound,
+                                    ServerFolder* folder) {
+  const ClusterOptions& cluster = *options.cluster;
+  Member self{.incarnation = {UniqueId()},
+              .endpoint = cluster.address.value_or(bound),
+              .machine = cluster.machine,
+              .has_log = options.storage.has_log()};
+  if (self.endpoint.port == 0) self.endpoint.port = bound.port;
+  if (!self.has_log) return self;
+  PS_ASSIGN_OR_RETURN(const uint64_t run, folder->CountRun());
+  // A log that is synced loses nothing when the machine restarts.
+  const bool is_synced = options.storage.effective_durability() == Durability::kFsync;
+  self.incarnation = {folder->lineage(), run, is_synced ? 0 : cluster.boot};
+  return self;
+}
+
+}  // namespace
 
 struct Server::Parts {
   ~Parts() {
@@ -22,6 +45,7 @@ struct Server::Parts {
   std::optional<Cancellation::Subscription> tell_clients;
   std::optional<JobPolicy> jobs;
   std::optional<Coordinator> coordinator;
+  std::optional<CoordinatorHost> cluster_coordinator;
   std::optional<TableService> tables;
   std::optional<GracePeriod> grace;
 };
@@ -59,12 +83,31 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   parts->coordinator.emplace(*parts->jobs, options.new_executor());
   parts->tables.emplace(runtime, listener, options, parts->folder.get(), parts->failure);
   const uint64_t lineage = storage.has_log() ? parts->folder->lineage() : 0;
+  std::map<proto::Service, Service*> services = {
+      {proto::Service::Tables, &*parts->tables},
+      {proto::Service::Coordinator, &*parts->coordinator}};
+  std::shared_ptr<Election> election;
+  Member self;
+  if (options.cluster) {
+    PS_ASSIGN_OR_RETURN(self, DescribeSelf(options, listener.endpoint(), parts->folder.get()));
+    election = options.cluster->election;
+    if (election == nullptr) {
+      election =
+          FixedLeader(self.endpoint,
+                      storage.has_log() ? NewFileStore(runtime.files, storage.dir + "/coordinator-")
+                                        : NewMemoryStore());
+    }
+    services[proto::Service::Replication] = &parts->tables->BecomeMember(self, election);
+    parts->cluster_coordinator.emplace(runtime, election, listener.liveness(),
+                                       options.new_executor);
+    parts->cluster_coordinator->AddTo(services);
+  }
   listener.StartHeartbeats(lineage);
   if (options.on_listening) options.on_listening(lineage);
   PS_RETURN_IF_ERROR(parts->tables->Recover());
   if (storage.has_log()) parts->jobs->Restore(parts->folder->ReadJob());
-  listener.Serve({{proto::Service::Tables, &*parts->tables},
-                  {proto::Service::Coordinator, &*parts->coordinator}});
+  listener.Serve(std::move(services));
+  if (election != nullptr) election->Campaign(self.endpoint);
   if (options.termination != nullptr)
     parts->grace.emplace(runtime, *options.termination, listener.liveness(), *parts->jobs);
   return std::unique_ptr<Server>(new Server(std::move(parts)));

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "communicator/client/merged_replies.h"
 #include "server/shared_metrics.h"
 
 namespace parashard {
 namespace {
 
 constexpr Metric kMovedRows{"server_moved_rows_total", "Rows that clients have read or changed."};
+constexpr Metric kPartitions{"server_partitions", "Partitions that the server holds."};
 constexpr Metric kDiskBytes{"server_disk_bytes", "Size of the log, the snapshots and the spill."};
 
 void AddTable(const proto::TableInfoT& table, CollectedMetrics& collected) {
@@ -30,15 +32,21 @@ void AddTable(const proto::TableInfoT& table, CollectedMetrics& collected) {
 
 }  // namespace
 
-void ServerMetrics::Round::Add(size_t index, Partition& partition) {
+void ServerMetrics::Round::Add(uint32_t id, Partition& partition, bool is_primary) {
   StateMachine& state = partition.state();
   const Spill* spill = state.tables().spill();
-  partitions_[index] = {partition.Describe(),
-                        state.groups().DescribeWaits(),
-                        spill != nullptr ? spill->lookups() : 0,
-                        state.sessions().active(),
-                        state.groups().LargestLead(),
-                        state.checkpoints().last_save_time()};
+  Figures figures{partition.Describe(), {}, spill != nullptr ? spill->lookups() : 0, is_primary};
+  if (is_primary) {
+    figures.waits = state.groups().DescribeWaits();
+    figures.clients = state.sessions().active();
+    figures.largest_lead = state.groups().LargestLead();
+    figures.last_save_time = state.checkpoints().last_save_time();
+  } else {
+    for (const auto& table : figures.tables.tables)
+      table->rows = table->rows_in_memory = table->candidates = 0;
+  }
+  const std::lock_guard lock(mutex_);
+  partitions_[id] = std::move(figures);
 }
 
 void ServerMetrics::Round::FinishThread() {
@@ -57,20 +65,23 @@ void ServerMetrics::Publish(Round& round) {
   std::vector<proto::TableReplyT> tables;
   uint64_t disk_lookups = 0;
   uint64_t clients = 0;
+  size_t primaries = 0;
   uint64_t largest_lead = 0;
-  for (std::optional<Round::Figures>& figures : round.partitions_) {
-    if (!figures) continue;
-    tables.push_back(std::move(figures->tables));
+  for (auto& [id, figures] : round.partitions_) {
+    tables.push_back(std::move(figures.tables));
     // All partitions wait for the same trainers.
-    if (collected.waits.empty()) collected.waits = figures->waits;
-    disk_lookups += figures->disk_lookups;
-    clients = std::max(clients, figures->clients);
-    largest_lead = std::max(largest_lead, figures->largest_lead);
-    last_save_time_ = std::max(last_save_time_, figures->last_save_time);
+    if (collected.waits.empty()) collected.waits = figures.waits;
+    primaries += figures.is_primary ? 1 : 0;
+    disk_lookups += figures.disk_lookups;
+    clients = std::max(clients, figures.clients);
+    largest_lead = std::max(largest_lead, figures.largest_lead);
+    last_save_time_ = std::max(last_save_time_, figures.last_save_time);
   }
   const proto::TableReplyT merged = MergeReplies(std::move(tables));
   for (const auto& table : merged.tables) AddTable(*table, collected);
   AddResidentBytes(collected);
+  collected.Add(kPartitions, primaries, {{"role", "primary"}});
+  collected.Add(kPartitions, round.partitions_.size() - primaries, {{"role", "backup"}});
   collected.Add({"server_memory_budget_bytes", "The memory budget."}, budget_);
   collected.Add({"server_disk_lookups_total", "Keys not in memory that were looked for on disk."},
                 disk_lookups);

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <array>
 #include <atomic>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,8 +22,8 @@ class ServerMetrics {
    public:
     Round(ServerMetrics& owner, size_t threads) : owner_(owner), threads_left_(threads) {}
 
-    // Call from the partition's thread.
-    void Add(size_t index, Partition& partition);
+    // Call from the partition's thread. Of a backup, only the memory counts.
+    void Add(uint32_t id, Partition& partition, bool is_primary);
     void FinishThread();
 
    private:
@@ -32,6 +33,7 @@ class ServerMetrics {
       proto::TableReplyT tables;
       std::vector<std::string> waits;
       uint64_t disk_lookups;
+      bool is_primary;
       uint64_t clients;
       uint64_t largest_lead;
       double last_save_time;
@@ -39,7 +41,8 @@ class ServerMetrics {
 
     ServerMetrics& owner_;
     std::atomic<size_t> threads_left_;
-    std::array<std::optional<Figures>, kMaxPartitions> partitions_;
+    std::mutex mutex_;
+    std::map<uint32_t, Figures> partitions_;  // By id.
   };
 
   // `folder` may be null.

@@ -9,11 +9,12 @@ absl::StatusOr<TrainResult> RunTrainer(const Runtime& runtime, const Role& role,
                                        const JobConfig& job, bool resume,
                                        Cancellation& cancellation, Termination& termination,
                                        const ProgressView& view) {
-  Membership membership(runtime, role, cancellation);
+  PS_ASSIGN_OR_RETURN(const ServerSource servers, ServerSource::Of(role, runtime.log));
+  Membership membership(runtime, role, cancellation, servers.coordinator);
   absl::StatusOr<TrainResult> result;
   std::shared_ptr<World> world;
   {
-    TableClient client(runtime, role.servers, cancellation);
+    TableClient client(runtime, servers, cancellation);
     TrainerContext context{runtime, job, membership, client, cancellation, termination, world};
     JobModel model(context);
     if (const absl::Status joined = membership.Join(); !joined.ok()) {

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "common/status.h"
+#include "communicator/transport/error_subject.h"
 #include "proto/table_service_generated.h"
 #include "table/index/shards.h"
 
@@ -48,6 +49,25 @@ inline size_t FramesPerPart(const proto::TableOperationUnion& operation) {
     default:
       return 0;
   }
+}
+
+inline constexpr char kMapSubject[] = "the map";
+
+// A server's answer to a request for a partition of which it is not, or not yet, the primary. The
+// request may have been applied all the same, so the client sends it again under the same numbers.
+inline absl::Status Misrouted() {
+  return ErrorAbout(kMapSubject, absl::StatusCode::kUnavailable,
+                    absl::StrCat(kMapSubject, " does not let this server answer for those shards"));
+}
+inline bool IsMisrouted(const absl::Status& status) {
+  return absl::IsUnavailable(status) && SubjectOf(status) == kMapSubject;
+}
+
+// The shards of the partitions that a request is for, given their `range`.
+inline ShardRange ShardsAddressed(const proto::TableRequestT& request, ShardRange range) {
+  const uint32_t last = request.first_partition + request.sequences.size() - 1;
+  return {PartitionShards::At(range, request.first_partition).own.begin,
+          PartitionShards::At(range, last).own.end};
 }
 
 // The shards of a server, from the index and the server count that a client opens its session with.

@@ -7,21 +7,27 @@
 #include "common/concurrency/completion.h"
 #include "common/flat.h"
 #include "common/random.h"
+#include "communicator/client/router.h"
 #include "communicator/cluster/role.h"
 #include "table/index/shards.h"
 
 namespace parashard {
 
-Servers::Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints,
-                 size_t window_bytes, Cancellation& cancellation)
+Servers::Servers(const Runtime& runtime, ServerSource source, size_t window_bytes,
+                 Cancellation& cancellation)
     : runtime_(runtime),
-      endpoints_(endpoints),
-      cancellation_(cancellation),
-      epochs_(endpoints.size()) {
-  for (uint32_t i = 0; i < endpoints.size(); ++i) {
+      source_(std::move(source)),
+      window_bytes_(window_bytes),
+      cancellation_(cancellation) {
+  for (uint32_t i = 0; source_.coordinator == nullptr && i < source_.list.size(); ++i) {
     sessions_.push_back(
-        std::make_unique<Session>(runtime, i, endpoints[i], window_bytes, cancellation));
+        std::make_unique<Session>(runtime, i, source_.list[i], window_bytes, cancellation));
   }
+}
+
+Servers::~Servers() {
+  Close();
+  router_.reset();
 }
 
 void Servers::Close() {
@@ -37,18 +43,20 @@ void Servers::Close() {
 absl::Status Servers::Connect() {
   const std::lock_guard lock(mutex_);
   if (connected_) return *connected_;
-  if (sessions_.empty() || size() > kShardCount) {
-    return Invalid("a client needs from 1 to ", kShardCount, " servers");
-  }
-  const auto opened = std::make_shared<Completion>(size());
-  for (size_t i = 0; i < size(); ++i) {
-    sessions_[i]->Open(size(), [this, i, opened](const absl::StatusOr<Session::OpenReply>& reply) {
-      if (reply.ok()) epochs_[i] = reply->epoch;
-      if (reply.ok() && reply->is_follower) ++follower_count_;
-      opened->FinishPart(reply.status());
-    });
-  }
-  connected_ = opened->Wait();
+  const auto connect = [&]() -> absl::Status {
+    if (source_.coordinator == nullptr) {
+      if (sessions_.empty() || size() > kShardCount) {
+        return Invalid("a client needs from 1 to ", kShardCount, " servers");
+      }
+      PS_ASSIGN_OR_RETURN(const std::string coordinator, Open());
+      if (coordinator.empty()) return absl::OkStatus();
+      PS_ASSIGN_OR_RETURN(source_.coordinator,
+                          FindCoordinator(coordinator, ProcessVariable, runtime_.log));
+    }
+    if (router_ == nullptr) PS_RETURN_IF_ERROR(JoinCluster());
+    return Open().status();
+  };
+  connected_ = connect();
   if (connected_->ok() && follower_count_ % size() != 0) {
     connected_ = Invalid("some of the servers were started with --follow, and some were not");
   }
@@ -57,12 +65,53 @@ absl::Status Servers::Connect() {
   return *connected_;
 }
 
+absl::StatusOr<std::string> Servers::Open() {
+  std::vector<Future<absl::StatusOr<Session::OpenReply>>> replies(size());
+  // One server's word is enough, as the others of a cluster may be gone.
+  const Future<absl::StatusOr<std::string>> coordinator;
+  const auto opened = std::make_shared<Completion>(
+      size(), [coordinator](const absl::Status&) { coordinator.Set(""); });
+  for (size_t i = 0; i < size(); ++i) {
+    sessions_[i]->Open(size(), [opened, coordinator, own = replies[i]](const auto& reply) {
+      if (reply.ok() && !reply->coordinator.empty()) coordinator.Set(reply->coordinator);
+      own.Set(reply);
+      opened->FinishPart(reply.status());
+    });
+  }
+  if (std::string url = *coordinator.Wait(); !url.empty()) return url;
+  PS_RETURN_IF_ERROR(opened->Wait());
+  epochs_.clear();
+  for (const auto& reply : replies) {
+    epochs_.push_back(reply.Wait()->epoch);
+    if (reply.Wait()->is_follower) ++follower_count_;
+  }
+  return "";
+}
+
+absl::Status Servers::JoinCluster() {
+  sessions_.clear();
+  router_ = std::make_unique<Router>(runtime_, source_.coordinator, cancellation_);
+  const Future<absl::StatusOr<ShardMap>> connected;
+  router_->Connect([connected](const absl::StatusOr<ShardMap>& ranges) { connected.Set(ranges); });
+  PS_ASSIGN_OR_RETURN(const ShardMap ranges, connected.Wait());
+  for (uint32_t i = 0; i < ranges.server_count; ++i) {
+    sessions_.push_back(
+        std::make_unique<Session>(runtime_, i, *router_, window_bytes_, cancellation_));
+  }
+  router_->OnFailover([this](uint32_t range) { sessions_[range]->Resume(); });
+  return absl::OkStatus();
+}
+
 absl::StatusOr<uint64_t> Servers::Epoch() {
   PS_RETURN_IF_ERROR(Connect());
   const std::lock_guard lock(mutex_);
-  const auto other =
-      std::ranges::find_if(epochs_, [&](uint64_t epoch) { return epoch != epochs_[0]; });
-  if (other == epochs_.end()) return epochs_[0];
+  const auto other = std::ranges::find_if(
+      epochs_, [&](const auto& epoch) { return !epoch || epoch != epochs_[0]; });
+  if (other == epochs_.end()) return *epochs_[0];
+  if (is_cluster()) {
+    return Refused("the servers hold tables from different loads, as one was cut short. Load a ",
+                   "checkpoint.");
+  }
   return Refused("server 0 and server ", other - epochs_.begin(),
                  " hold tables from different loads: one was cut short, or a server has lost its "
                  "state. Load a checkpoint.");
@@ -104,13 +153,23 @@ absl::StatusOr<Servers::Replies> Servers::CallAll(const proto::TableRequestT& re
 }
 
 void Servers::TellAll(proto::TableRequestT request) {
+  if (is_cluster()) {
+    const auto told = std::make_shared<Completion>(size());
+    request.sequences.resize(kMaxPartitions);
+    for (request.range = 0; request.range < size(); ++request.range) {
+      router_->Tell(request, [told](const auto&) { told->FinishPart(absl::OkStatus()); });
+    }
+    return told->Wait().IgnoreError();
+  }
   // Cancelling has aborted the sessions' channels, so it takes new ones.
   std::deque<Channel> fresh;
   std::vector<Channel*> channels(size());
   std::vector<Message> requests;
   for (uint32_t i = 0; i < size(); ++i) {
-    channels[i] = is_cancelled() ? &fresh.emplace_back(runtime_, MemberName(true, i), endpoints_[i])
-                                 : &sessions_[i]->channel();
+    channels[i] = is_cancelled()
+                      ? &fresh.emplace_back(runtime_, MemberName(true, i), source_.list[i])
+                      : &sessions_[i]->channel();
+    request.range = i;
     request.sequences.resize(PartitionShards::CountIn(map().ShardsOf(i)));
     requests.push_back({Pack(request)});
   }
@@ -136,7 +195,7 @@ absl::Status Servers::Load(const std::string& version, uint64_t id, const std::s
   const absl::Status loaded = ChangeAll(TableRequest(load)).status();
   const std::lock_guard lock(mutex_);
   // After a failure, some may have loaded and some not.
-  for (uint64_t& epoch : epochs_) epoch = loaded.ok() ? load.epoch : UniqueId();
+  for (auto& epoch : epochs_) epoch = loaded.ok() ? load.epoch : UniqueId();
   return loaded;
 }
 

@@ -9,19 +9,20 @@
 #include <string>
 #include <vector>
 
+#include "communicator/client/server_source.h"
 #include "communicator/client/session.h"
 
 namespace parashard {
 
-// A client's sessions with all the servers of a list, and the requests that fan out to all of them.
-// Connects on first use. Thread-safe.
+// A client's sessions with all ranges of shards, and the requests that fan out to all of them. With
+// a list of servers, range N is server N. Connects on first use. Thread-safe.
 class Servers {
  public:
   using Replies = std::vector<proto::TableReplyT>;
 
-  Servers(const Runtime& runtime, const std::vector<Endpoint>& endpoints, size_t window_bytes,
+  Servers(const Runtime& runtime, ServerSource source, size_t window_bytes,
           Cancellation& cancellation);
-  ~Servers() { Close(); }
+  ~Servers();
 
   // Lets the servers forget this client. Takes a short time, even if they are gone.
   void Close();
@@ -62,24 +63,31 @@ class Servers {
   bool are_followers() const { return follower_count_ > 0; }
   bool is_cancelled() const { return !cancellation_.status().ok(); }
   const Runtime& runtime() const { return runtime_; }
+  // These are known once it has connected, as a cluster's map decides them.
+  bool is_cluster() const { return router_ != nullptr; }
   size_t size() const { return sessions_.size(); }
   ShardMap map() const { return {static_cast<uint32_t>(size())}; }
   Session& operator[](size_t server) const { return *sessions_[server]; }
 
  private:
+  // These two need the mutex. Open gives the coordinator that a server has named, if one has.
+  absl::StatusOr<std::string> Open();
+  absl::Status JoinCluster();
   absl::StatusOr<Replies> CallAll(const proto::TableRequestT& request, bool is_change,
                                   const Interrupt& interrupt);
 
   const Runtime& runtime_;
-  const std::vector<Endpoint> endpoints_;
-  const Cancellation& cancellation_;
+  ServerSource source_;
+  const size_t window_bytes_;
+  Cancellation& cancellation_;
   std::shared_mutex order_;
   std::mutex mutex_;
   std::optional<absl::Status> connected_;
   std::atomic<bool> is_open_{false};
   std::atomic<size_t> follower_count_{0};
-  std::vector<uint64_t> epochs_;
+  std::vector<std::optional<uint64_t>> epochs_;
   std::vector<std::unique_ptr<Session>> sessions_;
+  std::unique_ptr<Router> router_;
 };
 
 }  // namespace parashard

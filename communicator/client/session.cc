@@ -6,15 +6,16 @@
 #include "common/flat.h"
 #include "communicator/client/operations.h"
 #include "communicator/client/protocol.h"
+#include "communicator/client/router.h"
 #include "communicator/cluster/role.h"
 #include "prometheus/gauge.h"
 #include "table/index/shards.h"
 
 namespace parashard {
 
-Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
-                 size_t window_bytes, Cancellation& cancellation)
-    : server_index_(server_index),
+Session::Session(const Runtime& runtime, uint32_t range, size_t window_bytes,
+                 Cancellation& cancellation)
+    : range_(range),
       cancellation_(cancellation),
       clock_(runtime.clock),
       unanswered_gauge_(runtime.metrics->Gauge(
@@ -22,25 +23,47 @@ Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& 
       window_(window_bytes, kDuplicateWindowSize),
       meter_(*runtime.metrics,
              {"trainer_request_seconds", "Time from making a request to a server to its reply."},
-             {"trainer_request_errors_total", "Requests to servers that failed."}),
-      channel_(
-          runtime, MemberName(true, server_index), endpoint,
-          {.on_failure = [&cancellation](const absl::Status& why) { cancellation.Cancel(why); },
-           .on_restart = [this] { Resume(); },
-           .uses_link = true}),
-      abort_on_cancel_(cancellation, [this](const absl::Status& why) { channel_.Abort(why); }) {}
+             {"trainer_request_errors_total", "Requests to servers that failed."}) {}
+
+Session::Session(const Runtime& runtime, uint32_t server_index, const Endpoint& endpoint,
+                 size_t window_bytes, Cancellation& cancellation)
+    : Session(runtime, server_index, window_bytes, cancellation) {
+  channel_.emplace(
+      runtime, MemberName(true, server_index), endpoint,
+      ChannelOptions{
+          .on_failure = [&cancellation](const absl::Status& why) { cancellation.Cancel(why); },
+          .on_restart = [this] { Resume(); },
+          .uses_link = true});
+  abort_on_cancel_.emplace(cancellation, [this](const absl::Status& why) { channel_->Abort(why); });
+}
+
+Session::Session(const Runtime& runtime, uint32_t range, Router& router, size_t window_bytes,
+                 Cancellation& cancellation)
+    : Session(runtime, range, window_bytes, cancellation) {
+  router_ = &router;
+}
+
+Buffer Session::Allocate(size_t bytes) {
+  return router_ != nullptr ? router_->Allocate(range_, bytes) : channel_->Allocate(bytes);
+}
+
+void Session::AddPollers(std::vector<std::shared_ptr<Poller>>& pollers) {
+  if (router_ != nullptr) return router_->AddPollers(range_, pollers);
+  if (auto poller = channel_->poller()) pollers.push_back(std::move(poller));
+}
 
 void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<OpenReply>)> on_done) {
-  const proto::OpenSessionT open{.map_version = ShardMap::kVersion,
-                                 .server_index = server_index_,
-                                 .server_count = server_count};
+  const proto::OpenSessionT open{
+      .map_version = ShardMap::kVersion, .server_index = range_, .server_count = server_count};
+  proto::TableRequestT request = TableRequest(open);
   {
     const std::lock_guard lock(mutex_);
-    shards_ = ShardMap{server_count}.ShardsOf(server_index_);
+    shards_ = ShardMap{server_count}.ShardsOf(range_);
     last_sent_.resize(PartitionShards::CountIn(shards_));
     last_applied_.resize(last_sent_.size());
+    Address(request, {}, last_sent_);
   }
-  Call(TableRequest(open), {},
+  Call(std::move(request), {},
        [this, on_done = std::move(on_done)](const absl::StatusOr<Message>& message) {
          if (!message.ok()) return on_done(message.status());
          const auto reply = Unpack<proto::TableReplyT>(message->header, "a server's reply");
@@ -49,7 +72,8 @@ void Session::Open(uint32_t server_count, std::function<void(absl::StatusOr<Open
            const std::lock_guard lock(mutex_);
            id_ = reply->session;
          }
-         on_done(OpenReply{reply->epoch, reply->is_follower});
+         on_done(OpenReply{reply->has_mixed_epochs ? std::nullopt : std::optional(reply->epoch),
+                           reply->is_follower, reply->coordinator});
        });
 }
 
@@ -72,6 +96,8 @@ void Session::Address(proto::TableRequestT& request, const Frames& arrays,
     include(ShardOf(keys.back()));
   }
   if (const auto* list = operation.AsListKeys()) include(ShardOfHash(list->first_hash));
+  // See ChangeFirstPartition.
+  if (request.sequences.size() == 1) include(shards_.begin);
   if (first > last) std::swap(first, last);
   request.first_partition = PartitionShards::IndexOf(shards_, first);
   request.sequences.assign(sequences.begin() + request.first_partition,
@@ -151,23 +177,30 @@ void Session::Change(proto::TableRequestT request, Frames arrays, Channel::Reply
        });
 }
 
+void Session::ChangeFirstPartition(proto::TableRequestT request, Channel::ReplyCallback on_reply) {
+  if (router_ != nullptr) request.sequences.resize(1);
+  Change(std::move(request), {}, std::move(on_reply));
+}
+
 void Session::Call(proto::TableRequestT request, Message message, Channel::ReplyCallback on_reply,
                    std::optional<Seconds> deadline) {
   {
     const std::lock_guard lock(mutex_);
     request.session = id_;
   }
+  request.range = range_;
+  auto on_answer = [this, operation = OperationName(request), start = clock_.Now(),
+                    on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
+    meter_.Record(operation, clock_.Now() - start, reply.ok());
+    // An error that is not the cancellation's is the server's own, and gets its name.
+    const bool is_unnamed = !reply.ok() && channel_ && reply.status() != cancellation_.status();
+    on_reply(is_unnamed ? At(channel_->peer(), reply.status()) : std::move(reply));
+  };
+  if (router_ != nullptr) {
+    return router_->Call(std::move(request), std::move(message), std::move(on_answer), deadline);
+  }
   message.header = Pack(request);
-  channel_.Call(
-      proto::Service::Tables, message,
-      [this, operation = OperationName(request), start = clock_.Now(),
-       on_reply = std::move(on_reply)](absl::StatusOr<Message> reply) {
-        meter_.Record(operation, clock_.Now() - start, reply.ok());
-        // An error that is not the cancellation's is the server's own, and gets its name.
-        const bool from_server = !reply.ok() && reply.status() != cancellation_.status();
-        on_reply(from_server ? At(channel_.peer(), reply.status()) : std::move(reply));
-      },
-      deadline);
+  channel_->Call(proto::Service::Tables, message, std::move(on_answer), deadline);
 }
 
 }  // namespace parashard

@@ -77,15 +77,15 @@ absl::StatusOr<std::vector<Counts>> SumCounts(const TableGradients& batch) {
 }
 
 // The rows of `rows` whose keys lie in `shards`, summed or picked for each distinct key, and
-// checked. They are written once, to memory that `channel` can send as it is.
+// checked. They are written once, to memory that `session` can send as it is.
 absl::StatusOr<std::vector<Buffer>> ArrangeRows(std::span<const TableGradients> rows, bool is_push,
-                                                ShardRange shards, Channel& channel) {
+                                                ShardRange shards, Session& session) {
   const auto count_of = [&](const TableKeys& keys) {
     return keys.order->StartOf(shards.end) - keys.order->StartOf(shards.begin);
   };
   size_t floats = 0;
   for (const TableGradients& batch : rows) floats += count_of(batch.keys) * batch.keys.spec->dim;
-  const Buffer all = channel.Allocate(floats * sizeof(float));
+  const Buffer all = session.Allocate(floats * sizeof(float));
   std::vector<Buffer> arranged;
   floats = 0;
   for (const TableGradients& batch : rows) {
@@ -104,11 +104,12 @@ absl::StatusOr<std::vector<Buffer>> ArrangeRows(std::span<const TableGradients> 
 
 }  // namespace
 
-TableClient::TableClient(const Runtime& runtime, const std::vector<Endpoint>& servers,
-                         Cancellation& cancellation, TableClientOptions options)
+TableClient::TableClient(const Runtime& runtime, ServerSource servers, Cancellation& cancellation,
+                         TableClientOptions options)
     : options_(options),
       other_pushes_(UniqueId()),
-      servers_(std::make_unique<Servers>(runtime, servers, options.window_bytes, cancellation)) {}
+      servers_(std::make_unique<Servers>(runtime, std::move(servers), options.window_bytes,
+                                         cancellation)) {}
 
 TableClient::~TableClient() = default;
 
@@ -139,13 +140,13 @@ absl::Status TableClient::CreateTable(const TableSpec& spec, bool takes_any_seed
   proto::CreateTableT create;
   create.takes_any_seed = takes_any_seed;
   create.spec = EncodeSpec(spec);
-  if (servers_->size() > 1) {
+  if (servers_->size() > 1 || servers_->is_cluster()) {
     proto::CreateTableT check = create;
     check.only_checks = true;
     PS_RETURN_IF_ERROR(ChangeAll(std::move(check)));
-    // If two clients create one name with different settings, the first server decides for all.
+    // If two clients create one name with different settings, the first partition decides for all.
     const auto decided = std::make_shared<Completion>(1);
-    (*servers_)[0].Change(TableRequest(create), {}, FinishPartOf(decided));
+    (*servers_)[0].ChangeFirstPartition(TableRequest(create), FinishPartOf(decided));
     PS_RETURN_IF_ERROR(decided->Wait());
   }
   return ChangeAll(std::move(create));
@@ -245,6 +246,7 @@ absl::Status TableClient::Pull(const TableKeys& keys, OnMissing missing, std::sp
                                const Interrupt& interrupt, uint64_t version) {
   PS_RETURN_IF_ERROR(
       CheckShape(*keys.spec, ValueKind::kWeights, keys.order->inverse().size(), weights.size()));
+  PS_RETURN_IF_ERROR(Connect());
   PS_ASSIGN_OR_RETURN(version, ResolveVersion(version, interrupt));
   BusyWait wait = WaitFor(keys);
   PS_ASSIGN_OR_RETURN(
@@ -258,7 +260,7 @@ BusyWait TableClient::WaitFor(const TableKeys& keys) const {
   for (size_t server = 0; server < servers_->size(); ++server) {
     const ShardRange shards = servers_->map().ShardsOf(server);
     if (keys.order->StartOf(shards.begin) == keys.order->StartOf(shards.end)) continue;
-    if (auto socket = (*servers_)[server].channel().poller()) sockets.push_back(std::move(socket));
+    (*servers_)[server].AddPollers(sockets);
   }
   return BusyWait(std::move(sockets));
 }
@@ -285,7 +287,7 @@ absl::StatusOr<std::shared_ptr<Completion>> TableClient::SendRows(
     std::vector<Slice> slices = SlicesOf(server, batches);
     if (slices.empty() && !to_all) continue;
     PS_ASSIGN_OR_RETURN(const std::vector<Buffer> values,
-                        ArrangeRows(rows, is_push, shards, (*servers_)[server].channel()));
+                        ArrangeRows(rows, is_push, shards, (*servers_)[server]));
     NameEveryTable(batches, slices);
     Frames& arrays = shares[server].second.arrays;
     for (const Slice& slice : slices) {

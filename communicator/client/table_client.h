@@ -12,6 +12,7 @@
 #include "communicator/client/pending_pull.h"
 #include "communicator/client/protocol.h"
 #include "communicator/client/routing.h"
+#include "communicator/client/server_source.h"
 #include "communicator/transport/runtime.h"
 #include "table/lifecycle/shrink_rule.h"
 #include "table/on_conflict.h"
@@ -87,8 +88,8 @@ struct TableInfo {
 // every call fails with its reason. Thread-safe.
 class TableClient {
  public:
-  TableClient(const Runtime& runtime, const std::vector<Endpoint>& servers,
-              Cancellation& cancellation, TableClientOptions options = {});
+  TableClient(const Runtime& runtime, ServerSource servers, Cancellation& cancellation,
+              TableClientOptions options = {});
   ~TableClient();
 
   // Waits for all servers, and watches them from then on.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "common/text.h"
 #include "communicator/cluster/engine.h"
 #include "table/index/shards.h"
@@ -78,10 +80,19 @@ absl::StatusOr<std::optional<Role>> Role::FromVariables(const Variables& variabl
     return Invalid("TRAINING_ROLE must be TRAINER or PSERVER, not ", Quoted(kind));
   }
   PS_ASSIGN_OR_RETURN(const std::optional<Engine> engine, Engine::FromVariables(variables));
-  if (kind.empty() && (!engine || variables(kServerList).empty())) return std::nullopt;
+  const std::string coordinator(absl::StripAsciiWhitespace(variables(kCoordinatorVariable)));
+  const bool has_list = !variables(kServerList).empty();
+  if (kind.empty() && (!engine || (!has_list && coordinator.empty()))) return std::nullopt;
   // An engine's job id would not do, as the servers are not among its tasks.
-  Role role{.is_server = kind == "PSERVER", .job_id = variables("PADDLE_JOB_ID")};
-  PS_ASSIGN_OR_RETURN(role.servers, ReadServers(variables));
+  Role role{.is_server = kind == "PSERVER",
+            .job_id = variables("PADDLE_JOB_ID"),
+            .coordinator = coordinator};
+  if (has_list || coordinator.empty()) {
+    PS_ASSIGN_OR_RETURN(role.servers, ReadServers(variables));
+  } else if (role.is_server) {
+    PS_ASSIGN_OR_RETURN(role.servers.emplace_back(), OwnEndpoint(variables));
+    role.is_listed = false;
+  }
   if (engine) {
     PS_RETURN_IF_ERROR(engine->CheckTrainerCount(variables));
     role.rank = engine->rank;
@@ -99,6 +110,12 @@ absl::StatusOr<std::optional<Role>> Role::FromVariables(const Variables& variabl
     PS_ASSIGN_OR_RETURN(role.listen, ReadListen(variables, role.servers[role.rank]));
   }
   return role;
+}
+
+std::string Role::first_host() const {
+  if (!servers.empty()) return servers[0].host;
+  const std::string_view members = absl::StripPrefix(coordinator, "etcd://");
+  return Endpoint::Parse(members.substr(0, members.find_first_of(",/"))).value_or(Endpoint()).host;
 }
 
 std::map<std::string, std::string> Role::ToVariables() const {

@@ -32,6 +32,9 @@ struct Role {
 
   std::string name() const { return MemberName(is_server, rank); }
 
+  // A host that this process reaches the servers or their coordinator at.
+  std::string first_host() const;
+
   // Where a server binds.
   const Endpoint& listen_endpoint() const { return listen ? *listen : servers[rank]; }
 
@@ -40,9 +43,17 @@ struct Role {
   uint32_t trainer_count = 1;
   std::vector<Endpoint> servers;
   std::string job_id;
+  // From PARASHARD_COORDINATOR, unless empty. A trainer then needs no list of servers, and a server
+  // that has none gets one of only itself.
+  std::string coordinator;
+  bool is_listed = true;  // False for such a server.
   // From PARASHARD_LISTEN, for a server that is known by another address than it binds.
   std::optional<Endpoint> listen;
 };
+
+inline constexpr char kCoordinatorVariable[] = "PARASHARD_COORDINATOR";
+
+inline bool IsEtcdUrl(std::string_view text) { return text.starts_with("etcd://"); }
 
 // The address that POD_IP and PADDLE_PORT give this process.
 absl::StatusOr<Endpoint> OwnEndpoint(const Variables& variables);

@@ -4,6 +4,7 @@ package(default_visibility = ["//:from_communicator"])
 
 library(
     name = "transport",
+    implementation_deps = ["@env//:httplib"],
     deps = [
         "//common",
         "//common/concurrency",
@@ -11,7 +12,6 @@ library(
         "//common/os",
         "//common/telemetry",
         "//proto:envelope",
-        "@env//:httplib",
     ],
 )
 

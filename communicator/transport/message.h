@@ -10,7 +10,7 @@
 namespace parashard {
 
 // Changes whenever a peer of the version before would misunderstand a message.
-inline constexpr uint32_t kProtocolVersion = 5;
+inline constexpr uint32_t kProtocolVersion = 6;
 
 // The limit on a request, and on its reply, at a server with flow control.
 inline constexpr size_t kMaxMessageBytes = size_t{1} << 30;

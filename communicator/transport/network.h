@@ -29,6 +29,8 @@ struct SocketEvents {
   std::function<void()> on_tick;
   // The connection was made anew: messages may have been lost.
   std::function<void()> on_reconnect;
+  // An attempt to connect has failed, as when nothing listens there. More attempts follow.
+  std::function<void()> on_unreachable;
   // The server did not admit this process.
   std::function<void(const absl::Status&)> on_refusal;
   // A server that once admitted it seems not to any more, but may only be restarting.
@@ -115,7 +117,14 @@ struct BoundSocket {
   std::unique_ptr<ClosedInForks> port;
 };
 
-// Makes sockets, which it must outlive. It admits only peers that hold the job's secret.
+// Ticks until it is destroyed. The destructor waits for a tick that is running, so it must not be
+// called from one.
+class Timer {
+ public:
+  virtual ~Timer() = default;
+};
+
+// Makes sockets and timers, which it must outlive. It admits only peers that hold the job's secret.
 // Thread-safe.
 class Network {
  public:
@@ -127,6 +136,9 @@ class Network {
   // it works from here.
   virtual absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
                                                           const LocalAddress& local_address) = 0;
+
+  // `on_tick` runs as a socket's does.
+  virtual std::unique_ptr<Timer> StartTimer(std::function<void()> on_tick) = 0;
 
   // The same network, but encrypted over TCP whatever the security mode.
   virtual Network& Encrypted() = 0;

@@ -32,6 +32,12 @@ struct Timeouts {
   Seconds start{300};
   // When an unanswered call is first retransmitted.
   Seconds resend{10};
+  // A coordinator replaces a server that is silent for this long.
+  Seconds failover{5};
+  // How long a primary may answer reads after its backups last confirmed it.
+  Seconds lease{1};
+  // How long a partition whose servers have all restarted waits for those that have not come back.
+  Seconds rejoin{30};
   // How long a process may go on after SIGTERM, so that its job can save.
   Seconds grace{60};
   std::string_view peer_name = "PARASHARD_PEER_TIMEOUT";

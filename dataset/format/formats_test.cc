@@ -433,6 +433,29 @@ TEST(Multislot, ValuesOfEveryLengthReadTheSameBetweenSpacesAsBetweenTabs) {
   }
 }
 
+TEST(Multislot, EmptySlotsAndLastValuesReadTheSameBetweenSpacesAsBetweenTabs) {
+  const FormatOptions format{
+      .format = Format::kMultislot,
+      .label = "y",
+      .ignore = {"note"},
+      .slots = {{"a"}, {"y"}, {"x", true}, {"pair", true, 2}, {"note"}, {"b"}, {"c"}}};
+  const auto read = [&](const std::string& line, std::string_view gap) {
+    const absl::StatusOr<Lines> lines = Read(absl::StrReplaceAll(line, {{" ", gap}}), format);
+    return lines.ok() ? lines->at(0) : "refused";
+  };
+  EXPECT_EQ(read("0 1 1 0 0 0 0 1 7", " "), "1*1 nan nan nan [] [] [7:1]");
+  EXPECT_EQ(read("0 0 0 0 0 0 0", " "), "refused");
+  const std::string too_large = "184467440737095516160";
+  for (size_t length = 0; length <= too_large.size(); ++length) {
+    for (const char* start : {"0 1 1 0 0 0 0 1 ", "0 1 1 00 0 0 01 5 1 ", "0 1 1 0x 0 0 0 1 "}) {
+      for (const char* end : {"", " ", "x", " 0"}) {
+        const std::string line = start + too_large.substr(0, length) + end;
+        EXPECT_EQ(read(line, " "), read(line, "\t")) << line;
+      }
+    }
+  }
+}
+
 TEST(Multislot, ErrorsNameTheLineAndSlot) {
   for (const auto& [line, message] :
        {std::pair{"3 1 2", "slot \"item\": it declares 3 values, but the line ends after 2"},

@@ -25,9 +25,9 @@ PassRows Allocate(const PassRanks& ranks, std::span<const PassTable> tables,
 }  // namespace
 
 absl::StatusOr<PassRows> PassRows::Fetch(PassRanks& ranks, TableClient& client,
-                                         std::span<const PassTable> tables, const WorkingSet& working_set,
-                                         uint64_t end_step, WrittenBackRows earlier,
-                                         const Interrupt& interrupt) {
+                                         std::span<const PassTable> tables,
+                                         const WorkingSet& working_set, uint64_t end_step,
+                                         WrittenBackRows earlier, const Interrupt& interrupt) {
   const Device& device = ranks.device();
   std::vector<KeyOwners> owners;
   std::vector<KeptRows> kept;

@@ -34,7 +34,8 @@ absl::StatusOr<std::unique_ptr<SplitPass>> SplitPass::Begin(PassRanks& ranks, Ta
       new SplitPass(ranks, client, carryover, std::move(shape), std::move(samples)));
   absl::StatusOr<AsyncWorkingSet::Result> working_set;
   if (ahead != nullptr) working_set = ahead->Wait(interrupt);
-  if (!working_set.ok() || (*working_set)->BytesBefore(pass->shape_, (*working_set)->end_step) > pass->memory()) {
+  if (!working_set.ok() ||
+      (*working_set)->BytesBefore(pass->shape_, (*working_set)->end_step) > pass->memory()) {
     working_set = pass->WorkingSetFromHere(interrupt);
   }
   PS_RETURN_IF_ERROR(working_set.status());
@@ -117,7 +118,8 @@ absl::Status SplitPass::Advance(const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(carryover_.rows, cache_->End(interrupt));
   cache_.reset();
   ++part_;
-  PS_ASSIGN_OR_RETURN(AsyncWorkingSet::Result working_set, std::exchange(next_, nullptr)->Wait(interrupt));
+  PS_ASSIGN_OR_RETURN(AsyncWorkingSet::Result working_set,
+                      std::exchange(next_, nullptr)->Wait(interrupt));
   return BeginPart(std::move(working_set), interrupt);
 }
 

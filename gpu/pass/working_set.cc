@@ -39,7 +39,7 @@ void AddKeys(const BatchPlan& samples, uint64_t step, std::span<const uint32_t> 
 
 // Shard by shard, which keeps each sort within the caches.
 absl::StatusOr<std::vector<WorkingSet::Entry>> SortByHash(const FirstSteps& keys,
-                                                         const Interrupt& interrupt) {
+                                                          const Interrupt& interrupt) {
   std::vector<size_t> ends(kShardCount);
   for (const auto& [key, step] : keys) ++ends[ShardOf(key)];
   std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), size_t{0});
@@ -58,7 +58,7 @@ absl::StatusOr<std::vector<WorkingSet::Entry>> SortByHash(const FirstSteps& keys
 }  // namespace
 
 absl::StatusOr<WorkingSet> WorkingSet::Make(const BatchPlan& samples, uint64_t first_step,
-                                      const PassShape& shape, const Interrupt& interrupt) {
+                                            const PassShape& shape, const Interrupt& interrupt) {
   WorkingSet working_set;
   std::vector<FirstSteps> keys(shape.tables.size());
   for (uint64_t step = first_step; step < samples.steps() && step < working_set.end_step; ++step) {
@@ -101,9 +101,10 @@ uint64_t WorkingSet::BytesBefore(const PassShape& shape, uint64_t step) const {
 }
 
 absl::StatusOr<WorkingSet> WorkingSet::ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
-                                             const Interrupt& interrupt) {
+                                                   const Interrupt& interrupt) {
   PS_ASSIGN_OR_RETURN(WorkingSet working_set, Make(samples, 0, shape, interrupt));
-  if (!working_set.fits || working_set.end_step != kToTheEnd) return Refused("the keys do not all fit");
+  if (!working_set.fits || working_set.end_step != kToTheEnd)
+    return Refused("the keys do not all fit");
   for (auto& table : working_set.tables) {
     for (Entry& entry : table) entry.step = 0;
   }
@@ -122,7 +123,7 @@ AsyncWorkingSet::AsyncWorkingSet(std::function<absl::StatusOr<WorkingSet>(const 
 
 AsyncWorkingSet::AsyncWorkingSet(BatchPlan samples, uint64_t first_step, PassShape shape)
     : AsyncWorkingSet([samples = std::move(samples), first_step,
-                    shape = std::move(shape)](const Interrupt& interrupt) {
+                       shape = std::move(shape)](const Interrupt& interrupt) {
         return WorkingSet::Make(samples, first_step, shape, interrupt);
       }) {}
 

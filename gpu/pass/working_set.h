@@ -24,18 +24,18 @@ struct PassShape {
 };
 
 // The distinct keys of as many steps as fit in a device's memory. All trainers' keys together are
-// sharded over their devices, so each device holds about as many rows as the largest working set has keys,
-// or fewer.
+// sharded over their devices, so each device holds about as many rows as the largest working set
+// has keys, or fewer.
 struct WorkingSet {
   static constexpr uint64_t kToTheEnd = UINT64_MAX;
 
   // The working set has at least one step.
   static absl::StatusOr<WorkingSet> Make(const BatchPlan& samples, uint64_t first_step,
-                                      const PassShape& shape, const Interrupt& interrupt);
+                                         const PassShape& shape, const Interrupt& interrupt);
 
   // Holds for the same samples in any order. Fails unless all their keys fit.
   static absl::StatusOr<WorkingSet> ForAnyOrder(const BatchPlan& samples, const PassShape& shape,
-                                             const Interrupt& interrupt);
+                                                const Interrupt& interrupt);
 
   // The keys that the steps before `step` use, by ascending hash.
   std::vector<Key> KeysBefore(size_t table, uint64_t step) const;

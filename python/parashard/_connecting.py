@@ -15,8 +15,10 @@ from parashard._errors import BadTypeError, BadValueError, about_files
 _shared: Client | None = None
 
 
-def connect(endpoints: Sequence[str] | None = None, timeout: float | None = None) -> Client:
+def connect(endpoints: Sequence[str] | str | None = None, timeout: float | None = None) -> Client:
     """Returns a client of the servers at these "HOST:PORT", which every client lists in one order.
+
+    For a cluster whose coordinator is in etcd, give its URL instead: "etcd://HOST:PORT/JOB".
 
     With no list, it gives this process's one client of the servers that the environment names, or
     else of a server inside the process. The ranks of PyTorch's process group share one instead. If
@@ -31,6 +33,8 @@ def connect(endpoints: Sequence[str] | None = None, timeout: float | None = None
         raise BadValueError(f"timeout must be finite and above 0, or None, not {timeout}")
     if endpoints is None:
         return _connect_shared(limit)
+    if isinstance(endpoints, str) and endpoints.startswith("etcd://"):
+        endpoints = [endpoints]
     if (
         isinstance(endpoints, str)
         or not isinstance(endpoints, Sequence)
@@ -121,7 +125,8 @@ def join_process_group(connection: Connection) -> None:
 
 
 def _make_shared(timeout: float) -> Client:
-    listed = os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST")
+    coordinator = os.environ.get("PARASHARD_COORDINATOR", "").strip()
+    listed = os.environ.get("PADDLE_PSERVERS_IP_PORT_LIST") or coordinator
     if not listed and _process_group.size() > 1:
         _process_group.share_a_server()
     role = _core.role()

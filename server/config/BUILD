@@ -10,6 +10,7 @@ library(
         "//common/io",
         "//common/os",
         "//communicator/cluster",
+        "//coordinator/election",
         "//table/index",
     ],
 )

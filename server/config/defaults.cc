@@ -5,15 +5,19 @@
 #include <algorithm>
 #include <bit>
 #include <filesystem>
+#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "common/hash.h"
 #include "common/os/allocator.h"
 #include "common/os/cores.h"
 #include "common/os/descriptor.h"
 #include "common/os/home_folder.h"
 #include "common/os/memory_limit.h"
 #include "common/os/out_of_memory.h"
+#include "common/random.h"
+#include "common/text.h"
 #include "table/index/shards.h"
 
 namespace parashard {
@@ -85,6 +89,23 @@ absl::StatusOr<std::string> DefaultServerFolder(const Endpoint& endpoint,
   if (chmod(parent.c_str(), S_IRWXU) != 0) return SystemError("cannot make private " + parent);
   // Hosts may share a home folder.
   return absl::StrCat(parent, "/", HostName(), "-", endpoint.host, "-", endpoint.port);
+}
+
+ClusterOptions ClusterOnThisMachine(const Variables& variables) {
+  ClusterOptions cluster{.machine = variables("PARASHARD_MACHINE")};
+  if (cluster.machine.empty()) cluster.machine = HostName();
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  // If that is unknown, every start must be taken for a new boot.
+  cluster.boot = boot.empty() ? UniqueId() : HashBytes(boot, 0) | 1;
+  return cluster;
+}
+
+absl::Status CheckReplicas(uint32_t replicas, size_t servers) {
+  if (replicas <= servers) return absl::OkStatus();
+  return Invalid(Counted(replicas, "replica"), " need as many servers, but there ",
+                 servers == 1 ? "is " : "are ", servers,
+                 ". Add servers, or ask for fewer replicas.");
 }
 
 }  // namespace parashard

@@ -39,4 +39,10 @@ void ConfigureServerProcess(const ServerOptions& options);
 absl::StatusOr<std::string> DefaultServerFolder(const Endpoint& endpoint,
                                                 const Variables& variables);
 
+// Options that have this machine's name, or PARASHARD_MACHINE, and its boot.
+ClusterOptions ClusterOnThisMachine(const Variables& variables);
+
+// Fails if there are too few servers for so many replicas.
+absl::Status CheckReplicas(uint32_t replicas, size_t servers);
+
 }  // namespace parashard

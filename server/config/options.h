@@ -10,6 +10,7 @@
 #include "common/concurrency/executor.h"
 #include "common/os/termination.h"
 #include "common/storage_settings.h"
+#include "coordinator/election/election.h"
 
 namespace parashard {
 
@@ -34,6 +35,20 @@ inline uint64_t SpillMemory(uint64_t budget) {
   return budget <= kLargeBudget ? budget / 4 : kLargeBudget / 8 + budget / 8;
 }
 
+// For a server that is a member of a cluster, whose coordinator says which partitions it holds.
+struct ClusterOptions {
+  // If null, the coordinator is embedded in this server.
+  std::shared_ptr<Election> election;
+  // How many servers a new cluster waits for. With 0, it starts with those that have joined by the
+  // time that its first client comes.
+  uint32_t first_servers = 0;
+  // Where the others reach this server, if not at the address that it binds.
+  std::optional<Endpoint> address;
+  // As in coordinator/placement/cluster_map.h.
+  std::string machine;
+  uint64_t boot = 0;
+};
+
 struct ServerOptions {
   // In bytes, or 0 for none.
   uint64_t budget() const { return storage.memory > 0 ? storage.memory : default_budget; }
@@ -56,6 +71,7 @@ struct ServerOptions {
   // What a server with no log leaves free on the disk of its spill, for RocksDB's next flushes.
   uint64_t disk_reserve = 256 << 20;
   std::optional<Preload> preload;
+  std::optional<ClusterOptions> cluster;
   // A partition's snapshot is due when its log has grown by its share of this many bytes or of
   // twice the memory budget, and also by this many times its rows in memory.
   uint64_t snapshot_after_bytes = 256 << 20;

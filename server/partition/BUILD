@@ -7,6 +7,7 @@ library(
     deps = [
         "//checkpoint",
         "//common",
+        "//common/concurrency",
         "//common/io",
         "//common/telemetry",
         "//communicator/client",

@@ -9,12 +9,9 @@
 
 #include "communicator/transport/calls/responder.h"
 #include "proto/table_service_generated.h"
+#include "server/partition/commit_gate.h"
 
 namespace parashard {
-
-// Joins what a server's partitions say of themselves, given in order. A table that only some of
-// them have is left out, as it was created while they began a save at different times.
-proto::TableReplyT MergeReplies(std::vector<proto::TableReplyT> replies);
 
 // The gather half of a request that several partitions serve. Once all have answered, the client
 // gets the first error, or else their merged reply. Thread-safe.
@@ -40,11 +37,13 @@ class GatheredReply {
 // The handle by which one partition answers its share of a request. See Responder.
 class PartitionResponder {
  public:
-  PartitionResponder(std::shared_ptr<GatheredReply> whole, size_t slot)
-      : whole_(std::move(whole)), slot_(slot) {}
+  // The answer of a replicated partition goes through its primary's `gate`.
+  PartitionResponder(std::shared_ptr<GatheredReply> whole, size_t slot,
+                     std::shared_ptr<CommitGate> gate = nullptr)
+      : whole_(std::move(whole)), slot_(slot), gate_(std::move(gate)) {}
 
   // At most once, among all copies.
-  void Reply(absl::StatusOr<Message> answer) const { whole_->Answer(slot_, std::move(answer)); }
+  void Reply(absl::StatusOr<Message> answer) const;
 
   // All partitions wait for the same trainers, so only the first tells the client.
   void ReportWaiting(std::string text) const {
@@ -59,6 +58,7 @@ class PartitionResponder {
  private:
   std::shared_ptr<GatheredReply> whole_;
   size_t slot_;
+  std::shared_ptr<CommitGate> gate_;
 };
 
 }  // namespace parashard

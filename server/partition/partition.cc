@@ -25,8 +25,23 @@ bool MustFinishShrink(const Change& change) {
 
 Partition::Partition(const PartitionContext& context, const Logger& log, SnapshotTurn& turn,
                      PartitionShards shards, std::unique_ptr<PartitionFolder> folder)
-    : failure_(context.failure), state_(context, shards) {
-  if (folder != nullptr) storage_.emplace(context, log, turn, std::move(folder), state_);
+    : snapshots_(context.snapshots),
+      saves_(context.saves),
+      log_writer_(context.log_writer),
+      context_{context.options,       context.files, context.spill, context.failure,
+               context.server_shards, snapshots_,    saves_,        log_writer_},
+      failure_(context.failure),
+      state_(context_, shards) {
+  if (folder != nullptr) storage_.emplace(context_, log, turn, std::move(folder), state_);
+}
+
+void Partition::StopBackgroundWork() {
+  for (ScopedExecutor* executor : {&snapshots_, &saves_, &log_writer_}) executor->Stop();
+}
+
+void Partition::DropRequests() {
+  state_.sessions().TrimSilent([](uint64_t) { return true; });
+  waiting_.clear();
 }
 
 void Partition::Serve(const PartitionRequest& request) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/concurrency/scoped_executor.h"
 #include "server/partition/state_machine.h"
 #include "server/partition/storage.h"
 
@@ -16,9 +17,13 @@ namespace parashard {
 // Not thread-safe: one thread owns it, and takes a request from its checks to its rows.
 class Partition {
  public:
-  // With no `folder`, it keeps no log.
+  // With no `folder`, it keeps no log. Other partitions may share the context's executors.
   Partition(const PartitionContext& context, const Logger& log, SnapshotTurn& turn,
             PartitionShards shards, std::unique_ptr<PartitionFolder> folder);
+  // Abandons the snapshot and the save that are under way.
+  ~Partition() { StopBackgroundWork(); }
+
+  void StopBackgroundWork();
 
   // Answers the request, now or later. Call FinishRequests soon afterwards.
   void Serve(const PartitionRequest& request);
@@ -33,6 +38,10 @@ class Partition {
 
   proto::TableReplyT Describe();
 
+  // For a primary that is deposed. Drops the requests that it has received but not applied.
+  void DropRequests();
+
+  const PartitionContext& context() const { return context_; }
   StateMachine& state() { return state_; }
   // Null if it keeps no log.
   Storage* storage() { return storage_ ? &*storage_ : nullptr; }
@@ -51,6 +60,10 @@ class Partition {
   absl::StatusOr<Message> ListKeys(const proto::ListKeysT& list);
   absl::Status Fetch(SharedRequest& request, const proto::FetchT& fetch);
 
+  ScopedExecutor snapshots_;
+  ScopedExecutor saves_;
+  ScopedExecutor log_writer_;
+  const PartitionContext context_;
   Cancellation& failure_;
   StateMachine state_;
   std::optional<Storage> storage_;

@@ -7,13 +7,9 @@
 namespace parashard {
 
 absl::StatusOr<std::vector<RowPart>> SharedRequest::RowsOf(const TableSet& tables) {
-  const auto [own, server] = tables.partition();
-  std::call_once(is_checked_, [&, shards = own, server = server]() mutable {
-    if (responder_) {
-      const uint32_t last = header_.first_partition + header_.sequences.size() - 1;
-      shards = {PartitionShards::At(server, header_.first_partition).own.begin,
-                PartitionShards::At(server, last).own.end};
-    }
+  const ShardRange own = tables.shards();
+  std::call_once(is_checked_, [&] {
+    const ShardRange shards = responder_ ? ShardsAddressed(header_, tables.partition().range) : own;
     parts_ = CheckRows(tables, shards, operation(), arrays_, responder_ ? &*responder_ : nullptr);
   });
   PS_RETURN_IF_ERROR(parts_.status());

@@ -26,7 +26,8 @@ StateMachine::StateMachine(const PartitionContext& context, PartitionShards shar
       wal_({.syncs = options_.storage.effective_durability() == Durability::kFsync,
             .background_bytes = options_.background_record_bytes},
            context.log_writer, options_.new_executor(), failure_),
-      tables_(shards, PageSizeFor(options_, shards)),
+      tables_(shards, {shards.own.size(), context.server_shards},
+              PageSizeFor(options_, {shards.own.size(), context.server_shards})),
       groups_([this](std::vector<PendingPush> step) { SubmitStep(std::move(step)); }),
       rows_(context, tables_),
       checkpoints_(options_, tables_, rows_, wal_) {}
@@ -117,7 +118,7 @@ void StateMachine::ApplyAndLog(const Change& change) {
   wal_.ReservePosition();
   const absl::StatusOr<std::vector<RowPart>> rows = Apply(change);
   if (!rows.ok()) change.reply->SendWhenDurable(rows.status());
-  if (!wal_.is_open()) return;
+  if (!wal_.wants_records()) return;
   proto::ClientChangeT logged;
   logged.client = request.client();
   logged.request = request.StoredHeader(change.sequence);
@@ -131,6 +132,17 @@ void StateMachine::ApplyAndLog(const Change& change) {
 
 absl::Status StateMachine::Replay(LogRecord record) {
   PS_ASSIGN_OR_RETURN(auto header, Unpack<proto::LogRecordHeaderT>(record[0], "it"));
+  return Replay(header, std::move(record));
+}
+
+absl::Status StateMachine::ApplyFromPrimary(proto::LogRecordHeaderT header, LogRecord record) {
+  wal_.ReservePosition();
+  PS_RETURN_IF_ERROR(Replay(header, record));
+  wal_.Append(std::move(record));
+  return absl::OkStatus();
+}
+
+absl::Status StateMachine::Replay(proto::LogRecordHeaderT& header, LogRecord record) {
   record.erase(record.begin());
   is_replaying_ = true;
   proto::ClientChangeT* logged = header.content.AsClientChange();
@@ -202,7 +214,7 @@ Change StateMachine::RestoreChange(uint64_t client, proto::TableRequestT request
 
 void StateMachine::AbandonRequests(const absl::Status& reason) {
   // The log outlasts a load that fails, and must not apply what a client was told has failed.
-  if (wal_.is_open()) {
+  if (wal_.wants_records()) {
     FinishShrink();
     const std::vector<uint64_t> trainers = groups_.ActiveClients();
     if (!trainers.empty()) {
@@ -216,8 +228,7 @@ void StateMachine::AbandonRequests(const absl::Status& reason) {
 
 absl::Status StateMachine::CheckUsable() const {
   if (tables_.last_load.failure.empty()) return leases_.CheckComplete();
-  return Refused("it has no tables, as its last load failed (", tables_.last_load.failure,
-                 "). Load a checkpoint.");
+  return Refused("it has no tables, as ", tables_.last_load.failure, ". Load a checkpoint.");
 }
 
 void StateMachine::CountTraffic(std::span<const RowPart> parts, uint64_t Traffic::* counter) {

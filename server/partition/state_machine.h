@@ -19,8 +19,8 @@
 namespace parashard {
 
 // A deterministic state machine with all of a partition's state: tables, sessions, step groups and
-// leases. Every transition is also appended to the write-ahead log, and recovery replays the log
-// records through the same code.
+// leases. Every transition is also appended to the write-ahead log, and recovery and backups replay
+// the log records through the same code.
 //
 // A change takes effect before its record is written, so a server that cannot write a log is ahead
 // of it, and must stop. TableService describes a request's whole path.
@@ -59,6 +59,9 @@ class StateMachine {
   // For recovery, while the log has no file. The tables must have been restored.
   absl::Status RestoreClients(const proto::SnapshotT& snapshot);
   absl::Status Replay(LogRecord record);
+  // For a backup: replays a record, whose first frame holds `header`, and logs it. After an error
+  // the state is unusable.
+  absl::Status ApplyFromPrimary(proto::LogRecordHeaderT header, LogRecord record);
   // Format 1 records the server's place among the servers here, and not in the folder's metadata.
   const std::optional<proto::OpenSessionT>& format_1_placement() const { return placement_; }
 
@@ -82,6 +85,7 @@ class StateMachine {
   void ApplyAndLogRecord(Content content);
   absl::Status ApplyRecord(const proto::RecordContentUnion& content);
 
+  absl::Status Replay(proto::LogRecordHeaderT& header, LogRecord record);
   absl::Status ReplayChange(proto::ClientChangeT& logged, Frames arrays);
   // For a change that was taken but not finished when a snapshot began.
   Change RestoreChange(uint64_t client, proto::TableRequestT request, Frames arrays);

@@ -35,6 +35,8 @@ class Storage {
         turn_(turn),
         folder_(std::move(folder)),
         state_(state) {}
+  // The executors must have stopped.
+  ~Storage();
 
   // Brings a new state machine to the folder's state, and opens its log. Gives the number of
   // records replayed.
@@ -57,9 +59,6 @@ class Storage {
 
  private:
   absl::StatusOr<PartitionFolder::Replayed> Replay(const std::function<void()>& after_record);
-  absl::Status Restore(const proto::SnapshotT& snapshot);
-  absl::Status RestoreSpill(const proto::SnapshotT& snapshot);
-  absl::Status RestoreEntries(const proto::SnapshotT& snapshot);
   // The fewest bytes of log from one snapshot to the next.
   uint64_t min_log_growth() const;
   // Creates the log file that will follow the next snapshot, unless that has been done.
@@ -75,7 +74,9 @@ class Storage {
   StateMachine& state_;
   // Added to the log's bytes_appended(), this gives its growth since the last snapshot began.
   int64_t log_offset_ = 0;
-  bool has_turn_ = false;
+  bool has_turn_ = false;                // Until its snapshot starts.
+  std::atomic<bool> holds_turn_{false};  // Until that is written.
+  std::atomic<bool> is_writing_{false};
   std::mutex next_log_mutex_;
   std::unique_ptr<WritableFile> next_log_;
   std::atomic<bool> wants_next_log_{false};

@@ -14,11 +14,11 @@ namespace {
 constexpr uint64_t kTableBytes = 384 << 10;
 
 // What the tables of a whole server may use.
-uint64_t ServerLimit(uint64_t budget, ShardRange shards) {
+uint64_t ServerLimit(uint64_t budget, uint32_t shards) {
   if (budget == 0) return std::numeric_limits<uint64_t>::max() / 2;
   // The rest is for an index that is being replaced, for a partition whose spill is being pinned,
   // and for the shards that snapshots are writing.
-  const uint64_t usable = budget - budget / 64 - 2 * std::min(budget / 16, budget / shards.size());
+  const uint64_t usable = budget - budget / 64 - 2 * std::min(budget / 16, budget / shards);
   // RocksDB does not count its compactions, nor the holes that it leaves in the heap.
   return usable - SpillMemory(budget) - std::min<uint64_t>(budget / 16, 512 << 20);
 }
@@ -33,23 +33,26 @@ absl::Status CheckTableCount(const ServerOptions& options, size_t count) {
                                                    ". Raise --memory or server.memory."));
 }
 
-PageSize PageSizeFor(const ServerOptions& options, const PartitionShards& partition) {
+PageSize PageSizeFor(const ServerOptions& options, const ServerShare& share) {
   constexpr uint64_t kLargeShare = 128 << 20;
-  const bool is_small = options.budget() > 0 && partition.ShareOf(options.budget()) < kLargeShare;
+  const bool is_small = options.budget() > 0 && share.Of(options.budget()) < kLargeShare;
   return is_small ? PageSize::kOrdinary : PageSize::kHuge;
 }
 
 MemoryBudget::MemoryBudget(const ServerOptions& options, TableSet& tables, SpillOpener& spill,
                            std::mutex& rows_mutex, SnapshotWriter& snapshots, SnapshotWriter& saves,
                            std::function<void()> on_moved)
-    : has_budget_(options.budget() > 0),
-      limit_(tables.partition().ShareOf(ServerLimit(options.budget(), tables.partition().server))),
+    : budget_(options.budget()),
       tables_(tables),
       spill_(spill),
       rows_mutex_(rows_mutex),
       snapshots_(snapshots),
       saves_(saves),
       on_moved_(std::move(on_moved)) {}
+
+uint64_t MemoryBudget::limit() const {
+  return tables_.share().Of(ServerLimit(budget_, tables_.share().all_shards()));
+}
 
 uint64_t MemoryBudget::used() const {
   uint64_t total = 0;
@@ -66,16 +69,17 @@ uint64_t MemoryBudget::Total(Measure measure) const {
 
 absl::Status MemoryBudget::EnsureFree(uint64_t bytes) {
   constexpr uint64_t kMinCopyBytes = 256 << 20;
+  const uint64_t limit = this->limit();
   const uint64_t max_copy_bytes =
-      has_budget_ ? limit_ / 4 : std::max(tables_.partition().ShareOf(kMinCopyBytes), used() / 4);
+      budget_ > 0 ? limit / 4 : std::max(tables_.share().Of(kMinCopyBytes), used() / 4);
   WaitForSnapshots(max_copy_bytes);
   if (Total(&Tiers::is_fragmented) > 0) {
     const std::lock_guard lock(rows_mutex_);
     for (Table& table : tables_.all()) table.tiers().Compact();
     on_moved_();
   }
-  while (used() + bytes > limit_) {
-    if (snapshots_.is_preparing() && used() + bytes <= limit_ + limit_ / 8) break;
+  while (used() + bytes > limit) {
+    if (snapshots_.is_preparing() && used() + bytes <= limit + limit / 8) break;
     AwaitPin();
     PS_ASSIGN_OR_RETURN(const bool has_evicted, Total(&Tiers::slot_bytes) > 0 ? Evict() : false);
     WaitForSnapshots(has_evicted ? max_copy_bytes : 0);
@@ -101,7 +105,7 @@ absl::StatusOr<bool> MemoryBudget::Evict() {
   if (!may_spill) return false;
   on_moved_();
   // Enough to spare many requests a pause, and little enough to keep this one short.
-  const double goal = std::min<uint64_t>(limit_ / 16, 4 << 20);
+  const double goal = std::min<uint64_t>(limit() / 16, 4 << 20);
   const double all = Total(&Tiers::slot_bytes);
   // New entries need some space, in which they can be referenced again before they are evicted.
   for (int round = 0; round < 16 && Total(&Tiers::evictable_bytes) < all / 8; ++round) {

@@ -14,7 +14,7 @@ namespace parashard {
 absl::Status CheckTableCount(const ServerOptions& options, size_t count);
 
 // The pages for a partition's tables: huge ones, unless they would waste much of its budget.
-PageSize PageSizeFor(const ServerOptions& options, const PartitionShards& partition);
+PageSize PageSizeFor(const ServerOptions& options, const ServerShare& share);
 
 // Keeps a partition's tables, and the copies that their snapshots make, within its share of the
 // memory budget by evicting rows to the spill. Call it from the partition's thread, without the
@@ -35,9 +35,11 @@ class MemoryBudget {
   void AwaitPin();
 
   // The most that EnsureFree should be asked for at once.
-  uint64_t largest_request() const { return limit_ / 4; }
+  uint64_t largest_request() const { return limit() / 4; }
 
  private:
+  // What the tables may use.
+  uint64_t limit() const;
   uint64_t used() const;
   template <typename Measure>
   uint64_t Total(Measure measure) const;
@@ -45,8 +47,7 @@ class MemoryBudget {
   // Returns false if the spill cannot take rows now.
   absl::StatusOr<bool> Evict();
 
-  const bool has_budget_;
-  const uint64_t limit_;  // What the tables may use.
+  const uint64_t budget_;  // The whole server's, or 0 for none.
   TableSet& tables_;
   SpillOpener& spill_;
   std::mutex& rows_mutex_;

@@ -112,7 +112,7 @@ absl::Status RowProcessor::Run(uint64_t growth, Work work, absl::FunctionRef<voi
 
 absl::Status RowProcessor::Import(Table& table, const Entry& entry) {
   if (import_bytes_left_ < table.bytes_per_row()) {
-    import_bytes_left_ = std::max(table.bytes_per_row(), tables_.partition().ShareOf(64 << 10));
+    import_bytes_left_ = std::max(table.bytes_per_row(), tables_.share().Of(64 << 10));
     if (!failure_.Check(budget_.EnsureFree(import_bytes_left_))) return failure_.status();
     PS_RETURN_IF_ERROR(table.CheckCapacity());
   }

@@ -21,6 +21,7 @@ struct PartitionContext {
   FileSystem& files;
   SpillOpener& spill;
   Cancellation& failure;
+  const std::atomic<uint32_t>& server_shards;  // Of all its partitions together.
   Executor& snapshots;
   Executor& saves;
   Executor& log_writer;

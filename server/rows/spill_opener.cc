@@ -23,8 +23,13 @@ std::string SpillOpener::PathOf(ShardRange shards) const {
   return root().empty() ? "" : PartitionPath(root(), shards);
 }
 
-absl::Status SpillOpener::RemoveAll(FileSystem& files) const {
-  return root().empty() ? absl::OkStatus() : files.Remove(root());
+absl::Status SpillOpener::Remove(FileSystem& files, ShardRange shards) const {
+  return root().empty() ? absl::OkStatus() : files.Remove(PathOf(shards));
+}
+
+absl::StatusOr<std::string> SpillOpener::ScratchPath() {
+  PS_RETURN_IF_ERROR(CreateRoot());
+  return absl::StrCat(root(), "/copy-", ++scratch_paths_);
 }
 
 absl::Status SpillOpener::CreateRoot() {
@@ -36,7 +41,7 @@ absl::Status SpillOpener::CreateRoot() {
 
 absl::Status SpillOpener::Open(TableSet& tables) {
   PS_RETURN_IF_ERROR(CreateRoot());
-  const uint64_t memory = tables.partition().ShareOf(SpillMemory(options_.budget()));
+  const uint64_t memory = tables.share().Of(SpillMemory(options_.budget()));
   PS_ASSIGN_OR_RETURN(auto spill, Spill::Open(PathOf(tables.shards()), memory, failure_));
   tables.UseSpill(std::move(spill));
   return absl::OkStatus();

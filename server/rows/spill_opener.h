@@ -32,8 +32,11 @@ class SpillOpener {
 
   // Where the spill of `shards` lies. Empty if the server has no folder, and has not yet spilled.
   std::string PathOf(ShardRange shards) const;
-  // No spill may be open.
-  absl::Status RemoveAll(FileSystem& files) const;
+  // That spill must not be open.
+  absl::Status Remove(FileSystem& files, ShardRange shards) const;
+
+  // A new name beside the spills, for a folder that may link to their files. A restart clears it.
+  absl::StatusOr<std::string> ScratchPath();
 
  private:
   std::string root() const;
@@ -46,6 +49,7 @@ class SpillOpener {
   Cancellation& failure_;
   mutable std::mutex mutex_;
   std::unique_ptr<TemporaryFolder> temporary_;
+  std::atomic<uint64_t> scratch_paths_{0};
   std::atomic<bool> has_announced_{false};
   std::atomic<bool> has_warned_{false};
 };

@@ -97,6 +97,7 @@ std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
   auto stored = std::make_unique<proto::StoredTablesT>();
   stored->epoch = last_load.epoch;
   stored->owner = last_load.owner;
+  stored->load_failure = last_load.failure;
   stored->day = today_;
   stored->generation = generation_;
   for (const auto& [id, generation] : saves_) {
@@ -118,7 +119,7 @@ std::unique_ptr<proto::StoredTablesT> TableSet::Encode() const {
 }
 
 absl::Status TableSet::Restore(const proto::StoredTablesT& stored) {
-  last_load = {stored.epoch, stored.owner};
+  last_load = {stored.epoch, stored.owner, stored.load_failure};
   today_ = stored.day;
   generation_ = stored.generation;
   for (size_t i = 0; i < std::min(stored.save_ids.size(), stored.save_generations.size()); ++i) {

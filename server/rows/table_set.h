@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -19,16 +21,30 @@ namespace parashard {
 struct LastLoad {
   uint64_t epoch = 0;
   std::string owner;
-  std::string failure;  // Not empty if that load failed, and left a server with no log empty.
+  std::string failure;  // Not empty: why the partition has no tables until the next load.
+};
+
+// A partition's share of the amounts that are given for its whole server, by its number of shards.
+// In a cluster it changes as partitions come and go.
+struct ServerShare {
+  uint32_t all_shards() const { return std::max(own_shards, server_shards.load()); }
+  uint64_t Of(uint64_t amount) const {
+    return static_cast<__uint128_t>(amount) * own_shards / all_shards();
+  }
+
+  uint32_t own_shards;
+  const std::atomic<uint32_t>& server_shards;
 };
 
 // A partition's tables, and the state that they share: the shard range, the spill, the date and the
 // generations of saves. Not thread-safe.
 class TableSet {
  public:
-  TableSet(PartitionShards partition, PageSize pages) : partition_(partition), pages_(pages) {}
+  TableSet(PartitionShards partition, ServerShare share, PageSize pages)
+      : partition_(partition), share_(share), pages_(pages) {}
 
   const PartitionShards& partition() const { return partition_; }
+  const ServerShare& share() const { return share_; }
   ShardRange shards() const { return partition_.own; }
 
   absl::StatusOr<Table*> Find(const std::string& name) const;
@@ -79,6 +95,7 @@ class TableSet {
   Table& Add(const TableSpec& spec, uint32_t spill_id);
 
   const PartitionShards partition_;
+  const ServerShare share_;
   const PageSize pages_;
   Day today_ = 0;
   uint64_t generation_ = 0;

@@ -65,9 +65,6 @@ absl::StatusOr<std::optional<proto::SnapshotT>> PartitionFolder::ReadSnapshot() 
   PS_ASSIGN_OR_RETURN(const Buffer body, ReadChecksummedFile(files_, path, kSnapshotMagic));
   PS_ASSIGN_OR_RETURN(auto snapshot, Unpack<proto::SnapshotT>(body, path));
   if (snapshot.lineage != lineage() || snapshot.number != numbers.back()) return OutOfPlace(path);
-  if (snapshot.tables == nullptr || snapshot.tables->tables.size() != snapshot.parts.size()) {
-    return Damaged(path, "its tables and parts do not match");
-  }
   return snapshot;
 }
 

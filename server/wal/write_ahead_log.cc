@@ -13,12 +13,16 @@ void WriteAheadLog::SwitchTo(std::shared_ptr<WritableFile> file, uint64_t positi
 }
 
 void WriteAheadLog::ReservePosition() {
+  if (observer_ != nullptr) observer_->OnReserve();
   const std::lock_guard lock(mutex_);
-  if (is_open()) ++reserved_;
+  ++reserved_;
+  if (!is_open()) written_ = durable_ = reserved_;
 }
 
 void WriteAheadLog::Append(LogRecord record) {
-  if (!is_open() || !failure_.status().ok()) return;
+  if (!failure_.status().ok()) return;
+  if (observer_ != nullptr) observer_->OnAppend(record);
+  if (!is_open()) return;
   const uint64_t bytes = StoredBytes(record);
   bytes_appended_ += bytes;
   {

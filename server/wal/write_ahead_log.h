@@ -12,6 +12,14 @@
 
 namespace parashard {
 
+// Sees the records of a log as they are made, whether or not the log has a file.
+class LogObserver {
+ public:
+  virtual ~LogObserver() = default;
+  virtual void OnReserve() = 0;
+  virtual void OnAppend(const LogRecord& record) = 0;
+};
+
 // A partition's write-ahead log, with group commit. It numbers the records, and holds replies back
 // until the records before them are durable. Until it has a file, it stores and delays nothing.
 //
@@ -33,7 +41,8 @@ class WriteAheadLog {
                 Cancellation& failure)
       : options_(options), failure_(failure), writer_(writer), syncer_(std::move(syncer)) {}
 
-  // Writes to `file` from now on, starting at `position`. Any earlier file must be flushed.
+  // Writes to `file`, which may be null, from now on, starting at `position`. Any earlier file must
+  // be flushed.
   void SwitchTo(std::shared_ptr<WritableFile> file, uint64_t position);
 
   // Reserves the next record's position, so that replies which its change causes wait for it even
@@ -47,7 +56,12 @@ class WriteAheadLog {
   // Makes all appended records durable before it returns.
   void Flush();
 
+  // `observer` may be null, and must outlive the calls of ReservePosition and Append.
+  void set_observer(LogObserver* observer) { observer_ = observer; }
+
   bool is_open() const { return file_ != nullptr; }
+  // If not, Append does nothing with its record.
+  bool wants_records() const { return is_open() || observer_ != nullptr; }
   uint64_t next_position() const { return reserved_; }
   // Of all files together.
   uint64_t bytes_appended() const { return bytes_appended_; }
@@ -60,6 +74,7 @@ class WriteAheadLog {
   const Options options_;
   Cancellation& failure_;
   Executor& writer_;
+  LogObserver* observer_ = nullptr;
   uint64_t bytes_appended_ = 0;
 
   std::mutex write_mutex_;  // Keeps the records in order.

@@ -38,7 +38,7 @@ struct ShardRange {
 // fewer. A request has a fixed cost for each partition and table, so more would slow small steps.
 inline constexpr uint32_t kMaxPartitions = 8;
 
-// A partition's logical shards, and those of its whole server.
+// A partition's logical shards, and those of its whole range.
 struct PartitionShards {
   static uint32_t CountIn(ShardRange server) { return std::min(kMaxPartitions, server.size()); }
   static PartitionShards At(ShardRange server, uint32_t index) {
@@ -48,21 +48,25 @@ struct PartitionShards {
     return server.PieceWith(shard, CountIn(server));
   }
 
-  // The partition's share of an amount that is given for the server.
-  uint64_t ShareOf(uint64_t amount) const {
-    return static_cast<__uint128_t>(amount) * own.size() / server.size();
-  }
-
   ShardRange own;
-  ShardRange server;
+  ShardRange range;
 };
 
-// Assigns the logical shards to servers. In version 1, each has one range, in order.
+// Cuts the logical shards into ranges, in order: one for each server of a list, or for each server
+// that a cluster was created with. A cluster's partitions move, but never leave their range.
 struct ShardMap {
   static constexpr uint32_t kVersion = 1;
 
   ShardRange ShardsOf(uint32_t server) const { return ShardRange().Piece(server, server_count); }
   uint32_t ServerOf(uint32_t shard) const { return ShardRange().PieceWith(shard, server_count); }
+
+  // A partition's id, from its range and its index there.
+  static uint32_t PartitionId(uint32_t range, uint32_t index) {
+    return range * kMaxPartitions + index;
+  }
+  PartitionShards ShardsOfPartition(uint32_t id) const {
+    return PartitionShards::At(ShardsOf(id / kMaxPartitions), id % kMaxPartitions);
+  }
 
   uint32_t server_count = 1;  // From 1 to kShardCount.
 };

@@ -47,6 +47,17 @@ class Wire::End final : public Socket {
   bool is_firing_ = false;
 };
 
+class Wire::Ticker final : public Timer {
+ public:
+  Ticker(Wire& wire, std::function<void()> on_tick)
+      : wire_(wire), own_(wire.timers_.insert(wire.timers_.end(), std::move(on_tick))) {}
+  ~Ticker() override { wire_.timers_.erase(own_); }
+
+ private:
+  Wire& wire_;
+  const std::list<std::function<void()>>::iterator own_;
+};
+
 Wire::Wire()
     : runtime{*this,
               clock,
@@ -62,6 +73,10 @@ absl::StatusOr<std::unique_ptr<Socket>> Wire::Connect(const Endpoint&, const Loc
   return std::make_unique<End>(*this);
 }
 
+std::unique_ptr<Timer> Wire::StartTimer(std::function<void()> on_tick) {
+  return std::make_unique<Ticker>(*this, std::move(on_tick));
+}
+
 void Wire::Deliver(Frames frames, bool to_oldest) {
   (to_oldest ? ends_.front() : ends_.back())->Fire(&SocketEvents::on_message, std::move(frames));
 }
@@ -70,6 +85,7 @@ void Wire::Pass(int ticks) {
   for (; ticks > 0; --ticks) {
     clock.Advance(runtime.timeouts.heartbeat());
     for (End* end : ends_) end->Fire(&SocketEvents::on_tick);
+    for (const auto& on_tick : timers_) on_tick();
   }
 }
 

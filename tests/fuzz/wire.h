@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <vector>
 
 #include "communicator/transport/runtime.h"
@@ -17,6 +18,7 @@ class Wire final : public Network {
 
   absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override;
   absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint&, const LocalAddress&) override;
+  std::unique_ptr<Timer> StartTimer(std::function<void()> on_tick) override;
   Network& Encrypted() override { return *this; }
 
   // To the oldest open socket, or else the newest.
@@ -36,7 +38,9 @@ class Wire final : public Network {
 
  private:
   class End;
+  class Ticker;
 
+  std::list<std::function<void()>> timers_;
   std::vector<End*> ends_;
 };
 

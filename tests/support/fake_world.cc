@@ -15,8 +15,9 @@ struct FakeWorld::Port {
 
   uint64_t id;
   Process& process;
-  Endpoint endpoint;  // Its own if bound, or else its server's.
+  std::string address;  // Its own if bound, or else its server's.
   bool is_bound;
+  bool events_need_refusals = false;
   std::mutex running;
   SocketEvents events;
 };
@@ -32,9 +33,11 @@ class FakeWorld::FakeSocket final : public Socket {
   }
 
   void Start(SocketEvents events) override {
+    port_->events_need_refusals = events.on_unreachable != nullptr;
     port_->events = std::move(events);
     const std::lock_guard lock(world_.mutex_);
     world_.ports_[port_->id] = port_;
+    if (port_->is_bound) world_.addresses_[port_->address] = {&port_->process, port_->id};
   }
   void Stop() override {
     const std::lock_guard lock(port_->running);
@@ -45,6 +48,17 @@ class FakeWorld::FakeSocket final : public Socket {
  private:
   FakeWorld& world_;
   const std::shared_ptr<Port> port_;
+};
+
+class FakeWorld::FakeTimer final : public Timer {
+ public:
+  FakeTimer(FakeWorld& world, Process& process, std::function<void()> on_tick)
+      : socket_(world, world.AddPort(process, {}, false)) {
+    socket_.Start({.on_tick = std::move(on_tick)});
+  }
+
+ private:
+  FakeSocket socket_;
 };
 
 FakeWorld::Process::Process(FakeWorld& world, Timeouts timeouts)
@@ -66,6 +80,10 @@ absl::StatusOr<std::unique_ptr<Socket>> FakeWorld::Process::Connect(const Endpoi
   return std::make_unique<FakeSocket>(world_, world_.AddPort(*this, endpoint, false));
 }
 
+std::unique_ptr<Timer> FakeWorld::Process::StartTimer(std::function<void()> on_tick) {
+  return std::make_unique<FakeTimer>(world_, *this, std::move(on_tick));
+}
+
 FakeWorld::FakeWorld(Faults faults, Stepping stepping) : faults_(faults), random_(faults.seed) {
   if (stepping == Stepping::kManual) return;
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
@@ -74,6 +92,21 @@ FakeWorld::FakeWorld(Faults faults, Stepping stepping) : faults_(faults), random
 FakeWorld::Process& FakeWorld::NewProcess() {
   const std::lock_guard lock(mutex_);
   return processes_.emplace_back(*this, timeouts);
+}
+
+void FakeWorld::Cut(const Process& from, const Process& to) {
+  const std::lock_guard lock(mutex_);
+  cuts_.emplace(&from, &to);
+}
+
+void FakeWorld::Heal() {
+  const std::lock_guard lock(mutex_);
+  cuts_.clear();
+}
+
+std::vector<std::string> FakeWorld::log() {
+  const std::lock_guard lock(mutex_);
+  return log_;
 }
 
 void FakeWorld::AwaitLog(std::string_view text) {
@@ -93,7 +126,7 @@ void FakeWorld::Elapse(Seconds time) {
 std::shared_ptr<FakeWorld::Port> FakeWorld::AddPort(Process& process, const Endpoint& endpoint,
                                                     bool is_bound) {
   const std::lock_guard lock(mutex_);
-  return std::make_shared<Port>(next_port_++, process, endpoint, is_bound);
+  return std::make_shared<Port>(next_port_++, process, endpoint.ToString(), is_bound);
 }
 
 void FakeWorld::Send(const Port& from, Frames frames) {
@@ -104,11 +137,13 @@ void FakeWorld::Send(const Port& from, Frames frames) {
     to = frames[0].As<uint64_t>()[0];
     frames.erase(frames.begin());
   } else {
-    for (const auto& [id, port] : ports_) {
-      if (port->is_bound && port->endpoint == from.endpoint) to = id;
-    }
+    if (const auto bound = addresses_.find(from.address); bound != addresses_.end())
+      to = bound->second.second;
     frames.insert(frames.begin(), Buffer::CopyOf<uint64_t>({&from.id, 1}));
   }
+  ++messages_sent_;
+  for (const Buffer& frame : frames) bytes_sent_ += frame.size();
+  if (ports_.contains(to) && cuts_.contains({&from.process, &ports_[to]->process})) return;
   const auto strikes = [&](double chance) {
     const bool struck = random_.Uniform() < chance;
     faults_injected_ += struck ? 1 : 0;
@@ -142,10 +177,17 @@ void FakeWorld::Deliver(std::unique_lock<std::mutex>& lock) {
 void FakeWorld::Tick(std::unique_lock<std::mutex>& lock) {
   clock_.Advance(Seconds(0.1));
   changed_.notify_all();
-  const auto ports = ports_;
+  std::vector<std::pair<std::shared_ptr<Port>, bool>> ports;
+  for (const auto& [id, port] : ports_) {
+    const auto bound =
+        port->events_need_refusals ? addresses_.find(port->address) : addresses_.end();
+    ports.emplace_back(port, bound != addresses_.end() && !ports_.contains(bound->second.second) &&
+                                 bound->second.first->is_machine_up);
+  }
   lock.unlock();
-  for (const auto& [id, port] : ports) {
-    port->Fire([](const SocketEvents& events) {
+  for (const auto& [port, is_refused] : ports) {
+    port->Fire([&](const SocketEvents& events) {
+      if (is_refused && events.on_unreachable) events.on_unreachable();
       if (events.on_tick) events.on_tick();
     });
   }

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -39,10 +40,13 @@ class FakeWorld {
     absl::StatusOr<BoundSocket> Bind(const Endpoint& endpoint) override;
     absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
                                                     const LocalAddress&) override;
+    std::unique_ptr<Timer> StartTimer(std::function<void()> on_tick) override;
     Network& Encrypted() override { return *this; }
 
     // While frozen, it sends nothing, hears nothing and gets no ticks.
     std::atomic<bool> frozen{false};
+    // While its machine is up, a connection to an address that it no longer binds is refused.
+    std::atomic<bool> is_machine_up{true};
     FaultyFiles files;
     Runtime runtime;
 
@@ -61,6 +65,16 @@ class FakeWorld {
 
   Process& NewProcess();
 
+  // Loses all messages in that one direction, until Heal.
+  void Cut(const Process& from, const Process& to);
+  void Heal();
+
+  const Clock& clock() const { return clock_; }
+  std::vector<std::string> log();
+  // What has been sent so far.
+  uint64_t messages_sent() const { return messages_sent_; }
+  uint64_t bytes_sent() const { return bytes_sent_; }
+
   // Waits until some process has logged a line that holds `text`.
   void AwaitLog(std::string_view text);
   // Waits until the world's clock has moved on by `time`.
@@ -73,6 +87,7 @@ class FakeWorld {
 
  private:
   class FakeSocket;
+  class FakeTimer;
   struct Port;
   struct Delivery {
     uint64_t to;
@@ -91,12 +106,17 @@ class FakeWorld {
   ManualClock clock_;
   std::atomic<uint64_t> faults_injected_{0};
 
+  std::atomic<uint64_t> messages_sent_{0};
+  std::atomic<uint64_t> bytes_sent_{0};
   std::mutex mutex_;
   std::condition_variable changed_;
   Random random_;
   std::deque<Process> processes_;
   uint64_t next_port_ = 1;
   std::map<uint64_t, std::shared_ptr<Port>> ports_;
+  // Who has bound each address last, and the port if it is still open.
+  std::map<std::string, std::pair<Process*, uint64_t>> addresses_;
+  std::set<std::pair<const Process*, const Process*>> cuts_;
   std::multimap<Seconds, Delivery> in_flight_;
   std::vector<std::string> log_;
   std::jthread thread_;

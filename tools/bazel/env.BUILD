@@ -66,7 +66,19 @@ cc_library(
     linkopts = ["-lhwy"],
 )
 
-cc_library(name = "httplib")
+# Its classes' layout depends on these macros, so all its users must have the same ones.
+cc_library(
+    name = "httplib",
+    defines = [
+        "CPPHTTPLIB_OPENSSL_SUPPORT",
+        # A client sends a body at once, with no round trip for "100 Continue".
+        "CPPHTTPLIB_EXPECT_100_THRESHOLD=0",
+    ],
+    linkopts = [
+        "-lssl",
+        "-lcrypto",
+    ],
+)
 
 cc_library(
     name = "iconv",

@@ -125,10 +125,23 @@ void AddServe(CLI::App& app, Action& action) {
                  "A folder that clients may save and load under (default: this one)");
   serve.Option("--metrics", "HOST:PORT", flags.metrics,
                "Where to answer /metrics, /healthz and /readyz (default: PARASHARD_METRICS)");
+  serve.Option("--coordinator", "URL", flags.coordinator,
+               "Join the cluster of etcd://HOST:PORT[,HOST:PORT...]/JOB, or of the server at "
+               "HOST:PORT, which may be this one (default: PARASHARD_COORDINATOR)");
+  serve.Option("--replicas", "N", flags.replicas, "How many servers hold each row (default 1)")
+      ->check(CLI::Range(1U, StorageSettings::kMaxReplicas).description(""));
+  serve
+      .Option(
+          "--servers", "N", flags.first_servers,
+          "How many servers a new cluster waits for (default: those that its first client finds)")
+      ->check(CLI::Range(1U, kShardCount).description(""));
+  serve.Option("--advertise", "HOST[:PORT]", flags.advertise,
+               "Where the cluster reaches this server (default: the address that it listens on)");
   CLI::Option* follow = serve.Option(
       "--follow", "DIR", flags.follow,
       "Be read-only, and serve each version that is published in this checkpoint folder");
-  for (const char* other : {"--dir", "--memory", "--durability", "--allow-dir"})
+  for (const char* other : {"--dir", "--memory", "--durability", "--allow-dir", "--coordinator",
+                            "--replicas", "--servers", "--advertise"})
     follow->excludes(other);
   serve
       .Option("--shard", "I/N", flags.shard,
@@ -141,7 +154,19 @@ void AddStatus(CLI::App& app, Action& action) {
                     ShowStatus, action);
   status.Option("ENDPOINT", "", status.flags->endpoints,
                 "Servers, as HOST:PORT (default: PADDLE_PSERVERS_IP_PORT_LIST)");
+  status
+      .Option("--coordinator", "URL", status.flags->coordinator,
+              "Show all servers of this cluster (default: PARASHARD_COORDINATOR)")
+      ->excludes("ENDPOINT");
   status.app.add_flag("--json", status.flags->json, "Print it as one JSON object");
+}
+
+void AddDrain(CLI::App& app, Action& action) {
+  Subcommand drain(app, "drain", "Move a server's partitions away, and wait until it holds none",
+                   Drain, action);
+  drain.Argument("ENDPOINT", drain.flags->endpoint, "The server, as HOST:PORT");
+  drain.Option("--coordinator", "URL", drain.flags->coordinator,
+               "Its cluster (default: PARASHARD_COORDINATOR, or else the one that it names)");
 }
 
 // Returns how many of the arguments are parashard's own. From the program on, `launch` passes them
@@ -241,6 +266,7 @@ Exit Main(int argc, char** argv) {
   AddData(app, action);
   AddServe(app, action);
   AddStatus(app, action);
+  AddDrain(app, action);
   const int own_arguments = AddLaunch(app, action, argc, argv);
   AddCheckpoint(app, action);
 

@@ -9,9 +9,9 @@ namespace parashard {
 // The order in which this node's Python trainers have left a failing job. A trainer that raises
 // tells the job first, so the others may well exit before it, and the order of exits misleads.
 //
-// The trainers append to a file, which `kVariable` names and the destructor removes. Each writes one
-// line before it tells the job: its rank, and a `Reason`. python/parashard/_cluster/_trainers.py is
-// the writer.
+// The trainers append to a file, which `kVariable` names and the destructor removes. Each writes
+// one line before it tells the job: its rank, and a `Reason`.
+// python/parashard/_cluster/_trainers.py is the writer.
 class FailureOrder {
  public:
   static constexpr char kVariable[] = "_PARASHARD_FAILURES";

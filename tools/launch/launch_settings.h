@@ -27,6 +27,9 @@ struct RestartPolicy {
   bool after_errors = false;
   // Whether a server carries on where it was when it alone is started again.
   bool servers_recover = false;
+  // Whether other servers take over from one that is lost. It is then always started again, and
+  // that does not count as a restart.
+  bool servers_have_replicas = false;
   // What the program gets in addition when the whole job is started again.
   std::vector<std::string> arguments;
 };

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/os/environment.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "communicator/cluster/role.h"
 #include "tools/launch/other_nodes.h"
 #include "tools/launch/supervisor.h"
 
@@ -34,8 +36,8 @@ class Runs {
       const absl::StatusOr<bool> has_succeeded = RunOnce(supervisor);
       if (has_succeeded.value_or(false)) {
         // A server that was restarted at the very end would wait for a job that is over.
-        return AwaitServers(supervisor,
-                            restarts_ > restarts_before ? Seconds(1) : launcher_.peer_timeout);
+        const bool has_restarted = restarts_ > restarts_before || !replaced_server_.empty();
+        return AwaitServers(supervisor, has_restarted ? Seconds(1) : launcher_.peer_timeout);
       }
       supervisor.AskToStop();
       if (has_succeeded.ok()) {
@@ -52,8 +54,14 @@ class Runs {
   absl::StatusOr<bool> RunOnce(Supervisor& supervisor) {
     const std::string job_id =
         settings_.job_id.empty() ? absl::StrCat("local-", absl::Hex(UniqueId())) : settings_.job_id;
+    std::string coordinator;
+    if (launcher_.start_coordinator) {
+      PS_ASSIGN_OR_RETURN(coordinator, launcher_.start_coordinator());
+    }
+    replaced_server_.clear();
     for (ProcessSpec& spec : processes_) {
       spec.environment["PADDLE_JOB_ID"] = job_id;
+      if (!coordinator.empty()) spec.environment[kCoordinatorVariable] = coordinator;
       PS_RETURN_IF_ERROR(supervisor.Start(spec));
     }
     const Termination::Delay delay(termination_);
@@ -73,6 +81,12 @@ class Runs {
       }
       if (!failure) continue;
       ShowLog(supervisor, *failure);
+      if (failure->is_lost && CanDoWithout(supervisor.spec(failure->child))) {
+        launcher_.log(absl::StrCat(failure->message, "; others take over, and it starts again"));
+        replaced_server_ = failure->message;
+        PS_RETURN_IF_ERROR(supervisor.Restart(failure->child));
+        continue;
+      }
       if (failure->is_lost && policy_.servers_recover &&
           supervisor.spec(failure->child).is_server) {
         PS_RETURN_IF_ERROR(CountRestart(failure->message, "it"));
@@ -83,6 +97,12 @@ class Runs {
       PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, failure->message, failure->is_lost));
       return false;
     }
+  }
+
+  bool CanDoWithout(const ProcessSpec& process) const {
+    const bool has_coordinator = process.rank == 0 && !launcher_.start_coordinator &&
+                                 ProcessVariable(kCoordinatorVariable).empty();
+    return policy_.servers_have_replicas && process.is_server && !has_coordinator;
   }
 
   // The trainers need the servers to save. Nothing is restarted from here on.
@@ -101,6 +121,8 @@ class Runs {
     if (policy_.after_errors) return CountRestart(failure, "the job");
     std::string own_loss = is_loss ? failure : "";
     if (const auto lost = is_loss ? std::nullopt : supervisor.FindLost()) own_loss = lost->message;
+    // It may have been one too many.
+    if (own_loss.empty()) own_loss = replaced_server_;
     PS_ASSIGN_OR_RETURN(const std::string loss, nodes_.FindLoss(own_loss, interrupt_));
     return loss.empty() ? absl::AbortedError(failure) : CountRestart(loss, "the job");
   }
@@ -155,6 +177,7 @@ class Runs {
   OtherNodes nodes_;
   std::vector<ProcessSpec> processes_;
   uint32_t restarts_ = 0;
+  std::string replaced_server_;  // How the last one of this run was lost, if any was.
 };
 
 }  // namespace

@@ -22,6 +22,8 @@ struct Launcher {
   Logger log;
   // Needed only with several nodes.
   const Runtime* runtime = nullptr;
+  // Unless null, starts a coordinator in this process for each run, and gives its address.
+  std::function<absl::StatusOr<std::string>()> start_coordinator;
 };
 
 }  // namespace parashard

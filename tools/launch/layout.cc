@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
+#include "common/os/environment.h"
 #include "communicator/cluster/own_host.h"
 #include "communicator/cluster/role.h"
 #include "tools/launch/engine_settings.h"
@@ -163,7 +164,8 @@ absl::StatusOr<std::vector<ProcessSpec>> LayOut(const LaunchSettings& settings,
   const Endpoints trainers = All(settings.trainers, nodes, &Node::trainers);
   Role role{.trainer_count = static_cast<uint32_t>(trainers.size()),
             .servers = All(settings.servers, nodes, &Node::servers)};
-  if (trainers.empty() || (settings.has_roles && role.servers.empty())) {
+  const bool needs_servers = settings.has_roles && ProcessVariable(kCoordinatorVariable).empty();
+  if (trainers.empty() || (needs_servers && role.servers.empty())) {
     return Invalid("the job has no ", trainers.empty() ? "trainer" : "server", " on any node");
   }
   const Node& node = nodes[own];

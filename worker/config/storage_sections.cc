@@ -52,6 +52,7 @@ StorageSettings ReadServer(Section section, const std::string& folder) {
       .dir = ReadFolder(section, "dir", "", folder),
       .durability = section.Choice<Durability>("durability", kDurabilityNames)};
   if (IsUrl(settings.dir)) section.Reject("dir", "must be a local folder");
+  settings.replicas = section.Integer("replicas", 1, StorageSettings::kMaxReplicas).value_or(1);
   if (const std::optional<std::string> text = section.Text("memory")) {
     const absl::StatusOr<uint64_t> memory = StorageSettings::ParseMemory(*text);
     if (!memory.ok()) section.Reject("memory", memory.status().message());

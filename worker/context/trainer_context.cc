@@ -10,7 +10,7 @@ absl::StatusOr<World*> TrainerContext::Collectives() {
   if (world != nullptr || role().trainer_count == 1) return world.get();
   ReservedPort port{};
   if (is_trainer_0()) {
-    PS_ASSIGN_OR_RETURN(const std::string host, OwnHostFacing(role().servers[0].host));
+    PS_ASSIGN_OR_RETURN(const std::string host, OwnHostFacing(role().first_host()));
     PS_ASSIGN_OR_RETURN(port, ReservedPort::Take(host));
   }
   const Endpoint own{port.host, port.port};

@@ -23,8 +23,9 @@ JobSummary Summarize(const JobConfig& job, const Role& role, const Schema& schem
       job.file,
       {{"Model", absl::StrCat(kModelNames[static_cast<size_t>(job.model.type)], ", ",
                               kLossNames[static_cast<size_t>(job.model.loss)], " loss")},
-       {"Cluster", absl::StrCat(Counted(role.servers.size(), "server"), " and ",
-                                Counted(role.trainer_count, "trainer"), ", ",
+       {"Cluster", absl::StrCat(role.servers.empty() ? "a coordinator's servers"
+                                                     : Counted(role.servers.size(), "server"),
+                                " and ", Counted(role.trainer_count, "trainer"), ", ",
                                 kModeNames[static_cast<size_t>(job.mode)])},
        {"Data", absl::StrJoin(job.train, ", ")},
        {"Sparse", absl::StrJoin(schema.slots, ", ", name_of)},

@@ -7,6 +7,7 @@
 #include "common/concurrency/completion.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "communicator/transport/flow_control/credit.h"
 #include "prometheus/counter.h"
 
 namespace parashard {
@@ -14,16 +15,19 @@ namespace parashard {
 Channel::Channel(const Runtime& runtime, std::string_view name, Endpoint endpoint,
                  ChannelOptions options)
     : runtime_(runtime),
-      endpoint_(std::move(endpoint)),
-      peer_(absl::StrCat(name, " (", endpoint_.ToString(), ")")),
+      peer_(options.locate ? std::string(name)
+                           : absl::StrCat(name, " (", endpoint.ToString(), ")")),
       options_(std::move(options)),
-      id_(UniqueId()),
+      id_(options_.client != 0 ? options_.client : UniqueId()),
+      endpoint_(std::move(endpoint)),
       time_(runtime.clock, runtime.timeouts.peer / 4),
-      next_notice_(runtime.timeouts.peer / 3) {}
+      next_notice_(runtime.timeouts.peer / 3),
+      next_call_(options_.first_call) {}
 
 Channel::~Channel() {
   Abort(Error(absl::StatusCode::kCancelled, "was disconnected"));
   // After the abort, no event opens a socket.
+  timer_.reset();
   if (heartbeats_ != nullptr) heartbeats_->Stop();
   if (calls_ != nullptr) calls_->Stop();
 }
@@ -64,7 +68,7 @@ uint64_t Channel::Call(proto::Service service, const Message& request, ReplyCall
                    time_.now(),
                    deadline};
   pending_.emplace(number, std::move(call));
-  credit_.Add(number, CallCost(request.size(), request.reply_bytes));
+  credit_.Add(number, NeedsCredit(service) ? CallCost(request.size(), request.reply_bytes) : 0);
   SendQueued();
   return number;
 }
@@ -107,21 +111,41 @@ std::shared_ptr<Poller> Channel::poller() {
   return calls_;
 }
 
+Seconds Channel::silence() {
+  const std::lock_guard lock(mutex_);
+  return time_.now() - last_heard_;
+}
+
 absl::Status Channel::Open() {
-  if (heartbeats_ != nullptr) return absl::OkStatus();
+  if (timer_ != nullptr) return absl::OkStatus();
+  time_.Tick();
+  last_heard_ = time_.now();
+  PS_RETURN_IF_ERROR(options_.locate ? Relocate() : OpenHeartbeats());
+  timer_ = runtime_.network.StartTimer([this] { OnTick(); });
+  return absl::OkStatus();
+}
+
+absl::Status Channel::Relocate() {
+  PS_ASSIGN_OR_RETURN(const std::optional<Endpoint> located, options_.locate());
+  if (!located || (heartbeats_ != nullptr && *located == endpoint_)) return absl::OkStatus();
+  endpoint_ = *located;
+  // It may come back to a server that it has left.
+  past_instances_.clear();
+  return OpenHeartbeats();
+}
+
+absl::Status Channel::OpenHeartbeats() {
   auto socket = runtime_.network.Connect(endpoint_, {});
   if (!socket.ok()) return Named(socket.status());
   heartbeats_ = *std::move(socket);
-  time_.Tick();
-  last_heard_ = time_.now();
   heartbeats_->Start(
       {.on_message = [this](Frames frames) { OnMessage(*heartbeats_, std::move(frames)); },
-       .on_tick = [this] { OnTick(); },
        .on_reconnect =
            [this] {
              const std::lock_guard lock(mutex_);
              Ping();
            },
+       .on_unreachable = options_.on_unreachable,
        .on_refusal =
            [this](const absl::Status& why) {
              Fail(Error(why.code(), absl::StrCat("refused this process: ", why.message(), ".")),
@@ -139,12 +163,13 @@ absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
   if (past_instances_.contains(pong.instance)) return false;
   if (pong.code != 0) return Error(absl::StatusCode::kResourceExhausted, pong.text);
   const bool is_another = instance_ != 0 && pong.instance != instance_;
-  if (is_another && (lineage_ == 0 || pong.lineage != lineage_)) {
+  const bool needs_same_state = options_.on_loss == OnLoss::kFail;
+  if (is_another && needs_same_state && (lineage_ == 0 || pong.lineage != lineage_)) {
     return Error(absl::StatusCode::kDataLoss, "was restarted and has lost what it held");
   }
   if (!pong.text.empty()) {
     absl::Status failed = Error(absl::StatusCode::kUnavailable, "has failed: " + pong.text);
-    if (pong.lineage == 0) return failed;
+    if (needs_same_state && pong.lineage == 0) return failed;
     if (std::exchange(last_failure_, pong.text) != pong.text) runtime_.log(failed.message());
     return false;
   }
@@ -159,7 +184,7 @@ absl::StatusOr<bool> Channel::OnPong(const proto::EnvelopeT& pong) {
   if (pong.instance == instance_) return false;
   if (is_another) {
     past_instances_.insert(instance_);
-    runtime_.log(absl::StrCat(peer_, " was restarted, and has recovered"));
+    if (needs_same_state) runtime_.log(absl::StrCat(peer_, " was restarted, and has recovered"));
   }
   PS_RETURN_IF_ERROR(OpenCalls(pong));
   return is_another;
@@ -254,12 +279,14 @@ void Channel::OnTick() {
   std::unique_lock lock(mutex_);
   if (!failure_.ok()) return;
   time_.Tick();
-  if (const absl::Status silence = CheckSilence(); !silence.ok()) {
+  absl::Status lost = options_.locate ? Relocate() : absl::OkStatus();
+  lost.Update(CheckSilence());
+  if (!lost.ok()) {
     lock.unlock();
-    return Fail(silence, /*notify=*/true);
+    return Fail(lost, /*notify=*/true);
   }
   const Seconds now = time_.now();
-  if (now >= next_ping_) Ping();
+  if (now >= next_ping_ && heartbeats_ != nullptr) Ping();
 
   std::vector<PendingCall> expired;
   for (auto entry = pending_.begin(); entry != pending_.end();) {
@@ -291,7 +318,9 @@ void Channel::OnTick() {
 absl::Status Channel::CheckSilence() {
   const Seconds silence = time_.now() - last_heard_;
   const Timeouts& timeouts = runtime_.timeouts;
-  if ((instance_ != 0 || options_.has_started) && lineage_ == 0) {
+  if (options_.on_loss == OnLoss::kKeepTrying) return absl::OkStatus();
+  if (options_.on_loss == OnLoss::kFail && (instance_ != 0 || options_.has_started) &&
+      lineage_ == 0) {
     if (silence < timeouts.peer) return absl::OkStatus();
     return Error(absl::StatusCode::kUnavailable, PeerTimeoutMessage(timeouts));
   }

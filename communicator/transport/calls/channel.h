@@ -26,11 +26,23 @@ inline bool IsServerAbsent(const absl::Status& status) {
   return status.GetPayload(kServerAbsent).has_value();
 }
 
+// What a channel does when its server falls silent, or another answers in its place.
+enum class OnLoss {
+  // It fails, unless the server has a write-ahead log and comes back with it in time.
+  kFail,
+  // It goes on with whichever server answers within the recovery time-out.
+  kAwaitSuccessor,
+  // The same, with no time-out. The channel's owner decides when to give up.
+  kKeepTrying,
+};
+
 struct ChannelOptions {
   // Runs once, on any thread, unless the channel is aborted first. Must not block.
   std::function<void(const absl::Status&)> on_failure;
-  // Runs when the server is back with its state, and must not block.
+  // Runs when the channel goes on with a new run of the server, and must not block.
   std::function<void()> on_restart;
+  // Runs whenever an attempt to connect fails, and must not block.
+  std::function<void()> on_unreachable;
   // The server gets each call exactly once and in order, and arrays may have any size: see
   // OrderedCalls. Not for a server with a write-ahead log, which would forget the order in a
   // restart.
@@ -42,6 +54,14 @@ struct ChannelOptions {
   // Makes this a channel that only sends heartbeats. The callback gets each pong, whose header is
   // then a ServerStatus. It must not block.
   std::function<void(const ReceivedMessage&)> on_status;
+  OnLoss on_loss = OnLoss::kFail;
+  // For a server that moves: gives its present address, if that is known, or fails the channel. It
+  // is called at each tick, in place of the channel's endpoint, and must not block.
+  std::function<absl::StatusOr<std::optional<Endpoint>>()> locate;
+  // Not 0: the id by which servers know this client, in place of a random one. Channels that share
+  // an id and a server must number their calls apart.
+  uint64_t client = 0;
+  uint64_t first_call = 1;
 };
 
 // The client's end of a request-reply connection to one server, with at-least-once delivery. A call
@@ -89,6 +109,9 @@ class Channel {
   // What replies come by, or null if the channel has not connected.
   std::shared_ptr<Poller> poller();
 
+  // For how long the server has not been heard from, since the channel was first used.
+  Seconds silence();
+
   // The name and the address, as in "server 2 (10.0.0.3:6000)".
   const std::string& peer() const { return peer_; }
   // Puts `peer()` before an error's message, unless the error is already about this peer.
@@ -105,6 +128,9 @@ class Channel {
   };
 
   absl::Status Open();
+  absl::Status OpenHeartbeats();
+  // Follows the server to the address that `locate` gives.
+  absl::Status Relocate();
   // Returns whether the server has been restarted.
   absl::StatusOr<bool> OnPong(const proto::EnvelopeT& pong);
   absl::Status OpenCalls(const proto::EnvelopeT& pong);
@@ -124,12 +150,12 @@ class Channel {
   absl::Status Error(absl::StatusCode code, std::string_view what) const;
 
   const Runtime& runtime_;
-  const Endpoint endpoint_;
   const std::string peer_;
   const ChannelOptions options_;
   const uint64_t id_;
 
   std::mutex mutex_;
+  Endpoint endpoint_;
   absl::Status failure_;
   AwakeTime time_;
   Seconds last_heard_{0};
@@ -139,7 +165,7 @@ class Channel {
   std::set<uint64_t> past_instances_;
   uint64_t lineage_ = 0;
   std::string last_failure_;  // Why the server said that it had failed.
-  uint64_t next_call_ = 1;
+  uint64_t next_call_;
   std::map<uint64_t, PendingCall> pending_;
   CreditSender credit_;
   std::vector<uint64_t> answered_;  // Since the last request or ping, if ordered.
@@ -148,6 +174,7 @@ class Channel {
   // Heartbeats have their own connection, so that they never queue behind a large frame.
   std::unique_ptr<Socket> heartbeats_;
   std::shared_ptr<Socket> calls_;  // A caller may be polling it when it is replaced.
+  std::unique_ptr<Timer> timer_;   // Null until the channel is first used.
 };
 
 // A best-effort broadcast: sends each of `channels` its request, and waits only a short time for

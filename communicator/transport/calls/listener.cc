@@ -114,8 +114,9 @@ void Listener::OnMessage(Frames frames) {
   if (envelope.kind == proto::Kind::Decline && window_)
     return window_->Decline(route, envelope.call);
   if (envelope.kind != proto::Kind::Request && envelope.kind != proto::Kind::CreditRequest) return;
-  const std::shared_ptr<Credit> credit = window_ ? window_->Admit(route, *opened) : nullptr;
-  if (window_ ? credit == nullptr : envelope.kind != proto::Kind::Request) return;
+  const bool needs_credit = window_ && NeedsCredit(envelope.service);
+  const std::shared_ptr<Credit> credit = needs_credit ? window_->Admit(route, *opened) : nullptr;
+  if (needs_credit ? credit == nullptr : envelope.kind != proto::Kind::Request) return;
   const Responder with_credit(*bound_.socket, route, envelope.call, /*is_ordered=*/false, credit);
   Deliver(envelope.service, {envelope.client, std::move(opened->message), with_credit});
 }

@@ -111,6 +111,9 @@ class WatchedNetwork final : public Network {
                                                   const LocalAddress& local_address) override {
     return std::make_unique<Watched>(*this, Must(real_->Connect(endpoint, local_address)));
   }
+  std::unique_ptr<Timer> StartTimer(std::function<void()> on_tick) override {
+    return real_->StartTimer(std::move(on_tick));
+  }
   Network& Encrypted() override { return *this; }
 
   std::function<bool(size_t bytes)> allows = [](size_t) { return true; };

@@ -3,7 +3,15 @@
 #include <cstddef>
 #include <string_view>
 
+#include "proto/envelope_generated.h"
+
 namespace parashard {
+
+// Whether a service's calls need credit. Those of the others must get through a window that is full
+// of requests which wait for them, and their senders make only a few at a time.
+inline bool NeedsCredit(proto::Service service) {
+  return service != proto::Service::Placement && service != proto::Service::Replication;
+}
 
 // One admitted call's share of a CreditWindow. It covers the request and then the reply, and goes
 // back to the window when this is destroyed. Thread-safe.

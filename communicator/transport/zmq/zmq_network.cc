@@ -56,6 +56,17 @@ void BindWithRetry(zmq::socket_t& socket, const std::string& address) {
   }
 }
 
+class ReactorTimer final : public Timer {
+ public:
+  ReactorTimer(Reactor& reactor, std::function<void()> on_tick)
+      : reactor_(reactor), id_(reactor.Add(/*descriptor=*/-1, nullptr, std::move(on_tick))) {}
+  ~ReactorTimer() override { reactor_.Remove(id_); }
+
+ private:
+  Reactor& reactor_;
+  const Reactor::Id id_;
+};
+
 class ZmqNetwork final : public Network {
  public:
   ZmqNetwork(const NetworkSettings& settings, std::unique_ptr<Reactor> reactor)
@@ -81,6 +92,9 @@ class ZmqNetwork final : public Network {
                                                   const LocalAddress& local_address) override {
     return Connect(endpoint, local_address, encrypted_);
   }
+  std::unique_ptr<Timer> StartTimer(std::function<void()> on_tick) override {
+    return std::make_unique<ReactorTimer>(*reactor_, std::move(on_tick));
+  }
   Network& Encrypted() override { return always_encrypted_; }
 
  private:
@@ -94,6 +108,9 @@ class ZmqNetwork final : public Network {
     absl::StatusOr<std::unique_ptr<Socket>> Connect(const Endpoint& endpoint,
                                                     const LocalAddress& local_address) override {
       return network_.Connect(endpoint, local_address, true);
+    }
+    std::unique_ptr<Timer> StartTimer(std::function<void()> on_tick) override {
+      return network_.StartTimer(std::move(on_tick));
     }
     Network& Encrypted() override { return *this; }
 

@@ -179,7 +179,10 @@ void ZmqSocket::OnReady() {
 
 void ZmqSocket::OnClientEvent(uint16_t event) {
   if (event == ZMQ_EVENT_CONNECTED || event == ZMQ_EVENT_CONNECT_RETRIED) {
-    is_failing_ = event == ZMQ_EVENT_CONNECT_RETRIED;
+    // The first retry may follow a broken connection. The second follows a failed attempt.
+    const bool is_retry = event == ZMQ_EVENT_CONNECT_RETRIED;
+    if (is_retry && is_failing_ && events_.on_unreachable) events_.on_unreachable();
+    is_failing_ = is_retry;
   } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
     has_connected_ = true;
     unexplained_failures_ = 0;

@@ -25,7 +25,7 @@ class MultislotParser final : public Parser {
   absl::Status Parse(std::string_view record, Samples& samples) const override {
     SlotValues values(options_, samples);
     for (const Plan& plan : plans_) {
-      if (ReadSingleValueSlot(plan, record, values)) continue;
+      if (ReadShortSlot(plan, record, values)) continue;
       const absl::Status read = ReadSlot(plan, record, values);
       if (!read.ok()) return At("slot " + Quoted(plan.declared.name), read);
     }
@@ -38,8 +38,14 @@ class MultislotParser final : public Parser {
   }
 
  private:
-  // The fast path for a slot of one integer. For any other, returns false and consumes nothing.
-  static bool ReadSingleValueSlot(const Plan& plan, std::string_view& rest, SlotValues& values) {
+  // The fast path for a slot that is empty or has one integer. For any other, returns false and
+  // consumes nothing.
+  static bool ReadShortSlot(const Plan& plan, std::string_view& rest, SlotValues& values) {
+    if (rest.starts_with(" 0 ")) {
+      if (!values.TryAddEmpty(plan)) return false;
+      rest.remove_prefix(2);
+      return true;
+    }
     if (!rest.starts_with(" 1")) return false;
     std::string_view after = rest.substr(2);
     const std::optional<uint64_t> number = TakeDigits(after);

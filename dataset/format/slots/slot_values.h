@@ -30,13 +30,27 @@ class SlotValues {
   }
 
   // In place of Begin, Add and End, for a slot whose only value is `number`. Does nothing and
-  // returns false unless the slot is a feature that takes it.
-  bool TryAddSingle(const SlotPlans::Plan& plan, uint64_t number) {
+  // returns false unless the slot is a feature that takes it. Clang would inline neither this
+  // nor what it calls, and the calls cost more than their work.
+  [[gnu::always_inline, gnu::flatten]] bool TryAddSingle(const SlotPlans::Plan& plan,
+                                                         uint64_t number) {
     if (plan.use == Use::kSparse) {
       samples_.AddId(plan.hasher(number));
       samples_.EndSlot();
     } else if (plan.use == Use::kDense && plan.declared.width == 1) {
       samples_.dense.push_back(static_cast<float>(number));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  // Likewise for a slot with no value.
+  [[gnu::always_inline, gnu::flatten]] bool TryAddEmpty(const SlotPlans::Plan& plan) {
+    if (plan.use == Use::kSparse) {
+      samples_.EndSlot();
+    } else if (plan.use == Use::kDense && plan.declared.width == 1) {
+      samples_.dense.push_back(kNoValue);
     } else {
       return false;
     }

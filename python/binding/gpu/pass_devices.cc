@@ -31,14 +31,14 @@ PassDevice OpenPassDevice(const std::string& choice, const std::string& memory, 
 
 // A plan for the samples in any order, once they are `loaded`. It fails if they need several parts.
 Closable<AsyncWorkingSet> PlanWhole(const PassShape& shape, const std::shared_ptr<Dataset>& data,
-                                 const Future<absl::Status>& loaded) {
+                                    const Future<absl::Status>& loaded) {
   return Closable<AsyncWorkingSet>(std::make_shared<AsyncWorkingSet>(
       [shape, data, loaded](const Interrupt& interrupt) -> absl::StatusOr<WorkingSet> {
         constexpr size_t kSamplesAtOnce = 256;
         PS_RETURN_IF_ERROR(loaded.Wait(interrupt));
         const std::vector<SampleRef> order = data->Order(std::nullopt);
         return WorkingSet::ForAnyOrder({data, data->blocks, order, {kSamplesAtOnce}}, shape,
-                                    interrupt);
+                                       interrupt);
       }));
 }
 

@@ -63,7 +63,8 @@ BatchPlan PlanOf(const OrderedSamples& samples, size_t batch_size) {
 }
 
 Pass Begin(const PassDevice& device, const Tables& tables, const PassShape& shape,
-           const OrderedSamples& samples, size_t batch_size, const Closable<AsyncWorkingSet>& ahead) {
+           const OrderedSamples& samples, size_t batch_size,
+           const Closable<AsyncWorkingSet>& ahead) {
   Pass made(std::make_shared<PassState>(device.Get(), tables.Share()));
   made.Use([&, shared = PlanOf(samples, batch_size), plan = ahead.Get()](
                PassState& state, const Interrupt& interrupt) {

@@ -22,11 +22,10 @@ inline absl::Status AbsenceAsTimeout(const absl::Status& status) {
 
 // A table client with time-outs of its own. It fails when `job`, if there is one, does.
 struct Connection {
-  Connection(Runtime own_runtime, const std::vector<Endpoint>& servers,
-             std::shared_ptr<Cancellation> own_job)
+  Connection(Runtime own_runtime, ServerSource servers, std::shared_ptr<Cancellation> own_job)
       : runtime(std::move(own_runtime)),
         job(std::move(own_job)),
-        tables(runtime, servers, cancellation) {
+        tables(runtime, std::move(servers), cancellation) {
     if (job)
       follow_job.emplace(*job, [this](const absl::Status& why) { cancellation.Cancel(why); });
   }
@@ -48,8 +47,8 @@ struct Connection {
 // A trainer's membership of its job. A script may never need its servers, so no call waits for the
 // join before it has to.
 struct BackgroundMembership {
-  BackgroundMembership(const Runtime& runtime, Role role)
-      : membership(runtime, std::move(role), *cancellation) {
+  BackgroundMembership(const Runtime& runtime, Role role, std::shared_ptr<Election> election)
+      : membership(runtime, std::move(role), *cancellation, std::move(election)) {
     membership.StartJoin();
   }
 

@@ -59,11 +59,21 @@ Buffer Sum(const JobMembership& self, const std::string& label, nb::handle value
       RunBarrier(self, [&](Membership& job) { return job.Sum(label, own.As<double>()); }));
 }
 
+// In Python, the URL of a coordinator in etcd is a list of servers that has only that entry.
+Role RoleWith(const std::vector<std::string>& servers) {
+  Role role{.job_id = ProcessVariable("PADDLE_JOB_ID")};
+  if (servers.size() == 1 && IsEtcdUrl(servers[0])) {
+    role.coordinator = servers[0];
+  } else {
+    role.servers = Unwrap(ParseEndpoints("the servers", absl::StrJoin(servers, ",")));
+  }
+  return role;
+}
+
 // A port that the other trainers can reach.
 struct HeldPort {
   explicit HeldPort(const std::string& server)
-      : port(Unwrap(
-            ReservedPort::Take(Unwrap(OwnHostFacing(Unwrap(Endpoint::Parse(server)).host))))),
+      : port(Unwrap(ReservedPort::Take(Unwrap(OwnHostFacing(RoleWith({server}).first_host()))))),
         endpoint(Endpoint{port.host, port.port}.ToString()) {}
 
   ReservedPort port;
@@ -76,11 +86,10 @@ void DefineJobs(nb::module_& module) {
   nb::class_<Role>(module, "Role")
       .def("__init__",
            [](Role* self, const std::vector<std::string>& servers, uint32_t rank, uint32_t count) {
-             new (self)
-                 Role{.rank = rank,
-                      .trainer_count = count,
-                      .servers = Unwrap(ParseEndpoints("the servers", absl::StrJoin(servers, ","))),
-                      .job_id = ProcessVariable("PADDLE_JOB_ID")};
+             Role role = RoleWith(servers);
+             role.rank = rank;
+             role.trainer_count = count;
+             new (self) Role(std::move(role));
            })
       .def_ro("is_server", &Role::is_server)
       .def_ro("rank", &Role::rank)
@@ -88,6 +97,7 @@ void DefineJobs(nb::module_& module) {
       .def_prop_ro("servers", [](const Role& self) {
         nb::list servers;
         for (const Endpoint& server : self.servers) servers.append(server.ToString());
+        if (self.servers.empty()) servers.append(self.coordinator);
         return servers;
       });
   module.def("role", [] {
@@ -116,9 +126,10 @@ void DefineJobs(nb::module_& module) {
   nb::class_<JobMembership>(module, "JobMembership")
       .def("__init__",
            [](JobMembership* self, const Role& role) {
-             new (self) JobMembership([&](const Runtime& runtime, const Interrupt&) {
-               return absl::StatusOr<std::unique_ptr<BackgroundMembership>>(
-                   std::make_unique<BackgroundMembership>(runtime, role));
+             new (self) JobMembership([&](const Runtime& runtime, const Interrupt&)
+                                          -> absl::StatusOr<std::unique_ptr<BackgroundMembership>> {
+               PS_ASSIGN_OR_RETURN(const ServerSource servers, ServerSource::Of(role, runtime.log));
+               return std::make_unique<BackgroundMembership>(runtime, role, servers.coordinator);
              });
            })
       .def("await_joined",

@@ -19,13 +19,14 @@ struct PullState {
 
 void OpenTables(Tables* self, const Role& role, double timeout, const JobMembership* job) {
   const auto job_cancellation = job != nullptr ? job->object().cancellation : nullptr;
-  new (self)
-      Tables([&](Runtime runtime, const Interrupt&) -> absl::StatusOr<std::unique_ptr<Connection>> {
-        if (const std::optional<Seconds> limit = TimeLimit(timeout)) {
-          runtime.timeouts.LimitTo(*limit, "the client's timeout");
-        }
-        return std::make_unique<Connection>(std::move(runtime), role.servers, job_cancellation);
-      });
+  new (self) Tables([&](Runtime runtime,
+                        const Interrupt&) -> absl::StatusOr<std::unique_ptr<Connection>> {
+    if (const std::optional<Seconds> limit = TimeLimit(timeout)) {
+      runtime.timeouts.LimitTo(*limit, "the client's timeout");
+    }
+    PS_ASSIGN_OR_RETURN(ServerSource servers, ServerSource::Of(role, runtime.log));
+    return std::make_unique<Connection>(std::move(runtime), std::move(servers), job_cancellation);
+  });
 }
 
 Buffer Pull(const Tables& self, const TableSpec& spec, nb::handle keys, bool zeros,

@@ -5,14 +5,13 @@
 // Each run draws a fresh base seed and prints it. Set PARASHARD_SIMULATION_SEED to repeat a run.
 
 #include <deque>
-#include <iostream>
 #include <list>
 
-#include "absl/strings/numbers.h"
 #include "common/flat.h"
 #include "communicator/client/session.h"
 #include "table/spec_codec.h"
 #include "tests/support/cluster/fake_cluster.h"
+#include "tests/support/cluster/seeds.h"
 #include "tests/support/cluster/stepped_executor.h"
 #include "tests/support/cluster/stored_tables.h"
 
@@ -259,26 +258,9 @@ class Simulation {
   std::deque<Client> clients_;
 };
 
-constexpr char kSeedVariable[] = "PARASHARD_SIMULATION_SEED";
-
-uint64_t ChooseBaseSeed() {
-  const std::string text = ProcessVariable(kSeedVariable);
-  uint64_t seed = UniqueId();
-  if (!text.empty() && !absl::SimpleAtoi(text, &seed)) {
-    Must(Invalid(kSeedVariable, " must be a whole number, not ", text));
-  }
-  std::cout << kSeedVariable << "=" << seed << '\n' << std::flush;
-  return seed;
-}
-
 // The parameter is added to the base seed.
 class Seeded : public testing::TestWithParam<uint64_t> {
  protected:
-  static uint64_t BaseSeed() {
-    static const uint64_t seed = ChooseBaseSeed();
-    return seed;
-  }
-
   static std::string HowToRepeat() {
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
     return absl::StrCat("To repeat this failure: ./dev bazel test --test_env=", kSeedVariable, "=",

@@ -14,6 +14,7 @@ library(
         "//common/os",
         "//communicator/client",
         "//communicator/transport",
+        "//coordinator/election",
         "//server",
         "//tests/support",
         "//tests/support:matchers",

@@ -20,7 +20,8 @@ Comparisons BenchSpill(const std::string& parashard, const std::string& folder);
 Comparisons BenchStall(const std::string& parashard, const std::string& folder);
 // training/lr_bench.cc: logistic regression from text to a saved model, beside Vowpal Wabbit.
 Comparisons BenchLr(const std::string& parashard, const std::string& folder);
-// training/training_bench.cc: training beside PyTorch, FBGEMM and PaddlePaddle, and on larger clusters.
+// training/training_bench.cc: training beside PyTorch, FBGEMM and PaddlePaddle, and on larger
+// clusters.
 Comparisons BenchTrainDeep(const std::string& parashard, const std::string& folder);
 Comparisons BenchTrainWide(const std::string& parashard, const std::string& folder);
 Comparisons BenchTrainTorch(const std::string& parashard, const std::string& folder);

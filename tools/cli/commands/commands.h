@@ -49,14 +49,25 @@ struct ServeFlags {
   std::optional<std::string> follow;
   std::string shard;
   std::optional<std::string> metrics;
+  std::string coordinator;
+  std::optional<uint32_t> replicas;
+  uint32_t first_servers = 0;
+  std::string advertise;
 };
 Exit Serve(Process& process, const ServeFlags& flags);
 
 struct StatusFlags {
   std::vector<std::string> endpoints;
+  std::string coordinator;
   bool json = false;
 };
 Exit ShowStatus(Process& process, const StatusFlags& flags);
+
+struct DrainFlags {
+  std::string endpoint;
+  std::string coordinator;
+};
+Exit Drain(Process& process, const DrainFlags& flags);
 
 struct LaunchFlags {
   std::map<std::string, std::string> values;  // By flag.

@@ -9,6 +9,8 @@
 #include "common/os/cores.h"
 #include "common/os/out_of_memory.h"
 #include "common/text.h"
+#include "communicator/client/server_source.h"
+#include "communicator/cluster/own_host.h"
 #include "communicator/cluster/role.h"
 #include "communicator/transport/metrics_endpoint.h"
 #include "model/card.h"
@@ -16,6 +18,7 @@
 #include "server/follower/follower.h"
 #include "server/server.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/map_watcher.h"
 
 namespace parashard {
 namespace {
@@ -31,9 +34,47 @@ absl::StatusOr<Endpoint> ChooseEndpoint(const ServeFlags& flags) {
   return *listen ? **listen : own;
 }
 
+// Port 0 stands for the one that the server gets.
+absl::StatusOr<Endpoint> ChooseAddress(const ServeFlags& flags, const Endpoint& listened,
+                                       const std::string& coordinator) {
+  if (!flags.advertise.empty())
+    return At("--advertise", Endpoint::Parse(flags.advertise, listened.port));
+  if (const auto own = OwnEndpoint(ProcessVariable); own.ok() && flags.listen.empty()) return *own;
+  if (listened.host != "0.0.0.0" && listened.host != "::") return listened;
+  PS_ASSIGN_OR_RETURN(const std::string host,
+                      OwnHostFacing(Role{.coordinator = coordinator}.first_host()));
+  return Endpoint{host, listened.port};
+}
+
+absl::StatusOr<std::optional<ClusterOptions>> ChooseCluster(const ServeFlags& flags,
+                                                            const Endpoint& listened, Logger log) {
+  const std::string url = CoordinatorUrl(flags.coordinator);
+  if (url.empty() || flags.follow) {
+    if (flags.replicas.value_or(1) == 1 && flags.first_servers == 0 && flags.advertise.empty())
+      return std::nullopt;
+    return Invalid("--replicas, --servers and --advertise are for a cluster. Give its servers one ",
+                   "--coordinator: etcd://HOST:PORT/JOB, or the HOST:PORT of one of them.");
+  }
+  if (flags.first_servers > 0)
+    PS_RETURN_IF_ERROR(CheckReplicas(flags.replicas.value_or(1), flags.first_servers));
+  ClusterOptions cluster = ClusterOnThisMachine(ProcessVariable);
+  PS_ASSIGN_OR_RETURN(cluster.election,
+                      At("--coordinator", FindCoordinator(url, ProcessVariable, std::move(log))));
+  PS_ASSIGN_OR_RETURN(cluster.address, ChooseAddress(flags, listened, url));
+  cluster.first_servers = flags.first_servers;
+  if (const auto named = Endpoint::Parse(url); !IsEtcdUrl(url) &&
+                                               named->port == cluster.address->port &&
+                                               ShareAnAddress(named->host, cluster.address->host)) {
+    cluster.election = nullptr;
+  }
+  return cluster;
+}
+
 absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpoint& endpoint) {
   ServerOptions options{.allowed_folders = flags.allowed_folders,
-                        .storage = {.dir = flags.dir, .durability = flags.durability}};
+                        .storage = {.dir = flags.dir,
+                                    .durability = flags.durability,
+                                    .replicas = flags.replicas.value_or(1)}};
   if (flags.memory) {
     const absl::StatusOr<uint64_t> memory = StorageSettings::ParseMemory(*flags.memory);
     if (!memory.ok()) return Invalid("--memory ", memory.status().message());
@@ -148,6 +189,9 @@ Exit Serve(Process& process, const ServeFlags& flags) {
   const absl::StatusOr<Runtime> runtime =
       process.StartRuntime(flags.metrics ? VariableExceptMetrics : ProcessVariable);
   if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kUsageError);
+  const auto cluster = ChooseCluster(flags, *endpoint, runtime->log);
+  if (!cluster.ok()) return process.Fail(cluster.status(), Exit::kUsageError);
+  options->cluster = *cluster;
   const auto metrics = ExposeMetrics(*runtime, flags);
   if (!metrics.ok()) {
     return process.Fail(metrics.status(), absl::IsInvalidArgument(metrics.status())

@@ -157,6 +157,11 @@ void Describe(const proto::ServerStatusT& earlier, const proto::ServerStatusT& l
                        {"checkpoint_age_seconds",
                         Rounded(saved ? MaybeValue(std::max(0.0, UnixTime() - *saved)) : saved)},
                        {"staleness_steps", value("server_staleness_steps")},
+                       {"primaries", value("server_partitions", {{"role", "primary"}})},
+                       {"backups", value("server_partitions", {{"role", "backup"}})},
+                       {"replication_lag_records", value("server_replication_lag_records")},
+                       {"under_replicated",
+                        std::llround(now.Value("cluster_under_replicated_partitions").value_or(0))},
                        {"tables", Report::array()},
                        {"waits", later.waits}});
   for (const std::string& name : now.tables()) {
@@ -199,6 +204,13 @@ std::string ReportAsText(size_t index, const Report& report) {
               .Add("snapshot_bytes", FormatBytes, "snapshots ")
               .Add("spill_bytes", FormatBytes, "spill ")
               .Under("disk");
+  if (!report["replication_lag_records"].is_null()) {
+    text += line()
+                .Add("primaries", WithCommas, "primary of ")
+                .Add("backups", WithCommas, "backup of ")
+                .Add("replication_lag_records", WithCommas, "records not yet replicated ")
+                .Under(report.value("is_draining", false) ? "draining" : "replicas");
+  }
   for (const Report& table : report["tables"]) {
     text += Line(table)
                 .Add("dim", WithCommas, Quoted(table["name"].get<std::string>()) + ": dim ")

@@ -12,6 +12,8 @@
 #include "communicator/cluster/engine.h"
 #include "communicator/cluster/visible_gpus.h"
 #include "communicator/transport/security/network_settings.h"
+#include "server/config/defaults.h"
+#include "server/embedded_coordinator.h"
 #include "tools/launch/engine_settings.h"
 #include "tools/launch/launcher.h"
 #include "worker/checkpointing/folder_lock.h"
@@ -29,6 +31,11 @@ absl::StatusOr<std::vector<int>> GpusFor(uint32_t trainers) {
   return gpus;
 }
 
+// A coordinator that is named has servers of its own.
+uint32_t DefaultServerCount(const JobConfig& job) {
+  return ProcessVariable(kCoordinatorVariable).empty() ? job.storage.replicas : 0;
+}
+
 // The part of a cluster that this process starts.
 struct LocalPart {
   LaunchSettings settings;
@@ -38,7 +45,7 @@ struct LocalPart {
 };
 
 absl::StatusOr<LocalPart> WholeCluster(const TrainFlags& flags, const JobConfig& job) {
-  const uint32_t servers = flags.server_count.value_or(1);
+  const uint32_t servers = flags.server_count.value_or(DefaultServerCount(job));
   const uint32_t trainers = flags.trainer_count.value_or(1);
   LocalPart part{{.servers = {servers}, .trainers = {trainers}},
                  servers,
@@ -58,7 +65,7 @@ absl::StatusOr<LocalPart> PartOfTask(const TrainFlags& flags, const JobConfig& j
                    ", and each is one trainer, which --trainer_num contradicts. For a job of its "
                    "own in each task, set PARASHARD_ENGINE=none.");
   }
-  const uint32_t servers = flags.server_count.value_or(1);
+  const uint32_t servers = flags.server_count.value_or(DefaultServerCount(job));
   // Neighbouring tasks share a host, so the servers are set as far apart as can be.
   const auto servers_before = [&](uint32_t task) {
     return (task * servers + engine.size - 1) / engine.size;
@@ -85,10 +92,19 @@ absl::StatusOr<LocalPart> FindLocalPart(const TrainFlags& flags, const JobConfig
   PS_ASSIGN_OR_RETURN(LocalPart part, engine && engine->size > 1 ? PartOfTask(flags, job, *engine)
                                                                  : WholeCluster(flags, job));
   PS_RETURN_IF_ERROR(ReadHostShare(variables, part.settings));
+  if (part.all_servers > 0) {
+    PS_RETURN_IF_ERROR(
+        At("server.replicas", CheckReplicas(job.storage.replicas, part.all_servers)));
+  }
   return part;
 }
 
-// `runtime` is needed only if there are other tasks.
+bool EmbedsCoordinator(const JobConfig& job, const LocalPart& part) {
+  return job.storage.replicas > 1 && !part.settings.are_tasks &&
+         ProcessVariable(kCoordinatorVariable).empty();
+}
+
+// `runtime` is needed only if there are other tasks, or a coordinator to embed.
 absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConfig& job,
                         const LocalPart& part, const Timeouts& timeouts, const Runtime* runtime) {
   // The trainers check these too, but these mistakes need no cluster to be found. Data may be
@@ -111,6 +127,7 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
   cluster.restarts = {.most = job.max_restarts,
                       .setting = "train.max_restarts",
                       .servers_recover = job.storage.has_log(),
+                      .servers_have_replicas = job.storage.replicas > 1,
                       .arguments = {"--resume"}};
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});
@@ -125,13 +142,23 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
   if (cluster.node_rank.value_or(0) == 0) {
     process.console().Log(absl::StrCat(
         "training ", kModelNames[static_cast<size_t>(job.model.type)], " on ",
-        Counted(part.all_servers, "server"), " and ", Counted(part.all_trainers, "trainer"), ", ",
+        part.all_servers > 0 ? Counted(part.all_servers, "server") : "the coordinator's servers",
+        " and ", Counted(part.all_trainers, "trainer"), ", ",
         kModeNames[static_cast<size_t>(job.mode)]));
     process.console().Flush();
   }
   const auto log = [&](std::string_view line) { process.console().Log(line); };
-  return Launcher{cluster, timeouts.peer, log, runtime}.Run(process.cancellation(),
-                                                            process.termination());
+  Launcher launcher{cluster, timeouts.peer, log, runtime};
+  std::unique_ptr<EmbeddedCoordinator> coordinator;
+  if (EmbedsCoordinator(job, part)) {
+    launcher.start_coordinator = [&]() -> absl::StatusOr<std::string> {
+      coordinator.reset();
+      PS_ASSIGN_OR_RETURN(coordinator,
+                          EmbeddedCoordinator::Start(*runtime, job.storage, part.all_servers));
+      return coordinator->address();
+    };
+  }
+  return launcher.Run(process.cancellation(), process.termination());
 }
 
 }  // namespace
@@ -145,7 +172,7 @@ Exit StartCluster(Process& process, const TrainFlags& flags, const JobConfig& jo
   const absl::Status settings = NetworkSettings::FromVariables(ProcessVariable).status();
   if (!settings.ok()) return process.Fail(settings, Exit::kUsageError);
   std::optional<Runtime> runtime;
-  if (part->settings.are_tasks) {
+  if (part->settings.are_tasks || EmbedsCoordinator(job, *part)) {
     const absl::StatusOr<Runtime> started = process.StartRuntime(VariableExceptMetrics);
     if (!started.ok()) return process.Fail(started.status(), Exit::kUsageError);
     runtime.emplace(*started);

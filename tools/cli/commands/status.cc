@@ -2,6 +2,7 @@
 #include <deque>
 #include <mutex>
 #include <thread>
+#include <tuple>
 
 #include "absl/strings/str_join.h"
 #include "common/flat.h"
@@ -10,6 +11,7 @@
 #include "communicator/cluster/role.h"
 #include "communicator/transport/calls/channel.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/map_watcher.h"
 #include "tools/cli/commands/server_report.h"
 
 namespace parashard {
@@ -87,14 +89,63 @@ absl::StatusOr<std::vector<Endpoint>> ChooseServers(const StatusFlags& flags) {
       std::vector<Endpoint> servers,
       ParseEndpoints(are_given ? "ENDPOINT" : kList,
                      are_given ? absl::StrJoin(flags.endpoints, ",") : ProcessVariable(kList)));
-  if (servers.empty()) return Invalid("name the servers as HOST:PORT, or set ", kList);
+  if (servers.empty())
+    return Invalid("name the servers as HOST:PORT, or give --coordinator, or set ", kList);
   return servers;
+}
+
+// In the order of their addresses.
+std::vector<Endpoint> ServersOf(const ClusterMap& map) {
+  std::vector<Endpoint> servers;
+  for (const auto& [id, member] : map.members) {
+    if (map.FindAt(member.endpoint) == &member) servers.push_back(member.endpoint);
+  }
+  std::ranges::sort(servers, {}, [](const Endpoint& one) { return std::tie(one.host, one.port); });
+  return servers;
+}
+
+// The map is newer than the servers' metrics, and also knows of those that are down.
+void AddPlacement(const ClusterMap& map, const Endpoint& server, Report& report) {
+  const Member& member = *map.FindAt(server);
+  report["primaries"] = map.CountPrimaries(member.incarnation.member);
+  report["backups"] = map.CountBackups(member.incarnation.member);
+  report["is_draining"] = member.is_draining;
+}
+
+void DescribeCluster(const ClusterMap& map, Report& whole, std::string& text) {
+  whole["under_replicated"] = map.CountUnderReplicated();
+  whole["moving"] = map.CountMoving();
+  whole["replicas"] = map.replica_count;
+  whole["map_version"] = map.version;
+  whole["partitions"] = Report::array();
+  for (uint32_t id = 0; id < map.partitions.size(); ++id) {
+    Report replicas = Report::array();
+    for (const Incarnation& replica : map.partitions[id].replicas)
+      replicas.push_back(map.members.at(replica.member).endpoint.ToString());
+    const ShardRange shards = map.ranges().ShardsOfPartition(id).own;
+    whole["partitions"].push_back(
+        {{"shards", {shards.begin, shards.end - 1}}, {"replicas", replicas}});
+    if (const size_t live = map.CountLive(map.partitions[id]); live < map.replica_count) {
+      absl::StrAppend(&text, map.NameOf(id), ": ", live, " of ",
+                      Counted(map.replica_count, "replica"), "\n");
+    }
+  }
+  absl::StrAppend(
+      &text, "cluster: ",
+      map.is_created()
+          ? absl::StrCat(Counted(map.partitions.size(), "partition"), " with ",
+                         Counted(map.replica_count, "replica"), ", ", map.CountUnderReplicated(),
+                         " under-replicated, ", map.CountMoving(), " moving")
+          : "waiting for its servers or its first client",
+      "\n");
 }
 
 }  // namespace
 
 Exit ShowStatus(Process& process, const StatusFlags& flags) {
-  const absl::StatusOr<std::vector<Endpoint>> servers = ChooseServers(flags);
+  const std::string url = flags.endpoints.empty() ? CoordinatorUrl(flags.coordinator) : "";
+  absl::StatusOr<std::vector<Endpoint>> servers =
+      url.empty() ? ChooseServers(flags) : std::vector<Endpoint>();
   if (!servers.ok()) return process.Fail(servers.status(), Exit::kUsageError);
   absl::StatusOr<Runtime> runtime = process.StartRuntime(VariableExceptMetrics);
   if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kUsageError);
@@ -103,6 +154,15 @@ Exit ShowStatus(Process& process, const StatusFlags& flags) {
   runtime->timeouts = {.peer = Seconds(1)};
   runtime->log = [](std::string_view) {};
 
+  std::shared_ptr<const ClusterMap> map;
+  if (!url.empty()) {
+    const auto watcher = MapWatcher::Start(*runtime, url);
+    if (!watcher.ok()) return process.Fail(watcher.status(), Exit::kUsageError);
+    const auto first = (*watcher)->AwaitFirst(process.cancellation());
+    if (!first.ok()) return process.Fail(first.status());
+    map = *first;
+    servers = ServersOf(*map);
+  }
   std::deque<ServerWatcher> watchers;
   for (const Endpoint& server : *servers) watchers.emplace_back(*runtime, watchers.size(), server);
   const Seconds end = runtime->clock.Now() + kTimeout;
@@ -115,15 +175,24 @@ Exit ShowStatus(Process& process, const StatusFlags& flags) {
   Report reports = Report::array();
   std::string text;
   bool are_healthy = true;
+  size_t under_replicated = 0;
   for (ServerWatcher& watcher : watchers) {
-    const Report report = watcher.MakeReport(kTimeout);
+    Report report = watcher.MakeReport(kTimeout);
+    if (map != nullptr) AddPlacement(*map, (*servers)[reports.size()], report);
+    under_replicated = std::max(under_replicated, report.value("under_replicated", size_t{0}));
+    report.erase("under_replicated");
     text += ReportAsText(reports.size(), report);
     are_healthy &= report["error"].is_null();
     reports.push_back(report);
   }
-  if (flags.json) {
-    text = JsonText(Report{{"servers", reports}}) + "\n";
+  Report whole = {{"servers", reports}, {"under_replicated", under_replicated}};
+  if (map != nullptr) {
+    DescribeCluster(*map, whole, text);
+  } else if (under_replicated > 0) {
+    absl::StrAppend(&text, "cluster: ", Counted(under_replicated, "partition"),
+                    " under-replicated\n");
   }
+  if (flags.json) text = JsonText(whole) + "\n";
   if (const absl::Status printed = Process::Print(text); !printed.ok())
     return process.Fail(printed);
   return are_healthy ? Exit::kSuccess : Exit::kFailure;

@@ -1,4 +1,4 @@
-#include "server/migration.h"
+#include "server/partition_set/migration.h"
 
 #include <utility>
 #include <vector>
@@ -70,12 +70,16 @@ absl::Status MigrateFormat1(FileSystem& files, StateMachine& whole, ServerFolder
   whole.DropSilent([](uint64_t) { return true; }, "was stopped for an upgrade");
   std::vector<FrozenTable> tables;
   for (Table& table : whole.tables().all()) tables.emplace_back(table, SnapshotKind::kSave);
+  const uint64_t set = folder.NewSet();
+  std::vector<uint32_t> ids;
   for (uint32_t index = 0; index < PartitionShards::CountIn(server); ++index) {
     const ShardRange shards = PartitionShards::At(server, index).own;
-    PS_ASSIGN_OR_RETURN(const auto partition, folder.CreatePartition(shards));
+    PS_ASSIGN_OR_RETURN(const auto partition, folder.CreatePartition(set, shards));
+    ids.push_back(ShardMap::PartitionId(placement.server_index, index));
     PS_RETURN_IF_ERROR(WritePartition(files, whole, tables, shards, *partition));
   }
-  return folder.CommitPartitions(placement);
+  PS_RETURN_IF_ERROR(folder.Commit(placement, set, ids, /*cluster=*/0));
+  return folder.RemoveUnused();
 }
 
 }  // namespace parashard

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bitset>
 #include <cstddef>
 #include <deque>
 #include <functional>
@@ -11,6 +12,7 @@
 
 #include "common/concurrency/executor.h"
 #include "communicator/transport/network.h"
+#include "table/index/shards.h"
 
 namespace parashard {
 
@@ -22,16 +24,23 @@ namespace parashard {
 class PartitionThreads {
  public:
   using Task = std::function<void(size_t thread)>;
+  using Set = std::bitset<kMaxPartitions>;
 
   PartitionThreads(size_t count, const ExecutorFactory& new_executor, Poller& socket);
   ~PartitionThreads() { Stop(); }
 
   size_t size() const { return threads_.size(); }
 
-  // Posts `task` to the first thread, and to the threads from `first` to `last`. Any two tasks have
-  // the same order on all threads.
-  void Post(size_t first, size_t last, Task task);
-  void PostToAll(Task task) { Post(0, size() - 1, std::move(task)); }
+  // The thread that owns a partition. Neighbours have different ones, so that any run of them that
+  // a server holds keeps all its threads busy.
+  static size_t OwnerOf(uint32_t partition, size_t threads) {
+    return partition % kMaxPartitions % threads;
+  }
+  size_t OwnerOf(uint32_t partition) const { return OwnerOf(partition, size()); }
+
+  // Posts `task` to each of `threads`. Any two tasks have the same order on all threads.
+  void Post(Set threads, Task task);
+  void PostToAll(Task task) { Post(Set().set(), std::move(task)); }
   void PostToOne(size_t thread, Task task);
   // A barrier: `task` runs once, after all earlier tasks and before all later ones.
   void PostExclusive(std::function<void()> task);

@@ -1,4 +1,4 @@
-#include "server/partition_threads.h"
+#include "server/partition_set/partition_threads.h"
 
 #include <algorithm>
 
@@ -17,11 +17,12 @@ void PartitionThreads::Stop() {
   StopPolling(0);
 }
 
-void PartitionThreads::Post(size_t first, size_t last, Task task) {
+void PartitionThreads::Post(Set threads, Task task) {
   const auto work = std::make_shared<Work>(std::move(task));
   const std::lock_guard lock(mutex_);
-  Enqueue(0, work);
-  for (size_t thread = std::max<size_t>(first, 1); thread <= last; ++thread) Enqueue(thread, work);
+  for (size_t thread = 0; thread < size(); ++thread) {
+    if (threads[thread]) Enqueue(thread, work);
+  }
 }
 
 void PartitionThreads::PostToOne(size_t thread, Task task) {
