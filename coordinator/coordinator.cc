@@ -57,7 +57,7 @@ absl::Status Coordinator::Dispatch(const Request& request) {
       pending_joins_.push_back({*join, context_.liveness.now(), request});
     } else {
       pending->request.responder = responder;
-      responder.ReportWaiting("waiting to see whether the job before is still alive");
+      responder.ReportWaiting(policy_.DescribeWait(request.client));
     }
     return absl::OkStatus();
   }
@@ -71,7 +71,7 @@ absl::Status Coordinator::Dispatch(const Request& request) {
   if (arrive != nullptr) {
     group->Arrive(request.client, *arrive, request.message.arrays, responder);
   } else if (leave != nullptr) {
-    group->Leave(request.client, *leave, responder);
+    policy_.Leave(*group, request.client, *leave, responder);
   } else if (operation.AsWatch() != nullptr) {
     group->Watch(request.client, responder);
   } else {

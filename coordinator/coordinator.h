@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "common/concurrency/executor.h"
 #include "communicator/transport/calls/listener.h"
@@ -28,6 +29,16 @@ class GroupPolicy {
   // refuse it. Gives nothing to be asked again later.
   virtual std::optional<absl::Status> Admit(uint64_t client, const proto::JoinT& join,
                                             Seconds since) = 0;
+
+  // What a client hears while Admit gives it nothing.
+  virtual std::string DescribeWait(uint64_t /*client*/) const {
+    return "waiting to see whether the job before is still alive";
+  }
+
+  virtual void Leave(MemberGroup& group, uint64_t client, const proto::LeaveT& leave,
+                     const Responder& responder) {
+    group.Leave(client, leave, responder);
+  }
 
   // Runs in each step, after the groups have been reviewed.
   virtual void AfterReview() {}

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/flat.h"
+#include "common/random.h"
 #include "common/text.h"
 #include "communicator/cluster/role.h"
 
@@ -16,6 +17,8 @@ std::string DescribeSize(const proto::JoinT& join) {
   return absl::StrCat(Counted(join.server_count, "server"), " and ", Counted(join.size, "trainer"));
 }
 
+GroupOptions JobOptions() { return {.failure_code = absl::StatusCode::kAborted}; }
+
 bool IsInRange(const proto::JoinT& join) {
   return join.size > 0 && join.size <= Role::kMaxTrainers &&
          (join.is_replaceable || join.rank < (join.is_server ? join.server_count : join.size));
@@ -26,7 +29,9 @@ absl::Status CheckSameJob(const proto::JoinT& spec, const proto::JoinT& join) {
     return Refused("this process has the job id ", Quoted(join.job), ", but server 0 runs the job ",
                    Quoted(spec.job), ". Check PADDLE_JOB_ID and the servers' addresses.");
   }
-  if (join.size != spec.size || join.server_count != spec.server_count) {
+  // A server that is started again knows only the first generation's size.
+  const bool knows_size = spec.generation == 0 || !join.is_server;
+  if ((knows_size && join.size != spec.size) || join.server_count != spec.server_count) {
     return Refused("this process expects ", DescribeSize(join), ", but ", NameOf(spec), " expects ",
                    DescribeSize(spec),
                    ". Check PADDLE_PSERVERS_IP_PORT_LIST and PADDLE_TRAINERS_NUM.");
@@ -47,7 +52,7 @@ bool IsValid(const proto::JobStateT& state) {
 void JobPolicy::Restore(const Buffer& bytes) {
   const auto state = Unpack<proto::JobStateT>(bytes, "a job");
   if (!state.ok() || !IsValid(*state)) return;
-  StartJob(*state->spec);
+  groups_.try_emplace(0, context_, *state->spec, JobOptions());
   job().Restore(*state);
 }
 
@@ -57,7 +62,9 @@ absl::Status JobPolicy::Commit() {
 
 void JobPolicy::AfterReview() {
   const Seconds now = context_.liveness.now();
-  if (groups_.empty() || now < next_metrics_) return;
+  if (groups_.empty()) return;
+  if (const auto trainers = rendezvous_.Review(job()); !trainers.empty()) StartGeneration(trainers);
+  if (now < next_metrics_) return;
   next_metrics_ = now + context_.runtime.timeouts.heartbeat();
   context_.runtime.metrics->Publish("job", {.waits = job().DescribeWaits()});
 }
@@ -65,6 +72,9 @@ void JobPolicy::AfterReview() {
 std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT& join,
                                              Seconds since) {
   if (!IsInRange(join)) return Invalid(NameOf(join), " has no place among ", DescribeSize(join));
+  if (!groups_.empty() && rendezvous_.Takes(job(), client, join))
+    return rendezvous_.Admit(job(), client, join, since);
+  if (join.run != 0) return Refused("the job that this trainer was part of is over");
   // A server that is a member ends with its job. Any other goes on to serve the next.
   if (!groups_.empty() && job().outcome() && !HasHost() &&
       !(options_.expects_host && CheckSameJob(job().spec(), join).ok())) {
@@ -86,8 +96,21 @@ std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT
     StartJob(join);
     PS_RETURN_IF_ERROR(ClaimRank(join));
   }
-  job().Add(client, join);
+  proto::JoinT member = join;
+  member.run = job().spec().run;
+  job().Add(client, std::move(member));
   return absl::OkStatus();
+}
+
+std::string JobPolicy::DescribeWait(uint64_t client) const {
+  const std::string wait = groups_.empty() ? "" : rendezvous_.DescribeWait(groups_.at(0), client);
+  return wait.empty() ? GroupPolicy::DescribeWait(client) : wait;
+}
+
+void JobPolicy::Leave(MemberGroup& group, uint64_t client, const proto::LeaveT& leave,
+                      const Responder& responder) {
+  if (rendezvous_.BeforeLeave(group, client, leave)) return context_.Reply(responder, Regrouping());
+  group.Leave(client, leave, responder);
 }
 
 // Fails unless `join` fits the job and its rank is free. A restarted server replaces its last run.
@@ -110,20 +133,39 @@ absl::Status JobPolicy::ClaimRank(const proto::JoinT& join) {
 
 void JobPolicy::StartJob(const proto::JoinT& join) {
   const auto replaced = groups_.extract(0);
-  groups_.try_emplace(0, context_, join, GroupOptions{.failure_code = absl::StatusCode::kAborted});
+  const auto stays = [&](const GroupMember& member) {
+    return (member.join.is_server ? member.last_heard.has_value() : !member.is_restored) &&
+           CheckSameJob(join, member.join).ok();
+  };
+  proto::JoinT spec = join;
+  spec.run = UniqueId();
+  if (replaced) {
+    // A trainer that stays has already been told the run's id.
+    for (const GroupMember& member : replaced.mapped().members() | std::views::values) {
+      if (!member.join.is_server && stays(member)) spec.run = member.join.run;
+    }
+  }
+  groups_.try_emplace(0, context_, std::move(spec), JobOptions());
   reports_.clear();
   if (!replaced) return;
   MemberGroup& old = replaced.mapped();
   for (auto next = old.members().begin(); next != old.members().end();) {
     const auto& [client, member] = *next++;
-    const bool stays = member.join.is_server ? member.last_heard.has_value() : !member.is_restored;
-    if (stays && CheckSameJob(join, member.join).ok()) {
-      job().members().insert(old.members().extract(client));
-    }
+    if (stays(member)) job().members().insert(old.members().extract(client));
   }
   old.End(absl::AbortedError(absl::StrCat("server 0 has begun another run, of the job ",
                                           Quoted(join.job), " with ", DescribeSize(join),
                                           ", which this process is no part of")));
+}
+
+void JobPolicy::StartGeneration(const ElasticRendezvous::Trainers& trainers) {
+  const auto old = groups_.extract(0);
+  groups_.try_emplace(0, context_, trainers.begin()->second, JobOptions());
+  reports_.clear();
+  for (const auto& [client, member] : old.mapped().members()) {
+    if (member.join.is_server) job().members().emplace(client, member);
+  }
+  for (const auto& [client, join] : trainers) job().Add(client, join);
 }
 
 // Whether server 0 has joined since it was last started.

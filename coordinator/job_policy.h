@@ -5,15 +5,17 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <string>
 
 #include "coordinator/coordinator.h"
+#include "coordinator/elastic_rendezvous.h"
 
 namespace parashard {
 
 // The coordinator's policy on a table server. It runs one parameter-server job at a time, whose
 // members are the servers and trainers. The first process to join defines the job. A process that
 // does not fit is refused once the running job has shown itself alive, and starts a new job if that
-// one is dead.
+// one is dead. An elastic job outlives its trainers: see ElasticRendezvous.
 //
 // The job's failures have the code Aborted.
 class JobPolicy final : public GroupPolicy {
@@ -40,6 +42,9 @@ class JobPolicy final : public GroupPolicy {
 
   std::optional<absl::Status> Admit(uint64_t client, const proto::JoinT& join,
                                     Seconds since) override;
+  std::string DescribeWait(uint64_t client) const override;
+  void Leave(MemberGroup& group, uint64_t client, const proto::LeaveT& leave,
+             const Responder& responder) override;
   void AfterReview() override;
   absl::Status Commit() override;
   absl::StatusOr<Message> Answer(const proto::CoordinatorOperationUnion& operation,
@@ -53,6 +58,8 @@ class JobPolicy final : public GroupPolicy {
 
   // Replaces the job with that of `join`. Members of the old job that fit the new one stay.
   void StartJob(const proto::JoinT& join);
+  // Replaces the job's trainers. Its servers stay.
+  void StartGeneration(const ElasticRendezvous::Trainers& trainers);
   absl::Status ClaimRank(const proto::JoinT& join);
   // Whether a trainer that has not left was last heard at `time` or earlier, or never.
   bool HasTrainerUnheardSince(Seconds time);
@@ -60,6 +67,7 @@ class JobPolicy final : public GroupPolicy {
   MemberGroup& job() { return groups_.at(0); }
 
   const Options options_;
+  ElasticRendezvous rendezvous_{context_};
   std::map<uint64_t, Report> reports_;  // By client.
   Seconds next_metrics_{0};
   mutable std::mutex savers_mutex_;

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "common/flat.h"
 #include "common/text.h"
 
 namespace parashard {
@@ -15,7 +16,7 @@ std::string NounOf(const proto::JoinT& join) {
 
 std::string NameOf(const proto::JoinT& join) {
   if (!join.name.empty()) return absl::StrCat(NounOf(join), " ", Quoted(join.name));
-  if (!join.needs_rank) return absl::StrCat(NounOf(join), " ", join.rank);
+  if (!join.needs_rank) return absl::StrCat(NounOf(join), " ", IdOf(join));
   return absl::StrCat(join.is_host ? "the master's " : "a ", NounOf(join));
 }
 
@@ -39,6 +40,7 @@ void MemberGroup::Arrive(uint64_t client, const proto::ArriveT& request, Frames 
   if (join.is_server || value.size() > 1 || (request.sum && value.empty())) {
     return context_.Reply(responder, Invalid("a request for a barrier is malformed"));
   }
+  if (has_newcomers_) reply_header = Pack(proto::BarrierNewsT{.has_newcomers = true});
   const absl::Status agreed = barrier_.Arrive(
       join.rank, request, {NameOf(join), std::move(value), responder, std::move(reply_header)});
   if (agreed.ok()) return;
@@ -49,6 +51,7 @@ void MemberGroup::Arrive(uint64_t client, const proto::ArriveT& request, Frames 
 void MemberGroup::Watch(uint64_t client, const Responder& responder) {
   if (outcome_) return ReplyWithOutcome(responder);
   GroupMember& member = members_.at(client);
+  if (dissolved_ && !member.join.is_server) return context_.Reply(responder, Regrouping());
   // The host logs this each time that it resends its request.
   if (member.watcher && member.is_host() && !is_full()) {
     responder.ReportWaiting("waiting for " + NameRanks(Which::kNotJoined) + " to start");
@@ -71,7 +74,7 @@ void MemberGroup::Depart(uint64_t client, const std::string& failure) {
     return;
   }
   member.has_left = true;
-  if (!failure.empty()) End(Failure(failure));
+  if (!failure.empty() && (!dissolved_ || member.join.is_server)) End(Failure(failure));
 }
 
 void MemberGroup::Review() {
@@ -90,7 +93,7 @@ void MemberGroup::Review() {
     if (options_.logs_losses) context_.runtime.log(loss);
     Depart(client, member.join.is_replaceable ? "" : loss);
   }
-  if (const auto outcome = outcome_ ? std::nullopt : FindOutcome()) End(*outcome);
+  if (const auto outcome = outcome_ || dissolved_ ? std::nullopt : FindOutcome()) End(*outcome);
 
   if (barrier_.TakeNoticeTurn()) {
     const std::string notice = WaitingAtBarrier();
@@ -124,6 +127,17 @@ void MemberGroup::End(const absl::Status& outcome) {
   barrier_.Close(outcome.ok() ? Refused("the job has ended") : outcome);
   for (const GroupMember& member : members_ | std::views::values) {
     if (member.watcher) ReplyWithOutcome(*member.watcher);
+  }
+}
+
+void MemberGroup::Dissolve(std::string reason) {
+  if (outcome_ || dissolved_) return;
+  dissolved_ = {std::move(reason), context_.liveness.now()};
+  context_.is_dirty = true;
+  barrier_.Close(Regrouping());
+  for (GroupMember& member : members_ | std::views::values) {
+    if (member.watcher && !member.join.is_server)
+      context_.Reply(*std::exchange(member.watcher, std::nullopt), Regrouping());
   }
 }
 
@@ -184,6 +198,7 @@ std::string MemberGroup::WaitingAtBarrier() const {
 std::vector<std::string> MemberGroup::DescribeWaits() const {
   std::vector<std::string> waits;
   if (outcome_) return waits;
+  if (dissolved_) return {"the job: waiting for the trainers to regroup, as " + dissolved_->reason};
   if (!is_full()) waits = {"the job: waiting for " + NameRanks(Which::kNotJoined) + " to start"};
   if (!barrier_.arrivals().empty()) {
     waits.push_back(NameRanks(Which::kAtBarrier) + ": " + WaitingAtBarrier());
@@ -196,6 +211,7 @@ proto::JobStateT MemberGroup::Encode() const {
   if (outcome_) return state;
   state.spec = std::make_unique<proto::JoinT>(spec_);
   barrier_.Encode(state);
+  if (dissolved_) state.dissolved = dissolved_->reason;
   for (const auto& [client, member] : members_) {
     auto& entry = *state.members.emplace_back(std::make_unique<proto::MemberStateT>());
     entry.client = client;
@@ -211,6 +227,7 @@ void MemberGroup::Restore(const proto::JobStateT& state) {
     members_[member->client] = {
         .join = *member->join, .is_restored = true, .has_left = member->has_left};
   }
+  if (!state.dissolved.empty()) Dissolve(state.dissolved);
 }
 
 }  // namespace parashard

@@ -7,11 +7,14 @@
 #include <vector>
 
 #include "coordinator/barrier.h"
+#include "coordinator/regrouping.h"
 
 namespace parashard {
 
 // "trainer", "server", "worker" and so on.
 std::string NounOf(const proto::JoinT& join);
+// The rank that the member was started with.
+inline uint32_t IdOf(const proto::JoinT& join) { return join.generation > 0 ? join.id : join.rank; }
 // `trainer 1` or `worker "a"`.
 std::string NameOf(const proto::JoinT& join);
 
@@ -29,6 +32,11 @@ struct GroupMember {
   // It has said so, or has fallen silent.
   bool has_left = false;
   std::optional<Responder> watcher;
+};
+
+struct Dissolution {
+  std::string reason;
+  Seconds time;
 };
 
 struct GroupOptions {
@@ -77,6 +85,13 @@ class MemberGroup {
   // Does nothing if the group has an outcome.
   void End(const absl::Status& outcome);
 
+  // Answers the ranks' barriers and watchers with Regrouping, from now on. The group then has no
+  // outcome unless End gives it one, or a server fails. Only the first call has an effect.
+  void Dissolve(std::string reason);
+  const std::optional<Dissolution>& dissolved() const { return dissolved_; }
+  // For the BarrierNews of later arrivals.
+  void set_has_newcomers(bool has_newcomers) { has_newcomers_ = has_newcomers; }
+
   // The members that are not servers, by rank.
   std::map<uint32_t, const GroupMember*> Ranks() const;
   size_t joined_ranks() const { return CountRanks(/*only_departed=*/false); }
@@ -115,6 +130,8 @@ class MemberGroup {
   Members members_;
   Barrier barrier_;
   std::optional<absl::Status> outcome_;
+  std::optional<Dissolution> dissolved_;
+  bool has_newcomers_ = false;
   std::optional<Responder> last_to_leave_;
 };
 

@@ -20,9 +20,10 @@ absl::StatusOr<std::vector<double>> SumsIn(const absl::StatusOr<Message>& reply,
 }  // namespace
 
 Membership::Membership(const Runtime& runtime, Role role, Cancellation& cancellation,
-                       std::shared_ptr<Election> election)
+                       std::shared_ptr<Election> election, ElasticJoin elastic)
     : runtime_(runtime),
       role_(std::move(role)),
+      elastic_(elastic),
       cancellation_(cancellation),
       election_(std::move(election)),
       channel_(election_ == nullptr
@@ -46,7 +47,13 @@ void Membership::StartJoin(uint64_t lineage, bool is_replaceable) {
                           .rank = role_.rank,
                           .location = absl::StrCat("pid ", getpid(), " on ", HostName()),
                           .lineage = lineage,
-                          .is_replaceable = is_replaceable};
+                          .is_replaceable = is_replaceable,
+                          .elasticity = elastic_.elasticity,
+                          .id = id_,
+                          .settings = elastic_.settings,
+                          .run = elastic_.run,
+                          .generation = elastic_.generation,
+                          .min_size = elastic_.min_size};
   const auto on_end = [this](const absl::StatusOr<Message>& outcome) {
     if (!outcome.ok() && !is_leaving_) cancellation_.Cancel(outcome.status());
     ended_.Set(outcome.status());
@@ -54,13 +61,34 @@ void Membership::StartJoin(uint64_t lineage, bool is_replaceable) {
   coordinator().CallThen(join, [this, on_end](const absl::StatusOr<Message>& reply) {
     has_joined_ = reply.ok();
     if (reply.ok()) coordinator().CallThen(proto::WatchT{}, on_end);
-    joined_.Set(reply.status());
+    joined_.Set(reply.ok() ? Unpack<proto::JoinT>(reply->header, "the coordinator's reply")
+                           : reply.status());
   });
 }
 
+absl::Status Membership::AwaitJoined(const Interrupt& interrupt) {
+  return AwaitOrCancel(joined_, interrupt).status();
+}
+
+absl::Status Membership::Join(uint64_t lineage) {
+  StartJoin(lineage);
+  PS_ASSIGN_OR_RETURN(const proto::JoinT joined, AwaitOrCancel(joined_));
+  elastic_.run = joined.run;
+  elastic_.generation = joined.generation;
+  role_.rank = joined.rank;
+  role_.trainer_count = joined.size;
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Message> Membership::Arrive(const std::string& label, bool sum, Buffer value) {
-  return AwaitOrCancel(coordinator().Call(
-      proto::ArriveT{.number = next_barrier_++, .label = label, .sum = sum}, {std::move(value)}));
+  const proto::ArriveT arrive{.number = next_barrier_++, .label = label, .sum = sum};
+  PS_ASSIGN_OR_RETURN(Message reply, AwaitOrCancel(coordinator().Call(arrive, {std::move(value)})));
+  has_newcomers_ = false;
+  if (reply.header.size() == 0) return reply;
+  PS_ASSIGN_OR_RETURN(const auto news,
+                      Unpack<proto::BarrierNewsT>(reply.header, "a barrier's news"));
+  has_newcomers_ = news.has_newcomers;
+  return reply;
 }
 
 absl::StatusOr<std::vector<std::string>> Membership::Gather(const std::string& label,
@@ -86,20 +114,39 @@ absl::StatusOr<std::vector<double>> Membership::Report(uint64_t round,
   return SumsIn(AwaitOrCancel(reply), values.size());
 }
 
-absl::Status Membership::Leave(const absl::Status& outcome) {
-  is_leaving_ = true;
+absl::Status Membership::Named(const absl::Status& outcome) const {
   // Aborted marks a failure that the coordinator passed on, which already names its origin.
-  absl::Status named = absl::IsAborted(outcome) ? outcome : At(role_.name(), outcome);
-  if (!has_joined_) return named;
+  return absl::IsAborted(outcome) ? outcome : At(MemberName(role_.is_server, id_), outcome);
+}
+
+absl::Status Membership::Send(proto::LeaveT leave, const absl::Status& outcome) {
+  is_leaving_ = true;
+  if (!has_joined_) return absl::OkStatus();
   // After a failure, a process does not wait long for peers that may be dead.
   const Seconds timeout =
       outcome.ok() ? runtime_.timeouts.peer : std::min(runtime_.timeouts.peer / 10, Seconds(2));
   // The server that runs the coordinator must be the last to go.
   const bool is_host = election_ != nullptr ? election_->term() != nullptr : role_.rank == 0;
-  const proto::LeaveT leave{.failure = std::string(named.message()),
-                            .waits_for_others = role_.is_server && is_host};
-  coordinator().Call(leave, {}, timeout).Wait().IgnoreError();
-  return named;
+  leave.failure = Named(outcome).message();
+  leave.waits_for_others = role_.is_server && is_host;
+  return coordinator().Call(leave, {}, timeout).Wait().status();
+}
+
+absl::Status Membership::Leave(const absl::Status& outcome) {
+  Send({}, outcome).IgnoreError();
+  return Named(outcome);
+}
+
+absl::Status Membership::LeaveOrRegroup(const absl::Status& failure) {
+  if (IsRegrouping(failure)) return failure;
+  const absl::Status answer = Send({.may_rejoin = true}, failure);
+  // A trainer that was taken for dead finds that it is no member of the next generation.
+  return IsRegrouping(answer) || absl::IsFailedPrecondition(answer) ? Regrouping() : Named(failure);
+}
+
+absl::Status Membership::LeavePreempted(const absl::Status& reason, bool& job_goes_on) {
+  job_goes_on = IsRegrouping(Send({.is_preempted = true}, reason));
+  return Named(reason);
 }
 
 }  // namespace parashard

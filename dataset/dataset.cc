@@ -134,15 +134,16 @@ void Dataset::Add(ParsedChunk chunk) {
   if (chunk.samples.size() > 0) blocks.push_back(std::move(chunk.samples));
 }
 
-uint64_t Dataset::size() const {
+uint64_t Dataset::SizeOf(std::span<const Samples> blocks) {
   uint64_t total = 0;
   for (const Samples& block : blocks) total += block.size();
   return total;
 }
 
-std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
+std::vector<SampleRef> Dataset::Order(std::span<const Samples> blocks,
+                                      std::optional<uint64_t> seed) {
   std::vector<SampleRef> order;
-  order.reserve(size());
+  order.reserve(SizeOf(blocks));
   for (uint32_t block = 0; block < blocks.size(); ++block) {
     for (uint32_t row = 0; row < blocks[block].size(); ++row) order.push_back({block, row});
   }
@@ -152,8 +153,9 @@ std::vector<SampleRef> Dataset::Order(std::optional<uint64_t> seed) const {
 
 // A stable radix sort, with as many buckets as samples. The first pass sorts by groups of buckets,
 // so that the second stays in the cache.
-std::vector<SampleRef> Dataset::HashedOrder(uint64_t seed) const {
-  std::vector<SampleRef> order(size());
+std::vector<SampleRef> Dataset::HashedOrder(std::span<const Samples> blocks,
+                                            std::span<const Origin> origins, uint64_t seed) {
+  std::vector<SampleRef> order(SizeOf(blocks));
   const auto for_each_sample = [&](auto visit) {
     SampleRef next{0, 0};
     for (const auto& [share, samples] : origins) {

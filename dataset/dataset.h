@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,14 +44,21 @@ struct Dataset {
 
   void Add(ParsedChunk chunk);
 
-  uint64_t size() const;
+  uint64_t size() const { return SizeOf(blocks); }
+  static uint64_t SizeOf(std::span<const Samples> blocks);
 
   // Every sample once: in the order of the files, or shuffled by `seed`.
-  std::vector<SampleRef> Order(std::optional<uint64_t> seed) const;
+  std::vector<SampleRef> Order(std::optional<uint64_t> seed) const { return Order(blocks, seed); }
+  static std::vector<SampleRef> Order(std::span<const Samples> blocks,
+                                      std::optional<uint64_t> seed);
   // Every sample once, sorted by a hash of `seed` and the sample's position in its file. Two
   // samples thus have the same relative order however the files are shared among trainers. Needs
   // `origins`.
-  std::vector<SampleRef> HashedOrder(uint64_t seed) const;
+  std::vector<SampleRef> HashedOrder(uint64_t seed) const {
+    return HashedOrder(blocks, origins, seed);
+  }
+  static std::vector<SampleRef> HashedOrder(std::span<const Samples> blocks,
+                                            std::span<const Origin> origins, uint64_t seed);
 
   std::optional<Schema> schema;  // Unknown if no file held anything.
   std::vector<Samples> blocks;

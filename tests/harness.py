@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -34,6 +35,18 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return result
+
+
+def freeze(pid):
+    """Returns once every thread has stopped, which takes a moment after the signal."""
+    os.kill(pid, signal.SIGSTOP)
+
+    def is_stopped(task):
+        with contextlib.suppress(OSError):
+            return "State:\tT" in (task / "status").read_text()
+        return True
+
+    wait_until(lambda: all(map(is_stopped, Path(f"/proc/{pid}/task").iterdir())))
 
 
 class Run:

@@ -78,7 +78,9 @@ proto::TableReplyT MergeReplies(std::vector<proto::TableReplyT> replies) {
   merged.day = replies[0].day;
   merged.owner = replies[0].owner;
   merged.unchanged_since = replies[0].unchanged_since;
+  merged.next_step = replies[0].next_step;
   for (const proto::TableReplyT& reply : replies) {
+    merged.next_step = std::min(merged.next_step, reply.next_step);
     merged.sessions.insert(merged.sessions.end(), reply.sessions.begin(), reply.sessions.end());
     merged.has_mixed_epochs |= reply.has_mixed_epochs || reply.epoch != merged.epoch;
     merged.deleted_rows += reply.deleted_rows;

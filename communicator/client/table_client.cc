@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "common/random.h"
@@ -368,8 +369,18 @@ absl::Status TableClient::BeginSteps(const StepGroup& group) {
   const proto::BeginStepsT begin{.group = group.id,
                                  .rank = group.rank,
                                  .trainer_count = group.trainer_count,
-                                 .sync = group.sync};
+                                 .sync = group.sync,
+                                 .first_step = group.first_step,
+                                 .generation = group.generation};
   return ChangeAll(begin);
+}
+
+absl::StatusOr<uint64_t> TableClient::FenceSteps(uint64_t generation) {
+  PS_RETURN_IF_ERROR(servers_->Epoch().status());
+  PS_ASSIGN_OR_RETURN(
+      const auto replies,
+      servers_->ChangeAll(TableRequest(proto::FenceStepsT{.generation = generation})));
+  return std::ranges::min(replies | std::views::transform(&proto::TableReplyT::next_step));
 }
 
 absl::Status TableClient::EndSteps(uint64_t group) {

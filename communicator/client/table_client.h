@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,6 +41,9 @@ struct StepGroup {
   uint32_t trainer_count = 1;
   // The servers sum one push from each trainer, in rank order, and apply that as one step.
   bool sync = false;
+  // For a sync group of an elastic job: see BeginSteps in proto/table_service.fbs.
+  std::optional<uint64_t> first_step;
+  uint64_t generation = 0;
 };
 
 struct PullOptions {
@@ -133,6 +137,10 @@ class TableClient {
   absl::Status BeginSteps(const StepGroup& group);
   // The others no longer wait for this trainer. Its pushes must have been answered.
   absl::Status EndSteps(uint64_t group);
+
+  // Stops the numbered steps of earlier generations. Gives the first step that some partition
+  // lacks, or 0 if one has had none since the tables were loaded.
+  absl::StatusOr<uint64_t> FenceSteps(uint64_t generation);
 
   // For saving, loading and GPU passes.
   Servers& servers() { return *servers_; }

@@ -13,14 +13,18 @@ uint64_t BatchSize::StepsFor(uint64_t count) const {
 }
 
 uint64_t BatchPlan::steps() const {
-  return std::max(first_step, std::min(end_step, batch_size.StepsFor(order.size()))) - first_step;
+  const uint64_t all =
+      step_starts.empty() ? batch_size.StepsFor(order.size()) : step_starts.size() - 1;
+  return std::max(first_step, std::min(end_step, all)) - first_step;
 }
 
 std::span<const SampleRef> BatchPlan::OfStep(uint64_t step) const {
   if (step >= steps()) return {};
-  const uint64_t end = batch_size.SamplesBefore(first_step + step + 1);
-  return order.first(std::min<uint64_t>(order.size(), end))
-      .subspan(batch_size.SamplesBefore(first_step + step));
+  const auto start_of = [&](uint64_t number) {
+    return step_starts.empty() ? batch_size.SamplesBefore(number) : step_starts[number];
+  };
+  return order.first(std::min<uint64_t>(order.size(), start_of(first_step + step + 1)))
+      .subspan(start_of(first_step + step));
 }
 
 }  // namespace parashard

@@ -34,6 +34,9 @@ struct BatchPlan {
   // The plan covers only this range of the steps through `order`.
   uint64_t first_step = 0;
   uint64_t end_step = UINT64_MAX;
+  // If this is not empty, it replaces `batch_size`: where each step begins in `order`, and then
+  // where the last ends.
+  std::span<const uint64_t> step_starts;
 };
 
 }  // namespace parashard

@@ -25,6 +25,12 @@ void Meter::Add(std::span<const float> outputs, std::span<const float> labels,
   }
 }
 
+void Meter::Extrapolate(uint64_t samples) {
+  const double factor = sums_[kSamples] > 0 ? samples / sums_[kSamples] : 0;
+  for (double& sum : sums_) sum *= factor;
+  sums_[kSamples] = samples;
+}
+
 std::optional<double> Meter::MeanLoss() const {
   if (sums_[kWeight] == 0) return std::nullopt;
   return sums_[kLoss] / sums_[kWeight];

@@ -26,6 +26,9 @@ class Meter {
   void Add(std::span<const float> outputs, std::span<const float> labels,
            std::span<const float> weights);
 
+  // Lets the samples that it has seen stand for `samples`. The loss and the AUC stay as they are.
+  void Extrapolate(uint64_t samples);
+
   const std::vector<double>& sums() const { return sums_; }
   uint64_t samples() const { return static_cast<uint64_t>(sums_[kSamples]); }
 

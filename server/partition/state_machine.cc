@@ -171,7 +171,7 @@ proto::SnapshotT StateMachine::Encode() const {
   proto::SnapshotT snapshot;
   snapshot.tables = tables_.Encode();
   snapshot.sessions = sessions_.Encode();
-  snapshot.groups = groups_.Encode();
+  groups_.Encode(snapshot);
   leases_.Encode(snapshot);
   if (shrink_) snapshot.shrink = shrink_->Encode();
   return snapshot;
@@ -181,8 +181,8 @@ absl::Status StateMachine::RestoreClients(const proto::SnapshotT& snapshot) {
   if (snapshot.tables->placement != nullptr) placement_ = *snapshot.tables->placement;
   leases_.Restore(snapshot);
   for (const auto& session : snapshot.sessions) sessions_.Restore(*session);
+  groups_.Restore(snapshot);
   for (const auto& group : snapshot.groups) {
-    groups_.Restore(*group);
     for (const auto& trainer : group->trainers) {
       if (trainer->held.empty()) continue;
       Frames frames;
@@ -266,6 +266,10 @@ absl::StatusOr<std::vector<RowPart>> StateMachine::Apply(const Change& change) {
     PS_RETURN_IF_ERROR(ApplyRows(change, parts));
   } else if (const auto* begin = operation.AsBeginSteps()) {
     PS_RETURN_IF_ERROR(groups_.Begin(request.client(), *begin, *change.reply));
+  } else if (const auto* fence = operation.AsFenceSteps()) {
+    proto::TableReplyT reply;
+    PS_ASSIGN_OR_RETURN(reply.next_step, groups_.Fence(fence->generation));
+    change.reply->SendWhenDurable(Message{Pack(reply)});
   } else if (operation.AsShrink() != nullptr) {
     PS_RETURN_IF_ERROR(BeginShrink(change));
   } else {

@@ -15,6 +15,10 @@ std::string WaitingFor(const std::vector<uint32_t>& ranks, uint64_t step) {
   return absl::StrCat("waiting for ", TrainerNames(ranks), " to finish step ", step);
 }
 
+absl::Status Superseded() {
+  return absl::UnavailableError("other trainers have taken over from this one");
+}
+
 }  // namespace
 
 std::vector<uint32_t> StepGroups::Group::Behind(uint64_t steps) const {
@@ -42,8 +46,10 @@ absl::Status StepGroups::Begin(uint64_t client, const proto::BeginStepsT& begin,
     return Invalid("a trainer cannot have rank ", begin.rank, " of ", begin.trainer_count,
                    " in group ", begin.group);
   }
+  if (begin.first_step && begin.generation < generation_) return Superseded();
   Group& group = groups_[begin.group];
   if (group.trainers.empty()) {
+    group.first_step = begin.first_step;
     group.sync = begin.sync;
     group.trainers.resize(begin.trainer_count);
   }
@@ -80,6 +86,15 @@ absl::Status StepGroups::End(uint64_t client, uint64_t group_id) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<uint64_t> StepGroups::Fence(uint64_t generation) {
+  if (generation <= generation_) return Superseded();
+  generation_ = generation;
+  for (auto& [id, group] : groups_) {
+    if (group.first_step) Fail(group, Superseded());
+  }
+  return next_step_;
+}
+
 absl::Status StepGroups::AddPush(uint64_t client, uint64_t group_id, uint64_t steps,
                                  PendingPush pending) {
   PS_ASSIGN_OR_RETURN(Group * group, Find(client, group_id));
@@ -95,17 +110,26 @@ absl::Status StepGroups::AddPush(uint64_t client, uint64_t group_id, uint64_t st
   return absl::OkStatus();
 }
 
+void StepGroups::ApplyHeldStep(Group& group) {
+  std::vector<PendingPush> step;
+  uint64_t number = 0;
+  for (Trainer& trainer : group.trainers) {
+    if (!trainer.held) continue;
+    step.push_back(*std::exchange(trainer.held, std::nullopt));
+    number = group.first_step.value_or(0) + trainer.steps++;
+  }
+  if (step.empty()) return;
+  if (group.first_step && number < next_step_) {
+    for (const PendingPush& push : step) push.change.reply->SendWhenDurable(Message{});
+    return;
+  }
+  if (group.first_step) next_step_ = number + 1;
+  apply_(std::move(step));
+}
+
 void StepGroups::Advance(Group& group) {
   const auto is_ready = [](const Trainer& trainer) { return trainer.has_ended || trainer.held; };
-  if (group.sync && std::ranges::all_of(group.trainers, is_ready)) {
-    std::vector<PendingPush> step;
-    for (Trainer& trainer : group.trainers) {
-      if (!trainer.held) continue;
-      step.push_back(*std::exchange(trainer.held, std::nullopt));
-      ++trainer.steps;
-    }
-    if (!step.empty()) apply_(std::move(step));
-  }
+  if (group.sync && std::ranges::all_of(group.trainers, is_ready)) ApplyHeldStep(group);
   const uint64_t applied = group.StepsAppliedByAll();
   std::erase_if(group.pulls, [&](const auto& entry) {
     const HeldPull& pull = entry.second;
@@ -233,12 +257,14 @@ void StepGroups::FailAll(const absl::Status& reason) {
   groups_.clear();
 }
 
-std::vector<std::unique_ptr<proto::StoredGroupT>> StepGroups::Encode() const {
-  std::vector<std::unique_ptr<proto::StoredGroupT>> all;
+void StepGroups::Encode(proto::SnapshotT& snapshot) const {
+  snapshot.generation = generation_;
+  snapshot.next_step = next_step_;
   for (const auto& [id, group] : groups_) {
-    proto::StoredGroupT& stored = *all.emplace_back(std::make_unique<proto::StoredGroupT>());
+    auto& stored = *snapshot.groups.emplace_back(std::make_unique<proto::StoredGroupT>());
     stored.id = id;
     stored.sync = group.sync;
+    stored.first_step = group.first_step;
     stored.failure = EncodeStatus(group.failure);
     for (const Trainer& trainer : group.trainers) {
       auto& saved = *stored.trainers.emplace_back(std::make_unique<proto::StoredTrainerT>());
@@ -255,16 +281,20 @@ std::vector<std::unique_ptr<proto::StoredGroupT>> StepGroups::Encode() const {
       }
     }
   }
-  return all;
 }
 
-void StepGroups::Restore(const proto::StoredGroupT& stored) {
-  Group& group = groups_[stored.id];
-  group.sync = stored.sync;
-  group.failure = DecodeStatus(stored.failure);
-  for (const auto& trainer : stored.trainers) {
-    if (trainer->client != 0) group.ranks[trainer->client] = group.trainers.size();
-    group.trainers.push_back({trainer->client, trainer->steps, trainer->has_ended});
+void StepGroups::Restore(const proto::SnapshotT& snapshot) {
+  generation_ = snapshot.generation;
+  next_step_ = snapshot.next_step;
+  for (const auto& stored : snapshot.groups) {
+    Group& group = groups_[stored->id];
+    group.sync = stored->sync;
+    group.first_step = stored->first_step;
+    group.failure = DecodeStatus(stored->failure);
+    for (const auto& trainer : stored->trainers) {
+      if (trainer->client != 0) group.ranks[trainer->client] = group.trainers.size();
+      group.trainers.push_back({trainer->client, trainer->steps, trainer->has_ended});
+    }
   }
 }
 

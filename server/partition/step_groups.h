@@ -22,7 +22,13 @@ struct PendingPush {
 
 // The step barrier of synchronous training, and the staleness bound of asynchronous training. It
 // counts the steps of each group of trainers. It holds a sync push until every trainer has sent
-// that step, and a pull until the steps that it names are applied. Not thread-safe.
+// that step, and a pull until the steps that it names are applied.
+//
+// The steps of an elastic job are numbered across its groups. When a trainer dies in mid-push, some
+// partitions have applied that step and some have not. The next generation repeats it, and those
+// that have it skip it.
+//
+// Not thread-safe.
 class StepGroups {
  public:
   // Must order the step before whatever is served after it returns.
@@ -35,6 +41,10 @@ class StepGroups {
   // Gives `reply` a result, unless this fails. A call that fails changes nothing.
   absl::Status Begin(uint64_t client, const proto::BeginStepsT& begin, CachedReply& reply);
   absl::Status End(uint64_t client, uint64_t group);
+
+  // Fails the numbered groups, as `generation` takes over from them. Returns the number after the
+  // last step that was applied, or 0.
+  absl::StatusOr<uint64_t> Fence(uint64_t generation);
 
   // Adds a push that stands for `steps` steps. Unless this fails, its reply gets a result, now or
   // later.
@@ -69,9 +79,9 @@ class StepGroups {
   // Fails and forgets all groups.
   void FailAll(const absl::Status& reason);
 
-  std::vector<std::unique_ptr<proto::StoredGroupT>> Encode() const;
-  // The pushes that the group held must be added again.
-  void Restore(const proto::StoredGroupT& stored);
+  void Encode(proto::SnapshotT& snapshot) const;
+  // The pushes that the groups held must be added again.
+  void Restore(const proto::SnapshotT& snapshot);
 
  private:
   struct Trainer {
@@ -93,6 +103,7 @@ class StepGroups {
     uint64_t StepsAppliedByAll() const;
 
     bool sync = false;
+    std::optional<uint64_t> first_step;
     std::vector<Trainer> trainers;
     std::map<uint64_t, uint32_t> ranks;                       // By client.
     std::map<std::pair<uint64_t, uint64_t>, HeldPull> pulls;  // By client and call.
@@ -103,10 +114,13 @@ class StepGroups {
   // The group that holds a push of `client`, and its trainer there; or nulls.
   std::pair<const Group*, const Trainer*> FindHolder(uint64_t client) const;
   void Advance(Group& group);
+  void ApplyHeldStep(Group& group);
   static void Fail(Group& group, const absl::Status& failure);
 
   const ApplyStep apply_;
   std::map<uint64_t, Group> groups_;
+  uint64_t generation_ = 0;
+  uint64_t next_step_ = 0;
 };
 
 }  // namespace parashard

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import parashard as ps
-from harness import wait_until
+from harness import freeze, wait_until
 from processes import IMPATIENT, fails, interrupt, press_ctrl_c, run_job, start, start_job
 
 
@@ -109,7 +109,7 @@ def test_a_client_that_is_dropped_waits_for_its_pushes(work, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", work.environment["XDG_CONFIG_HOME"])
     server, endpoint = work.serve()
     table = sums(ps.connect([endpoint]))
-    server.process.send_signal(signal.SIGSTOP)
+    freeze(server.process.pid)
     push = table.push_async([1], [[-1]])
     threading.Timer(1.5, server.process.send_signal, [signal.SIGCONT]).start()
     del table
@@ -136,7 +136,7 @@ def test_connecting_to_no_one_times_out_or_can_be_interrupted(work):
 
 def outlast_a_frozen_server(endpoint, pid, call):
     table = sums(ps.connect([endpoint]))
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     # This needs the GIL while the call waits.
     threading.Timer(0.2, print, ["blocking"]).start()
     try:

@@ -30,6 +30,8 @@ struct RestartPolicy {
   // Whether other servers take over from one that is lost. It is then always started again, and
   // that does not count as a restart.
   bool servers_have_replicas = false;
+  // Whether the job goes on while a trainer is lost, and takes it in when it is started again.
+  bool trainers_are_elastic = false;
   // What the program gets in addition when the whole job is started again.
   std::vector<std::string> arguments;
 };

@@ -1,6 +1,7 @@
 #include "tools/launch/launcher.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "common/os/environment.h"
@@ -36,7 +37,7 @@ class Runs {
       const absl::StatusOr<bool> has_succeeded = RunOnce(supervisor);
       if (has_succeeded.value_or(false)) {
         // A server that was restarted at the very end would wait for a job that is over.
-        const bool has_restarted = restarts_ > restarts_before || !replaced_server_.empty();
+        const bool has_restarted = restarts_ > restarts_before || !survived_loss_.empty();
         return AwaitServers(supervisor, has_restarted ? Seconds(1) : launcher_.peer_timeout);
       }
       supervisor.AskToStop();
@@ -58,7 +59,8 @@ class Runs {
     if (launcher_.start_coordinator) {
       PS_ASSIGN_OR_RETURN(coordinator, launcher_.start_coordinator());
     }
-    replaced_server_.clear();
+    survived_loss_.clear();
+    trainers_lost_at_.clear();
     for (ProcessSpec& spec : processes_) {
       spec.environment["PADDLE_JOB_ID"] = job_id;
       if (!coordinator.empty()) spec.environment[kCoordinatorVariable] = coordinator;
@@ -81,9 +83,11 @@ class Runs {
       }
       if (!failure) continue;
       ShowLog(supervisor, *failure);
+      PS_ASSIGN_OR_RETURN(const bool goes_on, GoOnWithoutTrainer(supervisor, *failure));
+      if (goes_on) continue;
       if (failure->is_lost && CanDoWithout(supervisor.spec(failure->child))) {
         launcher_.log(absl::StrCat(failure->message, "; others take over, and it starts again"));
-        replaced_server_ = failure->message;
+        survived_loss_ = failure->message;
         PS_RETURN_IF_ERROR(supervisor.Restart(failure->child));
         continue;
       }
@@ -97,6 +101,37 @@ class Runs {
       PS_RETURN_IF_ERROR(AgreeToRestart(supervisor, failure->message, failure->is_lost));
       return false;
     }
+  }
+
+  // Gives whether the failure is the loss of a trainer that others take over from.
+  absl::StatusOr<bool> GoOnWithoutTrainer(Supervisor& supervisor,
+                                          const Supervisor::Failure& failure) {
+    if (failure.has_left) {
+      launcher_.log(absl::StrCat(failure.message, "; the job goes on without it"));
+      supervisor.Remove(failure.child);
+      return true;
+    }
+    const ProcessSpec& spec = supervisor.spec(failure.child);
+    if (!failure.is_lost || spec.is_server || !policy_.trainers_are_elastic) return false;
+    // One that has only just been started again may know nothing of the job yet.
+    const Seconds now = clock_.Now();
+    trainers_lost_at_[spec.rank] = now;
+    const auto is_recent = [&](const auto& loss) {
+      return now - loss.second < launcher_.peer_timeout;
+    };
+    const size_t in_doubt = std::ranges::count_if(trainers_lost_at_, is_recent);
+    if (settings_.node_count == 1 && in_doubt >= supervisor.CountTrainers()) return false;
+    survived_loss_ = failure.message;
+    if (restarts_ < policy_.most) {
+      PS_RETURN_IF_ERROR(CountRestart(failure.message + "; the others go on", "it"));
+      PS_RETURN_IF_ERROR(supervisor.Restart(failure.child));
+    } else {
+      launcher_.log(
+          absl::StrCat(failure.message, "; the job goes on without it (", policy_.setting, ")"));
+      trainers_lost_at_.erase(spec.rank);
+      supervisor.Remove(failure.child);
+    }
+    return true;
   }
 
   bool CanDoWithout(const ProcessSpec& process) const {
@@ -122,7 +157,7 @@ class Runs {
     std::string own_loss = is_loss ? failure : "";
     if (const auto lost = is_loss ? std::nullopt : supervisor.FindLost()) own_loss = lost->message;
     // It may have been one too many.
-    if (own_loss.empty()) own_loss = replaced_server_;
+    if (own_loss.empty()) own_loss = survived_loss_;
     PS_ASSIGN_OR_RETURN(const std::string loss, nodes_.FindLoss(own_loss, interrupt_));
     return loss.empty() ? absl::AbortedError(failure) : CountRestart(loss, "the job");
   }
@@ -150,15 +185,14 @@ class Runs {
   absl::Status AwaitServers(Supervisor& supervisor, Seconds timeout) {
     // A local cluster's trainer 0 has already reported the job's success.
     const bool may_yet_fail = settings_.mode == LaunchMode::kUserProgram;
-    const SteadyClock clock;
-    for (const Seconds deadline = clock.Now() + timeout;; Pause()) {
+    for (const Seconds deadline = clock_.Now() + timeout;; Pause()) {
       const bool has_ended = supervisor.has_ended();
       if (const auto failure = supervisor.Poll(); failure && may_yet_fail) {
         ShowLog(supervisor, *failure);
         return absl::AbortedError(failure->message);
       }
       if (has_ended || !interrupt_().ok()) return absl::OkStatus();
-      if (clock.Now() < deadline) continue;
+      if (clock_.Now() < deadline) continue;
       if (may_yet_fail) launcher_.log("the trainers have finished; stopping the servers");
       return absl::OkStatus();
     }
@@ -176,8 +210,10 @@ class Runs {
   Termination& termination_;
   OtherNodes nodes_;
   std::vector<ProcessSpec> processes_;
+  const SteadyClock clock_;
   uint32_t restarts_ = 0;
-  std::string replaced_server_;  // How the last one of this run was lost, if any was.
+  std::map<uint32_t, Seconds> trainers_lost_at_;  // In this run, by rank.
+  std::string survived_loss_;  // How the last process was lost that this run went on without.
 };
 
 }  // namespace

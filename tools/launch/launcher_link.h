@@ -14,6 +14,7 @@ class LauncherLink {
   // Well within a pipe's capacity, so a report never blocks.
   static constexpr size_t kLongestReport = 16 << 10;
   static constexpr std::string_view kSuccess = "\x06";
+  static constexpr std::string_view kLeaving = "\x04";
 
   // Takes the link out of this process's environment. Call before starting threads.
   static LauncherLink Adopt();
@@ -23,6 +24,9 @@ class LauncherLink {
 
   // From trainer 0, once the result is out: whatever happens now, the job is not run again.
   void ReportSuccess() const { ReportFailure(kSuccess); }
+
+  // From a trainer, before its failure: the job goes on without it.
+  void ReportLeaving() const { ReportFailure(kLeaving); }
 
   bool exists() const { return fd_ >= 0; }
 

@@ -98,6 +98,10 @@ absl::Status Supervisor::Restart(size_t child) {
   return absl::OkStatus();
 }
 
+size_t Supervisor::CountTrainers() const {
+  return std::ranges::count(children_, false, [](const Child& one) { return one.spec.is_server; });
+}
+
 void Supervisor::Echo(bool waits_for_reader) {
   const auto trainer =
       std::ranges::find(children_, false, [](Child& one) { return one.spec.is_server; });
@@ -132,6 +136,8 @@ std::optional<Supervisor::Failure> Supervisor::Poll() {
     const std::optional<ExitStatus> exit = child.process->Poll();
     if (!exit || exit->ok()) continue;
     const bool has_reported = !child.ReadReport().empty();
+    if (child.reported.starts_with(LauncherLink::kLeaving))
+      return Failure{i, child.reported.substr(LauncherLink::kLeaving.size()), false, true};
     failure = {i, has_reported ? child.reported : child.DescribeExit(*exit), exit->signal != 0};
   }
   if (failure && failure->is_lost) return failure;

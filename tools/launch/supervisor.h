@@ -21,7 +21,8 @@ class Supervisor {
   struct Failure {
     size_t child;
     std::string message;
-    bool is_lost;  // It was killed or frozen, and did not fail by itself.
+    bool is_lost;           // It was killed or frozen, and did not fail by itself.
+    bool has_left = false;  // It was told to stop, and its job goes on.
   };
 
   // `mode` and `log_dir` are as in LaunchSettings. A process may be frozen for up to
@@ -38,6 +39,9 @@ class Supervisor {
 
   absl::Status Start(const ProcessSpec& spec);
   absl::Status Restart(size_t child);
+  // Kills the process, and forgets it. Later children move down by one.
+  void Remove(size_t child) { children_.erase(children_.begin() + static_cast<ptrdiff_t>(child)); }
+  size_t CountTrainers() const;
 
   // Call many times a second. It also copies the first trainer's log to standard output.
   std::optional<Failure> Poll();

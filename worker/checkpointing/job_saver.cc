@@ -24,7 +24,7 @@ bool EndsDay(const proto::ManifestT& version) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& version) {
-  if (committer_.joinable()) committer_.join();
+  Finish();
   PS_RETURN_IF_ERROR(cancellation_.status());
   PS_RETURN_IF_ERROR(folder_lock_.CheckHeld());
   if (!version.in_progress_folder.empty())
@@ -90,7 +90,7 @@ bool JobSaver::is_due() const {
 }
 
 absl::Status JobSaver::RemoveInProgress(const std::string& folder) {
-  if (committer_.joinable()) committer_.join();
+  Finish();
   PS_RETURN_IF_ERROR(folder_lock_.CheckHeld());
   return runtime_.files.Remove(folder);
 }

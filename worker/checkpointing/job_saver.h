@@ -47,6 +47,11 @@ class JobSaver {
   // Returns the version's number once the version is committed.
   absl::StatusOr<uint64_t> Save(const Version& version);
 
+  // Waits for a save in the background.
+  void Finish() {
+    if (committer_.joinable()) committer_.join();
+  }
+
   // Waits for a save in the background, and removes an `in_progress_folder` or its parent.
   absl::Status RemoveInProgress(const std::string& folder);
 

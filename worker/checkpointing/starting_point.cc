@@ -77,6 +77,12 @@ absl::Status StartingPoint::MoveToNewestVersion() {
                 : absl::OkStatus();
 }
 
+void StartingPoint::TakeOver(proto::TrainingProgressT position, ModelCard card) {
+  job_id_ = position.job_id;
+  progress_ = std::move(position);
+  card_ = std::move(card);
+}
+
 absl::Status StartingPoint::OpenCheckpoint(const std::string& folder, bool is_own) {
   PS_ASSIGN_OR_RETURN(checkpoint_, CheckpointReader::Open(runtime_.files, folder));
   const std::string& version = checkpoint_->folder();

@@ -16,9 +16,9 @@ namespace parashard {
 // Appends `advice` to an error that reports a damaged or missing checkpoint file.
 absl::Status AdviseIfDamaged(const absl::Status& status, std::string_view advice);
 
-// What a run of a job starts from: nothing, the job's own newest checkpoint, or the model of
-// checkpoint.init_from. Trainer 0 finds it and loads it into the servers. The other trainers learn
-// its card and position from Share.
+// What a run of a job starts from: nothing, the job's own newest checkpoint, the model of
+// checkpoint.init_from, or what earlier trainers have left on the servers. Trainer 0 finds it and
+// loads it into the servers. The other trainers learn its card and position from Share.
 class StartingPoint {
  public:
   StartingPoint(const Runtime& runtime, const JobConfig& job) : runtime_(runtime), job_(job) {}
@@ -33,19 +33,22 @@ class StartingPoint {
   // A collective call that broadcasts what trainer 0 has found.
   absl::Status Share(Membership& membership);
 
+  // In place of Find and Share, on all trainers: the servers already hold the model at `position`.
+  void TakeOver(proto::TrainingProgressT position, ModelCard card);
+
   // The id of the job, which all of its runs share. Only on trainer 0.
   uint64_t job_id() const { return job_id_; }
 
   // The version that the job resumes from, or null. Only on trainer 0.
-  const CheckpointReader* resumed() const { return progress_ ? &*checkpoint_ : nullptr; }
+  const CheckpointReader* resumed() const {
+    return progress_ && checkpoint_ ? &*checkpoint_ : nullptr;
+  }
 
   // Empty unless the run starts from a built-in model.
   const std::optional<ModelCard>& card() const { return card_; }
 
-  // The window size of the epoch that the job resumes in, or 0.
-  uint64_t window_bytes() const {
-    return progress_ && IsWithinEpoch(*progress_) ? progress_->window_bytes : 0;
-  }
+  // The position that the run goes on from, if any.
+  const std::optional<proto::TrainingProgressT>& progress() const { return progress_; }
 
   // Where to train from, for each kind of job.
   absl::StatusOr<proto::TrainingProgressT> Position(const JobFiles& files, const DataFacts& data,

@@ -32,6 +32,9 @@ struct JobConfig {
                                         const std::vector<std::string>& overrides);
 
   int thread_count() const { return threads.value_or(DefaultThreads()); }
+  // Whether the number of trainers may change while the job runs. A global shuffle and a GPU pass
+  // tie the data to the trainers' ranks.
+  bool is_resizable() const { return mode == Mode::kAsync && !gpu && shuffle != Shuffle::kGlobal; }
 
   std::string file;    // Absolute.
   std::string folder;  // What the file's paths are relative to.

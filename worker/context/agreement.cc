@@ -30,16 +30,26 @@ std::string FirstOnlyIn(const std::set<std::string>& these, const std::set<std::
   return found == these.end() ? "the default" : *found;
 }
 
-}  // namespace
+constexpr char kBetween = '\x1e';
 
-absl::StatusOr<uint64_t> AgreeOnJob(Membership& membership, const JobConfig& job,
-                                    const JobFiles& files) {
-  constexpr char kBetween = '\x1e';
+std::string FactsOf(const JobConfig& job, const JobFiles& files) {
   std::string facts =
       DescribeFiles("data.train", files.train) + kBetween + DescribeFiles("data.test", files.test);
   for (const auto& [key, value] : job.shared_values)
     absl::StrAppend(&facts, std::string(1, kBetween), key, " = ", value);
-  PS_ASSIGN_OR_RETURN(const std::vector<std::string> all, membership.Gather("start", facts));
+  return facts;
+}
+
+}  // namespace
+
+uint64_t HashSettings(const JobConfig& job, const JobFiles& files) {
+  return HashBytes(FactsOf(job, files));
+}
+
+absl::StatusOr<uint64_t> AgreeOnJob(Membership& membership, const JobConfig& job,
+                                    const JobFiles& files) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                      membership.Gather("start", FactsOf(job, files)));
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank] == all[0]) continue;
     const std::set<std::string> first = absl::StrSplit(all[0], kBetween);

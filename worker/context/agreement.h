@@ -13,4 +13,7 @@ namespace parashard {
 absl::StatusOr<uint64_t> AgreeOnJob(Membership& membership, const JobConfig& job,
                                     const JobFiles& files);
 
+// A hash of what AgreeOnJob compares.
+uint64_t HashSettings(const JobConfig& job, const JobFiles& files);
+
 }  // namespace parashard

@@ -7,6 +7,8 @@
 #include "communicator/collective/world.h"
 #include "coordinator/membership.h"
 #include "worker/config/job_config.h"
+#include "worker/config/job_files.h"
+#include "worker/context/handover.h"
 #include "worker/report/record.h"
 #include "worker/report/time_breakdown.h"
 
@@ -29,6 +31,7 @@ struct TrainerContext {
 
   const Runtime& runtime;
   const JobConfig& job;
+  const JobFiles& files;
   Membership& membership;
   TableClient& client;
   Cancellation& cancellation;
@@ -36,6 +39,11 @@ struct TrainerContext {
   // Destroying it makes the other trainers fail, so it must live until any failure has been
   // reported.
   std::shared_ptr<World>& world;
+  // For the next generation of an elastic job, and from those before.
+  Handover& handover;
+  const Takeover& takeover;
+  // Whether the job goes on with any number of trainers.
+  const bool is_resizable;
 
   const int threads = job.thread_count();
   const Interrupt interrupt = [&reason = cancellation] { return reason.status(); };

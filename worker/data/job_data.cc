@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <csignal>
 #include <utility>
 
@@ -25,33 +24,6 @@
 #include "worker/data/windows.h"
 
 namespace parashard {
-namespace {
-
-// The sum of a hash of each sample. Checkpoints hold it, so it must not change.
-uint64_t DigestOf(const Samples& block) {
-  const size_t columns = block.size() == 0 ? 0 : block.dense.size() / block.size();
-  uint64_t sum = 0;
-  for (size_t row = 0; row < block.size(); ++row) {
-    uint64_t hash = 0;
-    const auto add = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * kGoldenRatio; };
-    const auto add_float = [&](float value) { add(std::bit_cast<uint32_t>(value)); };
-    add_float(block.labels[row]);
-    add_float(block.weights[row]);
-    for (size_t column = 0; column < columns; ++column)
-      add_float(block.dense[row * columns + column]);
-    for (size_t cell = row * block.slot_count; cell < (row + 1) * block.slot_count; ++cell) {
-      add(block.offsets[cell + 1] - block.offsets[cell]);
-      for (size_t i = block.offsets[cell]; i < block.offsets[cell + 1]; ++i) {
-        add(block.ids[i]);
-        add_float(block.id_weight(i));
-      }
-    }
-    sum += Mix(hash);
-  }
-  return sum;
-}
-
-}  // namespace
 
 JobData::JobData(TrainerContext& context, std::optional<ModelCard>& card,
                  std::vector<DataFile> files, Use use, std::string name)
@@ -65,7 +37,7 @@ JobData::JobData(TrainerContext& context, std::optional<ModelCard>& card,
 absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(TrainerContext& context,
                                                        std::optional<ModelCard>& card,
                                                        std::vector<DataFile> files, Use use,
-                                                       std::string name, uint64_t window_bytes) {
+                                                       std::string name, const Layout& layout) {
   std::unique_ptr<JobData> data(new JobData(context, card, std::move(files), use, std::move(name)));
   data->read_.format.is_test = use == Use::kTesting;
   if (card && (use != Use::kTraining || data->read_.lacks_slots())) {
@@ -74,24 +46,54 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(TrainerContext& context,
     FollowSchema(card->schema, data->read_.format);
   }
   PS_RETURN_IF_ERROR(AgreeOnSpelling(context, card, data->files_, data->name_, data->read_));
+  PS_RETURN_IF_ERROR(data->Assign(layout));
   if (data->read_.lacks_slots()) PS_RETURN_IF_ERROR(data->FindSlots());
-  data->window_bytes_ = context.job.window_bytes > 0 ? context.job.window_bytes : window_bytes;
-  if (data->window_bytes_ == 0) {
-    PS_ASSIGN_OR_RETURN(data->memory_budget_, AgreeOnDataBudget(context.membership));
-  }
   data->Restart();
   return data;
 }
 
-std::vector<FileShare> JobData::SharesOf(uint32_t rank) const {
+absl::Status JobData::Assign(const Layout& layout) {
+  const Role& role = context_.role();
+  window_bytes_ = context_.job.window_bytes > 0 ? context_.job.window_bytes : layout.window_bytes;
+  PS_ASSIGN_OR_RETURN(memory_budget_, AgreeOnDataBudget(context_.membership));
+  share_count_ = layout.share_count > 0 ? layout.share_count : role.trainer_count;
+  slices_ = {{role.rank}};
+  if (layout.share_count > 0) {
+    // Two runs of a pipe command need not give the same lines, so each share has one reader.
+    const uint32_t most = layout.max_shares > 0 ? layout.max_shares : kBudgetsForShares;
+    slices_ = AssignShares(share_count_, context_.takeover.speeds, role.rank,
+                           read_.has_pipe() ? 0 : most);
+  }
+  if (layout.max_shares == 0) {
+    max_share_bytes_ =
+        memory_budget_ / std::max<size_t>(slices_.size(), kBudgetsForShares) * kBudgetsForShares;
+  }
+  return absl::OkStatus();
+}
+
+std::vector<FileShare> JobData::FilesOf(uint32_t share) const {
   // A pipe command runs once for each file, and need not give the same lines twice.
-  return ShareFiles(files_, rank, context_.role().trainer_count, !read_.has_pipe());
+  return ShareFiles(files_, share, share_count_, !read_.has_pipe());
+}
+
+std::vector<FileShare> JobData::OwnFiles() const {
+  std::vector<FileShare> own;
+  for (const ShareSlice& slice : slices_)
+    std::ranges::move(FilesOf(slice.share), std::back_inserter(own));
+  return own;
+}
+
+uint32_t JobData::CountSharesThatFit(const DataWindow& window) const {
+  // While one window is trained on, the next is read.
+  const uint64_t bytes = is_whole() ? window.largest_bytes : 2 * window_bytes_;
+  return std::clamp<uint64_t>(memory_budget_ / std::max<uint64_t>(bytes / kBudgetsForShares, 1), 1,
+                              Role::kMaxTrainers);
 }
 
 absl::Status JobData::FindSlots() {
   context_.times.Begin(Activity::kLoading);
-  PS_ASSIGN_OR_RETURN(const SlotCounts own, SurveySlots(SharesOf(context_.role().rank), read_,
-                                                        context_.threads, context_.cancellation));
+  PS_ASSIGN_OR_RETURN(const SlotCounts own,
+                      SurveySlots(OwnFiles(), read_, context_.threads, context_.cancellation));
   PS_ASSIGN_OR_RETURN(const auto texts,
                       context_.membership.Gather("find the slots of " + name_, own.ToText()));
   SlotCounts all;
@@ -104,20 +106,31 @@ void JobData::Restart() {
   const LoadOptions options{.read = read_,
                             .max_bad_rows = context_.job.max_bad_rows,
                             .threads = context_.threads,
-                            .max_bytes = memory_budget_};
-  reader_ = std::make_unique<WindowReader>(SharesOf(context_.role().rank), options, window_bytes_);
+                            .max_bytes = max_share_bytes_};
+  readers_.emplace();
+  for (const ShareSlice& slice : slices_)
+    readers_->emplace_back(FilesOf(slice.share), options, window_bytes_);
   windows_read_ = 0;
   totals_ = {};
   labels_ = {};
 }
 
 bool JobData::MayRestart() const {
-  return std::ranges::all_of(SharesOf(context_.role().rank), CanBeReadAgain, &FileShare::file);
+  return std::ranges::all_of(OwnFiles(), CanBeReadAgain, &FileShare::file);
+}
+
+absl::StatusOr<DataWindow> JobData::ReadParts(const Interrupt& interrupt) {
+  DataWindow window;
+  for (size_t part = 0; part < slices_.size(); ++part) {
+    PS_ASSIGN_OR_RETURN(WindowReader::Window read, (*readers_)[part].Next(interrupt));
+    PS_RETURN_IF_ERROR(At(name_, window.Add(slices_[part], std::move(read.data), read.is_last)));
+  }
+  return window;
 }
 
 // If any trainer's share proves too large to be read at once, all start again with windows.
-absl::StatusOr<WindowReader::Window> JobData::Read(bool may_stop) {
-  absl::StatusOr<WindowReader::Window> loaded = reader_->Next([&] {
+absl::StatusOr<DataWindow> JobData::Read(bool may_stop) {
+  absl::StatusOr<DataWindow> loaded = ReadParts([&] {
     PS_RETURN_IF_ERROR(context_.interrupt());
     return may_stop ? context_.termination.request().status() : absl::OkStatus();
   });
@@ -142,7 +155,7 @@ absl::StatusOr<WindowReader::Window> JobData::Read(bool may_stop) {
                                       FormatBytes(window_bytes_)));
   }
   Restart();
-  return reader_->Next(context_.interrupt);
+  return ReadParts(context_.interrupt);
 }
 
 // Returns whether a new model's first samples call for another schema. Reading then starts again.
@@ -192,22 +205,20 @@ absl::Status JobData::CheckMixed(const Dataset& own) {
 
 absl::Status JobData::Probe() {
   context_.times.Begin(Activity::kLoading);
-  if (window_bytes_ > 0) return std::exchange(reader_, nullptr)->Next(context_.interrupt).status();
-  PS_RETURN_IF_ERROR(Next().status());
-  reader_.reset();
+  PS_RETURN_IF_ERROR(window_bytes_ > 0 ? ReadParts(context_.interrupt).status() : Next().status());
+  readers_.reset();
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
   if (whole_) return whole_;
-  if (!reader_) {
+  if (!readers_) {
     is_rereading_ = windows_read_ > 0;
     Restart();
   }
   context_.times.Begin(Activity::kLoading);
-  PS_ASSIGN_OR_RETURN(WindowReader::Window loaded, Read(may_stop));
-  auto window = std::make_shared<DataWindow>(
-      DataWindow{.own = std::move(loaded.data), .is_last = loaded.is_last});
+  PS_ASSIGN_OR_RETURN(DataWindow loaded, Read(may_stop));
+  auto window = std::make_shared<DataWindow>(std::move(loaded));
   Dataset& own = window->own;
   PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema, AgreeOnSchema(own));
   PS_ASSIGN_OR_RETURN(const bool has_restarted, schema ? InferSchema(*schema, own) : false);
@@ -229,7 +240,7 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
       card_->Scale(own.blocks[block]);
     });
   }
-  if (window->is_last) reader_.reset();
+  if (window->is_last) readers_.reset();
   if (window->is_last && use_ == Use::kTraining && totals_.samples > 0) {
     PS_RETURN_IF_ERROR(At(name_, CheckHasPositives(context_.job, totals_.positives)));
     PS_RETURN_IF_ERROR(
@@ -244,7 +255,7 @@ absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own)
   const Buffer packed = own.schema ? Pack(EncodeSchema(*own.schema)) : Buffer();
   PS_ASSIGN_OR_RETURN(const auto all, context_.membership.Gather("load " + name_, packed.view()));
   const auto first_file_of = [&](uint32_t rank) {
-    const std::vector<FileShare> shares = SharesOf(rank);
+    const std::vector<FileShare> shares = FilesOf(rank % share_count_);
     return shares.empty() ? "no file" : shares[0].file.path + (shares.size() > 1 ? ", ..." : "");
   };
   std::optional<Schema> agreed;
@@ -268,26 +279,41 @@ absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own)
 
 absl::Status JobData::Count(DataWindow& window) {
   struct Share {
-    uint64_t samples, ids, positives, bad_rows, digest, has_more;
+    uint64_t samples, ids, positives, bytes, bad_rows, digest, order_digest, has_more;
   };
-  const Dataset& data = window.own;
-  std::atomic<uint64_t> digest = 0;
-  std::atomic<uint64_t> ids = 0;
-  std::atomic<uint64_t> positives = 0;
-  ThreadPool(context_.threads).ParallelFor(data.blocks.size(), [&](size_t block) {
-    if (use_ == Use::kTraining && window_bytes_ == 0) digest += DigestOf(data.blocks[block]);
-    ids += data.blocks[block].ids.size();
-    positives += std::ranges::count(data.blocks[block].labels, 1.0F);
-  });
-  const Share own{data.size(),        ids,    positives,
-                  data.bad_row_count, digest, window.is_last ? 0U : 1U};
+  const bool is_training = use_ == Use::kTraining;
+  std::vector<Share> own;
+  ThreadPool pool(context_.threads);
+  for (size_t index = 0; index < window.parts.size(); ++index) {
+    const DataWindow::Part& part = window.parts[index];
+    if (!part.slice.is_first()) continue;
+    const std::span<const Samples> blocks = window.BlocksOf(index);
+    Share& share =
+        own.emplace_back(Share{.bad_rows = part.bad_rows, .has_more = part.is_last ? 0U : 1U});
+    pool.ParallelFor(blocks.size(), [&](size_t number) {
+      const Samples& block = blocks[number];
+      const auto add = [](uint64_t& sum, uint64_t more) { std::atomic_ref(sum) += more; };
+      add(share.samples, block.size());
+      add(share.ids, block.ids.size());
+      add(share.positives, std::ranges::count(block.labels, 1.0F));
+      add(share.bytes, BytesToTrainOn(block));
+      if (is_training && window_bytes_ == 0) add(share.digest, DigestOf(block, false));
+      if (is_training && read_.has_pipe() && context_.is_resizable && !context_.job.online)
+        add(share.order_digest, Mix(DigestOf(block, true) + number));
+    });
+  }
+  // The slices go by rank, so these come in the order of the shares.
   PS_ASSIGN_OR_RETURN(const std::vector<Share> all,
-                      GatherOne(context_.membership, "count " + name_, own));
+                      GatherMany<Share>(context_.membership, "count " + name_, own));
   for (const Share& share : all) {
+    window.share_sizes.push_back(share.samples);
     window.largest_share = std::max(window.largest_share, share.samples);
+    window.largest_bytes = std::max(window.largest_bytes, share.bytes);
     window.samples += share.samples;
     window.ids += share.ids;
     window.digest += share.digest;
+    if (share.order_digest != 0)
+      window.order_digest = Mix(window.order_digest + share.order_digest);
     window.is_last &= share.has_more == 0;
     totals_.samples += share.samples;
     totals_.positives += share.positives;
@@ -306,8 +332,7 @@ absl::StatusOr<LabelMoments> JobData::MeasureLabels(const DataWindow& first) {
   if (!MayRestart()) return MeasureLabelsOf(context_.membership, first.own.blocks);
   LabelMoments own;
   // On one thread, as the order of the chunks decides how the sums are rounded.
-  ChunkStream chunks(SharesOf(context_.role().rank),
-                     {read_, context_.job.max_bad_rows, /*threads=*/1});
+  ChunkStream chunks(OwnFiles(), {read_, context_.job.max_bad_rows, /*threads=*/1});
   while (true) {
     PS_RETURN_IF_ERROR(context_.interrupt());
     PS_ASSIGN_OR_RETURN(const std::optional<ParsedChunk> chunk, chunks.Next(context_.interrupt));
@@ -368,13 +393,27 @@ absl::Status JobData::CheckLabels(const Dataset& own) {
   return absl::OkStatus();
 }
 
-Batching JobData::BatchingOf(const DataWindow& window) const {
+Batching JobData::BatchingOf(const DataWindow& window, uint64_t share_size,
+                             std::optional<uint32_t> format_1_batch_size) const {
+  if (format_1_batch_size) {
+    const BatchSize full{*format_1_batch_size};
+    return {full, full.StepsFor(window.largest_share)};
+  }
   const JobConfig& job = context_.job;
-  const Shares shares{window.own.size(), window.largest_share, window.samples};
+  const Shares shares{share_size, window.largest_share, window.samples};
   if (job.batch_size) return Batching::OfBatchSize(shares, *job.batch_size);
-  const uint64_t step_size = FitStepSize(totals_.samples, is_whole() && !job.online,
-                                         context_.role().trainer_count, job.model.type);
+  const uint64_t step_size =
+      FitStepSize(totals_.samples, is_whole() && !job.online, share_count_, job.model.type);
   return Batching::OfStepSize(shares, step_size);
+}
+
+uint64_t JobData::SamplesBefore(const DataWindow& window, uint64_t step,
+                                std::optional<uint32_t> format_1_batch_size) const {
+  uint64_t samples = totals_.samples - window.samples;
+  for (const uint64_t size : window.share_sizes)
+    samples +=
+        std::min(size, BatchingOf(window, size, format_1_batch_size).own.SamplesBefore(step));
+  return samples;
 }
 
 absl::StatusOr<BatchPlan> JobData::PlanSteps(const std::shared_ptr<DataWindow>& window,
@@ -384,7 +423,7 @@ absl::StatusOr<BatchPlan> JobData::PlanSteps(const std::shared_ptr<DataWindow>& 
   const auto common_seed = [&](uint64_t use) {
     return Mix(Mix(job.seed) + use + ((windows_read_ - 1) << 32));
   };
-  const auto seed_for = [&](uint64_t use) { return Mix(common_seed(use) + context_.role().rank); };
+  const auto seed_for = [&](uint64_t use, uint32_t share) { return Mix(common_seed(use) + share); };
   context_.times.Begin(Activity::kLoading);
   if (!std::exchange(window->has_widened_ranges, true))
     PS_RETURN_IF_ERROR(WidenRanges(context_.membership, window->own.blocks, card_->scaler));
@@ -395,28 +434,28 @@ absl::StatusOr<BatchPlan> JobData::PlanSteps(const std::shared_ptr<DataWindow>& 
     // A single window is shuffled among the trainers only once, and must be shuffled the same way
     // if the job resumes in a later epoch.
     PS_RETURN_IF_ERROR(GlobalShuffle(world->all(), window->own.blocks, empty,
-                                     ~seed_for(is_whole() ? 0 : shuffle_id), context_.interrupt));
-    PS_ASSIGN_OR_RETURN(const auto sizes,
+                                     ~seed_for(is_whole() ? 0 : shuffle_id, context_.role().rank),
+                                     context_.interrupt));
+    PS_ASSIGN_OR_RETURN(window->share_sizes,
                         GatherOne(context_.membership, "shuffle " + name_, window->own.size()));
-    window->largest_share = std::ranges::max(sizes);
+    window->largest_share = std::ranges::max(window->share_sizes);
   }
-  const Dataset& own = window->own;
-  const auto owner =
-      std::make_shared<std::pair<std::shared_ptr<DataWindow>, std::vector<SampleRef>>>();
-  owner->first = window;
-  if (job.shuffle == Shuffle::kNone) {
-    owner->second = own.Order(std::nullopt);
-  } else if (own.origins.empty() || window->is_shuffled_globally || format_1_batch_size) {
-    owner->second = own.Order(seed_for(shuffle_id));
-  } else {
-    owner->second = own.HashedOrder(common_seed(shuffle_id));
+  std::vector<PartPlan> plans;
+  for (size_t index = 0; index < window->parts.size(); ++index) {
+    const DataWindow::Part& part = window->parts[index];
+    const std::span<const Samples> blocks = window->BlocksOf(index);
+    PartPlan& plan = plans.emplace_back();
+    if (job.shuffle == Shuffle::kNone) {
+      plan.order = Dataset::Order(blocks, std::nullopt);
+    } else if (part.origins.empty() || window->is_shuffled_globally || format_1_batch_size) {
+      plan.order = Dataset::Order(blocks, seed_for(shuffle_id, part.slice.share));
+    } else {
+      plan.order = Dataset::HashedOrder(blocks, part.origins, common_seed(shuffle_id));
+    }
+    plan.batch_size = BatchingOf(*window, plan.order.size(), format_1_batch_size).own;
   }
-  Batching batching = BatchingOf(*window);
-  if (format_1_batch_size) {
-    const BatchSize full{*format_1_batch_size};
-    batching = {full, full.StepsFor(window->largest_share)};
-  }
-  return BatchPlan{owner, own.blocks, owner->second, batching.own, 0, batching.steps};
+  const uint64_t steps = BatchingOf(*window, window->largest_share, format_1_batch_size).steps;
+  return JoinPlans(window, std::move(plans), steps);
 }
 
 }  // namespace parashard

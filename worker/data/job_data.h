@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,25 +13,13 @@
 #include "model/card.h"
 #include "worker/context/trainer_context.h"
 #include "worker/data/batching.h"
+#include "worker/data/data_window.h"
 
 namespace parashard {
 
-// The samples that the trainers hold in memory at one time: all of some files, or one window of
-// them.
-struct DataWindow {
-  Dataset own;           // This trainer's share, already scaled.
-  uint64_t samples = 0;  // Of all trainers.
-  uint64_t ids = 0;      // Of all trainers, before scaling.
-  uint64_t largest_share = 0;
-  uint64_t digest = 0;  // Of all trainers' samples, however they are ordered and shared.
-  bool is_last = true;
-  bool is_shuffled_globally = false;
-  bool has_widened_ranges = false;  // Whether the card's dense ranges cover these samples.
-};
-
-// The distributed data loader for a set of files. Each trainer reads its share, at once or a window
-// at a time. The trainers agree on the schema, check the labels, and scale the samples with the
-// model's card. A new model's card is fitted to the first window.
+// The distributed data loader for a set of files. Each trainer reads its shares, at once or a
+// window at a time. The trainers agree on the schema, check the labels, and scale the samples with
+// the model's card. A new model's card is fitted to the first window.
 //
 // All calls are collective, except Inspect and the accessors. Not thread-safe.
 class JobData {
@@ -49,13 +38,23 @@ class JobData {
     uint64_t idle_trainers = 0;
   };
 
+  // How the files are cut up and divided among the trainers.
+  struct Layout {
+    // If neither this nor data.window is set, the files are read at once if they fit in memory.
+    uint64_t window_bytes = 0;
+    // Not 0: the number of shares, which are divided by the trainers' speeds. See shares.h.
+    // Otherwise each trainer has one.
+    uint32_t share_count = 0;
+    // Not 0: a trainer is known to have the memory for this many shares.
+    uint32_t max_shares = 0;
+  };
+
   // Starts to read in the background. If `card` is empty, the first window creates it. `name` is
-  // for messages, as in "the test data". If neither `window_bytes` nor data.window is set, the
-  // files are read at once if they fit in memory.
+  // for messages, as in "the test data".
   static absl::StatusOr<std::unique_ptr<JobData>> Open(TrainerContext& context,
                                                        std::optional<ModelCard>& card,
                                                        std::vector<DataFile> files, Use use,
-                                                       std::string name, uint64_t window_bytes = 0);
+                                                       std::string name, const Layout& layout);
 
   // Makes Next pass this trainer's samples to `inspect` before it scales them. Null turns that off.
   void Inspect(std::function<void(const Dataset&)> inspect) { inspect_ = std::move(inspect); }
@@ -77,6 +76,13 @@ class JobData {
                                       uint64_t shuffle_id,
                                       std::optional<uint32_t> format_1_batch_size = std::nullopt);
 
+  // The samples of all trainers from the files' start up to `step` of the latest window.
+  uint64_t SamplesBefore(const DataWindow& window, uint64_t step,
+                         std::optional<uint32_t> format_1_batch_size) const;
+  // How many shares like those of `window` a trainer has the memory for. At least 1.
+  uint32_t CountSharesThatFit(const DataWindow& window) const;
+
+  uint32_t share_count() const { return share_count_; }
   bool is_whole() const { return whole_ != nullptr; }
   // 0 if the files are read at once. It is final once the first window has been read.
   uint64_t window_bytes() const { return window_bytes_; }
@@ -86,14 +92,19 @@ class JobData {
   JobData(TrainerContext& context, std::optional<ModelCard>& card, std::vector<DataFile> files,
           Use use, std::string name);
 
-  std::vector<FileShare> SharesOf(uint32_t rank) const;
+  absl::Status Assign(const Layout& layout);
+  std::vector<FileShare> FilesOf(uint32_t share) const;
+  // The files of all this trainer's shares.
+  std::vector<FileShare> OwnFiles() const;
   absl::Status FindSlots();
   void Restart();
-  absl::StatusOr<WindowReader::Window> Read(bool may_stop);
+  absl::StatusOr<DataWindow> ReadParts(const Interrupt& interrupt);
+  absl::StatusOr<DataWindow> Read(bool may_stop);
   bool MayRestart() const;
   absl::StatusOr<bool> InferSchema(const Schema& schema, const Dataset& own);
   absl::Status CheckMixed(const Dataset& own);
-  Batching BatchingOf(const DataWindow& window) const;
+  Batching BatchingOf(const DataWindow& window, uint64_t share_size,
+                      std::optional<uint32_t> format_1_batch_size) const;
   absl::StatusOr<std::optional<Schema>> AgreeOnSchema(const Dataset& own);
   absl::Status Count(DataWindow& window);
   absl::StatusOr<LabelMoments> MeasureLabels(const DataWindow& first);
@@ -107,11 +118,14 @@ class JobData {
   const std::string name_;
   ReadOptions read_;
   uint64_t window_bytes_ = 0;
-  uint64_t memory_budget_ =  // For this trainer's samples, if they are read at once.
-      UINT64_MAX;            // What this trainer's samples may take, if they are read at once.
-  LabelMoments labels_;      // Of the windows so far, if the job has not set data.window.
+  uint32_t share_count_ = 0;
+  std::vector<ShareSlice> slices_;         // This trainer's.
+  uint64_t memory_budget_ = 0;             // For a trainer's one share.
+  uint64_t max_share_bytes_ = UINT64_MAX;  // For a share that is read at once.
+  LabelMoments labels_;  // Of the windows so far, if the job has not set data.window.
   std::function<void(const Dataset&)> inspect_;
-  std::unique_ptr<WindowReader> reader_;  // Null after the last window.
+  // One for each slice. Unset after the last window.
+  std::optional<std::deque<WindowReader>> readers_;
   std::shared_ptr<DataWindow> whole_;
   uint64_t windows_read_ = 0;  // Since the files' start.
   bool is_rereading_ = false;

@@ -13,6 +13,9 @@ namespace parashard {
 // that any trainer can spare. It follows changes to a container's memory limit.
 absl::StatusOr<uint64_t> AgreeOnDataBudget(Membership& membership);
 
+// A trainer of an elastic job that holds several shares may use this many budgets for them.
+inline constexpr uint32_t kBudgetsForShares = 3;
+
 // The window size that keeps a trainer within `budget`.
 uint64_t WindowBytesFor(uint64_t budget);
 

@@ -152,10 +152,11 @@ absl::Status Holdout::SwapSlices(TrainerContext& context, DataWindow& window) {
   }
   // Whatever else the dataset knew was of the blocks as they were read.
   window.own = {.blocks = std::move(blocks)};
-  PS_ASSIGN_OR_RETURN(const auto sizes,
+  window.parts[0].origins.clear();
+  PS_ASSIGN_OR_RETURN(window.share_sizes,
                       GatherOne(context.membership, "count what is left", window.own.size()));
-  window.samples = std::reduce(sizes.begin(), sizes.end());
-  window.largest_share = std::ranges::max(sizes);
+  window.samples = std::reduce(window.share_sizes.begin(), window.share_sizes.end());
+  window.largest_share = std::ranges::max(window.share_sizes);
   if (window.is_last) {
     PS_ASSIGN_OR_RETURN(newest.stored.digest, newest.Digest(context));
   }

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "dataset/format/columns.h"
 #include "worker/checkpointing/unsaved_work.h"
+#include "worker/context/gather.h"
 #include "worker/data/data_checks.h"
 #include "worker/online/checks/drift.h"
 #include "worker/online/checks/measuring.h"
@@ -53,8 +54,7 @@ class OnlineTrainer {
   OnlineTrainer(TrainerContext& context, JobModel& model) : context_(context), model_(model) {}
 
   absl::StatusOr<TrainResult> Run(bool resume) {
-    PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
-    PS_RETURN_IF_ERROR(model_.Prepare(resume, files));
+    PS_RETURN_IF_ERROR(model_.Prepare(resume));
     PS_ASSIGN_OR_RETURN(position_, model_.start().OnlinePosition());
     if (model_.card()) {
       PS_RETURN_IF_ERROR(CheckSameSparse(job_, model_.card()->schema));
@@ -66,6 +66,7 @@ class OnlineTrainer {
       PS_RETURN_IF_ERROR(position_.partitions < position_.partitions_per_day
                              ? TakePartition({position_.day, position_.partitions})
                              : EndDay());
+      if (position_.day <= last_day_) PS_RETURN_IF_ERROR(AdmitNewcomers());
     }
     if (newest_ == Newest::kNone) PS_RETURN_IF_ERROR(refusals_.CheckNone());
     if (!model_.is_set_up()) return NoSamples(job_, "data.train, up to online.last_day,");
@@ -76,8 +77,9 @@ class OnlineTrainer {
                        .time = Seconds(position_.seconds),
                        .loss = position_.last_loss};
     if (job_.test.empty()) return result;
-    PS_ASSIGN_OR_RETURN(const auto test, JobData::Open(context_, model_.card(), files.test,
-                                                       JobData::Use::kTesting, "the test data"));
+    PS_ASSIGN_OR_RETURN(const auto test,
+                        JobData::Open(context_, model_.card(), context_.files.test,
+                                      JobData::Use::kTesting, "the test data", {}));
     PS_ASSIGN_OR_RETURN(result.test, model_.Test(*test));
     return result;
   }
@@ -110,6 +112,15 @@ class OnlineTrainer {
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
     log_.Open();
     return absl::OkStatus();
+  }
+
+  // The next generation resumes from the newest version, which between partitions costs no
+  // training.
+  absl::Status AdmitNewcomers() {
+    if (!context_.is_resizable || newest_ == Newest::kNone) return absl::OkStatus();
+    PS_ASSIGN_OR_RETURN(const auto seen, GatherOne(context_.membership, "look for new trainers",
+                                                   uint8_t{context_.membership.has_newcomers()}));
+    return seen[0] != 0 ? Regrouping() : absl::OkStatus();
   }
 
   // Takes up the state of the version that the job resumes from, if there is one.

@@ -19,7 +19,8 @@ absl::StatusOr<std::optional<PartitionLoader::Opened>> PartitionLoader::Open(
   Opened opened{PartitionFiles::FromText(texts[0], context_.job.folder)};
   if (!opened.arrival.skipped_because.empty() || !IsUsable(opened.arrival)) return opened;
   const JobData::Use use = card_ ? JobData::Use::kScoring : JobData::Use::kTraining;
-  PS_ASSIGN_OR_RETURN(opened.data, JobData::Open(context_, card_, opened.arrival.files, use, name));
+  PS_ASSIGN_OR_RETURN(opened.data,
+                      JobData::Open(context_, card_, opened.arrival.files, use, name, {}));
   return opened;
 }
 

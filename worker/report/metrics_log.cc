@@ -68,8 +68,8 @@ absl::Status MetricsLog::Open(uint64_t version) {
     unsaved.push_back(*record);
     latest_version = record->Get("version").value_or(latest_version);
     const bool is_test = record->event == "test";
-    if (latest_version > static_cast<double>(version) || !(is_test || record->Get("version")))
-      continue;
+    const bool is_saved = version == kKeepAll || is_test || record->Get("version");
+    if (latest_version > static_cast<double>(version) || !is_saved) continue;
     // No version records the partitions that were skipped or refused after it, so they are looked
     // at again.
     if (is_test) std::erase_if(unsaved, [](const auto& other) { return !other.partition.empty(); });

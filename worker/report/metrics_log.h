@@ -15,9 +15,11 @@ namespace parashard {
 // logged once and does not stop the job. Thread-safe.
 class MetricsLog {
  public:
+  static constexpr uint64_t kKeepAll = UINT64_MAX;
+
   // `version` is the one that the job resumes from, or 0. The existing lines up to that version are
   // kept, with its test results. Later lines are dropped, because their work will be repeated. With
-  // an empty `folder`, nothing is written.
+  // kKeepAll, none are. With an empty `folder`, nothing is written.
   MetricsLog(const Runtime& runtime, std::string folder, JobSummary summary, uint64_t version);
   ~MetricsLog() { WriteReport(); }
 

@@ -125,6 +125,8 @@ std::string StepOf(const MetricsRecord& record) {
 
 std::string ResultOf(const MetricsRecord& record) {
   if (record.event == "skip") return "skipped: " + record.reason;
+  if (record.event == "regroup")
+    return absl::StrCat("trainers: ", record.Get("trainers").value_or(0));
   if (record.event == "start")
     return record.Get("from_version") ? absl::StrCat("from version ", *record.Get("from_version"))
                                       : "";

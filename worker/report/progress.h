@@ -58,10 +58,12 @@ class ProgressTracker {
   // Collective. Returns all trainers' meter of the epoch, and begins the next epoch.
   absl::StatusOr<Meter> EndEpoch();
 
+  // This trainer's sums of the epoch so far.
+  std::vector<double> CopySums();
+
   Seconds elapsed() const { return clock_.Now() - start_; }
 
  private:
-  std::vector<double> CopySums();
   void Report(const std::stop_token& stop);
   void Show(const Meter& all, bool ends_epoch) const;
 

@@ -21,9 +21,13 @@ class TimeBreakdown {
 
   void Begin(Activity activity) {
     const Seconds now = clock_.Now();
-    totals_[static_cast<size_t>(std::exchange(activity_, activity))] +=
-        (now - std::exchange(since_, now)).count();
+    const Seconds time = now - std::exchange(since_, now);
+    if (activity_ == Activity::kLoading || activity_ == Activity::kComputing) busy_ += time;
+    totals_[static_cast<size_t>(std::exchange(activity_, activity))] += time.count();
   }
+
+  // All the time that has gone to the thread's own work, up to the last call of Begin.
+  Seconds busy() const { return busy_; }
 
   // Returns the totals since the last call.
   Totals Take() {
@@ -36,6 +40,7 @@ class TimeBreakdown {
   Activity activity_ = Activity::kWaiting;
   Seconds since_ = clock_.Now();
   Totals totals_{};
+  Seconds busy_{0};
 };
 
 }  // namespace parashard

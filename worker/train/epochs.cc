@@ -1,9 +1,13 @@
 #include "worker/train/epochs.h"
 
 #include <algorithm>
+#include <cmath>
+#include <csignal>
 #include <utility>
 
+#include "common/os/signals.h"
 #include "common/text.h"
+#include "communicator/client/servers.h"
 #include "worker/checkpointing/unsaved_work.h"
 #include "worker/data/data_checks.h"
 #include "worker/train/progress_log.h"
@@ -17,17 +21,17 @@ class EpochTrainer final : private TrainingLoop {
   EpochTrainer(TrainerContext& context, JobModel& model) : TrainingLoop(context, model) {}
 
   absl::StatusOr<TrainResult> Run(bool resume, const ProgressView& view) {
-    PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job_));
-    PS_RETURN_IF_ERROR(model_.Prepare(resume, files));
-    PS_RETURN_IF_ERROR(Load(files));
-    const DataFacts data{window_->digest, train_->window_bytes()};
-    PS_ASSIGN_OR_RETURN(position_,
-                        model_.start().Position(files, data, context_.role().trainer_count));
+    PS_RETURN_IF_ERROR(model_.Prepare(resume));
+    PS_RETURN_IF_ERROR(Load(context_.files));
+    PS_RETURN_IF_ERROR(FindPosition());
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
-    if (context_.is_trainer_0() && (position_.epochs > 0 || IsWithinEpoch(position_))) {
-      context_.runtime.log("resuming after " + DescribeEpochs(position_));
+    PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
+    LogStart();
+    if (position_.epochs < job_.epochs) {
+      PS_RETURN_IF_ERROR(TrainAndSave(view));
+    } else if (taken_over_) {
+      PS_RETURN_IF_ERROR(SaveAfter(absl::OkStatus()));
     }
-    if (position_.epochs < job_.epochs) PS_RETURN_IF_ERROR(TrainAndSave(view));
     TrainResult result{.samples = position_.samples,
                        .time = Seconds(position_.seconds),
                        .loss = position_.last_loss};
@@ -40,10 +44,40 @@ class EpochTrainer final : private TrainingLoop {
   }
 
  private:
+  // An epoch that has been begun must go on with the steps that it had.
+  JobData::Layout ChooseLayout() const {
+    const std::optional<proto::TrainingProgressT>& at = model_.start().progress();
+    // After a loss, some partitions may have an epoch's first step while others do not.
+    const bool has_begun = at && (IsWithinEpoch(*at) || (taken_over_ && !taken_over_->is_at_rest));
+    if (!context_.is_resizable) return {.window_bytes = has_begun ? at->window_bytes : 0};
+    if (!has_begun) return {.share_count = context_.role().trainer_count};
+    return {at->window_bytes, at->trainer_count, taken_over_ ? taken_over_->max_shares : 0};
+  }
+
+  absl::Status FindPosition() {
+    // The samples of a takeover are checked by their order, and only within a window.
+    const DataFacts data{taken_over_ ? 0 : window_->digest, train_->window_bytes()};
+    PS_ASSIGN_OR_RETURN(position_,
+                        model_.start().Position(context_.files, data, train_->share_count()));
+    position_.data_digest = window_->digest;
+    return absl::OkStatus();
+  }
+
+  void LogStart() const {
+    if (!context_.is_trainer_0()) return;
+    const std::string trainers = Counted(context_.role().trainer_count, "trainer");
+    if (taken_over_) {
+      context_.runtime.log(
+          absl::StrCat("going on with ", trainers, " after ", DescribeEpochs(position_)));
+    } else if (position_.epochs > 0 || IsWithinEpoch(position_)) {
+      context_.runtime.log("resuming after " + DescribeEpochs(position_));
+    }
+  }
+
   absl::Status Load(const JobFiles& files) {
     PS_ASSIGN_OR_RETURN(train_,
                         JobData::Open(context_, model_.card(), files.train, JobData::Use::kTraining,
-                                      "the training data", model_.start().window_bytes()));
+                                      "the training data", ChooseLayout()));
     PS_ASSIGN_OR_RETURN(window_, train_->Next());
     const JobData::Totals& train = train_->totals();
     if (train.samples == 0) return NoSamples(job_, "data.train");
@@ -52,14 +86,14 @@ class EpochTrainer final : private TrainingLoop {
     if (!job_.test.empty()) {
       PS_ASSIGN_OR_RETURN(test_,
                           JobData::Open(context_, model_.card(), files.test, JobData::Use::kTesting,
-                                        "the test data", train_->window_bytes()));
+                                        "the test data", {train_->window_bytes()}));
       PS_RETURN_IF_ERROR(test_->Probe());
       test = test_->totals();
       if (test_->is_whole() && test.samples == 0) return NoSamples(job_, "data.test");
     }
     const uint64_t bad_rows = train.bad_rows + test.bad_rows;
     PS_RETURN_IF_ERROR(CheckBadRowCount(job_, bad_rows));
-    if (!context_.is_trainer_0()) return absl::OkStatus();
+    if (!context_.is_trainer_0() || taken_over_) return absl::OkStatus();
     if (!files.held_out.empty()) context_.runtime.log(files.DescribeHeldOut());
     const Schema& schema = model_.card()->schema;
     context_.runtime.log(absl::StrCat(
@@ -86,10 +120,14 @@ class EpochTrainer final : private TrainingLoop {
     for (uint64_t skipped = 0; skipped < position_.windows; ++skipped) {
       if (window_->is_last)
         return Refused("cannot resume: the training files give fewer samples than before");
-      PS_RETURN_IF_ERROR(ReadWindow());
+      // A save would have to wait for the step that only some partitions may have.
+      PS_RETURN_IF_ERROR(ReadWindow(/*may_stop=*/!taken_over_));
     }
     // Before the clock starts, as a global shuffle is part of loading.
     PS_ASSIGN_OR_RETURN(BatchPlan first, PlanSteps());
+    if (taken_over_) PS_RETURN_IF_ERROR(TakeOverWindow(first));
+    read_time_ = (context_.runtime.clock.Now() - start_) / (position_.windows + 1);
+    NotePoint();
     std::optional<ProgressLog> log;
     ProgressView show;
     ProgressTracker::Plan plan{job_.model.loss, job_.epochs, SamplesPerEpoch(), position_.epochs,
@@ -104,13 +142,57 @@ class EpochTrainer final : private TrainingLoop {
     }
     progress_.emplace(context_.membership, context_.runtime.clock, std::move(plan), show);
     absl::Status trained = TrainFrom(std::move(first));
+    context_.handover.meter = progress_->CopySums();
     progress_.reset();
+    // Unless the work was cancelled, all trainers have stopped at one step.
+    if (context_.handover.point && context_.cancellation.status().ok() &&
+        (trained.ok() || IsRegrouping(trained) || IsStoppedBy(trained, SIGTERM))) {
+      context_.handover.point->is_at_rest = true;
+    }
     return trained;
   }
 
-  absl::Status ReadWindow() {
+  absl::Status TakeOverWindow(const BatchPlan& plan) {
+    const bool has_changed =
+        taken_over_->order_digest != 0 && taken_over_->order_digest != window_->order_digest;
+    if (has_changed || position_.steps > plan.end_step) {
+      if (context_.is_trainer_0()) {
+        context_.runtime.log(
+            "the data gives other samples than before, so the job goes back to its last "
+            "checkpoint");
+      }
+      context_.handover.point.reset();
+      return Regroup();
+    }
+    // The scores of a trainer that is gone are lost with it.
+    Meter meter(job_.model.loss, context_.takeover.meter);
+    meter.Extrapolate(
+        train_->SamplesBefore(*window_, position_.steps, Format1BatchSize(position_)));
+    position_.meter = meter.sums();
+    return absl::OkStatus();
+  }
+
+  // Keeps the position for the job's next generation. All trainers must have reached it.
+  void NotePoint(bool is_in_window = true) {
+    if (!context_.is_resizable) return;
+    context_.handover.point = {position_, *model_.card(), tables_epoch_,
+                               is_in_window ? window_->order_digest : 0,
+                               train_->CountSharesThatFit(*window_)};
+    // Regrouping costs reading the epoch up to here again, so stragglers must first cost more. The
+    // wait doubles each time, in case it does not help.
+    constexpr Seconds kLeastPatience(3);
+    const Seconds patience = std::max(kLeastPatience, 2 * read_time_ * (position_.windows + 1)) *
+                             std::exp2(std::min(context_.handover.rebalances, 6U));
+    // The shares of a pipe command cannot be sliced.
+    model_.safepoints().set_regroups(
+        job_.read.has_pipe()
+            ? Safepoints::Regroups{context_.role().trainer_count < train_->share_count()}
+            : Safepoints::Regroups{true, patience});
+  }
+
+  absl::Status ReadWindow(bool may_stop) {
     window_.reset();
-    PS_ASSIGN_OR_RETURN(window_, train_->Next(/*may_stop=*/true));
+    PS_ASSIGN_OR_RETURN(window_, train_->Next(may_stop));
     return absl::OkStatus();
   }
 
@@ -125,8 +207,14 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::StatusOr<BatchPlan> NextWindow() override {
-    PS_RETURN_IF_ERROR(ReadWindow());
-    return next_epoch_ ? *std::exchange(next_epoch_, std::nullopt) : PlanSteps();
+    // A new epoch can give each trainer one share again.
+    if (!IsWithinEpoch(position_) && train_->share_count() != context_.role().trainer_count)
+      return Regroup();
+    PS_RETURN_IF_ERROR(ReadWindow(/*may_stop=*/true));
+    PS_ASSIGN_OR_RETURN(BatchPlan plan,
+                        next_epoch_ ? *std::exchange(next_epoch_, std::nullopt) : PlanSteps());
+    NotePoint();
+    return plan;
   }
 
   absl::StatusOr<const BatchPlan*> PeekNextWindow() override {
@@ -151,6 +239,7 @@ class EpochTrainer final : private TrainingLoop {
       position_.meter = all.sums();
     }
     position_.seconds = progress_->elapsed().count();
+    NotePoint(/*is_in_window=*/!ends_window);
     return position_.epochs == job_.epochs;
   }
 
@@ -160,6 +249,7 @@ class EpochTrainer final : private TrainingLoop {
     position_.samples += all.samples();
     position_.last_loss = all.MeanLoss();
     position_.meter.clear();
+    NotePoint(/*is_in_window=*/false);
     MetricsRecord record{"epoch"};
     record.Set("epoch", position_.epochs);
     Scores{all}.AddTo(record);
@@ -183,6 +273,10 @@ class EpochTrainer final : private TrainingLoop {
     return absl::StrCat(VersionName(version), " after ", DescribeEpochs(position_));
   }
 
+  const std::optional<Handover::Point>& taken_over_ = context_.takeover.point;
+  const Seconds start_ = context_.runtime.clock.Now();
+  Seconds read_time_{0};  // Of one window.
+  uint64_t tables_epoch_ = 0;
   std::unique_ptr<JobData> train_;
   std::unique_ptr<JobData> test_;  // Null if the job has none.
   std::shared_ptr<DataWindow> window_;

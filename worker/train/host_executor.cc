@@ -24,7 +24,7 @@ absl::Status HostExecutor::EnsureStarted() {
   times_.Begin(Activity::kPulling);
   if (parameters_ != nullptr) return absl::OkStatus();
   requests_ = 0;
-  PS_ASSIGN_OR_RETURN(parameters_, start_());
+  PS_ASSIGN_OR_RETURN(parameters_, start_(first_step_));
   if (local_dense_ == nullptr) return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(rows_[ModelLayout::kDense], local_dense_->Fetch(context_.interrupt));
   dense_written_at_ = context_.runtime.clock.Now();
@@ -78,7 +78,7 @@ absl::Status HostExecutor::Learn(const Requested& requested) {
   if (local_dense_ == nullptr) return absl::OkStatus();
   PS_RETURN_IF_ERROR(local_dense_->Step(gradients_[ModelLayout::kDense], samples, model_.pool(),
                                         rows_[ModelLayout::kDense]));
-  // A job with no checkpoints has no safepoints, and other clients may read the servers' tables.
+  // A job may have no safepoints, and other clients may read the servers' tables.
   constexpr Seconds kLongestLag(2);
   const Seconds now = context_.runtime.clock.Now();
   if (now - dense_written_at_ < kLongestLag) return absl::OkStatus();

@@ -20,8 +20,8 @@ class HostExecutor final : public StepExecutor {
  public:
   // Scoring pushes nothing, and clips the dense values to the ranges in the card.
   enum class Purpose { kTrain, kScore };
-  // Returns the parameters for the steps of one interval. They must last until its end.
-  using StartInterval = std::function<absl::StatusOr<Parameters*>()>;
+  // Returns the parameters for the interval that begins at `step`. They must last until its end.
+  using StartInterval = std::function<absl::StatusOr<Parameters*>(uint64_t step)>;
 
   // With `local_dense`, which may be null, the parameters hold only the sparse table. The dense one
   // is fetched at the start of each interval, and written back at its end and every few seconds.
@@ -35,6 +35,7 @@ class HostExecutor final : public StepExecutor {
         local_dense_(local_dense) {}
 
   Batch::Ids id_format() const override { return Batch::Ids::kDeduplicated; }
+  void BeginInterval(uint64_t step) override { first_step_ = step; }
   absl::Status Step(Batch batch, Emit emit) override;
   absl::Status EndInterval(Emit emit) override;
 
@@ -61,6 +62,7 @@ class HostExecutor final : public StepExecutor {
   BatchRows gradients_;
   Seconds dense_written_at_{0};
   Parameters* parameters_ = nullptr;  // Null between intervals.
+  uint64_t first_step_ = 0;           // Of this interval.
   uint64_t requests_ = 0;             // In this interval.
   std::optional<Requested> requested_;
 };

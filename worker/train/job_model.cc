@@ -11,6 +11,7 @@
 #include "communicator/communicator.h"
 #include "communicator/geo_communicator.h"
 #include "worker/context/agreement.h"
+#include "worker/context/gather.h"
 #include "worker/data/data_checks.h"
 #include "worker/train/host_executor.h"
 
@@ -37,7 +38,8 @@ JobSummary Summarize(const JobConfig& job, const Role& role, const Schema& schem
 }  // namespace
 
 // Only trainer 0 connects to the servers, as its load ends all other sessions.
-absl::Status JobModel::Prepare(bool resume, const JobFiles& files) {
+absl::Status JobModel::Prepare(bool resume) {
+  const std::optional<Handover::Point>& point = context_.takeover.point;
   if (context_.is_trainer_0()) {
     PS_RETURN_IF_ERROR(context_.client.Connect());
     if (context_.client.servers().are_followers())
@@ -47,14 +49,36 @@ absl::Status JobModel::Prepare(bool resume, const JobFiles& files) {
                           FolderLock::Take(context_.runtime, context_.client, job_.checkpoint.dir,
                                            resume, context_.cancellation));
     }
-    PS_RETURN_IF_ERROR(start_.Find(context_.client, resume));
+    if (!point) PS_RETURN_IF_ERROR(start_.Find(context_.client, resume));
   }
-  PS_ASSIGN_OR_RETURN(group_id_, AgreeOnJob(context_.membership, job_, files));
+  PS_ASSIGN_OR_RETURN(group_id_, AgreeOnJob(context_.membership, job_, context_.files));
+  context_.handover.has_begun = true;
   if (job_.gpu) {
     PS_ASSIGN_OR_RETURN(gpu_, GpuTraining::Start(context_, *job_.gpu));
   }
-  PS_RETURN_IF_ERROR(start_.Share(context_.membership));
+  PS_RETURN_IF_ERROR(point ? TakeOver(*point) : start_.Share(context_.membership));
   card_ = start_.card();
+  return absl::OkStatus();
+}
+
+// Training goes on at the first step that some partition lacks.
+absl::Status JobModel::TakeOver(const Handover::Point& point) {
+  uint64_t next_step = 0;
+  if (context_.is_trainer_0()) {
+    PS_ASSIGN_OR_RETURN(const uint64_t epoch, context_.client.servers().Epoch());
+    if (epoch != point.tables_epoch) return Refused("the servers no longer hold this job's tables");
+    PS_ASSIGN_OR_RETURN(next_step, context_.client.FenceSteps(context_.membership.generation()));
+  }
+  PS_ASSIGN_OR_RETURN(const auto steps,
+                      GatherOne(context_.membership, "find the step to go on from", next_step));
+  proto::TrainingProgressT position = point.position;
+  if (steps[0] != 0) {
+    if (steps[0] < position.all_steps)
+      return absl::DataLossError("the servers have lost steps that they acknowledged");
+    position.steps += steps[0] - position.all_steps;
+    position.all_steps = steps[0];
+  }
+  start_.TakeOver(std::move(position), point.card);
   return absl::OkStatus();
 }
 
@@ -91,7 +115,8 @@ absl::Status JobModel::SetUpTables(const CheckpointReader* checkpoint) {
   tables_[ModelLayout::kSparse].admission = job_.admission;
   uint64_t epoch = 0;
   if (context_.is_trainer_0()) {
-    PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_, checkpoint));
+    if (!context_.takeover.point)
+      PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_, checkpoint));
     PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
   } else {
     client.servers().ExpectLoad();
@@ -112,27 +137,29 @@ absl::Status JobModel::SetUpTables(const CheckpointReader* checkpoint) {
 
 absl::Status JobModel::BeginMetricsAndSaves(const proto::TrainingProgressT& at) {
   const uint64_t version = start_.resumed() != nullptr ? start_.resumed()->manifest().version : 0;
+  const bool takes_over = context_.takeover.point.has_value();
   metrics_.emplace(context_.runtime, job_.report_dir,
-                   Summarize(job_, context_.role(), card_->schema), version);
-  MetricsRecord record{"start"};
+                   Summarize(job_, context_.role(), card_->schema),
+                   takes_over ? MetricsLog::kKeepAll : version);
+  MetricsRecord record{takes_over ? "regroup" : "start"};
   if (start_.resumed() != nullptr) record.Set("from_version", version);
-  record.Set("total_samples",
-             at.samples + (at.meter.empty() ? 0 : Meter(job_.model.loss, at.meter).samples()));
+  if (takes_over) {
+    record.Set("trainers", context_.role().trainer_count);
+  } else {
+    record.Set("total_samples",
+               at.samples + (at.meter.empty() ? 0 : Meter(job_.model.loss, at.meter).samples()));
+  }
   metrics_->Add(std::move(record));
   if (folder_lock_ == nullptr) return absl::OkStatus();
   saver_.emplace(context_, start_.job_id(), *folder_lock_, *metrics_);
-  // The load has ended any save of an earlier run.
+  // Only a load ends the save of an earlier trainer 0. The next save removes its draft otherwise.
+  if (takes_over) return absl::OkStatus();
   return At("checkpoint.dir", AbandonDrafts(context_.runtime.files, job_.checkpoint.dir));
 }
 
-// A single trainer is the dense table's only writer. Geo mode has a copy of its own.
-bool JobModel::HasLocalDense() const {
-  return context_.role().trainer_count == 1 && job_.mode != Mode::kGeo;
-}
-
-// Returns the parameters for the steps up to the next safepoint. Geo mode keeps its local copy of
-// the rows, which holds the optimizers' state.
-absl::StatusOr<Parameters*> JobModel::StartParameters() {
+// Returns the parameters for the steps from the job's `step` up to the next safepoint. Geo mode
+// keeps its local copy of the rows, which holds the optimizers' state.
+absl::StatusOr<Parameters*> JobModel::StartParameters(uint64_t step, bool has_local_dense) {
   const Role& role = context_.role();
   if (job_.mode == Mode::kGeo) {
     GeoOptions options{.trainer_count = role.trainer_count};
@@ -144,37 +171,47 @@ absl::StatusOr<Parameters*> JobModel::StartParameters() {
   // A new model changes fastest, so stale gradients harm it most.
   constexpr uint64_t kWarmUpSteps = 100;
   group_id_ = Mix(group_id_) | 1;
+  const bool numbers_steps = context_.is_resizable && job_.aggregates && !job_.online;
   const StepGroup group{.id = group_id_,
                         .rank = role.rank,
                         .trainer_count = role.trainer_count,
-                        .sync = job_.aggregates};
+                        .sync = job_.aggregates,
+                        .first_step = numbers_steps ? std::optional(step) : std::nullopt,
+                        .generation = context_.membership.generation()};
   const CommunicatorOptions options{.group = group,
                                     .max_staleness = job_.max_staleness,
                                     .warm_up_steps = kWarmUpSteps - std::min(steps_, kWarmUpSteps),
                                     // With no staleness, the next rows wait for the push.
                                     .joins_push_and_pull = job_.max_staleness.value_or(0) > 0};
-  const std::vector<TableSpec> tables = HasLocalDense() ? std::vector{sparse_table()} : tables_;
+  const std::vector<TableSpec> tables = has_local_dense ? std::vector{sparse_table()} : tables_;
   PS_ASSIGN_OR_RETURN(parameters_, Communicator::Start(context_.client, tables, options));
   return parameters_.get();
 }
 
 absl::StatusOr<Pause> JobModel::Train(const BatchPlan& plan, const std::optional<BatchPlan>& next,
-                                      BatchObserver observe) {
+                                      const proto::TrainingProgressT& at, BatchObserver observe) {
   std::optional<LocalDenseTable> dense;
   std::unique_ptr<StepExecutor> executor;
   if (gpu_) {
     PS_ASSIGN_OR_RETURN(executor, gpu_->BeginPass(tables_, *model_, plan, next));
   } else {
-    if (HasLocalDense()) dense.emplace(context_.client, tables_[ModelLayout::kDense]);
+    // A single trainer is the dense table's only writer. One that has taken over from others may
+    // repeat a step, which only the servers can skip. Geo mode has a copy of its own.
+    if (context_.role().trainer_count == 1 && at.trainer_count <= 1 && job_.mode != Mode::kGeo)
+      dense.emplace(context_.client, tables_[ModelLayout::kDense]);
     executor = std::make_unique<HostExecutor>(
         *model_, *card_, HostExecutor::Purpose::kTrain, context_,
-        [this] { return StartParameters(); }, dense ? &*dense : nullptr);
+        [&](uint64_t step) {
+          return StartParameters(at.all_steps + step - plan.first_step, dense.has_value());
+        },
+        dense ? &*dense : nullptr);
   }
   const auto count_and_observe = [&](const Batch& batch, std::span<const float> outputs) {
     ++steps_;
     observe(batch, outputs);
   };
-  Safepoints* safepoints = job_.checkpoint.dir.empty() ? nullptr : &safepoints_;
+  const bool may_pause = !job_.checkpoint.dir.empty() || context_.is_resizable;
+  Safepoints* safepoints = may_pause ? &safepoints_ : nullptr;
   absl::StatusOr<Pause> pause =
       RunSteps(context_, *card_, *executor, plan, safepoints, count_and_observe);
   context_.times.Begin(Activity::kWaiting);
@@ -185,7 +222,7 @@ absl::Status JobModel::Predict(const Dataset& own, BatchObserver observe) {
   PS_ASSIGN_OR_RETURN(const auto parameters, Communicator::Start(context_.client, tables_,
                                                                  {.missing = OnMissing::kZeros}));
   HostExecutor executor(*model_, *card_, HostExecutor::Purpose::kScore, context_,
-                        [&] { return parameters.get(); });
+                        [&](uint64_t) { return parameters.get(); });
   const std::vector<SampleRef> order = own.Order(std::nullopt);
   const BatchPlan plan{.blocks = own.blocks, .order = order, .batch_size = {kScoringBatchSize}};
   return RunSteps(context_, *card_, executor, plan, /*safepoints=*/nullptr, observe).status();

@@ -20,14 +20,15 @@ class JobModel {
  public:
   explicit JobModel(TrainerContext& context) : context_(context), job_(context.job) {}
 
-  // Finds what to start from. Changes nothing on the servers.
-  absl::Status Prepare(bool resume, const JobFiles& files);
+  // Finds what to start from. Changes no table.
+  absl::Status Prepare(bool resume);
   const StartingPoint& start() const { return start_; }
 
   // Comes from the checkpoint, or else is empty until JobData has read the first samples.
   std::optional<ModelCard>& card() { return card_; }
 
-  // Replaces the servers' tables, and opens the metrics. The card must exist.
+  // Replaces the servers' tables, unless it takes them over, and opens the metrics. The card must
+  // exist.
   absl::Status SetUp(const proto::TrainingProgressT& at);
   bool is_set_up() const { return model_.has_value(); }
   // Discards all training since the job's newest version or, with none, since the job's start. If
@@ -42,8 +43,10 @@ class JobModel {
 
   // Trains on `plan` until it ends or the trainers pause. Returns once this trainer's steps are
   // applied. `next` is the following call's plan, if it is known, and only GPU passes use it.
+  // `at` is the position of the plan's first step.
   absl::StatusOr<Pause> Train(const BatchPlan& plan, const std::optional<BatchPlan>& next,
-                              BatchObserver observe);
+                              const proto::TrainingProgressT& at, BatchObserver observe);
+  Safepoints& safepoints() { return safepoints_; }
   // Passes the outputs for this trainer's scaled samples to `observe`. Not collective.
   absl::Status Predict(const Dataset& own, BatchObserver observe);
   // The same for `window`, which `data.Next()` has returned, and for all later windows.
@@ -64,8 +67,8 @@ class JobModel {
   // Without `checkpoint`, the tables are those of the starting point.
   absl::Status SetUpTables(const CheckpointReader* checkpoint = nullptr);
   absl::Status BeginMetricsAndSaves(const proto::TrainingProgressT& at);
-  bool HasLocalDense() const;
-  absl::StatusOr<Parameters*> StartParameters();
+  absl::Status TakeOver(const Handover::Point& point);
+  absl::StatusOr<Parameters*> StartParameters(uint64_t step, bool has_local_dense);
 
   TrainerContext& context_;
   const JobConfig& job_;

@@ -63,19 +63,26 @@ absl::StatusOr<Pause> RunSteps(TrainerContext& context, const ModelCard& card,
   Pause pause{plan.first_step};
   do {
     const Seconds start = context.runtime.clock.Now();
+    context.times.Begin(Activity::kLoading);
+    const Seconds busy_before = context.times.busy();
+    uint64_t samples = 0;
+    executor.BeginInterval(pause.step);
     uint64_t steps = plan.end_step - std::min(pause.step, plan.end_step);
     if (safepoints != nullptr) steps = std::min(steps, safepoints->interval());
     for (uint64_t step = pause.step; step < std::min(pause.step + steps, own_end); ++step) {
       PS_RETURN_IF_ERROR(context.cancellation.status());
       context.times.Begin(Activity::kLoading);
-      PS_RETURN_IF_ERROR(ExplainDivergence(executor.Step(batches.Next(), emit)));
+      Batch batch = batches.Next();
+      samples += batch.size();
+      PS_RETURN_IF_ERROR(ExplainDivergence(executor.Step(std::move(batch), emit)));
     }
     PS_RETURN_IF_ERROR(ExplainDivergence(executor.EndInterval(emit)));
     pause.step += steps;
     if (safepoints == nullptr) break;
-    PS_ASSIGN_OR_RETURN(pause,
-                        safepoints->Vote(pause.step, steps, context.runtime.clock.Now() - start));
-  } while (pause.step < plan.end_step && !pause.is_save_due && !pause.is_terminated);
+    const Stragglers::Work work{samples, context.times.busy() - busy_before,
+                                context.runtime.clock.Now() - start};
+    PS_ASSIGN_OR_RETURN(pause, safepoints->Vote(pause.step, steps, work));
+  } while (pause.step < plan.end_step && !pause.has_reason());
   PS_RETURN_IF_ERROR(ExplainDivergence(executor.Finish(emit, pause.step < plan.end_step)));
   return pause;
 }

@@ -28,6 +28,8 @@ class StepExecutor {
   // The steps that this trainer must take. Those after its last sample get empty batches.
   virtual uint64_t CountSteps(const BatchPlan& plan) const { return plan.steps(); }
 
+  // Called before the steps up to each safepoint, with the plan's number of the first.
+  virtual void BeginInterval(uint64_t /*step*/) {}
   virtual absl::Status Step(Batch batch, Emit emit) = 0;
   // Called before each safepoint, and before Finish. Afterwards, no other trainer may be waiting
   // for a step of this one.

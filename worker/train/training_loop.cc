@@ -14,7 +14,7 @@ absl::Status TrainingLoop::TrainFrom(BatchPlan window) {
   while (true) {
     BatchPlan part = UpToCheckpoint(window, position_.steps, position_.all_steps);
     PS_ASSIGN_OR_RETURN(const std::optional<BatchPlan> next, PlanAfter(window, part));
-    PS_ASSIGN_OR_RETURN(const Pause pause, model_.Train(part, next, observe));
+    PS_ASSIGN_OR_RETURN(const Pause pause, model_.Train(part, next, position_, observe));
     const uint64_t steps = pause.step - position_.steps;
     const bool ends_window = pause.step >= window.end_step;
     position_.all_steps += steps;
@@ -26,6 +26,7 @@ absl::Status TrainingLoop::TrainFrom(BatchPlan window) {
     const uint64_t every = job_.checkpoint.every_steps;
     if (pause.is_save_due || (steps > 0 && every > 0 && position_.all_steps % every == 0))
       PS_RETURN_IF_ERROR(SaveInBackground());
+    if (pause.is_regroup_due) return Regroup();
     if (!ends_window) continue;
     window = part = {};  // Frees the samples before the next are read.
     PS_ASSIGN_OR_RETURN(window, NextWindow());
@@ -56,6 +57,13 @@ absl::Status TrainingLoop::SaveInBackground() {
   context_.times.Begin(Activity::kSaving);
   if (JobSaver* saver = model_.saver()) PS_RETURN_IF_ERROR(saver->SaveInBackground(Checkpoint()));
   return context_.membership.Barrier("begin a checkpoint");
+}
+
+absl::Status TrainingLoop::Regroup() {
+  context_.times.Begin(Activity::kSaving);
+  if (JobSaver* saver = model_.saver()) saver->Finish();
+  PS_RETURN_IF_ERROR(context_.membership.Barrier("pause"));
+  return Regrouping();
 }
 
 absl::Status TrainingLoop::SaveAfter(const absl::Status& trained) {

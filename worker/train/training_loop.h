@@ -20,11 +20,15 @@ class TrainingLoop {
   virtual ~TrainingLoop() = default;
 
   // Trains from `position_`, which lies in `window`, until AfterSteps reports the end. After
-  // SIGTERM, all trainers return StoppedBy(SIGTERM) with the same steps applied.
+  // SIGTERM, all trainers return StoppedBy(SIGTERM) with the same steps applied, and likewise
+  // Regrouping when that is due.
   absl::Status TrainFrom(BatchPlan window);
   // Saves the position and waits until the checkpoint is complete, unless `trained` is an error
   // other than a stop for SIGTERM. Returns `trained` if the save succeeds.
   absl::Status SaveAfter(const absl::Status& trained);
+
+  // Waits for a save in the background, and returns Regrouping. The trainers must be at a pause.
+  absl::Status Regroup();
 
   // Reads window number `position_.windows`, and returns its steps.
   virtual absl::StatusOr<BatchPlan> NextWindow() = 0;

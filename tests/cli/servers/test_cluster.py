@@ -43,10 +43,11 @@ def test_a_process_that_never_arrives_is_named(work, absent):
 
 
 @pytest.mark.parametrize("victim", MEMBERS)
-@pytest.mark.parametrize(("blow", "mode"), [(signal.SIGKILL, "async"), (signal.SIGSTOP, "sync")])
+@pytest.mark.parametrize(("blow", "mode"), [(signal.SIGKILL, "geo"), (signal.SIGSTOP, "sync")])
 def test_a_killed_or_frozen_process_ends_the_job_by_name(work, victim, blow, mode):
     shells = Shells(work, **IMPATIENT)
-    runs = {member: shells.start(member, ENDLESS, f"train.mode={mode}") for member in MEMBERS}
+    settings = [ENDLESS, f"train.mode={mode}", "train.max_restarts=0"]
+    runs = {member: shells.start(member, *settings) for member in MEMBERS}
     runs["trainer 0"].await_log("epoch 2/")
     runs.pop(victim).process.send_signal(blow)
     for run in runs.values():
@@ -63,7 +64,8 @@ def test_a_killed_or_frozen_process_ends_the_job_by_name(work, victim, blow, mod
 )
 def test_a_local_cluster_names_its_lost_process_once(work, blow, victim, variable, value):
     write_pair_job(work)
-    run = work.start_training(ENDLESS, "train.max_restarts=0", servers=1, **IMPATIENT)
+    settings = [ENDLESS, "train.mode=sync", "train.max_restarts=0"]
+    run = work.start_training(*settings, servers=1, **IMPATIENT)
     run.await_log("epoch 2/")
     (pid,) = [pid for pid, env in work.processes().items() if env.get(variable) == value]
     os.kill(pid, blow)

@@ -4,7 +4,10 @@
 
 #include <cmath>
 #include <future>
+#include <numeric>
+#include <set>
 
+#include "communicator/client/servers.h"
 #include "tests/support/cluster/fake_cluster.h"
 #include "tests/support/cluster/stored_tables.h"
 #include "tests/support/in_parallel.h"
@@ -59,6 +62,45 @@ struct Stepper {
   std::unique_ptr<Communicator> parameters;
   std::shared_ptr<const BatchKeys> keys;
 };
+
+TEST(NumberedSteps, AStepThatOnlySomeServersGotIsAppliedOnceOnAll) {
+  FakeCluster cluster(2, kFaultyNetwork);
+  std::vector<Key> keys(200);
+  std::iota(keys.begin(), keys.end(), 0);
+  const std::vector<float> gradients(keys.size(), -1);
+  const TableGradients batch{TableKeys(kSteps, keys), gradients};
+  const auto step = [&](TableClient& client, uint64_t group) {
+    return Must(client.StartPush({&batch, 1}, {.group = group, .steps = 1}))->Wait();
+  };
+  const auto old = cluster.NewClient();
+  Must(old->tables.CreateTable(kSteps));
+  Must(old->tables.BeginSteps({.id = 1, .sync = true, .first_step = 40}));
+  Must(step(old->tables, 1));
+  // Server 1 no longer takes this group's steps, so only server 0 gets the next.
+  const Future<absl::Status> ended;
+  old->tables.servers()[1].Change(TableRequest(proto::EndStepsT{.group = 1}), {},
+                                  [ended](const auto& reply) { ended.Set(reply.status()); });
+  Must(ended.Wait());
+  ASSERT_FALSE(step(old->tables, 1).ok());
+
+  const auto next = cluster.NewClient();
+  const auto totals = [&] {
+    std::vector<float> values(keys.size());
+    Must(next->tables.Pull(batch.keys, OnMissing::kZeros, values));
+    return std::set(values.begin(), values.end());
+  };
+  ASSERT_THAT(totals(), testing::ElementsAre(1, 2));
+  EXPECT_EQ(Must(next->tables.FenceSteps(1)), 41);
+  EXPECT_TRUE(FailsWith(step(old->tables, 1), "server"));
+  EXPECT_TRUE(
+      FailsWith(old->tables.BeginSteps({.id = 3, .sync = true, .first_step = 42}), "taken over"));
+  EXPECT_TRUE(FailsWith(old->tables.FenceSteps(1).status(), "taken over"));
+  Must(next->tables.BeginSteps({.id = 2, .sync = true, .first_step = 41, .generation = 1}));
+  Must(step(next->tables, 2));
+  EXPECT_THAT(totals(), testing::ElementsAre(2));
+  Must(step(next->tables, 2));
+  EXPECT_THAT(totals(), testing::ElementsAre(3));
+}
 
 TEST(Async, APullSeesTheClientsEarlierPushesThoughTheyAreLostOrDelayed) {
   FakeCluster cluster(2, kFaultyNetwork);

@@ -128,6 +128,7 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
                       .setting = "train.max_restarts",
                       .servers_recover = job.storage.has_log(),
                       .servers_have_replicas = job.storage.replicas > 1,
+                      .trainers_are_elastic = job.is_resizable() && part.all_trainers > 1,
                       .arguments = {"--resume"}};
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});

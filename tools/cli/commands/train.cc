@@ -89,11 +89,17 @@ absl::Status RunAsServer(Process& process, const Runtime& runtime, const Role& r
 absl::Status RunAsTrainer(Process& process, const Runtime& runtime, const Role& role,
                           const JobConfig& job, const TrainFlags& flags) {
   SetMemoryAdvice(kTrainerMemoryAdvice);
-  const auto show = [&](const Progress& progress) { process.console().Show(progress); };
-  PS_ASSIGN_OR_RETURN(const TrainResult result,
-                      RunTrainer(runtime, role, job, flags.resume, process.cancellation(),
-                                 process.termination(), show));
-  if (role.rank != 0) return absl::OkStatus();
+  const TrainerOptions options{
+      .cancellation = process.cancellation(),
+      .termination = process.termination(),
+      .resume = flags.resume,
+      .has_launcher = process.has_launcher(),
+      .view = [&](const Progress& progress) { process.console().Show(progress); },
+      .on_left = [&] { process.launcher().ReportLeaving(); }};
+  PS_ASSIGN_OR_RETURN(const std::optional<TrainResult> own,
+                      RunTrainer(runtime, role, job, options));
+  if (!own) return absl::OkStatus();
+  const TrainResult& result = *own;
   if (result.test && job.model.loss == Loss::kLogistic && !result.test->meter.Auc()) {
     runtime.log("the test data has no AUC, as it lacks either positive or negative labels");
   }

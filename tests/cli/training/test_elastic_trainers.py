@@ -1,0 +1,273 @@
+"""Trainers that die, freeze, leave, join and dawdle while their job runs."""
+
+import json
+import os
+import random
+import re
+import signal
+import threading
+import time
+
+import pytest
+from safetensors.numpy import load_file
+
+from click_data import write_pair_job
+from harness import freeze, wait_until
+from online_jobs import contents, metrics, write_days
+from shells import ENDLESS, IMPATIENT, MEMBERS, Shells
+
+ROWS = 6000
+# Each sample has a key of its own, whose shows count how often it was learnt.
+COUNTED = ["data.format=libsvm", "data.train=part-*.txt", "data.test=[]", "train.batch_size=4"]
+
+
+def write_counted(work, files=1, rows=ROWS):
+    write_pair_job(work)
+    for file in range(files):
+        keys = range(file + 1, rows + 1, files)
+        work.write(f"part-{file}.txt", "".join(f"{key % 2} {key}:1\n" for key in keys))
+
+
+def check_learnt_exactly(work, result, epochs, rows=ROWS):
+    work.checkpoint("export", "model", "model.safetensors").succeed()
+    shows = load_file(work.folder / "model.safetensors")["embeddings.shows"]
+    assert (len(shows), set(shows)) == (rows, {epochs})
+    assert result["train"]["samples"] == rows * epochs
+
+
+class Job:
+    """An endless job on two servers, whose trainers the test starts and stops."""
+
+    def __init__(self, work, *settings, trainers=3, **variables):
+        self.work = work
+        self.settings = [*COUNTED, *settings]
+        self.shells = Shells(work, **IMPATIENT | variables)
+        self.shells.variables["PADDLE_TRAINERS_NUM"] = str(trainers)
+        self.size = trainers
+        self.servers = [self.shells.start(one, *self.settings, ENDLESS) for one in MEMBERS[:2]]
+        self.started = []
+        self.trainers = {}
+        for rank in range(trainers):
+            self.start(rank)
+        self.await_log("loaded")
+        self.await_progress()
+
+    def start(self, rank, *settings):
+        size = str(max(self.size, rank + 1))
+        run = self.shells.start(
+            f"trainer {rank}", *self.settings, ENDLESS, *settings, PADDLE_TRAINERS_NUM=size
+        )
+        self.started.append(run)
+        self.trainers[rank] = run
+        return run
+
+    def count(self, text):
+        assert all(run.process.poll() is None for run in self.servers), self.servers[0].stderr
+        return sum(run.stderr.count(text) for run in self.started)
+
+    def await_log(self, text, times=1):
+        wait_until(lambda: self.count(text) >= times)
+
+    def await_progress(self):
+        self.await_log("samples/s", self.count("samples/s") + 1)
+
+    def regroup(self, action, text):
+        before = self.count(text)
+        action()
+        self.await_log(text, before + 1)
+
+    def kill(self, rank):
+        self.trainers.pop(rank).process.kill()
+
+    def finish(self, rows=ROWS):
+        """Stops the job, trains the rest of its epoch, and checks every sample's count."""
+        self.await_progress()
+        for run in self.trainers.values():
+            run.process.terminate()
+        logs = "".join(run.fail() for run in self.trainers.values())
+        for run in self.servers:
+            run.process.kill()
+        epochs = int(re.findall(r"saved version-\d+ after (\d+) epoch", logs)[-1]) + 1
+        result = self.work.train(*self.settings, f"train.epochs={epochs}", resume=True)
+        check_learnt_exactly(self.work, result, epochs, rows)
+
+
+def test_trainers_are_killed_and_join_and_every_sample_is_learnt_once(work):
+    write_counted(work)
+    job = Job(work)
+    job.regroup(lambda: job.kill(0), "going on with 2 trainers")
+    job.regroup(lambda: job.start(0), "going on with 3 trainers")
+    job.regroup(lambda: job.start(7), "going on with 4 trainers")
+    job.regroup(lambda: [job.kill(rank) for rank in (0, 1, 2)], "going on with 1 trainer ")
+    job.regroup(lambda: job.start(1), "going on with 2 trainers")
+    assert job.count("loading ") == 0
+    assert len(metrics(work, "start")) == 1
+    assert {line["trainers"] for line in metrics(work, "regroup")} >= {1, 2, 3, 4}
+    assert {line["samples"] for line in metrics(work, "epoch")} <= {ROWS}
+    job.finish()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [["data.window=1"], ["data.pipe_command=cat"], ["train.shuffle=false", "server.replicas=2"]],
+)
+def test_any_kind_of_data_is_taken_over(work, settings):
+    rows = 200_000
+    write_counted(work, files=7, rows=rows)
+    job = Job(work, *settings, "train.batch_size=16")
+    job.regroup(lambda: job.kill(1), "going on with 2 trainers")
+    job.regroup(lambda: job.start(1), "going on with 3 trainers")
+    assert job.count("goes back") == 0
+    job.finish(rows)
+
+
+def test_a_frozen_trainer_is_left_behind_and_joins_again_when_it_thaws(work):
+    write_counted(work)
+    job = Job(work)
+    for rank in (2, 0):
+        pid = job.trainers[rank].process.pid
+        job.regroup(lambda pid=pid: freeze(pid), "going on with 2 trainers")
+        job.await_progress()
+        job.regroup(lambda pid=pid: os.kill(pid, signal.SIGCONT), "going on with 3 trainers")
+    job.finish()
+
+
+@pytest.mark.parametrize("setting", ["train.aggregate=true", "train.aggregate=false"])
+def test_a_trainer_that_gets_sigterm_leaves_with_nothing_lost(work, setting):
+    write_counted(work)
+    job = Job(work, setting, trainers=2)
+    leaver = job.trainers.pop(0)
+    job.regroup(leaver.process.terminate, "going on with 1 trainer ")
+    assert "stopped by signal 15" in leaver.fail()
+    job.regroup(lambda: job.start(0), "going on with 2 trainers")
+    assert job.count("loading ") == 0
+    job.finish()
+
+
+@pytest.mark.parametrize("setting", ["train.aggregate=false", "data.pipe_command=shuf"])
+def test_steps_that_cannot_be_repeated_go_back_to_the_checkpoint(work, setting):
+    rows = 100_000
+    write_counted(work, files=3, rows=rows)
+    job = Job(work, setting)
+    job.regroup(lambda: job.kill(2), "starts from its beginning")
+    job.await_progress()
+    job.trainers[0].process.send_signal(signal.SIGINT)
+    assert all("stopped by signal 2" in run.fail() for run in job.trainers.values())
+
+
+def test_a_slow_trainer_takes_less(work):
+    write_counted(work, rows=100_000)
+    heavy = ["model.hidden=[512, 512]", "train.batch_size=1000", "train.threads=1"]
+    job = Job(work, *heavy, trainers=2, PARASHARD_PEER_TIMEOUT="30")
+    done = threading.Event()
+
+    def throttle(pid):
+        while not done.wait(0.005):
+            os.kill(pid, signal.SIGSTOP)
+            time.sleep(0.1)
+            os.kill(pid, signal.SIGCONT)
+
+    throttler = threading.Thread(target=throttle, args=[job.trainers[1].process.pid])
+    throttler.start()
+    try:
+        job.await_log("dividing the work by the trainers' speeds")
+        job.await_log("going on with 2 trainers")
+        job.await_progress()
+    finally:
+        done.set()
+        throttler.join()
+    job.finish(100_000)
+
+
+def test_a_newcomer_that_does_not_fit_is_refused_and_the_job_goes_on(work):
+    write_counted(work)
+    job = Job(work, trainers=2)
+    first = dict(job.trainers)
+    assert "settings or files differ" in job.start(2, "train.seed=5").fail()
+    assert "has already joined" in job.start(1).fail()
+    job.trainers = first
+    assert job.count("going on with") == 0
+    job.finish()
+
+
+def test_a_local_cluster_starts_a_killed_trainer_again_but_not_the_job(work):
+    write_counted(work)
+    settings = [*COUNTED, "train.max_restarts=1"]
+    run = work.start_training(*settings, ENDLESS, trainers=3, **IMPATIENT)
+    run.await_log("epoch 2/")
+    os.kill(work.pid_of("trainer 0"), signal.SIGKILL)
+    run.await_log("going on with 3 trainers")
+    os.kill(work.pid_of("trainer 1"), signal.SIGKILL)
+    run.await_log("going on with 2 trainers")
+    os.kill(work.pid_of("trainer 2"), signal.SIGTERM)
+    run.await_log("going on with 1 trainer ")
+    run.process.terminate()
+    log = run.fail()
+    assert "restarting it (1 of 1)" in log
+    assert "restarting the job" not in log
+    epochs = int(re.findall(r"saved version-\d+ after (\d+) epoch", log)[-1]) + 1
+    check_learnt_exactly(work, work.train(*settings, f"train.epochs={epochs}", resume=True), epochs)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_job_ends_by_itself_whenever_a_trainer_is_killed(work, seed):
+    draw = random.Random(seed)
+    write_counted(work)
+    settings = [*COUNTED, "train.epochs=12", "checkpoint.every_steps=300", "data.test=test.txt"]
+    work.write("test.txt", "1 1:1\n0 2:1\n")
+    run = work.start_training(*settings, trainers=3, **IMPATIENT)
+    run.await_log(f"epoch {draw.randint(1, 4)}/")
+    os.kill(work.pid_of(f"trainer {seed}"), signal.SIGKILL)
+    check_learnt_exactly(work, json.loads(run.succeed()), 12)
+    assert "going on with" in run.stderr
+    assert not list(work.folder.glob("model/*.partial"))
+
+
+SYNC = ["train.mode=sync", "train.epochs=150", "checkpoint.every_steps=100"]
+
+
+@pytest.mark.parametrize(("victim", "more"), [(0, []), (1, []), (1, ["train.shuffle=global"])])
+def test_a_sync_job_waits_for_a_replacement_and_goes_back_to_its_checkpoint(work, victim, more):
+    shells = Shells(work, **IMPATIENT)
+    runs = {member: shells.start(member, *SYNC, *more) for member in MEMBERS}
+    runs["trainer 0"].await_log("epoch 30/")
+    runs[f"trainer {victim}"].process.kill()
+    runs["server 0"].await_log("the job has lost it")
+    runs[f"trainer {victim}"] = shells.start(f"trainer {victim}", *SYNC, *more)
+    outputs = {member: run.succeed() for member, run in runs.items()}
+    assert "resuming after" in runs["trainer 0"].stderr
+    calm = work.train(*SYNC, *more, "checkpoint.dir=calm")
+    assert json.loads(outputs["trainer 0"])["test"] == calm["test"]
+    assert work.predict("test.csv") == work.predict("--checkpoint", "calm", "test.csv")
+
+
+def test_a_sync_job_fails_by_name_if_no_replacement_comes(work):
+    shells = Shells(work, PARASHARD_RECOVERY_TIMEOUT="4", **IMPATIENT)
+    runs = [shells.start(member, "train.mode=sync", ENDLESS) for member in MEMBERS]
+    runs[2].await_log("epoch 2/")
+    runs.pop().process.kill()
+    for run in runs:
+        last_line = run.fail().splitlines()[-1]
+        assert "trainer 1" in last_line
+        assert "no trainer has taken its place within 4 s" in last_line
+
+
+def test_a_job_that_loses_all_its_trainers_fails(work):
+    write_counted(work)
+    job = Job(work, trainers=2)
+    job.kill(0)
+    job.kill(1)
+    assert all("silent for 3 s" in run.fail() for run in job.servers)
+
+
+def test_the_daily_loop_goes_on_from_its_newest_version(work):
+    settings = [*write_days(work, 2000, 60_000), "train.mode=async", "online.drift_checks=false"]
+    shells = Shells(work, **IMPATIENT)
+    runs = [shells.start(member, *settings) for member in MEMBERS]
+    wait_until(lambda: len(work.versions()) == 2)
+    first_day = contents(work)
+    runs.pop(2).process.kill()
+    outputs = [run.succeed() for run in runs]
+    assert json.loads(outputs[2])["train"]["samples"] == 62_000
+    assert "resuming on 20260302" in runs[2].stderr
+    assert contents(work).items() >= first_day.items()

@@ -1,0 +1,89 @@
+#include "worker/data/data_window.h"
+
+#include <algorithm>
+#include <bit>
+#include <iterator>
+#include <utility>
+
+#include "common/hash.h"
+
+namespace parashard {
+
+absl::Status DataWindow::Add(const ShareSlice& slice, Dataset data, bool is_last_of_share) {
+  if (const auto difference =
+          own.schema && data.schema ? data.schema->DifferenceFrom(*own.schema) : std::nullopt) {
+    return Invalid("some of the data, unlike the rest, ", *difference,
+                   ". To use only some columns, list them in data.sparse.");
+  }
+  parts.push_back(
+      {slice, own.blocks.size(), std::move(data.origins), data.bad_row_count, is_last_of_share});
+  if (data.schema) own.schema = std::move(data.schema);
+  std::ranges::move(data.blocks, std::back_inserter(own.blocks));
+  own.continuous_slots.merge(data.continuous_slots);
+  if (slice.is_first())
+    std::ranges::move(data.first_bad_rows, std::back_inserter(own.first_bad_rows));
+  return absl::OkStatus();
+}
+
+std::span<const Samples> DataWindow::BlocksOf(size_t part) const {
+  const size_t end = part + 1 < parts.size() ? parts[part + 1].first_block : own.blocks.size();
+  return std::span(own.blocks).first(end).subspan(parts[part].first_block);
+}
+
+BatchPlan JoinPlans(std::shared_ptr<const DataWindow> window, std::vector<PartPlan> plans,
+                    uint64_t steps) {
+  struct Owner {
+    std::shared_ptr<const DataWindow> window;
+    std::vector<SampleRef> order;
+    std::vector<uint64_t> step_starts;
+  };
+  const auto owner = std::make_shared<Owner>(std::move(window));
+  const std::vector<DataWindow::Part>& parts = owner->window->parts;
+  BatchPlan joined{.owner = owner, .blocks = owner->window->own.blocks, .end_step = steps};
+  if (parts.size() == 1 && parts[0].slice.is_whole()) {
+    joined.order = owner->order = std::move(plans[0].order);
+    joined.batch_size = plans[0].batch_size;
+    return joined;
+  }
+  owner->step_starts = {0};
+  for (uint64_t step = 0; step < steps; ++step) {
+    for (size_t part = 0; part < parts.size(); ++part) {
+      const std::span<const SampleRef> batch =
+          BatchPlan{.order = plans[part].order, .batch_size = plans[part].batch_size}.OfStep(step);
+      const ShareSlice& slice = parts[part].slice;
+      for (uint64_t i = slice.BeginIn(batch.size()); i < slice.EndIn(batch.size()); ++i) {
+        owner->order.push_back(batch[i]);
+        owner->order.back().block += parts[part].first_block;
+      }
+    }
+    owner->step_starts.push_back(owner->order.size());
+  }
+  joined.order = owner->order;
+  joined.step_starts = owner->step_starts;
+  return joined;
+}
+
+uint64_t DigestOf(const Samples& block, bool is_ordered) {
+  const size_t columns = block.size() == 0 ? 0 : block.dense.size() / block.size();
+  uint64_t sum = 0;
+  for (size_t row = 0; row < block.size(); ++row) {
+    uint64_t hash = is_ordered ? row : 0;
+    const auto add = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * kGoldenRatio; };
+    const auto add_float = [&](float value) { add(std::bit_cast<uint32_t>(value)); };
+    add_float(block.labels[row]);
+    add_float(block.weights[row]);
+    for (size_t column = 0; column < columns; ++column)
+      add_float(block.dense[row * columns + column]);
+    for (size_t cell = row * block.slot_count; cell < (row + 1) * block.slot_count; ++cell) {
+      add(block.offsets[cell + 1] - block.offsets[cell]);
+      for (size_t i = block.offsets[cell]; i < block.offsets[cell + 1]; ++i) {
+        add(block.ids[i]);
+        add_float(block.id_weight(i));
+      }
+    }
+    sum += Mix(hash);
+  }
+  return sum;
+}
+
+}  // namespace parashard
