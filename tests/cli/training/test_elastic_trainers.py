@@ -44,6 +44,7 @@ class Job:
         self.shells = Shells(work, **IMPATIENT | variables)
         self.shells.variables["PADDLE_TRAINERS_NUM"] = str(trainers)
         self.size = trainers
+        self.draw = random.Random(len(settings))
         self.servers = [self.shells.start(one, *self.settings, ENDLESS) for one in MEMBERS[:2]]
         self.started = []
         self.trainers = {}
@@ -73,6 +74,8 @@ class Job:
 
     def regroup(self, action, text):
         before = self.count(text)
+        # A line of progress would otherwise put every fault at the start of an epoch.
+        time.sleep(self.draw.uniform(0, 0.3))
         action()
         self.await_log(text, before + 1)
 
@@ -93,7 +96,8 @@ class Job:
 
 
 def test_trainers_are_killed_and_join_and_every_sample_is_learnt_once(work):
-    write_counted(work)
+    rows = 40_000
+    write_counted(work, rows=rows)
     job = Job(work)
     job.regroup(lambda: job.kill(0), "going on with 2 trainers")
     job.regroup(lambda: job.start(0), "going on with 3 trainers")
@@ -103,13 +107,13 @@ def test_trainers_are_killed_and_join_and_every_sample_is_learnt_once(work):
     assert job.count("loading ") == 0
     assert len(metrics(work, "start")) == 1
     assert {line["trainers"] for line in metrics(work, "regroup")} >= {1, 2, 3, 4}
-    assert {line["samples"] for line in metrics(work, "epoch")} <= {ROWS}
-    job.finish()
+    assert {line["samples"] for line in metrics(work, "epoch")} <= {rows}
+    job.finish(rows)
 
 
 @pytest.mark.parametrize(
     "settings",
-    [["data.window=1"], ["data.pipe_command=cat"], ["train.shuffle=false", "server.replicas=2"]],
+    [["data.window=1"], ["data.pipe_command=cat"], ["train.shuffle=none", "server.replicas=2"]],
 )
 def test_any_kind_of_data_is_taken_over(work, settings):
     rows = 200_000
