@@ -11,7 +11,9 @@ from pathlib import Path
 from harness import PATIENCE, wait_until
 
 # With no scheduler and no kubelet, the others would have nothing to do, or would evict the pods.
-CONTROLLERS = "endpointslice,garbagecollector,job,pvc-protection,serviceaccount,statefulset"
+CONTROLLERS = (
+    "disruption,endpointslice,garbagecollector,job,pvc-protection,serviceaccount,statefulset"
+)
 
 
 def tool(name):
@@ -84,10 +86,10 @@ class ControlPlane:
     def _is_ready(self, server):
         assert server.process.poll() is None, server.stderr
         with contextlib.suppress(OSError):
-            return self._request("GET", "/readyz")[0] == http.HTTPStatus.OK
+            return self.request("GET", "/readyz")[0] == http.HTTPStatus.OK
         return False
 
-    def _request(self, method, path, body=None):
+    def request(self, method, path, body=None):
         trust = ssl.create_default_context(cafile=self._certificate)
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
@@ -100,7 +102,7 @@ class ControlPlane:
 
     def call(self, method, path, body=None):
         """Gives the reply, or None if there is no such object."""
-        status, text = self._request(method, path, body)
+        status, text = self.request(method, path, body)
         if status == http.HTTPStatus.NOT_FOUND:
             return None
         assert status < 300, text
@@ -131,6 +133,17 @@ class Namespace:
     def all(self, kind, group=None):
         return self.get(kind, group)["items"]
 
+    def evict(self, pod):
+        """As `kubectl drain` does. Gives False if a disruption budget forbids it."""
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        path = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction"
+        status, text = self.plane.request("POST", path, eviction)
+        assert status in (http.HTTPStatus.CREATED, http.HTTPStatus.TOO_MANY_REQUESTS), text
+        return status == http.HTTPStatus.CREATED
+
+    def add_secret(self, name, texts):
+        self.call("POST", "secrets", {"metadata": {"name": name}, "stringData": texts})
+
     def helm(self, *arguments):
         return self.plane.run("helm", f"--namespace={self.name}", *arguments)
 
@@ -138,3 +151,73 @@ class Namespace:
         """Warnings, such as those of Pod Security about a pod's template, make it fail."""
         flags = [f"--namespace={self.name}", "--warnings-as-errors"]
         return self.plane.run("kubectl", *flags, *arguments)
+
+
+class JobEtcd:
+    """An operator's etcd at `host`, which wants TLS, a client's certificate and a password.
+
+    `values` are the chart's for it, and name Secrets that this adds to `namespace`.
+    """
+
+    # Neither a shell nor a kubelet may expand it.
+    PASSWORD = "a $(HOME) 'b'"
+
+    def __init__(self, namespace, work, host):
+        self._work = work
+        self._url = f"https://{host}:2379"
+        self._make_certificate("ca", "-addext", "basicConstraints=critical,CA:TRUE")
+        for name in "member", "client":
+            signing = ["-CA", "ca.crt", "-CAkey", "ca.key"]
+            self._make_certificate(name, *signing, "-addext", f"subjectAltName=IP:{host}")
+        self._start()
+        wait_until(lambda: self._control("endpoint", "health").wait() == 0)
+        for command in (
+            ["user", "add", "root:root"],
+            ["user", "grant-role", "root", "root"],
+            ["user", "add", f"clicks:{self.PASSWORD}"],
+            ["role", "add", "clicks"],
+            ["role", "grant-permission", "clicks", "--prefix", "readwrite", "/parashard/clicks/"],
+            ["user", "grant-role", "clicks", "clicks"],
+            ["auth", "enable"],
+        ):
+            self._control(*command).succeed()
+
+        ca, certificate, key = (
+            (work.folder / name).read_text() for name in ("ca.crt", "client.crt", "client.key")
+        )
+        namespace.add_secret("etcd-ca", {"ca.crt": ca})
+        namespace.add_secret("etcd-client", {"tls.crt": certificate, "tls.key": key})
+        namespace.add_secret("etcd-user", {"username": "clicks", "password": self.PASSWORD})
+        self.values = {
+            "url": f"etcd://{host}:2379/clicks",
+            "caSecretName": "etcd-ca",
+            "certificateSecretName": "etcd-client",
+            "userSecretName": "etcd-user",
+        }
+
+    def _make_certificate(self, name, *flags):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        request = ["req", "-x509", "-config", os.devnull, "-subj", f"/O={name}"]
+        self._work.run(tool("openssl"), *request, *key, *files, *flags).succeed()
+
+    def _start(self):
+        peers = f"http://127.0.0.1:{self._work.reserve_port()}"
+        self._work.run(
+            tool("etcd"),
+            "--data-dir=etcd",
+            f"--listen-client-urls={self._url}",
+            f"--advertise-client-urls={self._url}",
+            f"--listen-peer-urls={peers}",
+            f"--initial-advertise-peer-urls={peers}",
+            f"--initial-cluster=default={peers}",
+            "--cert-file=member.crt",
+            "--key-file=member.key",
+            "--trusted-ca-file=ca.crt",
+            "--client-cert-auth",
+            "--bcrypt-cost=4",
+        )
+
+    def _control(self, *arguments):
+        tls = ["--cacert=ca.crt", "--cert=client.crt", "--key=client.key"]
+        return self._work.run(tool("etcdctl"), f"--endpoints={self._url}", *tls, *arguments)

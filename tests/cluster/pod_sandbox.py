@@ -10,6 +10,8 @@ from harness import PATIENCE, wait_until
 
 _BRIDGE = "pods"
 _SUBNET = "10.244.0"
+# Where pods reach the tests' own processes.
+GATEWAY = f"{_SUBNET}.1"
 
 
 def _ip(line, inside=()):
@@ -25,7 +27,7 @@ def _only_child(pid):
 def bridge():
     _ip(f"link add {_BRIDGE} up type bridge")
     try:
-        _ip(f"address add {_SUBNET}.1/24 dev {_BRIDGE}")
+        _ip(f"address add {GATEWAY}/24 dev {_BRIDGE}")
         yield
     finally:
         _ip(f"link delete {_BRIDGE}")

@@ -1,8 +1,8 @@
 """Stands in for the scheduler, a kubelet, the volumes and the DNS of one Kubernetes namespace.
 
-It runs each pod's container as a plain process, with the command, variables, user and mounts of
-the pod's spec, and reports the pod's state to the real controllers. It ignores resources, seccomp
-and the image's name, and a failed liveness probe restarts nothing.
+It runs each pod's container as a plain process, with the command, variables, user, mounts and
+preStop hook of the pod's spec, and reports the pod's state to the real controllers. It ignores
+resources, affinity, seccomp and the image's name, and a failed liveness probe restarts nothing.
 """
 
 import base64
@@ -24,6 +24,10 @@ def _now():
     return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def _expand(text, variables):
+    return re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text)
+
+
 class Pod:
     def __init__(self, manifest):
         self.manifest = manifest
@@ -33,6 +37,8 @@ class Pod:
         (self.container,) = self.spec["containers"]
         self.sandbox = Sandbox(next(_numbers), self.spec.get("hostname", self.name))
         self.runs = []
+        self.variables = {}
+        self.pre_stop = None
         self.is_stopping = False
         self.has_ended = False
         self.reported = None
@@ -59,18 +65,13 @@ class Pod:
         reply = self.fetch(target["port"], target["path"])
         return reply is not None and reply[0] == 200
 
-    def variables(self):
+    def fields(self):
+        """Those that a variable can take its value from."""
         annotations = self.manifest["metadata"].get("annotations", {})
         fields = {f"metadata.annotations['{key}']": text for key, text in annotations.items()}
         fields |= {f"metadata.labels['{key}']": text for key, text in self.labels.items()}
-        fields["status.podIP"] = self.sandbox.address
-        found = {}
-        for entry in self.container["env"]:
-            if "valueFrom" in entry:
-                found[entry["name"]] = fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]
-            else:
-                found[entry["name"]] = re.sub(r"\$\((\w+)\)", lambda m: found[m[1]], entry["value"])
-        return found
+        fields |= {"metadata.name": self.name, "spec.nodeName": NODE}
+        return fields | {"status.podIP": self.sandbox.address}
 
     def status(self):
         code = self.run.process.poll() if self.has_ended else None
@@ -137,10 +138,10 @@ class Node:
                 self._namespace.call("DELETE", f"{path}?gracePeriodSeconds=0")
             return
         is_deleted = "deletionTimestamp" in metadata
-        if is_deleted and not pod.is_stopping:
-            pod.is_stopping = pod.signal(signal.SIGTERM)
-        elif is_deleted and _now() > metadata["deletionTimestamp"]:
+        if is_deleted and _now() > metadata["deletionTimestamp"]:
             pod.signal(signal.SIGKILL)
+        elif is_deleted and not pod.is_stopping and self._has_run_pre_stop(pod):
+            pod.is_stopping = pod.signal(signal.SIGTERM)
         if (code := pod.run.process.poll()) is not None:
             restarts = {"Always": True, "OnFailure": code != 0, "Never": False}
             pod.has_ended = is_deleted or not restarts[pod.spec["restartPolicy"]]
@@ -152,8 +153,29 @@ class Node:
             self._namespace.call("PATCH", f"{path}/status", {"status": status})
             pod.reported = status
 
+    def _has_run_pre_stop(self, pod):
+        """A kubelet goes on once the hook has ended, whatever its status."""
+        hook = pod.container.get("lifecycle", {}).get("preStop")
+        if hook and not pod.pre_stop:
+            pod.pre_stop = self.execute(pod, *hook["exec"]["command"])
+        return not hook or pod.pre_stop.process.poll() is not None
+
     def _start(self, pod):
-        pod.runs.append(self.execute(pod, *pod.container["command"]))
+        pod.variables = {}
+        for entry in pod.container["env"]:
+            pod.variables[entry["name"]] = self._value_of(pod, entry)
+        command = [_expand(word, pod.variables) for word in pod.container["command"]]
+        pod.runs.append(self.execute(pod, *command))
+
+    def _value_of(self, pod, variable):
+        match variable.get("valueFrom"):
+            case {"fieldRef": {"fieldPath": path}}:
+                return pod.fields()[path]
+            case {"configMapKeyRef": {"name": name, "key": key}}:
+                return self._files_of({"configMap": {"name": name}})[key].decode()
+            case {"secretKeyRef": {"name": name, "key": key}}:
+                return self._files_of({"secret": {"secretName": name}})[key].decode()
+        return _expand(variable["value"], pod.variables)
 
     def execute(self, pod, *command):
         """Starts a process as the pod's container would."""
@@ -166,7 +188,7 @@ class Node:
         confined = self._image.confine(
             command,
             mounts + [(folder, folder, False) for folder in self.extra_mounts],
-            pod.variables(),
+            pod.variables,
             user=(security["runAsUser"], security["runAsGroup"]),
             folder=pod.container.get("workingDir"),
         )
@@ -178,7 +200,9 @@ class Node:
             folder = self.volume(claim["claimName"])
         else:
             folder = self._work.folder / "pods" / pod.manifest["metadata"]["uid"] / volume["name"]
-            folder.mkdir(parents=True, exist_ok=True)
+            if folder.exists():
+                return folder
+            folder.mkdir(parents=True)
             for name, content in self._files_of(volume).items():
                 (folder / name).write_bytes(content)
         os.chown(folder, 0, pod.spec["securityContext"]["fsGroup"])
@@ -188,7 +212,11 @@ class Node:
     def _files_of(self, volume):
         if "secret" in volume:
             secret = self._namespace.get(f"secrets/{volume['secret']['secretName']}")
-            return {name: base64.b64decode(text) for name, text in secret["data"].items()}
+            paths = {item["key"]: item["path"] for item in volume["secret"].get("items", [])}
+            return {
+                path: base64.b64decode(secret["data"][key])
+                for key, path in (paths or {key: key for key in secret["data"]}).items()
+            }
         if "configMap" in volume:
             texts = self._namespace.get(f"configmaps/{volume['configMap']['name']}")
             return {name: text.encode() for name, text in texts["data"].items()}
@@ -211,6 +239,6 @@ class Node:
         for pod in self._pods.values():
             pod.sandbox.close()
             # pytest shows this if the test has failed.
-            for run in pod.runs:
+            for run in filter(None, [*pod.runs, pod.pre_stop]):
                 print(f"--- {pod.name}, status {run.wait()}\n{run.stdout}{run.stderr}")
         self._namespace.plane.call("DELETE", f"/api/v1/nodes/{NODE}")

@@ -14,14 +14,16 @@ import pytest
 import paddle_operator
 import parashard
 import pod_sandbox
-from control_plane import ControlPlane, Namespace
+from control_plane import ControlPlane, JobEtcd, Namespace
+from counting import KEYS
 from harness import PARASHARD, ROOT, Workspace, wait_until
-from process_node import Node
+from process_node import NODE, Node
 from release_image import ARCHIVE, DEPLOY, Image
 
 CHART = DEPLOY / "chart"
 PADDLE_JOB = DEPLOY / "paddlejob.yaml"
 JOB = '[data]\ntrain = ["logs"]\nlabel = "click"\n'
+ETCD = {"url": "etcd://etcd-0.etcd:2379,[fd00::1]:2379/clicks"}
 RESUMED = re.compile(r"resuming after \d+ epochs?")
 
 
@@ -79,6 +81,11 @@ def node(namespace, image, work):
     with pod_sandbox.bridge():
         yield started
         started.close()
+
+
+@pytest.fixture
+def etcd(namespace, node, work):
+    return JobEtcd(namespace, work, pod_sandbox.GATEWAY).values
 
 
 def copy_data(demo, folder):
@@ -188,6 +195,36 @@ def test_by_default_the_chart_has_only_servers(namespace, work):
     assert server["resources"] == {"requests": {"cpu": "1", "memory": "1408Mi"}}
 
 
+def test_values_from_before_etcd_give_the_same_servers(namespace, work):
+    """`helm upgrade --reuse-values` gives a chart none of its new defaults."""
+    lacking = {"etcd": None, "servers": {"replicas": None, "antiAffinity": None}}
+    old, new = (accepted(namespace, work, values)["StatefulSet"] for values in (lacking, {}))
+    assert old["spec"] == new["spec"]
+    lacking["etcd"] = ETCD
+    assert "--replicas=1" in pod_of(accepted(namespace, work, lacking)["StatefulSet"])[1]["command"]
+
+
+def test_servers_on_etcd_avoid_each_others_nodes(namespace, work):
+    zone = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}
+    own = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [zone]}}
+    values = {"etcd": ETCD, "job": JOB, "pod": {"affinity": {"nodeAffinity": own}}}
+    objects = accepted(namespace, work, values)
+    servers = objects["StatefulSet"]["spec"]["selector"]
+    term = {"labelSelector": servers, "topologyKey": "kubernetes.io/hostname"}
+    preferred = [{"weight": 100, "podAffinityTerm": term}]
+    assert pod_of(objects["StatefulSet"])[0]["affinity"] == {
+        "nodeAffinity": own,
+        "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred},
+    }
+    assert pod_of(objects["Job"])[0]["affinity"] == {"nodeAffinity": own}
+
+    settings = {"antiAffinity": "required", "pod": {"terminationGracePeriodSeconds": 3600}}
+    spec, _ = pod_of(accepted(namespace, work, {"etcd": ETCD, "servers": settings})["StatefulSet"])
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    assert spec["affinity"] == {"podAntiAffinity": required}
+    assert spec["terminationGracePeriodSeconds"] == 3600
+
+
 def test_trainers_get_gpus_and_nodes_of_their_own(namespace, work):
     own = {"nodeSelector": {"pool": "gpu"}, "securityContext": {"runAsUser": 1000}}
     settings = {"count": 64, "gpu": True, "image": "parashard:cuda", "pod": own}
@@ -252,6 +289,15 @@ def test_the_longest_name_gives_valid_pods_and_a_longer_one_is_refused(namespace
         ({"trainers": {"command": "python train.py"}}, "/trainers/command"),
         ({"job": JOB, "env": {"PADDLE_TRAINER_ID": 0}}, "env.PADDLE_TRAINER_ID is set by"),
         ({"job": "job.toml"}, "--set-file job=job.toml"),
+        ({"servers": {"replicas": 2}}, "servers.replicas above 1 needs etcd.url"),
+        ({"servers": {"antiAffinity": "required"}}, "servers.antiAffinity needs etcd.url"),
+        ({"etcd": ETCD, "servers": {"replicas": 3}}, "servers.count must be at least 3"),
+        ({"etcd": ETCD, "servers": {"count": 6, "replicas": 6}}, "/servers/replicas"),
+        ({"etcd": {"url": "https://etcd:2379/clicks"}}, "etcd.url must be"),
+        ({"etcd": {"url": "etcd://etcd:2379"}}, "etcd.url must be"),
+        ({"etcd": {"url": "etcd://etcd:2379/$(HOME)"}}, "etcd.url must be"),
+        ({"etcd": {"userSecretName": "user"}}, "etcd.userSecretName needs etcd.url"),
+        ({"env": {"PARASHARD_COORDINATOR": ETCD["url"]}}, "Set etcd.url instead"),
     ],
 )
 def test_a_bad_value_is_named(namespace, work, values, place):
@@ -302,12 +348,12 @@ def test_the_chart_trains_the_demo_as_the_manual_says(namespace, node, demo, wor
 class Training:
     """The chart's job in sync mode, held just after its first checkpoint until `finish`."""
 
-    def __init__(self, namespace, node, work, demo, sync_job):
+    def __init__(self, namespace, node, work, demo, sync_job, **values):
         self._namespace, self._node, self._work = namespace, node, work
         self._job, self._scores = sync_job
         self._shared = node.volume("clicks-shared")
         copy_data(demo, self._shared)
-        self.deploy()
+        self.deploy(**values)
         await_checkpoint(node, self._shared)
         self._held = node.pods("clicks-trainer")
         assert all(pod.signal(signal.SIGSTOP) for pod in self._held)
@@ -382,6 +428,164 @@ def test_the_job_resumes_after_an_upgrade_replaces_all_pods(training, namespace,
     assert namespace.get("secrets/clicks-secret")["data"] == secret
 
 
+def test_with_replicas_the_job_goes_on_when_server_0_loses_its_volume(
+    namespace, node, work, demo, sync_job, etcd
+):
+    training = Training(namespace, node, work, demo, sync_job, etcd=etcd, servers={"replicas": 2})
+    (server,) = node.pods("clicks-server-0")
+    assert server.variables["PARASHARD_MACHINE"] == NODE
+    assert server.signal(signal.SIGKILL)
+    server.run.wait()
+    shutil.rmtree(node.volume("state-clicks-server-0"))
+    training.finish()
+    assert len(node.pods("clicks-trainer")) == 2
+    assert not RESUMED.search(trainers(node, 0)[0].run.stderr)
+
+
+def test_with_one_replica_the_job_resumes_once_a_lost_volume_is_given_up(
+    namespace, node, work, demo, sync_job, etcd
+):
+    training = Training(namespace, node, work, demo, sync_job, etcd=etcd)
+    first, lost = (node.pods(f"clicks-server-{index}")[0] for index in (0, 1))
+    assert lost.signal(signal.SIGKILL)
+    lost.run.wait()
+    shutil.rmtree(node.volume("state-clicks-server-1"))
+    node.wait_until(lambda: len(lost.runs) == 2 and "listening" in lost.run.stdout)
+    address = f"clicks-server-1.clicks-server.{namespace.name}.svc:6000"
+    node.wait_until(
+        lambda: node.execute(first, "parashard", "drain", address, "--give-up").wait() == 0
+    )
+    training.finish()
+    check_resumed(node)
+
+
+def with_python(node, script):
+    """The values for trainers that run `script`."""
+    site = (ROOT / "bazel-bin/python/site").resolve()
+    node.extra_mounts = [Path(sys.prefix), site]
+    return {"command": [sys.executable, "-c", script]}, {"PYTHONPATH": str(site)}
+
+
+def live_servers(node):
+    return [pod for pod in node.pods("clicks-server") if not pod.has_ended]
+
+
+def await_rollout(namespace, node):
+    def is_over():
+        servers = namespace.get("statefulsets/clicks-server", "apps")
+        status, count = servers["status"], servers["spec"]["replicas"]
+        counts = [status.get(kind) for kind in ("replicas", "readyReplicas", "updatedReplicas")]
+        is_current = status.get("observedGeneration") == servers["metadata"]["generation"]
+        return is_current and counts == [count] * 3 and len(live_servers(node)) == count
+
+    node.wait_until(is_over)
+
+
+def status_of(node):
+    run = node.execute(live_servers(node)[0], "parashard", "status", "--json")
+    return json.loads(run.succeed())
+
+
+class Counting:
+    """The chart's servers under a trainer whose rows count its pushes."""
+
+    def __init__(self, namespace, node, work, **values):
+        self._namespace, self._node = namespace, node
+        self._shared = node.volume("clicks-shared")
+        own, env = with_python(node, Path(__file__).with_name("counting.py").read_text())
+        deploy(namespace, work, trainers=own | {"count": 1}, env=env, **values)
+        self.go_on()
+
+    def pushes(self):
+        progress = self._shared / "pushes.0"
+        return progress.stat().st_size if progress.exists() else 0
+
+    def go_on(self):
+        await_rollout(self._namespace, self._node)
+        before = self.pushes()
+        self._node.wait_until(lambda: self.pushes() > before)
+
+    def upgrade(self, setting):
+        self._namespace.helm(
+            "upgrade", "clicks", CHART, "--reuse-values", "--set", setting
+        ).succeed()
+        self.go_on()
+
+    def finish(self):
+        """Checks that the first trainer has had each of its pushes applied once."""
+        (self._shared / "stop").touch()
+        assert await_outcome(self._namespace, self._node)["type"] == "Complete"
+        (trainer,) = self._node.pods("clicks-trainer")
+        assert trainer.run.stdout == f"{self.pushes()}\n"
+
+
+def test_servers_are_added_restarted_and_removed_under_load(namespace, node, work, etcd):
+    # With one replica and no log, only the drain keeps the rows.
+    counting = Counting(namespace, node, work, etcd=etcd, servers={"durability": "none"})
+    counting.upgrade("servers.count=4")
+    assert len(node.pods("clicks-server")) == 4
+    assert [server["primaries"] for server in status_of(node)["servers"]] == [4] * 4
+    counting.upgrade("servers.count=2")
+    counting.upgrade("servers.memory=512MiB")
+    counting.finish()
+    stopped = [pod for pod in node.pods("clicks-server") if pod.has_ended]
+    assert [(pod.pre_stop.wait(), pod.run.wait()) for pod in stopped] == [(0, 0)] * 4
+
+
+def test_a_rolling_restart_with_no_room_to_drain_waits_for_the_copies(namespace, node, work, etcd):
+    servers = {"replicas": 2, "durability": "none"}
+    counting = Counting(namespace, node, work, etcd=etcd, servers=servers)
+    old = live_servers(node)
+    counting.upgrade("servers.memory=512MiB")
+    counting.finish()
+    assert all("Add a server" in pod.pre_stop.fail() for pod in old)
+
+
+def test_the_budget_lets_one_server_be_evicted_at_a_time(namespace, node, work, etcd):
+    counting = Counting(namespace, node, work, etcd=etcd, servers={"count": 3, "replicas": 2})
+    node.wait_until(lambda: namespace.evict("clicks-server-0"))
+    assert not namespace.evict("clicks-server-1")
+    node.wait_until(lambda: namespace.evict("clicks-server-1"))
+    old, new = node.pods("clicks-server-0")
+    assert "holds no partitions" in old.pre_stop.succeed()
+    assert new.passes("readinessProbe")
+    node.wait_until(lambda: len(node.pods("clicks-server-1")) == 2)
+    counting.go_on()
+    counting.finish()
+
+
+def test_an_evicted_trainer_uses_up_no_restart(namespace, node, work):
+    own, env = with_python(node, "import time; time.sleep(600)")
+    settings = own | {"count": 1, "restarts": 0, "pod": {"terminationGracePeriodSeconds": 1}}
+    deploy(namespace, work, trainers=settings, env=env)
+    (first,) = node.wait_until(lambda: trainers(node, 0))
+    assert namespace.evict(first.name)
+    node.wait_until(lambda: len(trainers(node, 0)) == 2)
+
+
+def uninstall(namespace, node):
+    servers = live_servers(node)
+    namespace.helm("uninstall", "clicks").succeed()
+    node.wait_until(lambda: not namespace.all("pods"))
+    assert [server.run.wait() for server in servers] == [0] * len(servers)
+
+
+def test_the_tables_outlast_the_reinstalls_that_turn_on_etcd_and_replicas(
+    namespace, node, work, etcd
+):
+    Counting(namespace, node, work, servers={"count": 3}).finish()
+    for replicas in 1, 2:
+        values = {"etcd": etcd, "servers": {"count": 3, "replicas": replicas}}
+        assert "Uninstall the release" in helm(namespace, work, "upgrade", values=values).fail()
+        uninstall(namespace, node)
+        deploy(namespace, work, **values)
+        await_rollout(namespace, node)
+        node.wait_until(lambda: status_of(node)["moving"] == 0)
+        status = status_of(node)
+        assert (status["replicas"], status["under_replicated"]) == (replicas, 0)
+        assert sum(t["rows"] for s in status["servers"] for t in s["tables"]) == len(KEYS)
+
+
 def test_a_wrong_job_file_fails_the_job_without_a_retry(namespace, node, work):
     deploy(namespace, work, job=JOB + "lable = 1\n")
     assert await_outcome(namespace, node)["reason"] == "PodFailurePolicy"
@@ -417,10 +621,8 @@ print(table.pull(np.array([7])).item(), total.item(), product)
 
 
 def test_a_users_command_has_tables_collectives_and_rpc(namespace, node, work):
-    site = (ROOT / "bazel-bin/python/site").resolve()
-    node.extra_mounts = [Path(sys.prefix), site]
-    command = [sys.executable, "-c", SCRIPT]
-    deploy(namespace, work, trainers={"command": command}, env={"PYTHONPATH": str(site)})
+    own, env = with_python(node, SCRIPT)
+    deploy(namespace, work, trainers=own, env=env)
     assert await_outcome(namespace, node)["type"] == "Complete"
     assert [pod.run.stdout for pod in node.pods("clicks-trainer")] == ["3.0 21.0 42\n"] * 2
 

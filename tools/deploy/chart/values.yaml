@@ -8,6 +8,17 @@ job: ""
 # A Secret whose key `secret` holds the job's secret. By default the chart makes one.
 secretName: ""
 
+# An etcd that runs already. With it, servers can have replicas, and can come and go under load.
+etcd:
+  # etcd://HOST:PORT[,HOST:PORT...]/JOB. No other release may use the same JOB in that etcd.
+  url: ""
+  # For TLS: a Secret whose key `ca.crt` holds the certificate that signed etcd's.
+  caSecretName: ""
+  # A Secret with a client's certificate, in the keys `tls.crt` and `tls.key`.
+  certificateSecretName: ""
+  # A Secret with the keys `username` and `password`.
+  userSecretName: ""
+
 # Variables of all containers. A value is text, a number, or what would go under valueFrom.
 env:
   # Moving a volume off a lost node, or the pause before a pod's restart, can take 10 minutes.
@@ -33,6 +44,10 @@ shared:
 
 servers:
   count: 2
+  # How many servers hold each row. More than 1 needs etcd.url.
+  replicas: 1
+  # With etcd.url: whether a node of its own is `preferred` or `required` for each server.
+  antiAffinity: preferred
   # Each one's budget. Unless `resources` says otherwise, its pod requests 384 MiB more.
   memory: 1GiB
   durability: log
@@ -42,7 +57,8 @@ servers:
     storageClass: ""
   resources:
     requests: {cpu: 1}
-  # As `pod`, for the servers alone.
+  # As `pod`, for the servers alone. With etcd.url, terminationGracePeriodSeconds is 600, and
+  # limits a server's drain.
   pod: {}
 
 trainers:
@@ -53,7 +69,7 @@ trainers:
   image: ""
   # Whether each one gets an NVIDIA GPU.
   gpu: false
-  # How often each may be started again.
+  # How often each may be started again, not counting evictions.
   restarts: 6
   resources:
     requests: {cpu: 1, memory: 1Gi}

@@ -10,6 +10,9 @@ prometheus.io/port: "9100"
 {{- $values := (first .).Values }}
 {{- /* It outlasts parashard's own grace period, and then a server's draining. */}}
 {{- $fields := dict "terminationGracePeriodSeconds" 90 }}
+{{- if and (eq (last .) "servers") (include "parashard.etcdUrl" (first .)) }}
+{{- $fields = include "parashard.clusterPodFields" (first .) | fromYaml }}
+{{- end }}
 {{- range $place, $given := dict "pod" $values.pod (printf "%s.pod" (last .)) (get $values (last .)).pod }}
 {{- range list "containers" "volumes" "restartPolicy" "hostname" "subdomain" }}
 {{- if hasKey ($given | default dict) . }}
@@ -24,7 +27,7 @@ prometheus.io/port: "9100"
 {{/* A container's variables. Takes the root and those that only this kind of container has. */}}
 {{- define "parashard.env" -}}
 {{- $root := first . }}
-{{- $own := dict "PARASHARD_SECRET_FILE" "/etc/parashard/secret" "PADDLE_PSERVERS_IP_PORT_LIST" (include "parashard.servers" $root) | merge (last .) }}
+{{- $own := dict "PARASHARD_SECRET_FILE" "/etc/parashard/secret" | merge (last .) (include "parashard.clusterVariables" $root | fromYaml) }}
 {{- range $name, $value := $root.Values.env }}
 {{- if hasKey $own $name }}
 {{- fail (printf "env.%s is set by the chart. Remove it." $name) }}
@@ -50,6 +53,12 @@ capabilities: {drop: [ALL]}
 - {name: shared, mountPath: /shared}
 - {name: secret, mountPath: /etc/parashard, readOnly: true}
 - {name: tmp, mountPath: /tmp}
+{{- if (.Values.etcd).caSecretName }}
+- {name: etcd-ca, mountPath: /etc/etcd-ca, readOnly: true}
+{{- end }}
+{{- if (.Values.etcd).certificateSecretName }}
+- {name: etcd-client, mountPath: /etc/etcd-client, readOnly: true}
+{{- end }}
 {{- end }}
 
 {{- define "parashard.volumes" -}}
@@ -60,6 +69,18 @@ capabilities: {drop: [ALL]}
     secretName: {{ include "parashard.secretName" . | quote }}
     items: [{key: secret, path: secret}]
 - {name: tmp, emptyDir: {}}
+{{- with (.Values.etcd).caSecretName }}
+- name: etcd-ca
+  secret:
+    secretName: {{ quote . }}
+    items: [{key: ca.crt, path: ca.crt}]
+{{- end }}
+{{- with (.Values.etcd).certificateSecretName }}
+- name: etcd-client
+  secret:
+    secretName: {{ quote . }}
+    items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+{{- end }}
 {{- end }}
 
 {{/* A claim's size and class, from the values that hold them. */}}

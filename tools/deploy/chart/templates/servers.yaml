@@ -1,5 +1,14 @@
 {{- $name := printf "%s-server" (include "parashard.name" .) }}
 {{- $servers := .Values.servers }}
+{{- include "parashard.checkCluster" . }}
+{{- $isCluster := include "parashard.etcdUrl" . }}
+{{- $variables := dict "PARASHARD_DATA_PORT" "6001" }}
+{{- if $isCluster }}
+{{- $_ := set $variables "PARASHARD_MACHINE" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")) }}
+{{- $_ := set $variables "SERVER_POD" (dict "fieldRef" (dict "fieldPath" "metadata.name")) }}
+{{- $_ := set $variables "SERVER_COUNT" (dict "configMapKeyRef" (dict "name" $name "key" "count")) }}
+{{- end }}
+{{- $domain := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $unit := get (dict "MiB" 1 "GiB" 1024 "TiB" 1048576) (regexReplaceAll "^[1-9][0-9]{0,8}" $servers.memory "") }}
 {{- $mebibytes := mul (regexFind "^[0-9]+" $servers.memory) ($unit | default 0) }}
 {{- if lt $mebibytes 16 }}
@@ -7,7 +16,29 @@
 {{- end }}
 {{- /* Requests in flight take twice their room beside the budget. 128 MiB are for the program and its clients. */}}
 {{- $room := div $mebibytes 8 | max 16 | min 256 }}
-{{- $memory := dict "requests" (dict "memory" (printf "%dMi" (add $mebibytes $room $room 128))) -}}
+{{- $memory := dict "requests" (dict "memory" (printf "%dMi" (add $mebibytes $room $room 128))) }}
+{{- if $isCluster -}}
+# The count stays out of the pods' template, so that scaling restarts no server.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}
+  labels: {{- include "parashard.serverLabels" . | nindent 4 }}
+data:
+  count: {{ int $servers.count | quote }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  labels: {{- include "parashard.serverLabels" . | nindent 4 }}
+spec:
+  # A server is ready only once it has its replicas, so the next eviction waits for the copies.
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "parashard.serverLabels" . | nindent 6 }}
+---
+{{ end -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -15,7 +46,7 @@ metadata:
   labels: {{- include "parashard.serverLabels" . | nindent 4 }}
 spec:
   clusterIP: None
-  # A server that is recovering is not ready, but its clients must hear its heartbeats.
+  # A server that is recovering or copying is not ready, but its peers must reach it.
   publishNotReadyAddresses: true
   selector: {{- include "parashard.serverLabels" . | nindent 4 }}
   ports:
@@ -27,6 +58,10 @@ kind: StatefulSet
 metadata:
   name: {{ $name }}
   labels: {{- include "parashard.serverLabels" . | nindent 4 }}
+  {{- if $isCluster }}
+  annotations:
+    parashard/cluster: {{ include "parashard.clusterIdentity" . | quote }}
+  {{- end }}
 spec:
   serviceName: {{ $name }}
   replicas: {{ int $servers.count }}
@@ -52,8 +87,19 @@ spec:
             - --memory={{ $servers.memory }}
             - --durability={{ $servers.durability }}
             - --allow-dir=/shared
+            {{- if $isCluster }}
+            - --replicas={{ include "parashard.replicas" . }}
+            - --servers=$(SERVER_COUNT)
+            - --advertise=$(SERVER_POD).{{ $domain }}
+          lifecycle:
+            preStop:
+              exec:
+                # If too few servers are left, this fails at once, and the server stops with its
+                # partitions on its volume.
+                command: [/bin/sh, -c, 'exec parashard drain "$SERVER_POD.$0:6000"', {{ quote $domain }}]
+            {{- end }}
           workingDir: /shared
-          env: {{- include "parashard.env" (list . (dict "PARASHARD_DATA_PORT" "6001")) | nindent 12 }}
+          env: {{- include "parashard.env" (list . $variables) | nindent 12 }}
           ports:
             - {name: tables, containerPort: 6000}
             - {name: data, containerPort: 6001}

@@ -5,7 +5,7 @@
 {{- fail (printf "job must be the text of a job file, not %q. Give it with --set-file job=job.toml" .Values.job) }}
 {{- end }}
 {{- /* A Job cannot be changed, so all that shapes it is in its name, and an upgrade replaces it. */}}
-{{- $shape := list .Chart.Version (include "parashard.image" .) .Values.servers.count .Values.shared.claimName (omit .Values "servers" "shared") }}
+{{- $shape := list .Chart.Version (include "parashard.image" .) (include "parashard.clusterVariables" .) .Values.shared.claimName (omit .Values "servers" "shared") }}
 {{- $name := printf "%s-%s" $service (toJson $shape | sha256sum | trunc 8) }}
 {{- $first := printf "%s-0.%s.%s.svc" $name $service .Release.Namespace }}
 {{- $rank := dict "fieldRef" (dict "fieldPath" "metadata.annotations['batch.kubernetes.io/job-completion-index']") }}
@@ -48,7 +48,7 @@ spec:
   completionMode: Indexed
   completions: {{ int $trainers.count }}
   parallelism: {{ int $trainers.count }}
-  # One trainer's failure ends them all. Counted for the whole Job, it would use up the restarts,
+  # One failure may end all trainers. Counted for the whole Job, it would use up the restarts,
   # and lengthen the pause before the next, once for each trainer.
   backoffLimitPerIndex: {{ int $trainers.restarts }}
   maxFailedIndexes: 0
@@ -58,6 +58,9 @@ spec:
       # A wrong call, job file or variable.
       - action: FailJob
         onExitCodes: {containerName: trainer, operator: In, values: [2]}
+      # An eviction or a preemption is no fault of the job's.
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
       labels: {{- include "parashard.trainerLabels" . | nindent 8 }}
