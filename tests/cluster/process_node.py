@@ -150,7 +150,10 @@ class Node:
             elif pod.has_paused():
                 self._start(pod)
         if (status := pod.status()) != pod.reported:
-            self._namespace.call("PATCH", f"{path}/status", {"status": status})
+            # The API server's own conditions stay, such as that of an eviction.
+            others = [c for c in manifest["status"].get("conditions", []) if c["type"] != "Ready"]
+            whole = status | {"conditions": others + status["conditions"]}
+            self._namespace.call("PATCH", f"{path}/status", {"status": whole})
             pod.reported = status
 
     def _has_run_pre_stop(self, pod):
