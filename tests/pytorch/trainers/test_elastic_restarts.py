@@ -114,7 +114,8 @@ def test_a_script_resumes_after_its_workers_are_killed(work, client, mode, start
 
 @pytest.mark.parametrize("start_servers", [start_listed, start_replicated])
 def test_a_script_resumes_after_a_node_joins_and_after_it_leaves(work, client, start_servers):
-    servers = start_servers(work)
+    # With a shared store, torchrun never tells a node that joins later where rank 0 is.
+    servers = start_servers(work) | {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     flags = ["--nnodes=1:2", "--rdzv-backend=c10d", "--rdzv-id=clicks"]
     flags.append(f"--rdzv-endpoint=127.0.0.1:{work.reserve_port()}")
 
