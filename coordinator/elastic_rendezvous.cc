@@ -67,11 +67,23 @@ bool ElasticRendezvous::IsLost(const MemberGroup& job, const GroupMember& traine
   return trainer.has_left || SilenceOf(job, trainer) >= (trainer.last_heard ? limit : 1.5 * limit);
 }
 
+// A scheduler may start a lost trainer again after the others have finished. As a new job, that one
+// would wait for them in vain.
+bool ElasticRendezvous::IsLateReplacement(const MemberGroup& job, const proto::JoinT& join) const {
+  const auto has_just_finished = [&](const GroupMember& one) {
+    return one.join.settings == join.settings &&
+           SilenceOf(job, one) < context_.runtime.timeouts.recovery();
+  };
+  return job.outcome()->ok() && job.spec().generation > 0 && join.elasticity == Elasticity::Resize &&
+         !join.job.empty() && join.job == job.spec().job && FindTrainer(job, join.id) == nullptr &&
+         std::ranges::any_of(TrainersOf(job), has_just_finished);
+}
+
 bool ElasticRendezvous::Takes(const MemberGroup& job, uint64_t client,
                               const proto::JoinT& join) const {
   const proto::JoinT& spec = job.spec();
   if (join.run != 0) return join.run == spec.run;
-  if (job.outcome()) return waiting_.contains(client);
+  if (job.outcome()) return waiting_.contains(client) || IsLateReplacement(job, join);
   if (join.elasticity == Elasticity::None || join.elasticity != ElasticityOf(job) ||
       join.job != spec.job || join.server_count != spec.server_count ||
       (join.elasticity == Elasticity::Replace && join.size != spec.size)) {

@@ -44,6 +44,7 @@ class ElasticRendezvous {
   Seconds SilenceOf(const MemberGroup& job, const GroupMember& trainer) const;
   bool IsAlive(const MemberGroup& job, const GroupMember& trainer) const;
   bool IsLost(const MemberGroup& job, const GroupMember& trainer) const;
+  bool IsLateReplacement(const MemberGroup& job, const proto::JoinT& join) const;
   Trainers Advance(MemberGroup& job, const Trainers& waiting) const;
   void DissolveIfOneIsLost(MemberGroup& job, const Trainers& waiting) const;
   // One for each id that is free.

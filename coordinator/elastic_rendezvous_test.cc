@@ -49,7 +49,7 @@ class ElasticTest : public testing::Test {
 
   Trainer& Add(uint32_t id, uint32_t size, Elasticity elasticity = Elasticity::Resize) {
     return trainers_.emplace_back(world_.NewProcess(),
-                                  Role{.rank = id, .trainer_count = size, .servers = {kAddress}},
+                                  Role{.rank = id, .trainer_count = size, .servers = {kAddress}, .job_id = "job"},
                                   ElasticJoin{elasticity});
   }
   void StartJob(uint32_t size, Elasticity elasticity = Elasticity::Resize) {
@@ -98,6 +98,15 @@ TEST_F(ElasticTest, ANewcomerThatIsTooLateHearsThatTheJobIsDone) {
   while (!trainers_[0].job->has_newcomers()) Must(trainers_[0].job->Barrier("plan"));
   Must(trainers_[0].job->Leave(absl::OkStatus()));
   EXPECT_TRUE(IsJobDone(newcomer.get()));
+}
+
+TEST_F(ElasticTest, AReplacementThatIsTooLateHearsThatTheJobIsDone) {
+  StartJob(2);
+  trainers_[0].process.frozen = true;
+  EXPECT_TRUE(IsRegrouping(trainers_[1].job->AwaitEnd()));
+  Must(trainers_[1].Join());
+  Must(trainers_[1].job->Leave(absl::OkStatus()));
+  EXPECT_TRUE(IsJobDone(Add(0, 2).Join()));
 }
 
 TEST_F(ElasticTest, AnErrorOfItsOwnEndsTheJob) {

@@ -90,7 +90,7 @@ std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT
     const Seconds age = context_.liveness.now() - job().started();
     const bool is_abandoned = age >= Seconds(1) + 2 * context_.runtime.timeouts.heartbeat() &&
                               HasTrainerUnheardSince(Seconds::min());
-    if (!is_host && !is_abandoned) {
+    if (!is_host && !is_abandoned && !IsRunAgainBy(join)) {
       return HasTrainerUnheardSince(since) ? std::nullopt : std::optional(claimed);
     }
     StartJob(join);
@@ -132,9 +132,10 @@ absl::Status JobPolicy::ClaimRank(const proto::JoinT& join) {
 }
 
 void JobPolicy::StartJob(const proto::JoinT& join) {
+  const bool is_rerun = !groups_.empty() && IsRunAgainBy(join);
   const auto replaced = groups_.extract(0);
   const auto stays = [&](const GroupMember& member) {
-    return (member.join.is_server ? member.last_heard.has_value() : !member.is_restored) &&
+    return (member.join.is_server ? member.last_heard.has_value() : !member.is_restored && !is_rerun) &&
            CheckSameJob(join, member.join).ok();
   };
   proto::JoinT spec = join;
@@ -173,6 +174,17 @@ bool JobPolicy::HasHost() {
   return std::ranges::any_of(job().members() | std::views::values, [](const GroupMember& member) {
     return member.is_host() && !member.is_restored;
   });
+}
+
+// Waiting for the peer time-out would stall every restart of a job's trainers. If they were only
+// frozen, all of them at once, they are refused when they thaw.
+bool JobPolicy::IsRunAgainBy(const proto::JoinT& join) {
+  const Seconds long_ago = context_.liveness.now() - context_.runtime.timeouts.failover;
+  return !join.is_server && !HasHost() && !options_.expects_host &&
+         std::ranges::all_of(job().members() | std::views::values, [&](const GroupMember& member) {
+           return !member.join.is_server &&
+                  (member.has_left || (member.last_heard && member.last_heard <= long_ago));
+         });
 }
 
 bool JobPolicy::HasTrainerUnheardSince(Seconds time) {

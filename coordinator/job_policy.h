@@ -63,6 +63,8 @@ class JobPolicy final : public GroupPolicy {
   absl::Status ClaimRank(const proto::JoinT& join);
   // Whether a trainer that has not left was last heard at `time` or earlier, or never.
   bool HasTrainerUnheardSince(Seconds time);
+  // Whether `join` starts a job in place of one that has only trainers, all of them silent.
+  bool IsRunAgainBy(const proto::JoinT& join);
   bool HasHost();
   MemberGroup& job() { return groups_.at(0); }
 

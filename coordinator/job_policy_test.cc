@@ -227,7 +227,18 @@ TEST_F(JobTest, AStrayJobThatHasEndedIsNotTheHosts) {
   Must(Trainer(1).Barrier("save"));
 }
 
+TEST_F(JobTest, ANewRunNeedNotWaitForThePeerTimeOutOfOneThatIsAllSilent) {
+  world_.timeouts.peer = Seconds(1e6);
+  StartJob(2);
+  members_[0].process.frozen = members_[1].process.frozen = true;
+  Must(Add(0, 2).Join());
+  Must(Add(1, 2).Join());
+  const auto met = InParallel(2, [&](uint32_t rank) { return Trainer(2 + rank).Barrier("save"); });
+  EXPECT_THAT(met, testing::Each(absl::OkStatus()));
+}
+
 TEST_F(JobTest, ANewRunOutwaitsADeadOneAndAnotherThatGaveUp) {
+  world_.timeouts.failover = world_.timeouts.peer;
   StartJob(1);
   members_[0].process.frozen = true;
   world_.Elapse(Seconds(5));

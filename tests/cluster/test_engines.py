@@ -199,7 +199,8 @@ def test_a_script_with_no_servers_is_refused(engine):
 
 
 def test_a_killed_trainer_ends_the_job_with_its_name(work, engine):
-    job = engine.start(*TRAIN, f"--set={ENDLESS}", "--set=train.max_restarts=0")
+    settings = [ENDLESS, "train.mode=sync", "train.max_restarts=0"]
+    job = engine.start(*TRAIN, *(f"--set={setting}" for setting in settings))
     job.await_log("epoch 2/")
     os.kill(work.pid_of("trainer 3"), signal.SIGKILL)
     assert re.search(r"in task 3, trainer 3 \(pid \d+\) was killed by signal 9", job.fail())

@@ -399,7 +399,7 @@ def test_the_job_resumes_after_a_trainer_is_killed(training, node):
     assert trainers(node, 1)[0].signal(signal.SIGKILL)
     training.finish()
     check_resumed(node)
-    assert [len(trainers(node, rank)) for rank in (0, 1)] == [2, 2]
+    assert [len(trainers(node, rank)) for rank in (0, 1)] == [1, 2]
 
 
 def test_the_job_resumes_after_a_trainer_is_evicted(training, node):
