@@ -5,6 +5,8 @@
 #include <ranges>
 #include <utility>
 
+#include "coordinator/regrouping.h"
+
 namespace parashard {
 
 Buffer SumOfDoubles(const Frames& arrays) {
@@ -24,7 +26,13 @@ absl::Status Barrier::Arrive(uint32_t rank, const proto::ArriveT& request, Arriv
     return absl::OkStatus();
   }
   if (number < number_) return absl::OkStatus();  // A duplicate that the network has delayed.
-  if (number > number_) return Invalid(arrival.name, " skipped a barrier");
+  if (number > number_) {
+    if (!may_be_behind_) return Invalid(arrival.name, " skipped a barrier");
+    // Only a rank that missed its reply from the last coordinator can ask for this result.
+    last_result_ = Regrouping("have lost a barrier's result with their coordinator");
+    ReplyToAll(last_result_);
+    number_ = number;
+  }
   if (request.only_observes && !fails) {
     observers_.insert_or_assign(rank, std::move(arrival));
     return absl::OkStatus();
@@ -61,7 +69,8 @@ absl::Status Barrier::Arrive(uint32_t rank, const proto::ArriveT& request, Arriv
     last_result_ = Message{.arrays = request.sum ? Frames{SumOfDoubles(values)} : values};
   }
   ++number_;
-  context_.is_dirty = true;
+  may_be_behind_ = false;
+  context_.has_passed_barrier = true;
   ReplyToAll(last_result_);
   return absl::OkStatus();
 }
@@ -103,6 +112,7 @@ void Barrier::Encode(proto::JobStateT& state) const {
 
 void Barrier::Restore(const proto::JobStateT& state) {
   number_ = state.completed_barriers;
+  may_be_behind_ = true;
   for (const auto& frame : state.last_barrier_result) {
     last_result_->arrays.push_back(Buffer::CopyOf<uint8_t>(frame->bytes));
   }

@@ -23,6 +23,8 @@ struct GroupContext {
   const Runtime& runtime;
   const Liveness& liveness;
   bool is_dirty = false;  // A group has changed since the last commit.
+  // A barrier has completed since. Its replies need not wait for a store that is away.
+  bool has_passed_barrier = false;
   std::vector<std::pair<Responder, absl::StatusOr<Message>>> outbox;
 };
 
@@ -59,6 +61,7 @@ class Barrier {
   std::string purpose() const { return PurposeOf(request_); }
 
   // Only completed barriers are stored. Ranks that wait at the open one send their request again.
+  // They may be further on than the stored barrier, which then skips ahead.
   void Encode(proto::JobStateT& state) const;
   void Restore(const proto::JobStateT& state);
 
@@ -78,6 +81,7 @@ class Barrier {
   std::map<uint32_t, Arrival> observers_;
   absl::StatusOr<Message> last_result_ = Message();
   absl::Status closed_;
+  bool may_be_behind_ = false;
   Seconds next_notice_{0};
   Seconds notice_interval_{0};
 };

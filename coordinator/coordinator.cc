@@ -107,12 +107,13 @@ void Coordinator::FinishStep() {
   for (auto& [number, group] : policy_.groups_) group.Review();
   policy_.AfterReview();
   pending_joins_.remove_if([this](const PendingJoin& pending) { return TryToAdmit(pending); });
-  if (std::exchange(context_.is_dirty, false) && commit_status_.ok()) {
-    const absl::Status committed = policy_.Commit();
-    // The store is away. The replies wait for a later step.
-    context_.is_dirty = absl::IsUnavailable(committed);
-    if (context_.is_dirty) return;
-    commit_status_ = committed;
+  if ((context_.is_dirty || context_.has_passed_barrier) && commit_status_.ok()) {
+    if (const absl::Status committed = policy_.Commit(); !absl::IsUnavailable(committed)) {
+      context_.is_dirty = context_.has_passed_barrier = false;
+      commit_status_ = committed;
+    } else if (context_.is_dirty) {
+      return;  // The store is away. The replies wait for a later step.
+    }
   }
   for (const auto& [responder, reply] : std::exchange(context_.outbox, {})) {
     if (commit_status_.ok()) responder.Reply(reply);

@@ -29,6 +29,11 @@ const GroupMember* FindTrainer(const MemberGroup& job, uint32_t id) {
   return found != trainers.end() ? &*found : nullptr;
 }
 
+bool HasSameSettings(const MemberGroup& job, const proto::JoinT& join) {
+  return std::ranges::all_of(
+      TrainersOf(job), [&](const GroupMember& one) { return one.join.settings == join.settings; });
+}
+
 bool WasMember(const MemberGroup& job, const proto::JoinT& join) {
   return join.run != 0 && join.run == job.spec().run && join.generation == job.spec().generation;
 }
@@ -74,8 +79,9 @@ bool ElasticRendezvous::IsLateReplacement(const MemberGroup& job, const proto::J
     return one.join.settings == join.settings &&
            SilenceOf(job, one) < context_.runtime.timeouts.recovery();
   };
-  return job.outcome()->ok() && job.spec().generation > 0 && join.elasticity == Elasticity::Resize &&
-         !join.job.empty() && join.job == job.spec().job && FindTrainer(job, join.id) == nullptr &&
+  return job.outcome()->ok() && job.spec().generation > 0 &&
+         join.elasticity == Elasticity::Resize && !join.job.empty() && join.job == job.spec().job &&
+         FindTrainer(job, join.id) == nullptr &&
          std::ranges::any_of(TrainersOf(job), has_just_finished);
 }
 
@@ -89,11 +95,12 @@ bool ElasticRendezvous::Takes(const MemberGroup& job, uint64_t client,
       (join.elasticity == Elasticity::Replace && join.size != spec.size)) {
     return false;
   }
-  if (job.dissolved()) return true;
+  const bool has_live_trainer =
+      std::ranges::any_of(TrainersOf(job), [&](const auto& one) { return IsAlive(job, one); });
+  if (job.dissolved()) return has_live_trainer || has_waiting_ || HasSameSettings(job, join);
   const bool fits_first_generation =
       spec.generation == 0 && join.id < spec.size && FindTrainer(job, join.id) == nullptr;
-  return !fits_first_generation &&
-         std::ranges::any_of(TrainersOf(job), [&](const auto& one) { return IsAlive(job, one); });
+  return !fits_first_generation && has_live_trainer;
 }
 
 std::optional<absl::Status> ElasticRendezvous::Admit(MemberGroup& job, uint64_t client,
@@ -103,8 +110,7 @@ std::optional<absl::Status> ElasticRendezvous::Admit(MemberGroup& job, uint64_t 
   const auto is_heard_since = [&](const GroupMember& one) {
     return !one.has_left && one.last_heard > since;
   };
-  const auto differs = [&](const GroupMember& one) { return one.join.settings != join.settings; };
-  if (std::ranges::any_of(TrainersOf(job), differs)) {
+  if (!HasSameSettings(job, join)) {
     if (std::ranges::none_of(TrainersOf(job), is_heard_since)) return std::nullopt;
     return Refused(
         "this trainer's settings or files differ from those of the running job. All trainers need "
@@ -142,7 +148,7 @@ bool ElasticRendezvous::BeforeLeave(MemberGroup& job, uint64_t client,
              (job.dissolved() || has_other([&](const auto& one) { return IsAlive(job, one); }))) {
     job.Dissolve(leave.failure);
     job.Depart(client, /*failure=*/"");
-    return std::ranges::any_of(TrainersOf(job), [](const auto& one) { return !one.has_left; });
+    return has_waiting_ || has_other([&](const auto& one) { return !IsLost(job, one); });
   } else {
     job.End(absl::AbortedError(leave.failure));
   }
@@ -212,6 +218,7 @@ void ElasticRendezvous::EndIfOverdue(MemberGroup& job, const Trainers& waiting) 
 ElasticRendezvous::Trainers ElasticRendezvous::Review(MemberGroup& job) {
   if (job.outcome() || ElasticityOf(job) == Elasticity::None) return {};
   const Trainers waiting = std::exchange(waiting_, {});
+  has_waiting_ = !waiting.empty();
   Trainers next = Advance(job, waiting);
   // They must hear of the outcome, and not start a job of their own.
   if (job.outcome()) waiting_ = waiting;

@@ -52,7 +52,8 @@ class ElasticRendezvous {
   void EndIfOverdue(MemberGroup& job, const Trainers& waiting) const;
 
   const GroupContext& context_;
-  Trainers waiting_;  // Those that Admit has seen since the last review.
+  Trainers waiting_;          // Those that Admit has seen since the last review.
+  bool has_waiting_ = false;  // At the last review.
 };
 
 }  // namespace parashard

@@ -48,9 +48,10 @@ class ElasticTest : public testing::Test {
   ~ElasticTest() override { listener_->Stop(); }
 
   Trainer& Add(uint32_t id, uint32_t size, Elasticity elasticity = Elasticity::Resize) {
-    return trainers_.emplace_back(world_.NewProcess(),
-                                  Role{.rank = id, .trainer_count = size, .servers = {kAddress}, .job_id = "job"},
-                                  ElasticJoin{elasticity});
+    return trainers_.emplace_back(
+        world_.NewProcess(),
+        Role{.rank = id, .trainer_count = size, .servers = {kAddress}, .job_id = "job"},
+        ElasticJoin{elasticity});
   }
   void StartJob(uint32_t size, Elasticity elasticity = Elasticity::Resize) {
     for (uint32_t id = 0; id < size; ++id) Must(Add(id, size, elasticity).Join());

@@ -82,7 +82,10 @@ std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT
   }
   if (groups_.empty()) StartJob(join);
   if (absl::Status claimed = ClaimRank(join); !claimed.ok()) {
-    if (job().outcome() || (HasHost() && !CheckSameJob(job().spec(), join).ok())) return claimed;
+    // A job that has been resized is run again with its first size.
+    proto::JoinT resized = join;
+    if (job().spec().generation > 0) resized.size = job().spec().size;
+    if (job().outcome() || (HasHost() && !CheckSameJob(job().spec(), resized).ok())) return claimed;
     // A stray process may have joined before the host, but the host's job takes precedence.
     const bool is_host = join.is_server && join.rank == 0 && !join.is_replaceable && !HasHost();
     // A live trainer takes up to a second to reconnect. A restored one that then misses several
@@ -135,7 +138,8 @@ void JobPolicy::StartJob(const proto::JoinT& join) {
   const bool is_rerun = !groups_.empty() && IsRunAgainBy(join);
   const auto replaced = groups_.extract(0);
   const auto stays = [&](const GroupMember& member) {
-    return (member.join.is_server ? member.last_heard.has_value() : !member.is_restored && !is_rerun) &&
+    return (member.join.is_server ? member.last_heard.has_value()
+                                  : !member.is_restored && !is_rerun) &&
            CheckSameJob(join, member.join).ok();
   };
   proto::JoinT spec = join;
@@ -180,7 +184,7 @@ bool JobPolicy::HasHost() {
 // frozen, all of them at once, they are refused when they thaw.
 bool JobPolicy::IsRunAgainBy(const proto::JoinT& join) {
   const Seconds long_ago = context_.liveness.now() - context_.runtime.timeouts.failover;
-  return !join.is_server && !HasHost() && !options_.expects_host &&
+  return !join.is_server && join.job == job().spec().job && !options_.expects_host &&
          std::ranges::all_of(job().members() | std::views::values, [&](const GroupMember& member) {
            return !member.join.is_server &&
                   (member.has_left || (member.last_heard && member.last_heard <= long_ago));

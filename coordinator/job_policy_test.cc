@@ -115,6 +115,16 @@ TEST_F(JobTest, NoTrainerHearsOfAChangeThatCouldNotBeStored) {
   EXPECT_TRUE(FailsWith(barrier.get(), "the disk is full"));
 }
 
+TEST_F(JobTest, BarriersGoOnWhileTheStoreIsAway) {
+  const auto is_away = std::make_shared<std::atomic<bool>>();
+  write_state_ = [is_away](const Buffer&) {
+    return *is_away ? absl::UnavailableError("it is away") : absl::OkStatus();
+  };
+  StartJob(1);
+  *is_away = true;
+  for (int round = 0; round < 3; ++round) Must(Trainer(0).Barrier("plan"));
+}
+
 TEST_F(JobTest, ReportsAddUpWithinARound) {
   StartJob(2);
   EXPECT_EQ(Must(Trainer(0).Report(0, std::vector<double>{5}))[0], 5);

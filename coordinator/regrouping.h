@@ -2,6 +2,8 @@
 
 // The errors by which an elastic job's coordinator steers its trainers. See elastic_rendezvous.h.
 
+#include <string_view>
+
 #include "communicator/transport/error_subject.h"
 
 namespace parashard {
@@ -9,9 +11,9 @@ namespace parashard {
 inline constexpr char kTrainersSubject[] = "the trainers";
 
 // Ends a trainer's work in one generation. It is to join the next.
-inline absl::Status Regrouping() {
+inline absl::Status Regrouping(std::string_view what = "are regrouping") {
   return ErrorAbout(kTrainersSubject, absl::StatusCode::kUnavailable,
-                    absl::StrCat(kTrainersSubject, " are regrouping"));
+                    absl::StrCat(kTrainersSubject, " ", what));
 }
 inline bool IsRegrouping(const absl::Status& status) {
   return absl::IsUnavailable(status) && SubjectOf(status) == kTrainersSubject;

@@ -45,9 +45,14 @@ struct CoordinatorHost::Term {
   Term(CoordinatorHost& host, const std::shared_ptr<CoordinatorStore>& store, const Buffer& job)
       : store(store),
         placement(host.runtime_, store, host.new_executor_()),
-        policy(
-            host.runtime_, host.liveness_,
-            {.write_state = [store](const Buffer& state) { return store->Write(kJobKey, state); }}),
+        policy(host.runtime_, host.liveness_,
+               {.write_state =
+                    [store, &election = *host.election_](const Buffer& state) {
+                      // Waiting for a store that is known to be away would hold up every barrier.
+                      const std::string outage = election.outage();
+                      return outage.empty() ? store->Write(kJobKey, state)
+                                            : absl::UnavailableError(outage);
+                    }}),
         jobs(policy, host.new_executor_()) {
     policy.Restore(job);
   }

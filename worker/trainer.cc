@@ -1,6 +1,5 @@
 #include "worker/trainer.h"
 
-#include <algorithm>
 #include <csignal>
 
 #include "common/os/signals.h"
@@ -39,10 +38,7 @@ class Generations {
 
  private:
   Elasticity ChooseElasticity() const {
-    if (job_.gpu || !std::ranges::all_of(files_->train, CanBeReadAgain) ||
-        !std::ranges::all_of(files_->test, CanBeReadAgain)) {
-      return Elasticity::None;
-    }
+    if (job_.gpu || !files_->can_be_read_again()) return Elasticity::None;
     if (job_.is_resizable()) return Elasticity::Resize;
     // A launcher starts all processes again.
     return options_.has_launcher || job_.max_restarts == 0 ? Elasticity::None : Elasticity::Replace;
@@ -53,8 +49,13 @@ class Generations {
     const Cancellation::Subscription on_cancel(
         options_.cancellation, [&](const absl::Status& why) { cancellation.Cancel(why); });
     Membership membership(runtime_, role_, cancellation, servers_.coordinator, elastic_);
-    if (const absl::Status joined = membership.Join(); !joined.ok())
+    if (const absl::Status joined = membership.Join(); !joined.ok()) {
+      // The job is not harmed by a trainer that it refuses, or that stops while it waits.
+      if (job_.is_resizable() &&
+          (absl::IsFailedPrecondition(joined) || IsStoppedBy(joined, SIGTERM)))
+        options_.on_left();
       return IsJobDone(joined) ? joined : membership.Leave(joined);
+    }
     elastic_ = membership.elastic();
     std::shared_ptr<World> world;
     const absl::StatusOr<TrainResult> result = Train(membership, cancellation, world);
@@ -106,7 +107,7 @@ class Generations {
     if (!IsStoppedBy(reason, SIGTERM)) return membership.Leave(reason);
     bool job_goes_on = false;
     absl::Status named = membership.LeavePreempted(reason, job_goes_on);
-    if (job_goes_on && options_.on_left) options_.on_left();
+    if (job_goes_on) options_.on_left();
     return named;
   }
 

@@ -21,7 +21,7 @@ struct TrainerOptions {
   // Whether a launcher runs the job again when it fails for a lost process.
   bool has_launcher = false;
   ProgressView view;  // Only trainer 0 calls it.
-  // Called if the trainer stops for SIGTERM while its job goes on. May be null.
+  // Called if the trainer is refused, or stops for SIGTERM, while its job goes on.
   std::function<void()> on_left;
 };
 

@@ -60,7 +60,7 @@ class Runs {
       PS_ASSIGN_OR_RETURN(coordinator, launcher_.start_coordinator());
     }
     survived_loss_.clear();
-    trainers_lost_at_.clear();
+    restarted_at_.clear();
     for (ProcessSpec& spec : processes_) {
       spec.environment["PADDLE_JOB_ID"] = job_id;
       if (!coordinator.empty()) spec.environment[kCoordinatorVariable] = coordinator;
@@ -106,29 +106,28 @@ class Runs {
   // Gives whether the failure is the loss of a trainer that others take over from.
   absl::StatusOr<bool> GoOnWithoutTrainer(Supervisor& supervisor,
                                           const Supervisor::Failure& failure) {
-    if (failure.has_left) {
-      launcher_.log(absl::StrCat(failure.message, "; the job goes on without it"));
-      supervisor.Remove(failure.child);
-      return true;
-    }
     const ProcessSpec& spec = supervisor.spec(failure.child);
-    if (!failure.is_lost || spec.is_server || !policy_.trainers_are_elastic) return false;
+    if (spec.is_server || !policy_.trainers_are_elastic || !(failure.is_lost || failure.has_left))
+      return false;
     // One that has only just been started again may know nothing of the job yet.
     const Seconds now = clock_.Now();
-    trainers_lost_at_[spec.rank] = now;
-    const auto is_recent = [&](const auto& loss) {
-      return now - loss.second < launcher_.peer_timeout;
-    };
-    const size_t in_doubt = std::ranges::count_if(trainers_lost_at_, is_recent);
-    if (settings_.node_count == 1 && in_doubt >= supervisor.CountTrainers()) return false;
-    survived_loss_ = failure.message;
-    if (restarts_ < policy_.most) {
+    restarted_at_.erase(spec.rank);
+    std::erase_if(restarted_at_, [&](const auto& restart) {
+      return now - restart.second >= launcher_.peer_timeout;
+    });
+    if (settings_.node_count == 1 && restarted_at_.size() + 1 >= supervisor.CountTrainers()) {
+      // They were lost together, which counts as one restart of the job.
+      if (failure.is_lost) restarts_ -= restarted_at_.size();
+      return false;
+    }
+    if (failure.is_lost) survived_loss_ = failure.message;
+    if (failure.is_lost && restarts_ < policy_.most) {
       PS_RETURN_IF_ERROR(CountRestart(failure.message + "; the others go on", "it"));
+      restarted_at_[spec.rank] = now;
       PS_RETURN_IF_ERROR(supervisor.Restart(failure.child));
     } else {
-      launcher_.log(
-          absl::StrCat(failure.message, "; the job goes on without it (", policy_.setting, ")"));
-      trainers_lost_at_.erase(spec.rank);
+      launcher_.log(absl::StrCat(failure.message, "; the job goes on without it",
+                                 failure.is_lost ? " (" + policy_.setting + ")" : ""));
       supervisor.Remove(failure.child);
     }
     return true;
@@ -212,7 +211,7 @@ class Runs {
   std::vector<ProcessSpec> processes_;
   const SteadyClock clock_;
   uint32_t restarts_ = 0;
-  std::map<uint32_t, Seconds> trainers_lost_at_;  // In this run, by rank.
+  std::map<uint32_t, Seconds> restarted_at_;  // Of this run's trainers, by rank.
   std::string survived_loss_;  // How the last process was lost that this run went on without.
 };
 

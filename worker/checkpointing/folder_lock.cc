@@ -20,7 +20,8 @@ Seconds RenewalInterval(const Timeouts& timeouts, const std::string& folder) {
   return IsUrl(folder) ? timeouts.peer / 6 : timeouts.heartbeat();
 }
 
-// The lock's file has the holder's token, its peer time-out and the count of its heartbeats.
+// The lock's file has the holder's token, its peer time-out, run and generation, and the count of
+// its heartbeats.
 Seconds PeerTimeoutIn(std::string_view text) {
   const std::vector<std::string_view> words = absl::StrSplit(text, ' ');
   double seconds = 0;
@@ -38,16 +39,18 @@ absl::Status CheckHoldsNoModel(FileSystem& files, const std::string& folder) {
                  "goes for server.dir, if the job has one.");
 }
 
-FolderLock::FolderLock(const Runtime& runtime, std::string folder)
+FolderLock::FolderLock(const Runtime& runtime, std::string folder, Holder holder)
     : runtime_(runtime),
       folder_(std::move(folder)),
       lock_path_(LockPath(folder_)),
-      token_(absl::StrCat(absl::Hex(UniqueId()), " ", runtime.timeouts.peer.count(), " ")) {}
+      holder_(holder),
+      token_(absl::StrCat(absl::Hex(UniqueId()), " ", runtime.timeouts.peer.count(), " ",
+                          holder.run, " ", holder.generation, " ")) {}
 
 absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(
     const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
-    const Cancellation& cancellation, Wording wording) {
-  std::unique_ptr<FolderLock> taken(new FolderLock(runtime, folder));
+    const Cancellation& cancellation, Wording wording, Holder holder) {
+  std::unique_ptr<FolderLock> taken(new FolderLock(runtime, folder, holder));
   PS_ASSIGN_OR_RETURN(taken->is_new_, At(wording.name, runtime.files.CreateFolder(folder)));
   PS_RETURN_IF_ERROR(taken->Lock(may_take_over, cancellation, wording));
   taken->renewer_ = std::jthread([&self = *taken](const std::stop_token& stop) {
@@ -68,6 +71,10 @@ absl::Status FolderLock::Lock(bool may_take_over, const Cancellation& cancellati
                               Wording wording) {
   FileSystem& files = runtime_.files;
   auto lock = files.Lock(lock_path_);
+  if (absl::IsUnavailable(lock.status()) && IsHolderSuperseded()) {
+    PS_RETURN_IF_ERROR(files.Remove(lock_path_));
+    lock = files.Lock(lock_path_);
+  }
   // The lock of an object outlasts a holder that has died.
   if (absl::IsUnavailable(lock.status()) && (may_take_over || IsUrl(folder_))) {
     PS_ASSIGN_OR_RETURN(const bool is_frozen, IsHolderFrozen(cancellation));
@@ -79,6 +86,15 @@ absl::Status FolderLock::Lock(bool may_take_over, const Cancellation& cancellati
   }
   PS_ASSIGN_OR_RETURN(lock_, At(wording.name, std::move(lock)));
   return At(wording.name, lock_->Rewrite(token_));
+}
+
+bool FolderLock::IsHolderSuperseded() const {
+  if (holder_.generation == 0) return false;
+  const std::vector<std::string> words =
+      absl::StrSplit(runtime_.files.ReadFile(lock_path_).value_or(""), ' ');
+  uint64_t generation = 0;
+  return words.size() > 3 && words[2] == absl::StrCat(holder_.run) &&
+         absl::SimpleAtoi(words[3], &generation) && generation < holder_.generation;
 }
 
 absl::StatusOr<bool> FolderLock::IsHolderFrozen(const Cancellation& cancellation) const {

@@ -28,12 +28,18 @@ class FolderLock {
   static constexpr Wording kOfJob{"checkpoint.dir",
                                   "Name another folder with --set checkpoint.dir=FOLDER."};
 
+  // A generation of the trainers of one run. It takes the lock from an earlier one at once.
+  struct Holder {
+    uint64_t run;
+    uint64_t generation;
+  };
+
   // Fails if another job holds the folder, or unless this process and all servers see the same
   // folder and can write to it. With `may_take_over`, a holder that shows no heartbeat for the peer
   // time-out loses the lock. In object storage it always does.
   static absl::StatusOr<std::unique_ptr<FolderLock>> Take(
       const Runtime& runtime, TableClient& client, const std::string& folder, bool may_take_over,
-      const Cancellation& cancellation, Wording wording = kOfJob);
+      const Cancellation& cancellation, Wording wording = kOfJob, Holder holder = {});
   ~FolderLock();
 
   static std::string LockPath(const std::string& folder) { return folder + "/.lock"; }
@@ -44,15 +50,17 @@ class FolderLock {
   absl::Status CheckHeld();
 
  private:
-  FolderLock(const Runtime& runtime, std::string folder);
+  FolderLock(const Runtime& runtime, std::string folder, Holder holder);
 
   absl::Status Lock(bool may_take_over, const Cancellation& cancellation, Wording wording);
+  bool IsHolderSuperseded() const;
   absl::StatusOr<bool> IsHolderFrozen(const Cancellation& cancellation) const;
   absl::Status CheckShared(TableClient& client) const;
 
   const Runtime& runtime_;
   const std::string folder_;
   const std::string lock_path_;
+  const Holder holder_;
   const std::string token_;
   bool is_new_ = false;
   std::unique_ptr<FileLock> lock_;

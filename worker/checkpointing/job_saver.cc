@@ -37,6 +37,8 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& vers
   }
   PS_ASSIGN_OR_RETURN(auto save, At(kCannotSave, PendingSave::Begin(client_, runtime_.files,
                                                                     job_.checkpoint.dir, delta)));
+  // A trainer that was frozen before the snapshot may have got the rows of its successor's steps.
+  PS_RETURN_IF_ERROR(folder_lock_.CheckHeld());
   if (version.record.published == false) save->MarkUnpublished();
   // On a file system, a save that is tried again has the same number.
   if (std::exchange(last_number_, save->number()) != save->number()) {

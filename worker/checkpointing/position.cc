@@ -120,7 +120,7 @@ absl::StatusOr<proto::TrainingProgressT> PositionInDays(
 
 void AdvanceEpoch(const JobConfig& job, proto::TrainingProgressT& at) {
   ++at.epochs;
-  at.windows = 0;
+  at.windows = at.order_digest = at.digested_windows = 0;
   at.spreads_samples = true;
   at.batch_size = job.batch_size.value_or(0);
 }

@@ -42,6 +42,10 @@ absl::StatusOr<JobFiles> JobFiles::Find(const JobConfig& job) {
   return files;
 }
 
+bool JobFiles::can_be_read_again() const {
+  return std::ranges::all_of(train, CanBeReadAgain) && std::ranges::all_of(test, CanBeReadAgain);
+}
+
 std::string JobFiles::DescribeHeldOut() const {
   const size_t others = held_out.size() - 1;
   return absl::StrCat(held_out[0].path,

@@ -17,6 +17,8 @@ struct JobFiles {
   // For an online job, `train` stays empty. Fails if every training file is also a test file.
   static absl::StatusOr<JobFiles> Find(const JobConfig& job);
 
+  bool can_be_read_again() const;
+
   // A line for the user that names `held_out`, which must not be empty.
   std::string DescribeHeldOut() const;
 

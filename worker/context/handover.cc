@@ -21,7 +21,7 @@ struct Summary {
       summary.all_steps = point->position.all_steps;
       summary.epochs = point->position.epochs;
       summary.tables_epoch = point->tables_epoch;
-      summary.order_digest = point->order_digest;
+      summary.digested_windows = point->position.digested_windows;
       summary.max_shares = point->max_shares;
       summary.is_at_rest = point->is_at_rest;
     }
@@ -30,10 +30,10 @@ struct Summary {
 
   // Trainers pass a pause at slightly different times, so their points may differ.
   auto progress() const {
-    return std::tuple(has_point, all_steps, epochs, is_at_rest, order_digest);
+    return std::tuple(has_point, all_steps, epochs, is_at_rest, digested_windows);
   }
 
-  uint64_t all_steps, tables_epoch, order_digest;
+  uint64_t all_steps, tables_epoch, digested_windows;
   double speed;
   uint32_t epochs, max_shares, rebalances;
   bool has_begun, has_point, is_at_rest;
@@ -49,7 +49,6 @@ absl::StatusOr<Handover::Point> SharePoint(Membership& membership, const Handove
                       membership.Gather("hand over the position",
                                         is_sender ? Pack(own.point->position).view() : ""));
   Handover::Point point{.tables_epoch = summary.tables_epoch,
-                        .order_digest = summary.order_digest,
                         .max_shares = summary.max_shares,
                         .is_at_rest = summary.is_at_rest};
   PS_ASSIGN_OR_RETURN(point.card, ModelCard::Decode(Buffer::CopyOf(cards[from])));

@@ -20,8 +20,6 @@ struct Handover {
     proto::TrainingProgressT position;
     ModelCard card;
     uint64_t tables_epoch = 0;
-    // The order digest of the window that `position` lies in, or 0 if that is not known.
-    uint64_t order_digest = 0;
     // How many shares of the data a trainer has the memory for.
     uint32_t max_shares = 1;
     // No step has been begun since.

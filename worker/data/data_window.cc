@@ -63,11 +63,11 @@ BatchPlan JoinPlans(std::shared_ptr<const DataWindow> window, std::vector<PartPl
   return joined;
 }
 
-uint64_t DigestOf(const Samples& block, bool is_ordered) {
+Digests DigestsOf(const Samples& block, uint64_t first) {
   const size_t columns = block.size() == 0 ? 0 : block.dense.size() / block.size();
-  uint64_t sum = 0;
+  Digests sums;
   for (size_t row = 0; row < block.size(); ++row) {
-    uint64_t hash = is_ordered ? row : 0;
+    uint64_t hash = 0;
     const auto add = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * kGoldenRatio; };
     const auto add_float = [&](float value) { add(std::bit_cast<uint32_t>(value)); };
     add_float(block.labels[row]);
@@ -81,9 +81,10 @@ uint64_t DigestOf(const Samples& block, bool is_ordered) {
         add_float(block.id_weight(i));
       }
     }
-    sum += Mix(hash);
+    sums.unordered += Mix(hash);
+    sums.ordered += Mix(hash ^ Mix(first + row));
   }
-  return sum;
+  return sums;
 }
 
 }  // namespace parashard

@@ -34,8 +34,6 @@ struct DataWindow {
   uint64_t largest_share = 0;
   uint64_t largest_bytes = 0;  // The most memory that a share needs.
   uint64_t digest = 0;         // Of all samples, however they are ordered and shared.
-  // Only for a pipe command, which may give other lines each time: of all samples in their places.
-  uint64_t order_digest = 0;
   bool is_last = true;
   bool is_shuffled_globally = false;
   bool has_widened_ranges = false;  // Whether the card's dense ranges cover these samples.
@@ -52,8 +50,11 @@ struct PartPlan {
 BatchPlan JoinPlans(std::shared_ptr<const DataWindow> window, std::vector<PartPlan> plans,
                     uint64_t steps);
 
-// The sum of a hash of each sample. With `is_ordered`, the hash covers the sample's row too.
-// Checkpoints hold the other kind, so that must not change.
-uint64_t DigestOf(const Samples& block, bool is_ordered);
+// Sums of a hash of each sample. Checkpoints hold them, so they must not change.
+struct Digests {
+  uint64_t unordered = 0;
+  uint64_t ordered = 0;  // These hashes cover the samples' places, which count from `first`.
+};
+Digests DigestsOf(const Samples& block, uint64_t first);
 
 }  // namespace parashard

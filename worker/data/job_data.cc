@@ -281,7 +281,6 @@ absl::Status JobData::Count(DataWindow& window) {
   struct Share {
     uint64_t samples, ids, positives, bytes, bad_rows, digest, order_digest, has_more;
   };
-  const bool is_training = use_ == Use::kTraining;
   std::vector<Share> own;
   ThreadPool pool(context_.threads);
   for (size_t index = 0; index < window.parts.size(); ++index) {
@@ -290,16 +289,19 @@ absl::Status JobData::Count(DataWindow& window) {
     const std::span<const Samples> blocks = window.BlocksOf(index);
     Share& share =
         own.emplace_back(Share{.bad_rows = part.bad_rows, .has_more = part.is_last ? 0U : 1U});
+    std::vector<uint64_t> firsts;
+    for (const Samples& block : blocks)
+      firsts.push_back(std::exchange(share.samples, share.samples + block.size()));
     pool.ParallelFor(blocks.size(), [&](size_t number) {
       const Samples& block = blocks[number];
       const auto add = [](uint64_t& sum, uint64_t more) { std::atomic_ref(sum) += more; };
-      add(share.samples, block.size());
       add(share.ids, block.ids.size());
       add(share.positives, std::ranges::count(block.labels, 1.0F));
       add(share.bytes, BytesToTrainOn(block));
-      if (is_training && window_bytes_ == 0) add(share.digest, DigestOf(block, false));
-      if (is_training && read_.has_pipe() && context_.is_resizable && !context_.job.online)
-        add(share.order_digest, Mix(DigestOf(block, true) + number));
+      if (use_ != Use::kTraining || context_.job.online) return;
+      const Digests digests = DigestsOf(block, firsts[number]);
+      if (window_bytes_ == 0) add(share.digest, digests.unordered);
+      add(share.order_digest, digests.ordered);
     });
   }
   // The slices go by rank, so these come in the order of the shares.
@@ -312,8 +314,7 @@ absl::Status JobData::Count(DataWindow& window) {
     window.samples += share.samples;
     window.ids += share.ids;
     window.digest += share.digest;
-    if (share.order_digest != 0)
-      window.order_digest = Mix(window.order_digest + share.order_digest);
+    totals_.order_digest = Mix(totals_.order_digest + share.order_digest);
     window.is_last &= share.has_more == 0;
     totals_.samples += share.samples;
     totals_.positives += share.positives;

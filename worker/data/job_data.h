@@ -36,6 +36,8 @@ class JobData {
     uint64_t positives = 0;
     uint64_t bad_rows = 0;
     uint64_t idle_trainers = 0;
+    // Of the training samples in their places, unless the job is online.
+    uint64_t order_digest = 0;
   };
 
   // How the files are cut up and divided among the trainers.
@@ -82,6 +84,7 @@ class JobData {
   // How many shares like those of `window` a trainer has the memory for. At least 1.
   uint32_t CountSharesThatFit(const DataWindow& window) const;
 
+  uint64_t windows_read() const { return windows_read_; }
   uint32_t share_count() const { return share_count_; }
   bool is_whole() const { return whole_ != nullptr; }
   // 0 if the files are read at once. It is final once the first window has been read.

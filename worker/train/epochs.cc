@@ -55,8 +55,9 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::Status FindPosition() {
-    // The samples of a takeover are checked by their order, and only within a window.
-    const DataFacts data{taken_over_ ? 0 : window_->digest, train_->window_bytes()};
+    // A pipe command may draw other samples each time, which must not end a job that is running.
+    const DataFacts data{taken_over_ && job_.read.has_pipe() ? 0 : window_->digest,
+                         train_->window_bytes()};
     PS_ASSIGN_OR_RETURN(position_,
                         model_.start().Position(context_.files, data, train_->share_count()));
     position_.data_digest = window_->digest;
@@ -117,7 +118,9 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::Status Train(const ProgressView& view) {
-    for (uint64_t skipped = 0; skipped < position_.windows; ++skipped) {
+    for (uint64_t skipped = 0;; ++skipped) {
+      PS_RETURN_IF_ERROR(CheckSameOrder());
+      if (skipped == position_.windows) break;
       if (window_->is_last)
         return Refused("cannot resume: the training files give fewer samples than before");
       // A save would have to wait for the step that only some partitions may have.
@@ -125,9 +128,9 @@ class EpochTrainer final : private TrainingLoop {
     }
     // Before the clock starts, as a global shuffle is part of loading.
     PS_ASSIGN_OR_RETURN(BatchPlan first, PlanSteps());
-    if (taken_over_) PS_RETURN_IF_ERROR(TakeOverWindow(first));
+    if (taken_over_) RestoreMeter();
     read_time_ = (context_.runtime.clock.Now() - start_) / (position_.windows + 1);
-    NotePoint();
+    BeginWindow();
     std::optional<ProgressLog> log;
     ProgressView show;
     ProgressTracker::Plan plan{job_.model.loss, job_.epochs, SamplesPerEpoch(), position_.epochs,
@@ -152,31 +155,42 @@ class EpochTrainer final : private TrainingLoop {
     return trained;
   }
 
-  absl::Status TakeOverWindow(const BatchPlan& plan) {
-    const bool has_changed =
-        taken_over_->order_digest != 0 && taken_over_->order_digest != window_->order_digest;
-    if (has_changed || position_.steps > plan.end_step) {
-      if (context_.is_trainer_0()) {
-        context_.runtime.log(
-            "the data gives other samples than before, so the job goes back to its last "
-            "checkpoint");
-      }
-      context_.handover.point.reset();
-      return Regroup();
+  // A position says which samples have been learnt only if they come in the same order again.
+  absl::Status CheckSameOrder() {
+    const bool has_begun = IsWithinEpoch(position_) || (taken_over_ && !taken_over_->is_at_rest);
+    if (!has_begun || position_.digested_windows != train_->windows_read() ||
+        position_.order_digest == train_->totals().order_digest) {
+      return absl::OkStatus();
     }
+    if (context_.is_trainer_0()) {
+      context_.runtime.log(absl::StrCat(
+          "the data gives its samples in another order than before, so ",
+          taken_over_ ? "the job goes back to its last checkpoint"
+                      : "the rest of this epoch will repeat some and leave out others"));
+    }
+    if (!taken_over_) return absl::OkStatus();
+    context_.handover.point.reset();
+    return Regroup();
+  }
+
+  void RestoreMeter() {
     // The scores of a trainer that is gone are lost with it.
     Meter meter(job_.model.loss, context_.takeover.meter);
     meter.Extrapolate(
         train_->SamplesBefore(*window_, position_.steps, Format1BatchSize(position_)));
     position_.meter = meter.sums();
-    return absl::OkStatus();
+  }
+
+  void BeginWindow() {
+    position_.order_digest = train_->totals().order_digest;
+    position_.digested_windows = train_->windows_read();
+    NotePoint();
   }
 
   // Keeps the position for the job's next generation. All trainers must have reached it.
-  void NotePoint(bool is_in_window = true) {
+  void NotePoint() {
     if (!context_.is_resizable) return;
     context_.handover.point = {position_, *model_.card(), tables_epoch_,
-                               is_in_window ? window_->order_digest : 0,
                                train_->CountSharesThatFit(*window_)};
     // Regrouping costs reading the epoch up to here again, so stragglers must first cost more. The
     // wait doubles each time, in case it does not help.
@@ -213,7 +227,7 @@ class EpochTrainer final : private TrainingLoop {
     PS_RETURN_IF_ERROR(ReadWindow(/*may_stop=*/true));
     PS_ASSIGN_OR_RETURN(BatchPlan plan,
                         next_epoch_ ? *std::exchange(next_epoch_, std::nullopt) : PlanSteps());
-    NotePoint();
+    BeginWindow();
     return plan;
   }
 
@@ -239,7 +253,7 @@ class EpochTrainer final : private TrainingLoop {
       position_.meter = all.sums();
     }
     position_.seconds = progress_->elapsed().count();
-    NotePoint(/*is_in_window=*/!ends_window);
+    NotePoint();
     return position_.epochs == job_.epochs;
   }
 
@@ -249,7 +263,7 @@ class EpochTrainer final : private TrainingLoop {
     position_.samples += all.samples();
     position_.last_loss = all.MeanLoss();
     position_.meter.clear();
-    NotePoint(/*is_in_window=*/false);
+    NotePoint();
     MetricsRecord record{"epoch"};
     record.Set("epoch", position_.epochs);
     Scores{all}.AddTo(record);

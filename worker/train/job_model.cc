@@ -45,9 +45,11 @@ absl::Status JobModel::Prepare(bool resume) {
     if (context_.client.servers().are_followers())
       return Refused("the servers were started with --follow, and are read-only");
     if (!job_.checkpoint.dir.empty()) {
+      const ElasticJoin& joined = context_.membership.elastic();
       PS_ASSIGN_OR_RETURN(folder_lock_,
                           FolderLock::Take(context_.runtime, context_.client, job_.checkpoint.dir,
-                                           resume, context_.cancellation));
+                                           resume, context_.cancellation, FolderLock::kOfJob,
+                                           {joined.run, joined.generation}));
     }
     if (!point) PS_RETURN_IF_ERROR(start_.Find(context_.client, resume));
   }
@@ -195,9 +197,10 @@ absl::StatusOr<Pause> JobModel::Train(const BatchPlan& plan, const std::optional
   if (gpu_) {
     PS_ASSIGN_OR_RETURN(executor, gpu_->BeginPass(tables_, *model_, plan, next));
   } else {
-    // A single trainer is the dense table's only writer. One that has taken over from others may
+    // A single trainer is the dense table's only writer. One that has taken over after a loss may
     // repeat a step, which only the servers can skip. Geo mode has a copy of its own.
-    if (context_.role().trainer_count == 1 && at.trainer_count <= 1 && job_.mode != Mode::kGeo)
+    const bool may_repeat = context_.takeover.point && !context_.takeover.point->is_at_rest;
+    if (context_.role().trainer_count == 1 && !may_repeat && job_.mode != Mode::kGeo)
       dense.emplace(context_.client, tables_[ModelLayout::kDense]);
     executor = std::make_unique<HostExecutor>(
         *model_, *card_, HostExecutor::Purpose::kTrain, context_,

@@ -73,8 +73,10 @@ absl::Status TrainingLoop::SaveAfter(const absl::Status& trained) {
   context_.times.Begin(Activity::kSaving);
   if (JobSaver* saver = model_.saver()) {
     PS_ASSIGN_OR_RETURN(const uint64_t version, saver->Save(Checkpoint()));
-    if (is_stop)
-      context_.runtime.log("saved " + DescribeSave(version) + ". To go on, add --resume.");
+    const char* advice = context_.is_resizable && context_.role().trainer_count > 1
+                             ? ". To go on, add --resume, unless other trainers go on now."
+                             : ". To go on, add --resume.";
+    if (is_stop) context_.runtime.log("saved " + DescribeSave(version) + advice);
   }
   PS_RETURN_IF_ERROR(context_.membership.Barrier("save the model"));
   return trained;

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import threading
 import time
@@ -131,6 +132,7 @@ def test_a_frozen_trainer_is_left_behind_and_joins_again_when_it_thaws(work):
     for rank in (2, 0):
         pid = job.trainers[rank].process.pid
         job.regroup(lambda pid=pid: freeze(pid), "going on with 2 trainers")
+        assert job.count("is frozen") == 0
         job.await_progress()
         job.regroup(lambda pid=pid: os.kill(pid, signal.SIGCONT), "going on with 3 trainers")
     job.finish()
@@ -148,15 +150,87 @@ def test_a_trainer_that_gets_sigterm_leaves_with_nothing_lost(work, setting):
     job.finish()
 
 
-@pytest.mark.parametrize("setting", ["train.aggregate=false", "data.pipe_command=shuf"])
-def test_steps_that_cannot_be_repeated_go_back_to_the_checkpoint(work, setting):
-    rows = 100_000
-    write_counted(work, files=3, rows=rows)
-    job = Job(work, setting)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["train.aggregate=false"],
+        ["data.pipe_command=shuf"],
+        ["data.pipe_command=shuf", "data.window=1"],
+    ],
+)
+def test_steps_that_cannot_be_repeated_go_back_to_the_checkpoint(work, settings):
+    write_counted(work, files=3, rows=100_000)
+    job = Job(work, *settings)
     job.regroup(lambda: job.kill(2), "starts from its beginning")
     job.await_progress()
     job.trainers[0].process.send_signal(signal.SIGINT)
     assert all("stopped by signal 2" in run.fail() for run in job.trainers.values())
+
+
+def test_a_file_that_was_reordered_is_noticed(work):
+    rows = 200_000
+    write_counted(work, rows=rows)
+    job = Job(work, "train.batch_size=16", trainers=2)
+    lines = (work.folder / "part-0.txt").read_text().splitlines(keepends=True)
+    work.write("part-0.txt", "".join(reversed(lines)))
+    job.regroup(lambda: job.kill(1), "starts from its beginning")
+    job.finish(rows)
+
+
+def test_a_resume_in_another_order_says_so(work):
+    write_counted(work, files=2)
+    settings = [*COUNTED, "data.pipe_command=shuf", "checkpoint.every_steps=500"]
+    work.train(*settings, "train.epochs=1")
+    shutil.rmtree(work.folder / "model" / work.versions()[-1])
+    resumed = work.start_training(*settings, "train.epochs=1", resume=True)
+    resumed.succeed()
+    assert "another order than before" in resumed.stderr
+
+
+@pytest.mark.parametrize("more", [[], ["train.mode=sync"]])
+def test_a_job_that_died_as_it_regrouped_can_be_run_again(work, more):
+    write_counted(work)
+    settings = [*COUNTED, *more, "server.dir=state"]
+    shells = Shells(work, **IMPATIENT)
+    runs = [shells.start(member, *settings, ENDLESS) for member in MEMBERS]
+    runs[2].await_log("epoch 2/")
+    runs.pop().process.kill()
+    runs[2].await_log("waiting for a replacement" if more else "going on with 1 trainer")
+    for run in runs:
+        run.process.kill()
+        run.wait()
+    runs = [shells.start(member, *settings, "train.epochs=2", resume=True) for member in MEMBERS]
+    check_learnt_exactly(work, json.loads([run.succeed() for run in runs][2]), 2)
+
+
+def test_a_local_cluster_that_loses_its_last_trainer_fails(work):
+    write_counted(work)
+    run = work.start_training(*COUNTED, ENDLESS, "train.max_restarts=0", **IMPATIENT)
+    run.await_log("epoch 2/")
+    os.kill(work.pid_of("trainer 1"), signal.SIGKILL)
+    run.await_log("goes on without it")
+    os.kill(work.pid_of("trainer 0"), signal.SIGTERM)
+    assert "stopped by signal 15" in run.fail()
+
+
+def test_a_local_cluster_goes_on_without_a_replacement_that_is_refused(work):
+    write_counted(work)
+    run = work.start_training(*COUNTED, ENDLESS, trainers=3, **IMPATIENT)
+    run.await_log("epoch 2/")
+    work.write("part-9.txt", "1 1:1\n")
+    os.kill(work.pid_of("trainer 1"), signal.SIGKILL)
+    run.await_log("going on with 2 trainers")
+    run.await_log("settings or files differ")
+    assert "restarting the job" not in run.stderr
+
+
+def test_trainers_that_are_killed_together_cost_one_restart(work):
+    write_counted(work)
+    run = work.start_training(*COUNTED, "train.epochs=10", "train.max_restarts=1", **IMPATIENT)
+    run.await_log("epoch 2/")
+    for pid in [work.pid_of("trainer 0"), work.pid_of("trainer 1")]:
+        os.kill(pid, signal.SIGKILL)
+    check_learnt_exactly(work, json.loads(run.succeed()), 10)
 
 
 def test_a_slow_trainer_takes_less(work):

@@ -109,9 +109,10 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
                         const LocalPart& part, const Timeouts& timeouts, const Runtime* runtime) {
   // The trainers check these too, but these mistakes need no cluster to be found. Data may be
   // missing for one task alone, though, and only a cluster can tell the others.
-  if (!part.settings.are_tasks) PS_RETURN_IF_ERROR(JobFiles::Find(job).status());
-  if (LocalOrS3FileSystem files; !job.checkpoint.dir.empty() && !flags.resume)
-    PS_RETURN_IF_ERROR(CheckHoldsNoModel(files, job.checkpoint.dir));
+  const absl::StatusOr<JobFiles> files = JobFiles::Find(job);
+  if (!part.settings.are_tasks) PS_RETURN_IF_ERROR(files.status());
+  if (LocalOrS3FileSystem system; !job.checkpoint.dir.empty() && !flags.resume)
+    PS_RETURN_IF_ERROR(CheckHoldsNoModel(system, job.checkpoint.dir));
 
   std::error_code error;
   if (!std::filesystem::is_regular_file(flags.job, error)) {
@@ -128,7 +129,8 @@ absl::Status RunCluster(Process& process, const TrainFlags& flags, const JobConf
                       .setting = "train.max_restarts",
                       .servers_recover = job.storage.has_log(),
                       .servers_have_replicas = job.storage.replicas > 1,
-                      .trainers_are_elastic = job.is_resizable() && part.all_trainers > 1,
+                      .trainers_are_elastic = job.is_resizable() && part.all_trainers > 1 &&
+                                              files.ok() && files->can_be_read_again(),
                       .arguments = {"--resume"}};
   for (const std::string& assignment : flags.overrides)
     cluster.program.insert(cluster.program.end(), {"--set", assignment});
