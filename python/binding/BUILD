@@ -21,6 +21,7 @@ python_module(
         "//communicator/host",
         "//communicator/rpc",
         "//coordinator",
+        "//coordinator/election",
         "//dataset",
         "//dataset/batch",
         "//dataset/features",

@@ -12,6 +12,8 @@ from parashard._cluster._connection import Connection
 from parashard._common import _arguments
 from parashard._errors import BadTypeError, BadValueError, about_files
 
+_MAX_REPLICAS = 5  # StorageSettings::kMaxReplicas
+
 _shared: Client | None = None
 
 
@@ -54,14 +56,16 @@ def local(
     memory: str | int | None = None,
     dir: _arguments.Path | None = None,
     durability: str | None = None,
+    replicas: int = 1,
 ) -> Client:
     """Starts servers inside this process, and returns their client. They end when it is closed.
 
     `memory` is each one's budget, such as "8GiB", and `dir` the folder for their spills and logs.
+    `replicas` is how many of them hold each row.
     """
     count = _arguments.whole_number("servers", servers, 1, 1024)
     with about_files():
-        options = server_options(memory, dir, durability, ["/", "s3://"])
+        options = server_options(memory, dir, durability, ["/", "s3://"], replicas)
         started = _core.LocalServers(count, options)
     connection = Connection(started.endpoints(), servers=started)
     connection.core()
@@ -73,12 +77,14 @@ def server_options(
     dir: _arguments.Path | None = None,
     durability: str | None = None,
     allow_dirs: Collection[_arguments.Path] = (".",),
+    replicas: int = 1,
 ) -> _core.ServerOptions:
     return _core.server_options(
         None if memory is None else str(memory),
         b"" if dir is None else _arguments.path("dir", dir),
         None if durability is None else _arguments.instance("durability", durability, str),
         _arguments.paths("allow_dirs", allow_dirs),
+        _arguments.whole_number("replicas", replicas, 1, _MAX_REPLICAS),
     )
 
 

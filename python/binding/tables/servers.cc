@@ -10,6 +10,7 @@
 
 #include "common/os/allocator.h"
 #include "common/os/signals.h"
+#include "coordinator/election/fixed_leader.h"
 #include "python/binding/module.h"
 #include "python/binding/support/handles.h"
 #include "server/config/defaults.h"
@@ -20,8 +21,8 @@ namespace {
 
 ServerOptions MakeOptions(const std::optional<std::string>& memory, const nb::bytes& dir,
                           const std::optional<std::string>& durability,
-                          const std::vector<nb::bytes>& allowed) {
-  ServerOptions options{.storage = {.dir = ToString(dir)}};
+                          const std::vector<nb::bytes>& allowed, uint32_t replicas) {
+  ServerOptions options{.storage = {.dir = ToString(dir), .replicas = replicas}};
   if (memory) {
     const absl::StatusOr<uint64_t> bytes = StorageSettings::ParseMemory(*memory);
     if (!bytes.ok()) Raise(Invalid("memory ", bytes.status().message()));
@@ -38,11 +39,17 @@ ServerOptions MakeOptions(const std::optional<std::string>& memory, const nb::by
 struct LocalServers {
   static absl::StatusOr<std::unique_ptr<LocalServers>> Start(const Runtime& runtime, uint32_t count,
                                                              const ServerOptions& options) {
+    PS_RETURN_IF_ERROR(CheckReplicas(options.storage.replicas, count));
     auto local = std::make_unique<LocalServers>();
     for (uint32_t index = 0; index < count; ++index) {
       ServerOptions own = options;
       ApplyHostDefaults(own, {.servers = count, .has_trainers = true});
       own.storage.dir = ServerFolderIn(options.storage.dir, index, count);
+      if (own.storage.replicas > 1) {
+        own.cluster = ClusterOnThisMachine(ProcessVariable);
+        own.cluster->first_servers = count;
+        if (index > 0) own.cluster->election = FixedLeader(local->servers[0]->endpoint());
+      }
       // Several servers cannot share one set of metrics, so only `parashard status` sees theirs.
       local->runtimes.emplace_back(runtime).metrics = std::make_shared<Metrics>();
       PS_ASSIGN_OR_RETURN(local->servers.emplace_back(),
@@ -106,7 +113,7 @@ void ServeRole(const Role& role, ServerOptions options, const nb::bytes& checkpo
 void DefineServers(nb::module_& module) {
   const nb::class_<ServerOptions> options(module, "ServerOptions");
   module.def("server_options", MakeOptions, nb::arg().none(), nb::arg(), nb::arg().none(),
-             nb::arg());
+             nb::arg(), nb::arg());
   module.def("serve_role", ServeRole);
 
   nb::class_<Local>(module, "LocalServers")

@@ -81,7 +81,7 @@ def serve() -> None:
     role = _core.role()
     assert role is not None
     with contextlib.suppress(Error, KeyboardInterrupt):
-        _core.serve_role(role, _core.server_options(None, b"", None, [b"/", b"s3://"]), b"")
+        _core.serve_role(role, _core.server_options(None, b"", None, [b"/", b"s3://"], 1), b"")
 
 
 def tell_lightning() -> None:

@@ -108,12 +108,14 @@ def init_server(
     memory: str | int | None = None,
     dir: _arguments.Path | None = None,
     durability: str | None = None,
+    replicas: int = 1,
     allow_dirs: Collection[_arguments.Path] = (),
 ) -> None:
     """Sets up this server, which starts from the checkpoint in `dirname` if that is given.
 
-    `memory` is its budget, such as "8GiB", and `dir` the job's folder for spills and logs. Trainers
-    may save and load under the current folder, `dirname` and `allow_dirs`.
+    `memory` is its budget, such as "8GiB", and `dir` the job's folder for spills and logs.
+    `replicas` is how many servers hold each row, and must be the same on all. Trainers may save and
+    load under the current folder, `dirname` and `allow_dirs`.
     """
     if not is_server():
         raise StateError("only servers call fleet.init_server(), and this process is a trainer")
@@ -124,7 +126,7 @@ def init_server(
         if path
     ]
     _state.current().server = (
-        _connecting.server_options(memory, dir, durability, allowed),
+        _connecting.server_options(memory, dir, durability, allowed, replicas),
         checkpoint,
     )
 
