@@ -346,6 +346,16 @@ void Router::FailAll(const absl::Status& reason, bool spares_tells) {
   Run(actions);
 }
 
+std::vector<Endpoint> Router::LiveServers() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Endpoint> servers;
+  if (map_ == nullptr) return servers;
+  for (const Member& member : map_->members | std::views::values) {
+    if (!member.is_down) servers.push_back(member.endpoint);
+  }
+  return servers;
+}
+
 Buffer Router::Allocate(uint32_t range, size_t bytes) {
   std::unique_lock lock(mutex_);
   const Placement& first = map_->partitions[ShardMap::PartitionId(range, 0)];

@@ -40,6 +40,9 @@ class Router {
   // For a request that needs no session. Works even if the client is cancelled, and gives up soon.
   void Tell(proto::TableRequestT request, Channel::ReplyCallback on_reply);
 
+  // The cluster's servers that are up, by the newest map.
+  std::vector<Endpoint> LiveServers();
+
   Buffer Allocate(uint32_t range, size_t bytes);
   void AddPollers(uint32_t range, std::vector<std::shared_ptr<Poller>>& pollers);
 

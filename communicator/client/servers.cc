@@ -102,6 +102,10 @@ absl::Status Servers::JoinCluster() {
   return absl::OkStatus();
 }
 
+std::vector<Endpoint> Servers::endpoints() const {
+  return is_cluster() ? router_->LiveServers() : source_.list;
+}
+
 absl::StatusOr<uint64_t> Servers::Epoch() {
   PS_RETURN_IF_ERROR(Connect());
   const std::lock_guard lock(mutex_);

@@ -65,6 +65,8 @@ class Servers {
   const Runtime& runtime() const { return runtime_; }
   // These are known once it has connected, as a cluster's map decides them.
   bool is_cluster() const { return router_ != nullptr; }
+  // The list, or the servers that the cluster has up at present.
+  std::vector<Endpoint> endpoints() const;
   size_t size() const { return sessions_.size(); }
   ShardMap map() const { return {static_cast<uint32_t>(size())}; }
   Session& operator[](size_t server) const { return *sessions_[server]; }

@@ -4,6 +4,7 @@
 #include <latch>
 
 #include "common/flat.h"
+#include "communicator/client/servers.h"
 #include "proto/coordinator_generated.h"
 
 namespace parashard {
@@ -24,7 +25,7 @@ UnsavedWork::UnsavedWork(TrainerContext& context)
             absl::StrCat(context.role().name(), " has got SIGTERM, and saves before it stops"));
         std::deque<Channel> servers;
         std::vector<Channel*> channels;
-        for (const Endpoint& server : context.role().servers)
+        for (const Endpoint& server : context.client.servers().endpoints())
           channels.push_back(
               &servers.emplace_back(context.runtime, MemberName(true, servers.size()), server));
         NotifyAll(context.runtime, channels, proto::Service::Coordinator,
