@@ -116,11 +116,21 @@ absl::Status PlacementService::CheckFits(const proto::ReportMemberT& report) con
   }
   for (const auto& [id, other] : contacts_) {
     if (id == report.member->incarnation.member() || other->report.sequence == 0 ||
-        IsDead(*other) || other->report.replica_count == report.replica_count) {
+        IsDead(*other)) {
       continue;
     }
+    // The cluster could keep only one of the two folders' tables.
+    const proto::ReportMemberT& theirs = other->report;
+    if (report.list_size != 0 && theirs.list_size != 0 &&
+        (theirs.list_size != report.list_size || theirs.list_index == report.list_index)) {
+      return Refused("this server's folder has the tables of server ", report.list_index, " of ",
+                     report.list_size, ", and ", other->member.endpoint.ToString(),
+                     " has those of server ", theirs.list_index, " of ", theirs.list_size,
+                     ". Only the folders of one list of servers can become a cluster.");
+    }
+    if (theirs.replica_count == report.replica_count) continue;
     return Refused("this server asks for ", Counted(report.replica_count, "replica"), ", but ",
-                   other->member.endpoint.ToString(), " runs with ", other->report.replica_count,
+                   other->member.endpoint.ToString(), " runs with ", theirs.replica_count,
                    ". Give all servers the same --replicas or server.replicas.");
   }
   return absl::OkStatus();

@@ -114,6 +114,7 @@ absl::Status PartitionSet::Recover() {
     return absl::OkStatus();
   }
   const absl::Status loaded = LoadAtStart(*options_.preload);
+  is_preloaded_ = loaded.ok();
   // Its own code would be taken for a fault of the server's folder.
   return loaded.ok() ? loaded : Invalid("cannot load ", version, ": ", loaded.message());
 }
@@ -182,9 +183,10 @@ absl::Status PartitionSet::Place(const proto::OpenSessionT& placement) {
   return failure_.status();
 }
 
-absl::Status PartitionSet::JoinCluster(uint64_t cluster, uint32_t ranges, Ids ids) {
+absl::Status PartitionSet::JoinCluster(uint64_t cluster, uint32_t ranges, Ids ids,
+                                       bool brings_tables) {
   if (store_.cluster() != 0) return absl::OkStatus();
-  if (has_tables()) {
+  if (brings_tables) {
     if (store_.ranges().server_count != ranges) {
       return Refused("the cluster was created without the tables in this server's folder");
     }

@@ -34,15 +34,17 @@ class PartitionSet {
   Partition* Find(uint32_t id) const;
   const PartitionStore::Partitions& OfThread(size_t thread) const { return by_thread_[thread]; }
   bool has_tables() const;
+  // Whether Recover has loaded the options' checkpoint.
+  bool is_preloaded() const { return is_preloaded_; }
   PartitionStore& store() { return store_; }
 
   // For a client that has a list of servers: gives the server the range at its index in that list.
   // That may change only while there are no tables.
   absl::Status Place(const proto::OpenSessionT& placement);
 
-  // For a server's first map. Keeps the tables that it has from a list of servers, and makes the
-  // rest of `ids` as empty partitions.
-  absl::Status JoinCluster(uint64_t cluster, uint32_t ranges, Ids ids);
+  // For a server's first map. With `brings_tables` it keeps those that it has from a list of
+  // servers. It makes the rest of `ids` as empty partitions.
+  absl::Status JoinCluster(uint64_t cluster, uint32_t ranges, Ids ids, bool brings_tables);
   void Add(uint32_t id, std::unique_ptr<Partition> partition);
   std::unique_ptr<Partition> Take(uint32_t id);
 
@@ -82,6 +84,7 @@ class PartitionSet {
   ServerFolder* const folder_;
   Cancellation& failure_;
   std::atomic<bool> is_stopping_{false};
+  bool is_preloaded_ = false;
   PartitionStore store_;
   std::vector<PartitionStore::Partitions> by_thread_;
 };

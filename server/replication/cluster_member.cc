@@ -75,7 +75,8 @@ void ClusterMember::Join() {
   report_.replica_count = context_.options.storage.replicas;
   report_.first_servers = options.first_servers;
   report_.cluster = store.cluster();
-  if (store.cluster() == 0 && context_.partitions.has_tables()) {
+  brings_tables_ = store.cluster() == 0 && context_.partitions.has_tables();
+  if (brings_tables_) {
     report_.list_index = store.placement()->server_index;
     report_.list_size = store.placement()->server_count;
   }
@@ -133,7 +134,8 @@ void ClusterMember::TakeFirstMap(const ClusterMap& map) {
   const std::vector<uint32_t> own = PartitionsWhere(map, [&](const Placement& one) {
     return one.Has(self_.incarnation.member) && one.reset_in == 0;
   });
-  if (!failure_.Check(context_.partitions.JoinCluster(map.cluster, map.ranges().server_count, own)))
+  if (!failure_.Check(context_.partitions.JoinCluster(map.cluster, map.ranges().server_count, own,
+                                                      brings_tables_)))
     return;
   for (ThreadReplicas& replicas : replicas_) replicas.AdoptPartitions(are_new);
   cluster_ = map.cluster;
@@ -179,16 +181,22 @@ void ClusterMember::Tick() {
 
 void ClusterMember::SendReport(std::vector<proto::PartitionReportT> reports) {
   ++report_.sequence;
-  if (cluster_ != 0) {
-    report_.cluster = cluster_;
-    report_.list_size = 0;
-  }
+  if (cluster_ != 0) report_.cluster = cluster_;
+  if (cluster_ != 0 || !brings_tables_) report_.list_size = 0;
   report_.partitions.clear();
   for (proto::PartitionReportT& report : reports) {
     report_.partitions.push_back(std::make_unique<proto::PartitionReportT>(std::move(report)));
   }
-  coordinator_->Call(report_, [this](const absl::StatusOr<Message>& reply) {
-    if (absl::IsFailedPrecondition(reply.status())) failure_.Cancel(reply.status());
+  // A server that replaces another has the same options, and so loads the job's first checkpoint
+  // again. The cluster's own tables are newer, so it joins without that.
+  const bool offers_checkpoint = report_.list_size != 0 && context_.partitions.is_preloaded();
+  coordinator_->Call(report_, [this, offers_checkpoint](const absl::StatusOr<Message>& reply) {
+    if (!absl::IsFailedPrecondition(reply.status())) return;
+    if (offers_checkpoint) {
+      brings_tables_ = false;
+    } else {
+      failure_.Cancel(reply.status());
+    }
   });
 }
 

@@ -75,6 +75,8 @@ class ClusterMember final : public Service {
   const ReplicationContext context_;
   CopyReceiver copies_;
   std::atomic<uint64_t> cluster_{0};
+  // Whether it offers the tables that it has from a list of servers to a new cluster.
+  std::atomic<bool> brings_tables_{false};
 
   std::mutex mutex_;
   std::shared_ptr<const ClusterMap> map_;  // Null until one has this run.
