@@ -1,0 +1,58 @@
+"""What an operator sees of a cluster, and the settings that it refuses."""
+
+import numpy as np
+import pytest
+
+import parashard as ps
+from click_data import write_pair_job
+from counters import open_table
+from harness import wait_until
+from replicated import Cluster, shares
+from watching import Metrics
+
+
+def test_status_and_metrics_show_the_map_and_what_lacks_a_replica(work, connect):
+    cluster = Cluster(work, 2, "--metrics", "127.0.0.1:0")
+    with connect(cluster.endpoints) as client:
+        open_table(client, 1).push(np.arange(1000), np.ones((1000, 1)))
+    status = cluster.settle()
+    addresses = {server.address for server in cluster.servers}
+    assert shares(status) == dict.fromkeys(addresses, (8, 8))
+    assert all(set(one["replicas"]) == addresses for one in status["partitions"])
+    ranges = [one["shards"] for one in status["partitions"]]
+    assert [shard for first, last in ranges for shard in range(first, last + 1)] == [*range(1024)]
+    assert [one["replication_lag_records"] for one in status["servers"]] == [0, 0]
+
+    cluster[1].kill()
+    metrics = Metrics(cluster[0].run)
+    wait_until(lambda: metrics.read()['server_partitions{role="primary"}'] == 16)
+    wait_until(lambda: metrics.read()["cluster_under_replicated_partitions"] == 16)
+    assert metrics.read()["cluster_map_version"] > status["map_version"]
+    text = work.start("status", PARASHARD_COORDINATOR=cluster.url).succeed()
+    assert "shards 0 to 63: 1 of 2 replicas" in text
+    assert "16 partitions with 2 replicas, 16 under-replicated" in text
+    assert f"has lost the server {cluster[1].address}" in cluster[0].run.stderr
+
+
+def test_more_replicas_than_servers_are_refused(work):
+    write_pair_job(work)
+    serve = ["serve", "--listen", "127.0.0.1:0", "--replicas", 3]
+    url = f"127.0.0.1:{work.reserve_port()}"
+    too_few = "3 replicas need as many servers, but there are 2"
+    assert too_few in work.start(*serve, "--coordinator", url, "--servers", 2).fail(2)
+    assert too_few in work.start_training("server.replicas=3").fail(2)
+    assert "--coordinator" in work.start(*serve).fail(2)
+    with pytest.raises(ValueError, match=too_few):
+        ps.local(servers=2, replicas=3)
+
+
+def test_a_cluster_refuses_what_would_break_its_promise(work):
+    cluster = Cluster(work, 2)
+    cluster.settle()
+    assert "Add a server first" in cluster.start_draining(cluster[1]).fail()
+    other = work.start("serve", "--listen", "127.0.0.1:0", "--coordinator", cluster.url)
+    assert "Give all servers the same --replicas" in other.fail()
+    nobody = f"127.0.0.1:{work.reserve_port()}"
+    assert "has no server" in work.start("drain", nobody, "--coordinator", cluster.url).fail()
+    _, alone = work.serve()
+    assert "was not started with --coordinator" in work.start("drain", alone).fail()
