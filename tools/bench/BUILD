@@ -9,6 +9,7 @@ cc_binary(
         "//common",
         "//common/io",
         "//common/os",
+        "//tools/bench/cluster",
         "//tools/bench/data",
         "//tools/bench/distributed",
         "//tools/bench/harness",

@@ -52,6 +52,7 @@ int Main(const std::vector<std::string>& arguments) {
                                        {"spill", BenchSpill},
                                        {"stall", BenchStall},
                                        {"checkpoint", BenchCheckpoint},
+                                       {"failover", BenchFailover},
                                        {"load", BenchLoad},
                                        {"follow", BenchFollow},
                                        {"rpc", BenchRpc},

@@ -30,6 +30,8 @@ Comparisons BenchScale(const std::string& parashard, const std::string& folder);
 Comparisons BenchManyTables(const std::string& parashard, const std::string& folder);
 // table/checkpoint_bench.cc: saving, loading and recovering.
 Comparisons BenchCheckpoint(const std::string& parashard, const std::string& folder);
+// cluster/failover_bench.cc: the waits in a failover and a move, and what a second replica costs.
+Comparisons BenchFailover(const std::string& parashard, const std::string& folder);
 // data/data_bench.cc: parsing beside pyarrow, and the memory of datasets and of a follower.
 Comparisons BenchLoad(const std::string& parashard, const std::string& folder);
 Comparisons BenchFollow(const std::string& parashard, const std::string& folder);
