@@ -39,6 +39,7 @@ struct Server::Parts {
   }
 
   bool has_log = false;
+  bool is_in_cluster = false;
   Cancellation failure;
   std::unique_ptr<ServerFolder> folder;
   std::unique_ptr<Listener> listener;
@@ -67,6 +68,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
                                                              : CreditWindowBytes(options.budget()),
                              options.new_executor());
   parts->has_log = storage.has_log();
+  parts->is_in_cluster = options.cluster.has_value();
   parts->tell_clients.emplace(parts->failure,
                               [&](const absl::Status& why) { listener.SetFailed(why); });
 
@@ -120,7 +122,8 @@ Server::~Server() = default;
 void Server::Drain() {
   Listener& listener = *parts_->listener;
   listener.Drain();
-  if (parts_->has_log && parts_->failure.status().ok()) return;
+  // A cluster's clients hear of it from the map, which changes as soon as the process is gone.
+  if ((parts_->has_log || parts_->is_in_cluster) && parts_->failure.status().ok()) return;
   listener.SetFailed(absl::UnavailableError("it was stopped, and has no log to come back from"));
   listener.Linger();
 }

@@ -177,6 +177,13 @@ void ClusterMember::Tick() {
   lock.unlock();
   SendReport(std::move(reports));
   if (map != nullptr) PublishMetrics(*map, lag);
+  if (map == nullptr && !has_told_of_absence_) TellOfAbsence();
+}
+
+void ClusterMember::TellOfAbsence() {
+  const std::string absence = coordinator_->DescribeAbsence();
+  has_told_of_absence_ = !absence.empty();
+  if (has_told_of_absence_) runtime_.log(absl::StrCat("waiting to join the cluster: ", absence));
 }
 
 void ClusterMember::SendReport(std::vector<proto::PartitionReportT> reports) {

@@ -62,6 +62,8 @@ class ClusterMember final : public Service {
   // Posts `task`, and afterwards ships the thread's records and notes its status.
   void PostAndReport(size_t thread, std::function<void()> task);
   void SendReport(std::vector<proto::PartitionReportT> reports);
+  // Logs once that the coordinator cannot be reached, as its address may simply be wrong.
+  void TellOfAbsence();
   void PublishMetrics(const ClusterMap& map, uint64_t lag) const;
 
   const Runtime& runtime_;
@@ -84,6 +86,7 @@ class ClusterMember final : public Service {
   proto::ReportMemberT report_;  // The last that was sent.
   Seconds next_tick_{0};
   Seconds next_report_{0};
+  bool has_told_of_absence_ = false;  // Only for Tick.
 
   std::deque<ThreadReplicas> replicas_;
   std::optional<PlacementClient> coordinator_;
