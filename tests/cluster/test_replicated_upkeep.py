@@ -1,13 +1,17 @@
 """Slower cases of clusters with replicas: restarts, a full disk, large calls and long silences."""
 
 import concurrent.futures
+import json
+import os
 import resource
+import signal
 import time
 
 import numpy as np
 import pytest
 
 import parashard as ps
+from click_data import write_pair_job
 from counters import Counters, open_table
 from etcd_members import Etcd
 from replicated import Cluster, freeze, shares, thaw
@@ -119,3 +123,24 @@ def test_a_machine_that_sleeps_loses_nothing(work):
 def test_forked_children_use_their_parents_client(work):
     cluster = Cluster(work, 2, etcd=Etcd(work))
     assert work.python("-c", FORKING_CLIENT, cluster.url).succeed() == "{5.0}\n"
+
+
+def test_a_server_says_that_its_coordinator_does_not_answer(work):
+    nobody = f"127.0.0.1:{work.reserve_port()}"
+    server, _ = work.serve("--coordinator", nobody)
+    server.await_log(f"waiting to join the cluster: the coordinator ({nobody}) does not answer")
+
+
+def test_a_job_on_etcd_needs_neither_its_coordinators_server_nor_server_0(work):
+    etcd = Etcd(work)
+    write_pair_job(work)
+    job = ["train.mode=sync", "train.batch_size=24", "train.max_restarts=0", "train.epochs=30"]
+    run = work.start_training(*job, "server.replicas=3", servers=3, PARASHARD_COORDINATOR=etcd.url)
+    run.await_log("epoch 2/")
+    port = etcd.coordinator().split(":")[1]
+    victims = {pid for pid, own in work.processes().items() if own.get("PADDLE_PORT") == port}
+    for pid in victims | {work.pid_of("server 0")}:
+        os.kill(pid, signal.SIGKILL)
+    result = json.loads(run.succeed())
+    assert "others take over" in run.stderr
+    assert result["test"] == work.train(*job, "checkpoint.dir=calm")["test"]

@@ -36,20 +36,6 @@ def test_a_local_cluster_loses_server_0_and_does_not_restart(work, settings):
     assert work.predict("test.csv") == work.predict("--checkpoint", "calm", "test.csv")
 
 
-def test_a_job_on_etcd_needs_neither_its_coordinators_server_nor_server_0(work, etcd):
-    write_pair_job(work)
-    job = [SYNC, "train.batch_size=24", "train.max_restarts=0", "train.epochs=30"]
-    run = work.start_training(*job, "server.replicas=3", servers=3, PARASHARD_COORDINATOR=etcd.url)
-    run.await_log("epoch 2/")
-    port = etcd.coordinator().split(":")[1]
-    victims = {pid for pid, own in work.processes().items() if own.get("PADDLE_PORT") == port}
-    for pid in victims | {work.pid_of("server 0")}:
-        os.kill(pid, signal.SIGKILL)
-    result = json.loads(run.succeed())
-    assert "others take over" in run.stderr
-    assert result["test"] == work.train(*job, "checkpoint.dir=calm")["test"]
-
-
 def test_failovers_and_resharding_leave_a_sync_job_the_same_bits(work, etcd):
     write_pair_job(work)
     job = [

@@ -1,7 +1,9 @@
 """Saves and loads across failovers, and servers' folders that become a cluster."""
 
 import concurrent.futures
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 
@@ -17,37 +19,49 @@ def add_one(table):
     table.push(KEYS, np.full((len(KEYS), table.dim), -1, np.float32))
 
 
+def lose_during(cluster, server, call, watched):
+    """Replaces `server` once `call` has made a file under `watched`. Gives the call's result."""
+
+    def files():
+        return {Path(parent, name) for parent, _, names in os.walk(watched) for name in names}
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+
+        def is_held_up():
+            before, outcome = files(), pool.submit(call)
+            wait_until(lambda: files() - before or outcome.done())
+            server.freeze()
+            if concurrent.futures.wait([outcome], timeout=1).not_done:
+                return outcome
+            outcome.result()
+            server.thaw()
+            return None
+
+        outcome = wait_until(is_held_up)
+        server.kill(loses_folder=True)
+        result = outcome.result()
+    server.start()
+    cluster.settle()
+    return result
+
+
 def test_saves_and_loads_outlast_failovers(work, connect):
     cluster = Cluster(work, 3)
-    with connect(cluster.endpoints) as client, concurrent.futures.ThreadPoolExecutor() as pool:
-
-        def lose_a_server_during(server, call, has_begun):
-            # Frozen, it can neither finish its part nor let the call end.
-            server.freeze()
-            outcome = pool.submit(call)
-            wait_until(has_begun)
-            server.kill(loses_folder=True)
-            outcome.result()
-            server.start()
-            cluster.settle()
-
-        table = open_table(client, 16)
+    model = work.folder / "model"
+    with connect(cluster.endpoints) as client:
+        table = open_table(client, 64)
         add_one(table)
-        model = work.folder / "model"
-        lose_a_server_during(
-            cluster[1], lambda: client.save(model), lambda: any(model.glob("*/t*"))
-        )
+        base = lose_during(cluster, cluster[1], lambda: client.save(model), model)
         add_one(table)
         client.save(model, delta=True)
         add_one(table)
-        lose_a_server_during(cluster[2], lambda: client.load(model), lambda: True)
+        lose_during(cluster, cluster[2], lambda: client.load(model), cluster[2].folder)
         assert (table.pull(KEYS) == 2).all()
 
-        # The backups have loaded it too.
-        client.load(model / work.versions()[0])
+        # The backups load it too.
+        client.load(base)
         cluster[1].kill(loses_folder=True)
-        add_one(table)
-        assert (table.pull(KEYS) == 2).all()
+        assert (table.pull(KEYS) == 1).all()
         assert len(table) == len(KEYS)
     work.checkpoint("verify", "model").succeed()
 
