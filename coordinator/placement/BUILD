@@ -17,5 +17,5 @@ library(
 
 unit_tests(deps = [
     ":placement",
-    "//tests/support",
+    "//common",
 ])
