@@ -17,7 +17,8 @@ struct FakeWorld::Port {
   Process& process;
   std::string address;  // Its own if bound, or else its server's.
   bool is_bound;
-  bool events_need_refusals = false;
+  bool wants_ticks = false;
+  bool wants_refusals = false;
   std::mutex running;
   SocketEvents events;
 };
@@ -33,7 +34,8 @@ class FakeWorld::FakeSocket final : public Socket {
   }
 
   void Start(SocketEvents events) override {
-    port_->events_need_refusals = events.on_unreachable != nullptr;
+    port_->wants_ticks = events.on_tick != nullptr;
+    port_->wants_refusals = events.on_unreachable != nullptr;
     port_->events = std::move(events);
     const std::lock_guard lock(world_.mutex_);
     world_.ports_[port_->id] = port_;
@@ -143,7 +145,9 @@ void FakeWorld::Send(const Port& from, Frames frames) {
   }
   ++messages_sent_;
   for (const Buffer& frame : frames) bytes_sent_ += frame.size();
-  if (ports_.contains(to) && cuts_.contains({&from.process, &ports_[to]->process})) return;
+  if (!cuts_.empty() && ports_.contains(to) &&
+      cuts_.contains({&from.process, &ports_[to]->process}))
+    return;
   const auto strikes = [&](double chance) {
     const bool struck = random_.Uniform() < chance;
     faults_injected_ += struck ? 1 : 0;
@@ -152,7 +156,8 @@ void FakeWorld::Send(const Port& from, Frames frames) {
   for (int copies = strikes(faults_.repeat) ? 2 : 1; copies > 0; --copies) {
     if (strikes(faults_.drop)) continue;
     const Seconds delay(strikes(faults_.delay) ? random_.Uniform() : 0);
-    in_flight_.emplace(clock_.Now() + delay, Delivery{to, frames});
+    in_flight_.emplace(clock_.Now() + delay,
+                       Delivery{to, copies > 1 ? frames : std::exchange(frames, {})});
   }
   changed_.notify_all();
 }
@@ -163,8 +168,11 @@ bool FakeWorld::IsDue() const {
 
 void FakeWorld::Deliver(std::unique_lock<std::mutex>& lock) {
   Delivery delivery = std::move(in_flight_.extract(in_flight_.begin()).mapped());
-  if (!ports_.contains(delivery.to)) return;
-  const std::shared_ptr<Port> port = ports_[delivery.to];
+  const auto found = ports_.find(delivery.to);
+  if (found == ports_.end()) return;
+  const std::shared_ptr<Port> port = found->second;
+  if (port->process.frozen && port->process.keeps_messages)
+    return kept_[&port->process].push_back(std::move(delivery));
   lock.unlock();
   // As late as ZeroMQ might, so that a sender that reuses its memory too soon is found out.
   for (Buffer& frame : delivery.frames) frame = Buffer::CopyOf(frame.view());
@@ -177,10 +185,17 @@ void FakeWorld::Deliver(std::unique_lock<std::mutex>& lock) {
 void FakeWorld::Tick(std::unique_lock<std::mutex>& lock) {
   clock_.Advance(Seconds(0.1));
   changed_.notify_all();
+  for (const Process& process : processes_) {
+    if (process.frozen || !kept_.contains(&process)) continue;
+    for (Delivery& delivery : kept_.at(&process))
+      in_flight_.emplace(clock_.Now(), std::move(delivery));
+    kept_.erase(&process);
+  }
   std::vector<std::pair<std::shared_ptr<Port>, bool>> ports;
+  ports.reserve(ports_.size());
   for (const auto& [id, port] : ports_) {
-    const auto bound =
-        port->events_need_refusals ? addresses_.find(port->address) : addresses_.end();
+    if (!port->wants_ticks && !port->wants_refusals) continue;
+    const auto bound = port->wants_refusals ? addresses_.find(port->address) : addresses_.end();
     ports.emplace_back(port, bound != addresses_.end() && !ports_.contains(bound->second.second) &&
                                  bound->second.first->is_machine_up);
   }

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "common/random.h"
@@ -45,6 +46,8 @@ class FakeWorld {
 
     // While frozen, it sends nothing, hears nothing and gets no ticks.
     std::atomic<bool> frozen{false};
+    // Whether the messages that come while it is frozen wait for it, as they do after SIGSTOP.
+    std::atomic<bool> keeps_messages{false};
     // While its machine is up, a connection to an address that it no longer binds is refused.
     std::atomic<bool> is_machine_up{true};
     FaultyFiles files;
@@ -115,9 +118,10 @@ class FakeWorld {
   uint64_t next_port_ = 1;
   std::map<uint64_t, std::shared_ptr<Port>> ports_;
   // Who has bound each address last, and the port if it is still open.
-  std::map<std::string, std::pair<Process*, uint64_t>> addresses_;
+  std::unordered_map<std::string, std::pair<Process*, uint64_t>> addresses_;
   std::set<std::pair<const Process*, const Process*>> cuts_;
   std::multimap<Seconds, Delivery> in_flight_;
+  std::map<const Process*, std::vector<Delivery>> kept_;
   std::vector<std::string> log_;
   std::jthread thread_;
 };

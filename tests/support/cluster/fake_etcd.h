@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/random.h"
@@ -22,19 +23,26 @@ class FakeEtcd {
     return std::make_shared<View>(*this, process);
   }
 
-  // Cuts one process off, or all with null, until Heal.
+  // Cuts one more process off, or all with null, until Heal.
   void Cut(const FakeWorld::Process* process) {
     const std::lock_guard lock(mutex_);
-    cut_off_ = process;
+    cut_off_.insert(process);
   }
   void Heal() {
     const std::lock_guard lock(mutex_);
-    cut_off_.reset();
+    cut_off_.clear();
   }
 
   Buffer Stored(const std::string& key) {
     const std::lock_guard lock(mutex_);
     return values_[key];
+  }
+  // Also ends the leader's term, so that the next one reads the value.
+  void Overwrite(const std::string& key, const Buffer& value) {
+    const std::lock_guard lock(mutex_);
+    values_[key] = value;
+    ++term_;
+    lease_end_ = clock_.Now();
   }
   std::optional<Endpoint> leader() {
     const std::lock_guard lock(mutex_);
@@ -111,13 +119,13 @@ class FakeEtcd {
   };
 
   bool Hears(const FakeWorld::Process& process) const {
-    return !process.frozen && cut_off_ != nullptr && cut_off_ != &process;
+    return !process.frozen && !cut_off_.contains(nullptr) && !cut_off_.contains(&process);
   }
 
   const Clock& clock_;
   std::mutex mutex_;
   Random random_;
-  std::optional<const FakeWorld::Process*> cut_off_;
+  std::set<const FakeWorld::Process*> cut_off_;
   std::map<std::string, Buffer> values_;
   uint64_t term_ = 0;
   std::optional<Endpoint> leader_;
