@@ -6,13 +6,16 @@ library(
     name = "cluster",
     deps = [
         "//common",
+        "//common/concurrency",
         "//communicator/client",
+        "//coordinator/election",
         "//coordinator/placement",
         "//server",
         "//table",
         "//tests/support",
         "//tests/support:matchers",
         "//tests/support/cluster",
+        "@env//:rocksdb",
     ],
 )
 

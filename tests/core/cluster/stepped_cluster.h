@@ -3,15 +3,14 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <list>
 #include <memory>
 #include <vector>
 
 #include "communicator/client/router.h"
 #include "communicator/client/session.h"
 #include "server/server.h"
+#include "tests/core/cluster/scheduler.h"
 #include "tests/support/cluster/fake_etcd.h"
-#include "tests/support/cluster/stepped_executor.h"
 #include "tests/support/fakes.h"
 
 namespace parashard {
@@ -20,13 +19,23 @@ namespace parashard {
 // time. A seed decides the order of their work, and what happens to each message.
 class SteppedCluster {
  public:
+  struct Options {
+    Faults faults;
+    // Each server gets a folder of its own, and an election, in addition.
+    ServerOptions server;
+    size_t machine_count = 0;
+    // Machine 0 always runs the coordinator, and keeps the map in a file. Otherwise etcd does.
+    bool embeds_coordinator = false;
+    // Now and then the clock moves although there is work, as it does for a busy server.
+    bool lets_work_lag = true;
+  };
+
   struct Machine {
     Endpoint endpoint;
     FakeWorld::Process* process;
     uint64_t boot = 1;
     // The incarnations that the map has had for it before its latest start.
     std::vector<Incarnation> past;
-    std::list<Tasks> tasks;
     std::unique_ptr<Server> server;  // Null while it is down.
   };
 
@@ -42,8 +51,7 @@ class SteppedCluster {
     std::optional<Router> router;
   };
 
-  // Each server gets a folder of its own, and an election, in addition to `options`.
-  SteppedCluster(Faults faults, ServerOptions options, size_t machine_count);
+  explicit SteppedCluster(Options options);
   ~SteppedCluster();
 
   void Start(size_t machine);
@@ -54,6 +62,13 @@ class SteppedCluster {
   void CutPower(size_t machine);
   // Asks the coordinator once, and does not wait.
   void Drain(size_t machine);
+
+  // These two edit the stored map. An embedded coordinator's server is restarted for that.
+  // Creates the cluster with eight partitions in all, and not eight for each server. The servers
+  // must be fewer than their `first_servers`.
+  void CreateWithOneRange();
+  // Has each primary hand over to the next member of its target.
+  void RotateTargets();
 
   // Steps until it has opened its sessions.
   Client& AddClient();
@@ -70,7 +85,13 @@ class SteppedCluster {
   bool is_map_current();
   // The member that the machine's server is in the map, or null.
   const Member* MemberOn(size_t machine);
+  // Whether the map is current, every set is full, and no partition is on its way.
+  bool is_settled();
+  // The machine that was last known to run the coordinator.
+  size_t leader();
+  size_t MachineOf(const Incarnation& replica);
 
+  const Options& options() const { return options_; }
   Seconds now() const { return world.clock().Now(); }
 
   Random random;
@@ -80,14 +101,20 @@ class SteppedCluster {
   std::deque<Client> clients;
 
  private:
+  class RecordingStore;
+
   std::string FolderOf(size_t machine) const { return scratch_ / absl::StrCat(machine); }
 
+  std::shared_ptr<Election> ElectionFor(const FakeWorld::Process& process);
+  void ReplaceMap(const ClusterMap& next);
+
   const ScratchFolder scratch_;
-  const ServerOptions options_;
+  const Options options_;
+  Scheduler scheduler_;
+  std::shared_ptr<RecordingStore> embedded_store_;  // Null with etcd.
   Buffer stored_map_;
   ClusterMap map_;
   std::optional<PlacementClient> operator_;
-  std::vector<Tasks*> ready_;
 };
 
 }  // namespace parashard
