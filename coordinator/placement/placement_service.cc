@@ -188,13 +188,17 @@ absl::Status PlacementService::Drain(const Endpoint& endpoint, bool gives_up) {
   if (member == nullptr) {
     return absl::NotFoundError(absl::StrCat("the cluster has no server ", endpoint.ToString()));
   }
-  if (gives_up && !member->is_down) return Refused(endpoint.ToString(), " has come back");
-  Member& drained = next.members.at(member->incarnation.member);
-  (gives_up ? drained.is_given_up : drained.is_draining) = true;
-  const size_t left = EligibleMembers(next).size();
-  if (!member->is_down && next.is_created() && left < next.replica_count) {
-    return Refused("draining ", endpoint.ToString(), " would leave ", Counted(left, "server"),
-                   " for ", Counted(next.replica_count, "replica"), ". Add a server first.");
+  if (gives_up) {
+    // A server with an empty folder may have taken the address since.
+    for (Member& lost : next.members | std::views::values)
+      lost.is_given_up |= lost.is_down && lost.endpoint == endpoint;
+  } else {
+    next.members.at(member->incarnation.member).is_draining = true;
+    const size_t left = EligibleMembers(next).size();
+    if (!member->is_down && next.is_created() && left < next.replica_count) {
+      return Refused("draining ", endpoint.ToString(), " would leave ", Counted(left, "server"),
+                     " for ", Counted(next.replica_count, "replica"), ". Add a server first.");
+    }
   }
   ++next.version;
   Balance(next);

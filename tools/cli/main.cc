@@ -167,6 +167,8 @@ void AddDrain(CLI::App& app, Action& action) {
   drain.Argument("ENDPOINT", drain.flags->endpoint, "The server, as HOST:PORT");
   drain.Option("--coordinator", "URL", drain.flags->coordinator,
                "Its cluster (default: PARASHARD_COORDINATOR, or else the one that it names)");
+  drain.app.add_flag("--give-up", drain.flags->gives_up,
+                     "Stop waiting for a server that is down, and lose the rows that only it has");
 }
 
 // Returns how many of the arguments are parashard's own. From the program on, `launch` passes them

@@ -66,6 +66,7 @@ Exit ShowStatus(Process& process, const StatusFlags& flags);
 struct DrainFlags {
   std::string endpoint;
   std::string coordinator;
+  bool gives_up = false;
 };
 Exit Drain(Process& process, const DrainFlags& flags);
 

@@ -27,8 +27,7 @@ absl::StatusOr<std::string> AskForCoordinator(const Runtime& runtime, const Endp
     return Refused(channel.peer(), " was not started with --coordinator, so its rows cannot move");
   }
   if (absl::IsDeadlineExceeded(reply.status()))
-    return Refused(reply.status().message(),
-                   ". To drain a server that is down, give --coordinator.");
+    return Refused(reply.status().message(), ". For a server that is down, give --coordinator.");
   PS_RETURN_IF_ERROR(reply.status());
   PS_ASSIGN_OR_RETURN(const auto answer, Unpack<proto::TableReplyT>(reply->header, "its reply"));
   return answer.coordinator;
@@ -47,6 +46,38 @@ absl::StatusOr<Member> FindMember(const ClusterMap& map, const Endpoint& server)
                                           ". It has ", JoinEndpoints(known), "."));
 }
 
+// Succeeds also if no answer comes. The map shows whether the request must be repeated.
+absl::Status Ask(MapWatcher& watcher, const Endpoint& server, bool gives_up,
+                 const Interrupt& interrupt) {
+  const Future<absl::Status> asked;
+  watcher.coordinator().Call(
+      proto::DrainMemberT{.host = server.host, .port = server.port, .gives_up = gives_up},
+      [asked](const absl::StatusOr<Message>& reply) { asked.Set(reply.status()); });
+  const absl::Status answer = asked.Wait(interrupt);
+  return absl::IsDeadlineExceeded(answer) || absl::IsUnavailable(answer) ? absl::OkStatus()
+                                                                         : answer;
+}
+
+// Does not wait for the server's partitions to be reset, as they may wait for other servers too.
+absl::Status GiveUp(Process& process, const Runtime& runtime, MapWatcher& watcher,
+                    const Endpoint& server) {
+  const Interrupt interrupt = [&] { return process.cancellation().status(); };
+  PS_ASSIGN_OR_RETURN(auto map, watcher.AwaitFirst(process.cancellation()));
+  PS_ASSIGN_OR_RETURN(const Member member, FindMember(*map, server));
+  const auto is_awaited = [&](const auto& entry) {
+    const Member& one = entry.second;
+    return one.endpoint == member.endpoint && one.is_down && !one.is_given_up;
+  };
+  if (!member.is_down && std::ranges::none_of(map->members, is_awaited))
+    return Refused(server.ToString(), " is running. Drain it without --give-up.");
+  while (std::ranges::any_of(map->members, is_awaited)) {
+    PS_RETURN_IF_ERROR(Ask(watcher, member.endpoint, /*gives_up=*/true, interrupt));
+    PS_RETURN_IF_ERROR(Sleep(runtime.clock, Seconds(0.05), interrupt));
+    PS_ASSIGN_OR_RETURN(map, watcher.newest());
+  }
+  return Process::Print(absl::StrCat("the cluster no longer waits for ", server.ToString(), "\n"));
+}
+
 absl::Status RunDrain(Process& process, const Runtime& runtime, MapWatcher& watcher,
                       const Endpoint& server) {
   constexpr Seconds kNoticeInterval(10);
@@ -56,28 +87,17 @@ absl::Status RunDrain(Process& process, const Runtime& runtime, MapWatcher& watc
   const uint64_t id = member.incarnation.member;
   const auto is_leaving = [&] {
     const auto now = map->members.find(id);
-    return now == map->members.end() ||
-           (member.is_down ? now->second.is_given_up : now->second.is_draining);
+    return now == map->members.end() || now->second.is_draining;
   };
   for (Seconds next_notice = runtime.clock.Now() + kNoticeInterval;
        !is_leaving() || map->Uses(id);) {
-    const auto now = map->members.find(id);
-    if (now != map->members.end() && now->second.is_down != member.is_down && map->Uses(id) &&
-        map->CountPrimaries(id) > 0) {
-      return Refused(server.ToString(), now->second.is_down ? " has gone down" : " has come back",
-                     " while it was being drained");
+    if (map->members.at(id).is_down && map->CountPrimaries(id) > 0) {
+      return Refused(server.ToString(),
+                     " is down, so its partitions cannot move. Start it again. If its folder is "
+                     "gone, pass --give-up, which loses the rows that no other server has.");
     }
-    if (!is_leaving()) {
-      const Future<absl::Status> asked;
-      watcher.coordinator().Call(
-          proto::DrainMemberT{.host = member.endpoint.host,
-                              .port = member.endpoint.port,
-                              .gives_up = member.is_down},
-          [asked](const absl::StatusOr<Message>& reply) { asked.Set(reply.status()); });
-      const absl::Status answer = asked.Wait(interrupt);
-      if (!absl::IsDeadlineExceeded(answer) && !absl::IsUnavailable(answer))
-        PS_RETURN_IF_ERROR(answer);
-    }
+    if (!is_leaving())
+      PS_RETURN_IF_ERROR(Ask(watcher, member.endpoint, /*gives_up=*/false, interrupt));
     if (runtime.clock.Now() >= next_notice) {
       next_notice += kNoticeInterval;
       const std::string absence = watcher.coordinator().DescribeAbsence();
@@ -105,7 +125,8 @@ Exit Drain(Process& process, const DrainFlags& flags) {
   if (!url.ok()) return process.Fail(url.status());
   const auto watcher = MapWatcher::Start(*runtime, *url);
   if (!watcher.ok()) return process.Fail(watcher.status(), Exit::kUsageError);
-  return process.Finish(RunDrain(process, *runtime, **watcher, *server));
+  return process.Finish(
+      (flags.gives_up ? GiveUp : RunDrain)(process, *runtime, **watcher, *server));
 }
 
 }  // namespace parashard
