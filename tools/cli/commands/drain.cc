@@ -78,6 +78,16 @@ absl::Status GiveUp(Process& process, const Runtime& runtime, MapWatcher& watche
   return Process::Print(absl::StrCat("the cluster no longer waits for ", server.ToString(), "\n"));
 }
 
+// Other servers may have stopped since the coordinator accepted the drain.
+absl::Status CheckHasRoom(const ClusterMap& map, const Endpoint& server) {
+  const size_t left = std::ranges::count_if(map.members, [](const auto& entry) {
+    return !entry.second.is_down && !entry.second.is_draining;
+  });
+  if (left >= map.replica_count) return absl::OkStatus();
+  return Refused("the drain of ", server.ToString(), " cannot go on with ", Counted(left, "server"),
+                 " left for ", Counted(map.replica_count, "replica"), ". Add a server.");
+}
+
 absl::Status RunDrain(Process& process, const Runtime& runtime, MapWatcher& watcher,
                       const Endpoint& server) {
   constexpr Seconds kNoticeInterval(10);
@@ -89,6 +99,7 @@ absl::Status RunDrain(Process& process, const Runtime& runtime, MapWatcher& watc
     const auto now = map->members.find(id);
     return now == map->members.end() || now->second.is_draining;
   };
+  Seconds last_contact = runtime.clock.Now();
   for (Seconds next_notice = runtime.clock.Now() + kNoticeInterval;
        !is_leaving() || map->Uses(id);) {
     if (map->members.at(id).is_down && map->CountPrimaries(id) > 0) {
@@ -96,11 +107,14 @@ absl::Status RunDrain(Process& process, const Runtime& runtime, MapWatcher& watc
                      " is down, so its partitions cannot move. Start it again. If its folder is "
                      "gone, pass --give-up, which loses the rows that no other server has.");
     }
-    if (!is_leaving())
-      PS_RETURN_IF_ERROR(Ask(watcher, member.endpoint, /*gives_up=*/false, interrupt));
+    PS_RETURN_IF_ERROR(is_leaving() ? CheckHasRoom(*map, server)
+                                    : Ask(watcher, member.endpoint, /*gives_up=*/false, interrupt));
+    const std::string absence = watcher.coordinator().DescribeAbsence();
+    if (absence.empty()) last_contact = runtime.clock.Now();
+    if (runtime.clock.Now() - last_contact > runtime.timeouts.peer)
+      return absl::UnavailableError(absl::StrCat("the drain cannot go on: ", absence));
     if (runtime.clock.Now() >= next_notice) {
       next_notice += kNoticeInterval;
-      const std::string absence = watcher.coordinator().DescribeAbsence();
       runtime.log(
           absl::StrCat(server.ToString(), " still holds ",
                        Counted(map->CountPrimaries(id) + map->CountBackups(id), "partition"),
