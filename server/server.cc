@@ -108,7 +108,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Runtime& runtime,
   if (options.on_listening) options.on_listening(lineage);
   PS_RETURN_IF_ERROR(parts->tables->Recover());
   if (storage.has_log()) parts->jobs->Restore(parts->folder->ReadJob());
-  listener.Serve(std::move(services));
+  // A member of a cluster says itself when it is ready.
+  listener.Serve(std::move(services), options.cluster ? Health::kStarting : Health::kReady);
   if (election != nullptr) election->Campaign(self.endpoint);
   if (options.termination != nullptr)
     parts->grace.emplace(runtime, *options.termination, listener.liveness(), *parts->jobs);

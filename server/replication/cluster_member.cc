@@ -41,6 +41,17 @@ std::vector<uint32_t> PartitionsWhere(const ClusterMap& map, Predicate predicate
   return ids;
 }
 
+// Whether this run of the server is a replica of every partition that is meant for it.
+bool HasItsShare(const ClusterMap& map, const Incarnation& self) {
+  const auto own = map.members.find(self.member);
+  if (own == map.members.end() || own->second.is_down || !own->second.incarnation.IsSameRun(self))
+    return false;
+  return std::ranges::all_of(map.partitions, [&](const Placement& one) {
+    return std::ranges::count(one.target, self.member) == 0 ||
+           std::ranges::any_of(one.replicas, std::bind_front(&Incarnation::IsSameRun, &self));
+  });
+}
+
 }  // namespace
 
 ClusterMember::ClusterMember(const Runtime& runtime, const ServerOptions& options, Member self,
@@ -103,6 +114,8 @@ std::shared_ptr<CommitGate> ClusterMember::GateOf(uint32_t id) {
 }
 
 void ClusterMember::OnMap(const std::shared_ptr<const ClusterMap>& map) {
+  // A rolling restart stops the next server once this one is ready.
+  if (HasItsShare(*map, self_.incarnation)) runtime_.metrics->AdvanceHealth(Health::kReady);
   if (!map->is_created()) return;
   std::unique_lock lock(mutex_);
   if (map_ == nullptr) {
