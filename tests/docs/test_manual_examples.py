@@ -79,7 +79,10 @@ def run_examples(markdown: str, work: Workspace) -> None:
             outputs.append((block, stdout))
 
     (work.folder / "examples").symlink_to(ROOT / "examples")
-    path = f"{PARASHARD.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    folders = [PARASHARD.parent, Path(sys.executable).parent, os.environ["PATH"]]
+    if etcd := os.environ.get("PARASHARD_ETCD"):
+        folders.append(Path(etcd).parent)
+    path = ":".join(map(str, folders))
     try:
         work.run("bash", work.write(".page.sh", script), PATH=path, no_proxy="*").succeed()
     finally:
