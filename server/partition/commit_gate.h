@@ -10,7 +10,7 @@
 
 namespace parashard {
 
-// Holds back a primary's answers, to reads and changes alike, until every backup has all records
+// Holds back a primary's answers, to reads and changes alike, until every replica has all records
 // that they may reflect, and only lets them go while the primary has its lease. So no client hears
 // of anything that a failover could undo, or that a new primary has since changed. Thread-safe.
 class CommitGate {
@@ -29,16 +29,22 @@ class CommitGate {
 
   // All backups have the records below `position`, and will not take over before `lease_end`.
   void Commit(uint64_t position, Seconds lease_end);
+  // The primary's own log is durable below `position`.
+  void MarkDurable(uint64_t position);
 
   // Refuses the answers that it holds. Close also refuses all later ones.
   void RefuseWaiting();
   void Close();
 
  private:
+  // Lets go of the mutex, and then of the answers that are due.
+  void ReleaseDue(std::unique_lock<std::mutex> lock);
+
   const Clock& clock_;
   std::mutex mutex_;
   uint64_t end_;
   uint64_t committed_ = 0;
+  uint64_t durable_ = 0;
   Seconds lease_end_{0};
   bool is_closed_ = false;
   std::deque<std::pair<uint64_t, Callback>> waiting_;

@@ -30,7 +30,9 @@ Primary::Primary(const ReplicationContext& context, uint32_t id, uint64_t epoch,
       tail_(tail),
       leaseholders_(leaseholders),
       gate_(std::make_shared<CommitGate>(context.runtime.clock, tail.end())),
-      committed_(tail.begin()) {}
+      committed_(tail.begin()) {
+  WatchOwnLog();
+}
 
 Primary::~Primary() {
   gate_->Close();
@@ -57,6 +59,13 @@ void Primary::Configure(const ClusterMap& map) {
   if (!learner_ && placement.learner_since != 0)
     learner_ = {placement.learner, channel_to(placement.learner), placement.learner_since};
   Tick();
+}
+
+void Primary::WatchOwnLog() {
+  const uint64_t end = tail_.end();
+  // With one replica, a read may run ahead of the log, as it may on a server outside a cluster.
+  if (context_.options.storage.replicas == 1) return gate_->MarkDurable(end);
+  partition().state().wal().AfterDurable([gate = gate_, end] { gate->MarkDurable(end); });
 }
 
 bool Primary::IsSilent(Channel& channel) const {

@@ -42,6 +42,9 @@ class Primary {
   // For a map that has this epoch.
   void Configure(const ClusterMap& map);
 
+  // Tells the gate when this replica's log is durable up to its present end. Call after each
+  // record.
+  void WatchOwnLog();
   // Moves the commit point, and notices that it may serve. Call after anything has happened.
   void Advance();
   // Moves the learner's copy on, and notices silent peers.

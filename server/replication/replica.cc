@@ -41,6 +41,7 @@ void Replica::OnAppend(const LogRecord& record) {
     for (Buffer& frame : kept) frame = Buffer::CopyOf(frame.view());
   }
   tail_.Append(std::move(kept));
+  if (primary_ != nullptr) primary_->WatchOwnLog();
 }
 
 void Replica::Configure(const ClusterMap& map) {
