@@ -40,15 +40,26 @@ bool Placement::Has(uint64_t member) const {
   return std::ranges::count(replicas, member, &Incarnation::member) > 0;
 }
 
-Buffer ClusterMap::Encode() const {
+Buffer ClusterMap::Encode(const ClusterMap* base) const {
+  if (base != nullptr && base->partitions.size() != partitions.size()) base = nullptr;
   proto::StoredMapT stored;
   stored.cluster = cluster;
   stored.version = version;
   stored.replica_count = replica_count;
-  for (const Member& member : members | std::views::values) {
+  if (base != nullptr) {
+    stored.base_version = base->version;
+    for (const uint64_t id : base->members | std::views::keys) {
+      if (!members.contains(id)) stored.removed_members.push_back(id);
+    }
+  }
+  for (const auto& [id, member] : members) {
+    if (base != nullptr && base->members.contains(id) && base->members.at(id) == member) continue;
     stored.members.push_back(std::make_unique<proto::MemberEntryT>(EncodeMember(member)));
   }
-  for (const Placement& placement : partitions) {
+  for (uint32_t id = 0; id < partitions.size(); ++id) {
+    const Placement& placement = partitions[id];
+    if (base != nullptr && base->partitions[id] == placement) continue;
+    if (base != nullptr) stored.partition_ids.push_back(id);
     auto& entry = *stored.partitions.emplace_back(std::make_unique<proto::PartitionEntryT>());
     entry.version = placement.version;
     entry.epoch = placement.epoch;
@@ -63,29 +74,46 @@ Buffer ClusterMap::Encode() const {
   return Pack(stored);
 }
 
-absl::StatusOr<ClusterMap> ClusterMap::Decode(const Buffer& bytes) {
+absl::StatusOr<ClusterMap> ClusterMap::Decode(const Buffer& bytes, const ClusterMap* base) {
   PS_ASSIGN_OR_RETURN(const auto stored, Unpack<proto::StoredMapT>(bytes, "the cluster's map"));
   ClusterMap map{stored.cluster, stored.version, stored.replica_count};
+  const bool has_base = stored.base_version != 0;
+  if (has_base) {
+    const auto is_known = [&](uint32_t id) { return id < base->partitions.size(); };
+    if (base == nullptr || base->cluster != map.cluster || base->version != stored.base_version ||
+        stored.partition_ids.size() != stored.partitions.size() ||
+        !std::ranges::all_of(stored.partition_ids, is_known)) {
+      return absl::DataLossError("the changes to the cluster's map are for another version");
+    }
+    map.members = base->members;
+    map.partitions = base->partitions;
+    for (const uint64_t id : stored.removed_members) map.members.erase(id);
+  }
   for (const auto& entry : stored.members) {
     map.members[entry->incarnation.member()] = DecodeMember(*entry);
   }
-  bool is_sound = map.replica_count > 0 && stored.partitions.size() % kMaxPartitions == 0 &&
-                  stored.partitions.size() <= kShardCount;
-  for (const auto& entry : stored.partitions) {
-    Placement& placement = map.partitions.emplace_back(entry->version, entry->epoch);
-    for (const proto::Incarnation& replica : entry->replicas) {
+  for (size_t index = 0; index < stored.partitions.size(); ++index) {
+    const proto::PartitionEntryT& entry = *stored.partitions[index];
+    Placement& placement =
+        has_base ? map.partitions[stored.partition_ids[index]] : map.partitions.emplace_back();
+    placement = {entry.version, entry.epoch};
+    for (const proto::Incarnation& replica : entry.replicas)
       placement.replicas.push_back(FromProto(replica));
-      is_sound &= map.members.contains(replica.member());
-    }
-    placement.learner = FromProto(entry->learner);
-    placement.learner_since = entry->learner_since;
-    placement.target = entry->target;
-    placement.reset_in = entry->reset_in;
-    placement.needs_load = entry->needs_load;
-    is_sound &= !placement.replicas.empty() &&
-                (placement.learner_since == 0 || map.members.contains(placement.learner.member));
+    placement.learner = FromProto(entry.learner);
+    placement.learner_since = entry.learner_since;
+    placement.target = entry.target;
+    placement.reset_in = entry.reset_in;
+    placement.needs_load = entry.needs_load;
   }
-  if (!is_sound) return absl::DataLossError("the cluster's map contradicts itself");
+  const auto is_member = [&](const Incarnation& one) { return map.members.contains(one.member); };
+  const auto is_sound = [&](const Placement& one) {
+    return !one.replicas.empty() && std::ranges::all_of(one.replicas, is_member) &&
+           (one.learner_since == 0 || is_member(one.learner));
+  };
+  if (map.replica_count == 0 || map.partitions.size() % kMaxPartitions != 0 ||
+      map.partitions.size() > kShardCount || !std::ranges::all_of(map.partitions, is_sound)) {
+    return absl::DataLossError("the cluster's map contradicts itself");
+  }
   return map;
 }
 

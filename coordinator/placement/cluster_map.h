@@ -75,9 +75,11 @@ struct ClusterMap {
   // So that every range has all its partitions, and their ids have no gaps.
   static constexpr uint32_t kMaxRanges = kShardCount / kMaxPartitions;
 
-  // Checks all that the methods below rely on.
-  static absl::StatusOr<ClusterMap> Decode(const Buffer& bytes);
-  Buffer Encode() const;
+  // Checks all that the methods below rely on. `base` is as it was for Encode, or any other map if
+  // it was null there.
+  static absl::StatusOr<ClusterMap> Decode(const Buffer& bytes, const ClusterMap* base = nullptr);
+  // With `base`, an earlier version, it leaves out the entries that have not changed since.
+  Buffer Encode(const ClusterMap* base = nullptr) const;
 
   // Until then it has members, but no partitions.
   bool is_created() const { return !partitions.empty(); }

@@ -38,6 +38,21 @@ TEST(ClusterMap, EveryFieldSurvivesEncoding) {
   EXPECT_TRUE(Must(ClusterMap::Decode(map.Encode())) == map);
 }
 
+TEST(ClusterMap, ChangesAreSmallAndApplyOnlyToTheirBase) {
+  const ClusterMap base = SettledMap();
+  ClusterMap next = base;
+  next.version += 2;
+  next.members.erase(kC.member);
+  next.members[kA.member].is_draining = true;
+  next.partitions[5] = {.version = next.version, .epoch = next.version, .replicas = {kB}};
+  const Buffer changes = next.Encode(&base);
+  EXPECT_LT(changes.size(), next.Encode().size() / 4);
+  EXPECT_TRUE(Must(ClusterMap::Decode(changes, &base)) == next);
+  EXPECT_TRUE(Must(ClusterMap::Decode(next.Encode(), &base)) == next);
+  EXPECT_TRUE(FailsWith(ClusterMap::Decode(changes), "another version"));
+  EXPECT_TRUE(FailsWith(ClusterMap::Decode(changes, &next), "another version"));
+}
+
 TEST(ClusterMap, AMapWithNoPartitionsIsValidButNotCreated) {
   ClusterMap map = SettledMap();
   EXPECT_TRUE(map.is_created());

@@ -15,16 +15,18 @@ PlacementClient::PlacementClient(const Runtime& runtime, std::shared_ptr<Electio
                 }}) {}
 
 void PlacementClient::Watch(bool creates_cluster) {
-  Call(proto::WatchMapT{.known_version = known_version_, .creates_cluster = creates_cluster},
+  Call(proto::WatchMapT{.known_version = map_->version,
+                        .creates_cluster = creates_cluster,
+                        .known_cluster = map_->cluster},
        [this, creates_cluster](const absl::StatusOr<Message>& reply) {
          if (absl::IsDeadlineExceeded(reply.status())) return Watch(creates_cluster);
          if (absl::IsCancelled(reply.status())) return;
          absl::StatusOr<ClusterMap> map =
-             reply.ok() ? ClusterMap::Decode(reply->header) : reply.status();
+             reply.ok() ? ClusterMap::Decode(reply->header, map_.get()) : reply.status();
          if (!map.ok()) return events_.on_failure(channel_.Named(map.status()));
-         if (map->version > known_version_) {
-           known_version_ = map->version;
-           events_.on_map(std::make_shared<const ClusterMap>(*std::move(map)));
+         if (map->version > map_->version) {
+           map_ = std::make_shared<const ClusterMap>(*std::move(map));
+           events_.on_map(map_);
          }
          Watch(creates_cluster);
        });

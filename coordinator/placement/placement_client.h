@@ -43,7 +43,8 @@ class PlacementClient {
   const std::shared_ptr<Election> election_;
   const Events events_;
   const Seconds deadline_;
-  std::atomic<uint64_t> known_version_{0};
+  // The newest that it has got. Only the one watch that is under way uses it.
+  std::shared_ptr<const ClusterMap> map_ = std::make_shared<const ClusterMap>();
   Channel channel_;
 };
 

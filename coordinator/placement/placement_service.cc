@@ -17,6 +17,8 @@ namespace {
 constexpr char kMapKey[] = "map";
 // A cluster that has no set size is created once no server has joined for this long.
 constexpr Seconds kSettlingTime{1};
+// A watcher that is further behind gets the whole map.
+constexpr size_t kPastMaps = 16;
 
 std::set<uint64_t> EligibleMembers(const ClusterMap& map) {
   std::set<uint64_t> eligible;
@@ -76,10 +78,9 @@ absl::Status PlacementService::Dispatch(const Request& request) {
     has_news_ = has_news_ || (watch->creates_cluster && !is_cluster_wanted_);
     is_cluster_wanted_ |= watch->creates_cluster;
     if (map_->version > watch->known_version) {
-      request.responder.Reply(Message{encoded_map_});
+      request.responder.Reply(Message{EncodeFor(*watch)});
     } else {
-      watchers_.insert_or_assign(request.client,
-                                 Watcher{watch->known_version, time_.now(), request.responder});
+      watchers_.insert_or_assign(request.client, Watcher{*watch, time_.now(), request.responder});
     }
     return absl::OkStatus();
   }
@@ -326,12 +327,23 @@ absl::Status PlacementService::Publish(ClusterMap next) {
   const Buffer encoded = next.Encode();
   PS_RETURN_IF_ERROR(store_->Write(kMapKey, encoded));
   LogChanges(next);
+  for (PastMap& past : past_maps_ | std::views::values) past.changes_since = {};
+  past_maps_[map_->version].map = *map_;
+  if (past_maps_.size() > kPastMaps) past_maps_.erase(past_maps_.begin());
   map_ = std::move(next);
   encoded_map_ = encoded;
   for (const auto& [client, watcher] : std::exchange(watchers_, {})) {
-    watcher.responder.Reply(Message{encoded});
+    watcher.responder.Reply(Message{EncodeFor(watcher.watch)});
   }
   return absl::OkStatus();
+}
+
+Buffer PlacementService::EncodeFor(const proto::WatchMapT& watch) {
+  const auto known = past_maps_.find(watch.known_version);
+  if (known == past_maps_.end() || watch.known_cluster != map_->cluster) return encoded_map_;
+  PastMap& past = known->second;
+  if (past.changes_since.size() == 0) past.changes_since = map_->Encode(&past.map);
+  return past.changes_since;
 }
 
 void PlacementService::LogChanges(const ClusterMap& next) const {

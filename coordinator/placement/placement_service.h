@@ -45,9 +45,13 @@ class PlacementService final : public Service {
     std::unique_ptr<Channel> probe;
   };
   struct Watcher {
-    uint64_t known_version;
+    proto::WatchMapT watch;
     Seconds since;
     Responder responder;
+  };
+  struct PastMap {
+    ClusterMap map;
+    Buffer changes_since;  // Empty until a watcher needs them.
   };
 
   // Reads the stored map, unless that has been done.
@@ -66,6 +70,8 @@ class PlacementService final : public Service {
   std::set<uint64_t> FindGone(const ClusterMap& next) const;
   void CreateIfReady(ClusterMap& next) const;
   absl::Status Publish(ClusterMap next);
+  // The map, or only its changes if the watcher has a recent version.
+  Buffer EncodeFor(const proto::WatchMapT& watch);
   void LogChanges(const ClusterMap& next) const;
 
   const Runtime& runtime_;
@@ -73,6 +79,7 @@ class PlacementService final : public Service {
   AwakeTime time_;
   std::optional<ClusterMap> map_;  // As stored.
   Buffer encoded_map_;
+  std::map<uint64_t, PastMap> past_maps_;  // The last few, by version.
   absl::Status store_status_;
   Seconds next_review_{0};
   bool is_cluster_wanted_ = false;
