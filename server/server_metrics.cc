@@ -98,11 +98,13 @@ void ServerMetrics::Publish(Round& round) {
   is_publishing_ = false;
 }
 
-// On a slow volume, it is measured less often.
+// On a slow volume, it is measured less often. That bounds its share of real time, whatever clock
+// the runtime has.
 void ServerMetrics::AddFolder(CollectedMetrics& collected) {
-  if (const Seconds start = runtime_.clock.Now(); start >= next_measurement_) {
+  const SteadyClock clock;
+  if (const Seconds start = clock.Now(); start >= next_measurement_) {
     usage_ = folder_->Measure();
-    next_measurement_ = start + std::min(200 * (runtime_.clock.Now() - start), Seconds(30));
+    next_measurement_ = start + std::min(200 * (clock.Now() - start), Seconds(30));
   }
   collected.Add(kDiskBytes, usage_.log, {{"kind", "log"}});
   collected.Add(kDiskBytes, usage_.snapshots, {{"kind", "snapshot"}});
