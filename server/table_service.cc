@@ -120,14 +120,13 @@ void TableService::Handle(Request request) {
 }
 
 void TableService::Take(Posted& posted) {
-  std::call_once(posted.is_taken, [&] {
-    Request request = inbox_.Take(posted.call);
-    posted.reply =
-        std::make_shared<GatheredReply>(request.responder, posted.header.sequences.size());
-    posted.request =
-        std::make_shared<SharedRequest>(request.client, std::move(posted.header),
-                                        std::move(request.message.arrays), request.responder);
-  });
+  const std::lock_guard lock(posted.taking);
+  if (posted.request != nullptr) return;
+  Request request = inbox_.Take(posted.call);
+  posted.reply = std::make_shared<GatheredReply>(request.responder, posted.header.sequences.size());
+  posted.request =
+      std::make_shared<SharedRequest>(request.client, std::move(posted.header),
+                                      std::move(request.message.arrays), request.responder);
 }
 
 absl::StatusOr<std::shared_ptr<CommitGate>> TableService::Admit(const proto::TableRequestT& request,

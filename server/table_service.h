@@ -56,7 +56,7 @@ class TableService final : public Service {
   struct Posted {
     Inbox::Call call;
     proto::TableRequestT header;
-    std::once_flag is_taken;
+    std::mutex taking;
     std::shared_ptr<SharedRequest> request;
     std::shared_ptr<GatheredReply> reply;
   };

@@ -8,10 +8,10 @@ namespace parashard {
 
 absl::StatusOr<std::vector<RowPart>> SharedRequest::RowsOf(const TableSet& tables) {
   const ShardRange own = tables.shards();
-  std::call_once(is_checked_, [&] {
+  if (const std::lock_guard lock(checking_); !std::exchange(is_checked_, true)) {
     const ShardRange shards = responder_ ? ShardsAddressed(header_, tables.partition().range) : own;
     parts_ = CheckRows(tables, shards, operation(), arrays_, responder_ ? &*responder_ : nullptr);
-  });
+  }
   PS_RETURN_IF_ERROR(parts_.status());
   std::vector<RowPart> slices;
   slices.reserve(parts_->size());

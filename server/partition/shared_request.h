@@ -48,7 +48,9 @@ class SharedRequest {
   const proto::TableRequestT header_;
   const Frames arrays_;
   const std::optional<Responder> responder_;
-  std::once_flag is_checked_;
+  // Not std::call_once, which makes a system call each time that it runs its function.
+  std::mutex checking_;
+  bool is_checked_ = false;
   absl::StatusOr<std::vector<CheckedPart>> parts_;
 };
 
