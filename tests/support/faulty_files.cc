@@ -91,8 +91,10 @@ absl::StatusOr<std::unique_ptr<WritableFile>> FaultyFiles::Track(
   if (!file.ok()) return file;
   Descriptor fd = OpenPath(path, O_WRONLY);
   const struct stat info = InfoOf(fd);
+  // Looking for removed files takes a system call for each file, so it is done only now and then.
+  const bool prunes = ++tracked_ % 32 == 0;
   std::erase_if(files_, [&](const Unsynced& known) {
-    return known.inode == info.st_ino || InfoOf(known.fd).st_nlink == 0;
+    return known.inode == info.st_ino || (prunes && InfoOf(known.fd).st_nlink == 0);
   });
   files_.emplace_back(std::move(fd), info.st_ino, info.st_size);
   return std::make_unique<File>(*this, *std::move(file), info.st_ino, path);

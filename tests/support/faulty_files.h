@@ -63,6 +63,7 @@ class FaultyFiles final : public PosixFileSystem {
   bool dies_ = false;
   bool has_failed_ = false;
   std::function<void()> on_death_;
+  uint64_t tracked_ = 0;
   std::list<Unsynced> files_;
   std::list<NewName> names_;
 };
