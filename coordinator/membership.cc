@@ -116,7 +116,7 @@ absl::StatusOr<std::vector<double>> Membership::Report(uint64_t round,
 
 absl::Status Membership::Named(const absl::Status& outcome) const {
   // Aborted marks a failure that the coordinator passed on, which already names its origin.
-  return absl::IsAborted(outcome) ? outcome : At(MemberName(role_.is_server, id_), outcome);
+  return absl::IsAborted(outcome) ? outcome : At(name(), outcome);
 }
 
 absl::Status Membership::Send(proto::LeaveT leave, const absl::Status& outcome) {

@@ -72,6 +72,8 @@ class Membership {
 
   // Once it has joined, the rank and the number of trainers are those of its generation.
   const Role& role() const { return role_; }
+  // By the rank that it was started with.
+  std::string name() const { return MemberName(role_.is_server, id_); }
   uint64_t generation() const { return elastic_.generation; }
   // What to join the next generation with.
   const ElasticJoin& elastic() const { return elastic_; }

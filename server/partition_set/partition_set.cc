@@ -95,7 +95,8 @@ absl::Status PartitionSet::Recover() {
   store_.ShareBudgetAmong(stored);
   uint64_t records = 0;
   // A power cut may have damaged a replica, which the others in its cluster then make again.
-  PS_RETURN_IF_ERROR(Adopt(store_.Open(stored, /*drops_damaged=*/store_.cluster() != 0, records)));
+  const bool drops_damaged = store_.cluster() != 0 && options_.storage.replicas > 1;
+  PS_RETURN_IF_ERROR(Adopt(store_.Open(stored, drops_damaged, records)));
   if (options_.storage.has_log()) PS_RETURN_IF_ERROR(folder_->RemoveUnused());
   if (store_.cluster() == 0) PS_RETURN_IF_ERROR(FinishCreatingTables());
   if (has_tables()) {

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from click_data import write_pair_job
+from counted_samples import COUNTED, finish_epoch_and_check, write_counted
 from harness import wait_until
 from replicated import Cluster, freeze, thaw
 from shells import ENDLESS
@@ -76,6 +77,31 @@ def test_failovers_and_resharding_leave_a_sync_job_the_same_bits(work, etcd):
     wait_until(lambda: last in work.versions("calm"))
     calm.process.kill()
     assert tables_of(work, "model", last) == tables_of(work, "calm", last)
+
+
+def test_a_job_outlasts_etcd_and_then_the_machine_of_its_coordinator_and_trainer_0(work, etcd):
+    write_counted(work)
+    cluster = Cluster(work, 3, etcd=etcd)
+    role = {"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINERS_NUM": "2"}
+    role["PARASHARD_COORDINATOR"] = cluster.url
+    command = ["train", "job.toml", *[f"--set={one}" for one in [*COUNTED, ENDLESS]]]
+    first, second = (work.start(*command, **role, PADDLE_TRAINER_ID=rank) for rank in "01")
+    first.await_log("epoch 2/")
+    leader = cluster.at(etcd.coordinator())
+    for index in range(3):
+        etcd.kill(index)
+    leader.run.await_log("etcd")
+    epochs = first.stderr.count("samples/s")
+    wait_until(lambda: first.stderr.count("samples/s") > epochs + 1)
+
+    leader.kill(loses_folder=True)
+    first.process.kill()
+    for index in range(3):
+        etcd.start(index)
+    second.await_log("going on with 1 trainer")
+    second.await_log("samples/s")
+    second.process.terminate()
+    finish_epoch_and_check(work, second.fail(), *COUNTED)
 
 
 def test_servers_wait_for_the_save_of_trainers_that_know_only_the_coordinator(work):

@@ -22,7 +22,7 @@ UnsavedWork::UnsavedWork(TrainerContext& context)
     : delay_(context.termination), announcer_([&context](const std::stop_token& stop) {
         if (!context.termination.AwaitRequest(stop) || stop.stop_requested()) return;
         context.runtime.log(
-            absl::StrCat(context.role().name(), " has got SIGTERM, and saves before it stops"));
+            absl::StrCat(context.membership.name(), " has got SIGTERM, and saves before it stops"));
         std::deque<Channel> servers;
         std::vector<Channel*> channels;
         for (const Endpoint& server : context.client.servers().endpoints())

@@ -3,37 +3,23 @@
 import json
 import os
 import random
-import re
 import shutil
 import signal
 import threading
 import time
 
 import pytest
-from safetensors.numpy import load_file
 
-from click_data import write_pair_job
+from counted_samples import (
+    COUNTED,
+    ROWS,
+    check_learnt_exactly,
+    finish_epoch_and_check,
+    write_counted,
+)
 from harness import freeze, wait_until
 from online_jobs import contents, metrics, write_days
 from shells import ENDLESS, IMPATIENT, MEMBERS, Shells
-
-ROWS = 6000
-# Each sample has a key of its own, whose shows count how often it was learnt.
-COUNTED = ["data.format=libsvm", "data.train=part-*.txt", "data.test=[]", "train.batch_size=4"]
-
-
-def write_counted(work, files=1, rows=ROWS):
-    write_pair_job(work)
-    for file in range(files):
-        keys = range(file + 1, rows + 1, files)
-        work.write(f"part-{file}.txt", "".join(f"{key % 2} {key}:1\n" for key in keys))
-
-
-def check_learnt_exactly(work, result, epochs, rows=ROWS):
-    work.checkpoint("export", "model", "model.safetensors").succeed()
-    shows = load_file(work.folder / "model.safetensors")["embeddings.shows"]
-    assert (len(shows), set(shows)) == (rows, {epochs})
-    assert result["train"]["samples"] == rows * epochs
 
 
 class Job:
@@ -91,9 +77,7 @@ class Job:
         logs = "".join(run.fail() for run in self.trainers.values())
         for run in self.servers:
             run.process.kill()
-        epochs = int(re.findall(r"saved version-\d+ after (\d+) epoch", logs)[-1]) + 1
-        result = self.work.train(*self.settings, f"train.epochs={epochs}", resume=True)
-        check_learnt_exactly(self.work, result, epochs, rows)
+        finish_epoch_and_check(self.work, logs, *self.settings, rows=rows)
 
 
 def test_trainers_are_killed_and_join_and_every_sample_is_learnt_once(work):
@@ -283,8 +267,7 @@ def test_a_local_cluster_starts_a_killed_trainer_again_but_not_the_job(work):
     log = run.fail()
     assert "restarting it (1 of 1)" in log
     assert "restarting the job" not in log
-    epochs = int(re.findall(r"saved version-\d+ after (\d+) epoch", log)[-1]) + 1
-    check_learnt_exactly(work, work.train(*settings, f"train.epochs={epochs}", resume=True), epochs)
+    finish_epoch_and_check(work, log, *settings)
 
 
 @pytest.mark.parametrize("seed", range(2))
