@@ -98,12 +98,11 @@ class Generations {
     const bool is_resizable = elastic_.elasticity == Elasticity::Resize;
     const absl::Status stop = options_.cancellation.status();
     const bool is_stop = IsStoppedBy(failure, SIGTERM);
-    if (stop.ok() && !options_.termination.is_requested()) {
+    if (stop.ok()) {
       // All trainers pause when one gets SIGTERM.
       return is_stop && is_resizable ? Regrouping() : membership.LeaveOrRegroup(failure);
     }
-    const absl::Status reason =
-        IsRegrouping(failure) ? (stop.ok() ? StoppedBy(SIGTERM) : stop) : failure;
+    const absl::Status& reason = IsRegrouping(failure) ? stop : failure;
     if (!IsStoppedBy(reason, SIGTERM)) return membership.Leave(reason);
     bool job_goes_on = false;
     absl::Status named = membership.LeavePreempted(reason, job_goes_on);

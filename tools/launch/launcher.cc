@@ -37,7 +37,7 @@ class Runs {
       const absl::StatusOr<bool> has_succeeded = RunOnce(supervisor);
       if (has_succeeded.value_or(false)) {
         // A server that was restarted at the very end would wait for a job that is over.
-        const bool has_restarted = restarts_ > restarts_before || !survived_loss_.empty();
+        const bool has_restarted = restarts_ > restarts_before || !replaced_server_.empty();
         return AwaitServers(supervisor, has_restarted ? Seconds(1) : launcher_.peer_timeout);
       }
       supervisor.AskToStop();
@@ -59,8 +59,9 @@ class Runs {
     if (launcher_.start_coordinator) {
       PS_ASSIGN_OR_RETURN(coordinator, launcher_.start_coordinator());
     }
-    survived_loss_.clear();
+    replaced_server_.clear();
     restarted_at_.clear();
+    last_trainer_loss_ = {};
     for (ProcessSpec& spec : processes_) {
       spec.environment["PADDLE_JOB_ID"] = job_id;
       if (!coordinator.empty()) spec.environment[kCoordinatorVariable] = coordinator;
@@ -87,7 +88,7 @@ class Runs {
       if (goes_on) continue;
       if (failure->is_lost && CanDoWithout(supervisor.spec(failure->child))) {
         launcher_.log(absl::StrCat(failure->message, "; others take over, and it starts again"));
-        survived_loss_ = failure->message;
+        replaced_server_ = failure->message;
         PS_RETURN_IF_ERROR(supervisor.Restart(failure->child));
         continue;
       }
@@ -120,10 +121,10 @@ class Runs {
       if (failure.is_lost) restarts_ -= restarted_at_.size();
       return false;
     }
-    if (failure.is_lost) survived_loss_ = failure.message;
     if (failure.is_lost && restarts_ < policy_.most) {
       PS_RETURN_IF_ERROR(CountRestart(failure.message + "; the others go on", "it"));
       restarted_at_[spec.rank] = now;
+      last_trainer_loss_ = {failure.message, now};
       PS_RETURN_IF_ERROR(supervisor.Restart(failure.child));
     } else {
       launcher_.log(absl::StrCat(failure.message, "; the job goes on without it",
@@ -156,7 +157,13 @@ class Runs {
     std::string own_loss = is_loss ? failure : "";
     if (const auto lost = is_loss ? std::nullopt : supervisor.FindLost()) own_loss = lost->message;
     // It may have been one too many.
-    if (own_loss.empty()) own_loss = survived_loss_;
+    if (own_loss.empty()) own_loss = replaced_server_;
+    // Other nodes may have lost their trainers at the same time.
+    if (const auto& [loss, time] = last_trainer_loss_;
+        own_loss.empty() && settings_.node_count > 1 &&
+        clock_.Now() - time < 2 * launcher_.peer_timeout) {
+      own_loss = loss;
+    }
     PS_ASSIGN_OR_RETURN(const std::string loss, nodes_.FindLoss(own_loss, interrupt_));
     return loss.empty() ? absl::AbortedError(failure) : CountRestart(loss, "the job");
   }
@@ -211,8 +218,9 @@ class Runs {
   std::vector<ProcessSpec> processes_;
   const SteadyClock clock_;
   uint32_t restarts_ = 0;
-  std::map<uint32_t, Seconds> restarted_at_;  // Of this run's trainers, by rank.
-  std::string survived_loss_;  // How the last process was lost that this run went on without.
+  std::pair<std::string, Seconds> last_trainer_loss_{};  // How and when.
+  std::map<uint32_t, Seconds> restarted_at_;             // Of this run's trainers, by rank.
+  std::string replaced_server_;  // How the last one of this run was lost, if any was.
 };
 
 }  // namespace

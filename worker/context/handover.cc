@@ -89,6 +89,7 @@ absl::StatusOr<Takeover> PoolHandovers(Membership& membership, const JobConfig& 
   // Only aggregated steps are numbered, so only then do the servers know where training was.
   if (!furthest->has_point || !(furthest->is_at_rest || job.aggregates)) {
     own.point.reset();
+    own.unsaved.reset();
     std::ranges::fill(takeover.speeds, 1);
     return takeover;
   }

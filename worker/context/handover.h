@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/os/termination.h"
 #include "coordinator/membership.h"
 #include "model/card.h"
 #include "proto/model_generated.h"
@@ -34,6 +35,8 @@ struct Handover {
   bool has_begun = false;
   // Without one, a later generation goes back to the last checkpoint.
   std::optional<Point> point;
+  // Holds SIGTERM off between generations, while the servers have steps that no checkpoint has.
+  std::optional<Termination::Delay> unsaved;
   // The sums of this trainer's meter in the point's epoch.
   std::vector<double> meter;
   // This trainer's speed as a multiple of the mean, and how often the job has regrouped for speeds.

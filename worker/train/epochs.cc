@@ -21,17 +21,14 @@ class EpochTrainer final : private TrainingLoop {
   EpochTrainer(TrainerContext& context, JobModel& model) : TrainingLoop(context, model) {}
 
   absl::StatusOr<TrainResult> Run(bool resume, const ProgressView& view) {
+    if (taken_over_) BeginUnsavedWork();
     PS_RETURN_IF_ERROR(model_.Prepare(resume));
     PS_RETURN_IF_ERROR(Load(context_.files));
     PS_RETURN_IF_ERROR(FindPosition());
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
     PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
     LogStart();
-    if (position_.epochs < job_.epochs) {
-      PS_RETURN_IF_ERROR(TrainAndSave(view));
-    } else if (taken_over_) {
-      PS_RETURN_IF_ERROR(SaveAfter(absl::OkStatus()));
-    }
+    if (position_.epochs < job_.epochs || taken_over_) PS_RETURN_IF_ERROR(TrainAndSave(view));
     TrainResult result{.samples = position_.samples,
                        .time = Seconds(position_.seconds),
                        .loss = position_.last_loss};
@@ -111,10 +108,21 @@ class EpochTrainer final : private TrainingLoop {
     return absl::OkStatus();
   }
 
+  void BeginUnsavedWork() {
+    if (job_.checkpoint.dir.empty() || unsaved_) return;
+    unsaved_.emplace(context_);
+    if (context_.is_resizable && !context_.handover.unsaved)
+      context_.handover.unsaved.emplace(context_.termination);
+  }
+
+  // Trainers that take over after the last epoch have only the save left to do.
   absl::Status TrainAndSave(const ProgressView& view) {
-    if (job_.checkpoint.dir.empty()) return Train(view);
-    const UnsavedWork work(context_);
-    return SaveAfter(Train(view));
+    BeginUnsavedWork();
+    absl::Status status = position_.epochs < job_.epochs ? Train(view) : absl::OkStatus();
+    if (!job_.checkpoint.dir.empty()) status = SaveAfter(status);
+    if (status.ok() || IsStoppedBy(status, SIGTERM)) context_.handover.unsaved.reset();
+    unsaved_.reset();
+    return status;
   }
 
   absl::Status Train(const ProgressView& view) {
@@ -291,6 +299,7 @@ class EpochTrainer final : private TrainingLoop {
   const Seconds start_ = context_.runtime.clock.Now();
   Seconds read_time_{0};  // Of one window.
   uint64_t tables_epoch_ = 0;
+  std::optional<UnsavedWork> unsaved_;
   std::unique_ptr<JobData> train_;
   std::unique_ptr<JobData> test_;  // Null if the job has none.
   std::shared_ptr<DataWindow> window_;
