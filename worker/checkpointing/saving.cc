@@ -70,6 +70,8 @@ absl::StatusOr<std::string> PendingSave::Commit(const Attachments& attachments) 
   const auto restarted = std::ranges::find_if(replies, &proto::TableReplyT::was_restarted);
   was_interrupted_ = restarted != replies.end();
   if (was_interrupted_) {
+    if (client_.servers().is_cluster())
+      return absl::UnavailableError("a partition got a new primary during the save");
     return absl::UnavailableError(
         absl::StrCat("server ", restarted - replies.begin(), " was restarted during the save"));
   }
