@@ -22,8 +22,8 @@ KEYS_PER_STEP = 16_384
 ROUNDS = 3
 COST_ROUNDS = 5
 COST_STEPS = 600
-# A round of pushes goes through the steps so often, and thus includes a snapshot of each replica.
-PUSH_PASSES = 3
+# A round repeats the steps, so that one of pushes includes a snapshot of each replica.
+COST_REPEATS = 3
 
 
 @contextlib.contextmanager
@@ -113,14 +113,13 @@ def measure_cost(rows: int) -> list[float]:
 
     def cost(cluster: Cluster, table: ps.SparseTable, pushes: bool) -> float:
         start = cluster.processor_time()
-        passes = PUSH_PASSES if pushes else 1
-        for keys in [*steps] * passes:
+        for keys in [*steps] * COST_REPEATS:
             if pushes:
                 table.push(keys, gradients)
             else:
                 table.pull(keys)
         cluster.await_idle()
-        return (cluster.processor_time() - start) / (passes * steps.size) * 1e9
+        return (cluster.processor_time() - start) / (COST_REPEATS * steps.size) * 1e9
 
     figures = []
     with filled(rows, servers=2, replicas=2) as two, filled(rows, servers=2, replicas=1) as one:
