@@ -4,6 +4,7 @@ package(default_visibility = ["//:from_communicator"])
 
 library(
     name = "transport",
+    exclude = ["host"],
     implementation_deps = ["@env//:httplib"],
     deps = [
         "//common",
@@ -15,9 +16,16 @@ library(
     ],
 )
 
-# The name under which users' programs may depend on //communicator/host.
-alias(
+library(
     name = "host",
-    actual = "//communicator/host:as_transport_host",
+    units = ["host"],
     visibility = ["//visibility:public"],
+    deps = [
+        ":transport",
+        "//common",
+        "//common/io/s3",
+        "//common/os",
+        "//communicator/cluster",
+        "//communicator/transport/zmq",
+    ],
 )

@@ -3,7 +3,7 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 cc_library(
     name = "main",
     hdrs = ["main.h"],
-    deps = ["//communicator/host"],
+    deps = ["//communicator/transport:host"],
 )
 
 cc_binary(

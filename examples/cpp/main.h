@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "communicator/host/host.h"
+#include "communicator/transport/host.h"
 
 // Runs `body(runtime)` on this process's real network, and gives the exit status.
 template <typename Body>

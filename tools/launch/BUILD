@@ -10,9 +10,9 @@ library(
         "//common/io",
         "//common/os",
         "//communicator/cluster",
-        "//communicator/host",
         "//communicator/mesh",
         "//communicator/transport",
+        "//communicator/transport:host",
         "//coordinator",
     ],
 )

@@ -7,7 +7,7 @@
 
 #include "common/os/environment.h"
 #include "communicator/cluster/engine.h"
-#include "communicator/host/host.h"
+#include "communicator/transport/host.h"
 #include "tools/launch/launch_settings.h"
 
 namespace parashard {

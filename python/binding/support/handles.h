@@ -9,7 +9,7 @@
 
 #include "common/concurrency/cancellation.h"
 #include "common/concurrency/future.h"
-#include "communicator/host/host.h"
+#include "communicator/transport/host.h"
 #include "python/binding/support/interpreter.h"
 
 namespace parashard::python {

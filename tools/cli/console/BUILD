@@ -8,7 +8,7 @@ library(
         "//common",
         "//common/concurrency",
         "//common/os",
-        "//communicator/host",
+        "//communicator/transport:host",
         "//tools/launch",
         "//worker/report",
     ],

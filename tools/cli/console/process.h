@@ -8,7 +8,7 @@
 
 #include "common/concurrency/cancellation.h"
 #include "common/os/termination.h"
-#include "communicator/host/host.h"
+#include "communicator/transport/host.h"
 #include "tools/cli/console/console.h"
 #include "tools/launch/launcher_link.h"
 

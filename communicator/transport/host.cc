@@ -1,4 +1,4 @@
-#include "communicator/host/host.h"
+#include "communicator/transport/host.h"
 
 #include <poll.h>
 #include <unistd.h>
