@@ -205,7 +205,7 @@ absl::Status PartitionSet::JoinCluster(uint64_t cluster, uint32_t ranges, Ids id
   return Adopt(store_.Create(lacking, nullptr));
 }
 
-void PartitionSet::OpenSession(uint64_t client, Ids ids) {
+void PartitionSet::OpenSession(uint64_t client, Ids ids) const {
   // After a crash or a failover, only some may have the session.
   uint64_t session = 0;
   for (const uint32_t id : ids) {

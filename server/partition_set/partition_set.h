@@ -49,7 +49,7 @@ class PartitionSet {
   std::unique_ptr<Partition> Take(uint32_t id);
 
   // Opens the client's session in those of `ids` that lack it.
-  void OpenSession(uint64_t client, Ids ids);
+  void OpenSession(uint64_t client, Ids ids) const;
 
   // Reads all that a version has for some partitions, and checks that it would fit. Thread-safe.
   absl::Status CheckLoad(const proto::CheckLoadT& check, std::span<const ShardRange> shards) const;

@@ -110,7 +110,7 @@ absl::StatusOr<PartitionStore::Partitions> PartitionStore::Create(std::span<cons
   const uint64_t set = has_log() ? folder_->NewSet() : 0;
   Partitions created;
   for (const uint32_t id : ids) created[id] = nullptr;
-  const absl::Status filled =
+  absl::Status filled =
       ForEachInParallel(ids.size(), options_.loading_threads, [&](size_t index) -> absl::Status {
         const uint32_t id = ids[index];
         const PartitionShards shards = ranges().ShardsOfPartition(id);

@@ -54,9 +54,9 @@ class SteppedCluster {
   explicit SteppedCluster(Options options);
   ~SteppedCluster();
 
-  void Start(size_t machine);
+  void Start(size_t index);
   // As by SIGKILL.
-  void Kill(size_t machine);
+  void Kill(size_t index);
   // These two are for a machine whose server is down.
   void Wipe(size_t machine);
   void CutPower(size_t machine);

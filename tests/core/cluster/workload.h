@@ -58,9 +58,9 @@ class Workload {
   Channel::ReplyCallback Track(Trainer& trainer,
                                std::function<void(const Message&)> on_success = nullptr);
   void ChangeAll(Trainer& trainer, const proto::TableRequestT& request);
-  void PushKeys(Trainer& trainer, const std::vector<Key>& keys);
+  void PushKeys(Trainer& trainer, const std::vector<Key>& wanted);
   // With `awaits_step`, a sync trainer's pull waits for the step that it has last pushed.
-  void PullKeys(Trainer& trainer, const std::vector<Key>& keys, bool awaits_step);
+  void PullKeys(Trainer& trainer, const std::vector<Key>& wanted, bool awaits_step);
   // Each key must have been shown once for each push, and be admitted if that is enough.
   absl::Status CheckShows(std::span<const Key> keys, std::span<const float> whole_rows) const;
   void AwaitAll();
