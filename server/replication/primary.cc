@@ -104,6 +104,7 @@ void Primary::AdvanceCopy() {
   learner.last_accepted = context_.runtime.clock.Now();
   peers_[learner.incarnation.member] = {learner.incarnation, learner.channel, learner.position,
                                         /*is_required=*/false};
+  peers_[learner.incarnation.member].copied_at = learner.last_accepted;
 }
 
 void Primary::FailLearner(const absl::Status& reason) {
@@ -175,7 +176,7 @@ std::unique_ptr<proto::AppendEntryT> Primary::NextEntry(const Peer& peer, Second
 void Primary::OnResult(uint64_t member, const proto::AppendResultT& result, Seconds sent_at,
                        uint64_t end_then) {
   const auto found = peers_.find(member);
-  if (found == peers_.end()) return;
+  if (found == peers_.end() || sent_at < found->second.copied_at) return;
   Peer& peer = found->second;
   const Seconds now = context_.runtime.clock.Now();
   const bool is_learner = is_copying() && learner_->incarnation.member == member;

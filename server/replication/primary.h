@@ -31,6 +31,8 @@ class Primary {
     bool is_required = true;
     Seconds lease_end{0};
     Seconds next_attempt{0};
+    // When it got its copy. Answers to earlier entries are about the replica that it had before.
+    Seconds copied_at{0};
   };
 
   // `tail` and `leaseholders` are the replica's.
@@ -54,8 +56,11 @@ class Primary {
   // What to send that peer now, or null. Adds the records' frames to `frames`.
   std::unique_ptr<proto::AppendEntryT> NextEntry(const Peer& peer, Seconds now,
                                                  Frames& frames) const;
+  // Whether the records that `member` has beyond this log still follow it. They do not once this
+  // primary may have logged records of its own, as when the answer was delayed past a removal.
+  bool WantsSurplusOf(uint64_t member) const { return !has_begun_ && peers_.contains(member); }
   // The answer to an entry that was sent at `sent_at`, when the log ended at `end_then`. The
-  // replica must have applied the result's surplus.
+  // replica must have applied the result's surplus, if that is wanted.
   void OnResult(uint64_t member, const proto::AppendResultT& result, Seconds sent_at,
                 uint64_t end_then);
 

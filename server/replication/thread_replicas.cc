@@ -160,6 +160,7 @@ void ThreadReplicas::OnReply(PeerId peer, std::span<const SentEntry> sent, Secon
     if (result.surplus != nullptr) surplus = TakeRecords(*result.surplus, frames).value_or(surplus);
     Replica* replica = Find(id);
     if (replica == nullptr || replica->primary() == nullptr || replica->epoch() != epoch) continue;
+    if (!replica->primary()->WantsSurplusOf(peer.first)) surplus.clear();
     if (!surplus.empty() && !Check(id, replica->Apply(result.surplus->position, surplus))) continue;
     replica->primary()->OnResult(peer.first, result, sent_at, end);
   }

@@ -155,6 +155,9 @@ TEST(ClusterSimulation, EveryPushCountsOnceAndNoReadIsStale) {
             << " versions of the map, fingerprint " << std::hex << fingerprint << std::dec << '\n';
 }
 
+// With this seed, a backup's surplus reaches its primary after that has gone on alone.
+TEST(ClusterSimulation, ALateSurplusIsIgnored) { EXPECT_GT(Simulate(202098).maps, 0); }
+
 TEST(ClusterSimulation, ASeedRepeatsExactly) {
   EXPECT_EQ(Simulate(BaseSeed()).fingerprint, Simulate(BaseSeed()).fingerprint);
 }
