@@ -236,7 +236,12 @@ def train_until_killed():
 
     class Kill(lightning.Callback):
         def on_train_batch_end(self, trainer, *_):
-            if trainer.global_step == 39:
+            if trainer.global_step != 39:
+                return
+            # A rank that died with its share of the step unsent would make the other fail first.
+            try:
+                trainer.strategy.barrier()
+            finally:
                 strike_self("SIGKILL")
 
     lightning_clicks.main([Kill()])
