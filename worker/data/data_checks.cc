@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/text.h"
 
 namespace parashard {
@@ -39,6 +40,29 @@ absl::Status CheckOtherLabels(const JobConfig& job, const OtherLabels& trained,
 std::string DescribeOtherLabels(const JobConfig& job, const OtherLabels& trained) {
   return absl::StrCat("the label ", Positives(job, " or "),
                       " is positive, and all of these count as negative: ", Join(trained));
+}
+
+absl::Status AgreeOnOtherLabels(TrainerContext& context, std::span<const Samples> blocks,
+                                const std::string& name, bool is_training, OtherLabels& known) {
+  if (context.job.read.format.positive.empty() || context.job.model.loss != Loss::kLogistic)
+    return absl::OkStatus();
+  const std::string_view between("\0", 1);
+  OtherLabels found;
+  for (const Samples& block : blocks) {
+    if (found.size() < Samples::kMaxOtherLabels)
+      found.insert(block.other_labels.begin(), block.other_labels.end());
+  }
+  PS_ASSIGN_OR_RETURN(const auto lists, context.membership.Gather("list the labels of " + name,
+                                                                  absl::StrJoin(found, between)));
+  for (const std::string& list : lists)
+    found.merge(OtherLabels(absl::StrSplit(list, between, absl::SkipEmpty())));
+
+  if (!is_training && !known.empty()) return CheckOtherLabels(context.job, known, name, found);
+  const size_t before = known.size();
+  if (before < Samples::kMaxOtherLabels) known.merge(found);
+  if (known.size() > std::max<size_t>(before, 1) && context.is_trainer_0())
+    context.runtime.log(DescribeOtherLabels(context.job, known));
+  return absl::OkStatus();
 }
 
 absl::Status CheckHasPositives(const JobConfig& job, uint64_t positives) {

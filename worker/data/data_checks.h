@@ -4,10 +4,11 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 
 #include "dataset/dataset.h"
-#include "worker/config/job_config.h"
+#include "worker/context/trainer_context.h"
 
 namespace parashard {
 
@@ -19,6 +20,10 @@ using OtherLabels = std::set<std::string>;
 absl::Status CheckOtherLabels(const JobConfig& job, const OtherLabels& trained,
                               std::string_view data, const OtherLabels& found);
 std::string DescribeOtherLabels(const JobConfig& job, const OtherLabels& trained);
+// Collective. Adds the labels of all trainers' `blocks` to `known` if they are training data or
+// none is known yet. Otherwise checks them against it.
+absl::Status AgreeOnOtherLabels(TrainerContext& context, std::span<const Samples> blocks,
+                                const std::string& name, bool is_training, OtherLabels& known);
 
 // Fails if no training sample has a label of data.positive.
 absl::Status CheckHasPositives(const JobConfig& job, uint64_t positives);

@@ -1,11 +1,8 @@
 #include "worker/data/data_window.h"
 
 #include <algorithm>
-#include <bit>
 #include <iterator>
 #include <utility>
-
-#include "common/hash.h"
 
 namespace parashard {
 
@@ -61,30 +58,6 @@ BatchPlan JoinPlans(std::shared_ptr<const DataWindow> window, std::vector<PartPl
   joined.order = owner->order;
   joined.step_starts = owner->step_starts;
   return joined;
-}
-
-Digests DigestsOf(const Samples& block, uint64_t first) {
-  const size_t columns = block.size() == 0 ? 0 : block.dense.size() / block.size();
-  Digests sums;
-  for (size_t row = 0; row < block.size(); ++row) {
-    uint64_t hash = 0;
-    const auto add = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * kGoldenRatio; };
-    const auto add_float = [&](float value) { add(std::bit_cast<uint32_t>(value)); };
-    add_float(block.labels[row]);
-    add_float(block.weights[row]);
-    for (size_t column = 0; column < columns; ++column)
-      add_float(block.dense[row * columns + column]);
-    for (size_t cell = row * block.slot_count; cell < (row + 1) * block.slot_count; ++cell) {
-      add(block.offsets[cell + 1] - block.offsets[cell]);
-      for (size_t i = block.offsets[cell]; i < block.offsets[cell + 1]; ++i) {
-        add(block.ids[i]);
-        add_float(block.id_weight(i));
-      }
-    }
-    sums.unordered += Mix(hash);
-    sums.ordered += Mix(hash ^ Mix(first + row));
-  }
-  return sums;
 }
 
 }  // namespace parashard

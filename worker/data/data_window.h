@@ -50,11 +50,4 @@ struct PartPlan {
 BatchPlan JoinPlans(std::shared_ptr<const DataWindow> window, std::vector<PartPlan> plans,
                     uint64_t steps);
 
-// Sums of a hash of each sample. Checkpoints hold them, so they must not change.
-struct Digests {
-  uint64_t unordered = 0;
-  uint64_t ordered = 0;  // These hashes cover the samples' places, which count from `first`.
-};
-Digests DigestsOf(const Samples& block, uint64_t first);
-
 }  // namespace parashard

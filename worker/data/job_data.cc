@@ -1,25 +1,20 @@
 #include "worker/data/job_data.h"
 
 #include <algorithm>
-#include <atomic>
 #include <csignal>
 #include <utility>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "common/concurrency/thread_pool.h"
-#include "common/flat.h"
+#include "common/hash.h"
 #include "common/os/signals.h"
 #include "common/text.h"
 #include "dataset/chunk_stream.h"
 #include "dataset/features/column_inference.h"
 #include "dataset/global_shuffle.h"
-#include "dataset/schema/schema_codec.h"
-#include "dataset/survey/slot_survey.h"
 #include "worker/context/gather.h"
 #include "worker/data/data_checks.h"
 #include "worker/data/scaling.h"
+#include "worker/data/schema_agreement.h"
 #include "worker/data/spelling_agreement.h"
 #include "worker/data/windows.h"
 
@@ -47,7 +42,8 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(TrainerContext& context,
   }
   PS_RETURN_IF_ERROR(AgreeOnSpelling(context, card, data->files_, data->name_, data->read_));
   PS_RETURN_IF_ERROR(data->Assign(layout));
-  if (data->read_.lacks_slots()) PS_RETURN_IF_ERROR(data->FindSlots());
+  if (data->read_.lacks_slots())
+    PS_RETURN_IF_ERROR(AgreeOnSlots(context, data->OwnFiles(), data->name_, data->read_));
   data->Restart();
   return data;
 }
@@ -90,18 +86,6 @@ uint32_t JobData::CountSharesThatFit(const DataWindow& window) const {
                               Role::kMaxTrainers);
 }
 
-absl::Status JobData::FindSlots() {
-  context_.times.Begin(Activity::kLoading);
-  PS_ASSIGN_OR_RETURN(const SlotCounts own,
-                      SurveySlots(OwnFiles(), read_, context_.threads, context_.cancellation));
-  PS_ASSIGN_OR_RETURN(const auto texts,
-                      context_.membership.Gather("find the slots of " + name_, own.ToText()));
-  SlotCounts all;
-  for (const std::string& text : texts) all.Merge(SlotCounts::FromText(text));
-  read_.format.slots = all.Declarations();
-  return absl::OkStatus();
-}
-
 void JobData::Restart() {
   const LoadOptions options{.read = read_,
                             .max_bad_rows = context_.job.max_bad_rows,
@@ -110,7 +94,6 @@ void JobData::Restart() {
   readers_.emplace();
   for (const ShareSlice& slice : slices_)
     readers_->emplace_back(FilesOf(slice.share), options, window_bytes_);
-  windows_read_ = 0;
   totals_ = {};
   labels_ = {};
 }
@@ -164,17 +147,8 @@ absl::StatusOr<bool> JobData::InferSchema(const Schema& schema, const Dataset& o
   // An imported table has no card, and its keys are the ids as they stand.
   if (card_ || !job.checkpoint.init_from.empty() || std::exchange(has_inferred_, true))
     return false;
-  std::vector<SlotEvidence> slots(schema.slots.size());
-  for (const size_t slot : own.continuous_slots) slots[slot].has_amounts = true;
-  uint64_t left = kSamplesToInferFrom / context_.role().trainer_count;
-  for (const Samples& block : own.blocks) {
-    ObserveIds(block, left, slots);
-    left -= std::min(left, block.size());
-  }
-  PS_ASSIGN_OR_RETURN(
-      const auto all,
-      GatherMany<SlotEvidence>(context_.membership, "infer the columns of " + name_, slots));
-  const std::optional<Schema> inferred = InferColumns(read_.format, schema, all);
+  PS_ASSIGN_OR_RETURN(const std::optional<Schema> inferred,
+                      AgreeOnInference(context_.membership, own, name_, read_, schema));
   if (!inferred) return false;
   const std::string description = DescribeInference(schema, *inferred);
   if (!MayRestart()) {
@@ -196,7 +170,7 @@ absl::Status JobData::CheckMixed(const Dataset& own) {
   if (AreFarApart(job.model.loss, labels_, moments)) {
     return Refused(name_,
                    " is too large to shuffle in memory, and seems sorted by label: the mean ",
-                   "is ", moments.mean, " in window ", windows_read_ + 1, ", and ", labels_.mean,
+                   "is ", moments.mean, " in window ", totals_.windows, ", and ", labels_.mean,
                    " before it. Shuffle its rows, or set data.window to train in this order.");
   }
   labels_.Merge(moments);
@@ -213,14 +187,16 @@ absl::Status JobData::Probe() {
 absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
   if (whole_) return whole_;
   if (!readers_) {
-    is_rereading_ = windows_read_ > 0;
+    is_rereading_ = totals_.windows > 0;
     Restart();
   }
   context_.times.Begin(Activity::kLoading);
   PS_ASSIGN_OR_RETURN(DataWindow loaded, Read(may_stop));
   auto window = std::make_shared<DataWindow>(std::move(loaded));
   Dataset& own = window->own;
-  PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema, AgreeOnSchema(own));
+  const auto files_of = [&](uint32_t rank) { return FilesOf(rank % share_count_); };
+  PS_ASSIGN_OR_RETURN(const std::optional<Schema> schema,
+                      AgreeOnSchema(context_.membership, own, name_, files_of));
   PS_ASSIGN_OR_RETURN(const bool has_restarted, schema ? InferSchema(*schema, own) : false);
   if (has_restarted) {
     window.reset();
@@ -229,11 +205,15 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
   for (const std::string& row : own.first_bad_rows) {
     if (!is_rereading_) context_.runtime.log("skipped " + row);
   }
-  PS_RETURN_IF_ERROR(Count(*window));
+  const bool has_digests = use_ == Use::kTraining && !context_.job.online;
+  PS_RETURN_IF_ERROR(CountWindow(context_, name_, has_digests, *window, totals_));
+  // Which samples a window has depends on the number of trainers.
+  if (window_bytes_ > 0) window->digest = 0;
   if (window->largest_share > 0) {
     PS_RETURN_IF_ERROR(SettleDecimal(context_, own.blocks, name_, read_, card_));
     PS_RETURN_IF_ERROR(MakeOrCheckCard(*schema, *window));
-    PS_RETURN_IF_ERROR(CheckLabels(own));
+    PS_RETURN_IF_ERROR(AgreeOnOtherLabels(context_, own.blocks, name_, use_ == Use::kTraining,
+                                          card_->other_labels));
     PS_RETURN_IF_ERROR(CheckMixed(own));
     if (inspect_) inspect_(own);
     ThreadPool(context_.threads).ParallelFor(own.blocks.size(), [&](size_t block) {
@@ -246,82 +226,8 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
     PS_RETURN_IF_ERROR(
         At(name_, CheckHasBothLabels(context_.job, totals_.positives, totals_.samples)));
   }
-  if (windows_read_++ == 0 && window->is_last) whole_ = window;
+  if (totals_.windows == 1 && window->is_last) whole_ = window;
   return window;
-}
-
-// A trainer with no data learns the schema here.
-absl::StatusOr<std::optional<Schema>> JobData::AgreeOnSchema(const Dataset& own) {
-  const Buffer packed = own.schema ? Pack(EncodeSchema(*own.schema)) : Buffer();
-  PS_ASSIGN_OR_RETURN(const auto all, context_.membership.Gather("load " + name_, packed.view()));
-  const auto first_file_of = [&](uint32_t rank) {
-    const std::vector<FileShare> shares = FilesOf(rank % share_count_);
-    return shares.empty() ? "no file" : shares[0].file.path + (shares.size() > 1 ? ", ..." : "");
-  };
-  std::optional<Schema> agreed;
-  size_t first = 0;
-  for (size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].empty()) continue;
-    PS_ASSIGN_OR_RETURN(const auto encoded,
-                        Unpack<proto::FeatureSchemaT>(Buffer::CopyOf(all[rank]), "a schema"));
-    const Schema schema = DecodeSchema(encoded);
-    if (!agreed) {
-      agreed = schema;
-      first = rank;
-    } else if (const auto difference = schema.DifferenceFrom(*agreed)) {
-      return Invalid("the data of trainer ", rank, " (", first_file_of(rank),
-                     "), unlike that of trainer ", first, " (", first_file_of(first), "), ",
-                     *difference, ". To use only some columns, list them in data.sparse.");
-    }
-  }
-  return agreed;
-}
-
-absl::Status JobData::Count(DataWindow& window) {
-  struct Share {
-    uint64_t samples, ids, positives, bytes, bad_rows, digest, order_digest, has_more;
-  };
-  std::vector<Share> own;
-  ThreadPool pool(context_.threads);
-  for (size_t index = 0; index < window.parts.size(); ++index) {
-    const DataWindow::Part& part = window.parts[index];
-    if (!part.slice.is_first()) continue;
-    const std::span<const Samples> blocks = window.BlocksOf(index);
-    Share& share =
-        own.emplace_back(Share{.bad_rows = part.bad_rows, .has_more = part.is_last ? 0U : 1U});
-    std::vector<uint64_t> firsts;
-    for (const Samples& block : blocks)
-      firsts.push_back(std::exchange(share.samples, share.samples + block.size()));
-    pool.ParallelFor(blocks.size(), [&](size_t number) {
-      const Samples& block = blocks[number];
-      const auto add = [](uint64_t& sum, uint64_t more) { std::atomic_ref(sum) += more; };
-      add(share.ids, block.ids.size());
-      add(share.positives, std::ranges::count(block.labels, 1.0F));
-      add(share.bytes, BytesToTrainOn(block));
-      if (use_ != Use::kTraining || context_.job.online) return;
-      const Digests digests = DigestsOf(block, firsts[number]);
-      if (window_bytes_ == 0) add(share.digest, digests.unordered);
-      add(share.order_digest, digests.ordered);
-    });
-  }
-  // The slices go by rank, so these come in the order of the shares.
-  PS_ASSIGN_OR_RETURN(const std::vector<Share> all,
-                      GatherMany<Share>(context_.membership, "count " + name_, own));
-  for (const Share& share : all) {
-    window.share_sizes.push_back(share.samples);
-    window.largest_share = std::max(window.largest_share, share.samples);
-    window.largest_bytes = std::max(window.largest_bytes, share.bytes);
-    window.samples += share.samples;
-    window.ids += share.ids;
-    window.digest += share.digest;
-    totals_.order_digest = Mix(totals_.order_digest + share.order_digest);
-    window.is_last &= share.has_more == 0;
-    totals_.samples += share.samples;
-    totals_.positives += share.positives;
-    totals_.bad_rows += share.bad_rows;
-    totals_.idle_trainers += windows_read_ == 0 && share.samples == 0 ? 1 : 0;
-  }
-  return CheckBadRowCount(context_.job, totals_.bad_rows);
 }
 
 // Measures the first window's labels. If they are all alike, as in files sorted by label, they say
@@ -350,47 +256,13 @@ absl::Status JobData::MakeOrCheckCard(const Schema& schema, const DataWindow& wi
     if (use_ == Use::kTesting || is_rereading_ || !card_->weight_scaler) return absl::OkStatus();
     return ExtendWeightScaler(context_.membership, window.own.blocks, *card_->weight_scaler);
   }
-  const Dataset& own = window.own;
   ModelCard card{.spec = context_.job.model, .schema = schema, .spelling = read_.format.spelling};
-  PS_ASSIGN_OR_RETURN(card.scaler,
-                      FitDenseScaler(context_.membership, own.blocks, schema.dense.size()));
-  PS_ASSIGN_OR_RETURN(card.weight_scaler, FitWeightScaler(context_.membership, own.blocks));
   PS_ASSIGN_OR_RETURN(const LabelMoments labels, MeasureLabels(window));
-  PS_ASSIGN_OR_RETURN(
-      card.label_scaler,
-      FitLabelScaler(context_.membership, own.blocks, card.spec.loss, *card.weight_scaler, labels));
-  if (labels.count > 0) card.sample_weight_unit = std::min(labels.weight / labels.count, 1.0);
-  card.initial_bias = BiasOfMean(card.spec.loss, labels);
-  card.initial_range = ModelLayout::FitInitialRange(
-      card.spec.loss, static_cast<double>(window.ids) / window.samples + schema.dense.size());
+  PS_RETURN_IF_ERROR(FitCard(context_.membership, window, labels, card));
   card_ = std::move(card);
-  if (context_.is_trainer_0() && !own.blocks.empty()) {
-    if (const auto note = NoteSharedIds(schema, own.blocks[0])) context_.runtime.log(*note);
+  if (context_.is_trainer_0() && !window.own.blocks.empty()) {
+    if (const auto note = NoteSharedIds(schema, window.own.blocks[0])) context_.runtime.log(*note);
   }
-  return absl::OkStatus();
-}
-
-absl::Status JobData::CheckLabels(const Dataset& own) {
-  if (context_.job.read.format.positive.empty() || context_.job.model.loss != Loss::kLogistic)
-    return absl::OkStatus();
-  const std::string_view between("\0", 1);
-  OtherLabels found;
-  for (const Samples& block : own.blocks) {
-    if (found.size() < Samples::kMaxOtherLabels)
-      found.insert(block.other_labels.begin(), block.other_labels.end());
-  }
-  PS_ASSIGN_OR_RETURN(const auto lists, context_.membership.Gather("list the labels of " + name_,
-                                                                   absl::StrJoin(found, between)));
-  for (const std::string& list : lists)
-    found.merge(OtherLabels(absl::StrSplit(list, between, absl::SkipEmpty())));
-
-  OtherLabels& known = card_->other_labels;
-  if (use_ != Use::kTraining && !known.empty())
-    return CheckOtherLabels(context_.job, known, name_, found);
-  const size_t before = known.size();
-  if (before < Samples::kMaxOtherLabels) known.merge(found);
-  if (known.size() > std::max<size_t>(before, 1) && context_.is_trainer_0())
-    context_.runtime.log(DescribeOtherLabels(context_.job, known));
   return absl::OkStatus();
 }
 
@@ -422,7 +294,7 @@ absl::StatusOr<BatchPlan> JobData::PlanSteps(const std::shared_ptr<DataWindow>& 
                                              std::optional<uint32_t> format_1_batch_size) {
   const JobConfig& job = context_.job;
   const auto common_seed = [&](uint64_t use) {
-    return Mix(Mix(job.seed) + use + ((windows_read_ - 1) << 32));
+    return Mix(Mix(job.seed) + use + ((totals_.windows - 1) << 32));
   };
   const auto seed_for = [&](uint64_t use, uint32_t share) { return Mix(common_seed(use) + share); };
   context_.times.Begin(Activity::kLoading);

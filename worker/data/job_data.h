@@ -14,6 +14,7 @@
 #include "worker/context/trainer_context.h"
 #include "worker/data/batching.h"
 #include "worker/data/data_window.h"
+#include "worker/data/window_counts.h"
 
 namespace parashard {
 
@@ -28,16 +29,6 @@ class JobData {
     kTraining,  // The data must have exactly the model's features. Its labels become the model's.
     kScoring,   // The data must have the model's features and labels.
     kTesting,   // Likewise, but it is never trained on, and so needs no weights.
-  };
-
-  // Counts over all trainers, since the start of the files.
-  struct Totals {
-    uint64_t samples = 0;
-    uint64_t positives = 0;
-    uint64_t bad_rows = 0;
-    uint64_t idle_trainers = 0;
-    // Of the training samples in their places, unless the job is online.
-    uint64_t order_digest = 0;
   };
 
   // How the files are cut up and divided among the trainers.
@@ -84,12 +75,12 @@ class JobData {
   // How many shares like those of `window` a trainer has the memory for. At least 1.
   uint32_t CountSharesThatFit(const DataWindow& window) const;
 
-  uint64_t windows_read() const { return windows_read_; }
   uint32_t share_count() const { return share_count_; }
   bool is_whole() const { return whole_ != nullptr; }
   // 0 if the files are read at once. It is final once the first window has been read.
   uint64_t window_bytes() const { return window_bytes_; }
-  const Totals& totals() const { return totals_; }
+  // Its order digest is of training data only, and not of an online job's.
+  const DataTotals& totals() const { return totals_; }
 
  private:
   JobData(TrainerContext& context, std::optional<ModelCard>& card, std::vector<DataFile> files,
@@ -99,7 +90,6 @@ class JobData {
   std::vector<FileShare> FilesOf(uint32_t share) const;
   // The files of all this trainer's shares.
   std::vector<FileShare> OwnFiles() const;
-  absl::Status FindSlots();
   void Restart();
   absl::StatusOr<DataWindow> ReadParts(const Interrupt& interrupt);
   absl::StatusOr<DataWindow> Read(bool may_stop);
@@ -108,11 +98,8 @@ class JobData {
   absl::Status CheckMixed(const Dataset& own);
   Batching BatchingOf(const DataWindow& window, uint64_t share_size,
                       std::optional<uint32_t> format_1_batch_size) const;
-  absl::StatusOr<std::optional<Schema>> AgreeOnSchema(const Dataset& own);
-  absl::Status Count(DataWindow& window);
   absl::StatusOr<LabelMoments> MeasureLabels(const DataWindow& first);
   absl::Status MakeOrCheckCard(const Schema& schema, const DataWindow& window);
-  absl::Status CheckLabels(const Dataset& own);
 
   TrainerContext& context_;
   std::optional<ModelCard>& card_;
@@ -130,10 +117,9 @@ class JobData {
   // One for each slice. Unset after the last window.
   std::optional<std::deque<WindowReader>> readers_;
   std::shared_ptr<DataWindow> whole_;
-  uint64_t windows_read_ = 0;  // Since the files' start.
   bool is_rereading_ = false;
   bool has_inferred_ = false;
-  Totals totals_;
+  DataTotals totals_;
 };
 
 }  // namespace parashard

@@ -58,42 +58,6 @@ absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const 
   return scaler;
 }
 
-}  // namespace
-
-absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own) {
-  PS_ASSIGN_OR_RETURN(const auto all, GatherOne(membership, "measure the labels", own));
-  LabelMoments merged;
-  for (const LabelMoments& moments : all) merged.Merge(moments);
-  return merged;
-}
-
-absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
-                                             std::span<const Samples> blocks) {
-  LabelMoments own;
-  for (const Samples& block : blocks) own.Add(block);
-  return MergeLabelMoments(membership, own);
-}
-
-absl::StatusOr<DenseScaler> FitDenseScaler(Membership& membership, std::span<const Samples> blocks,
-                                           size_t columns) {
-  PS_ASSIGN_OR_RETURN(
-      const std::vector<double> moments,
-      membership.Sum("measure the dense columns", DenseScaler::Moments(blocks, columns)));
-  return DenseScaler::FromMoments(moments);
-}
-
-absl::StatusOr<WeightScaler> FitWeightScaler(Membership& membership,
-                                             std::span<const Samples> blocks) {
-  return FitAmounts(membership, blocks, nullptr);
-}
-
-absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
-                                WeightScaler& scaler) {
-  PS_ASSIGN_OR_RETURN(WeightScaler more, FitAmounts(membership, blocks, &scaler));
-  scaler.rules.merge(more.rules);
-  return absl::OkStatus();
-}
-
 absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,
                                            Loss loss, const WeightScaler& id_scaler,
                                            const LabelMoments& labels) {
@@ -110,6 +74,47 @@ absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<con
   // vector of weights. The labels' deviation grows with it, up to 1, to stay above that noise.
   scaler.scale /= std::clamp(std::sqrt(totals[1] / totals[0]), 1.0, 1 / LabelScaler::kDeviation);
   return scaler;
+}
+
+}  // namespace
+
+absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const LabelMoments& own) {
+  PS_ASSIGN_OR_RETURN(const auto all, GatherOne(membership, "measure the labels", own));
+  LabelMoments merged;
+  for (const LabelMoments& moments : all) merged.Merge(moments);
+  return merged;
+}
+
+absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
+                                             std::span<const Samples> blocks) {
+  LabelMoments own;
+  for (const Samples& block : blocks) own.Add(block);
+  return MergeLabelMoments(membership, own);
+}
+
+absl::Status FitCard(Membership& membership, const DataWindow& window, const LabelMoments& labels,
+                     ModelCard& card) {
+  const std::span<const Samples> blocks = window.own.blocks;
+  const size_t columns = card.schema.dense.size();
+  PS_ASSIGN_OR_RETURN(
+      const std::vector<double> moments,
+      membership.Sum("measure the dense columns", DenseScaler::Moments(blocks, columns)));
+  card.scaler = DenseScaler::FromMoments(moments);
+  PS_ASSIGN_OR_RETURN(card.weight_scaler, FitAmounts(membership, blocks, nullptr));
+  PS_ASSIGN_OR_RETURN(card.label_scaler, FitLabelScaler(membership, blocks, card.spec.loss,
+                                                        *card.weight_scaler, labels));
+  if (labels.count > 0) card.sample_weight_unit = std::min(labels.weight / labels.count, 1.0);
+  card.initial_bias = BiasOfMean(card.spec.loss, labels);
+  card.initial_range = ModelLayout::FitInitialRange(
+      card.spec.loss, static_cast<double>(window.ids) / window.samples + columns);
+  return absl::OkStatus();
+}
+
+absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
+                                WeightScaler& scaler) {
+  PS_ASSIGN_OR_RETURN(WeightScaler more, FitAmounts(membership, blocks, &scaler));
+  scaler.rules.merge(more.rules);
+  return absl::OkStatus();
 }
 
 absl::Status WidenRanges(Membership& membership, std::span<const Samples> blocks,

@@ -109,7 +109,7 @@ absl::Status Holdout::Restore(TrainerContext& context, PartitionLoader& loader,
   return absl::OkStatus();
 }
 
-void Holdout::BeginSlice(Partition partition, const JobData::Totals& totals, Loss loss) {
+void Holdout::BeginSlice(Partition partition, const DataTotals& totals, Loss loss) {
   proto::HeldOutSliceT stored{.day = partition.day, .index = partition.index};
   if (totals.samples >= kOneIn) {
     stored.one_in = std::max(kOneIn, (totals.samples + kMostInSlice - 1) / kMostInSlice);

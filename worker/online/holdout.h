@@ -27,7 +27,7 @@ class Holdout {
 
   // Begins the slice of a partition whose counts are `totals`, and releases the slices that it
   // replaces.
-  void BeginSlice(Partition partition, const JobData::Totals& totals, Loss loss);
+  void BeginSlice(Partition partition, const DataTotals& totals, Loss loss);
   // Releases all slices but the newest.
   void ReleaseOlder();
   // Moves the new slice's samples out of `window`, and the released samples into it. Call it for

@@ -1,7 +1,6 @@
 #include "worker/train/epochs.h"
 
 #include <algorithm>
-#include <cmath>
 #include <csignal>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "communicator/client/servers.h"
 #include "worker/checkpointing/unsaved_work.h"
 #include "worker/data/data_checks.h"
+#include "worker/train/elastic_epochs.h"
 #include "worker/train/progress_log.h"
 #include "worker/train/training_loop.h"
 
@@ -21,14 +21,15 @@ class EpochTrainer final : private TrainingLoop {
   EpochTrainer(TrainerContext& context, JobModel& model) : TrainingLoop(context, model) {}
 
   absl::StatusOr<TrainResult> Run(bool resume, const ProgressView& view) {
-    if (taken_over_) BeginUnsavedWork();
+    if (elastic_.has_taken_over()) BeginUnsavedWork();
     PS_RETURN_IF_ERROR(model_.Prepare(resume));
     PS_RETURN_IF_ERROR(Load(context_.files));
     PS_RETURN_IF_ERROR(FindPosition());
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
     PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
     LogStart();
-    if (position_.epochs < job_.epochs || taken_over_) PS_RETURN_IF_ERROR(TrainAndSave(view));
+    if (position_.epochs < job_.epochs || elastic_.has_taken_over())
+      PS_RETURN_IF_ERROR(TrainAndSave(view));
     TrainResult result{.samples = position_.samples,
                        .time = Seconds(position_.seconds),
                        .loss = position_.last_loss};
@@ -41,19 +42,9 @@ class EpochTrainer final : private TrainingLoop {
   }
 
  private:
-  // An epoch that has been begun must go on with the steps that it had.
-  JobData::Layout ChooseLayout() const {
-    const std::optional<proto::TrainingProgressT>& at = model_.start().progress();
-    // After a loss, some partitions may have an epoch's first step while others do not.
-    const bool has_begun = at && (IsWithinEpoch(*at) || (taken_over_ && !taken_over_->is_at_rest));
-    if (!context_.is_resizable) return {.window_bytes = has_begun ? at->window_bytes : 0};
-    if (!has_begun) return {.share_count = context_.role().trainer_count};
-    return {at->window_bytes, at->trainer_count, taken_over_ ? taken_over_->max_shares : 0};
-  }
-
   absl::Status FindPosition() {
     // A pipe command may draw other samples each time, which must not end a job that is running.
-    const DataFacts data{taken_over_ && job_.read.has_pipe() ? 0 : window_->digest,
+    const DataFacts data{elastic_.has_taken_over() && job_.read.has_pipe() ? 0 : window_->digest,
                          train_->window_bytes()};
     PS_ASSIGN_OR_RETURN(position_,
                         model_.start().Position(context_.files, data, train_->share_count()));
@@ -64,7 +55,7 @@ class EpochTrainer final : private TrainingLoop {
   void LogStart() const {
     if (!context_.is_trainer_0()) return;
     const std::string trainers = Counted(context_.role().trainer_count, "trainer");
-    if (taken_over_) {
+    if (elastic_.has_taken_over()) {
       context_.runtime.log(
           absl::StrCat("going on with ", trainers, " after ", DescribeEpochs(position_)));
     } else if (position_.epochs > 0 || IsWithinEpoch(position_)) {
@@ -73,13 +64,13 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::Status Load(const JobFiles& files) {
-    PS_ASSIGN_OR_RETURN(train_,
-                        JobData::Open(context_, model_.card(), files.train, JobData::Use::kTraining,
-                                      "the training data", ChooseLayout()));
+    PS_ASSIGN_OR_RETURN(train_, JobData::Open(context_, model_.card(), files.train,
+                                              JobData::Use::kTraining, "the training data",
+                                              elastic_.ChooseLayout(model_.start().progress())));
     PS_ASSIGN_OR_RETURN(window_, train_->Next());
-    const JobData::Totals& train = train_->totals();
+    const DataTotals& train = train_->totals();
     if (train.samples == 0) return NoSamples(job_, "data.train");
-    JobData::Totals test;
+    DataTotals test;
     // Read now, so that a fault in the test data shows before hours of training, not after.
     if (!job_.test.empty()) {
       PS_ASSIGN_OR_RETURN(test_,
@@ -91,7 +82,7 @@ class EpochTrainer final : private TrainingLoop {
     }
     const uint64_t bad_rows = train.bad_rows + test.bad_rows;
     PS_RETURN_IF_ERROR(CheckBadRowCount(job_, bad_rows));
-    if (!context_.is_trainer_0() || taken_over_) return absl::OkStatus();
+    if (!context_.is_trainer_0() || elastic_.has_taken_over()) return absl::OkStatus();
     if (!files.held_out.empty()) context_.runtime.log(files.DescribeHeldOut());
     const Schema& schema = model_.card()->schema;
     context_.runtime.log(absl::StrCat(
@@ -127,16 +118,16 @@ class EpochTrainer final : private TrainingLoop {
 
   absl::Status Train(const ProgressView& view) {
     for (uint64_t skipped = 0;; ++skipped) {
-      PS_RETURN_IF_ERROR(CheckSameOrder());
+      if (!elastic_.CheckSameOrder(position_, train_->totals())) return Regroup();
       if (skipped == position_.windows) break;
       if (window_->is_last)
         return Refused("cannot resume: the training files give fewer samples than before");
       // A save would have to wait for the step that only some partitions may have.
-      PS_RETURN_IF_ERROR(ReadWindow(/*may_stop=*/!taken_over_));
+      PS_RETURN_IF_ERROR(ReadWindow(/*may_stop=*/!elastic_.has_taken_over()));
     }
     // Before the clock starts, as a global shuffle is part of loading.
     PS_ASSIGN_OR_RETURN(BatchPlan first, PlanSteps());
-    if (taken_over_) RestoreMeter();
+    elastic_.RestoreMeter(*train_, *window_, position_);
     read_time_ = (context_.runtime.clock.Now() - start_) / (position_.windows + 1);
     BeginWindow();
     std::optional<ProgressLog> log;
@@ -153,63 +144,17 @@ class EpochTrainer final : private TrainingLoop {
     }
     progress_.emplace(context_.membership, context_.runtime.clock, std::move(plan), show);
     absl::Status trained = TrainFrom(std::move(first));
-    context_.handover.meter = progress_->CopySums();
+    elastic_.Stop(trained, progress_->CopySums());
     progress_.reset();
-    // Unless the work was cancelled, all trainers have stopped at one step.
-    if (context_.handover.point && context_.cancellation.status().ok() &&
-        (trained.ok() || IsRegrouping(trained) || IsStoppedBy(trained, SIGTERM))) {
-      context_.handover.point->is_at_rest = true;
-    }
     return trained;
-  }
-
-  // A position says which samples have been learnt only if they come in the same order again.
-  absl::Status CheckSameOrder() {
-    const bool has_begun = IsWithinEpoch(position_) || (taken_over_ && !taken_over_->is_at_rest);
-    if (!has_begun || position_.digested_windows != train_->windows_read() ||
-        position_.order_digest == train_->totals().order_digest) {
-      return absl::OkStatus();
-    }
-    if (context_.is_trainer_0()) {
-      context_.runtime.log(absl::StrCat(
-          "the data gives its samples in another order than before, so ",
-          taken_over_ ? "the job goes back to its last checkpoint"
-                      : "the rest of this epoch will repeat some and leave out others"));
-    }
-    if (!taken_over_) return absl::OkStatus();
-    context_.handover.point.reset();
-    return Regroup();
-  }
-
-  void RestoreMeter() {
-    // The scores of a trainer that is gone are lost with it.
-    Meter meter(job_.model.loss, context_.takeover.meter);
-    meter.Extrapolate(
-        train_->SamplesBefore(*window_, position_.steps, Format1BatchSize(position_)));
-    position_.meter = meter.sums();
   }
 
   void BeginWindow() {
     position_.order_digest = train_->totals().order_digest;
-    position_.digested_windows = train_->windows_read();
-    NotePoint();
-  }
-
-  // Keeps the position for the job's next generation. All trainers must have reached it.
-  void NotePoint() {
-    if (!context_.is_resizable) return;
-    context_.handover.point = {position_, *model_.card(), tables_epoch_,
-                               train_->CountSharesThatFit(*window_)};
-    // Regrouping costs reading the epoch up to here again, so stragglers must first cost more. The
-    // wait doubles each time, in case it does not help.
-    constexpr Seconds kLeastPatience(3);
-    const Seconds patience = std::max(kLeastPatience, 2 * read_time_ * (position_.windows + 1)) *
-                             std::exp2(std::min(context_.handover.rebalances, 6U));
-    // The shares of a pipe command cannot be sliced.
+    position_.digested_windows = train_->totals().windows;
+    elastic_.BeginWindow(position_, *model_.card(), tables_epoch_, *train_, *window_);
     model_.safepoints().set_regroups(
-        job_.read.has_pipe()
-            ? Safepoints::Regroups{context_.role().trainer_count < train_->share_count()}
-            : Safepoints::Regroups{true, patience});
+        elastic_.ChooseRegroups(*train_, read_time_ * (position_.windows + 1)));
   }
 
   absl::Status ReadWindow(bool may_stop) {
@@ -261,7 +206,7 @@ class EpochTrainer final : private TrainingLoop {
       position_.meter = all.sums();
     }
     position_.seconds = progress_->elapsed().count();
-    NotePoint();
+    elastic_.Reach(position_);
     return position_.epochs == job_.epochs;
   }
 
@@ -271,7 +216,7 @@ class EpochTrainer final : private TrainingLoop {
     position_.samples += all.samples();
     position_.last_loss = all.MeanLoss();
     position_.meter.clear();
-    NotePoint();
+    elastic_.Reach(position_);
     MetricsRecord record{"epoch"};
     record.Set("epoch", position_.epochs);
     Scores{all}.AddTo(record);
@@ -295,7 +240,7 @@ class EpochTrainer final : private TrainingLoop {
     return absl::StrCat(VersionName(version), " after ", DescribeEpochs(position_));
   }
 
-  const std::optional<Handover::Point>& taken_over_ = context_.takeover.point;
+  ElasticEpochs elastic_{context_};
   const Seconds start_ = context_.runtime.clock.Now();
   Seconds read_time_{0};  // Of one window.
   uint64_t tables_epoch_ = 0;
