@@ -29,9 +29,8 @@ absl::Status CheckSameJob(const proto::JoinT& spec, const proto::JoinT& join) {
     return Refused("this process has the job id ", Quoted(join.job), ", but server 0 runs the job ",
                    Quoted(spec.job), ". Check PADDLE_JOB_ID and the servers' addresses.");
   }
-  // A server that is started again knows only the first generation's size.
-  const bool knows_size = spec.generation == 0 || !join.is_server;
-  if ((knows_size && join.size != spec.size) || join.server_count != spec.server_count) {
+  // A process that starts knows only the first generation's size.
+  if ((spec.generation == 0 && join.size != spec.size) || join.server_count != spec.server_count) {
     return Refused("this process expects ", DescribeSize(join), ", but ", NameOf(spec), " expects ",
                    DescribeSize(spec),
                    ". Check PADDLE_PSERVERS_IP_PORT_LIST and PADDLE_TRAINERS_NUM.");
@@ -82,10 +81,7 @@ std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT
   }
   if (groups_.empty()) StartJob(join);
   if (absl::Status claimed = ClaimRank(join); !claimed.ok()) {
-    // A job that has been resized is run again with its first size.
-    proto::JoinT resized = join;
-    if (job().spec().generation > 0) resized.size = job().spec().size;
-    if (job().outcome() || (HasHost() && !CheckSameJob(job().spec(), resized).ok())) return claimed;
+    if (job().outcome() || (HasHost() && !CheckSameJob(job().spec(), join).ok())) return claimed;
     // A stray process may have joined before the host, but the host's job takes precedence.
     const bool is_host = join.is_server && join.rank == 0 && !join.is_replaceable && !HasHost();
     // A live trainer takes up to a second to reconnect. A restored one that then misses several
@@ -119,6 +115,8 @@ void JobPolicy::Leave(MemberGroup& group, uint64_t client, const proto::LeaveT& 
 // Fails unless `join` fits the job and its rank is free. A restarted server replaces its last run.
 absl::Status JobPolicy::ClaimRank(const proto::JoinT& join) {
   PS_RETURN_IF_ERROR(CheckSameJob(job().spec(), join));
+  if (!join.is_server && job().spec().generation > 0)
+    return Refused("the running job has all its trainers, and cannot take this one in");
   const auto holder = std::ranges::find_if(job().members(), [&](const auto& entry) {
     return entry.second.join.is_server == join.is_server && entry.second.join.rank == join.rank;
   });

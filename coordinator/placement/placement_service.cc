@@ -367,8 +367,7 @@ void PlacementService::LogChanges(const ClusterMap& next) const {
   if (const size_t lost = std::ranges::count(next.partitions, next.version, &Placement::reset_in)) {
     runtime_.log(absl::StrCat("every replica of ", Counted(lost, "partition"),
                               " is gone for good, so they begin again with no tables"));
-  }
-  if (map_->CountUnderReplicated() > 0 && next.CountUnderReplicated() == 0) {
+  } else if (map_->CountUnderReplicated() > 0 && next.CountUnderReplicated() == 0) {
     runtime_.log("every partition has all its replicas again");
   }
 }

@@ -37,7 +37,7 @@ class Runs {
       const absl::StatusOr<bool> has_succeeded = RunOnce(supervisor);
       if (has_succeeded.value_or(false)) {
         // A server that was restarted at the very end would wait for a job that is over.
-        const bool has_restarted = restarts_ > restarts_before || !replaced_server_.empty();
+        const bool has_restarted = restarts_ > restarts_before || !survived_loss_.message.empty();
         return AwaitServers(supervisor, has_restarted ? Seconds(1) : launcher_.peer_timeout);
       }
       supervisor.AskToStop();
@@ -51,6 +51,12 @@ class Runs {
   }
 
  private:
+  // The loss of a process that the job went on without. It may still explain a later failure.
+  struct SurvivedLoss {
+    std::string message;
+    Seconds blamed_until = Seconds::min();
+  };
+
   // Gives false if the job is to be run again.
   absl::StatusOr<bool> RunOnce(Supervisor& supervisor) {
     const std::string job_id =
@@ -59,9 +65,8 @@ class Runs {
     if (launcher_.start_coordinator) {
       PS_ASSIGN_OR_RETURN(coordinator, launcher_.start_coordinator());
     }
-    replaced_server_.clear();
     restarted_at_.clear();
-    last_trainer_loss_ = {};
+    survived_loss_ = {};
     for (ProcessSpec& spec : processes_) {
       spec.environment["PADDLE_JOB_ID"] = job_id;
       if (!coordinator.empty()) spec.environment[kCoordinatorVariable] = coordinator;
@@ -88,7 +93,8 @@ class Runs {
       if (goes_on) continue;
       if (failure->is_lost && CanDoWithout(supervisor.spec(failure->child))) {
         launcher_.log(absl::StrCat(failure->message, "; others take over, and it starts again"));
-        replaced_server_ = failure->message;
+        // It may have been one too many, which shows only when clients have waited in vain.
+        NoteSurvivedLoss({failure->message, Seconds::max()});
         PS_RETURN_IF_ERROR(supervisor.Restart(failure->child));
         continue;
       }
@@ -124,7 +130,9 @@ class Runs {
     if (failure.is_lost && restarts_ < policy_.most) {
       PS_RETURN_IF_ERROR(CountRestart(failure.message + "; the others go on", "it"));
       restarted_at_[spec.rank] = now;
-      last_trainer_loss_ = {failure.message, now};
+      // Other nodes may have lost their trainers at the same time.
+      if (settings_.node_count > 1)
+        NoteSurvivedLoss({failure.message, now + 2 * launcher_.peer_timeout});
       PS_RETURN_IF_ERROR(supervisor.Restart(failure.child));
     } else {
       launcher_.log(absl::StrCat(failure.message, "; the job goes on without it",
@@ -132,6 +140,10 @@ class Runs {
       supervisor.Remove(failure.child);
     }
     return true;
+  }
+
+  void NoteSurvivedLoss(SurvivedLoss loss) {
+    if (loss.blamed_until >= survived_loss_.blamed_until) survived_loss_ = std::move(loss);
   }
 
   bool CanDoWithout(const ProcessSpec& process) const {
@@ -156,14 +168,8 @@ class Runs {
     if (policy_.after_errors) return CountRestart(failure, "the job");
     std::string own_loss = is_loss ? failure : "";
     if (const auto lost = is_loss ? std::nullopt : supervisor.FindLost()) own_loss = lost->message;
-    // It may have been one too many.
-    if (own_loss.empty()) own_loss = replaced_server_;
-    // Other nodes may have lost their trainers at the same time.
-    if (const auto& [loss, time] = last_trainer_loss_;
-        own_loss.empty() && settings_.node_count > 1 &&
-        clock_.Now() - time < 2 * launcher_.peer_timeout) {
-      own_loss = loss;
-    }
+    if (own_loss.empty() && clock_.Now() < survived_loss_.blamed_until)
+      own_loss = survived_loss_.message;
     PS_ASSIGN_OR_RETURN(const std::string loss, nodes_.FindLoss(own_loss, interrupt_));
     return loss.empty() ? absl::AbortedError(failure) : CountRestart(loss, "the job");
   }
@@ -218,9 +224,8 @@ class Runs {
   std::vector<ProcessSpec> processes_;
   const SteadyClock clock_;
   uint32_t restarts_ = 0;
-  std::pair<std::string, Seconds> last_trainer_loss_{};  // How and when.
-  std::map<uint32_t, Seconds> restarted_at_;             // Of this run's trainers, by rank.
-  std::string replaced_server_;  // How the last one of this run was lost, if any was.
+  std::map<uint32_t, Seconds> restarted_at_;  // Of this run's trainers, by rank.
+  SurvivedLoss survived_loss_;                // Of this run.
 };
 
 }  // namespace
