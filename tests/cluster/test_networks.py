@@ -7,8 +7,9 @@ import pytest
 
 import counting
 from click_data import write_pair_job
+from counted_samples import COUNTED, finish_epoch_and_check, write_counted
 from harness import PARASHARD, wait_until
-from shells import IMPATIENT, MEMBERS
+from shells import ENDLESS, IMPATIENT, MEMBERS
 
 
 def host_name(member):
@@ -80,6 +81,28 @@ def test_a_job_outlasts_a_partition(work, hosts, victim):
     assert job.pushes()[1] <= before + counting.IN_FLIGHT, "the partition did not hold up the job"
     hosts[victim].plug_in()
     job.finish_exactly()
+
+
+@pytest.mark.parametrize("victim", ["trainer 0", "trainer 1"])
+def test_an_async_job_goes_on_without_a_trainer_that_is_cut_off(work, hosts, victim):
+    write_counted(work)
+    flags = [f"--set={setting}" for setting in (*COUNTED, ENDLESS)]
+    servers = ["server-0:6000", "server-1:6000"]
+    runs = {
+        member: hosts[member].start("train", "job.toml", *flags, **role_of(member, servers))
+        for member in MEMBERS
+    }
+    trainers = [runs["trainer 0"], runs["trainer 1"]]
+    (survivor,) = (run for run in trainers if run is not runs[victim])
+    trainers[0].await_log("samples/s")
+    hosts[victim].cut_off()
+    survivor.await_log("going on with 1 trainer ")
+    survivor.await_log("samples/s")
+    hosts[victim].plug_in()
+    trainers[0].await_log("going on with 2 trainers")
+    for run in trainers:
+        run.process.terminate()
+    finish_epoch_and_check(work, "".join(run.fail() for run in trainers), *COUNTED)
 
 
 def test_a_job_outlasts_packet_loss(work, hosts):

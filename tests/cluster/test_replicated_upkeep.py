@@ -14,7 +14,8 @@ import parashard as ps
 from click_data import write_pair_job
 from counters import Counters, open_table
 from etcd_members import Etcd
-from replicated import Cluster, freeze, shares, thaw
+from harness import freeze
+from replicated import Cluster, shares, thaw
 
 FORKING_CLIENT = """
 import multiprocessing, sys
@@ -113,7 +114,7 @@ def test_a_machine_that_sleeps_loses_nothing(work):
     counters = Counters(work, cluster.endpoints)
     runs = [*counters.runs, *(one.run for one in cluster.servers), *etcd.members.values()]
     for run in runs:
-        freeze(run)
+        freeze(run.process.pid)
     time.sleep(12)
     for run in runs:
         thaw(run)

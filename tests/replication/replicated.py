@@ -3,24 +3,8 @@
 import json
 import shutil
 import signal
-from pathlib import Path
 
-from harness import wait_until
-
-
-def freeze(run):
-    """Stops a process. A signal takes effect later, and thread by thread."""
-    process = run.process
-    process.send_signal(signal.SIGSTOP)
-    threads = Path(f"/proc/{process.pid}/task")
-
-    def has_stopped():
-        try:
-            return all("State:\tT" in (one / "status").read_text() for one in threads.iterdir())
-        except (FileNotFoundError, ProcessLookupError):
-            return False
-
-    wait_until(has_stopped)
+from harness import freeze, wait_until
 
 
 def thaw(run):
@@ -57,7 +41,7 @@ class Server:
         self.run = None
 
     def freeze(self):
-        freeze(self.run)
+        freeze(self.run.process.pid)
 
     def thaw(self):
         thaw(self.run)

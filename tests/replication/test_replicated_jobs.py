@@ -8,8 +8,8 @@ import pytest
 
 from click_data import write_pair_job
 from counted_samples import COUNTED, finish_epoch_and_check, write_counted
-from harness import wait_until
-from replicated import Cluster, freeze, thaw
+from harness import freeze, wait_until
+from replicated import Cluster, thaw
 from shells import ENDLESS
 
 SYNC = "train.mode=sync"
@@ -112,7 +112,7 @@ def test_servers_wait_for_the_save_of_trainers_that_know_only_the_coordinator(wo
     command = ["train", "job.toml", f"--set={SYNC}", f"--set={ENDLESS}"]
     first, slow = (work.start(*command, **role, PADDLE_TRAINER_ID=rank) for rank in "01")
     first.await_log("epoch 2/")
-    freeze(slow)
+    freeze(slow.process.pid)
     first.process.terminate()
     first.await_log("saves before it stops")
     for server in cluster.servers:
