@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "common/hash.h"
 #include "common/os/environment.h"
 #include "common/os/signals.h"
 #include "communicator/client/server_source.h"
@@ -24,6 +25,7 @@ absl::StatusOr<std::optional<ClusterOptions>> ClusterOf(const Role& role, uint32
   cluster.election = std::move(election);
   cluster.first_servers = listed;
   cluster.address = role.servers[role.rank];
+  cluster.job = HashBytes(role.job_id) | 1;
   return cluster;
 }
 

@@ -21,7 +21,8 @@ absl::StatusOr<Member> DescribeSelf(const ServerOptions& options, const Endpoint
   Member self{.incarnation = {UniqueId()},
               .endpoint = cluster.address.value_or(bound),
               .machine = cluster.machine,
-              .has_log = options.storage.has_log()};
+              .has_log = options.storage.has_log(),
+              .job = cluster.job};
   if (self.endpoint.port == 0) self.endpoint.port = bound.port;
   if (!self.has_log) return self;
   PS_ASSIGN_OR_RETURN(const uint64_t run, folder->CountRun());

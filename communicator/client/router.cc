@@ -307,9 +307,12 @@ absl::Status Router::CheckStall(const Piece& piece) {
     runtime_.log(absl::StrCat("waiting, as ", outage));
     return absl::OkStatus();
   }
-  return absl::UnavailableError(
-      absl::StrCat(outage, ". The client has waited for ", FormatSeconds(piece.stalled), " (",
-                   may_return ? timeouts.start_name : timeouts.peer_name, ")."));
+  return absl::UnavailableError(absl::StrCat(
+      outage, ". The client has waited for ", FormatSeconds(piece.stalled), " (",
+      may_return ? timeouts.start_name : timeouts.peer_name, ").",
+      map_->CountLive(map_->partitions[partition]) > 0
+          ? ""
+          : " If no server comes back with its folder, use `parashard drain --give-up`."));
 }
 
 absl::Status Router::NotCreated() {

@@ -65,6 +65,10 @@ std::string MemberName(bool is_server, uint32_t rank) {
 
 std::string TrainerNames(const std::vector<uint32_t>& ranks) { return Listed("trainer", ranks); }
 
+std::string NamedCoordinator(const Variables& variables) {
+  return std::string(absl::StripAsciiWhitespace(variables(kCoordinatorVariable)));
+}
+
 absl::StatusOr<Endpoint> OwnEndpoint(const Variables& variables) {
   PS_ASSIGN_OR_RETURN(const std::string host, Required(variables, "POD_IP", "this server's host"));
   PS_ASSIGN_OR_RETURN(const uint32_t port,
@@ -80,7 +84,7 @@ absl::StatusOr<std::optional<Role>> Role::FromVariables(const Variables& variabl
     return Invalid("TRAINING_ROLE must be TRAINER or PSERVER, not ", Quoted(kind));
   }
   PS_ASSIGN_OR_RETURN(const std::optional<Engine> engine, Engine::FromVariables(variables));
-  const std::string coordinator(absl::StripAsciiWhitespace(variables(kCoordinatorVariable)));
+  const std::string coordinator = NamedCoordinator(variables);
   const bool has_list = !variables(kServerList).empty();
   if (kind.empty() && (!engine || (!has_list && coordinator.empty()))) return std::nullopt;
   // An engine's job id would not do, as the servers are not among its tasks.

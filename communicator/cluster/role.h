@@ -52,6 +52,8 @@ struct Role {
 };
 
 inline constexpr char kCoordinatorVariable[] = "PARASHARD_COORDINATOR";
+// The coordinator that it names, or "".
+std::string NamedCoordinator(const Variables& variables);
 
 inline bool IsEtcdUrl(std::string_view text) { return text.starts_with("etcd://"); }
 

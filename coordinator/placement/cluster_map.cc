@@ -23,7 +23,8 @@ proto::MemberEntryT EncodeMember(const Member& member) {
           .has_log = member.has_log,
           .is_draining = member.is_draining,
           .is_down = member.is_down,
-          .is_given_up = member.is_given_up};
+          .is_given_up = member.is_given_up,
+          .job = member.job};
 }
 
 Member DecodeMember(const proto::MemberEntryT& entry) {
@@ -33,7 +34,8 @@ Member DecodeMember(const proto::MemberEntryT& entry) {
           .has_log = entry.has_log,
           .is_draining = entry.is_draining,
           .is_down = entry.is_down,
-          .is_given_up = entry.is_given_up};
+          .is_given_up = entry.is_given_up,
+          .job = entry.job};
 }
 
 bool Placement::Has(uint64_t member) const {

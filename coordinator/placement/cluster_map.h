@@ -41,6 +41,8 @@ struct Member {
   bool is_down = false;
   // An operator has said that it will not come back.
   bool is_given_up = false;
+  // A hash of the id of the job that the server ends with. 0 for a standalone server.
+  uint64_t job = 0;
 };
 
 // Where one partition lives.

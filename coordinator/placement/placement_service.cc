@@ -95,6 +95,19 @@ absl::Status PlacementService::Dispatch(const Request& request) {
   return absl::OkStatus();
 }
 
+// The servers that an earlier run of a job has left in the map do not count.
+bool PlacementService::IsStranger(uint64_t job) const {
+  if (job == 0) return false;
+  bool has_others = false;
+  for (const auto& contact : contacts_ | std::views::values) {
+    if (contact->member.job == job) return false;
+    const bool is_live = contact->report.sequence != 0 && !IsDead(*contact);
+    has_others |= is_live || (contact->member.job == 0 &&
+                              map_->members.contains(contact->member.incarnation.member));
+  }
+  return has_others;
+}
+
 absl::Status PlacementService::CheckFits(const proto::ReportMemberT& report) const {
   if (report.member == nullptr || report.member->incarnation.member() == 0 ||
       report.replica_count == 0) {
@@ -110,6 +123,12 @@ absl::Status PlacementService::CheckFits(const proto::ReportMemberT& report) con
     return Refused(
         "this server's folder has tables, but the cluster was created without them. Give the "
         "server an empty folder, or start all servers that have such tables as a new cluster.");
+  }
+  if (!is_known && IsStranger(report.member->job)) {
+    return Refused(
+        "this server ends with its job, but the coordinator's cluster has other servers, and would "
+        "lose the rows that it gave this one. To use that cluster, start the job with no servers. "
+        "For servers of its own, unset PARASHARD_COORDINATOR.");
   }
   if (report.list_size > ClusterMap::kMaxRanges) {
     return Refused("the folders of more than ", ClusterMap::kMaxRanges,
@@ -143,6 +162,13 @@ absl::Status PlacementService::Hear(const proto::ReportMemberT& report) {
   const auto known = contacts_.find(member.incarnation.member);
   Contact* contact = known != contacts_.end() ? known->second.get() : nullptr;
   if (contact == nullptr || member.incarnation.run > contact->member.incarnation.run) {
+    if (contact != nullptr && contact->member.endpoint != member.endpoint && !IsDead(*contact))
+      return HoldRival(*contact, member);
+    // A new leader's probe cannot tell that a server was replaced before it connected.
+    for (const auto& other : contacts_ | std::views::values) {
+      if (other->report.sequence == 0 && other->member.endpoint == member.endpoint)
+        other->is_replaced = true;
+    }
     contact = &AddContact(member);
   } else if (contact->member.incarnation != member.incarnation ||
              contact->member.endpoint != member.endpoint) {
@@ -159,6 +185,15 @@ absl::Status PlacementService::Hear(const proto::ReportMemberT& report) {
   contact->report = report;
   contact->last_heard = time_.now();
   return absl::OkStatus();
+}
+
+// The folder has either moved from a server that is about to be found dead, or been copied from one
+// that runs. The rival reports again, so it is ignored until that is known.
+absl::Status PlacementService::HoldRival(Contact& holder, const Member& rival) {
+  if (std::exchange(holder.rival, rival) != rival) holder.rival_since = time_.now();
+  if (holder.last_heard - holder.rival_since < runtime_.timeouts.lease) return absl::OkStatus();
+  return Refused("this server's folder is a copy of that of ", holder.member.endpoint.ToString(),
+                 ", which is running. To add a server, give it an empty folder.");
 }
 
 PlacementService::Contact& PlacementService::AddContact(const Member& member) {

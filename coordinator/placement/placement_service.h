@@ -39,6 +39,9 @@ class PlacementService final : public Service {
     Seconds last_heard{0};
     Seconds rests_until{0};
     Seconds doubted_since{0};
+    // A later run of the same folder, at another address.
+    Member rival;
+    Seconds rival_since{0};
     // Set by the probe, a connection that shows at once when the process is gone.
     std::atomic<bool> is_unreachable{false};
     std::atomic<bool> is_replaced{false};
@@ -59,6 +62,9 @@ class PlacementService final : public Service {
   absl::Status Dispatch(const Request& request);
   absl::Status Hear(const proto::ReportMemberT& report);
   absl::Status CheckFits(const proto::ReportMemberT& report) const;
+  // Whether a server of `job` would join servers that outlast it.
+  bool IsStranger(uint64_t job) const;
+  absl::Status HoldRival(Contact& holder, const Member& rival);
   absl::Status Drain(const Endpoint& endpoint, bool gives_up);
   Contact& AddContact(const Member& member);
   bool IsDead(const Contact& contact) const;

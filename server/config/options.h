@@ -47,6 +47,7 @@ struct ClusterOptions {
   // As in coordinator/placement/cluster_map.h.
   std::string machine;
   uint64_t boot = 0;
+  uint64_t job = 0;
 };
 
 struct ServerOptions {

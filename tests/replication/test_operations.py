@@ -1,5 +1,7 @@
 """What an operator sees of a cluster, and the settings that it refuses."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,19 @@ import parashard as ps
 from click_data import write_pair_job
 from counters import open_table
 from harness import wait_until
-from replicated import Cluster, shares
+from replicated import Cluster, Server, shares
 from watching import Metrics
+
+SERVING_SCRIPT = """
+import time
+from parashard.distributed import fleet
+
+fleet.init()
+if fleet.is_server():
+    fleet.init_server()
+    fleet.run_server()
+time.sleep(60)
+"""
 
 
 def test_status_and_metrics_show_the_map_and_what_lacks_a_replica(work, connect):
@@ -56,3 +69,43 @@ def test_a_cluster_refuses_what_would_break_its_promise(work):
     assert "has no server" in work.start("drain", nobody, "--coordinator", cluster.url).fail()
     _, alone = work.serve()
     assert "was not started with --coordinator" in work.start("drain", alone).fail()
+
+
+def test_servers_that_end_with_their_job_get_no_part_of_another_cluster(work, connect):
+    cluster = Cluster(work, 2, replicas=1)
+    keys = np.arange(1000)
+    with connect(cluster.endpoints) as client:
+        open_table(client, 1).push(keys, -np.ones((1000, 1)))
+    before = cluster.settle()
+    write_pair_job(work)
+    script = work.write("serve.py", SERVING_SCRIPT)
+    named = {"PARASHARD_COORDINATOR": cluster.url}
+    run = work.launch("--server_num", 1, "--trainer_num", 1, script, **named)
+    assert "this server ends with its job" in run.fail()
+    work.start_training(servers=3, **named).fail()
+    assert "Unset PARASHARD_COORDINATOR" in work.start("demo", **named).fail(2)
+    assert cluster.status()["map_version"] == before["map_version"]
+    with connect(cluster.endpoints) as client:
+        assert (client.table("counts").pull(keys) == 1).all()
+
+
+def test_a_copy_of_a_running_servers_folder_is_refused_but_the_folder_may_move(work, connect):
+    cluster = Cluster(work, 2, replicas=1)
+    keys = np.arange(1000)
+    copy = Server(work, "copy")
+    copy.flags = cluster[1].flags
+    with connect(cluster.endpoints) as client:
+        table = open_table(client, 1)
+        table.push(keys, -np.ones((1000, 1)))
+        cluster[1].freeze()
+        shutil.copytree(cluster[1].folder, copy.folder)
+        cluster[1].thaw()
+        table.push(keys, -np.ones((1000, 1)))
+        copy.start()
+        assert f"a copy of that of {cluster[1].address}, which is running" in copy.run.fail()
+        assert (table.pull(keys) == 2).all()
+
+        cluster[1].kill()
+        copy.folder = cluster[1].folder
+        copy.start()
+        assert (table.pull(keys) == 2).all()

@@ -148,7 +148,7 @@ class Runs {
 
   bool CanDoWithout(const ProcessSpec& process) const {
     const bool has_coordinator = process.rank == 0 && !launcher_.start_coordinator &&
-                                 ProcessVariable(kCoordinatorVariable).empty();
+                                 NamedCoordinator(ProcessVariable).empty();
     return policy_.servers_have_replicas && process.is_server && !has_coordinator;
   }
 

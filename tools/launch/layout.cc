@@ -164,7 +164,7 @@ absl::StatusOr<std::vector<ProcessSpec>> LayOut(const LaunchSettings& settings,
   const Endpoints trainers = All(settings.trainers, nodes, &Node::trainers);
   Role role{.trainer_count = static_cast<uint32_t>(trainers.size()),
             .servers = All(settings.servers, nodes, &Node::servers)};
-  const bool needs_servers = settings.has_roles && ProcessVariable(kCoordinatorVariable).empty();
+  const bool needs_servers = settings.has_roles && NamedCoordinator(ProcessVariable).empty();
   if (trainers.empty() || (needs_servers && role.servers.empty())) {
     return Invalid("the job has no ", trainers.empty() ? "trainer" : "server", " on any node");
   }

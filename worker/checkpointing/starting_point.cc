@@ -6,6 +6,7 @@
 #include "common/flat.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "communicator/client/servers.h"
 #include "worker/checkpointing/folder_lock.h"
 #include "worker/checkpointing/stored_card.h"
 #include "worker/checkpointing/table_owner.h"
@@ -121,7 +122,8 @@ absl::Status StartingPoint::CheckMayReplace(TableClient& client, bool resume) co
       is_own && !may_resume ? "Its checkpoints are gone from there; to go on, put them back. " : "",
       "To drop it, ",
       job_.storage.dir.empty() ? "start the servers again, with empty folders if they have any."
-                               : "remove the servers' folders in " + job_.storage.dir + ".");
+                               : "remove the servers' folders in " + job_.storage.dir + ".",
+      client.servers().is_cluster() ? " On etcd, also give the cluster a new name." : "");
 }
 
 absl::Status StartingPoint::Share(Membership& membership) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "communicator/cluster/role.h"
 #include "tools/cli/commands/commands.h"
 
 namespace parashard {
@@ -113,8 +114,9 @@ absl::StatusOr<std::string> WriteDemoFolder(const Cancellation& cancellation) {
 }  // namespace
 
 Exit Demo(Process& process) {
-  if (!ProcessVariable("TRAINING_ROLE").empty()) {
-    return process.Fail(Invalid("the demo starts a cluster of its own. Unset TRAINING_ROLE."),
+  for (const char* variable : {"TRAINING_ROLE", kCoordinatorVariable}) {
+    if (ProcessVariable(variable).empty()) continue;
+    return process.Fail(Invalid("the demo starts a cluster of its own. Unset ", variable, "."),
                         Exit::kUsageError);
   }
   const absl::StatusOr<std::string> folder = WriteDemoFolder(process.cancellation());

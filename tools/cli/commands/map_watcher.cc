@@ -10,8 +10,8 @@
 namespace parashard {
 
 std::string CoordinatorUrl(const std::string& flag) {
-  return std::string(
-      absl::StripAsciiWhitespace(flag.empty() ? ProcessVariable(kCoordinatorVariable) : flag));
+  return flag.empty() ? NamedCoordinator(ProcessVariable)
+                      : std::string(absl::StripAsciiWhitespace(flag));
 }
 
 absl::StatusOr<std::unique_ptr<MapWatcher>> MapWatcher::Start(const Runtime& runtime,

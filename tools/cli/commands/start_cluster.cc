@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<int>> GpusFor(uint32_t trainers) {
 
 // A coordinator that is named has servers of its own.
 uint32_t DefaultServerCount(const JobConfig& job) {
-  return ProcessVariable(kCoordinatorVariable).empty() ? job.storage.replicas : 0;
+  return NamedCoordinator(ProcessVariable).empty() ? job.storage.replicas : 0;
 }
 
 // The part of a cluster that this process starts.
@@ -101,7 +101,7 @@ absl::StatusOr<LocalPart> FindLocalPart(const TrainFlags& flags, const JobConfig
 
 bool EmbedsCoordinator(const JobConfig& job, const LocalPart& part) {
   return job.storage.replicas > 1 && !part.settings.are_tasks &&
-         ProcessVariable(kCoordinatorVariable).empty();
+         NamedCoordinator(ProcessVariable).empty();
 }
 
 // `runtime` is needed only if there are other tasks, or a coordinator to embed.
