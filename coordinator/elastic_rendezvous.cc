@@ -34,6 +34,10 @@ bool HasSameSettings(const MemberGroup& job, const proto::JoinT& join) {
       TrainersOf(job), [&](const GroupMember& one) { return one.join.settings == join.settings; });
 }
 
+bool IsHeardSince(const GroupMember& trainer, Seconds since) {
+  return !trainer.has_left && trainer.last_heard > since;
+}
+
 bool WasMember(const MemberGroup& job, const proto::JoinT& join) {
   return join.run != 0 && join.run == job.spec().run && join.generation == job.spec().generation;
 }
@@ -85,8 +89,8 @@ bool ElasticRendezvous::IsLateReplacement(const MemberGroup& job, const proto::J
          std::ranges::any_of(TrainersOf(job), has_just_finished);
 }
 
-bool ElasticRendezvous::Takes(const MemberGroup& job, uint64_t client,
-                              const proto::JoinT& join) const {
+bool ElasticRendezvous::Takes(const MemberGroup& job, uint64_t client, const proto::JoinT& join,
+                              Seconds since) const {
   const proto::JoinT& spec = job.spec();
   if (join.run != 0) return join.run == spec.run;
   if (job.outcome()) return waiting_.contains(client) || IsLateReplacement(job, join);
@@ -95,8 +99,9 @@ bool ElasticRendezvous::Takes(const MemberGroup& job, uint64_t client,
       (join.elasticity == Elasticity::Replace && join.size != spec.size)) {
     return false;
   }
-  const bool has_live_trainer =
-      std::ranges::any_of(TrainersOf(job), [&](const auto& one) { return IsAlive(job, one); });
+  const bool has_live_trainer = std::ranges::any_of(TrainersOf(job), [&](const auto& one) {
+    return IsAlive(job, one) || IsHeardSince(one, since);
+  });
   if (job.dissolved()) return has_live_trainer || has_waiting_ || HasSameSettings(job, join);
   const bool fits_first_generation =
       spec.generation == 0 && join.id < spec.size && FindTrainer(job, join.id) == nullptr;
@@ -107,9 +112,7 @@ std::optional<absl::Status> ElasticRendezvous::Admit(MemberGroup& job, uint64_t 
                                                      const proto::JoinT& join, Seconds since) {
   if (job.outcome()) return job.outcome()->ok() ? JobIsDone() : *job.outcome();
   // A process that does not fit may be the start of another run, if this one has just died.
-  const auto is_heard_since = [&](const GroupMember& one) {
-    return !one.has_left && one.last_heard > since;
-  };
+  const auto is_heard_since = [&](const GroupMember& one) { return IsHeardSince(one, since); };
   if (!HasSameSettings(job, join)) {
     if (std::ranges::none_of(TrainersOf(job), is_heard_since)) return std::nullopt;
     return Refused(
@@ -145,7 +148,8 @@ bool ElasticRendezvous::BeforeLeave(MemberGroup& job, uint64_t client,
     }
     if (job.dissolved()) return true;
   } else if (leave.is_preempted && leaver.join.elasticity == Elasticity::Resize &&
-             (job.dissolved() || has_other([&](const auto& one) { return IsAlive(job, one); }))) {
+             (job.dissolved() || has_waiting_ ||
+              has_other([&](const auto& one) { return IsAlive(job, one); }))) {
     job.Dissolve(leave.failure);
     job.Depart(client, /*failure=*/"");
     return has_waiting_ || has_other([&](const auto& one) { return !IsLost(job, one); });
@@ -157,7 +161,7 @@ bool ElasticRendezvous::BeforeLeave(MemberGroup& job, uint64_t client,
 
 void ElasticRendezvous::DissolveIfOneIsLost(MemberGroup& job, const Trainers& waiting) const {
   if (std::ranges::none_of(TrainersOf(job), [&](const auto& one) { return IsAlive(job, one); }) &&
-      !IsFinishing(job)) {
+      !IsFinishing(job) && waiting.empty()) {
     return;
   }
   const Timeouts& timeouts = context_.runtime.timeouts;
@@ -196,6 +200,7 @@ ElasticRendezvous::Trainers ElasticRendezvous::Choose(const MemberGroup& job,
     proto::JoinT join = waiting.at(client);
     join.run = job.spec().run;
     join.generation = job.spec().generation + 1;
+    join.has_begun = job.spec().has_begun;
     join.rank = chosen.size();
     join.size = clients.size();
     chosen[client] = std::move(join);

@@ -14,8 +14,9 @@ namespace parashard {
 // trainer is lost, leaves or is to be added, the job's group is dissolved. The trainers that remain
 // join again, and form the next generation together with those that are new.
 //
-// It acts only while some trainer is alive. A job that has lost them all fails like any other. Its
-// own state need not be stored, as the trainers that wait resend their Join. Not thread-safe.
+// It acts only while some trainer is alive, or was when a newcomer began to wait. A job that has
+// lost them all fails like any other. Its own state need not be stored, as the trainers that wait
+// resend their Join. Not thread-safe.
 class ElasticRendezvous {
  public:
   // The trainers of a generation, by client.
@@ -23,8 +24,10 @@ class ElasticRendezvous {
 
   explicit ElasticRendezvous(const GroupContext& context) : context_(context) {}
 
-  // Whether `join` is for a later generation of `job`, so that Admit must answer it.
-  bool Takes(const MemberGroup& job, uint64_t client, const proto::JoinT& join) const;
+  // Whether `join` is for a later generation of `job`, so that Admit must answer it. It has waited
+  // `since` then.
+  bool Takes(const MemberGroup& job, uint64_t client, const proto::JoinT& join,
+             Seconds since) const;
   // As GroupPolicy::Admit, but it never adds a member. Review does.
   std::optional<absl::Status> Admit(MemberGroup& job, uint64_t client, const proto::JoinT& join,
                                     Seconds since);

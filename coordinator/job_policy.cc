@@ -26,8 +26,9 @@ bool IsInRange(const proto::JoinT& join) {
 
 absl::Status CheckSameJob(const proto::JoinT& spec, const proto::JoinT& join) {
   if (join.job != spec.job) {
-    return Refused("this process has the job id ", Quoted(join.job), ", but server 0 runs the job ",
-                   Quoted(spec.job), ". Check PADDLE_JOB_ID and the servers' addresses.");
+    return Refused("this process has the job id ", Quoted(join.job),
+                   ", but the servers are in use by the job ", Quoted(spec.job),
+                   ". If that is not another job, check PADDLE_JOB_ID.");
   }
   // A process that starts knows only the first generation's size.
   if ((spec.generation == 0 && join.size != spec.size) || join.server_count != spec.server_count) {
@@ -71,7 +72,7 @@ void JobPolicy::AfterReview() {
 std::optional<absl::Status> JobPolicy::Admit(uint64_t client, const proto::JoinT& join,
                                              Seconds since) {
   if (!IsInRange(join)) return Invalid(NameOf(join), " has no place among ", DescribeSize(join));
-  if (!groups_.empty() && rendezvous_.Takes(job(), client, join))
+  if (!groups_.empty() && rendezvous_.Takes(job(), client, join, since))
     return rendezvous_.Admit(job(), client, join, since);
   if (join.run != 0) return Refused("the job that this trainer was part of is over");
   // A server that is a member ends with its job. Any other goes on to serve the next.
@@ -156,7 +157,7 @@ void JobPolicy::StartJob(const proto::JoinT& join) {
     const auto& [client, member] = *next++;
     if (stays(member)) job().members().insert(old.members().extract(client));
   }
-  old.End(absl::AbortedError(absl::StrCat("server 0 has begun another run, of the job ",
+  old.End(absl::AbortedError(absl::StrCat("the servers have begun another run, of the job ",
                                           Quoted(join.job), " with ", DescribeSize(join),
                                           ", which this process is no part of")));
 }

@@ -40,6 +40,7 @@ void MemberGroup::Arrive(uint64_t client, const proto::ArriveT& request, Frames 
   if (join.is_server || value.size() > 1 || (request.sum && value.empty())) {
     return context_.Reply(responder, Invalid("a request for a barrier is malformed"));
   }
+  if (request.begins_job && !std::exchange(spec_.has_begun, true)) context_.is_dirty = true;
   if (has_newcomers_) reply_header = Pack(proto::BarrierNewsT{.has_newcomers = true});
   const absl::Status agreed = barrier_.Arrive(
       join.rank, request, {NameOf(join), std::move(value), responder, std::move(reply_header)});

@@ -124,7 +124,7 @@ class MemberGroup {
   std::string WaitingAtBarrier() const;
 
   GroupContext& context_;
-  const proto::JoinT spec_;
+  proto::JoinT spec_;
   const GroupOptions options_;
   Seconds started_;
   Members members_;

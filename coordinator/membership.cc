@@ -11,7 +11,7 @@ namespace {
 absl::StatusOr<std::vector<double>> SumsIn(const absl::StatusOr<Message>& reply, size_t count) {
   if (!reply.ok()) return reply.status();
   if (reply->arrays.size() != 1 || reply->arrays[0].size() != count * sizeof(double)) {
-    return absl::DataLossError("server 0 sent sums of the wrong length");
+    return absl::DataLossError("the coordinator sent sums of the wrong length");
   }
   const std::span<double> sums = reply->arrays[0].As<double>();
   return std::vector(sums.begin(), sums.end());
@@ -75,13 +75,14 @@ absl::Status Membership::Join(uint64_t lineage) {
   PS_ASSIGN_OR_RETURN(const proto::JoinT joined, AwaitOrCancel(joined_));
   elastic_.run = joined.run;
   elastic_.generation = joined.generation;
+  has_begun_ = joined.has_begun;
   role_.rank = joined.rank;
   role_.trainer_count = joined.size;
   return absl::OkStatus();
 }
 
-absl::StatusOr<Message> Membership::Arrive(const std::string& label, bool sum, Buffer value) {
-  const proto::ArriveT arrive{.number = next_barrier_++, .label = label, .sum = sum};
+absl::StatusOr<Message> Membership::Arrive(proto::ArriveT arrive, Buffer value) {
+  arrive.number = next_barrier_++;
   PS_ASSIGN_OR_RETURN(Message reply, AwaitOrCancel(coordinator().Call(arrive, {std::move(value)})));
   has_newcomers_ = false;
   if (reply.header.size() == 0) return reply;
@@ -93,9 +94,9 @@ absl::StatusOr<Message> Membership::Arrive(const std::string& label, bool sum, B
 
 absl::StatusOr<std::vector<std::string>> Membership::Gather(const std::string& label,
                                                             std::string_view value) {
-  PS_ASSIGN_OR_RETURN(const Message reply, Arrive(label, /*sum=*/false, Buffer::CopyOf(value)));
+  PS_ASSIGN_OR_RETURN(const Message reply, Arrive({.label = label}, Buffer::CopyOf(value)));
   if (reply.arrays.size() != role_.trainer_count) {
-    return absl::DataLossError("server 0 sent the wrong number of values");
+    return absl::DataLossError("the coordinator sent the wrong number of values");
   }
   std::vector<std::string> values;
   values.reserve(reply.arrays.size());
@@ -105,7 +106,11 @@ absl::StatusOr<std::vector<std::string>> Membership::Gather(const std::string& l
 
 absl::StatusOr<std::vector<double>> Membership::Sum(const std::string& label,
                                                     std::span<const double> values) {
-  return SumsIn(Arrive(label, /*sum=*/true, Buffer::CopyOf(values)), values.size());
+  return SumsIn(Arrive({.label = label, .sum = true}, Buffer::CopyOf(values)), values.size());
+}
+
+absl::Status Membership::Begin() {
+  return Arrive({.label = "begin", .begins_job = true}, Buffer()).status();
 }
 
 absl::StatusOr<std::vector<double>> Membership::Report(uint64_t round,

@@ -53,6 +53,12 @@ class Membership {
   // Gives the sums over all trainers, added in rank order.
   absl::StatusOr<std::vector<double>> Sum(const std::string& label, std::span<const double> values);
 
+  // A barrier that tells later generations that the job has been found fit to start, so whatever it
+  // has saved since is its own.
+  absl::Status Begin();
+  // Whether an earlier generation has called Begin.
+  bool has_begun() const { return has_begun_; }
+
   // Posts this trainer's latest figures. Gives their sums over the trainers whose latest report is
   // of the same `round`, without waiting for any of them.
   absl::StatusOr<std::vector<double>> Report(uint64_t round, std::span<const double> values);
@@ -81,7 +87,7 @@ class Membership {
   bool has_newcomers() const { return has_newcomers_; }
 
  private:
-  absl::StatusOr<Message> Arrive(const std::string& label, bool sum, Buffer value);
+  absl::StatusOr<Message> Arrive(proto::ArriveT arrive, Buffer value);
 
   // Gives the coordinator's answer to `leave`, whose failure it fills in.
   absl::Status Send(proto::LeaveT leave, const absl::Status& outcome);
@@ -101,6 +107,7 @@ class Membership {
   const uint32_t id_ = role_.rank;
   ElasticJoin elastic_;
   bool has_newcomers_ = false;
+  bool has_begun_ = false;
   Cancellation& cancellation_;
   const std::shared_ptr<Election> election_;
   std::atomic<bool> has_joined_{false};

@@ -82,7 +82,7 @@ class Generations {
                            *takeover,
                            elastic_.elasticity == Elasticity::Resize};
     JobModel model(context);
-    const bool resume = options_.resume || handover_.has_begun;
+    const bool resume = options_.resume || membership.has_begun();
     absl::StatusOr<TrainResult> result = job_.online
                                              ? TrainOnline(context, model, resume)
                                              : TrainEpochs(context, model, resume, options_.view);

@@ -15,7 +15,6 @@ struct Summary {
   static Summary Of(const Handover& handover) {
     Summary summary{.speed = handover.speed,
                     .rebalances = handover.rebalances,
-                    .has_begun = handover.has_begun,
                     .has_point = handover.point.has_value()};
     if (const auto& point = handover.point) {
       summary.all_steps = point->position.all_steps;
@@ -36,7 +35,7 @@ struct Summary {
   uint64_t all_steps, tables_epoch, digested_windows;
   double speed;
   uint32_t epochs, max_shares, rebalances;
-  bool has_begun, has_point, is_at_rest;
+  bool has_point, is_at_rest;
 };
 
 absl::StatusOr<Handover::Point> SharePoint(Membership& membership, const Handover& own, size_t from,
@@ -83,7 +82,6 @@ absl::StatusOr<Takeover> PoolHandovers(Membership& membership, const JobConfig& 
 
   PS_ASSIGN_OR_RETURN(const auto all, GatherOne(membership, "regroup", Summary::Of(own)));
   Takeover takeover{.speeds = SpeedsOf(all)};
-  own.has_begun = std::ranges::any_of(all, &Summary::has_begun);
   own.rebalances = std::ranges::max(all, {}, &Summary::rebalances).rebalances;
   const auto furthest = std::ranges::max_element(all, {}, &Summary::progress);
   // Only aggregated steps are numbered, so only then do the servers know where training was.

@@ -31,8 +31,6 @@ struct Handover {
   uint32_t min_trainers() const;
 
   uint64_t generation = 0;  // The last that this trainer was a member of.
-  // The job has been found fit to start, so whatever it has saved since is its own.
-  bool has_begun = false;
   // Without one, a later generation goes back to the last checkpoint.
   std::optional<Point> point;
   // Holds SIGTERM off between generations, while the servers have steps that no checkpoint has.

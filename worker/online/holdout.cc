@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -28,14 +29,15 @@ Samples EmptyLike(const Samples& block) {
 
 // Samples are chosen by a hash of their position. A hash of their content would hold out all copies
 // of a row, which is no random slice in data with few distinct rows.
-void Holdout::Slice::TakeFrom(const TrainerContext& context, std::vector<Samples>& blocks) {
+void Holdout::Slice::TakeFrom(uint32_t share, std::vector<Samples>& blocks, int threads) {
   if (stored.one_in == 0 || blocks.empty()) return;
-  const uint64_t seed = Mix(Mix(uint64_t{stored.day} << 32 | stored.index) + context.role().rank);
+  const uint64_t seed = Mix(Mix(uint64_t{stored.day} << 32 | stored.index) + share);
   std::vector<uint64_t> firsts;
   firsts.reserve(blocks.size());
-  for (const Samples& block : blocks) firsts.push_back(std::exchange(seen, seen + block.size()));
+  for (const Samples& block : blocks)
+    firsts.push_back(std::exchange(seen[share], seen[share] + block.size()));
   std::vector<Samples> taken(blocks.size(), EmptyLike(blocks[0]));
-  ThreadPool(context.threads).ParallelFor(blocks.size(), [&](size_t i) {
+  ThreadPool(threads).ParallelFor(blocks.size(), [&](size_t i) {
     const Samples block = std::exchange(blocks[i], EmptyLike(blocks[i]));
     blocks[i].dense.reserve(block.dense.size());
     blocks[i].offsets.reserve(block.offsets.size());
@@ -75,12 +77,20 @@ Holdout::Stored Holdout::Encode() const {
 
 absl::StatusOr<std::shared_ptr<Holdout::Slice>> Holdout::ReadAgain(
     TrainerContext& context, PartitionLoader& loader, const proto::HeldOutSliceT& stored) {
-  PS_ASSIGN_OR_RETURN(const auto opened, loader.Find({stored.day, stored.index}));
+  PS_ASSIGN_OR_RETURN(const auto opened, loader.Find({stored.day, stored.index},
+                                                     {stored.window_bytes, stored.share_count}));
   if (!opened || opened->data == nullptr) return nullptr;
   auto slice = std::make_shared<Slice>(Slice{stored});
   for (bool is_last = false; !is_last;) {
     PS_ASSIGN_OR_RETURN(const std::shared_ptr<DataWindow> window, opened->data->Next());
-    slice->TakeFrom(context, window->own.blocks);
+    for (size_t part = 0; part < window->parts.size(); ++part) {
+      const ShareSlice& read = window->parts[part].slice;
+      if (!read.is_first()) continue;
+      const auto first =
+          std::make_move_iterator(window->own.blocks.data() + window->parts[part].first_block);
+      std::vector<Samples> blocks(first, first + std::ssize(window->BlocksOf(part)));
+      slice->TakeFrom(read.share, blocks, context.threads);
+    }
     is_last = window->is_last;
   }
   PS_ASSIGN_OR_RETURN(const uint64_t digest, slice->Digest(context));
@@ -103,14 +113,18 @@ absl::Status Holdout::Restore(TrainerContext& context, PartitionLoader& loader,
       context.runtime.log(
           absl::StrCat(name,
                        ": going on without its held-out samples, as it is skipped or "
-                       "gone, or its files or the number of trainers have changed"));
+                       "gone, or its files have changed"));
     }
   }
   return absl::OkStatus();
 }
 
-void Holdout::BeginSlice(Partition partition, const DataTotals& totals, Loss loss) {
-  proto::HeldOutSliceT stored{.day = partition.day, .index = partition.index};
+void Holdout::BeginSlice(Partition partition, const JobData& data, Loss loss) {
+  const DataTotals& totals = data.totals();
+  proto::HeldOutSliceT stored{.day = partition.day,
+                              .index = partition.index,
+                              .share_count = data.share_count(),
+                              .window_bytes = data.window_bytes()};
   if (totals.samples >= kOneIn) {
     stored.one_in = std::max(kOneIn, (totals.samples + kMostInSlice - 1) / kMostInSlice);
     const uint64_t rarer = loss == Loss::kLogistic
@@ -144,7 +158,7 @@ absl::Status Holdout::SwapSlices(TrainerContext& context, DataWindow& window) {
   context.times.Begin(Activity::kLoading);
   Slice& newest = *slices_.back();
   std::vector<Samples> blocks = std::move(window.own.blocks);
-  newest.TakeFrom(context, blocks);
+  newest.TakeFrom(window.parts[0].slice.share, blocks, context.threads);
   auto place = blocks.begin();
   for (const auto& slice : std::exchange(released_, {})) {
     const std::vector<Samples>& older = slice->own.blocks;

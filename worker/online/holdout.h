@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -21,13 +22,13 @@ class Holdout {
   using Stored = std::vector<std::unique_ptr<proto::HeldOutSliceT>>;
 
   Stored Encode() const;
-  // Reads the slices from their partitions again. One that cannot be found as it was is left out,
-  // as its samples may not be those that were checked.
+  // Reads the slices from their partitions again, on any number of trainers. One that cannot be
+  // found as it was is left out, as its samples may not be those that were checked.
   absl::Status Restore(TrainerContext& context, PartitionLoader& loader, const Stored& stored);
 
-  // Begins the slice of a partition whose counts are `totals`, and releases the slices that it
-  // replaces.
-  void BeginSlice(Partition partition, const DataTotals& totals, Loss loss);
+  // Begins the slice of a partition that has been read once as `data`, and releases the slices that
+  // it replaces.
+  void BeginSlice(Partition partition, const JobData& data, Loss loss);
   // Releases all slices but the newest.
   void ReleaseOlder();
   // Moves the new slice's samples out of `window`, and the released samples into it. Call it for
@@ -39,12 +40,12 @@ class Holdout {
 
  private:
   struct Slice {
-    // Moves the slice's samples out of this trainer's next `blocks` of the partition.
-    void TakeFrom(const TrainerContext& context, std::vector<Samples>& blocks);
+    // Moves the slice's samples out of the next `blocks` of one share of the partition.
+    void TakeFrom(uint32_t share, std::vector<Samples>& blocks, int threads);
     absl::StatusOr<uint64_t> Digest(TrainerContext& context) const;
 
     proto::HeldOutSliceT stored;
-    uint64_t seen = 0;  // Of this trainer's samples of the partition.
+    std::map<uint32_t, uint64_t> seen;  // The number of samples, by share.
     Dataset own;
   };
 

@@ -152,8 +152,9 @@ class OnlineTrainer {
 
   absl::Status TakePartition(Partition partition) {
     const std::string name = online_.NameOf(partition);
-    PS_ASSIGN_OR_RETURN(const PartitionLoader::Opened opened,
-                        loader_.Await(partition, [&] { log_.WriteReport(); }));
+    PS_ASSIGN_OR_RETURN(
+        const PartitionLoader::Opened opened,
+        loader_.Await(partition, [&] { log_.WriteReport(); }, [&] { return AdmitNewcomers(); }));
     ++position_.partitions;
     if (opened.data == nullptr) {
       log_.Skip(name, opened.arrival.skipped_because);
@@ -219,7 +220,7 @@ class OnlineTrainer {
   absl::Status Learn(ScoredPartition& scored) {
     const UnsavedWork work(context_);
     Holdout holdout = holdout_;
-    holdout.BeginSlice(scored.partition, scored.data.totals(), job_.model.loss);
+    holdout.BeginSlice(scored.partition, scored.data, job_.model.loss);
     if (scored.is_change) holdout.ReleaseOlder();
     PS_ASSIGN_OR_RETURN(const Seconds time,
                         TrainOnPartition(context_, model_, scored.partition, scored.data, holdout,

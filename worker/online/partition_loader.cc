@@ -11,7 +11,8 @@ std::optional<PartitionFiles> PartitionLoader::FindIgnoringErrors(Partition part
 }
 
 absl::StatusOr<std::optional<PartitionLoader::Opened>> PartitionLoader::Open(
-    Partition partition, const std::optional<PartitionFiles>& found) {
+    Partition partition, const std::optional<PartitionFiles>& found,
+    const JobData::Layout& layout) {
   const std::string name = "the partition " + online_.NameOf(partition);
   PS_ASSIGN_OR_RETURN(const auto texts,
                       context_.membership.Gather("find " + name, found ? found->ToText() : ""));
@@ -20,7 +21,7 @@ absl::StatusOr<std::optional<PartitionLoader::Opened>> PartitionLoader::Open(
   if (!opened.arrival.skipped_because.empty() || !IsUsable(opened.arrival)) return opened;
   const JobData::Use use = card_ ? JobData::Use::kScoring : JobData::Use::kTraining;
   PS_ASSIGN_OR_RETURN(opened.data,
-                      JobData::Open(context_, card_, opened.arrival.files, use, name, {}));
+                      JobData::Open(context_, card_, opened.arrival.files, use, name, layout));
   return opened;
 }
 
@@ -31,8 +32,9 @@ bool PartitionLoader::IsUsable(const PartitionFiles& arrival) const {
          (online_.if_late == IfLate::kSkip && card_.has_value());
 }
 
-absl::StatusOr<std::optional<PartitionLoader::Opened>> PartitionLoader::Find(Partition partition) {
-  return Open(partition, FindIgnoringErrors(partition));
+absl::StatusOr<std::optional<PartitionLoader::Opened>> PartitionLoader::Find(
+    Partition partition, const JobData::Layout& layout) {
+  return Open(partition, FindIgnoringErrors(partition), layout);
 }
 
 absl::Status PartitionLoader::Preload(Partition partition) {
@@ -41,16 +43,27 @@ absl::Status PartitionLoader::Preload(Partition partition) {
 }
 
 absl::StatusOr<PartitionLoader::Opened> PartitionLoader::Await(
-    Partition partition, absl::FunctionRef<void()> before_waiting) {
+    Partition partition, absl::FunctionRef<void()> before_waiting,
+    absl::FunctionRef<absl::Status()> while_waiting) {
   std::optional<Opened> opened = std::exchange(preloaded_, std::nullopt);
-  if (!opened) {
+  while (!opened) {
     std::optional<PartitionFiles> found = FindIgnoringErrors(partition);
     if (context_.is_trainer_0() && !found) {
       before_waiting();
-      PS_ASSIGN_OR_RETURN(found,
-                          watcher_.Await(partition, context_.runtime.clock, context_.runtime.log));
+      const Clock& clock = context_.runtime.clock;
+      constexpr Seconds kInterval(3);
+      Seconds next_turn = clock.Now() + kInterval;
+      // This is a turn of the other trainers' loop, in which nothing is found.
+      const auto take_turn = [&]() -> absl::Status {
+        if (!context_.is_resizable || clock.Now() < next_turn) return absl::OkStatus();
+        next_turn = clock.Now() + kInterval;
+        PS_RETURN_IF_ERROR(Open(partition, std::nullopt).status());
+        return while_waiting();
+      };
+      PS_ASSIGN_OR_RETURN(found, watcher_.Await(partition, clock, context_.runtime.log, take_turn));
     }
     PS_ASSIGN_OR_RETURN(opened, Open(partition, found));
+    if (!opened) PS_RETURN_IF_ERROR(while_waiting());
   }
   const std::string name = online_.NameOf(partition);
   const std::string& unmatched_pattern = opened->arrival.unmatched_pattern;

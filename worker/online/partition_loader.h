@@ -23,10 +23,12 @@ class PartitionLoader {
       : context_(context), card_(card) {}
 
   // Waits as PartitionWatcher::Await does. If it has to wait, trainer 0 first calls
-  // `before_waiting`.
-  absl::StatusOr<Opened> Await(Partition partition, absl::FunctionRef<void()> before_waiting);
+  // `before_waiting`, and all trainers call `while_waiting` together every few seconds.
+  absl::StatusOr<Opened> Await(Partition partition, absl::FunctionRef<void()> before_waiting,
+                               absl::FunctionRef<absl::Status()> while_waiting);
   // Returns nullopt if the partition has no done-file.
-  absl::StatusOr<std::optional<Opened>> Find(Partition partition);
+  absl::StatusOr<std::optional<Opened>> Find(Partition partition,
+                                             const JobData::Layout& layout = {});
 
   // Starts to read the partition of the next Await, if it is done.
   absl::Status Preload(Partition partition);
@@ -37,7 +39,8 @@ class PartitionLoader {
   std::optional<PartitionFiles> FindIgnoringErrors(Partition partition);
   bool IsUsable(const PartitionFiles& arrival) const;
   absl::StatusOr<std::optional<Opened>> Open(Partition partition,
-                                             const std::optional<PartitionFiles>& found);
+                                             const std::optional<PartitionFiles>& found,
+                                             const JobData::Layout& layout = {});
 
   TrainerContext& context_;
   std::optional<ModelCard>& card_;

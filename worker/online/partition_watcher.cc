@@ -115,7 +115,8 @@ absl::Status PartitionWatcher::FindLaterPartition(Partition partition, const Clo
 }
 
 absl::StatusOr<PartitionFiles> PartitionWatcher::Await(Partition partition, const Clock& clock,
-                                                       const Logger& log) {
+                                                       const Logger& log,
+                                                       const Interrupt& interrupt) {
   const Seconds start = clock.Now();
   const std::string missing = PathOf(online_.Fill(online_.done_file, partition), job_.folder);
   if (later_ && later_->partition <= partition) later_.reset();
@@ -150,6 +151,7 @@ absl::StatusOr<PartitionFiles> PartitionWatcher::Await(Partition partition, cons
         (clock.Now() - start) / 20, Seconds(is_remote_ ? 0.5 : 0.02), Seconds(is_remote_ ? 15 : 1));
     for (const Seconds end = clock.Now() + pause; clock.Now() < end;) {
       PS_RETURN_IF_ERROR(cancellation_.status());
+      PS_RETURN_IF_ERROR(interrupt());
       std::this_thread::sleep_for(Seconds(0.02));
     }
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/concurrency/interrupt.h"
 #include "common/io/url.h"
 #include "common/telemetry/logger.h"
 #include "dataset/input/files.h"
@@ -34,8 +35,9 @@ class PartitionWatcher {
   absl::StatusOr<std::optional<PartitionFiles>> Find(Partition partition);
 
   // Waits for the done-file. If the partition is late, online.if_late says whether to keep waiting,
-  // skip it or fail.
-  absl::StatusOr<PartitionFiles> Await(Partition partition, const Clock& clock, const Logger& log);
+  // skip it or fail. An error from `interrupt` ends the wait.
+  absl::StatusOr<PartitionFiles> Await(Partition partition, const Clock& clock, const Logger& log,
+                                       const Interrupt& interrupt);
 
  private:
   struct DoneFile {

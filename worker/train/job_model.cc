@@ -54,7 +54,7 @@ absl::Status JobModel::Prepare(bool resume) {
     if (!point) PS_RETURN_IF_ERROR(start_.Find(context_.client, resume));
   }
   PS_ASSIGN_OR_RETURN(group_id_, AgreeOnJob(context_.membership, job_, context_.files));
-  context_.handover.has_begun = true;
+  PS_RETURN_IF_ERROR(context_.membership.Begin());
   if (job_.gpu) {
     PS_ASSIGN_OR_RETURN(gpu_, GpuTraining::Start(context_, *job_.gpu));
   }

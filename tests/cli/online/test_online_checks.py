@@ -269,6 +269,17 @@ def test_a_resume_decides_and_learns_as_an_unbroken_run(work, window):
     assert contents(work) == contents(work, "unbroken")
 
 
+@pytest.mark.parametrize("window", [[], ["data.window=1"]])
+@pytest.mark.parametrize("trainers", [1, 5])
+def test_held_out_samples_are_found_again_by_other_trainers(work, trainers, window):
+    WORLD.deliver(work, 2)
+    work.train(SYNC, *window, f"online.last_day={FIRST_DAY}", trainers=3)
+    run = work.start_training(SYNC, *window, trainers=trainers, resume=True)
+    run.succeed()
+    assert "resuming on" in run.stderr
+    assert "going on without" not in run.stderr
+
+
 def test_held_out_samples_whose_files_have_changed_are_not_trained_on(work):
     WORLD.deliver(work, 1)
     work.train(SYNC)

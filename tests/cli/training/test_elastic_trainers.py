@@ -9,6 +9,7 @@ import threading
 import time
 
 import pytest
+from safetensors.numpy import load_file
 
 from counted_samples import (
     COUNTED,
@@ -98,7 +99,7 @@ def test_trainers_are_killed_and_join_and_every_sample_is_learnt_once(work):
 
 @pytest.mark.parametrize(
     "settings",
-    [["data.window=1"], ["data.pipe_command=cat"], ["train.shuffle=none", "server.replicas=2"]],
+    [["data.window=1"], ["data.pipe_command=cat -"], ["train.shuffle=none", "server.replicas=2"]],
 )
 def test_any_kind_of_data_is_taken_over(work, settings):
     rows = 200_000
@@ -332,3 +333,36 @@ def test_the_daily_loop_goes_on_from_its_newest_version(work):
     assert json.loads(outputs[2])["train"]["samples"] == 62_000
     assert "resuming on 20260302" in runs[2].stderr
     assert contents(work).items() >= first_day.items()
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_waiting_newcomer_takes_over_from_the_last_trainer(work, how):
+    # The shares of a pipe command cannot be sliced, so the newcomer is not let in.
+    write_counted(work)
+    job = Job(work, "data.pipe_command=cat -", "checkpoint.every_steps=200", trainers=1)
+    wait_until(work.versions)
+    job.start(1).await_log("waiting for the running job to pause")
+    job.trainers.pop(0).process.send_signal(how)
+    job.trainers[1].await_log("resuming after")
+    job.finish()
+
+
+def test_an_idle_daily_loop_takes_in_a_newcomer_and_keeps_its_held_out_samples(work):
+    settings = [*write_days(work, 2000, 30_000), "train.mode=async", "train.batch_size=100"]
+    settings.append("online.drift_checks=false")
+    settings.append("online.shrink.decay=1")
+    (work.folder / "day-20260302.csv").rename(work.folder / "late.csv")
+    shells = Shells(work, **IMPATIENT)
+    runs = [shells.start(member, *settings) for member in MEMBERS]
+    runs[2].await_log("day-20260302.csv")
+    runs.append(shells.start("trainer 2", *settings, PADDLE_TRAINERS_NUM="3"))
+    runs[2].await_log("resuming on 20260302")
+    (work.folder / "late.csv").rename(work.folder / "day-20260302.csv")
+    for run in runs:
+        run.succeed()
+    assert "going on without" not in runs[2].stderr
+    # Each sample has two ids. A tenth of the last day is still held out.
+    held_out = metrics(work, "pass")[-1]["holdout_samples"]
+    work.checkpoint("export", "model", "model.safetensors").succeed()
+    shows = load_file(work.folder / "model.safetensors")["embeddings.shows"]
+    assert shows.sum() == 2 * (32_000 - held_out)
