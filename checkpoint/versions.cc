@@ -181,7 +181,8 @@ absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& fold
   return count;
 }
 
-absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep) {
+absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep,
+                           uint64_t pinned) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(folder));
   PS_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers, FinishedAmong(files, folder, names));
   if (numbers.empty()) return absl::OkStatus();
@@ -191,6 +192,7 @@ absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t 
   if (keep >= numbers.size()) return absl::OkStatus();
   std::set<uint64_t> needed(numbers.end() - std::clamp<size_t>(keep, 1, numbers.size()),
                             numbers.end());
+  needed.insert(pinned);
   PS_ASSIGN_OR_RETURN(const proto::ManifestT newest,
                       ReadManifest(files, PathOf(folder, numbers.back())));
   // Newest first, so a version goes before its parent does.

@@ -63,9 +63,10 @@ absl::Status AbandonDrafts(FileSystem& files, const std::string& folder);
 absl::StatusOr<size_t> CountSinceBase(FileSystem& files, const std::string& folder, size_t bases,
                                       bool (*counts)(const proto::ManifestT&) = nullptr);
 
-// Removes older drafts, and all versions but the newest `keep`, the newest published one, those of
-// another program, and those that these build on. If it is interrupted, every version that is left
-// still has its parents.
-absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep);
+// Removes older drafts, and all versions but the newest `keep`, the newest published one, the one
+// with the number `pinned`, those of another program, and those that these build on. If it is
+// interrupted, every version that is left still has its parents.
+absl::Status PruneVersions(FileSystem& files, const std::string& folder, size_t keep,
+                           uint64_t pinned = 0);
 
 }  // namespace parashard

@@ -7,6 +7,7 @@
 #include "common/io/encoding.h"
 #include "common/io/url.h"
 #include "common/printable.h"
+#include "common/random.h"
 #include "common/text.h"
 #include "dataset/features/column_inference.h"
 #include "dataset/format/csv/cells.h"
@@ -23,6 +24,13 @@ std::string EncodingOf(const FormatOptions& options) {
 }
 
 }  // namespace
+
+bool RandomSplit::Takes(uint32_t file_index, uint64_t record) const {
+  const bool is_held_out =
+      held_out_share > 0 &&
+      Random(Mix(~uint64_t{file_index}) ^ Mix(record)).Uniform() < held_out_share;
+  return is_held_out == takes_held_out;
+}
 
 ReadOptions ReadOptions::Expecting(const Schema& schema) const {
   ReadOptions options = *this;
@@ -84,13 +92,14 @@ absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Over(RecordReader record
   }
   records.SetDialect(parser->layout().dialect);
   return std::unique_ptr<FileReader>(
-      new FileReader(std::move(share), options.has_pipe(), std::move(records), std::move(parser)));
+      new FileReader(std::move(share), options, std::move(records), std::move(parser)));
 }
 
-FileReader::FileReader(FileShare share, bool is_piped, RecordReader records,
+FileReader::FileReader(FileShare share, const ReadOptions& options, RecordReader records,
                        std::unique_ptr<Parser> parser)
     : share_(std::move(share)),
-      is_piped_(is_piped),
+      split_(options.split),
+      is_piped_(options.has_pipe()),
       records_(std::move(records)),
       parser_(std::move(parser)) {}
 
@@ -101,7 +110,9 @@ absl::StatusOr<std::optional<Chunk>> FileReader::Next() {
   for (const Record& record : chunk.records) {
     if (record.line <= parser_->layout().header_line) continue;
     const uint64_t index = records_seen_++;
-    if (share_.RecordInFile(index / share_.stride) == index) chunk.records[kept++] = record;
+    if (share_.RecordInFile(index / share_.stride) == index &&
+        split_.Takes(share_.file_index, index))
+      chunk.records[kept++] = record;
   }
   chunk.records.resize(kept);
   return chunk;

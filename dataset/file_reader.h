@@ -14,6 +14,15 @@
 
 namespace parashard {
 
+// A random split of the records in two. It goes by a record's place in its file, so it is the same
+// in every run and on any number of trainers.
+struct RandomSplit {
+  bool Takes(uint32_t file_index, uint64_t record) const;
+
+  double held_out_share = 0;
+  bool takes_held_out = false;
+};
+
 struct ReadOptions {
   bool has_pipe() const { return !pipe_command.empty() && pipe_command != "cat"; }
 
@@ -31,6 +40,7 @@ struct ReadOptions {
   std::string download_command;
   std::string command_folder = ".";
   std::optional<Schema> expected;
+  RandomSplit split;
   size_t chunk_bytes = 1 << 20;
 };
 
@@ -70,11 +80,13 @@ class FileReader {
   std::optional<char> proven_decimal() const { return parser_->layout().proven_decimal; }
 
  private:
-  FileReader(FileShare share, bool is_piped, RecordReader records, std::unique_ptr<Parser> parser);
+  FileReader(FileShare share, const ReadOptions& options, RecordReader records,
+             std::unique_ptr<Parser> parser);
 
   void AddBadRow(const Record& record, const absl::Status& error, ParsedChunk& parsed) const;
 
   const FileShare share_;
+  const RandomSplit split_;
   const bool is_piped_;
   RecordReader records_;
   const std::unique_ptr<Parser> parser_;

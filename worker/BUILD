@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "library", "unit_tests")
+load("//tools/bazel:defs.bzl", "library")
 
 package(default_visibility = ["//:from_worker"])
 
@@ -18,20 +18,11 @@ library(
         "//dataset/features",
         "//dataset/survey",
         "//model",
-        "//table",
         "//worker/checkpointing",
         "//worker/config",
         "//worker/data",
         "//worker/online",
         "//worker/report",
         "//worker/train",
-    ],
-)
-
-unit_tests(
-    data = ["//tests/stored:model"],
-    deps = [
-        ":worker",
-        "//tests/support",
     ],
 )

@@ -30,7 +30,7 @@ std::optional<ModelCard> StoredCard(const JobConfig& job) {
   return ReadCard(*checkpoint).value_or(std::nullopt);
 }
 
-// Reads the data in the same units as the job (the training files, the test files, or one
+// Reads the data in the same units as the job (the training, validation or test files, or one
 // partition), and records what would stop the job.
 class Inspector {
  public:
@@ -69,7 +69,7 @@ class Inspector {
     const std::vector<FileShare> shares = ShareFiles(files, 0, 1, /*may_split=*/false);
     const int threads = job_.thread_count();
     ReadOptions read = labels_ ? read_.Expecting(report_.schema) : read_;
-    read.format.is_test = key == "test";
+    read.format.is_test = key != "train";
     std::optional<char>& decimal = read.format.spelling.decimal;
     read.format.spelling = spelling_;
     if (!decimal) decimal = SurveyDecimal(files, read, cancellation_);
@@ -192,11 +192,13 @@ absl::StatusOr<DataReport> DataReport::Make(const JobConfig& job,
                                             const Cancellation& cancellation) {
   PS_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Find(job));
   DataReport report;
-  if (!files.held_out.empty()) report.notes.push_back(files.DescribeHeldOut());
+  report.notes = files.notes;
   Inspector inspector(job, cancellation, report);
   PS_RETURN_IF_ERROR(job.online ? inspector.ReadFirstDay()
                                 : inspector.Read("train", "the training data", files.train));
   const bool has_rows = report.parts[0].profile.rows > 0;
+  if (has_rows && !job.validation.empty())
+    PS_RETURN_IF_ERROR(inspector.Read("validation", "the validation data", files.validation));
   if (has_rows && !files.test.empty())
     PS_RETURN_IF_ERROR(inspector.Read("test", "the test data", files.test));
   inspector.Conclude();

@@ -24,13 +24,15 @@ class ColumnAssigner {
   bool Has(std::string_view name) const { return by_name_.contains(CanonicalName(name)); }
   bool IsFree(size_t column) const { return claimed_by_[column].empty(); }
 
-  absl::StatusOr<size_t> Claim(std::string_view name, std::string_view key) {
+  absl::StatusOr<size_t> Find(std::string_view name, std::string_view key) const {
     const std::string wanted = CanonicalName(name);
     if (!by_name_.contains(wanted)) return Missing(name, key);
-    const size_t column = by_name_.find(wanted)->second;
-    if (by_name_.count(wanted) > 1) {
-      return Invalid("two ", noun_, "s are called ", Quoted(name));
-    }
+    if (by_name_.count(wanted) > 1) return Invalid("two ", noun_, "s are called ", Quoted(name));
+    return by_name_.find(wanted)->second;
+  }
+
+  absl::StatusOr<size_t> Claim(std::string_view name, std::string_view key) {
+    PS_ASSIGN_OR_RETURN(const size_t column, Find(name, key));
     if (!IsFree(column)) {
       return Invalid("the ", noun_, " ", Quoted(name), " is named in ", claimed_by_[column],
                      " and again in ", key);
@@ -88,6 +90,9 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
   }
   if (!options.ins_id.empty() && (training || options.keeps_tags || assigner.Has(options.ins_id))) {
     PS_ASSIGN_OR_RETURN(roles.ins_id, assigner.Claim(options.ins_id, "data.ins_id"));
+  }
+  if (!options.segment.empty()) {
+    PS_ASSIGN_OR_RETURN(roles.segment, assigner.Find(options.segment, "--by"));
   }
   for (const std::string& name : options.ignore) {
     // A misspelt name here would silently turn the column into a feature.

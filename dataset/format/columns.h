@@ -27,6 +27,7 @@ struct ColumnRoles {
   std::optional<size_t> label;  // Unset only if the label is unused.
   std::optional<size_t> weight;
   std::optional<size_t> ins_id;
+  std::optional<size_t> segment;  // It may have another role too.
   std::vector<size_t> dense;
   std::vector<size_t> sparse;
   std::vector<size_t> also_dense;  // Among the sparse ones.

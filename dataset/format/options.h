@@ -64,6 +64,8 @@ struct FormatOptions {
   bool parse_ins_id = false;
   bool parse_content = false;
   bool keeps_tags = false;  // The three above become the samples' tags, in this order.
+  // A csv column, of any role, whose cell becomes the samples' last tag.
+  std::string segment;
 
   // These come from the model, and not from the job file.
   Spelling spelling;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -47,16 +48,17 @@ struct Samples {
     weights.push_back(weight);
     if (!open_label.empty()) other_labels.insert(std::exchange(open_label, {}));
   }
+  // Copies one slot of a sample of `source`, and ends it.
+  void AppendSlot(const Samples& source, size_t sample, size_t slot) {
+    const uint32_t* bounds = &source.offsets[sample * source.slot_count + slot];
+    for (uint32_t id = bounds[0]; id < bounds[1]; ++id) AddId(source.ids[id], source.id_weight(id));
+    EndSlot();
+  }
   // Copies a sample of `source`, which has the same columns.
   void Append(const Samples& source, size_t sample) {
     const auto values = source.dense.begin() + static_cast<ptrdiff_t>(sample * dense_count);
     dense.insert(dense.end(), values, values + static_cast<ptrdiff_t>(dense_count));
-    for (size_t slot = sample * slot_count; slot < (sample + 1) * slot_count; ++slot) {
-      for (uint32_t id = source.offsets[slot]; id < source.offsets[slot + 1]; ++id) {
-        AddId(source.ids[id], source.id_weight(id));
-      }
-      EndSlot();
-    }
+    for (size_t slot = 0; slot < slot_count; ++slot) AppendSlot(source, sample, slot);
     for (size_t index = 0; index < tag_count; ++index) AddTag(source.tag(sample, index));
     EndSample(source.labels[sample], source.weights[sample]);
   }
@@ -79,6 +81,10 @@ struct Samples {
   }
 
   float id_weight(size_t index) const { return index < id_weights.size() ? id_weights[index] : 1; }
+  std::optional<Key> first_id(size_t sample, size_t slot) const {
+    const uint32_t* bounds = &offsets[sample * slot_count + slot];
+    return bounds[0] < bounds[1] ? std::optional(ids[bounds[0]]) : std::nullopt;
+  }
   // The number of ids in the slot that is being built.
   size_t open_ids() const { return ids.size() - offsets.back(); }
   std::string_view tag(size_t sample, size_t index) const {

@@ -29,6 +29,7 @@ class Meter {
   // Lets the samples that it has seen stand for `samples`. The loss and the AUC stay as they are.
   void Extrapolate(uint64_t samples);
 
+  Loss loss() const { return loss_; }
   const std::vector<double>& sums() const { return sums_; }
   uint64_t samples() const { return static_cast<uint64_t>(sums_[kSamples]); }
 

@@ -31,7 +31,7 @@ python_module(
         "//gpu/pass",
         "//server",
         "//table",
-        "//worker",
         "//worker/checkpointing",
+        "//worker/scoring",
     ],
 )

@@ -63,6 +63,12 @@ struct Subcommand {
     Repeated("--set", "KEY=VALUE", flags->overrides, "Override a key of the job file");
   }
 
+  void JobAndModel() {
+    Job();
+    Option("--checkpoint", "DIR", flags->checkpoint,
+           "The model (default: the job's checkpoint.dir)");
+  }
+
   CLI::App& app;
   const std::shared_ptr<Flags> flags = std::make_shared<Flags>();
 };
@@ -88,13 +94,22 @@ void AddTrain(CLI::App& app, Action& action) {
 void AddPredict(CLI::App& app, Action& action) {
   Subcommand predict(app, "predict", "Print a score for each sample, in input order", Predict,
                      action);
-  predict.Job();
-  predict.Option("--checkpoint", "DIR", predict.flags->checkpoint,
-                 "The model (default: the job's checkpoint.dir)");
+  predict.JobAndModel();
   predict.app.add_flag("--ins-ids", predict.flags->with_ins_ids,
                        "Print each sample's instance id and a tab before its score");
   predict.Argument("FILE", predict.flags->files,
                    "Data in the job's format; the label may be absent");
+}
+
+void AddEval(CLI::App& app, Action& action) {
+  Subcommand eval(app, "eval", "Measure a model on labelled files", Eval, action);
+  EvalFlags& flags = *eval.flags;
+  eval.JobAndModel();
+  eval.Option("--by", "COLUMN", flags.by, "Add the metrics for each value of this column");
+  eval.app.add_flag("--importance", flags.with_importance,
+                    "Add each column's permutation importance");
+  eval.app.add_flag("--json", flags.json, "Print the result as one JSON object");
+  eval.Argument("FILE", flags.files, "Data in the job's format");
 }
 
 void AddData(CLI::App& app, Action& action) {
@@ -265,6 +280,7 @@ Exit Main(int argc, char** argv) {
       ->callback([&] { action = Demo; });
   AddTrain(app, action);
   AddPredict(app, action);
+  AddEval(app, action);
   AddData(app, action);
   AddServe(app, action);
   AddStatus(app, action);

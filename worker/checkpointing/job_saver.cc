@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "common/flat.h"
 #include "worker/checkpointing/position.h"
 #include "worker/checkpointing/schedule.h"
 #include "worker/checkpointing/table_owner.h"
@@ -13,12 +12,8 @@ namespace {
 // Being a base does not mark a day's end: a partition's version is a base too if the servers do not
 // know the version before it.
 bool EndsDay(const proto::ManifestT& version) {
-  for (const auto& attachment : version.attachments) {
-    if (attachment->name != kProgressAttachment) continue;
-    const auto at = Unpack<proto::TrainingProgressT>(Buffer::CopyOf<uint8_t>(attachment->data), "");
-    return at.ok() && at->partitions == 0;
-  }
-  return false;
+  const std::optional<proto::TrainingProgressT> at = ProgressIn(version);
+  return at && at->partitions == 0;
 }
 
 }  // namespace
@@ -54,7 +49,11 @@ absl::Status JobSaver::Prune() const {
   if (job_.online) {
     PS_ASSIGN_OR_RETURN(keep, CountSinceBase(runtime_.files, job_.checkpoint.dir, keep, EndsDay));
   }
-  return PruneVersions(runtime_.files, job_.checkpoint.dir, keep);
+  std::optional<BestVersion> best;
+  if (job_.has_validation()) {
+    PS_ASSIGN_OR_RETURN(best, FindBestVersion(runtime_.files, job_.checkpoint.dir));
+  }
+  return PruneVersions(runtime_.files, job_.checkpoint.dir, keep, best ? best->number : 0);
 }
 
 absl::Status JobSaver::Conclude(const Version& version) {

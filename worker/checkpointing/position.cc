@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <tuple>
+#include <utility>
 
+#include "checkpoint/versions.h"
 #include "common/flat.h"
 #include "common/text.h"
 #include "table/lifecycle/shrink_rule.h"
@@ -61,6 +64,27 @@ absl::StatusOr<proto::TrainingProgressT> ReadProgress(const CheckpointReader& ch
   return Unpack<proto::TrainingProgressT>(encoded, checkpoint.folder() + ": its progress");
 }
 
+std::optional<proto::TrainingProgressT> ProgressIn(const proto::ManifestT& version) {
+  for (const auto& attachment : version.attachments) {
+    if (attachment->name != kProgressAttachment) continue;
+    auto at = Unpack<proto::TrainingProgressT>(Buffer::CopyOf<uint8_t>(attachment->data), "");
+    if (at.ok()) return *std::move(at);
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::optional<BestVersion>> FindBestVersion(FileSystem& files,
+                                                           const std::string& folder) {
+  PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  for (const std::string& version : std::views::reverse(versions)) {
+    const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, version);
+    if (IsAccessError(manifest.status())) return manifest.status();
+    if (const auto at = manifest.ok() ? ProgressIn(*manifest) : std::nullopt; at && HoldsBest(*at))
+      return BestVersion{version, manifest->version, at->best_epoch};
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     const JobConfig& job, uint64_t job_id, const std::optional<proto::TrainingProgressT>& stored,
     const JobFiles& files, const DataFacts& data, uint32_t trainer_count) {
@@ -81,9 +105,19 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     now.files.push_back(file.name);
     now.file_sizes.push_back(file.size);
   }
+  now.validation_share = job.validation_share;
+  // Losses on other data cannot be compared.
+  if (const uint64_t digest = DigestOf(files.validation); digest != now.validation_digest) {
+    now.validation_digest = digest;
+    ForgetBest(now);
+  }
   if (!stored) return now;
   if (now.day != 0)
     return Refused("cannot resume: the job had an [online] section, and now has none", kAdvice);
+  if (stored->validation_share != now.validation_share) {
+    return Refused("cannot resume: the share in data.validation was ", stored->validation_share,
+                   " and is now ", now.validation_share, kAdvice);
+  }
   if (const std::string change = DescribeChange(*stored, now); !change.empty()) {
     return Refused("cannot resume: the training data has changed since the checkpoint: ", change,
                    kAdvice);
@@ -120,9 +154,15 @@ absl::StatusOr<proto::TrainingProgressT> PositionInDays(
 
 void AdvanceEpoch(const JobConfig& job, proto::TrainingProgressT& at) {
   ++at.epochs;
+  at.is_best = false;
   at.windows = at.order_digest = at.digested_windows = 0;
   at.spreads_samples = true;
   at.batch_size = job.batch_size.value_or(0);
+}
+
+void ForgetBest(proto::TrainingProgressT& at) {
+  at.validated_epoch = at.best_epoch = 0;
+  at.is_best = false;
 }
 
 std::optional<uint32_t> Format1BatchSize(const proto::TrainingProgressT& at) {

@@ -16,6 +16,9 @@ inline constexpr char kProgressAttachment[] = "progress";
 // Returns a NotFound error if no job saved the checkpoint.
 absl::StatusOr<proto::TrainingProgressT> ReadProgress(const CheckpointReader& checkpoint);
 
+// Empty if no job saved the version.
+std::optional<proto::TrainingProgressT> ProgressIn(const proto::ManifestT& version);
+
 // What reading the training data has shown about it.
 struct DataFacts {
   uint64_t digest = 0;  // 0 if it is not known.
@@ -40,6 +43,23 @@ void AdvanceEpoch(const JobConfig& job, proto::TrainingProgressT& at);
 std::optional<uint32_t> Format1BatchSize(const proto::TrainingProgressT& at);
 
 inline bool IsWithinEpoch(const proto::TrainingProgressT& at) { return at.windows + at.steps > 0; }
+
+// Whether the model at `at` is the one that has validated best.
+inline bool HoldsBest(const proto::TrainingProgressT& at) {
+  return at.is_best && !IsWithinEpoch(at);
+}
+
+// Makes the model at `at` due for validation, as if it were the first.
+void ForgetBest(proto::TrainingProgressT& at);
+
+// The newest version under `folder` that holds the best model of its time, if there is one.
+struct BestVersion {
+  std::string folder;
+  uint64_t number = 0;
+  uint32_t epoch = 0;
+};
+absl::StatusOr<std::optional<BestVersion>> FindBestVersion(FileSystem& files,
+                                                           const std::string& folder);
 
 // "2 epochs", "0 epochs, 1 window and 30 steps".
 std::string DescribeEpochs(const proto::TrainingProgressT& at);

@@ -1,6 +1,7 @@
 #include "worker/config/job_config.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <limits>
@@ -67,6 +68,29 @@ void ReadData(Section data, JobConfig& job) {
       data.NoteIgnored(key, "with the squared loss");
   } else {
     job.group = absl::AsciiStrToLower(data.Text("group").value_or(""));
+  }
+}
+
+void ReadValidation(Section data, Section train, JobConfig& job) {
+  if (job.online) {
+    data.NoteIgnored("validation", "in an online job, which holds samples out by itself");
+  } else if (data.IsNumber("validation")) {
+    job.validation_share = data.Number("validation").value_or(0);
+    if (std::isnan(job.validation_share) || job.validation_share < 0 || job.validation_share >= 1)
+      data.Reject("validation", "must list files, or be a share under 1, such as 0.1");
+    if (job.validation_share > 0 && job.read.has_pipe()) {
+      data.Reject("validation",
+                  "must list files, as data.pipe_command need not give the same lines twice");
+    }
+  } else {
+    job.validation = data.Texts("validation").value_or(job.validation);
+    if (std::ranges::count(job.validation, "") > 0)
+      data.Reject("validation", "holds an empty path");
+  }
+  if (job.has_validation()) {
+    job.patience = train.Integer("patience", 1, 1'000'000);
+  } else {
+    train.NoteIgnored("patience", job.online ? "in an online job" : "without data.validation");
   }
 }
 
@@ -165,6 +189,7 @@ absl::StatusOr<JobConfig> JobConfig::Load(const std::string& path,
   job.sparse_optimizer = ReadSparseOptimizer(optimizers.Child("sparse"));
   job.dense_optimizer = ReadDenseOptimizer(optimizers.Child("dense"));
   ReadTrain(root.Child("train"), job);
+  ReadValidation(root.Child("data"), root.Child("train"), job);
   job.admission = ReadAdmission(root.Child("admission"));
   job.checkpoint = ReadCheckpoint(root.Child("checkpoint"), job.folder, job.online.has_value());
   job.report_dir = ReadFolder(root.Child("report"), "dir", job.checkpoint.dir, job.folder);

@@ -32,6 +32,7 @@ struct JobConfig {
                                         const std::vector<std::string>& overrides);
 
   int thread_count() const { return threads.value_or(DefaultThreads()); }
+  bool has_validation() const { return !validation.empty() || validation_share > 0; }
   // Whether the number of trainers may change while the job runs. A global shuffle and a GPU pass
   // tie the data to the trainers' ranks.
   bool is_resizable() const { return mode == Mode::kAsync && !gpu && shuffle != Shuffle::kGlobal; }
@@ -40,6 +41,9 @@ struct JobConfig {
   std::string folder;  // What the file's paths are relative to.
 
   std::vector<std::string> train;
+  // Files to validate on, or else a share of the training data.
+  std::vector<std::string> validation;
+  double validation_share = 0;
   std::vector<std::string> test;
   ReadOptions read;
   uint64_t max_bad_rows = 0;
@@ -54,6 +58,7 @@ struct JobConfig {
 
   Mode mode = Mode::kAsync;
   uint32_t epochs = 1;
+  std::optional<uint32_t> patience;    // Unset, all epochs are trained.
   std::optional<uint32_t> batch_size;  // Unset, it is fitted to the data.
   Shuffle shuffle = Shuffle::kLocal;
   uint64_t seed = 0;

@@ -2,9 +2,11 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
+#include "common/hash.h"
 #include "common/io/url.h"
 #include "common/text.h"
 
@@ -17,7 +19,20 @@ std::string IdentityOf(const DataFile& file) {
   return absl::StrCat("inode ", info.st_dev, " ", info.st_ino);
 }
 
+std::string DescribeHeldOut(const std::vector<DataFile>& held_out, std::string_view key) {
+  const size_t others = held_out.size() - 1;
+  return absl::StrCat(held_out[0].path,
+                      others == 0 ? " is" : " and " + Counted(others, "other file") + " are",
+                      " in ", key, ", and so not trained on");
+}
+
 }  // namespace
+
+uint64_t DigestOf(const std::vector<DataFile>& files) {
+  uint64_t digest = 0;
+  for (const DataFile& file : files) digest = HashBytes(file.name, digest + file.size);
+  return digest;
+}
 
 std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<DataFile>& train) {
   std::set<std::string> tested;
@@ -33,24 +48,30 @@ absl::StatusOr<JobFiles> JobFiles::Find(const JobConfig& job) {
   if (!job.online) {
     PS_ASSIGN_OR_RETURN(files.train, At("data.train", FindFiles(job.train, job.folder)));
   }
+  PS_ASSIGN_OR_RETURN(files.validation,
+                      At("data.validation", FindFiles(job.validation, job.folder)));
   PS_ASSIGN_OR_RETURN(files.test, At("data.test", FindFiles(job.test, job.folder)));
-  files.held_out = HoldOut(files.test, files.train);
-  if (files.train.empty() && !files.held_out.empty()) {
-    return Invalid("no file is left to train on: ", files.DescribeHeldOut(),
-                   ". Give data.test files of its own, or remove it.");
+  for (const auto& [key, scored] :
+       {std::pair{"data.test", &files.test}, {"data.validation", &files.validation}}) {
+    const std::vector<DataFile> held_out = HoldOut(*scored, files.train);
+    if (held_out.empty()) continue;
+    files.notes.push_back(DescribeHeldOut(held_out, key));
+    if (files.train.empty()) {
+      return Invalid("no file is left to train on: ", files.notes.back(), ". Give ", key,
+                     " files of its own, or remove it.");
+    }
+  }
+  if (job.validation_share > 0) files.validation = files.train;
+  if (const auto once = std::ranges::find_if_not(files.validation, CanBeReadAgain);
+      once != files.validation.end()) {
+    return Invalid("data.validation: ", once->path,
+                   " can be read only once. Validate on regular files.");
   }
   return files;
 }
 
 bool JobFiles::can_be_read_again() const {
   return std::ranges::all_of(train, CanBeReadAgain) && std::ranges::all_of(test, CanBeReadAgain);
-}
-
-std::string JobFiles::DescribeHeldOut() const {
-  const size_t others = held_out.size() - 1;
-  return absl::StrCat(held_out[0].path,
-                      others == 0 ? " is" : " and " + Counted(others, "other file") + " are",
-                      " in data.test, and so not trained on");
 }
 
 }  // namespace parashard

@@ -12,19 +12,21 @@ namespace parashard {
 // inode, so that another path or a link to a test file is found too, and remote ones by their path.
 std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<DataFile>& train);
 
+// Changes with the files' names, sizes and order.
+uint64_t DigestOf(const std::vector<DataFile>& files);
+
 // The files that a job's patterns match.
 struct JobFiles {
-  // For an online job, `train` stays empty. Fails if every training file is also a test file.
+  // For an online job, `train` stays empty. Fails if every training file is held out.
   static absl::StatusOr<JobFiles> Find(const JobConfig& job);
 
   bool can_be_read_again() const;
 
-  // A line for the user that names `held_out`, which must not be empty.
-  std::string DescribeHeldOut() const;
-
   std::vector<DataFile> train;
+  std::vector<DataFile> validation;  // The training files, if the job validates on a share of them.
   std::vector<DataFile> test;
-  std::vector<DataFile> held_out;  // Matched by data.train, but left out of `train`.
+  // Lines for the user on files that data.train matches, but that are left out of `train`.
+  std::vector<std::string> notes;
 };
 
 }  // namespace parashard

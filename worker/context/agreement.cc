@@ -14,13 +14,9 @@ namespace {
 
 std::string DescribeFiles(std::string_view key, const std::vector<DataFile>& files) {
   uint64_t bytes = 0;
-  uint64_t digest = 0;
-  for (const DataFile& file : files) {
-    bytes += file.size;
-    digest = HashBytes(file.name, digest + file.size);
-  }
+  for (const DataFile& file : files) bytes += file.size;
   return absl::StrCat(Counted(files.size(), "file"), " in ", key, " (", Counted(bytes, "byte"),
-                      ", list ", absl::Hex(digest), ")");
+                      ", list ", absl::Hex(DigestOf(files)), ")");
 }
 
 // The first of `these` that `those` lacks.
@@ -33,8 +29,9 @@ std::string FirstOnlyIn(const std::set<std::string>& these, const std::set<std::
 constexpr char kBetween = '\x1e';
 
 std::string FactsOf(const JobConfig& job, const JobFiles& files) {
-  std::string facts =
-      DescribeFiles("data.train", files.train) + kBetween + DescribeFiles("data.test", files.test);
+  std::string facts = DescribeFiles("data.train", files.train) + kBetween +
+                      DescribeFiles("data.validation", files.validation) + kBetween +
+                      DescribeFiles("data.test", files.test);
   for (const auto& [key, value] : job.shared_values)
     absl::StrAppend(&facts, std::string(1, kBetween), key, " = ", value);
   return facts;

@@ -19,6 +19,7 @@ struct Summary {
     if (const auto& point = handover.point) {
       summary.all_steps = point->position.all_steps;
       summary.epochs = point->position.epochs;
+      summary.validated_epoch = point->position.validated_epoch;
       summary.tables_epoch = point->tables_epoch;
       summary.digested_windows = point->position.digested_windows;
       summary.max_shares = point->max_shares;
@@ -29,12 +30,12 @@ struct Summary {
 
   // Trainers pass a pause at slightly different times, so their points may differ.
   auto progress() const {
-    return std::tuple(has_point, all_steps, epochs, is_at_rest, digested_windows);
+    return std::tuple(has_point, all_steps, epochs, validated_epoch, is_at_rest, digested_windows);
   }
 
   uint64_t all_steps, tables_epoch, digested_windows;
   double speed;
-  uint32_t epochs, max_shares, rebalances;
+  uint32_t epochs, validated_epoch, max_shares, rebalances;
   bool has_point, is_at_rest;
 };
 

@@ -34,7 +34,9 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(TrainerContext& context,
                                                        std::vector<DataFile> files, Use use,
                                                        std::string name, const Layout& layout) {
   std::unique_ptr<JobData> data(new JobData(context, card, std::move(files), use, std::move(name)));
-  data->read_.format.is_test = use == Use::kTesting;
+  data->read_.format.is_test = use == Use::kTesting || use == Use::kValidating;
+  if (const double share = context.job.validation_share; share > 0 && use != Use::kTesting)
+    data->read_.split = {share, /*takes_held_out=*/use == Use::kValidating};
   if (card && (use != Use::kTraining || data->read_.lacks_slots())) {
     data->read_ = data->read_.Expecting(card->schema);
   } else if (card) {
@@ -164,7 +166,7 @@ absl::StatusOr<bool> JobData::InferSchema(const Schema& schema, const Dataset& o
 // A user who asks for windows, or for no shuffle, has chosen the files' order.
 absl::Status JobData::CheckMixed(const Dataset& own) {
   const JobConfig& job = context_.job;
-  if (window_bytes_ == job.window_bytes || job.shuffle == Shuffle::kNone || use_ == Use::kTesting)
+  if (window_bytes_ == job.window_bytes || job.shuffle == Shuffle::kNone || read_.format.is_test)
     return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(const LabelMoments moments, MeasureLabelsOf(context_.membership, own.blocks));
   if (AreFarApart(job.model.loss, labels_, moments)) {
@@ -212,8 +214,9 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
   if (window->largest_share > 0) {
     PS_RETURN_IF_ERROR(SettleDecimal(context_, own.blocks, name_, read_, card_));
     PS_RETURN_IF_ERROR(MakeOrCheckCard(*schema, *window));
-    PS_RETURN_IF_ERROR(AgreeOnOtherLabels(context_, own.blocks, name_, use_ == Use::kTraining,
-                                          card_->other_labels));
+    const bool is_from_training = use_ == Use::kTraining || read_.split.takes_held_out;
+    PS_RETURN_IF_ERROR(
+        AgreeOnOtherLabels(context_, own.blocks, name_, is_from_training, card_->other_labels));
     PS_RETURN_IF_ERROR(CheckMixed(own));
     if (inspect_) inspect_(own);
     ThreadPool(context_.threads).ParallelFor(own.blocks.size(), [&](size_t block) {
@@ -253,7 +256,7 @@ absl::Status JobData::MakeOrCheckCard(const Schema& schema, const DataWindow& wi
   if (card_) {
     if (const std::optional<std::string> difference = schema.DifferenceFrom(card_->schema))
       return Invalid(name_, ", unlike that of the model to start from, ", *difference);
-    if (use_ == Use::kTesting || is_rereading_ || !card_->weight_scaler) return absl::OkStatus();
+    if (read_.format.is_test || is_rereading_ || !card_->weight_scaler) return absl::OkStatus();
     return ExtendWeightScaler(context_.membership, window.own.blocks, *card_->weight_scaler);
   }
   ModelCard card{.spec = context_.job.model, .schema = schema, .spelling = read_.format.spelling};

@@ -26,9 +26,10 @@ namespace parashard {
 class JobData {
  public:
   enum class Use {
-    kTraining,  // The data must have exactly the model's features. Its labels become the model's.
-    kScoring,   // The data must have the model's features and labels.
-    kTesting,   // Likewise, but it is never trained on, and so needs no weights.
+    kTraining,    // The data must have exactly the model's features. Its labels become the model's.
+    kScoring,     // The data must have the model's features and labels.
+    kTesting,     // Likewise, but it is never trained on, and so needs no weights.
+    kValidating,  // Likewise. If data.validation is a share, these are the samples in it.
   };
 
   // How the files are cut up and divided among the trainers.

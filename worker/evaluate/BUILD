@@ -5,6 +5,7 @@ package(default_visibility = ["//:from_worker"])
 library(
     name = "evaluate",
     deps = [
+        "//common",
         "//communicator/collective",
         "//dataset/batch",
         "//model",

@@ -1,11 +1,25 @@
 #include "worker/evaluate/scores.h"
 
+#include <cmath>
 #include <utility>
 
+#include "absl/strings/str_format.h"
+#include "common/text.h"
 #include "communicator/collective/swap_buffers.h"
 #include "model/loss.h"
 
 namespace parashard {
+namespace {
+
+std::optional<double> Ratio(double over, double under) {
+  return under != 0 ? std::optional(over / under) : std::nullopt;
+}
+
+}  // namespace
+
+std::string FormatMetric(std::optional<double> value) {
+  return value ? absl::StrFormat("%.4f", *value) : "undefined";
+}
 
 void Scores::AddTo(MetricsRecord& record) const {
   record.Set("samples", meter.samples());
@@ -15,19 +29,46 @@ void Scores::AddTo(MetricsRecord& record) const {
   record.Set("calibration", calibration);
 }
 
+std::optional<double> Scores::error() const {
+  const std::optional<double> loss = meter.MeanLoss();
+  return loss && meter.loss() == Loss::kSquared ? std::sqrt(*loss) : loss;
+}
+
+std::string Scores::ToString() const {
+  return absl::StrCat(Counted(meter.samples(), "sample"),
+                      meter.loss() == Loss::kSquared
+                          ? ", RMSE "
+                          : absl::StrCat(", AUC ", FormatMetric(meter.Auc()), ", log loss "),
+                      FormatMetric(error()));
+}
+
+void ScoreAccumulator::AddOne(float output, float label, float weight, std::optional<Key> group) {
+  meter_.Add({&output, 1}, {&label, 1}, {&weight, 1});
+  predicted_ += weight * Score(loss_, output);
+  observed_ += weight * label;
+  if (group) grouped_.push_back({*group, output, label > 0 ? weight : -weight});
+}
+
 void ScoreAccumulator::Add(const Batch& batch, std::span<const float> outputs) {
-  meter_.Add(outputs, batch.labels, batch.weights);
   const size_t slots = (batch.offsets.size() - 1) / batch.size();
   for (size_t i = 0; i < batch.size(); ++i) {
-    const float weight = batch.weights[i];
-    predicted_ += weight * Score(loss_, outputs[i]);
-    observed_ += weight * batch.labels[i];
-    if (!group_slot_) continue;
-    const uint32_t* ids = &batch.offsets[i * slots + *group_slot_];
-    if (ids[0] < ids[1])
-      grouped_.push_back(
-          {batch.keys[batch.rows[ids[0]]], outputs[i], batch.labels[i] > 0 ? weight : -weight});
+    std::optional<Key> group;
+    if (group_slot_) {
+      const uint32_t* ids = &batch.offsets[i * slots + *group_slot_];
+      if (ids[0] < ids[1]) group = batch.keys[batch.rows[ids[0]]];
+    }
+    AddOne(outputs[i], batch.labels[i], batch.weights[i], group);
   }
+}
+
+void ScoreAccumulator::AddRow(const Samples& samples, size_t row, float output) {
+  AddOne(output, samples.labels[row], samples.weights[row],
+         group_slot_ ? samples.first_id(row, *group_slot_) : std::nullopt);
+}
+
+Scores ScoreAccumulator::FinishAlone() {
+  const GroupedAuc groups = GroupedAuc::Of(grouped_);
+  return {meter_, Ratio(groups.weighted_sum, groups.weight), Ratio(predicted_, observed_)};
 }
 
 absl::Status ScoreAccumulator::GatherGroups(Group& trainers, const Interrupt& interrupt) {
@@ -62,10 +103,7 @@ absl::StatusOr<Scores> ScoreAccumulator::Finish(TrainerContext& context) {
       const std::vector<double> sums,
       context.membership.Sum("add up their scores", std::array{groups.weighted_sum, groups.weight,
                                                                predicted_, observed_}));
-  const auto ratio = [](double over, double under) {
-    return under != 0 ? std::optional(over / under) : std::nullopt;
-  };
-  return Scores{Meter(loss_, std::move(meter)), ratio(sums[0], sums[1]), ratio(sums[2], sums[3])};
+  return Scores{Meter(loss_, std::move(meter)), Ratio(sums[0], sums[1]), Ratio(sums[2], sums[3])};
 }
 
 }  // namespace parashard

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "dataset/batch/batch.h"
@@ -11,9 +12,16 @@
 
 namespace parashard {
 
-// A model's metrics on some data, over all trainers.
+// With four decimals, or "undefined".
+std::string FormatMetric(std::optional<double> value);
+
+// A model's metrics on some data.
 struct Scores {
   void AddTo(MetricsRecord& record) const;
+  // The log loss or the RMSE. Empty if no sample has weight.
+  std::optional<double> error() const;
+  // "1,000 samples, AUC 0.7012, log loss 0.4520".
+  std::string ToString() const;
 
   Meter meter;
   std::optional<double> grouped_auc;
@@ -28,11 +36,16 @@ class ScoreAccumulator {
       : loss_(loss), group_slot_(group_slot), meter_(loss, bins) {}
 
   void Add(const Batch& batch, std::span<const float> outputs);
+  // `samples` must not be scaled.
+  void AddRow(const Samples& samples, size_t row, float output);
 
+  // Of what this accumulator has been given.
+  Scores FinishAlone();
   // Collective. All trainers get the same result.
   absl::StatusOr<Scores> Finish(TrainerContext& context);
 
  private:
+  void AddOne(float output, float label, float weight, std::optional<Key> group);
   // Repartitions the samples by group, so that one trainer has all samples of a group.
   absl::Status GatherGroups(Group& trainers, const Interrupt& interrupt);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <ranges>
 
@@ -56,6 +57,29 @@ std::vector<const MetricsRecord*> LineOf(const Records& records, std::string_vie
   return line;
 }
 
+// Empty unless the job validates.
+std::string ChartsByEpoch(const Records& records) {
+  std::map<double, const MetricsRecord*> epochs;
+  for (const MetricsRecord* epoch : LineOf(records, "epoch"))
+    epochs[epoch->Get("epoch").value_or(0)] = epoch;
+  const std::vector<const MetricsRecord*> validations = LineOf(records, "validation");
+  std::string html;
+  for (const auto& [field, title] : {std::pair{"loss", "Loss"}, {"auc", "AUC"}}) {
+    Chart chart{.title = absl::StrCat(title, " by epoch"),
+                .x_title = "epoch",
+                .lines = {{"training"}, {"validation"}}};
+    for (const MetricsRecord* validation : validations) {
+      const double epoch = validation->Get("epoch").value_or(0);
+      chart.points.push_back({epoch, absl::StrCat(epoch)});
+      chart.lines[0].values.push_back(epochs.contains(epoch) ? epochs[epoch]->Get(field)
+                                                             : std::nullopt);
+      chart.lines[1].values.push_back(validation->Get(field));
+    }
+    html += chart.ToHtml();
+  }
+  return html;
+}
+
 std::string Charts(const Records& records) {
   std::vector<const MetricsRecord*> points = LineOf(records, "pass");
   const bool is_online = !points.empty();
@@ -87,7 +111,8 @@ std::string Charts(const Records& records) {
       has_marks ? " A red bar marks a partition that gave no published version. The history below "
                   "says why."
                 : "",
-      "</p><main>", chart("Loss", {{"loss", "all samples"}, {"holdout_loss", "held out"}}),
+      "</p><main>", ChartsByEpoch(records),
+      chart("Loss", {{"loss", "all samples"}, {"holdout_loss", "held out"}}),
       chart("AUC",
             {{"auc", "all samples"}, {"holdout_auc", "held out"}, {"grouped_auc", "grouped"}}),
       chart("Calibration: predicted over observed", {{"calibration", "calibration"}}),
@@ -119,12 +144,16 @@ std::string TimeSpent(const Records& records) {
 
 std::string StepOf(const MetricsRecord& record) {
   if (record.event == "epoch") return absl::StrCat("epoch ", record.Get("epoch").value_or(0));
+  if (record.event == "validation")
+    return absl::StrCat("validation of epoch ", record.Get("epoch").value_or(0));
   if (record.event == "day_end") return "end of " + record.partition;
   return record.partition.empty() ? record.event : record.partition;
 }
 
 std::string ResultOf(const MetricsRecord& record) {
   if (record.event == "skip") return "skipped: " + record.reason;
+  if (record.event == "validation")
+    return record.Get("epoch") == record.Get("best_epoch") ? "the best so far" : "";
   if (record.event == "regroup")
     return absl::StrCat("trainers: ", record.Get("trainers").value_or(0));
   if (record.event == "start")

@@ -34,7 +34,7 @@ bool ElasticEpochs::CheckSameOrder(const Position& position, const DataTotals& r
                      taken_over_ ? "the job goes back to its last checkpoint"
                                  : "the rest of this epoch will repeat some and leave out others"));
   }
-  if (taken_over_) point_.reset();
+  if (taken_over_) DropPoint();
   return !taken_over_;
 }
 

@@ -35,8 +35,11 @@ class ElasticEpochs {
   // Call when all trainers are about to train on `window`, the latest of `data`.
   void BeginWindow(const Position& position, const ModelCard& card, uint64_t tables_epoch,
                    const JobData& data, const DataWindow& window);
-  // Call when all trainers have reached `position`, after BeginWindow.
+  // Call when all trainers have reached `position`.
   void Reach(const Position& position);
+  // Call before the tables are replaced. Trainers that take over then start from the last
+  // checkpoint.
+  void DropPoint() { point_.reset(); }
   // Call when training has stopped with `trained`. `meter` has this trainer's sums.
   void Stop(const absl::Status& trained, std::vector<double> meter);
 

@@ -12,6 +12,7 @@
 #include "worker/train/elastic_epochs.h"
 #include "worker/train/progress_log.h"
 #include "worker/train/training_loop.h"
+#include "worker/train/validator.h"
 
 namespace parashard {
 namespace {
@@ -28,13 +29,16 @@ class EpochTrainer final : private TrainingLoop {
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
     PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
     LogStart();
-    if (position_.epochs < job_.epochs || elastic_.has_taken_over())
+    if (!IsComplete() || (validator_ && !HoldsBest(position_)) || elastic_.has_taken_over())
       PS_RETURN_IF_ERROR(TrainAndSave(view));
     TrainResult result{.samples = position_.samples,
                        .time = Seconds(position_.seconds),
                        .loss = position_.last_loss};
     window_.reset();
     train_.reset();
+    if (validator_) {
+      PS_ASSIGN_OR_RETURN(result.validation, validator_->Result(position_));
+    }
     if (test_) {
       PS_ASSIGN_OR_RETURN(result.test, model_.Test(*test_));
     }
@@ -42,6 +46,11 @@ class EpochTrainer final : private TrainingLoop {
   }
 
  private:
+  bool IsComplete() const {
+    return position_.epochs >= job_.epochs ||
+           (validator_ && validator_->IsOutOfPatience(position_));
+  }
+
   absl::Status FindPosition() {
     // A pipe command may draw other samples each time, which must not end a job that is running.
     const DataFacts data{elastic_.has_taken_over() && job_.read.has_pipe() ? 0 : window_->digest,
@@ -63,6 +72,16 @@ class EpochTrainer final : private TrainingLoop {
     }
   }
 
+  // Reads data now that is scored later, so that a fault in it shows before hours of training.
+  absl::StatusOr<std::unique_ptr<JobData>> Probe(const std::vector<DataFile>& files,
+                                                 JobData::Use use, const std::string& key) {
+    PS_ASSIGN_OR_RETURN(auto data, JobData::Open(context_, model_.card(), files, use,
+                                                 "the " + key + " data", {train_->window_bytes()}));
+    PS_RETURN_IF_ERROR(data->Probe());
+    if (data->is_whole() && data->totals().samples == 0) return NoSamples(job_, "data." + key);
+    return data;
+  }
+
   absl::Status Load(const JobFiles& files) {
     PS_ASSIGN_OR_RETURN(train_, JobData::Open(context_, model_.card(), files.train,
                                               JobData::Use::kTraining, "the training data",
@@ -70,24 +89,27 @@ class EpochTrainer final : private TrainingLoop {
     PS_ASSIGN_OR_RETURN(window_, train_->Next());
     const DataTotals& train = train_->totals();
     if (train.samples == 0) return NoSamples(job_, "data.train");
-    DataTotals test;
-    // Read now, so that a fault in the test data shows before hours of training, not after.
-    if (!job_.test.empty()) {
-      PS_ASSIGN_OR_RETURN(test_,
-                          JobData::Open(context_, model_.card(), files.test, JobData::Use::kTesting,
-                                        "the test data", {train_->window_bytes()}));
-      PS_RETURN_IF_ERROR(test_->Probe());
-      test = test_->totals();
-      if (test_->is_whole() && test.samples == 0) return NoSamples(job_, "data.test");
+    DataTotals validation;
+    if (job_.has_validation()) {
+      PS_ASSIGN_OR_RETURN(auto data,
+                          Probe(files.validation, JobData::Use::kValidating, "validation"));
+      validation = data->totals();
+      validator_.emplace(context_, model_, std::move(data));
     }
-    const uint64_t bad_rows = train.bad_rows + test.bad_rows;
+    DataTotals test;
+    if (!job_.test.empty()) {
+      PS_ASSIGN_OR_RETURN(test_, Probe(files.test, JobData::Use::kTesting, "test"));
+      test = test_->totals();
+    }
+    const uint64_t bad_rows = train.bad_rows + validation.bad_rows + test.bad_rows;
     PS_RETURN_IF_ERROR(CheckBadRowCount(job_, bad_rows));
     if (!context_.is_trainer_0() || elastic_.has_taken_over()) return absl::OkStatus();
-    if (!files.held_out.empty()) context_.runtime.log(files.DescribeHeldOut());
+    for (const std::string& note : files.notes) context_.runtime.log(note);
     const Schema& schema = model_.card()->schema;
     context_.runtime.log(absl::StrCat(
         train_->is_whole() ? "loaded " : "loaded the first ",
         Counted(train.samples, "training sample"), " from ", Counted(files.train.size(), "file"),
+        validation.samples > 0 ? " and " + Counted(validation.samples, "validation sample") : "",
         test.samples > 0 ? " and " + Counted(test.samples, "test sample") : "", ", with ",
         Counted(schema.slots.size(), "slot"), " and ", Counted(schema.dense.size(), "dense column"),
         bad_rows > 0 ? "; skipped " + Counted(bad_rows, "bad row") : ""));
@@ -109,11 +131,28 @@ class EpochTrainer final : private TrainingLoop {
   // Trainers that take over after the last epoch have only the save left to do.
   absl::Status TrainAndSave(const ProgressView& view) {
     BeginUnsavedWork();
-    absl::Status status = position_.epochs < job_.epochs ? Train(view) : absl::OkStatus();
+    absl::Status status = ValidateIfDue();
+    if (status.ok() && !IsComplete()) status = Train(view);
+    if (status.ok() && validator_) status = RestoreBest();
     if (!job_.checkpoint.dir.empty()) status = SaveAfter(status);
     if (status.ok() || IsStoppedBy(status, SIGTERM)) context_.handover.unsaved.reset();
     unsaved_.reset();
     return status;
+  }
+
+  absl::Status ValidateIfDue() {
+    if (!validator_ || !Validator::IsDue(position_)) return absl::OkStatus();
+    PS_RETURN_IF_ERROR(validator_->Validate(position_));
+    if (HoldsBest(position_) && !IsComplete() && !job_.checkpoint.dir.empty())
+      PS_RETURN_IF_ERROR(SaveAfter(absl::OkStatus()));
+    elastic_.Reach(position_);
+    // Trainers that took over after a step had begun must not validate again.
+    return context_.membership.Barrier("finish validating");
+  }
+
+  absl::Status RestoreBest() {
+    if (!HoldsBest(position_) && !job_.checkpoint.dir.empty()) elastic_.DropPoint();
+    return validator_->RestoreBest(position_);
   }
 
   absl::Status Train(const ProgressView& view) {
@@ -207,7 +246,8 @@ class EpochTrainer final : private TrainingLoop {
     }
     position_.seconds = progress_->elapsed().count();
     elastic_.Reach(position_);
-    return position_.epochs == job_.epochs;
+    PS_RETURN_IF_ERROR(ValidateIfDue());
+    return IsComplete();
   }
 
   absl::Status EndEpoch() {
@@ -246,6 +286,7 @@ class EpochTrainer final : private TrainingLoop {
   uint64_t tables_epoch_ = 0;
   std::optional<UnsavedWork> unsaved_;
   std::unique_ptr<JobData> train_;
+  std::optional<Validator> validator_;
   std::unique_ptr<JobData> test_;  // Null if the job has none.
   std::shared_ptr<DataWindow> window_;
   std::optional<BatchPlan> next_epoch_;      // Set if it has been planned ahead.

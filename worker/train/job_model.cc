@@ -117,7 +117,7 @@ absl::Status JobModel::SetUpTables(const CheckpointReader* checkpoint) {
   tables_[ModelLayout::kSparse].admission = job_.admission;
   uint64_t epoch = 0;
   if (context_.is_trainer_0()) {
-    if (!context_.takeover.point)
+    if (!context_.takeover.point || checkpoint != nullptr)
       PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_, checkpoint));
     PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
   } else {
@@ -240,12 +240,16 @@ absl::Status JobModel::PredictAll(JobData& data, std::shared_ptr<DataWindow> win
   }
 }
 
-absl::StatusOr<Scores> JobModel::Test(JobData& data) {
+absl::StatusOr<Scores> JobModel::Score(JobData& data) {
   ScoreAccumulator accumulator(job_.model.loss, group_slot_);
   PS_ASSIGN_OR_RETURN(std::shared_ptr<DataWindow> first, data.Next());
   PS_RETURN_IF_ERROR(
       PredictAll(data, std::move(first), std::bind_front(&ScoreAccumulator::Add, &accumulator)));
-  PS_ASSIGN_OR_RETURN(Scores scores, accumulator.Finish(context_));
+  return accumulator.Finish(context_);
+}
+
+absl::StatusOr<Scores> JobModel::Test(JobData& data) {
+  PS_ASSIGN_OR_RETURN(Scores scores, Score(data));
   if (scores.meter.samples() == 0) return NoSamples(job_, "data.test");
   MetricsRecord record{"test"};
   scores.AddTo(record);

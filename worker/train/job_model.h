@@ -51,6 +51,8 @@ class JobModel {
   absl::Status Predict(const Dataset& own, BatchObserver observe);
   // The same for `window`, which `data.Next()` has returned, and for all later windows.
   absl::Status PredictAll(JobData& data, std::shared_ptr<DataWindow> window, BatchObserver observe);
+  // Scores all of `data`.
+  absl::StatusOr<Scores> Score(JobData& data);
   // Scores and logs the test data.
   absl::StatusOr<Scores> Test(JobData& data);
 

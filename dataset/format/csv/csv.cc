@@ -84,7 +84,8 @@ class CsvParser final : public Parser {
       if (!added.ok()) return In(roles_.sparse[slot], added);
       samples.EndSlot();
     }
-    if (layout().tag_count > 0) samples.AddTag(cells[*roles_.ins_id]);
+    if (options_.keeps_tags && roles_.ins_id) samples.AddTag(cells[*roles_.ins_id]);
+    if (roles_.segment) samples.AddTag(cells[*roles_.segment]);
     samples.EndSample(*label, *weight);
     return absl::OkStatus();
   }
@@ -132,9 +133,10 @@ absl::StatusOr<std::unique_ptr<Parser>> MakeCsvParser(const FormatOptions& optio
             : " For a file with no header, set data.columns; if its cells were cut "
               "wrongly, data.delimiter; if it is not csv, data.format.");
   }
-  Parser::Layout layout{.dialect = header.dialect,
-                        .header_line = header.line,
-                        .tag_count = options.keeps_tags && roles->ins_id ? 1U : 0U};
+  Parser::Layout layout{
+      .dialect = header.dialect,
+      .header_line = header.line,
+      .tag_count = (options.keeps_tags && roles->ins_id ? 1U : 0U) + (roles->segment ? 1U : 0U)};
   for (const size_t column : roles->dense) layout.schema.dense.push_back(header.names[column]);
   for (const size_t column : roles->also_dense) layout.schema.dense.push_back(header.names[column]);
   for (const size_t column : roles->sparse) {

@@ -14,7 +14,7 @@
 #include "python/binding/support/frames.h"
 #include "python/binding/support/shared_types.h"
 #include "worker/checkpointing/stored_card.h"
-#include "worker/predictor.h"
+#include "worker/scoring/predictor.h"
 
 namespace parashard::python {
 namespace {

@@ -27,6 +27,8 @@ library(
         "//worker",
         "//worker/checkpointing",
         "//worker/config",
+        "//worker/evaluate",
+        "//worker/scoring",
         "@env//:json",
     ],
 )

@@ -24,14 +24,25 @@ struct TrainFlags {
 };
 Exit Train(Process& process, const TrainFlags& flags);
 
-struct PredictFlags {
+// For the commands that score files with a stored model.
+struct ScoringFlags {
   std::string job;
   std::string checkpoint;
   std::vector<std::string> overrides;
   std::vector<std::string> files;
+};
+
+struct PredictFlags : ScoringFlags {
   bool with_ins_ids = false;
 };
 Exit Predict(Process& process, const PredictFlags& flags);
+
+struct EvalFlags : ScoringFlags {
+  std::string by;
+  bool with_importance = false;
+  bool json = false;
+};
+Exit Eval(Process& process, const EvalFlags& flags);
 
 struct DataCheckFlags {
   std::string job;

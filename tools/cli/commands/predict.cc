@@ -1,13 +1,8 @@
 #include <csignal>
-#include <filesystem>
 
 #include "absl/strings/str_format.h"
-#include "common/io/s3/local_or_s3_file_system.h"
-#include "common/os/out_of_memory.h"
 #include "common/printable.h"
-#include "tools/cli/commands/commands.h"
-#include "worker/config/job_config.h"
-#include "worker/predictor.h"
+#include "tools/cli/commands/scoring_inputs.h"
 
 namespace parashard {
 namespace {
@@ -21,23 +16,11 @@ absl::Status PrintScores(const Samples& samples, std::span<const double> scores)
   return Process::Print(text);
 }
 
-absl::Status ScoreFiles(Process& process, const JobConfig& job, const std::string& checkpoint,
-                        const std::vector<std::string>& patterns) {
-  // One at a time, so that a file that is named twice is scored twice.
-  std::vector<DataFile> files;
-  for (const std::string& pattern : patterns) {
-    PS_ASSIGN_OR_RETURN(const auto found,
-                        FindFiles({pattern == "-" ? "/dev/stdin" : pattern}, "."));
-    files.insert(files.end(), found.begin(), found.end());
-  }
-  SetMemoryAdvice(kReaderMemoryAdvice);
-  LocalOrS3FileSystem store;
-  const Cancellation& cancellation = process.cancellation();
-  PS_ASSIGN_OR_RETURN(const Predictor predictor,
-                      Predictor::Load(store, checkpoint, [&] { return cancellation.status(); }));
-  for (const DataFile& file : files) {
-    PS_RETURN_IF_ERROR(
-        predictor.ScoreFile(file, job.read, job.thread_count(), cancellation, PrintScores));
+absl::Status ScoreFiles(Process& process, const JobConfig& job, const PredictFlags& flags) {
+  PS_ASSIGN_OR_RETURN(const ScoringInputs inputs, ScoringInputs::Open(process, job, flags));
+  for (const DataFile& file : inputs.files) {
+    PS_RETURN_IF_ERROR(inputs.predictor.ScoreFile(file, job.read, job.thread_count(),
+                                                  process.cancellation(), PrintScores));
   }
   return absl::OkStatus();
 }
@@ -46,19 +29,8 @@ absl::Status ScoreFiles(Process& process, const JobConfig& job, const std::strin
 
 Exit Predict(Process& process, const PredictFlags& flags) {
   std::signal(SIGPIPE, SIG_DFL);  // Ends quietly under `head`, as filters do.
-  if (std::error_code ignored; std::filesystem::is_directory(flags.job, ignored)) {
-    return process.Fail(Invalid(flags.job,
-                                " is a folder. Give the job file first, which says how to read the "
-                                "data, and a model with --checkpoint."),
-                        Exit::kUsageError);
-  }
-  absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
+  absl::StatusOr<JobConfig> job = LoadScoringJob(flags);
   if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
-  const std::string& checkpoint = flags.checkpoint.empty() ? job->checkpoint.dir : flags.checkpoint;
-  if (checkpoint.empty()) {
-    return process.Fail(Invalid("the job has no checkpoint.dir. Name the model with --checkpoint."),
-                        Exit::kUsageError);
-  }
   FormatOptions& format = job->read.format;
   format.keeps_tags = flags.with_ins_ids;
   if (flags.with_ins_ids && format.ins_id.empty() && !format.parse_ins_id) {
@@ -66,7 +38,7 @@ Exit Predict(Process& process, const PredictFlags& flags) {
         Invalid("--ins-ids needs data.ins_id or, for multislot data, data.parse_ins_id"),
         Exit::kUsageError);
   }
-  return process.Finish(ScoreFiles(process, *job, checkpoint, flags.files));
+  return process.Finish(ScoreFiles(process, *job, flags));
 }
 
 }  // namespace parashard

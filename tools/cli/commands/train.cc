@@ -3,13 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "absl/strings/str_format.h"
 #include "common/json.h"
 #include "common/os/out_of_memory.h"
 #include "common/text.h"
 #include "nlohmann/json.hpp"
 #include "server/job_server.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/score_output.h"
 #include "tools/cli/commands/start_cluster.h"
 #include "worker/config/job_config.h"
 #include "worker/trainer.h"
@@ -23,30 +23,15 @@ double Rate(const TrainResult& result) {
   return result.samples / std::max(result.time.count(), 1e-6);
 }
 
-std::optional<double> Rmse(const Meter& meter) {
-  const std::optional<double> mean_square = meter.MeanLoss();
-  return mean_square ? std::optional(std::sqrt(*mean_square)) : std::nullopt;
-}
-
-std::string FormatMetric(std::optional<double> value) {
-  return value ? absl::StrFormat("%.4f", *value) : "undefined";
-}
-
-Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(nullptr); }
-
 std::string ResultAsText(const JobConfig& job, const TrainResult& result) {
   std::string text = absl::StrCat(
       "train: ", Counted(result.samples, "sample"), " in ", FormatSeconds(result.time), " (",
       WithCommas(std::llround(Rate(result))), " a second), loss ", FormatMetric(result.loss), "\n");
-  if (const Meter* test = result.test ? &result.test->meter : nullptr) {
-    absl::StrAppend(
-        &text, "test:  ", Counted(test->samples(), "sample"),
-        job.model.loss == Loss::kSquared
-            ? ", RMSE " + FormatMetric(Rmse(*test))
-            : absl::StrCat(", AUC ", FormatMetric(test->Auc()), ", log loss ",
-                           FormatMetric(test->MeanLoss())),
-        job.group.empty() ? "" : ", grouped AUC " + FormatMetric(result.test->grouped_auc), "\n");
+  if (const std::optional<ValidationResult>& kept = result.validation) {
+    absl::StrAppend(&text, "validation: ", ScoresAsText(job, kept->scores), ", after epoch ",
+                    kept->epoch, "\n");
   }
+  if (result.test) absl::StrAppend(&text, "test:  ", ScoresAsText(job, *result.test), "\n");
   if (!job.checkpoint.dir.empty()) absl::StrAppend(&text, "model: ", job.checkpoint.dir, "\n");
   if (!job.report_dir.empty()) absl::StrAppend(&text, "report: ", job.report_dir, "/report.html\n");
   return text;
@@ -58,16 +43,11 @@ std::string ResultAsJson(const JobConfig& job, const TrainResult& result) {
                    {"seconds", result.time.count()},
                    {"samples_per_second", Rate(result)},
                    {"loss", OrNull(result.loss)}};
-  if (const Meter* test = result.test ? &result.test->meter : nullptr) {
-    json["test"]["samples"] = test->samples();
-    if (job.model.loss == Loss::kSquared) {
-      json["test"]["rmse"] = OrNull(Rmse(*test));
-    } else {
-      json["test"]["auc"] = OrNull(test->Auc());
-      json["test"]["logloss"] = OrNull(test->MeanLoss());
-      if (!job.group.empty()) json["test"]["grouped_auc"] = OrNull(result.test->grouped_auc);
-    }
+  if (result.validation) {
+    json["validation"] = ScoresAsJson(job, result.validation->scores);
+    json["validation"]["epoch"] = result.validation->epoch;
   }
+  if (result.test) json["test"] = ScoresAsJson(job, *result.test);
   json["checkpoint"] = job.checkpoint.dir.empty() ? Json(nullptr) : Json(job.checkpoint.dir);
   return JsonText(json) + "\n";
 }

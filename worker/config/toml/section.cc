@@ -163,6 +163,11 @@ bool Section::IsList(std::string_view name) {
   return value != nullptr && std::holds_alternative<Value::List>(value->data);
 }
 
+bool Section::IsNumber(std::string_view name) {
+  const Value* value = Find(name);
+  return value != nullptr && AsNumber(*value).has_value();
+}
+
 std::optional<std::string> Section::Text(std::string_view name) {
   return Read(name, "a string", AsText);
 }

@@ -55,6 +55,7 @@ class Section {
   std::vector<Section> Children(std::string_view name);
   std::vector<std::string> Keys() const;
   bool IsList(std::string_view name);
+  bool IsNumber(std::string_view name);
 
   // Also accepts an integer or a boolean, as its text.
   std::optional<std::string> Text(std::string_view name);

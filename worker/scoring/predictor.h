@@ -36,6 +36,16 @@ class Predictor {
   absl::StatusOr<std::vector<double>> Score(Samples& samples, int threads,
                                             const Interrupt& interrupt,
                                             uint64_t first_number = 0) const;
+  // The same for the model's outputs: with the logistic loss, the scores' log odds.
+  absl::StatusOr<std::vector<double>> Outputs(Samples& samples, int threads,
+                                              const Interrupt& interrupt,
+                                              uint64_t first_number = 0) const;
+
+  // Passes the samples of a file to `emit`, in order, a chunk at a time. They are read as the
+  // model's training data was, but for `read`'s kind of label.
+  absl::Status ReadFile(const DataFile& file, const ReadOptions& read, uint64_t max_bad_rows,
+                        const Cancellation& cancellation,
+                        absl::FunctionRef<absl::Status(ParsedChunk&)> emit) const;
 
   using Emit =
       absl::FunctionRef<absl::Status(const Samples& samples, std::span<const double> scores)>;

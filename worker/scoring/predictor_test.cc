@@ -1,4 +1,4 @@
-#include "worker/predictor.h"
+#include "worker/scoring/predictor.h"
 
 #include <algorithm>
 #include <filesystem>

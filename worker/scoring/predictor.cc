@@ -1,4 +1,4 @@
-#include "worker/predictor.h"
+#include "worker/scoring/predictor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -112,19 +112,19 @@ absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t v
   return Make(Buffer::CopyOf<uint8_t>(replies[0].card), tables, pull, interrupt);
 }
 
-absl::StatusOr<std::vector<double>> Predictor::Score(Samples& samples, int threads,
-                                                     const Interrupt& interrupt,
-                                                     uint64_t first_number) const {
+absl::StatusOr<std::vector<double>> Predictor::Outputs(Samples& samples, int threads,
+                                                       const Interrupt& interrupt,
+                                                       uint64_t first_number) const {
   card_.Scale(samples);
   card_.scaler.Clip(samples.dense);
   std::unique_ptr<Scratch> scratch = pool_->Take(*this, threads);
   const absl::Cleanup give_back = [&] { pool_->Return(std::move(scratch), threads); };
   auto& [model, rows] = *scratch;
-  std::vector<double> scores;
+  std::vector<double> outputs;
   std::vector<SampleRef> order;
-  while (scores.size() < samples.size()) {
+  while (outputs.size() < samples.size()) {
     order.clear();
-    for (uint32_t row = scores.size(); row < samples.size() && order.size() < kScoringBatchSize;
+    for (uint32_t row = outputs.size(); row < samples.size() && order.size() < kScoringBatchSize;
          ++row)
       order.push_back({0, row});
     const Batch batch = Batch::Gather(card_.schema, {&samples, 1}, order);
@@ -133,40 +133,59 @@ absl::StatusOr<std::vector<double>> Predictor::Score(Samples& samples, int threa
     model.Forward(batch, rows);
     for (const float output : model.outputs()) {
       if (!std::isfinite(output)) {
-        return Invalid("sample ", first_number + scores.size(),
+        return Invalid("sample ", first_number + outputs.size(),
                        " gives an output that is not finite. Has it a very large weight?");
       }
-      scores.push_back(parashard::Score(model.loss(), card_.label_scaler.RestoreOutput(output)));
+      outputs.push_back(card_.label_scaler.RestoreOutput(output));
     }
   }
+  return outputs;
+}
+
+absl::StatusOr<std::vector<double>> Predictor::Score(Samples& samples, int threads,
+                                                     const Interrupt& interrupt,
+                                                     uint64_t first_number) const {
+  PS_ASSIGN_OR_RETURN(std::vector<double> scores,
+                      Outputs(samples, threads, interrupt, first_number));
+  for (double& score : scores) score = parashard::Score(card_.spec.loss, score);
   return scores;
 }
 
-absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
-                                  const Cancellation& cancellation, Emit emit) const {
+absl::Status Predictor::ReadFile(const DataFile& file, const ReadOptions& read,
+                                 uint64_t max_bad_rows, const Cancellation& cancellation,
+                                 absl::FunctionRef<absl::Status(ParsedChunk&)> emit) const {
   ReadOptions options = read.Expecting(card_.schema);
-  FormatOptions& format = options.format;
-  format.spelling = card_.spelling;
-  format.trained_label_kind = std::exchange(format.label_kind, LabelKind::kUnused);
-  // The known labels help to tell the label from the weight, in a file that has only one of them.
-  if (format.negative.empty() && card_.other_labels.size() < Samples::kMaxOtherLabels)
-    format.negative.assign(card_.other_labels.begin(), card_.other_labels.end());
+  options.format.spelling = card_.spelling;
   PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open({file}, options, cancellation));
-  uint64_t scored = 0;
   DecimalEvidence decimals;
   while (reader != nullptr) {
     PS_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, reader->Next());
     if (!chunk) break;
-    ParsedChunk parsed = reader->Parse(*chunk, /*max_bad_rows=*/0);
-    if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
+    ParsedChunk parsed = reader->Parse(*chunk, max_bad_rows);
     decimals.Merge(parsed.samples.decimals);
     PS_RETURN_IF_ERROR(ResolveDecimalForModel(decimals, card_.spelling).status());
-    PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
-                        At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
-    scored += scores.size();
-    PS_RETURN_IF_ERROR(emit(parsed.samples, scores));
+    PS_RETURN_IF_ERROR(emit(parsed));
   }
   return absl::OkStatus();
+}
+
+absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
+                                  const Cancellation& cancellation, Emit emit) const {
+  ReadOptions options = read;
+  FormatOptions& format = options.format;
+  format.trained_label_kind = std::exchange(format.label_kind, LabelKind::kUnused);
+  // The known labels help to tell the label from the weight, in a file that has only one of them.
+  if (format.negative.empty() && card_.other_labels.size() < Samples::kMaxOtherLabels)
+    format.negative.assign(card_.other_labels.begin(), card_.other_labels.end());
+  uint64_t scored = 0;
+  return ReadFile(
+      file, options, /*max_bad_rows=*/0, cancellation, [&](ParsedChunk& parsed) -> absl::Status {
+        if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
+        PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
+                            At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
+        scored += scores.size();
+        return emit(parsed.samples, scores);
+      });
 }
 
 }  // namespace parashard
