@@ -26,6 +26,7 @@ absl::StatusOr<std::optional<ClusterOptions>> ClusterOf(const Role& role, uint32
   cluster.first_servers = listed;
   cluster.address = role.servers[role.rank];
   cluster.job = HashBytes(role.job_id) | 1;
+  if (role.is_listed) cluster.server_list = HashBytes(JoinEndpoints(role.servers)) | 1;
   return cluster;
 }
 

@@ -22,7 +22,8 @@ absl::StatusOr<Member> DescribeSelf(const ServerOptions& options, const Endpoint
               .endpoint = cluster.address.value_or(bound),
               .machine = cluster.machine,
               .has_log = options.storage.has_log(),
-              .job = cluster.job};
+              .job = cluster.job,
+              .server_list = cluster.server_list};
   if (self.endpoint.port == 0) self.endpoint.port = bound.port;
   if (!self.has_log) return self;
   PS_ASSIGN_OR_RETURN(const uint64_t run, folder->CountRun());

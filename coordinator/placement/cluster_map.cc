@@ -24,7 +24,8 @@ proto::MemberEntryT EncodeMember(const Member& member) {
           .is_draining = member.is_draining,
           .is_down = member.is_down,
           .is_given_up = member.is_given_up,
-          .job = member.job};
+          .job = member.job,
+          .server_list = member.server_list};
 }
 
 Member DecodeMember(const proto::MemberEntryT& entry) {
@@ -35,7 +36,8 @@ Member DecodeMember(const proto::MemberEntryT& entry) {
           .is_draining = entry.is_draining,
           .is_down = entry.is_down,
           .is_given_up = entry.is_given_up,
-          .job = entry.job};
+          .job = entry.job,
+          .server_list = entry.server_list};
 }
 
 bool Placement::Has(uint64_t member) const {

@@ -43,6 +43,8 @@ struct Member {
   bool is_given_up = false;
   // A hash of the id of the job that the server ends with. 0 for a standalone server.
   uint64_t job = 0;
+  // A hash of that job's list of servers, or 0 if the server was given none.
+  uint64_t server_list = 0;
 };
 
 // Where one partition lives.

@@ -96,11 +96,15 @@ absl::Status PlacementService::Dispatch(const Request& request) {
 }
 
 // The servers that an earlier run of a job has left in the map do not count.
-bool PlacementService::IsStranger(uint64_t job) const {
-  if (job == 0) return false;
+bool PlacementService::IsStranger(const Member& server) const {
+  if (server.job == 0) return false;
   bool has_others = false;
   for (const auto& contact : contacts_ | std::views::values) {
-    if (contact->member.job == job) return false;
+    const uint64_t list = contact->member.server_list;
+    if (contact->member.job == server.job &&
+        (list == server.server_list || list == 0 || server.server_list == 0)) {
+      return false;
+    }
     const bool is_live = contact->report.sequence != 0 && !IsDead(*contact);
     has_others |= is_live || (contact->member.job == 0 &&
                               map_->members.contains(contact->member.incarnation.member));
@@ -124,7 +128,7 @@ absl::Status PlacementService::CheckFits(const proto::ReportMemberT& report) con
         "this server's folder has tables, but the cluster was created without them. Give the "
         "server an empty folder, or start all servers that have such tables as a new cluster.");
   }
-  if (!is_known && IsStranger(report.member->job)) {
+  if (!is_known && IsStranger(DecodeMember(*report.member))) {
     return Refused(
         "this server ends with its job, but the coordinator's cluster has other servers, and would "
         "lose the rows that it gave this one. To use that cluster, start the job with no servers. "

@@ -62,8 +62,8 @@ class PlacementService final : public Service {
   absl::Status Dispatch(const Request& request);
   absl::Status Hear(const proto::ReportMemberT& report);
   absl::Status CheckFits(const proto::ReportMemberT& report) const;
-  // Whether a server of `job` would join servers that outlast it.
-  bool IsStranger(uint64_t job) const;
+  // Whether a job's server would join servers that outlast it.
+  bool IsStranger(const Member& server) const;
   absl::Status HoldRival(Contact& holder, const Member& rival);
   absl::Status Drain(const Endpoint& endpoint, bool gives_up);
   Contact& AddContact(const Member& member);

@@ -48,6 +48,7 @@ struct ClusterOptions {
   std::string machine;
   uint64_t boot = 0;
   uint64_t job = 0;
+  uint64_t server_list = 0;
 };
 
 struct ServerOptions {

@@ -10,6 +10,7 @@ from click_data import write_pair_job
 from counters import open_table
 from harness import wait_until
 from replicated import Cluster, Server, shares
+from shells import ENDLESS, MEMBERS, Shells
 from watching import Metrics
 
 SERVING_SCRIPT = """
@@ -109,3 +110,10 @@ def test_a_copy_of_a_running_servers_folder_is_refused_but_the_folder_may_move(w
         copy.folder = cluster[1].folder
         copy.start()
         assert (table.pull(keys) == 2).all()
+
+
+def test_two_jobs_with_no_id_do_not_mix_their_servers(work, etcd):
+    shells = [Shells(work, PARASHARD_COORDINATOR=etcd.url) for _ in range(2)]
+    runs = [shells[0].start(member, ENDLESS) for member in MEMBERS]
+    runs[2].await_log("samples/s")
+    assert "this server ends with its job" in shells[1].start("server 0").fail()
