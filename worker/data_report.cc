@@ -70,6 +70,8 @@ class Inspector {
     const int threads = job_.thread_count();
     ReadOptions read = labels_ ? read_.Expecting(report_.schema) : read_;
     read.format.is_test = key != "train";
+    if (job_.validation_share > 0 && key != "test")
+      read.split = {job_.validation_share, /*takes_held_out=*/key == "validation"};
     std::optional<char>& decimal = read.format.spelling.decimal;
     read.format.spelling = spelling_;
     if (!decimal) decimal = SurveyDecimal(files, read, cancellation_);
@@ -103,7 +105,8 @@ class Inspector {
     Check(settled.status());
     spelling_.decimal = settled.value_or(decimal);
     bad_rows_ += chunks.bad_row_count();
-    if (labels_) Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
+    if (labels_ && !read.split.takes_held_out)
+      Check(CheckOtherLabels(job_, *labels_, name, profile.other_labels));
     if (labels_ || profile.rows == 0) return absl::OkStatus();
     NoteInference();
     labels_ = profile.other_labels;
@@ -197,7 +200,7 @@ absl::StatusOr<DataReport> DataReport::Make(const JobConfig& job,
   PS_RETURN_IF_ERROR(job.online ? inspector.ReadFirstDay()
                                 : inspector.Read("train", "the training data", files.train));
   const bool has_rows = report.parts[0].profile.rows > 0;
-  if (has_rows && !job.validation.empty())
+  if (has_rows && job.has_validation())
     PS_RETURN_IF_ERROR(inspector.Read("validation", "the validation data", files.validation));
   if (has_rows && !files.test.empty())
     PS_RETURN_IF_ERROR(inspector.Read("test", "the test data", files.test));

@@ -105,7 +105,9 @@ void AddEval(CLI::App& app, Action& action) {
   Subcommand eval(app, "eval", "Measure a model on labelled files", Eval, action);
   EvalFlags& flags = *eval.flags;
   eval.JobAndModel();
-  eval.Option("--by", "COLUMN", flags.by, "Add the metrics for each value of this column");
+  eval.Option("--by", "COLUMN", flags.by, "Add the metrics for each value of this column")
+      ->check(
+          [](const std::string& name) { return name.empty() ? "it needs a column's name" : ""; });
   eval.app.add_flag("--importance", flags.with_importance,
                     "Add each column's permutation importance");
   eval.app.add_flag("--json", flags.json, "Print the result as one JSON object");

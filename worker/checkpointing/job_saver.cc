@@ -44,14 +44,14 @@ absl::StatusOr<std::unique_ptr<PendingSave>> JobSaver::Begin(const Version& vers
   return save;
 }
 
-absl::Status JobSaver::Prune() const {
+absl::Status JobSaver::Prune(std::optional<uint32_t> best_epoch) const {
   size_t keep = job_.checkpoint.keep;
   if (job_.online) {
     PS_ASSIGN_OR_RETURN(keep, CountSinceBase(runtime_.files, job_.checkpoint.dir, keep, EndsDay));
   }
   std::optional<BestVersion> best;
-  if (job_.has_validation()) {
-    PS_ASSIGN_OR_RETURN(best, FindBestVersion(runtime_.files, job_.checkpoint.dir));
+  if (best_epoch) {
+    PS_ASSIGN_OR_RETURN(best, FindBestVersion(runtime_.files, job_.checkpoint.dir, *best_epoch));
   }
   return PruneVersions(runtime_.files, job_.checkpoint.dir, keep, best ? best->number : 0);
 }
@@ -61,7 +61,8 @@ absl::Status JobSaver::Conclude(const Version& version) {
   if (!version.in_progress_folder.empty())
     return PruneVersions(runtime_.files, version.in_progress_folder, 1);
   PS_RETURN_IF_ERROR((TableOwner{job_id_, /*has_saved=*/true, job_.checkpoint.dir}.Store(client_)));
-  const absl::Status pruned = version.is_delta == true ? absl::OkStatus() : Prune();
+  const absl::Status pruned =
+      version.is_delta == true ? absl::OkStatus() : Prune(version.best_epoch);
   if (!pruned.ok()) runtime_.log(At("cannot remove old checkpoints", pruned).message());
   return absl::OkStatus();
 }

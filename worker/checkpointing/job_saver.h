@@ -25,6 +25,8 @@ class JobSaver {
     // If it is set, the save is not a version of the model. It replaces the save in this folder,
     // and `record` is not logged.
     std::string in_progress_folder;
+    // The epoch that has validated best. Its version is not pruned.
+    std::optional<uint32_t> best_epoch;
   };
 
   JobSaver(TrainerContext& context, uint64_t job_id, FolderLock& lock, MetricsLog& metrics)
@@ -62,7 +64,7 @@ class JobSaver {
   absl::StatusOr<std::unique_ptr<PendingSave>> Begin(const Version& version);
   // Runs after a commit.
   absl::Status Conclude(const Version& version);
-  absl::Status Prune() const;
+  absl::Status Prune(std::optional<uint32_t> best_epoch) const;
 
   const Runtime& runtime_;
   const JobConfig& job_;

@@ -74,15 +74,20 @@ std::optional<proto::TrainingProgressT> ProgressIn(const proto::ManifestT& versi
 }
 
 absl::StatusOr<std::optional<BestVersion>> FindBestVersion(FileSystem& files,
-                                                           const std::string& folder) {
+                                                           const std::string& folder,
+                                                           uint32_t epoch) {
   PS_ASSIGN_OR_RETURN(const std::vector<std::string> versions, ListVersions(files, folder));
+  std::optional<BestVersion> best;
   for (const std::string& version : std::views::reverse(versions)) {
     const absl::StatusOr<proto::ManifestT> manifest = ReadManifest(files, version);
     if (IsAccessError(manifest.status())) return manifest.status();
-    if (const auto at = manifest.ok() ? ProgressIn(*manifest) : std::nullopt; at && HoldsBest(*at))
-      return BestVersion{version, manifest->version, at->best_epoch};
+    const auto at = manifest.ok() ? ProgressIn(*manifest) : std::nullopt;
+    if (!at || !HoldsBest(*at)) continue;
+    const uint32_t own = at->best_epoch.value_or(0);
+    if (own <= epoch && (!best || own > best->epoch)) best = {version, manifest->version, own};
+    if (own == epoch) break;
   }
-  return std::nullopt;
+  return best;
 }
 
 absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
@@ -106,11 +111,6 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     now.file_sizes.push_back(file.size);
   }
   now.validation_share = job.validation_share;
-  // Losses on other data cannot be compared.
-  if (const uint64_t digest = DigestOf(files.validation); digest != now.validation_digest) {
-    now.validation_digest = digest;
-    ForgetBest(now);
-  }
   if (!stored) return now;
   if (now.day != 0)
     return Refused("cannot resume: the job had an [online] section, and now has none", kAdvice);
@@ -158,11 +158,6 @@ void AdvanceEpoch(const JobConfig& job, proto::TrainingProgressT& at) {
   at.windows = at.order_digest = at.digested_windows = 0;
   at.spreads_samples = true;
   at.batch_size = job.batch_size.value_or(0);
-}
-
-void ForgetBest(proto::TrainingProgressT& at) {
-  at.validated_epoch = at.best_epoch = 0;
-  at.is_best = false;
 }
 
 std::optional<uint32_t> Format1BatchSize(const proto::TrainingProgressT& at) {

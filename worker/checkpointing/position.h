@@ -49,17 +49,16 @@ inline bool HoldsBest(const proto::TrainingProgressT& at) {
   return at.is_best && !IsWithinEpoch(at);
 }
 
-// Makes the model at `at` due for validation, as if it were the first.
-void ForgetBest(proto::TrainingProgressT& at);
-
-// The newest version under `folder` that holds the best model of its time, if there is one.
+// The version under `folder` with the best model of `epoch` or, if that is gone, of the latest
+// earlier epoch that was the best in its time.
 struct BestVersion {
   std::string folder;
   uint64_t number = 0;
   uint32_t epoch = 0;
 };
 absl::StatusOr<std::optional<BestVersion>> FindBestVersion(FileSystem& files,
-                                                           const std::string& folder);
+                                                           const std::string& folder,
+                                                           uint32_t epoch);
 
 // "2 epochs", "0 epochs, 1 window and 30 steps".
 std::string DescribeEpochs(const proto::TrainingProgressT& at);

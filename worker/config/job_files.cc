@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "common/hash.h"
 #include "common/io/url.h"
 #include "common/text.h"
 
@@ -27,12 +26,6 @@ std::string DescribeHeldOut(const std::vector<DataFile>& held_out, std::string_v
 }
 
 }  // namespace
-
-uint64_t DigestOf(const std::vector<DataFile>& files) {
-  uint64_t digest = 0;
-  for (const DataFile& file : files) digest = HashBytes(file.name, digest + file.size);
-  return digest;
-}
 
 std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<DataFile>& train) {
   std::set<std::string> tested;

@@ -12,9 +12,6 @@ namespace parashard {
 // inode, so that another path or a link to a test file is found too, and remote ones by their path.
 std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<DataFile>& train);
 
-// Changes with the files' names, sizes and order.
-uint64_t DigestOf(const std::vector<DataFile>& files);
-
 // The files that a job's patterns match.
 struct JobFiles {
   // For an online job, `train` stays empty. Fails if every training file is held out.

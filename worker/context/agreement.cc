@@ -14,9 +14,13 @@ namespace {
 
 std::string DescribeFiles(std::string_view key, const std::vector<DataFile>& files) {
   uint64_t bytes = 0;
-  for (const DataFile& file : files) bytes += file.size;
+  uint64_t digest = 0;
+  for (const DataFile& file : files) {
+    bytes += file.size;
+    digest = HashBytes(file.name, digest + file.size);
+  }
   return absl::StrCat(Counted(files.size(), "file"), " in ", key, " (", Counted(bytes, "byte"),
-                      ", list ", absl::Hex(DigestOf(files)), ")");
+                      ", list ", absl::Hex(digest), ")");
 }
 
 // The first of `these` that `those` lacks.

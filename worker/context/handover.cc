@@ -19,7 +19,7 @@ struct Summary {
     if (const auto& point = handover.point) {
       summary.all_steps = point->position.all_steps;
       summary.epochs = point->position.epochs;
-      summary.validated_epoch = point->position.validated_epoch;
+      summary.is_validated = point->position.validated_epoch == summary.epochs;
       summary.tables_epoch = point->tables_epoch;
       summary.digested_windows = point->position.digested_windows;
       summary.max_shares = point->max_shares;
@@ -30,13 +30,13 @@ struct Summary {
 
   // Trainers pass a pause at slightly different times, so their points may differ.
   auto progress() const {
-    return std::tuple(has_point, all_steps, epochs, validated_epoch, is_at_rest, digested_windows);
+    return std::tuple(has_point, all_steps, epochs, is_validated, is_at_rest, digested_windows);
   }
 
   uint64_t all_steps, tables_epoch, digested_windows;
   double speed;
-  uint32_t epochs, validated_epoch, max_shares, rebalances;
-  bool has_point, is_at_rest;
+  uint32_t epochs, max_shares, rebalances;
+  bool has_point, is_validated, is_at_rest;
 };
 
 absl::StatusOr<Handover::Point> SharePoint(Membership& membership, const Handover& own, size_t from,

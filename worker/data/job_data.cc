@@ -207,7 +207,8 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
   for (const std::string& row : own.first_bad_rows) {
     if (!is_rereading_) context_.runtime.log("skipped " + row);
   }
-  const bool has_digests = use_ == Use::kTraining && !context_.job.online;
+  const bool has_digests =
+      (use_ == Use::kTraining || use_ == Use::kValidating) && !context_.job.online;
   PS_RETURN_IF_ERROR(CountWindow(context_, name_, has_digests, *window, totals_));
   // Which samples a window has depends on the number of trainers.
   if (window_bytes_ > 0) window->digest = 0;

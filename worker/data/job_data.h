@@ -80,7 +80,7 @@ class JobData {
   bool is_whole() const { return whole_ != nullptr; }
   // 0 if the files are read at once. It is final once the first window has been read.
   uint64_t window_bytes() const { return window_bytes_; }
-  // Its order digest is of training data only, and not of an online job's.
+  // Its order digest is only of the training and validation data of a job by epochs.
   const DataTotals& totals() const { return totals_; }
 
  private:

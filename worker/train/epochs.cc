@@ -27,8 +27,9 @@ class EpochTrainer final : private TrainingLoop {
     PS_RETURN_IF_ERROR(Load(context_.files));
     PS_RETURN_IF_ERROR(FindPosition());
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
-    PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
     LogStart();
+    if (validator_ && !elastic_.has_taken_over()) PS_RETURN_IF_ERROR(validator_->Resume(position_));
+    PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
     if (!IsComplete() || (validator_ && !HoldsBest(position_)) || elastic_.has_taken_over())
       PS_RETURN_IF_ERROR(TrainAndSave(view));
     TrainResult result{.samples = position_.samples,
@@ -141,7 +142,7 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::Status ValidateIfDue() {
-    if (!validator_ || !Validator::IsDue(position_)) return absl::OkStatus();
+    if (!validator_ || !validator_->IsDue(position_)) return absl::OkStatus();
     PS_RETURN_IF_ERROR(validator_->Validate(position_));
     if (HoldsBest(position_) && !IsComplete() && !job_.checkpoint.dir.empty())
       PS_RETURN_IF_ERROR(SaveAfter(absl::OkStatus()));
@@ -273,7 +274,9 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   JobSaver::Version Checkpoint() override {
-    return {model_.MakeAttachments(position_), {"checkpoint"}};
+    return {.attachments = model_.MakeAttachments(position_),
+            .record = {"checkpoint"},
+            .best_epoch = position_.best_epoch};
   }
 
   std::string DescribeSave(uint64_t version) const override {

@@ -19,29 +19,36 @@ class Validator {
   Validator(TrainerContext& context, JobModel& model, std::unique_ptr<JobData> data)
       : context_(context), model_(model), data_(std::move(data)) {}
 
-  // Whether an epoch has ended, and its model has not been validated.
-  static bool IsDue(const Position& at);
+  // Call once, on the model that a job has just loaded. If the validation data may have changed
+  // since, the best model is scored again, so that later losses can be compared with its own.
+  absl::Status Resume(Position& at);
+
+  // Whether an epoch has ended or a warm start begins, and its model has not been validated.
+  bool IsDue(const Position& at) const;
   // Whether train.patience epochs have brought no gain.
   bool IsOutOfPatience(const Position& at) const;
 
   // If HoldsBest(at) afterwards, the caller must save the model before it trains on.
   absl::Status Validate(Position& at);
-  // Loads the best epoch's version. If there is none, the model stays, and counts as the best.
+  // Loads the best version that is left. If there is none, the model stays, and counts as the best.
   absl::Status RestoreBest(Position& at);
   // Needs HoldsBest(at).
   absl::StatusOr<ValidationResult> Result(const Position& at);
 
  private:
   absl::Status Score();
-  // For trainer 0. Empty if the version is not there.
-  absl::StatusOr<std::optional<CheckpointReader>> OpenBest(const Position& at) const;
+  // Loads and scores the best version that is left, and makes its epoch the best. Returns false if
+  // there is none.
+  absl::StatusOr<bool> LoadBest(Position& at);
+  double loss() const { return *scores_->meter.MeanLoss(); }
+  void LogIfOutOfPatience(const Position& at) const;
   void Log(const std::string& text) const;
 
   TrainerContext& context_;
   const JobConfig& job_ = context_.job;
   JobModel& model_;
   const std::unique_ptr<JobData> data_;
-  std::optional<Scores> scores_;  // Of the model on the servers, unless it has been trained since.
+  std::optional<Scores> scores_;  // Of the latest model that was scored.
 };
 
 }  // namespace parashard

@@ -1,6 +1,7 @@
 """Validation after each epoch, early stopping, and keeping the best model."""
 
 import json
+import math
 import os
 import random
 import shutil
@@ -119,28 +120,64 @@ def test_trainers_that_take_over_still_go_back_to_the_best(work, labels):
 
 
 @pytest.mark.usefixtures("labels")
-def test_with_no_version_to_go_back_to_the_last_model_is_reported(work):
+def test_a_job_that_saves_nothing_reports_its_last_model(work):
     run = work.start_training(*SYNC, "checkpoint.dir=")
     assert json.loads(run.succeed())["validation"]["epoch"] == 12
-    assert "keeping the last epoch's model, as the job saves none" in run.stderr
+    assert "cannot go back to the best epoch, as the job saves no model" in run.stderr
 
-    run = work.start_training(*SYNC, "train.batch_size=4", "train.epochs=6")
+
+SLOW = [*SYNC, "train.batch_size=4", "train.epochs=6"]
+
+
+def interrupt(work):
+    """Gives the best loss so far."""
+    run = work.start_training(*SLOW)
     run.await_log("was better")
     run.process.terminate()
     run.fail()
+    return min(losses(work))
+
+
+@pytest.mark.usefixtures("labels")
+def test_the_best_version_may_be_gone(work):
+    interrupt(work)
     for name in work.versions()[:-1]:
         shutil.rmtree(work.folder / "model" / name)
-    run = work.start_training(*SYNC, "train.batch_size=4", "train.epochs=6", resume=True)
+    run = work.start_training(*SLOW, resume=True)
     assert json.loads(run.succeed())["validation"]["epoch"] == 6
     assert "the best epoch's version is gone" in run.stderr
 
 
+@pytest.mark.parametrize("files", ["./valid.csv", "test.csv"])
 @pytest.mark.usefixtures("labels")
-def test_other_validation_files_start_the_comparison_anew(work):
-    work.train("train.mode=sync", "train.epochs=6")
-    assert work.train(*SYNC, "train.epochs=6", resume=True)["validation"]["epoch"] == 6
-    other = work.train(*SYNC, "data.validation=test.csv", "train.epochs=6", resume=True)
-    assert other["validation"] == other["test"] | {"epoch": 6}
+def test_the_best_model_also_competes_on_other_validation_files(work, files):
+    interrupt(work)
+    epoch = metrics(work, "validation")[-1]["best_epoch"]
+    scored = work.start(
+        "eval", "job.toml", f"--checkpoint=model/version-{epoch:06}", files, "--json"
+    )
+    loss = json.loads(scored.succeed())["logloss"]
+    result = work.train(*SLOW, f"data.validation={files}", "checkpoint.keep=1", resume=True)
+    kept = result["validation"]
+    assert (kept["epoch"], kept["logloss"]) == (epoch, pytest.approx(loss))
+
+
+@pytest.mark.usefixtures("labels")
+def test_validation_labels_that_change_in_place_are_noticed(work):
+    work.train(*SYNC, "train.epochs=4")
+    flipped = [f"{1 - int(row[0])}{row[1:]}" for row in noisy_rows(1500, 1)]
+    work.write("valid.csv", HEADER + "".join(flipped))
+    run = work.start_training(*SYNC, "train.epochs=5", resume=True)
+    assert json.loads(run.succeed())["validation"]["logloss"] > math.log(2)
+    assert "scoring the best model again" in run.stderr
+
+
+@pytest.mark.usefixtures("labels")
+def test_a_warm_start_competes_as_epoch_0(work):
+    first = work.train(*SYNC)["validation"]
+    again = work.train(*SYNC, "checkpoint.init_from=model", "checkpoint.dir=again")["validation"]
+    assert again == first | {"epoch": 0}
+    assert "after 12 epochs, back at epoch 0" in work.checkpoint("list", "again").succeed()
 
 
 def test_a_share_is_never_trained_on_and_is_the_same_on_any_trainers(work):
@@ -156,6 +193,8 @@ def test_a_share_is_never_trained_on_and_is_the_same_on_any_trainers(work):
         trained.append(set(load_file(work.folder / f"{folder}.safetensors")["embeddings.keys"]))
         assert len(trained[-1]) == result["train"]["samples"]
     assert trained[0] == trained[1]
+    check = work.start("data", "check", "job.toml", "--json", *(f"--set={one}" for one in job))
+    assert json.loads(check.succeed())["validation"]["rows"] == result["validation"]["samples"]
     refusal = work.start_training(*job, "data.validation=0.2", resume=True).fail()
     assert "the share in data.validation was 0.25 and is now 0.2" in refusal
 

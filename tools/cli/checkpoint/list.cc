@@ -51,7 +51,9 @@ std::string DescribeProgress(const Version& version) {
     return absl::StrCat("  after ", progress->partitions, " of ", progress->partitions_per_day,
                         " partitions of ", FormatDay(progress->day));
   }
-  return "  after " + DescribeEpochs(*progress);
+  const uint32_t kept = HoldsBest(*progress) ? progress->best_epoch.value_or(0) : progress->epochs;
+  return absl::StrCat("  after ", DescribeEpochs(*progress),
+                      kept == progress->epochs ? "" : absl::StrCat(", back at epoch ", kept));
 }
 
 std::string DescribeVersion(const Version& version) {
