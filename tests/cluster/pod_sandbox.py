@@ -12,6 +12,7 @@ _BRIDGE = "pods"
 _SUBNET = "10.244.0"
 # Where pods reach the tests' own processes.
 GATEWAY = f"{_SUBNET}.1"
+_GROUP = 7
 
 
 def _ip(line, inside=()):
@@ -25,12 +26,13 @@ def _only_child(pid):
 
 @contextlib.contextmanager
 def bridge():
-    _ip(f"link add {_BRIDGE} up type bridge")
+    _ip(f"link add {_BRIDGE} group {_GROUP} up type bridge")
     try:
         _ip(f"address add {GATEWAY}/24 dev {_BRIDGE}")
         yield
     finally:
-        _ip(f"link delete {_BRIDGE}")
+        # A pod's link would otherwise last until its closed connections have timed out.
+        _ip(f"link delete group {_GROUP}")
 
 
 class Sandbox:
@@ -43,7 +45,8 @@ class Sandbox:
         self._holder = subprocess.Popen(holding, stdin=subprocess.PIPE)
         first = wait_until(lambda: _only_child(self._holder.pid))
         self.inside = ["nsenter", f"--target={first}", "--net", "--uts", "--pid"]
-        _ip(f"link add pod{number} up master {_BRIDGE} type veth peer eth0 netns {first}")
+        _ip(f"link add pod{number} group {_GROUP} type veth peer eth0 netns {first}")
+        _ip(f"link set pod{number} up master {_BRIDGE}")
         for line in "link set lo up", "link set eth0 up", f"address add {self.address}/24 dev eth0":
             _ip(line, self.inside)
         subprocess.run([*self.inside, "hostname", host_name], check=True)

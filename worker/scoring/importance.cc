@@ -32,6 +32,7 @@ Samples PermutationImportance::Permute(const std::string& column,
   for (const auto& [name, width] : schema_.DenseSlots())
     is_dense_permuted.insert(is_dense_permuted.end(), width, name == column);
   std::vector<bool> is_slot_permuted;
+  is_slot_permuted.reserve(schema_.slots.size());
   for (const Slot& slot : schema_.slots) is_slot_permuted.push_back(slot.name == column);
 
   Samples permuted = NoSamples();
