@@ -247,11 +247,11 @@ void Channel::OnMessage(Socket& socket, Frames frames) {
   }
   last_heard_ = time_.now();
   const auto call = pending_.find(envelope.call);
-  if (call == pending_.end()) {
-    if (envelope.kind != proto::Kind::Grant) return;
-    return socket.Send(
+  const auto decline = [&] {
+    socket.Send(
         EncodeMessage({.kind = proto::Kind::Decline, .client = id_, .call = envelope.call}));
-  }
+  };
+  if (call == pending_.end()) return envelope.kind == proto::Kind::Grant ? decline() : void();
   if (envelope.kind == proto::Kind::Waiting) {
     lock.unlock();
     return runtime_.log(envelope.text);
@@ -260,7 +260,11 @@ void Channel::OnMessage(Socket& socket, Frames frames) {
   if (envelope.kind == proto::Kind::Grant || envelope.kind == proto::Kind::Resend || !is_whole) {
     can_use_references_ &= is_whole && envelope.accepts_references;
     if (calls_ == nullptr) return;
-    credit_.OnGrant(call->first);
+    if (const std::vector<uint64_t> again = credit_.OnGrant(call->first); !again.empty()) {
+      decline();
+      for (const uint64_t number : again) Send({number, /*needs_grant=*/true});
+      return;
+    }
     call->second.request.envelope().has_grant = true;
     call->second.resend_at = time_.now() + call->second.resend_interval;
     Send(call->second);

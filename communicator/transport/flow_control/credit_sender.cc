@@ -1,11 +1,29 @@
 #include "communicator/transport/flow_control/credit_sender.h"
 
+#include <utility>
+
 namespace parashard {
 
 void CreditSender::Remove(uint64_t call) {
   queued_.erase(call);
   awaiting_grant_.erase(call);
   if (const auto sent = within_credit_.extract(call)) used_credit_ -= sent.mapped();
+}
+
+// Each call is asked for again only once, or a lost grant would keep the two sides busy until it
+// expires.
+std::vector<uint64_t> CreditSender::OnGrant(uint64_t call) {
+  const auto granted = awaiting_grant_.find(call);
+  if (granted == awaiting_grant_.end()) return {};
+  if (granted == awaiting_grant_.begin() || granted->second) {
+    awaiting_grant_.erase(granted);
+    return {};
+  }
+  std::vector<uint64_t> again;
+  for (auto& [number, is_repeated] : awaiting_grant_) {
+    if (number <= call && !std::exchange(is_repeated, true)) again.push_back(number);
+  }
+  return again;
 }
 
 // No call waits here for another's reply, as that other call may depend on it.
@@ -17,7 +35,7 @@ std::optional<CreditSender::Transmission> CreditSender::Next() {
       next.key(), initial_credit_ != 0 &&
                       (!awaiting_grant_.empty() || used_credit_ + next.mapped() > initial_credit_)};
   if (transmission.needs_grant) {
-    awaiting_grant_.insert(transmission.call);
+    awaiting_grant_.emplace(transmission.call, false);
   } else {
     used_credit_ += next.mapped();
     within_credit_.insert(std::move(next));

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
+#include <vector>
 
 namespace parashard {
 
@@ -27,7 +27,11 @@ class CreditSender {
   // Calls must be added in the order of their numbers.
   void Add(uint64_t call, size_t cost) { queued_.emplace(call, cost); }
   void Remove(uint64_t call);
-  void OnGrant(uint64_t call) { awaiting_grant_.erase(call); }
+
+  // Returns nothing if `call` may be sent. Otherwise its CreditRequest has overtaken an earlier
+  // call's, and the server would have to hold the call outside its window until that one came. The
+  // grant is then to be declined, and credit asked again for the calls returned, in their order.
+  std::vector<uint64_t> OnGrant(uint64_t call);
 
   // The next call to send, if one may go now.
   std::optional<Transmission> Next();
@@ -39,7 +43,7 @@ class CreditSender {
   std::map<uint64_t, size_t> queued_;         // The costs of the calls not yet sent.
   std::map<uint64_t, size_t> within_credit_;  // The costs of those sent without a grant.
   size_t used_credit_ = 0;
-  std::set<uint64_t> awaiting_grant_;
+  std::map<uint64_t, bool> awaiting_grant_;  // By call: whether OnGrant has returned it.
 };
 
 }  // namespace parashard

@@ -44,7 +44,7 @@ struct Account {
   std::multiset<uint64_t> open;  // The calls that hold credit.
   // When it let a grant expire. It gets no other until it is heard from.
   std::optional<Seconds> expired_at;
-  std::deque<CreditRequest> waiting;
+  std::deque<CreditRequest> waiting;  // In the order of the calls.
   std::map<uint64_t, Grant> granted;  // By call.
   size_t unsent_replies = 0;
   Seconds last_progress{0};  // Of those replies.
@@ -91,10 +91,12 @@ struct CreditWindow::State {
   }
 
   void Defer(const std::string& route, Account& account, const CreditRequest& request) {
+    const auto place =
+        std::ranges::lower_bound(account.waiting, request.call, {}, &CreditRequest::call);
     if (account.waiting.size() >= kMaxWaiting ||
-        std::ranges::count(account.waiting, request.call, &CreditRequest::call) > 0)
+        (place != account.waiting.end() && place->call == request.call))
       return;
-    Update(route, account, [&] { account.waiting.push_back(request); });
+    Update(route, account, [&] { account.waiting.insert(place, request); });
     ++deferred;
   }
 

@@ -1,5 +1,6 @@
 #include "communicator/transport/flow_control/credit_window.h"
 
+#include "communicator/transport/flow_control/credit_sender.h"
 #include "tests/support/fake_world.h"
 #include "tests/support/matchers.h"
 
@@ -61,6 +62,26 @@ class ACreditWindow : public testing::Test {
   RecordingSocket socket_;
   CreditWindow window_{{process_, clock_, process_.files, Timeouts(), nullptr}, socket_, 4 * kMiB};
 };
+
+TEST_F(ACreditWindow, GrantsAConnectionItsCallsInTheirOrder) {
+  auto credits = Fill();
+  for (const uint64_t call : {3, 1, 2}) Offer(5, call, kMiB / 4, proto::Kind::CreditRequest);
+  credits.clear();
+  EXPECT_THAT(Granted(), ElementsAre("5:1", "5:2", "5:3"));
+}
+
+TEST(ACreditSender, DeclinesOnceAGrantThatOvertakesAnEarlierCall) {
+  CreditSender sender;
+  sender.set_initial_credit(1);
+  for (const uint64_t call : {1, 2, 3, 4}) {
+    sender.Add(call, kMiB);
+    ASSERT_TRUE(sender.Next()->needs_grant);
+  }
+  EXPECT_THAT(sender.OnGrant(3), ElementsAre(1, 2, 3));
+  EXPECT_THAT(sender.OnGrant(4), ElementsAre(4));
+  EXPECT_THAT(sender.OnGrant(1), IsEmpty());
+  EXPECT_THAT(sender.OnGrant(3), IsEmpty()) << "the grant for call 2 may have been lost";
+}
 
 TEST_F(ACreditWindow, GrantsRoundRobinWhatDidNotFit) {
   auto credits = Fill();
