@@ -11,6 +11,7 @@ library(
         "//communicator/collective",
         "//dataset/features",
         "//dataset/format",
+        "//dataset/format/columnar",
         "//dataset/format/csv",
         "//dataset/format/slots",
         "//dataset/input",

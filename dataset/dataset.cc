@@ -36,7 +36,11 @@ class FileLoad {
       ParsedChunk parsed = task->reader->Parse(task->chunk, allowed);
       const bool too_many = (context.bad_rows += parsed.bad_row_count) > allowed;
       if (too_many) context.stop.Cancel(absl::CancelledError("there are too many bad rows"));
-      const uint64_t bytes = context.bytes += BytesToTrainOn(parsed.samples);
+      const uint64_t bytes = context.bytes +=
+          BytesToTrainOn(parsed.samples) +
+          (context.options.adds_buckets
+               ? parsed.samples.dense.size() * (sizeof(Key) + sizeof(uint32_t))
+               : 0);
       if (bytes > context.options.max_bytes) context.stop.Cancel(TooLargeToLoad());
       const std::lock_guard lock(results_mutex_);
       chunks_.emplace(task->index, std::move(parsed));

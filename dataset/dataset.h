@@ -23,6 +23,7 @@ struct LoadOptions {
   std::string_view limit_name = "data.max_bad_rows";  // What errors call `max_bad_rows`.
   // Dataset::Load fails once its samples and their shuffled order need more memory than this.
   uint64_t max_bytes = UINT64_MAX;
+  bool adds_buckets = false;  // Whether each dense value will also take the memory of an id.
 };
 
 struct SampleRef {

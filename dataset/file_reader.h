@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/concurrency/cancellation.h"
+#include "dataset/format/columnar/record_batch.h"
 #include "dataset/format/options.h"
 #include "dataset/format/parser.h"
 #include "dataset/input/file_shares.h"
@@ -17,7 +20,8 @@ namespace parashard {
 // A random split of the records in two. It goes by a record's place in its file, so it is the same
 // in every run and on any number of trainers.
 struct RandomSplit {
-  bool Takes(uint32_t file_index, uint64_t record) const;
+  static uint16_t DrawFor(uint32_t file_index, uint64_t record);
+  bool Takes(uint16_t draw) const { return (draw + 1 <= held_out_share * 65536) == takes_held_out; }
 
   double held_out_share = 0;
   bool takes_held_out = false;
@@ -35,7 +39,11 @@ struct ReadOptions {
     return TraitsOf(format.format).names_its_slots && format.slots.empty();
   }
 
+  // Whether the file is read as Parquet or Arrow.
+  bool IsColumnar(std::string_view path) const;
+
   FormatOptions format;
+  OpenColumnar open_columnar;  // Null unless Python hosts this process.
   std::string pipe_command;
   std::string download_command;
   std::string command_folder = ".";
@@ -53,8 +61,13 @@ struct ParsedChunk {
   uint64_t multiline_rows = 0;           // Samples with a line end in a quoted cell.
 };
 
-// Opens a file's text through the input pipeline: download, decompression, pipe command, decoding.
-// Errors do not name the file.
+// Opens a file's bytes through the input pipeline: download, decompression and pipe command. Errors
+// do not name the file.
+absl::StatusOr<std::unique_ptr<Source>> OpenBytes(const std::string& path,
+                                                  const ReadOptions& options,
+                                                  const Cancellation& cancellation);
+
+// Opens a file's text likewise.
 absl::StatusOr<RecordReader> OpenRecords(const std::string& path, const ReadOptions& options,
                                          const Cancellation& cancellation);
 
@@ -70,27 +83,41 @@ class FileReader {
   static absl::StatusOr<std::unique_ptr<FileReader>> Over(RecordReader records, FileShare share,
                                                           const ReadOptions& options);
 
+  virtual ~FileReader() = default;
+
   // The next records of the share, or nothing at the end. Not thread-safe.
-  absl::StatusOr<std::optional<Chunk>> Next();
+  virtual absl::StatusOr<std::optional<Chunk>> Next() = 0;
 
   // Stops once there are more than `max_bad_rows` bad rows. Thread-safe, also during Next.
   ParsedChunk Parse(const Chunk& chunk, uint64_t max_bad_rows) const;
 
-  const Schema& schema() const { return parser_->layout().schema; }
-  std::optional<char> proven_decimal() const { return parser_->layout().proven_decimal; }
+  const Schema& schema() const { return layout().schema; }
+  std::optional<char> proven_decimal() const { return layout().proven_decimal; }
 
- private:
-  FileReader(FileShare share, const ReadOptions& options, RecordReader records,
-             std::unique_ptr<Parser> parser);
+ protected:
+  FileReader(FileShare share, const ReadOptions& options)
+      : share_(std::move(share)), split_(options.split) {}
 
-  void AddBadRow(const Record& record, const absl::Status& error, ParsedChunk& parsed) const;
+  virtual const Parser::Layout& layout() const = 0;
+  using RecordParser = std::function<absl::Status(const Record& record, Samples& samples)>;
+  virtual RecordParser ParserOf(const Chunk& chunk) const = 0;
+  // What follows the file's name in an error about `record`, as in ":12: ".
+  virtual std::string Locate(const Record& record) const = 0;
+
+  // Whether the file's record `index` is among this share's when the records are interleaved.
+  bool IsInShare(uint64_t index) const {
+    return share_.RecordInFile(index / share_.stride) == index;
+  }
+  // Sets the draw of the file's record `index`, and returns whether the split takes it.
+  bool Draw(uint64_t index, Record& record) const;
+  absl::Status CheckIsExpected(const ReadOptions& options) const;
 
   const FileShare share_;
+
+ private:
+  void AddBadRow(const Record& record, const absl::Status& error, ParsedChunk& parsed) const;
+
   const RandomSplit split_;
-  const bool is_piped_;
-  RecordReader records_;
-  const std::unique_ptr<Parser> parser_;
-  uint64_t records_seen_ = 0;
 };
 
 }  // namespace parashard

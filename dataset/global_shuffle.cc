@@ -12,13 +12,15 @@ namespace {
 
 // Precedes the arrays that one rank sends another in a round.
 struct Header {
-  int64_t has_more, dense_count, slot_count, tag_count, samples, ids, id_weights, tag_text;
+  int64_t has_more, dense_count, slot_count, tag_count, samples, ids, id_weights, tag_text,
+      more_labels;
 };
 
 // Calls `visit(array, length)` for each array of samples that `header` describes.
 template <typename Visit>
 void ForEachArray(Samples& samples, const Header& header, Visit visit) {
   visit(samples.labels, header.samples);
+  visit(samples.more_labels, header.more_labels);
   visit(samples.weights, header.samples);
   visit(samples.dense, header.samples * header.dense_count);
   visit(samples.offsets, header.samples * header.slot_count + 1);
@@ -36,7 +38,8 @@ Header HeaderOf(const Samples& samples, bool has_more) {
           static_cast<int64_t>(samples.size()),
           std::ssize(samples.ids),
           std::ssize(samples.id_weights),
-          std::ssize(samples.tag_text)};
+          std::ssize(samples.tag_text),
+          std::ssize(samples.more_labels)};
 }
 
 // Includes the header.

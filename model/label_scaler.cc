@@ -4,8 +4,9 @@
 
 namespace parashard {
 
-void LabelMoments::Add(const Samples& samples) {
-  for (size_t i = 0; i < samples.size(); ++i) Merge({1, samples.weights[i], samples.labels[i], 0});
+void LabelMoments::Add(const Samples& samples, size_t label) {
+  for (size_t i = 0; i < samples.size(); ++i)
+    Merge({1, samples.weights[i], samples.label(i, label), 0});
 }
 
 void LabelMoments::Merge(const LabelMoments& other) {

@@ -10,7 +10,7 @@ namespace parashard {
 // The weighted mean and variance of labels, by Welford's method, which stays exact for labels that
 // are far from 0 and close to each other. Samples of weight 0 are left out.
 struct LabelMoments {
-  void Add(const Samples& samples);
+  void Add(const Samples& samples, size_t label = 0);
   void Merge(const LabelMoments& other);
 
   bool varies() const { return squares > 0; }

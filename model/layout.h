@@ -19,7 +19,8 @@ struct ModelLayout {
   // The model's tables, in this order.
   static constexpr size_t kSparse = 0;
   static constexpr size_t kDense = 1;
-  static constexpr const char* kTableNames[] = {"embeddings", "dense"};
+  static constexpr size_t kBuffers = 2;  // Only of a PyTorch module that has untrained tensors.
+  static constexpr const char* kTableNames[] = {"embeddings", "dense", "buffers"};
 
   static constexpr float kSmallestRange = 0.01F;
 

@@ -8,16 +8,21 @@
 namespace parashard {
 
 Model::Model(const ModelSpec& spec, const Schema& schema, int threads)
-    : layout_(spec, schema), loss_(spec.loss), threads_(threads), pool_(threads) {
+    : layout_(spec, schema),
+      loss_(spec.loss),
+      dropout_(spec.dropout),
+      threads_(threads),
+      pool_(threads) {
   if (spec.has_network()) network_.emplace(layout_);
 }
 
 void Model::Forward(const Batch& batch, const BatchRows& rows) {
-  RunSamples(batch, rows, /*with_backward=*/false);
+  RunSamples(batch, rows, /*with_backward=*/false, /*seed=*/0);
 }
 
-void Model::ForwardAndBackward(const Batch& batch, const BatchRows& rows, BatchRows& gradients) {
-  RunSamples(batch, rows, /*with_backward=*/true);
+void Model::ForwardAndBackward(const Batch& batch, const BatchRows& rows, BatchRows& gradients,
+                               uint64_t seed) {
+  RunSamples(batch, rows, /*with_backward=*/true, seed);
   gradients.resize(rows.size());
   for (size_t table = 0; table < rows.size(); ++table) {
     if (batch.size() == 0) gradients[table].clear();
@@ -47,11 +52,12 @@ size_t Model::SparseTasks(const Batch& batch) const {
   return std::clamp<size_t>(batch.rows.size() * layout_.row_size() / kFloatsPerTask, 1, threads_);
 }
 
-void Model::RunSamples(const Batch& batch, const BatchRows& rows, bool with_backward) {
+void Model::RunSamples(const Batch& batch, const BatchRows& rows, bool with_backward,
+                       uint64_t seed) {
   outputs_.resize(batch.size());
   output_gradients_.resize(batch.size());
   vector_sums_.resize(batch.size() * layout_.factors);
-  if (network_) network_->Resize(batch.size());
+  if (network_) network_->Begin(batch.size(), with_backward ? dropout_ : 0, seed);
   const Features features = FeaturesOf(batch, rows);
   const size_t layers = layout_.layers.size();
   const size_t forward_stages = std::max<size_t>(layers, 1);

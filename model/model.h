@@ -14,10 +14,8 @@
 
 namespace parashard {
 
-inline constexpr size_t kScoringBatchSize = 1024;
-
-// The arithmetic of the built-in models. A sample's features are its weighted ids and its dense
-// columns, and its output is the sum of
+// The arithmetic of the built-in models, for one label. A sample's features are its weighted ids
+// and its dense columns, and its output is the sum of
 //   - a bias, and each feature's weight times its value;
 //   - in fm and deepfm, the dot product of the vectors of every pair of features;
 //   - in wide_deep and deepfm, a ReLU network over the slots' pooled vectors and the columns.
@@ -36,19 +34,21 @@ class Model {
   // `rows` holds the rows of the batch's keys, then the whole dense table.
   void Forward(const Batch& batch, const BatchRows& rows);
   // Also writes the gradients of the batch's summed, weighted loss, shaped as `rows` is. Passing
-  // the last call's `gradients` saves allocating and clearing them.
-  void ForwardAndBackward(const Batch& batch, const BatchRows& rows, BatchRows& gradients);
+  // the last call's `gradients` saves allocating and clearing them. `seed` decides the dropout.
+  void ForwardAndBackward(const Batch& batch, const BatchRows& rows, BatchRows& gradients,
+                          uint64_t seed = 0);
 
   // The raw outputs for the last batch.
   std::span<const float> outputs() const { return outputs_; }
 
  private:
-  void RunSamples(const Batch& batch, const BatchRows& rows, bool with_backward);
+  void RunSamples(const Batch& batch, const BatchRows& rows, bool with_backward, uint64_t seed);
   size_t SparseTasks(const Batch& batch) const;
   Features FeaturesOf(const Batch& batch, const BatchRows& rows) const;
 
   const ModelLayout layout_;
   const Loss loss_;
+  const float dropout_;
   const size_t threads_;
   ThreadPool pool_;
   std::optional<ReluNetwork> network_;

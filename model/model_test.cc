@@ -5,6 +5,7 @@
 #include "common/random.h"
 #include "hwy/targets.h"
 #include "model/card.h"
+#include "model/loss.h"
 #include "model/metrics/meter.h"
 #include "tests/support/reference_model.h"
 
@@ -47,6 +48,35 @@ TEST_P(EveryModel, GradientsAgreeWithFiniteDifferences) {
   // Enough samples and units to be cut into several tasks.
   spec_.hidden = {131};
   CheckAgainstFiniteDifferences(spec_, SchemaOf(1, 1), 130, 23);
+}
+
+TEST(Dropout, GradientsAreThoseOfTheThinnedNetwork) {
+  const ModelSpec spec{.type = ModelType::kWideDeep, .dim = 3, .hidden = {9, 7}, .dropout = 0.4};
+  const Schema schema = SchemaOf(3, 2);
+  Random random(1);
+  Model model(spec, schema, 1);
+  const Batch batch = RandomBatch(schema, 5, random);
+  BatchRows rows = RandomRows(model.layout(), batch, random);
+  BatchRows gradients;
+  const auto loss = [&](uint64_t seed) {
+    model.ForwardAndBackward(batch, rows, gradients, seed);
+    double sum = 0;
+    for (size_t i = 0; i < batch.size(); ++i)
+      sum += batch.weights[i] * LossOf(spec.loss, model.outputs()[i], batch.labels[i]);
+    return sum;
+  };
+  const double other = loss(2);
+  EXPECT_NE(loss(1), other);
+  const BatchRows expected = gradients;
+  constexpr float kStep = 1e-3;
+  for (size_t i = 0; i < model.layout().dense_size; ++i) {
+    float& weight = rows[ModelLayout::kDense][i];
+    weight += kStep;
+    const double above = loss(1);
+    weight -= 2 * kStep;
+    EXPECT_NEAR((above - loss(1)) / (2 * kStep), expected[ModelLayout::kDense][i], 0.01) << i;
+    weight += kStep;
+  }
 }
 
 TEST_P(EveryModel, GivesTheSameBitsOnAnyNumberOfThreads) {

@@ -41,14 +41,24 @@ size_t ReluNetwork::Width(size_t level) const {
   return level == 0 ? layout_.layers[0].inputs : layout_.layers[level - 1].outputs;
 }
 
-void ReluNetwork::Resize(size_t samples) {
+void ReluNetwork::Begin(size_t samples, float dropout, uint64_t seed) {
   samples_ = samples;
+  dropout_ = dropout;
+  seed_ = seed;
   const size_t tasks = (samples + kSamplesPerTask - 1) / kSamplesPerTask;
   for (size_t level = 0; level < activations_.size(); ++level) {
     activations_[level].resize(samples * Width(level));
     gradients_[level].resize(samples * Width(level));
     partial_sums_[level].assign(tasks * Width(std::min(level + 1, layout_.layers.size())), 0);
   }
+}
+
+// Inverted dropout: the units that stay are scaled up, so scoring needs no change.
+void ReluNetwork::Drop(size_t layer, size_t sample, std::span<float> activations) const {
+  const uint64_t first = Mix(Mix(seed_ + layer) + sample);
+  const auto threshold = static_cast<uint64_t>(dropout_ * 0x1p32);
+  for (size_t k = 0; k < activations.size(); ++k)
+    activations[k] *= Mix(first + k) >> 32 < threshold ? 0 : 1 / (1 - dropout_);
 }
 
 void ReluNetwork::Forward(size_t layer, IndexRange samples, const float* dense,
@@ -59,6 +69,7 @@ void ReluNetwork::Forward(size_t layer, IndexRange samples, const float* dense,
            {dense + weights, inputs, /*transposed=*/true}, samples.size(), units, inputs, out);
   for (size_t i = samples.begin; i < samples.end; ++i, out += units) {
     for (size_t k = 0; k < units; ++k) out[k] = std::max(out[k] + dense[biases + k], 0.0F);
+    if (dropout_ > 0) Drop(layer, i, {out, units});
     if (layer + 1 == layout_.layers.size())
       outputs[i] += std::inner_product(out, out + units, dense + layout_.output_weights, 0.0F);
   }
@@ -81,6 +92,7 @@ void ReluNetwork::Backward(size_t layer, IndexRange samples, const float* dense,
         gradients[k] = output_gradient * dense[layout_.output_weights + k];
       AddScaledToRow(activations, output_gradient, units, &partial_sums_.back()[sums]);
     }
+    for (size_t k = 0; dropout_ > 0 && k < units; ++k) gradients[k] *= 1 / (1 - dropout_);
     ReluBackward(activations, units, gradients, &partial_sums_[layer][sums]);
   }
   Multiply({&gradients_[layer + 1][samples.begin * units], units}, {dense + weights, inputs},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -19,7 +20,9 @@ class ReluNetwork {
   // `layout` must outlive the network.
   explicit ReluNetwork(const ModelLayout& layout);
 
-  void Resize(size_t samples);
+  // Prepares for a batch. Each hidden unit of a sample is dropped with the probability `dropout`,
+  // by a function of `seed`.
+  void Begin(size_t samples, float dropout, uint64_t seed);
 
   // The caller fills the samples' inputs before Forward, and reads their gradients after Backward.
   // Both are shaped [samples, the first layer's inputs].
@@ -46,6 +49,7 @@ class ReluNetwork {
   };
 
   size_t Width(size_t level) const;
+  void Drop(size_t layer, size_t sample, std::span<float> activations) const;
 
   const ModelLayout& layout_;
   std::vector<Task> tasks_;
@@ -56,6 +60,8 @@ class ReluNetwork {
   // They are summed while those samples are in the cache.
   std::vector<std::vector<float>> partial_sums_;
   size_t samples_ = 0;
+  float dropout_ = 0;
+  uint64_t seed_ = 0;
 };
 
 }  // namespace parashard

@@ -1,4 +1,5 @@
 load("@cuda//:toolkit.bzl", "HAS_CUDA")
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:folder.bzl", "folder")
 load("//tools/bazel:python.bzl", "MODULE_SUFFIXES")
 
@@ -43,9 +44,14 @@ folder(
 )
 
 genrule(
-    name = "version",
+    name = "version_header",
     srcs = ["parashard/_version.py"],
     outs = ["version.h"],
     cmd = "sed -n 's/^__version__ = /#define PARASHARD_VERSION /p' $< >$@",
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
     visibility = ["//tools/cli:__pkg__"],
 )

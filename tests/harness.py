@@ -111,6 +111,8 @@ class Workspace:
         self.environment["XDG_CONFIG_HOME"] = str(folder / ".config")
         self.environment["XDG_STATE_HOME"] = str(folder / ".state")
         self.environment["PYTHONPATH"] = ":".join(str(ROOT / path) for path in IMPORTABLE)
+        # As the installed command has it.
+        self.environment["_PARASHARD_PYTHON"] = sys.executable
         self.environment["OPENBLAS_NUM_THREADS"] = "1"
         self.environment["OMP_NUM_THREADS"] = "1"
         self.environment["AWS_EC2_METADATA_DISABLED"] = "true"

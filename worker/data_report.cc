@@ -70,8 +70,8 @@ class Inspector {
     const int threads = job_.thread_count();
     ReadOptions read = labels_ ? read_.Expecting(report_.schema) : read_;
     read.format.is_test = key != "train";
-    if (job_.validation_share > 0 && key != "test")
-      read.split = {job_.validation_share, /*takes_held_out=*/key == "validation"};
+    if (job_.validation_share > 0.0 && key != "test")
+      read.split = {*job_.validation_share, /*takes_held_out=*/key == "validation"};
     std::optional<char>& decimal = read.format.spelling.decimal;
     read.format.spelling = spelling_;
     if (!decimal) decimal = SurveyDecimal(files, read, cancellation_);
@@ -132,6 +132,7 @@ class Inspector {
     if (!labels_) return;
 
     Check(FindGroupSlot(job_, report_.schema).status());
+    Check(PlanTransforms(job_.transforms, inferred_.value_or(report_.schema)).status());
     if (labels_->size() > 1) report_.notes.push_back(DescribeOtherLabels(job_, *labels_));
   }
 
@@ -146,9 +147,9 @@ class Inspector {
   // Notes the columns that a new model would infer from its first samples.
   void NoteInference() {
     const bool is_new = !stored_ && job_.checkpoint.init_from.empty();
-    if (const auto inferred = InferColumns(read_.format, report_.schema, evidence_);
-        is_new && inferred) {
-      report_.notes.push_back(DescribeInference(report_.schema, *inferred));
+    if (is_new) inferred_ = InferColumns(read_.format, report_.schema, evidence_);
+    if (inferred_) {
+      report_.notes.push_back(DescribeInference(report_.schema, *inferred_));
     } else if (shared_ids_) {
       report_.notes.push_back(*shared_ids_);
     }
@@ -164,8 +165,9 @@ class Inspector {
   const std::optional<ModelCard> stored_ = StoredCard(job_);
   Spelling spelling_ = stored_ ? stored_->spelling : Spelling();
   ReadOptions read_ = job_.read;
-  // These three come from the first Read that found samples.
+  // These four come from the first Read that found samples.
   std::vector<SlotEvidence> evidence_;
+  std::optional<Schema> inferred_;
   std::optional<std::string> shared_ids_;
   std::optional<OtherLabels> labels_;
   uint64_t bad_rows_ = 0;
@@ -200,8 +202,10 @@ absl::StatusOr<DataReport> DataReport::Make(const JobConfig& job,
   PS_RETURN_IF_ERROR(job.online ? inspector.ReadFirstDay()
                                 : inspector.Read("train", "the training data", files.train));
   const bool has_rows = report.parts[0].profile.rows > 0;
-  if (has_rows && job.has_validation())
-    PS_RETURN_IF_ERROR(inspector.Read("validation", "the validation data", files.validation));
+  if (has_rows && job.has_validation()) {
+    PS_RETURN_IF_ERROR(inspector.Read("validation", "the validation data",
+                                      job.validation.empty() ? files.train : files.validation));
+  }
   if (has_rows && !files.test.empty())
     PS_RETURN_IF_ERROR(inspector.Read("test", "the test data", files.test));
   inspector.Conclude();

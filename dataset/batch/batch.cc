@@ -29,14 +29,16 @@ size_t Prefetch(const Schema& schema, std::span<const Samples> blocks,
   return id_count;
 }
 
-void WeighForMeans(const Schema& schema, Batch& batch) {
+void WeighSlots(const Schema& schema, Batch& batch) {
   const size_t slots = schema.slots.size();
   for (size_t slot = 0; slot < slots; ++slot) {
-    if (!schema.slots[slot].mean) continue;
+    const Slot& settings = schema.slots[slot];
+    if (!settings.mean && settings.scale == 1) continue;
     for (size_t cell = slot; cell + 1 < batch.offsets.size(); cell += slots) {
       const uint32_t begin = batch.offsets[cell];
       const uint32_t end = batch.offsets[cell + 1];
-      for (uint32_t id = begin; id < end; ++id) batch.row_weights[id] *= 1.0F / (end - begin);
+      const float factor = settings.scale / (settings.mean ? std::max(end - begin, 1U) : 1);
+      for (uint32_t id = begin; id < end; ++id) batch.row_weights[id] *= factor;
     }
   }
 }
@@ -48,8 +50,10 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
   const size_t slots = schema.slots.size();
   const size_t dense = schema.dense.size();
   const size_t id_count = Prefetch(schema, blocks, samples);
+  const size_t more_labels = samples.empty() ? 0 : blocks[samples[0].block].more_label_count();
   Batch batch{.keys = std::vector<Key>(id_count),
               .labels = std::vector<float>(samples.size()),
+              .more_labels = std::vector<float>(samples.size() * more_labels),
               .weights = std::vector<float>(samples.size()),
               .dense = std::vector<float>(samples.size() * dense),
               .offsets = std::vector<uint32_t>(samples.size() * slots + 1),
@@ -58,6 +62,8 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
     const auto& [block, row] = samples[sample];
     const Samples& source = blocks[block];
     batch.labels[sample] = source.labels[row];
+    for (size_t i = 0; i < more_labels; ++i)
+      batch.more_labels[i * samples.size() + sample] = source.more_labels[row * more_labels + i];
     batch.weights[sample] = source.weights[row];
     std::copy_n(source.dense.data() + row * dense, dense, batch.dense.data() + sample * dense);
     const uint32_t* from = &source.offsets[row * slots];
@@ -69,7 +75,7 @@ Batch Batch::Gather(const Schema& schema, std::span<const Samples> blocks,
     for (uint32_t id = from[0]; id < from[slots]; ++id)
       batch.row_weights[id + shift] = source.id_weight(id);
   }
-  WeighForMeans(schema, batch);
+  WeighSlots(schema, batch);
   if (ids == Ids::kRaw) return batch;
   // In this order, rows are copied to and from the servers' messages front to back.
   const auto order = std::make_shared<ShardOrder>(batch.keys);

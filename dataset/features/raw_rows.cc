@@ -14,7 +14,8 @@ namespace {
 struct SlotReader {
   absl::Status Add(std::string_view text, float weight, Samples& samples) const {
     if (text.empty()) return absl::OkStatus();
-    if (TraitsOf(format).has_cells && std::isnan(weight)) return cells.Add(text, samples);
+    if (TraitsOf(format).has_cells && (std::isnan(weight) || cells.reads_times()))
+      return cells.Add(text, samples);
     if (std::isnan(weight)) weight = 1;
     if (!std::isfinite(weight)) return Invalid("the weight of ", Quoted(text), " is not finite");
     if (TraitsOf(format).has_cells) {

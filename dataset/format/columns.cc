@@ -84,6 +84,13 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
   if (!scoring || assigner.Has(options.label)) {
     PS_ASSIGN_OR_RETURN(roles.label, assigner.Claim(options.label, "data.label"));
   }
+  for (const std::string& name : options.more_labels) {
+    if (scoring) {
+      assigner.Ignore(name);
+    } else {
+      PS_ASSIGN_OR_RETURN(roles.more_labels.emplace_back(), assigner.Claim(name, "data.label"));
+    }
+  }
   const bool training = options.is_for_training();
   if (!options.weight.empty() && (training || assigner.Has(options.weight))) {
     PS_ASSIGN_OR_RETURN(roles.weight, assigner.Claim(options.weight, "data.weight"));
@@ -105,6 +112,9 @@ absl::StatusOr<ColumnRoles> ColumnRoles::Assign(const std::vector<std::string>& 
   std::vector<std::string> sparse = options.sparse.value_or(std::vector<std::string>());
   for (size_t column = 0; !options.sparse && column < names.size(); ++column) {
     if (assigner.IsFree(column) && !names[column].empty()) sparse.push_back(names[column]);
+  }
+  for (const std::string& name : options.sparse_if_present) {
+    if (assigner.Has(name)) sparse.push_back(name);
   }
   for (const std::string& name : sparse) {
     PS_ASSIGN_OR_RETURN(roles.sparse.emplace_back(), assigner.Claim(name, options.sparse_source));
@@ -132,8 +142,13 @@ Slot MakeSlot(const std::string& name, const std::string& default_name_space,
               const FormatOptions& options) {
   for (const auto& [column, settings] : options.column) {
     if (CanonicalName(column) != name) continue;
-    return {name, absl::AsciiStrToLower(settings.name_space.value_or(default_name_space)),
-            settings.mean, settings.separator, settings.weight_separator};
+    return {name,
+            absl::AsciiStrToLower(settings.name_space.value_or(default_name_space)),
+            settings.mean,
+            settings.separator,
+            settings.weight_separator,
+            settings.last,
+            settings.time};
   }
   return {name, default_name_space};
 }

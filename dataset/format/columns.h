@@ -24,7 +24,8 @@ struct ColumnRoles {
   static absl::StatusOr<ColumnRoles> Assign(const std::vector<std::string>& names,
                                             const FormatOptions& options, std::string_view noun);
 
-  std::optional<size_t> label;  // Unset only if the label is unused.
+  std::optional<size_t> label;      // Unset only if the label is unused.
+  std::vector<size_t> more_labels;  // Empty if the labels are unused.
   std::optional<size_t> weight;
   std::optional<size_t> ins_id;
   std::optional<size_t> segment;  // It may have another role too.

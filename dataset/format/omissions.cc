@@ -20,6 +20,9 @@ std::vector<std::vector<std::string>> AllowedOmissions(const FormatOptions& opti
     }
   };
   if (options.label_kind == LabelKind::kUnused) allow(options.label);
+  // Several labels are left out together.
+  for (size_t i = 0; omissions.size() > 1 && i < options.more_labels.size(); ++i)
+    omissions[1].push_back(CanonicalName(options.more_labels[i]));
   if (!options.is_for_training()) allow(options.weight);
   return omissions;
 }

@@ -8,6 +8,7 @@
 
 #include "dataset/format/format.h"
 #include "dataset/format/spelling.h"
+#include "dataset/schema/schema.h"
 
 namespace parashard {
 
@@ -17,11 +18,16 @@ enum class LabelKind {
   kUnused,  // For scoring: the label may be absent, and is not read.
 };
 
+// Whether files are text, or Parquet and Arrow. The latter hold the cells of csv, with types.
+enum class Container { kText, kColumnar, kByEnding };
+
 struct ColumnOptions {
   std::optional<std::string> name_space;
   bool mean = false;
   std::string separator;
   std::string weight_separator;
+  uint32_t last = 0;
+  std::vector<TimePart> time;
 };
 
 struct SlotDeclaration {
@@ -30,14 +36,16 @@ struct SlotDeclaration {
   uint32_t width = 1;  // Of a float slot.
 };
 
-// How to read samples from text: the job file's [data] section, which docs/reference/job-file.md
+// How to read samples from files: the job file's [data] section, which docs/reference/job-file.md
 // explains. Column names match whatever their case and padding.
 struct FormatOptions {
   bool is_for_training() const { return label_kind != LabelKind::kUnused && !is_test; }
 
   Format format = Format::kCsv;
+  Container container = Container::kText;
   LabelKind label_kind = LabelKind::kBinary;
   std::string label;
+  std::vector<std::string> more_labels;  // Only in csv. They are binary.
   std::vector<std::string> positive;
   std::vector<std::string> negative;  // If there are any, no other label is allowed.
   std::string weight;
@@ -48,7 +56,8 @@ struct FormatOptions {
   // Sparse csv columns that also give a dense value, which is missing if a cell is no number. The
   // names are canonical.
   std::vector<std::string> also_dense;
-  std::string sparse_source = "data.sparse";  // What errors call `sparse`.
+  std::vector<std::string> sparse_if_present;  // Further sparse columns, which a file may lack.
+  std::string sparse_source = "data.sparse";   // What errors call `sparse`.
   std::vector<std::string> ignore;
   std::map<std::string, ColumnOptions> column;
 

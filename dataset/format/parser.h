@@ -16,7 +16,7 @@
 //    `git grep -l libffm docs README.md` lists the pages.
 //
 // Downloading, decompression, decoding and splitting into lines come before the parser, in
-// dataset/input. A binary format therefore needs a Source there that gives lines of text.
+// dataset/input. Parquet and Arrow have no lines, and are read by dataset/columnar_reader.h.
 
 #include <cstddef>
 #include <cstdint>
@@ -52,9 +52,6 @@ class Parser {
   // an unfinished sample.
   virtual absl::Status Parse(std::string_view record, Samples& samples) const = 0;
 
-  Samples NewSamples() const {
-    return {layout_.schema.dense.size(), layout_.schema.slots.size(), layout_.tag_count};
-  }
   const Layout& layout() const { return layout_; }
 
  private:

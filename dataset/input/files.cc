@@ -4,11 +4,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "common/io/url.h"
 #include "common/os/descriptor.h"
@@ -71,6 +73,41 @@ absl::StatusOr<std::vector<std::string>> Glob(const std::string& pattern) {
   return paths;
 }
 
+absl::Status AddFilesIn(const std::string& folder, bool is_nested,
+                        std::vector<std::string>& paths) {
+  PS_ASSIGN_OR_RETURN(const auto inside,
+                      Glob(Escaped((std::filesystem::path(folder) / "").string()) + "[!_]*"));
+  for (const std::string& path : inside) {
+    const std::filesystem::path name = std::filesystem::path(path).filename();
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+      if (!absl::StrContains(name.string(), '='))
+        return Invalid(folder, " holds the folder ", path,
+                       ". Name the files in it with a pattern.");
+      PS_RETURN_IF_ERROR(AddFilesIn(path, /*is_nested=*/true, paths));
+    } else if (is_nested && name.has_extension() && !HasColumnarEnding(path)) {
+      // A text file would not get the column that its folder stands for.
+      return Invalid(std::filesystem::path(folder).parent_path().string(), " holds the folder ",
+                     folder, ". Name the files in it with a pattern.");
+    } else {
+      paths.push_back(path);
+    }
+  }
+  return absl::OkStatus();
+}
+
+uint32_t CountFoundFolders(const std::string& prefix, const std::string& pattern,
+                           const std::string& path) {
+  const auto depth = [](const std::filesystem::path& folder) {
+    return std::ranges::count_if(folder, [](const auto& name) { return !name.empty(); });
+  };
+  std::string named = ExpandHome(prefix + pattern);
+  if (std::error_code ignored; !std::filesystem::exists(named, ignored)) {
+    const size_t rest = pattern.size() - std::min(pattern.find_first_of("*?[{"), pattern.size());
+    named.resize(named.rfind('/', named.size() - rest) + 1);
+  }
+  return std::max<int64_t>(depth(path) - 1 - depth(named), 0);
+}
+
 // The paths that one pattern stands for. `prefix` is put before it, and is no pattern itself.
 absl::StatusOr<std::vector<std::string>> Expand(const std::string& prefix,
                                                 const std::string& pattern) {
@@ -82,17 +119,10 @@ absl::StatusOr<std::vector<std::string>> Expand(const std::string& prefix,
   }
   std::vector<std::string> paths;
   for (const std::string& match : matches) {
-    if (!std::filesystem::is_directory(match, ignored)) {
+    if (std::filesystem::is_directory(match, ignored)) {
+      PS_RETURN_IF_ERROR(AddFilesIn(match, /*is_nested=*/false, paths));
+    } else {
       paths.push_back(match);
-      continue;
-    }
-    PS_ASSIGN_OR_RETURN(const auto inside,
-                        Glob(Escaped((std::filesystem::path(match) / "").string()) + "[!_]*"));
-    for (const std::string& path : inside) {
-      if (std::filesystem::is_directory(path, ignored)) {
-        return Invalid(match, " holds the folder ", path, ". Name the files in it with a pattern.");
-      }
-      paths.push_back(path);
     }
   }
   return paths;
@@ -103,6 +133,12 @@ bool IsRooted(std::string_view name) {
 }
 
 }  // namespace
+
+bool HasColumnarEnding(std::string_view path) {
+  return std::ranges::any_of(
+      std::array{".parquet", ".parq", ".pq", ".arrow", ".feather"},
+      [&](const char* ending) { return absl::EndsWithIgnoreCase(path, ending); });
+}
 
 bool CanBeReadAgain(const DataFile& file) {
   std::error_code ignored;
@@ -144,7 +180,8 @@ absl::StatusOr<std::vector<DataFile>> FindFiles(const std::vector<std::string>& 
       if (stat(path.c_str(), &info) != 0) return SystemError("cannot open " + path);
       if (!seen.emplace(info.st_dev, info.st_ino).second) continue;
       const uint64_t size = S_ISREG(info.st_mode) ? info.st_size : 0;
-      files.push_back({path, path.substr(prefix.size()), size});
+      files.push_back(
+          {path, path.substr(prefix.size()), size, CountFoundFolders(prefix, pattern, path)});
     }
   }
   return files;

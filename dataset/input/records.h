@@ -17,6 +17,7 @@ struct Record {
   std::string_view text;  // Without its line end.
   uint64_t line;          // Where it starts, from 1.
   uint64_t line_count = 1;
+  uint16_t draw = 0;  // For a RandomSplit.
 };
 
 // What decides where the records of a file end.
@@ -42,15 +43,21 @@ struct RecordSplitter {
   uint64_t line = 1;
 };
 
+struct RecordBatch;
+
+// In a Parquet or Arrow file, a record has no text, and its `line` is the number of a row of
+// `batch`.
 struct Chunk {
   std::unique_ptr<std::string> text;  // What the records point into.
   std::vector<Record> records;
+  std::shared_ptr<const RecordBatch> batch;
 };
 
 // The advice for bytes that are not valid text in the assumed encoding.
 inline constexpr char kEncodingAdvice[] =
     ". Set data.encoding to the file's encoding, such as \"windows-1252\" or \"UTF-16LE\". If the "
-    "file is not text, as Parquet, Excel and xz are not, convert it with data.pipe_command.";
+    "file is Parquet, set data.format. If it is not text, as Excel and xz are not, convert it "
+    "with data.pipe_command.";
 
 // Reads a stream as chunks of whole records. Not thread-safe.
 class RecordReader {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -25,8 +26,13 @@ struct Samples {
       : dense_count(dense_count), slot_count(slot_count), tag_count(tag_count) {}
 
   size_t size() const { return labels.size(); }
+  size_t more_label_count() const { return more_labels.size() / std::max<size_t>(size(), 1); }
+  // The first label has the index 0.
+  float label(size_t sample, size_t index) const {
+    return index == 0 ? labels[sample] : more_labels[sample * more_label_count() + index - 1];
+  }
   size_t bytes() const {
-    return sizeof(float) * (2 * size() + dense.size() + id_weights.size()) +
+    return sizeof(float) * (2 * size() + more_labels.size() + dense.size() + id_weights.size()) +
            sizeof(Key) * ids.size() + sizeof(uint32_t) * (offsets.size() + tag_offsets.size()) +
            tag_text.size();
   }
@@ -60,6 +66,12 @@ struct Samples {
     dense.insert(dense.end(), values, values + static_cast<ptrdiff_t>(dense_count));
     for (size_t slot = 0; slot < slot_count; ++slot) AppendSlot(source, sample, slot);
     for (size_t index = 0; index < tag_count; ++index) AddTag(source.tag(sample, index));
+    EndSampleAs(source, sample);
+  }
+  // Ends the open sample with the labels and the weight of a sample of `source`.
+  void EndSampleAs(const Samples& source, size_t sample) {
+    for (size_t index = 0, count = source.more_label_count(); index < count; ++index)
+      more_labels.push_back(source.more_labels[sample * count + index]);
     EndSample(source.labels[sample], source.weights[sample]);
   }
   // Forgets a sample that was begun but not ended.
@@ -73,7 +85,8 @@ struct Samples {
     tag_text.resize(tag_offsets.back());
   }
   void ShrinkToFit() {
-    for (auto* floats : {&labels, &weights, &dense, &id_weights}) floats->shrink_to_fit();
+    for (auto* floats : {&labels, &more_labels, &weights, &dense, &id_weights})
+      floats->shrink_to_fit();
     offsets.shrink_to_fit();
     ids.shrink_to_fit();
     tag_offsets.shrink_to_fit();
@@ -96,6 +109,7 @@ struct Samples {
   size_t slot_count;
   size_t tag_count;
   std::vector<float> labels;
+  std::vector<float> more_labels;  // [size, labels - 1]. A parser adds them just before EndSample.
   std::vector<float> weights;
   std::vector<float> dense;  // [size, dense_count], with kNoValue for an empty cell.
   // Slot s of sample i holds the ids from offsets[i * slot_count + s] up to the next offset.
@@ -105,6 +119,8 @@ struct Samples {
   // Texts that go with each sample but are no features, such as its instance id.
   std::vector<uint32_t> tag_offsets = {0};
   std::vector<char> tag_text;
+  // Each sample's random number for a RandomSplit. Only a FileReader sets them.
+  std::vector<uint16_t> draws;
   // With a named positive label: the first few other labels, in lower case.
   static constexpr size_t kMaxOtherLabels = 32;
   std::set<std::string> other_labels;

@@ -3,9 +3,15 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace parashard {
+
+// Checkpoints store these numbers and hash these names.
+enum class TimePart : uint8_t { kMinute, kHour, kWeekday, kDay, kWeek, kMonth, kYear };
+inline constexpr std::string_view kTimePartNames[] = {"minute", "hour",  "weekday", "day",
+                                                      "week",   "month", "year"};
 
 // A sparse feature: each sample has any number of weighted ids in it.
 struct Slot {
@@ -17,6 +23,9 @@ struct Slot {
   // In a csv cell: what stands between ids, and between an id and its weight. May be empty.
   std::string separator;
   std::string weight_separator;
+  uint32_t last = 0;           // Not 0: the model sees only so many ids, from the end.
+  std::vector<TimePart> time;  // Not empty: a cell is a time, and these parts are its ids.
+  float scale = 1;             // Multiplies the weights. Only a derived slot has another.
 };
 
 // A dense slot makes a column for each of its values: "size[0]" and "size[1]", or just "price".

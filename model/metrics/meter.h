@@ -38,6 +38,16 @@ class Meter {
   // Nullopt unless there are both positive and negative samples.
   std::optional<double> Auc() const;
 
+  // Samples with neighbouring scores.
+  struct Band {
+    double weight = 0;
+    double predicted = 0;  // Their mean score, to within a bin.
+    double observed = 0;   // Their mean label.
+  };
+  // The reliability diagram: up to `count` bands of about equal weight, by ascending score. Empty
+  // for the squared loss.
+  std::vector<Band> Reliability(size_t count) const;
+
  private:
   // After these come the weights of the negatives and the positives, bin by bin.
   enum Sum { kSamples, kWeight, kLoss, kHistogram };

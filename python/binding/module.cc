@@ -61,6 +61,7 @@ NB_MODULE(_core, module) {
   DefineServers(module);
   DefineDatasets(module);
   DefinePredictors(module);
+  DefineCommand(module);
   DefinePassDevices(module);
   DefinePasses(module);
 }

@@ -23,6 +23,7 @@ void DefineWholeTables(nb::module_& module);
 void DefineSteps(nb::module_& module);
 void DefineServers(nb::module_& module);
 void DefineDatasets(nb::module_& module);
+void DefineCommand(nb::module_& module);
 void DefinePredictors(nb::module_& module);
 void DefinePassDevices(nb::module_& module);
 void DefinePasses(nb::module_& module);

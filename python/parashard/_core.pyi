@@ -285,6 +285,9 @@ class LocalServers:
 _Gathered: TypeAlias = tuple[int, list[Frame], list[int], list[bytes]]
 
 def is_url(path: bytes, /) -> bool: ...
+def run_command(
+    arguments: list[bytes], open_columnar: Callable[[bytes, Any], object], /
+) -> int: ...
 
 class ReadConfig:
     def __init__(
@@ -297,6 +300,7 @@ class ReadConfig:
         max_bad_rows: int,
         parse_ins_id: bool,
         parse_content: bool,
+        open_columnar: Callable[[bytes, Any], object],
         /,
     ) -> None: ...
 
@@ -374,9 +378,10 @@ def begin_pass(
 
 class Scorer:
     @staticmethod
-    def load(folder: bytes, /) -> Scorer: ...
+    def load(folder: bytes, module: bytes, /) -> Scorer: ...
     @staticmethod
-    def on_followers(tables: Tables, version: int, /) -> Scorer: ...
+    def on_followers(tables: Tables, version: int, module: bytes, /) -> Scorer: ...
+    def label_count(self) -> int: ...
     # The dense slots with their widths, the sparse ones, and whether a row may lack some.
     def features(self) -> tuple[list[tuple[bytes, int]], list[bytes], bool]: ...
     def score(

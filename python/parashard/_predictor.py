@@ -1,4 +1,4 @@
-"""Scoring raw rows with a built-in model."""
+"""Scoring raw rows with the model of a job."""
 
 import os
 from collections.abc import Iterable
@@ -26,7 +26,9 @@ class _Model(NamedTuple):
 
     def score(self, rows: list[Row], followers: _core.Tables | None) -> NDArray[np.float64]:
         scores = self.scorer.score(followers, len(rows), *self.features.to_cells(rows))
-        return np.frombuffer(scores, np.float64)
+        labels = self.scorer.label_count()
+        flat = np.frombuffer(scores, np.float64)
+        return flat if labels == 1 else flat.reshape(labels, len(rows)).T
 
 
 class Predictor:
@@ -35,9 +37,12 @@ class Predictor:
     `source` is a checkpoint folder or one version in it, whose weights are loaded now. Or it is a
     client of followers (`parashard serve --follow`), and each call uses the newest version that
     they all hold; inside `client.snapshot()`, that snapshot's.
+
+    A PyTorch model needs its class in `module`, named as in the job's `model.module`.
     """
 
-    def __init__(self, source: "_arguments.Path | Client") -> None:
+    def __init__(self, source: "_arguments.Path | Client", *, module: str = "") -> None:
+        self._module = os.fsencode(_arguments.instance("module", module, str))
         self._source: Client | _Model
         # The latest version that was used on followers. A forked child has another core.
         self._latest: tuple[int, _core.Tables, _Model] | None = None
@@ -45,7 +50,8 @@ class Predictor:
             self._source = source
         elif isinstance(source, str | bytes | os.PathLike):
             with about_files():
-                self._source = _Model.of(_core.Scorer.load(_arguments.path("source", source)))
+                folder = _arguments.path("source", source)
+                self._source = _Model.of(_core.Scorer.load(folder, self._module))
         else:
             raise BadTypeError(
                 f"source must be a checkpoint folder or a client, not {type(source).__name__}"
@@ -53,6 +59,8 @@ class Predictor:
 
     def predict(self, rows: Iterable[Row]) -> NDArray[np.float64]:
         """Returns each row's score: a probability, or with the squared loss the value.
+
+        With several labels, the scores have the shape [rows, labels].
 
         A row maps column names to what the data had there: a text or a number, or None if it is
         empty. A sparse column also takes a list of ids, or a dict of ids and their weights.
@@ -74,6 +82,7 @@ class Predictor:
             version, core = client._connection.version(), client._connection.core()
             latest = self._latest
             if latest is None or latest[0] != version or latest[1] is not core:
-                latest = (version, core, _Model.of(_core.Scorer.on_followers(core, version)))
+                scorer = _core.Scorer.on_followers(core, version, self._module)
+                latest = (version, core, _Model.of(scorer))
                 self._latest = latest
             return latest[2].score(rows, core)

@@ -5,13 +5,15 @@ import random
 
 HEADER = "click,user,item,price\n"
 
-JOB = """
+DEFAULT_JOB = """
 [data]
 train = ["train.csv"]
 test = ["test.csv"]
 label = "click"
 dense = ["price"]
 """
+# This one trains exactly the epochs that it is told to, and by default one.
+JOB = DEFAULT_JOB + "validation = 0\n"
 
 
 def pair_rows(count, seed):
@@ -25,10 +27,20 @@ def pair_rows(count, seed):
     return rows
 
 
-def write_pair_job(work, train_rows=2000):
+def noisy_rows(count, seed, users=3000):
+    """Only the item says anything, and there are enough users to learn the noise by heart."""
+    draw = random.Random(seed)
+    rows = []
+    for _ in range(count):
+        user, item = draw.randrange(users), draw.randrange(40)
+        rows.append(f"{draw.random() < 0.2 + 0.5 * (item % 2):d},u{user},i{item},1.5\n")
+    return rows
+
+
+def write_pair_job(work, train_rows=2000, job=JOB):
     work.write("train.csv", HEADER + "".join(pair_rows(train_rows, 0)))
     work.write("test.csv", HEADER + "".join(pair_rows(1000, 1)))
-    work.write("job.toml", JOB)
+    work.write("job.toml", job)
 
 
 def auc(scores, labels):

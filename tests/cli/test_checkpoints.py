@@ -30,7 +30,7 @@ def test_keep_prunes_all_but_the_chains_of_the_newest(work):
     kinds = {int(line[0].removeprefix("version-")): line[1] for line in lines}
     assert kinds == {4: "base", 5: "delta", 6: "delta", 7: "base", 8: "delta"}
     assert "after 2 epochs and 2 steps" in " ".join(lines[1])
-    assert "embeddings: 80 rows of dim 9" in " ".join(lines[-1])
+    assert "embeddings: 89 rows of dim 9" in " ".join(lines[-1])
     assert work.checkpoint("verify", "model").succeed().count("  ok\n") == 5
 
 
@@ -77,7 +77,7 @@ def test_get_shows_a_keys_counts_and_whether_it_was_admitted(work, mode):
 
 def test_an_export_is_enough_to_score_without_parashard(work):
     write_pair_job(work)
-    work.train(*SAVING, "model.type=fm")
+    work.train(*SAVING, "model.type=fm", "data.buckets=false")
     work.checkpoint("export", "model", "fm.safetensors", "--optimizer-state").succeed()
     tensors = load_file(work.folder / "fm.safetensors")
     with safe_open(work.folder / "fm.safetensors", "numpy") as file:

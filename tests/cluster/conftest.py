@@ -50,6 +50,7 @@ def sync_job(demo, shared_work):
     job = (demo[0] / "job.toml").read_text().replace('"async"', '"sync"')
     # Long enough to be disturbed after its first checkpoint, also on a fast machine.
     job = job.replace("epochs = 3", "epochs = 20\nbatch_size = 1024") + "every_steps = 60\n"
+    job = job.replace("[data]", "[data]\nvalidation = 0")
     copy_data(demo, shared_work.folder)
     shared_work.write("job.toml", job)
     shared_work.train()

@@ -11,7 +11,7 @@ def test_the_bundle_is_small_and_passes_with_no_build_at_hand(work, wheel):
     python = provided("PARASHARD_TORCH_PYTHON")
     bundle = work.folder / "a bundle"
     call(ROOT / "dev", "gpu-bundle", bundle, wheel)
-    assert sum(path.stat().st_size for path in bundle.iterdir()) < 48 << 20
+    assert sum(path.stat().st_size for path in bundle.iterdir()) < 52 << 20
 
     del work.environment["PYTHONPATH"]
     run = work.run(*hiding(), python, bundle / "check.py", "--device", "cpu", PATH="/usr/bin:/bin")

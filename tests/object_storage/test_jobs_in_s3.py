@@ -32,6 +32,8 @@ def test_a_job_gives_the_model_that_it_would_on_a_disk(work, store):
     assert work.predict("--checkpoint", URL, "test.csv") == scores
 
     # Old versions are pruned, and no marker, lock or probe is left.
+    (events,) = (work.folder / "model").glob("events.*")
+    events.rename(events.with_suffix(""))  # Only on a disk has it the time in its name.
     files = [path for path in (work.folder / "model").rglob("*") if path.is_file()]
     assert sorted(store.objects()) == sorted(
         f"{FOLDER}/{path.relative_to(work.folder / 'model')}" for path in files

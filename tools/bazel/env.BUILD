@@ -11,6 +11,7 @@ cc_library(
     linkopts = ["-labsl_" + library for library in [
         "city",
         "cord",
+        "crc32c",
         "hash",
         "hashtablez_sampler",
         "int128",

@@ -132,6 +132,7 @@ class Checks:
             f"data.train={self._folder / SAMPLE}",
             "data.test=[]",
             "train.epochs=2",
+            "data.validation=0",
             "optimizer.dense.eps=1e-4",
             "optimizer.sparse.eps=1e-2",
             f"checkpoint.dir={self._folder / model}-{mode}",

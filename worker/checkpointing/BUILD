@@ -14,6 +14,7 @@ library(
         "//model",
         "//proto:coordinator",
         "//proto:model",
+        "//table",
         "//table/lifecycle",
         "//worker/config",
         "//worker/context",

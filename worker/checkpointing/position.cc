@@ -110,13 +110,16 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     now.files.push_back(file.name);
     now.file_sizes.push_back(file.size);
   }
-  now.validation_share = job.validation_share;
+  // A share that the job has chosen by itself stays.
+  now.validation_share =
+      job.validation_share.value_or(job.validation.empty() ? now.validation_share : 0);
   if (!stored) return now;
   if (now.day != 0)
     return Refused("cannot resume: the job had an [online] section, and now has none", kAdvice);
   if (stored->validation_share != now.validation_share) {
     return Refused("cannot resume: the share in data.validation was ", stored->validation_share,
-                   " and is now ", now.validation_share, kAdvice);
+                   " and is now ", now.validation_share,
+                   " (a job on large data chooses one by itself)", kAdvice);
   }
   if (const std::string change = DescribeChange(*stored, now); !change.empty()) {
     return Refused("cannot resume: the training data has changed since the checkpoint: ", change,
@@ -130,8 +133,9 @@ absl::StatusOr<proto::TrainingProgressT> PositionInEpochs(
     return Refused("cannot resume in the middle of epoch ", now.epochs + 1, ": ", same.message(),
                    kAdvice);
   }
-  if (now.epochs + (is_in_epoch ? 1 : 0) > job.epochs) {
-    return Refused("cannot resume: the checkpoint is already past train.epochs = ", job.epochs);
+  if (now.epochs + (is_in_epoch ? 1 : 0) > job.epochs.value_or(now.fits_epochs ? UINT32_MAX : 1)) {
+    return Refused("cannot resume: the checkpoint is already past train.epochs = ",
+                   job.epochs.value_or(1), ", after ", DescribeEpochs(now));
   }
   return now;
 }

@@ -7,6 +7,7 @@
 #include "common/random.h"
 #include "common/text.h"
 #include "communicator/client/servers.h"
+#include "model/carry_over.h"
 #include "worker/checkpointing/folder_lock.h"
 #include "worker/checkpointing/stored_card.h"
 #include "worker/checkpointing/table_owner.h"
@@ -30,6 +31,8 @@ absl::Status CheckSameModel(const ModelSpec& stored, const ModelSpec& wanted) {
     return std::vector<std::string>{
         absl::StrCat("model.type = ", kModelNames[static_cast<size_t>(spec.type)]),
         absl::StrCat("model.loss = ", kLossNames[static_cast<size_t>(spec.loss)]),
+        spec.labels.empty() ? "one label"
+                            : absl::StrCat("data.label = [", absl::StrJoin(spec.labels, ", "), "]"),
         absl::StrCat("model.dim = ", spec.type == ModelType::kLr ? 0 : spec.dim),
         absl::StrCat("model.hidden = [", spec.has_network() ? absl::StrJoin(spec.hidden, ", ") : "",
                      "]")};
@@ -142,8 +145,23 @@ absl::Status StartingPoint::Share(Membership& membership) {
   return absl::OkStatus();
 }
 
+absl::Status StartingPoint::CarryWeights(TableClient& client, const ModelCard& card,
+                                         BatchRows& initial) const {
+  const std::vector<TableSpec> tables = card_->Tables({}, {}, 0);
+  BatchRows old(tables.size());
+  for (size_t i = ModelLayout::kDense; i < tables.size(); ++i) {
+    old[i].resize(tables[i].dense_rows() * tables[i].dim);
+    PS_RETURN_IF_ERROR(
+        client.Pull(TableKeys(tables[i], tables[i].DenseKeys()), OnMissing::kZeros, old[i]));
+  }
+  if (const auto restarted = CarryOver(*card_, old, card, initial); !restarted.empty())
+    runtime_.log("these tensors are new or have another shape, and start anew: " +
+                 Listed(restarted));
+  return absl::OkStatus();
+}
+
 absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelCard& card,
-                                        std::vector<TableSpec> tables,
+                                        std::vector<TableSpec> tables, BatchRows initial,
                                         const CheckpointReader* later) const {
   const CheckpointReader* source = later == nullptr && checkpoint_ ? &*checkpoint_ : later;
   const auto stored_as = [&](const TableSpec& table) -> const TableSpec* {
@@ -166,8 +184,15 @@ absl::Status StartingPoint::SetUpTables(TableClient& client, const ModelCard& ca
     PS_RETURN_IF_ERROR(stored_as(table) != nullptr ? client.TuneTable(table)
                                                    : client.CreateTable(table));
   }
-  const TableSpec& dense = tables[ModelLayout::kDense];
-  return client.Insert(dense, dense.DenseKeys(), card.InitialDense(job_.seed), OnConflict::kKeep);
+  if (card_ && card_->revision != card.revision &&
+      stored_as(tables[ModelLayout::kDense]) == nullptr)
+    PS_RETURN_IF_ERROR(CarryWeights(client, card, initial));
+  for (size_t i = ModelLayout::kDense; i < tables.size(); ++i) {
+    initial[i].resize(tables[i].dense_rows() * tables[i].dim);
+    PS_RETURN_IF_ERROR(
+        client.Insert(tables[i], tables[i].DenseKeys(), initial[i], OnConflict::kKeep));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace parashard

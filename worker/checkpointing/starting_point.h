@@ -8,6 +8,7 @@
 #include "model/card.h"
 #include "model/layout.h"
 #include "proto/model_generated.h"
+#include "table/parameters.h"
 #include "worker/checkpointing/position.h"
 #include "worker/checkpointing/saving.h"
 
@@ -60,12 +61,15 @@ class StartingPoint {
   }
 
   // For trainer 0: replaces the servers' tables with the starting point's, or with those of `later`
-  // if it is not null. Then applies the settings of `tables`, and creates any that are missing.
+  // if it is not null. Then applies the settings of `tables`, and creates any that are missing,
+  // with the `initial` values. If `card` is a revision, they get the starting point's weights.
   absl::Status SetUpTables(TableClient& client, const ModelCard& card,
-                           std::vector<TableSpec> tables, const CheckpointReader* later) const;
+                           std::vector<TableSpec> tables, BatchRows initial,
+                           const CheckpointReader* later) const;
 
  private:
   absl::Status OpenCheckpoint(const std::string& folder, bool is_own);
+  absl::Status CarryWeights(TableClient& client, const ModelCard& card, BatchRows& initial) const;
   absl::Status CheckMayReplace(TableClient& client, bool resume) const;
 
   const Runtime& runtime_;

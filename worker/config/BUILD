@@ -9,6 +9,7 @@ library(
         "//common/io",
         "//common/os",
         "//dataset",
+        "//dataset/features",
         "//dataset/format",
         "//dataset/input",
         "//dataset/schema",

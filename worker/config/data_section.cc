@@ -1,25 +1,46 @@
 #include "worker/config/data_section.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "common/io/encoding.h"
 #include "common/text.h"
 #include "dataset/schema/limits.h"
+#include "model/spec.h"
 
 namespace parashard {
 namespace {
 
 using Names = std::vector<std::string>;
 
+std::vector<TimePart> ReadTimeParts(Section& column) {
+  const std::optional<Names> names = column.Texts("time");
+  std::set<TimePart> parts;
+  for (const std::string& name : names.value_or(Names())) {
+    const auto* found = std::ranges::find(kTimePartNames, name);
+    if (found != std::end(kTimePartNames))
+      parts.insert(static_cast<TimePart>(found - kTimePartNames));
+  }
+  if (names && (names->empty() || parts.size() < names->size()))
+    column.Reject("time", "must list some of " + absl::StrJoin(kTimePartNames, ", "));
+  return {parts.begin(), parts.end()};
+}
+
 void ReadColumnSettings(Section& data, bool has_cells, FormatOptions& options) {
   constexpr std::string_view kPoolings[] = {"sum", "mean"};
   Section columns = data.Child("column");
   for (const std::string& name : columns.Keys()) {
     Section column = columns.Child(name);
-    ColumnOptions& settings = options.column[name];
+    ColumnOptions settings;
+    settings.last = column.Integer("last", 1, kMaxIds).value_or(0);
+    settings.time = ReadTimeParts(column);
+    if (!settings.time.empty() && !has_cells)
+      column.Reject("time", "needs csv, Parquet or Arrow data");
     settings.name_space = column.Text("namespace");
     settings.mean = column.Choice<bool>("pooling", kPoolings).value_or(false);
     if (has_cells) {
@@ -32,6 +53,8 @@ void ReadColumnSettings(Section& data, bool has_cells, FormatOptions& options) {
     if (!settings.separator.empty() && settings.separator == settings.weight_separator) {
       column.Reject("weight_separator", "must differ from the separator");
     }
+    // Buckets are the one setting of a dense column.
+    if (column.Keys() != Names{"buckets"}) options.column[name] = std::move(settings);
   }
 }
 
@@ -94,11 +117,34 @@ std::vector<SlotDeclaration> ReadSlots(Section& data) {
   return slots;
 }
 
+void ReadFormatName(Section& data, FormatOptions& options) {
+  std::vector<std::string_view> names(kFormatNames.begin(), kFormatNames.end());
+  names.insert(names.end(), {"parquet", "arrow"});
+  const std::optional<size_t> index = data.Choice<size_t>("format", names);
+  if (index && *index < kFormatNames.size()) {
+    options.format = static_cast<Format>(*index);
+  } else {
+    options.container = index ? Container::kColumnar : Container::kByEnding;
+  }
+}
+
+void ReadLabels(Section& data, FormatOptions& options) {
+  constexpr size_t kMost = ModelSpec::kMaxLabels;
+  const Names labels = data.Texts("label").value_or(Names());
+  if (labels.empty()) return;
+  options.label = labels[0];
+  options.more_labels.assign(labels.begin() + 1, labels.end());
+  if (labels.size() > kMost)
+    data.Reject("label", absl::StrCat("can name up to ", kMost, " columns"));
+  if (labels.size() > 1 && options.format != Format::kCsv)
+    data.Reject("label", "can name several columns only in csv, Parquet or Arrow data");
+}
+
 }  // namespace
 
 FormatOptions ReadFormat(Section& data) {
   FormatOptions options;
-  options.format = data.Choice<Format>("format", kFormatNames).value_or(Format::kCsv);
+  ReadFormatName(data, options);
   const Format format = options.format;
   const FormatTraits& traits = TraitsOf(format);
   const bool has_cells = traits.has_cells;
@@ -117,7 +163,7 @@ FormatOptions ReadFormat(Section& data) {
   if (const auto index = data.Choice<size_t>("decimal", kDecimals))
     options.decimal = kDecimals[*index][0];
   if (applies(traits.has_named_label, {"label", "weight", "dense"})) {
-    options.label = data.Text("label").value_or("");
+    ReadLabels(data, options);
     options.weight = data.Text("weight").value_or("");
     options.dense = data.Texts("dense").value_or(Names());
     if (options.label.empty()) {

@@ -8,14 +8,17 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "common/io/encoding.h"
 #include "common/os/cores.h"
 #include "common/text.h"
+#include "dataset/format/columns.h"
 #include "worker/config/data_section.h"
 #include "worker/config/online_section.h"
 #include "worker/config/optimizer_section.h"
 #include "worker/config/storage_sections.h"
 #include "worker/config/toml/section.h"
+#include "worker/config/transform_section.h"
 
 namespace parashard {
 namespace {
@@ -57,6 +60,7 @@ void ReadData(Section data, JobConfig& job) {
     if (std::ranges::count(*patterns, "") > 0) data.Reject(key, "holds an empty path");
   }
   job.read.format = ReadFormat(data);
+  job.transforms = ReadTransforms(data);
   job.read.pipe_command = data.Text("pipe_command").value_or("");
   job.read.download_command = data.Text("download_cmd").value_or("");
   job.read.command_folder = job.folder;
@@ -64,21 +68,33 @@ void ReadData(Section data, JobConfig& job) {
   job.max_bad_rows = data.Integer("max_bad_rows", 0, kAnyCount).value_or(0);
   if (job.model.loss == Loss::kSquared) {
     job.read.format.label_kind = LabelKind::kNumber;
-    for (const char* key : {"positive", "negative", "group"})
+    for (const char* key : {"positive", "negative", "group", "negative_rate"})
       data.NoteIgnored(key, "with the squared loss");
   } else {
     job.group = absl::AsciiStrToLower(data.Text("group").value_or(""));
+    job.negative_rate = data.Number("negative_rate").value_or(1);
+    const bool is_share = job.negative_rate > 0 && job.negative_rate <= 1;
+    if (!is_share) data.Reject("negative_rate", "must be above 0 and at most 1");
   }
+  const FormatOptions& format = job.read.format;
+  if (format.more_labels.empty()) return;
+  job.model.labels = {CanonicalName(format.label)};
+  for (const std::string& label : format.more_labels)
+    job.model.labels.push_back(CanonicalName(label));
+  if (job.model.loss == Loss::kSquared)
+    data.Reject("label", "can name only one column with the squared loss");
+  if (job.negative_rate != 1) data.Reject("negative_rate", "can correct only a model of one label");
 }
 
 void ReadValidation(Section data, Section train, JobConfig& job) {
   if (job.online) {
-    data.NoteIgnored("validation", "in an online job, which holds samples out by itself");
+    if (!data.IsNumber("validation") || data.Number("validation") != 0.0)
+      data.NoteIgnored("validation", "in an online job, which holds samples out by itself");
   } else if (data.IsNumber("validation")) {
-    job.validation_share = data.Number("validation").value_or(0);
-    if (std::isnan(job.validation_share) || job.validation_share < 0 || job.validation_share >= 1)
+    const double share = job.validation_share.emplace(data.Number("validation").value_or(0));
+    if (std::isnan(share) || share < 0 || share >= 1)
       data.Reject("validation", "must list files, or be a share under 1, such as 0.1");
-    if (job.validation_share > 0 && job.read.has_pipe()) {
+    if (share > 0 && job.read.has_pipe()) {
       data.Reject("validation",
                   "must list files, as data.pipe_command need not give the same lines twice");
     }
@@ -103,6 +119,21 @@ ModelSpec ReadModel(Section model) {
   if (spec.has_network() && spec.hidden.empty()) {
     model.Reject("hidden", "must list at least one layer. For none, use the type fm or lr");
   }
+  const bool is_torch = spec.type == ModelType::kTorch;
+  if (spec.has_network() || is_torch) {
+    spec.dropout = model.Number("dropout").value_or(0);
+    const bool is_chance = spec.dropout >= 0 && spec.dropout < 1;
+    if (!is_chance) model.Reject("dropout", "must be from 0 to under 1");
+  } else {
+    model.NoteIgnored("dropout", "on a model with no hidden layers");
+  }
+  spec.module = model.Text("module").value_or("");
+  spec.args = model.TableAsJson("args").value_or("{}");
+  if (is_torch && !absl::StrContains(spec.module, ':'))
+    model.Reject("module",
+                 "must name a file or a module, and a class, as in \"my_model.py:Model\"");
+  if (!is_torch && !spec.module.empty()) model.Reject("module", "needs model.type = \"torch\"");
+  if (!is_torch) model.NoteIgnored("args", "on a built-in model");
   return spec;
 }
 
@@ -123,7 +154,7 @@ void ReadTrain(Section train, JobConfig& job) {
   if (job.online) {
     train.NoteIgnored("epochs", "in an online job");
   } else {
-    job.epochs = train.Integer("epochs", 1, 1'000'000).value_or(job.epochs);
+    job.epochs = train.Integer("epochs", 1, 1'000'000);
   }
   job.batch_size = train.Integer("batch_size", 1, 1'000'000);
   job.shuffle = train.Choice<Shuffle>("shuffle", kShuffles).value_or(job.shuffle);
@@ -132,6 +163,9 @@ void ReadTrain(Section train, JobConfig& job) {
   job.max_restarts = train.Integer("max_restarts", 0, 1'000'000).value_or(job.max_restarts);
   job.gpu = ReadGpu(train);
   if (job.gpu) job.mode = Mode::kSync;
+  if (job.gpu &&
+      (job.model.type == ModelType::kTorch || job.model.dropout > 0 || job.model.label_count() > 1))
+    train.Reject("use_ps_gpu", "needs a built-in model with one label and no dropout");
   const std::string in_mode =
       job.gpu ? "with use_ps_gpu"
               : absl::StrCat("in ", kModeNames[static_cast<size_t>(job.mode)], " mode");
@@ -164,6 +198,15 @@ int DefaultThreads() {
   // A batch of the usual size has work for no more.
   constexpr int kMost = 8;
   return std::min(UsableCores(), kMost);
+}
+
+bool JobConfig::is_untuned() const {
+  return !epochs && !batch_size && checkpoint.init_from.empty() &&
+         std::ranges::none_of(shared_values, [](const auto& entry) {
+           const std::string& key = entry.first;
+           return key.starts_with("optimizer.") || key.starts_with("admission.") ||
+                  key == "data.window";
+         });
 }
 
 absl::StatusOr<JobConfig> JobConfig::Load(const std::string& path,

@@ -10,7 +10,7 @@
 #include "common/storage_settings.h"
 #include "dataset/file_reader.h"
 #include "gpu/settings.h"
-#include "model/spec.h"
+#include "model/trainable_model.h"
 #include "table/spec.h"
 #include "worker/config/checkpoint_settings.h"
 #include "worker/config/online_settings.h"
@@ -32,7 +32,9 @@ struct JobConfig {
                                         const std::vector<std::string>& overrides);
 
   int thread_count() const { return threads.value_or(DefaultThreads()); }
-  bool has_validation() const { return !validation.empty() || validation_share > 0; }
+  bool has_validation() const { return !validation.empty() || validation_share > 0.0; }
+  // Whether the job has no setting that its user may have chosen with one epoch in mind.
+  bool is_untuned() const;
   // Whether the number of trainers may change while the job runs. A global shuffle and a GPU pass
   // tie the data to the trainers' ranks.
   bool is_resizable() const { return mode == Mode::kAsync && !gpu && shuffle != Shuffle::kGlobal; }
@@ -43,7 +45,7 @@ struct JobConfig {
   std::vector<std::string> train;
   // Files to validate on, or else a share of the training data.
   std::vector<std::string> validation;
-  double validation_share = 0;
+  std::optional<double> validation_share;  // With neither, a job guards against overfitting itself.
   std::vector<std::string> test;
   ReadOptions read;
   uint64_t max_bad_rows = 0;
@@ -51,14 +53,18 @@ struct JobConfig {
   std::string group;          // The slot of the grouped AUC, in lower case, or empty.
   std::optional<OnlineSettings> online;
 
+  TransformSettings transforms;
+  double negative_rate = 1;
+
   ModelSpec model;
+  LoadModule load_module;  // Null unless Python hosts this process.
   Optimizer sparse_optimizer;
   Optimizer dense_optimizer;
   Admission admission;
 
   Mode mode = Mode::kAsync;
-  uint32_t epochs = 1;
-  std::optional<uint32_t> patience;    // Unset, all epochs are trained.
+  std::optional<uint32_t> epochs;
+  std::optional<uint32_t> patience;
   std::optional<uint32_t> batch_size;  // Unset, it is fitted to the data.
   Shuffle shuffle = Shuffle::kLocal;
   uint64_t seed = 0;

@@ -129,7 +129,7 @@ TEST_F(JobConfigTest, AnUnknownKeyGetsTheNearestKnownOne) {
         {"[modle]\ndim = 1\ntype = \"lr\"", "Did you mean model?"},
         {"column.a = {seperator = \"|\"}", "data.column.a.separator?"},
         {"format = \"multislot\"\nslots = [{nmae = \"y\"}]", "data.slots[0].name?"},
-        {"[model]\nactivation = 1", "The keys here are dim, hidden, loss, type."}}) {
+        {"[model]\nactivation = 1", "The keys here are args, dim, dropout, hidden, loss,"}}) {
     EXPECT_TRUE(FailsWith(Load(text), complaint));
   }
 }

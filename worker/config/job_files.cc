@@ -54,7 +54,6 @@ absl::StatusOr<JobFiles> JobFiles::Find(const JobConfig& job) {
                      " files of its own, or remove it.");
     }
   }
-  if (job.validation_share > 0) files.validation = files.train;
   if (const auto once = std::ranges::find_if_not(files.validation, CanBeReadAgain);
       once != files.validation.end()) {
     return Invalid("data.validation: ", once->path,

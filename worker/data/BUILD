@@ -13,6 +13,8 @@ library(
         "//dataset",
         "//dataset/batch",
         "//dataset/features",
+        "//dataset/format",
+        "//dataset/format/slots",
         "//dataset/schema",
         "//dataset/survey",
         "//model",

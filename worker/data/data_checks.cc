@@ -93,9 +93,9 @@ absl::Status CheckBadRowCount(const JobConfig& job, uint64_t count) {
 }
 
 absl::Status NoSamples(const JobConfig& job, std::string_view key) {
-  if (job.validation_share > 0 && key != "data.test") {
+  if (job.validation_share > 0.0 && key != "data.test") {
     return Invalid("no samples are left for ", key, ": the files hold too few for a share of ",
-                   job.validation_share, " in data.validation");
+                   *job.validation_share, " in data.validation");
   }
   return Invalid("the files of ", key, " hold no samples",
                  job.read.has_pipe() ? ", or data.pipe_command prints none" : "");

@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "common/concurrency/thread_pool.h"
+
 namespace parashard {
 
 absl::Status DataWindow::Add(const ShareSlice& slice, Dataset data, bool is_last_of_share) {
@@ -25,6 +27,46 @@ absl::Status DataWindow::Add(const ShareSlice& slice, Dataset data, bool is_last
 std::span<const Samples> DataWindow::BlocksOf(size_t part) const {
   const size_t end = part + 1 < parts.size() ? parts[part + 1].first_block : own.blocks.size();
   return std::span(own.blocks).first(end).subspan(parts[part].first_block);
+}
+
+DataWindow DataWindow::SplitOff(double share, int threads) {
+  const RandomSplit split{share};
+  std::vector<Samples> kept;
+  kept.reserve(own.blocks.size());
+  for (const Samples& block : own.blocks)
+    kept.emplace_back(block.dense_count, block.slot_count, block.tag_count);
+  std::vector<Samples> taken = kept;
+  for (Part& part : parts) {
+    SampleRef next{static_cast<uint32_t>(part.first_block), 0};
+    for (Dataset::Origin& origin : part.origins) {
+      for (uint64_t left = std::exchange(origin.samples, 0); left > 0; --left) {
+        origin.samples += split.Takes(own.blocks[next.block].draws[next.row]) ? 1 : 0;
+        if (++next.row == own.blocks[next.block].size()) next = {next.block + 1, 0};
+      }
+    }
+  }
+  ThreadPool(threads).ParallelFor(kept.size(), [&](size_t i) {
+    const Samples block = std::move(own.blocks[i]);
+    for (size_t row = 0; row < block.size(); ++row)
+      (split.Takes(block.draws[row]) ? kept[i] : taken[i]).Append(block, row);
+    kept[i].ShrinkToFit();
+  });
+  DataWindow rest;
+  DataWindow held_out;
+  for (size_t index = 0; index < parts.size(); ++index) {
+    const Part& part = parts[index];
+    rest.parts.push_back({part.slice, rest.own.blocks.size(), part.origins, part.bad_rows});
+    // Several trainers may have read one share, but only one must score it.
+    if (part.slice.is_first())
+      held_out.parts.push_back({{part.slice.share}, held_out.own.blocks.size()});
+    for (size_t i = part.first_block; i < part.first_block + BlocksOf(index).size(); ++i) {
+      if (kept[i].size() > 0) rest.own.blocks.push_back(std::move(kept[i]));
+      if (taken[i].size() > 0 && part.slice.is_first())
+        held_out.own.blocks.push_back(std::move(taken[i]));
+    }
+  }
+  *this = std::move(rest);
+  return held_out;
 }
 
 BatchPlan JoinPlans(std::shared_ptr<const DataWindow> window, std::vector<PartPlan> plans,

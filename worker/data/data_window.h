@@ -10,6 +10,9 @@
 
 namespace parashard {
 
+// Data of up to this size is quick to train on, and easy to overfit.
+inline constexpr uint64_t kMostSmallSamples = 200'000;
+
 // The samples that the trainers hold in memory at one time: all of some files, or one window of
 // them.
 struct DataWindow {
@@ -25,6 +28,11 @@ struct DataWindow {
   // Adds a share's samples to `own`. Fails if they have other columns than those before.
   absl::Status Add(const ShareSlice& slice, Dataset data, bool is_last_of_share);
   std::span<const Samples> BlocksOf(size_t part) const;
+  // Moves the samples that a RandomSplit holds out into a window of their own. Neither window has
+  // its counts afterwards.
+  DataWindow SplitOff(double share, int threads);
+  // For a first window: whether it is all of the data, and that is small.
+  bool is_small() const { return is_last && samples <= kMostSmallSamples; }
 
   Dataset own;  // This trainer's shares, already scaled. It has no origins.
   std::vector<Part> parts;

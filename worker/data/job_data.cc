@@ -10,8 +10,11 @@
 #include "common/text.h"
 #include "dataset/chunk_stream.h"
 #include "dataset/features/column_inference.h"
+#include "dataset/format/columns.h"
 #include "dataset/global_shuffle.h"
+#include "model/revision.h"
 #include "worker/context/gather.h"
+#include "worker/data/column_changes.h"
 #include "worker/data/data_checks.h"
 #include "worker/data/scaling.h"
 #include "worker/data/schema_agreement.h"
@@ -35,9 +38,9 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(TrainerContext& context,
                                                        std::string name, const Layout& layout) {
   std::unique_ptr<JobData> data(new JobData(context, card, std::move(files), use, std::move(name)));
   data->read_.format.is_test = use == Use::kTesting || use == Use::kValidating;
-  if (const double share = context.job.validation_share; share > 0 && use != Use::kTesting)
-    data->read_.split = {share, /*takes_held_out=*/use == Use::kValidating};
-  if (card && (use != Use::kTraining || data->read_.lacks_slots())) {
+  if (card && use == Use::kRevising) {
+    data->read_ = ReadOptionsToRevise(context.job, *card);
+  } else if (card && (use != Use::kTraining || data->read_.lacks_slots())) {
     data->read_ = data->read_.Expecting(card->schema);
   } else if (card) {
     FollowSchema(card->schema, data->read_.format);
@@ -48,6 +51,65 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(TrainerContext& context,
     PS_RETURN_IF_ERROR(AgreeOnSlots(context, data->OwnFiles(), data->name_, data->read_));
   data->Restart();
   return data;
+}
+
+std::unique_ptr<JobData> JobData::Sibling(Use use, std::string name) const {
+  std::unique_ptr<JobData> data(new JobData(context_, card_, files_, use, std::move(name)));
+  data->read_ = read_;
+  data->window_bytes_ = window_bytes_;
+  data->share_count_ = share_count_;
+  data->slices_ = slices_;
+  data->memory_budget_ = memory_budget_;
+  return data;
+}
+
+std::unique_ptr<JobData> JobData::Copy() const {
+  std::unique_ptr<JobData> copy = Sibling(use_, name_);
+  if (is_whole()) copy->whole_ = std::make_shared<DataWindow>(*whole_);
+  copy->totals_ = totals_;
+  return copy;
+}
+
+absl::StatusOr<uint64_t> JobData::CountIfSmall() const {
+  if (is_whole() || totals_.samples > kMostSmallSamples) return totals_.samples;
+  const std::unique_ptr<JobData> copy = Copy();
+  while (true) {
+    PS_ASSIGN_OR_RETURN(const auto window, copy->Next());
+    if (window->is_last || copy->totals_.samples > kMostSmallSamples) return copy->totals_.samples;
+  }
+}
+
+absl::Status JobData::Hold(DataWindow window, const DataTotals& source, uint64_t digest) {
+  totals_ = {};
+  PS_RETURN_IF_ERROR(CountWindow(context_, name_, /*has_digests=*/false, window, totals_));
+  totals_.order_digest = source.order_digest;
+  window.digest = digest;
+  whole_ = std::make_shared<DataWindow>(std::move(window));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<JobData>> JobData::SplitOff(double share) {
+  std::unique_ptr<JobData> held_out = Sibling(Use::kValidating, "the validation data");
+  if (is_whole()) {
+    const DataTotals all = totals_;
+    const uint64_t digest = whole_->digest;
+    PS_RETURN_IF_ERROR(held_out->Hold(whole_->SplitOff(share, context_.threads), all, digest));
+    PS_RETURN_IF_ERROR(Hold(std::move(*whole_), all, digest));
+    return held_out;
+  }
+  if (!MayRestart())
+    return Invalid(
+        "data.validation: streamed data can be read only once. Validate on regular files.");
+  held_out->read_.split = {share, /*takes_held_out=*/true};
+  held_out->read_.format.is_test = true;
+  // A copy must not report the bad rows again.
+  held_out->is_rereading_ = !readers_;
+  PS_RETURN_IF_ERROR(held_out->Assign({window_bytes_}));
+  held_out->Restart();
+  read_.split = {share};
+  is_rereading_ = held_out->is_rereading_;
+  Restart();
+  return held_out;
 }
 
 absl::Status JobData::Assign(const Layout& layout) {
@@ -92,7 +154,9 @@ void JobData::Restart() {
   const LoadOptions options{.read = read_,
                             .max_bad_rows = context_.job.max_bad_rows,
                             .threads = context_.threads,
-                            .max_bytes = max_share_bytes_};
+                            .max_bytes = max_share_bytes_,
+                            .adds_buckets = card_ ? !card_->transforms.buckets.empty()
+                                                  : context_.job.transforms.has_default_buckets};
   readers_.emplace();
   for (const ShareSlice& slice : slices_)
     readers_->emplace_back(FilesOf(slice.share), options, window_bytes_);
@@ -180,6 +244,7 @@ absl::Status JobData::CheckMixed(const Dataset& own) {
 }
 
 absl::Status JobData::Probe() {
+  if (is_whole()) return absl::OkStatus();
   context_.times.Begin(Activity::kLoading);
   PS_RETURN_IF_ERROR(window_bytes_ > 0 ? ReadParts(context_.interrupt).status() : Next().status());
   readers_.reset();
@@ -207,15 +272,14 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
   for (const std::string& row : own.first_bad_rows) {
     if (!is_rereading_) context_.runtime.log("skipped " + row);
   }
-  const bool has_digests =
-      (use_ == Use::kTraining || use_ == Use::kValidating) && !context_.job.online;
+  const bool has_digests = (is_for_training() || use_ == Use::kValidating) && !context_.job.online;
   PS_RETURN_IF_ERROR(CountWindow(context_, name_, has_digests, *window, totals_));
   // Which samples a window has depends on the number of trainers.
   if (window_bytes_ > 0) window->digest = 0;
   if (window->largest_share > 0) {
     PS_RETURN_IF_ERROR(SettleDecimal(context_, own.blocks, name_, read_, card_));
     PS_RETURN_IF_ERROR(MakeOrCheckCard(*schema, *window));
-    const bool is_from_training = use_ == Use::kTraining || read_.split.takes_held_out;
+    const bool is_from_training = is_for_training() || read_.split.takes_held_out;
     PS_RETURN_IF_ERROR(
         AgreeOnOtherLabels(context_, own.blocks, name_, is_from_training, card_->other_labels));
     PS_RETURN_IF_ERROR(CheckMixed(own));
@@ -225,7 +289,7 @@ absl::StatusOr<std::shared_ptr<DataWindow>> JobData::Next(bool may_stop) {
     });
   }
   if (window->is_last) readers_.reset();
-  if (window->is_last && use_ == Use::kTraining && totals_.samples > 0) {
+  if (window->is_last && is_for_training() && totals_.samples > 0) {
     PS_RETURN_IF_ERROR(At(name_, CheckHasPositives(context_.job, totals_.positives)));
     PS_RETURN_IF_ERROR(
         At(name_, CheckHasBothLabels(context_.job, totals_.positives, totals_.samples)));
@@ -253,20 +317,51 @@ absl::StatusOr<LabelMoments> JobData::MeasureLabels(const DataWindow& first) {
   return MergeLabelMoments(context_.membership, own);
 }
 
+absl::StatusOr<ModelCard> JobData::FitNewCard(const Schema& schema, const DataWindow& window) {
+  const JobConfig& job = context_.job;
+  ModelCard card{.spec = job.model, .schema = schema, .spelling = read_.format.spelling};
+  PS_ASSIGN_OR_RETURN(const LabelMoments labels, MeasureLabels(window));
+  PS_RETURN_IF_ERROR(FitCard(context_.membership, window, labels, job.transforms, card));
+  return card;
+}
+
+absl::Status JobData::CheckOrReviseCard(const Schema& schema, const DataWindow& window) {
+  constexpr char kUnlike[] = ", unlike that of the model to start from, ";
+  const TransformSettings& settings = context_.job.transforms;
+  const std::optional<std::string> difference = schema.DifferenceFrom(card_->schema);
+  if (!difference && (!is_for_training() || card_->transforms.Follows(settings)))
+    return absl::OkStatus();
+  if (use_ != Use::kRevising) {
+    if (difference) return Invalid(name_, kUnlike, *difference);
+    return Invalid(
+        "cannot resume: the job has other buckets or crosses than its model. Undo that, "
+        "or start a new job from the model, with checkpoint.init_from.");
+  }
+  PS_ASSIGN_OR_RETURN(const ModelCard fitted, FitNewCard(schema, window));
+  absl::StatusOr<ModelCard> revised = Revise(*card_, fitted, settings);
+  if (!revised.ok()) return Invalid(name_, kUnlike, revised.status().message());
+  if (context_.is_trainer_0())
+    context_.runtime.log("the model " + DescribeRevision(*card_, *revised));
+  card_ = *std::move(revised);
+  return absl::OkStatus();
+}
+
 absl::Status JobData::MakeOrCheckCard(const Schema& schema, const DataWindow& window) {
   if (card_) {
-    if (const std::optional<std::string> difference = schema.DifferenceFrom(card_->schema))
-      return Invalid(name_, ", unlike that of the model to start from, ", *difference);
-    if (read_.format.is_test || is_rereading_ || !card_->weight_scaler) return absl::OkStatus();
-    return ExtendWeightScaler(context_.membership, window.own.blocks, *card_->weight_scaler);
+    PS_RETURN_IF_ERROR(CheckOrReviseCard(schema, window));
+    if (read_.format.is_test || is_rereading_) return absl::OkStatus();
+    if (card_->weight_scaler)
+      PS_RETURN_IF_ERROR(
+          ExtendWeightScaler(context_.membership, window.own.blocks, *card_->weight_scaler));
+  } else {
+    PS_ASSIGN_OR_RETURN(card_, FitNewCard(schema, window));
+    if (context_.is_trainer_0() && !window.own.blocks.empty()) {
+      if (const auto note = NoteSharedIds(schema, window.own.blocks[0]))
+        context_.runtime.log(*note);
+    }
   }
-  ModelCard card{.spec = context_.job.model, .schema = schema, .spelling = read_.format.spelling};
-  PS_ASSIGN_OR_RETURN(const LabelMoments labels, MeasureLabels(window));
-  PS_RETURN_IF_ERROR(FitCard(context_.membership, window, labels, card));
-  card_ = std::move(card);
-  if (context_.is_trainer_0() && !window.own.blocks.empty()) {
-    if (const auto note = NoteSharedIds(schema, window.own.blocks[0])) context_.runtime.log(*note);
-  }
+  card_->ignored.clear();
+  for (const std::string& name : read_.format.ignore) card_->ignored.push_back(CanonicalName(name));
   return absl::OkStatus();
 }
 
@@ -307,7 +402,7 @@ absl::StatusOr<BatchPlan> JobData::PlanSteps(const std::shared_ptr<DataWindow>& 
   if (job.shuffle == Shuffle::kGlobal && context_.role().trainer_count > 1 &&
       !std::exchange(window->is_shuffled_globally, true)) {
     PS_ASSIGN_OR_RETURN(World * world, context_.Collectives());
-    const Samples empty(card_->schema.dense.size(), card_->schema.slots.size());
+    const Samples empty(card_->schema.dense.size(), card_->Inputs().slots.size());
     // A single window is shuffled among the trainers only once, and must be shuffled the same way
     // if the job resumes in a later epoch.
     PS_RETURN_IF_ERROR(GlobalShuffle(world->all(), window->own.blocks, empty,

@@ -27,9 +27,10 @@ class JobData {
  public:
   enum class Use {
     kTraining,    // The data must have exactly the model's features. Its labels become the model's.
+    kRevising,    // Likewise, but the model takes on the features of the data and of the job.
     kScoring,     // The data must have the model's features and labels.
     kTesting,     // Likewise, but it is never trained on, and so needs no weights.
-    kValidating,  // Likewise. If data.validation is a share, these are the samples in it.
+    kValidating,  // Likewise, with digests.
   };
 
   // How the files are cut up and divided among the trainers.
@@ -60,6 +61,14 @@ class JobData {
   // Checks that the first window can be read, and keeps it only if it is all of the data.
   absl::Status Probe();
 
+  // Stops giving a random share of the samples, and returns the data that has those instead. Call
+  // it after the first Next, and then call Next again. Streamed data is read anew.
+  absl::StatusOr<std::unique_ptr<JobData>> SplitOff(double share);
+  // The same data from its start. Call it after the first Next.
+  std::unique_ptr<JobData> Copy() const;
+  // The number of samples, or some number over kMostSmallSamples. Call it after the first Next.
+  absl::StatusOr<uint64_t> CountIfSmall() const;
+
   // Shuffles this trainer's samples of the latest window as the job says, and cuts them into
   // training steps. All trainers get the same `end_step`. Also widens the card's dense ranges to
   // cover the window.
@@ -87,6 +96,11 @@ class JobData {
   JobData(TrainerContext& context, std::optional<ModelCard>& card, std::vector<DataFile> files,
           Use use, std::string name);
 
+  bool is_for_training() const { return use_ == Use::kTraining || use_ == Use::kRevising; }
+  // Data of the same files and layout, which has read nothing.
+  std::unique_ptr<JobData> Sibling(Use use, std::string name) const;
+  // Makes `window` all of the data. The digests stay those of `source`.
+  absl::Status Hold(DataWindow window, const DataTotals& source, uint64_t digest);
   absl::Status Assign(const Layout& layout);
   std::vector<FileShare> FilesOf(uint32_t share) const;
   // The files of all this trainer's shares.
@@ -100,6 +114,8 @@ class JobData {
   Batching BatchingOf(const DataWindow& window, uint64_t share_size,
                       std::optional<uint32_t> format_1_batch_size) const;
   absl::StatusOr<LabelMoments> MeasureLabels(const DataWindow& first);
+  absl::StatusOr<ModelCard> FitNewCard(const Schema& schema, const DataWindow& window);
+  absl::Status CheckOrReviseCard(const Schema& schema, const DataWindow& window);
   absl::Status MakeOrCheckCard(const Schema& schema, const DataWindow& window);
 
   TrainerContext& context_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <vector>
 
 #include "worker/context/gather.h"
@@ -59,13 +60,13 @@ absl::StatusOr<WeightScaler> FitAmounts(Membership& membership, std::span<const 
 }
 
 absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<const Samples> blocks,
-                                           Loss loss, const WeightScaler& id_scaler,
-                                           const LabelMoments& labels) {
+                                           const ModelCard& card, const LabelMoments& labels) {
+  const Loss loss = card.spec.loss;
   LabelScaler scaler = LabelScaler::FromMoments(loss, labels);
   if (loss != Loss::kSquared) return scaler;
   std::array<double, 2> own{};
   for (Samples block : blocks) {
-    id_scaler.Apply(block);
+    card.Scale(block);
     own[0] += block.size();
     for (size_t i = 0; i < block.ids.size(); ++i) own[1] += block.id_weight(i) * block.id_weight(i);
   }
@@ -74,6 +75,40 @@ absl::StatusOr<LabelScaler> FitLabelScaler(Membership& membership, std::span<con
   // vector of weights. The labels' deviation grows with it, up to 1, to stay above that noise.
   scaler.scale /= std::clamp(std::sqrt(totals[1] / totals[0]), 1.0, 1 / LabelScaler::kDeviation);
   return scaler;
+}
+
+// The sample goes by the rows' places in their files, so it is the same on any number of trainers.
+absl::Status FitBuckets(Membership& membership, const DataWindow& window, const Schema& schema,
+                        std::vector<Buckets>& all_buckets) {
+  if (all_buckets.empty()) return absl::OkStatus();
+  constexpr double kMostValues = 1 << 20;
+  constexpr double kMostSamples = 50'000;
+  const size_t columns = schema.dense.size();
+  const double wanted = std::clamp(kMostValues / columns, 64.0, kMostSamples);
+  const RandomSplit split{std::max(wanted / window.samples, 0x1p-16), /*takes_held_out=*/true};
+  std::vector<float> own;
+  for (const Samples& block : window.own.blocks) {
+    for (size_t row = 0; row < block.size(); ++row) {
+      if (split.Takes(block.draws[row]))
+        std::copy_n(&block.dense[row * columns], columns, std::back_inserter(own));
+    }
+  }
+  PS_ASSIGN_OR_RETURN(const auto sample, GatherMany<float>(membership, "find the buckets", own));
+  for (Buckets& buckets : all_buckets) {
+    if (!buckets.edges.empty()) continue;
+    std::vector<float> values;
+    for (size_t i = std::ranges::find(schema.dense, buckets.column) - schema.dense.begin();
+         i < sample.size(); i += columns) {
+      if (!std::isnan(sample[i])) values.push_back(sample[i] + 0.0F);
+    }
+    std::ranges::sort(values);
+    buckets = buckets.count > 0 ? Buckets::OfQuantiles(buckets.column, values, buckets.count)
+                                : Buckets::Fit(buckets.column, values, window.is_small());
+  }
+  // Buckets are in every batch, so their vectors all take full steps at once. The sum over their
+  // pairs would overshoot by the square of their number.
+  for (Buckets& buckets : all_buckets) buckets.scale = 1 / std::sqrt(all_buckets.size());
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -93,7 +128,7 @@ absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
 }
 
 absl::Status FitCard(Membership& membership, const DataWindow& window, const LabelMoments& labels,
-                     ModelCard& card) {
+                     const TransformSettings& settings, ModelCard& card) {
   const std::span<const Samples> blocks = window.own.blocks;
   const size_t columns = card.schema.dense.size();
   PS_ASSIGN_OR_RETURN(
@@ -101,12 +136,22 @@ absl::Status FitCard(Membership& membership, const DataWindow& window, const Lab
       membership.Sum("measure the dense columns", DenseScaler::Moments(blocks, columns)));
   card.scaler = DenseScaler::FromMoments(moments);
   PS_ASSIGN_OR_RETURN(card.weight_scaler, FitAmounts(membership, blocks, nullptr));
-  PS_ASSIGN_OR_RETURN(card.label_scaler, FitLabelScaler(membership, blocks, card.spec.loss,
-                                                        *card.weight_scaler, labels));
+  PS_ASSIGN_OR_RETURN(card.transforms, PlanTransforms(settings, card.schema));
+  PS_RETURN_IF_ERROR(FitBuckets(membership, window, card.schema, card.transforms.buckets));
+  PS_ASSIGN_OR_RETURN(card.label_scaler, FitLabelScaler(membership, blocks, card, labels));
   if (labels.count > 0) card.sample_weight_unit = std::min(labels.weight / labels.count, 1.0);
-  card.initial_bias = BiasOfMean(card.spec.loss, labels);
+  card.initial_biases = {BiasOfMean(card.spec.loss, labels)};
+  for (size_t label = 1; label < card.spec.label_count(); ++label) {
+    LabelMoments own;
+    for (const Samples& block : blocks) own.Add(block, label);
+    PS_ASSIGN_OR_RETURN(const LabelMoments all, MergeLabelMoments(membership, own));
+    card.initial_biases.push_back(BiasOfMean(card.spec.loss, all));
+  }
+  size_t derived_ids = card.transforms.crosses.size();
+  for (const Buckets& buckets : card.transforms.buckets)
+    derived_ids += buckets.interpolates ? 2 : 1;
   card.initial_range = ModelLayout::FitInitialRange(
-      card.spec.loss, static_cast<double>(window.ids) / window.samples + columns);
+      card.spec.loss, static_cast<double>(window.ids) / window.samples + columns + derived_ids);
   return absl::OkStatus();
 }
 

@@ -15,10 +15,10 @@ absl::StatusOr<LabelMoments> MergeLabelMoments(Membership& membership, const Lab
 absl::StatusOr<LabelMoments> MeasureLabelsOf(Membership& membership,
                                              std::span<const Samples> blocks);
 
-// Fits the scalers and the initial weights of a card that has its spec and schema. `window` must
-// not be scaled yet.
+// Fits the scalers, the transforms and the initial weights of a card that has its spec and schema.
+// `window` must not be scaled yet.
 absl::Status FitCard(Membership& membership, const DataWindow& window, const LabelMoments& labels,
-                     ModelCard& card);
+                     const TransformSettings& settings, ModelCard& card);
 // Adds rules for ids that have none, and whose weights in `blocks` would nearly all be lost.
 absl::Status ExtendWeightScaler(Membership& membership, std::span<const Samples> blocks,
                                 WeightScaler& scaler);

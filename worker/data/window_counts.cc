@@ -22,12 +22,13 @@ struct Digests {
 
 Digests DigestsOf(const Samples& block, uint64_t first) {
   const size_t columns = block.size() == 0 ? 0 : block.dense.size() / block.size();
+  const size_t more_labels = block.more_label_count();
   Digests sums;
   for (size_t row = 0; row < block.size(); ++row) {
     uint64_t hash = 0;
     const auto add = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * kGoldenRatio; };
     const auto add_float = [&](float value) { add(std::bit_cast<uint32_t>(value)); };
-    add_float(block.labels[row]);
+    for (size_t label = 0; label <= more_labels; ++label) add_float(block.label(row, label));
     add_float(block.weights[row]);
     for (size_t column = 0; column < columns; ++column)
       add_float(block.dense[row * columns + column]);

@@ -73,7 +73,7 @@ class Evaluator {
  public:
   // `group_slot` and `bins` are as for a ScoreAccumulator.
   Evaluator(const ModelCard& card, std::optional<size_t> group_slot, size_t bins)
-      : loss_(card.spec.loss), scaler_(card.label_scaler), scores_(loss_, group_slot, bins) {}
+      : loss_(card.spec.loss), scaler_(card.label_scaler), scores_(card.spec, group_slot, bins) {}
 
   // The labels and outputs are in the data's own unit.
   void Add(const Batch& batch, std::span<const float> outputs);

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <set>
 #include <utility>
 
 #include "common/flat.h"
 #include "common/text.h"
-#include "dataset/format/columns.h"
 #include "worker/checkpointing/unsaved_work.h"
 #include "worker/context/gather.h"
+#include "worker/data/column_changes.h"
 #include "worker/data/data_checks.h"
 #include "worker/online/checks/drift.h"
 #include "worker/online/checks/measuring.h"
@@ -28,24 +27,6 @@ namespace {
 // The OnlineState's name among a checkpoint's attachments.
 constexpr char kStateAttachment[] = "online";
 
-// Partitions are read with the model's columns, so a change to the job's would pass unnoticed.
-absl::Status CheckSameSparse(const JobConfig& job, const Schema& schema) {
-  const FormatOptions& format = job.read.format;
-  std::set<std::string> listed;
-  for (const std::string& name : format.sparse.value_or(std::vector<std::string>()))
-    listed.insert(CanonicalName(name));
-  for (const Slot& slot : schema.slots) {
-    const bool is_ignored = std::ranges::count(format.ignore, slot.name, CanonicalName) > 0;
-    if (is_ignored || (format.sparse && listed.erase(slot.name) == 0)) {
-      return Refused("the model to start from reads the column ", Quoted(slot.name),
-                     ", which data.", is_ignored ? "ignore" : "sparse", " leaves out");
-    }
-  }
-  if (listed.empty()) return absl::OkStatus();
-  return Refused("the model to start from lacks the column ", Quoted(*listed.begin()),
-                 " of data.sparse");
-}
-
 // Between partitions, the servers hold exactly the job's newest version, so undoing a partition is
 // a load. Every decision is made from sums over all trainers, so all trainers take the same
 // branches.
@@ -57,7 +38,6 @@ class OnlineTrainer {
     PS_RETURN_IF_ERROR(model_.Prepare(resume));
     PS_ASSIGN_OR_RETURN(position_, model_.start().OnlinePosition());
     if (model_.card()) {
-      PS_RETURN_IF_ERROR(CheckSameSparse(job_, model_.card()->schema));
       PS_RETURN_IF_ERROR(SetUp());
       PS_RETURN_IF_ERROR(Resume());
     }
@@ -107,8 +87,21 @@ class OnlineTrainer {
     bool is_change = false;  // It is accepted although it fails the drift checks.
   };
 
+  // Whether the next partition that is read will change the model's columns.
+  bool AwaitsRevision() const { return ChangesColumns(job_, *model_.card()); }
+
+  absl::Status SetUpDriftChecks() {
+    // The job's list may name columns that are yet to come.
+    const std::vector<std::string> ignored =
+        AwaitsRevision() ? std::vector<std::string>() : online_.drift_ignore;
+    PS_ASSIGN_OR_RETURN(DriftChecks checks, DriftChecks::For(*model_.card(), ignored));
+    if (drift_) history_.MapColumns(checks.FindColumnsIn(*drift_));
+    drift_ = std::move(checks);
+    return absl::OkStatus();
+  }
+
   absl::Status SetUp() {
-    PS_ASSIGN_OR_RETURN(drift_, DriftChecks::For(*model_.card(), online_.drift_ignore));
+    PS_RETURN_IF_ERROR(SetUpDriftChecks());
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
     log_.Open();
     return absl::OkStatus();
@@ -147,6 +140,8 @@ class OnlineTrainer {
           At("cannot resume", history_.Restore(*state.history, drift_->column_count())));
     }
     refusals_.Set(state.refusals_in_a_row);
+    // The samples that were held out cannot be read as they were.
+    if (AwaitsRevision()) return absl::OkStatus();
     return holdout_.Restore(context_, loader_, state.holdout);
   }
 
@@ -172,6 +167,9 @@ class OnlineTrainer {
       return absl::OkStatus();
     }
     if (!model_.is_set_up()) PS_RETURN_IF_ERROR(SetUp());
+    const bool revises = card_before && card_before->revision != model_.card()->revision;
+    if (card_before && ChangesColumns(job_, *card_before)) PS_RETURN_IF_ERROR(SetUpDriftChecks());
+    if (revises) PS_RETURN_IF_ERROR(model_.SetUpRevision());
     if (const auto next = online_.After(partition); next && next->day <= last_day_)
       PS_RETURN_IF_ERROR(loader_.Preload(*next));
     PS_ASSIGN_OR_RETURN(const Evaluation before,
@@ -196,7 +194,7 @@ class OnlineTrainer {
       scored.record.reason = "online.accept lists it, though " + DescribeFindings(findings);
       return Learn(scored);
     }
-    if (scored.makes_model) {
+    if (scored.makes_model || revises) {
       PS_RETURN_IF_ERROR(Revert(scored));
     } else {
       model_.card() = std::move(card_before);
@@ -317,8 +315,8 @@ class OnlineTrainer {
   absl::Status Revert(const ScoredPartition& scored) {
     PS_RETURN_IF_ERROR(RemoveSaves(InProgressFolder(job_, scored.partition)));
     PS_RETURN_IF_ERROR(model_.Revert());
-    if (!model_.card()) loader_.CancelPreload();
-    return absl::OkStatus();
+    if (!model_.card() || AwaitsRevision()) loader_.CancelPreload();
+    return model_.card() ? SetUpDriftChecks() : absl::OkStatus();
   }
 
   absl::Status Refuse(ScoredPartition& scored, const std::vector<Finding>& findings) {

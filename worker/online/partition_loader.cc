@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "worker/data/column_changes.h"
+
 namespace parashard {
 
 // A fault in another partition must not stop the present one. It shows again at its own turn.
@@ -19,7 +21,10 @@ absl::StatusOr<std::optional<PartitionLoader::Opened>> PartitionLoader::Open(
   if (texts[0].empty()) return std::nullopt;
   Opened opened{PartitionFiles::FromText(texts[0], context_.job.folder)};
   if (!opened.arrival.skipped_because.empty() || !IsUsable(opened.arrival)) return opened;
-  const JobData::Use use = card_ ? JobData::Use::kScoring : JobData::Use::kTraining;
+  using enum JobData::Use;
+  const JobData::Use use = !card_                                 ? kTraining
+                           : ChangesColumns(context_.job, *card_) ? kRevising
+                                                                  : kScoring;
   PS_ASSIGN_OR_RETURN(opened.data,
                       JobData::Open(context_, card_, opened.arrival.files, use, name, layout));
   return opened;

@@ -19,6 +19,7 @@ class PartitionLoader {
   };
 
   // Partitions are read with `card`. While it is empty, the next partition that is read creates it.
+  // If the job has other columns, that partition revises it.
   PartitionLoader(TrainerContext& context, std::optional<ModelCard>& card)
       : context_(context), card_(card) {}
 

@@ -23,17 +23,18 @@ constexpr std::string_view kBetween("\0", 1);
 std::string PartitionFiles::ToText() const {
   std::string text = absl::StrCat(skipped_because, kBetween, unmatched_pattern, kBetween);
   for (const DataFile& file : files)
-    absl::StrAppend(&text, file.name, kBetween, file.size, kBetween);
+    absl::StrAppend(&text, file.name, kBetween, file.size, kBetween, file.found_folders, kBetween);
   return text;
 }
 
 PartitionFiles PartitionFiles::FromText(std::string_view text, const std::string& folder) {
   const std::vector<std::string> pieces = absl::StrSplit(text, kBetween);
   PartitionFiles arrival{pieces[0], pieces[1]};
-  for (size_t i = 2; i + 1 < pieces.size(); i += 2) {
-    uint64_t size = 0;
-    arrival.files.push_back(
-        {PathOf(pieces[i], folder), pieces[i], absl::SimpleAtoi(pieces[i + 1], &size) ? size : 0});
+  for (size_t i = 2; i + 2 < pieces.size(); i += 3) {
+    DataFile file{PathOf(pieces[i], folder), pieces[i]};
+    if (absl::SimpleAtoi(pieces[i + 1], &file.size) &&
+        absl::SimpleAtoi(pieces[i + 2], &file.found_folders))
+      arrival.files.push_back(std::move(file));
   }
   return arrival;
 }

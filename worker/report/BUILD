@@ -8,10 +8,12 @@ library(
         "//checkpoint",
         "//common",
         "//common/io",
+        "//common/telemetry",
         "//communicator/transport",
         "//coordinator",
         "//dataset/batch",
         "//model/metrics",
         "@env//:json",
+        "@env//:prometheus",
     ],
 )

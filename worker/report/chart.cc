@@ -78,7 +78,7 @@ void DrawLine(const Chart& chart, size_t index, const Scale& x, const Scale& y, 
           &dots, R"(<circle cx="%.1f" cy="%.1f" r="2.5">%s</circle>)", at, y(*value),
           HtmlElement("title", absl::StrCat(chart.points[i].label, ": ", ShortNumber(*value))));
     }
-    is_joined = value.has_value();
+    is_joined = value || (is_joined && chart.spans_gaps);
   }
   absl::StrAppendFormat(&svg, R"(<g class="c%d"><path class="line" d="%s"/>%s</g>)", index, path,
                         dots);

@@ -27,6 +27,7 @@ struct Chart {
   std::vector<Point> points;  // Ascending.
   std::vector<Line> lines;
   bool starts_at_zero = false;
+  bool spans_gaps = false;  // Whether a line goes on across the points where it has no value.
 };
 
 // With few digits, as in "0.7312", "850" and "1.25M".

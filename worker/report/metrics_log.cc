@@ -1,48 +1,24 @@
 #include "worker/report/metrics_log.h"
 
-#include <cmath>
 #include <ctime>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "common/json.h"
-#include "nlohmann/json.hpp"
+#include "prometheus/gauge.h"
 #include "worker/report/object_log.h"
 
 namespace parashard {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string ToLine(const MetricsRecord& record) {
-  Json json = {{"event", record.event}};
-  if (!record.partition.empty()) json["partition"] = record.partition;
-  for (const auto& [name, value] : record.values) {
-    const bool is_whole = value == std::floor(value) && std::abs(value) < 1e15;
-    json[name] = is_whole ? Json(std::llround(value)) : Json(value);
+void Export(const MetricsRecord& record, Metrics& metrics) {
+  for (const auto& [field, metric] :
+       {std::pair{"auc", Metric{"trainer_auc", "The latest AUC on each kind of data."}},
+        {"loss", {"trainer_loss", "The latest log loss or mean squared error."}},
+        {"calibration", {"trainer_calibration", "The latest mean score over mean label."}}}) {
+    if (const std::optional<double> value = record.Get(field))
+      metrics.Gauge(metric, {{"event", record.event}}).Set(*value);
   }
-  if (record.published) json["published"] = *record.published;
-  if (!record.reason.empty()) json["reason"] = record.reason;
-  return JsonText(json) + "\n";
-}
-
-std::optional<MetricsRecord> FromLine(std::string_view line) {
-  // A record is flat, and copying a value that is nested deeply would overflow the stack.
-  const auto is_flat = [](int depth, Json::parse_event_t, const Json&) { return depth <= 1; };
-  const Json json = Json::parse(line, is_flat, /*allow_exceptions=*/false);
-  if (!json.is_object()) return std::nullopt;
-  MetricsRecord record;
-  for (const auto& [name, value] : json.items()) {
-    if (value.is_number()) record.Set(name, value.get<double>());
-    if (value.is_boolean() && name == "published") record.published = value.get<bool>();
-    for (const auto& [key, text] : {std::pair{"event", &record.event},
-                                    {"partition", &record.partition},
-                                    {"reason", &record.reason}}) {
-      if (value.is_string() && name == key) *text = value.get<std::string>();
-    }
-  }
-  return record;
 }
 
 }  // namespace
@@ -78,6 +54,7 @@ absl::Status MetricsLog::Open(uint64_t version) {
       Remember(std::move(saved));
     }
   }
+  PS_RETURN_IF_ERROR(files.ReplaceFile(folder_ + "/job.json", summary_.ToJson()));
   if (is_in_store_) {
     PS_ASSIGN_OR_RETURN(file_,
                         OpenObjectLog(files, folder_, "metrics", std::move(kept), version != 0));
@@ -85,6 +62,7 @@ absl::Status MetricsLog::Open(uint64_t version) {
   }
   PS_RETURN_IF_ERROR(files.ReplaceFile(path, kept));
   PS_ASSIGN_OR_RETURN(file_, files.OpenToAppend(path));
+  PS_ASSIGN_OR_RETURN(event_file_, ReplaceEventFile(files, folder_, events_.EncodeAll(recent_)));
   return absl::OkStatus();
 }
 
@@ -96,6 +74,7 @@ void MetricsLog::Remember(MetricsRecord record) {
 }
 
 void MetricsLog::Add(MetricsRecord record) {
+  Export(record, *runtime_.metrics);
   if (folder_.empty()) return;
   // A store gets the lines along with the report. Resuming keeps only those up to a version's.
   const Seconds between_reports(!is_in_store_ ? 5 : record.Get("version") ? 0 : 30);
@@ -106,6 +85,7 @@ void MetricsLog::Add(MetricsRecord record) {
     file_.reset();
     Check(added);
   }
+  if (event_file_ && !event_file_->Append(events_.Encode(record)).ok()) event_file_.reset();
   Remember(std::move(record));
   if (runtime_.clock.Now() < last_report_ + between_reports) return;
   lock.unlock();
@@ -116,6 +96,8 @@ void MetricsLog::WriteReport() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(is_report_old_, false)) return;
   if (is_in_store_ && file_) Check(file_->Sync());
+  if (is_in_store_)
+    Check(runtime_.files.ReplaceFile(folder_ + "/" + kEventFileStem, events_.EncodeAll(recent_)));
   Check(runtime_.files.ReplaceFile(folder_ + "/report.html", ReportPage(summary_, recent_)));
   last_report_ = runtime_.clock.Now();
 }

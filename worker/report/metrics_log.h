@@ -8,10 +8,12 @@
 #include "common/io/url.h"
 #include "communicator/transport/runtime.h"
 #include "worker/report/page.h"
+#include "worker/report/tensorboard.h"
 
 namespace parashard {
 
-// Appends records to metrics.jsonl in a folder, and keeps report.html up to date. A write error is
+// Appends records to metrics.jsonl and to TensorBoard's events in a folder, keeps report.html up to
+// date, and sets Prometheus's gauges. A write error is
 // logged once and does not stop the job. Thread-safe.
 class MetricsLog {
  public:
@@ -39,6 +41,8 @@ class MetricsLog {
   const JobSummary summary_;
   std::mutex mutex_;
   std::unique_ptr<WritableFile> file_;  // Null after a failure, which may have torn a line.
+  EventEncoder events_;
+  std::unique_ptr<WritableFile> event_file_;  // Likewise.
   std::deque<MetricsRecord> recent_;
   bool is_report_old_ = false;
   Seconds last_report_ = runtime_.clock.Now();

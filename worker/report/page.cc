@@ -15,48 +15,6 @@
 namespace parashard {
 namespace {
 
-using Records = std::deque<MetricsRecord>;
-
-constexpr char kHead[] = R"(<!doctype html>
-<html lang="en"><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<style>
-:root { color-scheme: light dark }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
-h1 { font-size: 1.4rem; overflow-wrap: anywhere }
-h2 { font-size: 1.1rem; margin-top: 2rem }
-main { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 1.5rem }
-figure { margin: 0 }
-span { margin-left: 1rem; font-size: .9rem; white-space: nowrap }
-i { display: inline-block; width: .7rem; height: .7rem; margin-right: .3rem; background: currentColor }
-svg { width: 100%; font-size: 12px; fill: currentColor }
-.grid { stroke: #8884 }
-.mark { stroke: #d55e0088; stroke-width: 3 }
-.line { fill: none; stroke: currentColor; stroke-width: 1.8 }
-.c0 { color: #0072b2 } .c1 { color: #e69f00 } .c2 { color: #009e73 }
-.c3 { color: #cc79a7 } .c4 { color: #999 } .c5 { color: #56b4e9 }
-.bar { display: flex; margin-bottom: .4rem } .bar i { height: 1.6rem; margin: 0 }
-.wide { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .7rem; border-bottom: 1px solid #8884; text-align: right; white-space: nowrap }
-th:first-child, td:first-child, th:last-child, td:last-child { text-align: left }
-td:last-child { white-space: normal; overflow-wrap: anywhere; min-width: 10rem }
-</style>
-)";
-
-// Those of `event` that led to the model as it is: a rollback abandons some.
-std::vector<const MetricsRecord*> LineOf(const Records& records, std::string_view event) {
-  std::vector<const MetricsRecord*> line;
-  for (const MetricsRecord& record : records) {
-    while (record.event == "start" && !line.empty() &&
-           line.back()->Get("total_samples") > record.Get("total_samples"))
-      line.pop_back();
-    if (record.event == event) line.push_back(&record);
-  }
-  return line;
-}
-
 // Empty unless the job validates.
 std::string ChartsByEpoch(const Records& records) {
   std::map<double, const MetricsRecord*> epochs;
@@ -78,6 +36,19 @@ std::string ChartsByEpoch(const Records& records) {
     html += chart.ToHtml();
   }
   return html;
+}
+
+std::string ReliabilityChart(const MetricsRecord* record) {
+  if (record == nullptr) return "";
+  Chart chart{.title = absl::StrCat("Calibration by score, on the ", record->event, " data"),
+              .x_title = "mean score of a tenth of the samples",
+              .lines = {{"mean label"}, {"if calibrated"}}};
+  for (int band = 1; const auto score = record->Get(absl::StrCat("predicted_", band)); ++band) {
+    chart.points.push_back({*score, ShortNumber(*score)});
+    chart.lines[0].values.push_back(record->Get(absl::StrCat("observed_", band)));
+    chart.lines[1].values.push_back(score);
+  }
+  return chart.ToHtml();
 }
 
 std::string Charts(const Records& records) {
@@ -111,7 +82,8 @@ std::string Charts(const Records& records) {
       has_marks ? " A red bar marks a partition that gave no published version. The history below "
                   "says why."
                 : "",
-      "</p><main>", ChartsByEpoch(records),
+      "</p><main>", ChartsByEpoch(records), ReliabilityChart(BestValidation(records)),
+      ReliabilityChart(LastOf(records, "test")),
       chart("Loss", {{"loss", "all samples"}, {"holdout_loss", "held out"}}),
       chart("AUC",
             {{"auc", "all samples"}, {"holdout_auc", "held out"}, {"grouped_auc", "grouped"}}),
@@ -215,7 +187,7 @@ std::string History(const Records& records) {
 
 std::string ReportPage(const JobSummary& job, const Records& records) {
   std::string html =
-      absl::StrCat(kHead, HtmlElement("title", job.title), HtmlElement("h1", job.title), "\n",
+      absl::StrCat(kPageHead, HtmlElement("title", job.title), HtmlElement("h1", job.title), "\n",
                    Charts(records), TimeSpent(records), "<h2>The job</h2><table>");
   for (const auto& [name, value] : job.facts) {
     absl::StrAppend(&html, "<tr>", HtmlElement("th", name), HtmlElement("td", value), "</tr>\n");

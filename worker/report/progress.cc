@@ -19,7 +19,7 @@ ProgressTracker::ProgressTracker(Membership& membership, const Clock& clock, Pla
 
 void ProgressTracker::Add(const Batch& batch, std::span<const float> outputs) {
   const std::lock_guard lock(meter_mutex_);
-  meter_.Add(outputs, batch.labels, batch.weights);
+  meter_.Add(outputs.first(batch.size()), batch.labels, batch.weights);
 }
 
 absl::StatusOr<Meter> ProgressTracker::SumOverTrainers(const std::string& label) {

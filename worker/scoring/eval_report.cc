@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/text.h"
 #include "worker/data/data_checks.h"
 #include "worker/scoring/segments.h"
 
@@ -17,10 +18,16 @@ absl::StatusOr<EvalReport> EvalReport::Make(const Predictor& predictor, const Jo
     return Invalid("the model has the ", kLossNames[static_cast<size_t>(card.spec.loss)],
                    " loss, unlike the job. Set model.loss, which says how labels are read.");
   }
+  if (card.spec.labels != job.model.labels) {
+    return Invalid(
+        "the model has ",
+        card.spec.labels.empty() ? "one label" : "the labels " + Listed(card.spec.labels),
+        ", unlike the job. Set data.label.");
+  }
   PS_ASSIGN_OR_RETURN(const std::optional<size_t> group_slot, FindGroupSlot(job, card.schema));
   LoadOptions load{job.read, job.max_bad_rows, job.thread_count()};
   load.read.format.is_test = true;
-  ScoreAccumulator all(card.spec.loss, group_slot);
+  ScoreAccumulator all(card.spec, group_slot);
   std::optional<Segments> segments;
   if (!options.by.empty()) {
     PS_ASSIGN_OR_RETURN(Segments by, Segments::By(options.by, card, group_slot, load.read.format));
@@ -41,12 +48,13 @@ absl::StatusOr<EvalReport> EvalReport::Make(const Predictor& predictor, const Jo
             CheckOtherLabels(job, card.other_labels, file.path, samples.other_labels));
       Samples scaled = samples;
       PS_ASSIGN_OR_RETURN(
-          const std::vector<double> outputs,
+          const std::vector<double> wide,
           At(file.path, predictor.Outputs(scaled, load.threads, interrupt, scored + 1)));
-      scored += outputs.size();
-      for (size_t row = 0; row < outputs.size(); ++row) {
-        all.AddRow(samples, row, outputs[row]);
-        if (segments) PS_RETURN_IF_ERROR(segments->Add(samples, row, outputs[row]));
+      const std::vector<float> outputs(wide.begin(), wide.end());
+      scored += samples.size();
+      for (size_t row = 0; row < samples.size(); ++row) {
+        all.AddRow(samples, row, outputs);
+        if (segments) PS_RETURN_IF_ERROR(segments->Add(samples, row, outputs));
       }
       if (options.with_importance) importance.Add(samples);
       return absl::OkStatus();

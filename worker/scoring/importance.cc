@@ -43,7 +43,7 @@ Samples PermutationImportance::Permute(const std::string& column,
     }
     for (size_t slot = 0; slot < kept_.slot_count; ++slot)
       permuted.AppendSlot(kept_, is_slot_permuted[slot] ? sources[row] : row, slot);
-    permuted.EndSample(kept_.labels[row], kept_.weights[row]);
+    permuted.EndSampleAs(kept_, row);
   }
   return permuted;
 }
@@ -53,9 +53,11 @@ absl::StatusOr<double> PermutationImportance::ErrorOn(Samples samples, int threa
   PS_RETURN_IF_ERROR(interrupt());
   PS_ASSIGN_OR_RETURN(const std::vector<double> outputs,
                       predictor_.Outputs(samples, threads, interrupt));
-  Scores scores{Meter(predictor_.card().spec.loss, /*bins=*/0)};
-  scores.meter.Add(std::vector<float>(outputs.begin(), outputs.end()), kept_.labels, kept_.weights);
-  return scores.error().value_or(0);
+  ScoreAccumulator accumulator(predictor_.card().spec, std::nullopt, /*bins=*/0);
+  const std::vector<float> narrow(outputs.begin(), outputs.end());
+  for (size_t row = 0; row < kept_.size(); ++row) accumulator.AddRow(kept_, row, narrow);
+  const Scores scores = accumulator.FinishAlone();
+  return scores.more.empty() ? scores.error().value_or(0) : scores.total_loss();
 }
 
 absl::StatusOr<std::vector<PermutationImportance::Column>> PermutationImportance::Finish(

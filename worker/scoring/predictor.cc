@@ -12,7 +12,6 @@
 #include "communicator/client/servers.h"
 #include "dataset/survey/decimal_survey.h"
 #include "model/loss.h"
-#include "model/model.h"
 #include "table/spec_codec.h"
 
 namespace parashard {
@@ -29,10 +28,7 @@ absl::Status NoModelIn(std::string_view version) {
 // The state that one call needs for itself. It is costly to create: threads, buffers and a copy of
 // the dense weights.
 struct Predictor::Scratch {
-  Scratch(const Predictor& predictor, int threads)
-      : model(predictor.card_.spec, predictor.card_.schema, threads), rows{{}, predictor.dense_} {}
-
-  Model model;
+  std::unique_ptr<TrainableModel> model;
   BatchRows rows;
 };
 
@@ -40,11 +36,14 @@ struct Predictor::Scratch {
 // inherited in the locked state. If the mutex is taken, the caller creates or drops an object.
 class Predictor::ScratchPool {
  public:
-  std::unique_ptr<Scratch> Take(const Predictor& predictor, int threads) {
+  absl::StatusOr<std::unique_ptr<Scratch>> Take(const Predictor& predictor, int threads) {
     if (const std::unique_lock lock(mutex_, std::try_to_lock); lock.owns_lock()) {
       if (auto idle = idle_.extract(threads)) return std::move(idle.mapped());
     }
-    return std::make_unique<Scratch>(predictor, threads);
+    PS_ASSIGN_OR_RETURN(auto model,
+                        MakeModel(predictor.card_, /*seed=*/0, threads, predictor.load_module_));
+    PS_RETURN_IF_ERROR(predictor.card_.CheckTensors(model->tensors()));
+    return std::make_unique<Scratch>(std::move(model), predictor.dense_);
   }
 
   void Return(std::unique_ptr<Scratch> scratch, int threads) {
@@ -58,11 +57,12 @@ class Predictor::ScratchPool {
 };
 
 absl::StatusOr<Predictor> Predictor::Make(const Buffer& card, std::span<const TableSpec> tables,
-                                          Pull pull, const Interrupt& interrupt) {
+                                          Pull pull, LoadModule load_module,
+                                          const Interrupt& interrupt) {
   Predictor predictor;
   PS_ASSIGN_OR_RETURN(predictor.card_, ModelCard::Decode(card));
-  const ModelLayout layout(predictor.card_.spec, predictor.card_.schema);
-  const std::vector<TableSpec> wanted = layout.Tables({}, {}, 0);
+  predictor.inputs_ = predictor.card_.Inputs();
+  const std::vector<TableSpec> wanted = predictor.card_.Tables({}, {}, 0);
   for (const TableSpec& table : wanted) {
     const auto stored = std::ranges::find(tables, table.name, &TableSpec::name);
     if (stored == tables.end() || stored->dim != table.dim ||
@@ -72,16 +72,22 @@ absl::StatusOr<Predictor> Predictor::Make(const Buffer& card, std::span<const Ta
     }
   }
   predictor.sparse_ = wanted[ModelLayout::kSparse];
-  const std::vector<Key> keys = layout.DenseKeys();
-  predictor.dense_.resize(keys.size() * TableSpec::kDenseRowSize);
-  PS_RETURN_IF_ERROR(pull(wanted[ModelLayout::kDense], keys, predictor.dense_, interrupt));
+  predictor.dense_.resize(wanted.size());
+  for (size_t i = ModelLayout::kDense; i < wanted.size(); ++i) {
+    predictor.dense_[i].resize(wanted[i].dense_rows() * wanted[i].dim);
+    PS_RETURN_IF_ERROR(pull(wanted[i], wanted[i].DenseKeys(), predictor.dense_[i], interrupt));
+  }
+  predictor.load_module_ = std::move(load_module);
   predictor.pull_ = std::move(pull);
   predictor.pool_ = std::make_shared<ScratchPool>();
+  // A module that does not fit shows now, and not at the first request.
+  PS_ASSIGN_OR_RETURN(auto scratch, predictor.pool_->Take(predictor, 1));
+  predictor.pool_->Return(std::move(scratch), 1);
   return predictor;
 }
 
 absl::StatusOr<Predictor> Predictor::Load(FileSystem& files, const std::string& folder,
-                                          const Interrupt& interrupt) {
+                                          const Interrupt& interrupt, LoadModule load_module) {
   PS_ASSIGN_OR_RETURN(const CheckpointReader reader, CheckpointReader::Open(files, folder));
   const absl::StatusOr<Buffer> card = reader.Attachment(ModelCard::kAttachment);
   if (!card.ok()) return NoModelIn(reader.folder());
@@ -92,11 +98,12 @@ absl::StatusOr<Predictor> Predictor::Load(FileSystem& files, const std::string& 
     all->Pull(index, keys, OnMissing::kZeros, weights);
     return absl::OkStatus();
   };
-  return At(reader.folder(), Make(*card, reader.tables(), pull, interrupt));
+  return At(reader.folder(), Make(*card, reader.tables(), pull, std::move(load_module), interrupt));
 }
 
 absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t version,
-                                                 const Interrupt& interrupt) {
+                                                 const Interrupt& interrupt,
+                                                 LoadModule load_module) {
   PS_ASSIGN_OR_RETURN(
       const Servers::Replies replies,
       client.servers().ReadAll(TableRequest(proto::DescribeT{.version = version}), interrupt));
@@ -109,7 +116,8 @@ absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t v
                                        std::span<float> weights, const Interrupt& waiting) {
     return client.Pull(TableKeys(table, keys), OnMissing::kZeros, weights, waiting, version);
   };
-  return Make(Buffer::CopyOf<uint8_t>(replies[0].card), tables, pull, interrupt);
+  return Make(Buffer::CopyOf<uint8_t>(replies[0].card), tables, pull, std::move(load_module),
+              interrupt);
 }
 
 absl::StatusOr<std::vector<double>> Predictor::Outputs(Samples& samples, int threads,
@@ -117,26 +125,29 @@ absl::StatusOr<std::vector<double>> Predictor::Outputs(Samples& samples, int thr
                                                        uint64_t first_number) const {
   card_.Scale(samples);
   card_.scaler.Clip(samples.dense);
-  std::unique_ptr<Scratch> scratch = pool_->Take(*this, threads);
+  PS_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> scratch, pool_->Take(*this, threads));
   const absl::Cleanup give_back = [&] { pool_->Return(std::move(scratch), threads); };
   auto& [model, rows] = *scratch;
-  std::vector<double> outputs;
+  std::vector<double> outputs(card_.spec.label_count() * samples.size());
   std::vector<SampleRef> order;
-  while (outputs.size() < samples.size()) {
+  for (size_t first = 0; first < samples.size(); first += order.size()) {
     order.clear();
-    for (uint32_t row = outputs.size(); row < samples.size() && order.size() < kScoringBatchSize;
-         ++row)
+    for (uint32_t row = first; row < samples.size() && order.size() < kScoringBatchSize; ++row)
       order.push_back({0, row});
-    const Batch batch = Batch::Gather(card_.schema, {&samples, 1}, order);
+    const Batch batch = Batch::Gather(inputs_, {&samples, 1}, order);
     rows[ModelLayout::kSparse].resize(batch.keys.size() * sparse_.dim);
     PS_RETURN_IF_ERROR(pull_(sparse_, batch.keys, rows[ModelLayout::kSparse], interrupt));
-    model.Forward(batch, rows);
-    for (const float output : model.outputs()) {
-      if (!std::isfinite(output)) {
-        return Invalid("sample ", first_number + outputs.size(),
+    PS_RETURN_IF_ERROR(model->Forward(batch, rows));
+    const std::span<const float> raw = model->outputs();
+    const double correction = card_.output_correction();
+    for (size_t i = 0; i < raw.size(); ++i) {
+      const size_t row = first + i % batch.size();
+      if (!std::isfinite(raw[i])) {
+        return Invalid("sample ", first_number + row,
                        " gives an output that is not finite. Has it a very large weight?");
       }
-      outputs.push_back(card_.label_scaler.RestoreOutput(output));
+      outputs[i / batch.size() * samples.size() + row] =
+          card_.label_scaler.RestoreOutput(raw[i]) + correction;
     }
   }
   return outputs;
@@ -183,7 +194,7 @@ absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read,
         if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
         PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
                             At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
-        scored += scores.size();
+        scored += parsed.samples.size();
         return emit(parsed.samples, scores);
       });
 }

@@ -11,28 +11,30 @@
 #include "common/io/file_system.h"
 #include "communicator/client/table_client.h"
 #include "dataset/file_reader.h"
-#include "model/card.h"
+#include "model/trainable_model.h"
 
 namespace parashard {
 
-// Scores samples with one version of a trained built-in model. An id that the model has never seen
-// reads as a row of zeros. Thread-safe.
+// Scores samples with one version of a model that a job has trained. An id that the model has never
+// seen reads as a row of zeros. Thread-safe.
 class Predictor {
  public:
   // Loads all weights into this process. `folder` is a version, or a checkpoint folder, whose
-  // newest published version is then used.
+  // newest published version is then used. A PyTorch model needs `load_module`.
   static absl::StatusOr<Predictor> Load(FileSystem& files, const std::string& folder,
-                                        const Interrupt& interrupt);
+                                        const Interrupt& interrupt,
+                                        LoadModule load_module = nullptr);
 
   // Pulls embedding rows from followers for each call. `version` is the id of a Snapshot, and
   // `client` must outlive the predictor.
   static absl::StatusOr<Predictor> OnFollowers(TableClient& client, uint64_t version,
-                                               const Interrupt& interrupt);
+                                               const Interrupt& interrupt,
+                                               LoadModule load_module = nullptr);
 
   const ModelCard& card() const { return card_; }
 
-  // Scales `samples` in place, and returns their scores. Error messages number the samples from
-  // `first_number`.
+  // Scales `samples` in place, and returns their scores as [labels, samples]. Error messages number
+  // the samples from `first_number`.
   absl::StatusOr<std::vector<double>> Score(Samples& samples, int threads,
                                             const Interrupt& interrupt,
                                             uint64_t first_number = 0) const;
@@ -61,11 +63,14 @@ class Predictor {
                                           std::span<float> weights, const Interrupt& interrupt)>;
 
   static absl::StatusOr<Predictor> Make(const Buffer& card, std::span<const TableSpec> tables,
-                                        Pull pull, const Interrupt& interrupt);
+                                        Pull pull, LoadModule load_module,
+                                        const Interrupt& interrupt);
 
   ModelCard card_;
+  Schema inputs_;
   TableSpec sparse_;
-  std::vector<float> dense_;
+  BatchRows dense_;  // At the tables' indexes.
+  LoadModule load_module_;
   Pull pull_;
   std::shared_ptr<ScratchPool> pool_;
 };

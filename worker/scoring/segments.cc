@@ -57,11 +57,11 @@ std::string Segments::ValueOf(const Samples& samples, size_t row) const {
   return absl::StrCat(hasher_ ? Unmix(*key) ^ Unmix((*hasher_)(uint64_t{0})) : *key);
 }
 
-absl::Status Segments::Add(const Samples& samples, size_t row, float output) {
+absl::Status Segments::Add(const Samples& samples, size_t row, std::span<const float> outputs) {
   // These take 256 KiB for each segment.
   constexpr size_t kBins = 1 << 14;
-  segments_.try_emplace(ValueOf(samples, row), card_.spec.loss, group_slot_, kBins)
-      .first->second.AddRow(samples, row, output);
+  segments_.try_emplace(ValueOf(samples, row), card_.spec, group_slot_, kBins)
+      .first->second.AddRow(samples, row, outputs);
   if (segments_.size() <= kMaxCount) return absl::OkStatus();
   return Invalid("--by takes a column with up to ", WithCommas(kMaxCount), " values, but ",
                  Quoted(column_), " has more");

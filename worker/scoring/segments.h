@@ -21,7 +21,7 @@ class Segments {
                                      std::optional<size_t> group_slot, FormatOptions& format);
 
   // `samples` must not be scaled. Fails if there are too many values.
-  absl::Status Add(const Samples& samples, size_t row, float output);
+  absl::Status Add(const Samples& samples, size_t row, std::span<const float> outputs);
 
   // The samples with no value are under "".
   std::map<std::string, Scores> Finish();

@@ -11,7 +11,9 @@
 #include "worker/data/data_checks.h"
 #include "worker/train/elastic_epochs.h"
 #include "worker/train/progress_log.h"
+#include "worker/train/schedule.h"
 #include "worker/train/training_loop.h"
+#include "worker/train/trial.h"
 #include "worker/train/validator.h"
 
 namespace parashard {
@@ -24,9 +26,17 @@ class EpochTrainer final : private TrainingLoop {
   absl::StatusOr<TrainResult> Run(bool resume, const ProgressView& view) {
     if (elastic_.has_taken_over()) BeginUnsavedWork();
     PS_RETURN_IF_ERROR(model_.Prepare(resume));
-    PS_RETURN_IF_ERROR(Load(context_.files));
+    PS_RETURN_IF_ERROR(LoadTrainingData());
     PS_RETURN_IF_ERROR(FindPosition());
+    PS_ASSIGN_OR_RETURN(
+        const uint64_t trial_samples,
+        model_.start().progress() ? 0 : PlanSchedule(context_, *model_.card(), *train_, position_));
+    PS_RETURN_IF_ERROR(LoadScoredData(context_.files));
     PS_RETURN_IF_ERROR(model_.SetUp(position_));
+    if (trial_samples > 0) {
+      PS_ASSIGN_OR_RETURN(position_.epoch_limit,
+                          RunTrial(context_, model_, *train_, trial_samples, position_));
+    }
     LogStart();
     if (validator_ && !elastic_.has_taken_over()) PS_RETURN_IF_ERROR(validator_->Resume(position_));
     PS_ASSIGN_OR_RETURN(tables_epoch_, context_.client.servers().Epoch());
@@ -47,9 +57,10 @@ class EpochTrainer final : private TrainingLoop {
   }
 
  private:
+  uint32_t epochs() const { return EpochsOf(job_, position_); }
+
   bool IsComplete() const {
-    return position_.epochs >= job_.epochs ||
-           (validator_ && validator_->IsOutOfPatience(position_));
+    return position_.epochs >= epochs() || (validator_ && validator_->IsOutOfPatience(position_));
   }
 
   absl::Status FindPosition() {
@@ -70,38 +81,61 @@ class EpochTrainer final : private TrainingLoop {
           absl::StrCat("going on with ", trainers, " after ", DescribeEpochs(position_)));
     } else if (position_.epochs > 0 || IsWithinEpoch(position_)) {
       context_.runtime.log("resuming after " + DescribeEpochs(position_));
+      if (epochs() < job_.epochs) {
+        context_.runtime.log(
+            absl::StrCat("the job ends after ", Counted(epochs(), "epoch"),
+                         ", as its trial overfitted with more. For all, set data.validation = 0"));
+      }
     }
   }
 
-  // Reads data now that is scored later, so that a fault in it shows before hours of training.
-  absl::StatusOr<std::unique_ptr<JobData>> Probe(const std::vector<DataFile>& files,
-                                                 JobData::Use use, const std::string& key) {
-    PS_ASSIGN_OR_RETURN(auto data, JobData::Open(context_, model_.card(), files, use,
-                                                 "the " + key + " data", {train_->window_bytes()}));
-    PS_RETURN_IF_ERROR(data->Probe());
-    if (data->is_whole() && data->totals().samples == 0) return NoSamples(job_, "data." + key);
-    return data;
+  absl::Status LoadTrainingData() {
+    const std::optional<proto::TrainingProgressT>& start = model_.start().progress();
+    PS_ASSIGN_OR_RETURN(train_,
+                        JobData::Open(context_, model_.card(), context_.files.train,
+                                      start ? JobData::Use::kTraining : JobData::Use::kRevising,
+                                      "the training data", elastic_.ChooseLayout(start)));
+    PS_ASSIGN_OR_RETURN(window_, train_->Next());
+    return train_->totals().samples > 0 ? absl::OkStatus() : NoSamples(job_, "data.train");
   }
 
-  absl::Status Load(const JobFiles& files) {
-    PS_ASSIGN_OR_RETURN(train_, JobData::Open(context_, model_.card(), files.train,
-                                              JobData::Use::kTraining, "the training data",
-                                              elastic_.ChooseLayout(model_.start().progress())));
+  absl::StatusOr<std::unique_ptr<JobData>> OpenScored(const std::vector<DataFile>& files,
+                                                      JobData::Use use, const std::string& key) {
+    return JobData::Open(context_, model_.card(), files, use, "the " + key + " data",
+                         {train_->window_bytes()});
+  }
+
+  absl::StatusOr<std::unique_ptr<JobData>> SplitOffValidation() {
+    window_.reset();
+    PS_ASSIGN_OR_RETURN(auto held_out, train_->SplitOff(position_.validation_share));
     PS_ASSIGN_OR_RETURN(window_, train_->Next());
-    const DataTotals& train = train_->totals();
-    if (train.samples == 0) return NoSamples(job_, "data.train");
+    if (train_->totals().samples == 0) return NoSamples(job_, "data.train");
+    return held_out;
+  }
+
+  // Reads data now that is scored later, so that a fault in it shows before hours of training.
+  absl::StatusOr<DataTotals> Probe(JobData& data, const std::string& key) {
+    PS_RETURN_IF_ERROR(data.Probe());
+    if (data.is_whole() && data.totals().samples == 0) return NoSamples(job_, "data." + key);
+    return data.totals();
+  }
+
+  absl::Status LoadScoredData(const JobFiles& files) {
     DataTotals validation;
-    if (job_.has_validation()) {
-      PS_ASSIGN_OR_RETURN(auto data,
-                          Probe(files.validation, JobData::Use::kValidating, "validation"));
-      validation = data->totals();
+    if (position_.validation_share > 0 || !files.validation.empty()) {
+      PS_ASSIGN_OR_RETURN(
+          auto data, files.validation.empty()
+                         ? SplitOffValidation()
+                         : OpenScored(files.validation, JobData::Use::kValidating, "validation"));
+      PS_ASSIGN_OR_RETURN(validation, Probe(*data, "validation"));
       validator_.emplace(context_, model_, std::move(data));
     }
     DataTotals test;
     if (!job_.test.empty()) {
-      PS_ASSIGN_OR_RETURN(test_, Probe(files.test, JobData::Use::kTesting, "test"));
-      test = test_->totals();
+      PS_ASSIGN_OR_RETURN(test_, OpenScored(files.test, JobData::Use::kTesting, "test"));
+      PS_ASSIGN_OR_RETURN(test, Probe(*test_, "test"));
     }
+    const DataTotals& train = train_->totals();
     const uint64_t bad_rows = train.bad_rows + validation.bad_rows + test.bad_rows;
     PS_RETURN_IF_ERROR(CheckBadRowCount(job_, bad_rows));
     if (!context_.is_trainer_0() || elastic_.has_taken_over()) return absl::OkStatus();
@@ -172,7 +206,7 @@ class EpochTrainer final : private TrainingLoop {
     BeginWindow();
     std::optional<ProgressLog> log;
     ProgressView show;
-    ProgressTracker::Plan plan{job_.model.loss, job_.epochs, SamplesPerEpoch(), position_.epochs,
+    ProgressTracker::Plan plan{job_.model.loss, epochs(), SamplesPerEpoch(), position_.epochs,
                                Seconds(position_.seconds)};
     if (context_.is_trainer_0()) {
       plan.sums = position_.meter;
@@ -225,7 +259,7 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::StatusOr<const BatchPlan*> PeekNextWindow() override {
-    if (!train_->is_whole() || position_.epochs + 1 == job_.epochs) return nullptr;
+    if (!train_->is_whole() || position_.epochs + 1 == epochs()) return nullptr;
     if (!next_epoch_) {
       PS_ASSIGN_OR_RETURN(next_epoch_, train_->PlanSteps(window_, position_.epochs + 1));
     }
@@ -260,7 +294,7 @@ class EpochTrainer final : private TrainingLoop {
     elastic_.Reach(position_);
     MetricsRecord record{"epoch"};
     record.Set("epoch", position_.epochs);
-    Scores{all}.AddTo(record);
+    Scores::Estimate(all).AddTo(record);
     record.Set("total_samples", position_.samples);
     record.Set("bad_rows", train_->totals().bad_rows);
     PS_RETURN_IF_ERROR(context_.AddTimes(record));

@@ -11,8 +11,11 @@ namespace parashard {
 
 class GpuTraining::Executor final : public StepExecutor {
  public:
-  Executor(GpuTraining& owner, std::unique_ptr<SplitPass> pass, const Model& model)
-      : owner_(owner), pass_(std::move(pass)), steps_(*pass_, model.layout(), model.loss()) {}
+  Executor(GpuTraining& owner, std::unique_ptr<SplitPass> pass, const ModelCard& card)
+      : owner_(owner),
+        pass_(std::move(pass)),
+        layout_(card.spec, card.Inputs()),
+        steps_(*pass_, layout_, card.spec.loss) {}
 
   Batch::Ids id_format() const override { return Batch::Ids::kRaw; }
   // Each trainer owns some of the rows, so it takes part in the others' steps too.
@@ -40,6 +43,7 @@ class GpuTraining::Executor final : public StepExecutor {
   GpuTraining& owner_;
   TrainerContext& context_ = owner_.context_;
   const std::unique_ptr<SplitPass> pass_;
+  const ModelLayout layout_;
   ModelSteps steps_;
 };
 
@@ -63,9 +67,9 @@ absl::StatusOr<std::unique_ptr<GpuTraining>> GpuTraining::Start(TrainerContext& 
 }
 
 absl::StatusOr<std::unique_ptr<StepExecutor>> GpuTraining::BeginPass(
-    const std::vector<TableSpec>& tables, const Model& model, const BatchPlan& plan,
+    const std::vector<TableSpec>& tables, const ModelCard& card, const BatchPlan& plan,
     const std::optional<BatchPlan>& next) {
-  std::vector<uint32_t> slots(model.layout().slots);
+  std::vector<uint32_t> slots(card.Inputs().slots.size());
   std::iota(slots.begin(), slots.end(), 0);
   const PassShape shape{{{tables[ModelLayout::kSparse], slots}, {tables[ModelLayout::kDense]}},
                         memory_};
@@ -73,7 +77,7 @@ absl::StatusOr<std::unique_ptr<StepExecutor>> GpuTraining::BeginPass(
   PS_ASSIGN_OR_RETURN(auto pass, SplitPass::Begin(*ranks_, context_.client, carryover_, shape, plan,
                                                   next_keys_.get(), context_.interrupt));
   next_keys_ = next ? std::make_unique<AsyncWorkingSet>(*next, 0, shape) : nullptr;
-  return std::make_unique<Executor>(*this, std::move(pass), model);
+  return std::make_unique<Executor>(*this, std::move(pass), card);
 }
 
 }  // namespace parashard

@@ -19,13 +19,14 @@ class GpuTraining {
   static absl::StatusOr<std::unique_ptr<GpuTraining>> Start(TrainerContext& context,
                                                             const GpuSettings& settings);
 
-  // Fetches the rows of `plan` and returns the executor of its steps, which must not outlive this
-  // or `model`. Its Finish writes the rows back; destroying it earlier discards the pass.
+  // Fetches the rows of `plan` and returns the executor of its steps, which must not outlive this.
+  // Its Finish writes the rows back; destroying it earlier discards the pass.
   //
   // `next` is the following call's plan, if that is known. Its keys are found in the background,
   // and are dropped if this pass pauses early.
   absl::StatusOr<std::unique_ptr<StepExecutor>> BeginPass(const std::vector<TableSpec>& tables,
-                                                          const Model& model, const BatchPlan& plan,
+                                                          const ModelCard& card,
+                                                          const BatchPlan& plan,
                                                           const std::optional<BatchPlan>& next);
 
  private:

@@ -20,6 +20,22 @@ std::vector<Counts> CountsOf(const Batch& batch, Loss loss) {
 
 }  // namespace
 
+HostExecutor::HostExecutor(TrainableModel& model, const ModelCard& card, Purpose purpose,
+                           TrainerContext& context, StartInterval start,
+                           LocalDenseTable* local_dense, uint64_t seed)
+    : model_(model),
+      card_(card),
+      purpose_(purpose),
+      context_(context),
+      start_(std::move(start)),
+      local_dense_(local_dense),
+      seed_(seed) {
+  const std::vector<TableSpec> tables = card.Tables({}, {}, 0);
+  rows_.resize(tables.size());
+  for (size_t i = ModelLayout::kDense; i < tables.size() && local_dense == nullptr; ++i)
+    plans_.push_back(std::make_shared<ShardOrder>(keys_.emplace_back(tables[i].DenseKeys())));
+}
+
 absl::Status HostExecutor::EnsureStarted() {
   times_.Begin(Activity::kPulling);
   if (parameters_ != nullptr) return absl::OkStatus();
@@ -34,11 +50,13 @@ absl::Status HostExecutor::EnsureStarted() {
 absl::Status HostExecutor::Step(Batch batch, Emit emit) {
   PS_RETURN_IF_ERROR(EnsureStarted());
   if (purpose_ == Purpose::kScore) card_.scaler.Clip(batch.dense);
-  auto keys = std::make_shared<BatchKeys>(1, batch.keys);
-  if (local_dense_ == nullptr) keys->push_back(dense_keys_);
-  PS_RETURN_IF_ERROR(parameters_->RequestPlanned(keys, {batch.key_plan, dense_plan_}, requests_++));
+  auto keys = std::make_shared<BatchKeys>(keys_);
+  (*keys)[ModelLayout::kSparse] = batch.keys;
+  plans_[ModelLayout::kSparse] = batch.key_plan;
+  const uint64_t step = first_step_ + requests_;
+  PS_RETURN_IF_ERROR(parameters_->RequestPlanned(keys, plans_, requests_++));
   PS_RETURN_IF_ERROR(ComputeRequested(emit));
-  requested_ = {std::move(batch), std::move(keys)};
+  requested_ = {std::move(batch), std::move(keys), step};
   return absl::OkStatus();
 }
 
@@ -58,7 +76,7 @@ absl::Status HostExecutor::ComputeRequested(Emit emit) {
   std::ranges::move(taken, rows_.begin());
   times_.Begin(Activity::kComputing);
   if (purpose_ == Purpose::kScore) {
-    model_.Forward(requested_->batch, rows_);
+    PS_RETURN_IF_ERROR(model_.Forward(requested_->batch, rows_));
   } else {
     PS_RETURN_IF_ERROR(Learn(*requested_));
   }
@@ -66,12 +84,15 @@ absl::Status HostExecutor::ComputeRequested(Emit emit) {
 }
 
 absl::Status HostExecutor::Learn(const Requested& requested) {
-  const auto& [batch, keys] = requested;
+  const auto& [batch, keys, step] = requested;
   const auto samples = static_cast<uint32_t>(batch.size());
-  model_.ForwardAndBackward(batch, rows_, gradients_);
+  const uint64_t seed =
+      HashBytes({reinterpret_cast<const char*>(batch.labels.data()), samples * sizeof(float)},
+                Mix(seed_) + step);
+  PS_RETURN_IF_ERROR(model_.ForwardAndBackward(batch, rows_, seed, gradients_));
   BatchUpdate update{keys, BatchRows(keys->size()), BatchCounts(keys->size()), samples};
   std::swap_ranges(update.gradients.begin(), update.gradients.end(), gradients_.begin());
-  update.counts[ModelLayout::kSparse] = CountsOf(batch, model_.loss());
+  update.counts[ModelLayout::kSparse] = CountsOf(batch, card_.spec.loss);
   times_.Begin(Activity::kPushing);
   PS_RETURN_IF_ERROR(parameters_->Update(std::move(update), nullptr));
   times_.Begin(Activity::kComputing);

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "communicator/local_dense_table.h"
-#include "model/model.h"
+#include "model/trainable_model.h"
 #include "table/index/shard_order.h"
 #include "table/parameters.h"
 #include "worker/train/step_loop.h"
 
 namespace parashard {
 
-// Runs a built-in model on the processor: pull, compute, push. It prefetches one step ahead, so the
+// Runs a model on the processor: pull, compute, push. It prefetches one step ahead, so the
 // next batch's rows travel while a batch is computed.
 class HostExecutor final : public StepExecutor {
  public:
@@ -25,14 +25,11 @@ class HostExecutor final : public StepExecutor {
 
   // With `local_dense`, which may be null, the parameters hold only the sparse table. The dense one
   // is fetched at the start of each interval, and written back at its end and every few seconds.
-  HostExecutor(Model& model, const ModelCard& card, Purpose purpose, TrainerContext& context,
-               StartInterval start, LocalDenseTable* local_dense = nullptr)
-      : model_(model),
-        card_(card),
-        purpose_(purpose),
-        context_(context),
-        start_(std::move(start)),
-        local_dense_(local_dense) {}
+  //
+  // A step's randomness comes from `seed`, the step's number and its labels.
+  HostExecutor(TrainableModel& model, const ModelCard& card, Purpose purpose,
+               TrainerContext& context, StartInterval start, LocalDenseTable* local_dense = nullptr,
+               uint64_t seed = 0);
 
   Batch::Ids id_format() const override { return Batch::Ids::kDeduplicated; }
   void BeginInterval(uint64_t step) override { first_step_ = step; }
@@ -43,22 +40,25 @@ class HostExecutor final : public StepExecutor {
   struct Requested {
     Batch batch;
     std::shared_ptr<const BatchKeys> keys;
+    uint64_t step;
   };
 
   absl::Status EnsureStarted();
   absl::Status ComputeRequested(Emit emit);
   absl::Status Learn(const Requested& requested);
 
-  Model& model_;
+  TrainableModel& model_;
   const ModelCard& card_;
   const Purpose purpose_;
   TrainerContext& context_;
   TimeBreakdown& times_ = context_.times;
   const StartInterval start_;
   LocalDenseTable* const local_dense_;
-  const std::vector<Key> dense_keys_ = model_.layout().DenseKeys();
-  const std::shared_ptr<const ShardOrder> dense_plan_ = std::make_shared<ShardOrder>(dense_keys_);
-  BatchRows rows_ = BatchRows(2);
+  const uint64_t seed_;
+  // Of the tables in `parameters_`. Those of the sparse one are each batch's own.
+  BatchKeys keys_ = BatchKeys(1);
+  KeyPlans plans_ = KeyPlans(1);
+  BatchRows rows_;
   BatchRows gradients_;
   Seconds dense_written_at_{0};
   Parameters* parameters_ = nullptr;  // Null between intervals.

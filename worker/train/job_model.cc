@@ -1,7 +1,6 @@
 #include "worker/train/job_model.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -32,6 +31,11 @@ JobSummary Summarize(const JobConfig& job, const Role& role, const Schema& schem
        {"Sparse", absl::StrJoin(schema.slots, ", ", name_of)},
        {"Dense", absl::StrJoin(schema.dense, ", ")}}};
   std::erase_if(summary.facts, [](const auto& fact) { return fact.second.empty(); });
+  for (const auto& [key, value] : job.shared_values) {
+    // A command may hold a password, and reports are passed around.
+    const bool is_command = key == "data.pipe_command" || key == "data.download_cmd";
+    summary.facts.emplace_back(key, is_command ? "(not shown)" : value);
+  }
   return summary;
 }
 
@@ -84,23 +88,42 @@ absl::Status JobModel::TakeOver(const Handover::Point& point) {
   return absl::OkStatus();
 }
 
+absl::Status JobModel::MakeTrainable() {
+  const ModelCard stored = *card_;
+  card_->spec = job_.model;
+  card_->negative_rate = job_.negative_rate;
+  PS_ASSIGN_OR_RETURN(model_, MakeModel(*card_, job_.seed, context_.threads, job_.load_module));
+  card_->tensors = model_->tensors();
+  const bool has_weights = start_.card() && start_.card()->revision == card_->revision;
+  return has_weights ? At("model.module", stored.CheckTensors(card_->tensors)) : absl::OkStatus();
+}
+
 absl::Status JobModel::SetUp(const proto::TrainingProgressT& at) {
   PS_ASSIGN_OR_RETURN(group_slot_, FindGroupSlot(job_, card_->schema));
   context_.times.Begin(Activity::kLoading);
-  model_.emplace(job_.model, card_->schema, context_.threads);
+  PS_RETURN_IF_ERROR(MakeTrainable());
   PS_RETURN_IF_ERROR(SetUpTables());
   return context_.is_trainer_0() && !metrics_ ? BeginMetricsAndSaves(at) : absl::OkStatus();
 }
 
-absl::Status JobModel::Revert() {
+absl::Status JobModel::MoveToNewestVersion() {
   // A geo copy holds rows of its own. The load tells devices that those they kept are stale.
   parameters_.reset();
   model_.reset();
   steps_ = 0;
   if (context_.is_trainer_0()) PS_RETURN_IF_ERROR(start_.MoveToNewestVersion());
-  PS_RETURN_IF_ERROR(start_.Share(context_.membership));
+  return start_.Share(context_.membership);
+}
+
+absl::Status JobModel::Revert() {
+  PS_RETURN_IF_ERROR(MoveToNewestVersion());
   card_ = start_.card();
   return card_ ? SetUp({}) : absl::OkStatus();
+}
+
+absl::Status JobModel::SetUpRevision() {
+  PS_RETURN_IF_ERROR(MoveToNewestVersion());
+  return SetUp({});
 }
 
 absl::Status JobModel::Load(const CheckpointReader* checkpoint) {
@@ -112,13 +135,15 @@ absl::Status JobModel::Load(const CheckpointReader* checkpoint) {
 
 absl::Status JobModel::SetUpTables(const CheckpointReader* checkpoint) {
   TableClient& client = context_.client;
-  tables_ = model_->layout().Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed,
-                                    card_->initial_range);
+  tables_ = card_->Tables(job_.sparse_optimizer, job_.dense_optimizer, job_.seed);
   tables_[ModelLayout::kSparse].admission = job_.admission;
   uint64_t epoch = 0;
   if (context_.is_trainer_0()) {
-    if (!context_.takeover.point || checkpoint != nullptr)
-      PS_RETURN_IF_ERROR(start_.SetUpTables(client, *card_, tables_, checkpoint));
+    if (!context_.takeover.point || checkpoint != nullptr) {
+      PS_ASSIGN_OR_RETURN(BatchRows initial, model_->InitialValues());
+      PS_RETURN_IF_ERROR(
+          start_.SetUpTables(client, *card_, tables_, std::move(initial), checkpoint));
+    }
     PS_ASSIGN_OR_RETURN(epoch, client.servers().Epoch());
   } else {
     client.servers().ExpectLoad();
@@ -141,7 +166,7 @@ absl::Status JobModel::BeginMetricsAndSaves(const proto::TrainingProgressT& at) 
   const uint64_t version = start_.resumed() != nullptr ? start_.resumed()->manifest().version : 0;
   const bool takes_over = context_.takeover.point.has_value();
   metrics_.emplace(context_.runtime, job_.report_dir,
-                   Summarize(job_, context_.role(), card_->schema),
+                   Summarize(job_, context_.role(), card_->Inputs()),
                    takes_over ? MetricsLog::kKeepAll : version);
   MetricsRecord record{takes_over ? "regroup" : "start"};
   if (start_.resumed() != nullptr) record.Set("from_version", version);
@@ -191,29 +216,33 @@ absl::StatusOr<Parameters*> JobModel::StartParameters(uint64_t step, bool has_lo
 }
 
 absl::StatusOr<Pause> JobModel::Train(const BatchPlan& plan, const std::optional<BatchPlan>& next,
-                                      const proto::TrainingProgressT& at, BatchObserver observe) {
+                                      const proto::TrainingProgressT& at, BatchObserver observe,
+                                      bool is_trial) {
   std::optional<LocalDenseTable> dense;
   std::unique_ptr<StepExecutor> executor;
   if (gpu_) {
-    PS_ASSIGN_OR_RETURN(executor, gpu_->BeginPass(tables_, *model_, plan, next));
+    PS_ASSIGN_OR_RETURN(executor, gpu_->BeginPass(tables_, *card_, plan, next));
   } else {
     // A single trainer is the dense table's only writer. One that has taken over after a loss may
     // repeat a step, which only the servers can skip. Geo mode has a copy of its own.
     const bool may_repeat = context_.takeover.point && !context_.takeover.point->is_at_rest;
-    if (context_.role().trainer_count == 1 && !may_repeat && job_.mode != Mode::kGeo)
+    const bool has_buffers = tables_.size() > ModelLayout::kBuffers;
+    if (context_.role().trainer_count == 1 && !may_repeat && job_.mode != Mode::kGeo &&
+        !has_buffers)
       dense.emplace(context_.client, tables_[ModelLayout::kDense]);
     executor = std::make_unique<HostExecutor>(
         *model_, *card_, HostExecutor::Purpose::kTrain, context_,
         [&](uint64_t step) {
           return StartParameters(at.all_steps + step - plan.first_step, dense.has_value());
         },
-        dense ? &*dense : nullptr);
+        dense ? &*dense : nullptr,
+        Mix(Mix(job_.seed) + context_.role().rank) + (uint64_t{at.epochs} << 32) + at.windows);
   }
   const auto count_and_observe = [&](const Batch& batch, std::span<const float> outputs) {
     ++steps_;
     observe(batch, outputs);
   };
-  const bool may_pause = !job_.checkpoint.dir.empty() || context_.is_resizable;
+  const bool may_pause = !is_trial && (!job_.checkpoint.dir.empty() || context_.is_resizable);
   Safepoints* safepoints = may_pause ? &safepoints_ : nullptr;
   absl::StatusOr<Pause> pause =
       RunSteps(context_, *card_, *executor, plan, safepoints, count_and_observe);
@@ -240,19 +269,25 @@ absl::Status JobModel::PredictAll(JobData& data, std::shared_ptr<DataWindow> win
   }
 }
 
-absl::StatusOr<Scores> JobModel::Score(JobData& data) {
-  ScoreAccumulator accumulator(job_.model.loss, group_slot_);
+absl::StatusOr<Scores> JobModel::Score(JobData& data, double correction) {
+  ScoreAccumulator accumulator(job_.model, group_slot_);
+  std::vector<float> corrected;
+  const auto add = [&](const Batch& batch, std::span<const float> outputs) {
+    corrected.clear();
+    for (const float output : outputs) corrected.push_back(output + correction);
+    accumulator.Add(batch, corrected);
+  };
   PS_ASSIGN_OR_RETURN(std::shared_ptr<DataWindow> first, data.Next());
-  PS_RETURN_IF_ERROR(
-      PredictAll(data, std::move(first), std::bind_front(&ScoreAccumulator::Add, &accumulator)));
+  PS_RETURN_IF_ERROR(PredictAll(data, std::move(first), add));
   return accumulator.Finish(context_);
 }
 
 absl::StatusOr<Scores> JobModel::Test(JobData& data) {
-  PS_ASSIGN_OR_RETURN(Scores scores, Score(data));
+  PS_ASSIGN_OR_RETURN(Scores scores, Score(data, card_->output_correction()));
   if (scores.meter.samples() == 0) return NoSamples(job_, "data.test");
   MetricsRecord record{"test"};
   scores.AddTo(record);
+  scores.AddReliabilityTo(record);
   PS_RETURN_IF_ERROR(context_.AddTimes(record));
   if (context_.is_trainer_0()) metrics_->Add(std::move(record));
   return scores;

@@ -18,7 +18,7 @@ void ProgressLog::Add(const Progress& progress) {
   if (recent.samples() > 0 && !is_rest) {
     MetricsRecord record{"progress"};
     record.Set("epoch", progress.epoch);
-    Scores{recent}.AddTo(record);
+    Scores::Estimate(recent).AddTo(record);
     record.Set("total_samples", earlier_samples_ + progress.meter.samples());
     record.Set("samples_per_second", recent.samples() / interval.count());
     model_.AddTableSize(record);

@@ -58,7 +58,8 @@ absl::StatusOr<Pause> RunSteps(TrainerContext& context, const ModelCard& card,
     return absl::OkStatus();
   };
 
-  BatchPrefetcher batches(card.schema, plan, executor.id_format());
+  const Schema inputs = card.Inputs();
+  BatchPrefetcher batches(inputs, plan, executor.id_format());
   const uint64_t own_end = plan.first_step + executor.CountSteps(plan);
   Pause pause{plan.first_step};
   do {

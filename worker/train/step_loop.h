@@ -38,7 +38,8 @@ class StepExecutor {
   virtual absl::Status Finish(Emit, bool /*has_paused_early*/) { return absl::OkStatus(); }
 };
 
-// Receives each batch and its outputs. Labels and outputs are in the data's own unit.
+// Receives each batch and its outputs, as [labels, samples]. Labels and outputs are in the data's
+// own unit.
 using BatchObserver = absl::FunctionRef<void(const Batch& batch, std::span<const float> outputs)>;
 
 // The step loop of all training and scoring. Feeds the batches of `plan` to `executor`, and fails

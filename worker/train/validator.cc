@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "worker/context/gather.h"
 #include "worker/data/data_checks.h"
+#include "worker/train/schedule.h"
 
 namespace parashard {
 
@@ -15,12 +16,13 @@ bool Validator::IsDue(const Position& at) const {
 }
 
 bool Validator::IsOutOfPatience(const Position& at) const {
-  return job_.patience && !IsWithinEpoch(at) && !IsDue(at) && at.best_epoch &&
-         at.epochs >= *at.best_epoch + *job_.patience;
+  const std::optional<uint32_t> patience = PatienceOf(job_, at);
+  return patience && !IsWithinEpoch(at) && !IsDue(at) && at.best_epoch &&
+         at.epochs >= *at.best_epoch + *patience;
 }
 
 void Validator::LogIfOutOfPatience(const Position& at) const {
-  if (!IsOutOfPatience(at) || at.epochs >= job_.epochs) return;
+  if (!IsOutOfPatience(at) || at.epochs >= EpochsOf(job_, at)) return;
   Log(absl::StrCat("stopping after ", Counted(at.epochs - *at.best_epoch, "epoch"),
                    " with no gain (train.patience)"));
 }
@@ -69,6 +71,7 @@ absl::Status Validator::Validate(Position& at) {
   MetricsRecord record{"validation"};
   record.Set("epoch", at.epochs);
   scores_->AddTo(record);
+  scores_->AddReliabilityTo(record);
   record.Set("best_epoch", *at.best_epoch);
   record.Set("total_samples", at.samples);
   PS_RETURN_IF_ERROR(context_.AddTimes(record));

@@ -40,7 +40,7 @@ class Validator {
   // Loads and scores the best version that is left, and makes its epoch the best. Returns false if
   // there is none.
   absl::StatusOr<bool> LoadBest(Position& at);
-  double loss() const { return *scores_->meter.MeanLoss(); }
+  double loss() const { return scores_->total_loss(); }
   void LogIfOutOfPatience(const Position& at) const;
   void Log(const std::string& text) const;
 

@@ -6,10 +6,12 @@
 #include "common/text.h"
 #include "dataset/format/csv/list_cell.h"
 #include "dataset/format/fields.h"
+#include "dataset/format/time_text.h"
 
 namespace parashard {
 
 absl::Status CellIds::AddAny(std::string_view cell, Samples& samples) const {
+  if (reads_times()) return AddTime(cell, samples);
   // Short words such as "web" are common. Only these characters start one that the rule changes.
   const char first = cell[0];
   if (is_plain_ && first > '9' && first != 'F' && first != 'N' && first != 'T' && first != 'n' &&
@@ -35,7 +37,18 @@ absl::Status CellIds::AddAny(std::string_view cell, Samples& samples) const {
   return absl::OkStatus();
 }
 
+absl::Status CellIds::AddTime(std::string_view cell, Samples& samples) const {
+  if (IsNullWord(cell) || cell == "NaT" || cell == "NA") return absl::OkStatus();
+  PS_ASSIGN_OR_RETURN(const absl::CivilSecond time, ParseTimeCell(cell));
+  for (const TimePart part : slot_.time) {
+    samples.AddId(
+        hasher_(absl::StrCat(kTimePartNames[static_cast<size_t>(part)], "=", PartOf(time, part))));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CellIds::AddItem(std::string_view text, Samples& samples) const {
+  if (reads_times()) return Add(text, samples);
   const std::string& mark = slot_.weight_separator;
   float weight = 1;
   if (const size_t at = mark.empty() ? text.npos : text.rfind(mark); at != text.npos) {

@@ -20,22 +20,33 @@ class CellIds {
       : slot_(std::move(slot)),
         spelling_(spelling),
         hasher_(slot_.name_space),
-        is_plain_(slot_.separator.empty() && slot_.weight_separator.empty()) {}
+        is_plain_(slot_.separator.empty() && slot_.weight_separator.empty() && slot_.time.empty()) {
+  }
 
   // Adds to the open slot of `samples`. `cell` is trimmed.
   absl::Status Add(std::string_view cell, Samples& samples) const {
     if (cell.empty()) return absl::OkStatus();
-    if (!is_plain_ || !IsOrdinaryId(cell) || cell[0] == '[') return AddAny(cell, samples);
+    if (!IsOneOrdinaryId(cell)) return AddAny(cell, samples);
     samples.ids.push_back(hasher_(cell));
     return absl::OkStatus();
   }
+
+  // Likewise for one trimmed item of a list, which may have a weight.
+  absl::Status AddItem(std::string_view text, Samples& samples) const;
+
+  // If so, the cell's one key is its hash.
+  bool IsOneOrdinaryId(std::string_view cell) const {
+    return is_plain_ && IsOrdinaryId(cell) && cell[0] != '[';
+  }
+  const FeatureHasher& hasher() const { return hasher_; }
+  bool reads_times() const { return !slot_.time.empty(); }
 
   // Likewise for one trimmed id, which no separator splits.
   void AddId(std::string_view text, float weight, Samples& samples) const;
 
  private:
   absl::Status AddAny(std::string_view cell, Samples& samples) const;
-  absl::Status AddItem(std::string_view text, Samples& samples) const;
+  absl::Status AddTime(std::string_view cell, Samples& samples) const;
 
   Slot slot_;
   Spelling spelling_;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
 #include "common/text.h"
 #include "dataset/format/columns.h"
@@ -84,6 +85,13 @@ class CsvParser final : public Parser {
       if (!added.ok()) return In(roles_.sparse[slot], added);
       samples.EndSlot();
     }
+    absl::InlinedVector<float, 4> more_labels;
+    for (const size_t column : roles_.more_labels) {
+      const absl::StatusOr<float> more = ParseLabel(cells[column], options_, samples);
+      if (!more.ok()) return In(column, more.status());
+      more_labels.push_back(*more);
+    }
+    samples.more_labels.insert(samples.more_labels.end(), more_labels.begin(), more_labels.end());
     if (options_.keeps_tags && roles_.ins_id) samples.AddTag(cells[*roles_.ins_id]);
     if (roles_.segment) samples.AddTag(cells[*roles_.segment]);
     samples.EndSample(*label, *weight);

@@ -1,7 +1,6 @@
 #include "dataset/format/csv/csv_conventions.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <span>
 #include <string>
@@ -10,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "common/text.h"
+#include "dataset/format/amount_evidence.h"
 #include "dataset/format/csv/cells.h"
 #include "dataset/format/fields.h"
 
@@ -66,29 +66,12 @@ absl::Status CheckPointIsLikely(std::span<const MarkEvidence> columns, std::stri
   return absl::OkStatus();
 }
 
-// What the cells of a sparse column say of whether it holds amounts.
-struct AmountEvidence {
-  void Add(std::string_view cell, std::optional<char> decimal) {
-    if (has_text) return;
-    const absl::StatusOr<float> number = ParseDense(cell, decimal);
-    has_text = !number.ok();
-    if (number.ok() && std::abs(*number - std::trunc(*number)) > 0) fractions.insert(*number);
-  }
-
-  // A few fractions are rather categories, such as sizes or versions.
-  bool suggests_amounts() const { return !has_text && fractions.size() >= 20; }
-
-  bool has_text = false;
-  std::set<float> fractions;
-};
-
 }  // namespace
 
 absl::StatusOr<CsvConventions> CsvConventions::Observe(const RecordReader& reader,
                                                        const FormatOptions& options,
                                                        const CsvHeader& header,
                                                        const ColumnRoles& roles) {
-  constexpr size_t kRowsObserved = 1000;
   std::vector<size_t> numeric = roles.dense;
   if (roles.weight) numeric.push_back(*roles.weight);
   if (roles.label && options.label_kind == LabelKind::kNumber) numeric.push_back(*roles.label);

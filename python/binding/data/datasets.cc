@@ -1,4 +1,4 @@
-// Multislot files, in memory or as a stream.
+// Multislot, Parquet and Arrow files, in memory or as a stream.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -84,7 +84,7 @@ void DefineDatasets(nb::module_& module) {
   nb::class_<ReadConfig>(module, "ReadConfig")
       .def(nb::init<const std::vector<nb::bytes>&,
                     const std::vector<std::pair<std::string, uint32_t>>&, const nb::bytes&,
-                    const nb::bytes&, int, uint64_t, bool, bool>());
+                    const nb::bytes&, int, uint64_t, bool, bool, const nb::object&>());
 
   nb::class_<OrderedSamples>(module, "Samples")
       .def("size", [](const OrderedSamples& self) { return self.order.size(); })

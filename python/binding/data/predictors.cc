@@ -1,4 +1,4 @@
-// Scoring with the built-in models.
+// Scoring with the models of jobs.
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -10,6 +10,7 @@
 #include "dataset/features/raw_rows.h"
 #include "dataset/format/columns.h"
 #include "dataset/format/fields.h"
+#include "python/binding/data/torch_modules.h"
 #include "python/binding/module.h"
 #include "python/binding/support/frames.h"
 #include "python/binding/support/shared_types.h"
@@ -24,18 +25,24 @@ struct Scorer {
   std::shared_ptr<const Predictor> predictor;
 };
 
-Scorer Load(const nb::bytes& path) {
-  return {
-      std::make_shared<Predictor>(Blocking([folder = ToString(path)](const Interrupt& interrupt) {
+// `module` is empty for a built-in model.
+LoadModule LoaderOf(const nb::bytes& module) {
+  return module.size() == 0 ? nullptr : ModuleLoader(ToString(module), ".");
+}
+
+Scorer Load(const nb::bytes& path, const nb::bytes& module) {
+  return {std::make_shared<Predictor>(
+      Blocking([folder = ToString(path), load = LoaderOf(module)](const Interrupt& interrupt) {
         LocalOrS3FileSystem files;
-        return Predictor::Load(files, folder, interrupt);
+        return Predictor::Load(files, folder, interrupt, load);
       }))};
 }
 
-Scorer OnFollowers(const Tables& tables, uint64_t version) {
+Scorer OnFollowers(const Tables& tables, uint64_t version, const nb::bytes& module) {
+  const LoadModule load = LoaderOf(module);
   return {std::make_shared<Predictor>(
       tables.Use([&](Connection& connection, const Interrupt& interrupt) {
-        return Predictor::OnFollowers(connection.tables, version, interrupt);
+        return Predictor::OnFollowers(connection.tables, version, interrupt, load);
       }))};
 }
 
@@ -122,6 +129,8 @@ void DefinePredictors(nb::module_& module) {
       .def_static("load", Load)
       .def_static("on_followers", OnFollowers)
       .def("features", Features)
+      .def("label_count",
+           [](const Scorer& self) { return self.predictor->card().spec.label_count(); })
       .def("score", Score, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 }
 

@@ -9,6 +9,7 @@
 
 #include "common/concurrency/future.h"
 #include "dataset/dataset.h"
+#include "python/binding/data/arrow_files.h"
 #include "python/binding/module.h"
 
 namespace parashard::python {
@@ -19,7 +20,8 @@ struct ReadConfig {
   ReadConfig(const std::vector<nb::bytes>& paths,
              const std::vector<std::pair<std::string, uint32_t>>& slots,
              const nb::bytes& pipe_command, const nb::bytes& download_command, int threads,
-             uint64_t max_bad_rows, bool parse_ins_id, bool parse_content)
+             uint64_t max_bad_rows, bool parse_ins_id, bool parse_content,
+             const nb::object& open_columnar)
       : options{.max_bad_rows = max_bad_rows,
                 .threads = threads,
                 .limit_name = "the dataset's max_bad_rows"} {
@@ -27,12 +29,14 @@ struct ReadConfig {
     options.read.pipe_command = ToString(pipe_command);
     options.read.format = {
         .format = Format::kMultislot,
+        .container = Container::kByEnding,
         .label_kind = LabelKind::kUnused,
         .parse_ins_id = parse_ins_id,
         .parse_content = parse_content,
         .keeps_tags = true,
         // Its ids are numbers, and its tags are given as the bytes that they are.
         .spelling = {SpellingRule::kVerbatim}};
+    options.read.open_columnar = OpenColumnarWith(open_columnar);
     options.read.download_command = ToString(download_command);
     empty.tag_count = (parse_ins_id ? 1 : 0) + (parse_content ? 1 : 0);
     for (const auto& [name, width] : slots) {

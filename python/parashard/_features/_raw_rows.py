@@ -1,5 +1,6 @@
 """Turns rows of Python values into the cells that a file would have."""
 
+import collections
 import decimal
 import difflib
 import fractions
@@ -33,6 +34,10 @@ class Features:
         self._dense = [(name.decode(errors="replace"), width) for name, width in dense]
         self._slots = [name.decode(errors="replace") for name in slots]
         self._may_lack = may_lack
+        # Parquet's lists of numbers are dense columns such as "size[0]" and "size[1]".
+        self._vector_widths = collections.Counter(
+            name.rpartition("[")[0] for name, _ in self._dense if name.endswith("]")
+        )
 
     def to_cells(
         self, rows: list[Row]
@@ -43,7 +48,8 @@ class Features:
         ids: list[str] = []
         weights: list[float] = []
         keys: tuple[Any, ...] | None = None
-        for index, row in enumerate(rows):
+        for index, given in enumerate(rows):
+            row = self._spread_vectors(index, given) if self._vector_widths else given
             if keys != (keys := tuple(row)):
                 by_name = self._match(index, keys)
             try:
@@ -59,6 +65,17 @@ class Features:
                 kind = BadTypeError if isinstance(error, TypeError) else BadValueError
                 raise kind(f"row {index}, column {name!r}: {error}") from None
         return dense, counts, ids, weights
+
+    def _spread_vectors(self, index: int, row: Row) -> Row:
+        spread = dict(row)
+        for key, value in row.items():
+            if width := self._vector_widths[str(key).strip().lower()]:
+                try:
+                    cells = _dense_cells(value, width)
+                except (TypeError, ValueError) as error:
+                    raise BadValueError(f"row {index}, column {key!r}: {error}") from None
+                spread |= {f"{str(key).strip()}[{i}]": cell for i, cell in enumerate(cells)}
+        return spread
 
     def _match(self, index: int, keys: tuple[Any, ...]) -> dict[str, Any]:
         # The core knows only ASCII's cases.

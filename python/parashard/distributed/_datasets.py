@@ -1,14 +1,15 @@
-"""Datasets of multislot files, each of which goes through a pipe command."""
+"""Datasets of multislot files, each of which goes through a pipe command, or of Arrow data."""
 
 import os
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from parashard import _connecting, _core
+from parashard import _arrow, _connecting, _core
 from parashard._common import _arguments
-from parashard._errors import StateError, about_files
+from parashard._errors import BadTypeError, BadValueError, StateError, about_files
 from parashard.distributed import _pass_keys
 from parashard.distributed._slots import Batch, Layout, Slot
 
@@ -16,6 +17,7 @@ from parashard.distributed._slots import Batch, Layout, Slot
 class Dataset:
     def __init__(self) -> None:
         self._files: list[bytes] | None = None
+        self._table: Any = None
         self._date: str | None = None
         self.init()
 
@@ -52,6 +54,23 @@ class Dataset:
         """Names the files that this trainer reads, all of them. See `fleet.util.get_file_shard`."""
         names = list(filelist) if isinstance(filelist, Iterator) else filelist
         self._files = _arguments.paths("filelist", names)
+        self._table = None
+
+    def set_table(self, table: object) -> None:
+        """Takes this trainer's samples from an Arrow table or a DataFrame, in place of files.
+
+        Each slot is the column of its name. A whole number is its own key, and a text has the key
+        of `hash(text, namespace=slot)`.
+        """
+        if not hasattr(table, "__arrow_c_stream__") and not hasattr(table, "iloc"):
+            raise BadTypeError(
+                f"table must be an Arrow table or a DataFrame, not {type(table).__name__}"
+            )
+        try:
+            self._table = _arrow.to_table(table)
+        except (TypeError, ValueError) as error:
+            raise BadValueError(f"the table cannot be converted to Arrow: {error}") from None
+        self._files = [b"table.arrow"]
 
     def set_date(self, date: str) -> None:
         """Gives the day, as "YYYYMMDD", that `train_from_dataset` tells the servers."""
@@ -63,15 +82,17 @@ class Dataset:
             raise StateError("the dataset has no slots. Give them to init(), as use_var.")
         if self._files is None:
             raise StateError("the dataset has no files. Call set_filelist() first.")
+        table = self._table
         return _core.ReadConfig(
             self._files,
             self._layout.to_core(),
-            self._pipe_command,
+            self._pipe_command if table is None else b"",
             self._download_cmd,
             self._threads,
             self._max_bad_rows,
             "ins_id" in self._layout.tags,
             "content" in self._layout.tags,
+            _arrow.open_file if table is None else lambda *_: _arrow.open_table(table),
         )
 
     def __iter__(self) -> Iterator[Batch]:

@@ -10,8 +10,19 @@ except ModuleNotFoundError as _error:
     ) from None
 
 from parashard.torch._checkpoint._saving import load, save
+from parashard.torch._job_inputs import Batch, Features
 from parashard.torch._layers import Embedding, EmbeddingBag, prefetch
 from parashard.torch._optimizer import DistributedOptimizer
 from parashard.torch._shard import shard
 
-__all__ = ["DistributedOptimizer", "Embedding", "EmbeddingBag", "load", "prefetch", "save", "shard"]
+__all__ = [
+    "Batch",
+    "DistributedOptimizer",
+    "Embedding",
+    "EmbeddingBag",
+    "Features",
+    "load",
+    "prefetch",
+    "save",
+    "shard",
+]

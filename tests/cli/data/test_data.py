@@ -231,7 +231,7 @@ def write_numbered_files(work):
 )
 def test_windows_and_global_shuffles_lose_and_repeat_nothing(work, settings):
     rows = write_numbered_files(work)
-    result = work.train(*settings, "train.epochs=2", trainers=3)
+    result = work.train(*settings, "train.epochs=2", "data.buckets=false", trainers=3)
     assert (result["train"]["samples"], result["test"]["samples"]) == (2 * rows, rows)
     work.checkpoint("export", "model", "out.safetensors").succeed()
     shows = sorted(load_file(work.folder / "out.safetensors")["embeddings.shows"])
@@ -263,7 +263,7 @@ def test_a_job_writes_its_metrics_and_goes_on_if_it_cannot(work):
     result = work.train("train.epochs=3")
     assert [record["total_samples"] for record in metrics(work, "epoch")] == [2000, 4000, 6000]
     assert metrics(work, "epoch")[-1]["loss"] == result["train"]["loss"]
-    assert metrics(work, "progress")[-1]["rows"] == 80
+    assert metrics(work, "progress")[-1]["rows"] == 40 + 40 + 9
     assert metrics(work, "test")[0]["auc"] == result["test"]["auc"]
     assert "Samples a second" in (work.folder / "model/report.html").read_text()
     run = work.start_training("checkpoint.dir=", "report.dir=job.toml/report")

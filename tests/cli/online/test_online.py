@@ -156,10 +156,6 @@ def test_a_pattern_that_matches_nothing_neither_passes_nor_wears_the_model_down(
     work.train(*slip, "online.if_late=skip", "checkpoint.keep=1", resume=True)
     assert len(metrics(work, "skip")) == 8
     assert contents(work) == before
-    assert (
-        '"item", which data.sparse leaves out'
-        in work.start_training("data.sparse=user", resume=True).fail()
-    )
 
 
 def test_the_check_judges_the_first_partition_that_the_job_would_take(work):
@@ -310,7 +306,7 @@ def test_the_report_needs_no_other_file_and_names_stay_text(work):
     deliver(work)
     work.train(ONE_DAY, f"online.passes=['{name}']")
     page = Page((work.folder / "model/report.html").read_text())
-    assert {"<script>x</script>, user", f"{DAYS[0]}/{name}"} <= set(page.texts)
+    assert {"<script>x</script>, user, price.buckets", f"{DAYS[0]}/{name}"} <= set(page.texts)
     assert {"Loss", "AUC", "Samples a second", "Table size"} <= set(page.texts)
     assert not page.tags & {"script", "img", "link"}
     assert not page.attributes & {"src", "href", "onerror"}

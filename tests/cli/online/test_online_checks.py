@@ -252,7 +252,7 @@ def test_a_day_end_that_would_ruin_the_model_deletes_nothing(work):
     WORLD.deliver(work, 1)
     work.train(SYNC, "online.shrink.min_score=1e9")
     (end,) = metrics(work, "day_end")
-    assert (end["published"], end["deleted_rows"], end["rows"]) == (True, 0, 400)
+    assert (end["published"], end["deleted_rows"], end["rows"]) == (True, 0, 409)
     assert "online.shrink was undone" in end["reason"]
     assert np.array_equal(scores(work), scores(work, "--checkpoint", version(6)))
 

@@ -88,7 +88,8 @@ def deepfm_in_numpy(card, tensors, rows):
 def test_followers_predict_and_the_export_agree(work):
     deliver(work, *range(7))
     with ps.connect(follow(work, "model", "model")) as client:
-        work.start_training("admission.count=3").await_log("published version-000008")
+        run = work.start_training("admission.count=3", "data.buckets=false")
+        run.await_log("published version-000008")
         wait_until(lambda: newest(client) == 8)
         rows = [*as_rows(SAMPLE), {"user": "stranger", "item": "i0", "price": 3}]
         served = ps.Predictor(client).predict(rows)

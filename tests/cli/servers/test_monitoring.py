@@ -83,6 +83,9 @@ def test_a_job_shows_its_rates_and_who_waits_for_whom(work):
     runs["trainer 1"].process.send_signal(signal.SIGSTOP)
     wait_until(lambda: any(w.startswith("trainer 0: waiting for trainer 1 to ") for w in waits()))
     values = trainer.read()
+    assert 0.4 < values['trainer_auc{event="epoch"}'] < 1
+    assert 0 < values['trainer_loss{event="epoch"}'] < 0.8
+    assert values['trainer_calibration{event="epoch"}'] == pytest.approx(1, abs=0.2)
     # Its thousand rows make 33 steps.
     assert values["trainer_steps_total"] >= 33
     assert values["trainer_samples_total"] / values["trainer_steps_total"] == pytest.approx(
@@ -133,7 +136,7 @@ def test_a_follower_tells_of_its_version(work):
     wait_until(lambda: "server_version" in metrics.read() and metrics.read()["ready"] == 1)
     [report] = status(work, address)
     assert (report["state"], report["version"]) == ("ready", 1)
-    assert 80 in [table["rows"] for table in report["tables"]]
+    assert 89 in [table["rows"] for table in report["tables"]]
 
 
 def test_status_names_each_server_that_it_cannot_ask(work):

@@ -105,6 +105,7 @@ def test_a_trainer_killed_in_the_write_back_makes_the_job_go_back(work, monkeypa
     work.write("train.csv", HEADER + "".join(lines))
     job = [*GPU, "model.type=fm", "model.dim=127", "optimizer.sparse.type=adam", "train.epochs=3"]
     job += ["train.batch_size=30000", "checkpoint.every_steps=1", "checkpoint.keep=1"]
+    job += ["data.buckets=false"]
     work.train(*job, "checkpoint.dir=calm", "checkpoint.every_steps=0")
 
     job.append("server.dir=state")

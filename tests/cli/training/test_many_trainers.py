@@ -44,9 +44,16 @@ def test_sixteen_trainers_are_as_good_as_one_past_the_warm_up(work):
 def test_sixteen_trainers_are_as_good_as_one_on_criteo(work, real_data, mode):
     files = f'train = "{real_data}/criteo.train.tsv", test = "{real_data}/criteo.test.tsv"'
     work.write("job.toml", f'data = {{{files}, format = "criteo"}}')
-    alone = quality(work, "train.mode=sync", trainers=1)
+
+    # So few rows give an AUC that moves by up to 0.008 with their order alone.
+    def mean_quality(mode, trainers):
+        seeds = [f"train.seed={seed}" for seed in range(3)]
+        runs = [quality(work, f"train.mode={mode}", seed, trainers=trainers) for seed in seeds]
+        return np.mean(runs, axis=0)
+
+    alone = mean_quality("sync", 1)
     assert alone[0] > 0.725
-    assert quality(work, f"train.mode={mode}", trainers=16) == pytest.approx(alone, abs=0.005)
+    assert mean_quality(mode, 16) == pytest.approx(alone, abs=0.005)
 
 
 # With a pipe command, each of two trainers has one label, and one has far more samples.

@@ -296,8 +296,9 @@ def test_a_new_job_starts_from_yesterdays_model(work):
     work.write("train.csv", HEADER + "".join(pair_rows(300, 2)))
     moved = work.train("checkpoint.init_from=monday", "checkpoint.dir=tuesday")
     assert 0.8 < moved["test"]["auc"] != first["test"]["auc"]
-    complaint = work.start_training(*today[:1], "checkpoint.dir=c", "data.ignore=['user']").fail()
-    assert 'has no column "user"' in complaint
+    work.write("train.csv", "click,site\n1,a\n0,b\n")
+    complaint = work.start_training(*today[:1], "checkpoint.dir=c", "data.dense=[]").fail()
+    assert "no column in common" in complaint
 
 
 def test_a_full_server_spills_and_a_full_disk_ends_the_job_with_the_cause(work):

@@ -3,14 +3,13 @@
 import json
 import math
 import os
-import random
 import shutil
 import signal
 
 import pytest
 from safetensors.numpy import load_file
 
-from click_data import HEADER, JOB, log_loss
+from click_data import HEADER, JOB, log_loss, noisy_rows
 from counted_samples import COUNTED, ROWS, write_counted
 from online_jobs import metrics
 from shells import IMPATIENT
@@ -18,22 +17,12 @@ from shells import IMPATIENT
 SYNC = ["train.mode=sync", "train.epochs=12", "data.validation=valid.csv"]
 
 
-def noisy_rows(count, seed):
-    """Only the item says anything, and there are enough users to learn the noise by heart."""
-    draw = random.Random(seed)
-    rows = []
-    for _ in range(count):
-        user, item = draw.randrange(3000), draw.randrange(40)
-        rows.append(f"{draw.random() < 0.2 + 0.5 * (item % 2):d},u{user},i{item},1.5\n")
-    return rows
-
-
 @pytest.fixture
 def labels(work):
     """Writes a job that overfits, and gives the labels of valid.csv."""
     for seed, (name, count) in enumerate({"train": 4000, "valid": 1500, "test": 500}.items()):
         work.write(f"{name}.csv", HEADER + "".join(noisy_rows(count, seed)))
-    work.write("job.toml", JOB)
+    work.write("job.toml", JOB + "buckets = false\n")
     return [int(row[0]) for row in noisy_rows(1500, 1)]
 
 
@@ -201,7 +190,7 @@ def test_a_share_is_never_trained_on_and_is_the_same_on_any_trainers(work):
 
 @pytest.mark.usefixtures("labels")
 def test_a_validation_file_is_not_trained_on_and_is_checked(work):
-    job = ["data.train=*.csv", "data.validation=valid.csv"]
+    job = ["data.train=*.csv", "data.validation=valid.csv", "train.epochs=1"]
     run = work.start_training(*job)
     assert json.loads(run.succeed())["train"]["samples"] == 4000
     assert "valid.csv is in data.validation, and so not trained on" in run.stderr

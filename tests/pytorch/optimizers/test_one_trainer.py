@@ -349,7 +349,11 @@ def test_the_built_in_deepfm_matches_pytorch_at_its_own_gradient_scale(work, cli
     work.write(
         "job.toml",
         """
-        data = {train = "train.csv", label = "click", dense = ["price"]}
+        data.train = "train.csv"
+        data.label = "click"
+        data.dense = ["price"]
+        data.buckets = false
+        data.validation = 0
         model = {dim = 4, hidden = [6, 5]}
         train = {mode = "sync", shuffle = "none", batch_size = 16}
         """,

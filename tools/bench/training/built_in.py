@@ -20,6 +20,7 @@ def train(folder: Path, model: str, *flags: str) -> Any:
         test = ["test-*.txt"]
         format = "multislot"
         label = "click"
+        validation = 0
         slots = [{{name = "click", type = "uint64"}},
                  {{name = "columns", type = "float", width = {clicks.COLUMNS}}},
                  {", ".join(slots)}]

@@ -33,6 +33,9 @@ std::string AsJson(const ModelCard& card) {
                              {"pooling", slot.mean ? "mean" : "sum"},
                              {"separator", slot.separator},
                              {"weight_separator", slot.weight_separator}});
+    if (slot.last > 0) json["slots"].back()["last"] = slot.last;
+    for (const TimePart part : slot.time)
+      json["slots"].back()["time"].push_back(kTimePartNames[static_cast<size_t>(part)]);
   }
   for (size_t i = 0; i < card.schema.dense.size(); ++i) {
     json["dense"].push_back({{"name", card.schema.dense[i]},
@@ -42,6 +45,20 @@ std::string AsJson(const ModelCard& card) {
     json["dense"].back()["low"] = card.scaler.lows[i];
     json["dense"].back()["high"] = card.scaler.highs[i];
   }
+  for (const Buckets& buckets : card.transforms.buckets) {
+    json["buckets"].push_back({{"column", buckets.column},
+                               {"edges", buckets.edges},
+                               {"interpolates", buckets.interpolates},
+                               {"frequent", buckets.frequent},
+                               {"scale", buckets.scale}});
+  }
+  for (const Cross& cross : card.transforms.crosses) json["crosses"].push_back(cross);
+  for (const TensorInfo& tensor : card.tensors)
+    json["tensors"].push_back(
+        {{"name", tensor.name}, {"shape", tensor.shape}, {"is_trained", tensor.is_trained}});
+  if (!card.spec.labels.empty()) json["labels"] = card.spec.labels;
+  if (card.negative_rate != 1) json["negative_rate"] = card.negative_rate;
+  if (card.revision > 0) json["revision"] = card.revision;
   if (card.weight_scaler) {
     json["weight_limit"] = WeightScaler::kLargest;
     json["amounts"] = Json::array();

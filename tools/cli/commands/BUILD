@@ -28,6 +28,7 @@ library(
         "//worker/checkpointing",
         "//worker/config",
         "//worker/evaluate",
+        "//worker/report",
         "//worker/scoring",
         "@env//:json",
     ],

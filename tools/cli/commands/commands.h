@@ -1,6 +1,6 @@
 #pragma once
 
-// The subcommands, each with the flags that tools/cli/main.cc parses for it.
+// The subcommands, each with the flags that tools/cli/command_line.cc parses for it.
 
 #include <cstdint>
 #include <map>
@@ -43,6 +43,8 @@ struct EvalFlags : ScoringFlags {
   bool json = false;
 };
 Exit Eval(Process& process, const EvalFlags& flags);
+
+Exit CompareRuns(Process& process, const std::vector<std::string>& folders);
 
 struct DataCheckFlags {
   std::string job;

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "nlohmann/json.hpp"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/python_host.h"
 #include "worker/data_report.h"
 
 namespace parashard {
@@ -126,7 +127,7 @@ absl::Status Check(Process& process, const JobConfig& job, bool as_json) {
 }  // namespace
 
 Exit CheckData(Process& process, const DataCheckFlags& flags) {
-  const absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
+  const absl::StatusOr<JobConfig> job = LoadJob(process, flags.job, flags.overrides);
   if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   for (const std::string& notice : job->notices) process.console().Log(notice);
   return process.Finish(Check(process, *job, flags.json));

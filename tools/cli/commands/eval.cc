@@ -11,9 +11,13 @@ namespace {
 std::string AsText(const JobConfig& job, const EvalFlags& flags, const EvalReport& report) {
   const auto line = [&](const Scores& scores) {
     const bool is_squared = job.model.loss == Loss::kSquared;
-    return absl::StrCat(ScoresAsText(job, scores),
-                        is_squared ? "" : ", calibration " + FormatMetric(scores.calibration),
-                        "\n");
+    std::string calibrations = FormatMetric(scores.calibration);
+    for (const Scores& other : scores.more) calibrations += ", " + FormatMetric(other.calibration);
+    return absl::StrCat(
+        ScoresAsText(job, scores),
+        is_squared ? ""
+                   : (scores.more.empty() ? ", calibration " : "; calibration ") + calibrations,
+        "\n");
   };
   std::string text = line(report.scores);
   if (!flags.by.empty()) absl::StrAppend(&text, "\nby ", flags.by, ":\n");
@@ -50,7 +54,7 @@ absl::Status Evaluate(Process& process, const JobConfig& job, const EvalFlags& f
 }  // namespace
 
 Exit Eval(Process& process, const EvalFlags& flags) {
-  const absl::StatusOr<JobConfig> job = LoadScoringJob(flags);
+  const absl::StatusOr<JobConfig> job = LoadScoringJob(process, flags);
   if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   return process.Finish(Evaluate(process, *job, flags));
 }

@@ -9,9 +9,11 @@ namespace {
 
 absl::Status PrintScores(const Samples& samples, std::span<const double> scores) {
   std::string text;
-  for (size_t row = 0; row < scores.size(); ++row) {
+  for (size_t row = 0; row < samples.size(); ++row) {
     if (samples.tag_count > 0) absl::StrAppend(&text, Printable(samples.tag(row, 0)), "\t");
-    absl::StrAppendFormat(&text, "%.8g\n", scores[row]);
+    for (size_t i = row; i < scores.size(); i += samples.size())
+      absl::StrAppendFormat(&text, "%.8g%c", scores[i],
+                            i + samples.size() < scores.size() ? '\t' : '\n');
   }
   return Process::Print(text);
 }
@@ -29,7 +31,7 @@ absl::Status ScoreFiles(Process& process, const JobConfig& job, const PredictFla
 
 Exit Predict(Process& process, const PredictFlags& flags) {
   std::signal(SIGPIPE, SIG_DFL);  // Ends quietly under `head`, as filters do.
-  absl::StatusOr<JobConfig> job = LoadScoringJob(flags);
+  absl::StatusOr<JobConfig> job = LoadScoringJob(process, flags);
   if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   FormatOptions& format = job->read.format;
   format.keeps_tags = flags.with_ins_ids;

@@ -5,16 +5,17 @@
 
 #include "common/io/s3/local_or_s3_file_system.h"
 #include "common/os/out_of_memory.h"
+#include "tools/cli/commands/python_host.h"
 
 namespace parashard {
 
-absl::StatusOr<JobConfig> LoadScoringJob(const ScoringFlags& flags) {
+absl::StatusOr<JobConfig> LoadScoringJob(const Process& process, const ScoringFlags& flags) {
   if (std::error_code ignored; std::filesystem::is_directory(flags.job, ignored)) {
     return Invalid(flags.job,
                    " is a folder. Give the job file first, which says how to read the data, and a "
                    "model with --checkpoint.");
   }
-  PS_ASSIGN_OR_RETURN(JobConfig job, JobConfig::Load(flags.job, flags.overrides));
+  PS_ASSIGN_OR_RETURN(JobConfig job, LoadJob(process, flags.job, flags.overrides));
   if (!flags.checkpoint.empty()) job.checkpoint.dir = flags.checkpoint;
   if (job.checkpoint.dir.empty())
     return Invalid("the job has no checkpoint.dir. Name the model with --checkpoint.");
@@ -32,9 +33,10 @@ absl::StatusOr<ScoringInputs> ScoringInputs::Open(Process& process, const JobCon
   }
   SetMemoryAdvice(kReaderMemoryAdvice);
   LocalOrS3FileSystem store;
-  PS_ASSIGN_OR_RETURN(Predictor predictor, Predictor::Load(store, job.checkpoint.dir, [&] {
-                        return process.cancellation().status();
-                      }));
+  PS_ASSIGN_OR_RETURN(Predictor predictor,
+                      Predictor::Load(
+                          store, job.checkpoint.dir,
+                          [&] { return process.cancellation().status(); }, job.load_module));
   return ScoringInputs{std::move(predictor), std::move(files)};
 }
 

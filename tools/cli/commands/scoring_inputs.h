@@ -9,7 +9,7 @@
 namespace parashard {
 
 // The job, with the model to score with as its checkpoint.dir. An error is one of usage.
-absl::StatusOr<JobConfig> LoadScoringJob(const ScoringFlags& flags);
+absl::StatusOr<JobConfig> LoadScoringJob(const Process& process, const ScoringFlags& flags);
 
 // The model and the files of `predict` or `eval`.
 struct ScoringInputs {

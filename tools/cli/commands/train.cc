@@ -9,6 +9,7 @@
 #include "nlohmann/json.hpp"
 #include "server/job_server.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/python_host.h"
 #include "tools/cli/commands/score_output.h"
 #include "tools/cli/commands/start_cluster.h"
 #include "worker/config/job_config.h"
@@ -118,7 +119,7 @@ Exit Train(Process& process, const TrainFlags& flags) {
   const Variables variables = [&](const std::string& name) {
     return flags.ignores_engine && name == "PARASHARD_ENGINE" ? "none" : ProcessVariable(name);
   };
-  const absl::StatusOr<JobConfig> job = JobConfig::Load(flags.job, flags.overrides);
+  const absl::StatusOr<JobConfig> job = LoadJob(process, flags.job, flags.overrides);
   if (!job.ok()) return process.Fail(job.status(), Exit::kUsageError);
   const absl::StatusOr<std::optional<Role>> role = Role::FromVariables(variables);
   if (!role.ok()) return process.Fail(role.status(), Exit::kUsageError);

@@ -18,19 +18,6 @@
 namespace parashard {
 namespace {
 
-sigset_t BlockStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  // nohup asks us to ignore this one.
-  struct sigaction hangup{};
-  sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
-
 // Memory can run out on any thread. The job's other processes then name this one.
 [[noreturn]] void Terminate() {
   if (ReportIfOutOfMemory()) _exit(static_cast<int>(Exit::kFailure));
@@ -44,7 +31,21 @@ sigset_t BlockStopSignals() {
 
 }  // namespace
 
-Process::Process() : launcher_(LauncherLink::Adopt()), stop_signals_(BlockStopSignals()) {
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // nohup asks us to ignore this one.
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+Process::Process(const PythonHost* python)
+    : python_(python), launcher_(LauncherLink::Adopt()), stop_signals_(BlockStopSignals()) {
   TuneAllocator();
   RaiseDescriptorLimit();
   std::set_terminate(Terminate);

@@ -14,13 +14,18 @@
 
 namespace parashard {
 
+struct PythonHost;
+
 enum class Exit { kSuccess = 0, kFailure = 1, kUsageError = 2 };
+
+// Blocks the signals that stop a command, so that only its signal thread gets them. Returns them.
+sigset_t BlockStopSignals();
 
 // The process-wide state of a command: signal handling, the console, and the network. Create only
 // one, before any thread starts.
 class Process {
  public:
-  Process();
+  explicit Process(const PythonHost* python = nullptr);
   ~Process();
 
   // Reports `error` to the user or the launcher, and returns `exit`.
@@ -34,6 +39,8 @@ class Process {
   // Starts the network as the environment says. Only once.
   absl::StatusOr<Runtime> StartRuntime(const Variables& variables = ProcessVariable);
 
+  // Null unless Python hosts this process.
+  const PythonHost* python() const { return python_; }
   Console& console() { return console_; }
   // SIGINT, SIGTERM and SIGHUP cancel this. A process that has not ended five seconds later, or
   // thirty if it is draining, is forced to exit.
@@ -49,6 +56,7 @@ class Process {
   // Waits out the grace period after SIGTERM. Returns the signal that stops the process.
   int AwaitGrace(const std::stop_token& stop);
 
+  const PythonHost* const python_;
   const LauncherLink launcher_;
   const sigset_t stop_signals_;  // Blocked before any thread starts, so that all inherit that.
   Console console_;

@@ -6,6 +6,7 @@ library(
     name = "toml",
     deps = [
         "//common",
+        "@env//:json",
         "@env//:toml",
     ],
 )

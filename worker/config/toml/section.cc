@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "common/json.h"
 #include "common/text.h"
+#include "nlohmann/json.hpp"
 
 namespace parashard {
 namespace {
@@ -50,6 +52,23 @@ std::optional<std::vector<T>> AsList(const Value& value, Convert convert) {
     items.push_back(*item);
   }
   return items;
+}
+
+nlohmann::json AsJson(const Value& value) {
+  if (const auto* table = std::get_if<Value::Table>(&value.data)) {
+    nlohmann::json object = nlohmann::json::object();
+    for (const auto& [name, child] : *table) object[name] = AsJson(child);
+    return object;
+  }
+  if (const auto* list = std::get_if<Value::List>(&value.data)) {
+    nlohmann::json array = nlohmann::json::array();
+    for (const Value& item : *list) array.push_back(AsJson(item));
+    return array;
+  }
+  if (const auto* text = std::get_if<std::string>(&value.data)) return *text;
+  if (const auto* whole = std::get_if<int64_t>(&value.data)) return *whole;
+  if (const auto* flag = std::get_if<bool>(&value.data)) return *flag;
+  return std::get<double>(value.data);
 }
 
 }  // namespace
@@ -175,6 +194,20 @@ std::optional<std::string> Section::Text(std::string_view name) {
 std::optional<std::vector<std::string>> Section::Texts(std::string_view name) {
   return Read(name, "a list of strings",
               [](const Value& value) { return AsList<std::string>(value, AsText); });
+}
+
+std::optional<std::vector<std::vector<std::string>>> Section::TextLists(std::string_view name) {
+  return Read(name, "a list of lists of strings", [](const Value& value) {
+    return AsList<std::vector<std::string>>(
+        value, [](const Value& item) { return AsList<std::string>(item, AsText); });
+  });
+}
+
+std::optional<std::string> Section::TableAsJson(std::string_view name) {
+  return Read(name, "a table of keys", [](const Value& value) {
+    return std::holds_alternative<Value::Table>(value.data) ? std::optional(JsonText(AsJson(value)))
+                                                            : std::nullopt;
+  });
 }
 
 std::optional<double> Section::Number(std::string_view name) {

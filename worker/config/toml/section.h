@@ -61,6 +61,9 @@ class Section {
   std::optional<std::string> Text(std::string_view name);
   // Also accepts a single string.
   std::optional<std::vector<std::string>> Texts(std::string_view name);
+  std::optional<std::vector<std::vector<std::string>>> TextLists(std::string_view name);
+  // A table of any keys, as a JSON object.
+  std::optional<std::string> TableAsJson(std::string_view name);
   std::optional<double> Number(std::string_view name);
   std::optional<std::vector<double>> Numbers(std::string_view name);
   std::optional<int64_t> Integer(std::string_view name, int64_t low, int64_t high);

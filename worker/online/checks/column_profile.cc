@@ -65,8 +65,9 @@ void ColumnProfile::Add(const Dataset& own) {
   }
 }
 
+// Scaled samples have derived slots after these, which are left out.
 void ColumnProfile::AddSample(const Samples& block, size_t row) {
-  for (size_t slot = 0; slot < block.slot_count; ++slot) {
+  for (size_t slot = 0; slot < ids_.size(); ++slot) {
     const uint32_t* ids = &block.offsets[row * block.slot_count + slot];
     ++counts_[starts_[slot] + kSamples];
     if (ids[0] == ids[1]) continue;
@@ -75,8 +76,8 @@ void ColumnProfile::AddSample(const Samples& block, size_t row) {
     if (block.id_weight(chosen) != 1) AddMagnitude(slot, block.id_weight(chosen));
   }
   for (size_t i = 0; i < block.dense_count; ++i)
-    AddNumber(block.slot_count + i, block.dense[row * block.dense_count + i]);
-  if (const size_t label = block.slot_count + block.dense_count; label + 1 < starts_.size())
+    AddNumber(ids_.size() + i, block.dense[row * block.dense_count + i]);
+  if (const size_t label = ids_.size() + block.dense_count; label + 1 < starts_.size())
     AddNumber(label, block.labels[row]);
 }
 

@@ -62,7 +62,8 @@ absl::StatusOr<DriftChecks> DriftChecks::For(const ModelCard& card,
   names.insert(names.end(), card.schema.dense.begin(), card.schema.dense.end());
   DriftChecks checks;
   checks.loss_ = card.spec.loss;
-  for (const std::string& name : names) checks.columns_.push_back({"the column " + Quoted(name)});
+  for (size_t i = 0; i < names.size(); ++i)
+    checks.columns_.push_back({"the column " + Quoted(names[i]), i < card.schema.slots.size()});
   if (checks.loss_ == Loss::kSquared) checks.columns_.push_back({"the label"});
   for (const std::string& name : ignored) {
     const std::string column = CanonicalName(name);
@@ -73,6 +74,17 @@ absl::StatusOr<DriftChecks> DriftChecks::For(const ModelCard& card,
     for (size_t i = 0; i < names.size(); ++i) checks.columns_[i].is_ignored |= names[i] == column;
   }
   return checks;
+}
+
+std::vector<std::optional<size_t>> DriftChecks::FindColumnsIn(const DriftChecks& other) const {
+  std::vector<std::optional<size_t>> indexes(columns_.size());
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const auto found = std::ranges::find_if(other.columns_, [&](const Column& column) {
+      return column.name == columns_[i].name && column.is_slot == columns_[i].is_slot;
+    });
+    if (found != other.columns_.end()) indexes[i] = found - other.columns_.begin();
+  }
+  return indexes;
 }
 
 std::vector<Finding> DriftChecks::Run(const PartitionStats& now,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ class DriftChecks {
                                          const std::vector<std::string>& ignored);
 
   size_t column_count() const { return columns_.size(); }
+  // The index that each column has in the checks of another revision of the model.
+  std::vector<std::optional<size_t>> FindColumnsIn(const DriftChecks& other) const;
 
   // `now` must have been measured with a trained model. If `history` is empty, only that model's
   // calibration and ranking are checked.
@@ -26,6 +29,7 @@ class DriftChecks {
  private:
   struct Column {
     std::string name;  // For messages, as in `the column "price"`.
+    bool is_slot = false;
     bool is_ignored = false;
   };
 

@@ -98,6 +98,16 @@ void PartitionHistory::Bootstrap(PartitionStats stats, const Estimate& calibrati
   is_bootstrap_ = true;
 }
 
+void PartitionHistory::MapColumns(std::span<const std::optional<size_t>> sources) {
+  const auto map = [&](auto& values, auto of_new_column) {
+    const auto before = std::exchange(values, {});
+    for (const std::optional<size_t>& source : sources)
+      values.push_back(source ? before[*source] : of_new_column);
+  };
+  for (Entry& partition : partitions_) map(partition.stats.columns, PartitionStats::Column());
+  if (!kept_ids_.empty()) map(kept_ids_, 1.0F);
+}
+
 void PartitionHistory::NoteShrink(std::vector<float> kept_ids, double score_factor) {
   kept_ids_ = std::move(kept_ids);
   if (!(score_factor > 0)) return;

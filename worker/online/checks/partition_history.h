@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -33,6 +34,8 @@ class PartitionHistory {
   void Bootstrap(PartitionStats stats, const Estimate& calibration);
   // Forgets all partitions, after a real change in the data.
   void Clear() { *this = PartitionHistory(partitions_per_day_); }
+  // Follows a change of the model's columns. `sources` has each column's former index, if any.
+  void MapColumns(std::span<const std::optional<size_t>> sources);
   // Records that a day's end has deleted rows. `kept_ids` is the share of each column's known ids
   // that is left, and `score_factor` is the factor by which the mean score has changed.
   void NoteShrink(std::vector<float> kept_ids, double score_factor);

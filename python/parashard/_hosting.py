@@ -1,0 +1,14 @@
+"""Runs the `parashard` command inside this Python. See tools/cli/commands/python_host.h."""
+
+import os
+import sys
+from typing import NoReturn
+
+from parashard import _arrow, _core
+
+
+def main() -> NoReturn:
+    # Standard output carries the command's results, so what a model prints must go elsewhere.
+    sys.stdout = sys.stderr
+    status = _core.run_command([b"parashard", *map(os.fsencode, sys.argv[1:])], _arrow.open_file)
+    sys.exit(status)
