@@ -33,4 +33,11 @@ absl::StatusOr<std::vector<Value>> GatherOne(Membership& membership, const std::
   return GatherMany<Value>(membership, label, {&own, 1});
 }
 
+// Whether trainers wait to be taken in. All trainers get the same answer.
+inline absl::StatusOr<bool> AgreeOnNewcomers(Membership& membership) {
+  PS_ASSIGN_OR_RETURN(const auto seen, GatherOne(membership, "look for new trainers",
+                                                 uint8_t{membership.has_newcomers()}));
+  return seen[0] != 0;
+}
+
 }  // namespace parashard

@@ -111,9 +111,8 @@ class OnlineTrainer {
   // training.
   absl::Status AdmitNewcomers() {
     if (!context_.is_resizable || newest_ == Newest::kNone) return absl::OkStatus();
-    PS_ASSIGN_OR_RETURN(const auto seen, GatherOne(context_.membership, "look for new trainers",
-                                                   uint8_t{context_.membership.has_newcomers()}));
-    return seen[0] != 0 ? Regrouping() : absl::OkStatus();
+    PS_ASSIGN_OR_RETURN(const bool has_newcomers, AgreeOnNewcomers(context_.membership));
+    return has_newcomers ? Regrouping() : absl::OkStatus();
   }
 
   // Takes up the state of the version that the job resumes from, if there is one.

@@ -8,6 +8,7 @@
 #include "common/os/signals.h"
 #include "model/metrics/meter.h"
 #include "worker/checkpointing/position.h"
+#include "worker/context/gather.h"
 
 namespace parashard {
 
@@ -76,6 +77,13 @@ Safepoints::Regroups ElasticEpochs::ChooseRegroups(const JobData& data, Seconds 
   constexpr Seconds kLeastPatience(3);
   return {true, std::max(kLeastPatience, 2 * read_time) *
                     std::exp2(std::min(context_.handover.rebalances, 6U))};
+}
+
+absl::StatusOr<bool> ElasticEpochs::RegroupsBetweenEpochs(const JobData& data) {
+  if (data.share_count() != context_.role().trainer_count) return true;
+  // With a pipe command, an epoch that has begun has no share for a further trainer.
+  if (!context_.is_resizable || !context_.job.read.has_pipe()) return false;
+  return AgreeOnNewcomers(context_.membership);
 }
 
 }  // namespace parashard

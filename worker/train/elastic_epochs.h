@@ -45,6 +45,8 @@ class ElasticEpochs {
 
   // When to regroup for the sake of balance. `read_time` is that of the epoch so far.
   Safepoints::Regroups ChooseRegroups(const JobData& data, Seconds read_time) const;
+  // Whether to regroup between two epochs, where each trainer can get one share again.
+  absl::StatusOr<bool> RegroupsBetweenEpochs(const JobData& data);
 
  private:
   bool HasBegunEpoch(const Position& position) const;

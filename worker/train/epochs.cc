@@ -248,9 +248,10 @@ class EpochTrainer final : private TrainingLoop {
   }
 
   absl::StatusOr<BatchPlan> NextWindow() override {
-    // A new epoch can give each trainer one share again.
-    if (!IsWithinEpoch(position_) && train_->share_count() != context_.role().trainer_count)
-      return Regroup();
+    if (!IsWithinEpoch(position_)) {
+      PS_ASSIGN_OR_RETURN(const bool regroups, elastic_.RegroupsBetweenEpochs(*train_));
+      if (regroups) return Regroup();
+    }
     PS_RETURN_IF_ERROR(ReadWindow(/*may_stop=*/true));
     PS_ASSIGN_OR_RETURN(BatchPlan plan,
                         next_epoch_ ? *std::exchange(next_epoch_, std::nullopt) : PlanSteps());

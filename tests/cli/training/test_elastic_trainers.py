@@ -111,6 +111,14 @@ def test_any_kind_of_data_is_taken_over(work, settings):
     job.finish(rows)
 
 
+def test_a_further_trainer_joins_a_job_with_a_pipe_command_when_an_epoch_ends(work):
+    write_counted(work, files=3)
+    job = Job(work, "data.pipe_command=cat -", trainers=2)
+    job.regroup(lambda: job.start(2), "going on with 3 trainers")
+    assert job.count("goes back") == 0
+    job.finish()
+
+
 def test_a_frozen_trainer_is_left_behind_and_joins_again_when_it_thaws(work):
     write_counted(work)
     job = Job(work)
@@ -349,8 +357,7 @@ def test_a_waiting_newcomer_takes_over_from_the_last_trainer(work, how):
 
 def test_an_idle_daily_loop_takes_in_a_newcomer_and_keeps_its_held_out_samples(work):
     settings = [*write_days(work, 2000, 30_000), "train.mode=async", "train.batch_size=100"]
-    settings.append("online.drift_checks=false")
-    settings.append("online.shrink.decay=1")
+    settings += ["online.drift_checks=false", "online.shrink.decay=1", "data.buckets=false"]
     (work.folder / "day-20260302.csv").rename(work.folder / "late.csv")
     shells = Shells(work, **IMPATIENT)
     runs = [shells.start(member, *settings) for member in MEMBERS]
