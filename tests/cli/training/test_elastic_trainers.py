@@ -345,14 +345,21 @@ def test_the_daily_loop_goes_on_from_its_newest_version(work):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_waiting_newcomer_takes_over_from_the_last_trainer(work, how):
-    # The shares of a pipe command cannot be sliced, so the newcomer is not let in.
-    write_counted(work)
-    job = Job(work, "data.pipe_command=cat -", "checkpoint.every_steps=200", trainers=1)
+    # The shares of a pipe command cannot be sliced, so the newcomer waits for the epoch's end.
+    # The command holds that off while the file "hold" is there.
+    rows = 200_000
+    write_counted(work, files=7, rows=rows)
+    work.write("read.sh", "while [ -e hold ]; do touch held; sleep 0.1; done; cat -\n")
+    settings = ["data.pipe_command=sh read.sh", "data.window=1", "train.batch_size=64"]
+    job = Job(work, *settings, "checkpoint.every_steps=200", trainers=1)
     wait_until(work.versions)
+    work.write("hold", "")
+    wait_until((work.folder / "held").exists)
     job.start(1).await_log("waiting for the running job to pause")
     job.trainers.pop(0).process.send_signal(how)
+    (work.folder / "hold").unlink()
     job.trainers[1].await_log("resuming after")
-    job.finish()
+    job.finish(rows)
 
 
 def test_an_idle_daily_loop_takes_in_a_newcomer_and_keeps_its_held_out_samples(work):
