@@ -4,23 +4,25 @@ exports_files([".clang-tidy"])
 # package itself and everything above it, so dependencies point one way.
 
 package_group(
-    name = "from_server",
+    name = "from_serving",
     packages = [
         "//python/...",
-        "//server/...",
+        "//serving/...",
         "//tests/...",
         "//tools/...",
     ],
 )
 
 package_group(
+    name = "from_server",
+    includes = [":from_serving"],
+    packages = ["//server/..."],
+)
+
+package_group(
     name = "from_worker",
-    packages = [
-        "//python/...",
-        "//tests/...",
-        "//tools/...",
-        "//worker/...",
-    ],
+    includes = [":from_serving"],
+    packages = ["//worker/..."],
 )
 
 package_group(

@@ -27,6 +27,7 @@ dependencies:
   - prometheus-cpp=1.3.0
   - python=3.12
   - rocksdb ==11.8.1 *default
+  - simdjson=4.6.11
   - tomlplusplus=3.3.0
   - xxhash=0.8.3
   - zeromq=4.3.5

@@ -8,6 +8,7 @@ library(
         "//common",
         "//common/concurrency",
         "//common/io",
+        "//common/os",
         "//proto:checkpoint",
         "//table",
         "//table/index",

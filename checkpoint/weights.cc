@@ -4,14 +4,29 @@
 #include <utility>
 
 #include "checkpoint/versions.h"
+#include "common/os/memory_limit.h"
+#include "common/os/temporary_files.h"
 #include "common/text.h"
 #include "table/row_initializer.h"
 
 namespace parashard {
+namespace {
+
+// Keys are spread evenly over the shards.
+uint64_t EstimateBytes(const CheckpointReader& version, ShardRange shards) {
+  uint64_t bytes = 0;
+  for (size_t table = 0; table < version.tables().size(); ++table)
+    bytes += version.CountRows(table) * LayeredRows::BytesPerRow(version.tables()[table].dim);
+  return bytes / kShardCount * shards.size();
+}
+
+}  // namespace
+
+WeightPlacement WeightPlacement::ForOneVersion() { return {MemoryLimit() / 2, TemporaryFolders()}; }
 
 absl::StatusOr<Weights::Ptr> Weights::Read(const CheckpointReader& version, ShardRange shards,
-                                           std::span<const Ptr> earlier,
-                                           const Interrupt& interrupt) {
+                                           std::span<const Ptr> earlier, const Interrupt& interrupt,
+                                           const WeightPlacement& placement) {
   const Weights* ancestor = nullptr;
   size_t newer_count = 1;
   for (; newer_count <= version.depth(); ++newer_count) {
@@ -24,15 +39,17 @@ absl::StatusOr<Weights::Ptr> Weights::Read(const CheckpointReader& version, Shar
   weights->id_ = version.manifest().id;
   weights->number_ = version.manifest().version;
   weights->tables_ = version.tables();
+  const bool is_large = EstimateBytes(version, shards) > placement.max_heap_bytes;
+  BlockStore store = is_large ? BlockStore::OnDisk(placement.folders) : BlockStore();
   for (size_t table = 0; table < version.tables().size(); ++table) {
     PS_RETURN_IF_ERROR(
-        weights->ReadTable(version, table, shards, ancestor, newer_count, interrupt));
+        weights->ReadTable(version, table, shards, ancestor, newer_count, store, interrupt));
   }
   return weights;
 }
 
 absl::Status Weights::ReadTable(const CheckpointReader& version, size_t table, ShardRange shards,
-                                const Weights* ancestor, size_t newer_count,
+                                const Weights* ancestor, size_t newer_count, BlockStore& store,
                                 const Interrupt& interrupt) {
   const TableSpec& spec = tables_[table];
   std::vector<LayeredRows>& rows = rows_.emplace_back(kShardCount, LayeredRows(spec.dim));
@@ -42,22 +59,22 @@ absl::Status Weights::ReadTable(const CheckpointReader& version, size_t table, S
     rows[shard] = ancestor->rows_[index][shard];
   }
   LayeredRows::Changes changes;
-  const auto end_shard = [&] {
-    if (changes.keys.empty()) return;
+  const auto end_shard = [&]() -> absl::Status {
+    if (changes.keys.empty()) return absl::OkStatus();
     LayeredRows& shard = rows[ShardOf(changes.keys[0])];
-    shard = shard.With(std::exchange(changes, {}));
+    PS_ASSIGN_OR_RETURN(shard, shard.With(std::exchange(changes, {}), store));
+    return absl::OkStatus();
   };
   PS_RETURN_IF_ERROR(version.ReadChanges(table, shards, newer_count, [&](const Entry& entry) {
     if (!changes.keys.empty() && ShardOf(entry.key()) != ShardOf(changes.keys[0])) {
-      end_shard();
+      PS_RETURN_IF_ERROR(end_shard());
       if (interrupt) PS_RETURN_IF_ERROR(interrupt());
     }
     // A candidate may have replaced a deleted row.
     changes.Add(entry.key(), entry.kind == EntryKind::kRow ? entry.values() : nullptr, spec.dim);
     return absl::OkStatus();
   }));
-  end_shard();
-  return absl::OkStatus();
+  return end_shard();
 }
 
 absl::StatusOr<size_t> Weights::FindTable(std::string_view name) const {
@@ -70,9 +87,15 @@ void Weights::Pull(size_t table, std::span<const Key> keys, OnMissing on_missing
                    std::span<float> weights) const {
   const TableSpec& spec = tables_[table];
   const RowInitializer initializer(spec);
+  const auto shard_of = [&](size_t i) -> const LayeredRows& {
+    return rows_[table][ShardOf(keys[i])];
+  };
+  constexpr size_t kAhead = 8;
   for (size_t i = 0; i < keys.size(); ++i) {
+    if (i + 2 * kAhead < keys.size()) shard_of(i + 2 * kAhead).PrefetchBucket(keys[i + 2 * kAhead]);
+    if (i + kAhead < keys.size()) shard_of(i + kAhead).PrefetchRow(keys[i + kAhead]);
     float* out = &weights[i * spec.dim];
-    if (const float* row = rows_[table][ShardOf(keys[i])].Find(keys[i])) {
+    if (const float* row = shard_of(i).Find(keys[i])) {
       std::copy_n(row, spec.dim, out);
     } else if (on_missing == OnMissing::kZeros) {
       std::fill_n(out, spec.dim, 0.0F);
@@ -95,6 +118,12 @@ uint64_t Weights::CountBytes(LayeredRows::Seen& seen) const {
     for (const LayeredRows& shard : table) bytes += shard.CountBytes(seen);
   }
   return bytes;
+}
+
+void Weights::UnmapPages(LayeredRows::Seen& seen) const {
+  for (const auto& table : rows_) {
+    for (const LayeredRows& shard : table) shard.UnmapPages(seen);
+  }
 }
 
 }  // namespace parashard

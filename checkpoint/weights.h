@@ -13,8 +13,19 @@
 
 namespace parashard {
 
-// The weights of one checkpoint version in memory, without counts or optimizer state. They are
-// immutable, and so thread-safe.
+// Where a version's weights are held.
+struct WeightPlacement {
+  // Half of this machine's memory, and its temporary folders.
+  static WeightPlacement ForOneVersion();
+
+  // Weights that take more than this are in memory-mapped files, and the page cache holds as many
+  // of them as there is room for.
+  uint64_t max_heap_bytes = UINT64_MAX;
+  std::vector<std::string> folders;  // For those files: the first that is writable and on a disk.
+};
+
+// The weights of one checkpoint version, without counts or optimizer state. They are immutable, and
+// so thread-safe.
 class Weights {
  public:
   using Ptr = std::shared_ptr<const Weights>;
@@ -22,7 +33,8 @@ class Weights {
   // If the version builds on one of `earlier`, which are of the same shards, this reads only the
   // changes since, and shares the rest.
   static absl::StatusOr<Ptr> Read(const CheckpointReader& version, ShardRange shards,
-                                  std::span<const Ptr> earlier, const Interrupt& interrupt);
+                                  std::span<const Ptr> earlier, const Interrupt& interrupt,
+                                  const WeightPlacement& placement = {});
 
   uint64_t id() const { return id_; }
   uint64_t number() const { return number_; }
@@ -35,10 +47,13 @@ class Weights {
 
   uint64_t CountRows(size_t table, ShardRange shards) const;
   uint64_t CountBytes(LayeredRows::Seen& seen) const;
+  // See LayeredRows::UnmapPages.
+  void UnmapPages(LayeredRows::Seen& seen) const;
 
  private:
   absl::Status ReadTable(const CheckpointReader& version, size_t table, ShardRange shards,
-                         const Weights* ancestor, size_t newer_count, const Interrupt& interrupt);
+                         const Weights* ancestor, size_t newer_count, BlockStore& store,
+                         const Interrupt& interrupt);
 
   uint64_t id_ = 0;
   uint64_t number_ = 0;

@@ -20,6 +20,14 @@ constexpr uint64_t Mix(uint64_t x) {
   return x ^ (x >> 31);
 }
 
+// The inverse of Mix.
+constexpr uint64_t Unmix(uint64_t x) {
+  x = (x ^ (x >> 31) ^ (x >> 62)) * 0x319642b2d24d8ec3;
+  x = (x ^ (x >> 27) ^ (x >> 54)) * 0x96de1b173f119089;
+  return (x ^ (x >> 30) ^ (x >> 60)) - kGoldenRatio;
+}
+static_assert(Unmix(Mix(0x0123456789abcdef)) == 0x0123456789abcdef);
+
 // XXH3, 64 bits.
 uint64_t HashBytes(std::string_view bytes, uint64_t seed = 0);
 
@@ -38,6 +46,8 @@ class FeatureHasher {
 
   // A numeric id is its own key in the empty namespace.
   Key operator()(uint64_t id) const { return is_empty_ ? id : Mix(id ^ seed_); }
+  // The numeric id that has this key.
+  uint64_t IdOf(Key key) const { return is_empty_ ? key : Unmix(key) ^ seed_; }
 
  private:
   uint64_t seed_;

@@ -3,11 +3,13 @@
     python examples/daily_loop.py [FOLDER]
 
 Click logs arrive four times a day, and new items keep replacing old ones. One job trains on each
-partition and publishes a version, which two followers take in while they answer. One partition
-loses its clicks on the way, and the job refuses it.
+partition and publishes a version, which two followers take in. An HTTP server scores from their
+rows, and `curl` asks it after each day. One partition loses its clicks on the way, and the job
+refuses it.
 """
 
 import contextlib
+import json
 import math
 import random
 import subprocess
@@ -16,11 +18,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import parashard as ps
-
 DAYS = ["20260301", "20260302", "20260303"]
 PASSES = 4
 BROKEN = 9  # The moment of the partition that loses its clicks.
+# A version comes of each partition that is learnt, and of each day's end.
+LAST_VERSIONS = [5, 10, 14]
+
+REQUEST = {
+    "inputs": [
+        {"name": "user", "datatype": "BYTES", "shape": [1], "data": ["u7"]},
+        {"name": "item", "datatype": "BYTES", "shape": [1], "data": ["i399"]},
+        {"name": "price", "datatype": "FP32", "shape": [1], "data": [9.99]},
+    ]
+}
 
 JOB = f"""
 [data]
@@ -85,6 +95,19 @@ def running(folder: Path, command: str) -> Iterator["subprocess.Popen[str]"]:
             process.terminate()
 
 
+def print_score(address: str, job: "subprocess.Popen[str]", version: int) -> None:
+    """Asks as any program would, until that version answers."""
+    url = f"http://{address}/v2/models/model/infer"
+    curl = ["curl", "--silent", "--noproxy", "*", url, "--data", json.dumps(REQUEST)]
+    while not job.poll():
+        reply = json.loads(subprocess.check_output(curl))
+        if int(reply.get("model_version", 0)) >= version:
+            score = reply["outputs"][0]["data"][0]
+            print(f"curl: version {reply['model_version']} gives u7 a {score:.1%} chance on i399")
+            return
+        time.sleep(0.1)
+
+
 def main(folder: Path) -> None:
     if folder.exists():
         sys.exit(f"{folder} exists already. Remove it, or name another folder.")
@@ -92,23 +115,22 @@ def main(folder: Path) -> None:
     (folder / "job.toml").write_text(JOB)
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(running(folder, "train job.toml --server_num 2 --trainer_num 2"))
-        addresses = []
-        for shard in range(2):
-            command = f"serve --listen 127.0.0.1:0 --follow model --shard {shard}/2"
-            output = stack.enter_context(running(folder, command)).stdout
+
+        def serve(flags: str) -> str:
+            """Returns the address that it prints."""
+            output = stack.enter_context(running(folder, f"serve {flags}")).stdout
             assert output is not None
-            addresses.append(output.readline().split()[-1])
-        client = stack.enter_context(ps.connect(addresses))
-        predictor = ps.Predictor(client)
+            return output.readline().split()[-1]
+
+        followers = [
+            serve(f"--listen 127.0.0.1:0 --follow model --shard {shard}/2") for shard in range(2)
+        ]
+        address = serve(f"--http 127.0.0.1:0 --followers {','.join(followers)}")
 
         for moment in range(len(DAYS) * PASSES):
             deliver(folder, moment, is_broken=moment == BROKEN)
-            time.sleep(0.3)
-            if moment % PASSES < PASSES - 1:
-                continue
-            with client.snapshot() as version:
-                (score,) = predictor.predict([{"user": "u7", "item": "i399", "price": 9.99}])
-            print(f"version {version} gives u7 a {score:.0%} chance on i399")
+            if moment % PASSES == PASSES - 1:
+                print_score(address, job, LAST_VERSIONS[moment // PASSES])
         print(job.communicate()[0], end="")
         sys.exit(job.returncode)
 

@@ -28,6 +28,10 @@ struct ModelSpec {
   bool has_pairs() const { return type == ModelType::kFm || type == ModelType::kDeepFm; }
   bool has_network() const { return type == ModelType::kWideDeep || type == ModelType::kDeepFm; }
   size_t label_count() const { return std::max<size_t>(labels.size(), 1); }
+  // What a server and an export call the scores of each label.
+  std::vector<std::string> OutputNames() const {
+    return labels.size() > 1 ? labels : std::vector<std::string>{"score"};
+  }
   // The length of an id's vector.
   uint32_t factors() const { return type == ModelType::kLr ? 0 : dim; }
 

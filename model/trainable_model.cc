@@ -114,8 +114,8 @@ absl::StatusOr<std::unique_ptr<TrainableModel>> MakeModel(const ModelCard& card,
   if (load_module) return load_module(card, seed, threads);
   // A checkpoint may come from anyone, so the code that it names is never run.
   return Invalid("the model is of the PyTorch module ", card.spec.module,
-                 ". Name that in model.module, with model.type = \"torch\", or from Python in "
-                 "Predictor's `module`");
+                 ". Name that in model.module, with model.type = \"torch\", in --module for serve, "
+                 "or from Python in Predictor's `module`");
 }
 
 }  // namespace parashard

@@ -53,5 +53,5 @@ genrule(
 cc_library(
     name = "version",
     hdrs = ["version.h"],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = ["//:from_serving"],
 )

@@ -185,10 +185,17 @@ void Table::Import(const Entry& entry) {
   }
 }
 
-absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule, ShardRange shards) {
-  // Decay changes every row, and a long list of deletions would cost too much memory. In both
-  // cases the next save holds all rows.
+Tiers::Edit Table::NoteDeletion(const Entry& entry) {
+  --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
+  // A long list would cost too much memory. The next save then holds all rows.
   const size_t max_deletions = 64 * tiers_.shards().size() + tiers_.rows().slots() / 16;
+  if (history_.deletions.size() >= max_deletions) history_.Forget();
+  history_.NoteDeletion(entry.key());
+  return Tiers::Edit::kDeleted;
+}
+
+absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule, ShardRange shards) {
+  // Decay changes every row, so the next save holds them all.
   if (rule.decay != 1) history_.Forget();
   const uint64_t rows_before = row_count_;
   const auto apply = [&](Entry& entry) {
@@ -198,10 +205,7 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule, ShardRange shards
       entry.generation = history_.generation;
       return Tiers::Edit::kChanged;
     }
-    --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
-    if (history_.deletions.size() >= max_deletions) history_.Forget();
-    history_.NoteDeletion(entry.key());
-    return Tiers::Edit::kDeleted;
+    return NoteDeletion(entry);
   };
   for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
     PS_RETURN_IF_ERROR(tiers_.Sweep(shard, apply));
@@ -210,12 +214,8 @@ absl::StatusOr<uint64_t> Table::Shrink(const ShrinkRule& rule, ShardRange shards
 }
 
 absl::Status Table::DeleteIf(absl::FunctionRef<bool(Key)> should_delete, ShardRange shards) {
-  // The next save holds all rows.
-  history_.Forget();
   const auto apply = [&](Entry& entry) {
-    if (!should_delete(entry.key())) return Tiers::Edit::kUnchanged;
-    --(entry.kind == EntryKind::kRow ? row_count_ : candidate_count_);
-    return Tiers::Edit::kDeleted;
+    return should_delete(entry.key()) ? NoteDeletion(entry) : Tiers::Edit::kUnchanged;
   };
   for (uint32_t shard = shards.begin; shard < shards.end; ++shard) {
     PS_RETURN_IF_ERROR(tiers_.Sweep(shard, apply));

@@ -123,6 +123,9 @@ class Table {
   // Counts a push for a key with no row, and gives its new row if that admits it.
   Entry* Admit(Key key, Counts more, uint64_t rounding_seed);
   RowId FindCandidate(Key key) const;
+  // Takes an entry that a sweep is about to delete out of the counts, and notes it for the next
+  // delta.
+  Tiers::Edit NoteDeletion(const Entry& entry);
   // The candidate `id`, ready to change, or a new one if that is kNoRow.
   Entry& TouchCandidate(Key key, RowId id);
   // The row's weights are unset. It takes over the counts of `candidate`, unless that is kNoRow.

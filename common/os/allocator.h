@@ -17,4 +17,7 @@ inline void LimitAllocatorCaching() {
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }
 
+// Gives the kernel the free pages that lie between those in use, which glibc would keep.
+inline void ReleaseFreeMemory() { malloc_trim(0); }
+
 }  // namespace parashard

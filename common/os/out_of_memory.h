@@ -12,9 +12,9 @@ inline constexpr char kServerMemoryAdvice[] =
 inline constexpr char kTrainerMemoryAdvice[] =
     "Lower data.window or train.batch_size (in a script, the data that it holds and its batch), "
     "run fewer trainers on this host, or leave them more by lowering server.memory.";
-inline constexpr char kReaderMemoryAdvice[] =
-    "All of the model's weights are held in memory. Spread them over more followers, with serve "
-    "--follow and --shard.";
+inline constexpr char kFollowerMemoryAdvice[] =
+    "Lower --memory so that the weights stay on disk, or spread them over more followers with "
+    "--shard.";
 
 // Chooses what follows "out of memory" in this process. `advice` must last for ever.
 void SetMemoryAdvice(const char* advice);

@@ -123,15 +123,17 @@ absl::StatusOr<uint64_t> Servers::Epoch() {
 
 absl::StatusOr<Servers::Replies> Servers::ReadAll(const proto::TableRequestT& request,
                                                   const Interrupt& interrupt) {
-  return CallAll(request, /*is_change=*/false, interrupt);
+  return CallAll(request, {}, /*is_change=*/false, interrupt);
 }
 
-absl::StatusOr<Servers::Replies> Servers::ChangeAll(const proto::TableRequestT& request) {
-  return CallAll(request, /*is_change=*/true, nullptr);
+absl::StatusOr<Servers::Replies> Servers::ChangeAll(const proto::TableRequestT& request,
+                                                    const Frames& arrays) {
+  return CallAll(request, arrays, /*is_change=*/true, nullptr);
 }
 
 absl::StatusOr<Servers::Replies> Servers::CallAll(const proto::TableRequestT& request,
-                                                  bool is_change, const Interrupt& interrupt) {
+                                                  const Frames& arrays, bool is_change,
+                                                  const Interrupt& interrupt) {
   PS_RETURN_IF_ERROR(Connect());
   const std::vector<Future<absl::StatusOr<Message>>> answers(size());
   std::unique_lock sending =
@@ -140,8 +142,8 @@ absl::StatusOr<Servers::Replies> Servers::CallAll(const proto::TableRequestT& re
     const auto on_reply = [answer = answers[i]](absl::StatusOr<Message> reply) {
       answer.Set(std::move(reply));
     };
-    is_change ? sessions_[i]->Change(request, {}, on_reply)
-              : sessions_[i]->Read(request, {}, 0, on_reply);
+    is_change ? sessions_[i]->Change(request, arrays, on_reply)
+              : sessions_[i]->Read(request, arrays, 0, on_reply);
   }
   if (is_change) sending.unlock();
   absl::Status status;

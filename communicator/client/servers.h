@@ -38,7 +38,7 @@ class Servers {
   // return. They do not check the epoch.
   absl::StatusOr<Replies> ReadAll(const proto::TableRequestT& request,
                                   const Interrupt& interrupt = nullptr);
-  absl::StatusOr<Replies> ChangeAll(const proto::TableRequestT& request);
+  absl::StatusOr<Replies> ChangeAll(const proto::TableRequestT& request, const Frames& arrays = {});
 
   // NotifyAll for a request that needs no session, and is safe to repeat. Works even if the client
   // is cancelled.
@@ -75,8 +75,8 @@ class Servers {
   // These two need the mutex. Open gives the coordinator that a server has named, if one has.
   absl::StatusOr<std::string> Open();
   absl::Status JoinCluster();
-  absl::StatusOr<Replies> CallAll(const proto::TableRequestT& request, bool is_change,
-                                  const Interrupt& interrupt);
+  absl::StatusOr<Replies> CallAll(const proto::TableRequestT& request, const Frames& arrays,
+                                  bool is_change, const Interrupt& interrupt);
 
   const Runtime& runtime_;
   ServerSource source_;

@@ -162,15 +162,29 @@ absl::Status TableClient::TuneTable(const TableSpec& spec) {
 
 absl::Status TableClient::SetDate(Day day) { return ChangeAll(proto::SetDateT{.day = day}); }
 
+absl::Status TableClient::DropTable(const std::string& table) {
+  return ChangeAll(proto::DropTableT{.name = table});
+}
+
+absl::StatusOr<uint64_t> TableClient::DeleteRows(const std::string& table,
+                                                 std::span<const Key> keys) {
+  return DeleteOnAll(TableRequest(proto::DeleteRowsT{.name = table}), {Buffer::CopyOf<Key>(keys)});
+}
+
 absl::StatusOr<uint64_t> TableClient::Shrink(const std::string& table, const ShrinkRule& rule) {
-  PS_RETURN_IF_ERROR(servers_->Epoch().status());
   const proto::ShrinkT shrink{.name = table,
                               .decay = rule.decay,
                               .miss_weight = rule.miss_weight,
                               .click_weight = rule.click_weight,
                               .min_score = rule.min_score,
                               .max_unseen_days = rule.max_unseen_days};
-  PS_ASSIGN_OR_RETURN(const auto replies, servers_->ChangeAll(TableRequest(shrink)));
+  return DeleteOnAll(TableRequest(shrink), {});
+}
+
+absl::StatusOr<uint64_t> TableClient::DeleteOnAll(const proto::TableRequestT& request,
+                                                  const Frames& arrays) {
+  PS_RETURN_IF_ERROR(servers_->Epoch().status());
+  PS_ASSIGN_OR_RETURN(const auto replies, servers_->ChangeAll(request, arrays));
   uint64_t deleted = 0;
   for (const proto::TableReplyT& reply : replies) deleted += reply.deleted_rows;
   return deleted;

@@ -109,6 +109,10 @@ class TableClient {
   absl::Status SetDate(Day day);
   // Gives the number of rows deleted.
   absl::StatusOr<uint64_t> Shrink(const std::string& table, const ShrinkRule& rule);
+  // Likewise. The servers walk each shard that has one of the keys.
+  absl::StatusOr<uint64_t> DeleteRows(const std::string& table, std::span<const Key> keys);
+  // Does nothing if there is no such table.
+  absl::Status DropTable(const std::string& table);
 
   // The tables by name, with their rows on all servers. `version` is as in PullOptions.
   absl::StatusOr<std::vector<TableInfo>> Describe(const Interrupt& interrupt = nullptr,
@@ -149,6 +153,8 @@ class TableClient {
  private:
   template <typename Operation>
   absl::Status ChangeAll(Operation operation);
+  // Sends all servers a change that deletes rows, and returns how many it has.
+  absl::StatusOr<uint64_t> DeleteOnAll(const proto::TableRequestT& request, const Frames& arrays);
   // Returns `version`, or if that is 0 the newest that all followers hold. 0 for other servers.
   absl::StatusOr<uint64_t> ResolveVersion(uint64_t version, const Interrupt& interrupt);
   // Polls the servers that have some of `keys`.

@@ -1,7 +1,5 @@
 #include "communicator/transport/metrics_endpoint.h"
 
-#include <optional>
-#include <thread>
 #include <utility>
 
 #include "common/os/descriptor.h"
@@ -38,62 +36,30 @@ class DeadlineServer final : public httplib::Server {
   }
 };
 
-class HttpEndpoint final : public MetricsEndpoint {
- public:
-  explicit HttpEndpoint(std::shared_ptr<const Metrics> metrics) {
-    // Few threads, a short queue and short waits bound what idle connections can take.
-    server_.new_task_queue = [] { return new httplib::ThreadPool(1, 8, 64); };
-    server_.set_payload_max_length(0);
-    // The library's own choice, SO_REUSEPORT, would let two processes share the port unawares.
-    server_.set_socket_options([this](int socket) {
-      const int yes = 1;
-      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-      socket_ = socket;
-    });
-    server_.set_pre_routing_handler([metrics = std::move(metrics)](const httplib::Request& request,
-                                                                   httplib::Response& response) {
-      Answer(*metrics, request.path, response);
-      return httplib::Server::HandlerResponse::Handled;
-    });
-  }
-
-  ~HttpEndpoint() override {
-    port_.reset();
-    server_.stop();
-  }
-
-  absl::Status Listen(const Endpoint& endpoint) {
-    const std::string place = "cannot serve metrics on " + endpoint.ToString();
-    PS_ASSIGN_OR_RETURN(const auto addresses, At(place, Resolve(endpoint.host)));
-    const bool is_bound = endpoint.port == 0 ? server_.bind_to_any_port(addresses[0]) > 0
-                                             : server_.bind_to_port(addresses[0], endpoint.port);
-    if (!is_bound) return SystemError(place);
-    port_.emplace(socket_);
-    thread_ = std::jthread([this] { server_.listen_after_bind(); });
-    server_.wait_until_ready();
-    PS_ASSIGN_OR_RETURN(endpoint_, LocalEndpoint(socket_));
-    return absl::OkStatus();
-  }
-
-  std::string Announcement() const override {
-    return absl::StrCat("metrics are at http://", endpoint_.ToString(), "/metrics");
-  }
-
- private:
-  DeadlineServer server_;
-  int socket_ = -1;
-  std::optional<ClosedInForks> port_;
-  Endpoint endpoint_;
-  std::jthread thread_;
-};
+std::unique_ptr<httplib::Server> NewServer(std::shared_ptr<const Metrics> metrics) {
+  auto server = std::make_unique<DeadlineServer>();
+  // Few threads, a short queue and short waits bound what idle connections can take.
+  server->new_task_queue = [] { return new httplib::ThreadPool(1, 8, 64); };
+  server->set_payload_max_length(0);
+  server->set_pre_routing_handler(
+      [metrics = std::move(metrics)](const httplib::Request& request, httplib::Response& response) {
+        Answer(*metrics, request.path, response);
+        return httplib::Server::HandlerResponse::Handled;
+      });
+  return server;
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(
     const Endpoint& endpoint, std::shared_ptr<const Metrics> metrics) {
-  auto started = std::make_unique<HttpEndpoint>(std::move(metrics));
-  PS_RETURN_IF_ERROR(started->Listen(endpoint));
-  return started;
+  PS_ASSIGN_OR_RETURN(auto listener,
+                      HttpListener::Start(NewServer(std::move(metrics)), endpoint, "metrics"));
+  return std::make_unique<MetricsEndpoint>(std::move(listener));
+}
+
+std::string MetricsEndpoint::Announcement() const {
+  return absl::StrCat("metrics are at http://", listener_->endpoint().ToString(), "/metrics");
 }
 
 }  // namespace parashard

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "common/status.h"
 #include "common/telemetry/metrics.h"
-#include "communicator/transport/endpoint.h"
+#include "communicator/transport/http_listener.h"
 
 namespace parashard {
 
@@ -13,10 +15,14 @@ class MetricsEndpoint {
  public:
   static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(
       const Endpoint& endpoint, std::shared_ptr<const Metrics> metrics);
-  virtual ~MetricsEndpoint() = default;
+  explicit MetricsEndpoint(std::unique_ptr<HttpListener> listener)
+      : listener_(std::move(listener)) {}
 
   // A line for the log, with the port that was picked if 0 was asked for.
-  virtual std::string Announcement() const = 0;
+  std::string Announcement() const;
+
+ private:
+  const std::unique_ptr<HttpListener> listener_;
 };
 
 }  // namespace parashard

@@ -64,11 +64,21 @@ Buckets Buckets::Fit(std::string column, std::span<const float> values, bool is_
   return buckets;
 }
 
+std::vector<float> Buckets::LowerEdges() const {
+  std::vector<float> lower = {-std::numeric_limits<float>::infinity()};
+  lower.insert(lower.end(), edges.begin(), edges.end());
+  return lower;
+}
+
+Key Buckets::KeyOf(IdKind kind, float number, const FeatureHasher& hasher) {
+  // Adding 0 turns -0 into 0.
+  return hasher(static_cast<uint64_t>(kind) << 32 | std::bit_cast<uint32_t>(number + 0.0F));
+}
+
 void Buckets::AddIds(float value, const FeatureHasher& hasher, Samples& samples) const {
-  enum Kind : uint64_t { kAbsent, kBucket, kEdge, kFrequent };
-  const auto add = [&](Kind kind, float number, float weight = 1) {
-    // Adding 0 turns -0 into 0.
-    samples.AddId(hasher(kind << 32 | std::bit_cast<uint32_t>(number + 0.0F)), weight);
+  using enum IdKind;
+  const auto add = [&](IdKind kind, float number, float weight = 1) {
+    samples.AddId(KeyOf(kind, number, hasher), weight);
   };
   if (std::isnan(value)) return add(kAbsent, 0);
   const auto above = std::ranges::upper_bound(edges, value);

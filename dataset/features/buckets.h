@@ -15,6 +15,12 @@ namespace parashard {
 struct Buckets {
   static constexpr uint32_t kMaxCount = 1024;
 
+  // An id stands for an absent value, or for a number: a bucket's lower edge, an edge to
+  // interpolate from, or a frequent value.
+  enum class IdKind : uint64_t { kAbsent, kBucket, kEdge, kFrequent };
+  // `hasher` is that of the slot's name, here and in AddIds.
+  static Key KeyOf(IdKind kind, float number, const FeatureHasher& hasher);
+
   // `count` buckets with about equally many of `values` each, or fewer where values repeat.
   // `values` are a sample of the column, sorted and with no absent ones.
   static Buckets OfQuantiles(std::string column, std::span<const float> values, uint32_t count);
@@ -23,7 +29,9 @@ struct Buckets {
   static Buckets Fit(std::string column, std::span<const float> values, bool is_small_data);
 
   std::string slot_name() const { return column + ".buckets"; }
-  // Adds to the open slot of `samples`. `hasher` is that of the slot's name.
+  // Of each bucket. That of the first is minus infinity.
+  std::vector<float> LowerEdges() const;
+  // Adds to the open slot of `samples`.
   void AddIds(float value, const FeatureHasher& hasher, Samples& samples) const;
 
   std::string column;

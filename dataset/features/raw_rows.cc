@@ -33,13 +33,13 @@ struct SlotReader {
   FeatureHasher hasher;
 };
 
-absl::StatusOr<float> ReadDense(const std::variant<double, std::string>& cell, Format format,
+absl::StatusOr<float> ReadDense(const std::variant<double, std::string_view>& cell, Format format,
                                 Spelling spelling) {
   if (const double* number = std::get_if<double>(&cell)) {
     if (!std::isinf(static_cast<float>(*number))) return static_cast<float>(*number);
     return Invalid(Quoted(absl::StrCat(*number)), " is not a finite 32-bit number");
   }
-  const std::string_view text = Trim(std::get<std::string>(cell));
+  const std::string_view text = Trim(std::get<std::string_view>(cell));
   if (TraitsOf(format).has_cells && spelling.rule != SpellingRule::kVerbatim && !spelling.decimal &&
       IsAmbiguousNumber(text)) {
     return Invalid(Quoted(text),
@@ -69,6 +69,9 @@ absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format,
       weights.size() != ids.size()) {
     return Invalid("the rows do not have the model's columns");
   }
+  samples.dense.reserve(dense.size());
+  samples.offsets.reserve(counts.size() + 1);
+  samples.ids.reserve(ids.size());
   std::vector<SlotReader> readers;
   readers.reserve(schema.slots.size());
   for (const Slot& slot : schema.slots) {
@@ -77,7 +80,7 @@ absl::StatusOr<Samples> RawRows::Parse(const Schema& schema, Format format,
   }
   for (size_t row = 0, id = 0; row < size; ++row) {
     const auto in = [&](const std::string& column, const absl::Status& error) {
-      return At(absl::StrCat("row ", row, ", column ", Quoted(column)), error);
+      return At(absl::StrCat("row ", first_row + row, ", column ", Quoted(column)), error);
     };
     for (const std::string& column : schema.dense) {
       const absl::StatusOr<float> value = ReadDense(dense[samples.dense.size()], format, spelling);

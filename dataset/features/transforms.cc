@@ -10,19 +10,6 @@
 namespace parashard {
 namespace {
 
-// The slots of a cross's columns, among those of the inputs. A column that is both sparse and dense
-// holds amounts, so its buckets come first.
-std::vector<size_t> SlotsOf(const Cross& cross, const Transforms& transforms, const Schema& read) {
-  std::vector<size_t> slots;
-  for (const std::string& column : cross) {
-    const Buckets* buckets = transforms.FindBuckets(column);
-    slots.push_back(buckets != nullptr
-                        ? read.slots.size() + (buckets - transforms.buckets.data())
-                        : std::ranges::find(read.slots, column, &Slot::name) - read.slots.begin());
-  }
-  return slots;
-}
-
 // Adds an id for each combination of the ids in `slots` of the open sample, whose first offset is
 // at `cell`.
 void AddCombinations(std::span<const size_t> slots, size_t cell, Key key, float weight,
@@ -31,12 +18,14 @@ void AddCombinations(std::span<const size_t> slots, size_t cell, Key key, float 
   const uint32_t begin = samples.offsets[cell + slots[0]];
   const uint32_t end = samples.offsets[cell + slots[0] + 1];
   for (uint32_t id = end - std::min(end - begin, most); id < end; ++id) {
-    AddCombinations(slots.subspan(1), cell, Mix(key ^ Mix(samples.ids[id])),
+    AddCombinations(slots.subspan(1), cell, Combine(key, samples.ids[id]),
                     weight * samples.id_weight(id), most, samples);
   }
 }
 
 }  // namespace
+
+std::string SlotNameOf(const Cross& cross) { return absl::StrJoin(cross, "*"); }
 
 absl::StatusOr<Transforms> PlanTransforms(const TransformSettings& settings, const Schema& read) {
   Transforms transforms{.crosses = settings.crosses};
@@ -65,6 +54,18 @@ bool AreAsAsked(const Buckets* buckets, const TransformSettings::OfColumn& setti
 const Buckets* Transforms::FindBuckets(const std::string& column) const {
   const auto found = std::ranges::find(buckets, column, &Buckets::column);
   return found == buckets.end() ? nullptr : &*found;
+}
+
+// A column that is both sparse and dense holds amounts, so its buckets come first.
+std::vector<size_t> Transforms::SlotsOf(const Cross& cross, const Schema& read) const {
+  std::vector<size_t> slots;
+  for (const std::string& column : cross) {
+    const Buckets* found = FindBuckets(column);
+    slots.push_back(found != nullptr
+                        ? read.slots.size() + (found - buckets.data())
+                        : std::ranges::find(read.slots, column, &Slot::name) - read.slots.begin());
+  }
+  return slots;
 }
 
 absl::Status Transforms::CheckFits(const Schema& read) const {
@@ -105,8 +106,8 @@ Schema Transforms::Inputs(const Schema& read) const {
     inputs.slots.push_back(
         {.name = one.slot_name(), .name_space = one.slot_name(), .scale = one.scale});
   for (const Cross& cross : crosses) {
-    const std::string name = absl::StrJoin(cross, "*");
-    const bool mean = std::ranges::any_of(SlotsOf(cross, *this, read),
+    const std::string name = SlotNameOf(cross);
+    const bool mean = std::ranges::any_of(SlotsOf(cross, read),
                                           [&](size_t slot) { return inputs.slots[slot].mean; });
     inputs.slots.push_back({name, name, mean});
   }
@@ -124,7 +125,7 @@ void Transforms::Apply(const Schema& read, Samples& samples) const {
   std::vector<std::pair<Key, std::vector<size_t>>> crossed;
   crossed.reserve(crosses.size());
   for (const Cross& cross : crosses)
-    crossed.emplace_back(HashBytes(absl::StrJoin(cross, "*")), SlotsOf(cross, *this, read));
+    crossed.emplace_back(HashBytes(SlotNameOf(cross)), SlotsOf(cross, read));
 
   const size_t derived = buckets.size() + crosses.size();
   Samples made(0, samples.slot_count + derived);
@@ -145,9 +146,7 @@ void Transforms::Apply(const Schema& read, Samples& samples) const {
       made.EndSlot();
     }
     for (const auto& [seed, slots] : crossed) {
-      // The last so many ids of each of 2, 3 or 4 columns make 4,096 combinations.
-      constexpr uint32_t kMostIds[kMaxCrossed + 1] = {0, 0, 64, 16, 8};
-      AddCombinations(slots, row * made.slot_count, seed, 1, kMostIds[slots.size()], made);
+      AddCombinations(slots, row * made.slot_count, seed, 1, kMaxCrossedIds[slots.size()], made);
       made.EndSlot();
     }
   }

@@ -13,7 +13,14 @@ namespace parashard {
 
 // The canonical names of the columns whose ids are combined. A dense one stands for its buckets.
 using Cross = std::vector<std::string>;
+std::string SlotNameOf(const Cross& cross);
 inline constexpr size_t kMaxCrossed = 4;
+// By the number of columns: a cross takes the last so many ids of each, which make 4,096
+// combinations.
+inline constexpr uint32_t kMaxCrossedIds[kMaxCrossed + 1] = {0, 0, 64, 16, 8};
+
+// A combination's key begins as the hash of its slot's name, and takes in each id in turn.
+constexpr Key Combine(Key so_far, Key id) { return Mix(so_far ^ Mix(id)); }
 
 // What a job says about the slots to derive.
 struct TransformSettings {
@@ -36,6 +43,8 @@ struct Transforms {
   // Whether this is what `settings` ask for. What they leave to the default may be anything.
   bool Follows(const TransformSettings& settings) const;
   const Buckets* FindBuckets(const std::string& column) const;
+  // The slots of a cross's columns, among those of Inputs.
+  std::vector<size_t> SlotsOf(const Cross& cross, const Schema& read) const;
 
   // The schema of the samples after Apply.
   Schema Inputs(const Schema& read) const;

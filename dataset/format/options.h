@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "common/hash.h"
 #include "dataset/format/format.h"
 #include "dataset/format/spelling.h"
 #include "dataset/schema/schema.h"
@@ -29,6 +32,9 @@ struct ColumnOptions {
   uint32_t last = 0;
   std::vector<TimePart> time;
 };
+
+// Is told of each id that is hashed from a text, on the thread that parses it.
+using IdObserver = std::function<void(const Slot& slot, std::string_view text, Key key)>;
 
 struct SlotDeclaration {
   std::string name;
@@ -75,6 +81,7 @@ struct FormatOptions {
   bool keeps_tags = false;  // The three above become the samples' tags, in this order.
   // A csv column, of any role, whose cell becomes the samples' last tag.
   std::string segment;
+  IdObserver on_id;  // May be null. It makes parsing slower.
 
   // These come from the model, and not from the job file.
   Spelling spelling;

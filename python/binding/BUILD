@@ -31,6 +31,7 @@ python_module(
         "//gpu/pass",
         "//model",
         "//server",
+        "//serving/export",
         "//table",
         "//tools/cli",
         "//worker/checkpointing",

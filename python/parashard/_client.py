@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from parashard import _admission, _core, _init, _optim
-from parashard._cluster import _connection, _process_group
+from parashard._cluster import _connection, _process_group, _whole_tables
 from parashard._cluster._connection import Connection
 from parashard._common import _arguments
 from parashard._common._arrays import ArrayLike, as_floats
@@ -94,7 +94,7 @@ class Client:
     def table(self, name: str) -> SparseTable | DenseTable:
         """Attaches to a table that exists."""
         _checked_name(name)
-        names = list(self._connection.specs if self._only_declares else self._connection.describe())
+        names = self.tables()
         if name in names:
             size = self._connection.specs[name].dense_size
             return DenseTable(self, name, (size,)) if size else SparseTable(self, name)
@@ -107,6 +107,18 @@ class Client:
         raise UnknownNameError(
             f"there is no table {name!r}.{nearest} The servers have {known or 'none'}."
         )
+
+    def tables(self) -> list[str]:
+        """The names of all tables, in order."""
+        return sorted(
+            self._connection.specs if self._only_declares else self._connection.describe()
+        )
+
+    def drop_table(self, name: str) -> None:
+        """Removes a table with all its rows, for all clients. Earlier checkpoints keep it."""
+        self.table(name)
+        if not self._only_declares:
+            _whole_tables.drop(self._connection, name)
 
     def set_date(self, date: str) -> None:
         """Sets the day, as "YYYYMMDD", that pushes record and that `shrink` counts back from."""

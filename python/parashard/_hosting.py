@@ -4,11 +4,11 @@ import os
 import sys
 from typing import NoReturn
 
-from parashard import _arrow, _core
+from parashard import _arrow, _core, _export
 
 
 def main() -> NoReturn:
     # Standard output carries the command's results, so what a model prints must go elsewhere.
     sys.stdout = sys.stderr
-    status = _core.run_command([b"parashard", *map(os.fsencode, sys.argv[1:])], _arrow.open_file)
-    sys.exit(status)
+    arguments = [b"parashard", *map(os.fsencode, sys.argv[1:])]
+    sys.exit(_core.run_command(arguments, _arrow.open_file, _export.write))

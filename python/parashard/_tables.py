@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from parashard import _core
+from parashard._cluster import _whole_tables
 from parashard._cluster._connection import Connection
 from parashard._common import _arguments
 from parashard._common._arrays import (
@@ -18,7 +20,7 @@ from parashard._common._arrays import (
     as_floats,
     as_keys,
 )
-from parashard._errors import BadValueError, UnknownNameError
+from parashard._errors import BadValueError, StateError, UnknownNameError
 from parashard._pushes import Future
 
 T = TypeVar("T", bound="_Table")
@@ -165,6 +167,25 @@ class SparseTable(_Table):
         array = as_keys("keys", keys)
         values = self._rows_for(array, "rows", rows)
         self._connection.before_change().insert(self._spec, array, values, True)
+
+    def scan(self, batch_size: int = 65536) -> Iterator[tuple[Keys, Floats]]:
+        """Gives all keys that have a row, as uint64, with their rows, so many at a time.
+
+        The order is arbitrary. The table may change meanwhile: a row that exists throughout comes
+        exactly once.
+        """
+        size = _arguments.whole_number("batch_size", batch_size, 1, _arguments.MAX_COUNT)
+        self._connection.check_no_pass("scan a table")
+        if self._connection.core().are_followers():
+            raise StateError(
+                "followers cannot list their keys. Export the folder that they follow to Parquet."
+            )
+        self._count_rows()
+        return _whole_tables.scan(self._connection, self._spec, size)
+
+    def delete(self, keys: ArrayLike) -> int:
+        """Deletes these keys' rows, state and counts, and returns how many of them had a row."""
+        return _whole_tables.delete(self._connection, self._name, as_keys("keys", keys).ravel())
 
     def shrink(
         self,

@@ -16,6 +16,7 @@
 #include "common/os/home_folder.h"
 #include "common/os/memory_limit.h"
 #include "common/os/out_of_memory.h"
+#include "common/os/temporary_files.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "table/index/shards.h"
@@ -62,10 +63,7 @@ void ApplyHostDefaults(ServerOptions& options, HostShare share) {
        absl::StrSplit(ProcessVariable("PARASHARD_ALLOW_DIRS"), ',', absl::SkipWhitespace())) {
     options.allowed_folders.emplace_back(absl::StripAsciiWhitespace(folder));
   }
-  options.temporary_folders = {"/var/tmp", "/tmp"};
-  std::error_code error;
-  const std::string named = std::filesystem::absolute(ProcessVariable("TMPDIR"), error);
-  if (!error) options.temporary_folders.insert(options.temporary_folders.begin(), named);
+  options.temporary_folders = TemporaryFolders();
 }
 
 void ConfigureServerProcess(const ServerOptions& options) {

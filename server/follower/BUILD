@@ -9,6 +9,7 @@ library(
         "//common",
         "//common/concurrency",
         "//common/io",
+        "//common/os",
         "//communicator/client",
         "//communicator/transport/calls",
         "//proto:table_service",

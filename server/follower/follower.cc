@@ -1,117 +1,34 @@
 #include "server/follower/follower.h"
 
-#include <algorithm>
-#include <condition_variable>
-#include <ranges>
 #include <utility>
 
-#include "checkpoint/format.h"
-#include "checkpoint/versions.h"
-#include "common/io/url.h"
 #include "server/config/options.h"
 
 namespace parashard {
 
 Follower::Follower(const Runtime& runtime, std::unique_ptr<Listener> listener,
-                   FollowerOptions options)
-    : runtime_(runtime),
-      options_(std::move(options)),
-      listener_(std::move(listener)),
+                   const FollowerOptions& options)
+    : listener_(std::move(listener)),
       cache_(runtime.clock, runtime.timeouts.peer),
-      service_(runtime, cache_, options_.shards, options_.threads) {}
+      service_(runtime, cache_, options.shards, options.threads),
+      watcher_(runtime, options, cache_) {}
 
 Follower::~Follower() { listener_->Stop(); }
 
 absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(const Runtime& runtime,
                                                           const Endpoint& endpoint,
-                                                          FollowerOptions options,
+                                                          const FollowerOptions& options,
                                                           const Cancellation& cancellation) {
   PS_ASSIGN_OR_RETURN(auto listener, Listener::Bind(runtime, endpoint));
   listener->EnableFlowControl(CreditWindowBytes(0), NewThreadExecutor());
-  std::unique_ptr<Follower> follower(
-      new Follower(runtime, std::move(listener), std::move(options)));
+  std::unique_ptr<Follower> follower(new Follower(runtime, std::move(listener), options));
   // Its state is in the folder, so clients wait for its restart as for a server with a log.
-  const ShardRange shards = follower->options_.shards;
+  const ShardRange shards = options.shards;
   follower->listener_->StartHeartbeats(Mix(shards.begin * kShardCount + shards.end) | 1);
-  follower->LoadAnyVersion([&] { return cancellation.status(); });
-  PS_RETURN_IF_ERROR(cancellation.status());
-  const bool is_empty = follower->cache_.List().empty();
-  if (is_empty) {
-    runtime.log(
-        absl::StrCat("waiting for a version to be published in ", follower->options_.folder));
-  }
+  PS_RETURN_IF_ERROR(follower->watcher_.Start(cancellation));
   follower->listener_->Serve({{proto::Service::Tables, &follower->service_}},
-                             is_empty ? Health::kStarting : Health::kReady);
-  follower->watcher_ =
-      std::jthread([&self = *follower](const std::stop_token& stop) { self.Watch(stop); });
+                             follower->cache_.List().empty() ? Health::kStarting : Health::kReady);
   return follower;
-}
-
-absl::Status Follower::LoadVersion(const std::string& folder, const Interrupt& interrupt) {
-  PS_ASSIGN_OR_RETURN(const CheckpointReader version,
-                      CheckpointReader::Open(runtime_.files, folder));
-  const std::vector<Weights::Ptr> held = cache_.List();
-  if (!held.empty() && held[0]->id() == version.manifest().id) return absl::OkStatus();
-  PS_ASSIGN_OR_RETURN(Weights::Ptr weights,
-                      Weights::Read(version, options_.shards, held, interrupt));
-  cache_.Add(std::move(weights), version.Attachment(options_.card_attachment).value_or(Buffer()));
-  runtime_.log("serving " + VersionName(version.manifest().version));
-  return absl::OkStatus();
-}
-
-// Falls back to older versions. The watcher thread meets any error again, and logs it.
-void Follower::LoadAnyVersion(const Interrupt& interrupt) {
-  if (CatchUp(interrupt).ok()) return;
-  const auto versions =
-      ListVersions(runtime_.files, options_.folder).value_or(std::vector<std::string>());
-  for (const std::string& version : std::views::reverse(versions)) {
-    const auto manifest = ReadManifest(runtime_.files, version);
-    if (!interrupt().ok() ||
-        (manifest.ok() && !manifest->is_unpublished && LoadVersion(version, interrupt).ok()))
-      return;
-  }
-}
-
-absl::Status Follower::CatchUp(const Interrupt& interrupt) {
-  FileSystem& files = runtime_.files;
-  PS_ASSIGN_OR_RETURN(const auto latest, FindLatestVersion(files, options_.folder));
-  if (!latest) return absl::OkStatus();
-  // A new job in the same folder uses the same names, but the header has the manifest's checksum.
-  PS_ASSIGN_OR_RETURN(const auto manifest, files.Open(absl::StrCat(*latest, "/", kManifestName)));
-  std::string header(std::min<uint64_t>(kFileHeaderBytes, manifest->size()), '\0');
-  PS_RETURN_IF_ERROR(manifest->Read(0, header));
-  const std::string stamp = *latest + header;
-  if (stamp == seen_) return absl::OkStatus();
-
-  PS_ASSIGN_OR_RETURN(const auto published, FindPublishedVersion(files, options_.folder));
-  if (published) PS_RETURN_IF_ERROR(LoadVersion(*published, interrupt));
-  seen_ = stamp;
-  return absl::OkStatus();
-}
-
-void Follower::Watch(const std::stop_token& stop) {
-  // An object store charges for each listing.
-  const Seconds poll_interval(IsUrl(options_.folder) ? 1 : 0.05);
-  constexpr Seconds kMaxBackoff(5);
-  const Interrupt interrupt = [&] {
-    return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
-  };
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any stopped;
-  absl::Status last;
-  for (Seconds interval = poll_interval;
-       !stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });) {
-    const absl::Status status = CatchUp(interrupt);
-    if (status != last && !status.ok() && !stop.stop_requested()) {
-      runtime_.log(
-          absl::StrCat("cannot load the newest version, and will try again: ", status.message()));
-    }
-    if (!cache_.List().empty()) runtime_.metrics->AdvanceHealth(Health::kReady);
-    last = status;
-    interval = status.ok() ? poll_interval : std::min(2 * interval, kMaxBackoff);
-    cache_.DropUnused();
-  }
 }
 
 }  // namespace parashard

@@ -7,14 +7,13 @@ namespace parashard {
 namespace {
 
 // How many of `versions`, the newest first, are cheap enough to keep even if they are unused.
-size_t CountRecent(const std::vector<Weights::Ptr>& versions) {
+size_t CountRecent(const std::vector<Weights::Ptr>& versions, size_t most) {
   constexpr size_t kMinVersions = 2;
-  constexpr size_t kMaxVersions = 16;
   constexpr uint64_t kMinBytes = 64 << 20;
   LayeredRows::Seen seen;
   const uint64_t max_bytes = std::max(versions[0]->CountBytes(seen), kMinBytes);
   size_t count = 1;
-  for (uint64_t bytes = 0; count < std::min(versions.size(), kMaxVersions); ++count) {
+  for (uint64_t bytes = 0; count < std::min(versions.size(), most); ++count) {
     bytes += versions[count]->CountBytes(seen);
     if (bytes > max_bytes && count >= kMinVersions) break;
   }
@@ -32,7 +31,11 @@ void VersionCache::Add(Weights::Ptr weights, Buffer card) {
                   [&](const Version& held) { return held.weights->id() == weights->id(); });
     versions_.insert(versions_.begin(), {std::move(weights), std::move(card)});
   }
-  recent_count_ = CountRecent(List());
+  const std::vector<Weights::Ptr> all = List();
+  recent_count_ = CountRecent(all, max_recent_);
+  LayeredRows::Seen seen;
+  all[0]->CountBytes(seen);
+  for (const Weights::Ptr& older : all) older->UnmapPages(seen);
   DropUnused();
 }
 

@@ -10,7 +10,7 @@
 
 namespace parashard {
 
-// The checkpoint versions that a follower holds in memory. It keeps older ones so that a client can
+// The checkpoint versions that a follower holds. It keeps older ones so that a client can
 // find a version that all its followers have, even if one of them lags. Thread-safe.
 class VersionCache {
  public:
@@ -21,7 +21,8 @@ class VersionCache {
   };
 
   // A version is in use for `linger` after a read.
-  VersionCache(const Clock& clock, Seconds linger) : clock_(clock), linger_(linger) {}
+  VersionCache(const Clock& clock, Seconds linger, size_t max_recent = 16)
+      : clock_(clock), linger_(linger), max_recent_(max_recent) {}
 
   // Adds a version as the newest.
   void Add(Weights::Ptr weights, Buffer card);
@@ -36,6 +37,7 @@ class VersionCache {
  private:
   const Clock& clock_;
   const Seconds linger_;
+  const size_t max_recent_;
   size_t recent_count_ = 0;
   mutable std::mutex mutex_;
   std::vector<Version> versions_;  // The newest first.

@@ -18,7 +18,8 @@ Message RowsFor(const SharedRequest& request, const PartitionResponder& responde
 // after a shrink, and after the changes that wait for it.
 bool MustFinishShrink(const Change& change) {
   const proto::TableOperationUnion& operation = change.request->operation();
-  return operation.AsLease() != nullptr || operation.AsResetTable() != nullptr;
+  return operation.AsLease() != nullptr || operation.AsResetTable() != nullptr ||
+         operation.AsDropTable() != nullptr;
 }
 
 }  // namespace
@@ -142,14 +143,19 @@ void Partition::RunSlice() {
 
 absl::Status Partition::Pull(const PartitionRequest& request, const proto::PullT& pull) {
   PS_RETURN_IF_ERROR(state_.CheckUsable());
-  PS_ASSIGN_OR_RETURN(std::vector<RowPart> parts, request.shared->RowsOf(state_.tables()));
+  // A faulty pull is refused before it waits.
+  if (pull.group != 0) PS_RETURN_IF_ERROR(request.shared->RowsOf(state_.tables()).status());
   const OnMissing on_missing =
       pull.zeros_for_missing ? OnMissing::kZeros : OnMissing::kInitialValue;
-  auto release = [this, on_missing, parts = std::move(parts), shared = request.shared](
-                     const absl::Status& status, const PartitionResponder& responder) {
+  auto release = [this, on_missing, shared = request.shared](const absl::Status& status,
+                                                             const PartitionResponder& responder) {
     if (!status.ok()) return responder.Reply(status);
-    state_.CountTraffic(parts, &Traffic::pulled_rows);
-    if (state_.rows().Pull(parts, on_missing).ok()) responder.Reply(RowsFor(*shared, responder));
+    // A table may have been dropped during the wait.
+    absl::StatusOr<std::vector<RowPart>> parts = shared->RowsOf(state_.tables());
+    if (!parts.ok()) return responder.Reply(parts.status());
+    state_.CountTraffic(*parts, &Traffic::pulled_rows);
+    if (state_.rows().Pull(*std::move(parts), on_missing).ok())
+      responder.Reply(RowsFor(*shared, responder));
   };
   if (pull.group == 0) {
     release(absl::OkStatus(), request.responder);

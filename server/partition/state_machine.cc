@@ -270,6 +270,10 @@ absl::StatusOr<std::vector<RowPart>> StateMachine::Apply(const Change& change) {
     proto::TableReplyT reply;
     PS_ASSIGN_OR_RETURN(reply.next_step, groups_.Fence(fence->generation));
     change.reply->SendWhenDurable(Message{Pack(reply)});
+  } else if (const auto* deletion = operation.AsDeleteRows()) {
+    proto::TableReplyT reply;
+    PS_ASSIGN_OR_RETURN(reply.deleted_rows, DeleteRows(*deletion, request.arrays()));
+    change.reply->SendWhenDurable(Message{Pack(reply)});
   } else if (operation.AsShrink() != nullptr) {
     PS_RETURN_IF_ERROR(BeginShrink(change));
   } else {
@@ -333,8 +337,8 @@ absl::Status StateMachine::ApplyAtOnce(const SharedRequest& request) {
     PS_RETURN_IF_ERROR(CreateTable(*create));
   } else if (const auto* tune = operation.AsTuneTable()) {
     PS_RETURN_IF_ERROR(TuneTable(*tune));
-  } else if (const auto* deletion = operation.AsDeleteRows()) {
-    PS_RETURN_IF_ERROR(DeleteRows(*deletion, request.arrays()));
+  } else if (const auto* drop = operation.AsDropTable()) {
+    PS_RETURN_IF_ERROR(DropTable(drop->name));
   } else if (const auto* reset = operation.AsResetTable()) {
     PS_RETURN_IF_ERROR(ResetTable(*reset));
   } else if (const auto* seed = operation.AsSetSeed()) {
@@ -402,7 +406,8 @@ absl::StatusOr<Table*> StateMachine::FindExclusive(const std::string& name) {
   return table;
 }
 
-absl::Status StateMachine::DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays) {
+absl::StatusOr<uint64_t> StateMachine::DeleteRows(const proto::DeleteRowsT& deletion,
+                                                  const Frames& arrays) {
   if (arrays.size() != 1 || arrays[0].size() % sizeof(Key) != 0) {
     return Invalid("a deletion needs one frame of keys");
   }
@@ -412,11 +417,28 @@ absl::Status StateMachine::DeleteRows(const proto::DeleteRowsT& deletion, const 
   std::set<uint32_t> shards;
   for (const Key key : keys) shards.insert(ShardOf(key));
   const auto is_listed = [&](Key key) { return std::ranges::binary_search(keys, key); };
+  const uint64_t rows_before = table->entry_counts().rows;
   for (const uint32_t shard : shards) {
     if (!tables_.shards().contains(shard)) continue;
     PS_RETURN_IF_ERROR(rows_.Sweep([&] { return table->DeleteIf(is_listed, {shard, shard + 1}); }));
   }
-  return absl::OkStatus();
+  return rows_before - table->entry_counts().rows;
+}
+
+absl::Status StateMachine::DropTable(const std::string& name) {
+  const Table* table = tables_.Find(name).value_or(nullptr);
+  // So a drop that has reached only some servers can be repeated.
+  if (table == nullptr) return absl::OkStatus();
+  PS_RETURN_IF_ERROR(leases_.CheckNotLeased(name));
+  leases_.NoteChange(name);
+  groups_.Recheck([&](const PushWork& push) {
+    if (std::ranges::count(push.parts, table, &RowPart::table) == 0) return absl::OkStatus();
+    return Refused("table ", Quoted(name), " was dropped during a step");
+  });
+  rows_.Quiesce();
+  const absl::Status status = tables_.Drop(name);
+  failure_.Check(status);
+  return status;
 }
 
 absl::Status StateMachine::ResetTable(const proto::ResetTableT& reset) {

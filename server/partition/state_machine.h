@@ -103,7 +103,9 @@ class StateMachine {
   absl::Status ApplyAtOnce(const SharedRequest& request);
   absl::Status CreateTable(const proto::CreateTableT& create);
   absl::Status TuneTable(const proto::TuneTableT& tune);
-  absl::Status DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays);
+  // Returns the number of rows deleted.
+  absl::StatusOr<uint64_t> DeleteRows(const proto::DeleteRowsT& deletion, const Frames& arrays);
+  absl::Status DropTable(const std::string& name);
   absl::Status ResetTable(const proto::ResetTableT& reset);
   absl::Status SetSeed(const proto::SetSeedT& seed);
   // Finds a sparse table that no pass has leased, and waits until no snapshot of it is being

@@ -17,8 +17,13 @@ absl::StatusOr<Table*> TableSet::Find(const std::string& name) const {
       absl::StrCat("there is no table ", Quoted(name), ".", DidYouMean(name, names)));
 }
 
-// Tables are dropped only all at once, so their number is a new id.
-Table& TableSet::Add(const TableSpec& spec) { return Add(spec, tables_.size()); }
+// A dropped table leaves nothing in the spill, so its id may be used again.
+Table& TableSet::Add(const TableSpec& spec) {
+  uint32_t spill_id = 0;
+  for (const Member& member : std::views::values(tables_))
+    spill_id = std::max(spill_id, member.spill_id + 1);
+  return Add(spec, spill_id);
+}
 
 Table& TableSet::Add(const TableSpec& spec, uint32_t spill_id) {
   auto table = std::make_unique<Table>(
@@ -41,10 +46,21 @@ void TableSet::SetDate(Day day) {
   for (Table& table : all()) table.set_today(day);
 }
 
+absl::Status TableSet::ClearSpill(Table& table) const {
+  if (!table.tiers().has_spilled()) return absl::OkStatus();
+  return table.DeleteIf([](Key) { return true; }, shards());
+}
+
+absl::Status TableSet::Drop(const std::string& name) {
+  PS_RETURN_IF_ERROR(ClearSpill(*tables_.at(name).table));
+  tables_.erase(name);
+  traffic.erase(name);
+  return absl::OkStatus();
+}
+
 absl::Status TableSet::Reset(const TableSpec& spec) {
   const auto& [table, spill_id] = tables_.at(spec.name);
-  if (table->tiers().has_spilled())
-    PS_RETURN_IF_ERROR(table->DeleteIf([](Key) { return true; }, shards()));
+  PS_RETURN_IF_ERROR(ClearSpill(*table));
   auto cold = spill_ != nullptr ? spill_->StoreOf(spill_id, spec.row_size()) : nullptr;
   std::destroy_at(table.get());
   std::construct_at(table.get(), spec, std::move(cold), StoreOptions{shards(), pages_});

@@ -70,6 +70,8 @@ class TableSet {
   // Empties the table of that name, and gives it `spec`. The table keeps its address, as waiting
   // pushes and pulls point to it.
   absl::Status Reset(const TableSpec& spec);
+  // Removes the table of that name from both tiers. Nothing may still point to it.
+  absl::Status Drop(const std::string& name);
 
   // Ends a generation with the save `id`.
   void MarkSave(uint64_t id);
@@ -93,6 +95,7 @@ class TableSet {
   };
 
   Table& Add(const TableSpec& spec, uint32_t spill_id);
+  absl::Status ClearSpill(Table& table) const;
 
   const PartitionShards partition_;
   const ServerShare share_;

@@ -1,16 +1,15 @@
 #include "server/spill/temporary_folder.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
 
+#include "common/os/temporary_files.h"
 #include "common/text.h"
 
 namespace parashard {
@@ -20,12 +19,6 @@ constexpr char kPrefix[] = "parashard-spill-";
 
 Descriptor OpenFolder(const std::string& path) {
   return Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-}
-
-bool IsOnDisk(const std::string& folder) {
-  struct statfs info{};
-  return statfs(folder.c_str(), &info) == 0 && info.f_type != TMPFS_MAGIC &&
-         info.f_type != RAMFS_MAGIC;
 }
 
 void RemoveIfAbandoned(const std::string& path) {

@@ -6,6 +6,7 @@ library(
     name = "rows",
     deps = [
         "//common",
+        "//common/os",
         "//table/index",
     ],
 )
@@ -13,4 +14,5 @@ library(
 unit_tests(deps = [
     ":rows",
     "//common",
+    "//tests/support",
 ])

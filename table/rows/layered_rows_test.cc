@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "common/random.h"
-#include "gtest/gtest.h"
+#include "tests/support/fakes.h"
+#include "tests/support/matchers.h"
 
 namespace parashard {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 TEST(LayeredRows, EveryStateStaysWhatItWas) {
   constexpr Key kKeys = 300;
   Random random(1);
+  const ScratchFolder scratch;
+  BlockStore stores[] = {BlockStore(), BlockStore::OnDisk({scratch / "absent", scratch / ""})};
   std::vector<LayeredRows> states = {LayeredRows(2)};
   std::vector<std::map<Key, float>> models(1);
   for (int version = 1; version <= 200; ++version) {
@@ -26,7 +29,9 @@ TEST(LayeredRows, EveryStateStaysWhatItWas) {
       if (deletes) model.erase(key);
       changes.Add(key, deletes ? nullptr : row, 2);
     }
-    states.push_back(states[parent].With(changes));
+    states.push_back(Must(states[parent].With(changes, stores[version % 2])));
+    LayeredRows::Seen seen;
+    states[parent].UnmapPages(seen);
     models.push_back(model);
   }
   for (size_t version = 0; version < states.size(); ++version) {
@@ -46,14 +51,15 @@ TEST(LayeredRows, ASmallChangeSharesTheRestAndManyDoNotPileUp) {
     for (Key key = first; key < end; ++key) changes.Add(key, &weight, 1);
     return changes;
   };
-  const LayeredRows base = LayeredRows(1).With(changes_of(0, 10'000));
-  LayeredRows later = base.With(changes_of(0, 10));
+  BlockStore heap;
+  const LayeredRows base = Must(LayeredRows(1).With(changes_of(0, 10'000), heap));
+  LayeredRows later = Must(base.With(changes_of(0, 10), heap));
   LayeredRows::Seen seen;
   const uint64_t whole = base.CountBytes(seen);
   EXPECT_LT(later.CountBytes(seen), whole / 100);
 
   for (Key first = 0; first < 9'000; first += 10)
-    later = later.With(changes_of(first, first + 100));
+    later = Must(later.With(changes_of(first, first + 100), heap));
   seen.clear();
   EXPECT_LT(later.CountBytes(seen), 2 * whole);
   EXPECT_LE(seen.size(), 8U);

@@ -105,7 +105,7 @@ def test_an_export_is_enough_to_score_without_parashard(work):
 def test_an_export_goes_by_the_ending_of_its_name(work):
     write_pair_job(work)
     work.train()
-    for ending in [".onnx", ".pt", ".npz"]:
+    for ending in [".pt", ".npz"]:
         error = work.checkpoint("export", "model", f"out{ending}").fail(2)
         assert f'the ending "{ending}"' in error
     assert list(work.folder.glob("out*")) == []

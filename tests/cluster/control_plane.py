@@ -12,7 +12,8 @@ from harness import PATIENCE, wait_until
 
 # With no scheduler and no kubelet, the others would have nothing to do, or would evict the pods.
 CONTROLLERS = (
-    "disruption,endpointslice,garbagecollector,job,pvc-protection,serviceaccount,statefulset"
+    "deployment,disruption,endpointslice,garbagecollector,job,pvc-protection,replicaset,"
+    "serviceaccount,statefulset"
 )
 
 

@@ -60,11 +60,11 @@ class Sandbox:
                 return True
         return False
 
-    def fetch(self, port, path):
+    def fetch(self, port, path, headers=None):
         """The status and the text of an HTTP reply, or None if there is none."""
         connection = http.client.HTTPConnection(self.address, port, timeout=5)
         with contextlib.suppress(OSError), contextlib.closing(connection):
-            connection.request("GET", path)
+            connection.request("GET", path, headers=headers or {})
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
         return None

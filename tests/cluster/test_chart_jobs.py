@@ -50,6 +50,22 @@ def test_the_chart_trains_the_demo_as_the_manual_says(namespace, node, demo, wor
     assert "deletionTimestamp" not in claim["metadata"]
 
 
+def test_the_chart_serves_a_model_behind_its_token(namespace, node, demo, work):
+    deploy(namespace, work, serving={"count": 1}, servers={"count": 1})
+    (pod,) = node.wait_until(lambda: node.pods("clicks-serving"))
+    node.wait_until(lambda: pod.fetch("inference", "/v2/health/live"))
+    assert not pod.passes("readinessProbe")
+    shared = node.volume("clicks-shared")
+    shutil.copytree(demo[0] / "model", shared / "draft").rename(shared / "model")
+    node.wait_until(lambda: pod.passes("readinessProbe"))
+    assert pod.fetch("inference", "/v2/models/model")[0] == 401
+    token = {"Authorization": f"Bearer {pod.variables['PARASHARD_HTTP_TOKEN']}"}
+    assert pod.sandbox.fetch(8000, "/v2/models/model", token)[0] == 200
+    namespace.helm("uninstall", "clicks").succeed()
+    node.wait_until(lambda: pod.has_ended)
+    assert pod.run.wait() == 0
+
+
 class Training:
     """The chart's job in sync mode, held just after its first checkpoint until `finish`."""
 

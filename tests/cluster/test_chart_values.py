@@ -46,6 +46,18 @@ def test_by_default_the_chart_has_only_servers(namespace, work):
     assert server["resources"] == {"requests": {"cpu": "1", "memory": "1408Mi"}}
 
 
+def test_serving_takes_a_users_token_certificate_and_module(namespace, work):
+    serving = {"count": 2, "tokenSecretName": "own", "tlsSecretName": "tls", "module": "m.py:M"}
+    objects = accepted(namespace, work, {"serving": serving, "secretName": "other"})
+    assert "Secret" not in objects
+    spec, container = pod_of(objects["Deployment"])
+    assert {"--module=m.py:M", "--tls-key=/etc/serving-tls/tls.key"} <= set(container["command"])
+    assert container["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
+    assert spec["volumes"][-1]["secret"]["secretName"] == "tls"
+    token = {"secretKeyRef": {"name": "own", "key": "token"}}
+    assert {"name": "PARASHARD_HTTP_TOKEN", "valueFrom": token} in container["env"]
+
+
 def test_values_from_before_etcd_give_the_same_servers(namespace, work):
     """`helm upgrade --reuse-values` gives a chart none of its new defaults."""
     lacking = {"etcd": None, "servers": {"replicas": None, "antiAffinity": None}}

@@ -74,6 +74,8 @@ cc_library(
         "CPPHTTPLIB_OPENSSL_SUPPORT",
         # A client sends a body at once, with no round trip for "100 Continue".
         "CPPHTTPLIB_EXPECT_100_THRESHOLD=0",
+        # With the default of 5, a burst of new connections would wait for TCP to try again.
+        "CPPHTTPLIB_LISTEN_BACKLOG=1024",
     ],
     linkopts = [
         "-lssl",
@@ -104,6 +106,11 @@ cc_library(
 cc_library(
     name = "rocksdb",
     linkopts = ["-lrocksdb"],
+)
+
+cc_library(
+    name = "simdjson",
+    linkopts = ["-lsimdjson"],
 )
 
 cc_library(

@@ -13,6 +13,7 @@
 #include "table/index/shards.h"
 #include "tools/cli/checkpoint/checkpoint_commands.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/python_host.h"
 #include "tools/cli/unknown_arguments.h"
 #include "tools/launch/launch_flags.h"
 
@@ -32,7 +33,7 @@ struct Subcommand {
       : app(*parent.add_subcommand(name, help)) {
     app.callback([&action, run, chosen = flags] {
       action.run = [=](Process& process) { return run(process, *chosen); };
-      if constexpr (requires { chosen->job; })
+      if constexpr (requires { NeedsPython(*chosen); })
         action.needs_python = [=] { return NeedsPython(*chosen); };
     });
   }
@@ -138,7 +139,9 @@ void AddData(CLI::App& app, Action& action) {
 }
 
 void AddServe(CLI::App& app, Action& action) {
-  Subcommand serve(app, "serve", "Run one table server until it is signalled", Serve, action);
+  Subcommand serve(app, "serve",
+                   "Run a table server, a follower or a model's HTTP server until it is signalled",
+                   Serve, action);
   ServeFlags& flags = *serve.flags;
   serve.Option("--listen", "HOST:PORT", flags.listen,
                "The address; port 0 picks a free one (default: PARASHARD_LISTEN, or else POD_IP "
@@ -148,7 +151,8 @@ void AddServe(CLI::App& app, Action& action) {
                "under ~/.local/state/parashard/servers)");
   serve.Option(
       "--memory", "SIZE", flags.memory,
-      "Its memory budget, such as 8GiB (default: a share of the cgroup's or the machine's)");
+      "Its memory budget, such as 8GiB (default: a share of the cgroup's or the machine's). With "
+      "--follow, the largest model to hold outside the page cache (default: 64MiB)");
   serve.Choice<Durability>("--durability", kDurabilityNames, flags.durability,
                            "What an acknowledged change survives: nothing, a kill, or a power cut "
                            "(default: log with --dir or a fixed port)");
@@ -171,13 +175,33 @@ void AddServe(CLI::App& app, Action& action) {
   CLI::Option* follow = serve.Option(
       "--follow", "DIR", flags.follow,
       "Be read-only, and serve each version that is published in this checkpoint folder");
-  for (const char* other : {"--dir", "--memory", "--durability", "--allow-dir", "--coordinator",
-                            "--replicas", "--servers", "--advertise"})
+  CLI::Option* http = serve.Option(
+      "--http", "HOST:PORT", flags.http,
+      "Score over the Open Inference Protocol. Beyond loopback, it needs PARASHARD_HTTP_TOKEN");
+  for (const char* other : {"--dir", "--durability", "--allow-dir", "--coordinator", "--replicas",
+                            "--servers", "--advertise"}) {
     follow->excludes(other);
+    http->excludes(other);
+  }
   serve
       .Option("--shard", "I/N", flags.shard,
               "Hold only the rows of follower I of N, from 0 (default: all)")
-      ->needs(follow);
+      ->needs(follow)
+      ->excludes(http);
+  serve
+      .Option("--followers", "HOST:PORT,...", flags.followers,
+              "Read the model's rows from these followers, in the order of their --shard")
+      ->needs(http)
+      ->excludes(follow, "--listen", "--memory");
+  serve
+      .Option("--module", "FILE.py:CLASS", flags.module,
+              "The class of a PyTorch model, as in model.module")
+      ->needs(http);
+  CLI::Option* certificate = serve.Option("--tls-cert", "FILE", flags.tls_certificate,
+                                          "Speak HTTPS, with this chain of certificates in PEM");
+  certificate->needs(
+      http,
+      serve.Option("--tls-key", "FILE", flags.tls_key, "Its private key")->needs(certificate));
 }
 
 void AddStatus(CLI::App& app, Action& action) {
@@ -270,10 +294,16 @@ void AddCheckpoint(CLI::App& app, Action& action) {
   get.Option("--namespace", "NAME", get.flags->name_space,
              "Hash KEY as a csv id: its column's namespace, or else its name");
 
-  Subcommand save(parent, "export", "Write the tables as one safetensors file", ExportCheckpoint,
-                  action);
+  Subcommand save(
+      parent, "export",
+      "Write the tables as safetensors, the embeddings as Parquet, or the model as ONNX",
+      ExportCheckpoint, action);
   save.Argument("DIR", save.flags->folder, kFolder);
-  save.Argument("FILE", save.flags->file, "The file to write");
+  save.Argument("FILE", save.flags->file, "The file to write: .safetensors, .parquet or .onnx");
+  save.Option("--ids", "JOB", save.flags->ids_job,
+              "Find each key's text in this job's training data");
+  save.Repeated("--list", "COLUMN", save.flags->list_columns,
+                "A column whose ONNX input has several ids for each row");
   save.app.add_flag("--optimizer-state", save.flags->with_optimizer_state,
                     "Add the optimizers' state");
 

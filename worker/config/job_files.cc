@@ -36,6 +36,18 @@ std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<Dat
   return held_out;
 }
 
+std::vector<std::string> TrainingPatterns(const JobConfig& job) {
+  std::vector<std::string> patterns = job.train;
+  if (!job.online) return patterns;
+  for (std::string& pattern : patterns) {
+    for (const char* opening : {"{day", "{pass"}) {
+      for (size_t at = pattern.find(opening); at != pattern.npos; at = pattern.find(opening, at))
+        pattern.replace(at, std::min(pattern.find('}', at), pattern.size()) + 1 - at, "*");
+    }
+  }
+  return patterns;
+}
+
 absl::StatusOr<JobFiles> JobFiles::Find(const JobConfig& job) {
   JobFiles files;
   if (!job.online) {

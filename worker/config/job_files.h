@@ -12,6 +12,9 @@ namespace parashard {
 // inode, so that another path or a link to a test file is found too, and remote ones by their path.
 std::vector<DataFile> HoldOut(const std::vector<DataFile>& test, std::vector<DataFile>& train);
 
+// Those of data.train. For an online job, they match every partition.
+std::vector<std::string> TrainingPatterns(const JobConfig& job);
+
 // The files that a job's patterns match.
 struct JobFiles {
   // For an online job, `train` stays empty. Fails if every training file is held out.

@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "worker/data/data_checks.h"
+#include "worker/scoring/model_data.h"
 #include "worker/scoring/segments.h"
 
 namespace parashard {
@@ -59,7 +60,8 @@ absl::StatusOr<EvalReport> EvalReport::Make(const Predictor& predictor, const Jo
       if (options.with_importance) importance.Add(samples);
       return absl::OkStatus();
     };
-    PS_RETURN_IF_ERROR(predictor.ReadFile(file, load.read, load.max_bad_rows, cancellation, add));
+    PS_RETURN_IF_ERROR(
+        ReadForModel(predictor.card(), file, load.read, load.max_bad_rows, cancellation, add));
   }
 
   EvalReport report{.scores = all.FinishAlone(),

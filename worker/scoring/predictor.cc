@@ -7,12 +7,11 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "checkpoint/weights.h"
 #include "common/text.h"
 #include "communicator/client/servers.h"
-#include "dataset/survey/decimal_survey.h"
 #include "model/loss.h"
 #include "table/spec_codec.h"
+#include "worker/scoring/model_data.h"
 
 namespace parashard {
 namespace {
@@ -21,6 +20,29 @@ absl::Status NoModelIn(std::string_view version) {
   return Refused(version,
                  " holds no built-in model. Only `parashard train` saves one; a model of your own "
                  "scores with its own code.");
+}
+
+void CountIds(const Batch& batch, size_t slots, std::span<const float> rows,
+              Predictor::IdCounts& counts) {
+  counts.all.resize(slots);
+  counts.unknown.resize(slots);
+  if (batch.keys.empty()) return;
+  const size_t dim = rows.size() / batch.keys.size();
+  std::vector<uint8_t> is_unknown(batch.keys.size());
+  for (size_t key = 0; key < is_unknown.size(); ++key) {
+    is_unknown[key] =
+        std::ranges::all_of(rows.subspan(key * dim, dim), [](float value) { return value == 0; })
+            ? 1
+            : 0;
+  }
+  for (size_t sample = 0; sample < batch.size(); ++sample) {
+    const uint32_t* bounds = &batch.offsets[sample * slots];
+    for (size_t slot = 0; slot < slots; ++slot) {
+      counts.all[slot] += bounds[slot + 1] - bounds[slot];
+      for (uint32_t id = bounds[slot]; id < bounds[slot + 1]; ++id)
+        counts.unknown[slot] += is_unknown[batch.rows[id]];
+    }
+  }
 }
 
 }  // namespace
@@ -91,14 +113,23 @@ absl::StatusOr<Predictor> Predictor::Load(FileSystem& files, const std::string& 
   PS_ASSIGN_OR_RETURN(const CheckpointReader reader, CheckpointReader::Open(files, folder));
   const absl::StatusOr<Buffer> card = reader.Attachment(ModelCard::kAttachment);
   if (!card.ok()) return NoModelIn(reader.folder());
-  PS_ASSIGN_OR_RETURN(const Weights::Ptr all, Weights::Read(reader, ShardRange(), {}, interrupt));
-  const auto pull = [all](const TableSpec& table, std::span<const Key> keys,
-                          std::span<float> weights, const Interrupt&) -> absl::Status {
+  PS_ASSIGN_OR_RETURN(Weights::Ptr all, Weights::Read(reader, ShardRange(), {}, interrupt,
+                                                      WeightPlacement::ForOneVersion()));
+  return At(reader.folder(), Of(std::move(all), *card, std::move(load_module)));
+}
+
+absl::StatusOr<Predictor> Predictor::Of(Weights::Ptr weights, const Buffer& card,
+                                        LoadModule load_module) {
+  if (card.size() == 0) return NoModelIn("it");
+  const std::vector<TableSpec> tables = weights->tables();
+  const auto pull = [all = std::move(weights)](const TableSpec& table, std::span<const Key> keys,
+                                               std::span<float> rows,
+                                               const Interrupt&) -> absl::Status {
     PS_ASSIGN_OR_RETURN(const size_t index, all->FindTable(table.name));
-    all->Pull(index, keys, OnMissing::kZeros, weights);
+    all->Pull(index, keys, OnMissing::kZeros, rows);
     return absl::OkStatus();
   };
-  return At(reader.folder(), Make(*card, reader.tables(), pull, std::move(load_module), interrupt));
+  return Make(card, tables, pull, std::move(load_module), nullptr);
 }
 
 absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t version,
@@ -122,7 +153,8 @@ absl::StatusOr<Predictor> Predictor::OnFollowers(TableClient& client, uint64_t v
 
 absl::StatusOr<std::vector<double>> Predictor::Outputs(Samples& samples, int threads,
                                                        const Interrupt& interrupt,
-                                                       uint64_t first_number) const {
+                                                       uint64_t first_number,
+                                                       IdCounts* counts) const {
   card_.Scale(samples);
   card_.scaler.Clip(samples.dense);
   PS_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> scratch, pool_->Take(*this, threads));
@@ -137,6 +169,8 @@ absl::StatusOr<std::vector<double>> Predictor::Outputs(Samples& samples, int thr
     const Batch batch = Batch::Gather(inputs_, {&samples, 1}, order);
     rows[ModelLayout::kSparse].resize(batch.keys.size() * sparse_.dim);
     PS_RETURN_IF_ERROR(pull_(sparse_, batch.keys, rows[ModelLayout::kSparse], interrupt));
+    if (counts != nullptr)
+      CountIds(batch, inputs_.slots.size(), rows[ModelLayout::kSparse], *counts);
     PS_RETURN_IF_ERROR(model->Forward(batch, rows));
     const std::span<const float> raw = model->outputs();
     const double correction = card_.output_correction();
@@ -155,48 +189,26 @@ absl::StatusOr<std::vector<double>> Predictor::Outputs(Samples& samples, int thr
 
 absl::StatusOr<std::vector<double>> Predictor::Score(Samples& samples, int threads,
                                                      const Interrupt& interrupt,
-                                                     uint64_t first_number) const {
+                                                     uint64_t first_number,
+                                                     IdCounts* counts) const {
   PS_ASSIGN_OR_RETURN(std::vector<double> scores,
-                      Outputs(samples, threads, interrupt, first_number));
+                      Outputs(samples, threads, interrupt, first_number, counts));
   for (double& score : scores) score = parashard::Score(card_.spec.loss, score);
   return scores;
 }
 
-absl::Status Predictor::ReadFile(const DataFile& file, const ReadOptions& read,
-                                 uint64_t max_bad_rows, const Cancellation& cancellation,
-                                 absl::FunctionRef<absl::Status(ParsedChunk&)> emit) const {
-  ReadOptions options = read.Expecting(card_.schema);
-  options.format.spelling = card_.spelling;
-  PS_ASSIGN_OR_RETURN(const auto reader, FileReader::Open({file}, options, cancellation));
-  DecimalEvidence decimals;
-  while (reader != nullptr) {
-    PS_ASSIGN_OR_RETURN(const std::optional<Chunk> chunk, reader->Next());
-    if (!chunk) break;
-    ParsedChunk parsed = reader->Parse(*chunk, max_bad_rows);
-    decimals.Merge(parsed.samples.decimals);
-    PS_RETURN_IF_ERROR(ResolveDecimalForModel(decimals, card_.spelling).status());
-    PS_RETURN_IF_ERROR(emit(parsed));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Predictor::ScoreFile(const DataFile& file, const ReadOptions& read, int threads,
                                   const Cancellation& cancellation, Emit emit) const {
-  ReadOptions options = read;
-  FormatOptions& format = options.format;
-  format.trained_label_kind = std::exchange(format.label_kind, LabelKind::kUnused);
-  // The known labels help to tell the label from the weight, in a file that has only one of them.
-  if (format.negative.empty() && card_.other_labels.size() < Samples::kMaxOtherLabels)
-    format.negative.assign(card_.other_labels.begin(), card_.other_labels.end());
   uint64_t scored = 0;
-  return ReadFile(
-      file, options, /*max_bad_rows=*/0, cancellation, [&](ParsedChunk& parsed) -> absl::Status {
-        if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
-        PS_ASSIGN_OR_RETURN(const std::vector<double> scores,
+  return ReadForModel(card_, file, WithoutLabels(card_, read), /*max_bad_rows=*/0, cancellation,
+                      [&](ParsedChunk& parsed) -> absl::Status {
+                        if (parsed.bad_row_count > 0) return Invalid(parsed.bad_rows[0]);
+                        PS_ASSIGN_OR_RETURN(
+                            const std::vector<double> scores,
                             At(file.path, Score(parsed.samples, threads, nullptr, scored + 1)));
-        scored += parsed.samples.size();
-        return emit(parsed.samples, scores);
-      });
+                        scored += parsed.samples.size();
+                        return emit(parsed.samples, scores);
+                      });
 }
 
 }  // namespace parashard

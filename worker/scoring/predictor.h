@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "checkpoint/weights.h"
 #include "common/concurrency/cancellation.h"
 #include "common/io/file_system.h"
 #include "communicator/client/table_client.h"
@@ -19,11 +20,22 @@ namespace parashard {
 // seen reads as a row of zeros. Thread-safe.
 class Predictor {
  public:
-  // Loads all weights into this process. `folder` is a version, or a checkpoint folder, whose
-  // newest published version is then used. A PyTorch model needs `load_module`.
+  // How many ids each slot of the card's Inputs has had, and how many of them read as zeros.
+  struct IdCounts {
+    std::vector<uint64_t> all;
+    std::vector<uint64_t> unknown;
+  };
+
+  // Loads all weights, which stay on disk if they take over half of the memory. `folder` is a
+  // version, or a checkpoint folder, whose newest published version is then used. A PyTorch model
+  // needs `load_module`.
   static absl::StatusOr<Predictor> Load(FileSystem& files, const std::string& folder,
                                         const Interrupt& interrupt,
                                         LoadModule load_module = nullptr);
+
+  // `card` is the attachment of the version whose `weights` these are, or empty if it has none.
+  static absl::StatusOr<Predictor> Of(Weights::Ptr weights, const Buffer& card,
+                                      LoadModule load_module);
 
   // Pulls embedding rows from followers for each call. `version` is the id of a Snapshot, and
   // `client` must outlive the predictor.
@@ -34,20 +46,14 @@ class Predictor {
   const ModelCard& card() const { return card_; }
 
   // Scales `samples` in place, and returns their scores as [labels, samples]. Error messages number
-  // the samples from `first_number`.
+  // the samples from `first_number`. `counts` may be null.
   absl::StatusOr<std::vector<double>> Score(Samples& samples, int threads,
-                                            const Interrupt& interrupt,
-                                            uint64_t first_number = 0) const;
+                                            const Interrupt& interrupt, uint64_t first_number = 0,
+                                            IdCounts* counts = nullptr) const;
   // The same for the model's outputs: with the logistic loss, the scores' log odds.
   absl::StatusOr<std::vector<double>> Outputs(Samples& samples, int threads,
-                                              const Interrupt& interrupt,
-                                              uint64_t first_number = 0) const;
-
-  // Passes the samples of a file to `emit`, in order, a chunk at a time. They are read as the
-  // model's training data was, but for `read`'s kind of label.
-  absl::Status ReadFile(const DataFile& file, const ReadOptions& read, uint64_t max_bad_rows,
-                        const Cancellation& cancellation,
-                        absl::FunctionRef<absl::Status(ParsedChunk&)> emit) const;
+                                              const Interrupt& interrupt, uint64_t first_number = 0,
+                                              IdCounts* counts = nullptr) const;
 
   using Emit =
       absl::FunctionRef<absl::Status(const Samples& samples, std::span<const double> scores)>;

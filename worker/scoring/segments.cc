@@ -9,17 +9,6 @@
 #include "dataset/format/id_text.h"
 
 namespace parashard {
-namespace {
-
-// The inverse of Mix.
-constexpr uint64_t Unmix(uint64_t x) {
-  x = (x ^ (x >> 31) ^ (x >> 62)) * 0x319642b2d24d8ec3;
-  x = (x ^ (x >> 27) ^ (x >> 54)) * 0x96de1b173f119089;
-  return (x ^ (x >> 30) ^ (x >> 60)) - kGoldenRatio;
-}
-static_assert(Unmix(Mix(0x0123456789abcdef)) == 0x0123456789abcdef);
-
-}  // namespace
 
 absl::StatusOr<Segments> Segments::By(const std::string& column, const ModelCard& card,
                                       std::optional<size_t> group_slot, FormatOptions& format) {
@@ -33,7 +22,7 @@ absl::StatusOr<Segments> Segments::By(const std::string& column, const ModelCard
   for (const Slot& slot : card.schema.slots) {
     if (slot.name == CanonicalName(column)) {
       segments.slot_ = names.size();
-      if (!slot.name_space.empty()) segments.hasher_.emplace(slot.name_space);
+      segments.hasher_.emplace(slot.name_space);
       return segments;
     }
     names.push_back(slot.name);
@@ -53,8 +42,7 @@ std::string Segments::ValueOf(const Samples& samples, size_t row) const {
   }
   const std::optional<Key> key = samples.first_id(row, *slot_);
   if (!key) return "";
-  // In a namespace, the key is Mix(id ^ seed), and so that of the id 0 gives the seed.
-  return absl::StrCat(hasher_ ? Unmix(*key) ^ Unmix((*hasher_)(uint64_t{0})) : *key);
+  return absl::StrCat(hasher_->IdOf(*key));
 }
 
 absl::Status Segments::Add(const Samples& samples, size_t row, std::span<const float> outputs) {

@@ -1,22 +1,6 @@
 #include "dataset/format/columnar/record_batch.h"
 
-#include <charconv>
-#include <cmath>
-
 namespace parashard {
-namespace {
-
-// As Python prints it: the fewest digits, and an exponent only for extreme magnitudes.
-template <typename T>
-char* Print(T value, Column::Scratch& scratch) {
-  if (std::isnan(value)) return scratch.data();
-  const bool is_fixed = value == 0 || (std::abs(value) >= T{1} / 10'000 && std::abs(value) < 1e16);
-  return std::to_chars(scratch.begin(), scratch.end(), value,
-                       is_fixed ? std::chars_format::fixed : std::chars_format::scientific)
-      .ptr;
-}
-
-}  // namespace
 
 double Column::Number(size_t index) const {
   if (type == Type::kInt64) return Value<int64_t>(index);
@@ -25,13 +9,10 @@ double Column::Number(size_t index) const {
 }
 
 std::string_view Column::Format(size_t index, Scratch& scratch) const {
-  const auto print = [&](auto whole) {
-    return std::to_chars(scratch.begin(), scratch.end(), whole);
-  };
-  if (type == Type::kInt64) return {scratch.data(), print(Value<int64_t>(index)).ptr};
-  if (type == Type::kUint64) return {scratch.data(), print(Value<uint64_t>(index)).ptr};
-  return {scratch.data(), type == Type::kFloat ? Print(Value<float>(index), scratch)
-                                               : Print(Value<double>(index), scratch)};
+  if (type == Type::kInt64) return Print(Value<int64_t>(index), scratch);
+  if (type == Type::kUint64) return Print(Value<uint64_t>(index), scratch);
+  return type == Type::kFloat ? Print(Value<float>(index), scratch)
+                              : Print(Value<double>(index), scratch);
 }
 
 Column Column::Constant(std::string_view text) {

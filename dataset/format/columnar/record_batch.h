@@ -4,6 +4,8 @@
 // python/parashard/_arrow.py casts its many types to the few that are here.
 
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -61,6 +63,10 @@ struct Column {
     return {text.data() + bounds[0], static_cast<size_t>(bounds[1] - bounds[0])};
   }
   std::string_view Format(size_t index, Scratch& scratch) const;
+  // As Python prints a number: with the fewest digits, and an exponent only for extreme magnitudes.
+  // NaN is empty.
+  template <typename T>
+  static std::string_view Print(T number, Scratch& scratch);
 
   // A column that has `text` in every row.
   static Column Constant(std::string_view text);
@@ -75,6 +81,19 @@ struct Column {
   Buffer indices;       // An int32 for each row, if the values are a dictionary.
   bool is_constant = false;
 };
+
+template <typename T>
+std::string_view Column::Print(T number, Scratch& scratch) {
+  if constexpr (std::is_integral_v<T>) {
+    return {scratch.data(), std::to_chars(scratch.begin(), scratch.end(), number).ptr};
+  } else {
+    if (std::isnan(number)) return "";
+    const bool is_fixed =
+        number == 0 || (std::abs(number) >= T{1} / 10'000 && std::abs(number) < 1e16);
+    const auto format = is_fixed ? std::chars_format::fixed : std::chars_format::scientific;
+    return {scratch.data(), std::to_chars(scratch.begin(), scratch.end(), number, format).ptr};
+  }
+}
 
 struct RecordBatch {
   size_t rows = 0;

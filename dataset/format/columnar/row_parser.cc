@@ -62,7 +62,7 @@ absl::StatusOr<RowParser> RowParser::Make(const FormatOptions& options,
     const std::string& name = parser.names_[column];
     parser.slots_.emplace_back(
         parser.layout_.schema.slots.emplace_back(MakeSlot(name, name, options)),
-        Spelling{options.spelling.rule, parser.text_decimal_});
+        Spelling{options.spelling.rule, parser.text_decimal_}, options.on_id);
   }
   return parser;
 }
@@ -82,7 +82,7 @@ absl::Status RowParser::AssignSlots() {
   }
   for (const Slot& slot : plans.schema.slots) {
     PS_RETURN_IF_ERROR(add(slot.name, roles_.sparse));
-    slots_.emplace_back(Slot{slot.name, slot.name}, Spelling());
+    slots_.emplace_back(Slot{slot.name, slot.name}, Spelling(), options_.on_id);
   }
   if (options_.parse_ins_id) PS_RETURN_IF_ERROR(add("ins_id", tags_));
   return options_.parse_content ? add("content", tags_) : absl::OkStatus();

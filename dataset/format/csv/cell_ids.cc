@@ -41,8 +41,8 @@ absl::Status CellIds::AddTime(std::string_view cell, Samples& samples) const {
   if (IsNullWord(cell) || cell == "NaT" || cell == "NA") return absl::OkStatus();
   PS_ASSIGN_OR_RETURN(const absl::CivilSecond time, ParseTimeCell(cell));
   for (const TimePart part : slot_.time) {
-    samples.AddId(
-        hasher_(absl::StrCat(kTimePartNames[static_cast<size_t>(part)], "=", PartOf(time, part))));
+    AddId(absl::StrCat(kTimePartNames[static_cast<size_t>(part)], "=", PartOf(time, part)), 1,
+          samples);
   }
   return absl::OkStatus();
 }
@@ -62,8 +62,10 @@ absl::Status CellIds::AddItem(std::string_view text, Samples& samples) const {
 
 void CellIds::AddId(std::string_view text, float weight, Samples& samples) const {
   std::string scratch;
-  text = CanonicalId(text, spelling_.rule, scratch);
-  if (!text.empty()) samples.AddId(hasher_(text), weight);
+  const std::string_view canonical = CanonicalId(text, spelling_.rule, scratch);
+  if (canonical.empty()) return;
+  samples.AddId(hasher_(canonical), weight);
+  if (on_id_) on_id_(slot_, text, samples.ids.back());
 }
 
 }  // namespace parashard

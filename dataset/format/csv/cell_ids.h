@@ -7,7 +7,7 @@
 #include "common/hash.h"
 #include "common/status.h"
 #include "dataset/format/id_text.h"
-#include "dataset/format/spelling.h"
+#include "dataset/format/options.h"
 #include "dataset/schema/samples.h"
 #include "dataset/schema/schema.h"
 
@@ -16,12 +16,13 @@ namespace parashard {
 // Turns the cells of one sparse column into weighted keys.
 class CellIds {
  public:
-  CellIds(Slot slot, Spelling spelling)
+  CellIds(Slot slot, Spelling spelling, IdObserver on_id = nullptr)
       : slot_(std::move(slot)),
         spelling_(spelling),
         hasher_(slot_.name_space),
-        is_plain_(slot_.separator.empty() && slot_.weight_separator.empty() && slot_.time.empty()) {
-  }
+        on_id_(std::move(on_id)),
+        is_plain_(slot_.separator.empty() && slot_.weight_separator.empty() && slot_.time.empty() &&
+                  !on_id_) {}
 
   // Adds to the open slot of `samples`. `cell` is trimmed.
   absl::Status Add(std::string_view cell, Samples& samples) const {
@@ -51,6 +52,7 @@ class CellIds {
   Slot slot_;
   Spelling spelling_;
   FeatureHasher hasher_;
+  IdObserver on_id_;
   bool is_plain_;
 };
 

@@ -31,7 +31,7 @@ class CsvParser final : public Parser {
         cells_allowed_(cells_allowed) {
     options_.decimal = decimal_.mark();
     for (const Slot& slot : this->layout().schema.slots)
-      slots_.emplace_back(slot, Spelling{options_.spelling.rule, options_.decimal});
+      slots_.emplace_back(slot, Spelling{options_.spelling.rule, options_.decimal}, options_.on_id);
     // A delimiter at the end of the header makes a nameless column that rows need not have.
     while (cells_needed_ > 0 && names_[cells_needed_ - 1].empty()) --cells_needed_;
   }

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -62,8 +63,9 @@ nb::tuple Features(const Scorer& self) {
 }
 
 Buffer Score(const Scorer& self, const Tables* followers, size_t size,
-             std::vector<std::variant<double, std::string>> dense, std::vector<uint32_t> counts,
-             std::vector<std::string> ids, std::vector<float> weights) {
+             std::vector<std::variant<double, std::string_view>> dense,
+             std::vector<uint32_t> counts, std::vector<std::string_view> ids,
+             std::vector<float> weights) {
   const RawRows rows{size, std::move(dense), std::move(counts), std::move(ids), std::move(weights)};
   const Predictor& predictor = *self.predictor;
   const auto score = [&](const Interrupt& interrupt) -> absl::StatusOr<Buffer> {

@@ -1,5 +1,6 @@
 // Copying, replacing and tuning sparse tables. See table/whole_row.h for whole rows.
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -19,15 +20,14 @@ namespace {
 
 constexpr size_t kKeysPerPage = 32768;
 
-// Sends each server all of `changes`, with `arrays`, in one round trip.
-absl::Status ChangeAll(Servers& servers, const std::vector<proto::TableRequestT>& changes,
-                       const Frames& arrays = {}) {
+// Sends each server all of `changes`, in one round trip.
+absl::Status ChangeAll(Servers& servers, const std::vector<proto::TableRequestT>& changes) {
   PS_RETURN_IF_ERROR(servers.Epoch().status());
   const auto applied = std::make_shared<Completion>(servers.size() * changes.size());
   for (const proto::TableRequestT& change : changes) {
     const auto together = servers.KeepTogether();
     for (size_t server = 0; server < servers.size(); ++server) {
-      servers[server].Change(change, arrays, [applied](const absl::StatusOr<Message>& reply) {
+      servers[server].Change(change, {}, [applied](const absl::StatusOr<Message>& reply) {
         applied->FinishPart(reply.status());
       });
     }
@@ -55,14 +55,16 @@ void Tune(const Tables& tables, const std::vector<TableSpec>& specs) {
   Change(tables, std::move(changes));
 }
 
-// The first `max_keys` keys of rows and candidates, in the order of their hashes.
-Buffer ListKeys(const Tables& tables, const std::string& name, size_t max_keys) {
+// Up to `max_keys` keys of rows and candidates, in the order of their hashes, from the one `after`.
+Buffer ListKeys(const Tables& tables, const std::string& name, size_t max_keys,
+                std::optional<Key> after) {
   return tables.Use([&](Connection& connection,
                         const Interrupt& interrupt) -> absl::StatusOr<Buffer> {
     Servers& servers = connection.tables.servers();
     PS_RETURN_IF_ERROR(servers.Epoch().status());
     std::vector<Key> keys;
-    uint64_t first_hash = 0;
+    uint64_t first_hash = after ? Mix(*after) + 1 : 0;
+    if (after && first_hash == 0) return Buffer();
     while (keys.size() < max_keys) {
       const uint32_t shard = ShardOfHash(first_hash);
       const uint32_t server = servers.map().ServerOf(shard);
@@ -129,11 +131,9 @@ void WriteRows(const Tables& tables, const TableSpec& spec, nb::handle keys, nb:
       });
 }
 
-// Each call makes the servers walk the whole table.
-void DeleteRows(const Tables& tables, const std::string& name, nb::handle given) {
-  tables.UseDetached([name, keys = Borrow(given)](Connection& connection) {
-    return ChangeAll(connection.tables.servers(), {TableRequest(proto::DeleteRowsT{.name = name})},
-                     {Buffer::CopyOf<Key>(keys.As<Key>())});
+uint64_t DeleteRows(const Tables& tables, const std::string& name, nb::handle given) {
+  return tables.UseDetached([name, keys = Borrow(given)](Connection& connection) {
+    return connection.tables.DeleteRows(name, keys.As<Key>());
   });
 }
 
@@ -141,10 +141,14 @@ void DeleteRows(const Tables& tables, const std::string& name, nb::handle given)
 
 void DefineWholeTables(nb::module_& module) {
   module.def("tune", Tune);
-  module.def("list_keys", ListKeys);
+  module.def("list_keys", ListKeys, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("fetch_rows", FetchRows);
   module.def("write_rows", WriteRows);
   module.def("delete_rows", DeleteRows);
+  module.def("drop_table", [](const Tables& tables, const std::string& name) {
+    tables.UseDetached(
+        [name](Connection& connection) { return connection.tables.DropTable(name); });
+  });
   module.def("reset_table", [](const Tables& tables, const TableSpec& spec) {
     Change(tables, {RequestWith<proto::ResetTableT>(spec)});
   });

@@ -7,25 +7,19 @@ from parashard import _core
 from parashard._checkpoint._preloaded import DENSE_PART, mark_in_use
 from parashard._client import Client, _open_checkpoint
 from parashard._cluster import _trainers
-from parashard._cluster._connection import Connection
 from parashard._common import _arguments
-from parashard._errors import BadValueError, StateError
+from parashard._errors import BadValueError
 
 _MAX_BYTES = 2**31 - 2**24
 # The last byte of what trainer 0 tells the others: which tables it has loaded.
 _SOME, _ALL = b"s", b"a"
 
 
-def check_no_pass(connection: Connection, action: str) -> None:
-    if connection.open_pass is not None:
-        raise StateError(f"cannot {action} while a pass has the rows. Call fleet.end_pass() first.")
-
-
 def save(
     client: Client, folder: _arguments.Path, delta: bool, dense_part: Callable[[], bytes] | None
 ) -> str:
     """Trainer 0 calls `dense_part` once all trainers' steps are applied."""
-    check_no_pass(client._connection, "save")
+    client._connection.check_no_pass("save")
     client._connection.flush()
 
     def write() -> bytes:
@@ -56,7 +50,7 @@ def load(
     Trainer 0 first calls `check`, which may raise. It then replaces all tables, unless `load_some`
     says that it has loaded those that are wanted.
     """
-    check_no_pass(client._connection, "load")
+    client._connection.check_no_pass("load")
     connection = client._connection
     connection.flush()
     path = _arguments.path("folder", folder)

@@ -145,6 +145,12 @@ class Connection:
         """The id of the snapshot that the caller is in, or 0."""
         return next((version for one, version, _ in _snapshots.get() if one is self), 0)
 
+    def check_no_pass(self, action: str) -> None:
+        if self.open_pass is not None:
+            raise StateError(
+                f"cannot {action} while a pass has the rows. Call fleet.end_pass() first."
+            )
+
     def add_writer(self, writer: Writer) -> None:
         for old in [old for old in self.writers if not old.is_needed()]:
             self.writers.remove(old)

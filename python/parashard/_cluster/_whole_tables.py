@@ -28,10 +28,12 @@ def batches(count: int, floats_each: int) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, count, size))
 
 
-def list_keys(connection: Connection, name: str, most: int = 2**63) -> Keys:
-    """Of the rows, and of the keys that are counted but not yet admitted."""
+def list_keys(
+    connection: Connection, name: str, most: int = 2**63, after: int | None = None
+) -> Keys:
+    """Of the rows, and of the keys that are counted but not yet admitted, in a fixed order."""
     connection.flush()
-    return np.frombuffer(_core.list_keys(connection.core(), name, most), np.uint64)
+    return np.frombuffer(_core.list_keys(connection.core(), name, most, after), np.uint64)
 
 
 def fetch(connection: Connection, spec: _core.TableSpec, keys: Keys) -> Floats:
@@ -50,10 +52,45 @@ def write(connection: Connection, spec: _core.TableSpec, keys: Keys, rows: Float
         _core.write_rows(core, spec, *arrays)
 
 
-def delete(connection: Connection, name: str, keys: Keys) -> None:
+def scan(
+    connection: Connection, spec: _core.TableSpec, batch_size: int
+) -> Iterator[tuple[Keys, Floats]]:
+    """Gives the keys and the weights of the rows. Only the last batch is smaller."""
+    # A server walks whole shards for a page, so small pages would repeat its work.
+    page_size = max(batch_size, _BATCH_BYTES // (4 * width_of(spec)))
+    keys, rows = np.empty(0, np.uint64), np.empty((0, spec.dim), np.float32)
+    after, is_last = None, False
+    while not is_last:
+        page = list_keys(connection, spec.name, page_size, after)
+        is_last = len(page) < page_size
+        after = None if is_last else int(page[-1])
+        whole = fetch(connection, spec, page)
+        is_row = whole[:, IS_ADMITTED] == 1
+        keys, rows = (
+            np.concatenate([keys, page[is_row]]),
+            np.concatenate([rows, whole[is_row, : spec.dim]]),
+        )
+        while len(keys) >= (1 if is_last else batch_size):
+            yield keys[:batch_size], rows[:batch_size]
+            keys, rows = keys[batch_size:], rows[batch_size:]
+
+
+def delete(connection: Connection, name: str, keys: Keys) -> int:
+    """Returns how many of the keys had a row."""
     core = connection.before_change()
-    for batch in batches(len(keys), 2):
-        _core.delete_rows(core, name, np.ascontiguousarray(keys[batch]))
+    pieces = (np.ascontiguousarray(keys[batch]) for batch in batches(len(keys), 2))
+    deleted = sum(_core.delete_rows(core, name, piece) for piece in pieces)
+    for writer in connection.writers:
+        writer.forget_copies([name])
+    return deleted
+
+
+def drop(connection: Connection, name: str) -> None:
+    _core.drop_table(connection.before_change(), name)
+    connection.specs.pop(name, None)
+    connection.declared.discard(name)
+    connection.vouched.discard(name)
+    connection.after_reset([name])
 
 
 def reset(connection: Connection, spec: _core.TableSpec) -> None:

@@ -10,6 +10,7 @@ except ModuleNotFoundError as _error:
     ) from None
 
 from parashard.torch._checkpoint._saving import load, save
+from parashard.torch._freeze import freeze
 from parashard.torch._job_inputs import Batch, Features
 from parashard.torch._layers import Embedding, EmbeddingBag, prefetch
 from parashard.torch._optimizer import DistributedOptimizer
@@ -21,6 +22,7 @@ __all__ = [
     "Embedding",
     "EmbeddingBag",
     "Features",
+    "freeze",
     "load",
     "prefetch",
     "save",

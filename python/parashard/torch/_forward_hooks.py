@@ -24,6 +24,13 @@ def watch_inputs(model: torch.nn.Module) -> None:
             module.register_forward_hook(_after, always_call=True)
 
 
+def unwatch_inputs(model: torch.nn.Module) -> None:
+    for module in model.modules():
+        for hooks in module._forward_pre_hooks, module._forward_hooks:
+            for handle in [handle for handle, hook in hooks.items() if hook in (_before, _after)]:
+                del hooks[handle]
+
+
 def _before(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if not _compiling.is_compiling():
         _auto_prefetch.begin_forward(module, args, kwargs, sys._getframe(1))

@@ -16,6 +16,7 @@ from parashard._errors import BadTypeError, BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
 from parashard.torch import _compiling
+from parashard.torch._frozen_layers import FrozenLayer
 from parashard.torch._gpu._device_pass import DevicePass, pass_on
 from parashard.torch._gpu._pass_device import PassDevice
 from parashard.torch._gpu._pass_features import PassFeature, evenly_spaced
@@ -328,11 +329,12 @@ def prefetch(
         if not (
             isinstance(call, tuple | list)
             and len(call) in (2, 3)
-            and isinstance(call[0], TableLayer)
+            and isinstance(call[0], TableLayer | FrozenLayer)
         ):
             raise BadTypeError(
                 f"features must pair layers of parashard.torch with their ids, unlike {call!r:.80}"
             )
+    calls = [call for call in calls if isinstance(call[0], TableLayer)]
     start_prefetch((layer, ids, rest[0] if rest else None) for layer, ids, *rest in calls)
 
 

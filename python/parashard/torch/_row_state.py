@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from parashard import _connecting, _core
-from parashard._checkpoint import _coordinated
 from parashard._client import Client
 from parashard._cluster import _whole_tables
 from parashard._cluster._whole_tables import COUNTS, IS_ADMITTED
@@ -59,7 +58,7 @@ def check_fits(table: SparseTable, rows: int) -> None:
 
 def pull_matrix(table: SparseTable, count: int) -> torch.Tensor:
     """The rows of the ids from 0."""
-    _coordinated.check_no_pass(table._connection, "read a whole table")
+    table._connection.check_no_pass("read a whole table")
     check_fits(table, count)
     ids, rows = np.arange(count, dtype=np.uint64), np.empty((count, table.dim), np.float32)
     for batch in _whole_tables.batches(*rows.shape):
@@ -69,7 +68,7 @@ def pull_matrix(table: SparseTable, count: int) -> torch.Tensor:
 
 def whole_rows(table: SparseTable) -> tuple[Keys, Floats]:
     """All that the table has, in the order of the keys."""
-    _coordinated.check_no_pass(table._connection, "read a whole table")
+    table._connection.check_no_pass("read a whole table")
     connection = table._connection
     if connection.core().are_followers():
         raise StateError(
@@ -98,7 +97,7 @@ def state_of(table: SparseTable) -> dict[str, torch.Tensor]:
 
 def replace_rows(table: SparseTable, ids: Any, rows: Any, seed: Any = None) -> None:
     """Rows that stay keep their optimizer state. Several ranks may do the same at once."""
-    _coordinated.check_no_pass(table._connection, "set a whole table")
+    table._connection.check_no_pass("set a whole table")
     keys = as_keys("ids", ids)
     values = as_floats(f"the rows of {table!r}", rows, (*keys.shape, table.dim))
     if not np.isfinite(values).all():
@@ -137,7 +136,7 @@ def check_optimizer_state(table: SparseTable, state: dict[str, Any]) -> None:
 
 def load_optimizer_state(table: SparseTable, state: dict[str, Any]) -> None:
     """Rows that the state lacks get that of new ones. Several ranks may do the same at once."""
-    _coordinated.check_no_pass(table._connection, "set a whole table")
+    table._connection.check_no_pass("set a whole table")
     connection, spec = table._connection, table._spec
     stored = as_keys("ids", state["ids"])
     keys = np.union1d(stored, _whole_tables.list_keys(connection, table.name))

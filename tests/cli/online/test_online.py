@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import time
@@ -46,7 +47,11 @@ def test_the_example_plays_three_days(work):
     run = work.python(EXAMPLE)
     output = run.succeed()
     assert run.stderr.count("; refused, as its label rate is 0%") == 1
-    assert output.count("chance on i399") == 3
+    versions, scores = zip(
+        *re.findall(r"curl: version (\d+) gives u7 a (\S+) chance", output), strict=True
+    )
+    assert versions == ("5", "10", "14")
+    assert len(set(scores)) == 3
     assert "train: 66,000 samples" in output
 
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "checkpoint/convert/paddle_row.h"
 #include "tools/cli/console/process.h"
@@ -25,7 +26,10 @@ struct ExportFlags {
   std::string folder;
   std::string file;
   bool with_optimizer_state = false;
+  std::optional<std::string> ids_job;
+  std::vector<std::string> list_columns;
 };
+bool NeedsPython(const ExportFlags& flags);
 Exit ExportCheckpoint(Process& process, const ExportFlags& flags);
 
 struct RollbackFlags {

@@ -22,6 +22,8 @@ library(
         "//server",
         "//server/config",
         "//server/follower",
+        "//serving",
+        "//serving/http",
         "//tools/cli/console",
         "//tools/launch",
         "//worker",

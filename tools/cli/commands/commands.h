@@ -66,8 +66,15 @@ struct ServeFlags {
   std::optional<uint32_t> replicas;
   uint32_t first_servers = 0;
   std::string advertise;
+  std::optional<std::string> http;
+  std::string followers;
+  std::string module;
+  std::optional<std::string> tls_certificate;
+  std::optional<std::string> tls_key;
 };
 Exit Serve(Process& process, const ServeFlags& flags);
+// With `follow` or `http`.
+Exit ServeModel(Process& process, const ServeFlags& flags);
 
 struct StatusFlags {
   std::vector<std::string> endpoints;

@@ -8,6 +8,7 @@
 
 #include "common/os/descriptor.h"
 #include "communicator/cluster/role.h"
+#include "worker/config/job_files.h"
 
 namespace parashard {
 namespace {
@@ -33,19 +34,8 @@ bool HasColumnarFiles(const JobConfig& job, const std::vector<std::string>& patt
   });
 }
 
-// Puts a wildcard in the place of each of an online job's placeholders.
-std::string ForAnyPartition(std::string pattern) {
-  for (const char* opening : {"{day", "{pass"}) {
-    for (size_t at = pattern.find(opening); at != pattern.npos; at = pattern.find(opening, at))
-      pattern.replace(at, std::min(pattern.find('}', at), pattern.size()) + 1 - at, "*");
-  }
-  return pattern;
-}
-
 bool ReadsColumnarFiles(const JobConfig& job) {
-  std::vector<std::string> train = job.train;
-  if (job.online) std::ranges::transform(train, train.begin(), ForAnyPartition);
-  return HasColumnarFiles(job, train, job.folder) ||
+  return HasColumnarFiles(job, TrainingPatterns(job), job.folder) ||
          HasColumnarFiles(job, job.validation, job.folder) ||
          HasColumnarFiles(job, job.test, job.folder);
 }
@@ -77,7 +67,7 @@ sys.path[:] = filter(None, sys.path)
 try:
     from parashard._hosting import main
 except ImportError as error:
-    sys.exit(f"parashard: Parquet and PyTorch need the package, but in {sys.executable}: {error}")
+    sys.exit(f"parashard: Parquet, ONNX and PyTorch need the package, but in {sys.executable}: {error}")
 main()
 )";
   const std::string named = ProcessVariable("_PARASHARD_PYTHON");
@@ -88,7 +78,7 @@ main()
   // The threads that Python's libraries start inherit this.
   BlockStopSignals();
   execvp(pointers[0], pointers.data());
-  return SystemError("Parquet and PyTorch need Python, but cannot run " + command[0]);
+  return SystemError("Parquet, ONNX and PyTorch need Python, but cannot run " + command[0]);
 }
 
 absl::StatusOr<JobConfig> LoadJob(const Process& process, const std::string& path,

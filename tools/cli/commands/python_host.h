@@ -1,7 +1,8 @@
 #pragma once
 
-// Parquet is decoded by pyarrow, and PyTorch models are Python. A process that needs either runs
-// the same command inside a Python, through python/parashard/_hosting.py. All others stay native.
+// Parquet is pyarrow's work, ONNX is onnx's, and PyTorch models are Python. A process that needs
+// one runs the same command inside a Python, through python/parashard/_hosting.py. All others stay
+// native.
 
 #include <functional>
 #include <string>
@@ -12,16 +13,23 @@
 
 namespace parashard {
 
+class ExportSource;
+
 struct PythonHost {
   OpenColumnar open_columnar;
   // Takes model.module, and the folder that it is relative to.
   std::function<LoadModule(const std::string& module, const std::string& folder)> module_loader;
+  // Writes `path` in the format of its ending. An ONNX model takes lists of ids for `list_columns`.
+  std::function<absl::Status(const ExportSource& source, const std::string& path,
+                             const std::vector<std::string>& list_columns)>
+      write_export;
 };
 
 // These are false for a job that cannot be read, as the command itself will say why.
 bool NeedsPython(const TrainFlags& flags);
 bool NeedsPython(const ScoringFlags& flags);
 bool NeedsPython(const DataCheckFlags& flags);
+inline bool NeedsPython(const ServeFlags& flags) { return !flags.module.empty(); }
 
 // Replaces this process with a Python that hosts the command. Returns only on failure.
 absl::Status ExecInPython(const std::vector<std::string>& arguments);

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/io/s3/local_or_s3_file_system.h"
-#include "common/os/out_of_memory.h"
 #include "tools/cli/commands/python_host.h"
 
 namespace parashard {
@@ -31,7 +30,6 @@ absl::StatusOr<ScoringInputs> ScoringInputs::Open(Process& process, const JobCon
                         FindFiles({pattern == "-" ? "/dev/stdin" : pattern}, "."));
     files.insert(files.end(), found.begin(), found.end());
   }
-  SetMemoryAdvice(kReaderMemoryAdvice);
   LocalOrS3FileSystem store;
   PS_ASSIGN_OR_RETURN(Predictor predictor,
                       Predictor::Load(

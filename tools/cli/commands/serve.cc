@@ -1,38 +1,18 @@
-#include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "common/concurrency/completion.h"
 #include "common/io/url.h"
-#include "common/os/allocator.h"
-#include "common/os/cores.h"
-#include "common/os/out_of_memory.h"
 #include "common/text.h"
 #include "communicator/client/server_source.h"
 #include "communicator/cluster/own_host.h"
 #include "communicator/cluster/role.h"
-#include "communicator/transport/metrics_endpoint.h"
-#include "model/card.h"
 #include "server/config/defaults.h"
-#include "server/follower/follower.h"
 #include "server/server.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/map_watcher.h"
+#include "tools/cli/commands/server_process.h"
 
 namespace parashard {
 namespace {
-
-absl::StatusOr<Endpoint> ChooseEndpoint(const ServeFlags& flags) {
-  if (!flags.listen.empty()) return At("--listen", Endpoint::Parse(flags.listen));
-  const absl::StatusOr<Endpoint> own =
-      At("with no --listen HOST:PORT, the address comes from the environment",
-         OwnEndpoint(ProcessVariable));
-  const absl::StatusOr<std::optional<Endpoint>> listen =
-      ReadListen(ProcessVariable, own.value_or(Endpoint()));
-  if (!listen.ok()) return listen.status();
-  return *listen ? **listen : own;
-}
 
 // Port 0 stands for the one that the server gets.
 absl::StatusOr<Endpoint> ChooseAddress(const ServeFlags& flags, const Endpoint& listened,
@@ -49,7 +29,7 @@ absl::StatusOr<Endpoint> ChooseAddress(const ServeFlags& flags, const Endpoint& 
 absl::StatusOr<std::optional<ClusterOptions>> ChooseCluster(const ServeFlags& flags,
                                                             const Endpoint& listened, Logger log) {
   const std::string url = CoordinatorUrl(flags.coordinator);
-  if (url.empty() || flags.follow) {
+  if (url.empty()) {
     if (flags.replicas.value_or(1) == 1 && flags.first_servers == 0 && flags.advertise.empty())
       return std::nullopt;
     return Invalid("--replicas, --servers and --advertise are for a cluster. Give its servers one ",
@@ -97,39 +77,6 @@ absl::StatusOr<ServerOptions> ChooseOptions(const ServeFlags& flags, const Endpo
   return options;
 }
 
-absl::StatusOr<FollowerOptions> ChooseFollowerOptions(const ServeFlags& flags) {
-  FollowerOptions options{.folder = *flags.follow,
-                          .card_attachment = ModelCard::kAttachment,
-                          .threads = std::min(UsableCores(), 8)};
-  if (options.folder.empty()) return Invalid("--follow needs a folder");
-  if (IsUrl(options.folder))
-    PS_RETURN_IF_ERROR(At("--follow", S3Url::Parse(options.folder)).status());
-  if (flags.shard.empty()) return options;
-  const std::pair<std::string, std::string> pieces =
-      absl::StrSplit(flags.shard, absl::MaxSplits('/', 1));
-  uint32_t index = 0;
-  uint32_t count = 0;
-  if (!absl::SimpleAtoi(pieces.first, &index) || !absl::SimpleAtoi(pieces.second, &count) ||
-      index >= count || count > kShardCount) {
-    return Invalid("--shard must be I/N, with I from 0 to N - 1 and N up to ", kShardCount,
-                   ", not ", Quoted(flags.shard));
-  }
-  options.shards = ShardMap{count}.ShardsOf(index);
-  return options;
-}
-
-// Prints the address, and waits for a stop signal. Returns the server's failure if that comes
-// first.
-absl::Status AwaitSignal(Process& process, const Endpoint& endpoint, const Cancellation& failure) {
-  PS_RETURN_IF_ERROR(Process::Print(absl::StrCat("listening on ", endpoint.ToString(), "\n")));
-  Completion ended(1);
-  const Cancellation::Subscription on_signal(
-      process.cancellation(), [&](const absl::Status&) { ended.FinishPart(absl::OkStatus()); });
-  const Cancellation::Subscription on_failure(
-      failure, [&](const absl::Status& why) { ended.FinishPart(why); });
-  return ended.Wait();
-}
-
 absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint& endpoint,
                        ServerOptions options) {
   ConfigureServerProcess(options);
@@ -148,58 +95,27 @@ absl::Status RunServer(Process& process, const Runtime& runtime, const Endpoint&
     process.console().Flush();
   }
   PS_ASSIGN_OR_RETURN(const auto server, Server::Start(runtime, endpoint, options));
-  absl::Status status = AwaitSignal(process, server->endpoint(), server->failure());
+  absl::Status status = AwaitSignal(process, ListeningLine(server->endpoint()), server->failure());
   server->Drain();
   status.Update(server->failure().status());
   return status;
 }
 
-absl::Status RunFollower(Process& process, const Runtime& runtime, const Endpoint& endpoint,
-                         const FollowerOptions& options) {
-  LimitAllocatorCaching();
-  SetMemoryAdvice(kReaderMemoryAdvice);
-  PS_ASSIGN_OR_RETURN(const auto follower,
-                      Follower::Start(runtime, endpoint, options, process.cancellation()));
-  absl::Status status = AwaitSignal(process, follower->endpoint(), Cancellation());
-  follower->Drain();
-  return status;
-}
-
-// Null if there is no --metrics.
-absl::StatusOr<std::unique_ptr<MetricsEndpoint>> ExposeMetrics(const Runtime& runtime,
-                                                               const ServeFlags& flags) {
-  if (!flags.metrics) return nullptr;
-  PS_ASSIGN_OR_RETURN(const Endpoint address, At("--metrics", Endpoint::Parse(*flags.metrics)));
-  PS_ASSIGN_OR_RETURN(auto endpoint, MetricsEndpoint::Start(address, runtime.metrics));
-  runtime.log(endpoint->Announcement());
-  return endpoint;
-}
-
 }  // namespace
 
 Exit Serve(Process& process, const ServeFlags& flags) {
+  if (flags.follow || flags.http) return ServeModel(process, flags);
   const absl::StatusOr<Endpoint> endpoint = ChooseEndpoint(flags);
   if (!endpoint.ok()) return process.Fail(endpoint.status(), Exit::kUsageError);
   absl::StatusOr<ServerOptions> options = ChooseOptions(flags, *endpoint);
   if (!options.ok()) return process.Fail(options.status(), Exit::kUsageError);
   options->termination = &process.termination();
-  const absl::StatusOr<FollowerOptions> follower_options =
-      flags.follow ? ChooseFollowerOptions(flags) : FollowerOptions();
-  if (!follower_options.ok()) return process.Fail(follower_options.status(), Exit::kUsageError);
-  const absl::StatusOr<Runtime> runtime =
-      process.StartRuntime(flags.metrics ? VariableExceptMetrics : ProcessVariable);
-  if (!runtime.ok()) return process.Fail(runtime.status(), Exit::kUsageError);
-  const auto cluster = ChooseCluster(flags, *endpoint, runtime->log);
-  if (!cluster.ok()) return process.Fail(cluster.status(), Exit::kUsageError);
-  options->cluster = *cluster;
-  const auto metrics = ExposeMetrics(*runtime, flags);
-  if (!metrics.ok()) {
-    return process.Fail(metrics.status(), absl::IsInvalidArgument(metrics.status())
-                                              ? Exit::kUsageError
-                                              : Exit::kFailure);
-  }
-  return process.Finish(flags.follow ? RunFollower(process, *runtime, *endpoint, *follower_options)
-                                     : RunServer(process, *runtime, *endpoint, *options));
+  return WithRuntime(process, flags, [&](const Runtime& runtime) {
+    const auto cluster = ChooseCluster(flags, *endpoint, runtime.log);
+    if (!cluster.ok()) return process.Fail(cluster.status(), Exit::kUsageError);
+    options->cluster = *cluster;
+    return process.Finish(RunServer(process, runtime, *endpoint, *options));
+  });
 }
 
 }  // namespace parashard

@@ -75,3 +75,21 @@ trainers:
     requests: {cpu: 1, memory: 1Gi}
   # As `pod`, for the trainers alone.
   pod: {}
+
+# HTTP servers that score with the newest published version of a model.
+serving:
+  count: 0
+  # The checkpoint folder, under /shared or in object storage.
+  folder: model
+  # A Secret whose key `token` holds the bearer token of requests. By default the chart makes one.
+  tokenSecretName: ""
+  # For HTTPS: a Secret with the keys `tls.crt` and `tls.key`.
+  tlsSecretName: ""
+  # For a PyTorch model: its class, as in the job's model.module.
+  module: ""
+  # By default `image`.
+  image: ""
+  resources:
+    requests: {cpu: 1, memory: 1Gi}
+  # As `pod`, for these alone.
+  pod: {}

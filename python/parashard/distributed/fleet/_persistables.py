@@ -48,7 +48,7 @@ def shrink(**settings: Any) -> int:
     The settings are those of `SparseTable.shrink`.
     """
     client = _state.current().client("shrink")
-    _coordinated.check_no_pass(client._connection, "shrink")
+    client._connection.check_no_pass("shrink")
     connection = client._connection
     connection.before_change()
 

@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.parallel import DistributedDataParallel
 
-from parashard._checkpoint import _coordinated
 from parashard._common._arrays import ArrayLike, Keys
 from parashard._errors import StateError
 from parashard._tables import SparseTable
@@ -97,7 +96,7 @@ class BaseLayer(torch.nn.Module):
 
     def _all_rows(self, count: int) -> torch.Tensor:
         """The matrix, for an operation on the weight that is to have a gradient."""
-        _coordinated.check_no_pass(self._table._connection, "read a whole table")
+        self._table._connection.check_no_pass("read a whole table")
         ids = Ids(np.arange(count, dtype=np.uint64))
         flat = Lookup([Feature(self._table, ids)], self._route()).wait()[0]
         rows = torch.from_numpy(flat.reshape(count, self._table.dim))

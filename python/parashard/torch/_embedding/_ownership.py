@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from parashard import _connecting, _core
-from parashard._checkpoint import _coordinated, _preloaded
+from parashard._checkpoint import _preloaded
 from parashard._client import Client
 from parashard._cluster import _process_group, _whole_tables
 from parashard._cluster._connection import Connection
@@ -82,7 +82,7 @@ def _owners_on(connection: Connection) -> dict[str, Owners]:
 
 def change_on_first_trainer(table: SparseTable, change: Callable[[], None]) -> None:
     """All trainers call this. Only trainer 0 makes the change, as they share the table."""
-    _coordinated.check_no_pass(table._connection, "set a layer's weight")
+    table._connection.check_no_pass("set a layer's weight")
     connection = table._connection
     connection.before_change()
     connection.trainers().leave_to_first(f"set the weight of {table.name!r}", change)

@@ -21,6 +21,15 @@ app.kubernetes.io/component: server
 app.kubernetes.io/component: trainer
 {{- end }}
 
+{{- define "parashard.servingLabels" -}}
+{{ include "parashard.labels" . }}
+app.kubernetes.io/component: serving
+{{- end }}
+
+{{- define "parashard.tokenSecretName" -}}
+{{ .Values.serving.tokenSecretName | default (printf "%s-token" .Release.Name) }}
+{{- end }}
+
 {{- define "parashard.image" -}}
 {{ .Values.image | default (printf "parashard:%s" .Chart.AppVersion) }}
 {{- end }}

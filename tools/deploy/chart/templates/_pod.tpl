@@ -1,11 +1,11 @@
-{{/* What the servers' and the trainers' pods have in common. */}}
+{{/* What all pods have in common. */}}
 
 {{- define "parashard.scrapeAnnotations" -}}
 prometheus.io/scrape: "true"
 prometheus.io/port: "9100"
 {{- end }}
 
-{{/* The user's fields of a pod's spec. Takes the root and "servers" or "trainers". */}}
+{{/* The user's fields of a pod's spec. Takes the root and "servers", "trainers" or "serving". */}}
 {{- define "parashard.podFields" -}}
 {{- $values := (first .).Values }}
 {{- /* It outlasts parashard's own grace period, and then a server's draining. */}}

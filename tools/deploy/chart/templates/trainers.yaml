@@ -5,7 +5,7 @@
 {{- fail (printf "job must be the text of a job file, not %q. Give it with --set-file job=job.toml" .Values.job) }}
 {{- end }}
 {{- /* A Job cannot be changed, so all that shapes it is in its name, and an upgrade replaces it. */}}
-{{- $shape := list .Chart.Version (include "parashard.image" .) (include "parashard.clusterVariables" .) .Values.shared.claimName (omit .Values "servers" "shared") }}
+{{- $shape := list .Chart.Version (include "parashard.image" .) (include "parashard.clusterVariables" .) .Values.shared.claimName (omit .Values "servers" "serving" "shared") }}
 {{- $name := printf "%s-%s" $service (toJson $shape | sha256sum | trunc 8) }}
 {{- $first := printf "%s-0.%s.%s.svc" $name $service .Release.Namespace }}
 {{- $rank := dict "fieldRef" (dict "fieldPath" "metadata.annotations['batch.kubernetes.io/job-completion-index']") }}
