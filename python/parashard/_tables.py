@@ -178,7 +178,8 @@ class SparseTable(_Table):
         self._connection.check_no_pass("scan a table")
         if self._connection.core().are_followers():
             raise StateError(
-                "followers cannot list their keys. Export the folder that they follow to Parquet."
+                "followers cannot list their keys. Load the folder that they follow into other "
+                "servers, such as those of parashard.local(), or export it to Parquet."
             )
         self._count_rows()
         return _whole_tables.scan(self._connection, self._spec, size)

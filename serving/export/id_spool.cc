@@ -39,7 +39,8 @@ absl::Status IdSpool::Add(Key key, std::string_view name_space, std::string_view
   constexpr size_t kMaxRecent = 1 << 21;
   constexpr size_t kExtentBytes = 16 << 10;
   if (recent_.size() == kMaxRecent) recent_.clear();
-  if (!recent_.insert(HashBytes(text, key)).second) return absl::OkStatus();
+  // A seed that is a small number would cancel out with the bytes of a short text.
+  if (!recent_.insert(HashBytes(text, Mix(key))).second) return absl::OkStatus();
   Shard& shard = shards_[ShardOf(key)];
   const RecordHeader header{key, static_cast<uint32_t>(name_space.size()),
                             static_cast<uint32_t>(text.size())};

@@ -30,9 +30,13 @@ constexpr char kJsonLengthHeader[] = "Inference-Header-Content-Length";
 // This one refuses it instead, and the library then closes it.
 class ConnectionThreads final : public httplib::TaskQueue {
  public:
+  // It keeps the number of open connections in `count`.
+  explicit ConnectionThreads(std::atomic<size_t>& count) : count_(count) {}
+
   bool enqueue(std::function<void()> serve) override {
     const std::lock_guard lock(mutex_);
     if (count_ == kMaxConnections) return false;
+    ++count_;
     try {
       std::thread([this, serve = std::move(serve)] {
         serve();
@@ -40,9 +44,9 @@ class ConnectionThreads final : public httplib::TaskQueue {
         if (--count_ == 0) none_left_.notify_all();
       }).detach();
     } catch (const std::system_error&) {
+      --count_;
       return false;  // The system's limit on threads is the lower one.
     }
-    ++count_;
     return true;
   }
 
@@ -54,7 +58,7 @@ class ConnectionThreads final : public httplib::TaskQueue {
  private:
   std::mutex mutex_;
   std::condition_variable none_left_;
-  size_t count_ = 0;
+  std::atomic<size_t>& count_;  // Changed under the mutex.
 };
 
 int HttpStatusOf(const absl::Status& error) {
@@ -125,7 +129,7 @@ class Server final : public HttpServer {
 
   absl::Status Listen(const HttpOptions& options) {
     PS_ASSIGN_OR_RETURN(std::unique_ptr<httplib::Server> server, NewLibraryServer(options));
-    server->new_task_queue = [] { return new ConnectionThreads; };
+    server->new_task_queue = [this] { return new ConnectionThreads(connections_); };
     server->set_tcp_nodelay(true);
     server->set_payload_max_length(kMaxBodyBytes);
     server->set_keep_alive_max_count(SIZE_MAX);
@@ -180,15 +184,17 @@ class Server final : public HttpServer {
           ErrorBody(is_large ? BodyTooLarge().message() : httplib::status_message(response.status)),
           "application/json");
     });
-    server.set_post_routing_handler([this](const httplib::Request& request,
-                                           httplib::Response& response) {
-      if (request.path.ends_with("/infer"))
-        (response.status == httplib::OK_200 ? successes_ : RequestCounter(response.status))
-            .Increment();
-      // A busy connection would otherwise outlast the drain.
-      if (runtime_.metrics->health() > Health::kReady && response.headers.erase("Keep-Alive") > 0)
-        response.set_header("Connection", "close");
-    });
+    server.set_post_routing_handler(
+        [this](const httplib::Request& request, httplib::Response& response) {
+          if (request.path.ends_with("/infer"))
+            (response.status == httplib::OK_200 ? successes_ : RequestCounter(response.status))
+                .Increment();
+          // A busy connection would otherwise outlast the drain.
+          const bool is_draining = runtime_.metrics->health() > Health::kReady;
+          if ((is_draining || connections_ > kMaxKeptConnections) &&
+              response.headers.erase("Keep-Alive") > 0)
+            response.set_header("Connection", "close");
+        });
   }
 
   absl::Status Authorize(const httplib::Request& request) const {
@@ -267,6 +273,7 @@ class Server final : public HttpServer {
   InferenceService service_;
   prometheus::Histogram& durations_;
   prometheus::Counter& successes_;
+  std::atomic<size_t> connections_{0};
   std::atomic<size_t> requests_{0};
   std::atomic<size_t> body_bytes_{0};
   std::unique_ptr<HttpListener> listener_;  // It ends first.

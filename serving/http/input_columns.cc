@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "common/text.h"
 #include "dataset/format/columns.h"
 #include "dataset/format/fields.h"
@@ -21,22 +22,36 @@ class InputsByName {
   }
 
   bool Has(const std::string& name) const { return inputs_.contains(name); }
-  bool has_found_any() const { return has_found_any_; }
 
   // Null if the model's format lets a row leave the column out.
   absl::StatusOr<const Tensor*> Find(const std::string& name) {
     const auto found = inputs_.find(name);
     if (found == inputs_.end()) {
-      if (TraitsOf(card_.format).names_its_slots) return nullptr;
-      return Missing(name);
+      if (!TraitsOf(card_.format).names_its_slots) return Missing(name);
+      left_out_.push_back(name);
+      return nullptr;
     }
-    has_found_any_ = true;
     const Tensor& tensor = *found->second;
+    if (TraitsOf(card_.format).names_its_slots) used_.insert(&tensor);
     if (!tensor.invalid_text || card_.spelling.rule == SpellingRule::kVerbatim) return &tensor;
     return Invalid("input ", Quoted(tensor.name), ": value ", *tensor.invalid_text,
                    " is not UTF-8");
   }
 
+  // After the last Find. An input that is left out beside one that is not used may be misspelled.
+  absl::Status CheckNoneIsMistaken() const {
+    if (left_out_.empty()) return absl::OkStatus();
+    for (const auto& [name, tensor] : inputs_) {
+      if (used_.contains(tensor)) continue;
+      const std::string near = Nearest(name, left_out_);
+      return Invalid("input ", Quoted(tensor->name),
+                     ": the model does not read it, and the request lacks ",
+                     Quoted(near.empty() ? left_out_[0] : near), ", which it does read");
+    }
+    return absl::OkStatus();
+  }
+
+ private:
   absl::Status Missing(const std::string& name) const {
     std::vector<std::string> unused;
     for (const std::string& given : std::views::keys(inputs_)) {
@@ -50,10 +65,10 @@ class InputsByName {
                                 : "Is " + Quoted(near) + " meant for it?");
   }
 
- private:
   const ModelCard& card_;
   absl::flat_hash_map<std::string, const Tensor*> inputs_;
-  bool has_found_any_ = false;
+  absl::flat_hash_set<const Tensor*> used_;
+  std::vector<std::string> left_out_;
 };
 
 std::variant<double, std::string_view> DenseCellOf(const Cell& cell) {
@@ -97,8 +112,7 @@ absl::StatusOr<InputColumns> InputColumns::Match(const ModelCard& card,
   for (const Slot& slot : card.schema.slots) {
     PS_ASSIGN_OR_RETURN(columns.slots_.emplace_back(), named.Find(slot.name));
   }
-  if (!named.has_found_any() && !card.schema.slots.empty())
-    return named.Missing(card.schema.slots[0].name);
+  PS_RETURN_IF_ERROR(named.CheckNoneIsMistaken());
   return columns;
 }
 

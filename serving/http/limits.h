@@ -18,5 +18,7 @@ inline constexpr Seconds kMaxTimeForBody(20);
 inline constexpr size_t kMaxRequests = 256;
 inline constexpr size_t kMaxBodyBytesTogether = 128 << 20;
 inline constexpr size_t kMaxConnections = 1024;
+// Above this, replies tell clients to close, so that their pools leave room for health checks.
+inline constexpr size_t kMaxKeptConnections = 896;
 
 }  // namespace parashard::http

@@ -60,6 +60,11 @@ def as_keys(name: str, value: ArrayLike) -> Keys:
     raise BadTypeError(f"{name} must be integers (int64 or uint64), not {array.dtype}.{advice}")
 
 
+def signed(key: int) -> int:
+    """The int64 with the same 64 bits, for libraries that have no uint64."""
+    return (key + 2**63) % 2**64 - 2**63
+
+
 def as_floats(name: str, value: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
     array = as_array(name, value)
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":

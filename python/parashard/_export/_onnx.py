@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parashard import _core
-from parashard._common._arrays import Floats
+from parashard._common._arrays import Floats, signed
 from parashard._export._onnx_features import Features, Json, Vocabulary
 from parashard._export._onnx_graph import DataFile, Graph, Value
 from parashard._export._streams import pieces_of, replacing
@@ -22,14 +22,18 @@ _MAX_MODEL_BYTES = 1_900_000_000
 _INDEX_BYTES_PER_KEY = 32
 
 
-def write_onnx(source: _core.ExportSource, path: Path, lists: set[str]) -> None:
+def write_onnx(source: _core.ExportSource, path: Path, lists: set[str]) -> str:
+    """Returns a description of the graph's inputs and outputs."""
     card, derived = json.loads(source.card()), json.loads(source.derived())
     may_be_lists = [slot["name"] for slot in card["slots"] if "time" not in slot]
     if unknown := lists.difference(may_be_lists):
         raise ValueError(
             f"--list needs a column of ids, such as {may_be_lists[:20]}, not {min(unknown)!r}"
         )
-    vocabulary = _read_vocabulary(source, card) if source.has_ids else None
+    vocabulary = None
+    if source.has_ids:
+        _check_all_have_texts(source)
+        vocabulary = _read_vocabulary(source, card)
     text_bytes = sum(
         len(text) + 16
         for slot in card["slots"]
@@ -53,6 +57,21 @@ def write_onnx(source: _core.ExportSource, path: Path, lists: set[str]) -> None:
         features = Features(graph, card, derived, lists, vocabulary)
         _Model(graph, source, features, derived).add_outputs(card)
         model_file.write(graph.serialize(source.version))
+    return graph.describe()
+
+
+def _check_all_have_texts(source: _core.ExportSource) -> None:
+    """The graph could not find any other row, and so would not give the model's scores."""
+    for table, (spec, count) in enumerate(source.tables()):
+        without_text = 0
+        for piece in pieces_of(source, table) if spec.dense_size == 0 else ():
+            named = np.array([key for key, _, _ in source.ids(*piece.shards)], np.uint64)
+            without_text += np.count_nonzero(~np.isin(piece.keys, named))
+        if without_text:
+            raise ValueError(
+                f"the job's data lacks the ids of {without_text:,} of the model's {count:,} rows. "
+                "Give --ids a job with all the data that the model has learnt from, or leave it out."
+            )
 
 
 def _read_vocabulary(source: _core.ExportSource, card: Json) -> Vocabulary:
@@ -68,7 +87,7 @@ def _read_vocabulary(source: _core.ExportSource, card: Json) -> Vocabulary:
                 if text in (same := [word, word.title(), word.upper()]):
                     spellings = same
             if (name := namespace.decode(errors="replace")) in wanted:
-                vocabulary[name].update(dict.fromkeys(spellings, (key + 2**63) % 2**64 - 2**63))
+                vocabulary[name].update(dict.fromkeys(spellings, signed(key)))
     return vocabulary
 
 

@@ -33,6 +33,10 @@ class Ids(NamedTuple):
     # None if each is present, or else has a key that the model lacks and is alone in its slot.
     is_present: Value | None = None
 
+    def is_single(self) -> bool:
+        """Whether each row has exactly one id, of weight 1."""
+        return self.width == 1 and self.weights is None and self.is_present is None
+
 
 class Features:
     """Adds the inputs to the graph, and gives what the model's arithmetic takes."""
@@ -116,12 +120,13 @@ class Features:
                 domain="ai.onnx.ml",
                 keys_strings=list(known),
                 values_int64s=list(known.values()),
-                default_int64=empty ^ 1,
+                default_int64=empty ^ 1,  # Any key that is not the padding and has no row.
             )
         has_weights = slot["weight_separator"] or not has_cells
         weights = g.input(f"{name}.weights", np.float32, *width) if has_weights else None
         if not is_list:
-            return Ids(g("Unsqueeze", keys, [1]), 1, weights and g("Unsqueeze", weights, [1]))
+            weights = None if weights is None else g("Unsqueeze", weights, [1])
+            return Ids(g("Unsqueeze", keys, [1]), 1, weights)
         # Where ids are numbers, each is valid, so only a weight of 0 can mark the padding.
         is_padding = g("Equal", keys, empty) if has_cells else g("Equal", weights, 0.0)
         return Ids(keys, None, weights, g("Not", is_padding))
@@ -180,6 +185,10 @@ class Features:
         from_end = g("CumSum", g.cast(ids.is_present, np.int64), 1, reverse=1)
         return ids._replace(is_present=g("And", ids.is_present, g("LessOrEqual", from_end, count)))
 
+    def _all_true(self, integers: Value) -> Value:
+        """In their shape."""
+        return self._g("Equal", integers, integers)
+
     def _count_true(self, flags: Value) -> Value:
         return self._g.sum(self._g.cast(flags, np.float32), 1, keeps_axis=True)
 
@@ -204,7 +213,7 @@ class Features:
         share = g.cast(g("Div", g("Sub", wide, low), g("Sub", high, low)), np.float32)
         share = g("Where", is_between, share, 0.0)
         parts = [
-            (unless_absent("edges", lower), g("Sub", 1.0, share), g("Equal", above, above)),
+            (unless_absent("edges", lower), g("Sub", 1.0, share), self._all_true(above)),
             (g("Gather", _signed(keys["edges"]), upper), share, is_between),
         ]
         if buckets["frequent"]:
@@ -252,7 +261,7 @@ class Features:
         for part in parts[1:]:
             keys = self._mix(each_pair("BitwiseXor", so_far.keys, self._mix(part.keys)))
             width = so_far.width and part.width and so_far.width * part.width
-            if so_far[1:] == part[1:] == (1, None, None):
+            if so_far.is_single() and part.is_single():
                 so_far = Ids(keys, 1)
                 continue
             weights = each_pair("Mul", self.weights_of(so_far), self.weights_of(part))
@@ -265,7 +274,7 @@ class Features:
         return so_far
 
     def _presence_of(self, ids: Ids) -> Value:
-        return ids.is_present or self._g("Equal", ids.keys, ids.keys)
+        return ids.is_present or self._all_true(ids.keys)
 
     def weights_of(self, ids: Ids) -> Value:
         return ids.weights or self._g.cast(self._presence_of(ids), np.float32)

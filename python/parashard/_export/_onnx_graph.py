@@ -117,6 +117,19 @@ class Graph:
         found = self("Mul", rows, self.cast(is_it, np.int64))
         return self("Max", self("Gather", found, 0, axis=2), self("Gather", found, 1, axis=2))
 
+    def describe(self) -> str:
+        """A line for each input and output."""
+        lines = []
+        for kind, values in ("input", self._graph.input), ("output", self._graph.output):
+            for value in values:
+                tensor = value.type.tensor_type
+                dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+                shape = ", ".join(dim.dim_param or str(dim.dim_value) for dim in tensor.shape.dim)
+                lines.append(
+                    f"{kind} {value.name!r}: {dtype.replace('object', 'string')} [{shape}]\n"
+                )
+        return "".join(lines)
+
     def serialize(self, version: int) -> bytes:
         self._model.model_version = version
         serialized: bytes = self._model.SerializeToString()

@@ -11,7 +11,9 @@ from parashard import _core
 from parashard._export._streams import Piece, pieces_of, replacing
 
 
-def write_parquet(source: _core.ExportSource, path: Path) -> None:
+def write_parquet(source: _core.ExportSource, path: Path) -> str:
+    """Returns a line on the rows whose ids were not found, if there are any."""
+    without_text = 0
     fields = [("table", pa.string()), ("key", pa.uint64()), ("vector", pa.list_(pa.float32()))]
     if source.has_ids:
         fields += [("namespace", pa.string()), ("id", pa.string())]
@@ -28,8 +30,10 @@ def write_parquet(source: _core.ExportSource, path: Path) -> None:
                     offsets = np.arange(count + 1, dtype=np.int32) * spec.dim
                     vectors = pa.ListArray.from_arrays(offsets, piece.rows.ravel())
                     ids = _id_columns(source, piece) if source.has_ids else []
+                    without_text += ids[1].null_count if ids else 0
                     columns = [pa.repeat(spec.name, count), piece.keys, vectors, *ids]
                     writer.write_table(pa.table(columns, schema=schema))
+    return f"rows whose id is not in the job's data: {without_text:,}\n" if without_text else ""
 
 
 def _id_columns(source: _core.ExportSource, piece: Piece) -> list[Any]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from parashard._common import _arguments
+from parashard._common._arrays import signed
 from parashard._common._cuckoo import CuckooIndex
 from parashard._errors import BadValueError
 from parashard.torch._forward_hooks import unwatch_inputs
@@ -54,7 +55,7 @@ def _frozen_table(weight: TableWeight) -> FrozenTable:
 
 def _frozen_layer(layer: TableLayer, table: FrozenTable) -> nn.Module:
     frozen: nn.Module
-    padding = None if layer.padding_idx is None else (layer.padding_idx + 2**63) % 2**64 - 2**63
+    padding = None if layer.padding_idx is None else signed(layer.padding_idx)
     if isinstance(layer, EmbeddingBag) and type(layer).forward is EmbeddingBag.forward:
         frozen = FrozenEmbeddingBag(table, padding, layer.mode, layer.include_last_offset)
     elif type(layer).forward is Embedding.forward:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from parashard._client import Client
 from parashard._common import _arguments
-from parashard._common._arrays import ArrayLike, Keys, as_array, as_floats, as_keys
+from parashard._common._arrays import ArrayLike, Keys, as_array, as_floats, as_keys, signed
 from parashard._errors import BadTypeError, BadValueError
 from parashard._optim import Rule
 from parashard._tables import SparseTable
@@ -182,8 +182,8 @@ class EmbeddingBag(TableLayer):
         # An extra first row stands for the padding, as a trace cannot depend on where that is.
         indexes = torch.arange(1, ids.numel() + 1, device=rows.device)
         if self.padding_idx is not None:
-            signed = (self.padding_idx + 2**63) % 2**64 - 2**63
-            indexes = indexes * (ids.flatten().to(rows.device, torch.int64) != signed)
+            padding = signed(self.padding_idx)
+            indexes = indexes * (ids.flatten().to(rows.device, torch.int64) != padding)
         return self._pool(
             torch.cat([rows.new_zeros(1, self._dim), rows]), indexes, starts, weights, 0
         )

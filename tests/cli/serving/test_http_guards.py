@@ -170,6 +170,16 @@ def test_a_connection_beyond_the_limit_is_closed(trained):
         assert peers.enter_context(dial(server)).recv(1) == b""
 
 
+def test_a_pool_of_connections_leaves_room_for_others(trained):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    server = Server(trained, "--follow", "model")
+    with contextlib.ExitStack() as stack:
+        pool = [stack.enter_context(contextlib.closing(server.connect())) for _ in range(1100)]
+        assert {server.infer(GOOD, connection=one)[0] for one in pool} == {200}
+        assert sum(one.sock is not None for one in pool) == 896
+        assert server.call("/v2/health/ready")[0] == 200
+
+
 def test_a_token_is_needed_beyond_loopback_and_then_for_all_but_health(trained):
     refusal = trained.start("serve", "--follow", "model", "--http", "0.0.0.0:0").fail(2)
     assert "PARASHARD_HTTP_TOKEN" in refusal

@@ -94,6 +94,18 @@ def test_ids_that_are_numbers_come_as_a_line_of_libsvm_has_them(work):
     )
 
 
+def test_a_field_may_be_left_out_but_not_misspelled(work):
+    work.write("train.txt", "".join(f"{i % 2} 0:{i % 2}:1 1:{2 + i % 3}:1\n" for i in range(400)))
+    work.write("one.txt", "0 0:1:1\n")
+    work.write("job.toml", '[data]\ntrain = ["train.txt"]\nformat = "libffm"\nvalidation = 0\n')
+    work.train(servers=1, trainers=1)
+    server, first = Server(work, "--follow", "model"), tensor("0", "BYTES", ["1"])
+    assert server.scores({"inputs": [first]}) == close_to(predict(work, "one.txt"))
+    status, reply = server.infer({"inputs": [first, tensor("1x", "BYTES", ["2"])]})
+    assert status == 400
+    assert 'input "1x": the model does not read it, and the request lacks "1"' in reply["error"]
+
+
 def test_a_model_of_the_first_release_is_served(work):
     stored = ROOT / "tests/stored/format-1/job"
     server = Server(work, "--follow", stored / "model")

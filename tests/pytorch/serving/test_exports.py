@@ -126,6 +126,31 @@ def test_ids_that_are_numbers(work):
     assert table["id"].to_pylist() == list(map(str, table["key"].to_pylist()))
 
 
+def test_each_of_many_small_numbers_gets_its_text(work):
+    work.write("train.txt", "\n".join(f"{i % 2} {i}:1" for i in range(1, 3000)))
+    work.write("job.toml", '[data]\ntrain = ["train.txt"]\nformat = "libsvm"\nvalidation = 0\n')
+    work.train(servers=1, trainers=1)
+    table = pyarrow.parquet.read_table(export(work, "rows.parquet", "--ids", "job.toml"))
+    assert set(table["id"].to_pylist()) == set(map(str, range(1, 3000)))
+
+    whole = work.checkpoint("export", "model", "m.onnx", "--ids", "job.toml")
+    whole.succeed()
+    name = onnx.load(work.folder / "m.onnx").graph.input[0].name
+    assert whole.stderr.splitlines() == [
+        f"input '{name}': string [rows, ids of {name}]",
+        f"input '{name}.weights': float32 [rows, ids of {name}]",
+        "output 'score': float32 [rows]",
+    ]
+
+    work.write("train.txt", "1 7:1\n")
+    refusal = work.checkpoint("export", "model", "few.onnx", "--ids", "job.toml").fail()
+    assert "lacks the ids of 2,998 of the model's 2,999 rows" in refusal
+    assert not (work.folder / "few.onnx").exists()
+    partial = work.checkpoint("export", "model", "few.parquet", "--ids", "job.toml")
+    partial.succeed()
+    assert partial.stderr == "rows whose id is not in the job's data: 2,998\n"
+
+
 def test_a_large_model_has_its_tables_in_a_second_file(work):
     rows, (expected,) = train(work)
     script = "import parashard._export._onnx as o, parashard._hosting as h\n"

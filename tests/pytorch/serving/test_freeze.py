@@ -92,6 +92,21 @@ def test_a_sharded_model_freezes_with_its_hooks_and_its_tied_weight(client):
     torch.testing.assert_close(torch.export.export(frozen, (ids,)).module()(ids), expected)
 
 
+def test_frozen_layers_at_the_edges(client):
+    table = client.sparse_table("items", 1)
+    table.assign([1, 2], [[10], [20]])
+    frozen = ps.torch.freeze(ps.torch.EmbeddingBag(table, "max", include_last_offset=True))
+    assert frozen.table.dim == 1
+    assert frozen(torch.zeros(2, 0, dtype=torch.long)).tolist() == [[0], [0]]
+    assert frozen(torch.tensor([1, 2]), torch.tensor([0, 1])).tolist() == [[10]]
+    for ids, cause in (
+        (torch.tensor([[1.7]]), "must be integers"),
+        (ps.hash([["a"]]), "as a tensor"),
+    ):
+        with pytest.raises(TypeError, match=cause):
+            frozen(ids)
+
+
 def test_a_layer_with_its_own_forward_is_refused(client):
     class Doubling(ps.torch.Embedding):
         def forward(self, input):
