@@ -253,7 +253,7 @@ class Server final : public HttpServer {
     const Seconds deadline = runtime_.clock.Now() + kMaxTimeForBody;
     const bool is_whole = reader([&](const char* bytes, size_t size) {
       counted_bytes += size;
-      if ((body_bytes_ += size) > kMaxBodyBytesTogether)
+      if (body_bytes_.fetch_add(size) + size > kMaxBodyBytesTogether)
         refusal = Overloaded(FormatBytes(kMaxBodyBytesTogether) + " of requests");
       if (runtime_.clock.Now() > deadline)
         refusal = Invalid("the body has taken over ", FormatSeconds(kMaxTimeForBody), " to arrive");

@@ -11,7 +11,7 @@
 #include "common/status.h"
 
 namespace simdjson::dom {
-class element;
+class element;  // NOLINT(readability-identifier-naming): the library names it.
 }
 
 namespace parashard::http {

@@ -22,7 +22,7 @@ nb::list TablesOf(const ExportSource& self) {
   return tables;
 }
 
-nb::tuple ReadRows(const ExportSource& self, size_t table, uint32_t begin, uint32_t end) {
+nb::tuple ExportedRows(const ExportSource& self, size_t table, uint32_t begin, uint32_t end) {
   const auto [keys, weights] = Unwrap(self.ReadRows(table, {begin, end}));
   return nb::make_tuple(Buffer::CopyOf<Key>(keys), Buffer::CopyOf<float>(weights));
 }
@@ -45,7 +45,7 @@ void DefineExportSource(nb::module_& module) {
       .def("card", [](const ExportSource& self) { return CardJson(self.card().value()); })
       .def("derived", [](const ExportSource& self) { return DerivedJson(self.card().value()); })
       .def("tables", TablesOf)
-      .def("rows", ReadRows)
+      .def("rows", ExportedRows)
       .def("ids", ReadIds);
 }
 

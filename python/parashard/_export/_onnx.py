@@ -66,11 +66,11 @@ def _check_all_have_texts(source: _core.ExportSource) -> None:
         without_text = 0
         for piece in pieces_of(source, table) if spec.dense_size == 0 else ():
             named = np.array([key for key, _, _ in source.ids(*piece.shards)], np.uint64)
-            without_text += np.count_nonzero(~np.isin(piece.keys, named))
+            without_text += int(np.count_nonzero(~np.isin(piece.keys, named)))
         if without_text:
             raise ValueError(
                 f"the job's data lacks the ids of {without_text:,} of the model's {count:,} rows. "
-                "Give --ids a job with all the data that the model has learnt from, or leave it out."
+                "Give --ids a job with all the data that the model has seen, or leave it out."
             )
 
 

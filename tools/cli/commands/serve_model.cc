@@ -105,11 +105,9 @@ absl::Status RunModelService(Process& process, const Runtime& runtime, ModelServ
   if (service.follow && service.http) {
     service.follow->on_version = [&](const Weights::Ptr& weights, const Buffer& card) {
       absl::StatusOr<Predictor> predictor = Predictor::Of(weights, card, service.load_module);
-      if (predictor.ok())
-        current.Set(
-            std::make_shared<ServedModel>(runtime, *std::move(predictor), weights->number()));
-      unfit.Check(At(service.follow->folder, predictor.status()));
-      return predictor.status();
+      if (!unfit.Check(At(service.follow->folder, predictor.status()))) return predictor.status();
+      current.Set(std::make_shared<ServedModel>(runtime, *std::move(predictor), weights->number()));
+      return absl::OkStatus();
     };
   }
 
