@@ -66,5 +66,5 @@ def test_a_source_distribution_gives_its_metadata_without_a_build(repository, tm
     report = installed.pip(*install, "--dry-run", "--quiet", "--report", "-", **variables)
     (metadata,) = (entry["metadata"] for entry in json.loads(report.stdout)["install"])
     assert name == f"{metadata['name']}-{metadata['version']}.tar.gz"
-    assert metadata["provides_extra"] == ["parquet", "torch"]
+    assert metadata["provides_extra"] == ["onnx", "parquet", "torch"]
     assert "a path without spaces" in installed.pip(*install, status=1, **variables).stderr
