@@ -16,6 +16,7 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,16 @@ MIN_SPEED_UPS = {"PyTorch": 2, "FBGEMM": 1}
 MIN_SHARES_OF_COPY_RATE = {16: 0.4, 128: 0.7}
 JOB = "parashard-demo/job.toml"
 SAMPLE = "sample.csv"
+# The rows of one list run in turn, as they use the same files.
+SHARING_THE_GPU = [
+    ["two_ranks"],
+    ["demo", "models", "sanitizer"],
+    ["layers"],
+    ["setup", "one_rank"],
+    ["steps"],
+]
+NEEDING_THE_GPU_ALONE = ["memory", "benchmark"]
+CORES_PER_ROW = 3
 
 
 class FailedError(Exception):
@@ -88,6 +99,7 @@ class Checks:
             "PYTHONDONTWRITEBYTECODE": "1",
             "XDG_CONFIG_HOME": str(folder),
             "NCCL_SOCKET_IFNAME": "lo",
+            "OMP_NUM_THREADS": "2",
         }
         unpack(folder / "site")
 
@@ -113,7 +125,13 @@ class Checks:
             cluster += " --devices 0" if self._has_one_card else " --devices 0,1"
         flags = ["--one-card"] * self._has_one_card
         return self._parashard(
-            "launch", *cluster.split(), HERE / script, *arguments, *flags, seconds=45
+            "launch",
+            f"--log_dir={tempfile.mkdtemp(dir=self._folder)}",
+            *cluster.split(),
+            HERE / script,
+            *arguments,
+            *flags,
+            seconds=75,
         )
 
     @staticmethod
@@ -178,13 +196,13 @@ class Checks:
     def memory(self) -> str:
         if self._device != "cuda":
             raise SkippedError("it needs a GPU")
-        return self._run(sys.executable, HERE / "memory.py", seconds=90).strip()
+        return self._run(sys.executable, HERE / "memory.py", seconds=120).strip()
 
     def benchmark(self) -> str:
         small = ["--rows", 20_000, "--samples", 512] if self._device == "cpu" else []
         figures = self._folder / "benchmark.json"
         flags = ["--device", self._device, "--json", figures, *small]
-        lines = self._run(sys.executable, HERE / "benchmark.py", *flags, seconds=200).strip()
+        lines = self._run(sys.executable, HERE / "benchmark.py", *flags, seconds=240).strip()
         missed = list(missed_targets(json.loads(figures.read_text())["steps"]))
         if self._device == "cuda" and missed:
             raise FailedError("\n".join([*missed, lines]))
@@ -216,7 +234,7 @@ class Checks:
 
     def _ranks(self, count: int, *flags: str) -> str:
         # A rank that hangs must print its traceback before `_launch` stops it.
-        flags = ("--device", self._device, "--seconds", str(35 * self._slowdown), *flags)
+        flags = ("--device", self._device, "--seconds", str(60 * self._slowdown), *flags)
         return self._launch(f"--nproc_per_node {count}", "nccl_ranks.py", *flags)
 
     def one_rank(self) -> str:
@@ -231,8 +249,8 @@ class Checks:
             raise
         modes = ["servers", self._device]
         for mode in modes:
-            self._launch("--server_num 2 --trainer_num 2", "train_layers.py", mode, mode)
-        return lines + agreement({mode: np.loadtxt(self._folder / mode) for mode in modes})
+            self._launch("--server_num 2 --trainer_num 2", "train_layers.py", mode, f"{mode}-2")
+        return lines + agreement({mode: np.loadtxt(self._folder / f"{mode}-2") for mode in modes})
 
 
 def report(check: Callable[[], str]) -> bool:
@@ -250,8 +268,6 @@ def report(check: Callable[[], str]) -> bool:
 
 
 def main() -> None:
-    names = ["demo", "models", "layers", "steps", "memory", "benchmark"]
-    names += ["setup", "one_rank", "sanitizer", "two_ranks"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     device = parser.parse_args().device
@@ -263,7 +279,14 @@ def main() -> None:
     print(f"{name}, PyTorch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         checks = Checks(Path(folder), device)
-        results = [report(getattr(checks, name)) for name in names]
+
+        def run(names: list[str]) -> list[bool]:
+            return [report(getattr(checks, name)) for name in names]
+
+        # Most of a row's time goes into starting processes.
+        with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // CORES_PER_ROW, 1)) as pool:
+            results = list(itertools.chain(*pool.map(run, SHARING_THE_GPU)))
+        results += run(NEEDING_THE_GPU_ALONE)
     sys.exit(0 if all(results) else 1)
 
 

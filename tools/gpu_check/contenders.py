@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import sys
 import time
 from collections.abc import Callable, Sequence
 
@@ -172,9 +171,9 @@ def fbgemm_version(device: torch.device) -> str | None:
     try:
         import fbgemm_gpu
     except (ImportError, OSError) as error:
-        print(f"FBGEMM is left out: {error}", file=sys.stderr)
+        print(f"FBGEMM is left out: {error}")
         return None
     if device.type == "cuda" and fbgemm_gpu.__variant__ == "cpu":
-        print("FBGEMM is left out: it was built without CUDA", file=sys.stderr)
+        print("FBGEMM is left out: it was built without CUDA")
         return None
     return str(fbgemm_gpu.__version__)

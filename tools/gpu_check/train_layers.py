@@ -20,9 +20,11 @@ PADDING = 5
 TABLES = {
     "sgd": (1, ps.optim.SGD(0.5, weight_decay=0.01), None),
     "adagrad": (16, ps.optim.Adagrad(0.1, initial_accumulator_value=0.01), None),
-    "rowwise": (7, ps.optim.RowwiseAdagrad(0.1, eps=1e-3), fleet.CountFilterEntry(4)),
+    "rowwise": (23, ps.optim.RowwiseAdagrad(0.1, eps=1e-3), fleet.CountFilterEntry(4)),
     "adam": (130, ps.optim.Adam(0.01, eps=1e-3), None),
     "ftrl": (4, ps.optim.Ftrl(0.5), fleet.ProbabilityEntry(0.3)),
+    # Each lane of a warp takes several turns at a row.
+    "wide": (261, ps.optim.RowwiseAdagrad(0.01, eps=1e-3), None),
 }
 
 
@@ -41,7 +43,7 @@ class Model(nn.Module):
             for index, table in enumerate(self.tables)
         )
         self.weights = nn.Parameter(torch.ones(4))
-        self.head = nn.Linear(sum(table.dim for table in self.tables) + 2 * 16 + 7, 1)
+        self.head = nn.Linear(sum(table.dim for table in self.tables) + 2 * 16 + 23, 1)
 
     def forward(self, ids: Tensor) -> Tensor:
         # Runs of 0, 1, 3 and then 4 ids. The last takes the rest.
@@ -62,9 +64,9 @@ class Model(nn.Module):
 
 
 def batches_of(rank: int, gpu_pass: int) -> list[Tensor]:
-    """Later trainers have fewer. One is empty, and in each, one key is hot."""
+    """Later trainers have fewer. One is empty, one fills a card, and each has a hot key."""
     draw = torch.Generator().manual_seed(10 * gpu_pass + rank)
-    sizes = [64, 0, 2000, 1, 64, 64][: 6 - 3 * rank]
+    sizes = [64, 0, 20_000, 1, 64, 64][: 6 - 3 * rank]
     batches = [torch.randint(-KEYS // 2, KEYS // 2, (size, 4), generator=draw) for size in sizes]
     for ids in batches:
         ids[:, 0], ids[::3, 1] = 0, PADDING
