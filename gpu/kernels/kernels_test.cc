@@ -228,6 +228,16 @@ TEST_F(Kernel, PaddingAloneHasNoSums) {
   ExpectSums(SumsOf(Group({{0, 1}}, {list}), 0, 1), {}, 1);
 }
 
+TEST(Divisor, IsExactNextToTheMultiplesOfAnyNumber) {
+  for (const uint32_t number :
+       {1U, 2U, 3U, 7U, 26U, 641U, 65'535U, (1U << 30) + 1, uint32_t{INT32_MAX}}) {
+    const uint32_t last = INT32_MAX / number * number;
+    for (const uint32_t dividend : {0U, number - 1, number, last - 1, last, uint32_t{INT32_MAX}})
+      EXPECT_EQ(kernels::Divisor(number).Divide(dividend), dividend / number)
+          << dividend << " / " << number;
+  }
+}
+
 TEST_F(Kernel, CountsAndNumbersATablesRuns) {
   const Grouping grouping = Group(
       {{3, 1}, {9, 1}},
@@ -396,6 +406,33 @@ TEST_F(Kernel, EveryRuleFollowsItsFormulaAndLeavesTheStateThatAServerWould) {
       }
       cached.CheckRows(&faults_);
       ASSERT_EQ(faults_.bad_row, 0U);
+    }
+  }
+}
+
+TEST_F(Kernel, StepsRunsOfAnyLengthAsTheirSums) {
+  const std::vector<Key> keys = {5, 6, 7, 8};
+  std::vector<uint32_t> indexes = {0, 1, 1, 1};
+  indexes.insert(indexes.end(), 31, 2);
+  indexes.insert(indexes.end(), 2100, 3);
+  for (const OptimizerKind kind : {OptimizerKind::kAdagrad, OptimizerKind::kRowwiseAdagrad}) {
+    for (const uint32_t dim : {9, 16, 70, 261}) {
+      SCOPED_TRACE(absl::StrCat(static_cast<int>(kind), " of dim ", dim));
+      const Optimizer optimizer = WithEverySetting(kind);
+      Table table({"t", dim, optimizer, Initializer::Uniform(0, 0, 0)});
+      CachedTable cached = Cache(table, keys);
+      const std::vector<float> gradients = Normals(indexes.size() * dim);
+      std::vector sums(keys.size(), std::vector<double>(dim));
+      for (size_t i = 0; i < gradients.size(); ++i)
+        sums[indexes[i / dim]][i % dim] += gradients[i] / 64.0;
+      Step(cached, indexes, gradients, 1.0F / 64);
+      const std::vector<float> rows = WholeRows(cached);
+      for (size_t row = 0; row < keys.size(); ++row) {
+        ReferenceRow expected{optimizer, std::vector<double>(dim)};
+        expected.Step(sums[row]);
+        for (size_t k = 0; k < dim; ++k)
+          ASSERT_NEAR(rows[row * cached.whole_row_size() + k], expected.w[k], 2e-5);
+      }
     }
   }
 }
