@@ -12,18 +12,12 @@ namespace {
 constexpr uint32_t kBlockBits = 8;
 constexpr uint32_t kThreadsPerBlock = 1U << kBlockBits;
 
-// Starting a block costs more than most items do. So a block of a large launch takes several groups
-// of items in turn, as long as that leaves enough blocks to fill the card.
-constexpr uint32_t kBlocksToFill = 4096;
-constexpr uint32_t kMaxTurns = 8;
-
 // The parameters of one launch. Each body has a range of the blocks.
 template <typename Body, size_t kCapacity>
 struct Parameters {
   struct Part {
     Grid grid;
     uint32_t lane_bits;  // An item has two to this power of a block's threads.
-    uint32_t turns;      // A block takes so many neighbouring groups of items in turn.
     Body body;
   };
 
@@ -39,9 +33,7 @@ struct Plus {
 
 template <typename Body>
 __device__ void Cooperate(const Body& body, uint32_t item, uint32_t lane, uint32_t lanes) {
-  const bool has_work = body.HasWork(item);
-  body.PrefetchAhead(item, lane);
-  if (!has_work) return;
+  if (!body.HasWork(item)) return;
   typename Body::Lane held = body.Begin(item, lane);
   const uint32_t mask = UINT32_MAX >> (32 - lanes) << (threadIdx.x % 32 - lane);
   __syncwarp(mask);
@@ -59,44 +51,28 @@ __global__ void __launch_bounds__(kThreadsPerBlock, 1)
     Run(const __grid_constant__ Parameters<Body, kCapacity> all) {
   const auto has_begun = [&](uint32_t i) { return all.first_blocks[i] <= blockIdx.x; };
   const uint32_t own = kCapacity == 1 ? 0 : kernels::PartitionPoint(1, all.count, has_begun) - 1;
-  const auto& [grid, lane_bits, turns, body] = all.parts[own];
+  const auto& [grid, lane_bits, body] = all.parts[own];
   const uint32_t block = blockIdx.x - all.first_blocks[own];
-  const uint32_t items_at_once = kThreadsPerBlock >> lane_bits;
-  const uint32_t first = block * turns * items_at_once;
-  const uint32_t end = min(first + turns * items_at_once, grid.items);
+  const uint32_t item = (block << (kBlockBits - lane_bits)) + (threadIdx.x >> lane_bits);
   const uint32_t first_lane = threadIdx.x & ((1U << lane_bits) - 1);
+  if (item >= grid.items) return;
+  if constexpr (kernels::Cooperative<Body>) {
+    Cooperate(body, item, first_lane, grid.lanes);
+  } else {
 #pragma unroll 1
-  for (uint32_t item = first + (threadIdx.x >> lane_bits); item < end; item += items_at_once) {
-    if constexpr (kernels::Cooperative<Body>) {
-      Cooperate(body, item, first_lane, grid.lanes);
-    } else {
-#pragma unroll 1
-      for (uint32_t lane = first_lane; lane < grid.lanes; lane += kThreadsPerBlock)
-        body(item, lane);
-    }
+    for (uint32_t lane = first_lane; lane < grid.lanes; lane += kThreadsPerBlock) body(item, lane);
   }
-}
-
-uint32_t LaneBitsOf(const Grid& grid) {
-  return std::min<uint32_t>(std::bit_width(grid.lanes - 1), kBlockBits);
-}
-
-// A group has the items that a block works on at once.
-uint32_t GroupsOf(const Grid& grid) {
-  return ((grid.items - 1) >> (kBlockBits - LaneBitsOf(grid))) + 1;
 }
 
 template <size_t kCapacity, typename Body>
 cudaError_t Launch(const Body* bodies, const Grid* grids, size_t count, cudaStream_t stream) {
   Parameters<Body, kCapacity> all{static_cast<uint32_t>(count)};
-  uint64_t groups = 0;
-  for (size_t i = 0; i < count; ++i) groups += GroupsOf(grids[i]);
-  const uint32_t turns = std::clamp<uint64_t>(groups / kBlocksToFill, 1, kMaxTurns);
   uint64_t blocks = 0;
   for (size_t i = 0; i < count; ++i) {
+    const uint32_t lane_bits = std::min<uint32_t>(std::bit_width(grids[i].lanes - 1), kBlockBits);
     all.first_blocks[i] = blocks;
-    all.parts[i] = {grids[i], LaneBitsOf(grids[i]), turns, bodies[i]};
-    blocks += (GroupsOf(grids[i]) - 1) / turns + 1;
+    all.parts[i] = {grids[i], lane_bits, bodies[i]};
+    blocks += ((grids[i].items - 1) >> (kBlockBits - lane_bits)) + 1;
   }
   if (blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
   Run<<<blocks, kThreadsPerBlock, 0, stream>>>(all);

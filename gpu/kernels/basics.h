@@ -27,8 +27,7 @@ namespace parashard::kernels {
 
 // A cooperative kernel has one reduction across the lanes of an item. If `HasWork(item)`, each lane
 // calls `Begin(item, lane)`, which returns a `Lane`. Each of the first `kTotals` of its `totals` is
-// then summed over the lanes, and each lane calls `Finish(item, lane, its Lane)`. On a GPU, the
-// lanes of every item also call `PrefetchAhead(item, lane)`, which must change nothing.
+// then summed over the lanes, and each lane calls `Finish(item, lane, its Lane)`.
 template <typename Body>
 concept Cooperative = requires { typename Body::Lane; };
 
@@ -78,31 +77,6 @@ PS_HOST_DEVICE inline void Store(const Quad& stored, float* row, uint32_t dim, u
   for (uint32_t i = 0; i < 4; ++i) {
     if (i < count) first[i] = stored.values[i];
   }
-}
-
-// Divides numbers below 2^31 by a product and a shift. A GPU takes twenty instructions for a
-// division, and spends them even where a condition leaves it out.
-class Divisor {
- public:
-  // NOLINTNEXTLINE(google-explicit-constructor): it stands for its number. 0 counts as 1.
-  constexpr Divisor(uint32_t number = 1)
-      : shift_(31 + std::bit_width(std::max(number, 1U) - 1)),
-        factor_(((uint64_t{1} << shift_) - 1) / std::max(number, 1U) + 1) {}
-
-  constexpr uint32_t Divide(uint32_t dividend) const {
-    return uint64_t{dividend} * factor_ >> shift_;
-  }
-
- private:
-  uint32_t shift_;
-  uint32_t factor_;
-};
-
-// Starts to bring memory into the GPU's second-level cache.
-PS_HOST_DEVICE inline void Prefetch([[maybe_unused]] const void* memory) {
-#ifdef __CUDA_ARCH__
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(memory));
-#endif
 }
 
 // The first number in [low, high) that `is_before` is false for, or else `high`. It must be true

@@ -228,16 +228,6 @@ TEST_F(Kernel, PaddingAloneHasNoSums) {
   ExpectSums(SumsOf(Group({{0, 1}}, {list}), 0, 1), {}, 1);
 }
 
-TEST(Divisor, IsExactNextToTheMultiplesOfAnyNumber) {
-  for (const uint32_t number :
-       {1U, 2U, 3U, 7U, 26U, 641U, 65'535U, (1U << 30) + 1, uint32_t{INT32_MAX}}) {
-    const uint32_t last = INT32_MAX / number * number;
-    for (const uint32_t dividend : {0U, number - 1, number, last - 1, last, uint32_t{INT32_MAX}})
-      EXPECT_EQ(kernels::Divisor(number).Divide(dividend), dividend / number)
-          << dividend << " / " << number;
-  }
-}
-
 TEST_F(Kernel, CountsAndNumbersATablesRuns) {
   const Grouping grouping = Group(
       {{3, 1}, {9, 1}},

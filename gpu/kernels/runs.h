@@ -7,7 +7,6 @@
 // blocks, and so on. A run's sum uses the largest blocks that it can, so even a row with a million
 // ids takes under 300 sequential additions.
 
-#include <array>
 #include <cmath>
 
 #include "gpu/kernels/lookups.h"
@@ -15,38 +14,27 @@
 namespace parashard::kernels {
 
 inline constexpr uint32_t kBlockBits = 5;
-inline constexpr uint32_t kBlockSize = 1U << kBlockBits;
 inline constexpr uint32_t kBlockLevels = 3;
 
 // The quads of a sum: the gradient, padded with zeros, and then the shows and the clicks.
 constexpr uint32_t SumQuads(uint32_t dim) { return QuadsOf(dim) + 1; }
 
-// Which quads of a row a lane takes at once.
-template <size_t kCount>
-using Picks = std::array<uint32_t, kCount>;
-
-// Some quads of a sum, and its counts.
-template <size_t kCount>
+// One quad of a sum, and its counts.
 struct Term {
-  PS_HOST_DEVICE static Term Of(const Quad* row, Picks<kCount> picks, float shows, float clicks) {
-    Term term{{}, shows, clicks};
-    for (size_t i = 0; i < kCount; ++i) term.gradient[i] = row[picks[i]];
-    return term;
+  PS_HOST_DEVICE static Term Read(const Quad* sum, uint32_t quads, uint32_t quad) {
+    return {sum[quad], sum[quads].values[0], sum[quads].values[1]};
   }
-  PS_HOST_DEVICE static Term Read(const Quad* sum, uint32_t quads, Picks<kCount> picks) {
-    return Of(sum, picks, sum[quads].values[0], sum[quads].values[1]);
-  }
-  PS_HOST_DEVICE void Write(Quad* sum, uint32_t quads, Picks<kCount> picks) const {
-    for (size_t i = 0; i < kCount; ++i) sum[picks[i]] = gradient[i];
-    if (picks[0] == 0) sum[quads] = {{shows, clicks, 0, 0}};
+  PS_HOST_DEVICE void Write(Quad* sum, uint32_t quads, uint32_t quad) const {
+    sum[quad] = gradient;
+    if (quad == 0) sum[quads] = {{shows, clicks, 0, 0}};
   }
   PS_HOST_DEVICE void Add(const Term& more) {
-    for (size_t i = 0; i < kCount; ++i) gradient[i].Add(more.gradient[i]);
+    gradient.Add(more.gradient);
     shows += more.shows;
     clicks += more.clicks;
   }
 
-  Quad gradient[kCount];
+  Quad gradient;
   float shows;
   float clicks;
 };
@@ -55,33 +43,29 @@ struct Term {
 // turn. The ids of a bag share one term, unless they have weights.
 struct Terms {
   PS_HOST_DEVICE uint32_t BagOf(uint32_t id) const {
-    return bag_of != nullptr ? bag_of[id] : bag_size.Divide(id);
+    return bag_of != nullptr ? bag_of[id] : id / bag_size;
   }
   PS_HOST_DEVICE uint32_t NumberOf(uint32_t id) const {
     return first + (weights != nullptr ? id : BagOf(id));
   }
   PS_HOST_DEVICE float ClicksOf(uint32_t bag) const {
-    return clicks != nullptr ? clicks[bags_per_click.Divide(bag)] : 0;
+    return clicks != nullptr ? clicks[bag / bags_per_click] : 0;
   }
-  template <size_t kCount>
-  PS_HOST_DEVICE Term<kCount> At(uint32_t number, uint32_t quads, Picks<kCount> picks) const {
+  PS_HOST_DEVICE Term At(uint32_t number, uint32_t quads, uint32_t quad) const {
     const uint32_t own = number - first;
-    if (are_sums) return Term<kCount>::Read(values + size_t{own} * (quads + 1), quads, picks);
-    if (weights == nullptr)
-      return Term<kCount>::Of(values + size_t{own} * quads, picks, 1, ClicksOf(own));
-    const uint32_t bag = BagOf(own);
-    auto term = Term<kCount>::Of(values + size_t{bag} * quads, picks, 1, ClicksOf(bag));
-    for (Quad& quad : term.gradient) quad = quad.Times(weights[own]);
-    return term;
+    if (are_sums) return Term::Read(values + size_t{own} * (quads + 1), quads, quad);
+    const uint32_t bag = weights != nullptr ? BagOf(own) : own;
+    const Quad gradient = values[size_t{bag} * quads + quad];
+    return {weights != nullptr ? gradient.Times(weights[own]) : gradient, 1, ClicksOf(bag)};
   }
 
   const Quad* values;  // A sum for each id, or a gradient for each bag, whose ids are a show each.
   bool are_sums;
-  Divisor bag_size;
+  uint32_t bag_size = 1;
   const uint32_t* bag_of;  // Null if all bags have that size.
   const float* weights;    // For each id, or null for ones.
   const float* clicks;     // Null for none.
-  Divisor bags_per_click;
+  uint32_t bags_per_click;
   uint32_t first;  // The number of its first term.
 };
 
@@ -124,21 +108,19 @@ struct Runs {
     const uint32_t before = rows[place > 0 ? place - 1 : 0];
     return IndexAt(place) < row_count && (place == 0 || rows[place] != before);
   }
-  // For a run of a block or more. The search widens from its start.
+  // Most runs are short, so the search widens from the start.
   PS_HOST_DEVICE uint32_t EndOf(uint32_t start) const {
     const uint32_t row = rows[start];
-    uint32_t reach = kBlockSize;
+    uint32_t reach = 1;
     while (reach < count - start && rows[start + reach] == row) reach *= 2;
     return PartitionPoint(start + reach / 2 + 1, std::min(start + reach, count),
                           [&](uint32_t place) { return rows[place] == row; });
   }
 
-  template <size_t kCount>
-  PS_HOST_DEVICE Term<kCount> TermAt(uint32_t place, Picks<kCount> picks) const {
+  PS_HOST_DEVICE Term TermAt(uint32_t place, uint32_t quad) const {
     const uint32_t number = numbers[place];
-    if (list_count == 1) return first_list.At(number, quads, picks);
     const auto has_begun = [&](uint32_t list) { return lists[list].first <= number; };
-    return lists[PartitionPoint(1, list_count, has_begun) - 1].At(number, quads, picks);
+    return lists[PartitionPoint(1, list_count, has_begun) - 1].At(number, quads, quad);
   }
   // `level` is 1 at least. The levels lie one after the other.
   PS_HOST_DEVICE Quad* Block(uint32_t level, uint32_t block) const {
@@ -147,39 +129,21 @@ struct Runs {
   }
 
   // Adds the blocks [first, end) of a level in turn. The blocks of level 0 are the terms.
-  template <size_t kCount>
-  PS_HOST_DEVICE void AddBlocks(uint32_t level, uint32_t first, uint32_t end, Picks<kCount> picks,
-                                Term<kCount>& sum) const {
+  PS_HOST_DEVICE void AddBlocks(uint32_t level, uint32_t first, uint32_t end, uint32_t quad,
+                                Term& sum) const {
     if (level > 0) {
       const Quad* block = Block(level, first);
-      PS_UNROLL(1)
-      for (; first < end; ++first, block += quads + 1)
-        sum.Add(Term<kCount>::Read(block, quads, picks));
+      PS_UNROLL(4)
+      for (; first < end; ++first, block += quads + 1) sum.Add(Term::Read(block, quads, quad));
     } else {
       PS_UNROLL(1)
-      for (; first < end; ++first) sum.Add(TermAt(first, picks));
+      for (; first < end; ++first) sum.Add(TermAt(first, quad));
     }
   }
 
-  // Of the run that starts there. Most runs are too short to have a block, and need no search.
-  template <size_t kCount>
-  PS_HOST_DEVICE Term<kCount> Sum(uint32_t start, Picks<kCount> picks) const {
-    const uint32_t row = rows[start];
-    const auto is_in_run = [&](uint32_t place) { return place < count && rows[place] == row; };
-    Term<kCount> sum{};
-    sum.Add(TermAt(start, picks));
-    if (!is_in_run(start + 1)) return sum;
-    if (is_in_run(start + kBlockSize - 1)) return SumWithBlocks(start, EndOf(start), picks);
-    PS_UNROLL(1)
-    for (uint32_t place = start + 1; is_in_run(place); ++place) sum.Add(TermAt(place, picks));
-    return sum;
-  }
-
-  template <size_t kCount>
-  PS_HOST_DEVICE Term<kCount> SumWithBlocks(uint32_t start, uint32_t end,
-                                            Picks<kCount> picks) const {
-    constexpr uint32_t kLast = kBlockSize - 1;
-    Term<kCount> sum{};
+  PS_HOST_DEVICE Term Sum(uint32_t start, uint32_t end, uint32_t quad) const {
+    constexpr uint32_t kLast = (1U << kBlockBits) - 1;
+    Term sum{};
     while (start < end) {
       uint32_t level = 0;
       for (; level < kBlockLevels; ++level) {
@@ -191,7 +155,7 @@ struct Runs {
       // It stops where a larger block may begin.
       const uint32_t stop =
           level < kBlockLevels ? std::min(end >> bits, (first | kLast) + 1) : end >> bits;
-      AddBlocks(level, first, stop, picks, sum);
+      AddBlocks(level, first, stop, quad, sum);
       start = stop << bits;
     }
     return sum;
@@ -205,32 +169,19 @@ struct Runs {
   uint32_t quads;  // Of a gradient.
   const Terms* lists;
   uint32_t list_count;
-  Terms first_list;  // A copy among the launch's parameters, which saves each term a load.
   Quad* blocks;
 };
 
 // Items: the blocks of a level, and the part of one that may follow them. Lanes: quads.
 struct SumBlocks {
-  static constexpr uint32_t kAtOnce = 4;
-
   PS_HOST_DEVICE void operator()(uint32_t block, uint32_t quad) const {
     const uint32_t bits = level * kBlockBits;
     if (block >= runs.count >> bits) return;
     const uint32_t index = runs.IndexAt(block << bits);
     if (index == runs.row_count || index != runs.IndexAt(((block + 1) << bits) - 1)) return;
-    const Picks<1> picks = {quad};
-    Term<1> sum{};
-    const uint32_t first = block << kBlockBits;
-    // The loads of several are under way together, and the additions keep their order.
-    for (uint32_t next = first; next < first + kBlockSize; next += kAtOnce) {
-      Term<1> loaded[kAtOnce];
-      for (uint32_t i = 0; i < kAtOnce; ++i) {
-        loaded[i] = level == 1 ? runs.TermAt(next + i, picks)
-                               : Term<1>::Read(runs.Block(level - 1, next + i), runs.quads, picks);
-      }
-      for (const Term<1>& term : loaded) sum.Add(term);
-    }
-    sum.Write(runs.Block(level, block), runs.quads, picks);
+    Term sum{};
+    runs.AddBlocks(level - 1, block << kBlockBits, (block + 1) << kBlockBits, quad, sum);
+    sum.Write(runs.Block(level, block), runs.quads, quad);
   }
 
   Runs runs;
@@ -295,10 +246,10 @@ struct SumRuns {
   PS_HOST_DEVICE void operator()(uint32_t place, uint32_t quad) const {
     if (!runs.Starts(place)) return;
     const uint32_t run = numbers.Before(place);
-    const Term<1> sum = runs.Sum(place, Picks<1>{quad});
-    sum.Write(sums + size_t{run} * (runs.quads + 1), runs.quads, {quad});
+    const Term sum = runs.Sum(place, runs.EndOf(place), quad);
+    sum.Write(sums + size_t{run} * (runs.quads + 1), runs.quads, quad);
     bool is_valid = sum.clicks >= 0 && sum.clicks <= sum.shows;
-    for (const float value : sum.gradient[0].values) is_valid &= fabsf(value) <= largest;
+    for (const float value : sum.gradient.values) is_valid &= fabsf(value) <= largest;
     if (!is_valid) Report(faults->bad_sum, Pair{run, runs.IndexAt(place)}.word());
   }
 

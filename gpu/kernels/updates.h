@@ -28,18 +28,6 @@ PS_HOST_DEVICE inline float IfThenElse(bool condition, float a, float b) {
 
 // One table's step.
 struct Update {
-  // Finding a row and its terms takes more instructions than stepping one quad does.
-  static constexpr uint32_t kQuadsAtOnce = 2;
-
-  // Far enough to hide the memory's latency, and near enough to stay in the cache.
-  static constexpr uint32_t kBytesAhead = 2 << 20;
-
-  // Never more than the quads.
-  static constexpr uint32_t LanesFor(uint32_t quads) {
-    return std::min(std::bit_ceil((quads + kQuadsAtOnce - 1) / kQuadsAtOnce),
-                    kMostCooperatingLanes);
-  }
-
   Runs runs;
   Rows rows;
   uint32_t lanes;  // Each takes every so-many-th quad.
@@ -49,7 +37,6 @@ struct Update {
   Admission admission;
   uint64_t table_seed;
   const Key* keys;  // Of all rows.
-  uint32_t ahead;   // How many ids before its turn a row is prefetched.
 };
 
 // Cooperative. Items: sorted ids, of which each run's first does the work.
@@ -65,14 +52,15 @@ struct UpdateRows : Update {
                                                                           : 0;
   static constexpr bool kHasScalars = kTotals > 0 || kKind == OptimizerKind::kAdam;
 
-  // The quads of each vector that a lane takes at once.
+  // One quad of each vector.
   struct Columns {
-    Quad vectors[kQuadsAtOnce][kVectors];
-    Term<kQuadsAtOnce> sum;
+    Quad vectors[kVectors];
+    Term sum;
   };
 
   struct Lane {
     uint32_t index;
+    uint32_t end;
     RowTail tail;
     Quad scalars;
     Columns columns;  // Its last.
@@ -81,23 +69,13 @@ struct UpdateRows : Update {
 
   PS_HOST_DEVICE bool HasWork(uint32_t place) const { return runs.Starts(place); }
 
-  // A thread holds too many registers for enough of them to wait for memory at once. So each item
-  // prefetches the row of a later one.
-  PS_HOST_DEVICE void PrefetchAhead(uint32_t place, uint32_t lane) const {
-    const uint32_t later = runs.IndexAt(std::min(place + ahead, runs.count - 1));
-    if (ahead == 0 || later >= runs.row_count) return;
-    // A sector, which is what the memory delivers, has two quads.
-    PS_UNROLL(1)
-    for (uint32_t quad = 2 * lane; quad < rows.layout.stride(); quad += 2 * lanes)
-      Prefetch(rows[later] + quad);
-    if (lane == 0) Prefetch(rows.tails + later);
-  }
-
   PS_HOST_DEVICE Lane Begin(uint32_t place, uint32_t lane) const {
     Lane held{runs.IndexAt(place)};
+    if (lane >= runs.quads) return held;
     held.tail = std::bit_cast<RowTail>(Quad(rows.tails[held.index]));
     if constexpr (kHasScalars) held.scalars = rows[held.index][kVectors * runs.quads];
-    for (uint32_t quad = lane; quad < runs.quads; quad += kQuadsAtOnce * lanes) {
+    held.end = runs.EndOf(place);
+    for (uint32_t quad = lane; quad < runs.quads; quad += lanes) {
       held.columns = Read(held, place, quad);
       if constexpr (kTotals > 0) {
         AddSquares(held, quad);
@@ -109,13 +87,11 @@ struct UpdateRows : Update {
   }
 
   PS_HOST_DEVICE void Finish(uint32_t place, uint32_t lane, const Lane& held) const {
-    if (kTotals == 0 && lane > 0) return;
+    if (lane >= (kTotals > 0 ? runs.quads : 1)) return;
     const bool is_admitted = IsAdmitted(held);
     if constexpr (kTotals > 0) {
-      for (uint32_t quad = lane; is_admitted && quad < runs.quads; quad += kQuadsAtOnce * lanes) {
-        StepColumns(
-            held, quad + kQuadsAtOnce * lanes < runs.quads ? Read(held, place, quad) : held.columns,
-            quad);
+      for (uint32_t quad = lane; is_admitted && quad < runs.quads; quad += lanes) {
+        StepColumns(held, quad + lanes < runs.quads ? Read(held, place, quad) : held.columns, quad);
       }
       if (lane > 0) return;
     }
@@ -124,15 +100,14 @@ struct UpdateRows : Update {
   }
 
   PS_HOST_DEVICE RowTail NewTail(const Lane& held, bool is_admitted) const {
-    const auto& sum = held.columns.sum;
+    const Term& sum = held.columns.sum;
     const RowTail& old = held.tail;
     const float admitted = is_admitted ? 1.0F : 0;
     if (old.shows < kManyShows)
       return {old.shows + sum.shows, old.clicks + sum.clicks, admitted, 1};
     // A graph repeats its seed at every step, but not the gradient.
-    const uint64_t seed =
-        keys[held.index] ^
-        Mix(uint64_t{rounding_seed} << 32 | std::bit_cast<uint32_t>(sum.gradient[0].values[0]));
+    const uint64_t seed = keys[held.index] ^ Mix(uint64_t{rounding_seed} << 32 |
+                                                 std::bit_cast<uint32_t>(sum.gradient.values[0]));
     return {AddToCount(old.shows, sum.shows, seed), AddToCount(old.clicks, sum.clicks, seed),
             admitted, 1};
   }
@@ -140,14 +115,10 @@ struct UpdateRows : Update {
   // The row's loads are under way while its gradient is summed.
   PS_HOST_DEVICE Columns Read(const Lane& held, uint32_t place, uint32_t quad) const {
     Columns columns;
-    Picks<kQuadsAtOnce> picks;
-    for (uint32_t pick = 0; pick < kQuadsAtOnce; ++pick) {
-      // In the place of one beyond the row's end, it reads its first again.
-      picks[pick] = quad + pick * lanes < runs.quads ? quad + pick * lanes : quad;
-      for (uint32_t vector = 0; vector < kVectors; ++vector)
-        columns.vectors[pick][vector] = rows[held.index][vector * runs.quads + picks[pick]];
+    for (uint32_t vector = 0; vector < kVectors; ++vector) {
+      columns.vectors[vector] = rows[held.index][vector * runs.quads + quad];
     }
-    columns.sum = runs.Sum(place, picks);
+    columns.sum = runs.Sum(place, held.end, quad);
     return columns;
   }
 
@@ -157,21 +128,19 @@ struct UpdateRows : Update {
                                                           held.tail.shows + held.columns.sum.shows);
   }
 
-  PS_HOST_DEVICE float Gradient(const Columns& columns, uint32_t pick, uint32_t i) const {
-    return WithWeightDecay(rule, columns.vectors[pick][0].values[i],
-                           columns.sum.gradient[pick].values[i] * scale);
+  PS_HOST_DEVICE float Gradient(const Columns& columns, uint32_t i) const {
+    return WithWeightDecay(rule, columns.vectors[0].values[i],
+                           columns.sum.gradient.values[i] * scale);
   }
 
   // The padding's weights and gradients are zeros, and add nothing.
   PS_HOST_DEVICE void AddSquares(Lane& held, uint32_t quad) const {
-    for (uint32_t pick = 0; pick < kQuadsAtOnce; ++pick, quad += lanes) {
-      for (uint32_t i = 0; i < 4; ++i) {
-        const float g = quad < runs.quads ? Gradient(held.columns, pick, i) : 0;
-        if (kTotals == 1 || 4 * quad + i == 0) {
-          held.totals[0] += g * g;
-        } else {
-          held.totals[1] += g * g;
-        }
+    for (uint32_t i = 0; i < 4; ++i) {
+      const float g = Gradient(held.columns, i);
+      if (kTotals == 1 || 4 * quad + i == 0) {
+        held.totals[0] += g * g;
+      } else {
+        held.totals[1] += g * g;
       }
     }
   }
@@ -190,23 +159,14 @@ struct UpdateRows : Update {
   }
 
   PS_HOST_DEVICE void StepColumns(const Lane& held, Columns columns, uint32_t quad) const {
-    AdamStep adam{};
-    if constexpr (kKind == OptimizerKind::kAdam)
-      adam = AdamStep::At(rule, NewScalars(held).values[0]);
-    PS_UNROLL(kQuadsAtOnce)
-    for (uint32_t pick = 0; pick < kQuadsAtOnce; ++pick, quad += lanes) {
-      if (quad < runs.quads) StepQuad(held, adam, columns, pick, quad);
-    }
-  }
-
-  PS_HOST_DEVICE void StepQuad(const Lane& held, [[maybe_unused]] const AdamStep& adam,
-                               Columns& columns, uint32_t pick, uint32_t quad) const {
     using enum OptimizerKind;
+    [[maybe_unused]] AdamStep adam{};
+    if constexpr (kKind == kAdam) adam = AdamStep::At(rule, NewScalars(held).values[0]);
     for (uint32_t i = 0; i < 4; ++i) {
       if (4 * quad + i >= rows.layout.dim) continue;
-      const float g = Gradient(columns, pick, i);
+      const float g = Gradient(columns, i);
       const auto value = [&](uint32_t vector) -> float& {
-        return columns.vectors[pick][vector].values[i];
+        return columns.vectors[vector].values[i];
       };
       if constexpr (kKind == kSgd) {
         SgdRule(rule.lr, g, value(0));
@@ -227,7 +187,7 @@ struct UpdateRows : Update {
       }
     }
     for (uint32_t vector = 0; vector < kVectors; ++vector) {
-      rows[held.index][vector * runs.quads + quad] = columns.vectors[pick][vector];
+      rows[held.index][vector * runs.quads + quad] = columns.vectors[vector];
     }
   }
 };

@@ -1,5 +1,7 @@
 #include "gpu/table/cached_table.h"
 
+#include <algorithm>
+#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -57,15 +59,13 @@ kernels::Update CachedTable::Update(const kernels::Runs& runs, float scale, doub
   optimizer.lr = lr;
   return {.runs = runs,
           .rows = rows(),
-          .lanes = kernels::Update::LanesFor(runs.quads),
+          .lanes = std::min(std::bit_ceil(runs.quads), kernels::kMostCooperatingLanes),
           .rule = optimizer.Constants(),
           .scale = scale,
           .rounding_seed = device_.NextSeed(),
           .admission = spec_.admission,
           .table_seed = seed_,
-          .keys = uploaded_keys_.data(),
-          .ahead = kernels::Update::kBytesAhead / uint32_t{sizeof(kernels::Quad)} /
-                   LayoutOf(spec_).stride()};
+          .keys = uploaded_keys_.data()};
 }
 
 void LaunchUpdates(const Device& device, std::span<const kernels::Update> updates) {

@@ -31,7 +31,7 @@ Grouping::Grouping(Device device, std::vector<Table> tables, std::vector<IdList>
     list.terms.first = term_counts[list.table];
     term_counts[list.table] += list.term_count;
     runs_[list.table].count += list.indexes.size();
-    if (runs_[list.table].list_count++ == 0) runs_[list.table].first_list = list.terms;
+    ++runs_[list.table].list_count;
     ids += list.indexes.size();
     all_terms += list.term_count;
   }
